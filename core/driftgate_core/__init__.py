@@ -1,0 +1,1 @@
+"""The rules of driftgate, with no chat SDK, SQL or child process."""

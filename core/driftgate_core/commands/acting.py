@@ -1,0 +1,195 @@
+"""The verbs that do something."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.reading import shown
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import card, forms, notices, plan_text, rows
+from driftgate_core.messages.message import (
+    Block,
+    Form,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    line,
+    say,
+    strong,
+    verbatim,
+)
+from driftgate_core.model.estate import Role
+from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.policy import access, gate
+from driftgate_core.text import count, some
+from driftgate_core.workflows import decide, recover
+from driftgate_core.workflows import scan as scanning
+
+_MOST_TARGETS = 20
+
+
+def _require_operator(call: Call, target: Target, doing: str) -> None:
+    call.about = (target.name, None)
+    access.require(call.actor, Role.OPERATOR, call.environments[target.environment], doing)
+
+
+async def scan(call: Call) -> Reply:
+    targets = call.chosen_targets("target")
+    if not call.value("target"):
+        allowed = [
+            target
+            for target in targets
+            if access.holds(call.actor, Role.OPERATOR, call.environments[target.environment])
+        ]
+        targets = allowed or targets
+    if not targets:
+        raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
+    for target in targets:
+        _require_operator(call, target, "scan")
+    names = [target.name for target in targets]
+    await call.waiting(f"Scanning {some(names)}…")
+    scans = await scanning.scan_all(call.ctx, targets, call.actor.account)
+    async with call.ctx.store.read() as reader:
+        pending = await reader.proposals(State.PENDING, targets=names)
+    results = {each.result for each in scans}
+    worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
+    lines = [_scan_row(call, each, pending) for each in worst_first[:_MOST_TARGETS]]
+    if rest := len(scans) - len(lines):
+        lines.append(line(f"and {rest:,} more, which ", code("targets"), " lists"))
+    tone = Tone.GOOD if results == {ScanResult.CLEAN} else Tone.ATTENTION
+    brief = message = Message(f"Scanned {count(len(scans), 'target')}", (bullets(lines),), tone)
+    if len(scans) == len(pending) == 1 and ScanResult.ERROR not in results:
+        message = card.card(pending[0], call.ctx.estate)
+    elif len(scans) == 1:
+        message = replace(brief, blocks=(*brief.blocks, *_scan_detail(scans[0])))
+    data = {
+        "targets": [
+            {"name": each.target.name, "result": each.result, "error": each.error} for each in scans
+        ],
+        "proposals": [views.proposal(each) for each in pending],
+    }
+    failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
+    return Reply(message, data, brief=brief, failed=failed, drifted=drifted)
+
+
+def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) -> Line:
+    name = strong(scanned.target.name)
+    if scanned.survey is None:
+        return line(name, f": error. {rows.first_line(scanned.error or '')}")
+    if scanned.result is ScanResult.CLEAN:
+        return line(name, f": clean ({len(scanned.survey.seen):,} checked)")
+    changes = scanned.survey.changes
+    if waiting := [f"#{each.id}" for each in pending if each.target == scanned.target.name]:
+        after = line(f"Waiting for review: {some(waiting)}.")
+    elif scanned.target.observe_only or not changes:
+        after = line("Nothing to approve.")
+    else:
+        fix = code(f"fix {scanned.target.name}")
+        after = line("It was approved, declined or tried before. To propose it: ", fix)
+    what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
+    return line(name, f": drifted, {what}. ", after)
+
+
+def _scan_detail(scanned: scanning.Scanned) -> Iterator[Block]:
+    if scanned.error and scanned.error != rows.first_line(scanned.error):
+        yield verbatim(scanned.error)
+    if survey := scanned.survey:
+        if survey.plan and scanned.target.observe_only:
+            yield from notices.observed(scanned.target, survey.plan).blocks
+        if survey.unmanaged:
+            yield from notices.unmanaged(scanned.target, survey.unmanaged).blocks
+
+
+async def fix(call: Call) -> Reply:
+    whole: set[str] = set()
+    chosen: list[Finding] = []
+    for word in call.args["finding"]:
+        if target := call.find_target(word):
+            whole.add(target.name)
+        else:
+            chosen += await call.findings(word)
+    names = sorted(whole | {finding.target for finding in chosen})
+    if len(names) > 1:
+        raise Refusal(
+            Code.AMBIGUOUS,
+            f"That covers {some(names)}, and a fix is for one target. "
+            "Give the numbers that “findings” shows, one target at a time.",
+        )
+    target = call.targets[names[0]]
+    _require_operator(call, target, "propose a fix")
+    for finding in chosen:
+        if finding.state is not FindingState.OPEN:
+            raise Refusal(Code.NOTHING_TO_FIX, f"F{finding.id} is already {finding.state}.")
+    await call.waiting(f"Planning {target.name}…")
+    addresses = [] if whole else [finding.address for finding in chosen]
+    proposal = await scanning.fix(
+        call.ctx, target, call.actor.account, addresses, safe="safe" in call.args
+    )
+    return _changed(call, proposal)
+
+
+def _changed(call: Call, proposal: Proposal) -> Reply:
+    return replace(shown(call, proposal), brief=say(rows.proposal(proposal, call.ctx.estate)))
+
+
+def _decided(call: Call, proposal: Proposal) -> Reply:
+    started = proposal.id if proposal.state is State.APPROVED else None
+    return replace(_changed(call, proposal), started=started, announced=True)
+
+
+def _ask(form: Form) -> Reply:
+    return Reply(Message(form.title, form.blocks), form=form)
+
+
+async def approve(call: Call) -> Reply:
+    proposal = await call.proposal(to_vote=True)
+    return _decided(call, await decide.vote(call.ctx, call.actor, proposal.id))
+
+
+async def break_glass(call: Call) -> Reply:
+    proposal, estate = await call.proposal(to_vote=True), call.ctx.estate
+    if call.request.clicked:
+        gate.check_voter(proposal, call.actor, estate, break_glass=True)
+        return _ask(forms.break_glass(proposal, gate.standing(proposal, estate).tier))
+    voted = await decide.vote(
+        call.ctx,
+        call.actor,
+        proposal.id,
+        break_glass=True,
+        reason=call.value("reason"),
+        confirm=call.value("confirm"),
+    )
+    return _decided(call, voted)
+
+
+async def decline(call: Call) -> Reply:
+    proposal = await call.proposal()
+    if call.request.clicked:
+        decide.check_decline(proposal, call.actor, call.ctx.estate)
+        return _ask(forms.decline(proposal))
+    reason = call.value("reason")
+    return _decided(call, await decide.decline(call.ctx, call.actor, proposal.id, reason))
+
+
+async def cancel(call: Call) -> Reply:
+    proposal = await call.proposal()
+    if call.request.clicked:
+        gate.check_cancel(proposal, call.actor, call.ctx.estate)
+        return _ask(forms.cancel(proposal))
+    return _decided(call, await decide.cancel(call.ctx, call.actor, proposal.id))
+
+
+async def unlock(call: Call) -> Reply:
+    target = call.target(call.value("target"))
+    proposal = await recover.unlock(call.ctx, call.actor, target)
+    message = say(
+        f"{target.name} is unlocked. ",
+        code(f"scan {target.name}"),
+        f" shows what #{proposal.id} left undone.",
+    )
+    return Reply(message, {"target": target.name, "proposal": views.proposal(proposal)})

@@ -1,0 +1,163 @@
+"""A command on its way in, and its answer on the way out."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages.message import Form, Message
+from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.estate import Environment
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.target import Target
+from driftgate_core.policy import access
+from driftgate_core.text import clip, suggestion
+from driftgate_core.workflows.context import Context
+
+_LARGEST_ID = 2**31 - 1
+
+
+@dataclass(frozen=True)
+class Request:
+    actor: Actor
+    origin: Origin
+    # A line as typed, or the words a shell has already split.
+    command: str | tuple[str, ...]
+    # What a form's fields were filled with.
+    answers: Mapping[str, str] = field(default_factory=dict)
+    # It came from a button, so a form can be opened in reply.
+    clicked: bool = False
+    # The platform's ID for it. A second request with the same one is ignored.
+    key: str | None = None
+    # None lists everything.
+    page_size: int | None = 15
+    # Tells the person that slow work has begun.
+    on_wait: Callable[[str], Awaitable[None]] | None = None
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    # The keys of the JSON answer.
+    data: Mapping[str, Any] = field(default_factory=dict)
+    refusal: Refusal | None = None
+    form: Form | None = None
+    # A proposal that this command cleared to run.
+    started: int | None = None
+    # What chat says instead of the message, where the channel gets the card anyway.
+    brief: Message | None = None
+    # The proposal's card and thread show the outcome, so beside them nothing need be said.
+    announced: bool = False
+    failed: bool = False
+    drifted: bool = False
+
+
+def as_id(word: str, prefix: str = "") -> int | None:
+    digits = word.casefold().rstrip(".,").removeprefix("#").removeprefix(prefix)
+    valid = digits.isascii() and digits.isdigit() and len(digits) <= len(str(_LARGEST_ID))
+    return int(digits) if valid and int(digits) <= _LARGEST_ID else None
+
+
+class Call:
+    """A parsed request, and the part of the estate that it may see."""
+
+    def __init__(self, ctx: Context, request: Request, args: Mapping[str, list[str]]) -> None:
+        self.ctx, self.request, self.args = ctx, request, args
+        self.actor = request.actor
+        # What the command turned out to be about, for the audit event of a refusal.
+        self.about: tuple[str | None, int | None] = (None, None)
+
+    def value(self, name: str) -> str:
+        return " ".join(self.args.get(name, [])).strip()
+
+    async def waiting(self, text: str) -> None:
+        if self.request.on_wait:
+            await self.request.on_wait(text)
+
+    @cached_property
+    def environments(self) -> dict[str, Environment]:
+        origin, estate = self.request.origin, self.ctx.estate
+        if visible := access.visible(self.actor, origin, estate):
+            return visible
+        raise access.nothing_visible(self.actor, origin, estate)
+
+    @cached_property
+    def targets(self) -> dict[str, Target]:
+        environments, everything = self.environments, self.ctx.estate.targets.items()
+        return {name: each for name, each in everything if each.environment in environments}
+
+    def find_target(self, word: str) -> Target | None:
+        for name in self.ctx.estate.targets:
+            if name.casefold() == word.casefold().rstrip(","):
+                self.about = (name, None)
+                return self.targets.get(name)
+        return None
+
+    def target(self, word: str) -> Target:
+        if target := self.find_target(word):
+            return target
+        hint = suggestion(word, self.targets) or " “targets” lists them."
+        raise Refusal(Code.NOT_FOUND, f"There is no target “{clip(word, 80)}” here.{hint}")
+
+    def chosen_targets(self, name: str) -> list[Target]:
+        """The targets a parameter names, or every visible one where it names none."""
+        words = self.args.get(name) or self.targets
+        return list(dict.fromkeys(map(self.target, words)))
+
+    async def proposal(self, *, to_vote: bool = False) -> Proposal:
+        word = self.value("id")
+        number = as_id(word) if word else await self._from_thread(to_vote)
+        if number is None:
+            raise Refusal(
+                Code.USAGE, f"“{clip(word, 80)}” isn't a proposal's number. “pending” lists them."
+            )
+        async with self.ctx.store.read() as reader:
+            proposal = await reader.proposal(number)
+        if proposal:
+            self.about = (proposal.target, proposal.id)
+        environments = self.environments
+        if proposal is None or proposal.environment not in environments:
+            raise Refusal(
+                Code.NOT_FOUND, f"There is no proposal #{number} here. “pending” lists them."
+            )
+        if not proposal.plan.digest.startswith(self.value("plan").lower()):
+            raise Refusal(
+                Code.WRONG_PLAN,
+                f"#{number} is a different plan from the one you saw. Read “show {number}” first.",
+            )
+        return proposal
+
+    async def _from_thread(self, to_vote: bool) -> int:
+        origin, cards = self.request.origin, []
+        if origin.channel and origin.thread:
+            async with self.ctx.store.read() as reader:
+                cards = await reader.cards_in(origin.channel, origin.thread)
+        if not cards:
+            raise Refusal(Code.USAGE, "Which proposal? Give its number. “pending” lists them.")
+        # The newer card may have arrived while they were typing.
+        if to_vote and len(cards) > 1:
+            raise Refusal(
+                Code.AMBIGUOUS,
+                f"The plan in this thread has changed. Read #{cards[-1]}, then give its number.",
+            )
+        return cards[-1]
+
+    async def findings(self, word: str) -> list[Finding]:
+        """The finding with this number, or the open ones at this address."""
+        targets, number = self.targets, as_id(word, "f")
+        async with self.ctx.store.read() as reader:
+            if number is not None:
+                found = await reader.finding(number)
+                matches, names = [found] if found and found.target in targets else [], []
+            else:
+                everything = await reader.open_findings(targets)
+                names = [each.address for each in everything]
+                matches = [each for each in everything if each.address == word] or [
+                    each for each in everything if each.address.casefold() == word.casefold()
+                ]
+        if not matches:
+            hint = suggestion(word, [*names, *targets]) or " “findings” lists them."
+            raise Refusal(Code.NOT_FOUND, f"There is no finding “{clip(word, 80)}” here.{hint}")
+        return matches

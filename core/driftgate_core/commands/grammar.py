@@ -1,0 +1,115 @@
+"""What a verb takes, and how words as people type them become its arguments."""
+
+import re
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from driftgate_core.commands.call import Call, Reply, as_id
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.text import clip, printable, suggestion
+
+LONGEST_COMMAND = 4000
+_STRAIGHT = str.maketrans({"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "\ufeff": None})
+# Quotes group only around whole words, so an apostrophe or a quoted key is left alone.
+_WORD = re.compile(r"""(--[\w-]+=)?(["'`])(.*?)\2(?=\s|$)|(?:\["[^"]*"\]|\S)+""", re.S)
+_OPTION = re.compile(r"(--|[—–]-?)([a-z][\w-]*)(?:=(.*))?", re.I | re.S)
+
+
+class Shape(Enum):
+    WORD = auto()
+    WORDS = auto()
+    # Everything up to the next option.
+    TEXT = auto()
+    FLAG = auto()
+
+
+@dataclass(frozen=True)
+class Param:
+    name: str
+    help: str
+    shape: Shape = Shape.WORD
+    option: bool = False
+    required: bool = False
+    placeholder: str = ""
+
+    @property
+    def usage(self) -> str:
+        value = (self.placeholder or self.name.upper()) + ("…" if self.shape is Shape.WORDS else "")
+        if not self.option:
+            return value
+        return f"--{self.name}" + ("" if self.shape is Shape.FLAG else f" {value}")
+
+
+@dataclass(frozen=True)
+class Verb:
+    name: str
+    summary: str
+    handler: Callable[[Call], Awaitable[Reply]]
+    params: tuple[Param, ...] = ()
+    acts: bool = False
+
+    @property
+    def usage(self) -> str:
+        parts = (each.usage if each.required else f"[{each.usage}]" for each in self.params)
+        return " ".join([self.name, *parts])
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    quoted: bool = False
+
+
+def split(command: str | Sequence[str]) -> list[Word]:
+    if sum(map(len, command)) > LONGEST_COMMAND:
+        raise Refusal(Code.USAGE, f"A command can have {LONGEST_COMMAND:,} characters at most.")
+    if not isinstance(command, str):
+        return [Word(printable(word.strip())) for word in command]
+    text = printable(" ".join(command.translate(_STRAIGHT).split()))
+    return [
+        Word((found[1] or "") + found[3], quoted=not found[1]) if found[2] else Word(found[0])
+        for found in _WORD.finditer(text)
+    ]
+
+
+def bind(verb: Verb, words: Sequence[Word]) -> dict[str, list[str]]:
+    options = {each.name: each for each in verb.params if each.option}
+    positions = [each for each in verb.params if not each.option]
+    args: dict[str, list[str]] = {}
+    filling: Param | None = None
+
+    def wrong(problem: str) -> Refusal:
+        return Refusal(Code.USAGE, f"{problem} Usage: {verb.usage}")
+
+    for word in words:
+        value: str | None = word.text
+        found = None if word.quoted else _OPTION.fullmatch(word.text)
+        if found and (name := found[2].lower()) in options:
+            if name in args:
+                raise wrong(f"--{name} is given twice.")
+            filling, value, args[name] = options[name], found[3], []
+            if filling.shape is Shape.FLAG:
+                if value is not None:
+                    raise wrong(f"--{name} takes no value.")
+                filling = None
+        elif found and found[1] == "--":
+            hint = suggestion(f"--{name}", (f"--{each}" for each in options))
+            raise wrong(f"{verb.name} has no option --{clip(name, 40)}.{hint}")
+        if value is None:
+            continue
+        if filling is None:
+            # In a thread the ID may be left out, and the words then belong to what follows it.
+            if len(positions) > 1 and positions[0].name == "id" and as_id(value) is None:
+                positions.pop(0)
+            if not positions:
+                raise wrong(f"“{clip(value, 80)}” is one word too many.")
+            filling = positions.pop(0)
+        args.setdefault(filling.name, []).append(value)
+        if filling.shape is Shape.WORD:
+            filling = None
+    for each in verb.params:
+        given_empty = args.get(each.name) == [] and each.shape is not Shape.FLAG
+        if given_empty or (each.required and each.name not in args):
+            raise wrong(f"{each.usage} is missing.")
+    return args

@@ -1,0 +1,110 @@
+"""`status`: what needs a person now, then how each environment stands."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.messages import rows
+from driftgate_core.messages.message import (
+    Block,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    line,
+    strong,
+    text,
+)
+from driftgate_core.messages.outgoing import ChannelStatus
+from driftgate_core.model.proposal import State
+from driftgate_core.model.target import TargetStatus
+from driftgate_core.text import count
+from driftgate_core.workflows.presence import server_is_up
+
+_MOST = 8
+
+
+async def status(call: Call) -> Reply:
+    ctx, targets, now = call.ctx, call.targets, call.ctx.clock.now()
+    routed = {name for each in call.environments.values() for name in each.channels}
+    async with ctx.store.read() as reader:
+        active = await reader.proposals(
+            State.PENDING, State.APPROVED, State.RUNNING, targets=targets
+        )
+        held = [each for each in await reader.holders(targets) if each.state.final]
+        known, counts = await reader.statuses(), await reader.count_findings()
+        channels = [each for each in await reader.channels() if each.name in routed]
+    active = [each for each in active if each.environment in call.environments]
+    statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
+    serving = await server_is_up(ctx)
+
+    urgent = [
+        line(strong(each.target), f" is held since #{each.id} was interrupted. Check it, then ")
+        + line(code(f"unlock {each.target}"))
+        for each in held
+    ]
+    urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
+    urgent += [
+        line(strong(name), f" can't be scanned: {rows.first_line(each.error)}")
+        for name, each in statuses.items()
+        if each.error
+    ]
+    moving = [rows.proposal(each, ctx.estate) for each in active if each.state is not State.PENDING]
+    health = [
+        _health(name, [statuses[key] for key in targets if targets[key].environment == name], now)
+        for name in call.environments
+    ]
+    trouble = [_channel(each) for each in channels if each.error or each.rejected]
+    blocks = [
+        *(_section("Needs a person", urgent) if urgent else [text("Nothing needs a person.")]),
+        *_section("Under way", moving),
+        *_section("Environments", health, most=30),
+        *_section("Channels", trouble),
+    ]
+    if not serving:
+        waiting = sum(each.waiting for each in channels)
+        owed = f", and {count(waiting, 'message')} for chat must wait" if waiting else ""
+        blocks.append(text(f"No server is running, so nothing is scanned on schedule{owed}."))
+    data = {
+        "serving": serving,
+        "pending": [each.id for each in active if each.state is State.PENDING],
+        "running": [each.id for each in active if each.state is not State.PENDING],
+        "held": [each.target for each in held],
+        "targets": [
+            views.target(targets[name], each, counts.get(name, 0))
+            for name, each in statuses.items()
+        ],
+        "channels": [
+            {"name": it.name, "waiting": it.waiting, "rejected": it.rejected, "error": it.error}
+            for it in channels
+        ],
+    }
+    tone = Tone.ATTENTION if urgent or trouble else Tone.PLAIN
+    return Reply(Message("Status", tuple(blocks), tone), data)
+
+
+def _section(title: str, lines: Sequence[Line], most: int = _MOST) -> Iterator[Block]:
+    if lines:
+        rest = [line(f"and {len(lines) - most:,} more")] if len(lines) > most else []
+        yield text(strong(title))
+        yield bullets([*lines[:most], *rest])
+
+
+def _health(name: str, statuses: Sequence[TargetStatus], now: datetime) -> Line:
+    tally = Counter(each.result or "never scanned" for each in statuses)
+    summary = ", ".join(f"{number} {result}" for result, number in sorted(tally.items()))
+    times = [each.scanned_at for each in statuses if each.scanned_at]
+    label = "oldest scan" if len(times) > 1 else "scanned"
+    age = f"; {label} {rows.ago(min(times), now)}" if times else ""
+    return line(strong(name), f": {summary or 'no targets'}{age}")
+
+
+def _channel(channel: ChannelStatus) -> Line:
+    if channel.error:
+        problem = f" can't be reached, with {count(channel.waiting, 'message')} waiting: "
+        return line(code(channel.name), problem, channel.error)
+    rejected = count(channel.rejected, "message")
+    return line(code(channel.name), f" rejected {rejected}. The server's log says why.")

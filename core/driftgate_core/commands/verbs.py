@@ -1,0 +1,140 @@
+"""The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
+
+from driftgate_core.commands import acting, reading, status
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.grammar import Param, Shape, Verb
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
+from driftgate_core.text import clip, suggestion
+
+
+def lookup(word: str) -> Verb:
+    name = word.casefold().replace("_", "-").replace("–", "-").rstrip(".?!")
+    if verb := VERBS.get(name):
+        return verb
+    hint = suggestion(name, VERBS) or " “help” lists the commands."
+    raise Refusal(
+        Code.UNKNOWN_VERB, f"“{clip(word, 40)}” isn't a command, so nothing was done.{hint}"
+    )
+
+
+def help_for(verb: Verb | None) -> Reply:
+    blocks: list[Block] = []
+    if verb:
+        blocks += [text(code(verb.usage)), text(verb.summary)]
+        if verb.params:
+            blocks.append(bullets(line(code(each.usage), f" {each.help}") for each in verb.params))
+    else:
+        for title, acts in (("Look", False), ("Act", True)):
+            verbs = [each for each in VERBS.values() if each.acts is acts]
+            blocks.append(text(strong(title)))
+            blocks.append(bullets(line(code(each.name), f" {each.summary}") for each in verbs))
+        blocks.append(text(code("help VERB"), " shows what a command takes."))
+    described = [
+        {"name": each.name, "usage": each.usage, "summary": each.summary}
+        for each in ([verb] if verb else VERBS.values())
+    ]
+    return Reply(Message(blocks=tuple(blocks)), {"verbs": described})
+
+
+async def _help(call: Call) -> Reply:
+    word = call.value("verb")
+    return help_for(lookup(word) if word else None)
+
+
+_ID = Param("id", "The proposal's number. In its thread it can be left out.")
+_PAGE = Param("page", "Which page of a long list.", option=True, placeholder="N")
+_PLAN = Param(
+    "plan", "Refuse unless the plan's digest starts like this.", option=True, placeholder="DIGEST"
+)
+
+VERBS: dict[str, Verb] = {
+    verb.name: verb
+    for verb in (
+        Verb("status", "What needs a person now, and how each environment stands.", status.status),
+        Verb("targets", "What is watched, and the last scan of each.", reading.targets, (_PAGE,)),
+        Verb(
+            "findings",
+            "The drift that is open.",
+            reading.findings,
+            (Param("target", "Only this target's."), _PAGE),
+        ),
+        Verb("pending", "The proposals that are waiting for people.", reading.pending, (_PAGE,)),
+        Verb(
+            "show",
+            "One proposal or finding in full.",
+            reading.show,
+            (Param("id", "A proposal's number, or a finding's, as in F3."),),
+        ),
+        Verb(
+            "history",
+            "Who did what, newest first.",
+            reading.history,
+            (Param("of", "Only this target's or proposal's.", placeholder="TARGET|ID"), _PAGE),
+        ),
+        Verb("whoami", "Your account and roles.", reading.whoami),
+        Verb("help", "The commands.", _help, (Param("verb", "The command to explain."),)),
+        Verb(
+            "scan",
+            "Look for drift now.",
+            acting.scan,
+            (Param("target", "Which targets. With none, all that you may scan.", Shape.WORDS),),
+            acts=True,
+        ),
+        Verb(
+            "fix",
+            "Propose a fix for some findings, or for a whole target.",
+            acting.fix,
+            (
+                Param("finding", "A number, an address or a target.", Shape.WORDS, required=True),
+                Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
+            ),
+            acts=True,
+        ),
+        Verb(
+            "approve",
+            "Approve a proposal. It runs once it has enough approvals.",
+            acting.approve,
+            (_ID, _PLAN),
+            acts=True,
+        ),
+        Verb(
+            "decline",
+            "Turn a proposal down.",
+            acting.decline,
+            (_ID, Param("reason", "Why, for the record.", Shape.TEXT), _PLAN),
+            acts=True,
+        ),
+        Verb(
+            "break-glass",
+            "Run a dangerous plan, or skip a quorum. It is announced.",
+            acting.break_glass,
+            (
+                _ID,
+                Param("reason", "Why. Always needed.", Shape.TEXT, option=True, placeholder="TEXT"),
+                Param(
+                    "confirm",
+                    "The target's name. Needed where the plan can't be approved.",
+                    option=True,
+                    placeholder="NAME",
+                ),
+                _PLAN,
+            ),
+            acts=True,
+        ),
+        Verb(
+            "cancel",
+            "Withdraw a proposal, or interrupt its run.",
+            acting.cancel,
+            (_ID, _PLAN),
+            acts=True,
+        ),
+        Verb(
+            "unlock",
+            "Release a target that an interrupted run left held.",
+            acting.unlock,
+            (Param("target", "The held target.", required=True),),
+            acts=True,
+        ),
+    )
+}

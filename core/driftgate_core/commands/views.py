@@ -1,0 +1,112 @@
+"""The JSON that scripts read. Keys may be added, and none may be renamed or removed."""
+
+from dataclasses import asdict
+from datetime import datetime
+from typing import Any
+
+from driftgate_core.model.audit import Entry, Event
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Change
+from driftgate_core.model.proposal import Proposal, Receipt
+from driftgate_core.model.target import Target, TargetStatus
+
+Json = dict[str, Any]
+
+
+def moment(at: datetime | None) -> str | None:
+    return at.isoformat() if at else None
+
+
+def change(value: Change) -> Json:
+    return {
+        "address": value.address,
+        "action": value.action,
+        "cause": value.cause,
+        "note": value.note,
+        "diffs": [asdict(diff) for diff in value.diffs],
+    }
+
+
+def proposal(value: Proposal) -> Json:
+    plan = value.plan
+    return {
+        "id": value.id,
+        "target": value.target,
+        "environment": value.environment,
+        "state": value.state,
+        "note": value.note,
+        "tier": value.tier,
+        "envelope": asdict(plan.envelope),
+        "digest": plan.digest,
+        "changes": [change(each) for each in plan.changes],
+        "side_effects": [change(each) for each in plan.side_effects],
+        "dependents": plan.dependents,
+        "unchecked": plan.unchecked,
+        "revert": plan.revert,
+        "votes": [
+            {
+                "actor": vote.actor.account,
+                "at": moment(vote.at),
+                "break_glass": vote.break_glass,
+                "reason": vote.reason,
+            }
+            for vote in value.votes
+        ],
+        "replaces": value.replaces,
+        "replaced_by": value.replaced_by,
+        "created_at": moment(value.created_at),
+        "expires_at": moment(value.expires_at),
+        "ended_at": moment(value.ended_at),
+        "receipt": _receipt(value.receipt) if value.receipt else None,
+    }
+
+
+def _receipt(value: Receipt) -> Json:
+    return {
+        "started_at": moment(value.started_at),
+        "phase": value.phase,
+        "snapshot": value.snapshot,
+        "steps": value.steps,
+        "output": value.output,
+        "error": value.error,
+        "advice": value.advice,
+    }
+
+
+def finding(value: Finding) -> Json:
+    return {
+        "id": value.id,
+        "target": value.target,
+        "state": value.state,
+        "remedy": value.remedy,
+        "opened_at": moment(value.opened_at),
+        **change(value.change),
+    }
+
+
+def target(value: Target, status: TargetStatus, findings: int) -> Json:
+    return {
+        "name": value.name,
+        "kind": value.kind,
+        "environment": value.environment,
+        "observe_only": value.observe_only is not None,
+        "result": status.result,
+        "scanned_at": moment(status.scanned_at),
+        "error": status.error,
+        "findings": findings,
+    }
+
+
+def event(value: Event) -> Json:
+    return {
+        "at": moment(value.at),
+        "actor": value.actor,
+        "event": value.event,
+        "target": value.target,
+        "proposal": value.proposal,
+        "detail": dict(value.detail),
+    }
+
+
+def entry(value: Entry) -> Json:
+    return {"seq": value.link.seq, **event(value.event), "hash": value.link.hash}

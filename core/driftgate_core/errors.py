@@ -1,0 +1,60 @@
+"""The failures that people are told about."""
+
+from enum import StrEnum
+
+
+class Code(StrEnum):
+    """Why a command was refused. Scripts match on these values."""
+
+    USAGE = "usage"
+    UNKNOWN_VERB = "unknown_verb"
+    NOT_FOUND = "not_found"
+    AMBIGUOUS = "ambiguous"
+    FORBIDDEN = "forbidden"
+    WRONG_STATE = "wrong_state"
+    WRONG_PLAN = "wrong_plan"
+    ALREADY_VOTED = "already_voted"
+    SELF_APPROVAL = "self_approval"
+    BREAK_GLASS_REQUIRED = "break_glass_required"
+    REASON_REQUIRED = "reason_required"
+    CONFIRMATION_REQUIRED = "confirmation_required"
+    OBSERVE_ONLY = "observe_only"
+    NOTHING_TO_FIX = "nothing_to_fix"
+    TARGET_CHANGED = "target_changed"
+    TARGET_HELD = "target_held"
+    TARGET_BUSY = "target_busy"
+    BACKEND = "backend_error"
+    CONFIG = "bad_config"
+    STORE = "store_error"
+    AUDIT_BROKEN = "audit_broken"
+    INTERNAL = "internal_error"
+
+
+class Refusal(Exception):
+    """A command that won't be carried out. The text names the cause and what would work."""
+
+    def __init__(self, code: Code, text: str, *, field: str | None = None) -> None:
+        super().__init__(text)
+        self.code = code
+        self.field = field
+
+
+class BackendError(Exception):
+    """A tool refused or broke. The text is already redacted."""
+
+
+class ChatUnavailable(Exception):
+    """A channel can't take messages for now."""
+
+    def __init__(self, text: str, *, retry_after: float | None = None, maybe_sent: bool = False):
+        super().__init__(text)
+        self.retry_after = retry_after
+        self.maybe_sent = maybe_sent
+
+
+class MessageRejected(Exception):
+    """The platform will never take this message, though it may take others."""
+
+
+class MessageGone(Exception):
+    """The message to be edited was deleted."""

@@ -1,0 +1,1 @@
+"""What people read, in a form that belongs to no platform."""

@@ -1,0 +1,217 @@
+"""A proposal's card, in the order someone on call needs it."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from driftgate_core.messages import plan_text
+from driftgate_core.messages.message import (
+    Block,
+    Button,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    footnote,
+    joined,
+    line,
+    strong,
+    text,
+    verbatim,
+    when,
+    who,
+)
+from driftgate_core.model.envelope import Reversibility, Tier
+from driftgate_core.model.estate import Estate, Role
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import Phase, Proposal, State, Step
+from driftgate_core.policy import gate
+from driftgate_core.text import clip, count, some
+
+HEADLINES = {
+    State.PENDING: ("Drift", Tone.ATTENTION),
+    State.APPROVED: ("Approved", Tone.WORKING),
+    State.RUNNING: ("Running", Tone.WORKING),
+    State.VERIFIED: ("Fixed and verified", Tone.GOOD),
+    State.UNVERIFIED: ("Applied but unverified", Tone.ATTENTION),
+    State.FAILED: ("Failed", Tone.DANGER),
+    State.INTERRUPTED: ("Interrupted", Tone.DANGER),
+    State.NOOP: ("Nothing to do", Tone.PLAIN),
+    State.SUPERSEDED: ("Superseded", Tone.PLAIN),
+    State.DECLINED: ("Declined", Tone.PLAIN),
+    State.EXPIRED: ("Expired", Tone.PLAIN),
+}
+_UNDO = {
+    Reversibility.LOSSLESS: "Nothing is lost.",
+    Reversibility.SELF_HEALING: "It heals by itself.",
+    Reversibility.RECOVERABLE: "Can be undone by hand.",
+    Reversibility.IRREVERSIBLE: "Cannot be undone.",
+}
+DIGEST_SHOWN = 12
+
+
+def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Message:
+    headline, tone = HEADLINES[proposal.state]
+    plan = proposal.plan
+    if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
+        tone = Tone.DANGER
+    blocks = list(outcome(proposal, estate))
+    if proposal.state.final and not _was_applied(proposal) and not in_full:
+        # Nobody should take a dead plan for a live one, or have to scroll past it.
+        blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
+    else:
+        blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
+    blocks += _people(proposal, estate)
+    envelope = f"{plan.envelope.reversibility} / {plan.envelope.impact}"
+    replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
+    blocks.append(footnote(f"{envelope} · plan {plan.digest[:DIGEST_SHOWN]}{replaces}"))
+    return Message(
+        title=f"#{proposal.id} {headline}: {proposal.target} ({proposal.environment})",
+        tone=tone,
+        blocks=tuple(blocks),
+        buttons=tuple(_buttons(proposal, estate)),
+    )
+
+
+def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
+    """What drifted, what would change, what else it touches, and the way back."""
+    yield text(strong("Drift: "), f"{plan_text.causes(plan)}.")
+    yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
+    yield verbatim(plan_text.whole(plan) if in_full else plan_text.short(plan.changes))
+    if plan.only:
+        asked = set(plan.only)
+        pulled = [change.address for change in plan.changes if change.address not in asked]
+        also = line(" It also pulls in ", _names(pulled), ".") if pulled else ()
+        yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
+    if plan.side_effects:
+        yield text(strong("Also changes: "), _names([each.address for each in plan.side_effects]))
+    if plan.unchecked:
+        yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
+    if plan.dependents:
+        verb = "depends" if len(plan.dependents) == 1 else "depend"
+        others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
+        yield text(strong("Blast radius: "), others, _names(plan.dependents))
+    else:
+        yield text(strong("Blast radius: "), f"nothing else that {plan.tool} knows of.")
+    undo = " ".join([_UNDO[plan.envelope.reversibility], *plan.revert])
+    yield text(strong("Way back: "), undo)
+
+
+def _names(names: Sequence[str], most: int = 4) -> Line:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return line(joined(code(clip(name, 80)) for name in names[:most]), rest)
+
+
+def people(accounts: Iterable[str], estate: Estate, most: int = 6) -> Line:
+    identities = list(dict.fromkeys(map(estate.identity, accounts)))
+    rest = f" and {len(identities) - most} more" if len(identities) > most else ""
+    return line(joined(map(who, identities[:most])), rest)
+
+
+def _was_applied(proposal: Proposal) -> bool:
+    return proposal.receipt is not None and proposal.receipt.phase is not Phase.PLANNING
+
+
+def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    """Why the proposal is in its state, what is known to have changed, and what to do next."""
+    note = clip(proposal.note, 500)
+    if proposal.stopped_by:
+        by = people([proposal.stopped_by], estate)
+        if proposal.state is State.DECLINED:
+            yield text("Declined by ", by, f": {note}" if note else ".")
+            yield text(
+                "It isn't offered again until it changes. To bring it back: ", _fix(proposal)
+            )
+            return
+        yield text(by, " asked it to stop.")
+    if note:
+        yield text(note)
+    receipt = proposal.receipt
+    if receipt and receipt.error:
+        yield verbatim(clip(receipt.error, 700))
+    if receipt and proposal.state in (State.FAILED, State.INTERRUPTED):
+        yield _damage(proposal)
+    if proposal.state is State.EXPIRED:
+        yield text("For a fresh proposal: ", _fix(proposal))
+    if proposal.unlocked_by:
+        yield text(people([proposal.unlocked_by], estate), " has unlocked the target.")
+    elif proposal.state is State.INTERRUPTED:
+        unlock = code(f"unlock {proposal.target}")
+        yield text("Nothing runs on this target until an approver checks it and says ", unlock, ".")
+
+
+def _fix(proposal: Proposal) -> Line:
+    return line(code(f"fix {proposal.target}"))
+
+
+def _damage(proposal: Proposal) -> Block:
+    receipt = proposal.receipt
+    if receipt is None or not _was_applied(proposal):
+        return text("The apply never began, so nothing was changed.")
+    untouched = [
+        each.address for each in proposal.plan.changes if each.address not in receipt.steps
+    ]
+    # A dead worker's last steps may not have been written down.
+    rest = "Unknown" if proposal.state is State.INTERRUPTED else "Not started"
+    groups = {
+        "Changed": receipt.addresses(Step.DONE),
+        "Begun, and may be partly changed": receipt.addresses(Step.STARTED, Step.FAILED),
+        rest: untouched,
+    }
+    return bullets(line(strong(f"{name}: "), _names(each)) for name, each in groups.items() if each)
+
+
+def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    if proposal.state is State.PENDING:
+        yield text(
+            strong("Needs: "), needs(proposal, estate), " Expires ", when(proposal.expires_at), "."
+        )
+    if approvers := [vote.actor.account for vote in proposal.votes if not vote.break_glass]:
+        yield text(strong("Approved by: "), people(approvers, estate))
+    for vote in proposal.votes:
+        if vote.break_glass:
+            by = people([vote.actor.account], estate)
+            yield text(strong("Break-glass by: "), by, f", because: {clip(vote.reason, 200)}")
+
+
+def needs(proposal: Proposal, estate: Estate) -> Line:
+    """Who must still act before a pending proposal runs."""
+    standing = gate.standing(proposal, estate)
+    if standing.tier is Tier.BREAK_GLASS or standing.overrides:
+        role, noun = Role.BREAK_GLASS, "break-glass confirmation"
+        have, needed = standing.overrides, standing.overrides_needed
+    else:
+        role, noun = Role.APPROVER, "approval"
+        have, needed = standing.approvals, standing.approvals_needed
+    wanted = count(max(1, needed - have), f"more {noun}" if have else noun)
+    granted = estate.environment(proposal.environment).granted(role)
+    if not granted:
+        return line(f"{wanted}, but nobody is listed under “{role}”.")
+    votes = [vote for vote in standing.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
+    voted = {estate.identity(vote.actor.account) for vote in votes}
+    left = sorted(name for name in granted if estate.identity(name) not in voted)
+    apart = " Votes from different platforms add up only for accounts listed under [people]."
+    source = line(" from ", people(left, estate)) if left else ", but nobody else is listed"
+    return line(wanted, source, ".", apart if len(voted) > have else "")
+
+
+def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
+    # The digest makes a card harmless if its number ever comes to mean something else.
+    this = f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
+    if proposal.state is State.PENDING:
+        standing = gate.standing(proposal, estate)
+        typed = gate.break_glass_command(proposal)
+        glass = Button("Break glass…", f"break-glass {this}", Tone.DANGER, typed)
+        if standing.tier is not Tier.BREAK_GLASS:
+            yield Button("Approve", f"approve {this}", Tone.GOOD)
+        elif safe := proposal.plan.safe:
+            label = f"Propose the {count(len(safe), 'safe change')} alone"
+            yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
+        yield Button("Decline…", f"decline {this}")
+        allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
+        if standing.tier is Tier.BREAK_GLASS or (allowlist and standing.approvals_needed > 1):
+            yield glass
+    elif not proposal.state.final:
+        if not proposal.stopped_by:
+            yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
+    elif proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED, State.EXPIRED):
+        yield Button("Scan again", f"scan {proposal.target}")

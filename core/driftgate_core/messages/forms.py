@@ -1,0 +1,49 @@
+"""The questions a button asks before its command goes ahead."""
+
+from driftgate_core.messages import plan_text
+from driftgate_core.messages.message import Block, Field, Form, strong, text, verbatim
+from driftgate_core.model.envelope import Tier
+from driftgate_core.model.proposal import Proposal
+
+
+def _subject(proposal: Proposal) -> Block:
+    where = f"{proposal.target} ({proposal.environment}): "
+    return text(strong(where), f"{plan_text.counts(proposal.plan.changes)}.")
+
+
+def decline(proposal: Proposal) -> Form:
+    return Form(
+        title=f"Decline #{proposal.id}",
+        submit="Decline",
+        command=f"decline {proposal.id}",
+        blocks=(_subject(proposal), text("This plan won't be offered again until it changes.")),
+        fields=(Field("reason", "Reason", required=False, long=True),),
+    )
+
+
+def cancel(proposal: Proposal) -> Form:
+    warning = "An apply that has begun is interrupted, and what it has changed stays changed."
+    return Form(
+        title=f"Cancel #{proposal.id}",
+        submit="Stop it",
+        command=f"cancel {proposal.id}",
+        blocks=(_subject(proposal), text(warning)),
+        fields=(),
+    )
+
+
+def break_glass(proposal: Proposal, tier: Tier) -> Form:
+    fields = [Field("reason", "Why is this needed now?", long=True)]
+    if tier is Tier.BREAK_GLASS:
+        fields.append(Field("confirm", f"Type {proposal.target} to confirm"))
+    return Form(
+        title=f"Break glass on #{proposal.id}",
+        submit="Break glass",
+        command=f"break-glass {proposal.id}",
+        blocks=(
+            _subject(proposal),
+            verbatim(plan_text.short(proposal.plan.changes)),
+            text("Your name and reason are announced in the environment's channels."),
+        ),
+        fields=tuple(fields),
+    )

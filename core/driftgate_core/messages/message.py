@@ -1,0 +1,148 @@
+"""The neutral message. Text in it is never markup: only a span's style says how it looks."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import StrEnum
+
+from driftgate_core.text import one_line, printable
+
+
+class Style(StrEnum):
+    PLAIN = "plain"
+    STRONG = "strong"
+    CODE = "code"
+    # An account or group, shown by name where the platform knows it. It never pings.
+    WHO = "who"
+    # An ISO 8601 time, shown in the reader's zone.
+    WHEN = "when"
+
+
+@dataclass(frozen=True)
+class Span:
+    text: str
+    style: Style = Style.PLAIN
+
+
+Line = tuple[Span, ...]
+Part = str | Span | Iterable[Span]
+
+
+class Layout(StrEnum):
+    TEXT = "text"
+    LIST = "list"
+    CODE = "code"
+    FOOTNOTE = "footnote"
+
+
+@dataclass(frozen=True)
+class Block:
+    layout: Layout
+    lines: tuple[Line, ...]
+
+
+class Tone(StrEnum):
+    PLAIN = "plain"
+    ATTENTION = "attention"
+    WORKING = "working"
+    GOOD = "good"
+    DANGER = "danger"
+
+
+@dataclass(frozen=True)
+class Button:
+    """Clicking it is the same as typing its command."""
+
+    label: str
+    command: str
+    tone: Tone = Tone.PLAIN
+    # What to type instead, where there are no buttons and the command alone isn't enough.
+    typed: str = ""
+
+
+@dataclass(frozen=True)
+class Attachment:
+    name: str
+    text: str
+
+
+@dataclass(frozen=True)
+class Message:
+    title: str = ""
+    blocks: tuple[Block, ...] = ()
+    tone: Tone = Tone.PLAIN
+    buttons: tuple[Button, ...] = ()
+    attachment: Attachment | None = None
+
+
+@dataclass(frozen=True)
+class Field:
+    """Its answer becomes the command's parameter of the same name."""
+
+    name: str
+    label: str
+    required: bool = True
+    long: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    """Asks for the rest of a command, on platforms that can."""
+
+    title: str
+    submit: str
+    command: str
+    blocks: tuple[Block, ...]
+    fields: tuple[Field, ...]
+
+
+def strong(text: str) -> Span:
+    return Span(one_line(text), Style.STRONG)
+
+
+def code(text: str) -> Span:
+    return Span(one_line(text), Style.CODE)
+
+
+def who(account: str) -> Span:
+    return Span(account, Style.WHO if ":" in account else Style.PLAIN)
+
+
+def when(moment: datetime) -> Span:
+    return Span(moment.isoformat(timespec="seconds"), Style.WHEN)
+
+
+def line(*parts: Part) -> Line:
+    spans: list[Span] = []
+    for part in parts:
+        if isinstance(part, str):
+            spans.append(Span(one_line(part)))
+        elif isinstance(part, Span):
+            spans.append(part)
+        else:
+            spans.extend(part)
+    return tuple(span for span in spans if span.text)
+
+
+def joined(spans: Iterable[Span], separator: str = ", ") -> Line:
+    return line(*(part for span in spans for part in (separator, span)))[1:]
+
+
+def text(*parts: Part) -> Block:
+    return Block(Layout.TEXT, (line(*parts),))
+
+
+def footnote(*parts: Part) -> Block:
+    return Block(Layout.FOOTNOTE, (line(*parts),))
+
+
+def bullets(lines: Iterable[Line]) -> Block:
+    return Block(Layout.LIST, tuple(lines))
+
+
+def verbatim(content: str) -> Block:
+    return Block(Layout.CODE, ((Span(printable(content)),),))
+
+
+def say(*parts: Part, tone: Tone = Tone.PLAIN) -> Message:
+    return Message(blocks=(text(*parts),), tone=tone)

@@ -1,0 +1,84 @@
+"""Messages to a channel that have nothing to approve."""
+
+from collections.abc import Sequence
+
+from driftgate_core.messages import card, plan_text
+from driftgate_core.messages.message import (
+    Button,
+    Message,
+    Tone,
+    footnote,
+    say,
+    strong,
+    text,
+    verbatim,
+)
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.model.target import Target
+from driftgate_core.text import clip
+
+
+def _where(target: Target) -> str:
+    return f"{target.name} ({target.environment})"
+
+
+def observed(target: Target, plan: Plan) -> Message:
+    return Message(
+        title=f"Drift: {_where(target)}",
+        tone=Tone.ATTENTION,
+        blocks=(
+            *card.review(plan, "A fix would change"),
+            text(strong("Nothing to approve: "), f"{target.observe_only}."),
+        ),
+    )
+
+
+def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
+    return Message(
+        title=f"Changed outside the code: {_where(target)}",
+        blocks=(
+            verbatim(plan_text.short(changes, past=True)),
+            text(
+                strong("Nothing to approve: "),
+                "the code doesn't set these, so no apply would put them back. "
+                "If one is unwanted, undo it by hand.",
+            ),
+            footnote("The next apply records them as normal, and they are no longer reported."),
+        ),
+    )
+
+
+def drift_gone(target: Target) -> Message:
+    return say(f"{_where(target)} matches its code again.", tone=Tone.GOOD)
+
+
+def scan_failed(target: Target, error: str) -> Message:
+    return Message(
+        title=f"Can't scan {_where(target)}",
+        tone=Tone.DANGER,
+        blocks=(
+            verbatim(clip(error, 1500)),
+            text("Drift there goes unseen until this is mended. You'll hear when it is."),
+        ),
+        buttons=(Button("Scan again", f"scan {target.name}"),),
+    )
+
+
+def scan_recovered(target: Target) -> Message:
+    return say(f"{_where(target)} can be scanned again.", tone=Tone.GOOD)
+
+
+def break_glass(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
+    waiting = text("It still needs ", card.needs(proposal, estate))
+    return Message(
+        title=f"Break-glass on #{proposal.id}: {proposal.target} ({proposal.environment})",
+        tone=Tone.DANGER,
+        blocks=(
+            text(strong("Who: "), card.people([vote.actor.account], estate)),
+            text(strong("Why: "), vote.reason),
+            text(strong("What: "), f"{plan_text.counts(proposal.plan.changes)}."),
+            *([waiting] if proposal.state is State.PENDING else []),
+        ),
+    )

@@ -1,0 +1,48 @@
+"""Messages on their way to a channel."""
+
+from dataclasses import dataclass
+from datetime import datetime
+
+from driftgate_core.messages.message import Message
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    """Sending again under the same key edits the message. Without a key it is always new."""
+
+    message: Message
+    key: str | None = None
+    # The key of the message whose thread this goes in.
+    parent: str | None = None
+    # Show a reply in the channel as well.
+    broadcast: bool = False
+    # Set on a proposal's card, so that commands in its thread can leave the ID out.
+    card_of: int | None = None
+
+
+@dataclass(frozen=True)
+class Delivery:
+    """One message that one channel is still owed."""
+
+    id: int
+    channel: str
+    message: Message
+    revision: int
+    # Marks the message on the platform, so that a send with no answer can be looked for.
+    nonce: str
+    broadcast: bool
+    thread: str | None
+    # The platform's ID for it, once posted.
+    ref: str | None
+    # When the first attempt with an unknown outcome began.
+    in_doubt_since: datetime | None
+
+
+@dataclass(frozen=True)
+class ChannelStatus:
+    name: str
+    waiting: int = 0
+    rejected: int = 0
+    failures: int = 0
+    error: str | None = None
+    not_before: datetime | None = None

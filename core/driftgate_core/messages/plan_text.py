@@ -1,0 +1,129 @@
+"""A plan as text: short enough for a card, or whole."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from os.path import commonprefix
+
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
+from driftgate_core.text import clip, count, one_line
+
+_WORDS = {
+    Action.DELETE: ("-", "DESTROY"),
+    Action.REPLACE: ("-/+", "DESTROY and recreate"),
+    Action.UPDATE: ("~", "update"),
+    Action.CREATE: ("+", "create"),
+    Action.INVOKE: ("!", "invoke"),
+    Action.FORGET: (".", "stop managing"),
+    Action.IMPORT: ("<", "import"),
+    Action.MOVE: (">", "move"),
+}
+_SHORT_CHANGES = 8
+_SHORT_LINES = 18
+_SHORT_SIZE = 1400
+_SHORT_VALUE = 140
+# A change that fits in this many characters stays on one line of a phone.
+_ONE_LINE = 44
+
+
+def cause_words(cause: Cause, tool: str) -> str:
+    return {
+        Cause.OUTSIDE: f"changed outside {tool}",
+        Cause.BOTH: f"changed outside {tool} and in the code",
+        Cause.CODE: "in the code but not applied yet",
+        Cause.KNOCK_ON: "following from another change",
+    }[cause]
+
+
+def causes(plan: Plan) -> str:
+    tally = Counter(change.cause for change in plan.changes)
+    return ", ".join(
+        f"{tally[cause]:,} {cause_words(cause, plan.tool)}" for cause in Cause if tally[cause]
+    )
+
+
+def counts(changes: Sequence[Change]) -> str:
+    tally = Counter(change.action for change in changes)
+    return ", ".join(
+        f"{tally[action]:,} to {_WORDS[action][1].lower()}" for action in Action if tally[action]
+    )
+
+
+def heading(change: Change, *, past: bool = False) -> str:
+    """What would be done to the address or, with `past`, what was seen to have happened to it."""
+    sign, verb = _WORDS[change.action]
+    if past:
+        verb = "gone:" if change.action is Action.DELETE else "changed:"
+    return f"{sign} {verb} {one_line(change.address)}"
+
+
+def short(changes: Sequence[Change], *, past: bool = False) -> str:
+    """The first changes, each with its first differences, and a count of what is left out."""
+    shown = changes[:_SHORT_CHANGES]
+    each = max(1, _SHORT_LINES // max(1, len(shown)) - 1)
+    while True:
+        lines = [part for change in shown for part in _short_change(change, each, past)]
+        if each == 0 or (sum(map(len, lines)) <= _SHORT_SIZE and len(lines) <= 2 * _SHORT_LINES):
+            break
+        each -= 1
+    if rest := changes[len(shown) :]:
+        lines.append(f"… and {len(rest):,} more" + ("" if past else f": {counts(rest)}"))
+    return "\n".join(lines)
+
+
+def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
+    yield clip(heading(change, past=past), _SHORT_VALUE)
+    if not most:
+        return
+    if change.note:
+        yield clip(f"  ({change.note})", _SHORT_VALUE)
+    # What is in a new or destroyed thing matters less than what differs in one that stays.
+    if change.action in (Action.CREATE, Action.DELETE):
+        most = min(most, 4)
+    telling = [diff for diff in change.diffs if diff.decided or diff.forces_replacement]
+    diffs = telling or change.diffs
+    for diff in diffs[:most]:
+        yield from _diff_lines(_trimmed(diff))
+    if len(diffs) > most:
+        yield f"  … {count(len(diffs) - most, 'more difference')}"
+
+
+def _trimmed(diff: Diff) -> Diff:
+    """Long values cut down around the first place where they differ."""
+    sides = (diff.before, diff.after)
+    same = len(commonprefix([side or "" for side in sides]))  # noqa: RUF071
+    too_long = any(len(side or "") > _SHORT_VALUE for side in sides)
+    skip = max(0, same - 20) if too_long else 0
+    before, after = (
+        side and clip(("…" if skip else "") + side[skip:], _SHORT_VALUE) for side in sides
+    )
+    return Diff(clip(diff.path, _SHORT_VALUE), before, after, diff.forces_replacement)
+
+
+def _diff_lines(diff: Diff) -> Iterator[str]:
+    path = diff.path + (" (forces replacement)" if diff.forces_replacement else "")
+    if diff.before is None:
+        yield f"  + {path}: {diff.after}"
+    elif diff.after is None:
+        yield f"  - {path}: {diff.before}"
+    elif len(diff.before) + len(diff.after) <= _ONE_LINE:
+        yield f"  ~ {path}: {diff.before} → {diff.after}"
+    else:
+        yield from (f"  ~ {path}:", f"    - {diff.before}", f"    + {diff.after}")
+
+
+def detail(change: Change, why: str = "", *, past: bool = False) -> str:
+    notes = "; ".join(filter(None, (why, change.note)))
+    lines = [heading(change, past=past), *([f"  ({notes})"] if notes else [])]
+    return "\n".join([*lines, *(part for diff in change.diffs for part in _diff_lines(diff))])
+
+
+def whole(plan: Plan) -> str:
+    sections = [detail(change, cause_words(change.cause, plan.tool)) for change in plan.changes]
+    sections += map(detail, plan.side_effects)
+    for title, items in (
+        ("Runs without a preview", plan.unchecked),
+        ("Depends on these changes", plan.dependents),
+    ):
+        if items:
+            sections.append("\n".join([f"{title}:", *(f"  {one_line(item)}" for item in items)]))
+    return "\n\n".join(sections)

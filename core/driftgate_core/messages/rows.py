@@ -1,0 +1,85 @@
+"""One line for each thing in a list."""
+
+from datetime import datetime
+
+from driftgate_core.messages import card, plan_text
+from driftgate_core.messages.message import Line, code, line, strong, when
+from driftgate_core.model.audit import Event
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.plan import Cause
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.target import ScanResult, Target, TargetStatus
+from driftgate_core.text import clip, count, duration, some
+
+_REMEDIES = {
+    Remedy.FIX: "",
+    Remedy.RECURS: ", comes back after every fix",
+    Remedy.OBSERVE: ", observe-only",
+    Remedy.NOTHING_TO_APPLY: ", nothing to apply",
+}
+_CAUSES = {
+    Cause.OUTSIDE: "changed outside",
+    Cause.BOTH: "changed outside and in code",
+    Cause.CODE: "code not applied",
+    Cause.KNOCK_ON: "follows from another",
+}
+
+
+def ago(moment: datetime, now: datetime) -> str:
+    return f"{duration(now - moment)} ago"
+
+
+def first_line(text: str, limit: int = 200) -> str:
+    return clip(text.partition("\n")[0], limit)
+
+
+def proposal(value: Proposal, estate: Estate) -> Line:
+    what = f" {value.target} ({value.environment}): {plan_text.counts(value.plan.changes)}. "
+    pending = value.state is State.PENDING
+    state = line("Needs ", card.needs(value, estate)) if pending else f"It is {value.state}."
+    return line(strong(f"#{value.id}"), what, state)
+
+
+def finding(value: Finding, now: datetime) -> Line:
+    action = "" if value.remedy is Remedy.NOTHING_TO_APPLY else f"{value.change.action}, "
+    about = f"{action}{_CAUSES[value.change.cause]}{_REMEDIES[value.remedy]}"
+    return line(
+        strong(f"F{value.id}"),
+        f" {value.target} ",
+        code(clip(value.address, 120)),
+        f" {about}; found {ago(value.opened_at, now)}",
+    )
+
+
+def target(value: Target, status: TargetStatus, findings: int, now: datetime) -> Line:
+    if value.every:
+        schedule = f"every {duration(value.every)}"
+    else:
+        schedule = f"at {value.cron}" if value.cron else "on request"
+    traits = [
+        value.environment,
+        value.kind,
+        schedule,
+        *(["observe-only"] * bool(value.observe_only)),
+    ]
+    seen = "never scanned"
+    if status.result and status.scanned_at:
+        seen = f"{status.result} {ago(status.scanned_at, now)}"
+    if status.result is ScanResult.DRIFTED:
+        seen += f", {count(findings, 'finding')}"
+    why = f": {first_line(status.error)}" if status.error else ""
+    return line(strong(value.name), f" ({', '.join(traits)}) {seen}{why}")
+
+
+def event(value: Event, estate: Estate) -> Line:
+    subject = " ".join(filter(None, [value.target, f"#{value.proposal}" if value.proposal else ""]))
+    note = value.detail.get("note") or some(value.detail.get("addresses", ()), 2)
+    return line(
+        when(value.at),
+        f" {subject} " if subject else " ",
+        strong(value.event.replace("_", " ")),
+        " (",
+        card.people([value.actor], estate),
+        f"): {first_line(note, 140)}" if note else ")",
+    )

@@ -1,0 +1,72 @@
+"""What goes in a proposal's thread."""
+
+from datetime import datetime
+
+from driftgate_core.messages import card, plan_text
+from driftgate_core.messages.message import (
+    Attachment,
+    Message,
+    Tone,
+    say,
+    strong,
+    text,
+    verbatim,
+)
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step, Vote
+from driftgate_core.text import clip, duration, some
+
+# Longer text goes as a file. This much fits in one message on every platform.
+_INLINE = 1800
+
+
+def document(label: str, name: str, content: str) -> Message:
+    if len(content) <= _INLINE:
+        return Message(blocks=(text(strong(label)), verbatim(content)))
+    return Message(blocks=(text(strong(label)),), attachment=Attachment(name, content))
+
+
+def full_plan(plan: Plan, subject: str) -> Message:
+    name = f"plan-{subject.lstrip('#')}.txt"
+    return document(f"Full plan for {subject}", name, plan_text.whole(plan))
+
+
+def output(proposal: Proposal, receipt: Receipt) -> Message:
+    return document(f"Output of #{proposal.id}", f"output-{proposal.id}.txt", receipt.output)
+
+
+def voted(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
+    did = "broke glass on" if vote.break_glass else "approved"
+    by = card.people([vote.actor.account], estate)
+    if proposal.state is State.PENDING:
+        return say(by, f" {did} #{proposal.id}. It needs ", card.needs(proposal, estate))
+    return say(by, f" {did} #{proposal.id}.")
+
+
+def doing(proposal: Proposal) -> str:
+    receipt = proposal.receipt
+    if receipt is None:
+        return "Waiting to start."
+    if receipt.phase is Phase.PLANNING:
+        return "Planning again, to check that it is still what was approved."
+    if receipt.phase is Phase.VERIFYING:
+        return "Applied. Looking again, to see that it worked."
+    done, busy = receipt.addresses(Step.DONE), receipt.addresses(Step.STARTED)
+    now = f" Now: {some(busy, 3)}." if busy else ""
+    return f"Applying: {len(done):,} of {len(proposal.plan.changes):,} done.{now}"
+
+
+def progress(proposal: Proposal, now: datetime) -> Message:
+    started = proposal.receipt.started_at if proposal.receipt else now
+    took = duration((proposal.ended_at or now) - started)
+    if proposal.state.final:
+        return say(f"The run of #{proposal.id} ended after {took}.")
+    return say(f"#{proposal.id}, {took} in. {doing(proposal)}", tone=Tone.WORKING)
+
+
+def result(proposal: Proposal, estate: Estate) -> Message:
+    blocks = [text(strong(f"#{proposal.id} {proposal.state}")), *card.outcome(proposal, estate)]
+    if proposal.receipt and proposal.receipt.advice:
+        blocks.append(verbatim(clip(proposal.receipt.advice, 1000)))
+    return Message(blocks=tuple(blocks), tone=card.HEADLINES[proposal.state][1])

@@ -1,0 +1,31 @@
+"""Who is asking, and from where."""
+
+from dataclasses import dataclass
+
+SYSTEM = "driftgate"
+
+
+def platform_of(name: str) -> str:
+    """The `slack` of an account or channel such as `slack:U01`."""
+    return name.partition(":")[0]
+
+
+@dataclass(frozen=True)
+class Actor:
+    """An account as its platform describes it. No display name: anyone can take one."""
+
+    account: str
+    groups: frozenset[str] = frozenset()
+    # A guest, a bot, or someone from another workspace.
+    outsider: bool = False
+    deactivated: bool = False
+    # The platform couldn't be asked, so the account may have rights that don't show here.
+    unconfirmed: bool = False
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a command was given. A terminal or a direct message has no channel."""
+
+    channel: str | None = None
+    thread: str | None = None

@@ -1,0 +1,51 @@
+"""Everything the configuration says about targets, people and rules."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+from enum import StrEnum
+
+from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
+from driftgate_core.model.target import Target
+
+
+class Role(StrEnum):
+    OPERATOR = "operators"
+    APPROVER = "approvers"
+    BREAK_GLASS = "break_glass"
+
+
+@dataclass(frozen=True)
+class Environment:
+    name: str
+    # Accounts and groups for each role, with people already turned into their accounts.
+    roles: Mapping[Role, frozenset[str]] = field(default_factory=dict)
+    channels: tuple[str, ...] = ()
+    bound: Bound = field(default_factory=lambda: DEFAULT_BOUND)
+    approvals: int = 1
+    break_glass_approvals: int = 1
+    self_approval: bool = False
+    expires_after: timedelta = timedelta(hours=24)
+
+    def granted(self, role: Role) -> frozenset[str]:
+        return self.roles.get(role, frozenset())
+
+
+@dataclass(frozen=True)
+class Estate:
+    targets: Mapping[str, Target]
+    environments: Mapping[str, Environment]
+    # The person behind each linked account.
+    people: Mapping[str, str] = field(default_factory=dict)
+
+    def environment(self, name: str) -> Environment:
+        """An environment that has left the configuration grants nothing and has no channels."""
+        return self.environments.get(name) or Environment(name)
+
+    def identity(self, account: str) -> str:
+        return self.people.get(account, account)
+
+    def grants(self, prefix: str) -> set[str]:
+        """Every account or group with this prefix that holds a role anywhere."""
+        lists = (names for each in self.environments.values() for names in each.roles.values())
+        return {name for names in lists for name in names if name.startswith(f"{prefix}:")}

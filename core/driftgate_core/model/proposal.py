@@ -1,0 +1,115 @@
+"""A plan waiting for people, and what became of it."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
+
+from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.envelope import Tier
+from driftgate_core.model.plan import Plan
+
+
+class State(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    RUNNING = "running"
+    VERIFIED = "verified"
+    UNVERIFIED = "unverified"
+    FAILED = "failed"
+    NOOP = "noop"
+    SUPERSEDED = "superseded"
+    INTERRUPTED = "interrupted"
+    DECLINED = "declined"
+    EXPIRED = "expired"
+
+    @property
+    def final(self) -> bool:
+        return self not in NEXT
+
+
+WAITING = (State.PENDING, State.APPROVED)
+_WITHOUT_A_RUN = {State.DECLINED, State.EXPIRED, State.SUPERSEDED, State.NOOP}
+NEXT = {
+    State.PENDING: {State.APPROVED, *_WITHOUT_A_RUN},
+    # Back to pending when an approval no longer counts as the run is about to start.
+    State.APPROVED: {State.RUNNING, State.PENDING, *_WITHOUT_A_RUN},
+    State.RUNNING: {
+        State.VERIFIED,
+        State.UNVERIFIED,
+        State.FAILED,
+        State.NOOP,
+        State.SUPERSEDED,
+        State.INTERRUPTED,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Vote:
+    actor: Actor
+    at: datetime
+    break_glass: bool = False
+    reason: str = ""
+
+
+class Phase(StrEnum):
+    PLANNING = "planning"
+    APPLYING = "applying"
+    VERIFYING = "verifying"
+
+
+class Step(StrEnum):
+    STARTED = "started"
+    DONE = "done"
+    FAILED = "failed"
+
+
+@dataclass(frozen=True)
+class Receipt:
+    """The record of a run, kept up to date while it lasts."""
+
+    started_at: datetime
+    phase: Phase = Phase.PLANNING
+    # Each address as it stood just before the apply.
+    snapshot: dict[str, str] = field(default_factory=dict)
+    steps: dict[str, Step] = field(default_factory=dict)
+    output: str = ""
+    error: str = ""
+    advice: str = ""
+
+    def addresses(self, *steps: Step) -> list[str]:
+        return [address for address, step in self.steps.items() if step in steps]
+
+
+@dataclass(frozen=True)
+class Proposal:
+    id: int
+    target: str
+    environment: str
+    plan: Plan
+    tier: Tier
+    created_at: datetime
+    expires_at: datetime
+    state: State = State.PENDING
+    proposer: str = SYSTEM
+    # Who asked for this change, and so may not approve it. A fix for drift has no requester:
+    # what it does comes from the code.
+    requester: str | None = None
+    # Someone chose these findings, so it stands beside the proposal for the whole target.
+    picked: bool = False
+    replaces: int | None = None
+    replaced_by: int | None = None
+    votes: tuple[Vote, ...] = ()
+    # Why it is in this state, and who ended it or asked it to stop.
+    note: str = ""
+    stopped_by: str | None = None
+    ended_at: datetime | None = None
+    worker: str | None = None
+    receipt: Receipt | None = None
+    unlocked_by: str | None = None
+
+    @property
+    def holds_target(self) -> bool:
+        return self.state is State.RUNNING or (
+            self.state is State.INTERRUPTED and self.unlocked_by is None
+        )

@@ -1,0 +1,39 @@
+"""The things that are watched, and what is remembered about each."""
+
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from enum import StrEnum
+
+
+@dataclass(frozen=True)
+class Target:
+    name: str
+    kind: str
+    environment: str
+    # Why nothing may be applied here. None where fixes are allowed.
+    observe_only: str | None = None
+    every: timedelta | None = None
+    cron: str | None = None
+    timezone: str = "UTC"
+
+
+class ScanResult(StrEnum):
+    CLEAN = "clean"
+    DRIFTED = "drifted"
+    ERROR = "error"
+
+
+@dataclass(frozen=True)
+class TargetStatus:
+    name: str
+    result: ScanResult | None = None
+    scanned_at: datetime | None = None
+    error: str | None = None
+    # The digest of a plan that was turned down, for as long as scans keep finding it.
+    declined: str | None = None
+    worker: str | None = None
+    lease_until: datetime | None = None
+
+    def holder(self, now: datetime) -> str | None:
+        """The worker whose lease on the target is still good."""
+        return self.worker if self.lease_until and self.lease_until > now else None

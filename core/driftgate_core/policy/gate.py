@@ -1,0 +1,185 @@
+"""What a plan needs before it may run, and whether the votes so far supply it."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
+from driftgate_core.model.estate import Estate, Role
+from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.policy import access
+
+
+def tier_of(envelope: Envelope, bound: Bound) -> Tier:
+    if (
+        envelope.reversibility is Reversibility.IRREVERSIBLE
+        or envelope.impact.rank >= Impact.NODE.rank
+    ):
+        return Tier.BREAK_GLASS
+    largest = bound.get(envelope.reversibility)
+    within = largest is not None and envelope.impact.rank <= largest.rank
+    return Tier.ROUTINE if within else Tier.APPROVAL
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Where a proposal stands under today's configuration."""
+
+    tier: Tier
+    valid: tuple[Vote, ...]
+    approvals: int
+    approvals_needed: int
+    overrides: int
+    overrides_needed: int
+
+    @property
+    def met(self) -> bool:
+        approved = self.tier is not Tier.BREAK_GLASS and self.approvals >= self.approvals_needed
+        return approved or self.overrides >= self.overrides_needed
+
+
+def standing(proposal: Proposal, estate: Estate) -> Standing:
+    environment = estate.environment(proposal.environment)
+    tier = tier_of(proposal.plan.envelope, environment.bound)
+    valid = tuple(vote for vote in proposal.votes if _counts(vote, proposal, estate))
+    return Standing(
+        tier=tier,
+        valid=valid,
+        approvals=_heads((vote for vote in valid if not vote.break_glass), estate),
+        approvals_needed=1 if tier is Tier.ROUTINE else environment.approvals,
+        overrides=_heads((vote for vote in valid if vote.break_glass), estate),
+        overrides_needed=environment.break_glass_approvals,
+    )
+
+
+def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
+    environment = estate.environment(proposal.environment)
+    if vote.break_glass:
+        return access.holds(vote.actor, Role.BREAK_GLASS, environment)
+    own = _is_own(vote.actor, proposal, estate)
+    return access.holds(vote.actor, Role.APPROVER, environment) and not own
+
+
+def _is_own(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
+    return (
+        proposal.requester is not None
+        and not estate.environment(proposal.environment).self_approval
+        and estate.identity(actor.account) == estate.identity(proposal.requester)
+    )
+
+
+def _heads(votes: Iterable[Vote], estate: Estate) -> int:
+    """The most voters that are certainly different people.
+
+    Accounts on one platform are told apart by the platform, and linked people by the
+    configuration. An unlinked account could be the other account of anybody elsewhere.
+    """
+    distinct: defaultdict[str | None, set[str]] = defaultdict(set)
+    for vote in votes:
+        account = vote.actor.account
+        distinct[platform_of(account)].add(estate.identity(account))
+        if account in estate.people:
+            distinct[None].add(estate.identity(account))
+    return max(map(len, distinct.values()), default=0)
+
+
+def is_runnable(proposal: Proposal, estate: Estate) -> bool:
+    """Whether its target is still what it was when the proposal was made."""
+    target = estate.targets.get(proposal.target)
+    return bool(target and target.environment == proposal.environment and not target.observe_only)
+
+
+def require_state(proposal: Proposal, doing: str, *states: State) -> None:
+    if proposal.state in states:
+        return
+    if proposal.replaced_by:
+        instead = f"Review #{proposal.replaced_by}, which took its place."
+    elif proposal.state in (State.EXPIRED, State.DECLINED):
+        instead = f"“fix {proposal.target}” makes a fresh proposal."
+    elif proposal.state.final:
+        instead = f"“show {proposal.id}” has the record."
+    else:
+        instead = f"“cancel {proposal.id}” stops it."
+    raise Refusal(
+        Code.WRONG_STATE,
+        f"Too late to {doing} #{proposal.id}: it is already {proposal.state}. {instead}",
+    )
+
+
+def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass: bool) -> None:
+    """Refuse unless this account may cast this kind of vote now."""
+    environment = estate.environment(proposal.environment)
+    role, doing = (Role.BREAK_GLASS, "break glass") if break_glass else (Role.APPROVER, "approve")
+    access.require(actor, role, environment, doing)
+    require_state(proposal, "break glass on" if break_glass else doing, State.PENDING)
+    if not is_runnable(proposal, estate):
+        raise Refusal(
+            Code.TARGET_CHANGED,
+            f"{proposal.target} was removed, moved or made observe-only after #{proposal.id} was "
+            "proposed, so it can't run. “targets” shows what is configured now.",
+        )
+    if break_glass:
+        return
+    if standing(proposal, estate).tier is Tier.BREAK_GLASS:
+        safe = f" “fix {proposal.target} --safe” proposes the safe changes alone."
+        raise Refusal(
+            Code.BREAK_GLASS_REQUIRED,
+            f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
+            f"can run it with “{break_glass_command(proposal)}”.{safe * bool(proposal.plan.safe)}",
+        )
+    if _is_own(actor, proposal, estate):
+        raise Refusal(
+            Code.SELF_APPROVAL, f"You asked for #{proposal.id}, so someone else must approve it."
+        )
+
+
+def break_glass_command(proposal: Proposal) -> str:
+    return f"break-glass {proposal.id} --reason TEXT --confirm {proposal.target}"
+
+
+def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: str) -> None:
+    how = f"Say “{break_glass_command(proposal)}”."
+    if not reason.strip():
+        raise Refusal(Code.REASON_REQUIRED, f"Break-glass needs a reason. {how}", field="reason")
+    must_type = standing(proposal, estate).tier is Tier.BREAK_GLASS
+    if (must_type or confirm) and confirm.casefold() != proposal.target.casefold():
+        text = f"To confirm, type the target's name: {proposal.target}."
+        raise Refusal(
+            Code.CONFIRMATION_REQUIRED, text if confirm else f"{text} {how}", field="confirm"
+        )
+
+
+def with_vote(proposal: Proposal, vote: Vote, estate: Estate) -> Proposal:
+    """The proposal with one more vote, unless that vote would add nothing."""
+    identity = estate.identity(vote.actor.account)
+    before = standing(proposal, estate)
+    others = tuple(
+        each
+        for each in proposal.votes
+        if (each.actor.account, each.break_glass) != (vote.actor.account, vote.break_glass)
+    )
+    voted = replace(proposal, votes=(*others, vote), tier=before.tier)
+    after = standing(voted, estate)
+    repeated = any(
+        (estate.identity(each.actor.account), each.break_glass) == (identity, vote.break_glass)
+        for each in before.valid
+    )
+    gained = (after.approvals, after.overrides) != (before.approvals, before.overrides)
+    if repeated and not gained and not after.met:
+        raise Refusal(
+            Code.ALREADY_VOTED,
+            f"Your vote on #{proposal.id} is already counted. It is waiting for someone else.",
+        )
+    return voted
+
+
+def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
+    """Any operator may stop a run. Ending someone else's pending proposal is a decline."""
+    environment = estate.environment(proposal.environment)
+    involved = {proposal.proposer, *(vote.actor.account for vote in proposal.votes)}
+    if actor.account not in involved or not access.roles_of(actor, environment):
+        role = Role.APPROVER if proposal.state is State.PENDING else Role.OPERATOR
+        access.require(actor, role, environment, f"cancel a {proposal.state} proposal")
+    require_state(proposal, "cancel", State.PENDING, State.APPROVED, State.RUNNING)

@@ -1,0 +1,156 @@
+"""What the core needs from the outside world."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import AbstractAsyncContextManager
+from datetime import datetime
+from typing import Protocol
+
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.audit import Entry, Event, Link
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Change, Survey
+from driftgate_core.model.proposal import Proposal, State, Step
+from driftgate_core.model.target import TargetStatus
+
+
+class Clock(Protocol):
+    def now(self) -> datetime: ...
+
+    async def sleep(self, seconds: float) -> None: ...
+
+
+class Journal(Protocol):
+    """Where an apply reports, so that the record survives however the apply ends."""
+
+    def step(self, address: str, step: Step) -> None: ...
+
+    def output(self, text: str) -> None: ...
+
+
+class Session(Protocol):
+    """One sitting with a target. What it holds, secrets included, is gone when it closes.
+
+    Failures are `BackendError`. Cancelling a call stops the tool gently before it returns.
+    """
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey: ...
+
+    def snapshot(self) -> dict[str, str]:
+        """What the last plan would change, as it stands now, redacted."""
+
+    async def apply(self, journal: Journal) -> None:
+        """Carry out exactly the last plan."""
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        """How to make the tool leave alone these changes, which keep coming back."""
+
+
+class Backend(Protocol):
+    def session(self) -> AbstractAsyncContextManager[Session]: ...
+
+
+class Chat(Protocol):
+    """Sending raises `ChatUnavailable`, `MessageRejected` or, for an edit, `MessageGone`."""
+
+    async def identify(self, account: str) -> Actor:
+        """Ask the platform afresh. When it can't say, the actor is `unconfirmed`."""
+
+    async def post(self, delivery: Delivery) -> str:
+        """Returns the platform's ID for the new message."""
+
+    async def edit(self, delivery: Delivery) -> None: ...
+
+    async def find(self, delivery: Delivery) -> str | None:
+        """The ID of the message, if an attempt with no answer did get through."""
+
+
+class Reader(Protocol):
+    """One consistent view of the store."""
+
+    async def proposal(self, number: int) -> Proposal | None: ...
+
+    async def proposals(
+        self, *states: State, targets: Collection[str] | None = None
+    ) -> list[Proposal]:
+        """Oldest first."""
+
+    async def overdue(self, now: datetime) -> list[Proposal]:
+        """Waiting proposals past their expiry, and running ones whose worker lost its lease."""
+
+    async def holders(self, targets: Collection[str]) -> list[Proposal]:
+        """The proposals that keep other runs off these targets."""
+
+    async def cards_in(self, channel: str, thread: str) -> list[int]: ...
+
+    async def finding(self, number: int) -> Finding | None: ...
+
+    async def open_findings(
+        self, targets: Collection[str], offset: int = 0, limit: int | None = None
+    ) -> list[Finding]: ...
+
+    async def count_findings(self) -> dict[str, int]:
+        """Open findings by target."""
+
+    async def status(self, target: str) -> TargetStatus: ...
+
+    async def statuses(self) -> dict[str, TargetStatus]: ...
+
+    async def history(
+        self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
+    ) -> list[Event]:
+        """Newest first. None among the targets stands for events that have no target."""
+
+    def audit_log(self) -> AsyncIterator[Entry]: ...
+
+    async def audit_head(self) -> Link: ...
+
+    async def channels(self) -> list[ChannelStatus]: ...
+
+    async def owed_channels(self, now: datetime) -> list[str]:
+        """Channels that have messages waiting and may be tried now."""
+
+    async def next_delivery(self, channel: str) -> Delivery | None: ...
+
+    async def server_seen(self) -> datetime | None: ...
+
+
+class Transaction(Reader, Protocol):
+    """Commits whole or not at all, with no other writer in between."""
+
+    async def add_proposal(self, proposal: Proposal) -> Proposal:
+        """Returns it with its ID."""
+
+    async def save_proposal(self, proposal: Proposal, was: State) -> None: ...
+
+    async def add_findings(self, findings: Sequence[Finding], /) -> None: ...
+
+    async def save_findings(self, findings: Sequence[Finding], /) -> None: ...
+
+    async def save_status(self, status: TargetStatus) -> None: ...
+
+    async def audit(self, event: Event) -> None: ...
+
+    async def send(self, channels: Sequence[str], outgoing: Outgoing) -> None: ...
+
+    async def claim_channel(self, channel: str, now: datetime, until: datetime) -> bool: ...
+
+    async def release_channel(self, channel: str) -> None:
+        """The channel works, and may be used again at once."""
+
+    async def defer_channel(self, channel: str, error: str, until: datetime) -> None: ...
+
+    async def save_delivery(
+        self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
+    ) -> None: ...
+
+    async def first_time(self, request: str, now: datetime) -> bool:
+        """Remember a platform's request. False if it was already known."""
+
+    async def mark_server(self, now: datetime | None) -> None: ...
+
+
+class Store(Protocol):
+    def read(self) -> AbstractAsyncContextManager[Reader]: ...
+
+    def write(self) -> AbstractAsyncContextManager[Transaction]: ...

@@ -1,0 +1,93 @@
+"""Hiding secrets by value, wherever they have been copied to."""
+
+import base64
+import hashlib
+import json
+import re
+from collections.abc import Iterable
+from urllib.parse import quote, quote_plus
+
+from driftgate_core.text import printable
+
+HIDDEN = "(sensitive)"
+# Shorter secrets are matched as whole words: inside other words they would be everywhere.
+_SHORT = 6
+_SECRET_NAME = re.compile(
+    r"(pass(word|wd|phrase)|secret(_?string)?|token|(api|private|secret|access)[_-]?key)$", re.I
+)
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
+
+
+def is_secret_name(name: str) -> bool:
+    """Whether a value under this name is taken for a secret even when nothing marks it."""
+    return _SECRET_NAME.search(name) is not None
+
+
+class Redactor:
+    """Learns secrets, then removes them and their common encodings from text."""
+
+    def __init__(self, secrets: Iterable[str] = ()) -> None:
+        self._known: set[str] = set()
+        self._forms: set[str] = set()
+        self._hashes: set[str] = set()
+        self._pattern: re.Pattern[str] | None = None
+        for secret in secrets:
+            self.learn(secret)
+
+    def learn(self, value: object) -> None:
+        """Take every string and number in a JSON value for a secret."""
+        if isinstance(value, dict | list):
+            for item in value.values() if isinstance(value, dict) else value:
+                self.learn(item)
+        elif value is not None and not isinstance(value, bool):
+            self._learn(str(value))
+
+    def _learn(self, secret: str) -> None:
+        if secret in self._known or not secret.strip():
+            return
+        self._known.add(secret)
+        self._pattern = None
+        raw = secret.encode(errors="replace")
+        self._forms |= {secret.strip(), json.dumps(secret)[1:-1], quote(raw, ""), quote_plus(raw)}
+        self._forms.add(json.dumps(secret, ensure_ascii=False)[1:-1])
+        self._forms.add(base64.b64encode(raw).decode())
+        # Tools print output line by line, and programs pick single fields out of a document.
+        parts = [line.strip() for line in secret.splitlines()]
+        if secret.lstrip().startswith("{"):
+            parts += re.findall(r':\s*"((?:[^"\\]|\\.)*)"', secret)
+        self._forms.update(part for part in parts if len(part) >= _SHORT)
+        if len(raw) >= _SHORT:
+            self._forms.update(_base64_cores(raw))
+        for name in ("md5", "sha1", "sha256", "sha512"):
+            hashed = hashlib.new(name, raw, usedforsecurity=False).digest()
+            self._hashes |= {hashed.hex(), base64.b64encode(hashed).decode()}
+
+    def reveals(self, text: str) -> bool:
+        return self._hide(text) != text
+
+    def text(self, text: str) -> str:
+        return printable(self._hide(text))
+
+    def _hide(self, text: str) -> str:
+        if text in self._hashes:
+            return HIDDEN
+        if self._forms:
+            if self._pattern is None:
+                forms = sorted(self._forms, key=len, reverse=True)
+                self._pattern = re.compile("|".join(map(_expression, forms)))
+            text = self._pattern.sub(HIDDEN, text)
+        return _URL_PASSWORD.sub(rf"\1{HIDDEN}", text)
+
+
+def _expression(form: str) -> str:
+    escaped = re.escape(form)
+    return escaped if len(form) >= _SHORT else rf"(?<![^\W_]){escaped}(?![^\W_])"
+
+
+def _base64_cores(raw: bytes) -> Iterable[str]:
+    """What the secret looks like inside longer base64, at each of the three alignments."""
+    for skip in range(3):
+        whole = raw[skip:]
+        core = base64.b64encode(whole[: len(whole) // 3 * 3]).decode()
+        if len(core) >= _SHORT:
+            yield core

@@ -1,0 +1,52 @@
+"""Small rules for text that people read."""
+
+import difflib
+import re
+from collections.abc import Iterable, Sequence
+from datetime import timedelta
+
+# Terminal controls, marks that reorder or hide text, and halves of surrogate pairs.
+_UNPRINTABLE = re.compile(
+    "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
+)
+UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+
+
+def printable(text: str) -> str:
+    """The text, with every character that could act on a screen spelled out."""
+    return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
+
+
+def one_line(text: str) -> str:
+    return printable(text).replace("\n", "\\n")
+
+
+def clip(text: str, limit: int) -> str:
+    return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(names: Sequence[str], most: int = 5) -> str:
+    rest = len(names) - most
+    shown = ", ".join(clip(name, 100) for name in names[:most])
+    return shown + (f" and {rest:,} more" if rest > 0 else "")
+
+
+def duration(span: timedelta) -> str:
+    """The two largest units, as in `1h30m`."""
+    left, parts = max(0, round(span.total_seconds())), []
+    for unit, size in UNITS.items():
+        amount, left = divmod(left, size)
+        if amount:
+            parts.append(f"{amount}{unit}")
+    return "".join(parts[:2]) or "0s"
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence offering the nearest choice, with a space before it, or nothing."""
+    folded = {choice.casefold(): choice for choice in choices}
+    near = difflib.get_close_matches(word.casefold(), folded, n=1)
+    return f" Did you mean “{folded[near[0]]}”?" if near else ""

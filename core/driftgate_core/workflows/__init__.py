@@ -1,0 +1,1 @@
+"""What driftgate does, step by step, through the ports."""

@@ -1,0 +1,52 @@
+"""The last check before a run: the approvals must still hold, as people and rules are now."""
+
+from dataclasses import replace
+
+from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.model.proposal import Proposal, Receipt, State
+from driftgate_core.policy import gate
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.lease import Lease
+from driftgate_core.workflows.ledger import Ledger, load
+
+
+async def _as_now(ctx: Context, actor: Actor) -> Actor:
+    if chat := ctx.chats.get(platform_of(actor.account)):
+        return await chat.identify(actor.account)
+    # With no way to ask, a role given to the account itself still counts. A group's doesn't.
+    return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
+
+
+async def claim(lease: Lease, number: int) -> Proposal | None:
+    """Move an approved proposal to `running`. None if it may not start, or not yet."""
+    ctx = lease.ctx
+    async with ctx.store.read() as reader:
+        seen = await load(reader, number)
+    votes = tuple([replace(vote, actor=await _as_now(ctx, vote.actor)) for vote in seen.votes])
+    async with ctx.store.write() as tx:
+        await lease.renew(tx)
+        ledger = Ledger(ctx, tx)
+        proposal = await load(tx, number)
+        if (
+            proposal.state is not State.APPROVED
+            or proposal.votes != seen.votes
+            or proposal.expires_at <= ledger.now
+            or await tx.holders([proposal.target])
+        ):
+            return None
+        standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
+        proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
+        if standing.met:
+            started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
+            return await ledger.move(started, State.RUNNING)
+        if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):
+            waiting = replace(seen, note=UNCONFIRMED)
+            if seen.note != UNCONFIRMED:
+                await ledger.amend(waiting, "delayed", note=UNCONFIRMED)
+            return None
+        note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
+        await ledger.move(proposal, State.PENDING, note)
+        return None
+
+
+UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."

@@ -1,0 +1,26 @@
+"""What every workflow is given."""
+
+import asyncio
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from driftgate_core.model.estate import Estate
+from driftgate_core.ports import Backend, Chat, Clock, Store
+
+
+@dataclass(frozen=True)
+class Context:
+    estate: Estate
+    store: Store
+    clock: Clock
+    # By target name.
+    backends: Mapping[str, Backend]
+    # By platform, for those this process has a token for.
+    chats: Mapping[str, Chat] = field(default_factory=dict)
+    lease: timedelta = timedelta(seconds=30)
+    # Seconds to wait before each further look, when the first doesn't show the fix.
+    verify_waits: tuple[float, ...] = (1, 3, 8)
+    scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    # Set when the process is going down: every tool is interrupted.
+    halt: asyncio.Event = field(default_factory=asyncio.Event)

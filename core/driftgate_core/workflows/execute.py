@@ -1,0 +1,187 @@
+"""The only workflow that changes infrastructure.
+
+Claim, plan again, compare digests, snapshot, apply, verify, record.
+"""
+
+import logging
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
+from driftgate_core.policy import gate
+from driftgate_core.policy.verification import Verdict, judge
+from driftgate_core.ports import Session, Transaction
+from driftgate_core.text import count, some
+from driftgate_core.workflows import propose
+from driftgate_core.workflows.claim import claim
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.findings import record_survey
+from driftgate_core.workflows.lease import Lease, Stopped, leased
+from driftgate_core.workflows.ledger import Ledger, load
+from driftgate_core.workflows.scan import explain
+
+log = logging.getLogger(__name__)
+_PROGRESS_EVERY = timedelta(seconds=10)
+_CANCELLED = "it was cancelled"
+
+
+async def execute(ctx: Context, proposal: Proposal) -> bool:
+    """Run an approved proposal to its end. False if it didn't start here."""
+    if not gate.is_runnable(proposal, ctx.estate):
+        return False
+    try:
+        async with leased(ctx, proposal.target) as lease:
+            claimed = None if ctx.halt.is_set() else await claim(lease, proposal.id)
+            if claimed:
+                await _Run(lease, claimed).go()
+            return claimed is not None
+    except (Refusal, Stopped) as reason:
+        log.info("proposal %s is left to another worker: %s", proposal.id, reason)
+        return False
+
+
+@dataclass(frozen=True)
+class _Ending:
+    state: State
+    note: str = ""
+    # A look at the whole target, where the run took one.
+    survey: Survey | None = None
+    recurring: tuple[Change, ...] = ()
+    new_plan: Plan | None = None
+
+
+class _Run:
+    def __init__(self, lease: Lease, proposal: Proposal) -> None:
+        self.lease, self.ctx = lease, lease.ctx
+        self.number, self.plan = proposal.id, proposal.plan
+        self.target = self.ctx.estate.targets[proposal.target]
+        self.receipt = proposal.receipt or Receipt(self.ctx.clock.now())
+        self.steps: dict[str, Step] = {}
+        self.shown_at = self.receipt.started_at
+
+    def step(self, address: str, step: Step) -> None:
+        self.steps[address] = step
+
+    def output(self, text: str) -> None:
+        self.receipt = replace(self.receipt, output=text)
+
+    async def go(self) -> None:
+        self.lease.on_beat = self._keep_up
+        ending = None
+        try:
+            async with self.ctx.backends[self.target.name].session() as session:
+                ending = await self._attempt(session)
+                await self._record(ending)
+                if ending.survey and ending.survey.seen:
+                    await propose.offer(self.lease, session, self.target, ending.survey)
+        except Exception as error:
+            if ending is None:
+                await self._record(self._cut_short(error))
+            elif isinstance(error, BackendError):
+                log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
+            else:
+                raise
+
+    async def _attempt(self, session: Session) -> _Ending:
+        guard = self.lease.guard
+        survey = await guard(session.plan(self.plan.only))
+        if survey.plan is None or survey.plan.digest != self.plan.digest:
+            whole = await guard(session.plan()) if self.plan.only else survey
+            if not whole.seen and not whole.plan:
+                raise BackendError("The new plan covered nothing. Has the target's code moved?")
+            if survey.plan is None:
+                return _Ending(State.NOOP, propose.DRIFT_GONE, whole)
+            return _Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
+        await self._enter(replace(self.receipt, phase=Phase.APPLYING, snapshot=session.snapshot()))
+        await guard(session.apply(self))
+        await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+        survey, verdict = await self._verify(session)
+        if verdict.verified:
+            made = count(len(self.plan.changes), "change")
+            note = f"Applied {made}. A fresh {self.plan.tool} plan shows no difference left there."
+            return _Ending(State.VERIFIED, note, survey)
+        if verdict.unseen:
+            note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
+            return _Ending(State.UNVERIFIED, note, survey)
+        self.receipt = replace(self.receipt, advice=session.ignore_rule(verdict.remaining))
+        note = (
+            f"It was applied, but a fresh look still shows a difference in "
+            f"{some([change.address for change in verdict.remaining], 3)}. "
+            "Scans won't propose the same fix again."
+        )
+        return _Ending(State.UNVERIFIED, note, survey, verdict.remaining)
+
+    async def _verify(self, session: Session) -> tuple[Survey, Verdict]:
+        """Clouds can be slow to show a write, so a look that fails or disagrees is repeated."""
+        waits = list(self.ctx.verify_waits)
+        while True:
+            try:
+                survey = await self.lease.guard(session.plan())
+                verdict = judge(self.plan, survey)
+                if verdict.verified or not waits:
+                    return survey, verdict
+            except BackendError:
+                if not waits:
+                    raise
+            await self.lease.guard(self.ctx.clock.sleep(waits.pop(0)))
+
+    def _cut_short(self, error: Exception) -> _Ending:
+        applied = self.receipt.phase is Phase.VERIFYING
+        if isinstance(error, Stopped):
+            note = f"The run was stopped: {error}."
+        else:
+            self.receipt = replace(self.receipt, error=explain(error))
+            note = {
+                Phase.PLANNING: "The plan couldn't be made again.",
+                Phase.APPLYING: "The apply failed.",
+                Phase.VERIFYING: "The look afterwards failed.",
+            }[self.receipt.phase]
+        if applied:
+            return _Ending(State.UNVERIFIED, f"It was applied, but not seen to work. {note}")
+        return _Ending(State.FAILED, note)
+
+    async def _current(self, tx: Transaction) -> Proposal:
+        stored = await load(tx, self.number)
+        return replace(stored, receipt=replace(self.receipt, steps=dict(self.steps)))
+
+    async def _enter(self, receipt: Receipt) -> None:
+        """Write a phase down before it begins, so that a crash in it is read correctly."""
+        before, self.receipt = self.receipt, receipt
+        try:
+            async with self.ctx.store.write() as tx:
+                await self.lease.renew(tx)
+                proposal = await self._current(tx)
+                if proposal.stopped_by and receipt.phase is Phase.APPLYING:
+                    raise Stopped(_CANCELLED)
+                ledger = Ledger(self.ctx, tx)
+                await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
+                await ledger.show_progress(proposal)
+        except Exception:
+            if receipt.phase is Phase.APPLYING:
+                self.receipt = before
+            raise
+
+    async def _keep_up(self, tx: Transaction) -> None:
+        proposal = await self._current(tx)
+        if proposal.state is not State.RUNNING:
+            return
+        if proposal.stopped_by:
+            self.lease.stop(_CANCELLED)
+        await tx.save_proposal(proposal, was=State.RUNNING)
+        ledger = Ledger(self.ctx, tx)
+        if ledger.now - self.shown_at >= _PROGRESS_EVERY:
+            self.shown_at = ledger.now
+            await ledger.show_progress(proposal)
+
+    async def _record(self, ending: _Ending) -> None:
+        async with self.ctx.store.write() as tx:
+            await self.lease.renew(tx)
+            ledger, proposal = Ledger(self.ctx, tx), await self._current(tx)
+            if ending.new_plan:
+                await propose.supersede(ledger, self.target, proposal, ending.new_plan)
+            else:
+                await ledger.move(proposal, ending.state, ending.note)
+            if ending.survey and (ending.survey.seen or ending.state is State.VERIFIED):
+                await record_survey(ledger, self.target, ending.survey, ending.recurring)

@@ -1,0 +1,50 @@
+"""Staying with an approved proposal until it ends, for callers that have no thread to watch."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.workflows import presence, recover
+from driftgate_core.workflows.claim import UNCONFIRMED
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.execute import execute
+from driftgate_core.workflows.ledger import load
+
+# A server gets the first chance, since it is the one that was given the credentials.
+_SERVERS_TURN = timedelta(seconds=3)
+_POLL = 0.1
+
+
+async def see_through(
+    ctx: Context, number: int, on_progress: Callable[[Proposal], None]
+) -> Proposal:
+    """Wait for the run, and do it here if no worker takes it.
+
+    Returns early, with the proposal still approved, if nothing here can start it.
+    """
+    serving = await presence.server_is_up(ctx)
+    our_turn = ctx.clock.now() + (_SERVERS_TURN if serving else timedelta())
+    running: asyncio.Task[bool] | None = None
+    try:
+        while True:
+            await recover.sweep(ctx)
+            async with ctx.store.read() as reader:
+                proposal = await load(reader, number)
+                holders = await reader.holders([proposal.target])
+            if proposal.state not in (State.APPROVED, State.RUNNING):
+                return proposal
+            on_progress(proposal)
+            if running is None or running.done():
+                held = any(each.state is State.INTERRUPTED for each in holders)
+                stuck = running is not None and proposal.note == UNCONFIRMED
+                if ctx.halt.is_set() or held or stuck:
+                    return proposal
+                if not holders and ctx.clock.now() >= our_turn:
+                    if running:
+                        running.result()
+                    running = asyncio.create_task(execute(ctx, proposal))
+            await ctx.clock.sleep(_POLL)
+    finally:
+        if running:
+            await running

@@ -1,0 +1,102 @@
+"""The one place where a proposal's change, its audit event and its messages are written."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from driftgate_core.messages import card, thread
+from driftgate_core.messages.message import Message
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.audit import Event
+from driftgate_core.model.proposal import NEXT, Proposal, State
+from driftgate_core.ports import Reader, Transaction
+from driftgate_core.workflows.context import Context
+
+log = logging.getLogger(__name__)
+
+
+async def load(reader: Reader, number: int) -> Proposal:
+    """A proposal that is known to exist, as it is now."""
+    proposal = await reader.proposal(number)
+    if proposal is None:
+        raise LookupError(f"proposal {number} is not in the store")
+    return proposal
+
+
+class Ledger:
+    def __init__(self, ctx: Context, tx: Transaction, actor: str = SYSTEM) -> None:
+        self.ctx, self.tx, self.actor = ctx, tx, actor
+        self.now = ctx.clock.now()
+
+    async def audit(self, event: str, target: str, **detail: Any) -> None:
+        await self.tx.audit(Event(self.now, self.actor, event, target, None, detail))
+
+    async def add(self, proposal: Proposal) -> Proposal:
+        proposal = await self.tx.add_proposal(proposal)
+        await self._audit(proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest)
+        await self.publish(proposal)
+        return proposal
+
+    async def amend(self, proposal: Proposal, event: str, **detail: Any) -> None:
+        """Record something that happened to a proposal without changing its state."""
+        await self.tx.save_proposal(proposal, was=proposal.state)
+        await self._audit(proposal, event, **detail)
+        await self._card(proposal)
+
+    async def move(self, proposal: Proposal, state: State, note: str = "") -> Proposal:
+        if state not in NEXT.get(proposal.state, ()):
+            raise ValueError(f"proposal {proposal.id} can't go from {proposal.state} to {state}")
+        moved = replace(
+            proposal, state=state, note=note, ended_at=self.now if state.final else None
+        )
+        await self.tx.save_proposal(moved, was=proposal.state)
+        event = "reopened" if state is State.PENDING else state.value
+        await self._audit(moved, event, **({"note": note} if note else {}))
+        await self._card(moved)
+        if moved.receipt:
+            await self.show_progress(moved)
+            if moved.receipt.output:
+                await self.reply(moved, thread.output(moved, moved.receipt))
+        if state.final or state is State.PENDING:
+            # A bad ending shouldn't depend on someone having the thread open.
+            loud = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+            await self.reply(moved, thread.result(moved, self.ctx.estate), broadcast=loud)
+        return moved
+
+    async def publish(self, proposal: Proposal) -> None:
+        """Give the card and plan to every channel that doesn't have them as they are now."""
+        await self._card(proposal)
+        plan = thread.full_plan(proposal.plan, f"#{proposal.id}")
+        await self.reply(proposal, plan, key=f"plan:{proposal.id}")
+
+    async def show_progress(self, proposal: Proposal) -> None:
+        message = thread.progress(proposal, self.now)
+        await self.reply(proposal, message, key=f"progress:{proposal.id}")
+
+    async def reply(
+        self, proposal: Proposal, message: Message, key: str | None = None, broadcast: bool = False
+    ) -> None:
+        outgoing = Outgoing(message, key, parent=f"card:{proposal.id}", broadcast=broadcast)
+        await self.send(proposal.environment, outgoing)
+
+    async def send(self, environment: str, outgoing: Outgoing) -> None:
+        await self.tx.send(self.ctx.estate.environment(environment).channels, outgoing)
+
+    async def _card(self, proposal: Proposal) -> None:
+        outgoing = Outgoing(
+            card.card(proposal, self.ctx.estate),
+            key=f"card:{proposal.id}",
+            parent=f"card:{proposal.replaces}" if proposal.replaces else None,
+            broadcast=True,
+            card_of=proposal.id,
+        )
+        await self.send(proposal.environment, outgoing)
+
+    async def _audit(self, proposal: Proposal, event: str, **detail: Any) -> None:
+        if any(vote.break_glass for vote in proposal.votes):
+            detail["break_glass"] = True
+        log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor)
+        await self.tx.audit(
+            Event(self.now, self.actor, event, proposal.target, proposal.id, detail)
+        )

@@ -1,0 +1,98 @@
+"""Turning plans into proposals, and keeping the waiting ones true."""
+
+from dataclasses import replace
+
+from driftgate_core.model.finding import Remedy
+from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.target import Target
+from driftgate_core.policy import gate
+from driftgate_core.ports import Session
+from driftgate_core.workflows.lease import Lease
+from driftgate_core.workflows.ledger import Ledger, load
+
+DRIFT_GONE = "The drift went away by itself. Nothing was applied."
+
+
+async def propose(
+    ledger: Ledger,
+    target: Target,
+    plan: Plan,
+    *,
+    picked: bool = False,
+    requester: str | None = None,
+    replacing: Proposal | None = None,
+) -> Proposal:
+    environment = ledger.ctx.estate.environment(target.environment)
+    proposal = Proposal(
+        id=0,
+        target=target.name,
+        environment=environment.name,
+        plan=plan,
+        tier=gate.tier_of(plan.envelope, environment.bound),
+        created_at=ledger.now,
+        expires_at=ledger.now + environment.expires_after,
+        proposer=replacing.proposer if replacing else ledger.actor,
+        requester=replacing.requester if replacing else requester,
+        picked=replacing.picked if replacing else picked,
+        replaces=replacing.id if replacing else None,
+    )
+    return await ledger.add(proposal)
+
+
+async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
+    new = await propose(ledger, target, plan, replacing=old)
+    note = f"The plan changed, so nothing was applied. #{new.id} takes its place, with no votes."
+    await ledger.move(replace(old, replaced_by=new.id), State.SUPERSEDED, note)
+    return new
+
+
+async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | None) -> Proposal:
+    """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
+    if plan is None:
+        return await ledger.move(old, State.NOOP, DRIFT_GONE)
+    if plan.digest != old.plan.digest:
+        return await supersede(ledger, target, old, plan)
+    await ledger.publish(old)
+    return old
+
+
+async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
+    """After a look at the whole target, make its waiting proposals match what was seen."""
+    ctx = lease.ctx
+    async with ctx.store.read() as reader:
+        findings = await reader.open_findings([target.name])
+        waiting = await reader.proposals(*WAITING, targets=[target.name])
+
+    async def plan_for(addresses: tuple[str, ...]) -> Plan | None:
+        drifted = {change.address for change in survey.changes}
+        if target.observe_only or not drifted.intersection(addresses):
+            return None
+        return (await lease.guard(session.plan(addresses))).plan
+
+    fresh = tuple(sorted(each.address for each in findings if each.remedy is Remedy.FIX))
+    whole = survey.plan if len(fresh) == len(survey.changes) else await plan_for(fresh)
+    plans = {each.id: await plan_for(each.plan.only) if each.picked else whole for each in waiting}
+
+    async with ctx.store.write() as tx:
+        await lease.renew(tx)
+        ledger = Ledger(ctx, tx)
+        covered = False
+        for number, plan in plans.items():
+            old = await load(tx, number)
+            if old.state not in WAITING:
+                continue
+            if target.observe_only:
+                await ledger.move(old, State.EXPIRED, "The target is now observe-only.")
+                continue
+            # Someone may have asked for the whole plan, recurring changes and all.
+            if survey.plan and survey.plan.digest == old.plan.digest:
+                plan = survey.plan
+            current = await refresh(ledger, target, old, plan)
+            covered |= bool(plan and not current.picked)
+        status = await tx.status(target.name)
+        if status.declined in {plan.digest for plan in (whole, survey.plan) if plan}:
+            return
+        await tx.save_status(replace(status, declined=None))
+        if whole and not covered:
+            await propose(ledger, target, whole)

@@ -1,0 +1,138 @@
+"""Looking at targets, on a schedule or on request."""
+
+import asyncio
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.proposal import WAITING, Proposal
+from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.ports import Session
+from driftgate_core.workflows import propose, recover
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.findings import record_failure, record_survey
+from driftgate_core.workflows.lease import Lease, Stopped, leased
+from driftgate_core.workflows.ledger import Ledger
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Scanned:
+    target: Target
+    result: ScanResult
+    survey: Survey | None = None
+    error: str | None = None
+
+
+def explain(error: Exception) -> str:
+    """Words for a failure. Only a backend's own errors have been through redaction."""
+    if isinstance(error, BackendError | Refusal):
+        return str(error)
+    log.error("unexpected failure", exc_info=error)
+    return f"driftgate hit an unexpected {type(error).__name__}. Its log shows where."
+
+
+async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[Scanned]:
+    return await asyncio.gather(*(scan(ctx, target, actor) for target in targets))
+
+
+async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
+    try:
+        async with ctx.scan_slots, leased(ctx, target.name) as lease:
+            await recover.sweep(ctx)
+            try:
+                async with ctx.backends[target.name].session() as session:
+                    survey, result = await _look(lease, session, target, actor)
+                    await propose.offer(lease, session, target, survey)
+            except Stopped:
+                raise
+            except Exception as error:
+                words = explain(error)
+                async with ctx.store.write() as tx:
+                    await record_failure(Ledger(ctx, tx, actor), target, words)
+                return Scanned(target, ScanResult.ERROR, error=words)
+    except Stopped as stop:
+        return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
+    except Refusal as busy:
+        return Scanned(target, ScanResult.ERROR, error=str(busy))
+    return Scanned(target, result, survey)
+
+
+async def _look(
+    lease: Lease, session: Session, target: Target, actor: str
+) -> tuple[Survey, ScanResult]:
+    survey = await lease.guard(session.plan())
+    if not survey.seen and not survey.plan:
+        raise BackendError(
+            "The scan covered nothing, so it can't call the target clean. "
+            "Check that the target's settings point at the right code."
+        )
+    async with lease.ctx.store.write() as tx:
+        await lease.renew(tx)
+        return survey, await record_survey(Ledger(lease.ctx, tx, actor), target, survey)
+
+
+async def fix(
+    ctx: Context, target: Target, actor: str, addresses: Sequence[str] = (), *, safe: bool = False
+) -> Proposal:
+    """Propose a fix for these addresses, or for the whole target, even one declined before."""
+    if target.observe_only:
+        raise Refusal(
+            Code.OBSERVE_ONLY, f"{target.name} can't be fixed from here: {target.observe_only}."
+        )
+    try:
+        async with (
+            ctx.scan_slots,
+            leased(ctx, target.name) as lease,
+            ctx.backends[target.name].session() as session,
+        ):
+            survey, _ = await _look(lease, session, target, actor)
+            try:
+                only = _chosen(target, survey, addresses, safe)
+                plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
+                if plan is None:
+                    raise _nothing_to_fix(target)
+                return await _put_forward(lease, target, plan, actor)
+            except Refusal:
+                await propose.offer(lease, session, target, survey)
+                raise
+    except (BackendError, Stopped) as error:
+        raise Refusal(Code.BACKEND, f"Can't plan {target.name}: {error}") from None
+
+
+def _nothing_to_fix(target: Target) -> Refusal:
+    return Refusal(
+        Code.NOTHING_TO_FIX,
+        f"A fresh look at {target.name} shows nothing to apply for that. "
+        f"“findings {target.name}” lists what is open.",
+    )
+
+
+def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) -> tuple[str, ...]:
+    """The addresses to plan for, or none where that would be all of them."""
+    drifted = {change.address for change in survey.changes}
+    chosen = drifted.intersection(asked) if asked else set(drifted)
+    if not chosen:
+        raise _nothing_to_fix(target)
+    if safe and survey.plan and any(change.action.destroys for change in survey.changes):
+        chosen.intersection_update(survey.plan.safe)
+        if not chosen:
+            raise Refusal(
+                Code.NOTHING_TO_FIX,
+                f"All of that needs a destroy. “fix {target.name}” proposes it all.",
+            )
+    return () if chosen == drifted else tuple(sorted(chosen))
+
+
+async def _put_forward(lease: Lease, target: Target, plan: Plan, actor: str) -> Proposal:
+    async with lease.ctx.store.write() as tx:
+        await lease.renew(tx)
+        ledger, picked = Ledger(lease.ctx, tx, actor), bool(plan.only)
+        for old in await tx.proposals(*WAITING, targets=[target.name]):
+            if old.picked == picked and (not picked or old.plan.only == plan.only):
+                return await propose.refresh(ledger, target, old, plan)
+        return await propose.propose(ledger, target, plan, picked=picked)
