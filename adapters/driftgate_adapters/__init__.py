@@ -1,0 +1,1 @@
+"""The ports of the core, filled in with real tools and services."""

@@ -1,0 +1,1 @@
+"""Chat platforms. They translate and acknowledge, and decide nothing."""

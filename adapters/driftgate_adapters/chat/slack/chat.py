@@ -1,0 +1,115 @@
+"""Slack as the core's `Chat`: posting, editing, and finding a message again."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from slack_sdk.web.async_client import AsyncWebClient
+
+from driftgate_adapters.chat import plain
+from driftgate_adapters.chat.slack import render
+from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
+from driftgate_adapters.chat.slack.directory import Directory
+from driftgate_core.errors import MessageRejected
+from driftgate_core.messages.message import Attachment, Message
+from driftgate_core.messages.outgoing import Delivery
+from driftgate_core.model.actor import Actor
+
+log = logging.getLogger(__name__)
+Json = dict[str, Any]
+_EVENT = "driftgate_message"
+_FILE = "file:"
+# Slack's clock and ours may disagree by this many seconds.
+_SKEW = 300
+# Nothing in the notification text may become a mention, a link or a preview.
+INERT: Json = {"parse": "none", "mrkdwn": False, "unfurl_links": False, "unfurl_media": False}
+
+
+def _channel(delivery: Delivery) -> str:
+    return delivery.channel.partition(":")[2]
+
+
+def _file_name(delivery: Delivery, attachment: Attachment) -> str:
+    """An upload can't carry metadata, so its name has to mark it."""
+    stem, _, suffix = attachment.name.replace("/", "-").rpartition(".")
+    return f"{stem}-{delivery.nonce[:8]}.{suffix}"
+
+
+class SlackChat:
+    def __init__(self, client: AsyncWebClient, directory: Directory) -> None:
+        self._client, self._directory = client, directory
+
+    async def identify(self, account: str) -> Actor:
+        return await self._directory.actor(account, fresh=True)
+
+    async def render(self, message: Message) -> Json:
+        message = render.with_attachment_inline(message)
+        return render.message(message, await self._directory.names(plain.accounts_in(message)))
+
+    async def _marked(self, delivery: Delivery) -> Json:
+        metadata = {"event_type": _EVENT, "event_payload": {"nonce": delivery.nonce}}
+        content = await self.render(delivery.message)
+        return {"channel": _channel(delivery), "metadata": metadata, **content}
+
+    async def post(self, delivery: Delivery) -> str:
+        if attachment := delivery.message.attachment:
+            try:
+                return await self._upload(delivery, attachment)
+            except (SlackRefused, MessageRejected) as error:
+                if isinstance(error, SlackRefused) and error.code != "missing_scope":
+                    raise
+                # The channel's cards mustn't queue behind a file that will never go.
+                log.warning("can't upload to %s, so it goes as text: %s", delivery.channel, error)
+        content = await self._marked(delivery)
+        if delivery.thread:
+            content |= {"thread_ts": delivery.thread, "reply_broadcast": delivery.broadcast}
+        with sorted_failures():
+            return str((await self._client.chat_postMessage(**content, **INERT))["ts"])
+
+    async def _upload(self, delivery: Delivery, attachment: Attachment) -> str:
+        title = plain.summary(replace(delivery.message, attachment=None), {})
+        with sorted_failures():
+            await self._client.files_upload_v2(
+                channel=_channel(delivery),
+                thread_ts=delivery.thread,
+                filename=_file_name(delivery, attachment),
+                title=render.escape(title),
+                content=attachment.text,
+            )
+        return _FILE + delivery.nonce
+
+    async def edit(self, delivery: Delivery) -> None:
+        if delivery.ref and not delivery.ref.startswith(_FILE):
+            content = await self._marked(delivery)
+            with sorted_failures():
+                await self._client.chat_update(ts=delivery.ref, parse="none", **content)
+
+    async def find(self, delivery: Delivery) -> str | None:
+        since = delivery.in_doubt_since.timestamp() - _SKEW if delivery.in_doubt_since else 0
+        query: Json = {
+            "channel": _channel(delivery),
+            "oldest": f"{since:.6f}",
+            "include_all_metadata": True,
+            "limit": 200,
+        }
+        attachment = delivery.message.attachment
+        file = attachment and _file_name(delivery, attachment)
+        try:
+            with sorted_failures():
+                if delivery.thread:
+                    pages = await self._client.conversations_replies(ts=delivery.thread, **query)
+                else:
+                    pages = await self._client.conversations_history(**query)
+                async for page in pages:
+                    for message in page.get("messages") or list[Json]():
+                        payload = (message.get("metadata") or {}).get("event_payload") or {}
+                        if payload.get("nonce") == delivery.nonce:
+                            return str(message["ts"])
+                        if file and any(it.get("name") == file for it in message.get("files", ())):
+                            return _FILE + delivery.nonce
+        except SlackRefused as error:
+            if error.maybe_sent:
+                raise
+            # A message twice is better than none.
+            log.warning("can't tell whether %s got a message: %s", delivery.channel, error)
+        return None

@@ -1,0 +1,161 @@
+"""The neutral message as Block Kit.
+
+Only `rich_text` and `plain_text` are used. Slack parses no markup, mention or link in either,
+whereas mrkdwn has no way to escape a backtick or an asterisk.
+"""
+
+import json
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from driftgate_adapters.chat import plain
+from driftgate_adapters.chat.plain import Names
+from driftgate_core.messages.message import (
+    Block,
+    Button,
+    Form,
+    Layout,
+    Line,
+    Message,
+    Span,
+    Style,
+    Tone,
+    footnote,
+    verbatim,
+)
+from driftgate_core.text import clip
+
+Json = dict[str, Any]
+BUTTON = "driftgate"
+FORM = "driftgate-form"
+_MOST_BLOCKS = 46
+_BLOCK_SIZE = 3000
+# Slack refuses a message whose blocks are long in total, and doesn't document where.
+_MESSAGE_SIZE = 10_000
+_LONGEST_ANSWER = 1000
+_BUTTON_STYLES = {Tone.GOOD: "primary", Tone.DANGER: "danger"}
+
+
+def escape(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")
+
+
+def _plain(text: str, limit: int) -> Json:
+    # Slack may count an emoji as two characters.
+    wide = sum(ord(character) > 0xFFFF for character in text[:limit])
+    return {"type": "plain_text", "text": clip(text, max(limit - wide, limit // 2)), "emoji": False}
+
+
+def _element(span: Span, names: Names, room: int) -> Json:
+    text = clip(plain.span_text(span, names), room)
+    if span.style is Style.WHEN:
+        seconds = int(datetime.fromisoformat(span.text).timestamp())
+        pattern = "{date_short_pretty} {time}"
+        return {"type": "date", "timestamp": seconds, "format": pattern, "fallback": text}
+    style = {Style.STRONG: "bold", Style.CODE: "code"}.get(span.style)
+    return {"type": "text", "text": text, **({"style": {style: True}} if style else {})}
+
+
+def _block(block: Block, names: Names, room: int) -> tuple[Json | None, int]:
+    """The block, cut to fit, and how many characters it took."""
+    if block.layout is Layout.FOOTNOTE:
+        note = _plain(" ".join(plain.line_text(line, names) for line in block.lines), room)
+        return {"type": "context", "elements": [note]}, len(note["text"])
+    left = room
+
+    def elements(line: Line) -> list[Json]:
+        nonlocal left
+        made = []
+        for span in line:
+            if left > 0 and span.text:
+                made.append(_element(span, names, left))
+                left -= len(plain.span_text(span, names))
+        return made
+
+    kind = "rich_text_preformatted" if block.layout is Layout.CODE else "rich_text_section"
+    parts = [{"type": kind, "elements": made} for line in block.lines if (made := elements(line))]
+    if not parts:
+        return None, 0
+    if block.layout is Layout.LIST:
+        listed: Json = {"type": "rich_text_list", "style": "bullet", "elements": parts}
+        parts = [listed]
+    return {"type": "rich_text", "elements": parts}, room - max(left, 0)
+
+
+def _body(blocks: Sequence[Block], names: Names) -> list[Json]:
+    made: list[Json] = []
+    left = _MESSAGE_SIZE
+    for block in blocks:
+        if left < 100 or len(made) >= _MOST_BLOCKS:
+            return [*made, *_body([footnote("The rest doesn't fit in a Slack message.")], names)]
+        room = left if block.layout is Layout.LIST else min(left, _BLOCK_SIZE)
+        rendered, used = _block(block, names, room)
+        made += filter(None, [rendered])
+        left -= used
+    return made
+
+
+def _button(number: int, button: Button) -> Json:
+    style = _BUTTON_STYLES.get(button.tone)
+    return {
+        "type": "button",
+        "action_id": f"{BUTTON}:{number}",
+        "text": _plain(button.label, 75),
+        "value": button.command,
+        **({"style": style} if style else {}),
+    }
+
+
+def message(content: Message, names: Names) -> Json:
+    """The `text` and `blocks` of a message."""
+    icon, body = plain.ICONS[content.tone], list(content.blocks)
+    blocks: list[Json] = []
+    if content.title:
+        blocks.append({"type": "header", "text": _plain(icon + content.title, 150)})
+    elif icon and body and body[0].layout is Layout.TEXT:
+        first, *rest = body[0].lines
+        body[0] = replace(body[0], lines=((Span(icon), *first), *rest))
+    blocks += _body(body, names)
+    if content.buttons:
+        buttons = [_button(*each) for each in enumerate(content.buttons)]
+        blocks.append({"type": "actions", "elements": buttons})
+    return {"text": escape(clip(plain.summary(content, names), 500)), "blocks": blocks}
+
+
+def with_attachment_inline(content: Message) -> Message:
+    """For answers that only one person sees, which can't carry a file."""
+    if content.attachment is None:
+        return content
+    text, more = content.attachment.text, []
+    if len(text) > _BLOCK_SIZE:
+        more = [footnote("Cut short here. The proposal's thread has all of it.")]
+    return replace(content, blocks=(*content.blocks, verbatim(text), *more), attachment=None)
+
+
+def modal(form: Form, names: Names, context: Json) -> Json:
+    inputs = [
+        {
+            "type": "input",
+            "block_id": field.name,
+            "label": _plain(field.label, 2000),
+            "optional": not field.required,
+            "element": {
+                "type": "plain_text_input",
+                "action_id": field.name,
+                "multiline": field.long,
+                "max_length": _LONGEST_ANSWER,
+            },
+        }
+        for field in form.fields
+    ]
+    return {
+        "type": "modal",
+        "callback_id": FORM,
+        "title": _plain(form.title, 24),
+        "submit": _plain(form.submit, 24),
+        "close": _plain("Back", 24),
+        "private_metadata": json.dumps({**context, "command": form.command}),
+        "blocks": [*_body(form.blocks, names), *inputs],
+    }

@@ -1,0 +1,70 @@
+"""The neutral message for a terminal."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from rich.console import Group, RenderableType
+from rich.padding import Padding
+from rich.table import Table
+from rich.text import Text
+
+from driftgate_core.messages.message import Block, Layout, Line, Message, Style, Tone
+
+_TONES = {
+    Tone.PLAIN: "",
+    Tone.ATTENTION: "yellow",
+    Tone.WORKING: "cyan",
+    Tone.GOOD: "green",
+    Tone.DANGER: "red",
+}
+_STYLES = {Style.STRONG: "bold", Style.CODE: "cyan"}
+_SIGNS = {"-": "red", "+": "green", "~": "yellow"}
+
+
+def _line(line: Line, style: str = "") -> Text:
+    text = Text(style=style, overflow="fold")
+    for span in line:
+        if span.style is Style.WHEN:
+            text.append(f"{datetime.fromisoformat(span.text).astimezone():%-d %b %H:%M:%S %Z}")
+        else:
+            text.append(span.text, _STYLES.get(span.style))
+    return text
+
+
+def _code(content: str) -> RenderableType:
+    lines = (Text(line, _SIGNS.get(line.lstrip()[:1], "")) for line in content.split("\n"))
+    text = Text("\n", overflow="fold").join(lines)
+    return Padding(text, (1, 0, 1, 2), expand=False)
+
+
+def _block(block: Block) -> RenderableType:
+    if block.layout is Layout.CODE:
+        return _code("\n".join(span.text for line in block.lines for span in line))
+    if block.layout is Layout.LIST:
+        table = Table.grid(padding=(0, 1))
+        table.add_column(no_wrap=True)
+        table.add_column(overflow="fold")
+        for line in block.lines:
+            table.add_row(" •", _line(line))
+        return table
+    style = "dim" if block.layout is Layout.FOOTNOTE else ""
+    return Group(*(_line(line, style) for line in block.lines))
+
+
+def _parts(message: Message, prefix: str) -> Iterator[RenderableType]:
+    if message.title:
+        yield Text(message.title, f"bold {_TONES[message.tone]}")
+    yield from map(_block, message.blocks)
+    if message.attachment:
+        yield _code(message.attachment.text)
+    if message.buttons:
+        yield Text()
+    for button in message.buttons:
+        command = button.typed or button.command.partition(" --plan ")[0]
+        label = button.label.rstrip("…")
+        yield Text.assemble(f"{label}: ", (prefix + command, _TONES[button.tone] or "cyan"))
+
+
+def message(content: Message, prefix: str = "") -> RenderableType:
+    """Buttons become the commands to type, each after `prefix`."""
+    return Group(*_parts(content, prefix))

@@ -1,0 +1,178 @@
+"""The differences between two JSON values, attribute by attribute, with no secret showing."""
+
+import difflib
+import json
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftgate_core.model.plan import Diff
+from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
+from driftgate_core.text import one_line
+
+
+@dataclass(frozen=True)
+class Secret:
+    """A value that can be compared but never shown."""
+
+    value: Any = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Placeholder:
+    """Stands where the value can't be known yet."""
+
+    words: str
+
+
+def is_empty(value: Any) -> bool:
+    """Providers swap null, "", [] and {} for each other without meaning anything by it."""
+    if isinstance(value, Secret):
+        return is_empty(value.value)
+    return value is None or value in ("", [], {})
+
+
+def _by_name(name: str, value: Any) -> Any:
+    return Secret(value) if isinstance(value, str) and value and is_secret_name(name) else value
+
+
+def as_document(value: Any) -> Any:
+    """The object or array in a string that holds JSON, such as a policy. Otherwise None."""
+    if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
+        return None
+    try:
+        return json.loads(value)
+    except (ValueError, RecursionError):
+        return None
+
+
+def _identity(value: Any) -> str:
+    return json.dumps(value, sort_keys=True, default=vars)
+
+
+class Differ:
+    def __init__(self, redactor: Redactor) -> None:
+        self._redactor = redactor
+
+    def show(self, value: Any) -> str:
+        """A value on one line, leaving out its empty attributes."""
+        if isinstance(value, Secret):
+            return HIDDEN
+        if isinstance(value, Placeholder):
+            return value.words
+        if isinstance(value, dict):
+            pairs = (
+                f"{self._step('', key)} = {self.show(_by_name(key, item))}"
+                for key, item in value.items()
+                if not is_empty(item)
+            )
+            return "{" + ", ".join(pairs) + "}"
+        if isinstance(value, list):
+            return "[" + ", ".join(map(self.show, value)) + "]"
+        if (document := as_document(value)) and not self._redactor.reveals(value):
+            return self.show(document)
+        if isinstance(value, str):
+            # The whole value goes, because what surrounds a known secret is often another one.
+            hidden = self._redactor.reveals(value)
+            return HIDDEN if hidden else one_line(json.dumps(value, ensure_ascii=False))
+        text = json.dumps(value)
+        return HIDDEN if self._redactor.reveals(text) else text
+
+    def between(self, before: Any, after: Any, path: str = "") -> Iterator[Diff]:
+        if before == after or (is_empty(before) and is_empty(after)):
+            return
+        sides = [side for side in (before, after) if side is not None]
+        if all(isinstance(side, dict) for side in sides):
+            before, after = before or {}, after or {}
+            for key in sorted({*before, *after}):
+                old, new = _by_name(key, before.get(key)), _by_name(key, after.get(key))
+                if old != new:
+                    yield from self.between(old, new, self._step(path, key))
+        elif isinstance(before, list) and isinstance(after, list):
+            yield from self._lists(before, after, path)
+        elif any(map(self._is_secret, sides)):
+            # The old value of a secret is one too, though nothing may be left that says so.
+            yield Diff(path, self._hidden(before), self._hidden(after))
+        elif isinstance(before, str) and isinstance(after, str):
+            yield from self._texts(before, after, path)
+        else:
+            yield self._whole(before, after, path)
+
+    def _whole(self, before: Any, after: Any, path: str) -> Diff:
+        old, new = (None if side is None else self.show(side) for side in (before, after))
+        return Diff(path, old, new)
+
+    def _is_secret(self, value: Any) -> bool:
+        if isinstance(value, str | int | float) and not isinstance(value, bool):
+            return self._redactor.reveals(str(value))
+        return isinstance(value, Secret)
+
+    def _hidden(self, value: Any) -> str | None:
+        if isinstance(value, Placeholder):
+            return value.words
+        return None if is_empty(value) else HIDDEN
+
+    def _step(self, path: str, key: str) -> str:
+        name = one_line(self._redactor.text(key))
+        if re.fullmatch(r"[\w-]+", name):
+            return f"{path}.{name}" if path else name
+        return f'{path}["{name}"]' if path else f'"{name}"'
+
+    def _lists(self, before: list[Any], after: list[Any], path: str) -> Iterator[Diff]:
+        """Many lists are really sets, so items are matched by value and not by position."""
+        gone, new = _unmatched(before, after), _unmatched(after, before)
+        if not gone and not new:
+            yield Diff(path, None, "(the same items, in another order)")
+        for index, item in list(gone.items()):
+            twin = _twin(item, new)
+            if twin is not None:
+                yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
+        if any(map(self._is_secret, [*gone.values(), *new.values()])):
+            yield Diff(path, HIDDEN if gone else None, HIDDEN if new else None)
+            return
+        yield from (Diff(path, self.show(item), None) for item in gone.values())
+        yield from (Diff(path, None, self.show(item)) for item in new.values())
+
+    def _texts(self, before: str, after: str, path: str) -> Iterator[Diff]:
+        old, new = as_document(before), as_document(after)
+        if old is not None and new is not None:
+            diffs = list(self.between(old, new, path))
+            yield from diffs or [Diff(path, None, "(the same JSON, formatted differently)")]
+            return
+        old, new = before.splitlines(), after.splitlines()
+        if max(len(old), len(new)) < 2 or old == new:
+            yield self._whole(before, after, path)
+            return
+        for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
+            None, old, new
+        ).get_opcodes():
+            if kind != "equal":
+                for number in range(start, end):
+                    yield Diff(f"{path} line {number + 1}", self.show(old[number]), None)
+                for number in range(new_start, new_end):
+                    yield Diff(f"{path} line {number + 1}", None, self.show(new[number]))
+
+
+def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:
+    spare, left = Counter(map(_identity, others)), {}
+    for index, item in enumerate(items):
+        key = _identity(item)
+        spare[key] -= 1
+        if spare[key] < 0:
+            left[index] = item
+    return left
+
+
+def _twin(item: Any, candidates: dict[int, Any]) -> int | None:
+    """The candidate that is most likely this same block after an edit."""
+    if not isinstance(item, dict) or len(candidates) > 200:
+        return None
+    likeness = {
+        index: sum(other.get(key) == value for key, value in item.items() if not is_empty(value))
+        for index, other in candidates.items()
+        if isinstance(other, dict)
+    }
+    best = max(likeness, key=lambda index: likeness[index], default=None)
+    return best if best is not None and (likeness[best] or len(candidates) == 1) else None

@@ -1,0 +1,8 @@
+"""The kinds of target. A new backend needs a line here and nothing else."""
+
+from driftgate_adapters.infra.settings import TargetSettings
+from driftgate_adapters.infra.terraform.settings import TerraformSettings
+
+KINDS: dict[str, type[TargetSettings]] = {
+    "terraform": TerraformSettings,
+}

@@ -1,0 +1,148 @@
+"""The configuration that every kind of target shares, and the types it is written in."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Annotated, Literal, Self
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim, CronSimError
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    StringConstraints,
+    ValidationInfo,
+    WithJsonSchema,
+    model_validator,
+)
+
+from driftgate_adapters import process
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.ports import Backend
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import UNITS
+
+_LONGEST = timedelta(days=3650)
+_PART = r"(\d{1,9}(?:\.\d+)?)(ms|[dhms])"
+
+
+def _duration(value: object) -> timedelta:
+    text = "".join(value.lower().split()) if isinstance(value, str) else ""
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        raise ValueError('write a duration with its unit, such as "30s", "15m", "1h30m" or "2d"')
+    units = {**UNITS, "ms": 0.001}
+    seconds = sum(float(amount) * units[unit] for amount, unit in re.findall(_PART, text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError("a duration can be ten years at most")
+    return timedelta(seconds=seconds)
+
+
+def _positive(value: timedelta) -> timedelta:
+    if not value:
+        raise ValueError("this duration must be longer than zero")
+    return value
+
+
+def _beside_the_file(value: Path, info: ValidationInfo) -> Path:
+    base: Path = (info.context or {}).get("base", Path())
+    return (base / value.expanduser()).resolve()
+
+
+def _cron(value: str) -> str:
+    try:
+        next(CronSim(value, datetime.now(UTC)))
+    except (CronSimError, StopIteration) as error:
+        raise ValueError(f'{error or "it never comes"}; write one like "0 6 * * 1-5"') from None
+    return value
+
+
+def _zone(value: str) -> str:
+    try:
+        return ZoneInfo(value).key
+    except (KeyError, ValueError, OSError):
+        raise ValueError('write a time zone such as "UTC" or "Europe/Lisbon"') from None
+
+
+def _name(value: str) -> str:
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,49}", value):
+        raise ValueError(
+            "a name starts with a letter or digit, goes on with those or . _ / -, "
+            "and has 50 characters at most"
+        )
+    return value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+AnyCase = BeforeValidator(_lower)
+Wait = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
+Duration = Annotated[Wait, AfterValidator(_positive)]
+FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
+Name = Annotated[str, AfterValidator(_name)]
+Text = Annotated[str, StringConstraints(min_length=1, pattern=r"^[^\x00]*$")]
+_Variable = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
+
+
+class Table(BaseModel):
+    """A table of the configuration file. A key that it doesn't know is an error."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, hide_input_in_errors=True
+    )
+
+
+@dataclass(frozen=True)
+class Provisions:
+    """What a backend is given besides its own settings."""
+
+    digest: Digester
+    # The bot's environment with `.env` beneath it, where `env_from` looks.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    own_secrets: tuple[str, ...] = field(default=(), repr=False)
+
+
+class TargetSettings(Table):
+    kind: str
+    environment: Name = "default"
+    mode: Annotated[Literal["fix", "observe"], AnyCase] = "fix"
+    every: Duration | None = None
+    cron: Annotated[str, AfterValidator(_cron)] | None = None
+    timezone: Annotated[str, AfterValidator(_zone)] = "UTC"
+    timeout: Duration = timedelta(hours=1)
+    env: dict[_Variable, Annotated[str, StringConstraints(strip_whitespace=False)]] = {}
+    env_from: dict[_Variable, _Variable] = {}
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if self.every and self.cron:
+            raise ValueError("give either every or cron, not both")
+        return self
+
+    def observe_only(self) -> str | None:
+        return 'this target has mode = "observe"' if self.mode == "observe" else None
+
+    def backend(self, provisions: Provisions) -> Backend:
+        raise NotImplementedError
+
+    def tool_environment(
+        self, provisions: Provisions, unwanted: tuple[str, ...] = ()
+    ) -> tuple[dict[str, str], Redactor]:
+        """The environment for this target's tool, and a redactor that knows its secrets.
+
+        `unwanted` has the prefixes of inherited variables that would change what the tool does.
+        """
+        for source in self.env_from.values():
+            if source not in provisions.variables:
+                raise BackendError(f"env_from names {source}, which isn't set here or in .env.")
+        fetched = {name: provisions.variables[source] for name, source in self.env_from.items()}
+        inherited = process.inherited_environment().items()
+        env = {name: value for name, value in inherited if not name.startswith(unwanted)}
+        env |= self.env | fetched
+        return env, Redactor([*provisions.own_secrets, *process.secrets_in(env), *fetched.values()])

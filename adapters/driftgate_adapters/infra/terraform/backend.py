@@ -1,0 +1,229 @@
+"""Plan and apply, for a live root or a captured plan."""
+
+import asyncio
+import re
+from collections import defaultdict
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from driftgate_adapters import process
+from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.infra.terraform import code, document, events, secrets, survey
+from driftgate_adapters.infra.terraform.changes import Describer
+from driftgate_adapters.infra.terraform.program import Program
+from driftgate_adapters.infra.terraform.settings import TerraformSettings
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Change, Survey
+from driftgate_core.model.proposal import Step
+from driftgate_core.ports import Journal, Session
+from driftgate_core.redaction import Redactor, is_secret_name
+from driftgate_core.text import clip
+
+_LONGEST_ERROR = 6000
+_WITHHELD = "The output is withheld: the state couldn't be read to learn its new secrets."
+# Targets can share a root, and two inits in one folder trip over each other.
+_initialising: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+
+
+class TerraformBackend:
+    def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        settings, provisions = self._settings, self._provisions
+        if settings.path is None:
+            yield _Captured(settings, provisions)
+            return
+        program = Program(settings, settings.path, provisions)
+        async with process.scratch() as folder:
+            yield _Live(program, folder / "plan", provisions.digest)
+
+
+class _Reviewing:
+    reading: survey.Reading | None = None
+
+    def snapshot(self) -> dict[str, str]:
+        return self.reading.snapshot if self.reading else {}
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        rules = []
+        for change in changes[:3]:
+            if change.action in (Action.UPDATE, Action.REPLACE):
+                decided = [diff for diff in change.diffs if diff.decided]
+                names = {diff.attribute for diff in decided or change.diffs[:1]}
+                rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
+            else:
+                rule = "if something else owns it, a removed block stops managing it"
+            rules.append(f"{change.address}:\n  {rule}")
+        return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
+
+
+class _Captured(_Reviewing):
+    def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        return (await asyncio.to_thread(self._read, self._settings.plan_json or Path())).survey
+
+    def _read(self, path: Path) -> survey.Reading:
+        try:
+            if path.stat().st_size > process.LARGEST_OUTPUT:
+                raise BackendError(f"{path} is larger than {process.LARGEST_OUTPUT >> 20} MB.")
+            plan = document.parse(path.read_bytes(), str(path))
+        except OSError as error:
+            raise BackendError(f"Can't read {path}: {error.strerror}.") from None
+        about = survey.Circumstances("Terraform", self._settings.replaceable)
+        redactor = Redactor(self._provisions.own_secrets)
+        return survey.read(plan, about, redactor, self._provisions.digest)
+
+    async def apply(self, journal: Journal) -> None:
+        raise BackendError("A captured plan can't be applied.")
+
+
+class _Live(_Reviewing):
+    def __init__(self, program: Program, plan_file: Path, digest: Digester) -> None:
+        self._program, self._file, self._digest = program, plan_file, digest
+        self._settings, self._redactor = program.settings, program.redactor
+        self._targets: dict[str, str] = {}
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        program, settings = self._program, self._settings
+        self.reading = None
+        targets = await self._targeting(only)
+        before = await self._make_plan(targets)
+        shown = await program.run("show", "-json", "-no-color", str(self._file))
+        if shown.code:
+            raise await self._failure("show", shown.stderr)
+        env = {name: value for name, value in settings.env.items() if not is_secret_name(name)}
+        about = survey.Circumstances(
+            tool=program.tool,
+            replaceable=settings.replaceable,
+            only=tuple(only),
+            # Taken on both sides of the plan, so that an edit made during it can't slip through.
+            files=(before, await self._hash_files()),
+            where=(program.tool, settings.workspace, program.backend_files, env),
+        )
+        self.reading = await asyncio.to_thread(
+            lambda: survey.read(
+                document.parse(shown.stdout, "The plan"), about, self._redactor, self._digest
+            )
+        )
+        self._targets |= self.reading.targets
+        return self.reading.survey
+
+    async def _targeting(self, only: Sequence[str]) -> list[str]:
+        """An address as shown may hide a key or name a deposed object. A full plan knows better."""
+        if any("(" in address and address not in self._targets for address in only):
+            await self.plan()
+        # An output can't be targeted. The whole plan is then the honest one.
+        if any(address.startswith(("output.", "action.")) for address in only):
+            return []
+        real = (self._targets.get(address, address.partition(" (deposed ")[0]) for address in only)
+        return [f"-target={address}" for address in real]
+
+    async def _hash_files(self) -> code.Files:
+        try:
+            return await asyncio.to_thread(
+                code.hash_files, self._program.root, self._program.data_dir
+            )
+        except OSError as error:
+            raise BackendError(f"Can't read {error.filename}: {error.strerror}.") from None
+
+    async def _make_plan(self, targets: list[str], *, may_init: bool = True) -> code.Files:
+        program, transcript = self._program, events.Transcript()
+        self._file.unlink(missing_ok=True)
+        files = await self._hash_files()
+        ended = await program.check_workspace() or await program.run(
+            "plan",
+            "-json",
+            "-input=false",
+            program.lock_wait,
+            f"-out={self._file}",
+            *(f"-var-file={path}" for path in self._settings.var_files),
+            *targets,
+            on_line=transcript.feed,
+        )
+        if not ended.code:
+            return files
+        if not may_init or not transcript.needs_init(ended.stderr):
+            raise await self._failure(
+                "plan", transcript.errors() or ended.stderr or transcript.said()
+            )
+        async with _initialising[program.root]:
+            initialised = await program.init()
+        if initialised.code:
+            raise await self._failure("init", _without_snippets(initialised.stderr))
+        return await self._make_plan(targets, may_init=False)
+
+    async def _learn(self, *plan_file: str) -> bool:
+        """Learn the secrets in a plan file or, with none, in the state."""
+        try:
+            shown = await self._program.run("show", "-json", "-no-color", *plan_file)
+            secrets.learn_from(self._redactor, document.parse(shown.stdout, "It"))
+        except BackendError:
+            return False
+        return True
+
+    async def _failure(self, step: str, said: str) -> BackendError:
+        if locked := events.lock_held(said):
+            return BackendError(self._redactor.text(locked))
+        program = self._program
+        # A plan that ended in an error is often still written, and says which inputs are secret.
+        if not (self._file.exists() and await self._learn(str(self._file))):
+            secrets.learn_inputs(
+                self._redactor, program.root, self._settings.var_files, program.env
+            )
+            if step != "init":
+                await self._learn()
+        return self._error(step, said)
+
+    def _error(self, step: str, said: str) -> BackendError:
+        words = clip(self._redactor.text(said.strip()), _LONGEST_ERROR)
+        return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
+
+    async def apply(self, journal: Journal) -> None:
+        program = self._program
+        if self.reading is None or self.reading.survey.plan is None:
+            raise BackendError("There is no plan to apply.")
+        planned = {change.address: change.action for change in self.reading.survey.plan.changes}
+        self.reading = None
+        name = Describer(self._redactor, self._digest).address
+        halves: set[str] = set()
+
+        def on_step(raw: str, step: Step) -> None:
+            address = name(raw)
+            # A replacement completes twice, and is only half done after the first.
+            if step is Step.DONE and planned.get(address) is Action.REPLACE:
+                step = Step.DONE if address in halves else Step.STARTED
+                halves.add(address)
+            journal.step(address, step)
+
+        transcript = events.Transcript(on_step)
+        try:
+            ended = await program.run(
+                "apply",
+                "-json",
+                "-input=false",
+                program.lock_wait,
+                str(self._file),
+                on_line=transcript.feed,
+            )
+        finally:
+            self._file.unlink(missing_ok=True)
+            # An apply can make secrets that no plan knew, and a provisioner can print them.
+            known = not transcript.quotes_others or await self._learn()
+            journal.output(self._redactor.text(transcript.said()) if known else _WITHHELD)
+        if ended.code:
+            said = transcript.errors(details=known) or (ended.stderr if known else "")
+            locked = events.lock_held(said)
+            raise (
+                BackendError(self._redactor.text(locked)) if locked else self._error("apply", said)
+            )
+
+
+def _without_snippets(said: str) -> str:
+    """Errors in plain text quote lines of code, which can hold anything."""
+    return re.sub(r"^\s+\d+: .*\n", "", said, flags=re.M).replace("Error: ", "", 1)

@@ -1,0 +1,197 @@
+"""One entry of a plan as a change that people can read."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from driftgate_adapters.infra.diff import Differ, Placeholder, as_document, is_empty
+from driftgate_adapters.infra.terraform import secrets
+from driftgate_adapters.infra.terraform.document import Json
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import one_line
+
+_ACTIONS: dict[tuple[str, ...], Action | None] = {
+    ("no-op",): None,
+    ("read",): None,
+    ("create",): Action.CREATE,
+    ("update",): Action.UPDATE,
+    ("delete",): Action.DELETE,
+    ("delete", "create"): Action.REPLACE,
+    ("create", "delete"): Action.REPLACE,
+    ("forget",): Action.FORGET,
+    ("forget", "create"): Action.REPLACE,
+    ("create", "forget"): Action.REPLACE,
+}
+_REASONS = {
+    "replace_because_tainted": "an earlier apply left it half made",
+    "replace_by_request": "replaced on request",
+    "replace_by_triggers": "replace_triggered_by asks for it",
+    "delete_because_no_resource_config": "no longer in the code",
+    "delete_because_no_module": "its module is no longer in the code",
+    "delete_because_wrong_repetition": "count or for_each was added or removed",
+    "delete_because_count_index": "count is now smaller",
+    "delete_because_each_key": "its for_each key is gone",
+    "delete_because_no_move_target": "moved to an address that isn't in the code",
+}
+# In a new or destroyed resource, these say which one it is.
+_TELLING = ("name", "filename", "bucket", "identifier", "key", "content", "input", "id")
+_KEY = re.compile(r'(?<=\[")(?:[^"\\]|\\.)*(?="\])')
+
+
+def action_of(entry: Json) -> Action | None:
+    change = entry["change"]
+    verbs = tuple(change["actions"])
+    if verbs not in _ACTIONS:
+        raise BackendError(
+            f"The plan has an action that driftgate doesn't know: {one_line('+'.join(verbs))}. "
+            "It can't judge the risk, so apply this plan by hand."
+        )
+    action = _ACTIONS[verbs]
+    if action is None and entry.get("mode") != "data":
+        if change.get("importing") is not None:
+            return Action.IMPORT
+        if entry.get("previous_address") not in (None, entry["address"]):
+            return Action.MOVE
+    return action
+
+
+class Describer:
+    def __init__(self, redactor: Redactor, digest: Digester) -> None:
+        self._redactor, self._digest = redactor, digest
+        self._differ = Differ(redactor)
+
+    def address(self, address: str, deposed: str | None = None) -> str:
+        """An instance's key can be a secret that lost its mark."""
+
+        def hide(key: re.Match[str]) -> str:
+            secret = self._redactor.reveals(key[0])
+            return f"(sensitive {self._digest(key[0])[:8]})" if secret else key[0]
+
+        shown = one_line(_KEY.sub(hide, address))
+        return f"{shown} (deposed {deposed})" if deposed else shown
+
+    def address_of(self, entry: Json) -> str:
+        return self.address(entry["address"], entry.get("deposed"))
+
+    def as_it_stands(self, entry: Json) -> str:
+        return self._differ.show(secrets.sides(entry["change"])[0])
+
+    def change(self, entry: Json, action: Action, drift: Json | None, follows: bool) -> Change:
+        """`follows` says that it depends on something else that the plan changes."""
+        before, after = secrets.sides(entry["change"])
+        diffs = self._diffs(entry, action, before, after)
+        cause = self._cause(entry, action, drift, follows, diffs)
+        return Change(
+            address=self.address_of(entry),
+            action=action,
+            cause=cause,
+            fingerprint=self._digest(entry["address"], action, self._outcome(entry, diffs)),
+            diffs=tuple(diffs),
+            note="; ".join(self._notes(entry, action, cause)),
+        )
+
+    def outside(self, drift: Json) -> Change | None:
+        """A change made outside that the plan leaves alone. None if it is only noise."""
+        before, after = secrets.sides(drift["change"])
+        gone = "delete" in drift["change"]["actions"]
+        diffs = () if gone else tuple(self._differ.between(before, after))
+        diffs = tuple(diff for diff in diffs if not (diff.after or "").startswith("(the same "))
+        if not gone and not diffs:
+            return None
+        fingerprint = self._digest(drift["address"], drift["change"].get("after"))
+        action = Action.DELETE if gone else Action.UPDATE
+        return Change(self.address_of(drift), action, Cause.OUTSIDE, fingerprint, diffs)
+
+    @staticmethod
+    def _outcome(entry: Json, diffs: list[Diff]) -> Any:
+        """What the change sets, without the attributes that it merely carries along."""
+        after = entry["change"].get("after")
+        if not isinstance(after, dict):
+            return after
+        return {diff.attribute: after.get(diff.attribute) for diff in diffs}
+
+    def _diffs(self, entry: Json, action: Action, before: Any, after: Any) -> list[Diff]:
+        if entry.get("mode") == "output":
+            before, after = {"value": before}, {"value": after}
+        if action is Action.FORGET:
+            return []
+        forced = [path for path in entry["change"].get("replace_paths") or () if path]
+        diffs = [
+            replace(diff, forces_replacement=any(_under(diff, path) for path in forced))
+            for diff in self._differ.between(before, after)
+            if action is not Action.CREATE or diff.decided
+        ]
+        whole = action in (Action.CREATE, Action.DELETE)
+
+        def interest(diff: Diff) -> tuple[bool, bool, int]:
+            telling = (
+                _TELLING.index(diff.path) if whole and diff.path in _TELLING else len(_TELLING)
+            )
+            return not diff.forces_replacement, not diff.decided, telling
+
+        return sorted(diffs, key=interest)
+
+    def _cause(
+        self, entry: Json, action: Action, drift: Json | None, follows: bool, diffs: list[Diff]
+    ) -> Cause:
+        decided = [diff for diff in diffs if diff.decided]
+        if drift and "delete" in drift["change"]["actions"]:
+            return Cause.OUTSIDE
+        if drift and action in (Action.UPDATE, Action.REPLACE):
+            recorded, live = drift["change"].get("before") or {}, entry["change"]["before"]
+            wanted = secrets.masked(entry["change"]["after"], entry["change"].get("after_unknown"))
+            touched = [name for name in {diff.attribute for diff in decided} if name in wanted]
+            by_hand = any(not _alike(recorded.get(name), live.get(name)) for name in touched)
+            in_code = any(not _alike(recorded.get(name), wanted.get(name)) for name in touched)
+            if by_hand:
+                return Cause.BOTH if in_code else Cause.OUTSIDE
+        tainted = entry.get("action_reason") == "replace_because_tainted"
+        changing = action in (Action.UPDATE, Action.REPLACE)
+        return (
+            Cause.KNOCK_ON if follows and changing and not decided and not tainted else Cause.CODE
+        )
+
+    def _notes(self, entry: Json, action: Action, cause: Cause) -> list[str]:
+        change, notes = entry["change"], []
+        if action is Action.CREATE and cause is Cause.OUTSIDE:
+            notes.append("it is gone, or no longer what was made")
+        if entry.get("deposed"):
+            notes.append("left over from a replacement that didn't finish")
+        if reason := _REASONS.get(entry.get("action_reason", "")):
+            notes.append(reason)
+        if change["actions"] == ["create", "delete"]:
+            notes.append("the new one is made first")
+        if "forget" in change["actions"]:
+            notes.append("it is left running, unmanaged")
+        if entry.get("previous_address") not in (None, entry["address"]):
+            notes.append(f"moved from {self.address(entry['previous_address'])}")
+        if (importing := change.get("importing")) is not None:
+            source = importing.get("id") or importing.get("identity")
+            notes.append(f"imported from {self._differ.show(source)}" if source else "imported")
+        return notes
+
+
+def _under(diff: Diff, path: list[Any]) -> bool:
+    """Whether a difference lies at, inside or around a path that forces a replacement."""
+    wanted = [str(step) for step in path if isinstance(step, str)]
+    steps = re.findall(r'\["(.*?)"\]|\[\d+\]|([\w-]+)', diff.path.partition(" line ")[0])
+    actual = [quoted or bare for quoted, bare in steps if quoted or bare]
+    shared = min(len(wanted), len(actual))
+    return wanted[:shared] == actual[:shared]
+
+
+def _alike(recorded: Any, other: Any) -> bool:
+    """Equal, but for empty values, the order of items, and what isn't known yet."""
+    if isinstance(other, Placeholder) or (is_empty(recorded) and is_empty(other)):
+        return True
+    if isinstance(recorded, dict) and isinstance(other, dict):
+        return all(_alike(recorded.get(key), other.get(key)) for key in {*recorded, *other})
+    if isinstance(recorded, list) and isinstance(other, list):
+        return len(recorded) == len(other) and all(
+            any(_alike(item, each) for item in recorded) for each in other
+        )
+    old, new = as_document(recorded), as_document(other)
+    return _alike(old, new) if old and new else bool(recorded == other)

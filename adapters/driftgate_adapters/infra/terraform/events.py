@@ -1,0 +1,77 @@
+"""The lines that `plan -json` and `apply -json` print."""
+
+import json
+import re
+from collections import deque
+from collections.abc import Callable
+
+from driftgate_adapters.infra.terraform.document import Json
+from driftgate_core.model.proposal import Step
+
+_STEPS = {"apply_start": Step.STARTED, "apply_complete": Step.DONE, "apply_errored": Step.FAILED}
+_QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progress", "diagnostic"}
+_OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"} - {"diagnostic"}
+_KEPT_LINES = 5000
+_NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
+
+
+class Transcript:
+    """What a run said, not yet redacted."""
+
+    def __init__(self, on_step: Callable[[str, Step], None] | None = None) -> None:
+        self._on_step = on_step
+        self._errors: list[Json] = []
+        self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
+        self._count = 0
+        # Whether it holds words from a provisioner or provider, and not only the tool's own.
+        self.quotes_others = False
+
+    def feed(self, line: str) -> None:
+        try:
+            event = dict(json.loads(line))
+        except (ValueError, TypeError):
+            event = {"@message": line}
+        kind, hook = event.get("type"), event.get("hook") or {}
+        if kind == "diagnostic" and event["diagnostic"].get("severity") == "error":
+            self._errors.append(event["diagnostic"])
+        self.quotes_others |= kind not in _OWN_WORDS
+        if kind in _STEPS and self._on_step and hook.get("action") != "read":
+            self._on_step(hook["resource"]["addr"], _STEPS[kind])
+        if kind not in _QUIET:
+            # An ID is often a hash of the resource's content, which may be a secret.
+            self._lines.append(str(event.get("@message", "")).partition(" [id=")[0])
+            self._count += 1
+
+    def said(self) -> str:
+        dropped = self._count - len(self._lines)
+        return "\n".join(
+            [*([f"({dropped:,} earlier lines left out)"] * bool(dropped)), *self._lines]
+        )
+
+    def errors(self, *, details: bool = True) -> str:
+        """Without the snippets of code and values that the tool's own rendering adds."""
+        texts = []
+        for error in self._errors:
+            span = error.get("range")
+            line = span and f"{span['filename']} line {span['start']['line']}"
+            place = ", ".join(filter(None, [error.get("address"), line]))
+            heading = error["summary"] + (f" ({place})" if place else "")
+            detail = error.get("detail", "").strip() if details else ""
+            texts.append("\n".join(filter(None, [heading, detail])))
+        return "\n\n".join(texts)
+
+    def needs_init(self, stderr: str) -> bool:
+        return _NEEDS_INIT.search(f"{self.errors()}\n{self.said()}\n{stderr}") is not None
+
+
+def lock_held(said: str) -> str | None:
+    """Words for a lock that someone else holds. The tool's own advice is to bypass it."""
+    if "Error acquiring the state lock" not in said:
+        return None
+    info = dict(re.findall(r"^\s*(Who|Created|Operation|ID):\s*(\S.*)$", said, re.M))
+    cause = re.search(r"Error message: (.*)", said)
+    holder = "; ".join(f"{key}: {value}" for key, value in info.items()) or (cause and cause[1])
+    return (
+        "The state is locked, and driftgate never forces a lock. Try again when it is released."
+        + (f"\n{holder}" if holder else "")
+    )

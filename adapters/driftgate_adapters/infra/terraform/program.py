@@ -1,0 +1,94 @@
+"""Running `tofu` or `terraform` in one root."""
+
+import shutil
+from collections.abc import Callable
+from pathlib import Path
+
+from driftgate_adapters import process
+from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.infra.terraform.settings import TerraformSettings
+from driftgate_core.errors import BackendError
+from driftgate_core.text import suggestion
+
+# Inherited, these would add flags such as -refresh=false, or write secrets to a log.
+_UNWANTED = ("TF_CLI_ARGS", "TF_LOG", "TF_WORKSPACE")
+
+
+def _locate(binary: str | None, search_path: str | None) -> str:
+    names = [binary] if binary else ["tofu", "terraform"]
+    found = [path for name in names if (path := shutil.which(name, path=search_path))]
+    if len(found) > 1:
+        raise BackendError(
+            "Both tofu and terraform are installed, and they don't share state safely. "
+            'Set the target\'s binary to "tofu" or "terraform".'
+        )
+    if not found:
+        raise BackendError(f"{' or '.join(names)} isn't installed, or isn't on PATH.")
+    return found[0]
+
+
+class Program:
+    def __init__(self, settings: TerraformSettings, root: Path, provisions: Provisions) -> None:
+        self.settings, self.root = settings, root
+        self.env, self.redactor = settings.tool_environment(provisions, _UNWANTED)
+        self.env |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
+        # Pinned, so that someone's `workspace select` in this folder can't redirect the target.
+        self.env["TF_WORKSPACE"] = settings.workspace
+        self.backend_files = [_read(path) for path in settings.backend_config]
+        if self.backend_files:
+            # Targets that share a root but not a backend must not share its initialisation.
+            own = provisions.digest(self.backend_files)[:16]
+            self.env["TF_DATA_DIR"] = str(root / ".terraform" / f"driftgate-{own}")
+        self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
+        self.path = _locate(settings.binary, self.env.get("PATH"))
+        self.name = Path(self.path).name
+        self.tool = "OpenTofu" if "tofu" in self.name else "Terraform"
+        self.lock_wait = f"-lock-timeout={settings.lock_timeout.total_seconds():.0f}s"
+
+    async def run(
+        self, *args: str, on_line: Callable[[str], None] | None = None, workspace: bool = True
+    ) -> process.Finished:
+        env = self.env if workspace else {**self.env, "TF_WORKSPACE": "default"}
+        return await process.run(
+            [self.path, *args],
+            cwd=self.root,
+            env=env,
+            timeout=self.settings.timeout,
+            on_line=on_line,
+        )
+
+    async def init(self) -> process.Finished:
+        # A plain init rewrites the lock file, which is the team's and differs between the tools.
+        locked = (self.root / ".terraform.lock.hcl").exists()
+        return await self.run(
+            "init",
+            "-input=false",
+            "-no-color",
+            *(["-lockfile=readonly"] if locked else []),
+            *(f"-backend-config={path}" for path in self.settings.backend_config),
+            workspace=False,
+        )
+
+    async def check_workspace(self) -> process.Finished | None:
+        """Planning in a mistyped workspace would create it, and propose to build everything anew.
+
+        Returns the tool's failure, if it couldn't list them.
+        """
+        wanted = self.settings.workspace
+        if wanted == "default":
+            return None
+        listed = await self.run("workspace", "list", "-no-color", workspace=False)
+        if listed.code:
+            return listed
+        names = [line.strip("* ") for line in listed.stdout.splitlines()]
+        if wanted not in names:
+            hint = suggestion(wanted, names) or f" Create it with “{self.name} workspace new”."
+            raise BackendError(f"There is no workspace “{wanted}”.{hint}")
+        return None
+
+
+def _read(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except OSError as error:
+        raise BackendError(f"Can't read {path}: {error.strerror}.") from None

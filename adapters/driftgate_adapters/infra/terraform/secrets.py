@@ -1,0 +1,106 @@
+"""Finding the secrets in a plan, a state and a root's inputs.
+
+Terraform's marks don't follow a value into computed attributes, so each marked value is also
+learnt, to be hidden wherever else it turns up.
+"""
+
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from driftgate_adapters.infra.diff import Placeholder, Secret
+from driftgate_adapters.infra.terraform import document
+from driftgate_adapters.infra.terraform.document import Json
+from driftgate_core.model.plan import NOT_YET_KNOWN
+from driftgate_core.redaction import Redactor, is_secret_name
+
+UNKNOWN = Placeholder(NOT_YET_KNOWN)
+_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"(?!\s*[:=])|<<-?(\w+)\s(.*?)\2', re.S)
+_VARIABLE_BLOCK = re.compile(r'^\s*variable\s+"[^"]*"\s*\{(.*?)(?=^\w+\s+["{]|\Z)', re.S | re.M)
+
+
+def _inside(marks: Any, key: str | int) -> Any:
+    if isinstance(marks, dict):
+        return marks.get(key)
+    fits = isinstance(marks, list) and isinstance(key, int) and key < len(marks)
+    return marks[key] if fits else None
+
+
+def masked(value: Any, unknown: Any, *sensitive: Any) -> Any:
+    """The value with `UNKNOWN` and `Secret` put in wherever the parallel trees say so."""
+    if unknown is True:
+        return UNKNOWN
+    if any(marks is True for marks in sensitive):
+        return None if value is None else Secret(value)
+
+    def descend(key: str | int, item: Any) -> Any:
+        return masked(item, _inside(unknown, key), *(_inside(marks, key) for marks in sensitive))
+
+    if isinstance(value, dict):
+        keys = [*value, *(unknown if isinstance(unknown, dict) else ())]
+        return {key: descend(key, value.get(key)) for key in dict.fromkeys(keys)}
+    if isinstance(value, list):
+        return [descend(index, item) for index, item in enumerate(value)]
+    return value
+
+
+def sides(change: Json) -> tuple[Any, Any]:
+    """Before and after, masked. What is marked on either side is hidden on both."""
+    marks = change.get("before_sensitive"), change.get("after_sensitive")
+    return (
+        masked(change.get("before"), None, *marks),
+        masked(change.get("after"), change.get("after_unknown"), *marks),
+    )
+
+
+def _learn_marked(redactor: Redactor, value: Any, marks: Any) -> None:
+    if marks is True:
+        redactor.learn(value)
+    elif isinstance(marks, dict | list):
+        for key, inner in marks.items() if isinstance(marks, dict) else enumerate(marks):
+            if inner:
+                _learn_marked(redactor, _inside(value, key), inner)
+
+
+def learn_from(redactor: Redactor, shown: Json) -> None:
+    """Learn from a plan or a state."""
+    prior = (shown.get("prior_state") or {}).get("values")
+    for values in (shown.get("values"), shown.get("planned_values"), prior):
+        for resource in document.resources(values):
+            _learn_marked(redactor, resource.get("values"), resource.get("sensitive_values"))
+        for output in ((values or {}).get("outputs") or {}).values():
+            _learn_marked(redactor, output.get("value"), output.get("sensitive"))
+    entries = [*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ())]
+    outputs = (shown.get("output_changes") or {}).values()
+    for change in [*(entry["change"] for entry in entries), *outputs]:
+        for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
+            _learn_marked(redactor, change.get("before"), marks)
+            _learn_marked(redactor, change.get("after"), marks)
+    given = shown.get("variables") or {}
+    for prefix, module, arguments in document.modules(shown):
+        for name, variable in (module.get("variables") or {}).items():
+            if not variable.get("sensitive") and not is_secret_name(name):
+                continue
+            redactor.learn(variable.get("default"))
+            redactor.learn((arguments.get(name) or {}).get("constant_value"))
+            if not prefix:
+                redactor.learn((given.get(name) or {}).get("value"))
+
+
+def learn_inputs(
+    redactor: Redactor, root: Path, var_files: Iterable[Path], env: Mapping[str, str]
+) -> None:
+    """With no plan to say which inputs are secret, take every one that could be."""
+    texts = [value for name, value in env.items() if name.startswith("TF_VAR_")]
+    redactor.learn(texts)
+    for path in [*var_files, *root.glob("*.tfvars*"), *root.glob("*.tf")]:
+        with suppress(OSError):
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            if path.suffix == ".tf":
+                texts += [block for block in _VARIABLE_BLOCK.findall(text) if "sensitive" in block]
+            else:
+                texts.append(text)
+    for text in texts:
+        redactor.learn([quoted or heredoc for quoted, _, heredoc in _STRING.findall(text)])

@@ -1,0 +1,38 @@
+"""The keys of a `terraform` target."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, Self
+
+from pydantic import model_validator
+
+from driftgate_adapters.infra.settings import FilePath, Provisions, TargetSettings, Text, Wait
+
+if TYPE_CHECKING:
+    from driftgate_core.ports import Backend
+
+
+class TerraformSettings(TargetSettings):
+    path: FilePath | None = None
+    plan_json: FilePath | None = None
+    binary: Text | None = None
+    workspace: Text = "default"
+    var_files: tuple[FilePath, ...] = ()
+    backend_config: tuple[FilePath, ...] = ()
+    replaceable: tuple[Text, ...] = ()
+    lock_timeout: Wait = timedelta(seconds=5)
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.plan_json is None):
+            raise ValueError("give either path, for a root, or plan_json, for a captured plan")
+        return self
+
+    def observe_only(self) -> str | None:
+        if self.plan_json:
+            return "this target is a captured plan, which can't be applied"
+        return super().observe_only()
+
+    def backend(self, provisions: Provisions) -> "Backend":
+        from driftgate_adapters.infra.terraform.backend import TerraformBackend
+
+        return TerraformBackend(self, provisions)

@@ -1,0 +1,196 @@
+"""Reading a whole plan into a survey."""
+
+import json
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftgate_adapters.infra.terraform import code, document, risk, secrets
+from driftgate_adapters.infra.terraform.changes import Describer, action_of
+from driftgate_adapters.infra.terraform.document import Json, without_keys
+from driftgate_adapters.infra.terraform.graph import Graph
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import clip
+
+_STATE_ONLY = (Action.MOVE, Action.IMPORT, Action.FORGET)
+_PLAN_TIME = "(the time of the plan)"
+
+
+@dataclass(frozen=True)
+class Circumstances:
+    """What is known about a plan besides its JSON."""
+
+    tool: str
+    replaceable: Collection[str] = ()
+    only: tuple[str, ...] = ()
+    files: Sequence[code.Files] = ()
+    # The settings that decide which infrastructure the plan is for.
+    where: Any = None
+
+
+@dataclass(frozen=True)
+class Reading:
+    survey: Survey
+    snapshot: dict[str, str] = field(default_factory=dict)
+    # What to give `-target` for each address as shown.
+    targets: dict[str, str] = field(default_factory=dict)
+
+
+def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester) -> Reading:
+    try:
+        secrets.learn_from(redactor, plan)
+        if plan.get("errored"):
+            raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
+        if plan.get("deferred_changes"):
+            raise BackendError("The plan defers some changes, so it can't be reviewed whole.")
+        if "planned_values" not in plan and "resource_changes" not in plan:
+            raise BackendError("This is a state, not a plan. Give “show -json” a plan file.")
+        return _Reader(plan, about, redactor, digest).read()
+    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+        raise BackendError(
+            f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
+        ) from None
+
+
+class _Reader:
+    def __init__(
+        self, plan: Json, about: Circumstances, redactor: Redactor, digest: Digester
+    ) -> None:
+        self.plan, self.about, self.redactor, self.digest = plan, about, redactor, digest
+        self.describe = Describer(redactor, digest)
+        self.entries: list[Json] = plan.get("resource_changes") or []
+        self.acting = self._acting(self.entries)
+        self.outputs = self._acting(self._output_entries())
+        self.invocations: list[Json] = plan.get("action_invocations") or []
+        self.drift = {
+            entry["address"]: entry
+            for entry in plan.get("resource_drift") or ()
+            if not entry.get("deposed") and entry.get("mode") != "data"
+        }
+        self.graph = Graph(plan)
+        self.declared = document.declarations(plan)
+
+    def _acting(self, entries: Sequence[Json]) -> list[tuple[Json, Action]]:
+        return [(self._timeless(each), action) for each in entries if (action := action_of(each))]
+
+    def _timeless(self, entry: Json) -> Json:
+        """`plantimestamp()` would otherwise make every plan differ from the reviewed one."""
+        time, after = self.plan.get("timestamp"), json.dumps(entry["change"].get("after"))
+        if not time or time not in after:
+            return entry
+        change = {**entry["change"], "after": json.loads(after.replace(time, _PLAN_TIME))}
+        return {**entry, "change": change}
+
+    def _output_entries(self) -> list[Json]:
+        # These versions call every output new in every plan.
+        if str(self.plan.get("terraform_version")).startswith(("0.12.", "0.13.")):
+            return []
+        return [
+            {"address": f"output.{name}", "mode": "output", "change": change}
+            for name, change in (self.plan.get("output_changes") or {}).items()
+        ]
+
+    def read(self) -> Reading:
+        name = self.describe.address_of
+        acted_on = {entry["address"] for entry, _ in self.acting}
+        left_alone = [entry for address, entry in self.drift.items() if address not in acted_on]
+        unmanaged = tuple(filter(None, map(self.describe.outside, left_alone)))
+        seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
+        if not (self.acting or self.outputs or self.invocations):
+            return Reading(Survey(None, seen, unmanaged))
+        return Reading(
+            Survey(self._plan(), seen, unmanaged),
+            snapshot={
+                name(entry): self.describe.as_it_stands(entry)
+                for entry, _ in [*self.acting, *self.outputs]
+                if entry["change"].get("before") is not None
+            },
+            targets={name(entry): entry["address"] for entry, _ in self.acting},
+        )
+
+    def _plan(self) -> Plan:
+        real = [entry for entry, action in self.acting if action not in _STATE_ONLY]
+        affected = self.graph.downstream(
+            entry[key] for entry in real for key in ("address", "previous_address") if key in entry
+        )
+        changes = [
+            self.describe.change(
+                entry,
+                action,
+                self.drift.get(entry["address"]),
+                follows=without_keys(entry["address"]) in affected,
+            )
+            for entry, action in self.acting
+        ]
+        changes += map(self._invocation, self.invocations)
+        outputs = [self.describe.change(each, action, None, False) for each, action in self.outputs]
+        acted_on = {entry["address"] for entry, _ in self.acting}
+        dependents = sorted(
+            self.describe.address(resource["address"])
+            for resource in document.prior_resources(self.plan)
+            if resource.get("mode") != "data"
+            and resource["address"] not in acted_on
+            and without_keys(resource["address"]) in affected
+        )
+        lost = [
+            entry["address"]
+            for entry, action in self.acting
+            if action.destroys and entry.get("type") not in self.about.replaceable
+        ]
+        code_runs = list(self._code_that_runs())
+        reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
+        counted = [entry for entry, _ in self.acting]
+        return Plan(
+            changes=tuple(changes or outputs),
+            side_effects=tuple(outputs if changes else ()),
+            envelope=risk.envelope(len(changes or outputs) + len(dependents), bool(lost)),
+            digest=self.digest(
+                self.about.where,
+                sorted(counted, key=lambda entry: (entry["address"], entry.get("deposed") or "")),
+                [entry for entry, _ in self.outputs],
+                self.invocations,
+                reads,
+                bool(lost),
+                code.facts(self.plan, [*counted, *reads], self.about.files),
+            ),
+            tool=self.about.tool,
+            revert=tuple(risk.way_back(changes or outputs, lost, bool(code_runs))),
+            dependents=tuple(dependents),
+            unchecked=(
+                *code_runs,
+                *(f"{self.describe.address_of(each)} is read during the apply" for each in reads),
+            ),
+            only=self.about.only,
+            safe=self._safe(lost),
+        )
+
+    def _invocation(self, invocation: Json) -> Change:
+        address = self.describe.address(invocation["address"])
+        return Change(address, Action.INVOKE, Cause.CODE, self.digest(invocation))
+
+    def _code_that_runs(self) -> Iterator[str]:
+        for invocation in self.invocations:
+            yield self.describe.address(invocation["address"])
+        for entry, _ in self.acting:
+            _, block = self.declared.get(without_keys(entry["address"]), ("", {}))
+            for provisioner in code.provisioners(entry, block):
+                arguments = provisioner.get("expressions") or {}
+                command = (arguments.get("command") or {}).get("constant_value")
+                shown = f": {clip(self.redactor.text(command), 300)}" if command else ""
+                yield f"{provisioner['type']} on {self.describe.address_of(entry)}{shown}"
+
+    def _safe(self, lost: Sequence[str]) -> tuple[str, ...]:
+        """`-target` pulls in dependencies, so whatever depends on a destroy isn't safe either."""
+        if not lost:
+            return ()
+        tied = self.graph.downstream(lost)
+        return tuple(
+            self.describe.address_of(entry)
+            for entry, action in self.acting
+            if not action.destroys
+            and entry["address"] not in lost
+            and without_keys(entry["address"]) not in tied
+        )

@@ -1,0 +1,68 @@
+"""The audit log, and the platform requests that have already been seen."""
+
+import json
+from collections.abc import AsyncIterator, Collection
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.queries import Queries, Row
+from driftgate_adapters.store.tables import audit, installation, requests
+from driftgate_core.digest import canonical
+from driftgate_core.model.audit import Entry, Event, Link
+
+_REMEMBER_REQUESTS = timedelta(days=2)
+
+
+def _event(row: Row) -> Event:
+    try:
+        detail = dict(json.loads(row.detail))
+    except (ValueError, TypeError):
+        # Someone has edited the row. It must still be readable, so that `audit verify` names it.
+        detail = {"unreadable": row.detail}
+    return Event(row.at, row.actor, row.event, row.target, row.proposal, detail)
+
+
+class AuditLog(Queries):
+    async def audit(self, event: Event) -> None:
+        link = (await self.audit_head()).then(event)
+        await self.changed(
+            audit.insert().values(
+                seq=link.seq,
+                hash=link.hash,
+                at=event.at,
+                actor=event.actor,
+                event=event.event,
+                target=event.target,
+                proposal=event.proposal,
+                detail=canonical(event.detail).decode(),
+            )
+        )
+        await self.changed(installation.update().values(audit_seq=link.seq, audit_hash=link.hash))
+
+    async def audit_head(self) -> Link:
+        (row,) = await self.rows(sa.select(installation.c.audit_seq, installation.c.audit_hash))
+        return Link(row.audit_seq, row.audit_hash)
+
+    async def audit_log(self) -> AsyncIterator[Entry]:
+        query, after = sa.select(audit).order_by(audit.c.seq).limit(2000), None
+        while rows := await self.rows(query if after is None else query.where(audit.c.seq > after)):
+            for row in rows:
+                yield Entry(Link(row.seq, row.hash), _event(row))
+            after = rows[-1].seq
+
+    async def history(
+        self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
+    ) -> list[Event]:
+        names = [name or "" for name in targets]
+        query = sa.select(audit).where(sa.func.coalesce(audit.c.target, "").in_(names))
+        if proposal is not None:
+            query = query.where(audit.c.proposal == proposal)
+        rows = await self.rows(query.order_by(audit.c.seq.desc()).offset(offset).limit(limit))
+        return [_event(row) for row in rows]
+
+    async def first_time(self, request: str, now: datetime) -> bool:
+        if await self.row(sa.select(requests).where(requests.c.key == request)):
+            return False
+        await self.changed(requests.delete().where(requests.c.at < now - _REMEMBER_REQUESTS))
+        return await self.changed(requests.insert().values(key=request, at=now))

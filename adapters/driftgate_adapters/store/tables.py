@@ -1,0 +1,131 @@
+"""The schema as it is now. Each change to it needs a migration."""
+
+from datetime import UTC, datetime
+
+import sqlalchemy as sa
+
+metadata = sa.MetaData()
+
+
+class Moment(sa.TypeDecorator[datetime]):
+    """A time in UTC. SQLite would otherwise drop the zone."""
+
+    impl = sa.DateTime
+    cache_ok = True
+
+    def process_bind_param(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.astimezone(UTC).replace(tzinfo=None)
+
+    def process_result_value(self, value: datetime | None, dialect: sa.Dialect) -> datetime | None:
+        return value and value.replace(tzinfo=UTC)
+
+
+# Exactly one row.
+installation = sa.Table(
+    "installation",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("digest_key", sa.Text, nullable=False),
+    sa.Column("audit_seq", sa.Integer, nullable=False),
+    sa.Column("audit_hash", sa.Text, nullable=False),
+    sa.Column("server_seen", Moment),
+)
+
+targets = sa.Table(
+    "targets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("result", sa.Text),
+    sa.Column("scanned_at", Moment),
+    sa.Column("error", sa.Text),
+    sa.Column("declined", sa.Text),
+    sa.Column("worker", sa.Text),
+    sa.Column("lease_until", Moment),
+)
+
+findings = sa.Table(
+    "findings",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("address", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Index(
+        "one_open_finding", "target", "address", unique=True, sqlite_where=sa.text("state = 'open'")
+    ),
+    sqlite_autoincrement=True,
+)
+
+proposals = sa.Table(
+    "proposals",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("state", sa.Text, nullable=False),
+    # The target's name while this proposal holds it. Being unique, it is the per-target lock.
+    sa.Column("holds", sa.Text, unique=True),
+    sa.Column("worker", sa.Text),
+    sa.Column("expires_at", Moment, nullable=False),
+    # Written once. What was reviewed can't be changed afterwards.
+    sa.Column("plan", sa.JSON, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Index("proposals_by_state", "state", "target"),
+    sqlite_autoincrement=True,
+)
+
+audit = sa.Table(
+    "audit",
+    metadata,
+    sa.Column("seq", sa.Integer, primary_key=True, autoincrement=False),
+    sa.Column("at", Moment, nullable=False),
+    sa.Column("actor", sa.Text, nullable=False),
+    sa.Column("event", sa.Text, nullable=False),
+    sa.Column("target", sa.Text),
+    sa.Column("proposal", sa.Integer),
+    sa.Column("detail", sa.Text, nullable=False),
+    sa.Column("hash", sa.Text, nullable=False),
+    sa.Index("audit_by_proposal", "proposal"),
+)
+
+# One row for each message in each channel. A row is owed until its latest revision is sent.
+messages = sa.Table(
+    "messages",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("channel", sa.Text, nullable=False),
+    sa.Column("key", sa.Text),
+    sa.Column("parent", sa.Text),
+    sa.Column("broadcast", sa.Boolean, nullable=False),
+    sa.Column("card_of", sa.Integer),
+    sa.Column("nonce", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Column("revision", sa.Integer, nullable=False),
+    sa.Column("owed", sa.Boolean, nullable=False),
+    sa.Column("in_doubt_since", Moment),
+    sa.Column("ref", sa.Text),
+    sa.Column("thread", sa.Text),
+    sa.Column("rejected", sa.Text),
+    sa.Index("one_message_per_key", "channel", "key", unique=True),
+    sa.Index("messages_owed", "owed", "channel", "id"),
+    sa.Index("messages_by_thread", "channel", "thread"),
+    sa.Index("messages_rejected", "rejected"),
+    sqlite_autoincrement=True,
+)
+
+channels = sa.Table(
+    "channels",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("failures", sa.Integer, nullable=False),
+    sa.Column("error", sa.Text),
+    sa.Column("not_before", Moment),
+)
+
+requests = sa.Table(
+    "requests",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("at", Moment, nullable=False),
+    sa.Index("requests_by_age", "at"),
+)

@@ -1,0 +1,1 @@
+"""The program: configuration, wiring, the command line and the server."""

@@ -1,0 +1,3 @@
+from driftgate_bot.cli import main
+
+main()

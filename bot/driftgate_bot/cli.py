@@ -1,0 +1,153 @@
+"""The command line. Heavy imports wait until a command needs them."""
+
+import asyncio
+import logging
+import sys
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from driftgate_bot.output import Exit, Output
+from driftgate_core.commands import dispatch, verbs
+from driftgate_core.commands.call import Reply
+from driftgate_core.commands.grammar import Verb
+from driftgate_core.errors import Code, Refusal
+
+if TYPE_CHECKING:
+    from driftgate_bot.config.load import Config
+
+_ON_THIS_MACHINE = "On this machine"
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"token_normalize_func": str.lower, "help_option_names": ["-h", "--help"]},
+    epilog="Add --json after any command to get one JSON object.",
+)
+audit = typer.Typer(help="Check or export the audit log.")
+app.add_typer(audit, name="audit", rich_help_panel=_ON_THIS_MACHINE)
+
+
+@dataclass
+class Options:
+    output: Output
+    config: Path | None = None
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"driftgate {version('driftgate')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: $DRIFTGATE_CONFIG, or ./driftgate.toml."),
+    ] = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turns infrastructure drift into a reviewed, verified fix."""
+    context.obj.config = config
+    if context.invoked_subcommand is None:
+        typer.echo(context.get_help())
+        raise typer.Exit(Exit.USAGE)
+
+
+def _run(
+    context: typer.Context,
+    work: Callable[["Config"], Awaitable[Reply | None]],
+    log_level: int = logging.ERROR,
+) -> None:
+    from driftgate_bot import logs
+    from driftgate_bot.config.load import load
+
+    options: Options = context.obj
+    config = load(options.config)
+    logs.configure(config.secrets.values, log_level)
+
+    async def go() -> Reply | None:
+        return await work(config)
+
+    with options.output.working():
+        reply = asyncio.run(go())
+    if reply:
+        raise typer.Exit(options.output.finish(reply))
+
+
+def _add(verb: Verb) -> None:
+    """The core parses the words, so that they mean here just what they mean in chat."""
+
+    @app.command(
+        verb.name,
+        help=verb.summary,
+        rich_help_panel="Act" if verb.acts else "Look",
+        add_help_option=False,
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )
+    def command(context: typer.Context) -> None:
+        options: Options = context.obj
+        words = [verb.name, *("--help" if word == "-h" else word for word in context.args)]
+        parsed, args = dispatch.parse(words)
+        if parsed.name == "help":
+            about = verbs.lookup(args["verb"][0]) if args else None
+            raise typer.Exit(options.output.finish(verbs.help_for(about)))
+        from driftgate_bot import local
+
+        _run(context, lambda config: local.command(config, words, options.output, acts=verb.acts))
+
+
+for _verb in verbs.VERBS.values():
+    _add(_verb)
+
+
+@app.command(rich_help_panel=_ON_THIS_MACHINE)
+def serve(context: typer.Context) -> None:
+    """Scan on schedule, listen to chat, and run what is approved."""
+    from driftgate_bot.serve import serve
+
+    _run(context, serve, logging.INFO)
+
+
+@audit.command()
+def verify(context: typer.Context) -> None:
+    """Check that no event was edited, removed or reordered."""
+    from driftgate_bot import local
+
+    _run(context, local.verify_audit)
+
+
+@audit.command()
+def export(context: typer.Context) -> None:
+    """Print every event, oldest first, as JSON Lines."""
+    from driftgate_bot import local
+
+    _run(context, lambda config: local.export_audit(config, context.obj.output.as_json))
+
+
+def _usage(error: typer.TyperException) -> Refusal:
+    text = error.format_message() if hasattr(error, "format_message") else str(error)
+    code = Code.UNKNOWN_VERB if text.startswith("No such command") else Code.USAGE
+    return Refusal(code, f"{text} “driftgate --help” lists the commands.")
+
+
+def main() -> None:
+    words = [word for word in sys.argv[1:] if word.lower() != "--json"]
+    output = Output(as_json=len(words) < len(sys.argv[1:]))
+    try:
+        code = app(words, prog_name="driftgate", standalone_mode=False, obj=Options(output))
+    except Refusal as refusal:
+        code = output.finish(dispatch.refused(refusal))
+    except typer.TyperException as error:
+        code = output.finish(dispatch.refused(_usage(error)))
+    except typer.Abort:
+        code = Exit.FAILED
+    sys.exit(code)

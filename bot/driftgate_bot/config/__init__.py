@@ -1,0 +1,1 @@
+"""driftgate.toml, the environment and the secrets."""

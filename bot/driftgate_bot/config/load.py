@@ -1,0 +1,134 @@
+"""Finding and reading the configuration. Every mistake names the file, the key and the mend."""
+
+import os
+import re
+import tomllib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+from pydantic_core import ErrorDetails
+
+from driftgate_adapters.infra.settings import Table
+from driftgate_bot.config.estate import Mistake, build_estate
+from driftgate_bot.config.schema import ConfigFile
+from driftgate_bot.config.secrets import ENCODING, Secrets, read_variables
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.estate import Estate
+from driftgate_core.text import printable, suggestion
+
+DEFAULT_NAME = "driftgate.toml"
+_PROBLEMS = {
+    "missing": "it is missing. Add it.",
+    "list_type": 'write a list, in square brackets: ["…"].',
+    "tuple_type": 'write a list, in square brackets: ["…"].',
+    "model_type": "write it as a [table].",
+    "dict_type": "write it as a [table].",
+    "string_type": "write it as text, in quotes.",
+    "path_type": "write a path, in quotes.",
+    "int_type": "write a whole number, without quotes.",
+    "bool_type": "write true or false, without quotes.",
+}
+
+
+@dataclass(frozen=True)
+class Config:
+    path: Path
+    file: ConfigFile
+    estate: Estate
+    database: Path
+    secrets: Secrets = field(repr=False)
+    variables: Mapping[str, str] = field(repr=False)
+
+
+def locate(given: Path | None) -> Path:
+    return (
+        (given or Path(os.environ.get("DRIFTGATE_CONFIG") or DEFAULT_NAME)).expanduser().absolute()
+    )
+
+
+def load(given: Path | None) -> Config:
+    path = locate(given)
+    data = _read(path)
+    try:
+        file = ConfigFile.model_validate(data, context={"base": path.parent})
+        estate = build_estate(file)
+        secrets, variables = _secrets(path.parent / ".env")
+        key = "DRIFTGATE_DATABASE" if secrets.driftgate_database else "database"
+        database = _database(key, secrets.driftgate_database or file.database, path.parent)
+    except ValidationError as invalid:
+        raise mistaken(path, *(_describe(error) for error in invalid.errors())) from None
+    except Mistake as mistake:
+        raise mistaken(path, str(mistake)) from None
+    return Config(path, file, estate, database, secrets, variables)
+
+
+def mistaken(path: Path, *problems: str) -> Refusal:
+    several = f" has {len(problems)} mistakes:\n" if len(problems) > 1 else ": "
+    return Refusal(Code.CONFIG, printable(f"{path}{several}" + "\n".join(problems)))
+
+
+def _read(path: Path) -> dict[str, Any]:
+    text = ""
+    try:
+        text = path.read_text(encoding=ENCODING)
+        return tomllib.loads(text)
+    except FileNotFoundError:
+        problem = "there is no such file. Write one, or point to it with --config."
+    except OSError as error:
+        problem = f"it can't be read: {error.strerror}."
+    except UnicodeDecodeError:
+        problem = "it isn't UTF-8. Save it again with that encoding."
+    except RecursionError:
+        problem = "it is nested too deeply."
+    except tomllib.TOMLDecodeError as error:
+        problem = f"it isn't valid TOML: {error}."
+        line = re.search(r"at line (\d+)", str(error))
+        culprit = text.split("\n")[int(line[1]) - 1] if line else ""
+        if re.search("[“”‘’]", culprit):
+            problem += " That line has curled quotes; use straight ones."
+        elif "\xa0" in culprit:
+            problem += " That line has a non-breaking space; use a plain one."
+    raise mistaken(path, problem)
+
+
+def _secrets(env_file: Path) -> tuple[Secrets, dict[str, str]]:
+    try:
+        variables = read_variables(env_file)
+        folder = variables.get("DRIFTGATE_SECRETS_DIR") or None
+        if folder and not Path(folder).is_dir():
+            raise Mistake("DRIFTGATE_SECRETS_DIR", f"{folder} isn't a folder.")
+        return Secrets(_env_file=env_file, _secrets_dir=folder), variables
+    except UnicodeDecodeError:
+        raise mistaken(env_file, "it isn't UTF-8. Save it again with that encoding.") from None
+    except OSError as error:
+        raise mistaken(Path(error.filename), f"it can't be read: {error.strerror}.") from None
+
+
+def _database(key: str, url: str, base: Path) -> Path:
+    found = re.fullmatch(r"sqlite(?:\+aiosqlite)?:///(.+)", url)
+    if not found or found[1] == ":memory:":
+        raise Mistake(key, 'write a SQLite file, such as "sqlite:///.driftgate/state.db".')
+    return base / Path(found[1]).expanduser()
+
+
+def _tables(parent: type[Table] = Table) -> Iterator[type[Table]]:
+    for table in parent.__subclasses__():
+        yield table
+        yield from _tables(table)
+
+
+def _describe(error: ErrorDetails) -> str:
+    steps = [str(step) for step in error["loc"] if isinstance(step, str) and step != "[key]"]
+    if error["type"] == "extra_forbidden":
+        known = {name for table in _tables() for name in table.model_fields}
+        if steps[-1] in known:
+            problem = "this key doesn't belong in this table. Check the [heading] above it."
+        else:
+            problem = "there is no such key." + (suggestion(steps[-1], known) or " Remove it.")
+    else:
+        said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        problem = _PROBLEMS.get(error["type"]) or said + ("" if said[-1] in ".?" else ".")
+    return f"{'.'.join(steps)}: {problem}"

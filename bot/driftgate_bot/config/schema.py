@@ -1,0 +1,131 @@
+"""The tables and keys of driftgate.toml."""
+
+import re
+from datetime import timedelta
+from typing import Annotated, Any, Literal
+
+from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
+
+from driftgate_adapters.infra.kinds import KINDS
+from driftgate_adapters.infra.settings import AnyCase, Duration, Name, Table, TargetSettings, Wait
+from driftgate_core.model.envelope import Impact, Reversibility
+from driftgate_core.text import suggestion
+
+_SNOWFLAKE = r"\d{1,20}"
+# What follows each prefix, and how to say so. Names can be changed or taken, so only IDs do.
+ID_FORMS = {
+    "slack": (r"[UWB][A-Z0-9]+", "a member ID such as U01ABC, from the profile's menu"),
+    "slack-group": (r"S[A-Z0-9]+", "a user group's ID such as S01ABC"),
+    "discord": (_SNOWFLAKE, "a user's numeric ID"),
+    "discord-role": (_SNOWFLAKE, "a role's numeric ID"),
+    "cli": (r"[^\s:]+", "the name of an account on this machine"),
+}
+_CHANNEL_FORMS = {
+    "slack": (r"[CG][A-Z0-9]+", "a channel's ID such as C01ABC, from the foot of its details"),
+    "discord": (_SNOWFLAKE, "a channel's numeric ID"),
+}
+
+
+def qualified(text: str, forms: dict[str, tuple[str, str]]) -> str:
+    prefix, _, key = (part.strip() for part in text.partition(":"))
+    if prefix.lower() not in forms:
+        starts = ", ".join(f"{each}:" for each in forms)
+        raise ValueError(f"“{text}” should start with one of {starts}")
+    pattern, words = forms[prefix.lower()]
+    if not re.fullmatch(pattern, key):
+        raise ValueError(f"“{key}” should be {words}")
+    return f"{prefix.lower()}:{key}"
+
+
+def _account(value: str, info: ValidationInfo) -> str:
+    platform = info.field_name or ""
+    return qualified(f"{platform}:{value.removeprefix(f'{platform}:')}", ID_FORMS)
+
+
+def _listen(value: str) -> str:
+    host, _, port = value.rpartition(":")
+    if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
+        raise ValueError('write a host and a port, such as "127.0.0.1:8080"')
+    return value
+
+
+def _url(value: str) -> str:
+    if not re.fullmatch(r"https?://\S+", value):
+        raise ValueError("write a URL that starts with https:// or http://")
+    return value.rstrip("/") + "/"
+
+
+def _target(table: Any, info: ValidationInfo) -> TargetSettings:
+    if not isinstance(table, dict):
+        raise ValueError("a target is a table, such as [targets.network]")
+    kind = str(table.get("kind", "")).strip().lower()
+    if kind not in KINDS:
+        problem = f"“{kind}” isn't a kind" if kind else "it has no kind"
+        raise ValueError(
+            f"{problem}; give kind as one of {', '.join(KINDS)}.{suggestion(kind, KINDS)}"
+        )
+    return KINDS[kind].model_validate({**table, "kind": kind}, context=info.context)
+
+
+Account = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_account)]
+Grant = Annotated[str, AfterValidator(lambda it: qualified(it, ID_FORMS) if ":" in it else it)]
+Channel = Annotated[str, AfterValidator(lambda it: qualified(it, _CHANNEL_FORMS))]
+Count = Annotated[StrictInt, Field(ge=1)]
+BoundTable = dict[
+    Annotated[Reversibility, AnyCase],
+    Annotated[Literal["one", "service", "tenant", "node", "fleet", "none"], AnyCase],
+]
+
+
+def impact_of(word: str) -> Impact | None:
+    return None if word == "none" else Impact(word)
+
+
+class Person(Table):
+    slack: Account | None = None
+    discord: Account | None = None
+    cli: Account | None = None
+
+    @property
+    def accounts(self) -> list[str]:
+        return [account for account in (self.slack, self.discord, self.cli) if account]
+
+
+class Roles(Table):
+    operators: list[Grant] | None = None
+    approvers: list[Grant] | None = None
+    break_glass: list[Grant] | None = None
+
+
+class EnvironmentTable(Table):
+    channels: list[Channel] = []
+    approvals: Count = 1
+    break_glass_approvals: Count = 1
+    self_approval: StrictBool = False
+    expires_after: Duration = timedelta(hours=24)
+    roles: Roles = Roles()
+    bound: BoundTable = {}
+
+
+class SlackTable(Table):
+    api_url: Annotated[str, AfterValidator(_url)] = "https://slack.com/api/"
+    ping: Duration = timedelta(seconds=5)
+
+
+class HttpTable(Table):
+    listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8080"
+
+
+class ConfigFile(Table):
+    database: str = "sqlite:///.driftgate/state.db"
+    lease: Duration = timedelta(seconds=30)
+    drain: Wait = timedelta(seconds=25)
+    concurrency: Count = 4
+    verify_waits: tuple[Wait, ...] = tuple(timedelta(seconds=each) for each in (1, 3, 8))
+    slack: SlackTable = SlackTable()
+    http: HttpTable | None = None
+    people: dict[Name, Person] = {}
+    roles: Roles
+    bound: BoundTable = {}
+    environments: dict[Name, EnvironmentTable] = {}
+    targets: dict[Name, Annotated[TargetSettings, BeforeValidator(_target)]]

@@ -1,0 +1,81 @@
+"""Commands given on this machine, as the operating system's account."""
+
+import asyncio
+import json
+import os
+import pwd
+import signal
+import sys
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftgate_bot.config.load import Config
+from driftgate_bot.output import Output
+from driftgate_bot.wiring import open_app
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Reply, Request
+from driftgate_core.commands.dispatch import dispatch
+from driftgate_core.messages import card, thread
+from driftgate_core.messages.message import Tone, code, say
+from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.text import count
+from driftgate_core.workflows import audit
+from driftgate_core.workflows.follow import see_through
+
+_PAGE = 50
+
+
+def local_actor() -> Actor:
+    """By uid, because anyone can set $USER."""
+    try:
+        return Actor(f"cli:{pwd.getpwuid(os.getuid()).pw_name}")
+    except KeyError:
+        return Actor(f"cli:{os.getuid()}")
+
+
+async def command(config: Config, words: Sequence[str], output: Output, *, acts: bool) -> Reply:
+    async def on_wait(text: str) -> None:
+        output.progress(text)
+
+    async with open_app(config, chat=acts) as app:
+        ctx = app.ctx
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP) if acts else ():
+            asyncio.get_running_loop().add_signal_handler(number, ctx.halt.set)
+        size = None if output.as_json else _PAGE
+        request = Request(local_actor(), Origin(), tuple(words), page_size=size, on_wait=on_wait)
+        reply = await dispatch(ctx, request)
+        assert reply, "a request with no key is never a repeat"
+        if reply.started is None:
+            return reply
+
+        def on_progress(proposal: Proposal) -> None:
+            output.progress(thread.doing(proposal))
+
+        ended = await see_through(ctx, reply.started, on_progress)
+        waiting = ended.state is State.APPROVED and not ctx.halt.is_set()
+        return replace(
+            reply,
+            message=(thread.result if ended.state.final else card.card)(ended, ctx.estate),
+            data={"proposal": views.proposal(ended)},
+            failed=not waiting and ended.state not in (State.VERIFIED, State.NOOP),
+        )
+
+
+async def verify_audit(config: Config) -> Reply:
+    async with open_app(config, chat=False) as app:
+        head = await audit.verify(app.store)
+    events = count(head.seq, "event")
+    message = say(f"The audit log is intact: {events}, ending at ", code(head.hash), tone=Tone.GOOD)
+    return Reply(message, {"events": head.seq, "head": head.hash})
+
+
+async def export_audit(config: Config, as_json: bool) -> Reply | None:
+    """JSON Lines, written as they are read. `--json` asks for one object instead."""
+    async with open_app(config, chat=False) as app, app.store.read() as reader:
+        if as_json:
+            events = [views.entry(entry) async for entry in reader.audit_log()]
+            return Reply(say(), {"events": events})
+        async for entry in reader.audit_log():
+            sys.stdout.write(json.dumps(views.entry(entry)) + "\n")
+    return None

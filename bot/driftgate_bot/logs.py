@@ -1,0 +1,43 @@
+"""Logging to standard error, with no secret in it."""
+
+import logging
+import sys
+import traceback
+from collections.abc import Iterable
+
+import structlog
+from structlog.typing import EventDict
+
+from driftgate_core.redaction import Redactor
+
+
+def _frames_only(_logger: object, _method: str, event: EventDict) -> EventDict:
+    """An unexpected exception's text can quote a plan, so only its type and place are kept."""
+    if isinstance(failure := event.pop("exc_info", None), tuple) and failure[0]:
+        event["exception"] = "".join(traceback.format_tb(failure[2])) + failure[0].__name__
+    return event
+
+
+def configure(secrets: Iterable[str], level: int) -> None:
+    redactor = Redactor(secrets)
+
+    def redact(_logger: object, _method: str, event: EventDict) -> EventDict:
+        return {**event, "event": redactor.text(str(event["event"]))}
+
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(
+        structlog.stdlib.ProcessorFormatter(
+            foreign_pre_chain=[
+                structlog.stdlib.add_log_level,
+                structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
+                _frames_only,
+                redact,
+            ],
+            processor=structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_event_to=0),
+        )
+    )
+    logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
+    for package in ("driftgate_core", "driftgate_adapters", "driftgate_bot"):
+        logging.getLogger(package).setLevel(level)
+    # Bolt warns at every start that it was given both a client and a way to authorize.
+    logging.getLogger("slack").setLevel(logging.ERROR)

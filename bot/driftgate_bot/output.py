@@ -1,0 +1,79 @@
+"""What the command line prints, and how it exits."""
+
+import json
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import IntEnum
+
+from rich.console import Console
+from rich.status import Status
+from rich.text import Text
+
+from driftgate_adapters.chat.terminal import render
+from driftgate_core.commands.call import Reply
+from driftgate_core.errors import Code
+
+# Piped output is for programs, which don't want lines folded.
+_UNFOLDED = 100_000
+
+
+class Exit(IntEnum):
+    OK = 0
+    FAILED = 1
+    USAGE = 2
+    DRIFT = 3
+
+
+def exit_code(reply: Reply) -> Exit:
+    if reply.refusal:
+        return Exit.USAGE if reply.refusal.code in (Code.USAGE, Code.UNKNOWN_VERB) else Exit.FAILED
+    if reply.failed:
+        return Exit.FAILED
+    return Exit.DRIFT if reply.drifted else Exit.OK
+
+
+class Output:
+    def __init__(self, as_json: bool) -> None:
+        self.as_json = as_json
+        self._errors = Console(stderr=True)
+        self._spinner: Status | None = None
+        self._last = ""
+
+    def progress(self, text: str) -> None:
+        """A spinner on a terminal. Elsewhere each new line once, on standard error."""
+        if self._errors.is_terminal:
+            self._spinner = self._spinner or self._errors.status("")
+            self._spinner.update(Text(text))
+            self._spinner.start()
+        elif text != self._last and not self.as_json:
+            print(text, file=sys.stderr, flush=True)
+        self._last = text
+
+    @contextmanager
+    def working(self) -> Iterator[None]:
+        try:
+            yield
+        finally:
+            if self._spinner:
+                self._spinner.stop()
+
+    def finish(self, reply: Reply) -> Exit:
+        if self.as_json and reply.refusal:
+            error = {"code": reply.refusal.code, "message": str(reply.refusal)}
+            print(json.dumps({"status": "error", "error": error}))
+        elif self.as_json:
+            print(json.dumps({"status": "ok", **reply.data}))
+        else:
+            console = Console(stderr=reply.refusal is not None)
+            content = render.message(reply.message, "driftgate ")
+            if console.is_terminal:
+                console.print(content)
+            else:
+                with console.capture() as captured:
+                    console.width = _UNFOLDED
+                    console.print(content)
+                console.file.writelines(
+                    f"{line.rstrip()}\n" for line in captured.get().splitlines()
+                )
+        return exit_code(reply)
