@@ -1,0 +1,55 @@
+import os
+from contextlib import AsyncExitStack
+
+import pytest
+
+from tests.support import programs
+from tests.support.slack import open_slack_stand_in
+from tests.support.world import fake_estate, open_world
+
+
+@pytest.fixture(autouse=True)
+def _isolated(monkeypatch, tmp_path):
+    """No test inherits a token, a proxy or a provider registry, and none leaves files behind."""
+    ours = ("SLACK_", "DISCORD_", "DRIFTGATE_", "TF_", "AWS_", "ANSIBLE_")
+    for name in list(os.environ):
+        if name.startswith(ours) or name.lower().endswith("_proxy"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(programs.CLI_CONFIG))
+    monkeypatch.setenv("CHECKPOINT_DISABLE", "1")
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr("tempfile.tempdir", None)
+
+
+@pytest.fixture
+async def stack():
+    async with AsyncExitStack() as opened:
+        yield opened
+
+
+@pytest.fixture
+def make_world(stack, tmp_path):
+    """With no text, a world of two fake targets, tuned by the options of `fake_estate`."""
+
+    async def make(text=None, **options):
+        world = await stack.enter_async_context(
+            open_world(tmp_path, text or fake_estate(**options))
+        )
+        if text is None:
+            world.fake_backends()
+        return world
+
+    return make
+
+
+@pytest.fixture
+async def world(make_world):
+    return await make_world()
+
+
+@pytest.fixture
+async def slack():
+    async with open_slack_stand_in() as stand_in:
+        yield stand_in
+    assert stand_in.violations == []

@@ -1,0 +1,48 @@
+import base64
+import hashlib
+import json
+from urllib.parse import quote
+
+import pytest
+
+from driftgate_core.digest import Digester
+from driftgate_core.redaction import Redactor
+
+SECRET = 'p@ss "word"/Ünï-0123'
+
+
+@pytest.mark.parametrize(
+    "leak",
+    [
+        SECRET,
+        json.dumps(SECRET)[1:-1],
+        quote(SECRET, safe=""),
+        base64.b64encode(SECRET.encode()).decode(),
+        hashlib.sha1(SECRET.encode()).hexdigest(),
+    ],
+)
+def test_a_secret_is_hidden_in_its_common_encodings(leak):
+    assert Redactor([SECRET]).text(leak) == "(sensitive)"
+
+
+@pytest.mark.parametrize("prefix", ["a", "ab", "abc"])
+def test_a_secret_is_found_inside_longer_base64(prefix):
+    assert Redactor([SECRET]).reveals(base64.b64encode(f"{prefix}{SECRET}!".encode()).decode())
+
+
+def test_one_line_or_field_of_a_secret_is_hidden():
+    redactor = Redactor(["first-line\nsecond-line", '{"password": "inner-value"}'])
+    assert redactor.text("a second-line b inner-value") == "a (sensitive) b (sensitive)"
+
+
+def test_a_short_secret_is_hidden_only_as_a_word():
+    assert Redactor(["ab"]).text("table ab x_ab") == "table (sensitive) x_(sensitive)"
+
+
+def test_a_password_in_a_url_needs_no_introduction():
+    assert Redactor().text("postgres://app:pw@db/x") == "postgres://app:(sensitive)@db/x"
+
+
+def test_a_digest_depends_on_the_key_the_target_and_the_environment():
+    cases = [(b"k", "t", "e"), (b"K", "t", "e"), (b"k", "T", "e"), (b"k", "t", "E")]
+    assert len({Digester(*case)("same") for case in cases}) == 4

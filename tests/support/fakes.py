@@ -1,0 +1,155 @@
+"""A clock, a backend and a chat that tests can steer. Backends have their own, real, tests."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime, timedelta
+
+from driftgate_adapters.chat import plain
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
+from driftgate_core.model.proposal import Step
+
+
+class FakeClock:
+    def __init__(self):
+        self.time = datetime(2030, 1, 7, 3, 0, tzinfo=UTC)
+        self.slept = []
+
+    def now(self):
+        return self.time
+
+    def advance(self, **span):
+        self.time += timedelta(**span)
+
+    async def sleep(self, seconds):
+        self.slept.append(seconds)
+        await asyncio.sleep(0)
+
+
+class FakeInfra:
+    """Values that are declared, and values that are live. A declared None is a destroy."""
+
+    def __init__(self, name):
+        self.digest = Digester(b"key", name, "")
+        self.declared = {"a": "1", "b": "1"}
+        self.live = dict(self.declared)
+        self.applies = []
+        self.impact = Impact.SERVICE
+        self.plan_error = None
+        self.fails_at = None
+        # Addresses that an apply doesn't mend, and how many looks still miss a change.
+        self.stubborn = set()
+        self.stale_looks = 0
+        self.unseen = set()
+        self.applying = asyncio.Event()
+        self.may_finish = asyncio.Event()
+        self.may_finish.set()
+
+    @asynccontextmanager
+    async def session(self):
+        yield FakeSession(self)
+
+
+class FakeSession:
+    def __init__(self, infra):
+        self.infra, self.last = infra, None
+
+    async def plan(self, only=()):
+        infra = self.infra
+        if infra.plan_error:
+            raise infra.plan_error
+        seen = frozenset(infra.declared) - infra.unseen
+        if infra.applies and infra.stale_looks:
+            infra.stale_looks -= 1
+            return Survey(self.last, seen)
+        changes = tuple(
+            Change(
+                address,
+                Action.DELETE if wanted is None else Action.UPDATE,
+                Cause.OUTSIDE,
+                infra.digest(address, wanted),
+                (Diff("value", infra.live.get(address), wanted),),
+            )
+            for address, wanted in infra.declared.items()
+            if infra.live.get(address) != wanted and (not only or address in only)
+        )
+        safe = tuple(each.address for each in changes if not each.action.destroys)
+        destroys = len(safe) < len(changes)
+        reversibility = Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE
+        self.last = None
+        if changes:
+            self.last = Plan(
+                changes=changes,
+                envelope=Envelope(reversibility, infra.impact),
+                digest=infra.digest([(each.address, each.diffs) for each in changes]),
+                tool="OpenTofu",
+                revert=("Put the old value back.",),
+                only=tuple(only),
+                safe=safe if destroys else (),
+            )
+        return Survey(self.last, seen)
+
+    def snapshot(self):
+        return {each.address: str(each.diffs[0].before) for each in self.last.changes}
+
+    def ignore_rule(self, changes):
+        return "ignore " + ", ".join(each.address for each in changes)
+
+    async def apply(self, journal):
+        infra = self.infra
+        infra.applies.append(self.last)
+        for change in self.last.changes:
+            journal.step(change.address, Step.STARTED)
+            infra.applying.set()
+            await infra.may_finish.wait()
+            if change.address == infra.fails_at:
+                journal.step(change.address, Step.FAILED)
+                raise BackendError(f"the cloud refused {change.address}")
+            if change.address not in infra.stubborn:
+                infra.live[change.address] = change.diffs[0].after
+            journal.step(change.address, Step.DONE)
+        journal.output("applied")
+
+
+def words(message):
+    """All the text of a neutral message."""
+    lines = [plain.line_text(line, {}) for block in message.blocks for line in block.lines]
+    attached = [message.attachment.text] if message.attachment else []
+    return "\n".join(filter(None, [message.title, *lines, *attached]))
+
+
+class FakeChat:
+    def __init__(self):
+        self.actors = {}
+        # The latest delivery of each message, by its ref.
+        self.messages = {}
+
+    async def identify(self, account):
+        return self.actors.get(account) or Actor(account)
+
+    async def post(self, delivery):
+        ref = str(len(self.messages) + 1)
+        self.messages[ref] = delivery
+        return ref
+
+    async def edit(self, delivery):
+        self.messages[delivery.ref] = delivery
+
+    async def find(self, delivery):
+        return next((ref for ref, it in self.messages.items() if it.nonce == delivery.nonce), None)
+
+    def top(self, channel="slack:CPROD"):
+        """What is seen in a channel without opening a thread."""
+        return [
+            it.message
+            for it in self.messages.values()
+            if it.channel == channel and (it.thread is None or it.broadcast)
+        ]
+
+    def said(self, channel="slack:CPROD"):
+        return "\n".join(
+            words(it.message) for it in self.messages.values() if it.channel == channel
+        )

@@ -1,0 +1,66 @@
+"""The real programs the tests run, installed from conda-forge into `.tools`.
+
+`python -m tests.support.programs [aws]` installs them.
+"""
+
+import asyncio
+import os
+import sys
+from pathlib import Path
+
+TOOLS = Path(__file__).parents[2] / ".tools"
+SETS = {
+    "base": [
+        "opentofu ==1.11.5",
+        "terraform ==1.15.5",
+        "terraform-provider-local ==2.9.0",
+        "terraform-provider-random ==3.9.0",
+    ],
+    "aws": ["terraform-provider-aws ==6.46.0"],
+}
+CLI_CONFIG = TOOLS / "offline.tfrc"
+
+
+def program(name):
+    """The path of an installed program. Without it a test is skipped, or in CI fails."""
+    import pytest
+
+    path = TOOLS / "base" / "bin" / name
+    if not path.exists():
+        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
+        stop(f"{name} is not installed: run `make tools`")
+    return path
+
+
+async def install(name):
+    import rattler
+
+    platforms = [rattler.Platform.current(), "noarch"]
+    records = await rattler.solve(
+        ["conda-forge"],
+        SETS[name],
+        platforms=platforms,
+        virtual_packages=rattler.VirtualPackage.detect(),
+    )
+    await rattler.install(records, TOOLS / name, show_progress=False)
+
+
+def mirror_providers():
+    """Offer every installed provider to both tools, and forbid any other source."""
+    mirror = TOOLS / "mirror"
+    for leaf in TOOLS.glob("*/**/plugins/registry.terraform.io/*/*/*/*"):
+        for registry in ("registry.terraform.io", "registry.opentofu.org"):
+            # Both tools refuse a link anywhere above the platform's folder.
+            link = mirror.joinpath(registry, *leaf.parts[-4:])
+            link.parent.mkdir(parents=True, exist_ok=True)
+            link.unlink(missing_ok=True)
+            link.symlink_to(leaf)
+    CLI_CONFIG.write_text(
+        f'provider_installation {{\n  filesystem_mirror {{\n    path = "{mirror}"\n  }}\n}}\n'
+    )
+
+
+if __name__ == "__main__":
+    for wanted in sys.argv[1:] or ["base"]:
+        asyncio.run(install(wanted))
+    mirror_providers()

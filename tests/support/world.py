@@ -1,0 +1,152 @@
+"""driftgate in one process: the real configuration, core and store, driven a step at a time."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+
+from driftgate_bot.config.load import load
+from driftgate_bot.wiring import open_app
+from driftgate_core.commands.call import Request
+from driftgate_core.commands.dispatch import dispatch
+from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.proposal import State
+from driftgate_core.workflows import deliver, recover
+from driftgate_core.workflows.execute import execute
+from driftgate_core.workflows.scan import scan
+from tests.support.fakes import FakeChat, FakeClock, FakeInfra
+
+ANA, BOB, CY, OLGA, NOBODY = (f"slack:U{it}" for it in ("ANA", "BOB", "CY", "OLGA", "NOBODY"))
+PROD, STAGING = "slack:CPROD", "slack:CSTAGING"
+TEAM = """
+{top}
+[people.ana]
+slack = "UANA"
+cli = "ana"
+
+[people.bob]
+slack = "UBOB"
+cli = "bob"
+
+[roles]
+operators = ["slack:UOLGA"]
+approvers = ["ana", "bob", "slack:UCY", "cli:cy", "slack-group:SSRE"]
+break_glass = ["ana", "bob"]
+
+[environments.staging]
+channels = ["slack:CSTAGING"]
+
+[environments.prod]
+channels = {channels}
+expires_after = "4h"
+{prod}
+"""
+FAKE_TARGETS = """
+[targets.network]
+kind = "terraform"
+environment = "prod"
+path = "."
+{network}
+
+[targets.sandbox]
+kind = "terraform"
+environment = "staging"
+path = "."
+"""
+
+
+def team(top="", prod="", channels=(PROD,)):
+    return TEAM.format(top=top, prod=prod, channels=list(channels))
+
+
+def fake_estate(network="", **options):
+    return team(**options) + FAKE_TARGETS.format(network=network)
+
+
+class World:
+    def __init__(self, app):
+        self.app, self.path = app, app.config.path
+        self.clock, self.chat = FakeClock(), FakeChat()
+        self.ctx = replace(app.ctx, clock=self.clock, chats={"slack": self.chat})
+
+    def fake_backends(self):
+        self.infra = {name: FakeInfra(name) for name in self.ctx.estate.targets}
+        self.network = self.infra["network"]
+        self.ctx = replace(self.ctx, backends=self.infra)
+
+    def reconfigure(self, text):
+        self.path.write_text(text)
+        self.ctx = replace(self.ctx, estate=load(self.path).estate)
+
+    async def say(self, who, command, channel=PROD, thread=None, **extra):
+        actor = who if isinstance(who, Actor) else await self.chat.identify(who)
+        origin = Origin() if actor.account.startswith("cli:") else Origin(channel, thread)
+        return await dispatch(self.ctx, Request(actor, origin, command, **extra))
+
+    async def ok(self, who, command, **extra):
+        reply = await self.say(who, command, **extra)
+        assert reply.refusal is None, reply.refusal
+        return reply
+
+    async def refused(self, who, command, **extra):
+        """The code of the refusal."""
+        reply = await self.say(who, command, **extra)
+        assert reply.refusal, f"{command} was accepted"
+        return reply.refusal.code
+
+    async def scan(self, target="network"):
+        scanned = await scan(self.ctx, self.ctx.estate.targets[target])
+        await self.flush()
+        return scanned
+
+    async def drift(self, **live):
+        """Change the fake network by hand, and scan it."""
+        self.network.live |= live or {"a": "2"}
+        return await self.scan()
+
+    async def work(self):
+        """Everything a server would do now. Returns whether each approved proposal started."""
+        await recover.sweep(self.ctx)
+        approved = await self.proposals(State.APPROVED)
+        started = await asyncio.gather(*(execute(self.ctx, each) for each in approved))
+        await self.flush()
+        return started
+
+    async def flush(self):
+        for channel in await deliver.owed_channels(self.ctx):
+            await deliver.deliver(self.ctx, channel)
+
+    async def approve(self, number=1):
+        await self.ok(ANA, f"approve {number}")
+        await self.work()
+        return await self.proposal(number)
+
+    async def proposal(self, number=1):
+        async with self.ctx.store.read() as reader:
+            return await reader.proposal(number)
+
+    async def proposals(self, *states):
+        async with self.ctx.store.read() as reader:
+            return await reader.proposals(*(states or State))
+
+    async def states(self):
+        return [each.state for each in await self.proposals()]
+
+    async def findings(self):
+        async with self.ctx.store.read() as reader:
+            return await reader.open_findings(self.ctx.estate.targets)
+
+    async def events(self, number=None):
+        async with self.ctx.store.read() as reader:
+            events = [entry.event async for entry in reader.audit_log()]
+        return [each for each in events if number in (None, each.proposal)]
+
+    def stored_bytes(self):
+        return b"".join(path.read_bytes() for path in self.app.config.database.parent.iterdir())
+
+
+@asynccontextmanager
+async def open_world(folder, text):
+    path = folder / "driftgate.toml"
+    path.write_text(text)
+    async with open_app(load(path), chat=False) as app:
+        yield World(app)
