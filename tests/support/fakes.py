@@ -15,7 +15,7 @@ from driftgate_core.model.proposal import Step
 
 class FakeClock:
     def __init__(self):
-        self.time = datetime(2030, 1, 7, 3, 0, tzinfo=UTC)
+        self.time = datetime(2025, 1, 7, 3, 0, tzinfo=UTC)
         self.slept = []
 
     def now(self):

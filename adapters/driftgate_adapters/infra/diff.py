@@ -1,6 +1,7 @@
 """The differences between two JSON values, attribute by attribute, with no secret showing."""
 
 import difflib
+import itertools
 import json
 import re
 from collections import Counter
@@ -11,6 +12,11 @@ from typing import Any
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
 from driftgate_core.text import one_line
+
+_MOST_PAIRS = 10_000
+_REORDERED = "(the same items, in another order)"
+_REFORMATTED = "(the same JSON, formatted differently)"
+COSMETIC = (_REORDERED, _REFORMATTED)
 
 
 @dataclass(frozen=True)
@@ -34,7 +40,9 @@ def is_empty(value: Any) -> bool:
     return value is None or value in ("", [], {})
 
 
-def _by_name(name: str, value: Any) -> Any:
+def _by_name(owner: dict[str, Any], key: str) -> Any:
+    """An attribute, hidden if it is named like a secret or is the `value` of such a `name`."""
+    value, name = owner.get(key), str(owner.get("name")) if key == "value" else key
     return Secret(value) if isinstance(value, str) and value and is_secret_name(name) else value
 
 
@@ -48,8 +56,14 @@ def as_document(value: Any) -> Any:
         return None
 
 
+def _meaning(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _meaning(item) for key, item in value.items() if not is_empty(item)}
+    return list(map(_meaning, value)) if isinstance(value, list) else value
+
+
 def _identity(value: Any) -> str:
-    return json.dumps(value, sort_keys=True, default=vars)
+    return json.dumps(_meaning(value), sort_keys=True, default=vars)
 
 
 class Differ:
@@ -64,7 +78,7 @@ class Differ:
             return value.words
         if isinstance(value, dict):
             pairs = (
-                f"{self._step('', key)} = {self.show(_by_name(key, item))}"
+                f"{self._step('', key)} = {self.show(_by_name(value, key))}"
                 for key, item in value.items()
                 if not is_empty(item)
             )
@@ -87,7 +101,7 @@ class Differ:
         if all(isinstance(side, dict) for side in sides):
             before, after = before or {}, after or {}
             for key in sorted({*before, *after}):
-                old, new = _by_name(key, before.get(key)), _by_name(key, after.get(key))
+                old, new = _by_name(before, key), _by_name(after, key)
                 if old != new:
                     yield from self.between(old, new, self._step(path, key))
         elif isinstance(before, list) and isinstance(after, list):
@@ -123,12 +137,10 @@ class Differ:
     def _lists(self, before: list[Any], after: list[Any], path: str) -> Iterator[Diff]:
         """Many lists are really sets, so items are matched by value and not by position."""
         gone, new = _unmatched(before, after), _unmatched(after, before)
-        if not gone and not new:
-            yield Diff(path, None, "(the same items, in another order)")
-        for index, item in list(gone.items()):
-            twin = _twin(item, new)
-            if twin is not None:
-                yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
+        if not gone and not new and _identity(before) != _identity(after):
+            yield Diff(path, None, _REORDERED)
+        for index, twin in _twins(gone, new):
+            yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
         if any(map(self._is_secret, [*gone.values(), *new.values()])):
             yield Diff(path, HIDDEN if gone else None, HIDDEN if new else None)
             return
@@ -139,7 +151,7 @@ class Differ:
         old, new = as_document(before), as_document(after)
         if old is not None and new is not None:
             diffs = list(self.between(old, new, path))
-            yield from diffs or [Diff(path, None, "(the same JSON, formatted differently)")]
+            yield from diffs or [Diff(path, None, _REFORMATTED)]
             return
         old, new = before.splitlines(), after.splitlines()
         if max(len(old), len(new)) < 2 or old == new:
@@ -165,14 +177,21 @@ def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:
     return left
 
 
-def _twin(item: Any, candidates: dict[int, Any]) -> int | None:
-    """The candidate that is most likely this same block after an edit."""
-    if not isinstance(item, dict) or len(candidates) > 200:
-        return None
-    likeness = {
-        index: sum(other.get(key) == value for key, value in item.items() if not is_empty(value))
-        for index, other in candidates.items()
-        if isinstance(other, dict)
-    }
-    best = max(likeness, key=lambda index: likeness[index], default=None)
-    return best if best is not None and (likeness[best] or len(candidates) == 1) else None
+def _twins(gone: dict[int, Any], new: dict[int, Any]) -> list[tuple[int, int]]:
+    """Pairs that are one block before and after an edit: more alike than different."""
+    if len(gone) * len(new) > _MOST_PAIRS:
+        return []
+    alone = len(gone) == len(new) == 1
+    scored = []
+    for (index, old), (twin, other) in itertools.product(gone.items(), new.items()):
+        if isinstance(old, dict) and isinstance(other, dict):
+            old, other = _meaning(old), _meaning(other)
+            keys = {*old, *other}
+            same = sum(old.get(key) == other.get(key) for key in keys)
+            if alone or 2 * same >= len(keys):
+                scored.append((len(keys) - same, index, twin))
+    pairs: dict[int, int] = {}
+    for _, index, twin in sorted(scored):
+        if index not in pairs and twin not in pairs.values():
+            pairs[index] = twin
+    return sorted(pairs.items())

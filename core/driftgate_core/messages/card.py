@@ -74,7 +74,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
 
 def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
     """What drifted, what would change, what else it touches, and the way back."""
-    yield text(strong("Drift: "), f"{plan_text.causes(plan)}.")
+    yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
     yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
     yield verbatim(plan_text.whole(plan) if in_full else plan_text.short(plan.changes))
     if plan.only:
@@ -101,10 +101,11 @@ def _names(names: Sequence[str], most: int = 4) -> Line:
     return line(joined(code(clip(name, 80)) for name in names[:most]), rest)
 
 
-def people(accounts: Iterable[str], estate: Estate, most: int = 6) -> Line:
-    identities = list(dict.fromkeys(map(estate.identity, accounts)))
-    rest = f" and {len(identities) - most} more" if len(identities) > most else ""
-    return line(joined(map(who, identities[:most])), rest)
+def people(accounts: Iterable[str], estate: Estate, last: str = "and", most: int = 6) -> Line:
+    names = [who(identity) for identity in dict.fromkeys(map(estate.identity, accounts))]
+    if len(names) > most:
+        names[most - 1 :] = line(f"{len(names) - most + 1} more")
+    return line(joined(names[:-1]), f" {last} " if names[1:] else "", names[-1:])
 
 
 def _was_applied(proposal: Proposal) -> bool:
@@ -190,7 +191,7 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
     voted = {estate.identity(vote.actor.account) for vote in votes}
     left = sorted(name for name in granted if estate.identity(name) not in voted)
     apart = " Votes from different platforms add up only for accounts listed under [people]."
-    source = line(" from ", people(left, estate)) if left else ", but nobody else is listed"
+    source = line(" from ", people(left, estate, "or")) if left else ", but nobody else is listed"
     return line(wanted, source, ".", apart if len(voted) > have else "")
 
 

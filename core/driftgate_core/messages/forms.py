@@ -35,7 +35,7 @@ def cancel(proposal: Proposal) -> Form:
 def break_glass(proposal: Proposal, tier: Tier) -> Form:
     fields = [Field("reason", "Why is this needed now?", long=True)]
     if tier is Tier.BREAK_GLASS:
-        fields.append(Field("confirm", f"Type {proposal.target} to confirm"))
+        fields.append(Field("confirm", f"Type “{proposal.target}” to confirm"))
     return Form(
         title=f"Break glass on #{proposal.id}",
         submit="Break glass",

@@ -66,7 +66,7 @@ def short(changes: Sequence[Change], *, past: bool = False) -> str:
             break
         each -= 1
     if rest := changes[len(shown) :]:
-        lines.append(f"… and {len(rest):,} more" + ("" if past else f": {counts(rest)}"))
+        lines.append(f"… and {len(rest):,} more" if past else f"… and {counts(rest)}")
     return "\n".join(lines)
 
 

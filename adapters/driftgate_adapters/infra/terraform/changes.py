@@ -1,10 +1,11 @@
 """One entry of a plan as a change that people can read."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
-from driftgate_adapters.infra.diff import Differ, Placeholder, as_document, is_empty
+from driftgate_adapters.infra.diff import COSMETIC, Differ, Placeholder, as_document, is_empty
 from driftgate_adapters.infra.terraform import secrets
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.digest import Digester
@@ -98,7 +99,7 @@ class Describer:
         before, after = secrets.sides(drift["change"])
         gone = "delete" in drift["change"]["actions"]
         diffs = () if gone else tuple(self._differ.between(before, after))
-        diffs = tuple(diff for diff in diffs if not (diff.after or "").startswith("(the same "))
+        diffs = tuple(diff for diff in _without_echoes(diffs) if diff.after not in COSMETIC)
         if not gone and not diffs:
             return None
         fingerprint = self._digest(drift["address"], drift["change"].get("after"))
@@ -124,6 +125,7 @@ class Describer:
             for diff in self._differ.between(before, after)
             if action is not Action.CREATE or diff.decided
         ]
+        diffs = _without_echoes(diffs)
         whole = action in (Action.CREATE, Action.DELETE)
 
         def interest(diff: Diff) -> tuple[bool, bool, int]:
@@ -172,6 +174,16 @@ class Describer:
             source = importing.get("id") or importing.get("identity")
             notes.append(f"imported from {self._differ.show(source)}" if source else "imported")
         return notes
+
+
+def _without_echoes(diffs: Sequence[Diff]) -> list[Diff]:
+    """AWS repeats each change to `tags` under `tags_all`."""
+    said = set(diffs)
+    return [
+        diff
+        for diff in diffs
+        if diff.attribute != "tags_all" or replace(diff, path="tags" + diff.path[8:]) not in said
+    ]
 
 
 def _under(diff: Diff, path: list[Any]) -> bool:
