@@ -1,10 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: test lint tools test-aws
+.PHONY: test demo lint tools test-aws manifests
 
 test: lint tools
 	$(BIN)/pytest -n 3 --dist worksteal
+
+demo: .venv/.demo
+	@$(BIN)/driftgate demo
 
 lint: .venv/.ready
 	$(BIN)/ruff check .
@@ -20,6 +23,17 @@ test-aws: tools
 	$(PYTHON) -m venv .tools/moto
 	.tools/moto/bin/pip install --quiet 'moto[server]'
 	$(BIN)/pytest -m aws
+
+manifests: .venv/.ready
+	$(BIN)/driftgate manifest slack > manifests/slack.json
+	$(BIN)/driftgate manifest discord > manifests/discord.json
+	$(BIN)/driftgate manifest schema > manifests/driftgate.schema.json
+
+.venv/.demo: pyproject.toml constraints.txt
+	@echo "Installing driftgate and Ansible into .venv. This happens once."
+	@$(PYTHON) -m venv .venv </dev/null
+	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ansible]' </dev/null
+	@touch $@
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -15,7 +15,7 @@ from driftgate_core.redaction import is_secret_name
 from driftgate_core.text import duration
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
-_OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
+OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
 LARGEST_OUTPUT = 256 * 2**20
 _KEPT_ERRORS = 2**20
 # How long an interrupted tool has to save its state before it is killed.
@@ -31,7 +31,7 @@ class Finished:
 
 def inherited_environment() -> dict[str, str]:
     """This process's environment, less the bot's own tokens and settings."""
-    return {key: value for key, value in os.environ.items() if not key.startswith(_OWN_PREFIXES)}
+    return {key: value for key, value in os.environ.items() if not key.startswith(OWN_PREFIXES)}
 
 
 def secrets_in(environment: Mapping[str, str]) -> list[str]:

@@ -1,6 +1,7 @@
 """The command line. Heavy imports wait until a command needs them."""
 
 import asyncio
+import json
 import logging
 import sys
 from collections.abc import Awaitable, Callable
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
     from driftgate_bot.config.load import Config
 
 _ON_THIS_MACHINE = "On this machine"
+_GETTING_STARTED = "Getting started"
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -28,6 +30,9 @@ app = typer.Typer(
 )
 audit = typer.Typer(help="Check or export the audit log.")
 app.add_typer(audit, name="audit", rich_help_panel=_ON_THIS_MACHINE)
+
+manifest = typer.Typer(help="Print what Slack, Discord or an editor needs.")
+app.add_typer(manifest, name="manifest", rich_help_panel=_GETTING_STARTED)
 
 
 @dataclass
@@ -115,6 +120,86 @@ def serve(context: typer.Context) -> None:
     from driftgate_bot.serve import serve
 
     _run(context, serve, logging.INFO)
+
+
+@app.command(rich_help_panel=_ON_THIS_MACHINE)
+def chat(context: typer.Context) -> None:
+    """Chat with driftgate in this terminal."""
+    from driftgate_bot.chat import chat
+
+    _run(context, chat)
+
+
+@app.command(rich_help_panel=_GETTING_STARTED)
+def demo(
+    keep: Annotated[
+        Path | None, typer.Option("--dir", metavar="FOLDER", help="Build it here, and keep it.")
+    ] = None,
+) -> None:
+    """Break and mend a small real site, with no tokens and no cloud."""
+    from driftgate_bot import logs
+    from driftgate_bot.demo.run import demo
+
+    logs.configure((), logging.ERROR)
+    asyncio.run(demo(keep))
+
+
+@app.command(rich_help_panel=_GETTING_STARTED)
+def init(context: typer.Context) -> None:
+    """Write a first configuration from what this folder holds."""
+    from driftgate_bot.config.load import locate
+    from driftgate_bot.setup.init import init
+
+    raise typer.Exit(context.obj.output.finish(init(locate(context.obj.config))))
+
+
+@app.command(rich_help_panel=_GETTING_STARTED)
+def doctor(context: typer.Context) -> None:
+    """Check the configuration, programs, database, tokens and channels."""
+    from driftgate_bot import logs
+    from driftgate_bot.setup.doctor import doctor
+
+    logs.configure((), logging.ERROR)
+    raise typer.Exit(context.obj.output.finish(asyncio.run(doctor(context.obj.config))))
+
+
+def _print(context: typer.Context, content: object) -> None:
+    as_json = context.obj.output.as_json
+    print(json.dumps({"status": "ok", "manifest": content} if as_json else content, indent=2))
+
+
+@manifest.command()
+def slack(
+    context: typer.Context,
+    url: Annotated[
+        str | None, typer.Option(help="The server's public address, to use HTTP and not a socket.")
+    ] = None,
+) -> None:
+    """The Slack app's manifest."""
+    from driftgate_adapters.chat.slack.manifest import manifest
+
+    _print(context, manifest(url))
+
+
+@manifest.command()
+def discord(
+    context: typer.Context,
+    application: Annotated[
+        int | None, typer.Option(metavar="ID", help="The application's ID, for the link.")
+    ] = None,
+) -> None:
+    """The Discord bot's invite link, and its slash commands."""
+    from driftgate_adapters.chat.discord.manifest import manifest
+
+    _print(context, manifest(application))
+
+
+@manifest.command()
+def schema(context: typer.Context) -> None:
+    """The JSON Schema of driftgate.toml."""
+    from driftgate_bot.setup.json_schema import json_schema
+
+    _print(context, json_schema())
 
 
 @audit.command()

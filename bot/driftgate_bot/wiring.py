@@ -1,11 +1,11 @@
 """Plugging the adapters into the core."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
+from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.store.database import SqlStore, open_store
@@ -14,53 +14,74 @@ from driftgate_bot.config.secrets import reveal
 from driftgate_core.digest import Digester
 from driftgate_core.workflows.context import Context
 
-if TYPE_CHECKING:
-    from driftgate_adapters.chat.slack.connection import Slack
-
 
 @dataclass(frozen=True)
 class App:
     config: Config
     store: SqlStore
     ctx: Context
-    slack: "Slack | None"
+    platforms: Mapping[str, Platform]
+
+
+def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
+    """By target name."""
+    private = frozenset(
+        source for each in config.file.targets.values() for source in each.env_from.values()
+    )
+    return {
+        name: Provisions(
+            Digester(key, name, target.environment),
+            config.variables,
+            config.secrets.values,
+            private,
+        )
+        for name, target in config.estate.targets.items()
+    }
+
+
+@asynccontextmanager
+async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
+    """Those that have a token. Each SDK is slow to import, so only they are loaded."""
+    file, secrets, estate = config.file, config.secrets, config.estate
+    platforms: dict[str, Platform] = {}
+    async with AsyncExitStack() as stack:
+        if token := reveal(secrets.slack_bot_token):
+            from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
+
+            access = SlackAccess(
+                api_url=file.slack.api_url,
+                bot_token=token,
+                app_token=reveal(secrets.slack_app_token),
+                signing_secret=reveal(secrets.slack_signing_secret),
+                ping=file.slack.ping.total_seconds(),
+            )
+            platforms["slack"] = await stack.enter_async_context(open_slack(access, estate))
+        if token := reveal(secrets.discord_token):
+            from driftgate_adapters.chat.discord.connection import open_discord
+
+            opening = open_discord(token, file.discord.api_url, estate)
+            platforms["discord"] = await stack.enter_async_context(opening)
+        yield platforms
 
 
 @asynccontextmanager
 async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
-    """With `chat`, the platforms that have a token are loaded, which takes a while."""
-    file, estate = config.file, config.estate
+    file = config.file
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(config.database))
         async with store.read() as reader:
-            key = (
-                await reader.digest_key()
-                + (reveal(config.secrets.driftgate_digest_key) or "").encode()
-            )
-        backends = {
-            name: settings.backend(
-                Provisions(
-                    Digester(key, name, estate.targets[name].environment),
-                    config.variables,
-                    config.secrets.values,
-                )
-            )
-            for name, settings in file.targets.items()
-        }
-        slack = None
-        if chat and (token := reveal(config.secrets.slack_bot_token)):
-            from driftgate_adapters.chat.slack.connection import open_slack
-
-            groups = estate.grants("slack-group")
-            slack = await stack.enter_async_context(open_slack(token, file.slack.api_url, groups))
+            key = await reader.digest_key()
+        key += (reveal(config.secrets.driftgate_digest_key) or "").encode()
+        provisions = provisions_for(config, key)
+        platforms = await stack.enter_async_context(open_platforms(config)) if chat else {}
         ctx = Context(
-            estate=estate,
+            estate=config.estate,
             store=store,
             clock=SystemClock(),
-            backends=backends,
-            chats={"slack": slack.chat} if slack else {},
+            backends={name: each.backend(provisions[name]) for name, each in file.targets.items()},
+            chats={name: platform.chat for name, platform in platforms.items()},
             lease=file.lease,
             verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
             scan_slots=asyncio.Semaphore(file.concurrency),
         )
-        yield App(config, store, ctx, slack)
+        yield App(config, store, ctx, platforms)

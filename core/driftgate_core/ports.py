@@ -5,7 +5,7 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
 
-from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Entry, Event, Link
 from driftgate_core.model.finding import Finding
@@ -56,13 +56,12 @@ class Chat(Protocol):
     async def identify(self, account: str) -> Actor:
         """Ask the platform afresh. When it can't say, the actor is `unconfirmed`."""
 
-    async def post(self, delivery: Delivery) -> str:
-        """Returns the platform's ID for the new message."""
+    async def post(self, delivery: Delivery) -> Posted: ...
 
     async def edit(self, delivery: Delivery) -> None: ...
 
-    async def find(self, delivery: Delivery) -> str | None:
-        """The ID of the message, if an attempt with no answer did get through."""
+    async def find(self, delivery: Delivery) -> Posted | None:
+        """The message, if an attempt with no answer did get through."""
 
 
 class Reader(Protocol):
@@ -76,7 +75,10 @@ class Reader(Protocol):
         """Oldest first."""
 
     async def overdue(self, now: datetime) -> list[Proposal]:
-        """Waiting proposals past their expiry, and running ones whose worker lost its lease."""
+        """Proposals due to be reminded of or to expire, and runs that lost their worker."""
+
+    async def latest(self, targets: Collection[str], *states: State) -> list[Proposal]:
+        """Each target's newest proposal, where it is in one of these states."""
 
     async def holders(self, targets: Collection[str]) -> list[Proposal]:
         """The proposals that keep other runs off these targets."""
@@ -143,6 +145,8 @@ class Transaction(Reader, Protocol):
     async def save_delivery(
         self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
     ) -> None: ...
+
+    async def forget_channel(self, channel: str) -> None: ...
 
     async def first_time(self, request: str, now: datetime) -> bool:
         """Remember a platform's request. False if it was already known."""

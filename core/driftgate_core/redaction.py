@@ -4,7 +4,7 @@ import base64
 import hashlib
 import json
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from urllib.parse import quote, quote_plus
 
 from driftgate_core.text import printable
@@ -13,7 +13,9 @@ HIDDEN = "(sensitive)"
 # Shorter secrets are matched as whole words: inside other words they would be everywhere.
 _SHORT = 6
 _SECRET_NAME = re.compile(
-    r"(pass(word|wd|phrase)|secret(_?string)?|token|(api|private|secret|access)[_-]?key)$", re.I
+    r"(pass(word|wd|phrase)|[_-]pass|secret(_?string)?|token|(api|private|secret|access)[_-]?key"
+    r"|key_base)$",
+    re.I,
 )
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
 
@@ -23,24 +25,53 @@ def is_secret_name(name: str) -> bool:
     return _SECRET_NAME.search(name) is not None
 
 
+def is_named_secret(owner: Mapping[str, object], key: str) -> bool:
+    """Whether an attribute is named like a secret, or is the `value` beside such a `name`."""
+    value = owner.get(key)
+    if not value or isinstance(value, bool) or not isinstance(value, str | int):
+        return False
+    return is_secret_name(str(owner.get("name")) if key == "value" else key)
+
+
 class Redactor:
     """Learns secrets, then removes them and their common encodings from text."""
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: set[str] = set()
         self._forms: set[str] = set()
-        self._hashes: set[str] = set()
+        # These are hidden only where they are the whole value.
+        self._whole: set[str] = set()
         self._pattern: re.Pattern[str] | None = None
         for secret in secrets:
             self.learn(secret)
 
     def learn(self, value: object) -> None:
-        """Take every string and number in a JSON value for a secret."""
-        if isinstance(value, dict | list):
-            for item in value.values() if isinstance(value, dict) else value:
+        """Take what is in a JSON value for a secret."""
+        if isinstance(value, dict):
+            for key, item in value.items():
+                # A secret object's port or user name would otherwise blank out unrelated values.
+                small = isinstance(item, str | int | float) and len(str(item)) < _SHORT
+                if not small or is_secret_name(key):
+                    self.learn(item)
+                elif isinstance(item, str) and item:
+                    self._whole.add(item)
+        elif isinstance(value, list):
+            for item in value:
                 self.learn(item)
         elif value is not None and not isinstance(value, bool):
             self._learn(str(value))
+
+    def learn_named(self, value: object) -> None:
+        """Learn whatever is named like a secret, anywhere in a JSON value."""
+        if isinstance(value, list):
+            for item in value:
+                self.learn_named(item)
+        elif isinstance(value, dict):
+            for key, item in value.items():
+                if isinstance(item, dict | list):
+                    self.learn_named(item)
+                elif is_named_secret(value, key):
+                    self.learn(item)
 
     def _learn(self, secret: str) -> None:
         if secret in self._known or not secret.strip():
@@ -60,7 +91,7 @@ class Redactor:
             self._forms.update(_base64_cores(raw))
         for name in ("md5", "sha1", "sha256", "sha512"):
             hashed = hashlib.new(name, raw, usedforsecurity=False).digest()
-            self._hashes |= {hashed.hex(), base64.b64encode(hashed).decode()}
+            self._whole |= {hashed.hex(), base64.b64encode(hashed).decode()}
 
     def reveals(self, text: str) -> bool:
         return self._hide(text) != text
@@ -69,7 +100,7 @@ class Redactor:
         return printable(self._hide(text))
 
     def _hide(self, text: str) -> str:
-        if text in self._hashes:
+        if text in self._whole:
             return HIDDEN
         if self._forms:
             if self._pattern is None:

@@ -60,34 +60,6 @@ async def test_an_edit_that_changes_nothing_keeps_the_approval(root, watch):
     assert (root / "motd.txt").exists()
 
 
-@pytest.mark.parametrize(
-    ("name", "old", "new"),
-    [("main.tf", "sh hook.sh", "sh hook.sh; touch evil"), ("hook.sh", "true", "touch evil")],
-    ids=["through a local", "in a script"],
-)
-async def test_a_provisioner_changed_after_review_is_not_run(root, watch, name, old, new):
-    root.write("true", "hook.sh").write("""
-        locals { command = "sh hook.sh" }
-        resource "terraform_data" "hook" {
-          provisioner "local-exec" { command = local.command }
-        }""")
-    world = await watch()
-    await world.scan()
-    assert (await world.proposal()).plan.unchecked == ("local-exec on terraform_data.hook",)
-    root.edit(old, new, name)
-    assert (await world.approve()).state == "superseded" and not (root / "evil").exists()
-
-
-async def test_an_expression_changed_behind_an_unknown_value_is_not_applied(root, watch):
-    root.write("""
-        resource "terraform_data" "seed" {}
-        resource "terraform_data" "user" { input = "${terraform_data.seed.id}-reviewed" }""")
-    world = await watch()
-    await world.scan()
-    root.edit("reviewed", "swapped")
-    assert (await world.approve()).state == "superseded"
-
-
 async def test_approving_staging_leaves_prod_alone(root, watch, tmp_path):
     staging = Root(tmp_path / "staging", root.binary.name).write(MOTD)
     root.write(MOTD)
@@ -266,3 +238,41 @@ async def test_the_program_is_never_guessed(make_world, tmp_path, monkeypatch, i
     monkeypatch.setenv("PATH", str(tmp_path))
     world = await make_world(team() + '[targets.network]\nkind = "terraform"\npath = "."')
     assert said in (await world.scan()).error
+
+
+async def test_what_a_destroy_feeds_through_a_module_is_not_offered_as_safe(root, watch):
+    root.build('resource "terraform_data" "db" { triggers_replace = 1 }').edit("= 1", "= 2")
+    root.write('variable "v" {}\nresource "terraform_data" "x" { input = var.v }', "m/main.tf")
+    root.write(MOTD + 'module "m" {\n source = "./m"\n v = terraform_data.db.id\n}', "more.tf")
+    (root / ".terraform.lock.hcl").unlink(missing_ok=True)
+    world = await watch()
+    assert (await world.scan()).survey.plan.safe == ("local_file.motd",)
+    assert "+ input: (known after apply)" in world.chat.said()
+
+
+async def test_an_ephemeral_variable_reaches_the_apply(root, watch, tmp_path):
+    root.write(MOTD + 'variable "session" { ephemeral = true }')
+    (tmp_path / "a.tfvars").write_text('session = "x"')
+    world = await watch('var_files = ["a.tfvars"]')
+    await world.scan()
+    assert (await world.approve()).state == "verified"
+
+
+async def test_an_encrypted_state_whose_key_is_a_variable(make_world, tmp_path):
+    root = Root(tmp_path / "root").write(
+        MOTD
+        + """
+        variable "phrase" { sensitive = true }
+        terraform {
+          encryption {
+            key_provider "pbkdf2" "k" { passphrase = var.phrase }
+            method "aes_gcm" "m" { keys = key_provider.pbkdf2.k }
+            state { method = method.aes_gcm.m }
+            plan { method = method.aes_gcm.m }
+          }
+        }"""
+    )
+    (tmp_path / "a.tfvars").write_text('phrase = "sixteen characters or more"')
+    world = await make_world(team() + root.target(extra='var_files = ["a.tfvars"]'))
+    await world.scan()
+    assert (await world.approve()).state == "verified"

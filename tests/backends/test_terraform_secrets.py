@@ -97,3 +97,31 @@ async def test_a_secret_in_the_error_of_a_plan(root, watch, assert_hidden, sourc
     world = await watch(f'env.TF_VAR_v = "{MARKER}"' if source == "environment" else "")
     assert "Bad: (sensitive)" in (await world.scan()).error
     await assert_hidden(world)
+
+
+async def test_secrets_that_no_marked_attribute_holds(root, watch, assert_hidden, monkeypatch):
+    monkeypatch.setenv("OTHER_TARGETS", f"{MARKER}-other")
+    root.write(f"{MARKER}-local", "pw.txt").write(f'given = "{MARKER}-passed"', "terraform.tfvars")
+    root.write(VARIABLE + 'output "o" { value = 1 }', "m/main.tf")
+    root.write(
+        """
+        variable "given" {}
+        locals { pw = sensitive(file("pw.txt")) }
+        module "m" {
+          source   = "./m"
+          password = var.given
+        }
+        resource "terraform_data" "plain" {
+          input = { db_pass = "MARKER-named", password = 918273645 }
+          provisioner "local-exec" { command = "echo ${var.given} ${jsonencode(self.input)}; env" }
+        }
+        resource "terraform_data" "marked" {
+          depends_on = [terraform_data.plain]
+          provisioner "local-exec" { command = "echo ${local.pw}; false" }
+        }""".replace("MARKER", MARKER)
+    )
+    world = await watch(others=root.target("sandbox", "staging", 'env_from.X = "OTHER_TARGETS"'))
+    await world.scan()
+    proposal = await world.approve()
+    assert "withheld" in proposal.receipt.error and "OTHER_TARGETS" not in proposal.receipt.output
+    await assert_hidden(world, MARKER, "918273645")

@@ -17,7 +17,9 @@ def folder(tmp_path):
 async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
     scan = await cli(folder, "scan", "--json")
     assert (scan.code, scan.json["status"], scan.err) == (3, "ok", "")
-    assert scan.json["targets"] == [{"name": "network", "result": "drifted", "error": None}]
+    assert scan.json["targets"] == [
+        {"name": "network", "result": "drifted", "error": None, "unchecked": []}
+    ]
     (proposal,) = scan.json["proposals"]
     expected = {
         "id": 1,

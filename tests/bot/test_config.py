@@ -95,6 +95,7 @@ def test_a_file_as_people_save_and_type_it_means_the_same(loaded):
         ('"30m"', '"0s"', "longer than zero"),
         ('every = "30m"', 'cron = "61 * * * *"', "cron: Bad minute"),
         ('every = "30m"', 'every = "1h"\ncron = "* * * * *"', "either every or cron"),
+        ('every = "30m"', 'env.TF_WORKSPACE = "prod"', "Set workspace instead"),
         ('path = "infra"', "", "targets.network: give either path"),
         ('"infra"', "“infra”", "curled quotes"),
         ("[targets.network]", '[targets."-rf"]', "a name starts with a letter or digit"),

@@ -1,12 +1,10 @@
 import asyncio
 from dataclasses import replace
-from functools import partial
 
 import pytest
 
-from driftgate_adapters.chat.slack.connection import open_slack
+from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
 from driftgate_bot.loops import Loops
-from driftgate_core.commands.dispatch import dispatch
 from tests.support.slack import APP_TOKEN, BOT_TOKEN
 
 
@@ -36,13 +34,10 @@ def on_slack(slack, make_world, stack):
 
     async def make(**options):
         world = await make_world(**options)
-        groups = world.ctx.estate.grants("slack-group")
-        adapter = await stack.enter_async_context(
-            open_slack(BOT_TOKEN, f"{slack.url}/api/", groups)
-        )
+        access = SlackAccess(f"{slack.url}/api/", BOT_TOKEN, APP_TOKEN)
+        adapter = await stack.enter_async_context(open_slack(access, world.ctx.estate))
         world.ctx = replace(world.ctx, chats={"slack": adapter.chat})
-        listening = adapter.listening(partial(dispatch, world.ctx), APP_TOKEN, None, ping=5)
-        await stack.enter_async_context(listening)
+        await stack.enter_async_context(adapter.listening(world.ctx))
         await serve_in_process(world, stack)
         return world
 

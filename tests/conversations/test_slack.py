@@ -5,7 +5,9 @@ from urllib.parse import parse_qsl
 import jsonschema
 import pytest
 
+from driftgate_adapters.chat.platform import addressed
 from driftgate_adapters.chat.slack import render
+from driftgate_adapters.chat.slack.manifest import manifest
 from driftgate_adapters.chat.slack.typed import as_typed
 from driftgate_core.messages import message as m
 from tests.support import block_kit
@@ -175,8 +177,9 @@ async def test_five_hundred_changes_make_one_card_and_a_file(world, slack):
     await slack.told("UANA", "#1 Drift")
 
 
-async def test_without_the_files_scope_a_long_plan_goes_as_text(world, slack):
-    slack.scopes.remove("files:write")
+@pytest.mark.parametrize("error", ["missing_scope", "file_type_not_allowed"])
+async def test_a_file_that_slack_will_not_take_goes_as_text(world, slack, error):
+    slack.faults["files.completeUploadExternal"] = [error]
     await world.drift(a="y" * 4001)
     card = await slack.card("#1")
     await slack.until(lambda: "Cut short" in slack.thread_text(card))
@@ -244,11 +247,50 @@ async def test_a_channel_that_rejects_the_bot_holds_up_no_other(on_slack, slack)
 
 
 async def test_a_message_that_slack_rejects_holds_up_no_other(world, slack):
-    slack.faults["chat.postMessage"] = [None, "invalid_blocks"]
+    slack.faults["chat.postMessage"] = [None, "invalid_blocks", "msg_too_long"]
     await world.drift()
     await world.ok(ANA, "decline 1")
     await slack.until(lambda: any("#1 declined" in it.text for it in slack.posts))
     assert "rejected 1 message" in words((await world.ok(ANA, "status")).message)
+
+
+async def test_a_card_whose_blocks_are_rejected_goes_as_text(world, slack):
+    slack.faults["chat.postMessage"] = ["invalid_blocks"]
+    await world.drift(a="<!here>")
+    card = await slack.card("Approve: /driftgate approve 1")
+    await slack.until(lambda: "Full plan" in slack.thread_text(card))
+
+
+async def test_a_sentence_about_a_command_does_not_run_it(world, slack, card):
+    await slack.mention("UANA", "approve 1", before="Please do NOT run ")
+    await slack.told("UANA", "Nothing was done")
+    assert await world.states() == ["pending"]
+
+
+async def test_the_home_tab_shows_what_awaits_each_person(on_slack, slack):
+    world = await on_slack(prod="approvals = 2")
+    await world.drift()
+    assert "Nothing is waiting for you" in (await slack.open_home("UOLGA")).text
+    assert "network" not in (await slack.open_home("UEVE")).text
+    home = await slack.open_home("UANA")
+    assert "1 proposal waiting for you" in home.text and "~ update a" in home.text
+    await slack.click("UANA", home, "Approve")
+    await slack.until(lambda: "Nothing is waiting for you" in home.text)
+    assert "1 more approval" in (await slack.open_home("UBOB")).text
+
+
+async def test_a_reminder_pings_the_named_group_and_nobody_else(on_slack, slack):
+    world = await on_slack(prod='ping = "slack-group:SSRE"')
+    await world.drift()
+    card = await slack.card("#1")
+    slack.may_ping = "SSRE"
+    world.clock.advance(hours=3)
+    await slack.until(lambda: "still needs" in slack.thread_text(card))
+    assert [
+        it["usergroup_id"]
+        for it in block_kit.walk(slack.thread(card)[-1].blocks)
+        if "usergroup_id" in it
+    ] == ["SSRE"]
 
 
 async def test_a_deleted_card_comes_back_when_it_next_changes(world, slack, card):
@@ -282,11 +324,10 @@ def test_content_at_each_limit_is_rendered_within_it(character, over):
         ("status <@UBOT>", "status"),
         ("<@UBOT> decline ask <mailto:a@b.c|a@b.c> &amp; <@U2>", "decline ask a@b.c & @U2"),
         ("<@UBOT> decline &lt;!here&gt; &amp;lt;", "decline <!here> &lt;"),
-        ("<@UBOT> `unlock network`", "unlock network"),
     ],
 )
 def test_slacks_markup_is_undone(delivered, typed):
-    assert as_typed(delivered, "UBOT") == typed
+    assert as_typed(addressed(delivered, "UBOT")[0]) == typed
 
 
 async def test_bolts_own_sample_payloads_are_understood(world, slack):
@@ -304,9 +345,10 @@ async def test_bolts_own_sample_payloads_are_understood(world, slack):
     await slack.told("W111", "You are slack:W111")
 
 
-def test_the_manifest_fits_slacks_schema():
+@pytest.mark.parametrize("url", [None, "https://bot.example.com"])
+def test_the_manifest_fits_slacks_schema(url):
     schema = json.loads(outside_data("slack/manifest.schema.1.0.0.json").read_text())
-    jsonschema.validate(MANIFEST, schema)
+    jsonschema.validate(manifest(url), schema)
 
 
 def test_the_manifest_asks_for_no_scope_that_goes_unused():

@@ -17,6 +17,7 @@ from tests.support.world import ANA
         "break-glass 4 —reason “db is down” —confirm db.prod",
         "break_glass 4 --CONFIRM=db.prod --reason='db is down'",
         "\ufeffbreak-glass --confirm `db.prod` 4 –reason db is\ndown",
+        "`/driftgate break-glass 4 --reason db is down --confirm db.prod`",
         ("break-glass", "4", "--reason", "db is down", "--confirm", "db.prod"),
     ],
 )
@@ -109,3 +110,24 @@ def test_any_text_parses_or_is_refused_as_wrong_usage(verb, rest):
         assert parse(f"{verb} {rest}")[0].name == verb
     except Refusal as refusal:
         assert refusal.code == "usage"
+
+
+async def test_a_reason_that_starts_with_a_number_declines_no_other_proposal(world):
+    await world.drift(a="2", b="2")
+    await world.ok(ANA, "fix a")
+    await world.flush()
+    assert await world.refused(ANA, "decline 2 of these are fine", thread="1") == "ambiguous"
+    await world.ok(ANA, "decline #1 2 of these are fine", thread="1")
+    assert await world.states() == ["declined", "pending"]
+
+
+async def test_status_leads_with_what_needs_a_person(world):
+    world.network.fails_at = "a"
+    await world.drift()
+    await world.approve()
+    lines = words((await world.ok(ANA, "status")).message).splitlines()
+    assert lines[1:3] == [
+        "Needs a person",
+        "network still has drift after #1 ended failed. See show 1",
+    ]
+    assert lines[3:5] == ["Environments", "prod: 1 drifted; scanned 0s ago"]

@@ -46,3 +46,14 @@ def test_a_password_in_a_url_needs_no_introduction():
 def test_a_digest_depends_on_the_key_the_target_and_the_environment():
     cases = [(b"k", "t", "e"), (b"K", "t", "e"), (b"k", "T", "e"), (b"k", "t", "E")]
     assert len({Digester(*case)("same") for case in cases}) == 4
+
+
+def test_the_small_parts_of_a_secret_object_hide_nothing_unrelated():
+    redactor = Redactor()
+    redactor.learn({"user": "app", "port": 22, "password": "abc"})
+    assert [redactor.reveals(it) for it in ("my-app-web", "22", "app", "x abc")] == [
+        False,
+        False,
+        True,
+        True,
+    ]

@@ -190,3 +190,21 @@ def test_cron_follows_the_targets_time_zone(last, due):
     now = datetime(2030, 7, 1, 12, tzinfo=UTC)
     target = Target("t", "terraform", "prod", cron="0 6 * * *", timezone="Europe/Lisbon")
     assert next_scan(target, last and now - last, now) == due
+
+
+async def test_a_plan_that_differs_at_every_scan_stops_filling_the_channel(world):
+    for value in range(2, 9):
+        await world.drift(a=str(value))
+    assert len(world.chat.top()) == 3 and "It keeps changing" in words(world.chat.top()[-1])
+    world.network.declared["b"] = None
+    await world.scan()
+    assert "DESTROY b" in words(world.chat.top()[-1])
+
+
+async def test_a_proposal_close_to_expiry_reminds_its_thread_once(world):
+    await world.drift()
+    for minutes, reminders in ((179, 0), (1, 1), (30, 1), (30, 1)):
+        world.clock.advance(minutes=minutes)
+        await world.work()
+        assert world.chat.said().count("still needs 1 approval") == reminders
+    assert await world.states() == ["expired"] and len(world.chat.top()) == 1

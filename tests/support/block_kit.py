@@ -21,17 +21,19 @@ def text_of(blocks):
     lines = []
     for node in walk([block for block in blocks if block["type"] != "actions"]):
         if node.get("type") in ("rich_text_section", "rich_text_preformatted"):
-            lines.append("".join(it.get("text") or it["fallback"] for it in node["elements"]))
+            lines.append(
+                "".join(it.get("text") or it.get("fallback", "") for it in node["elements"])
+            )
         elif node.get("type") == "plain_text":
             lines.append(node["text"])
     return "\n".join(lines)
 
 
-def check(blocks, text="", most=50):
+def check(blocks, text="", most=50, group=None):
     """Raises where Slack would refuse the message, or would ping or link from it."""
-    assert 0 < len(blocks) <= most, f"{len(blocks)} blocks"
+    assert (blocks or text) and len(blocks) <= most, f"{len(blocks)} blocks"
     assert len(text) <= 4000
-    assert not _PING_OR_LINK.search(text), text
+    assert not _PING_OR_LINK.search(text.removeprefix(f"<!subteam^{group}>")), text
     assert len(text_of(blocks)) <= 12_000, "msg_blocks_too_long"
     for block in blocks:
         if block["type"] == "actions":
@@ -47,6 +49,8 @@ def check(blocks, text="", most=50):
             Block.from_dict(block)
     for node in walk(blocks):
         kind = node.get("type")
+        if group and node.get("usergroup_id") == group:
+            continue
         assert kind not in ("mrkdwn", "broadcast", "user", "usergroup", "link"), node
         if kind in ("text", "plain_text"):
             Text(node["text"], type_=TextType.PLAINTEXT)

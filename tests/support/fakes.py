@@ -7,6 +7,7 @@ from datetime import UTC, datetime, timedelta
 from driftgate_adapters.chat import plain
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
+from driftgate_core.messages.outgoing import Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
@@ -133,13 +134,13 @@ class FakeChat:
     async def post(self, delivery):
         ref = str(len(self.messages) + 1)
         self.messages[ref] = delivery
-        return ref
+        return Posted(ref, delivery.thread or ref)
 
     async def edit(self, delivery):
-        self.messages[delivery.ref] = delivery
+        self.messages[delivery.posted.ref] = delivery
 
     async def find(self, delivery):
-        return next((ref for ref, it in self.messages.items() if it.nonce == delivery.nonce), None)
+        return None
 
     def top(self, channel="slack:CPROD"):
         """What is seen in a channel without opening a thread."""

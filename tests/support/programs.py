@@ -13,6 +13,7 @@ SETS = {
     "base": [
         "opentofu ==1.11.5",
         "terraform ==1.15.5",
+        "openssh ==10.5p1",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
     ],

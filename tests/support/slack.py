@@ -50,10 +50,11 @@ class Post:
     file: tuple[str, str] | None = None
     # Who alone can see it.
     user: str | None = None
+    fallback: str = ""
 
     @property
     def text(self):
-        return self.file[1] if self.file else block_kit.text_of(self.blocks)
+        return self.file[1] if self.file else block_kit.text_of(self.blocks) or self.fallback
 
     @property
     def buttons(self):
@@ -66,6 +67,7 @@ class SlackStandIn:
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.channels = {"CPROD", "CSTAGING", "COTHER"}
         self.users = defaultdict(dict)
+        self.may_ping, self.homes = None, {}
         self.groups = {"SSRE": []}
         self.posts, self.private, self.views, self.calls, self.violations = [], [], [], [], []
         # For each method, what to do to its next calls: an error code, ("429", seconds), or
@@ -165,7 +167,7 @@ class SlackStandIn:
 
     def _content(self, args):
         assert args["text"] and args["parse"] == "none" and not args.get("link_names")
-        block_kit.check(args["blocks"], args["text"])
+        block_kit.check(args["blocks"], args["text"], group=self.may_ping)
         return args["blocks"]
 
     def _auth_test(self, args):
@@ -183,6 +185,7 @@ class SlackStandIn:
         assert metadata is None or "." not in metadata["event_type"]
         broadcast = bool(args.get("reply_broadcast"))
         post = Post(channel, self._ts(), self._content(args), thread, broadcast, metadata)
+        post.fallback = args["text"]
         self.posts.append(post)
         return {"ts": post.ts, "channel": channel}
 
@@ -204,6 +207,12 @@ class SlackStandIn:
             raise Refuse("expired_trigger_id")
         block_kit.check_modal(args["view"])
         self.views.append({**args["view"], "id": self._id("V"), "user": user})
+        return {}
+
+    def _views_publish(self, args):
+        block_kit.check(args["view"]["blocks"], most=100)
+        user = args["user_id"]
+        self.homes.setdefault(user, Post("", "")).blocks = args["view"]["blocks"]
         return {}
 
     def _users_info(self, args):
@@ -336,9 +345,9 @@ class SlackStandIn:
         await self.deliver("slash_commands", payload)
         return payload
 
-    async def mention(self, user, text, channel="CPROD", thread=None, **extra):
+    async def mention(self, user, text, channel="CPROD", thread=None, before="", **extra):
         event = {"type": "app_mention", "user": user, "channel": channel, "ts": self._ts(), **extra}
-        event |= {"text": f"<@{BOT}> {text}", **({"thread_ts": thread} if thread else {})}
+        event |= {"text": f"{before}<@{BOT}> {text}", **({"thread_ts": thread} if thread else {})}
         payload = {"type": "event_callback", "team_id": HOME, "event_id": self._id("Ev")}
         await self.deliver("events_api", payload | {"event": event})
         return payload | {"event": event}
@@ -359,8 +368,19 @@ class SlackStandIn:
             **({} if post.user else {"message": {"ts": post.ts}}),
             **self.interaction(user, post.channel, post),
         }
+        if not post.channel:
+            del payload["channel"], payload["message"], payload["response_url"]
+            payload |= {"container": {"type": "view"}, "view": {"id": "V0", "type": "home"}}
         await self.deliver("interactive", payload)
         return payload
+
+    async def open_home(self, user):
+        self.homes.pop(user, None)
+        event = {"type": "app_home_opened", "user": user, "tab": "home", "channel": "D1"}
+        await self.deliver(
+            "events_api", {"type": "event_callback", "team_id": HOME, "event": event}
+        )
+        return await self.until(lambda: self.homes.get(user))
 
     async def form(self, user, post, label):
         opened = len(self.views)

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftgate_core.model.plan import Diff
-from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
+from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import one_line
 
 _MOST_PAIRS = 10_000
@@ -41,9 +41,7 @@ def is_empty(value: Any) -> bool:
 
 
 def _by_name(owner: dict[str, Any], key: str) -> Any:
-    """An attribute, hidden if it is named like a secret or is the `value` of such a `name`."""
-    value, name = owner.get(key), str(owner.get("name")) if key == "value" else key
-    return Secret(value) if isinstance(value, str) and value and is_secret_name(name) else value
+    return Secret(owner[key]) if is_named_secret(owner, key) else owner.get(key)
 
 
 def as_document(value: Any) -> Any:

@@ -24,7 +24,7 @@ from driftgate_adapters import process
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.ports import Backend
-from driftgate_core.redaction import Redactor
+from driftgate_core.redaction import Redactor, is_secret_name
 from driftgate_core.text import UNITS
 
 _LONGEST = timedelta(days=3650)
@@ -81,6 +81,13 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+# One item can be written without its brackets.
+OneOrMore = BeforeValidator(
+    lambda value: [value] if isinstance(value, str) else value,
+    json_schema_input_type=str | list[str],
+)
+
+
 AnyCase = BeforeValidator(_lower)
 Wait = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
 Duration = Annotated[Wait, AfterValidator(_positive)]
@@ -106,6 +113,14 @@ class Provisions:
     # The bot's environment with `.env` beneath it, where `env_from` looks.
     variables: Mapping[str, str] = field(default_factory=dict, repr=False)
     own_secrets: tuple[str, ...] = field(default=(), repr=False)
+    # The variables that any target's `env_from` names. No other target inherits them.
+    private: frozenset[str] = frozenset()
+
+
+def require_paths(*paths: Path | None) -> None:
+    for path in paths:
+        if path and not path.exists():
+            raise BackendError(f"{path} doesn't exist. Paths are relative to the configuration.")
 
 
 class TargetSettings(Table):
@@ -131,6 +146,14 @@ class TargetSettings(Table):
     def backend(self, provisions: Provisions) -> Backend:
         raise NotImplementedError
 
+    async def checkup(self, provisions: Provisions) -> str:
+        """What will run this target. Raises `BackendError`, with the mend, if it can't be run."""
+        raise NotImplementedError
+
+    def plain_env(self) -> dict[str, str]:
+        """The part of `env` that a digest covers. Credentials can be renewed without harm."""
+        return {name: value for name, value in self.env.items() if not is_secret_name(name)}
+
     def tool_environment(
         self, provisions: Provisions, unwanted: tuple[str, ...] = ()
     ) -> tuple[dict[str, str], Redactor]:
@@ -143,6 +166,11 @@ class TargetSettings(Table):
                 raise BackendError(f"env_from names {source}, which isn't set here or in .env.")
         fetched = {name: provisions.variables[source] for name, source in self.env_from.items()}
         inherited = process.inherited_environment().items()
-        env = {name: value for name, value in inherited if not name.startswith(unwanted)}
+        env = {
+            name: value
+            for name, value in inherited
+            if not name.startswith(unwanted) and name not in provisions.private
+        }
         env |= self.env | fetched
-        return env, Redactor([*provisions.own_secrets, *process.secrets_in(env), *fetched.values()])
+        private = (provisions.variables.get(name, "") for name in provisions.private)
+        return env, Redactor([*provisions.own_secrets, *process.secrets_in(env), *private])

@@ -2,6 +2,7 @@
 
 import secrets
 from collections.abc import Sequence
+from dataclasses import asdict
 from datetime import datetime
 
 import sqlalchemy as sa
@@ -11,7 +12,7 @@ from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import channels as health
 from driftgate_adapters.store.tables import messages
 from driftgate_core.messages.message import Message
-from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
 _MESSAGE = TypeAdapter(Message)
 _OWED = messages.c.owed == sa.true()
@@ -64,11 +65,13 @@ class Outbox(Queries):
             id=row.id,
             channel=channel,
             message=_MESSAGE.validate_python(row.body),
+            key=row.key,
+            card_of=row.card_of,
             revision=row.revision,
             nonce=row.nonce,
             broadcast=row.broadcast,
             thread=thread,
-            ref=row.ref,
+            posted=Posted(row.ref, row.thread) if row.ref else None,
             in_doubt_since=row.in_doubt_since,
         )
 
@@ -79,9 +82,7 @@ class Outbox(Queries):
         update = update.values(in_doubt_since=delivery.in_doubt_since)
         if done:
             update = update.values(
-                ref=delivery.ref,
-                # The thread it is in, or the one it starts.
-                thread=delivery.thread or delivery.ref,
+                **(asdict(delivery.posted) if delivery.posted else {}),
                 rejected=rejected,
                 # It may have been revised while it was being sent.
                 owed=messages.c.revision != delivery.revision,
@@ -114,6 +115,10 @@ class Outbox(Queries):
     async def claim_channel(self, channel: str, now: datetime, until: datetime) -> bool:
         claim = health.update().filter_by(name=channel).where(_free(now))
         return await self.changed(claim.values(not_before=until))
+
+    async def forget_channel(self, channel: str) -> None:
+        await self.changed(messages.delete().filter_by(channel=channel))
+        await self.changed(health.delete().filter_by(name=channel))
 
     async def release_channel(self, channel: str) -> None:
         update = health.update().filter_by(name=channel)

@@ -30,6 +30,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "holds": proposal.target if proposal.holds_target else None,
         "worker": proposal.worker,
         "expires_at": proposal.expires_at,
+        "remind_at": proposal.remind_at,
         "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }
 
@@ -70,7 +71,14 @@ class Records(Queries):
             statuses.c.lease_until > now,
         )
         expired = proposals.c.state.in_(WAITING) & (proposals.c.expires_at <= now)
-        return await self._proposals(expired | ((proposals.c.state == State.RUNNING) & ~alive))
+        remind = (proposals.c.state == State.PENDING) & (proposals.c.remind_at <= now)
+        abandoned = (proposals.c.state == State.RUNNING) & ~alive
+        return await self._proposals(expired | remind | abandoned)
+
+    async def latest(self, targets: Collection[str], *states: State) -> list[Proposal]:
+        newest = sa.select(sa.func.max(proposals.c.id)).where(proposals.c.target.in_(list(targets)))
+        newest = newest.group_by(proposals.c.target).correlate(None)
+        return await self._proposals(proposals.c.id.in_(newest), proposals.c.state.in_(states))
 
     async def holders(self, targets: Collection[str]) -> list[Proposal]:
         return await self._proposals(proposals.c.holds.in_(list(targets)))

@@ -38,6 +38,7 @@ targets = sa.Table(
     sa.Column("result", sa.Text),
     sa.Column("scanned_at", Moment),
     sa.Column("error", sa.Text),
+    sa.Column("unchecked", sa.Integer, nullable=False),
     sa.Column("declined", sa.Text),
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", Moment),
@@ -67,6 +68,7 @@ proposals = sa.Table(
     sa.Column("holds", sa.Text, unique=True),
     sa.Column("worker", sa.Text),
     sa.Column("expires_at", Moment, nullable=False),
+    sa.Column("remind_at", Moment),
     # Written once. What was reviewed can't be changed afterwards.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),

@@ -2,13 +2,19 @@
 
 from collections.abc import Iterable
 
-from driftgate_bot.config.schema import ID_FORMS, ConfigFile, EnvironmentTable, Roles, impact_of
+from driftgate_bot.config.schema import (
+    GROUP_FORMS,
+    ID_FORMS,
+    ConfigFile,
+    EnvironmentTable,
+    Roles,
+    impact_of,
+)
+from driftgate_core.model.actor import platform_of
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Role
 from driftgate_core.model.target import Target
 from driftgate_core.text import suggestion
-
-_GROUPS = ("slack-group:", "discord-role:")
 
 
 class Mistake(Exception):
@@ -43,7 +49,7 @@ def _roles(file: ConfigFile, roles: Roles, table: str) -> dict[Role, frozenset[s
             continue
         key, accounts = f"{table}.{role}", []
         for entry in entries:
-            if role is Role.BREAK_GLASS and entry.startswith(_GROUPS):
+            if role is Role.BREAK_GLASS and platform_of(entry) in GROUP_FORMS:
                 raise Mistake(key, f"{entry} is a group. List the people themselves.")
             if ":" in entry:
                 accounts.append(entry)
@@ -95,6 +101,7 @@ def build_estate(file: ConfigFile) -> Estate:
             break_glass_approvals=table.break_glass_approvals,
             self_approval=table.self_approval,
             expires_after=table.expires_after,
+            ping=tuple(table.ping),
         )
         for name, table in (tables or {"default": EnvironmentTable()}).items()
     }

@@ -7,7 +7,15 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
 
 from driftgate_adapters.infra.kinds import KINDS
-from driftgate_adapters.infra.settings import AnyCase, Duration, Name, Table, TargetSettings, Wait
+from driftgate_adapters.infra.settings import (
+    AnyCase,
+    Duration,
+    Name,
+    OneOrMore,
+    Table,
+    TargetSettings,
+    Wait,
+)
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 
@@ -20,6 +28,7 @@ ID_FORMS = {
     "discord-role": (_SNOWFLAKE, "a role's numeric ID"),
     "cli": (r"[^\s:]+", "the name of an account on this machine"),
 }
+GROUP_FORMS = {name: ID_FORMS[name] for name in ("slack-group", "discord-role")}
 _CHANNEL_FORMS = {
     "slack": (r"[CG][A-Z0-9]+", "a channel's ID such as C01ABC, from the foot of its details"),
     "discord": (_SNOWFLAKE, "a channel's numeric ID"),
@@ -70,6 +79,7 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
 Account = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_account)]
 Grant = Annotated[str, AfterValidator(lambda it: qualified(it, ID_FORMS) if ":" in it else it)]
 Channel = Annotated[str, AfterValidator(lambda it: qualified(it, _CHANNEL_FORMS))]
+Group = Annotated[str, AfterValidator(lambda it: qualified(it, GROUP_FORMS))]
 Count = Annotated[StrictInt, Field(ge=1)]
 BoundTable = dict[
     Annotated[Reversibility, AnyCase],
@@ -103,6 +113,7 @@ class EnvironmentTable(Table):
     break_glass_approvals: Count = 1
     self_approval: StrictBool = False
     expires_after: Duration = timedelta(hours=24)
+    ping: Annotated[list[Group], OneOrMore] = []
     roles: Roles = Roles()
     bound: BoundTable = {}
 
@@ -110,6 +121,10 @@ class EnvironmentTable(Table):
 class SlackTable(Table):
     api_url: Annotated[str, AfterValidator(_url)] = "https://slack.com/api/"
     ping: Duration = timedelta(seconds=5)
+
+
+class DiscordTable(Table):
+    api_url: Annotated[str, AfterValidator(_url)] = "https://discord.com/api/v10/"
 
 
 class HttpTable(Table):
@@ -123,6 +138,7 @@ class ConfigFile(Table):
     concurrency: Count = 4
     verify_waits: tuple[Wait, ...] = tuple(timedelta(seconds=each) for each in (1, 3, 8))
     slack: SlackTable = SlackTable()
+    discord: DiscordTable = DiscordTable()
     http: HttpTable | None = None
     people: dict[Name, Person] = {}
     roles: Roles

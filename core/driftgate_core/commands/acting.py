@@ -69,7 +69,13 @@ async def scan(call: Call) -> Reply:
         message = replace(brief, blocks=(*brief.blocks, *_scan_detail(scans[0])))
     data = {
         "targets": [
-            {"name": each.target.name, "result": each.result, "error": each.error} for each in scans
+            {
+                "name": each.target.name,
+                "result": each.result,
+                "error": each.error,
+                "unchecked": each.survey.unchecked if each.survey else (),
+            }
+            for each in scans
         ],
         "proposals": [views.proposal(each) for each in pending],
     }
@@ -79,10 +85,13 @@ async def scan(call: Call) -> Reply:
 
 def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) -> Line:
     name = strong(scanned.target.name)
-    if scanned.survey is None:
-        return line(name, f": error. {rows.first_line(scanned.error or '')}")
+    error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
+    if scanned.survey is None or (error and not scanned.survey.changes):
+        return line(name, error.rstrip())
     if scanned.result is ScanResult.CLEAN:
-        return line(name, f": clean ({len(scanned.survey.seen):,} checked)")
+        skipped = scanned.survey.unchecked
+        but = f"; {len(skipped):,} unchecked: {some(skipped, 3)}" if skipped else ""
+        return line(name, f": clean ({len(scanned.survey.seen):,} checked{but})")
     changes = scanned.survey.changes
     if waiting := [f"#{each.id}" for each in pending if each.target == scanned.target.name]:
         after = line(f"Waiting for review: {some(waiting)}.")
@@ -92,12 +101,13 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) ->
         fix = code(f"fix {scanned.target.name}")
         after = line("It was approved, declined or tried before. To propose it: ", fix)
     what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
-    return line(name, f": drifted, {what}. ", after)
+    return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}. ", after)
 
 
 def _scan_detail(scanned: scanning.Scanned) -> Iterator[Block]:
-    if scanned.error and scanned.error != rows.first_line(scanned.error):
-        yield verbatim(scanned.error)
+    first, _, rest = (scanned.error or "").partition("\n")
+    if rest := rest if first == rows.first_line(first) else scanned.error or "":
+        yield verbatim(rest)
     if survey := scanned.survey:
         if survey.plan and scanned.target.observe_only:
             yield from notices.observed(scanned.target, survey.plan).blocks

@@ -35,6 +35,8 @@ class Request:
     page_size: int | None = 15
     # Tells the person that slow work has begun.
     on_wait: Callable[[str], Awaitable[None]] | None = None
+    # The bot was mentioned in the middle of a sentence, which may only be talking about a command.
+    aside: bool = False
 
 
 @dataclass(frozen=True)
@@ -113,6 +115,14 @@ class Call:
             raise Refusal(
                 Code.USAGE, f"“{clip(word, 80)}” isn't a proposal's number. “pending” lists them."
             )
+        # In “decline 2 of these are fine”, the number may be the start of the reason.
+        loose = word.isdigit() and self.value("reason") and not self.request.answers
+        if loose and (cards := await self._cards()) and number not in cards:
+            raise Refusal(
+                Code.AMBIGUOUS,
+                f"This is the thread of #{cards[-1]}. Start with “#{cards[-1]}” or “#{number}” to "
+                "say which you mean.",
+            )
         async with self.ctx.store.read() as reader:
             proposal = await reader.proposal(number)
         if proposal:
@@ -129,11 +139,15 @@ class Call:
             )
         return proposal
 
+    async def _cards(self) -> list[int]:
+        origin = self.request.origin
+        if not (origin.channel and origin.thread):
+            return []
+        async with self.ctx.store.read() as reader:
+            return await reader.cards_in(origin.channel, origin.thread)
+
     async def _from_thread(self, to_vote: bool) -> int:
-        origin, cards = self.request.origin, []
-        if origin.channel and origin.thread:
-            async with self.ctx.store.read() as reader:
-                cards = await reader.cards_in(origin.channel, origin.thread)
+        cards = await self._cards()
         if not cards:
             raise Refusal(Code.USAGE, "Which proposal? Give its number. “pending” lists them.")
         # The newer card may have arrived while they were typing.

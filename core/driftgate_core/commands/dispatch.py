@@ -1,13 +1,12 @@
 """The way in for every command, from every surface."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from driftgate_core.commands import grammar, verbs
 from driftgate_core.commands.call import Call, Reply, Request
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Message, Tone, say, text, verbatim
 from driftgate_core.model.audit import Event
-from driftgate_core.text import printable
 from driftgate_core.workflows import recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.scan import explain
@@ -21,12 +20,14 @@ def refused(refusal: Refusal) -> Reply:
     return Reply(message, refusal=refusal)
 
 
-def parse(command: str | Sequence[str]) -> tuple[grammar.Verb, dict[str, list[str]]]:
+def parse(
+    command: str | Sequence[str], answers: Mapping[str, str] | None = None
+) -> tuple[grammar.Verb, dict[str, list[str]]]:
     first, *rest = grammar.split(command) or [grammar.Word("help")]
     verb = verbs.lookup(first.text)
     if any(word == grammar.Word("--help") for word in rest):
         return verbs.VERBS["help"], {"verb": [verb.name]}
-    return verb, grammar.bind(verb, rest)
+    return verb, grammar.bind(verb, rest, answers or {})
 
 
 async def dispatch(ctx: Context, request: Request) -> Reply | None:
@@ -44,8 +45,9 @@ async def dispatch(ctx: Context, request: Request) -> Reply | None:
 
 
 async def _carry_out(ctx: Context, request: Request) -> Reply:
-    verb, args = parse(request.command)
-    args |= {name: [printable(answer)] for name, answer in request.answers.items()}
+    verb, args = parse(request.command, request.answers)
+    if verb.acts and request.aside:
+        raise Refusal(Code.USAGE, f"Nothing was done. To {verb.name}, start the message with me.")
     call = Call(ctx, request, args)
     # With no server running, this is what notices an expiry or a dead worker.
     await recover.sweep(ctx)

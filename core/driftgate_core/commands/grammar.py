@@ -1,7 +1,7 @@
 """What a verb takes, and how words as people type them become its arguments."""
 
 import re
-from collections.abc import Awaitable, Callable, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
@@ -24,6 +24,16 @@ class Shape(Enum):
     FLAG = auto()
 
 
+class Subject(Enum):
+    """What a parameter names, for completion."""
+
+    PENDING = auto()
+    ACTIVE = auto()
+    TARGET = auto()
+    FINDING = auto()
+    VERB = auto()
+
+
 @dataclass(frozen=True)
 class Param:
     name: str
@@ -32,6 +42,7 @@ class Param:
     option: bool = False
     required: bool = False
     placeholder: str = ""
+    subject: Subject | None = None
 
     @property
     def usage(self) -> str:
@@ -48,6 +59,8 @@ class Verb:
     handler: Callable[[Call], Awaitable[Reply]]
     params: tuple[Param, ...] = ()
     acts: bool = False
+    # Its button opens a form.
+    asks: bool = False
 
     @property
     def usage(self) -> str:
@@ -67,13 +80,17 @@ def split(command: str | Sequence[str]) -> list[Word]:
     if not isinstance(command, str):
         return [Word(printable(word.strip())) for word in command]
     text = printable(" ".join(command.translate(_STRAIGHT).split()))
+    # A command pasted from a card may still be wrapped as code, or start with the bot's name.
+    text = text.strip("`") if re.fullmatch(r"`+[^`]+`+", text) else text
+    text = re.sub(r"^[/@]?driftgate\s+(?=\S)", "", text, flags=re.I)
     return [
         Word((found[1] or "") + found[3], quoted=not found[1]) if found[2] else Word(found[0])
         for found in _WORD.finditer(text)
     ]
 
 
-def bind(verb: Verb, words: Sequence[Word]) -> dict[str, list[str]]:
+def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[str, list[str]]:
+    """`answers` gives parameters by name. They are values, whatever they look like."""
     options = {each.name: each for each in verb.params if each.option}
     positions = [each for each in verb.params if not each.option]
     args: dict[str, list[str]] = {}
@@ -109,6 +126,9 @@ def bind(verb: Verb, words: Sequence[Word]) -> dict[str, list[str]]:
         if filling.shape is Shape.WORD:
             filling = None
     for each in verb.params:
+        if answer := answers.get(each.name, "").strip():
+            parts = split(answer if each.shape is Shape.WORDS else [answer])
+            args[each.name] = [part.text for part in parts]
         given_empty = args.get(each.name) == [] and each.shape is not Shape.FLAG
         if given_empty or (each.required and each.name not in args):
             raise wrong(f"{each.usage} is missing.")

@@ -36,6 +36,9 @@ async def status(call: Call) -> Reply:
         )
         held = [each for each in await reader.holders(targets) if each.state.final]
         known, counts = await reader.statuses(), await reader.count_findings()
+        mishaps = await reader.latest(
+            [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
+        )
         channels = [each for each in await reader.channels() if each.name in routed]
     active = [each for each in active if each.environment in call.environments]
     statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
@@ -45,6 +48,11 @@ async def status(call: Call) -> Reply:
         line(strong(each.target), f" is held since #{each.id} was interrupted. Check it, then ")
         + line(code(f"unlock {each.target}"))
         for each in held
+    ]
+    urgent += [
+        line(strong(each.target), f" still has drift after #{each.id} ended {each.state}. See ")
+        + line(code(f"show {each.id}"))
+        for each in mishaps
     ]
     urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
     urgent += [

@@ -2,7 +2,7 @@
 
 from driftgate_core.commands import acting, reading, status
 from driftgate_core.commands.call import Call, Reply
-from driftgate_core.commands.grammar import Param, Shape, Verb
+from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
 from driftgate_core.text import clip, suggestion
@@ -42,7 +42,8 @@ async def _help(call: Call) -> Reply:
     return help_for(lookup(word) if word else None)
 
 
-_ID = Param("id", "The proposal's number. In its thread it can be left out.")
+_WHICH = "The proposal's number. In its thread it can be left out."
+_ID = Param("id", _WHICH, subject=Subject.PENDING)
 _PAGE = Param("page", "Which page of a long list.", option=True, placeholder="N")
 _PLAN = Param(
     "plan", "Refuse unless the plan's digest starts like this.", option=True, placeholder="DIGEST"
@@ -57,28 +58,52 @@ VERBS: dict[str, Verb] = {
             "findings",
             "The drift that is open.",
             reading.findings,
-            (Param("target", "Only this target's."), _PAGE),
+            (Param("target", "Only this target's.", subject=Subject.TARGET), _PAGE),
         ),
         Verb("pending", "The proposals that are waiting for people.", reading.pending, (_PAGE,)),
         Verb(
             "show",
             "One proposal or finding in full.",
             reading.show,
-            (Param("id", "A proposal's number, or a finding's, as in F3."),),
+            (
+                Param(
+                    "id", "A proposal's number, or a finding's, as in F3.", subject=Subject.ACTIVE
+                ),
+            ),
         ),
         Verb(
             "history",
             "Who did what, newest first.",
             reading.history,
-            (Param("of", "Only this target's or proposal's.", placeholder="TARGET|ID"), _PAGE),
+            (
+                Param(
+                    "of",
+                    "Only this target's or proposal's.",
+                    placeholder="TARGET|ID",
+                    subject=Subject.TARGET,
+                ),
+                _PAGE,
+            ),
         ),
         Verb("whoami", "Your account and roles.", reading.whoami),
-        Verb("help", "The commands.", _help, (Param("verb", "The command to explain."),)),
+        Verb(
+            "help",
+            "The commands.",
+            _help,
+            (Param("verb", "The command to explain.", subject=Subject.VERB),),
+        ),
         Verb(
             "scan",
             "Look for drift now.",
             acting.scan,
-            (Param("target", "Which targets. With none, all that you may scan.", Shape.WORDS),),
+            (
+                Param(
+                    "target",
+                    "Which targets. With none, all that you may scan.",
+                    Shape.WORDS,
+                    subject=Subject.TARGET,
+                ),
+            ),
             acts=True,
         ),
         Verb(
@@ -86,7 +111,13 @@ VERBS: dict[str, Verb] = {
             "Propose a fix for some findings, or for a whole target.",
             acting.fix,
             (
-                Param("finding", "A number, an address or a target.", Shape.WORDS, required=True),
+                Param(
+                    "finding",
+                    "A number, an address or a target.",
+                    Shape.WORDS,
+                    required=True,
+                    subject=Subject.FINDING,
+                ),
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
             ),
             acts=True,
@@ -104,6 +135,7 @@ VERBS: dict[str, Verb] = {
             acting.decline,
             (_ID, Param("reason", "Why, for the record.", Shape.TEXT), _PLAN),
             acts=True,
+            asks=True,
         ),
         Verb(
             "break-glass",
@@ -121,19 +153,21 @@ VERBS: dict[str, Verb] = {
                 _PLAN,
             ),
             acts=True,
+            asks=True,
         ),
         Verb(
             "cancel",
             "Withdraw a proposal, or interrupt its run.",
             acting.cancel,
-            (_ID, _PLAN),
+            (Param("id", _WHICH, subject=Subject.ACTIVE), _PLAN),
             acts=True,
+            asks=True,
         ),
         Verb(
             "unlock",
             "Release a target that an interrupted run left held.",
             acting.unlock,
-            (Param("target", "The held target.", required=True),),
+            (Param("target", "The held target.", required=True, subject=Subject.TARGET),),
             acts=True,
         ),
     )

@@ -42,6 +42,7 @@ def proposal(value: Proposal) -> Json:
         "side_effects": [change(each) for each in plan.side_effects],
         "dependents": plan.dependents,
         "unchecked": plan.unchecked,
+        "reach": plan.reach,
         "revert": plan.revert,
         "votes": [
             {
@@ -94,6 +95,7 @@ def target(value: Target, status: TargetStatus, findings: int) -> Json:
         "scanned_at": moment(status.scanned_at),
         "error": status.error,
         "findings": findings,
+        "unchecked": status.unchecked,
     }
 
 

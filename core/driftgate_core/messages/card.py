@@ -22,7 +22,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.model.envelope import Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.plan import Plan
+from driftgate_core.model.plan import Action, Plan
 from driftgate_core.model.proposal import Phase, Proposal, State, Step
 from driftgate_core.policy import gate
 from driftgate_core.text import clip, count, some
@@ -83,7 +83,11 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         also = line(" It also pulls in ", _names(pulled), ".") if pulled else ()
         yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
     if plan.side_effects:
-        yield text(strong("Also changes: "), _names([each.address for each in plan.side_effects]))
+        runs = all(each.action is Action.INVOKE for each in plan.side_effects)
+        yield text(
+            strong("Also runs: " if runs else "Also changes: "),
+            _names([each.address for each in plan.side_effects]),
+        )
     if plan.unchecked:
         yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
     if plan.dependents:
@@ -91,7 +95,9 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
         yield text(strong("Blast radius: "), others, _names(plan.dependents))
     else:
-        yield text(strong("Blast radius: "), f"nothing else that {plan.tool} knows of.")
+        yield text(
+            strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
+        )
     undo = " ".join([_UNDO[plan.envelope.reversibility], *plan.revert])
     yield text(strong("Way back: "), undo)
 

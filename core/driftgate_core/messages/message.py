@@ -73,6 +73,8 @@ class Message:
     tone: Tone = Tone.PLAIN
     buttons: tuple[Button, ...] = ()
     attachment: Attachment | None = None
+    # Groups from the configuration. Nothing else in a message can notify anyone.
+    ping: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

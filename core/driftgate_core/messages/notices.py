@@ -54,9 +54,9 @@ def drift_gone(target: Target) -> Message:
     return say(f"{_where(target)} matches its code again.", tone=Tone.GOOD)
 
 
-def scan_failed(target: Target, error: str) -> Message:
+def scan_failed(target: Target, error: str, partly: bool) -> Message:
     return Message(
-        title=f"Can't scan {_where(target)}",
+        title=f"Can't scan {'part of ' * partly}{_where(target)}",
         tone=Tone.DANGER,
         blocks=(
             verbatim(clip(error, 1500)),

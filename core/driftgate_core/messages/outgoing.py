@@ -21,19 +21,30 @@ class Outgoing:
 
 
 @dataclass(frozen=True)
+class Posted:
+    """A message that is on a platform, by the platform's own IDs."""
+
+    ref: str
+    # The thread it is in, or the one that replies to it go in.
+    thread: str
+
+
+@dataclass(frozen=True)
 class Delivery:
     """One message that one channel is still owed."""
 
     id: int
     channel: str
     message: Message
+    key: str | None
+    card_of: int | None
     revision: int
     # Marks the message on the platform, so that a send with no answer can be looked for.
     nonce: str
     broadcast: bool
+    # The thread of its parent.
     thread: str | None
-    # The platform's ID for it, once posted.
-    ref: str | None
+    posted: Posted | None
     # When the first attempt with an unknown outcome began.
     in_doubt_since: datetime | None
 

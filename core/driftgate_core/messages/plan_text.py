@@ -31,11 +31,14 @@ def cause_words(cause: Cause, tool: str) -> str:
         Cause.BOTH: f"changed outside {tool} and in the code",
         Cause.CODE: "in the code but not applied yet",
         Cause.KNOCK_ON: "following from another change",
+        Cause.UNKNOWN: "differing from the code",
     }[cause]
 
 
 def causes(plan: Plan) -> str:
     tally = Counter(change.cause for change in plan.changes)
+    if set(tally) == {Cause.UNKNOWN}:
+        return f"{count(len(plan.changes), 'difference')} from the {plan.tool} code"
     return ", ".join(
         f"{tally[cause]:,} {cause_words(cause, plan.tool)}" for cause in Cause if tally[cause]
     )
@@ -80,7 +83,7 @@ def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
     if change.action in (Action.CREATE, Action.DELETE):
         most = min(most, 4)
     telling = [diff for diff in change.diffs if diff.decided or diff.forces_replacement]
-    diffs = telling or change.diffs
+    diffs = change.diffs if change.action is Action.CREATE else telling or change.diffs
     for diff in diffs[:most]:
         yield from _diff_lines(_trimmed(diff))
     if len(diffs) > most:
@@ -101,7 +104,9 @@ def _trimmed(diff: Diff) -> Diff:
 
 def _diff_lines(diff: Diff) -> Iterator[str]:
     path = diff.path + (" (forces replacement)" if diff.forces_replacement else "")
-    if diff.before is None:
+    if not path:
+        yield f"  {diff.after}"
+    elif diff.before is None:
         yield f"  + {path}: {diff.after}"
     elif diff.after is None:
         yield f"  - {path}: {diff.before}"
@@ -120,6 +125,7 @@ def detail(change: Change, why: str = "", *, past: bool = False) -> str:
 def whole(plan: Plan) -> str:
     sections = [detail(change, cause_words(change.cause, plan.tool)) for change in plan.changes]
     sections += map(detail, plan.side_effects)
+    sections += filter(None, [plan.reach])
     for title, items in (
         ("Runs without a preview", plan.unchecked),
         ("Depends on these changes", plan.dependents),

@@ -23,6 +23,7 @@ _CAUSES = {
     Cause.BOTH: "changed outside and in code",
     Cause.CODE: "code not applied",
     Cause.KNOCK_ON: "follows from another",
+    Cause.UNKNOWN: "differs from the code",
 }
 
 
@@ -68,6 +69,8 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
         seen = f"{status.result} {ago(status.scanned_at, now)}"
     if status.result is ScanResult.DRIFTED:
         seen += f", {count(findings, 'finding')}"
+    if status.unchecked:
+        seen += f", {count(status.unchecked, 'step')} unchecked"
     why = f": {first_line(status.error)}" if status.error else ""
     return line(strong(value.name), f" ({', '.join(traits)}) {seen}{why}")
 

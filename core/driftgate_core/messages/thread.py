@@ -1,5 +1,6 @@
 """What goes in a proposal's thread."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from driftgate_core.messages import card, plan_text
@@ -11,6 +12,7 @@ from driftgate_core.messages.message import (
     strong,
     text,
     verbatim,
+    when,
 )
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Plan
@@ -44,6 +46,17 @@ def voted(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
     return say(by, f" {did} #{proposal.id}.")
 
 
+def reminder(proposal: Proposal, estate: Estate) -> Message:
+    message = say(
+        f"#{proposal.id} on {proposal.target} expires ",
+        when(proposal.expires_at),
+        " and still needs ",
+        card.needs(proposal, estate),
+        tone=Tone.ATTENTION,
+    )
+    return replace(message, ping=estate.environment(proposal.environment).ping)
+
+
 def doing(proposal: Proposal) -> str:
     receipt = proposal.receipt
     if receipt is None:
@@ -54,7 +67,8 @@ def doing(proposal: Proposal) -> str:
         return "Applied. Looking again, to see that it worked."
     done, busy = receipt.addresses(Step.DONE), receipt.addresses(Step.STARTED)
     now = f" Now: {some(busy, 3)}." if busy else ""
-    return f"Applying: {len(done):,} of {len(proposal.plan.changes):,} done.{now}"
+    planned = set(proposal.plan.addresses)
+    return f"Applying: {len(planned.intersection(done)):,} of {len(planned):,} done.{now}"
 
 
 def progress(proposal: Proposal, now: datetime) -> Message:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 
+from driftgate_core.model.actor import platform_of
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
 from driftgate_core.model.target import Target
 
@@ -26,6 +27,12 @@ class Environment:
     break_glass_approvals: int = 1
     self_approval: bool = False
     expires_after: timedelta = timedelta(hours=24)
+    # The groups that a reminder notifies.
+    ping: tuple[str, ...] = ()
+
+    @property
+    def remind_after(self) -> timedelta:
+        return self.expires_after - min(self.expires_after / 4, timedelta(hours=1))
 
     def granted(self, role: Role) -> frozenset[str]:
         return self.roles.get(role, frozenset())
@@ -44,6 +51,10 @@ class Estate:
 
     def identity(self, account: str) -> str:
         return self.people.get(account, account)
+
+    def channels(self, platform: str) -> list[str]:
+        routed = (name for each in self.environments.values() for name in each.channels)
+        return [name for name in dict.fromkeys(routed) if platform_of(name) == platform]
 
     def grants(self, prefix: str) -> set[str]:
         """Every account or group with this prefix that holds a role anywhere."""

@@ -1,7 +1,8 @@
 """What a backend saw, and what it would do about it. Everything here is already redacted."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field
 from enum import StrEnum
 
 from driftgate_core.model.envelope import Envelope
@@ -37,6 +38,8 @@ class Cause(StrEnum):
     BOTH = "both"
     CODE = "code"
     KNOCK_ON = "knock_on"
+    # The tool keeps no record that would tell a hand edit from new code.
+    UNKNOWN = "unknown"
 
 
 @dataclass(frozen=True)
@@ -86,22 +89,39 @@ class Plan:
     only: tuple[str, ...] = ()
     # In a plan that destroys, the changes that can be made without any destroy.
     safe: tuple[str, ...] = ()
+    # A sentence on how far the run goes, where that is more than its changes.
+    reach: str = ""
 
     def __post_init__(self) -> None:
         order = list(Action)
         ranked = sorted(self.changes, key=lambda change: order.index(change.action))
         object.__setattr__(self, "changes", tuple(ranked))
 
+    @property
+    def addresses(self) -> list[str]:
+        return [change.address for change in self.changes]
+
 
 @dataclass(frozen=True)
 class Survey:
-    """One successful look at a target."""
+    """One look at a target that saw all or part of it."""
 
     plan: Plan | None
     # Every address the look covered.
     seen: frozenset[str]
     # Changes made outside that the code has no opinion on, so there is nothing to apply.
     unmanaged: tuple[Change, ...] = ()
+    # Steps that the look had to skip, anywhere on the target.
+    unchecked: tuple[str, ...] = ()
+    # Parts of the target that couldn't be looked at: how their addresses start, and why not.
+    missed: Mapping[str, str] = field(default_factory=dict)
+
+    def missed_any(self, addresses: Iterable[str]) -> bool:
+        return any(address.startswith(tuple(self.missed)) for address in addresses)
+
+    @property
+    def error(self) -> str | None:
+        return "\n".join(prefix + why for prefix, why in self.missed.items()) or None
 
     @property
     def changes(self) -> tuple[Change, ...]:

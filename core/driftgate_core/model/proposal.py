@@ -91,6 +91,8 @@ class Proposal:
     created_at: datetime
     expires_at: datetime
     state: State = State.PENDING
+    # Cleared once the reminder has gone.
+    remind_at: datetime | None = None
     proposer: str = SYSTEM
     # Who asked for this change, and so may not approve it. A fix for drift has no requester:
     # what it does comes from the code.
@@ -98,6 +100,8 @@ class Proposal:
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
     replaces: int | None = None
+    # How many plans in a row have been replaced, before this one, with nobody voting on them.
+    churn: int = 0
     replaced_by: int | None = None
     votes: tuple[Vote, ...] = ()
     # Why it is in this state, and who ended it or asked it to stop.

@@ -29,6 +29,8 @@ class TargetStatus:
     result: ScanResult | None = None
     scanned_at: datetime | None = None
     error: str | None = None
+    # How many steps the last scan had to skip.
+    unchecked: int = 0
     # The digest of a plan that was turned down, for as long as scans keep finding it.
     declined: str | None = None
     worker: str | None = None

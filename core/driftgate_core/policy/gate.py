@@ -183,3 +183,14 @@ def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
         role = Role.APPROVER if proposal.state is State.PENDING else Role.OPERATOR
         access.require(actor, role, environment, f"cancel a {proposal.state} proposal")
     require_state(proposal, "cancel", State.PENDING, State.APPROVED, State.RUNNING)
+
+
+def awaits(proposal: Proposal, actor: Actor, estate: Estate) -> bool:
+    """Whether this account could cast the kind of vote that the proposal is waiting for."""
+    break_glass = standing(proposal, estate).tier is Tier.BREAK_GLASS
+    try:
+        check_voter(proposal, actor, estate, break_glass=break_glass)
+        with_vote(proposal, Vote(actor, proposal.created_at, break_glass), estate)
+    except Refusal:
+        return False
+    return True

@@ -46,15 +46,15 @@ async def deliver(ctx: Context, channel: str) -> None:
 
 
 async def _send(chat: Chat, delivery: Delivery) -> Delivery:
-    if delivery.ref is None and delivery.in_doubt_since:
-        delivery = replace(delivery, ref=await chat.find(delivery))
-    if delivery.ref is not None:
+    if delivery.posted is None and delivery.in_doubt_since:
+        delivery = replace(delivery, posted=await chat.find(delivery))
+    if delivery.posted:
         try:
             await chat.edit(delivery)
             return delivery
         except MessageGone:
             log.info("a message in %s was deleted, so it is posted again", delivery.channel)
-    return replace(delivery, ref=await chat.post(delivery))
+    return replace(delivery, posted=await chat.post(delivery))
 
 
 async def _defer(ctx: Context, delivery: Delivery, outage: ChatUnavailable) -> None:

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from datetime import timedelta
 
 from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.policy import gate
@@ -91,6 +92,8 @@ class _Run:
             whole = await guard(session.plan()) if self.plan.only else survey
             if not whole.seen and not whole.plan:
                 raise BackendError("The new plan covered nothing. Has the target's code moved?")
+            if survey.missed_any(self.plan.addresses) and survey.plan is None:
+                raise BackendError(str(survey.error))
             if survey.plan is None:
                 return _Ending(State.NOOP, propose.DRIFT_GONE, whole)
             return _Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
@@ -100,7 +103,9 @@ class _Run:
         survey, verdict = await self._verify(session)
         if verdict.verified:
             made = count(len(self.plan.changes), "change")
-            note = f"Applied {made}. A fresh {self.plan.tool} plan shows no difference left there."
+            note = (
+                f"Applied {made}. A fresh look with {self.plan.tool} shows that the drift is gone."
+            )
             return _Ending(State.VERIFIED, note, survey)
         if verdict.unseen:
             note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
@@ -116,10 +121,13 @@ class _Run:
     async def _verify(self, session: Session) -> tuple[Survey, Verdict]:
         """Clouds can be slow to show a write, so a look that fails or disagrees is repeated."""
         waits = list(self.ctx.verify_waits)
+        async with self.ctx.store.read() as reader:
+            findings = await reader.open_findings([self.target.name])
+        recurring = {each.change.fingerprint for each in findings if each.remedy is Remedy.RECURS}
         while True:
             try:
                 survey = await self.lease.guard(session.plan())
-                verdict = judge(self.plan, survey)
+                verdict = judge(self.plan, survey, recurring)
                 if verdict.verified or not waits:
                     return survey, verdict
             except BackendError:

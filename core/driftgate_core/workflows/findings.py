@@ -43,7 +43,7 @@ async def record_survey(
     resolved = [
         replace(finding, state=FindingState.RESOLVED)
         for address, finding in known.items()
-        if address not in seen
+        if address not in seen and not survey.missed_any([address])
     ]
     await tx.save_findings([*updated, *resolved])
     await tx.add_findings(opened)
@@ -52,18 +52,27 @@ async def record_survey(
             await ledger.audit(event, target.name, addresses=[each.address for each in findings])
 
     status = await tx.status(target.name)
-    if status.result is ScanResult.ERROR:
+    if status.result is ScanResult.ERROR and not survey.error:
         await ledger.audit("scan_recovered", target.name)
         await ledger.send(target.environment, Outgoing(notices.scan_recovered(target)))
     if survey.plan and Remedy.OBSERVE in news:
         whole = thread.full_plan(survey.plan, target.name)
         await _report(ledger, target, notices.observed(target, survey.plan), whole)
-    elif not survey.plan and any(each.remedy is Remedy.OBSERVE for each in resolved):
+    elif (
+        not survey.plan
+        and not survey.missed
+        and any(each.remedy is Remedy.OBSERVE for each in resolved)
+    ):
         await ledger.send(target.environment, Outgoing(notices.drift_gone(target)))
     if Remedy.NOTHING_TO_APPLY in news:
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
         await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole)
+    status = replace(status, unchecked=len(survey.unchecked))
+    if survey.error:
+        await tx.save_status(status)
+        await record_failure(ledger, target, survey.error, partly=True)
+        return ScanResult.ERROR
     result = ScanResult.DRIFTED if seen else ScanResult.CLEAN
     await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
@@ -75,12 +84,12 @@ async def _report(ledger: Ledger, target: Target, notice: Message, whole: Messag
     await ledger.send(target.environment, Outgoing(whole, parent=key))
 
 
-async def record_failure(ledger: Ledger, target: Target, error: str) -> None:
+async def record_failure(ledger: Ledger, target: Target, error: str, partly: bool = False) -> None:
     """The channel hears of the first failure only. Findings stay as they were last seen."""
     status = await ledger.tx.status(target.name)
     if status.result is not ScanResult.ERROR:
         await ledger.audit("scan_failed", target.name, note=error)
-        await ledger.send(target.environment, Outgoing(notices.scan_failed(target, error)))
+        await ledger.send(target.environment, Outgoing(notices.scan_failed(target, error, partly)))
     await ledger.tx.save_status(
         replace(status, result=ScanResult.ERROR, error=error, scanned_at=ledger.now)
     )

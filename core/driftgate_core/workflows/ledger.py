@@ -14,6 +14,8 @@ from driftgate_core.ports import Reader, Transaction
 from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
+# A plan that differs at every scan mustn't fill the channel.
+LOUD_REPLACEMENTS = 2
 
 
 async def load(reader: Reader, number: int) -> Proposal:
@@ -61,8 +63,19 @@ class Ledger:
         if state.final or state is State.PENDING:
             # A bad ending shouldn't depend on someone having the thread open.
             loud = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
-            await self.reply(moved, thread.result(moved, self.ctx.estate), broadcast=loud)
+            key = f"result:{moved.id}" if state.final else None
+            await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=loud)
         return moved
+
+    async def catch_up(self, channel: str, proposal: Proposal) -> None:
+        """Show one channel a proposal that was moved by a process that doesn't know the channel."""
+        estate, key = self.ctx.estate, f"card:{proposal.id}"
+        await self.tx.send(
+            [channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id)
+        )
+        if proposal.state.final:
+            result = Outgoing(thread.result(proposal, estate), f"result:{proposal.id}", parent=key)
+            await self.tx.send([channel], result)
 
     async def publish(self, proposal: Proposal) -> None:
         """Give the card and plan to every channel that doesn't have them as they are now."""
@@ -88,7 +101,7 @@ class Ledger:
             card.card(proposal, self.ctx.estate),
             key=f"card:{proposal.id}",
             parent=f"card:{proposal.replaces}" if proposal.replaces else None,
-            broadcast=True,
+            broadcast=proposal.churn <= LOUD_REPLACEMENTS,
             card_of=proposal.id,
         )
         await self.send(proposal.environment, outgoing)

@@ -9,7 +9,7 @@ from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session
 from driftgate_core.workflows.lease import Lease
-from driftgate_core.workflows.ledger import Ledger, load
+from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 
 DRIFT_GONE = "The drift went away by itself. Nothing was applied."
 
@@ -24,17 +24,21 @@ async def propose(
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
+    tier = gate.tier_of(plan.envelope, environment.bound)
+    ignored = replacing and not replacing.votes and replacing.tier is tier
     proposal = Proposal(
         id=0,
         target=target.name,
         environment=environment.name,
         plan=plan,
-        tier=gate.tier_of(plan.envelope, environment.bound),
+        tier=tier,
         created_at=ledger.now,
         expires_at=ledger.now + environment.expires_after,
+        remind_at=ledger.now + environment.remind_after,
         proposer=replacing.proposer if replacing else ledger.actor,
         requester=replacing.requester if replacing else requester,
         picked=replacing.picked if replacing else picked,
+        churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
     )
     return await ledger.add(proposal)
@@ -43,6 +47,8 @@ async def propose(
 async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
     new = await propose(ledger, target, plan, replacing=old)
     note = f"The plan changed, so nothing was applied. #{new.id} takes its place, with no votes."
+    if new.churn > LOUD_REPLACEMENTS:
+        note += " It keeps changing, so the latest card is only in this thread."
     await ledger.move(replace(old, replaced_by=new.id), State.SUPERSEDED, note)
     return new
 
@@ -65,12 +71,12 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         waiting = await reader.proposals(*WAITING, targets=[target.name])
 
     async def plan_for(addresses: tuple[str, ...]) -> Plan | None:
-        drifted = {change.address for change in survey.changes}
         if target.observe_only or not drifted.intersection(addresses):
             return None
         return (await lease.guard(session.plan(addresses))).plan
 
-    fresh = tuple(sorted(each.address for each in findings if each.remedy is Remedy.FIX))
+    drifted = {change.address for change in survey.changes}
+    fresh = tuple(sorted(drifted & {it.address for it in findings if it.remedy is Remedy.FIX}))
     whole = survey.plan if len(fresh) == len(survey.changes) else await plan_for(fresh)
     plans = {each.id: await plan_for(each.plan.only) if each.picked else whole for each in waiting}
 
@@ -85,6 +91,8 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             if target.observe_only:
                 await ledger.move(old, State.EXPIRED, "The target is now observe-only.")
                 continue
+            if plan is None and survey.missed_any(old.plan.addresses):
+                continue
             # Someone may have asked for the whole plan, recurring changes and all.
             if survey.plan and survey.plan.digest == old.plan.digest:
                 plan = survey.plan
@@ -93,6 +101,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         status = await tx.status(target.name)
         if status.declined in {plan.digest for plan in (whole, survey.plan) if plan}:
             return
-        await tx.save_status(replace(status, declined=None))
+        if not survey.missed:
+            await tx.save_status(replace(status, declined=None))
         if whole and not covered:
             await propose(ledger, target, whole)

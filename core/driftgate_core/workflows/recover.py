@@ -1,9 +1,9 @@
-"""Closing what time or a dead worker has left open."""
+"""Reminders, and closing what time or a dead worker has left open."""
 
 from dataclasses import replace
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import card
+from driftgate_core.messages import card, thread
 from driftgate_core.messages.message import say
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Role
@@ -21,6 +21,10 @@ async def sweep(ctx: Context) -> None:
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
         for proposal in await tx.overdue(ledger.now):
+            if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
+                await ledger.amend(replace(proposal, remind_at=None), "reminded")
+                await ledger.reply(proposal, thread.reminder(proposal, ctx.estate))
+                continue
             if proposal.state is not State.RUNNING:
                 await ledger.move(proposal, State.EXPIRED, "Its time ran out. Nothing was applied.")
                 continue

@@ -59,7 +59,7 @@ async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
         return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
     except Refusal as busy:
         return Scanned(target, ScanResult.ERROR, error=str(busy))
-    return Scanned(target, result, survey)
+    return Scanned(target, result, survey, survey.error)
 
 
 async def _look(
@@ -96,6 +96,8 @@ async def fix(
                 plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
                 if plan is None:
                     raise _nothing_to_fix(target)
+                if safe and only and any(change.action.destroys for change in plan.changes):
+                    raise _needs_a_destroy(target)
                 return await _put_forward(lease, target, plan, actor)
             except Refusal:
                 await propose.offer(lease, session, target, survey)
@@ -112,6 +114,14 @@ def _nothing_to_fix(target: Target) -> Refusal:
     )
 
 
+def _needs_a_destroy(target: Target) -> Refusal:
+    return Refusal(
+        Code.NOTHING_TO_FIX,
+        f"That can't be fixed without a destroy. “findings {target.name}” lists the drift, and "
+        "“fix” takes the numbers of the ones you want.",
+    )
+
+
 def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) -> tuple[str, ...]:
     """The addresses to plan for, or none where that would be all of them."""
     drifted = {change.address for change in survey.changes}
@@ -121,10 +131,7 @@ def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) ->
     if safe and survey.plan and any(change.action.destroys for change in survey.changes):
         chosen.intersection_update(survey.plan.safe)
         if not chosen:
-            raise Refusal(
-                Code.NOTHING_TO_FIX,
-                f"All of that needs a destroy. “fix {target.name}” proposes it all.",
-            )
+            raise _needs_a_destroy(target)
     return () if chosen == drifted else tuple(sorted(chosen))
 
 

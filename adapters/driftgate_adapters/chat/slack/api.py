@@ -30,6 +30,7 @@ _MENDS = {
     "not_in_channel": "Invite the bot to the channel.",
     "channel_not_found": "Check the channel's ID, and invite the bot to it.",
     "is_archived": "Unarchive the channel, or route the environment elsewhere.",
+    "no_such_subteam": "Check the user group's ID, and that the group is enabled.",
     "invalid_auth": _NEW_TOKEN,
     "token_revoked": _NEW_TOKEN,
     "account_inactive": _NEW_TOKEN,
@@ -44,6 +45,13 @@ class SlackRefused(ChatUnavailable):
         text = f"Slack answered {code}. {_MENDS.get(code, '')}".strip()
         super().__init__(text, maybe_sent=code in _UNSURE)
         self.code = code
+
+
+def about_app_token(error: Exception) -> str:
+    if isinstance(error, SlackRefused) and not error.maybe_sent:
+        mend = "SLACK_APP_TOKEN must be an app-level token with connections:write."
+        return f"Slack answered {error.code}. {mend}"
+    return str(error)
 
 
 @contextmanager

@@ -1,6 +1,7 @@
 """Slack as the core's `Chat`: posting, editing, and finding a message again."""
 
 import logging
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
 from typing import Any
 
@@ -10,9 +11,9 @@ from driftgate_adapters.chat import plain
 from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
 from driftgate_adapters.chat.slack.directory import Directory
-from driftgate_core.errors import MessageRejected
+from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.messages.message import Attachment, Message
-from driftgate_core.messages.outgoing import Delivery
+from driftgate_core.messages.outgoing import Delivery, Posted
 from driftgate_core.model.actor import Actor
 
 log = logging.getLogger(__name__)
@@ -27,6 +28,10 @@ INERT: Json = {"parse": "none", "mrkdwn": False, "unfurl_links": False, "unfurl_
 
 def _channel(delivery: Delivery) -> str:
     return delivery.channel.partition(":")[2]
+
+
+def _posted(delivery: Delivery, ref: str) -> Posted:
+    return Posted(ref, delivery.thread or ref)
 
 
 def _file_name(delivery: Delivery, attachment: Attachment) -> str:
@@ -46,25 +51,34 @@ class SlackChat:
         message = render.with_attachment_inline(message)
         return render.message(message, await self._directory.names(plain.accounts_in(message)))
 
-    async def _marked(self, delivery: Delivery) -> Json:
+    async def _say(
+        self, method: Callable[..., Awaitable[Any]], delivery: Delivery, **how: Any
+    ) -> str:
+        """If Slack won't take the blocks, the same words go as text, with commands to type."""
         metadata = {"event_type": _EVENT, "event_payload": {"nonce": delivery.nonce}}
-        content = await self.render(delivery.message)
-        return {"channel": _channel(delivery), "metadata": metadata, **content}
+        how |= {"channel": _channel(delivery), "metadata": metadata}
+        try:
+            with sorted_failures():
+                return str((await method(**how, **await self.render(delivery.message)))["ts"])
+        except MessageRejected as error:
+            log.warning("%s answered %s, so a message goes as text", delivery.channel, error)
+        with sorted_failures():
+            return str((await method(**how, **render.as_text(delivery.message)))["ts"])
 
-    async def post(self, delivery: Delivery) -> str:
+    async def post(self, delivery: Delivery) -> Posted:
         if attachment := delivery.message.attachment:
             try:
-                return await self._upload(delivery, attachment)
-            except (SlackRefused, MessageRejected) as error:
-                if isinstance(error, SlackRefused) and error.code != "missing_scope":
+                return _posted(delivery, await self._upload(delivery, attachment))
+            except (ChatUnavailable, MessageRejected) as error:
+                if isinstance(error, ChatUnavailable) and (
+                    error.retry_after or (error.maybe_sent and not delivery.in_doubt_since)
+                ):
                     raise
                 # The channel's cards mustn't queue behind a file that will never go.
                 log.warning("can't upload to %s, so it goes as text: %s", delivery.channel, error)
-        content = await self._marked(delivery)
-        if delivery.thread:
-            content |= {"thread_ts": delivery.thread, "reply_broadcast": delivery.broadcast}
-        with sorted_failures():
-            return str((await self._client.chat_postMessage(**content, **INERT))["ts"])
+        thread = {"thread_ts": delivery.thread, "reply_broadcast": delivery.broadcast}
+        how = INERT | (thread if delivery.thread else {})
+        return _posted(delivery, await self._say(self._client.chat_postMessage, delivery, **how))
 
     async def _upload(self, delivery: Delivery, attachment: Attachment) -> str:
         title = plain.summary(replace(delivery.message, attachment=None), {})
@@ -79,12 +93,12 @@ class SlackChat:
         return _FILE + delivery.nonce
 
     async def edit(self, delivery: Delivery) -> None:
-        if delivery.ref and not delivery.ref.startswith(_FILE):
-            content = await self._marked(delivery)
-            with sorted_failures():
-                await self._client.chat_update(ts=delivery.ref, parse="none", **content)
+        if delivery.posted and not delivery.posted.ref.startswith(_FILE):
+            await self._say(
+                self._client.chat_update, delivery, ts=delivery.posted.ref, parse="none"
+            )
 
-    async def find(self, delivery: Delivery) -> str | None:
+    async def find(self, delivery: Delivery) -> Posted | None:
         since = delivery.in_doubt_since.timestamp() - _SKEW if delivery.in_doubt_since else 0
         query: Json = {
             "channel": _channel(delivery),
@@ -104,9 +118,9 @@ class SlackChat:
                     for message in page.get("messages") or list[Json]():
                         payload = (message.get("metadata") or {}).get("event_payload") or {}
                         if payload.get("nonce") == delivery.nonce:
-                            return str(message["ts"])
+                            return _posted(delivery, message["ts"])
                         if file and any(it.get("name") == file for it in message.get("files", ())):
-                            return _FILE + delivery.nonce
+                            return _posted(delivery, _FILE + delivery.nonce)
         except SlackRefused as error:
             if error.maybe_sent:
                 raise

@@ -2,8 +2,9 @@
 
 import asyncio
 import logging
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 
 import aiohttp
 from aiohttp import web
@@ -14,28 +15,42 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
+from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
+from driftgate_adapters.chat.slack.checkup import checkup
 from driftgate_adapters.chat.slack.directory import Directory
-from driftgate_adapters.chat.slack.listener import Dispatch, Listener
+from driftgate_adapters.chat.slack.listener import Listener
+from driftgate_adapters.checkup import Check
+from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_core.model.estate import Estate
+from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
 _CALL_SECONDS = 15
 _SDK_LOG = logging.getLogger("slack")
 
 
+@dataclass(frozen=True, repr=False)
+class SlackAccess:
+    api_url: str
+    bot_token: str
+    app_token: str | None = None
+    signing_secret: str | None = None
+    ping: float = 5
+
+
 class Slack:
-    def __init__(self, client: AsyncWebClient, groups: Collection[str]) -> None:
-        self._client = client
-        self._directory = Directory(client, groups)
+    def __init__(self, client: AsyncWebClient, access: SlackAccess, estate: Estate) -> None:
+        self._client, self._access, self._estate = client, access, estate
+        self._directory = Directory(client, estate.grants("slack-group"))
+        self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
         self._socket: AsyncSocketModeHandler | None = None
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
 
     @asynccontextmanager
-    async def listening(
-        self, dispatch: Dispatch, app_token: str | None, signing_secret: str | None, ping: float
-    ) -> AsyncIterator[None]:
+    async def listening(self, ctx: Context) -> AsyncIterator[None]:
         """Take requests over a socket where there is an app token, and over HTTP given a secret."""
 
         async def authorize(team_id: str | None) -> AuthorizeResult:
@@ -44,23 +59,25 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        listener = Listener(self._client, self.chat, self._directory, dispatch)
+        listener = Listener(self._client, self.chat, self._directory, ctx)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,
             client=self._client,
             authorize=authorize,
-            # `events` checks the signature itself, before a stranger's body is parsed.
+            # `_events` checks the signature itself, before a stranger's body is parsed.
             request_verification_enabled=False,
             ignoring_self_events_enabled=False,
         )
         listener.attach(self._app)
-        self._verifier = SignatureVerifier(signing_secret) if signing_secret else None
+        secret, app_token = self._access.signing_secret, self._access.app_token
+        self._verifier = SignatureVerifier(secret) if secret else None
         connecting = None
         if app_token:
-            self._socket = AsyncSocketModeHandler(self._app, app_token, ping_interval=ping)
-            # The SDK tries until it gets through. The rest of the server needn't wait for that.
-            connecting = asyncio.create_task(self._socket.client.connect())  # type: ignore[no-untyped-call]
+            self._socket = AsyncSocketModeHandler(
+                self._app, app_token, ping_interval=self._access.ping
+            )
+            connecting = asyncio.create_task(self._connect(self._socket, app_token))
         try:
             yield
         finally:
@@ -68,15 +85,30 @@ class Slack:
             if connecting and self._socket:
                 connecting.cancel()
                 await self._socket.client.close()  # type: ignore[no-untyped-call]
-            while listener.working:
-                await asyncio.wait(listener.working)
+            await listener.errands.finished()
+
+    async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
+        """The SDK reconnects by itself, but its first failure is a traceback with no mend."""
+        while True:
+            try:
+                with sorted_failures():
+                    opened = await self._client.apps_connections_open(app_token=app_token)
+                break
+            except (ChatUnavailable, MessageRejected) as error:
+                log.error("can't open Slack's socket: %s", about_app_token(error))
+                await asyncio.sleep(getattr(error, "retry_after", None) or 2 * self._access.ping)
+        socket.client.wss_uri = opened["url"]
+        await socket.client.connect()  # type: ignore[no-untyped-call]
 
     async def ready(self) -> bool:
         if self._socket and not await self._socket.client.is_connected():
             return False
         return await self._directory.home() is not None
 
-    async def events(self, request: web.Request) -> web.Response:
+    def checkup(self) -> AsyncIterator[Check]:
+        return checkup(self._client, self._access.app_token, self._estate)
+
+    async def _events(self, request: web.Request) -> web.Response:
         if self._app is None or self._verifier is None:
             raise web.HTTPNotFound
         try:
@@ -93,11 +125,16 @@ class Slack:
 
 
 @asynccontextmanager
-async def open_slack(token: str, api_url: str, groups: Collection[str]) -> AsyncIterator[Slack]:
+async def open_slack(access: SlackAccess, estate: Estate) -> AsyncIterator[Slack]:
     timeout = aiohttp.ClientTimeout(total=_CALL_SECONDS)
     async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
         # The SDK's own retry of a dropped connection could post a message twice.
         client = AsyncWebClient(
-            token, api_url, _CALL_SECONDS, session=session, retry_handlers=[], logger=_SDK_LOG
+            access.bot_token,
+            access.api_url,
+            _CALL_SECONDS,
+            session=session,
+            retry_handlers=[],
+            logger=_SDK_LOG,
         )
-        yield Slack(client, groups)
+        yield Slack(client, access, estate)

@@ -5,27 +5,30 @@ import hashlib
 import json
 import logging
 import re
-from collections.abc import Awaitable, Callable, Coroutine, Mapping
-from dataclasses import dataclass
+from collections.abc import Awaitable, Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 import aiohttp
 from slack_bolt.async_app import AsyncAck, AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
+from driftgate_adapters.chat.platform import Errands, addressed
 from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.api import sorted_failures
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
 from driftgate_core.commands.call import Reply, Request
+from driftgate_core.commands.dispatch import dispatch
+from driftgate_core.commands.inbox import inbox
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.messages.message import Message, Tone, say
 from driftgate_core.model.actor import Origin
+from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
-Dispatch = Callable[[Request], Awaitable[Reply | None]]
 # A form's errors can only travel in its acknowledgement, which Slack wants within three seconds.
 _FORM_SECONDS = 2
 _ANSWER_TRIES = 3
@@ -34,11 +37,13 @@ _ANSWER_TRIES = 3
 @dataclass(frozen=True)
 class _Asker:
     user: str
+    # Empty on the App Home.
     channel: str
     thread: str | None = None
     response_url: str | None = None
     # The mention to answer under, where everyone can read it.
     mention: str | None = None
+    aside: bool = False
     # The click was on an earlier private answer, which the new one replaces.
     replaces: bool = False
 
@@ -50,36 +55,28 @@ class _Asker:
 
 class Listener:
     def __init__(
-        self, client: AsyncWebClient, chat: SlackChat, directory: Directory, dispatch: Dispatch
+        self, client: AsyncWebClient, chat: SlackChat, directory: Directory, ctx: Context
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self._dispatch = dispatch
-        self.working: set[asyncio.Task[Any]] = set()
+        self._ctx = ctx
+        self.errands = Errands()
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
         app.command(re.compile(".*"))(self._command)
         app.event("app_mention")(self._mention)
+        app.event("app_home_opened")(self._home_opened)
         app.action(re.compile(f"^{render.BUTTON}:"))(self._click)
         app.view(render.FORM)(self._form)
         # Slack retries an event that isn't acknowledged, and then turns the app's events off.
         app.event(re.compile(".*"))(_ignore)
 
-    def _start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
-        task = asyncio.create_task(work)
-        self.working.add(task)
-        task.add_done_callback(self._finished)
-        return task
-
-    def _finished(self, task: asyncio.Task[Any]) -> None:
-        self.working.discard(task)
-        if not task.cancelled() and task.exception():
-            log.error("a request from Slack failed", exc_info=task.exception())
-
     async def _command(self, ack: AsyncAck, body: Json) -> None:
         await ack()
         asker = _Asker(body["user_id"], body["channel_id"], response_url=body.get("response_url"))
-        self._start(self._handle(asker, as_typed(body.get("text") or ""), body.get("trigger_id")))
+        self.errands.start(
+            self._handle(asker, as_typed(body.get("text") or ""), body.get("trigger_id"))
+        )
 
     async def _mention(self, body: Json) -> None:
         event = body["event"]
@@ -87,11 +84,25 @@ class Listener:
         # Editing an old message mustn't run it again.
         if user and not event.get("edited"):
             asker = _Asker(user, event["channel"], event.get("thread_ts"), mention=event["ts"])
-            self._start(self._mentioned(asker, event.get("text") or "", body["event_id"]))
+            self.errands.start(self._mentioned(asker, event.get("text") or "", body["event_id"]))
 
     async def _mentioned(self, asker: _Asker, text: str, event_id: str) -> None:
         home = await self._directory.home() or {}
-        await self._handle(asker, as_typed(text, home.get("user_id")), event_id)
+        words, aside = addressed(text, home.get("user_id") or r"\w+") or (text, True)
+        await self._handle(replace(asker, aside=aside), as_typed(words), event_id)
+
+    async def _home_opened(self, event: Json) -> None:
+        if event.get("tab") == "home":
+            self.errands.start(self._show_home(event["user"]))
+
+    async def _show_home(self, user: str, *answer: Message) -> None:
+        messages = await inbox(self._ctx, await self._directory.actor(f"slack:{user}"))
+        view = render.home([await self._chat.render(each) for each in (*answer, *messages)])
+        try:
+            with sorted_failures():
+                await self._client.views_publish(user_id=user, view=view)
+        except (ChatUnavailable, MessageRejected) as error:
+            log.warning("can't show %s the app's home: %s", user, error)
 
     async def _click(self, ack: AsyncAck, body: Json) -> None:
         await ack()
@@ -108,7 +119,7 @@ class Listener:
             replaces=bool(container.get("is_ephemeral")),
         )
         delivery = f"{body.get('trigger_id')} {action.get('action_ts')}"
-        self._start(
+        self.errands.start(
             self._handle(asker, action.get("value") or "", delivery, body.get("trigger_id"))
         )
 
@@ -122,14 +133,14 @@ class Listener:
             for name, field in block.items()
         }
         delivery = f"{view['id']} {body.get('trigger_id')} {sorted(answers.items())}"
-        task = self._start(self._ask(asker, context["command"], delivery, answers=answers))
+        task = self.errands.start(self._ask(asker, context["command"], delivery, answers=answers))
         await asyncio.wait([task], timeout=_FORM_SECONDS)
         reply = task.result() if task.done() else None
         if reply and reply.refusal and reply.refusal.field in answers:
             await ack(response_action="errors", errors={reply.refusal.field: str(reply.refusal)})
             return
         await ack()
-        self._start(self._answer_when_done(asker, task))
+        self.errands.start(self._answer_when_done(asker, task))
 
     async def _answer_when_done(self, asker: _Asker, task: Awaitable[Reply | None]) -> None:
         if reply := await task:
@@ -156,8 +167,9 @@ class Listener:
             clicked=clicked,
             key=f"slack:{key}" if delivery else None,
             on_wait=on_wait,
+            aside=asker.aside,
         )
-        return await self._dispatch(request)
+        return await dispatch(self._ctx, request)
 
     async def _handle(
         self, asker: _Asker, command: str, delivery: str | None, trigger: str | None = None
@@ -173,15 +185,18 @@ class Listener:
                 again = f"Click again, or type “{reply.form.command}”."
                 await self._tell(asker, say(f"The form didn't open. {error} {again}"))
         elif reply:
-            await self._answer(asker, reply, from_card=trigger is not None and not asker.replaces)
+            await self._answer(asker, reply, from_card=trigger is not None)
 
     async def _answer(self, asker: _Asker, reply: Reply, *, from_card: bool = False) -> None:
-        if reply.announced and (from_card or asker.thread) and not asker.replaces:
+        if reply.announced and (from_card or asker.thread) and asker.channel and not asker.replaces:
             return
         private = reply.refusal is not None or reply.announced
         await self._tell(asker, reply.brief or reply.message, public=not private)
 
     async def _tell(self, asker: _Asker, message: Message, *, public: bool = False) -> None:
+        if not asker.channel:
+            await self._show_home(asker.user, message)
+            return
         content = await self._chat.render(message)
         for _ in range(_ANSWER_TRIES):
             try:

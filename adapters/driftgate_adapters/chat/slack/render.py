@@ -30,7 +30,8 @@ from driftgate_core.text import clip
 Json = dict[str, Any]
 BUTTON = "driftgate"
 FORM = "driftgate-form"
-_MOST_BLOCKS = 46
+_MOST_BLOCKS = 45
+_MOST_VIEW_BLOCKS = 100
 _BLOCK_SIZE = 3000
 # Slack refuses a message whose blocks are long in total, and doesn't document where.
 _MESSAGE_SIZE = 10_000
@@ -118,10 +119,35 @@ def message(content: Message, names: Names) -> Json:
         first, *rest = body[0].lines
         body[0] = replace(body[0], lines=((Span(icon), *first), *rest))
     blocks += _body(body, names)
+    groups = [it.partition(":")[2] for it in content.ping if it.startswith("slack-group:")]
+    if groups:
+        mentions = [{"type": "usergroup", "usergroup_id": group} for group in groups]
+        section = {"type": "rich_text_section", "elements": mentions}
+        blocks.append({"type": "rich_text", "elements": [section]})
     if content.buttons:
         buttons = [_button(*each) for each in enumerate(content.buttons)]
         blocks.append({"type": "actions", "elements": buttons})
-    return {"text": escape(clip(plain.summary(content, names), 500)), "blocks": blocks}
+    pings = "".join(f"<!subteam^{group}> " for group in groups)
+    return {"text": pings + escape(clip(plain.summary(content, names), 500)), "blocks": blocks}
+
+
+def as_text(content: Message) -> Json:
+    content = with_attachment_inline(content)
+    lines = [plain.line_text(line, {}) for block in content.blocks for line in block.lines]
+    commands = [
+        f"{it.label.rstrip('…')}: /driftgate {it.typed or it.command}" for it in content.buttons
+    ]
+    body = clip(escape("\n".join(filter(None, [content.title, *lines]))), _BLOCK_SIZE)
+    return {"text": "\n".join([body, *map(escape, commands)]), "blocks": []}
+
+
+def home(pages: Sequence[Json]) -> Json:
+    """The App Home, from rendered messages."""
+    blocks: list[Json] = []
+    for page in pages:
+        if len(blocks) + len(page["blocks"]) < _MOST_VIEW_BLOCKS:
+            blocks += [*page["blocks"], {"type": "divider"}]
+    return {"type": "home", "blocks": blocks[:-1]}
 
 
 def with_attachment_inline(content: Message) -> Message:

@@ -14,12 +14,6 @@ def _unwrap(found: re.Match[str]) -> str:
     return label or target.removeprefix("mailto:")
 
 
-def as_typed(text: str, bot: str | None = None) -> str:
-    """With `bot`, the words after its mention, or before it where none follow."""
-    if bot and (mention := re.search(rf"<@{re.escape(bot)}(\|[^>]*)?>[:,]?", text)):
-        text = text[mention.end() :].strip() or text[: mention.start()]
+def as_typed(text: str) -> str:
     text = _LINK.sub(_unwrap, text).strip()
-    # A whole command pasted from a card arrives still wrapped as code.
-    if re.fullmatch(r"`+[^`]+`+", text):
-        text = text.strip("`")
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

@@ -5,6 +5,7 @@ from datetime import datetime
 
 from rich.console import Group, RenderableType
 from rich.padding import Padding
+from rich.panel import Panel
 from rich.table import Table
 from rich.text import Text
 
@@ -63,6 +64,11 @@ def _parts(message: Message, prefix: str) -> Iterator[RenderableType]:
         command = button.typed or button.command.partition(" --plan ")[0]
         label = button.label.rstrip("…")
         yield Text.assemble(f"{label}: ", (prefix + command, _TONES[button.tone] or "cyan"))
+
+
+def card(content: Message) -> RenderableType:
+    colour = _TONES[content.tone] or "dim"
+    return Panel(message(content), border_style=colour, expand=False)
 
 
 def message(content: Message, prefix: str = "") -> RenderableType:

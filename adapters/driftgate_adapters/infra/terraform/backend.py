@@ -8,6 +8,7 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from driftgate_adapters import process
+from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.terraform import code, document, events, secrets, survey
 from driftgate_adapters.infra.terraform.changes import Describer
@@ -18,7 +19,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Change, Survey
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports import Journal, Session
-from driftgate_core.redaction import Redactor, is_secret_name
+from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
@@ -88,28 +89,30 @@ class _Live(_Reviewing):
         self._program, self._file, self._digest = program, plan_file, digest
         self._settings, self._redactor = program.settings, program.redactor
         self._targets: dict[str, str] = {}
+        # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
+        self._takes_variables = False
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         program, settings = self._program, self._settings
         self.reading = None
         targets = await self._targeting(only)
         before = await self._make_plan(targets)
-        shown = await program.run("show", "-json", "-no-color", str(self._file))
+        shown = await program.show(str(self._file))
         if shown.code:
             raise await self._failure("show", shown.stderr)
-        env = {name: value for name, value in settings.env.items() if not is_secret_name(name)}
         about = survey.Circumstances(
             tool=program.tool,
             replaceable=settings.replaceable,
             only=tuple(only),
             # Taken on both sides of the plan, so that an edit made during it can't slip through.
             files=(before, await self._hash_files()),
-            where=(program.tool, settings.workspace, program.backend_files, env),
+            where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
         )
+        plan = await asyncio.to_thread(document.parse, shown.stdout, "The plan")
+        version = re.findall(r"\d+", str(plan.get("terraform_version")))
+        self._takes_variables = list(map(int, version)) >= [1, 10]
         self.reading = await asyncio.to_thread(
-            lambda: survey.read(
-                document.parse(shown.stdout, "The plan"), about, self._redactor, self._digest
-            )
+            survey.read, plan, about, self._redactor, self._digest
         )
         self._targets |= self.reading.targets
         return self.reading.survey
@@ -125,12 +128,7 @@ class _Live(_Reviewing):
         return [f"-target={address}" for address in real]
 
     async def _hash_files(self) -> code.Files:
-        try:
-            return await asyncio.to_thread(
-                code.hash_files, self._program.root, self._program.data_dir
-            )
-        except OSError as error:
-            raise BackendError(f"Can't read {error.filename}: {error.strerror}.") from None
+        return await off_the_loop(code.read_files, self._program.root, self._program.data_dir)
 
     async def _make_plan(self, targets: list[str], *, may_init: bool = True) -> code.Files:
         program, transcript = self._program, events.Transcript()
@@ -142,7 +140,7 @@ class _Live(_Reviewing):
             "-input=false",
             program.lock_wait,
             f"-out={self._file}",
-            *(f"-var-file={path}" for path in self._settings.var_files),
+            *program.var_files,
             *targets,
             on_line=transcript.feed,
         )
@@ -155,13 +153,13 @@ class _Live(_Reviewing):
         async with _initialising[program.root]:
             initialised = await program.init()
         if initialised.code:
-            raise await self._failure("init", _without_snippets(initialised.stderr))
+            raise await self._failure("init", initialised.stderr)
         return await self._make_plan(targets, may_init=False)
 
     async def _learn(self, *plan_file: str) -> bool:
         """Learn the secrets in a plan file or, with none, in the state."""
         try:
-            shown = await self._program.run("show", "-json", "-no-color", *plan_file)
+            shown = await self._program.show(*plan_file)
             secrets.learn_from(self._redactor, document.parse(shown.stdout, "It"))
         except BackendError:
             return False
@@ -181,7 +179,7 @@ class _Live(_Reviewing):
         return self._error(step, said)
 
     def _error(self, step: str, said: str) -> BackendError:
-        words = clip(self._redactor.text(said.strip()), _LONGEST_ERROR)
+        words = clip(self._redactor.text(_without_snippets(said).strip()), _LONGEST_ERROR)
         return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
 
     async def apply(self, journal: Journal) -> None:
@@ -208,6 +206,7 @@ class _Live(_Reviewing):
                 "-json",
                 "-input=false",
                 program.lock_wait,
+                *(program.var_files if self._takes_variables else ()),
                 str(self._file),
                 on_line=transcript.feed,
             )

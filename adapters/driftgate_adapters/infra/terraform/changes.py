@@ -1,7 +1,7 @@
 """One entry of a plan as a change that people can read."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -80,10 +80,22 @@ class Describer:
     def as_it_stands(self, entry: Json) -> str:
         return self._differ.show(secrets.sides(entry["change"])[0])
 
-    def change(self, entry: Json, action: Action, drift: Json | None, follows: bool) -> Change:
+    def change(
+        self,
+        entry: Json,
+        action: Action,
+        drift: Json | None,
+        undecided: Collection[str] = (),
+        follows: bool = False,
+    ) -> Change:
         """`follows` says that it depends on something else that the plan changes."""
         before, after = secrets.sides(entry["change"])
-        diffs = self._diffs(entry, action, before, after)
+        # What the provider will compute for a new resource is noise. What the code sets isn't.
+        diffs = [
+            diff
+            for diff in self._diffs(entry, action, before, after)
+            if action is not Action.CREATE or diff.decided or diff.attribute in undecided
+        ]
         cause = self._cause(entry, action, drift, follows, diffs)
         return Change(
             address=self.address_of(entry),
@@ -123,7 +135,6 @@ class Describer:
         diffs = [
             replace(diff, forces_replacement=any(_under(diff, path) for path in forced))
             for diff in self._differ.between(before, after)
-            if action is not Action.CREATE or diff.decided
         ]
         diffs = _without_echoes(diffs)
         whole = action in (Action.CREATE, Action.DELETE)

@@ -1,82 +1,82 @@
 """The part of a digest that the planned values don't show: the code that will run."""
 
-import hashlib
 import json
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from driftgate_adapters.infra import files
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.redaction import is_secret_name
 
 _SOURCES = (".tf", ".tf.json", ".tofu", ".tofu.json")
-_SCRIPTS = (".sh", ".bash", ".py", ".rb", ".pl", ".js", ".ps1", ".sql", ".yml", ".yaml")
-_TEMPLATES = (".tpl", ".tftpl", ".tmpl")
-_PATH_LIKE = re.compile(r"[\w.@+/-]+")
+# A string that is a path and nothing else, and the argument that it is given to, if any.
+_PATH_LITERAL = re.compile(r'(?:(\w+)\s*=\s*)?"(?:\$\{[^}"]*\})?([\w.@+/-]+)"')
+_WRITTEN_TO = ("filename", "output_path")
+_DATA_READ = re.compile(r"\b(data\.\w+\.[\w-]+)(?:\[[^]]*\])?(?:\.(\w+))?")
+_REMOVED = re.compile(r'^\s*"?removed"?\s*[:{].*provisioner', re.S | re.M)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Files:
-    """Hashes of a root's code, and of the scripts and templates that it names."""
+    """What a root's files say that its plan doesn't. The first three are hashes."""
 
     sources: dict[str, str] = field(default_factory=dict)
-    templates: dict[str, str] = field(default_factory=dict)
+    inputs: dict[str, str] = field(default_factory=dict)
     scripts: dict[str, str] = field(default_factory=dict)
+    # Each data source that the code mentions, with the attribute that it takes.
+    data_reads: set[tuple[str, str]] = field(default_factory=set)
+    # The JSON leaves out a provisioner in a `removed` block.
+    runs_on_removal: bool = False
+    backend: Json = field(default_factory=dict)
 
 
-def _hash(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _json(path: Path) -> Json:
+    return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
-def hash_files(root: Path, data_dir: Path) -> Files:
-    manifest = data_dir / "modules" / "modules.json"
-    installed = json.loads(manifest.read_bytes())["Modules"] if manifest.exists() else []
-    files = Files()
+def read_files(root: Path, data_dir: Path) -> Files:
+    installed = _json(data_dir / "modules" / "modules.json").get("Modules", ())
+    backend = (_json(data_dir / "terraform.tfstate").get("backend") or {}).get("config") or {}
+    found = Files(backend={key: it for key, it in backend.items() if not is_secret_name(key)})
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
-        words: set[str] = set()
-        for path in folder.glob("[!.]*"):
-            if path.name.endswith(_SOURCES) and path.is_file():
-                files.sources[f"{key}/{path.name}"] = _hash(path)
-                words.update(_PATH_LIKE.findall(path.read_text(errors="replace")))
-        for word in words:
-            # What follows `${path.module}` looks like an absolute path, and may be one.
-            inside = word.lstrip("/")
-            places = [folder / inside, root / inside, *[Path(word)] * word.endswith(_SCRIPTS)]
-            for number, path in enumerate(dict.fromkeys(places)):
-                if not os.path.isfile(path):  # noqa: PTH113 - it takes a name that is too long
-                    continue
-                if word.endswith(_TEMPLATES):
-                    files.templates[f"{key}/{number}/{word}"] = _hash(path)
-                elif word.endswith(_SCRIPTS) or (os.access(path, os.X_OK) and _has_shebang(path)):
-                    files.scripts[f"{key}/{number}/{word}"] = _hash(path)
-    return files
+        sources = [it for it in folder.glob("[!.]*") if it.name.endswith(_SOURCES) and it.is_file()]
+        found.sources.update({f"{key}/{path.name}": files.sha256(path) for path in sources})
+        texts = [path.read_text(errors="replace") for path in sources]
+        found.data_reads.update(each for text in texts for each in _DATA_READ.findall(text))
+        found.runs_on_removal |= any(map(_REMOVED.search, texts))
+        literals = [each for text in texts for each in _PATH_LITERAL.findall(text)]
+        written = {word for argument, word in literals if argument in _WRITTEN_TO}
+        read = {word for _, word in literals if ".tfstate" not in word} - written
+        for name, path in files.named_in(sources, [folder, root]).items():
+            if name.partition("/")[2] in read:
+                found.inputs[f"{key}/{name}"] = files.sha256(path)
+            elif files.is_script(path):
+                found.scripts[f"{key}/{name}"] = files.sha256(path)
+    return found
 
 
-def _has_shebang(path: Path) -> bool:
-    with path.open("rb") as file:
-        return file.read(2) == b"#!"
-
-
-def provisioners(entry: Json, block: Json) -> list[Json]:
+def provisioners(entry: Json, block: Json, hashed: Sequence[Files]) -> list[Json]:
     """Those that may run, which they do only when a resource is made or destroyed."""
-    runs = {"create", "delete"}.intersection(entry["change"]["actions"])
-    return list(block.get("provisioners") or ()) if runs else []
+    actions = entry["change"]["actions"]
+    if not block and "delete" in actions and any(each.runs_on_removal for each in hashed):
+        return [{"type": "any provisioner of a removed block"}]
+    return list(block.get("provisioners") or ()) if {"create", "delete"} & {*actions} else []
 
 
-def _decided_later(entry: Json, block: Json) -> bool:
-    """Whether the code sets an argument whose value the plan doesn't know yet."""
+def undecided(entry: Json, block: Json) -> Json:
+    """The arguments that the code sets, but whose value the plan doesn't know yet."""
     unknown = entry["change"].get("after_unknown")
-    arguments = block.get("expressions") or {}
-    return isinstance(unknown, dict) and any(
-        document.any_true(unknown.get(name)) for name in arguments
-    )
+    return {
+        name: expression
+        for name, expression in (block.get("expressions") or {}).items()
+        if isinstance(unknown, dict) and document.any_true(unknown.get(name))
+    }
 
 
-def facts(plan: Json, entries: Sequence[Json], files: Sequence[Files]) -> Json:
+def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
     """What decides the outcome besides the values in `entries`, which are about to change.
 
     Expressions in the JSON lose their text and stop at locals. So wherever the outcome hangs on
@@ -89,36 +89,57 @@ def facts(plan: Json, entries: Sequence[Json], files: Sequence[Files]) -> Json:
     ]
     configuration = plan.get("configuration") or {}
     providers = configuration.get("provider_config") or {}
-    inputs = {name.split("[")[0] for name in document.references(providers)}
+    inputs = {
+        ("module." if provider.get("module_address") else "") + document.without_keys(name)
+        for provider in providers.values()
+        for name in document.references(provider)
+    }
     indirect = any(not name.startswith("var.") for name in inputs)
-    runs_code = any(provisioners(entry, block) for entry, _, block in blocks)
-    open_ended = runs_code or any(_decided_later(entry, block) for entry, _, block in blocks)
+    runs_code = any(provisioners(entry, block, hashed) for entry, _, block in blocks)
+    open_ended = runs_code or any(undecided(entry, block) for entry, _, block in blocks)
     root_variables = (configuration.get("root_module") or {}).get("variables") or {}
 
     def matters(name: str) -> bool:
         # A provider's credentials can be renewed between review and run without changing the run.
-        credential = root_variables.get(name, {}).get("sensitive") or is_secret_name(name)
-        if credential:
+        if root_variables.get(name, {}).get("sensitive") or is_secret_name(name):
             return open_ended and f"var.{name}" not in inputs
         return open_ended or indirect or f"var.{name}" in inputs
 
     found: Json = {
+        "backend": [each.backend for each in hashed],
         "providers": providers,
         "chosen": [block.get("provider_config_key") for _, _, block in blocks],
         "variables": {k: v for k, v in (plan.get("variables") or {}).items() if matters(k)},
     }
     if open_ended or indirect:
-        found["code"] = [(each.sources, each.templates) for each in files]
+        found["code"] = [(each.sources, each.inputs) for each in hashed]
     if runs_code:
+        found["scripts"] = [each.scripts for each in hashed]
+    if open_ended:
         named = {
             prefix + document.without_keys(name)
             for entry, prefix, block in blocks
-            for name in document.references(provisioners(entry, block))
+            for name in document.references(
+                [provisioners(entry, block, hashed), undecided(entry, block)]
+            )
         }
-        found["scripts"] = [each.scripts for each in files]
-        found["read"] = {
-            resource["address"]: resource.get("values")
-            for resource in document.prior_resources(plan)
-            if document.without_keys(resource["address"]) in named
-        }
+        reads = {it for each in hashed for it in each.data_reads if it[0] not in inputs}
+        found["read"] = _values_read(plan, named, reads)
+    return found
+
+
+def _values_read(plan: Json, named: set[str], reads: set[tuple[str, str]]) -> Json:
+    """The resources that open expressions name, and the data that may reach them through locals.
+
+    Only the attributes that the code takes count, as many data sources differ on every read.
+    """
+    found = {}
+    for resource in document.prior_resources(plan):
+        address, values = resource["address"], resource.get("values") or {}
+        if resource.get("mode") == "data":
+            short = f"data.{resource['type']}.{resource['name']}"
+            taken = {attribute for source, attribute in reads if source == short}
+            found[address] = values if "" in taken else {name: values.get(name) for name in taken}
+        elif document.without_keys(address) in named:
+            found[address] = values
     return found

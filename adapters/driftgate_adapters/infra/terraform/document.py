@@ -55,6 +55,10 @@ def modules(plan: Json) -> Iterator[tuple[str, Json, Json]]:
             todo.append((inner, call.get("module") or {}, call.get("expressions") or {}))
 
 
+def caller_of(prefix: str) -> str:
+    return "".join(f"{part}." for part in prefix.split(".")[:-3])
+
+
 def declarations(plan: Json) -> dict[str, tuple[str, Json]]:
     """The module prefix and the block of each resource in the code, by keyless address."""
     return {

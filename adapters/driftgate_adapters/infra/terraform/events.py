@@ -23,6 +23,7 @@ class Transcript:
         self._errors: list[Json] = []
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._count = 0
+        self._suppressed = False
         # Whether it holds words from a provisioner or provider, and not only the tool's own.
         self.quotes_others = False
 
@@ -34,6 +35,8 @@ class Transcript:
         kind, hook = event.get("type"), event.get("hook") or {}
         if kind == "diagnostic" and event["diagnostic"].get("severity") == "error":
             self._errors.append(event["diagnostic"])
+        if "output suppressed" in str(hook.get("output")):
+            self._suppressed = True
         self.quotes_others |= kind not in _OWN_WORDS
         if kind in _STEPS and self._on_step and hook.get("action") != "read":
             self._on_step(hook["resource"]["addr"], _STEPS[kind])
@@ -57,6 +60,9 @@ class Transcript:
             place = ", ".join(filter(None, [error.get("address"), line]))
             heading = error["summary"] + (f" ({place})" if place else "")
             detail = error.get("detail", "").strip() if details else ""
+            # The tool hides a provisioner that uses a secret, and then quotes it in the error.
+            if self._suppressed and "provisioner" in error["summary"]:
+                detail = "Its command and output are withheld, because they hold a secret."
             texts.append("\n".join(filter(None, [heading, detail])))
         return "\n\n".join(texts)
 

@@ -10,7 +10,7 @@ from driftgate_adapters.infra.terraform.document import Json, without_keys
 class Graph:
     """Over keyless addresses.
 
-    The state's dependencies cross modules and locals. The code's references stop there, but are
+    The state's dependencies cross locals. The code's references stop there, but are
     all there is for a resource that doesn't exist yet.
     """
 
@@ -20,10 +20,19 @@ class Graph:
             for needed in resource.get("depends_on") or ():
                 self._needed_by[without_keys(needed)].add(without_keys(resource["address"]))
         for address, (prefix, block) in document.declarations(plan).items():
-            for name in [*document.references(block), *(block.get("depends_on") or ())]:
-                parts = without_keys(name).split(".")
-                needed = ".".join(parts[: 3 if parts[0] == "data" else 2])
-                self._needed_by[prefix + needed].add(address)
+            self._link(prefix, [*document.references(block), *block.get("depends_on", ())], address)
+        for prefix, module, arguments in document.modules(plan):
+            for name, argument in arguments.items():
+                caller = document.caller_of(prefix)
+                self._link(caller, document.references(argument), f"{prefix}var.{name}")
+            for name, output in (module.get("outputs") or {}).items():
+                self._link(prefix, document.references(output), prefix + name)
+
+    def _link(self, prefix: str, names: Iterable[str], dependent: str) -> None:
+        for name in names:
+            parts = without_keys(name).split(".")
+            needed = ".".join(parts[: 3 if parts[0] in ("data", "module") else 2])
+            self._needed_by[prefix + needed].add(dependent)
 
     def downstream(self, addresses: Iterable[str]) -> set[str]:
         """Everything that depends on these, directly or not."""

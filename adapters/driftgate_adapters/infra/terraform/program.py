@@ -44,6 +44,12 @@ class Program:
         self.name = Path(self.path).name
         self.tool = "OpenTofu" if "tofu" in self.name else "Terraform"
         self.lock_wait = f"-lock-timeout={settings.lock_timeout.total_seconds():.0f}s"
+        self.var_files = [f"-var-file={path}" for path in settings.var_files]
+        # OpenTofu takes variables in backends, module sources and the settings for encryption.
+        self.early_vars = self.var_files if self.tool == "OpenTofu" else []
+
+    async def show(self, *plan_file: str) -> process.Finished:
+        return await self.run("show", "-json", "-no-color", *self.early_vars, *plan_file)
 
     async def run(
         self, *args: str, on_line: Callable[[str], None] | None = None, workspace: bool = True
@@ -57,6 +63,12 @@ class Program:
             on_line=on_line,
         )
 
+    async def version(self) -> str:
+        ended = await self.run("version")
+        if ended.code:
+            raise BackendError(f"{self.path} doesn't run: {self.redactor.text(ended.stderr)}")
+        return ended.stdout.partition("\n")[0]
+
     async def init(self) -> process.Finished:
         # A plain init rewrites the lock file, which is the team's and differs between the tools.
         locked = (self.root / ".terraform.lock.hcl").exists()
@@ -64,6 +76,7 @@ class Program:
             "init",
             "-input=false",
             "-no-color",
+            *self.early_vars,
             *(["-lockfile=readonly"] if locked else []),
             *(f"-backend-config={path}" for path in self.settings.backend_config),
             workspace=False,
@@ -77,7 +90,7 @@ class Program:
         wanted = self.settings.workspace
         if wanted == "default":
             return None
-        listed = await self.run("workspace", "list", "-no-color", workspace=False)
+        listed = await self.run("workspace", "list", "-no-color", *self.early_vars, workspace=False)
         if listed.code:
             return listed
         names = [line.strip("* ") for line in listed.stdout.splitlines()]

@@ -78,15 +78,20 @@ def learn_from(redactor: Redactor, shown: Json) -> None:
         for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
             _learn_marked(redactor, change.get("before"), marks)
             _learn_marked(redactor, change.get("after"), marks)
+        redactor.learn_named([change.get("before"), change.get("after")])
     given = shown.get("variables") or {}
-    for prefix, module, arguments in document.modules(shown):
+    # Innermost first, so that a variable which feeds a secret one is known to be secret too.
+    feeding: set[tuple[str, str]] = set()
+    for prefix, module, arguments in sorted(document.modules(shown), key=lambda it: -len(it[0])):
         for name, variable in (module.get("variables") or {}).items():
-            if not variable.get("sensitive") and not is_secret_name(name):
-                continue
-            redactor.learn(variable.get("default"))
-            redactor.learn((arguments.get(name) or {}).get("constant_value"))
-            if not prefix:
-                redactor.learn((given.get(name) or {}).get("value"))
+            if variable.get("sensitive") or is_secret_name(name) or (prefix, name) in feeding:
+                argument = arguments.get(name) or {}
+                redactor.learn(variable.get("default"))
+                redactor.learn(argument.get("constant_value"))
+                redactor.learn(None if prefix else (given.get(name) or {}).get("value"))
+                for parts in (each.split(".") for each in document.references(argument)):
+                    if parts[0] == "var":
+                        feeding.add((document.caller_of(prefix), parts[1]))
 
 
 def learn_inputs(

@@ -5,7 +5,14 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from driftgate_adapters.infra.settings import FilePath, Provisions, TargetSettings, Text, Wait
+from driftgate_adapters.infra.settings import (
+    FilePath,
+    Provisions,
+    TargetSettings,
+    Text,
+    Wait,
+    require_paths,
+)
 
 if TYPE_CHECKING:
     from driftgate_core.ports import Backend
@@ -25,12 +32,22 @@ class TerraformSettings(TargetSettings):
     def _one_source(self) -> Self:
         if (self.path is None) == (self.plan_json is None):
             raise ValueError("give either path, for a root, or plan_json, for a captured plan")
+        if "TF_WORKSPACE" in self.env | self.env_from:
+            raise ValueError("TF_WORKSPACE has no effect here. Set workspace instead")
         return self
 
     def observe_only(self) -> str | None:
         if self.plan_json:
             return "this target is a captured plan, which can't be applied"
         return super().observe_only()
+
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.infra.terraform.program import Program
+
+        require_paths(self.path, self.plan_json, *self.var_files)
+        if self.path is None:
+            return "a captured plan"
+        return await Program(self, self.path, provisions).version()
 
     def backend(self, provisions: Provisions) -> "Backend":
         from driftgate_adapters.infra.terraform.backend import TerraformBackend

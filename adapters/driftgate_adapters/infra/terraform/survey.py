@@ -121,12 +121,13 @@ class _Reader:
                 entry,
                 action,
                 self.drift.get(entry["address"]),
+                undecided=code.undecided(entry, self._block(entry)),
                 follows=without_keys(entry["address"]) in affected,
             )
             for entry, action in self.acting
         ]
         changes += map(self._invocation, self.invocations)
-        outputs = [self.describe.change(each, action, None, False) for each, action in self.outputs]
+        outputs = [self.describe.change(each, action, None) for each, action in self.outputs]
         acted_on = {entry["address"] for entry, _ in self.acting}
         dependents = sorted(
             self.describe.address(resource["address"])
@@ -143,17 +144,18 @@ class _Reader:
         code_runs = list(self._code_that_runs())
         reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
         counted = [entry for entry, _ in self.acting]
+        envelope = risk.envelope(len(changes or outputs) + len(dependents), bool(lost))
         return Plan(
             changes=tuple(changes or outputs),
             side_effects=tuple(outputs if changes else ()),
-            envelope=risk.envelope(len(changes or outputs) + len(dependents), bool(lost)),
+            envelope=envelope,
             digest=self.digest(
                 self.about.where,
                 sorted(counted, key=lambda entry: (entry["address"], entry.get("deposed") or "")),
                 [entry for entry, _ in self.outputs],
                 self.invocations,
                 reads,
-                bool(lost),
+                (envelope.reversibility, envelope.impact, dependents),
                 code.facts(self.plan, [*counted, *reads], self.about.files),
             ),
             tool=self.about.tool,
@@ -167,6 +169,9 @@ class _Reader:
             safe=self._safe(lost),
         )
 
+    def _block(self, entry: Json) -> Json:
+        return self.declared.get(without_keys(entry["address"]), ("", {}))[1]
+
     def _invocation(self, invocation: Json) -> Change:
         address = self.describe.address(invocation["address"])
         return Change(address, Action.INVOKE, Cause.CODE, self.digest(invocation))
@@ -175,8 +180,8 @@ class _Reader:
         for invocation in self.invocations:
             yield self.describe.address(invocation["address"])
         for entry, _ in self.acting:
-            _, block = self.declared.get(without_keys(entry["address"]), ("", {}))
-            for provisioner in code.provisioners(entry, block):
+            block = self._block(entry)
+            for provisioner in code.provisioners(entry, block, self.about.files):
                 arguments = provisioner.get("expressions") or {}
                 command = (arguments.get("command") or {}).get("constant_value")
                 shown = f": {clip(self.redactor.text(command), 300)}" if command else ""
@@ -193,4 +198,9 @@ class _Reader:
             if not action.destroys
             and entry["address"] not in lost
             and without_keys(entry["address"]) not in tied
+            # What an unknown value waits for can't be followed through a local.
+            and not any(
+                name.startswith("local.")
+                for name in document.references(code.undecided(entry, self._block(entry)))
+            )
         )

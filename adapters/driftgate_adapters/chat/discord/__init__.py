@@ -1,0 +1,1 @@
+"""Discord, with no privileged intent."""

@@ -1,0 +1,153 @@
+"""Discord as the core's `Chat`. Each card has a thread of its own, which shares its ID."""
+
+import logging
+from datetime import timedelta
+
+import discord
+
+from driftgate_adapters.chat.discord import render
+from driftgate_adapters.chat.discord.api import Api, Error
+from driftgate_adapters.chat.discord.directory import Directory
+from driftgate_core.errors import MessageGone
+from driftgate_core.messages.outgoing import Delivery, Posted
+from driftgate_core.model.actor import Actor
+from driftgate_core.text import clip
+
+log = logging.getLogger(__name__)
+_SKEW = timedelta(seconds=30)
+
+
+def _channel(delivery: Delivery) -> int:
+    return int(delivery.channel.partition(":")[2])
+
+
+def _thread(delivery: Delivery) -> int | None:
+    """A thread can't be shown in its channel too, so a replacing card goes in the channel."""
+    in_channel = delivery.card_of and delivery.broadcast
+    return int(delivery.thread) if delivery.thread and not in_channel else None
+
+
+def _posted(delivery: Delivery, message: discord.Message) -> Posted:
+    return Posted(f"{message.channel.id}/{message.id}", str(_thread(delivery) or message.id))
+
+
+class DiscordChat:
+    def __init__(self, api: Api, directory: Directory) -> None:
+        self._api, self._directory = api, directory
+
+    async def identify(self, account: str) -> Actor:
+        return await self._directory.identify(account)
+
+    async def post(self, delivery: Delivery) -> Posted:
+        async with self._api.calling() as client:
+            thread = _thread(delivery)
+            sent = await self._in_thread(client, delivery, thread) if thread else None
+            if sent is None:
+                sent = await self._in_channel(client, delivery, delivery.nonce)
+            elif delivery.broadcast:
+                await self._in_channel(client, delivery, f"{delivery.nonce}c")
+            return _posted(delivery, sent)
+
+    async def _in_channel(
+        self, client: discord.Client, delivery: Delivery, nonce: str
+    ) -> discord.Message:
+        channel, content = _channel(delivery), render.content(delivery.message)
+        if delivery.thread:
+            content["reference"] = discord.MessageReference(
+                message_id=int(delivery.thread), channel_id=channel, fail_if_not_exists=False
+            )
+        return await client.get_partial_messageable(channel).send(nonce=nonce, **content)
+
+    async def _in_thread(
+        self, client: discord.Client, delivery: Delivery, thread: int
+    ) -> discord.Message | None:
+        """None if it is locked, deleted or not allowed. Sending reopens an archived thread."""
+
+        async def send() -> discord.Message:
+            content = render.content(delivery.message)
+            return await client.get_partial_messageable(thread).send(
+                nonce=delivery.nonce, **content
+            )
+
+        try:
+            try:
+                return await send()
+            except discord.NotFound:
+                await self._start_thread(client, _channel(delivery), thread)
+                return await send()
+        except discord.HTTPException as error:
+            if error.status not in (400, 403, 404):
+                raise
+            log.warning(
+                "can't use a thread in %s, so it goes in the channel: %s", delivery.channel, error
+            )
+            return None
+
+    async def _start_thread(self, client: discord.Client, channel: int, card: int) -> None:
+        message = await client.get_partial_messageable(channel).fetch_message(card)
+        title = (message.embeds[0].title if message.embeds else None) or "driftgate"
+        # The card's state will change, and a thread's name doesn't follow it.
+        number, _, subject = title.replace("\\", "").partition(": ")
+        name = " ".join(
+            [*(word for word in number.split() if word.startswith("#")), subject or number]
+        )
+        try:
+            await client.http.start_thread_with_message(
+                channel, card, name=clip(name, 100), auto_archive_duration=10080
+            )
+        except discord.HTTPException as error:
+            if error.code != Error.THREAD_EXISTS:
+                raise
+
+    async def edit(self, delivery: Delivery) -> None:
+        if delivery.posted is None:
+            raise MessageGone
+        place, number = map(int, delivery.posted.ref.split("/"))
+        async with self._api.calling() as client:
+            message = client.get_partial_messageable(place).get_partial_message(number)
+
+            async def edit() -> None:
+                # An edit forgets the mention rules that the message was sent with.
+                await message.edit(
+                    embeds=render.embeds(delivery.message),
+                    view=render.view(delivery.message),
+                    allowed_mentions=render.NO_MENTIONS,
+                )
+
+            try:
+                try:
+                    await edit()
+                except discord.HTTPException as error:
+                    if error.code != Error.THREAD_ARCHIVED:
+                        raise
+                    await client.http.edit_channel(place, archived=False)
+                    await edit()
+            except (discord.NotFound, discord.Forbidden):
+                if place == _channel(delivery):
+                    raise
+                raise MessageGone from None
+
+    async def find(self, delivery: Delivery) -> Posted | None:
+        """Discord drops a repeated nonce for a few minutes only, and its history shows none."""
+        wanted = render.embeds(delivery.message)[0]
+        since = delivery.in_doubt_since and delivery.in_doubt_since - _SKEW
+        async with self._api.calling() as client:
+            place = client.get_partial_messageable(_thread(delivery) or _channel(delivery))
+            try:
+                async for message in place.history(after=since, limit=200):
+                    ours = message.author == client.user and not message.interaction_metadata
+                    if ours and message.embeds and _same(delivery, wanted, message):
+                        return _posted(delivery, message)
+            except (discord.NotFound, discord.Forbidden):
+                return None
+        return None
+
+
+def _same(delivery: Delivery, wanted: discord.Embed, message: discord.Message) -> bool:
+    found = message.embeds[0]
+    # A card may have moved on since the attempt, but its number and plan stay.
+    if delivery.card_of:
+        footer = render.embeds(delivery.message)[-1].footer.text
+        numbered = f"#{delivery.card_of}" in (found.title or "").split()
+        return numbered and message.embeds[-1].footer.text == footer
+    return (found.title, found.description) == (wanted.title, wanted.description)

@@ -1,0 +1,51 @@
+"""Whether the Discord bot is set up properly. Nothing is posted."""
+
+from collections.abc import AsyncIterator
+
+import discord
+
+from driftgate_adapters.chat.discord.api import Api
+from driftgate_adapters.chat.discord.manifest import PERMISSIONS, invite
+from driftgate_adapters.checkup import Check, Verdict
+from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_core.model.estate import Estate
+
+
+async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
+    roles: set[str] = set()
+    try:
+        async with api.calling() as client:
+            name = client.user
+        yield Check("Discord token", Verdict.OK, f"logged in as {name}")
+        for channel in estate.channels("discord"):
+            async with api.calling() as client:
+                problem = await _problem(client, int(channel.partition(":")[2]), roles)
+            verdict = Verdict.FAILED if problem else Verdict.OK
+            yield Check(channel, verdict, problem or "the bot has every permission it needs")
+    except (ChatUnavailable, MessageRejected) as error:
+        yield Check("Discord token", Verdict.FAILED, str(error))
+        return
+    for role in sorted(estate.grants("discord-role")) if roles else ():
+        if role in roles:
+            yield Check(role, Verdict.OK, "the role exists")
+        else:
+            yield Check(
+                role, Verdict.FAILED, "No server with a routed channel has it. Check the ID."
+            )
+
+
+async def _problem(client: discord.Client, number: int, roles: set[str]) -> str | None:
+    try:
+        found = await client.fetch_channel(number)
+    except (discord.NotFound, discord.Forbidden):
+        link = invite(client.application_id)
+        return f"The bot can't see it. Check the ID, let the bot view it, or invite it: {link}"
+    if not isinstance(found, discord.TextChannel) or client.user is None:
+        return "It isn't a text channel, so cards can't have threads there. Choose another."
+    guild = await client.fetch_guild(found.guild.id)
+    roles.update(f"discord-role:{role.id}" for role in guild.roles)
+    # Fetched through its server, a channel knows the roles that its permissions depend on.
+    channel = await guild.fetch_channel(number)
+    held = channel.permissions_for(await guild.fetch_member(client.user.id))
+    missing = [name.replace("_", " ").title() for name in PERMISSIONS if not getattr(held, name)]
+    return f"Give the bot {', '.join(missing)} in this channel." if missing else None

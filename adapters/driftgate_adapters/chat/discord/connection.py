@@ -1,0 +1,127 @@
+"""Putting the Discord adapter together, and keeping it connected."""
+
+import asyncio
+import logging
+from collections.abc import AsyncIterator, Mapping
+from contextlib import asynccontextmanager, suppress
+from typing import TYPE_CHECKING, Any, cast
+
+import discord
+import yarl
+from discord.gateway import DiscordWebSocket
+
+from driftgate_adapters.chat.discord import manifest, render
+from driftgate_adapters.chat.discord.api import Api
+from driftgate_adapters.chat.discord.chat import DiscordChat
+from driftgate_adapters.chat.discord.checkup import checkup
+from driftgate_adapters.chat.discord.directory import Directory
+from driftgate_adapters.chat.discord.listener import Listener
+from driftgate_adapters.checkup import Check
+from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_core.model.estate import Estate
+from driftgate_core.workflows.context import Context
+
+if TYPE_CHECKING:
+    from aiohttp.typedefs import Handler
+
+log = logging.getLogger(__name__)
+# Discord resets a token that starts more than 1,000 sessions in a day.
+_LONGEST_PAUSE = 120
+discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
+
+
+class Client(discord.Client):
+    def __init__(self) -> None:
+        # Discord sends the text of direct messages and mentions without the content intent.
+        intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
+        super().__init__(
+            intents=intents,
+            allowed_mentions=render.NO_MENTIONS,
+            max_messages=None,
+            max_ratelimit_timeout=30,
+        )
+        self.listener: Listener | None = None
+        self.connected = False
+
+    async def on_interaction(self, interaction: discord.Interaction) -> None:
+        if self.listener:
+            self.listener.errands.start(self.listener.interaction(interaction))
+
+    async def on_message(self, message: discord.Message) -> None:
+        if self.listener:
+            self.listener.errands.start(self.listener.message(message))
+
+    async def on_ready(self) -> None:
+        self.connected = True
+
+    async def on_resumed(self) -> None:
+        self.connected = True
+
+    async def on_disconnect(self) -> None:
+        self.connected = False
+
+
+class Discord:
+    def __init__(self, token: str, estate: Estate) -> None:
+        self.client, self._estate = Client(), estate
+        self._api = Api(self.client, token)
+        self._directory = Directory(self._api, estate.channels("discord"))
+        self.chat = DiscordChat(self._api, self._directory)
+        self.routes: Mapping[str, Handler] = {}
+
+    def attach(self, ctx: Context) -> Listener:
+        self.client.listener = Listener(self.client, self._directory, ctx)
+        return self.client.listener
+
+    async def register_commands(self) -> None:
+        async with self._api.calling() as client:
+            commands = cast("Any", manifest.commands())
+            await client.http.bulk_upsert_global_commands(client.application_id or 0, commands)
+
+    async def _stay_connected(self) -> None:
+        pause = 1
+        while True:
+            try:
+                await self.register_commands()
+                async with self._api.calling() as client:
+                    _, address, _ = await client.http.get_bot_gateway()
+                DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
+                # This reconnects by itself, and ends only when Discord turns the bot away.
+                await client.connect()
+            except (ChatUnavailable, MessageRejected) as error:
+                log.warning("can't connect to Discord: %s Trying again in %ss.", error, pause)
+            except Exception:
+                log.exception("the connection to Discord ended; trying again in %ss", pause)
+            if self.client.is_closed():
+                self._api.reset()
+            await asyncio.sleep(pause)
+            pause = min(_LONGEST_PAUSE, pause * 2)
+
+    @asynccontextmanager
+    async def listening(self, ctx: Context) -> AsyncIterator[None]:
+        listener = self.attach(ctx)
+        connecting = asyncio.create_task(self._stay_connected())
+        try:
+            yield
+        finally:
+            self.client.listener = None
+            await listener.errands.finished()
+            connecting.cancel()
+            with suppress(asyncio.CancelledError):
+                await connecting
+
+    async def ready(self) -> bool:
+        return self.client.connected
+
+    def checkup(self) -> AsyncIterator[Check]:
+        return checkup(self._api, self._estate)
+
+
+@asynccontextmanager
+async def open_discord(token: str, api_url: str, estate: Estate) -> AsyncIterator[Discord]:
+    discord.http.Route.BASE = api_url.rstrip("/")
+    platform = Discord(token, estate)
+    try:
+        yield platform
+    finally:
+        await platform.client.close()

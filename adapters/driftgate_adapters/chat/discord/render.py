@@ -1,0 +1,164 @@
+"""The neutral message as embeds, buttons and modals."""
+
+import io
+import re
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import discord
+
+from driftgate_adapters.chat import plain
+from driftgate_core.messages.message import Block, Form, Layout, Line, Message, Span, Style, Tone
+from driftgate_core.text import clip
+
+PREFIX = "dg:"
+NO_MENTIONS = discord.AllowedMentions.none()
+_DESCRIPTION = 4096
+# Of the 6,000 characters that a message's embeds share, what the title and footer leave.
+_BODY = 5300
+_LARGEST_FILE = 9 * 2**20
+_LONGEST_ANSWER = 1000
+_COLOURS = {
+    Tone.PLAIN: 0x80848E,
+    Tone.ATTENTION: 0xF0B232,
+    Tone.WORKING: 0x5865F2,
+    Tone.GOOD: 0x23A55A,
+    Tone.DANGER: 0xDA373C,
+}
+_BUTTONS = {Tone.GOOD: discord.ButtonStyle.success, Tone.DANGER: discord.ButtonStyle.danger}
+# Markup, mentions and links, then the colon of a URL or an emoji, then what starts a block.
+_SPECIAL = re.compile(r"[\\*_~`|<\[@]|:(?=//|[\w+-]+:)|^\s*[>#+-]|^\s*\d+\.(?=\s)|(?<=discord)\.")
+_MENTIONS = {"discord": "<@{}>", "discord-role": "<@&{}>"}
+
+
+def escape(text: str) -> str:
+    return _SPECIAL.sub(lambda found: f"{found[0][:-1]}\\{found[0][-1]}", text)
+
+
+def _width(text: str) -> int:
+    """Discord may count an emoji as two characters."""
+    return len(text.encode("utf-16-le")) // 2
+
+
+def _fit(text: str, limit: int) -> str:
+    kept = limit
+    while (over := _width(clip(text, kept)) - limit) > 0:
+        kept -= (over + 1) // 2
+    return clip(text, kept)
+
+
+def _unfenced(text: str) -> str:
+    """Nothing can be escaped in code, so a run of backticks is parted by invisible spaces."""
+    return re.sub(r"`(?=`)", "`\u200b", text)
+
+
+def _span(span: Span) -> str:
+    if span.style is Style.WHEN:
+        return f"<t:{int(datetime.fromisoformat(span.text).timestamp())}:f>"
+    kind, _, key = span.text.partition(":")
+    if span.style is Style.WHO and kind in _MENTIONS:
+        return _MENTIONS[kind].format(key)
+    if span.style is Style.CODE:
+        return f"`` {_unfenced(span.text)} ``" if "`" in span.text else f"`{span.text}`"
+    if span.style is Style.STRONG and (words := span.text.rstrip()):
+        return f"**{escape(words)}**{span.text[len(words) :]}"
+    return escape(span.text)
+
+
+def _line(line: Line, room: int) -> str:
+    """Cut between spans, or inside plain text, so that no markup is left open."""
+    made = ""
+    for span in line:
+        if _width(made + (part := _span(span))) >= room:
+            half = max(1, (room - _width(made)) // 2 - 1)
+            return made + escape(_fit(span.text, half))
+        made += part
+    return made
+
+
+def _paragraphs(block: Block, room: int) -> Iterator[str]:
+    if block.layout is Layout.CODE:
+        content = "\n".join(plain.line_text(line, {}) for line in block.lines)
+        yield f"```diff\n{_fit(_unfenced(content), room - 12)}\n```"
+    else:
+        bullet = "- " if block.layout is Layout.LIST else ""
+        yield from (bullet + _line(line, room - 2) for line in block.lines)
+
+
+def _descriptions(blocks: list[Block], icon: str) -> list[str]:
+    pages, left = [icon], _BODY
+    for number, block in enumerate(blocks):
+        # One long block mustn't push out the ones after it.
+        room = max(100, min(_DESCRIPTION - 10, left - 200 * (len(blocks) - number - 1)))
+        for paragraph in _paragraphs(block, room):
+            left -= _width(paragraph) + 1
+            if left < 0:
+                return [*pages, "The rest doesn't fit in a Discord message."]
+            if _width(pages[-1] + paragraph) >= _DESCRIPTION:
+                pages.append("")
+            pages[-1] += paragraph + "\n"
+    return pages
+
+
+def embeds(message: Message) -> list[discord.Embed]:
+    icon = plain.ICONS[message.tone]
+    body = [block for block in message.blocks if block.layout is not Layout.FOOTNOTE]
+    made = [
+        discord.Embed(description=page.strip() or None, colour=_COLOURS[message.tone])
+        for page in _descriptions(body, "" if message.title else icon)
+    ]
+    if message.title:
+        made[0].title = _fit(icon + escape(message.title).replace("\\#", "#", 1), 256)
+    notes = [line for it in message.blocks if it.layout is Layout.FOOTNOTE for line in it.lines]
+    if notes:
+        made[-1].set_footer(text=_fit(" ".join(plain.line_text(it, {}) for it in notes), 300))
+    return made
+
+
+def view(message: Message) -> discord.ui.View:
+    """A button's ID is its command, so no click depends on what this process remembers."""
+    made = discord.ui.View(timeout=None)
+    for button in message.buttons:
+        style = _BUTTONS.get(button.tone, discord.ButtonStyle.secondary)
+        label, command = _fit(button.label, 80), PREFIX + button.command
+        made.add_item(discord.ui.Button(label=label, style=style, custom_id=command))
+    made.stop()
+    return made
+
+
+def content(message: Message) -> dict[str, Any]:
+    """The arguments for sending it."""
+    made: dict[str, Any] = {"embeds": embeds(message), "allowed_mentions": NO_MENTIONS}
+    if message.buttons:
+        made["view"] = view(message)
+    if roles := [it.partition(":")[2] for it in message.ping if it.startswith("discord-role:")]:
+        made["content"] = " ".join(f"<@&{role}>" for role in roles)
+        allowed = discord.AllowedMentions(roles=[discord.Object(role) for role in roles])
+        made["allowed_mentions"] = NO_MENTIONS.merge(allowed)
+    if attachment := message.attachment:
+        data = attachment.text.encode()
+        if len(data) > _LARGEST_FILE:
+            data = data[:_LARGEST_FILE] + b"\n(Cut short. The command line's show has all of it.)"
+        made["file"] = discord.File(io.BytesIO(data), attachment.name.replace("/", "-"))
+    return made
+
+
+def modal(form: Form) -> discord.ui.Modal:
+    made = discord.ui.Modal(title=_fit(form.title, 45), custom_id=PREFIX + form.command)
+    about = "\n".join(part for block in form.blocks for part in _paragraphs(block, 1200))
+    made.add_item(discord.ui.TextDisplay(_fit(about, 4000)))
+    for field in form.fields:
+        answer = discord.ui.TextInput[discord.ui.Modal](
+            custom_id=field.name,
+            style=discord.TextStyle.paragraph if field.long else discord.TextStyle.short,
+            required=field.required,
+            max_length=_LONGEST_ANSWER,
+        )
+        # A label is too short for some targets' names, and a description isn't.
+        whole = _fit(field.label, 100) if _width(field.label) > 45 else None
+        made.add_item(
+            discord.ui.Label(text=_fit(field.label, 45), description=whole, component=answer)
+        )
+    made.stop()
+    return made

@@ -1,0 +1,64 @@
+"""What the server and `doctor` need from a chat platform, beyond the core's `Chat`."""
+
+import asyncio
+import logging
+import re
+from collections.abc import AsyncIterator, Coroutine, Mapping
+from contextlib import AbstractAsyncContextManager
+from typing import TYPE_CHECKING, Any, Protocol
+
+from driftgate_adapters.checkup import Check
+from driftgate_core.ports import Chat
+from driftgate_core.workflows.context import Context
+
+if TYPE_CHECKING:
+    from aiohttp.typedefs import Handler
+
+log = logging.getLogger(__name__)
+
+
+class Platform(Protocol):
+    @property
+    def chat(self) -> Chat: ...
+
+    @property
+    def routes(self) -> Mapping[str, "Handler"]:
+        """The paths that it takes POST requests on."""
+
+    def listening(self, ctx: Context) -> AbstractAsyncContextManager[None]:
+        """Take commands. It connects in the background, so an outage holds nothing else up."""
+
+    async def ready(self) -> bool: ...
+
+    def checkup(self) -> AsyncIterator[Check]: ...
+
+
+def addressed(text: str, bot: object) -> tuple[str, bool] | None:
+    """The words meant for the bot, and whether it was mentioned mid-sentence. None if it wasn't."""
+    before, *rest = re.split(rf"<@!?{bot}(?:\|[^>]*)?>[:,]?", text, maxsplit=1)
+    if not rest:
+        return None
+    before, after = before.strip(), rest[0].strip()
+    return after or before, bool(before and after)
+
+
+class Errands:
+    """Requests that have been acknowledged and are still being worked on."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[Any]] = set()
+
+    def start(self, work: Coroutine[Any, Any, Any]) -> asyncio.Task[Any]:
+        task = asyncio.create_task(work)
+        self._tasks.add(task)
+        task.add_done_callback(self._ended)
+        return task
+
+    def _ended(self, task: asyncio.Task[Any]) -> None:
+        self._tasks.discard(task)
+        if not task.cancelled() and task.exception():
+            log.error("a request from chat failed", exc_info=task.exception())
+
+    async def finished(self) -> None:
+        while self._tasks:
+            await asyncio.wait(self._tasks)

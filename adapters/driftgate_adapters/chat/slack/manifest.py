@@ -1,0 +1,46 @@
+"""The app's manifest."""
+
+from typing import Any
+
+# Each scope, and what is lost without it. None where the bot can't work at all.
+SCOPES = {
+    "app_mentions:read": None,
+    "channels:history": "a post with no answer may be sent twice",
+    "chat:write": None,
+    "commands": None,
+    "files:write": "long plans are cut short",
+    "groups:history": "a post with no answer may be sent twice",
+    "usergroups:read": "user groups hold no role",
+    "users:read": None,
+}
+
+
+def manifest(url: str | None = None) -> dict[str, Any]:
+    """For Socket Mode or, given the server's public address, for HTTP."""
+    events = url and url.rstrip("/").removesuffix("/slack/events") + "/slack/events"
+    request = {"request_url": events} if events else {}
+    return {
+        "display_information": {
+            "name": "driftgate",
+            "description": "Turns infrastructure drift into a reviewed, verified fix",
+        },
+        "features": {
+            "app_home": {"home_tab_enabled": True, "messages_tab_enabled": False},
+            "bot_user": {"display_name": "driftgate", "always_online": True},
+            "slash_commands": [
+                {
+                    "command": "/driftgate",
+                    "description": "Review and fix infrastructure drift",
+                    "usage_hint": "status | pending | scan | approve 42 | help",
+                    "should_escape": False,
+                    **({"url": events} if events else {}),
+                }
+            ],
+        },
+        "oauth_config": {"scopes": {"bot": list(SCOPES)}},
+        "settings": {
+            "event_subscriptions": {"bot_events": ["app_home_opened", "app_mention"], **request},
+            "interactivity": {"is_enabled": True, **request},
+            "socket_mode_enabled": not events,
+        },
+    }

@@ -1,0 +1,38 @@
+"""The terminal as the core's `Chat`."""
+
+from rich.console import Console
+from rich.padding import Padding
+
+from driftgate_adapters.chat.terminal import render
+from driftgate_core.messages.message import Message
+from driftgate_core.messages.outgoing import Delivery, Posted
+from driftgate_core.model.actor import Actor
+
+
+class TerminalChat:
+    """What is printed can't be edited. The thread's messages tell how a card has moved."""
+
+    def __init__(self, console: Console) -> None:
+        self.console = console
+
+    def show(self, message: Message) -> None:
+        self.console.print(render.card(message) if message.title else render.message(message))
+
+    async def identify(self, account: str) -> Actor:
+        return Actor(account)
+
+    async def post(self, delivery: Delivery) -> Posted:
+        if delivery.thread is None or delivery.card_of:
+            self.show(delivery.message)
+        # The card has just said most of the plan, and the prompt shows progress itself.
+        elif not (delivery.key or "").startswith(("plan:", "progress:")):
+            self.console.print(
+                Padding(render.message(delivery.message), (0, 0, 0, 2), expand=False)
+            )
+        return Posted(str(delivery.id), delivery.thread or str(delivery.id))
+
+    async def edit(self, delivery: Delivery) -> None:
+        pass
+
+    async def find(self, delivery: Delivery) -> Posted | None:
+        return None

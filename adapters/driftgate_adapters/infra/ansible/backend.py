@@ -1,0 +1,162 @@
+"""Check mode as the plan, and a run on the drifted hosts as the apply."""
+
+from collections.abc import AsyncIterator, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any
+
+from driftgate_adapters import process
+from driftgate_adapters.infra.ansible import changes, code, survey
+from driftgate_adapters.infra.ansible.program import Program
+from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task, host_of
+from driftgate_adapters.infra.ansible.settings import AnsibleSettings
+from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.settings import Provisions
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.proposal import Step
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import some
+
+_MOST_ROUNDS = 4
+_KEPT_LINES = 5000
+
+
+class AnsibleBackend:
+    def __init__(self, settings: AnsibleSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with process.scratch() as folder:
+            yield _Session(
+                Program(self._settings, self._provisions, folder), self._provisions.digest
+            )
+
+
+def _failure(problems: dict[str, str]) -> BackendError:
+    return BackendError("\n".join(host + SEPARATOR + why for host, why in sorted(problems.items())))
+
+
+def _differences(tasks: Iterable[Task]) -> list[Any]:
+    differing = sorted(survey.drifted(tasks), key=lambda task: task.host)
+    return [changes.material(task, "before", "after") for task in differing]
+
+
+class _Session:
+    def __init__(self, program: Program, digest: Digester) -> None:
+        self._program, self._digest = program, digest
+        self._settings, self._redactor = program.settings, program.redactor
+        self._plan: Plan | None = None
+        self._report = Report(self._redactor)
+        self._files: set[Path] = set()
+        self._hashes: dict[str, str] = {}
+
+    async def _check(self, limit: Sequence[str]) -> Report:
+        return await self._program.play("--check", "--diff", limit=limit, files=self._files)
+
+    async def _hash(self) -> dict[str, str]:
+        """The code as it is now, with any roles and includes that lie outside the folder."""
+        self._files = await off_the_loop(code.find, self._settings)
+        used = {Path(it) for task in self._report.tasks for it in task.start["code"] if it}
+        return await off_the_loop(code.hashes, self._settings, self._files | used)
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        settings = self._settings
+        self._plan, self._report = None, Report(self._redactor)
+        before = await self._hash()
+        chosen = sorted(set(map(host_of, only)))
+        limit, problems = chosen or list(settings.limit or ()), dict[str, str]()
+        # Ansible can end a playbook early for every host when some fail, and says nothing of it.
+        for _ in range(_MOST_ROUNDS):
+            self._report = await self._check([*limit, *(f"!{host}" for host in problems)])
+            if not self._report.problems():
+                break
+            problems |= self._report.problems()
+        if self._report.problems() or (problems and not self._report.tasks):
+            raise _failure(problems)
+        if not self._report.tasks:
+            raise BackendError("The playbook matches no host. Check its hosts and the inventory.")
+        self._hashes = await self._hash()
+        choices = settings.model_dump(include={"playbook", "tags", "skip_tags", "extra_vars"})
+        looked = survey.read(
+            [task for task in self._report.tasks if not chosen or task.host in chosen],
+            problems,
+            code=(before, self._hashes, choices, settings.plain_env()),
+            max_hosts=settings.max_hosts,
+            only=only,
+            redactor=self._redactor,
+            digest=self._digest,
+        )
+        if not looked.seen and looked.unchecked:
+            raise BackendError(
+                "The scan covered nothing: check mode can't preview any task. "
+                f"It skipped {some(looked.unchecked, 3)}."
+            )
+        self._plan = looked.plan
+        return looked
+
+    def snapshot(self) -> dict[str, str]:
+        return {
+            change.address: "\n".join(f"{it.path}: {it.before}" for it in change.diffs if it.before)
+            for change in (self._plan.changes if self._plan else ())
+        }
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)
+        return (
+            f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
+            "or a tag that the target lists in skip_tags."
+        )
+
+    async def _confirm(self, hosts: list[str]) -> None:
+        """A playbook is read again for the apply, and can behave differently on fewer hosts."""
+        if set(hosts) != self._report.hosts or self._report.groups.intersection(hosts):
+            limited = await self._check(hosts)
+            if others := sorted(limited.hosts - set(hosts)):
+                raise BackendError(
+                    f"Nothing was run: a limit of {some(hosts)} also reaches {some(others)}. "
+                    "Does a group have a host's name?"
+                )
+            if limited.problems():
+                raise _failure(limited.problems())
+            reviewed = (task for task in self._report.tasks if task.host in hosts)
+            if _differences(limited.tasks) != _differences(reviewed):
+                raise BackendError(
+                    f"Nothing was run: on {some(hosts)} alone, the playbook makes other changes "
+                    "than those reviewed. It may need facts from other hosts."
+                )
+        if await self._hash() != self._hashes:
+            raise BackendError(
+                "Nothing was run: the playbook's files changed after it was checked."
+            )
+
+    async def apply(self, journal: Journal) -> None:
+        if self._plan is None:
+            raise BackendError("There is no plan to apply.")
+        planned, self._plan = set(self._plan.addresses), None
+        hosts = sorted(
+            {it.host for it in self._report.tasks if it.address(self._redactor) in planned}
+        )
+        await self._confirm(hosts)
+        lines = []
+
+        def on_task(task: Task) -> None:
+            address = task.address(self._redactor)
+            broke = task.status in ("failed", "unreachable")
+            if broke or task.changed:
+                lines.append(f"{address}: {task.status if broke else 'changed'}")
+            if task.bookkeeping:
+                return
+            if broke:
+                journal.step(address, Step.FAILED)
+            elif address in planned or task.changed:
+                journal.step(address, Step.DONE if task.status else Step.STARTED)
+
+        try:
+            report = await self._program.play(limit=hosts, files=self._files, on_task=on_task)
+        finally:
+            journal.output(self._redactor.text("\n".join(lines[-_KEPT_LINES:])))
+        if report.problems():
+            raise _failure(report.problems())

@@ -1,0 +1,1 @@
+"""Loaded by Ansible, in its own interpreter. It can import nothing of driftgate."""

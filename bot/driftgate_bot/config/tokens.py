@@ -1,0 +1,29 @@
+"""Whether the tokens that are set suit the channels that are configured."""
+
+from collections.abc import Iterator
+
+from driftgate_adapters.checkup import Check, Verdict
+from driftgate_bot.config.load import Config
+
+# A server can start without a platform's token, and that platform's messages wait for it.
+MISSING = "tokens"
+HALF_SET = "Slack tokens"
+
+
+def token_problems(config: Config) -> Iterator[Check]:
+    secrets = config.secrets
+    if not secrets.slack_bot_token:
+        if secrets.slack_app_token or secrets.slack_signing_secret:
+            yield Check(HALF_SET, Verdict.FAILED, "Slack is half set up. Set SLACK_BOT_TOKEN too.")
+    elif not secrets.slack_app_token and not (secrets.slack_signing_secret and config.file.http):
+        yield Check(
+            HALF_SET,
+            Verdict.FAILED,
+            "Slack's clicks have no way in. Set SLACK_APP_TOKEN for Socket Mode, "
+            "or SLACK_SIGNING_SECRET and an [http] table for HTTP.",
+        )
+    tokens = {"slack": "SLACK_BOT_TOKEN", "discord": "DISCORD_TOKEN"}
+    for platform, name in tokens.items():
+        if (channels := config.estate.channels(platform)) and not getattr(secrets, name.lower()):
+            detail = f"Messages for {', '.join(channels)} will wait until {name} is set."
+            yield Check(MISSING, Verdict.FAILED, detail)

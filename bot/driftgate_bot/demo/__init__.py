@@ -1,0 +1,1 @@
+"""`driftgate demo`: a small real site to break and mend."""

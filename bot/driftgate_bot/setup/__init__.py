@@ -1,0 +1,1 @@
+"""The commands that get driftgate going: init, doctor and manifest."""

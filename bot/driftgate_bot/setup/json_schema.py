@@ -1,0 +1,37 @@
+"""The JSON Schema of driftgate.toml, for editors."""
+
+from typing import Any
+
+from pydantic.json_schema import GenerateJsonSchema, models_json_schema
+
+from driftgate_adapters.infra.kinds import KINDS
+from driftgate_adapters.infra.settings import Table
+from driftgate_bot.config.schema import ConfigFile
+
+
+class _ForToml(GenerateJsonSchema):
+    """TOML has no null, and a default that is an object in Python would mislead."""
+
+    def nullable_schema(self, schema: Any) -> dict[str, Any]:
+        return self.generate_inner(schema["schema"])
+
+    def default_schema(self, schema: Any) -> dict[str, Any]:
+        inner, default = self.generate_inner(schema["schema"]), schema.get("default")
+        return {**inner, "default": default} if isinstance(default, str | int) else inner
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> dict[str, Any]:
+    models: list[type[Table]] = [ConfigFile, *KINDS.values()]
+    _, schema = models_json_schema([(it, "validation") for it in models], schema_generator=_ForToml)
+    definitions = schema["$defs"]
+    top = definitions.pop("ConfigFile")
+    del definitions["TargetSettings"]
+    for kind, model in KINDS.items():
+        definitions[model.__name__]["properties"]["kind"] = {"const": kind}
+    kinds = [{"$ref": f"#/$defs/{model.__name__}"} for model in KINDS.values()]
+    top["properties"]["targets"]["additionalProperties"] = {"oneOf": kinds}
+    dialect = "https://json-schema.org/draft/2020-12/schema"
+    return {"$schema": dialect, **top, "title": "driftgate.toml", "$defs": definitions}

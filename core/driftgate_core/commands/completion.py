@@ -1,0 +1,55 @@
+"""What a parameter could be, among the things this person may see from here."""
+
+from dataclasses import dataclass
+
+from driftgate_core.commands.call import Call, Request
+from driftgate_core.commands.grammar import Param, Shape, Subject
+from driftgate_core.commands.verbs import VERBS
+from driftgate_core.errors import Refusal
+from driftgate_core.messages import plan_text
+from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.workflows.context import Context
+
+_MOST_FINDINGS = 500
+
+
+@dataclass(frozen=True)
+class Choice:
+    value: str
+    about: str
+
+
+async def complete(
+    ctx: Context, actor: Actor, origin: Origin, param: Param, typed: str
+) -> list[Choice]:
+    """In a parameter of several words, the last is completed and the others are kept."""
+    kept, space, last = typed.rpartition(" ") if param.shape is Shape.WORDS else ("", "", typed)
+    try:
+        choices = await _choices(Call(ctx, Request(actor, origin, ""), {}), param.subject)
+    except Refusal:
+        return []
+    wanted = last.strip().casefold().removeprefix("#")
+    starts = [each for each in choices if each.value.casefold().startswith(wanted)]
+    mentions = [each for each in choices if wanted in f"{each.value} {each.about}".casefold()]
+    return [Choice(kept + space + each.value, each.about) for each in starts or mentions]
+
+
+async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
+    if subject is None:
+        return []
+    if subject is Subject.VERB:
+        return [Choice(verb.name, verb.summary) for verb in VERBS.values()]
+    if subject is Subject.TARGET:
+        return [Choice(it.name, f"{it.environment}, {it.kind}") for it in call.targets.values()]
+    async with call.ctx.store.read() as reader:
+        if subject is Subject.FINDING:
+            findings = await reader.open_findings(call.targets, limit=_MOST_FINDINGS)
+            return [Choice(f"F{it.id}", f"{it.target}: {it.address}") for it in findings]
+        states = [State.PENDING] if subject is Subject.PENDING else list(NEXT)
+        proposals = await reader.proposals(*states, targets=call.targets)
+    return [
+        Choice(str(it.id), f"{it.target} ({it.environment}): {plan_text.counts(it.plan.changes)}")
+        for it in reversed(proposals)
+        if it.environment in call.environments
+    ]
