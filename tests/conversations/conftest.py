@@ -1,11 +1,10 @@
 import asyncio
-from dataclasses import replace
 
 import pytest
 
-from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
 from driftgate_bot.loops import Loops
-from tests.support.slack import APP_TOKEN, BOT_TOKEN
+from tests.support.discord import open_server
+from tests.support.venues import join_slack
 
 
 async def serve_in_process(world, stack):
@@ -34,11 +33,27 @@ def on_slack(slack, make_world, stack):
 
     async def make(**options):
         world = await make_world(**options)
-        access = SlackAccess(f"{slack.url}/api/", BOT_TOKEN, APP_TOKEN)
-        adapter = await stack.enter_async_context(open_slack(access, world.ctx.estate))
-        world.ctx = replace(world.ctx, chats={"slack": adapter.chat})
-        await stack.enter_async_context(adapter.listening(world.ctx))
+        await join_slack(world, slack, stack)
         await serve_in_process(world, stack)
+        return world
+
+    return make
+
+
+@pytest.fixture
+async def server():
+    async with open_server() as opened:
+        yield opened
+
+
+@pytest.fixture
+def on_discord(server, make_world):
+    """A world of fake targets and a Discord server. Nothing is sent or run until it is told to."""
+
+    async def make(**options):
+        world = await make_world(server.estate(**options).replace("ROLE", server.role))
+        world.fake_backends()
+        await server.start(world)
         return world
 
     return make

@@ -16,6 +16,7 @@ import aiohttp
 from aiohttp import web
 
 from tests.support import block_kit
+from tests.support.loopback import serving
 
 BOT_TOKEN, APP_TOKEN, SIGNING_SECRET = "xoxb-stand-in", "xapp-stand-in", "stand-in-signing"
 BOT, HOME = "UBOT", "THOME"
@@ -406,13 +407,6 @@ class SlackStandIn:
 
 @asynccontextmanager
 async def open_slack_stand_in():
-    slack, app = SlackStandIn(), web.Application(client_max_size=2**26)
-    app.add_routes(slack.routes())
-    runner = web.AppRunner(app, shutdown_timeout=0.1)
-    await runner.setup()
-    await web.TCPSite(runner, "127.0.0.1", 0).start()
-    slack.url = f"http://127.0.0.1:{runner.addresses[0][1]}"
-    try:
+    slack = SlackStandIn()
+    async with serving(slack.routes()) as slack.url:
         yield slack
-    finally:
-        await runner.cleanup()

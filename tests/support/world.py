@@ -111,6 +111,18 @@ class World:
         await self.flush()
         return started
 
+    @asynccontextmanager
+    async def running(self):
+        """The approved fix on the fake network, paused in its apply until the block ends."""
+        self.network.may_finish.clear()
+        working = asyncio.create_task(self.work())
+        await self.network.applying.wait()
+        try:
+            yield
+        finally:
+            self.network.may_finish.set()
+            await working
+
     async def flush(self):
         for channel in await deliver.owed_channels(self.ctx):
             await deliver.deliver(self.ctx, channel)

@@ -211,7 +211,7 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         if standing.tier is not Tier.BREAK_GLASS:
             yield Button("Approve", f"approve {this}", Tone.GOOD)
         elif safe := proposal.plan.safe:
-            label = f"Propose the {count(len(safe), 'safe change')} alone"
+            label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
             yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
         yield Button("Decline…", f"decline {this}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)

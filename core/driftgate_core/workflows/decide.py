@@ -3,8 +3,6 @@
 from dataclasses import replace
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import notices, thread
-from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
@@ -43,10 +41,7 @@ async def vote(
             await ledger.amend(proposal, "vote")
         if gate.standing(proposal, ctx.estate).met:
             proposal = await ledger.move(proposal, State.APPROVED)
-        await ledger.reply(proposal, thread.voted(proposal, cast, ctx.estate))
-        if break_glass:
-            announcement = notices.break_glass(proposal, cast, ctx.estate)
-            await ledger.send(proposal.environment, Outgoing(announcement))
+        await ledger.announce(proposal, cast)
         return proposal
 
 

@@ -1,15 +1,16 @@
 """The one place where a proposal's change, its audit event and its messages are written."""
 
 import logging
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from driftgate_core.messages import card, thread
+from driftgate_core.messages import card, notices, thread
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.audit import Event
-from driftgate_core.model.proposal import NEXT, Proposal, State
+from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
 from driftgate_core.ports import Reader, Transaction
 from driftgate_core.workflows.context import Context
 
@@ -73,9 +74,23 @@ class Ledger:
         await self.tx.send(
             [channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id)
         )
+        for vote in proposal.votes:
+            for outgoing in self._about(proposal, vote):
+                await self.tx.send([channel], outgoing)
         if proposal.state.final:
             result = Outgoing(thread.result(proposal, estate), f"result:{proposal.id}", parent=key)
             await self.tx.send([channel], result)
+
+    async def announce(self, proposal: Proposal, vote: Vote) -> None:
+        for outgoing in self._about(proposal, vote):
+            await self.send(proposal.environment, outgoing)
+
+    def _about(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
+        estate = self.ctx.estate
+        key = f"vote:{proposal.id}:{vote.actor.account}:{vote.break_glass}:{vote.at.isoformat()}"
+        yield Outgoing(thread.voted(proposal, vote, estate), key, parent=f"card:{proposal.id}")
+        if vote.break_glass:
+            yield Outgoing(notices.break_glass(proposal, vote, estate), f"announced:{key}")
 
     async def publish(self, proposal: Proposal) -> None:
         """Give the card and plan to every channel that doesn't have them as they are now."""

@@ -1,7 +1,7 @@
 """Calling Discord, with its failures sorted into what the core understands."""
 
 import asyncio
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
 from enum import IntEnum
 
@@ -22,8 +22,9 @@ class Error(IntEnum):
 
 
 class Api:
-    def __init__(self, client: discord.Client, token: str) -> None:
-        self.client, self._token = client, token
+    def __init__(self, new_client: Callable[[], discord.Client], token: str) -> None:
+        self._new_client, self._token = new_client, token
+        self.client = new_client()
         self._logging_in = asyncio.Lock()
 
     @asynccontextmanager
@@ -47,19 +48,16 @@ class Api:
             text = f"Discord didn't answer ({type(error).__name__})."
             raise ChatUnavailable(text, maybe_sent=True) from None
 
-    def reset(self) -> None:
-        """Make a client that Discord has closed usable again, from its next login."""
-        self.client.clear()
-        self.client._application = None
-        self.client.http.connector = discord.utils.MISSING
+    async def start_afresh(self) -> None:
+        """discord.py can't use a client again once it has closed, or has failed to log in."""
+        spent, self.client = self.client, self._new_client()
+        await spent.close()
 
     async def _log_in(self) -> None:
         try:
             await self.client.login(self._token)
         except BaseException:
-            # Each attempt opens a session of its own, and closing it closes the connector.
-            await self.client.http.close()
-            self.client.http.connector = discord.utils.MISSING
+            await self.start_afresh()
             raise
 
 

@@ -27,11 +27,12 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 # Discord resets a token that starts more than 1,000 sessions in a day.
 _LONGEST_PAUSE = 120
+_MEND = "Check DISCORD_TOKEN with “driftgate doctor”."
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 
 
-class Client(discord.Client):
-    def __init__(self) -> None:
+class _Client(discord.Client):
+    def __init__(self, owner: "Discord") -> None:
         # Discord sends the text of direct messages and mentions without the content intent.
         intents = discord.Intents(guilds=True, guild_messages=True, dm_messages=True)
         super().__init__(
@@ -40,38 +41,42 @@ class Client(discord.Client):
             max_messages=None,
             max_ratelimit_timeout=30,
         )
-        self.listener: Listener | None = None
-        self.connected = False
+        self._owner = owner
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
-        if self.listener:
-            self.listener.errands.start(self.listener.interaction(interaction))
+        if listener := self._owner.listener:
+            listener.errands.start(listener.interaction(interaction))
 
     async def on_message(self, message: discord.Message) -> None:
-        if self.listener:
-            self.listener.errands.start(self.listener.message(message))
+        if listener := self._owner.listener:
+            listener.errands.start(listener.message(message))
 
-    async def on_ready(self) -> None:
-        self.connected = True
+    async def on_connect(self) -> None:
+        self._owner.connected = True
 
     async def on_resumed(self) -> None:
-        self.connected = True
+        self._owner.connected = True
 
     async def on_disconnect(self) -> None:
-        self.connected = False
+        self._owner.connected = False
 
 
 class Discord:
     def __init__(self, token: str, estate: Estate) -> None:
-        self.client, self._estate = Client(), estate
-        self._api = Api(self.client, token)
+        self._api, self._estate = Api(lambda: _Client(self), token), estate
+        self.listener: Listener | None = None
+        self.connected = False
         self._directory = Directory(self._api, estate.channels("discord"))
         self.chat = DiscordChat(self._api, self._directory)
         self.routes: Mapping[str, Handler] = {}
 
+    @property
+    def client(self) -> discord.Client:
+        return self._api.client
+
     def attach(self, ctx: Context) -> Listener:
-        self.client.listener = Listener(self.client, self._directory, ctx)
-        return self.client.listener
+        self.listener = Listener(self._api, self._directory, ctx)
+        return self.listener
 
     async def register_commands(self) -> None:
         async with self._api.calling() as client:
@@ -90,10 +95,12 @@ class Discord:
                 await client.connect()
             except (ChatUnavailable, MessageRejected) as error:
                 log.warning("can't connect to Discord: %s Trying again in %ss.", error, pause)
+            except discord.ConnectionClosed as closed:
+                log.error("Discord turned the bot away with code %s. %s", closed.code, _MEND)
             except Exception:
                 log.exception("the connection to Discord ended; trying again in %ss", pause)
             if self.client.is_closed():
-                self._api.reset()
+                await self._api.start_afresh()
             await asyncio.sleep(pause)
             pause = min(_LONGEST_PAUSE, pause * 2)
 
@@ -104,14 +111,14 @@ class Discord:
         try:
             yield
         finally:
-            self.client.listener = None
+            self.listener = None
             await listener.errands.finished()
             connecting.cancel()
             with suppress(asyncio.CancelledError):
                 await connecting
 
     async def ready(self) -> bool:
-        return self.client.connected
+        return self.connected
 
     def checkup(self) -> AsyncIterator[Check]:
         return checkup(self._api, self._estate)

@@ -10,6 +10,7 @@ import discord
 from discord import InteractionType
 
 from driftgate_adapters.chat.discord import render
+from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.platform import Errands, addressed
 from driftgate_core.commands.call import Reply, Request
@@ -26,6 +27,7 @@ Json = dict[str, Any]
 # A modal has to be the first answer, which Discord wants within three seconds.
 _FORM_SECONDS = 2
 _MOST_CHOICES = 25
+_NOT_THE_ROLE = "That is my role, so I can't read the message. Mention the app itself, or use "
 
 
 def _origin(channel: object) -> Origin:
@@ -43,9 +45,15 @@ def _filled(components: list[Json]) -> Iterator[tuple[str, str]]:
         yield from _filled([*each.get("components", ()), *filter(None, [each.get("component")])])
 
 
+def _names_our_role(message: discord.Message) -> bool:
+    """Discord offers the bot and its role under one name, and hides the text of the second."""
+    ours = message.guild.me.roles if message.guild and not message.author.bot else []
+    return any(role.managed and role in ours for role in message.role_mentions)
+
+
 class Listener:
-    def __init__(self, client: discord.Client, directory: Directory, ctx: Context) -> None:
-        self._client, self._directory, self._ctx = client, directory, ctx
+    def __init__(self, api: Api, directory: Directory, ctx: Context) -> None:
+        self._api, self._directory, self._ctx = api, directory, ctx
         self.errands = Errands()
 
     async def interaction(self, interaction: discord.Interaction) -> None:
@@ -139,13 +147,11 @@ class Listener:
         return True
 
     async def message(self, message: discord.Message) -> None:
-        me = self._client.user
+        me = self._api.client.user
         if me is None or message.author == me:
             return
         # A reply to one of our messages mentions us too, but is not addressed to us.
         mentioned = addressed(message.content, me.id)
-        if not mentioned and (message.guild or message.author.bot):
-            return
         text, aside = mentioned or (message.content, False)
 
         async def answer(content: Message) -> None:
@@ -154,6 +160,11 @@ class Listener:
 
         async def on_wait(words: str) -> None:
             await answer(say(words, tone=Tone.WORKING))
+
+        if not mentioned and (message.guild or message.author.bot):
+            if _names_our_role(message):
+                await answer(say(_NOT_THE_ROLE, code("/driftgate"), "."))
+            return
 
         origin = _origin(message.channel)
         actor = await self._directory.actor(message.author)

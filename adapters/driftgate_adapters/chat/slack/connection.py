@@ -15,6 +15,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
+from driftgate_adapters.chat.platform import Errands
 from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
@@ -45,6 +46,7 @@ class Slack:
         self._directory = Directory(client, estate.grants("slack-group"))
         self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
+        self.errands = Errands()
         self._socket: AsyncSocketModeHandler | None = None
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
@@ -59,7 +61,7 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        listener = Listener(self._client, self.chat, self._directory, ctx)
+        listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,
@@ -85,7 +87,7 @@ class Slack:
             if connecting and self._socket:
                 connecting.cancel()
                 await self._socket.client.close()  # type: ignore[no-untyped-call]
-            await listener.errands.finished()
+            await self.errands.finished()
 
     async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
         """The SDK reconnects by itself, but its first failure is a traceback with no mend."""

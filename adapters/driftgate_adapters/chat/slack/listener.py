@@ -55,11 +55,15 @@ class _Asker:
 
 class Listener:
     def __init__(
-        self, client: AsyncWebClient, chat: SlackChat, directory: Directory, ctx: Context
+        self,
+        client: AsyncWebClient,
+        chat: SlackChat,
+        directory: Directory,
+        errands: Errands,
+        ctx: Context,
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self._ctx = ctx
-        self.errands = Errands()
+        self.errands, self._ctx = errands, ctx
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
