@@ -84,6 +84,9 @@ def _paragraphs(block: Block, room: int) -> Iterator[str]:
     else:
         bullet = "- " if block.layout is Layout.LIST else ""
         yield from (bullet + _line(line, room - 2) for line in block.lines)
+        if bullet:
+            # Without an empty line, what follows would join the last item.
+            yield ""
 
 
 def _descriptions(blocks: list[Block], icon: str) -> list[str]:
