@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# Without its bytecode, every run of Ansible would take seconds longer.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test demo lint tools test-aws manifests
 
@@ -15,7 +17,7 @@ lint: .venv/.ready
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-tools: .tools/.ready
+tools: .tools/.ready .tools/wheels/.ready
 
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
 test-aws: tools
@@ -29,17 +31,26 @@ manifests: .venv/.ready
 	$(BIN)/driftgate manifest discord > manifests/discord.json
 	$(BIN)/driftgate manifest schema > manifests/driftgate.schema.json
 
+# Compiling every module would take most of the time. Python compiles those it uses as it goes.
 .venv/.demo: pyproject.toml constraints.txt
 	@echo "Installing driftgate and Ansible into .venv. This happens once."
 	@$(PYTHON) -m venv .venv </dev/null
-	@$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[ansible]' </dev/null
+	@$(BIN)/pip install --quiet --disable-pip-version-check --no-compile \
+		--constraint constraints.txt --editable '.[ansible]' </dev/null
 	@touch $@
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	touch $@ .venv/.demo
 
 .tools/.ready: .venv/.ready tests/support/programs.py
 	$(BIN)/python -m tests.support.programs
+	touch $@
+
+# What the tests need to build and install driftgate with no index.
+.tools/wheels/.ready: .venv/.ready
+	rm -rf $(@D)
+	$(BIN)/pip wheel --quiet --constraint constraints.txt --wheel-dir $(@D) '.[ansible]' hatchling
+	rm $(@D)/driftgate-*.whl
 	touch $@
