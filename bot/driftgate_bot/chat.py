@@ -11,16 +11,16 @@ from dataclasses import dataclass, replace
 from rich.console import Console
 
 from driftgate_adapters.chat.terminal.chat import TerminalChat
-from driftgate_adapters.chat.terminal.prompt import Piped, Prompt, Suggestions, Typed
+from driftgate_adapters.chat.terminal.prompt import PROMPT, Piped, Prompt, Suggestions, Typed
 from driftgate_bot.config.load import Config
 from driftgate_bot.local import local_actor
 from driftgate_bot.output import Output
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands.call import Reply, Request
-from driftgate_core.commands.dispatch import dispatch
-from driftgate_core.errors import Code, Refusal
+from driftgate_core.commands.dispatch import dispatch, parse
+from driftgate_core.errors import Refusal
 from driftgate_core.messages import thread
-from driftgate_core.messages.message import Message, code, say
+from driftgate_core.messages.message import Form, Message, Tone, code, say
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.policy import access
@@ -37,10 +37,26 @@ _LEAVE = ("quit", "exit")
 
 @dataclass(frozen=True)
 class Extra:
-    """A word that only this terminal knows. It is given the rest of the line."""
+    """A command that only this terminal knows. It is given what follows the first word."""
 
     summary: str
     run: Callable[["Conversation", str], Awaitable[None]]
+
+
+def _lacks_reason(command: str) -> bool:
+    try:
+        verb, args = parse(command)
+    except Refusal:
+        return False
+    return verb.name == "break-glass" and not args.get("reason")
+
+
+def _only_repeats(reply: Reply, cards: set[int]) -> bool:
+    """Whether the reply would only sum up a card that has just been printed."""
+    if reply.brief is None or reply.failed or len(reply.data.get("targets", ())) > 1:
+        return False
+    about = reply.data.get("proposals") or [reply.data.get("proposal")]
+    return all(each and each["id"] in cards for each in about)
 
 
 class Conversation:
@@ -91,25 +107,37 @@ class Conversation:
         assert reply, "a request with no key is never a repeat"
         return reply
 
+    async def _fill(self, form: Form, prompt: Prompt) -> Reply:
+        self.chat.show(Message(form.title, form.blocks, Tone.DANGER))
+        answers = {}
+        for field in form.fields:
+            label = field.label if field.label.endswith("?") else f"{field.label}:"
+            if (answer := await prompt.read(f"{label} ")) is None:
+                return Reply(say("Nothing was done."))
+            answers[field.name] = answer.strip()
+        return await self._ask(form.command, answers)
+
     async def say(self, command: str, prompt: Prompt | None = None) -> None:
-        """Carry out one command, and whatever run it starts."""
-        reply = await self._ask(command, {})
-        lacks = reply.refusal and reply.refusal.code is Code.REASON_REQUIRED
-        if lacks and prompt and (form := (await self._ask(command, {}, clicked=True)).form):
-            self.chat.show(Message(form.title, form.blocks))
-            answers = {it.name: await prompt.read(f"{it.label} ") or "" for it in form.fields}
-            reply = await self._ask(form.command, answers)
+        """Carry out one command, and whatever run it starts. `prompt` can ask for what it lacks."""
+        known = set(self.chat.cards)
+        reply = await self._ask(command, {}, clicked=bool(prompt) and _lacks_reason(command))
+        if prompt and reply.form:
+            reply = await self._fill(reply.form, prompt)
         await self.refresh()
-        if not reply.announced:
+        if not reply.announced and not _only_repeats(reply, self.chat.cards - known):
             self.chat.show(replace(reply.brief, title="") if reply.brief else reply.message)
         if reply.started:
-            with self._output.working():
-                ended = await see_through(
-                    self.ctx, reply.started, lambda it: self._output.progress(thread.doing(it))
-                )
-            await self.refresh()
-            if ended.state is State.APPROVED:
-                self.chat.show(say(f"#{ended.id} is approved, and waiting. {ended.note}"))
+            await self._follow(reply.started)
+
+    async def _follow(self, number: int) -> None:
+        with self._output.working():
+            ended = await see_through(
+                self.ctx, number, lambda it: self._output.progress(thread.doing(it))
+            )
+        await self.refresh()
+        if ended.state is State.APPROVED:
+            waits = f"#{number} is approved, and waits for a server. {ended.note}".strip()
+            self.chat.show(say(waits, " ", code(f"cancel {number}"), " withdraws it."))
 
     async def close(self) -> None:
         async with self._refreshing, self.ctx.store.write() as tx:
@@ -128,38 +156,74 @@ async def conversation(config: Config, *, chat: bool = True) -> AsyncIterator[Co
 
 async def _watch(talk: Conversation, done: asyncio.Event) -> None:
     while not done.is_set():
-        with suppress(TimeoutError, Refusal):
+        # The next command reports a database that can't be used.
+        with suppress(Refusal):
             await talk.refresh()
+        with suppress(TimeoutError):
             await asyncio.wait_for(done.wait(), _POLL)
 
 
-async def converse(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> None:
-    prompt: Prompt = Piped(talk.chat.console)
-    if sys.stdin.isatty():
-        words = {"quit": "Leave.", **{name: each.summary for name, each in extras.items()}}
-        history = config.database.with_name("chat-history")
-        prompt = Typed(Suggestions(talk.ctx, talk.actor, words), history)
-    loop = asyncio.get_running_loop()
-    while True:
-        done = asyncio.Event()
-        watching = asyncio.create_task(_watch(talk, done)) if prompt.interactive else None
-        line = await prompt.read()
+async def _read(talk: Conversation, prompt: Prompt) -> str | None:
+    """The next line. While a person types it, the news is printed."""
+    if not prompt.interactive:
+        return await prompt.read()
+    done = asyncio.Event()
+    watching = asyncio.create_task(_watch(talk, done))
+    try:
+        return await prompt.read()
+    finally:
         done.set()
-        if watching:
-            await watching
-        if line is None or line.strip().lower() in _LEAVE:
-            return
-        # Ctrl-C interrupts the command gently, and leaves the chat open.
-        loop.add_signal_handler(signal.SIGINT, talk.ctx.halt.set)
-        word, _, rest = line.strip().partition(" ")
-        if extra := extras.get(word.lower()):
-            await extra.run(talk, rest.strip().lower())
-        elif word:
+        await watching
+
+
+class _Interruptible:
+    """A prompt that ends at a signal. Ctrl-C from a person only stops the command in hand."""
+
+    def __init__(self, prompt: Prompt, halt: asyncio.Event) -> None:
+        self._prompt, self._halt, self.interactive = prompt, halt, prompt.interactive
+        self._reading: asyncio.Task[str | None] | None = None
+        self.ended = False
+
+    def on_signal(self, number: int) -> None:
+        self._halt.set()
+        if number != signal.SIGINT or not self.interactive:
+            self.ended = True
+            if self._reading:
+                self._reading.cancel()
+
+    async def read(self, question: str = PROMPT) -> str | None:
+        if self.ended:
+            return None
+        self._reading = asyncio.create_task(self._prompt.read(question))
+        await asyncio.wait([self._reading])
+        if self.ended:
+            return None
+        self._halt.clear()
+        return self._reading.result()
+
+
+def _prompt(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> Prompt:
+    if not sys.stdin.isatty():
+        return Piped(talk.chat.console)
+    words = {"quit": "Leave.", **{name: each.summary for name, each in extras.items()}}
+    history = config.database.with_name("chat-history")
+    return Typed(Suggestions(talk.ctx, talk.actor, words), history)
+
+
+async def converse(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> None:
+    prompt = _Interruptible(_prompt(talk, config, extras), talk.ctx.halt)
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        asyncio.get_running_loop().add_signal_handler(number, prompt.on_signal, number)
+    while (line := await _read(talk, prompt)) is not None:
+        words = line.lower().split()
+        if " ".join(words) in _LEAVE:
+            break
+        if extra := words and (extras.get(" ".join(words)) or extras.get(words[0])):
+            await extra.run(talk, " ".join(words[1:]))
+        elif words:
             await talk.say(line, prompt if prompt.interactive else None)
-        loop.remove_signal_handler(signal.SIGINT)
-        if talk.ctx.halt.is_set() and not prompt.interactive:
-            raise KeyboardInterrupt
-        talk.ctx.halt.clear()
+    if prompt.ended:
+        raise KeyboardInterrupt
 
 
 async def chat(config: Config) -> None:

@@ -13,9 +13,12 @@ from rich.text import Text
 from driftgate_adapters.chat.terminal import render
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import Code
+from driftgate_core.text import clip
 
 # Piped output is for programs, which don't want lines folded.
 _UNFOLDED = 100_000
+# For the spinner itself, and for the “^C” that a terminal may add to its line.
+_SPINNER_ROOM = 5
 
 
 class Exit(IntEnum):
@@ -44,7 +47,7 @@ class Output:
         """A spinner on a terminal. Elsewhere each new line once, on standard error."""
         if self._errors.is_terminal:
             self._spinner = self._spinner or self._errors.status("")
-            self._spinner.update(Text(text))
+            self._spinner.update(Text(clip(text, self._errors.width - _SPINNER_ROOM)))
             self._spinner.start()
         elif text != self._last and not self.as_json:
             print(text, file=sys.stderr, flush=True)
@@ -55,8 +58,11 @@ class Output:
         try:
             yield
         finally:
+            self._last = ""
             if self._spinner:
                 self._spinner.stop()
+                # One that is started again erases as many lines as it last took.
+                self._spinner = None
 
     def finish(self, reply: Reply) -> Exit:
         if self.as_json and reply.refusal:
@@ -66,14 +72,7 @@ class Output:
             print(json.dumps({"status": "ok", **reply.data}))
         else:
             console = Console(stderr=reply.refusal is not None)
-            content = render.message(reply.message, "driftgate ")
-            if console.is_terminal:
-                console.print(content)
-            else:
-                with console.capture() as captured:
-                    console.width = _UNFOLDED
-                    console.print(content)
-                console.file.writelines(
-                    f"{line.rstrip()}\n" for line in captured.get().splitlines()
-                )
+            if not console.is_terminal:
+                console.width = _UNFOLDED
+            console.print(render.message(reply.message, "driftgate "))
         return exit_code(reply)

@@ -1,7 +1,6 @@
 """The terminal as the core's `Chat`."""
 
 from rich.console import Console
-from rich.padding import Padding
 
 from driftgate_adapters.chat.terminal import render
 from driftgate_core.messages.message import Message
@@ -14,6 +13,8 @@ class TerminalChat:
 
     def __init__(self, console: Console) -> None:
         self.console = console
+        # The proposals whose cards have been printed.
+        self.cards: set[int] = set()
 
     def show(self, message: Message) -> None:
         self.console.print(render.card(message) if message.title else render.message(message))
@@ -22,13 +23,13 @@ class TerminalChat:
         return Actor(account)
 
     async def post(self, delivery: Delivery) -> Posted:
+        if delivery.card_of:
+            self.cards.add(delivery.card_of)
         if delivery.thread is None or delivery.card_of:
             self.show(delivery.message)
         # The card has just said most of the plan, and the prompt shows progress itself.
         elif not (delivery.key or "").startswith(("plan:", "progress:")):
-            self.console.print(
-                Padding(render.message(delivery.message), (0, 0, 0, 2), expand=False)
-            )
+            self.console.print(render.reply(delivery.message))
         return Posted(str(delivery.id), delivery.thread or str(delivery.id))
 
     async def edit(self, delivery: Delivery) -> None:

@@ -2,7 +2,9 @@
 
 import asyncio
 import sys
+import threading
 from collections.abc import AsyncGenerator, Iterable, Mapping
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Protocol
 
@@ -27,7 +29,17 @@ class Prompt(Protocol):
     interactive: bool
 
     async def read(self, question: str = PROMPT) -> str | None:
-        """The next line, or None at the end."""
+        """The next line. None at the end, or for a question that the person walked away from."""
+
+
+def _next_line(into: Future[bytes]) -> None:
+    # Unbuffered, because Python can't exit while a thread holds the buffer's lock.
+    if into.set_running_or_notify_cancel():
+        try:
+            with open(sys.stdin.fileno(), "rb", buffering=0, closefd=False) as stream:
+                into.set_result(stream.readline())
+        except OSError:
+            into.set_result(b"")
 
 
 class Piped:
@@ -37,19 +49,23 @@ class Piped:
         self._console = console
 
     async def read(self, question: str = PROMPT) -> str | None:
-        raw = await asyncio.to_thread(sys.stdin.buffer.readline)
-        if not raw:
+        # Not asyncio's own threads: it waits for those, and a silent pipe would outlast Ctrl-C.
+        reading = Future[bytes]()
+        threading.Thread(target=_next_line, args=[reading], daemon=True).start()
+        if not (raw := await asyncio.wrap_future(reading)):
             return None
         line = raw.decode("utf-8-sig", errors="replace").strip()
         if line:
-            self._console.print(Text(f"\n{question}{one_line(line)}", "bold"))
+            self._console.print(Text(f"\n{question}{one_line(line)}", "bold"), soft_wrap=True)
         return line
 
 
 class Suggestions(Completer):
+    """`extra` has this terminal's own commands, of one word or two, and what each does."""
+
     def __init__(self, ctx: Context, actor: Actor, extra: Mapping[str, str]) -> None:
         self._ctx, self._actor = ctx, actor
-        self._verbs = {**{name: verb.summary for name, verb in VERBS.items()}, **extra}
+        self._commands = {**{name: verb.summary for name, verb in VERBS.items()}, **extra}
 
     def get_completions(self, document: Document, _: CompleteEvent) -> Iterable[Completion]:
         return ()
@@ -57,14 +73,18 @@ class Suggestions(Completer):
     async def get_completions_async(
         self, document: Document, _: CompleteEvent
     ) -> AsyncGenerator[Completion, None]:
-        *words, last = document.text_before_cursor.lstrip().split(" ")
-        for choice in await self._choices(words, last):
+        before, _space, last = document.text_before_cursor.rpartition(" ")
+        for choice in await self._choices(before.lower().split(), last):
             yield Completion(choice.value, -len(last), display_meta=choice.about)
 
     async def _choices(self, words: list[str], last: str) -> list[Choice]:
-        if not words:
-            return [Choice(*it) for it in self._verbs.items() if it[0].startswith(last.lower())]
-        params = verb.params if (verb := VERBS.get(words[0].lower())) else ()
+        if not words or words[0] not in VERBS:
+            return [
+                Choice(parts[-1], about)
+                for command, about in self._commands.items()
+                if (parts := command.split())[:-1] == words and parts[-1].startswith(last.lower())
+            ]
+        params = VERBS[words[0]].params
         if last.startswith("-"):
             options = (Choice(f"--{each.name}", each.help) for each in params if each.option)
             return [each for each in options if each.value.startswith(last)]
@@ -78,16 +98,23 @@ class Typed:
 
     def __init__(self, suggestions: Suggestions, history: Path) -> None:
         history.touch(mode=0o600)
-        self._commands = PromptSession[str](history=FileHistory(history), completer=suggestions)
+        self._commands = PromptSession[str](
+            history=FileHistory(history),
+            completer=suggestions,
+            # An open menu would take the arrow keys, and keep a third of a small screen empty.
+            complete_while_typing=False,
+        )
         self._questions = PromptSession[str]()
 
     async def read(self, question: str = PROMPT) -> str | None:
         session = self._commands if question == PROMPT else self._questions
+        if question == PROMPT:
+            print()
         try:
             # Messages that arrive meanwhile are printed above the prompt.
             with patch_stdout(raw=True):
-                return await session.prompt_async(question)
+                return await session.prompt_async([("bold", question)], handle_sigint=False)
         except KeyboardInterrupt:
-            return ""
+            return "" if question == PROMPT else None
         except EOFError:
             return None

@@ -1,15 +1,18 @@
 """The neutral message for a terminal."""
 
 from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
 
-from rich.console import Group, RenderableType
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
+from rich.measure import Measurement
 from rich.padding import Padding
 from rich.panel import Panel
+from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
-from driftgate_core.messages.message import Block, Layout, Line, Message, Style, Tone
+from driftgate_core.messages.message import Block, Layout, Line, Message, Span, Style, Tone
 
 _TONES = {
     Tone.PLAIN: "",
@@ -20,6 +23,27 @@ _TONES = {
 }
 _STYLES = {Style.STRONG: "bold", Style.CODE: "cyan"}
 _SIGNS = {"-": "red", "+": "green", "~": "yellow"}
+# A list's item that starts with one of these has it as its bullet.
+PASSED, WARNED, FAILED = Span("✓"), Span("!"), Span("✗")
+_MARKS = {PASSED: "green", WARNED: "yellow", FAILED: "red"}
+
+
+@dataclass(frozen=True)
+class _Trimmed:
+    """Rich pads tables and indents with spaces, which would end up in pipes and clipboards."""
+
+    content: RenderableType
+
+    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
+        for segments in console.render_lines(self.content, options, pad=False):
+            while segments and not segments[-1].text.strip(" "):
+                segments.pop()
+            yield from segments[:-1]
+            yield from (Segment(last.text.rstrip(" "), last.style) for last in segments[-1:])
+            yield Segment.line()
+
+    def __rich_measure__(self, console: Console, options: ConsoleOptions) -> Measurement:
+        return Measurement.get(console, options, self.content)
 
 
 def _line(line: Line, style: str = "") -> Text:
@@ -46,7 +70,10 @@ def _block(block: Block) -> RenderableType:
         table.add_column(no_wrap=True)
         table.add_column(overflow="fold")
         for line in block.lines:
-            table.add_row(" •", _line(line))
+            if line and line[0] in _MARKS:
+                table.add_row(Text(f" {line[0].text}", _MARKS[line[0]]), _line(line[1:]))
+            else:
+                table.add_row(" •", _line(line))
         return table
     style = "dim" if block.layout is Layout.FOOTNOTE else ""
     return Group(*(_line(line, style) for line in block.lines))
@@ -71,6 +98,11 @@ def card(content: Message) -> RenderableType:
     return Panel(message(content), border_style=colour, expand=False)
 
 
+def reply(content: Message) -> RenderableType:
+    """A message in a card's thread."""
+    return _Trimmed(Padding(message(content), (0, 0, 0, 2), expand=False))
+
+
 def message(content: Message, prefix: str = "") -> RenderableType:
     """Buttons become the commands to type, each after `prefix`."""
-    return Group(*_parts(content, prefix))
+    return _Trimmed(Group(*_parts(content, prefix)))
