@@ -14,6 +14,7 @@ from driftgate_bot.local import local_actor
 from driftgate_core.errors import BackendError
 
 SERVERS = ("web1", "web2", "web3")
+_FILES = Path(__file__).with_name("files")
 _CONFIG = """\
 [people.you]
 cli = {account}
@@ -64,20 +65,34 @@ def confine(folder: Path) -> None:
 async def _run(folder: Path, *argv: str) -> None:
     ended = await process.run(argv, cwd=folder, env=os.environ, timeout=timedelta(minutes=5))
     if ended.code:
-        raise BackendError(f"The demo couldn't build its site.\n{ended.stdout}{ended.stderr}")
+        said = f"{ended.stdout}{ended.stderr}".strip()
+        raise BackendError(f"{Path(argv[0]).name} couldn't build the demo's site.\n{said}")
+
+
+async def _servers(folder: Path) -> None:
+    shutil.copytree(_FILES / "ansible", folder / "ansible")
+    for server in SERVERS:
+        (folder / "servers" / server).mkdir(parents=True)
+    await _run(folder / "ansible", locate(), "--inventory=hosts.ini", "site.yml")
+
+
+async def _database(folder: Path) -> str:
+    """Its part of the configuration, which is empty where neither program works."""
+    for binary in filter(shutil.which, ("tofu", "terraform")):
+        shutil.copytree(_FILES / "terraform", folder / "terraform")
+        try:
+            await _run(folder / "terraform", binary, "apply", "-auto-approve", "-no-color")
+        except BackendError:
+            # A version manager's shim may need the HOME that the demo has put out of reach.
+            shutil.rmtree(folder / "terraform")
+        else:
+            return _TERRAFORM.format(binary=binary)
+    return ""
 
 
 async def build(folder: Path) -> Path:
     """Returns the configuration file."""
-    ansible, source = locate(), Path(__file__).with_name("files")
+    await _servers(folder)
     config = _CONFIG.format(account=json.dumps(local_actor().account.partition(":")[2]))
-    shutil.copytree(source / "ansible", folder / "ansible")
-    for server in SERVERS:
-        (folder / "servers" / server).mkdir(parents=True)
-    await _run(folder / "ansible", ansible, "--inventory=hosts.ini", "site.yml")
-    if binary := next(filter(shutil.which, ("tofu", "terraform")), None):
-        shutil.copytree(source / "terraform", folder / "terraform")
-        await _run(folder / "terraform", binary, "apply", "-auto-approve", "-no-color")
-        config += _TERRAFORM.format(binary=binary)
-    (folder / "driftgate.toml").write_text(config, encoding="utf-8")
+    (folder / "driftgate.toml").write_text(config + await _database(folder), encoding="utf-8")
     return folder / "driftgate.toml"

@@ -3,20 +3,18 @@
   gather_facts: false
   vars:
     server: "{{ playbook_dir }}/../servers/{{ inventory_hostname }}"
-    workers: 4
   tasks:
+    # A fix runs this playbook four times, and a template would take twice as long as a block.
     - name: Web server settings
-      ansible.builtin.template:
-        src: web.conf.j2
-        dest: "{{ server }}/web.conf"
+      ansible.builtin.blockinfile:
+        path: "{{ server }}/web.conf"
+        create: true
         mode: "0644"
+        block: |
+          workers 4;
+          tls on;
+          debug off;
       notify: Reload the web server
-
-    - name: Home page
-      ansible.builtin.copy:
-        content: "<h1>The shop is open</h1>\n"
-        dest: "{{ server }}/index.html"
-        mode: "0644"
 
   handlers:
     - name: Reload the web server
