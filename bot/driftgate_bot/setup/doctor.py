@@ -1,24 +1,28 @@
 """`driftgate doctor`: everything that has to be right, and how to mend what isn't."""
 
 import asyncio
+import logging
+import os
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict
 from pathlib import Path
 
+from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_adapters.store.database import open_store
-from driftgate_bot.config.load import Config, load
+from driftgate_bot import logs
+from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.schema import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
 from driftgate_bot.wiring import open_platforms, provisions_for
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import BackendError, Refusal
-from driftgate_core.messages.message import Message, Tone, line, strong, text
+from driftgate_core.messages.message import Message, Tone, bullets, line, strong, text
 from driftgate_core.model.actor import platform_of
 from driftgate_core.model.estate import Role
 from driftgate_core.text import count
 
-_MARKS = {Verdict.OK: "✓", Verdict.WARNING: "!", Verdict.FAILED: "✗"}
+_MARKS = {Verdict.OK: render.PASSED, Verdict.WARNING: render.WARNED, Verdict.FAILED: render.FAILED}
 
 
 def _environments(config: Config) -> Iterator[Check]:
@@ -31,13 +35,27 @@ def _environments(config: Config) -> Iterator[Check]:
             has = f"{count(len(approvers), 'approver')}. Add to approvers under [roles]."
             yield Check(label, Verdict.FAILED if approvers else Verdict.WARNING, needs + has)
         if not environment.granted(Role.BREAK_GLASS):
-            detail = "Nobody is under break_glass, so no plan that destroys something can run."
+            detail = "No plan that destroys something can run. Add to break_glass under [roles]."
             yield Check(label, Verdict.WARNING, detail)
         if not environment.channels:
-            yield Check(label, Verdict.WARNING, "It has no channels, so cards are posted nowhere.")
+            detail = "Its cards are posted to no Slack or Discord channel. Add one to its channels."
+            yield Check(label, Verdict.WARNING, detail)
+
+
+async def _database(path: Path) -> Check:
+    try:
+        async with open_store(path) as store, store.write() as tx:
+            # Taking the write lock succeeds on a file that can only be read.
+            await tx.forget_channel("terminal:doctor")
+    except Refusal as refusal:
+        mend = "Let this account write it and its folder, or set database to another path."
+        return Check("database", Verdict.FAILED, f"{refusal} {mend}")
+    return Check("database", Verdict.OK, str(path))
 
 
 async def _targets(config: Config) -> list[Check]:
+    if not config.file.targets:
+        return [Check("targets", Verdict.WARNING, "Nothing is watched. Add one under [targets].")]
     provisions, slots = provisions_for(config, b""), asyncio.Semaphore(config.file.concurrency)
 
     async def check(name: str) -> Check:
@@ -52,19 +70,21 @@ async def _targets(config: Config) -> list[Check]:
 
 
 async def _checks(path: Path | None) -> AsyncIterator[Check]:
+    if not os.path.lexists(locate(path)):
+        mend = "“driftgate init” writes one, and --config points to another."
+        yield Check("configuration", Verdict.FAILED, f"There is no {locate(path)}. {mend}")
+        return
     try:
         config = load(path)
     except Refusal as refusal:
-        for problem in str(refusal).splitlines():
+        # Several mistakes come under a line that counts them.
+        first, *several = str(refusal).splitlines()
+        for problem in several or [first]:
             yield Check("configuration", Verdict.FAILED, problem)
         return
     yield Check("configuration", Verdict.OK, str(config.path))
-    try:
-        async with open_store(config.database) as store, store.write():
-            pass
-        yield Check("database", Verdict.OK, str(config.database))
-    except Refusal as refusal:
-        yield Check("database", Verdict.FAILED, str(refusal))
+    logs.configure(config.secrets.values, logging.ERROR)
+    yield await _database(config.database)
     for check in [*await _targets(config), *_environments(config), *token_problems(config)]:
         yield check
     async with open_platforms(config) as platforms:
@@ -76,7 +96,14 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
 async def doctor(path: Path | None) -> Reply:
     checks = [check async for check in _checks(path)]
     failed = sum(check.result is Verdict.FAILED for check in checks)
-    rows = [text(line(f"{_MARKS[it.result]} ", strong(it.name), f": {it.detail}")) for it in checks]
+    warned = sum(check.result is Verdict.WARNING for check in checks)
+    rows = bullets(
+        line(_MARKS[it.result], strong(it.name), f": {' '.join(it.detail.splitlines())}")
+        for it in checks
+    )
     summary = f"{count(failed, 'thing')} to mend" if failed else "Ready"
-    message = Message(summary, tuple(rows), Tone.DANGER if failed else Tone.GOOD)
+    summary += f", with {count(warned, 'warning')}." if warned else "."
+    message = Message(
+        blocks=(rows, text(strong(summary))), tone=Tone.DANGER if failed else Tone.GOOD
+    )
     return Reply(message, {"checks": [asdict(check) for check in checks]}, failed=bool(failed))

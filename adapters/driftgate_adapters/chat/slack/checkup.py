@@ -1,6 +1,6 @@
 """Whether the Slack app is set up properly. Nothing is posted."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
@@ -12,29 +12,55 @@ from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
 
 _REINSTALL = "Add it under OAuth & Permissions, and install the app again."
+_BOT_TOKEN = "SLACK_BOT_TOKEN must be the xoxb- token under OAuth & Permissions."
+_NETWORK = "Check the network, and api_url under [slack]. Then try again."
 
 
-async def _attempt(
-    name: str, call: Awaitable[Any], fine: str, words: Callable[[Exception], str] = str
-) -> Check:
+def _explain(error: Exception, mend: str) -> str:
+    """The failure, with `mend` if it doesn't come with one of its own."""
+    if not isinstance(error, SlackRefused) or error.maybe_sent:
+        return f"{error} {_NETWORK}"
+    return f"{error} {mend}" if str(error).endswith(f"{error.code}.") else str(error)
+
+
+async def _reading(name: str, call: Awaitable[Any], fine: str) -> Check:
     try:
         with sorted_failures():
             await call
     except (ChatUnavailable, MessageRejected) as error:
-        if isinstance(error, SlackRefused) and error.code == "missing_scope" and words is str:
-            return Check(name, Verdict.WARNING, "It can't be checked without its scope.")
-        return Check(name, Verdict.FAILED, words(error))
+        if isinstance(error, SlackRefused) and error.code == "missing_scope":
+            return Check(name, Verdict.WARNING, "To check this, add the scope that is missing.")
+        return Check(name, Verdict.FAILED, _explain(error, "Check the ID, and the app's access."))
     return Check(name, Verdict.OK, fine)
+
+
+async def _socket(client: AsyncWebClient, app_token: str) -> Check:
+    try:
+        with sorted_failures():
+            await client.apps_connections_open(app_token=app_token)
+    except (ChatUnavailable, MessageRejected) as error:
+        refused = isinstance(error, SlackRefused) and not error.maybe_sent
+        detail = about_app_token(error) if refused else f"{error} {_NETWORK}"
+        return Check("Slack socket", Verdict.FAILED, detail)
+    return Check("Slack socket", Verdict.OK, "the app token works")
 
 
 async def checkup(
     client: AsyncWebClient, app_token: str | None, estate: Estate
 ) -> AsyncIterator[Check]:
+    for name, token in {"SLACK_BOT_TOKEN": client.token, "SLACK_APP_TOKEN": app_token}.items():
+        if token and not token.isprintable():
+            detail = f"{name} has a line break or a hidden character in it. Copy it again."
+            yield Check("Slack token", Verdict.FAILED, detail)
+            return
     try:
         with sorted_failures():
             answer = await client.auth_test()
     except (ChatUnavailable, MessageRejected) as error:
-        yield Check("Slack token", Verdict.FAILED, str(error))
+        yield Check("Slack token", Verdict.FAILED, _explain(error, _BOT_TOKEN))
+        return
+    if not answer.get("bot_id"):
+        yield Check("Slack token", Verdict.FAILED, f"This token isn't a bot's. {_BOT_TOKEN}")
         return
     yield Check("Slack token", Verdict.OK, f"installed in {answer.get('team')}")
     headers = {name.lower(): value for name, value in answer.headers.items()}
@@ -49,11 +75,10 @@ async def checkup(
     if not missing:
         yield Check("Slack scopes", Verdict.OK, "all granted")
     if app_token:
-        opening = client.apps_connections_open(app_token=app_token)
-        yield await _attempt("Slack socket", opening, "the app token works", about_app_token)
+        yield await _socket(client, app_token)
     for channel in estate.channels("slack"):
         reading = client.conversations_history(channel=channel.partition(":")[2], limit=1)
-        yield await _attempt(channel, reading, "the bot is a member")
+        yield await _reading(channel, reading, "the bot is a member")
     for group in groups:
         listing = client.usergroups_users_list(usergroup=group.partition(":")[2])
-        yield await _attempt(group, listing, "its members can be read")
+        yield await _reading(group, listing, "its members can be read")
