@@ -15,7 +15,7 @@ from driftgate_adapters.infra.settings import Provisions, require_paths
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
-_PLUGIN = Path(__file__).with_name("plugin")
+_PLUGIN = Path(__file__).with_name("plugin") / "callback"
 _LINE_OF_SOURCE = re.compile(r"^(\s*\d+ .*|\s*\^ .*|The offending line appears to be:.*)\n", re.M)
 
 
@@ -34,6 +34,7 @@ class Program:
     def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
         self.settings, self._scratch = settings, scratch
         self._env, self.redactor = settings.tool_environment(provisions)
+        self.redactor.learn_named(settings.extra_vars)
         self._path = locate(settings.binary, self._env.get("PATH"))
         self._env |= {
             "ANSIBLE_STDOUT_CALLBACK": "driftgate",
@@ -42,9 +43,17 @@ class Program:
             "ANSIBLE_CALLBACKS_ENABLED": "driftgate",
             "ANSIBLE_LOG_PATH": os.devnull,
             "ANSIBLE_LOCAL_TEMP": str(scratch / "ansible"),
+            "ANSIBLE_KEEP_REMOTE_FILES": "0",
+            # Cached facts hold secrets too, and aren't a fresh look.
+            "ANSIBLE_CACHE_PLUGIN": "memory",
+            "ANSIBLE_DEBUG": "0",
+            "ANSIBLE_VERBOSITY": "0",
+            "ANSIBLE_ENABLE_TASK_DEBUGGER": "0",
             "ANSIBLE_RETRY_FILES_ENABLED": "0",
             # Otherwise a missing inventory is a warning, and the run succeeds on no host.
             "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
+            # The warning is the only sign of a mistyped limit.
+            "ANSIBLE_HOST_PATTERN_MISMATCH": "warning",
             "ANSIBLE_NOCOLOR": "1",
             "DRIFTGATE_FILES": str(scratch / "files.json"),
         }
@@ -104,13 +113,13 @@ class Program:
         self._file("files.json", json.dumps([str(path) for path in files]))
         report = Report(self.redactor, on_task)
         ended = await self._run(*flags, *self._arguments(limit), on_line=report.feed)
-        if "leaves us with no hosts to target" in ended.stderr and any(
-            it[0] == "!" for it in limit
-        ):
-            return report
-        for pattern in re.findall(r"host pattern, ignoring:\s+(\S+)", ended.stderr):
-            if pattern in (each.lstrip("!&") for each in limit):
-                raise BackendError(f"The limit “{pattern}” matches no host. Check the inventory.")
+        ignored = re.findall(r"host pattern, ignoring: (.+)", ended.stderr)
+        for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):
+            if pattern in ignored:
+                raise BackendError(
+                    f"The limit “{pattern}” matches no host. Check the inventory, "
+                    "and separate patterns with commas."
+                )
         if report.broken:
             raise BackendError(
                 f"driftgate can't read this Ansible's results ({report.broken}). "
@@ -122,4 +131,5 @@ class Program:
             raise BackendError(
                 f"ansible-playbook failed: {clip(errors, 3000) or 'no reason given.'}"
             )
+        report.code = {path for path in report.code if not path.is_relative_to(self._scratch)}
         return report

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from driftgate_core.redaction import Redactor
@@ -16,10 +17,13 @@ _BOOKKEEPING = re.compile(
     r"(ansible\.\w+\.)?(gather_facts|setup|debug|set_fact|meta|include\w*|import_\w+|add_host|group_by)"
 )
 _COMMANDS = re.compile(r"(ansible\.\w+\.)?(win_)?(command|shell|script|raw|expect)")
+_PROBES = re.compile(r"(ansible\.\w+\.)?(win_)?(stat|find|slurp|getent)|.*_(info|facts)")
 
 
-def host_of(address: str) -> str:
-    return address.partition(SEPARATOR)[0]
+def diffs_of(result: Json) -> list[Json]:
+    """A result's diff is one mapping or a list of them."""
+    found = result["diff"] if isinstance(result.get("diff"), list) else [result.get("diff")]
+    return [diff for diff in found if isinstance(diff, dict) and diff]
 
 
 @dataclass
@@ -54,10 +58,28 @@ class Task:
         return _COMMANDS.fullmatch(self.start["action"]) is not None
 
     @property
+    def is_probe(self) -> bool:
+        """Whether it is there to find something out."""
+        return bool(self.start.get("really_runs") or _PROBES.fullmatch(self.start["action"]))
+
+    @property
+    def steers(self) -> bool:
+        """Whether it decides which other tasks run."""
+        return bool(self.start.get("ends")) or "include" in self.start["action"]
+
+    @property
+    def delegates(self) -> list[str]:
+        return list(self.result.get("delegates", ()))
+
+    @property
+    def partly_skipped(self) -> bool:
+        return self.status == "skipped" or any(part.get("skipped") for part in self.parts)
+
+    @property
     def skipped_by_check_mode(self) -> bool:
-        """Ansible gives a reason for the skips that an apply would repeat."""
+        """Ansible gives a reason for the skips that an apply would repeat, unless under no_log."""
         return any(
-            part.get("skipped", self.status == "skipped" and part is self.result)
+            (self.status == "skipped" or part.get("skipped"))
             and not part.get("skip_reason")
             and not part.get("skipped_reason")
             and "matching" not in str(part.get("msg"))
@@ -65,8 +87,26 @@ class Task:
         )
 
     @property
+    def stumbled(self) -> bool:
+        """Whether it failed, even if `ignore_errors`, `failed_when` or a rescue let that pass."""
+        # A command's exit code is often just its answer.
+        excused = not self.is_command and any(part.get("excused") for part in self.parts)
+        return self.status in ("ignored", "failed") or excused
+
+    @property
+    def changes_quietly(self) -> bool:
+        """Whether `changed_when` hides a change that it would make."""
+        return bool(self.start.get("own_verdict")) and any(
+            diff.get("before") != diff.get("after")
+            for part in self.parts
+            if not part.get("changed")
+            for diff in diffs_of(part)
+        )
+
+    @property
     def complaint(self) -> str:
-        said = (part.get(key) for part in self.parts for key in ("censored", "msg", "stderr"))
+        keys = ("censored", "msg", "stderr", "reason")
+        said = (part.get(key) for part in self.parts for key in keys)
         return " ".join(dict.fromkeys(str(each).strip() for each in said if each))
 
     def address(self, redactor: Redactor) -> str:
@@ -77,7 +117,15 @@ class Report:
     def __init__(self, redactor: Redactor, on_task: Callable[[Task], None] | None = None) -> None:
         self._redactor, self._on_task = redactor, on_task
         self.tasks: list[Task] = []
+        # The inventory's hosts within the limit, whether or not the run got to them.
+        self.candidates: set[str] = set()
+        # The localhost that Ansible makes up, if the limit allows it.
+        self.implicit: set[str] = set()
         self.groups: set[str] = set()
+        # The plays that match no host, whatever the limit.
+        self.idle: list[str] = []
+        # The files and folders that Ansible read its instructions from.
+        self.code: set[Path] = set()
         self.broken: str | None = None
         # None until the playbook has ended.
         self._failed: list[str] | None = None
@@ -92,8 +140,15 @@ class Report:
             return
         if kind == "secret":
             self._redactor.learn(event["value"])
-        elif kind == "play":
-            self.groups.update(event["groups"])
+        elif kind == "named":
+            self._redactor.learn_named(event["value"])
+        elif kind == "code":
+            self.code.add(Path(event["path"]))
+        elif kind == "inventory":
+            self.candidates, self.groups = set(event["hosts"]), set(event["groups"])
+            self.implicit = set(event["implicit"])
+        elif kind == "idle":
+            self.idle.append(event["play"])
         elif kind == "end":
             self._failed = event["failed"]
         elif kind == "broken":
@@ -114,7 +169,7 @@ class Report:
 
     def _ended(self, event: Json) -> Task:
         # An implicit or meta task can end without having been seen to start.
-        unseen = {**event, "name": "(implicit)", "action": "meta", "handler": False, "code": []}
+        unseen = {**event, "name": "(implicit)", "action": "meta", "handler": False}
         task = self._running.get((event["host"], event["task"])) or self._started(unseen)
         task.result = event
         return task

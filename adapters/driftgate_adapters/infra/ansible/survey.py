@@ -1,11 +1,9 @@
 """Reading a check-mode run into a survey."""
 
-import re
-from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from driftgate_adapters.infra.ansible import changes
+from driftgate_adapters.infra.ansible import changes, unchecked
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Task
 from driftgate_core.digest import Digester
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
@@ -22,34 +20,18 @@ def drifted(tasks: Iterable[Task]) -> list[Task]:
     return [it for it in tasks if it.changed and not it.start["handler"] and not it.bookkeeping]
 
 
-def _not_previewed(tasks: Iterable[Task]) -> list[Task]:
-    """The tasks that may do something in an apply that check mode didn't show."""
-    found = []
-    # By host, the variables whose value in check mode says nothing about an apply.
-    unreliable: defaultdict[str, set[str]] = defaultdict(lambda: {"ansible_check_mode"})
-    for task in tasks:
-        words = set(re.findall(r"\w+", " ".join(task.start.get("when", ()))))
-        if (
-            task.skipped_by_check_mode
-            or task.status in ("ignored", "failed")
-            or (task.status == "skipped" and words & unreliable[task.host])
-            or (task.changed and task.is_command)
-        ):
-            unreliable[task.host].add(str(task.start.get("register")))
-            if not task.bookkeeping or "include" in task.start["action"]:
-                found.append(task)
-    return found
+def reaching(tasks: Sequence[Task], among: Iterable[Task], hosts: set[str]) -> list[Task]:
+    """Those `among` the tasks that a run on these hosts takes: `run_once` moves to one of them."""
+    plays = {task.start.get("play") for task in tasks if task.host in hosts}
+    return [
+        task
+        for task in among
+        if task.host in hosts or (task.start.get("run_once") and task.start["play"] in plays)
+    ]
 
 
-def _listed(tasks: Iterable[Task], redactor: Redactor) -> tuple[str, ...]:
-    """Each step once, with its hosts and with the handlers that it may set off."""
-    hosts: defaultdict[str, list[str]] = defaultdict(list)
-    for task in tasks:
-        notify = task.start.get("notify") or []
-        handlers = ", ".join([notify] if isinstance(notify, str) else notify)
-        also = f", which notifies {handlers}" if handlers and not task.changed else ""
-        hosts[redactor.text(task.name + also)].append(task.host)
-    return tuple(one_line(f"{name} (on {some(sorted(on), 3)})") for name, on in hosts.items())
+def _names(addresses: Sequence[str], host: str) -> bool:
+    return any(address.startswith(one_line(host + SEPARATOR)) for address in addresses)
 
 
 def _impact(hosts: int, most: int) -> Impact:
@@ -70,19 +52,22 @@ def read(
 ) -> Survey:
     """`tasks` are those of the hosts that got to the end. `code` is what else the digest covers."""
     tasks = sorted(tasks, key=lambda task: task.host)
-    blind, differing = _not_previewed(tasks), drifted(tasks)
+    blind, differing = unchecked.find(tasks), drifted(tasks)
+    if only:
+        chosen = {host for host in {it.host for it in tasks} if _names(only, host)}
+        differing = [task for task in differing if task.host in chosen]
     skipped = {id(task) for task in blind if not task.changed}
-    seen = frozenset(
-        task.address(redactor)
-        for task in tasks
-        if task.status and not task.bookkeeping and id(task) not in skipped
-    )
+    looked = [it for it in tasks if it.status and not it.bookkeeping and id(it) not in skipped]
+    # A skip is an answer only beside something that did look.
+    covered = any(task.status == "ok" for task in looked)
+    seen = frozenset(task.address(redactor) for task in looked if covered)
     hosts = {task.host for task in differing}
     running = [task for task in tasks if task.host in hosts]
-    unchecked = _listed((task for task in blind if task.host in hosts), redactor)
+    unforeseen = reaching(tasks, blind, hosts)
+    steps = unchecked.listed(unforeseen, redactor)
     handlers = [task.address(redactor) for task in running if task.start["handler"]]
-    acting = [task for task in [*differing, *blind] if task.host in hosts]
-    delegates = {str(it) for task in acting if (it := task.result.get("delegate"))} - hosts
+    called = [task for task in running if task.start["handler"] and task.changed]
+    delegates = {it for task in (*differing, *unforeseen, *called) for it in task.delegates} - hosts
     also = f" Some tasks act on {redactor.text(some(sorted(delegates)))}." if delegates else ""
     plan = Plan(
         changes=tuple(changes.describe(task, redactor, digest) for task in differing),
@@ -92,11 +77,11 @@ def read(
             max_hosts,
             [changes.material(task, "before", "after") for task in differing],
             [(task.host, task.name, task.start.get("where")) for task in running],
-            unchecked,
+            steps,
         ),
         tool="Ansible",
         revert=_WAY_BACK,
-        unchecked=unchecked,
+        unchecked=steps,
         side_effects=tuple(Change(it, Action.INVOKE, Cause.KNOCK_ON, "") for it in handlers),
         only=tuple(only),
         reach=one_line(
@@ -107,6 +92,6 @@ def read(
     return Survey(
         plan=plan if differing else None,
         seen=seen,
-        unchecked=_listed(blind, redactor),
+        unchecked=unchecked.listed(blind, redactor),
         missed={one_line(host + SEPARATOR): why for host, why in sorted(problems.items())},
     )

@@ -1,0 +1,1 @@
+"""Ansible takes every other file in this folder for a callback."""

@@ -1,0 +1,205 @@
+"""Reports a playbook run as JSON lines, on a pipe that only driftgate reads."""
+
+from __future__ import annotations
+
+import functools
+import importlib.util
+import json
+import os
+import re
+import sys
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from ansible import constants
+from ansible.plugins.callback import CallbackBase
+
+_SAID = ("censored", "msg", "stderr", "reason")
+_KEPT = ("changed", "skipped", "diff", "skip_reason", "skipped_reason", *_SAID)
+
+
+def _beside(name: str) -> Any:
+    """Ansible loads this file by its path, so it has no package to import from."""
+    path = Path(__file__).parents[1] / f"{name}.py"
+    spec: Any = importlib.util.spec_from_file_location(f"driftgate_{name}", path)
+    module = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _emit(kind: str, **fields: Any) -> None:
+    sys.stdout.write("\n" + json.dumps({"driftgate": kind, **fields}, default=str) + "\n")
+    sys.stdout.flush()
+
+
+def _watched(method: Callable[..., None]) -> Callable[..., None]:
+    """Ansible only warns when a callback raises, and a lost result would read as no drift."""
+
+    @functools.wraps(method)
+    def watched(*args: Any, **kwargs: Any) -> None:
+        try:
+            method(*args, **kwargs)
+        except Exception as error:
+            _emit("broken", error=type(error).__name__)
+
+    return watched
+
+
+def _kept(result: Mapping[str, Any]) -> dict[str, Any]:
+    results = result.get("results")
+    items = results if isinstance(results, list) else []
+    return {
+        "items": [_kept(each) for each in items if isinstance(each, Mapping)],
+        "excused": "failed_when_suppressed_exception" in result,
+        **{key: result[key] for key in _KEPT if key in result},
+    }
+
+
+def _as_written(task: Any) -> Mapping[str, Any]:
+    written = getattr(task, "_ds", None)
+    return written if isinstance(written, Mapping) else {}
+
+
+def _name(task: Any) -> str:
+    """Ansible fills in a name from whichever host comes first, so a limit would change it."""
+    name = str(_as_written(task).get("name") or task.name or task.action)
+    return f"{task._role.get_name()} : {name}" if task._role else name
+
+
+def _words(*values: Any) -> list[str]:
+    return sorted(set(re.findall(r"\w+", str(values))))
+
+
+class CallbackModule(CallbackBase):  # type: ignore[misc]
+    CALLBACK_VERSION = 2.0
+    CALLBACK_TYPE = "stdout"
+    CALLBACK_NAME = "driftgate"
+
+    @_watched
+    def v2_playbook_on_start(self, playbook: Any) -> None:
+        loader = playbook.get_loader()
+        self._secrets = _beside("secrets").Secrets(loader._vault, _emit)
+        self._play: Any = None
+        self._code: set[str] = set()
+        self._endings: set[tuple[str, str]] = set()
+        self._delegates: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
+        for path in json.loads(Path(os.environ["DRIFTGATE_FILES"]).read_bytes()):
+            self._secrets.in_file(path)
+        self._uses(constants.CONFIG_FILE, *loader._FILE_CACHE)
+        load = loader.load_from_file
+
+        # No callback tells of vars_files, group_vars or host_vars, which can lie anywhere.
+        def load_from_file(file_name: str, *args: Any, **kwargs: Any) -> Any:
+            self._uses(loader.path_dwim(file_name))
+            return load(file_name, *args, **kwargs)
+
+        loader.load_from_file = load_from_file
+
+    def _uses(self, *paths: str | None) -> None:
+        for path in {str(each) for each in paths if each} - self._code:
+            self._code.add(path)
+            _emit("code", path=path)
+            for each in (path, *Path(path).rglob("*")):
+                self._secrets.in_file(str(each))
+
+    def _hosts(self, pattern: Any, **options: bool) -> Any:
+        """Ansible caches this under a key that mixes up patterns, limits and batches."""
+        self._inventory.clear_caches()
+        hosts = self._inventory.get_hosts(pattern, **options)
+        self._inventory.clear_caches()
+        return hosts
+
+    @_watched
+    def v2_playbook_on_play_start(self, play: Any) -> None:
+        self._inventory = inventory = play.get_variable_manager()._inventory
+        if self._play is None:
+            self._uses(*(each for each in inventory._sources if "," not in each))
+            hosts = self._hosts(["all", "localhost"], ignore_restrictions=True)
+            _emit(
+                "inventory",
+                hosts=[host.name for host in hosts if not host.implicit],
+                implicit=[host.name for host in hosts if host.implicit],
+                groups=list(inventory.groups),
+            )
+        self._play = play
+
+    @_watched
+    def v2_playbook_on_no_hosts_matched(self) -> None:
+        if not self._hosts(self._play.hosts, ignore_limits=True, ignore_restrictions=True):
+            _emit("idle", play=self._play.get_name())
+
+    @_watched
+    def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
+        """Nothing else tells of a `meta` that ends the play, and all after it goes unseen."""
+        if task.action.endswith("meta") and str(task.args.get("_raw_params")).startswith("end_"):
+            for host in self._inventory.get_hosts(self._play.hosts):
+                if (key := (host.name, task._uuid)) not in self._endings:
+                    self._endings.add(key)
+                    self._started(host, task, ends=True)
+
+    @_watched
+    def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        source = (task.get_path() or "").rpartition(":")[0]
+        self._uses(source, getattr(task._role, "_role_path", None))
+        self._secrets.in_task(self._play, host, task)
+        self._started(host, task)
+
+    def _started(self, host: Any, task: Any, ends: bool = False) -> None:
+        expressions = re.findall(r"\{[{%](.*?)[%}]\}", str([task.args, task.loop, task.vars]))
+        _emit(
+            "start",
+            host=host.name,
+            where=[host.vars.get(f"ansible_{key}") for key in ("host", "port", "connection")],
+            play=self._play._uuid,
+            task=task._uuid,
+            name=_name(task),
+            action=task.action,
+            handler=type(task).__name__ == "Handler",
+            ends=ends,
+            run_once=bool(task.run_once),
+            really_runs=task.check_mode is False,
+            never_runs=_as_written(task).get("check_mode") is True,
+            own_verdict=bool(task.changed_when),
+            reads=_words(task.when, expressions),
+            sets=[task.register, *(task.args if task.action.endswith("set_fact") else ())],
+            notify=task.notify,
+        )
+
+    @_watched
+    def _note_delegate(self, result: Any) -> None:
+        """A loop can delegate each item elsewhere, and its last result names one at most."""
+        delegate = result._task.delegate_to
+        if delegate and "{{" not in delegate:
+            self._delegates[result._host.name, result._task._uuid].add(str(delegate))
+
+    def v2_runner_item_on_ok(self, result: Any) -> None:
+        self._note_delegate(result)
+
+    v2_runner_item_on_skipped = v2_runner_item_on_failed = v2_runner_item_on_ok
+
+    @_watched
+    def _report(self, status: str, result: Any) -> None:
+        host, task = result._host.name, result._task._uuid
+        self._uses(*result._result.get("ansible_included_var_files", ()))
+        self._note_delegate(result)
+        delegates = sorted(self._delegates.pop((host, task), ()))
+        kept = _kept(result._result)
+        _emit("result", host=host, task=task, status=status, delegates=delegates, **kept)
+
+    def v2_runner_on_ok(self, result: Any) -> None:
+        self._report("ok", result)
+
+    def v2_runner_on_skipped(self, result: Any) -> None:
+        self._report("skipped", result)
+
+    def v2_runner_on_failed(self, result: Any, ignore_errors: bool = False) -> None:
+        self._report("ignored" if ignore_errors else "failed", result)
+
+    def v2_runner_on_unreachable(self, result: Any) -> None:
+        self._report("unreachable", result)
+
+    @_watched
+    def v2_playbook_on_stats(self, stats: Any) -> None:
+        _emit("end", failed=[host for host in stats.processed if stats.summarize(host)["failures"]])

@@ -1,0 +1,149 @@
+"""Finding the secrets that a playbook has in hand, so that driftgate can hide them anywhere.
+
+Nothing is templated here: a lookup can have effects, and would have them twice.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+_VAULT = re.compile(rb"\$ANSIBLE_VAULT;[^\n]*\n(?:[ \t]*[0-9a-f]+[ \t\r]*(?:\n|\Z))+")
+_LARGEST_VAULT = 2**22
+# Only a sieve. driftgate decides which of these names mean a secret.
+_MAY_BE_SECRET = re.compile("pass|secret|token|key", re.I)
+# In a no_log task these say where and how, and not what.
+_NOT_SECRET = {"dest", "path", "src", "mode", "owner", "group", "name", "state", "chdir"}
+_OUTPUTS = ("stdout", "content", "json", "value", "secret", "data")
+_NOT_SEARCHED = {"hostvars", "groups", "vars", "ansible_facts"}
+_ANSIBLES_OWN = re.compile(r"inventory_\w+|group_names|groups|hostvars|ansible_(?!\w*pass)\w+")
+_EXPRESSION = re.compile(r"\{\{(.*?)\}\}", re.S)
+_REFERENCE = re.compile(r"""'[^']*'|"[^"]*"|([A-Za-z_]\w*(?:\.\w+|\[['"]?[\w-]+['"]?\])*)""")
+_SETS_VARIABLES = ("set_fact", "include_vars")
+
+
+def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+    if isinstance(value, Mapping):
+        for key, item in value.items():
+            if key not in _NOT_SEARCHED:
+                yield from _leaves(item, str(key))
+    elif isinstance(value, list | tuple):
+        for item in value:
+            yield from _leaves(item, name)
+    elif value is not None and not isinstance(value, bool):
+        yield name, value
+
+
+def _is_sealed(value: Any) -> bool:
+    return type(value).__name__ == "EncryptedString"
+
+
+def _at(value: Any, steps: list[str], variables: Mapping[str, Any], depth: int) -> Iterator[Any]:
+    """What `a.b.c` stands for. A list stands for each of its items, as a loop's does."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _at(item, steps, variables, depth)
+    elif isinstance(value, str) and "{{" in value and depth:
+        for expression in _EXPRESSION.findall(value):
+            for reference in filter(None, _REFERENCE.findall(expression)):
+                path = re.findall(r"[\w-]+", reference)
+                if not _ANSIBLES_OWN.fullmatch(path[0]):
+                    yield from _at(variables, path + steps, variables, depth - 1)
+    elif steps and isinstance(value, Mapping):
+        yield from _at(value.get(steps[0]), steps[1:], variables, depth)
+    elif value is not None and not _is_sealed(value):
+        yield value
+
+
+def _values(value: Any, variables: Mapping[str, Any]) -> list[Any]:
+    """The value or, where it is a template, those of the variables that it names."""
+    found = _at(value, [], variables, depth=5)
+    return [each for each in found if not str(each).startswith("/")]
+
+
+class Secrets:
+    def __init__(self, vault: Any, emit: Callable[..., None]) -> None:
+        self._vault, self._emit = vault, emit
+        self._done: set[object] = set()
+        # By host, the task before this one, whose results are variables by now.
+        self._last: dict[str, Any] = {}
+        passwords = [secret.bytes.decode(errors="replace") for _, secret in vault.secrets or ()]
+        emit("secret", value=passwords)
+
+    def _first(self, *key: object) -> bool:
+        new = key not in self._done
+        self._done.add(key)
+        return new
+
+    def in_file(self, path: str) -> None:
+        if not self._first("file", path):
+            return
+        try:
+            with Path(path).open("rb") as file:
+                data = file.read(_LARGEST_VAULT)
+        except OSError:
+            return
+        for found in _VAULT.finditer(data):
+            try:
+                sealed = b"\n".join(line.strip() for line in found[0].splitlines())
+                text = self._vault.decrypt(sealed).decode(errors="replace")
+            except Exception:
+                # Without its password, the playbook can't use it either.
+                continue
+            try:
+                variables = yaml.load(text, yaml.BaseLoader) if found.start() == 0 else None
+            except yaml.YAMLError:
+                variables = None
+            self._emit("secret", value=variables if isinstance(variables, dict) else text)
+
+    def in_task(self, play: Any, host: Any, task: Any) -> None:
+        last, self._last[host.name] = self._last.get(host.name), task
+        # Gathering a host's variables is slow, so it is done only where there can be new ones.
+        if not (
+            self._first("scope", host.name, play._uuid, str(task._role), repr(task.get_vars()))
+            or task.no_log
+            or (last and (last.no_log or last.action.endswith(_SETS_VARIABLES)))
+        ):
+            return
+        variables = play.get_variable_manager().get_vars(play, host, task)
+        self._named(variables)
+        if task.no_log:
+            self._given_to(task, variables)
+        if last and last.no_log:
+            self._left_by(last, variables)
+
+    def _named(self, variables: Mapping[str, Any]) -> None:
+        for name, value in _leaves(variables):
+            if _is_sealed(value):
+                # It fails without its password, and so would a task that used it.
+                with suppress(Exception):
+                    if self._first("sealed", str(value)):
+                        self._emit("secret", value=str(value))
+            elif _MAY_BE_SECRET.search(name):
+                for each in _values(value, variables):
+                    if self._first("named", name, str(each)):
+                        self._emit("named", value={name: each})
+
+    def _given_to(self, task: Any, variables: Mapping[str, Any]) -> None:
+        item = getattr(task.loop_control, "loop_var", None) or "item"
+        variables = {**variables, item: task.loop}
+        arguments = {key: value for key, value in task.args.items() if key not in _NOT_SECRET}
+        for name, value in _leaves(arguments):
+            if isinstance(value, str) and "{{" in value:
+                values = _values(value, variables)
+                self._emit("secret", value=[it for it in values if not isinstance(it, int)])
+            elif name == "content":
+                self._emit("secret", value={name: value})
+
+    def _left_by(self, task: Any, variables: Mapping[str, Any]) -> None:
+        result = variables.get(task.register) or {}
+        for each in (result, *result.get("results", ())):
+            if isinstance(each, Mapping):
+                self._emit("secret", value={key: each.get(key) for key in _OUTPUTS})
+        if task.action.endswith("set_fact"):
+            self._emit("secret", value={name: variables.get(name) for name in task.args})
