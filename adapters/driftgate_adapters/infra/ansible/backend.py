@@ -130,6 +130,9 @@ class _Session(Session):
             for change in (self._plan.changes if self._plan else ())
         }
 
+    async def settle(self) -> None:
+        """A playbook does its own waiting."""
+
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)
         return (
