@@ -12,6 +12,7 @@ from tests.support.world import fake_estate, open_world
 def _isolated(monkeypatch, tmp_path):
     """No test inherits a token, a proxy or a provider registry, and none leaves files behind."""
     ours = ("SLACK_", "DISCORD_", "DRIFTGATE_", "TF_", "AWS_", "ANSIBLE_")
+    ours += ("KUBE", "HELM_", "ARGOCD_", "DOCKER_", "COMPOSE_")
     for name in list(os.environ):
         if name.startswith(ours) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)

@@ -18,6 +18,8 @@ _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")
 OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
 LARGEST_OUTPUT = 256 * 2**20
 _KEPT_ERRORS = 2**20
+# The whole path of a socket can have only about 100 bytes.
+_DEEPEST_SOCKET_FOLDER = 70
 # How long an interrupted tool has to save its state before it is killed.
 GRACE = timedelta(minutes=2)
 
@@ -60,9 +62,10 @@ def _let_go(keeper: asyncio.subprocess.Process) -> None:
 
 
 @asynccontextmanager
-async def scratch() -> AsyncIterator[Path]:
+async def scratch(*, for_socket: bool = False) -> AsyncIterator[Path]:
     """A private folder that is removed afterwards, even if this process is killed."""
-    folder = tempfile.mkdtemp(prefix="driftgate-")
+    too_deep = for_socket and len(os.fsencode(tempfile.gettempdir())) > _DEEPEST_SOCKET_FOLDER
+    folder = tempfile.mkdtemp(prefix="driftgate-", dir="/tmp" if too_deep else None)
     keeper = await _keeper(
         "remove", folder, env=inherited_environment(), output=asyncio.subprocess.DEVNULL
     )

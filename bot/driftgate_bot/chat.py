@@ -75,6 +75,7 @@ class Conversation:
         self.ctx = replace(ctx, estate=estate, chats={**ctx.chats, "terminal": self.chat})
         self._following: set[int] = set()
         self._seen = -1
+        self._newest: int | None = None
         self._refreshing = asyncio.Lock()
 
     async def refresh(self) -> None:
@@ -92,6 +93,13 @@ class Conversation:
         async with self.ctx.store.write() as tx:
             self._seen = (await tx.audit_head()).seq
             live = [it for it in await tx.proposals(*NEXT) if it.environment in self._visible]
+            if self._newest is None:
+                latest = await tx.latest(self.ctx.estate.targets, *State)
+                self._newest = max((each.id for each in latest), default=0)
+            # A routine run can begin and end between two looks.
+            while new := await tx.proposal(self._newest + 1):
+                self._newest = new.id
+                self._following |= {new.id} if new.environment in self._visible else set()
             ended = [await load(tx, it) for it in self._following - {each.id for each in live}]
             for proposal in [*ended, *live]:
                 await Ledger(self.ctx, tx).catch_up(self._channel, proposal)

@@ -8,6 +8,7 @@ class Code(StrEnum):
 
     USAGE = "usage"
     UNKNOWN_VERB = "unknown_verb"
+    BAD_PARAMETER = "bad_parameter"
     NOT_FOUND = "not_found"
     AMBIGUOUS = "ambiguous"
     FORBIDDEN = "forbidden"
@@ -20,6 +21,7 @@ class Code(StrEnum):
     CONFIRMATION_REQUIRED = "confirmation_required"
     OBSERVE_ONLY = "observe_only"
     NOTHING_TO_FIX = "nothing_to_fix"
+    NO_INVERSE = "no_inverse"
     TARGET_CHANGED = "target_changed"
     TARGET_HELD = "target_held"
     TARGET_BUSY = "target_busy"
@@ -37,10 +39,16 @@ class Refusal(Exception):
         super().__init__(text)
         self.code = code
         self.field = field
+        # A command whose button opens a form that would put it right.
+        self.form: str | None = None
 
 
 class BackendError(Exception):
     """A tool refused or broke. The text is already redacted."""
+
+
+class Unsettled(BackendError):
+    """A change was made, but didn't come to rest as it should."""
 
 
 class ChatUnavailable(Exception):

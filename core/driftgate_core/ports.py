@@ -5,11 +5,13 @@ from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
 
+from driftgate_core.errors import BackendError
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Entry, Event, Link
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Change, Survey
+from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Proposal, State, Step
 from driftgate_core.model.target import TargetStatus
 
@@ -27,6 +29,9 @@ class Journal(Protocol):
 
     def output(self, text: str) -> None: ...
 
+    def undo_with(self, order: Order) -> None:
+        """What would undo the work so far."""
+
 
 class Session(Protocol):
     """One sitting with a target. What it holds, secrets included, is gone when it closes.
@@ -36,11 +41,22 @@ class Session(Protocol):
 
     async def plan(self, only: Sequence[str] = ()) -> Survey: ...
 
+    async def prepare(self, order: Order) -> Plan | None:
+        """Make the order's plan the last plan. None if it would change nothing."""
+        raise BackendError(f"This kind of target can't {order.action}.")
+
     def snapshot(self) -> dict[str, str]:
         """What the last plan would change, as it stands now, redacted."""
 
     async def apply(self, journal: Journal) -> None:
         """Carry out exactly the last plan."""
+
+    async def settle(self) -> None:
+        """Wait until a fresh look shows the apply in effect and at rest, or raise `Unsettled`.
+
+        This is all the verification that an order gets. A fix is also planned again.
+        """
+        return
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         """How to make the tool leave alone these changes, which keep coming back."""
@@ -88,7 +104,11 @@ class Reader(Protocol):
     async def finding(self, number: int) -> Finding | None: ...
 
     async def open_findings(
-        self, targets: Collection[str], offset: int = 0, limit: int | None = None
+        self,
+        targets: Collection[str],
+        offset: int = 0,
+        limit: int | None = None,
+        symptoms_only: bool = False,
     ) -> list[Finding]: ...
 
     async def count_findings(self) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import html
 import json
 import re
 from collections.abc import Iterable, Mapping
@@ -11,12 +12,13 @@ from driftgate_core.text import printable
 
 HIDDEN = "(sensitive)"
 # Shorter secrets are matched as whole words: inside other words they would be everywhere.
-_SHORT = 6
+SHORT = 6
 _SECRET_NAME = re.compile(
     r"(pass(word|wd|phrase)|[_-]pass|secret(_?string)?|token|(api|private|secret|access)[_-]?key"
     r"|key_base)$",
     re.I,
 )
+_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[:= ][ \t]*["']?([^\s"',;]+))""")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
 
 
@@ -31,6 +33,11 @@ def is_named_secret(owner: Mapping[str, object], key: str) -> bool:
     if not value or isinstance(value, bool) or not isinstance(value, str | int):
         return False
     return is_secret_name(str(owner.get("name")) if key == "value" else key)
+
+
+def named_in(text: str) -> list[str]:
+    """The values in a settings file or command line that follow a name like a secret's."""
+    return [value for name, value in _SETTING.findall(text) if is_secret_name(name)]
 
 
 class Redactor:
@@ -50,7 +57,7 @@ class Redactor:
         if isinstance(value, dict):
             for key, item in value.items():
                 # A secret object's port or user name would otherwise blank out unrelated values.
-                small = isinstance(item, str | int | float) and len(str(item)) < _SHORT
+                small = isinstance(item, str | int | float) and len(str(item)) < SHORT
                 if not small or is_secret_name(key):
                     self.learn(item)
                 elif isinstance(item, str) and item:
@@ -81,13 +88,15 @@ class Redactor:
         raw = secret.encode(errors="replace")
         self._forms |= {secret.strip(), json.dumps(secret)[1:-1], quote(raw, ""), quote_plus(raw)}
         self._forms.add(json.dumps(secret, ensure_ascii=False)[1:-1])
+        self._forms |= {secret.replace("'", "'\"'\"'"), html.escape(secret)}
+        self._forms.add(html.escape(secret).replace("&#x27;", "&#39;").replace("&quot;", "&#34;"))
         self._forms.add(base64.b64encode(raw).decode())
         # Tools print output line by line, and programs pick single fields out of a document.
         parts = [line.strip() for line in secret.splitlines()]
         if secret.lstrip().startswith("{"):
             parts += re.findall(r':\s*"((?:[^"\\]|\\.)*)"', secret)
-        self._forms.update(part for part in parts if len(part) >= _SHORT)
-        if len(raw) >= _SHORT:
+        self._forms.update(part for part in parts if len(part) >= SHORT)
+        if len(raw) >= SHORT:
             self._forms.update(_base64_cores(raw))
         for name in ("md5", "sha1", "sha256", "sha512"):
             hashed = hashlib.new(name, raw, usedforsecurity=False).digest()
@@ -112,7 +121,7 @@ class Redactor:
 
 def _expression(form: str) -> str:
     escaped = re.escape(form)
-    return escaped if len(form) >= _SHORT else rf"(?<![^\W_]){escaped}(?![^\W_])"
+    return escaped if len(form) >= SHORT else rf"(?<![^\W_]){escaped}(?![^\W_])"
 
 
 def _base64_cores(raw: bytes) -> Iterable[str]:
@@ -120,5 +129,5 @@ def _base64_cores(raw: bytes) -> Iterable[str]:
     for skip in range(3):
         whole = raw[skip:]
         core = base64.b64encode(whole[: len(whole) // 3 * 3]).decode()
-        if len(core) >= _SHORT:
+        if len(core) >= SHORT:
             yield core

@@ -1,5 +1,7 @@
 import pytest
 
+from tests.support.argocd import open_argo
+from tests.support.cluster import Kube, control_plane
 from tests.support.roots import Root
 from tests.support.world import team
 
@@ -17,3 +19,35 @@ def watch(make_world, root):
         return await make_world(team(top="verify_waits = []") + root.target(extra=extra) + others)
 
     return make
+
+
+@pytest.fixture(scope="session")
+def plane(tmp_path_factory):
+    with control_plane(tmp_path_factory.mktemp("cluster")) as running:
+        yield running
+
+
+@pytest.fixture
+def kube(plane, tmp_path, monkeypatch):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    with Kube(plane, tmp_path / "manifests").in_use() as namespace:
+        yield namespace
+
+
+@pytest.fixture
+def watch_cluster(make_world, kube):
+    """A world whose `network` target is the namespace's manifests, or whatever `target` says."""
+
+    async def make(extra="", target=None, prod="", patience="30s"):
+        extra = f'rollout_timeout = "{patience}"\n{extra}'
+        return await make_world(
+            team(top="verify_waits = []", prod=prod) + (target or kube.target)(extra=extra)
+        )
+
+    return make
+
+
+@pytest.fixture
+async def argo():
+    async with open_argo() as stand_in:
+        yield stand_in

@@ -93,14 +93,14 @@ async def test_from_a_git_url_it_also_breaks_glass_on_a_terraform_target(tmp_pat
     # A version manager's shim, which fails once the demo has moved HOME.
     (newcomer.bin / "tofu").write_text("#!/bin/sh\nexit 1\n")
     (newcomer.bin / "tofu").chmod(0o755)
-    folder = newcomer.home / "shop"
+    folder = newcomer.home / "my shop"
     script = [
         "approve 1",
         "drift database",
         "break-glass 2 --reason upgrade --confirm database",
         "help",
     ]
-    async with newcomer.demo(driftgate, "--dir", "shop"):
+    async with newcomer.demo(driftgate, "--dir", "my shop"):
         ran = await finish(newcomer.process, "\n".join(script))
     assert ran.code == 0, ran.err
     _, approved, planned, forced, helped = ran.out.split("driftgate> ")

@@ -48,7 +48,6 @@ async def test_what_init_writes_passes_the_doctor_and_scans(tmp_path):
         "ops/roles/base/tasks/main.yml": "- file: {path: '{{ playbook_dir }}', state: directory}\n",
         "ops/hosts.ini": "a ansible_connection=local"
         " ansible_python_interpreter='{{ ansible_playbook_python }}'\n",
-        "k8s/shop/service.yaml": SERVICE,
     }
     path = write(tmp_path, files)
     env = {"PATH": f"{program('tofu').parent}:/usr/bin:/bin", "HOME": str(tmp_path / "tmp")}
@@ -56,13 +55,27 @@ async def test_what_init_writes_passes_the_doctor_and_scans(tmp_path):
         "status": "ok",
         "config": str(path),
         "targets": [{"name": "infra", "kind": "terraform"}, {"name": "site", "kind": "ansible"}],
-        "manifests": ["k8s/shop"],
     }
     checked = await cli(tmp_path, "doctor", env=env)
     assert checked.code == 0 and checked.out.endswith("Ready, with 2 warnings.\n")
     assert "✓ target infra: OpenTofu" in checked.out and "✓ target site: ansible" in checked.out
     scanned = await cli(tmp_path, "scan", "--json", env=env)
     assert [it["result"] for it in scanned.json["targets"]] == ["drifted", "clean"]
+
+
+def test_init_watches_overlays_and_outermost_folders_of_manifests(tmp_path):
+    files = {
+        "plain/service.yaml": SERVICE,
+        "plain/more/service.yaml": SERVICE,
+        "base/service.yaml": SERVICE,
+        "base/kustomization.yaml": "resources: [service.yaml]",
+        "overlays/prod/kustomization.yaml": "resources:\n- ../../base\n",
+        "overlays/prod/patches/service.yaml": SERVICE,
+    }
+    assert initialised(tmp_path, files) == {
+        "prod": {"kind": "kubernetes", "path": "overlays/prod"},
+        "plain": {"kind": "kubernetes", "path": "plain"},
+    }
 
 
 def test_init_never_overwrites_a_file_or_writes_through_a_link(tmp_path):

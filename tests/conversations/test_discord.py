@@ -77,6 +77,15 @@ async def test_autocomplete_offers_only_what_this_channel_may_see(world, server)
     assert await offered("scan", "target", "", server.other) == []
 
 
+async def test_an_action_is_completed_and_has_a_form(world, server):
+    choices = await server.ana.autocomplete(server.prod, "driftgate run", "action", "sc")
+    assert [it["value"] for it in choices] == ["scale"]
+    lacking = await server.ana.slash(server.prod, "driftgate run", action="scale", target="network")
+    form = await server.ana.click(lacking.response, label="Fill in a form…")
+    await server.ana.submit_modal(form, {"workload": " Deployment/web", "replicas": "3"})
+    assert world.network.orders[0].args == {"workload": "deployment/web", "replicas": "3"}
+
+
 async def test_a_role_counts_until_the_run_starts(world, server):
     await world.drift()
     refused = await server.eve.click(server.card(), label="Approve")
@@ -103,6 +112,7 @@ async def test_a_mention_in_the_thread_needs_no_id_and_a_refusal_is_private(worl
     await server.eve.send(server.thread(), f"{mention(server)} approve")
     assert "“approvers”" in text_of(server.eve.user.dm_channel.last_message)
     await server.ana.send(server.thread(), f"never say {mention(server)} approve")
+    await server.ana.send(server.thread(), f"decline would be wrong, cc {mention(server)}")
     await server.ana.send(server.thread(), "approve")
     assert await world.states() == ["pending"] and "approvers”" not in server.thread_text()
 
@@ -169,6 +179,22 @@ async def test_a_deleted_card_comes_back_when_it_next_changes(world, server):
     await server.ana.slash(server.prod, "driftgate approve", id="1")
     await world.work()
     assert "#1 verified" in server.thread_text()
+    nonces = [it["nonce"] for it in server.sent() if "nonce" in it and it["embeds"][0].get("title")]
+    assert len(set(nonces)) == len(nonces) == 2
+
+
+@pytest.mark.parametrize("status", [403, 503])
+async def test_a_failure_reaches_the_thread_and_the_channel_once_each(world, server, status):
+    world.network.fails_at = "a"
+    world.clock.time = server.env.now()
+    await world.drift()
+    server.env.inject_error("POST", f"/channels/{server.prod.id}/messages", status=status, times=2)
+    await server.ana.click(server.card(), label="Approve")
+    for _ in range(3):
+        await world.work()
+        world.clock.advance(seconds=5)
+    assert server.thread_text().count("#1 failed") == 1
+    assert ["#1 failed" in text_of(it) for it in server.top()] == [False, True]
 
 
 async def test_a_send_with_no_answer_is_looked_for_and_not_repeated(world, server, monkeypatch):
@@ -233,11 +259,13 @@ class TestBothPlatforms:
 
 
 async def test_doctor_names_a_missing_permission_channel_and_role(on_discord, server):
-    await on_discord(also=["discord:5"], prod='roles.operators = ["discord-role:6"]')
+    await on_discord(also=["discord:5"], prod='ping = ["ROLE", "discord-role:6"]')
     me = server.guild.me
-    await me.guild.get_channel(server.prod.id).set_permissions(me, attach_files=False)
+    await me.guild.get_channel(server.prod.id).set_permissions(
+        me, attach_files=False, mention_everyone=False
+    )
     checks = {it.name: (it.result, it.detail) async for it in server.platform.checkup()}
-    assert checks["Discord token"][0] == checks[server.role][0] == "ok"
+    assert checks["Discord token"][0] == "ok" and "mention it" in checks[server.role][1]
     assert checks[server.channel] == ("failed", "Give the bot Attach Files in this channel.")
     assert "invite it: https://discord.com/oauth2/" in checks["discord:5"][1]
     assert checks["discord-role:6"][0] == "failed"

@@ -4,6 +4,8 @@ import pytest
 
 from tests.support import venues
 
+SCALE = "run scale network workload=deployment/web"
+
 
 @pytest.fixture(params=["slack", "discord", "terminal"])
 def meet(request, make_world, slack, stack):
@@ -88,7 +90,7 @@ async def test_a_failure_says_what_did_change(venue):
     await venue.press("ana", 1, "Approve")
     shown = await venue.shown()
     assert "the cloud refused b" in shown and "Changed: a" in shown
-    assert "still has drift after #1 ended failed" in await venue.type("ana", "status")
+    assert "still has findings after #1 ended failed" in await venue.type("ana", "status")
 
 
 async def test_hostile_text_is_shown_as_typed(venue):
@@ -111,3 +113,18 @@ async def test_five_hundred_changes_leave_the_destroy_and_the_buttons_in_view(ve
 async def test_an_unknown_name_is_suggested_and_never_run(venue):
     assert "Did you mean “network”?" in await venue.type("ana", "scan netwrok")
     assert "never scanned" in await venue.type("ana", "targets")
+
+
+async def test_a_routine_action_runs_at_once_and_another_waits_and_can_be_reverted(venue):
+    await venue.type("ana", "run restart network workload=deployment/web")
+    assert "#1 verified" in await venue.shown()
+    assert "should be a whole number" in await venue.type("ana", f"{SCALE} replicas=-1")
+
+    await venue.type("ana", f"{SCALE} replicas=3")
+    assert "#2 Proposed scale: network (prod)" in await venue.shown()
+    assert "someone else must approve" in await venue.press("ana", 2, "Approve")
+    await venue.press("bob", 2, "Approve")
+    await venue.press("bob", 2, "Revert…")
+    assert "#3 Proposed revert of #2" in await venue.shown()
+    await venue.press("ana", 3, "Approve")
+    assert venue.world.network.live["a"] == "1"

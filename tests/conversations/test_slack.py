@@ -143,6 +143,15 @@ async def test_break_glass_takes_the_targets_name_in_a_form(world, slack):
     await slack.card("Fixed and verified")
 
 
+async def test_an_actions_form_names_the_field_that_is_wrong(world, slack):
+    await slack.slash("UOLGA", "actions")
+    view = await slack.form("UOLGA", await slack.told("UOLGA", "Actions"), "scale…")
+    wrong = await slack.submit(view, workload="deployment/web --all", replicas="3")
+    assert list(wrong["errors"]) == ["workload"] and world.network.orders == []
+    assert await slack.submit(view, workload="deployment/web", replicas="3") == {}
+    await slack.card("#1 Proposed scale")
+
+
 async def test_a_form_that_fails_to_open_says_what_to_type(world, slack, card):
     slack.faults["views.open"] = ["expired_trigger_id"]
     await slack.click("UANA", card, "Decline…")

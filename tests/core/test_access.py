@@ -3,8 +3,6 @@ from dataclasses import replace
 import pytest
 
 from driftgate_core.model.actor import Actor
-from driftgate_core.workflows.ledger import Ledger
-from driftgate_core.workflows.propose import propose
 from tests.support.fakes import words
 from tests.support.world import ANA, BOB, CY, NOBODY, OLGA, STAGING, fake_estate
 
@@ -13,12 +11,7 @@ DEE = Actor("slack:UDEE", SRE)
 
 
 async def requested_by(world, account):
-    world.network.live["a"] = "2"
-    async with world.network.session() as session:
-        plan = (await session.plan()).plan
-    async with world.ctx.store.write() as tx:
-        target = world.ctx.estate.targets["network"]
-        await propose(Ledger(world.ctx, tx, account), target, plan, requester=account)
+    await world.ok(account, "run scale network workload=deployment/web replicas=3")
 
 
 async def test_a_quorum_counts_neither_the_requester_nor_a_second_click(make_world):

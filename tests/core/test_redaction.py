@@ -1,8 +1,11 @@
 import base64
 import hashlib
+import html
 import json
+import shlex
 from urllib.parse import quote
 
+import markupsafe
 import pytest
 
 from driftgate_core.digest import Digester
@@ -57,3 +60,9 @@ def test_the_small_parts_of_a_secret_object_hide_nothing_unrelated():
         True,
         True,
     ]
+
+
+@pytest.mark.parametrize("quoted", [shlex.quote, html.escape, markupsafe.escape])
+def test_a_secret_is_hidden_when_quoted_for_a_shell_or_a_page(quoted):
+    secret = 'it\'s <a> "marker"'
+    assert "marker" not in Redactor([secret]).text(str(quoted(secret)))

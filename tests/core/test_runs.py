@@ -84,7 +84,7 @@ async def test_cancel_before_the_run_means_no_run(world):
 async def test_a_shutdown_interrupts_a_run_and_says_so(world, running):
     world.ctx.halt.set()
     await running
-    assert await world.states() == ["failed"] and "shut down" in world.chat.said()
+    assert await world.states() == ["failed"] and "told to stop" in world.chat.said()
 
 
 async def test_a_silent_worker_leaves_the_target_held_until_unlock(world, running):
@@ -137,5 +137,6 @@ def test_only_the_execution_workflow_applies():
         for path in (root / folder).rglob("*.py")
         for node in ast.walk(ast.parse(path.read_text()))
         if isinstance(node, ast.Attribute) and node.attr == "apply"
+        if ast.unparse(node) != "super().apply"
     }
     assert callers == {"core/driftgate_core/workflows/execute.py"}

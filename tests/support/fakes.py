@@ -5,13 +5,16 @@ from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
 from driftgate_adapters.chat import plain
+from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.messages.outgoing import Posted
 from driftgate_core.model.actor import Actor
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
 from driftgate_core.model.proposal import Step
+from driftgate_core.ports import Session
 
 
 class FakeClock:
@@ -37,7 +40,7 @@ class FakeInfra:
         self.digest = Digester(b"key", name, "")
         self.declared = {"a": "1", "b": "1"}
         self.live = dict(self.declared)
-        self.applies = []
+        self.applies, self.orders = [], []
         self.impact = Impact.SERVICE
         self.plan_error = None
         self.fails_at = None
@@ -54,7 +57,7 @@ class FakeInfra:
         yield FakeSession(self)
 
 
-class FakeSession:
+class FakeSession(Session):
     def __init__(self, infra):
         self.infra, self.last = infra, None
 
@@ -93,6 +96,22 @@ class FakeSession:
             )
         return Survey(self.last, seen)
 
+    async def prepare(self, order):
+        """`scale` sets the value of `a`, and `restart` sets that of `b`."""
+        self.infra.orders.append(order)
+        address, wanted = ("a", order.args["replicas"]) if order.action == "scale" else ("b", "new")
+        diffs = (Diff("value", self.infra.live[address], wanted),)
+        self.last = Plan(
+            changes=(Change(address, Action.UPDATE, Cause.ORDERED, "", diffs),),
+            envelope=ENVELOPES[order.action],
+            digest=self.infra.digest(diffs),
+            tool="Kubernetes",
+            revert=("Set it back.",),
+            order=order,
+            caution="Nothing will be left." * (wanted == "0"),
+        )
+        return self.last
+
     def snapshot(self):
         return {each.address: str(each.diffs[0].before) for each in self.last.changes}
 
@@ -112,6 +131,8 @@ class FakeSession:
             if change.address not in infra.stubborn:
                 infra.live[change.address] = change.diffs[0].after
             journal.step(change.address, Step.DONE)
+        if self.last.order and self.last.order.action == "scale":
+            journal.undo_with(Order("scale", {"replicas": self.last.changes[0].diffs[0].before}))
         journal.output("applied")
 
 

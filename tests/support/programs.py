@@ -13,20 +13,26 @@ SETS = {
     "base": [
         "opentofu ==1.11.5",
         "terraform ==1.15.5",
+        "kubernetes-server ==1.34.3",
+        "kubernetes-client ==1.34.3",
+        "kubernetes-helm ==4.2.0",
+        "etcd ==3.4.16",
+        "docker-compose ==5.5.1",
         "openssh ==10.5p1",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
     ],
+    "helm3": ["kubernetes-helm ==3.15.1"],
     "aws": ["terraform-provider-aws ==6.46.0"],
 }
 CLI_CONFIG = TOOLS / "offline.tfrc"
 
 
-def program(name):
+def program(name, group="base"):
     """The path of an installed program. Without it a test is skipped, or in CI fails."""
     import pytest
 
-    path = TOOLS / "base" / "bin" / name
+    path = TOOLS / group / "bin" / name
     if not path.exists():
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"{name} is not installed: run `make tools`")
@@ -62,6 +68,6 @@ def mirror_providers():
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or ["base"]:
+    for wanted in sys.argv[1:] or ["base", "helm3"]:
         asyncio.run(install(wanted))
     mirror_providers()

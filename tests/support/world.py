@@ -42,7 +42,7 @@ expires_after = "4h"
 """
 FAKE_TARGETS = """
 [targets.network]
-kind = "terraform"
+kind = "kubernetes"
 environment = "prod"
 path = "."
 {network}
@@ -129,6 +129,17 @@ class World:
 
     async def approve(self, number=1):
         await self.ok(ANA, f"approve {number}")
+        await self.work()
+        return await self.proposal(number)
+
+    async def run(self, words, who=OLGA):
+        """Say `run` or `revert`, and return the new proposal once whatever may run has run."""
+        number = (await self.ok(who, words)).data["proposal"]["id"]
+        await self.work()
+        return await self.proposal(number)
+
+    async def break_glass(self, number=1, confirm="network"):
+        await self.ok(ANA, f"break-glass {number} --reason needed --confirm {confirm}")
         await self.work()
         return await self.proposal(number)
 

@@ -34,12 +34,12 @@ class Platform(Protocol):
 
 
 def addressed(text: str, bot: object) -> tuple[str, bool] | None:
-    """The words meant for the bot, and whether it was mentioned mid-sentence. None if it wasn't."""
+    """The words meant for the bot, and whether others came before its name. None if it wasn't."""
     before, *rest = re.split(rf"<@!?{bot}(?:\|[^>]*)?>[:,]?", text, maxsplit=1)
     if not rest:
         return None
     before, after = before.strip(), rest[0].strip()
-    return after or before, bool(before and after)
+    return after or before, bool(before)
 
 
 class Errands:

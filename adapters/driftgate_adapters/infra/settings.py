@@ -1,7 +1,8 @@
 """The configuration that every kind of target shares, and the types it is written in."""
 
 import re
-from collections.abc import Mapping
+import shutil
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -23,6 +24,7 @@ from pydantic import (
 from driftgate_adapters import process
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports import Backend
 from driftgate_core.redaction import Redactor, is_secret_name
 from driftgate_core.text import UNITS
@@ -50,7 +52,10 @@ def _positive(value: timedelta) -> timedelta:
 
 def _beside_the_file(value: Path, info: ValidationInfo) -> Path:
     base: Path = (info.context or {}).get("base", Path())
-    return (base / value.expanduser()).resolve()
+    try:
+        return (base / value.expanduser()).resolve()
+    except RuntimeError:
+        raise ValueError("it starts with the home of an unknown user, or its links loop") from None
 
 
 def _cron(value: str) -> str:
@@ -77,6 +82,12 @@ def _name(value: str) -> str:
     return value
 
 
+def _url(value: str) -> str:
+    if not re.fullmatch(r"https?://\S+", value):
+        raise ValueError("write a URL that starts with https:// or http://")
+    return value.rstrip("/") + "/"
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -92,6 +103,7 @@ AnyCase = BeforeValidator(_lower)
 Wait = Annotated[timedelta, BeforeValidator(_duration), WithJsonSchema({"type": "string"})]
 Duration = Annotated[Wait, AfterValidator(_positive)]
 FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
+Url = Annotated[str, AfterValidator(_url)]
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(min_length=1, pattern=r"^[^\x00]*$")]
 _Variable = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
@@ -115,6 +127,15 @@ class Provisions:
     own_secrets: tuple[str, ...] = field(default=(), repr=False)
     # The variables that any target's `env_from` names. No other target inherits them.
     private: frozenset[str] = frozenset()
+
+
+def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Those of the programs that are installed. At least one is."""
+    if found := [path for name in names if (path := shutil.which(name, path=env.get("PATH")))]:
+        return found
+    raise BackendError(
+        f"{' or '.join(names)} isn't on PATH. Install it, or give the target its full path."
+    )
 
 
 def require_paths(*paths: Path | None) -> None:
@@ -142,6 +163,9 @@ class TargetSettings(Table):
 
     def observe_only(self) -> str | None:
         return 'this target has mode = "observe"' if self.mode == "observe" else None
+
+    def actions(self) -> tuple[CatalogAction, ...]:
+        return ()
 
     def backend(self, provisions: Provisions) -> Backend:
         raise NotImplementedError

@@ -13,6 +13,7 @@ from driftgate_adapters.store.tables import findings, installation, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import TargetStatus
 
 # The fields of these types are the stored format: add ones with defaults, or migrate.
@@ -40,6 +41,7 @@ def _finding_columns(finding: Finding) -> dict[str, Any]:
         "target": finding.target,
         "address": finding.address,
         "state": finding.state,
+        "is_symptom": isinstance(finding.subject, Symptom),
         "body": _FINDING.dump_python(finding, mode="json", exclude={"id"}),
     }
 
@@ -100,9 +102,15 @@ class Records(Queries):
         return _finding(row) if row else None
 
     async def open_findings(
-        self, targets: Collection[str], offset: int = 0, limit: int | None = None
+        self,
+        targets: Collection[str],
+        offset: int = 0,
+        limit: int | None = None,
+        symptoms_only: bool = False,
     ) -> list[Finding]:
         query = sa.select(findings).where(_OPEN, findings.c.target.in_(list(targets)))
+        if symptoms_only:
+            query = query.filter_by(is_symptom=True)
         rows = await self.rows(query.order_by(findings.c.id).offset(offset).limit(limit))
         return [_finding(row) for row in rows]
 

@@ -86,6 +86,7 @@ def build_estate(file: ConfigFile) -> Estate:
             every=settings.every,
             cron=settings.cron,
             timezone=settings.timezone,
+            actions=() if settings.observe_only() else settings.actions(),
         )
     everywhere = _roles(file, file.roles, "roles")
     environments = {

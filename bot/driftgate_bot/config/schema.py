@@ -14,6 +14,7 @@ from driftgate_adapters.infra.settings import (
     OneOrMore,
     Table,
     TargetSettings,
+    Url,
     Wait,
 )
 from driftgate_core.model.envelope import Impact, Reversibility
@@ -56,12 +57,6 @@ def _listen(value: str) -> str:
     if not host or not port.isdecimal() or not 0 < int(port) < 2**16:
         raise ValueError('write a host and a port, such as "127.0.0.1:8080"')
     return value
-
-
-def _url(value: str) -> str:
-    if not re.fullmatch(r"https?://\S+", value):
-        raise ValueError("write a URL that starts with https:// or http://")
-    return value.rstrip("/") + "/"
 
 
 def _target(table: Any, info: ValidationInfo) -> TargetSettings:
@@ -119,12 +114,12 @@ class EnvironmentTable(Table):
 
 
 class SlackTable(Table):
-    api_url: Annotated[str, AfterValidator(_url)] = "https://slack.com/api/"
+    api_url: Url = "https://slack.com/api/"
     ping: Duration = timedelta(seconds=5)
 
 
 class DiscordTable(Table):
-    api_url: Annotated[str, AfterValidator(_url)] = "https://discord.com/api/v10/"
+    api_url: Url = "https://discord.com/api/v10/"
 
 
 class HttpTable(Table):

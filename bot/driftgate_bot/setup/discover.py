@@ -121,7 +121,18 @@ def _manifests(texts: dict[Path, str]) -> list[Path]:
         for path, text in texts.items()
         if all(re.search(f"^{key}:", text, re.M) for key in ("apiVersion", "kind"))
     }
-    return sorted(it for it in folders if not any(map(it.is_relative_to, charts)))
+    folders = {it for it in folders if not any(map(it.is_relative_to, charts))}
+    built = {path.parent: text for path, text in texts.items() if path.stem == "kustomization"}
+    bases = {
+        (folder / name).resolve()
+        for folder, text in built.items()
+        for name in re.findall(r"[\w./-]+", text)
+        if len(name) < 200 and name.strip("./")
+    }
+    plain = {it for it in folders if not any(map(it.is_relative_to, built))}
+    # A folder is read with those inside it, and a base only through what builds on it.
+    outermost = (it for it in plain if not any(parent in plain for parent in it.parents))
+    return sorted(it for it in (*outermost, *built) if it.resolve() not in bases)
 
 
 def discover(top: Path) -> Found:

@@ -77,6 +77,16 @@ def _ansible(top: Path, project: Project) -> Iterator[Draft]:
             yield Draft("ansible", (*path.parts, *playbook.parent.parts, name), lines)
 
 
+def _kubernetes(top: Path, folder: Path) -> Draft:
+    lines = (
+        f"path = {_path(top, folder)}",
+        '# context = "prod"   # otherwise whichever is current when it scans',
+        '# namespace = "shop"',
+        '# every = "15m"',
+    )
+    return Draft("kubernetes", folder.relative_to(top).parts or (top.name,), lines)
+
+
 def _names(draft: Draft) -> list[str]:
     """From the shortest to the longest."""
     plain = (unicodedata.normalize("NFKD", it).encode("ascii", "ignore") for it in draft.words)
@@ -89,6 +99,7 @@ def drafts(top: Path, found: Found) -> dict[str, Draft]:
     """By name, which is as much of the path's end as no other target shares."""
     every = [_terraform(top, root) for root in found.roots]
     every += [draft for project in found.projects for draft in _ansible(top, project)]
+    every += [_kubernetes(top, folder) for folder in found.manifests]
     choices = [_names(draft) for draft in every]
     named: dict[str, Draft] = {}
     for draft, names in zip(every, choices, strict=True):

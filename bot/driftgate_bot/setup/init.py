@@ -38,7 +38,7 @@ def _comment(heading: str, paths: list[str]) -> str:
     return f"\n# {heading}\n" + "".join(f"#   {path}\n" for path in paths) if paths else ""
 
 
-def _content(targets: Mapping[str, Draft], jobs: list[str], manifests: list[str]) -> str:
+def _content(targets: Mapping[str, Draft], jobs: list[str]) -> str:
     tables = "".join(
         "\n".join(["", f"[targets.{name}]", f'kind = "{draft.kind}"', *draft.lines, ""])
         for name, draft in targets.items()
@@ -47,19 +47,15 @@ def _content(targets: Mapping[str, Draft], jobs: list[str], manifests: list[str]
         _HEAD.format(account=quoted(local_actor().account))
         + (tables or _NOTHING)
         + _comment("Other playbooks, which may be one-off jobs:", jobs)
-        + _comment("Kubernetes manifests, which this version can't watch:", manifests)
     )
 
 
-def _report(path: Path, targets: Mapping[str, Draft], manifests: list[str]) -> Iterator[Block]:
+def _report(path: Path, targets: Mapping[str, Draft]) -> Iterator[Block]:
     if targets:
         yield text("Wrote ", code(str(path)), f" with {count(len(targets), 'target')}.")
         yield bullets(line(strong(name), f" ({it.kind})") for name, it in targets.items())
     else:
-        yield text("Wrote ", code(str(path)), ", but found no Terraform root or playbook for it.")
-    if manifests:
-        folders = count(len(manifests), "folder")
-        yield text(f"This version can't watch Kubernetes manifests. A comment lists {folders}.")
+        yield text("Wrote ", code(str(path)), ", but found no root, playbook or manifest for it.")
     private = (code(".driftgate/"), " and ", code(".env"))
     first = "Read it" if targets else "Add a target"
     yield text(f"{first}, keep ", *private, " out of git, then run ", code("driftgate doctor"), ".")
@@ -80,14 +76,13 @@ def init(path: Path) -> Reply:
             for playbook in project.playbooks
             if playbook not in main_playbooks(project)
         ]
-        manifests = [str(each.relative_to(top)) for each in found.manifests]
         with path.open("x", encoding="utf-8") as file:
-            file.write(_content(targets, jobs, manifests))
+            file.write(_content(targets, jobs))
     except OSError as error:
         problem = f"Can't use {error.filename or path}: {error.strerror}."
         raise Refusal(Code.CONFIG, f"{problem} Check its folder, or give --config.") from None
     listed = [{"name": name, "kind": draft.kind} for name, draft in targets.items()]
     return Reply(
-        Message(blocks=tuple(_report(path, targets, manifests))),
-        {"config": str(path), "targets": listed, "manifests": manifests},
+        Message(blocks=tuple(_report(path, targets))),
+        {"config": str(path), "targets": listed},
     )

@@ -7,7 +7,7 @@ from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.reading import shown
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import card, forms, notices, plan_text, rows
+from driftgate_core.messages import card, forms, health, notices, plan_text, rows
 from driftgate_core.messages.message import (
     Block,
     Form,
@@ -24,16 +24,18 @@ from driftgate_core.messages.message import (
 from driftgate_core.model.estate import Role
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import access, gate
 from driftgate_core.text import count, some
 from driftgate_core.workflows import decide, recover
 from driftgate_core.workflows import scan as scanning
+from driftgate_core.workflows.order import place
 
 _MOST_TARGETS = 20
 
 
-def _require_operator(call: Call, target: Target, doing: str) -> None:
+def require_operator(call: Call, target: Target, doing: str) -> None:
     call.about = (target.name, None)
     access.require(call.actor, Role.OPERATOR, call.environments[target.environment], doing)
 
@@ -50,7 +52,7 @@ async def scan(call: Call) -> Reply:
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:
-        _require_operator(call, target, "scan")
+        require_operator(call, target, "scan")
     names = [target.name for target in targets]
     await call.waiting(f"Scanning {some(names)}…")
     scans = await scanning.scan_all(call.ctx, targets, call.actor.account)
@@ -63,8 +65,12 @@ async def scan(call: Call) -> Reply:
         lines.append(line(f"and {rest:,} more, which ", code("targets"), " lists"))
     tone = Tone.GOOD if results == {ScanResult.CLEAN} else Tone.ATTENTION
     brief = message = Message(f"Scanned {count(len(scans), 'target')}", (bullets(lines),), tone)
-    if len(scans) == len(pending) == 1 and ScanResult.ERROR not in results:
-        message = card.card(pending[0], call.ctx.estate)
+    fixes = [each for each in pending if not each.plan.order]
+    if len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
+        message = card.card(fixes[0], call.ctx.estate)
+        unwell = scans[0].survey.symptoms if scans[0].survey else ()
+        others = [each for each in unwell if each not in fixes[0].symptoms]
+        message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
     elif len(scans) == 1:
         message = replace(brief, blocks=(*brief.blocks, *_scan_detail(scans[0])))
     data = {
@@ -92,8 +98,14 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) ->
         skipped = scanned.survey.unchecked
         but = f"; {len(skipped):,} unchecked: {some(skipped, 3)}" if skipped else ""
         return line(name, f": clean ({len(scanned.survey.seen):,} checked{but})")
-    changes = scanned.survey.changes
-    if waiting := [f"#{each.id}" for each in pending if each.target == scanned.target.name]:
+    changes, unwell = scanned.survey.changes, len(scanned.survey.symptoms)
+    if unwell and not changes:
+        return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
+    if waiting := [
+        f"#{each.id}"
+        for each in pending
+        if each.target == scanned.target.name and not each.plan.order
+    ]:
         after = line(f"Waiting for review: {some(waiting)}.")
     elif scanned.target.observe_only or not changes:
         after = line("Nothing to approve.")
@@ -101,7 +113,8 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) ->
         fix = code(f"fix {scanned.target.name}")
         after = line("It was approved, declined or tried before. To propose it: ", fix)
     what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
-    return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}. ", after)
+    also = f"; {unwell:,} unhealthy" if unwell else ""
+    return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
 
 
 def _scan_detail(scanned: scanning.Scanned) -> Iterator[Block]:
@@ -109,6 +122,8 @@ def _scan_detail(scanned: scanning.Scanned) -> Iterator[Block]:
     if rest := rest if first == rows.first_line(first) else scanned.error or "":
         yield verbatim(rest)
     if survey := scanned.survey:
+        if survey.symptoms:
+            yield verbatim(health.evidence(survey.symptoms))
         if survey.plan and scanned.target.observe_only:
             yield from notices.observed(scanned.target, survey.plan).blocks
         if survey.unmanaged:
@@ -131,11 +146,13 @@ async def fix(call: Call) -> Reply:
             "Give the numbers that “findings” shows, one target at a time.",
         )
     target = call.targets[names[0]]
-    _require_operator(call, target, "propose a fix")
+    require_operator(call, target, "propose a fix")
     for finding in chosen:
         if finding.state is not FindingState.OPEN:
             raise Refusal(Code.NOTHING_TO_FIX, f"F{finding.id} is already {finding.state}.")
     await call.waiting(f"Planning {target.name}…")
+    if symptoms := [each.subject for each in chosen if isinstance(each.subject, Symptom)]:
+        return await _treat(call, target, symptoms[0], alone=len(chosen) == 1 and not whole)
     addresses = [] if whole else [finding.address for finding in chosen]
     proposal = await scanning.fix(
         call.ctx, target, call.actor.account, addresses, safe="safe" in call.args
@@ -143,29 +160,41 @@ async def fix(call: Call) -> Reply:
     return _changed(call, proposal)
 
 
+async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> Reply:
+    if not alone:
+        raise Refusal(Code.AMBIGUOUS, f"The symptom on {symptom.about} takes a “fix” of its own.")
+    if symptom.offer is None:
+        raise Refusal(
+            Code.NOTHING_TO_FIX,
+            f"No vetted action would mend the {symptom.summary} on {symptom.about}. "
+            f"“actions {target.name}” lists what you can run.",
+        )
+    return _changed(call, await place(call.ctx, call.actor, target, symptom.offer, requested=False))
+
+
 def _changed(call: Call, proposal: Proposal) -> Reply:
     return replace(shown(call, proposal), brief=say(rows.proposal(proposal, call.ctx.estate)))
 
 
-def _decided(call: Call, proposal: Proposal) -> Reply:
+def decided(call: Call, proposal: Proposal) -> Reply:
     started = proposal.id if proposal.state is State.APPROVED else None
     return replace(_changed(call, proposal), started=started, announced=True)
 
 
-def _ask(form: Form) -> Reply:
+def ask(form: Form) -> Reply:
     return Reply(Message(form.title, form.blocks), form=form)
 
 
 async def approve(call: Call) -> Reply:
     proposal = await call.proposal(to_vote=True)
-    return _decided(call, await decide.vote(call.ctx, call.actor, proposal.id))
+    return decided(call, await decide.vote(call.ctx, call.actor, proposal.id))
 
 
 async def break_glass(call: Call) -> Reply:
     proposal, estate = await call.proposal(to_vote=True), call.ctx.estate
     if call.request.clicked:
         gate.check_voter(proposal, call.actor, estate, break_glass=True)
-        return _ask(forms.break_glass(proposal, gate.standing(proposal, estate).tier))
+        return ask(forms.break_glass(proposal, gate.standing(proposal, estate).tier))
     voted = await decide.vote(
         call.ctx,
         call.actor,
@@ -174,24 +203,24 @@ async def break_glass(call: Call) -> Reply:
         reason=call.value("reason"),
         confirm=call.value("confirm"),
     )
-    return _decided(call, voted)
+    return decided(call, voted)
 
 
 async def decline(call: Call) -> Reply:
     proposal = await call.proposal()
     if call.request.clicked:
         decide.check_decline(proposal, call.actor, call.ctx.estate)
-        return _ask(forms.decline(proposal))
+        return ask(forms.decline(proposal))
     reason = call.value("reason")
-    return _decided(call, await decide.decline(call.ctx, call.actor, proposal.id, reason))
+    return decided(call, await decide.decline(call.ctx, call.actor, proposal.id, reason))
 
 
 async def cancel(call: Call) -> Reply:
     proposal = await call.proposal()
     if call.request.clicked:
         gate.check_cancel(proposal, call.actor, call.ctx.estate)
-        return _ask(forms.cancel(proposal))
-    return _decided(call, await decide.cancel(call.ctx, call.actor, proposal.id))
+        return ask(forms.cancel(proposal))
+    return decided(call, await decide.cancel(call.ctx, call.actor, proposal.id))
 
 
 async def unlock(call: Call) -> Reply:

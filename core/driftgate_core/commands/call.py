@@ -11,6 +11,7 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
 from driftgate_core.text import clip, suggestion
@@ -35,7 +36,7 @@ class Request:
     page_size: int | None = 15
     # Tells the person that slow work has begun.
     on_wait: Callable[[str], Awaitable[None]] | None = None
-    # The bot was mentioned in the middle of a sentence, which may only be talking about a command.
+    # The message didn't start with the bot's name, so it may only be talking about a command.
     aside: bool = False
 
 
@@ -168,8 +169,9 @@ class Call:
             else:
                 everything = await reader.open_findings(targets)
                 names = [each.address for each in everything]
+                alike = (word.casefold(), Symptom(word, "", ()).address.casefold())
                 matches = [each for each in everything if each.address == word] or [
-                    each for each in everything if each.address.casefold() == word.casefold()
+                    each for each in everything if each.address.casefold() in alike
                 ]
         if not matches:
             hint = suggestion(word, [*names, *targets]) or " “findings” lists them."

@@ -1,11 +1,12 @@
 """The way in for every command, from every surface."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 from driftgate_core.commands import grammar, verbs
 from driftgate_core.commands.call import Call, Reply, Request
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import Message, Tone, say, text, verbatim
+from driftgate_core.messages.message import Button, Message, Tone, say, text, verbatim
 from driftgate_core.model.audit import Event
 from driftgate_core.workflows import recover
 from driftgate_core.workflows.context import Context
@@ -17,6 +18,10 @@ def refused(refusal: Refusal) -> Reply:
     message = say(first, tone=Tone.DANGER)
     if rest:
         message = Message(blocks=(text(first), verbatim(rest)), tone=Tone.DANGER)
+    if refusal.form:
+        message = replace(
+            message, buttons=(Button("Fill in a form…", refusal.form, form_only=True),)
+        )
     return Reply(message, refusal=refusal)
 
 

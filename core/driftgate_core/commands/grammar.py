@@ -32,6 +32,8 @@ class Subject(Enum):
     TARGET = auto()
     FINDING = auto()
     VERB = auto()
+    ACTION = auto()
+    REVERTIBLE = auto()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import access
 
@@ -81,12 +82,15 @@ async def show(call: Call) -> Reply:
 
 async def _show_finding(call: Call, word: str) -> Reply:
     (finding,) = await call.findings(word)
-    past = finding.remedy is Remedy.NOTHING_TO_APPLY
+    if isinstance(subject := finding.subject, Symptom):
+        detail = "\n".join(subject.evidence)
+    else:
+        detail = plan_text.detail(subject, past=finding.remedy is Remedy.NOTHING_TO_APPLY)
     message = Message(
         title=f"Finding F{finding.id} ({finding.state})",
         blocks=(
             text(rows.finding(finding, call.ctx.clock.now())),
-            verbatim(plan_text.detail(finding.change, past=past)),
+            verbatim(detail),
         ),
     )
     return Reply(message, {"finding": views.finding(finding)})

@@ -39,6 +39,7 @@ async def status(call: Call) -> Reply:
         mishaps = await reader.latest(
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
+        unwell = await reader.open_findings(targets, limit=100, symptoms_only=True)
         channels = [each for each in await reader.channels() if each.name in routed]
     active = [each for each in active if each.environment in call.environments]
     statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
@@ -50,11 +51,12 @@ async def status(call: Call) -> Reply:
         for each in held
     ]
     urgent += [
-        line(strong(each.target), f" still has drift after #{each.id} ended {each.state}. See ")
+        line(strong(each.target), f" still has findings after #{each.id} ended {each.state}. See ")
         + line(code(f"show {each.id}"))
         for each in mishaps
     ]
     urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
+    urgent += [rows.finding(each, now) for each in unwell]
     urgent += [
         line(strong(name), f" can't be scanned: {rows.first_line(each.error)}")
         for name, each in statuses.items()
@@ -107,7 +109,9 @@ def _health(name: str, statuses: Sequence[TargetStatus], now: datetime) -> Line:
     times = [each.scanned_at for each in statuses if each.scanned_at]
     label = "oldest scan" if len(times) > 1 else "scanned"
     age = f"; {label} {rows.ago(min(times), now)}" if times else ""
-    return line(strong(name), f": {summary or 'no targets'}{age}")
+    skipped = sum(each.unchecked for each in statuses)
+    but = f", {count(skipped, 'step')} unchecked" if skipped else ""
+    return line(strong(name), f": {summary or 'no targets'}{but}{age}")
 
 
 def _channel(channel: ChannelStatus) -> Line:

@@ -1,6 +1,6 @@
 """The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
 
-from driftgate_core.commands import acting, reading, status
+from driftgate_core.commands import acting, reading, running, status
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
@@ -56,7 +56,7 @@ VERBS: dict[str, Verb] = {
         Verb("targets", "What is watched, and the last scan of each.", reading.targets, (_PAGE,)),
         Verb(
             "findings",
-            "The drift that is open.",
+            "The drift and symptoms that are open.",
             reading.findings,
             (Param("target", "Only this target's.", subject=Subject.TARGET), _PAGE),
         ),
@@ -84,6 +84,12 @@ VERBS: dict[str, Verb] = {
                 ),
                 _PAGE,
             ),
+        ),
+        Verb(
+            "actions",
+            "What can be run, and what each action takes.",
+            running.actions,
+            (Param("target", "Only this target's.", subject=Subject.TARGET),),
         ),
         Verb("whoami", "Your account and roles.", reading.whoami),
         Verb(
@@ -146,12 +152,37 @@ VERBS: dict[str, Verb] = {
                 Param("reason", "Why. Always needed.", Shape.TEXT, option=True, placeholder="TEXT"),
                 Param(
                     "confirm",
-                    "The target's name. Needed where the plan can't be approved.",
+                    "The name that the card asks for. Needed where the plan can't be approved.",
                     option=True,
                     placeholder="NAME",
                 ),
                 _PLAN,
             ),
+            acts=True,
+            asks=True,
+        ),
+        Verb(
+            "run",
+            "Run a vetted action. All but routine ones wait for approval.",
+            running.run,
+            (
+                Param("action", "Which action.", required=True, subject=Subject.ACTION),
+                Param("target", "Where.", required=True, subject=Subject.TARGET),
+                Param(
+                    "parameters",
+                    "Such as workload=deployment/web. “actions” lists them.",
+                    Shape.WORDS,
+                    placeholder="KEY=VALUE",
+                ),
+            ),
+            acts=True,
+            asks=True,
+        ),
+        Verb(
+            "revert",
+            "Propose undoing a finished run.",
+            running.revert,
+            (Param("id", _WHICH, subject=Subject.REVERTIBLE), _PLAN),
             acts=True,
             asks=True,
         ),

@@ -5,9 +5,12 @@ from datetime import datetime
 from typing import Any
 
 from driftgate_core.model.audit import Entry, Event
+from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal, Receipt
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target, TargetStatus
 
 Json = dict[str, Any]
@@ -43,7 +46,13 @@ def proposal(value: Proposal) -> Json:
         "dependents": plan.dependents,
         "unchecked": plan.unchecked,
         "reach": plan.reach,
+        "tree": plan.tree,
+        "caution": plan.caution,
         "revert": plan.revert,
+        "action": plan.order and {"name": plan.order.action, "parameters": plan.order.args},
+        "requester": value.requester,
+        "reverts": value.reverts,
+        "symptoms": [symptom(each, value.target) for each in value.symptoms],
         "votes": [
             {
                 "actor": vote.actor.account,
@@ -52,6 +61,7 @@ def proposal(value: Proposal) -> Json:
                 "reason": vote.reason,
             }
             for vote in value.votes
+            if not vote.asked
         ],
         "replaces": value.replaces,
         "replaced_by": value.replaced_by,
@@ -71,17 +81,43 @@ def _receipt(value: Receipt) -> Json:
         "output": value.output,
         "error": value.error,
         "advice": value.advice,
+        "revertible": value.inverse is not None,
     }
 
 
 def finding(value: Finding) -> Json:
+    subject = value.subject
     return {
         "id": value.id,
         "target": value.target,
         "state": value.state,
         "remedy": value.remedy,
         "opened_at": moment(value.opened_at),
-        **change(value.change),
+        **(change(subject) if isinstance(subject, Change) else symptom(subject, value.target)),
+        "kind": "drift" if isinstance(subject, Change) else "symptom",
+    }
+
+
+def symptom(value: Symptom, target: str) -> Json:
+    return {
+        "address": value.about,
+        "summary": value.summary,
+        "evidence": value.evidence,
+        "offer": value.offer.command(target) if value.offer else None,
+    }
+
+
+def action(on: Target, value: CatalogAction, tier: Tier) -> Json:
+    return {
+        "name": value.name,
+        "target": on.name,
+        "summary": value.summary,
+        "envelope": asdict(value.envelope),
+        "tier": tier,
+        "parameters": [
+            {"name": it.name, "required": it.required, "form": it.form, "example": it.example}
+            for it in value.parameters
+        ],
     }
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftgate_core.messages import plan_text
+from driftgate_core.messages import health, plan_text
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -40,6 +40,13 @@ HEADLINES = {
     State.DECLINED: ("Declined", Tone.PLAIN),
     State.EXPIRED: ("Expired", Tone.PLAIN),
 }
+_ORDER_HEADLINES = {
+    State.PENDING: "Proposed",
+    State.VERIFIED: "Verified",
+    State.UNVERIFIED: "Unverified",
+    State.NOOP: "No need for",
+}
+_TREE_LINES = 12
 _UNDO = {
     Reversibility.LOSSLESS: "Nothing is lost.",
     Reversibility.SELF_HEALING: "It heals by itself.",
@@ -52,9 +59,17 @@ DIGEST_SHOWN = 12
 def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Message:
     headline, tone = HEADLINES[proposal.state]
     plan = proposal.plan
+    if plan.order:
+        what = f"revert of #{proposal.reverts}" if proposal.reverts else plan.order.action
+        headline = f"{_ORDER_HEADLINES.get(proposal.state, headline)} {what}"
     if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
         tone = Tone.DANGER
     blocks = list(outcome(proposal, estate))
+    if plan.order:
+        by = people([proposal.requester or proposal.proposer], estate)
+        blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
+    if not proposal.state.final:
+        blocks += health.on_card(proposal.symptoms)
     if proposal.state.final and not _was_applied(proposal) and not in_full:
         # Nobody should take a dead plan for a live one, or have to scroll past it.
         blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
@@ -74,7 +89,10 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
 
 def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
     """What drifted, what would change, what else it touches, and the way back."""
-    yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
+    if plan.caution:
+        yield text(strong("Take care: "), plan.caution)
+    if not plan.order:
+        yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
     yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
     yield verbatim(plan_text.whole(plan) if in_full else plan_text.short(plan.changes))
     if plan.only:
@@ -90,7 +108,12 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         )
     if plan.unchecked:
         yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
-    if plan.dependents:
+    if plan.tree:
+        yield text(strong("Blast radius: "), plan.reach)
+        rest = len(plan.tree) - _TREE_LINES
+        more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
+        yield verbatim("\n".join([*(clip(it, 100) for it in plan.tree[:_TREE_LINES]), *more]))
+    elif plan.dependents:
         verb = "depends" if len(plan.dependents) == 1 else "depend"
         others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
         yield text(strong("Blast radius: "), others, _names(plan.dependents))
@@ -98,8 +121,10 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         yield text(
             strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
         )
-    undo = " ".join([_UNDO[plan.envelope.reversibility], *plan.revert])
-    yield text(strong("Way back: "), undo)
+    by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
+    undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
+    if plan.revert or plan.revertible:
+        yield text(strong("Way back: "), " ".join([undo, *plan.revert]))
 
 
 def _names(names: Sequence[str], most: int = 4) -> Line:
@@ -125,9 +150,9 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         by = people([proposal.stopped_by], estate)
         if proposal.state is State.DECLINED:
             yield text("Declined by ", by, f": {note}" if note else ".")
-            yield text(
-                "It isn't offered again until it changes. To bring it back: ", _fix(proposal)
-            )
+            if not proposal.plan.order:
+                again = "It isn't offered again until it changes. To bring it back: "
+                yield text(again, _fix(proposal))
             return
         yield text(by, " asked it to stop.")
     if note:
@@ -147,7 +172,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
 
 
 def _fix(proposal: Proposal) -> Line:
-    return line(code(f"fix {proposal.target}"))
+    return line(code(gate.again(proposal)))
 
 
 def _damage(proposal: Proposal) -> Block:
@@ -172,7 +197,9 @@ def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield text(
             strong("Needs: "), needs(proposal, estate), " Expires ", when(proposal.expires_at), "."
         )
-    if approvers := [vote.actor.account for vote in proposal.votes if not vote.break_glass]:
+    if approvers := [
+        it.actor.account for it in proposal.votes if not it.break_glass and not it.asked
+    ]:
         yield text(strong("Approved by: "), people(approvers, estate))
     for vote in proposal.votes:
         if vote.break_glass:
@@ -195,15 +222,22 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
         return line(f"{wanted}, but nobody is listed under “{role}”.")
     votes = [vote for vote in standing.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
     voted = {estate.identity(vote.actor.account) for vote in votes}
-    left = sorted(name for name in granted if estate.identity(name) not in voted)
+    barred = {
+        name for name in granted if role is Role.APPROVER and gate.is_own(name, proposal, estate)
+    }
+    left = sorted(name for name in granted - barred if estate.identity(name) not in voted)
     apart = " Votes from different platforms add up only for accounts listed under [people]."
     source = line(" from ", people(left, estate, "or")) if left else ", but nobody else is listed"
     return line(wanted, source, ".", apart if len(voted) > have else "")
 
 
+def _this(proposal: Proposal) -> str:
+    """The digest makes a button harmless if its number ever comes to mean something else."""
+    return f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
+
+
 def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
-    # The digest makes a card harmless if its number ever comes to mean something else.
-    this = f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
+    this = _this(proposal)
     if proposal.state is State.PENDING:
         standing = gate.standing(proposal, estate)
         typed = gate.break_glass_command(proposal)
@@ -222,3 +256,9 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
             yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
     elif proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED, State.EXPIRED):
         yield Button("Scan again", f"scan {proposal.target}")
+    yield from way_back(proposal)
+
+
+def way_back(proposal: Proposal) -> Iterator[Button]:
+    if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
+        yield Button("Revert…", f"revert {_this(proposal)}")

@@ -2,8 +2,10 @@
 
 from driftgate_core.messages import plan_text
 from driftgate_core.messages.message import Block, Field, Form, strong, text, verbatim
+from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.target import Target
 
 
 def _subject(proposal: Proposal) -> Block:
@@ -12,11 +14,14 @@ def _subject(proposal: Proposal) -> Block:
 
 
 def decline(proposal: Proposal) -> Form:
+    after = (
+        [] if proposal.plan.order else [text("This plan won't be offered again until it changes.")]
+    )
     return Form(
         title=f"Decline #{proposal.id}",
         submit="Decline",
         command=f"decline {proposal.id}",
-        blocks=(_subject(proposal), text("This plan won't be offered again until it changes.")),
+        blocks=(_subject(proposal), *after),
         fields=(Field("reason", "Reason", required=False, long=True),),
     )
 
@@ -32,10 +37,34 @@ def cancel(proposal: Proposal) -> Form:
     )
 
 
+def revert(proposal: Proposal) -> Form:
+    how = "The revert gets a card of its own, and goes through the same gate."
+    return Form(
+        title=f"Revert #{proposal.id}",
+        submit="Revert",
+        command=f"revert {proposal.id}",
+        blocks=(text(f"This undoes #{proposal.id} on {proposal.target}. {how}"),),
+        fields=(),
+    )
+
+
+def action(target: Target, offered: CatalogAction, takes: str) -> Form:
+    return Form(
+        title=f"Run {offered.name}",
+        submit="Run",
+        command=f"run {offered.name} {target.name}",
+        blocks=(text(strong(f"{target.where}: "), f"{offered.summary} {takes}"),),
+        fields=tuple(
+            Field(it.name, it.name.capitalize(), it.required, example=it.example)
+            for it in offered.parameters
+        ),
+    )
+
+
 def break_glass(proposal: Proposal, tier: Tier) -> Form:
     fields = [Field("reason", "Why is this needed now?", long=True)]
     if tier is Tier.BREAK_GLASS:
-        fields.append(Field("confirm", f"Type “{proposal.target}” to confirm"))
+        fields.append(Field("confirm", f"Type “{proposal.name_to_type}” to confirm"))
     return Form(
         title=f"Break glass on #{proposal.id}",
         submit="Break glass",

@@ -58,6 +58,8 @@ class Button:
     tone: Tone = Tone.PLAIN
     # What to type instead, where there are no buttons and the command alone isn't enough.
     typed: str = ""
+    # It only opens a form, so it is left out where there are no buttons.
+    form_only: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,6 +87,7 @@ class Field:
     label: str
     required: bool = True
     long: bool = False
+    example: str = ""
 
 
 @dataclass(frozen=True)

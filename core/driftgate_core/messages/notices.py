@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import card, plan_text
+from driftgate_core.messages import card, health, plan_text
 from driftgate_core.messages.message import (
     Button,
     Message,
@@ -16,19 +16,17 @@ from driftgate_core.messages.message import (
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip
 
 
-def _where(target: Target) -> str:
-    return f"{target.name} ({target.environment})"
-
-
-def observed(target: Target, plan: Plan) -> Message:
+def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Message:
     return Message(
-        title=f"Drift: {_where(target)}",
+        title=f"Drift: {target.where}",
         tone=Tone.ATTENTION,
         blocks=(
+            *health.on_card([each for each in symptoms if plan.bears_on(each)]),
             *card.review(plan, "A fix would change"),
             text(strong("Nothing to approve: "), f"{target.observe_only}."),
         ),
@@ -37,7 +35,7 @@ def observed(target: Target, plan: Plan) -> Message:
 
 def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
     return Message(
-        title=f"Changed outside the code: {_where(target)}",
+        title=f"Changed outside the code: {target.where}",
         blocks=(
             verbatim(plan_text.short(changes, past=True)),
             text(
@@ -51,12 +49,16 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
 
 
 def drift_gone(target: Target) -> Message:
-    return say(f"{_where(target)} matches its code again.", tone=Tone.GOOD)
+    return say(f"{target.where} matches its code again.", tone=Tone.GOOD)
+
+
+def recovered(target: Target) -> Message:
+    return say(f"{target.where} has no symptoms any more.", tone=Tone.GOOD)
 
 
 def scan_failed(target: Target, error: str, partly: bool) -> Message:
     return Message(
-        title=f"Can't scan {'part of ' * partly}{_where(target)}",
+        title=f"Can't scan {'part of ' * partly}{target.where}",
         tone=Tone.DANGER,
         blocks=(
             verbatim(clip(error, 1500)),
@@ -67,7 +69,7 @@ def scan_failed(target: Target, error: str, partly: bool) -> Message:
 
 
 def scan_recovered(target: Target) -> Message:
-    return say(f"{_where(target)} can be scanned again.", tone=Tone.GOOD)
+    return say(f"{target.where} can be scanned again.", tone=Tone.GOOD)
 
 
 def break_glass(proposal: Proposal, vote: Vote, estate: Estate) -> Message:

@@ -25,30 +25,32 @@ _SHORT_VALUE = 140
 _ONE_LINE = 44
 
 
-def cause_words(cause: Cause, tool: str) -> str:
+def cause_words(cause: Cause, plan: Plan) -> str:
+    tool = plan.source or plan.tool
     return {
         Cause.OUTSIDE: f"changed outside {tool}",
         Cause.BOTH: f"changed outside {tool} and in the code",
         Cause.CODE: "in the code but not applied yet",
         Cause.KNOCK_ON: "following from another change",
         Cause.UNKNOWN: "differing from the code",
+        Cause.ORDERED: "",
     }[cause]
 
 
 def causes(plan: Plan) -> str:
     tally = Counter(change.cause for change in plan.changes)
     if set(tally) == {Cause.UNKNOWN}:
-        return f"{count(len(plan.changes), 'difference')} from the {plan.tool} code"
+        source = plan.source or f"the {plan.tool} code"
+        return f"{count(len(plan.changes), 'difference')} from {source}"
     return ", ".join(
-        f"{tally[cause]:,} {cause_words(cause, plan.tool)}" for cause in Cause if tally[cause]
+        f"{tally[cause]:,} {cause_words(cause, plan)}" for cause in Cause if tally[cause]
     )
 
 
 def counts(changes: Sequence[Change]) -> str:
-    tally = Counter(change.action for change in changes)
-    return ", ".join(
-        f"{tally[action]:,} to {_WORDS[action][1].lower()}" for action in Action if tally[action]
-    )
+    ranked = sorted(changes, key=lambda change: list(Action).index(change.action))
+    tally = Counter(change.verb or _WORDS[change.action][1].lower() for change in ranked)
+    return ", ".join(f"{number:,} to {verb}" for verb, number in tally.items())
 
 
 def heading(change: Change, *, past: bool = False) -> str:
@@ -56,7 +58,7 @@ def heading(change: Change, *, past: bool = False) -> str:
     sign, verb = _WORDS[change.action]
     if past:
         verb = "gone:" if change.action is Action.DELETE else "changed:"
-    return f"{sign} {verb} {one_line(change.address)}"
+    return f"{sign} {change.verb or verb} {one_line(change.address)}"
 
 
 def short(changes: Sequence[Change], *, past: bool = False) -> str:
@@ -123,9 +125,9 @@ def detail(change: Change, why: str = "", *, past: bool = False) -> str:
 
 
 def whole(plan: Plan) -> str:
-    sections = [detail(change, cause_words(change.cause, plan.tool)) for change in plan.changes]
+    sections = [detail(change, cause_words(change.cause, plan)) for change in plan.changes]
     sections += map(detail, plan.side_effects)
-    sections += filter(None, [plan.reach])
+    sections += filter(None, [plan.caution, plan.reach, "\n".join(plan.tree)])
     for title, items in (
         ("Runs without a preview", plan.unchecked),
         ("Depends on these changes", plan.dependents),

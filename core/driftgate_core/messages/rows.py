@@ -9,12 +9,15 @@ from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.text import clip, count, duration, some
 
 _REMEDIES = {
     Remedy.FIX: "",
     Remedy.RECURS: ", comes back after every fix",
+    Remedy.KEPT: ", put back by a revert",
+    Remedy.ACTION: "",
     Remedy.OBSERVE: ", observe-only",
     Remedy.NOTHING_TO_APPLY: ", nothing to apply",
 }
@@ -43,12 +46,21 @@ def proposal(value: Proposal, estate: Estate) -> Line:
 
 
 def finding(value: Finding, now: datetime) -> Line:
-    action = "" if value.remedy is Remedy.NOTHING_TO_APPLY else f"{value.change.action}, "
-    about = f"{action}{_CAUSES[value.change.cause]}{_REMEDIES[value.remedy]}"
+    subject = value.subject
+    if isinstance(subject, Symptom):
+        offer = subject.offer if value.remedy is Remedy.ACTION else None
+        address = subject.about
+        about = subject.summary + (f", “fix F{value.id}” proposes {offer.action}" if offer else "")
+    else:
+        action = "" if value.remedy is Remedy.NOTHING_TO_APPLY else f"{subject.action}, "
+        address, about = (
+            subject.address,
+            f"{action}{_CAUSES[subject.cause]}{_REMEDIES[value.remedy]}",
+        )
     return line(
         strong(f"F{value.id}"),
         f" {value.target} ",
-        code(clip(value.address, 120)),
+        code(clip(address, 120)),
         f" {about}; found {ago(value.opened_at, now)}",
     )
 

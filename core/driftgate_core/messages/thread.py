@@ -83,4 +83,5 @@ def result(proposal: Proposal, estate: Estate) -> Message:
     blocks = [text(strong(f"#{proposal.id} {proposal.state}")), *card.outcome(proposal, estate)]
     if proposal.receipt and proposal.receipt.advice:
         blocks.append(verbatim(clip(proposal.receipt.advice, 1000)))
-    return Message(blocks=tuple(blocks), tone=card.HEADLINES[proposal.state][1])
+    buttons = tuple(card.way_back(proposal))
+    return Message(blocks=tuple(blocks), tone=card.HEADLINES[proposal.state][1], buttons=buttons)

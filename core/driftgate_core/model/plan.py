@@ -5,7 +5,9 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
 
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
+from driftgate_core.model.symptom import Symptom
 
 # Stands for a value that a plan can't know yet.
 NOT_YET_KNOWN = "(known after apply)"
@@ -40,6 +42,7 @@ class Cause(StrEnum):
     KNOCK_ON = "knock_on"
     # The tool keeps no record that would tell a hand edit from new code.
     UNKNOWN = "unknown"
+    ORDERED = "ordered"
 
 
 @dataclass(frozen=True)
@@ -71,6 +74,8 @@ class Change:
     fingerprint: str
     diffs: tuple[Diff, ...] = ()
     note: str = ""
+    # A better word than the action's own, such as "restart".
+    verb: str = ""
 
 
 @dataclass(frozen=True)
@@ -91,6 +96,17 @@ class Plan:
     safe: tuple[str, ...] = ()
     # A sentence on how far the run goes, where that is more than its changes.
     reach: str = ""
+    # The lines of a small tree of what depends on the changes.
+    tree: tuple[str, ...] = ()
+    # What the real thing is held against, where that isn't just the tool: "the manifests".
+    source: str = ""
+    # Set where the plan carries out an order, and doesn't mend drift.
+    order: Order | None = None
+    # The name of the one object that it is about, which break-glass takes for the target's.
+    subject: str = ""
+    # Something that a person must read first, however routine the plan is.
+    caution: str = ""
+    revertible: bool = False
 
     def __post_init__(self) -> None:
         order = list(Action)
@@ -100,6 +116,18 @@ class Plan:
     @property
     def addresses(self) -> list[str]:
         return [change.address for change in self.changes]
+
+    def as_it_stands(self) -> dict[str, str]:
+        """For each address, the values that the plan would overwrite."""
+        return {
+            change.address: "\n".join(f"{it.path}: {it.before}" for it in change.diffs if it.before)
+            for change in self.changes
+        }
+
+    def bears_on(self, symptom: Symptom) -> bool:
+        """An address such as "shop: deployment/web" is a part of "shop"."""
+        inside = (f"{each}: ".startswith(f"{symptom.about}: ") for each in self.addresses)
+        return symptom.about in self.dependents or any(inside)
 
 
 @dataclass(frozen=True)
@@ -114,14 +142,16 @@ class Survey:
     # Steps that the look had to skip, anywhere on the target.
     unchecked: tuple[str, ...] = ()
     # Parts of the target that couldn't be looked at: how their addresses start, and why not.
+    # An address is taken to end in ": ". With no reason, it is one of the symptoms that says why.
     missed: Mapping[str, str] = field(default_factory=dict)
+    symptoms: tuple[Symptom, ...] = ()
 
     def missed_any(self, addresses: Iterable[str]) -> bool:
-        return any(address.startswith(tuple(self.missed)) for address in addresses)
+        return any(f"{address}: ".startswith(tuple(self.missed)) for address in addresses)
 
     @property
     def error(self) -> str | None:
-        return "\n".join(prefix + why for prefix, why in self.missed.items()) or None
+        return "\n".join(prefix + why for prefix, why in self.missed.items() if why) or None
 
     @property
     def changes(self) -> tuple[Change, ...]:

@@ -5,8 +5,10 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.plan import Plan
+from driftgate_core.model.symptom import Symptom
 
 
 class State(StrEnum):
@@ -50,6 +52,8 @@ class Vote:
     at: datetime
     break_glass: bool = False
     reason: str = ""
+    # An operator's own request, which is enough for a routine plan.
+    asked: bool = False
 
 
 class Phase(StrEnum):
@@ -76,6 +80,8 @@ class Receipt:
     output: str = ""
     error: str = ""
     advice: str = ""
+    # What would undo as much as has been done.
+    inverse: Order | None = None
 
     def addresses(self, *steps: Step) -> list[str]:
         return [address for address, step in self.steps.items() if step in steps]
@@ -99,6 +105,9 @@ class Proposal:
     requester: str | None = None
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
+    reverts: int | None = None
+    # What is unwell among the things that the plan touches, as of the last scan.
+    symptoms: tuple[Symptom, ...] = ()
     replaces: int | None = None
     # How many plans in a row have been replaced, before this one, with nobody voting on them.
     churn: int = 0
@@ -111,6 +120,10 @@ class Proposal:
     worker: str | None = None
     receipt: Receipt | None = None
     unlocked_by: str | None = None
+
+    @property
+    def name_to_type(self) -> str:
+        return self.plan.subject or self.target
 
     @property
     def holds_target(self) -> bool:

@@ -4,6 +4,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
+from driftgate_core.model.catalog import CatalogAction
+
 
 @dataclass(frozen=True)
 class Target:
@@ -15,6 +17,11 @@ class Target:
     every: timedelta | None = None
     cron: str | None = None
     timezone: str = "UTC"
+    actions: tuple[CatalogAction, ...] = ()
+
+    @property
+    def where(self) -> str:
+        return f"{self.name} ({self.environment})"
 
 
 class ScanResult(StrEnum):

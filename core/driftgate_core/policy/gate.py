@@ -9,6 +9,7 @@ from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.model.target import Target
 from driftgate_core.policy import access
 
 
@@ -58,15 +59,20 @@ def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
     environment = estate.environment(proposal.environment)
     if vote.break_glass:
         return access.holds(vote.actor, Role.BREAK_GLASS, environment)
-    own = _is_own(vote.actor, proposal, estate)
+    if vote.asked:
+        routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
+        return routine and access.holds(vote.actor, Role.OPERATOR, environment)
+    own = is_own(vote.actor.account, proposal, estate)
     return access.holds(vote.actor, Role.APPROVER, environment) and not own
 
 
-def _is_own(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
+def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:
+    environment = estate.environment(proposal.environment)
     return (
         proposal.requester is not None
-        and not estate.environment(proposal.environment).self_approval
-        and estate.identity(actor.account) == estate.identity(proposal.requester)
+        and not environment.self_approval
+        and tier_of(proposal.plan.envelope, environment.bound) is not Tier.ROUTINE
+        and estate.identity(account) == estate.identity(proposal.requester)
     )
 
 
@@ -91,13 +97,20 @@ def is_runnable(proposal: Proposal, estate: Estate) -> bool:
     return bool(target and target.environment == proposal.environment and not target.observe_only)
 
 
+def require_changeable(target: Target) -> None:
+    if target.observe_only:
+        raise Refusal(
+            Code.OBSERVE_ONLY, f"{target.name} can't be changed from here: {target.observe_only}."
+        )
+
+
 def require_state(proposal: Proposal, doing: str, *states: State) -> None:
     if proposal.state in states:
         return
     if proposal.replaced_by:
         instead = f"Review #{proposal.replaced_by}, which took its place."
     elif proposal.state in (State.EXPIRED, State.DECLINED):
-        instead = f"“fix {proposal.target}” makes a fresh proposal."
+        instead = f"“{again(proposal)}” makes a fresh proposal."
     elif proposal.state.final:
         instead = f"“show {proposal.id}” has the record."
     else:
@@ -129,14 +142,22 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
             f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
             f"can run it with “{break_glass_command(proposal)}”.{safe * bool(proposal.plan.safe)}",
         )
-    if _is_own(actor, proposal, estate):
+    if is_own(actor.account, proposal, estate):
         raise Refusal(
             Code.SELF_APPROVAL, f"You asked for #{proposal.id}, so someone else must approve it."
         )
 
 
+def again(proposal: Proposal) -> str:
+    """The command that proposes the same thing afresh."""
+    if proposal.reverts:
+        return f"revert {proposal.reverts}"
+    order = proposal.plan.order
+    return order.command(proposal.target) if order else f"fix {proposal.target}"
+
+
 def break_glass_command(proposal: Proposal) -> str:
-    return f"break-glass {proposal.id} --reason TEXT --confirm {proposal.target}"
+    return f"break-glass {proposal.id} --reason TEXT --confirm {proposal.name_to_type}"
 
 
 def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: str) -> None:
@@ -144,8 +165,9 @@ def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: 
     if not reason.strip():
         raise Refusal(Code.REASON_REQUIRED, f"Break-glass needs a reason. {how}", field="reason")
     must_type = standing(proposal, estate).tier is Tier.BREAK_GLASS
-    if (must_type or confirm) and confirm.casefold() != proposal.target.casefold():
-        text = f"To confirm, type the target's name: {proposal.target}."
+    if (must_type or confirm) and confirm.casefold() != proposal.name_to_type.casefold():
+        whose = "object's" if proposal.plan.subject else "target's"
+        text = f"To confirm, type the {whose} name: {proposal.name_to_type}."
         raise Refusal(
             Code.CONFIRMATION_REQUIRED, text if confirm else f"{text} {how}", field="confirm"
         )

@@ -7,8 +7,19 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.policy import access, gate
+from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, load
+
+
+async def require_free(reader: Reader, target: str) -> None:
+    for held in await reader.holders([target]):
+        if held.state is State.INTERRUPTED:
+            raise Refusal(
+                Code.TARGET_HELD,
+                f"{target} is held, because #{held.id} was interrupted. Check what it "
+                f"left with “show {held.id}”, then say “unlock {target}”.",
+            )
 
 
 async def vote(
@@ -24,13 +35,7 @@ async def vote(
         ledger = Ledger(ctx, tx, actor.account)
         proposal = await load(tx, number)
         gate.check_voter(proposal, actor, ctx.estate, break_glass=break_glass)
-        for held in await tx.holders([proposal.target]):
-            if held.state is State.INTERRUPTED:
-                raise Refusal(
-                    Code.TARGET_HELD,
-                    f"{held.target} is held, because #{held.id} was interrupted. Check what it "
-                    f"left with “show {held.id}”, then say “unlock {held.target}”.",
-                )
+        await require_free(tx, proposal.target)
         if break_glass:
             gate.check_break_glass(proposal, ctx.estate, reason, confirm)
         cast = Vote(actor, ledger.now, break_glass, reason)

@@ -34,9 +34,9 @@ async def deliver(ctx: Context, channel: str) -> None:
             await tx.save_delivery(replace(delivery, in_doubt_since=delivery.in_doubt_since or now))
         try:
             sent, rejected = await _send(chat, delivery), None
-        except MessageRejected as rejection:
+        except (MessageRejected, MessageGone) as rejection:
             log.error("%s rejected a message: %s", channel, rejection)
-            sent, rejected = delivery, str(rejection)
+            sent, rejected = delivery, str(rejection) or "it has been deleted"
         except ChatUnavailable as outage:
             await _defer(ctx, delivery, outage)
             return

@@ -7,7 +7,8 @@ import logging
 from dataclasses import dataclass, replace
 from datetime import timedelta
 
-from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.errors import BackendError, Refusal, Unsettled
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
@@ -56,7 +57,7 @@ class _Ending:
 class _Run:
     def __init__(self, lease: Lease, proposal: Proposal) -> None:
         self.lease, self.ctx = lease, lease.ctx
-        self.number, self.plan = proposal.id, proposal.plan
+        self.number, self.plan, self.reverts = proposal.id, proposal.plan, proposal.reverts
         self.target = self.ctx.estate.targets[proposal.target]
         self.receipt = proposal.receipt or Receipt(self.ctx.clock.now())
         self.steps: dict[str, Step] = {}
@@ -68,6 +69,9 @@ class _Run:
     def output(self, text: str) -> None:
         self.receipt = replace(self.receipt, output=text)
 
+    def undo_with(self, order: Order) -> None:
+        self.receipt = replace(self.receipt, inverse=order)
+
     async def go(self) -> None:
         self.lease.on_beat = self._keep_up
         ending = None
@@ -75,7 +79,7 @@ class _Run:
             async with self.ctx.backends[self.target.name].session() as session:
                 ending = await self._attempt(session)
                 await self._record(ending)
-                if ending.survey and ending.survey.seen:
+                if ending.survey and ending.survey.seen and not self.plan.order:
                     await propose.offer(self.lease, session, self.target, ending.survey)
         except Exception as error:
             if ending is None:
@@ -86,20 +90,54 @@ class _Run:
                 raise
 
     async def _attempt(self, session: Session) -> _Ending:
-        guard = self.lease.guard
-        survey = await guard(session.plan(self.plan.only))
-        if survey.plan is None or survey.plan.digest != self.plan.digest:
-            whole = await guard(session.plan()) if self.plan.only else survey
-            if not whole.seen and not whole.plan:
-                raise BackendError("The new plan covered nothing. Has the target's code moved?")
-            if survey.missed_any(self.plan.addresses) and survey.plan is None:
-                raise BackendError(str(survey.error))
-            if survey.plan is None:
-                return _Ending(State.NOOP, propose.DRIFT_GONE, whole)
-            return _Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
+        order = self.plan.order
+        if ending := await (
+            self._preview_again(session, order) if order else self._plan_again(session)
+        ):
+            return ending
         await self._enter(replace(self.receipt, phase=Phase.APPLYING, snapshot=session.snapshot()))
-        await guard(session.apply(self))
+        await self.lease.guard(session.apply(self))
         await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+        try:
+            await self.lease.guard(session.settle())
+        except Unsettled as why:
+            self.receipt = replace(self.receipt, error=str(why))
+            note = "It was applied, but didn't come to rest as it should."
+            return _Ending(State.UNVERIFIED, note, await self._look_around(session))
+        if order:
+            note = "It was done, and a fresh look shows that it took effect."
+            return _Ending(State.VERIFIED, note, await self._look_around(session))
+        return await self._judge(session)
+
+    async def _plan_again(self, session: Session) -> _Ending | None:
+        """None if the plan is still the one that was approved."""
+        survey = await self.lease.guard(session.plan(self.plan.only))
+        if survey.plan and survey.plan.digest == self.plan.digest:
+            return None
+        whole = await self.lease.guard(session.plan()) if self.plan.only else survey
+        if not whole.seen and not whole.plan:
+            raise BackendError("The new plan covered nothing. Has the target's code moved?")
+        if survey.missed_any(self.plan.addresses) and survey.plan is None:
+            raise BackendError(survey.error or "It can't be compared until it is healthy again.")
+        if survey.plan is None:
+            return _Ending(State.NOOP, propose.DRIFT_GONE, whole)
+        return _Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
+
+    async def _preview_again(self, session: Session, order: Order) -> _Ending | None:
+        plan = await self.lease.guard(session.prepare(order))
+        if plan is None:
+            return _Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
+        return None if plan.digest == self.plan.digest else _Ending(State.SUPERSEDED, new_plan=plan)
+
+    async def _look_around(self, session: Session) -> Survey | None:
+        """This keeps the findings fresh. The outcome doesn't hang on it."""
+        try:
+            return await self.lease.guard(session.plan())
+        except (BackendError, Stopped) as error:
+            log.warning("the findings on %s wait for a scan: %s", self.target.name, error)
+            return None
+
+    async def _judge(self, session: Session) -> _Ending:
         survey, verdict = await self._verify(session)
         if verdict.verified:
             made = count(len(self.plan.changes), "change")
@@ -123,7 +161,11 @@ class _Run:
         waits = list(self.ctx.verify_waits)
         async with self.ctx.store.read() as reader:
             findings = await reader.open_findings([self.target.name])
-        recurring = {each.change.fingerprint for each in findings if each.remedy is Remedy.RECURS}
+        recurring = {
+            each.subject.fingerprint
+            for each in findings
+            if each.remedy is Remedy.RECURS and isinstance(each.subject, Change)
+        }
         while True:
             try:
                 survey = await self.lease.guard(session.plan())
@@ -192,4 +234,5 @@ class _Run:
             else:
                 await ledger.move(proposal, ending.state, ending.note)
             if ending.survey and (ending.survey.seen or ending.state is State.VERIFIED):
-                await record_survey(ledger, self.target, ending.survey, ending.recurring)
+                kept = self.plan.addresses if self.reverts else ()
+                await record_survey(ledger, self.target, ending.survey, ending.recurring, kept)

@@ -18,7 +18,7 @@ T = TypeVar("T")
 _LONGEST_BEAT = 1.0
 _RETRY = 0.1
 _LOST = "this worker lost its lease on the target"
-_HALTED = "driftgate was told to shut down"
+_HALTED = "driftgate was told to stop"
 
 
 class Stopped(Exception):

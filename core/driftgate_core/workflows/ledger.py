@@ -11,6 +11,7 @@ from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.audit import Event
 from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
+from driftgate_core.policy import gate
 from driftgate_core.ports import Reader, Transaction
 from driftgate_core.workflows.context import Context
 
@@ -37,7 +38,10 @@ class Ledger:
 
     async def add(self, proposal: Proposal) -> Proposal:
         proposal = await self.tx.add_proposal(proposal)
-        await self._audit(proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest)
+        asked = {"note": gate.again(proposal)} if proposal.plan.order else {}
+        await self._audit(
+            proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest, **asked
+        )
         await self.publish(proposal)
         return proposal
 
@@ -74,7 +78,7 @@ class Ledger:
         await self.tx.send(
             [channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id)
         )
-        for vote in proposal.votes:
+        for vote in (each for each in proposal.votes if not each.asked):
             for outgoing in self._about(proposal, vote):
                 await self.tx.send([channel], outgoing)
         if proposal.state.final:

@@ -2,9 +2,12 @@
 
 from dataclasses import replace
 
+from driftgate_core.messages import health
+from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session
@@ -14,6 +17,11 @@ from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 DRIFT_GONE = "The drift went away by itself. Nothing was applied."
 
 
+async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
+    found = (each.subject for each in await ledger.tx.open_findings([target.name]))
+    return tuple(it for it in found if isinstance(it, Symptom) and plan.bears_on(it))
+
+
 async def propose(
     ledger: Ledger,
     target: Target,
@@ -21,6 +29,7 @@ async def propose(
     *,
     picked: bool = False,
     requester: str | None = None,
+    reverts: int | None = None,
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
@@ -38,6 +47,8 @@ async def propose(
         proposer=replacing.proposer if replacing else ledger.actor,
         requester=replacing.requester if replacing else requester,
         picked=replacing.picked if replacing else picked,
+        reverts=replacing.reverts if replacing else reverts,
+        symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
     )
@@ -59,7 +70,13 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | No
         return await ledger.move(old, State.NOOP, DRIFT_GONE)
     if plan.digest != old.plan.digest:
         return await supersede(ledger, target, old, plan)
+    symptoms = await _symptoms(ledger, target, plan)
+    news = [it for it in symptoms if it.about not in {each.about for each in old.symptoms}]
+    old = replace(old, symptoms=symptoms)
+    await ledger.tx.save_proposal(old, was=old.state)
     await ledger.publish(old)
+    if news:
+        await ledger.reply(old, Message(blocks=tuple(health.on_card(news)), tone=Tone.DANGER))
     return old
 
 
@@ -69,6 +86,8 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
     async with ctx.store.read() as reader:
         findings = await reader.open_findings([target.name])
         waiting = await reader.proposals(*WAITING, targets=[target.name])
+    # An order isn't about drift. It is held against a fresh preview when it runs.
+    waiting = [each for each in waiting if each.plan.order is None]
 
     async def plan_for(addresses: tuple[str, ...]) -> Plan | None:
         if target.observe_only or not drifted.intersection(addresses):

@@ -10,6 +10,7 @@ from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.policy import gate
 from driftgate_core.ports import Session
 from driftgate_core.workflows import propose, recover
 from driftgate_core.workflows.context import Context
@@ -80,10 +81,7 @@ async def fix(
     ctx: Context, target: Target, actor: str, addresses: Sequence[str] = (), *, safe: bool = False
 ) -> Proposal:
     """Propose a fix for these addresses, or for the whole target, even one declined before."""
-    if target.observe_only:
-        raise Refusal(
-            Code.OBSERVE_ONLY, f"{target.name} can't be fixed from here: {target.observe_only}."
-        )
+    gate.require_changeable(target)
     try:
         async with (
             ctx.scan_slots,
@@ -140,6 +138,7 @@ async def _put_forward(lease: Lease, target: Target, plan: Plan, actor: str) -> 
         await lease.renew(tx)
         ledger, picked = Ledger(lease.ctx, tx, actor), bool(plan.only)
         for old in await tx.proposals(*WAITING, targets=[target.name]):
-            if old.picked == picked and (not picked or old.plan.only == plan.only):
+            same = old.picked == picked and (not picked or old.plan.only == plan.only)
+            if same and old.plan.order is None:
                 return await propose.refresh(ledger, target, old, plan)
         return await propose.propose(ledger, target, plan, picked=picked)

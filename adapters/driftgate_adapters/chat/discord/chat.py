@@ -1,7 +1,10 @@
 """Discord as the core's `Chat`. Each card has a thread of its own, which shares its ID."""
 
+import hashlib
 import logging
-from datetime import timedelta
+from contextlib import suppress
+from dataclasses import replace
+from datetime import datetime, timedelta
 
 import discord
 
@@ -39,14 +42,20 @@ class DiscordChat:
         return await self._directory.identify(account)
 
     async def post(self, delivery: Delivery) -> Posted:
+        if delivery.posted:
+            # For a while, Discord answers a deleted message's nonce with "unknown message".
+            again = hashlib.sha256(delivery.posted.ref.encode()).hexdigest()
+            delivery = replace(delivery, nonce=again[: len(delivery.nonce)])
         async with self._api.calling() as client:
-            thread = _thread(delivery)
-            sent = await self._in_thread(client, delivery, thread) if thread else None
-            if sent is None:
-                sent = await self._in_channel(client, delivery, delivery.nonce)
-            elif delivery.broadcast:
-                await self._in_channel(client, delivery, f"{delivery.nonce}c")
-            return _posted(delivery, sent)
+            thread, sent = _thread(delivery), None
+            if thread and delivery.broadcast:
+                # It goes to two places, and an earlier attempt may have got as far as the first.
+                sent = await _search(client, thread, delivery, None)
+            if thread and not sent:
+                sent = await self._in_thread(client, delivery, thread)
+            if sent is None or delivery.broadcast:
+                copy = await self._in_channel(client, delivery, delivery.nonce + "c" * bool(sent))
+            return _posted(delivery, sent or copy)
 
     async def _in_channel(
         self, client: discord.Client, delivery: Delivery, nonce: str
@@ -129,18 +138,26 @@ class DiscordChat:
 
     async def find(self, delivery: Delivery) -> Posted | None:
         """Discord drops a repeated nonce for a few minutes only, and its history shows none."""
-        wanted = render.embeds(delivery.message)[0]
         since = delivery.in_doubt_since and delivery.in_doubt_since - _SKEW
+        # A reply goes in the channel where its thread is locked. A broadcast goes there last.
+        thread = None if delivery.broadcast else _thread(delivery)
         async with self._api.calling() as client:
-            place = client.get_partial_messageable(_thread(delivery) or _channel(delivery))
-            try:
-                async for message in place.history(after=since, limit=200):
-                    ours = message.author == client.user and not message.interaction_metadata
-                    if ours and message.embeds and _same(delivery, wanted, message):
-                        return _posted(delivery, message)
-            except (discord.NotFound, discord.Forbidden):
-                return None
+            for place in filter(None, [thread, _channel(delivery)]):
+                if found := await _search(client, place, delivery, since):
+                    return _posted(delivery, found)
         return None
+
+
+async def _search(
+    client: discord.Client, place: int, delivery: Delivery, since: datetime | None
+) -> discord.Message | None:
+    wanted = render.embeds(delivery.message)[0]
+    with suppress(discord.NotFound, discord.Forbidden):
+        async for message in client.get_partial_messageable(place).history(after=since, limit=200):
+            ours = message.author == client.user and not message.interaction_metadata
+            if ours and message.embeds and _same(delivery, wanted, message):
+                return message
+    return None
 
 
 def _same(delivery: Delivery, wanted: discord.Embed, message: discord.Message) -> bool:

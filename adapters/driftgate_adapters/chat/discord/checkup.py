@@ -12,7 +12,8 @@ from driftgate_core.model.estate import Estate
 
 
 async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
-    roles: set[str] = set()
+    # Each role, and whether the bot can notify it.
+    roles: dict[str, bool] = {}
     try:
         async with api.calling() as client:
             name = client.user
@@ -25,8 +26,14 @@ async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
     except (ChatUnavailable, MessageRejected) as error:
         yield Check("Discord token", Verdict.FAILED, str(error))
         return
-    for role in sorted(estate.grants("discord-role")) if roles else ():
-        if role in roles:
+    pinged = {
+        it for each in estate.environments.values() for it in each.ping if it.startswith("discord")
+    }
+    for role in sorted(estate.grants("discord-role") | pinged) if roles else ():
+        if role in pinged and roles.get(role) is False:
+            mend = "Allow anyone to mention it, in the role's settings, or reminders notify nobody."
+            yield Check(role, Verdict.FAILED, mend)
+        elif role in roles:
             yield Check(role, Verdict.OK, "the role exists")
         else:
             yield Check(
@@ -34,7 +41,7 @@ async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
             )
 
 
-async def _problem(client: discord.Client, number: int, roles: set[str]) -> str | None:
+async def _problem(client: discord.Client, number: int, roles: dict[str, bool]) -> str | None:
     try:
         found = await client.fetch_channel(number)
     except (discord.NotFound, discord.Forbidden):
@@ -43,9 +50,11 @@ async def _problem(client: discord.Client, number: int, roles: set[str]) -> str 
     if not isinstance(found, discord.TextChannel) or client.user is None:
         return "It isn't a text channel, so cards can't have threads there. Choose another."
     guild = await client.fetch_guild(found.guild.id)
-    roles.update(f"discord-role:{role.id}" for role in guild.roles)
     # Fetched through its server, a channel knows the roles that its permissions depend on.
     channel = await guild.fetch_channel(number)
     held = channel.permissions_for(await guild.fetch_member(client.user.id))
+    roles.update(
+        {f"discord-role:{it.id}": it.mentionable or held.mention_everyone for it in guild.roles}
+    )
     missing = [name.replace("_", " ").title() for name in PERMISSIONS if not getattr(held, name)]
     return f"Give the bot {', '.join(missing)} in this channel." if missing else None

@@ -87,7 +87,10 @@ class Discord:
         pause = 1
         while True:
             try:
-                await self.register_commands()
+                try:
+                    await self.register_commands()
+                except MessageRejected as error:
+                    log.error("Discord refused the slash commands, so only buttons work: %s", error)
                 async with self._api.calling() as client:
                     _, address, _ = await client.http.get_bot_gateway()
                 DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)

@@ -156,7 +156,8 @@ class Listener:
 
         async def answer(content: Message) -> None:
             with suppress(discord.Forbidden):
-                await message.reply(**render.content(content))
+                asked = message.to_reference(fail_if_not_exists=False)
+                await message.channel.send(reference=asked, **render.content(content))
 
         async def on_wait(words: str) -> None:
             await answer(say(words, tone=Tone.WORKING))

@@ -156,6 +156,7 @@ def modal(form: Form) -> discord.ui.Modal:
             custom_id=field.name,
             style=discord.TextStyle.paragraph if field.long else discord.TextStyle.short,
             required=field.required,
+            placeholder=_fit(field.example, 100) or None,
             max_length=_LONGEST_ANSWER,
         )
         # A label is too short for some targets' names, and a description isn't.

@@ -135,7 +135,9 @@ def as_text(content: Message) -> Json:
     content = with_attachment_inline(content)
     lines = [plain.line_text(line, {}) for block in content.blocks for line in block.lines]
     commands = [
-        f"{it.label.rstrip('…')}: /driftgate {it.typed or it.command}" for it in content.buttons
+        f"{it.label.rstrip('…')}: /driftgate {it.typed or it.command}"
+        for it in content.buttons
+        if not it.form_only
     ]
     body = clip(escape("\n".join(filter(None, [content.title, *lines]))), _BLOCK_SIZE)
     return {"text": "\n".join([body, *map(escape, commands)]), "blocks": []}
@@ -172,6 +174,7 @@ def modal(form: Form, names: Names, context: Json) -> Json:
                 "action_id": field.name,
                 "multiline": field.long,
                 "max_length": _LONGEST_ANSWER,
+                **({"placeholder": _plain(field.example, 150)} if field.example else {}),
             },
         }
         for field in form.fields

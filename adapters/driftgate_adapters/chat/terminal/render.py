@@ -85,9 +85,10 @@ def _parts(message: Message, prefix: str) -> Iterator[RenderableType]:
     yield from map(_block, message.blocks)
     if message.attachment:
         yield _code(message.attachment.text)
-    if message.buttons:
+    buttons = [each for each in message.buttons if not each.form_only]
+    if buttons:
         yield Text()
-    for button in message.buttons:
+    for button in buttons:
         command = button.typed or button.command.partition(" --plan ")[0]
         label = button.label.rstrip("…")
         yield Text.assemble(f"{label}: ", (prefix + command, _TONES[button.tone] or "cyan"))

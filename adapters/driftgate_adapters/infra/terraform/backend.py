@@ -9,6 +9,7 @@ from pathlib import Path
 
 from driftgate_adapters import process
 from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.observing import Observing
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.terraform import code, document, events, secrets, survey
 from driftgate_adapters.infra.terraform.changes import Describer
@@ -43,26 +44,7 @@ class TerraformBackend:
             yield _Live(program, folder / "plan", provisions.digest)
 
 
-class _Reviewing:
-    reading: survey.Reading | None = None
-
-    def snapshot(self) -> dict[str, str]:
-        return self.reading.snapshot if self.reading else {}
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        rules = []
-        for change in changes[:3]:
-            if change.action in (Action.UPDATE, Action.REPLACE):
-                decided = [diff for diff in change.diffs if diff.decided]
-                names = {diff.attribute for diff in decided or change.diffs[:1]}
-                rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
-            else:
-                rule = "if something else owns it, a removed block stops managing it"
-            rules.append(f"{change.address}:\n  {rule}")
-        return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
-
-
-class _Captured(_Reviewing):
+class _Captured(Observing):
     def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
 
@@ -80,14 +62,12 @@ class _Captured(_Reviewing):
         redactor = Redactor(self._provisions.own_secrets)
         return survey.read(plan, about, redactor, self._provisions.digest)
 
-    async def apply(self, journal: Journal) -> None:
-        raise BackendError("A captured plan can't be applied.")
 
-
-class _Live(_Reviewing):
+class _Live(Session):
     def __init__(self, program: Program, plan_file: Path, digest: Digester) -> None:
         self._program, self._file, self._digest = program, plan_file, digest
         self._settings, self._redactor = program.settings, program.redactor
+        self.reading: survey.Reading | None = None
         self._targets: dict[str, str] = {}
         # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
         self._takes_variables = False
@@ -181,6 +161,21 @@ class _Live(_Reviewing):
     def _error(self, step: str, said: str) -> BackendError:
         words = clip(self._redactor.text(_without_snippets(said).strip()), _LONGEST_ERROR)
         return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
+
+    def snapshot(self) -> dict[str, str]:
+        return self.reading.snapshot if self.reading else {}
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        rules = []
+        for change in changes[:3]:
+            if change.action in (Action.UPDATE, Action.REPLACE):
+                decided = [diff for diff in change.diffs if diff.decided]
+                names = {diff.attribute for diff in decided or change.diffs[:1]}
+                rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
+            else:
+                rule = "if something else owns it, a removed block stops managing it"
+            rules.append(f"{change.address}:\n  {rule}")
+        return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
 
     async def apply(self, journal: Journal) -> None:
         program = self._program

@@ -1,11 +1,10 @@
 """Running `tofu` or `terraform` in one root."""
 
-import shutil
 from collections.abc import Callable
 from pathlib import Path
 
 from driftgate_adapters import process
-from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.infra.settings import Provisions, locate
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 from driftgate_core.errors import BackendError
 from driftgate_core.text import suggestion
@@ -14,16 +13,13 @@ from driftgate_core.text import suggestion
 _UNWANTED = ("TF_CLI_ARGS", "TF_LOG", "TF_WORKSPACE")
 
 
-def _locate(binary: str | None, search_path: str | None) -> str:
-    names = [binary] if binary else ["tofu", "terraform"]
-    found = [path for name in names if (path := shutil.which(name, path=search_path))]
+def _locate(binary: str | None, env: dict[str, str]) -> str:
+    found = locate([binary] if binary else ["tofu", "terraform"], env)
     if len(found) > 1:
         raise BackendError(
             "Both tofu and terraform are installed, and they don't share state safely. "
             'Set the target\'s binary to "tofu" or "terraform".'
         )
-    if not found:
-        raise BackendError(f"{' or '.join(names)} isn't installed, or isn't on PATH.")
     return found[0]
 
 
@@ -40,7 +36,7 @@ class Program:
             own = provisions.digest(self.backend_files)[:16]
             self.env["TF_DATA_DIR"] = str(root / ".terraform" / f"driftgate-{own}")
         self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
-        self.path = _locate(settings.binary, self.env.get("PATH"))
+        self.path = _locate(settings.binary, self.env)
         self.name = Path(self.path).name
         self.tool = "OpenTofu" if "tofu" in self.name else "Terraform"
         self.lock_wait = f"-lock-timeout={settings.lock_timeout.total_seconds():.0f}s"

@@ -29,5 +29,7 @@ def way_back(changes: Sequence[Change], lost: Collection[str], runs_code: bool) 
         yield "Whatever stands in a missing resource's place may be overwritten, with no copy kept."
     if any(change.cause in (Cause.CODE, Cause.BOTH) for change in changes):
         yield "To undo a change from the code, revert it there and apply again."
+    if all(change.cause is Cause.KNOCK_ON for change in changes):
+        yield "The receipt keeps the old values, except secrets."
     if runs_code:
         yield "What a provisioner or action does isn't undone."

@@ -36,6 +36,7 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("target", sa.Text, nullable=False),
         sa.Column("address", sa.Text, nullable=False),
+        sa.Column("is_symptom", sa.Boolean, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
         sqlite_autoincrement=True,

@@ -1,0 +1,155 @@
+"""One application, as Argo CD sees it now."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from driftgate_adapters.infra.argocd.api import Argo
+from driftgate_adapters.infra.kubernetes import edits, secrets
+from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.infra.kubernetes.writes import Write
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause
+from driftgate_core.model.symptom import Symptom
+
+_OPTIONS = "argocd.argoproj.io/sync-options"
+_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
+
+@dataclass
+class Application:
+    name: str
+    whole: Json
+    writes: list[Write] = field(default_factory=list)
+    hooks: list[str] = field(default_factory=list)
+    # Argo CD masks a Secret's values, so its version has to stand for them.
+    secret_versions: list[object] = field(default_factory=list)
+
+    def status(self, *keys: str) -> str:
+        return str(dig(self.whole, "status", *keys) or "")
+
+    @property
+    def revisions(self) -> list[str]:
+        """One for each of its sources."""
+        return list(
+            dig(self.whole, "status", "sync", "revisions") or [self.status("sync", "revision")]
+        )
+
+    @property
+    def resources(self) -> list[Json]:
+        return [it for it in dig(self.whole, "status", "resources") or () if not it.get("hook")]
+
+    @property
+    def can_be_pinned(self) -> bool:
+        """While it syncs by itself, Argo CD refuses any revision but the one that it follows."""
+        spec = self.whole["spec"]
+        automated = dig(spec, "syncPolicy", "automated")
+        followed = [it.get("targetRevision") for it in spec.get("sources") or [spec["source"]]]
+        return automated is None or automated.get("enabled") is False or followed == self.revisions
+
+    def address(self, ref: Ref) -> str:
+        return (
+            f"{self.name}: {ref.address(dig(self.whole, 'spec', 'destination', 'namespace') or '')}"
+        )
+
+    def ill_health(self, argo: Argo) -> Iterator[str]:
+        for each in self.resources:
+            if (health := dig(each, "health", "status")) not in (None, "Healthy"):
+                said = dig(each, "health", "message")
+                yield argo.quote(
+                    f"{each['kind'].lower()}/{each['name']} is {health}"
+                    + (f": {said}" if said else "")
+                )
+
+    def symptoms(self, argo: Argo) -> Iterator[Symptom]:
+        found = {}
+        if self.status("health", "status") == "Degraded":
+            found["degraded"] = list(self.ill_health(argo)) or ["Argo CD gives no detail."]
+        if self.writes and not self.can_be_pinned:
+            found["out of sync"] = [
+                "It syncs by itself, so Argo CD won't pin a sync to a reviewed revision.",
+                *(f"{self.address(it.ref)} would {it.verb or it.action}" for it in self.writes[:8]),
+            ]
+        if found:
+            yield Symptom(
+                self.name, ", ".join(found), tuple(it for each in found.values() for it in each)
+            )
+
+
+def ref_of(resource: Json) -> Ref:
+    group = resource.get("group")
+    return Ref(
+        f"{group}/" if group else "",
+        resource["kind"],
+        resource.get("namespace", ""),
+        resource["name"],
+    )
+
+
+def _write(resource: Json, difference: Json, app_options: list[str], argo: Argo) -> Write | None:
+    live, wanted, target = (
+        json.loads(difference.get(key) or "null")
+        for key in ("normalizedLiveState", "predictedLiveState", "targetState")
+    )
+    for item in (live, target):
+        # What a Secret holds here is only Argo CD's mask.
+        secrets.learn_from(argo.redactor, None if resource["kind"] == "Secret" else item)
+    ref = ref_of(resource)
+    options = [
+        *app_options,
+        *str(dig(target or live, "metadata", "annotations", _OPTIONS)).split(","),
+    ]
+    if resource.get("requiresPruning"):
+        if "Prune=false" in options:
+            return None
+        return Write(
+            ref, Action.DELETE, live, None, cause=Cause.UNKNOWN, notes=["pruned: no longer in git"]
+        )
+    changed = edits.between(live or {}, wanted or target or {})
+    write = Write(
+        ref, Action.UPDATE if live else Action.CREATE, live, wanted, changed, Cause.UNKNOWN
+    )
+    if live and "Force=true" in options:
+        write.action = Action.REPLACE
+    if not changed:
+        write.notes.append("Argo CD shows no difference that can be read")
+    return write
+
+
+def _hook_name(metadata: Json) -> object:
+    return metadata.get("name") or metadata.get("generateName")
+
+
+async def read(argo: Argo, name: str) -> Application:
+    app = Application(name, await argo.application(name, refresh=True))
+    if app.whole.get("operation") or app.status("operationState", "phase") in (
+        "Running",
+        "Terminating",
+    ):
+        raise BackendError("Argo CD is syncing it now. Scan again when that has ended.")
+    if app.status("sync", "status") not in ("Synced", "OutOfSync") or not app.resources:
+        said = "; ".join(
+            str(it.get("message")) for it in dig(app.whole, "status", "conditions") or ()
+        )
+        raise BackendError(f"Argo CD has compared nothing. {argo.quote(said)}".strip())
+    if app.status("sync", "status") == "Synced":
+        return app
+    differences = {ref_of(each): each for each in await argo.differences(name)}
+    options = dig(app.whole, "spec", "syncPolicy", "syncOptions") or []
+    for resource in app.resources:
+        difference = differences.get(ref_of(resource))
+        if resource.get("status") != "OutOfSync":
+            continue
+        if difference is None:
+            raise BackendError("Argo CD's status and its diff disagree. Scan again.")
+        app.writes += filter(None, [_write(resource, difference, options, argo)])
+        if resource["kind"] == "Secret":
+            app.secret_versions.append(difference.get("resourceVersion"))
+    if not app.writes:
+        raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
+    app.hooks = [
+        argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
+        for it in await argo.manifests(name)
+        if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
+    ]
+    return app

@@ -1,0 +1,1 @@
+"""Docker Compose projects, which are only observed."""

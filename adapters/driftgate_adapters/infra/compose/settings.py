@@ -1,0 +1,28 @@
+"""The keys of a `compose` target."""
+
+from typing import Annotated
+
+from driftgate_adapters.infra.settings import FilePath, OneOrMore, Provisions, TargetSettings, Text
+from driftgate_core.ports import Backend
+
+
+class ComposeSettings(TargetSettings):
+    path: FilePath
+    # These are inside `path`.
+    files: Annotated[tuple[Text, ...], OneOrMore] = ()
+    project: Text | None = None
+    profiles: Annotated[tuple[Text, ...], OneOrMore] = ()
+    binary: Text | None = None
+
+    def observe_only(self) -> str | None:
+        return "Compose has no plan to approve. “docker compose up -d” mends this"
+
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.infra.compose.backend import Project
+
+        return f"{len((await Project(self, provisions).plan()).seen)} services can be compared"
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.infra.compose.backend import ComposeBackend
+
+        return ComposeBackend(self, provisions)

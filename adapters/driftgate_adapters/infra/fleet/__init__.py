@@ -1,0 +1,1 @@
+"""Rancher Fleet bundles, which are only observed."""

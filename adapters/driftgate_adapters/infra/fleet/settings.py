@@ -1,0 +1,18 @@
+"""The keys of a `fleet` target."""
+
+from driftgate_adapters.infra.kubernetes.settings import ClusterSettings, Namespace
+from driftgate_adapters.infra.settings import Provisions, Text
+from driftgate_core.ports import Backend
+
+
+class FleetSettings(ClusterSettings):
+    namespace: Namespace | None = "fleet-default"
+    selector: Text | None = None
+
+    def observe_only(self) -> str | None:
+        return "Fleet deploys these, so mend them in git or force an update in Rancher"
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.infra.fleet.backend import FleetBackend
+
+        return FleetBackend(self, provisions)

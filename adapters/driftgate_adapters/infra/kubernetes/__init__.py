@@ -1,0 +1,1 @@
+"""Kubernetes manifests, and what the other kinds that live in a cluster share with them."""

@@ -1,0 +1,130 @@
+"""Finding one's way around Kubernetes objects."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from driftgate_core.text import one_line
+
+Json = dict[str, Any]
+
+# The kinds that keep pods running and can roll them.
+ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
+# Deleting one of these deletes everything that is in it.
+CONTAINERS = ("Namespace", "CustomResourceDefinition")
+_BOOKKEEPING = (
+    "kubectl.kubernetes.io/last-applied-configuration",
+    "deployment.kubernetes.io/revision",
+    "deprecated.daemonset.template.generation",
+)
+
+
+def dig(value: Any, *keys: str) -> Any:
+    for key in keys:
+        value = value.get(key) if isinstance(value, dict) else None
+    return value
+
+
+def name_of(item: Json) -> str:
+    return str(dig(item, "metadata", "name"))
+
+
+def moment(text: object) -> datetime | None:
+    try:
+        return datetime.fromisoformat(str(text))
+    except ValueError:
+        return None
+
+
+@dataclass(frozen=True)
+class Ref:
+    api_version: str
+    kind: str
+    # Empty for an object that belongs to the whole cluster.
+    namespace: str
+    name: str
+
+    @classmethod
+    def of(cls, item: Json) -> "Ref":
+        namespace = dig(item, "metadata", "namespace") or ""
+        return cls(item["apiVersion"], item["kind"], namespace, name_of(item))
+
+    @property
+    def group(self) -> str:
+        return self.api_version.rpartition("/")[0]
+
+    def address(self, home: str) -> str:
+        """As kubectl would name it, after its namespace if that isn't the target's own."""
+        custom = "." in self.group and not self.group.endswith(".k8s.io")
+        kind = self.kind.lower() + (f".{self.group}" if custom else "")
+        prefix = f"{self.namespace}/" if self.namespace not in ("", home) else ""
+        return one_line(f"{prefix}{kind}/{self.name}")
+
+
+def content(item: Json) -> Json:
+    """What people declare: the object without its status and the server's own notes."""
+    annotations = dig(item, "metadata", "annotations") or {}
+    metadata = {
+        "labels": dig(item, "metadata", "labels"),
+        "annotations": {key: it for key, it in annotations.items() if key not in _BOOKKEEPING},
+    }
+    rest = {
+        key: it
+        for key, it in item.items()
+        if key not in ("apiVersion", "kind", "status", "metadata")
+    }
+    return {"metadata": {key: it for key, it in metadata.items() if it}, **rest}
+
+
+def rolls(item: Json) -> bool:
+    return item["kind"] in ROLLING and item["apiVersion"].startswith("apps/")
+
+
+def pod_template(item: Json) -> Json:
+    found = dig(item, "spec", "template") or dig(item, "spec", "jobTemplate", "spec", "template")
+    return found if isinstance(found, dict) else {}
+
+
+def wanted_pods(item: Json) -> int:
+    if item["kind"] == "DaemonSet":
+        return int(dig(item, "status", "desiredNumberScheduled") or 0)
+    replicas = dig(item, "spec", "replicas")
+    return replicas if isinstance(replicas, int) else 1
+
+
+def condition(item: Json, kind: str) -> Json:
+    conditions = dig(item, "status", "conditions") or ()
+    return next((each for each in conditions if dig(each, "type") == kind), {})
+
+
+def controller_of(item: Json) -> Json:
+    owners = dig(item, "metadata", "ownerReferences") or ()
+    return next((each for each in owners if each.get("controller")), {})
+
+
+def workload_of(pod: Json) -> Ref:
+    """What keeps the pod running, or the pod itself."""
+    own, owner = Ref.of(pod), controller_of(pod)
+    if not owner or owner["kind"] == "Node":
+        return own
+    suffix = f"-{dig(pod, 'metadata', 'labels', 'pod-template-hash')}"
+    if owner["kind"] == "ReplicaSet" and owner["name"].endswith(suffix):
+        return Ref("apps/v1", "Deployment", own.namespace, owner["name"].removesuffix(suffix))
+    return Ref(owner["apiVersion"], owner["kind"], own.namespace, owner["name"])
+
+
+def selects(selector: Json | None, labels: Json | None) -> bool:
+    """Whether a label selector picks these labels. A missing one picks nothing."""
+    labels = labels or {}
+
+    def holds(rule: Json) -> bool:
+        operator = rule["operator"]
+        if operator in ("Exists", "DoesNotExist"):
+            return (rule["key"] in labels) == bool(operator == "Exists")
+        return (labels.get(rule["key"]) in rule["values"]) == bool(operator == "In")
+
+    return (
+        selector is not None
+        and (selector.get("matchLabels") or {}).items() <= labels.items()
+        and all(map(holds, selector.get("matchExpressions") or ()))
+    )

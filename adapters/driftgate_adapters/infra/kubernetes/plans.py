@@ -1,0 +1,104 @@
+"""From writes to a plan that people can review."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+
+from driftgate_adapters.infra.kubernetes import secrets
+from driftgate_adapters.infra.kubernetes.edits import Edit
+from driftgate_adapters.infra.kubernetes.reach import Reach
+from driftgate_adapters.infra.kubernetes.writes import Write
+from driftgate_core.digest import Digester
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Action, Change, Diff
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import one_line, some
+
+
+@dataclass
+class Draft:
+    """What an order or a fix comes to, before its surroundings have been looked at."""
+
+    writes: list[Write]
+    way_back: list[str] = field(default_factory=list)
+    subject: str = ""
+    caution: str = ""
+    remark: str = ""
+    unchecked: list[str] = field(default_factory=list)
+    # Whether the fields that it overwrites are kept for `revert`, or else the order that undoes it.
+    restorable: bool = False
+    inverse: Order | None = None
+
+
+def _forces(edit: Edit, immutable: Iterable[str]) -> bool:
+    steps = [step for step in edit.path if isinstance(step, str)]
+    named = (re.sub(r"\[.*?\]", "", each).split(".") for each in immutable)
+    return any(len(it) > 1 and it[: len(steps)] == steps[: len(it)] for it in named)
+
+
+def _facts(write: Write, *sides: str) -> object:
+    edits = [(it.path, *(getattr(it, side) for side in sides)) for it in write.edits]
+    # A restart's mark is the time of the plan.
+    return [write.ref, write.action, write.verb, edits if write.verb != "restart" else None]
+
+
+def digest_of(writes: Sequence[Write]) -> object:
+    """Not the object's version, which moves with every change of status."""
+    return [
+        (_facts(it, "before", "after"), it.uid, it.wanted if it.action is Action.REPLACE else None)
+        for it in writes
+    ]
+
+
+def change_of(write: Write, address: str, redactor: Redactor, digest: Digester) -> Change:
+    diffs: list[Diff] = []
+    for edit in write.edits if write.verb != "restart" else ():
+        forces = _forces(edit, write.immutable)
+        shown = secrets.shown(write.ref.kind, edit, redactor)
+        diffs += (replace(each, forces_replacement=forces) for each in shown)
+    # Labels matter less than what runs.
+    diffs.sort(key=lambda it: (not it.forces_replacement, it.attribute == "metadata"))
+    notes = [*write.notes]
+    if write.action is Action.REPLACE and not any(it.forces_replacement for it in diffs):
+        notes.append("it can't be changed in place")
+    note = one_line(redactor.text("; ".join(notes)))
+    fingerprint = digest(_facts(write, "after"))
+    return Change(address, write.action, write.cause, fingerprint, tuple(diffs), note, write.verb)
+
+
+def envelope_of(writes: Sequence[Write], reach: Reach) -> Envelope:
+    refs = [write.ref for write in writes]
+    shared = any(not it.ref.namespace and it.action is not Action.CREATE for it in writes)
+    powerful = any(not ref.namespace and ref.kind != "Namespace" for ref in refs)
+    if any(ref.kind == "Node" for ref in refs):
+        impact = Impact.NODE
+    elif shared or powerful or reach.workloads > 1 or len({it.namespace for it in refs} - {""}) > 1:
+        impact = Impact.TENANT
+    else:
+        impact = Impact.SERVICE if reach.workloads or reach.dependents or refs[1:] else Impact.ONE
+    destroys = any(write.action.destroys for write in writes)
+    return Envelope(Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE, impact)
+
+
+def limits_of_revert(writes: Sequence[Write], redactor: Redactor, home: str) -> list[str]:
+    """What `revert` won't bring back, and what to do instead."""
+    gone = [it.ref.address(home) for it in writes if it.action.destroys]
+    hidden = [
+        it.ref.address(home)
+        for it in writes
+        if it.action is Action.UPDATE
+        and not all(secrets.can_be_kept(it.ref.kind, edit, redactor) for edit in it.edits)
+    ]
+    said = []
+    if gone:
+        said.append(
+            f"The old {some(gone, 3)} is deleted, with any data in it. To go back, apply the "
+            "earlier manifest and restore the data from a backup."
+        )
+    if hidden:
+        said.append(
+            f"The secret values in {some(hidden, 3)} aren't kept. To go back, set them again from "
+            "wherever they came from."
+        )
+    return said

@@ -1,0 +1,31 @@
+"""The namespaces that a target's actions may reach."""
+
+from dataclasses import dataclass
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.text import some
+
+
+@dataclass(frozen=True)
+class Scope:
+    # "*" stands for all of them.
+    names: tuple[str, ...]
+
+    def __contains__(self, namespace: str) -> bool:
+        return "*" in self.names or namespace in self.names
+
+    def chosen(self, asked: str | None = None) -> list[str]:
+        """The namespaces to list in, where an empty name lists them all."""
+        if asked is None:
+            return [""] if "*" in self.names else list(self.names)
+        if asked not in self:
+            raise Refusal(
+                Code.FORBIDDEN,
+                f"This target's actions reach only {self.describe()}. To reach {asked}, "
+                "add it to the target's namespaces.",
+                field="namespace",
+            )
+        return [asked]
+
+    def describe(self, asked: str | None = None) -> str:
+        return asked or ("any namespace" if "*" in self.names else some(self.names))

@@ -1,0 +1,95 @@
+"""Finding the secrets in objects, and showing an edit without them."""
+
+import base64
+import json
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from driftgate_adapters.infra.diff import Differ, Secret
+from driftgate_adapters.infra.kubernetes.edits import Edit
+from driftgate_adapters.infra.kubernetes.objects import Json, content, dig
+from driftgate_core.model.plan import Diff
+from driftgate_core.redaction import (
+    HIDDEN,
+    SHORT,
+    Redactor,
+    is_named_secret,
+    is_secret_name,
+    named_in,
+)
+from driftgate_core.text import one_line
+
+
+def as_stored(item: Json) -> Json:
+    """The server turns a Secret's `stringData` into `data`."""
+    if item["kind"] != "Secret" or not isinstance(item.get("stringData"), dict):
+        return item
+    encoded = {
+        key: base64.b64encode(it.encode()).decode() if isinstance(it, str) else it
+        for key, it in item["stringData"].items()
+    }
+    rest = {key: it for key, it in item.items() if key != "stringData"}
+    return {**rest, "data": {**(item.get("data") or {}), **encoded}}
+
+
+def _named(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        for key, item in value.items():
+            yield from [str(item)] if is_named_secret(value, key) else _named(item)
+    elif isinstance(value, list):
+        yield from (found for item in value for found in _named(item))
+    elif isinstance(value, str):
+        yield from named_in(value)
+
+
+def learn_from(redactor: Redactor, item: Json | None) -> None:
+    """Short values aren't learnt. A Secret often holds a port or a flag, as other fields do."""
+    values = list(_named(content(item))) if item else []
+    if item and item.get("kind") == "Secret" and isinstance(item.get("data"), dict):
+        for encoded in item["data"].values():
+            values.append(str(encoded))
+            with suppress(ValueError):
+                values.append(base64.b64decode(str(encoded)).decode(errors="replace"))
+    redactor.learn([each for each in values if len(each) >= SHORT])
+
+
+def _by_place(kind: str, edit: Edit) -> bool:
+    *above, last = edit.path
+    if kind == "Secret":
+        return edit.path[0] in ("data", "stringData") or "annotations" in edit.path[:2]
+    name = dig(above[-1], "name") if last == "value" and above else last
+    plain = any(isinstance(side, str) for side in (edit.before, edit.after))
+    return plain and isinstance(name, str) and is_secret_name(name)
+
+
+def shown(kind: str, edit: Edit, redactor: Redactor) -> list[Diff]:
+    differ, sides = Differ(redactor), [edit.before, edit.after]
+    # On a phone, the way to a container is most of the line.
+    field = one_line(redactor.text(edit.field.removeprefix("spec.template.spec.")))
+    if _by_place(kind, edit):
+        sides = [None if side is None else Secret(side) for side in sides]
+    elif isinstance(edit.path[-1], dict) and all(
+        set(it) == {"name", "value"} for it in sides if it
+    ):
+        value = Edit((*edit.path, "value"), dig(edit.before, "value"), dig(edit.after, "value"))
+        return [replace(each, path=field) for each in shown(kind, value, redactor)]
+    # The differ matches a list's items in any order, and the order of arguments matters.
+    inside = None not in sides and edit.path[-1] not in ("args", "command")
+    if inside and (diffs := list(differ.between(sides[0], sides[1], field))):
+        return diffs
+    before, after = (None if side is None else differ.show(side) for side in sides)
+    if HIDDEN in f"{after}" and before is not None:
+        before = HIDDEN
+    return [Diff(field, before, after)]
+
+
+def can_be_kept(kind: str, edit: Edit, redactor: Redactor) -> bool:
+    """Whether the value from before the edit may go in a receipt."""
+    if edit.before is None:
+        return True
+    texts = [f"{it.before} {it.after}" for it in shown(kind, edit, redactor)]
+    texts.append(Differ(redactor).show(edit.before))
+    whole = json.dumps([edit.path, edit.before])
+    return HIDDEN not in " ".join(texts) and not redactor.reveals(whole)

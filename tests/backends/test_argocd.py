@@ -1,0 +1,158 @@
+import asyncio
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+import yaml
+
+from tests.support.argocd import TOKEN, App, item
+from tests.support.cluster import differences
+from tests.support.fakes import words
+from tests.support.shared import outside_data
+from tests.support.world import ANA, team
+
+
+def web(replicas):
+    return item("Deployment", "web", spec={"replicas": replicas})
+
+
+@pytest.fixture
+def app(argo):
+    return argo.add("shop", web(2), item("Secret", "db", data={"url": "one"}))
+
+
+@pytest.fixture
+def watch_argo(make_world, argo):
+    async def make(**how):
+        return await make_world(team(top="verify_waits = []") + argo.target(**how))
+
+    return make
+
+
+@pytest.fixture
+async def world(watch_argo, app):
+    return await watch_argo()
+
+
+async def test_a_sync_is_pinned_to_the_reviewed_revision_and_never_retried(world, app):
+    assert (await world.scan()).result == "clean"
+    hook = item("Job", "migrate")
+    hook["metadata"]["annotations"] = {"argocd.argoproj.io/hook": "PreSync"}
+    app.commit(web(3), hook)
+    plan = (await world.scan()).survey.plan
+    assert differences(plan) == {("shop: deployment/web", "spec.replicas"): ("2", "3")}
+    assert plan.unchecked == ("shop's hook job/migrate",) and "shop to 222222222222" in plan.reach
+
+    assert (await world.approve()).state == "verified"
+    (sync,) = app.syncs
+    assert (sync["revision"], sync["prune"], sync["retryStrategy"]) == (
+        "2" * 40,
+        False,
+        {"limit": 0},
+    )
+    assert "roll back in Argo CD" in str((await world.say(ANA, "revert 1")).refusal)
+
+
+async def test_each_of_several_sources_is_pinned(world, app):
+    app.spec["sources"] = [app.spec.pop("source")] * 2
+    app.commit(web(3))
+    await world.scan()
+    assert (await world.approve()).state == "verified"
+    assert (app.syncs[0]["revisions"], app.syncs[0]["sourcePositions"]) == (
+        ["2" * 40, "1.0.0"],
+        [1, 2],
+    )
+
+
+async def test_a_secret_that_changes_behind_its_mask_supersedes(world, app):
+    app.live["db"]["data"]["url"] = "two"
+    await world.scan()
+    assert "data.url: (sensitive) → (sensitive)" in world.chat.said()
+    app.live["db"]["data"]["url"] = "three"
+    assert (await world.approve()).state == "superseded" and app.syncs == []
+
+
+async def test_a_prune_is_break_glass_and_the_rest_can_go_without_it(world, app):
+    app.live |= {"web": web(9), "old": item("ConfigMap", "old")}
+    await world.scan()
+    assert await world.refused(ANA, "approve 1") == "break_glass_required"
+    await world.ok(ANA, "fix network --safe")
+    assert (await world.approve(2)).state == "verified" and "old" in app.live
+    assert (await world.break_glass(3)).state == "verified" and "old" not in app.live
+
+
+async def test_synced_but_degraded_is_unverified_and_a_symptom(world, app):
+    app.commit(web(3))
+    app.health = "Degraded"
+    await world.scan()
+    (card,) = world.chat.top()
+    assert "! shop: degraded\n  deployment/web is Degraded: says why" in words(card)
+    proposal = await world.approve()
+    assert proposal.state == "unverified" and "shop is Degraded" in proposal.receipt.error
+
+
+async def test_a_failed_sync_says_which_object(world, app):
+    app.commit(web(3))
+    app.outcome = "Failed"
+    await world.scan()
+    proposal = await world.approve()
+    assert (proposal.state, proposal.receipt.steps) == (
+        "failed",
+        {"shop: deployment/web": "failed"},
+    )
+
+
+async def test_cancel_terminates_the_operation(world, app):
+    world.ctx = replace(world.ctx, lease=timedelta(seconds=0.2))
+    app.commit(web(3))
+    app.outcome = "Running"
+    await world.scan()
+    running = asyncio.create_task(world.approve())
+    await app.syncing.wait()
+    await world.ok(ANA, "cancel 1")
+    assert (await running).state == "failed" and app.operation["phase"] == "Failed"
+
+
+async def test_an_application_that_syncs_by_itself_has_nothing_to_approve(world, app):
+    app.spec["syncPolicy"] = {"automated": {}}
+    app.live["web"] = web(9)
+    assert (await world.scan()).result == "drifted" and await world.proposals() == []
+    assert "won't pin a sync" in world.chat.said()
+
+
+async def test_one_application_that_cannot_be_compared_hides_no_other(watch_argo, argo, app):
+    argo.add("broken", web(1)).conditions = [{"type": "ComparisonError", "message": "no such repo"}]
+    app.commit(web(3))
+    scanned = await (await watch_argo(extra='project = "default"')).scan()
+    assert scanned.error == "broken: Argo CD has compared nothing. no such repo"
+    assert scanned.survey.plan.addresses == ["shop: deployment/web"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "said"),
+    [
+        (TOKEN, "stale", "Check ARGOCD_AUTH_TOKEN"),
+        (TOKEN, "", "Set ARGOCD_AUTH_TOKEN"),
+        ('"shop"', '"shpo"', "Check the application's name"),
+        ('applications = "shop"', 'project = "none"', "No application matches"),
+        ('"\nenv.', '/ui"\nenv.', "not as Argo CD's API does"),
+    ],
+)
+async def test_a_wrong_setting_is_an_error_with_its_mend(make_world, argo, app, old, new, said):
+    world = await make_world(team() + argo.target().replace(old, new))
+    assert said in (await world.scan()).error
+
+
+async def test_argo_cds_own_sample_application_is_understood(watch_argo, argo, monkeypatch):
+    sample = yaml.safe_load(outside_data("argocd/diff-cache.yaml").read_text())
+    argo.add("shop")
+    monkeypatch.setattr(App, "json", lambda _: sample)
+    world = await watch_argo()
+    assert (await world.scan()).survey.seen == {
+        "shop: service/test-lla",
+        "shop: deployment/test-lla",
+    }
+    sample["status"] |= yaml.safe_load(
+        outside_data("argocd/application-degraded.yaml").read_text()
+    )["status"]
+    assert (await world.scan()).survey.symptoms[0].summary == "degraded"

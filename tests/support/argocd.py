@@ -1,0 +1,227 @@
+"""An Argo CD on loopback. Its routes, requests and fields are those of Argo CD's API definition."""
+
+import asyncio
+import copy
+import json
+from contextlib import asynccontextmanager
+
+from aiohttp import web
+
+from tests.support.loopback import serving
+
+TOKEN = "argo-stand-in-token"
+_SYNC_FIELDS = {
+    "revision",
+    "revisions",
+    "sourcePositions",
+    "prune",
+    "infos",
+    "retryStrategy",
+    "appNamespace",
+}
+_HOOK = "argocd.argoproj.io/hook"
+
+
+def item(kind, name, **fields):
+    version = {"Deployment": "apps/v1", "Job": "batch/v1"}.get(kind, "v1")
+    return {
+        "apiVersion": version,
+        "kind": kind,
+        "metadata": {"name": name, "namespace": "shop"},
+        **fields,
+    }
+
+
+def _masked(found, others):
+    """Argo CD shows a Secret's values as runs of pluses, which differ where the values do."""
+    if not found or found["kind"] != "Secret":
+        return found
+    same = {
+        key for key, it in found["data"].items() if (others or {}).get("data", {}).get(key) == it
+    }
+    return {
+        **found,
+        "data": {key: "+" * (8 if key in same or others is None else 12) for key in found["data"]},
+    }
+
+
+class App:
+    def __init__(self, name, *objects):
+        self.name, self.commits = name, []
+        self.spec = {
+            "project": "default",
+            "source": {"repoURL": "https://git.example.com/shop.git", "targetRevision": "main"},
+            "destination": {"server": "https://kubernetes.default.svc", "namespace": "shop"},
+        }
+        self.commit(*objects)
+        self.live, self.health, self.operation = copy.deepcopy(self.declared()), "Healthy", None
+        self.compared, self.conditions, self.syncs = self.head, [], []
+        self.outcome, self.syncing = "Succeeded", asyncio.Event()
+
+    def commit(self, *objects):
+        earlier = self.commits[-1] if self.commits else {}
+        self.commits.append({**earlier, **{it["metadata"]["name"]: it for it in objects}})
+
+    @property
+    def head(self):
+        return f"{len(self.commits):x}" * 40
+
+    def declared(self, revision=None):
+        objects = self.commits[int((revision or self.head)[0], 16) - 1]
+        return {
+            name: it
+            for name, it in objects.items()
+            if _HOOK not in it["metadata"].get("annotations", ())
+        }
+
+    def pairs(self):
+        declared = self.declared(self.compared)
+        for name in {**declared, **self.live}:
+            wanted, live = declared.get(name), self.live.get(name)
+            group, _, version = (wanted or live)["apiVersion"].rpartition("/")
+            key = {"kind": (wanted or live)["kind"], "name": name, "namespace": "shop"}
+            yield {**key, **({"group": group} if group else {})}, version, wanted, live
+
+    def json(self):
+        resources = [
+            {
+                **key,
+                "version": version,
+                "status": "Synced" if wanted == live else "OutOfSync",
+                **({"requiresPruning": True} if wanted is None else {}),
+                **(
+                    {"health": {"status": self.health, "message": "says why"}}
+                    if "group" in key
+                    else {}
+                ),
+            }
+            for key, version, wanted, live in self.pairs()
+        ]
+        state = "Synced" if all(it["status"] == "Synced" for it in resources) else "OutOfSync"
+        revision = (
+            {"revisions": [self.compared, "1.0.0"]}
+            if "sources" in self.spec
+            else {"revision": self.compared}
+        )
+        status = {
+            "sync": {"status": "Unknown" if self.conditions else state, **revision},
+            "health": {"status": self.health},
+            "resources": resources,
+            "conditions": self.conditions,
+            **({"operationState": self.operation} if self.operation else {}),
+        }
+        return {
+            "metadata": {"name": self.name, "namespace": "argocd"},
+            "spec": self.spec,
+            "status": status,
+        }
+
+    def sync(self, request):
+        revision = request.get("revision") or request.get("revisions", [self.head])[0]
+        self.syncs.append(request)
+        self.syncing.set()
+        results = []
+        for key, version, _, live in list(self.pairs()) if self.outcome != "Running" else ():
+            wanted = self.declared(revision).get(key["name"])
+            status = "Synced" if wanted else "Pruned" if request.get("prune") else "PruneSkipped"
+            if self.outcome == "Failed":
+                status = "SyncFailed"
+            elif wanted:
+                self.live[key["name"]] = copy.deepcopy(wanted)
+            elif request.get("prune") and live:
+                del self.live[key["name"]]
+            results.append({"group": "", **key, "version": version, "status": status})
+        self.operation = {
+            "operation": {"sync": {"revision": revision}, "info": request.get("infos", [])},
+            "phase": self.outcome,
+            "message": "one or more objects failed" if self.outcome == "Failed" else "synced",
+            "startedAt": "2025-01-07T03:00:00Z",
+            "syncResult": {"revision": revision, "resources": results},
+        }
+
+
+def _error(status, code, message):
+    return web.json_response({"error": message, "code": code, "message": message}, status=status)
+
+
+class ArgoStandIn:
+    def __init__(self):
+        self.apps, self.url = {}, ""
+
+    def add(self, name, *objects):
+        return self.apps.setdefault(name, App(name, *objects))
+
+    async def handle(self, request):
+        if request.headers.get("Authorization") != f"Bearer {TOKEN}":
+            return _error(401, 16, "invalid session")
+        name, _, rest = request.match_info["path"].strip("/").partition("/")
+        if not name:
+            chosen = (
+                it for it in self.apps.values() if request.query["projects"] == it.spec["project"]
+            )
+            return web.json_response({"items": [it.json() for it in chosen] or None})
+        if (app := self.apps.get(name)) is None:
+            return _error(403, 7, "permission denied")
+        if request.method != "GET" and request.content_type != "application/json":
+            return web.Response(status=415, text="Invalid content type")
+        match request.method, rest:
+            case "GET", "":
+                app.compared = app.head if request.query.get("refresh") else app.compared
+                return web.json_response(app.json())
+            case "GET", "managed-resources":
+                return web.json_response({"items": [self._diff(*each) for each in app.pairs()]})
+            case "GET", "manifests":
+                return web.json_response(
+                    {"manifests": list(map(json.dumps, app.commits[-1].values()))}
+                )
+            case "POST", "sync":
+                return self._sync(app, await request.json())
+            case "DELETE", "operation":
+                app.operation["phase"] = "Failed"
+                return web.json_response({})
+        raise web.HTTPNotFound
+
+    @staticmethod
+    def _diff(key, _, wanted, live):
+        shown = {"live": _masked(live, wanted), "wanted": _masked(wanted, None)}
+        states = {
+            "liveState": "live",
+            "normalizedLiveState": "live",
+            "targetState": "wanted",
+            "predictedLiveState": "wanted",
+        }
+        version = str(hash(json.dumps(live)))
+        return {
+            **key,
+            "resourceVersion": version,
+            **{it: json.dumps(shown[side]) for it, side in states.items()},
+        }
+
+    @staticmethod
+    def _sync(app, request):
+        if unknown := set(request) - _SYNC_FIELDS:
+            return _error(400, 3, f"unknown fields {unknown}")
+        if "automated" in app.spec.get("syncPolicy", ()) and request.get("revision") != "main":
+            return _error(400, 9, "Cannot sync: auto-sync currently set to main")
+        if app.operation and app.operation["phase"] == "Running":
+            return _error(400, 9, "another operation is already in progress")
+        app.sync(request)
+        return web.json_response(app.json())
+
+    def target(self, name="network", environment="prod", extra='applications = "shop"'):
+        return f"""
+[targets.{name}]
+kind = "argocd"
+environment = "{environment}"
+url = "{self.url}"
+env.ARGOCD_AUTH_TOKEN = "{TOKEN}"
+rollout_timeout = "0s"
+{extra}
+"""
+
+
+@asynccontextmanager
+async def open_argo():
+    argo = ArgoStandIn()
+    async with serving([web.route("*", "/api/v1/applications{path:.*}", argo.handle)]) as argo.url:
+        yield argo
