@@ -227,7 +227,8 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
     }
     left = sorted(name for name in granted - barred if estate.identity(name) not in voted)
     apart = " Votes from different platforms add up only for accounts listed under [people]."
-    source = line(" from ", people(left, estate, "or")) if left else ", but nobody else is listed"
+    nobody = ", but nobody else is listed" + " and self_approval is off" * bool(barred)
+    source = line(" from ", people(left, estate, "or")) if left else nobody
     return line(wanted, source, ".", apart if len(voted) > have else "")
 
 

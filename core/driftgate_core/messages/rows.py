@@ -11,6 +11,7 @@ from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
+from driftgate_core.policy import gate
 from driftgate_core.text import clip, count, duration, some
 
 _REMEDIES = {
@@ -39,7 +40,8 @@ def first_line(text: str, limit: int = 200) -> str:
 
 
 def proposal(value: Proposal, estate: Estate) -> Line:
-    what = f" {value.target} ({value.environment}): {plan_text.counts(value.plan.changes)}. "
+    does = gate.again(value) if value.plan.order else plan_text.counts(value.plan.changes)
+    what = f" {value.target} ({value.environment}): {does}. "
     pending = value.state is State.PENDING
     state = line("Needs ", card.needs(value, estate)) if pending else f"It is {value.state}."
     return line(strong(f"#{value.id}"), what, state)

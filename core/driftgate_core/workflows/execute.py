@@ -105,7 +105,8 @@ class _Run:
             note = "It was applied, but didn't come to rest as it should."
             return _Ending(State.UNVERIFIED, note, await self._look_around(session))
         if order:
-            note = "It was done, and a fresh look shows that it took effect."
+            touched = some(self.plan.addresses, 3)
+            note = f"Done on {touched}. A fresh look shows that it has taken effect."
             return _Ending(State.VERIFIED, note, await self._look_around(session))
         return await self._judge(session)
 

@@ -195,7 +195,7 @@ class Comparer:
         if write:
             editors = list(edited_by(live, write.edits))
             write.cause = Cause.OUTSIDE if editors else Cause.UNKNOWN
-            write.notes += [f"by {', '.join(editors)}"] * bool(editors)
+            write.notes += [f"edited by {', '.join(editors)}"] * bool(editors)
         return write
 
     async def update(self, live: Json, wanted: Json) -> Write | None:

@@ -80,8 +80,10 @@ def _pods_lost(write: Write) -> tuple[int, bool]:
 
 
 class _Explorer:
-    def __init__(self, around: Surroundings) -> None:
+    def __init__(self, around: Surroundings, writes: Sequence[Write]) -> None:
         self._around = around
+        # What is in front of a workload is drawn once, and at its own root if it has one.
+        self._drawn = {write.ref for write in writes}
 
     async def branch(self, write: Write) -> _Branch:
         ref, item = write.ref, write.live or write.wanted
@@ -111,8 +113,11 @@ class _Explorer:
         found = []
         for item in await self._around.workloads(ref.namespace, "CronJob"):
             if ref.name in _named_under(pod_template(item), _USED_THROUGH[ref.kind]):
-                remark = f"{count(wanted_pods(item), 'pod')}, not restarted" if rolls(item) else ""
-                found.append(_Branch(Ref.of(item), remark, await self._in_front(item, 0)))
+                found.append(branch := _Branch(Ref.of(item)))
+                if rolls(item) and branch.ref not in self._drawn:
+                    self._drawn.add(branch.ref)
+                    branch.remark = f"{count(wanted_pods(item), 'pod')}, not restarted"
+                    branch.below = await self._in_front(item, 0)
         for ingress in (
             await self._around.all("Ingress", ref.namespace) if ref.kind == "Secret" else ()
         ):
@@ -155,7 +160,7 @@ class _Explorer:
 
 
 async def explore(writes: Sequence[Write], around: Surroundings, home: str) -> Reach:
-    explorer = _Explorer(around)
+    explorer = _Explorer(around, writes)
     roots = [await explorer.branch(write) for write in writes]
     every = [branch for root in roots for branch in root.walk()]
     own = {write.ref for write in writes}

@@ -62,7 +62,8 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
     if saved["cluster"] != digest(await cluster.identity()):
         raise BackendError("That run was on another cluster, or under another digest key.")
     writes, changed, gone, partly = [], [], [], []
-    for kept in reversed(saved["objects"]):
+    # Settings go back before the pods that read them, and nothing is deleted while it is in use.
+    for kept in sorted(saved["objects"], key=lambda it: it["created"]):
         ref = Ref(*kept["ref"])
         live, address = await cluster.get(ref), ref.address(cluster.home)
         if live is None or dig(live, "metadata", "uid") != kept["uid"]:
