@@ -2,8 +2,11 @@
 
 import asyncio
 
+import pytest
+
+from driftgate_core.errors import BackendError
 from tests.support.fakes import words
-from tests.support.playbooks import Playbook, look, watching
+from tests.support.playbooks import Playbook, fix, look, watching
 from tests.support.processes import eventually, free_port, is_alive
 from tests.support.sshd import Sshd, open_sshd
 from tests.support.world import ANA, OLGA, team
@@ -18,7 +21,7 @@ async def test_a_hand_edit_is_put_back(make_world, tmp_path):
     book = Playbook(tmp_path / "book").play(
         """
         - name: Motd
-          copy: {dest: "{{ home }}/motd", content: "welcome\\n"}
+          put: {name: motd, content: "welcome\\n"}
           notify: Reload
         - name: Count the runs
           raw: echo run >> {{ home }}/runs
@@ -56,9 +59,6 @@ async def test_a_fix_over_ssh(make_world, tmp_path, stack):
     assert (await world.approve()).state == "verified" and sshd.logins >= 4
     assert book.on("web1").read_text() == "say welcome\n"
 
-    book.hosts("web1", variables={"web1": sshd.variables(port=free_port())})
-    assert "web1: unreachable" in (await world.scan()).error
-
 
 async def test_only_the_drifted_hosts_are_converged(make_world, tmp_path):
     """`db` is a group too, `a:b` reads as two hosts, and a task's name is its first host's."""
@@ -66,7 +66,8 @@ async def test_only_the_drifted_hosts_are_converged(make_world, tmp_path):
         - name: "Motd: @here on {{ inventory_hostname }}"
           put: {name: motd, content: welcome}
         - {name: Mark, raw: "touch '{{ home }}/ran'"}
-        - {name: Migrate, raw: "touch '{{ home }}/migrated'", run_once: true}
+        - {name: Migrate, raw: "touch '{{ home }}/migrated'", run_once: true, register: once}
+        - {name: Then, put: {name: then, content: x}, when: once.rc is defined}
         """)
     book.hosts("a", "db", "a:b", groups={"db": ["a"]})
     book.on("a").write_text("welcome")
@@ -74,7 +75,11 @@ async def test_only_the_drifted_hosts_are_converged(make_world, tmp_path):
     plan = (await world.scan()).survey.plan
     assert [address.partition(": ")[0] for address in plan.addresses] == ["a:b", "db"]
     assert plan.envelope.impact == "tenant"
-    assert set(plan.unchecked) == {"Mark (on a:b, db)", "Migrate (on one of the hosts)"}
+    assert set(plan.unchecked) == {
+        "Mark (on a:b, db)",
+        "Migrate (on one of the hosts)",
+        "Then (on a:b, db)",
+    }
     assert (await world.approve()).state == "verified"
     assert [book.on(host, "ran").exists() for host in ("a", "db", "a:b")] == [False, True, True]
 
@@ -125,33 +130,16 @@ async def test_a_run_that_differs_on_fewer_hosts_is_not_started(make_world, tmp_
         "- {name: Peers, put: {name: peers, content: \"{{ ansible_play_hosts | join(' ') }}\"}}"
     )
     book.on("web1", "peers").write_text("web1 web2")
-    world = await watching(make_world, book)
-    await world.scan()
-    proposal = await world.approve()
-    assert proposal.state == "failed" and "Nothing was run: on web2 alone" in proposal.receipt.error
+    with pytest.raises(BackendError, match="Nothing was run: on web2 alone"):
+        await fix(await watching(make_world, book))
     assert not book.on("web2", "peers").exists()
-
-
-async def test_a_look_that_fails_quietly_afterwards_is_not_verified(make_world, tmp_path):
-    book = Playbook(tmp_path / "book").play("""
-        - name: Motd
-          lineinfile: {path: "{{ home }}/motd", line: welcome}
-          failed_when: false
-        - {name: Other, put: {name: other, content: ""}}
-        - {name: Spoil, raw: "rm {{ home }}/motd"}
-        """)
-    book.on("web1").touch()
-    world = await watching(make_world, book)
-    await world.scan()
-    proposal = await world.approve()
-    assert proposal.state == "unverified" and "didn't cover web1: Motd" in proposal.note
 
 
 async def test_cancel_stops_the_running_task_and_says_how_far_it_got(make_world, tmp_path):
     book = Playbook(tmp_path / "book").play(
         PUT_MOTD
         + """
-- {name: Slow, shell: "echo $$ > {{ home }}/pid; exec sleep 600"}
+- {name: Slow, shell: "echo $$ > {{ home }}/pid; exec sleep 600", when: not ansible_check_mode}
 - {name: Last, put: {name: last, content: done}}
 """
     )

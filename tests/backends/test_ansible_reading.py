@@ -2,9 +2,11 @@
 
 import pytest
 
+from driftgate_adapters.infra.ansible import code
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
+from driftgate_core.errors import BackendError
 from tests.support.fakes import words
-from tests.support.playbooks import Playbook, look, watching
+from tests.support.playbooks import Playbook, fix, look, watching
 from tests.support.world import OLGA, team
 
 MOTD = "- {name: Motd, put: {name: motd, content: welcome}}\n"
@@ -21,7 +23,7 @@ def book(tmp_path):
 
 
 async def test_what_check_mode_cannot_show_is_listed_beside_clean(make_world, book):
-    book.play(MOTD + "- {name: Migrate, shell: 'true'}")
+    book.play(MOTD + "- {name: Migrate, raw: 'true'}")
     book.write((book / "site.yml").read_text() + "\n- {hosts: wbe, tasks: [ping: {}]}")
     book.on("web1").write_text("welcome")
     world = await watching(make_world, book)
@@ -40,7 +42,17 @@ async def test_every_step_that_an_apply_might_take_is_listed(make_world, book):
         - {name: Depends, put: {name: a, content: a}, when: answer == 'yes'}
         - {name: Each, put: {name: a, content: a}, loop: "{{ asked.stdout_lines | default([]) }}"}
         - {name: More, include_tasks: more.yml, when: not ansible_check_mode}
+        - {name: Stale, put: {name: a, content: a}, when: stale}
+        - {name: For real, put: {name: a, content: a}, when: not dry_run}
+        - {name: Same, put: {name: a, content: "{{ hostvars.web1.asked.stdout | default('') }}"}}
+        - {name: Leader, put: {name: a, content: "leader {{ state.now }}"}}
+        - {name: Rendered, put: {name: a, content: "{{ lookup('template', 'outer.j2') }}"}}
+        - {name: Template, template: {src: "{{ 'out' }}er.j2", dest: a}, when: false}
+        - {name: Unrelated, put: {name: a, content: "{{ plain.asked }}"}}
+        - set_fact: {answer: known}
+        - {name: Known again, put: {name: a, content: a}, when: answer == 'yes'}
         - {name: Quiet, put: {name: a, content: a}, changed_when: false}
+        - {name: Excused, put: {name: '.', content: a}, failed_when: false}
         - block: [{name: Try, fail: {}}]
           rescue: [{debug: {}}]
         - {include_tasks: more.yml, loop: [b, c]}
@@ -52,15 +64,39 @@ async def test_every_step_that_an_apply_might_take_is_listed(make_world, book):
         keys="handlers: [{name: Reload, raw: 'true'}]",
     )
     book.write("- {name: Included, put: {name: '{{ item }}', content: new}}", "more.yml")
-    plan = (await look(await watching(make_world, book))).plan
-    assert plan.addresses == ["web1: Included", "web1: Included (2)"]
+    book.write("{% include 'inner.j2' %}", "templates/outer.j2")
+    book.write("leader {{ state.now }}", "templates/inner.j2")
+    variables = """
+        stale: "{{ state.now == 'old' }}"
+        state: {now: "{{\\nasked.stdout | default('') }}"}
+        dry_run: "{{ ansible_check_mode }}"
+        plain: {asked: ""}
+    """
+    book.write(variables, "group_vars/all/state.yml")
+    survey = await look(await watching(make_world, book))
+    # Only what was seen can be verified after a fix.
+    assert {"web1: Unrelated", "web1: Same", "web1: Excused"} & survey.seen == {"web1: Unrelated"}
+    plan = survey.plan
+    assert {change.address: "a guess" in change.note for change in plan.changes} == {
+        "web1: Leader": True,
+        "web1: Rendered": True,
+        "web1: Included": False,
+        "web1: Included (2)": False,
+    }
     assert [step.removesuffix(" (on web1)") for step in plan.unchecked] == [
         "Ask, which notifies Reload",
         "Hidden",
         "Depends",
         "Each",
         "More",
+        "Stale",
+        "For real",
+        "Same",
+        "Leader",
+        "Rendered",
+        "Template",
         "Quiet",
+        "Excused, which failed in the check",
         "Try, which failed in the check",
         "Then",
         "Stop, which may have ended the check early",
@@ -128,25 +164,29 @@ async def test_the_implicit_localhost_is_fixed_only_where_no_other_host_would_be
     local = ON_LOCALHOST.replace("assert: {that: true}", "put: {name: motd, content: welcome}")
     book.write((book / "site.yml").read_text() + local)
     world = await watching(make_world, book)
-    await world.scan()
-    assert "unless the inventory lists it" in (await world.approve()).receipt.error
+    with pytest.raises(BackendError, match="unless the inventory lists it"):
+        await fix(world)
     book.write(local)
-    await world.scan()
-    proposal = await world.approve(2)
-    assert proposal.state == "verified", proposal.receipt.error
+    await fix(world)
     assert book.on("localhost").exists() and not book.on("web1", "ran").exists()
+
+
+@pytest.mark.parametrize("name", ["templates/run", "tools/web1.sh", "scripts/web1", "hook"])
+def test_a_script_or_template_is_hashed_although_nothing_names_it(book, name):
+    book.play(MOTD).write("#!/bin/sh", "hook").write("#!/bin/sh", name).write("", "README.md")
+    (book / "hook").chmod(0o755)
+    settings = AnsibleSettings.model_construct(path=book.path, playbook="site.yml")
+    hashes = code.hashes(settings, code.find(settings))
+    assert name in hashes and "README.md" not in hashes
 
 
 async def test_the_digest_covers_code_that_changes_no_preview(make_world, book):
     """Only the unchecked step uses what is edited, and most of it lies outside the folder."""
     book.play(
-        MOTD
-        + "- {name: Run, raw: \"{{ lookup('template', 'run.j2') }} {{ b }}\"}\n"
-        + "- {include_role: {name: base}}",
+        MOTD + "- {name: Run, raw: '{{ b }}'}\n" + "- {include_role: {name: base}}",
         keys="vars_files: ['{{ playbook_dir | dirname }}/{{ stage }}.yml']",
     )
     files = {
-        "templates/run.j2": "echo one",
         "../roles/base/tasks/main.yml": "- {name: Base, raw: echo one}",
         "../prod.yml": "b: one",
         "../inventory/hosts": "web1 c=one",
@@ -157,9 +197,7 @@ async def test_the_digest_covers_code_that_changes_no_preview(make_world, book):
     target = book.target(extra='extra_vars.stage = "prod"').replace('inventory = "hosts.json"', "")
     world = await make_world(team() + target)
     await world.scan()
-    book.write("Nothing that Ansible reads.", "README.md")
-    digests = [(await look(world)).plan.digest]
-    assert digests == [(await world.proposal()).plan.digest]
+    digests = [(await world.proposal()).plan.digest]
     *others, last = files
     for name in others:
         book.edit("one", "two", name)

@@ -1,13 +1,15 @@
 """Every secret here has SECRET in it, and none may reach chat, the store, the log or the disk."""
 
+import json
 import logging
 import textwrap
 
 import pytest
 
 from driftgate_adapters.infra.ansible import lines
-from driftgate_core.redaction import Redactor
-from tests.support.playbooks import VAULT_PASSWORD, Playbook, sealed, watching
+from driftgate_core.model.plan import Diff
+from driftgate_core.redaction import HIDDEN, Redactor
+from tests.support.playbooks import VAULT_PASSWORD, Playbook, look, sealed, watching
 
 LEAKY_CONFIG = """
 [defaults]
@@ -81,6 +83,30 @@ async def test_no_secret_shows_in_a_plan_or_a_failed_apply(make_world, book, tmp
     assert "file-SECRET" in book.on("web1", "config").read_text()
     assert "port 8080" in world.chat.said() and "hidden by no_log" in world.chat.said()
     assert_nothing_leaked(world, tmp_path, caplog)
+
+
+async def test_a_copy_shows_its_name_and_permissions_and_no_named_secret(make_world, book):
+    secrets = {
+        "db_password_prod": "one-SECRET",
+        "api_tokens": ["two-SECRET"],
+        "db_passwords": {"app": "three-SECRET"},
+        "smtp_password": "{{ 1 + 1 }}four-SECRET",
+        "adminPassword2": "{{ missing | default('five-SECRET') }}",
+        "secret_key": "/six-SECRET",
+    }
+    plain = {"password_length": "twelve", "token_url": "https://login", "secrets_file": "x.yaml"}
+    book.write(json.dumps(secrets | plain), "group_vars/all/named.yml")
+    book.write("".join(f"is {{{{ {name} }}}}\n" for name in secrets | plain), "templates/c.j2")
+    book.write(sealed("seven-SECRET"), "files/sealed").play("""
+        - put: {name: conf, content: "{{ lookup('template', 'c.j2') }}"}
+        - copy: {src: sealed, dest: "{{ home }}/{{ item }}", mode: 0666, owner: "{{ item }}"}
+          loop: [ana]
+        """)
+    conf, vault = (await look(await watching(make_world, book, SETTINGS))).changes
+    shown = [f"is {value}" for value in plain.values()]
+    assert [diff.after for diff in conf.diffs] == [HIDDEN] * len(secrets) + shown
+    assert vault.diffs == (Diff("ana:1", None, HIDDEN),)
+    assert vault.note == "sets mode 0666, owner ana"
 
 
 async def test_no_secret_shows_when_ansible_cannot_start(make_world, book, tmp_path, caplog):

@@ -3,6 +3,7 @@
 import json
 import sys
 import textwrap
+from unittest.mock import Mock
 
 from ansible.parsing.vault import VaultLib, VaultSecret
 
@@ -23,6 +24,8 @@ from ansible.plugins.action import ActionBase
 class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         path = Path(self._templar.template(task_vars["home"]), self._task.args["name"])
+        if path.is_dir():
+            return {"failed": True, "msg": "it is a folder", "exception": "as from a module"}
         old, new = path.read_text() if path.exists() else "", self._task.args["content"]
         if not self._task.check_mode:
             path.write_text(new)
@@ -49,6 +52,8 @@ class Playbook:
         self.write(json.dumps(everywhere), "group_vars/all/connection.yml")
         self.write(_PUT, "action_plugins/put.py")
         self.hosts(*hosts)
+        # These runs are short, and collecting garbage takes a good part of each.
+        self.write("import gc; gc.disable()", ".python/sitecustomize.py")
 
     def __truediv__(self, name):
         return self.path / name
@@ -86,6 +91,7 @@ environment = "{environment}"
 path = "{self.path}"
 playbook = "site.yml"
 inventory = "hosts.json"
+env.PYTHONPATH = "{self / ".python"}"
 {extra}
 """
 
@@ -93,6 +99,13 @@ inventory = "hosts.json"
 async def watching(make_world, playbook, extra=""):
     """A world whose `network` target is the playbook."""
     return await make_world(team(top=_TOP) + playbook.target(extra=extra))
+
+
+async def fix(world):
+    """A plan and its apply by the backend alone: two runs fewer than an approval."""
+    async with world.ctx.backends["network"].session() as session:
+        await session.plan()
+        await session.apply(Mock())
 
 
 async def look(world, only=()):

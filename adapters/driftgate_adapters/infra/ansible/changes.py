@@ -20,9 +20,28 @@ _UNSHOWN = {
 }
 
 
-def _raw_diffs(task: Task) -> list[Json]:
+def _changed(task: Task) -> list[Json]:
     """Unchanged items have a diff too."""
-    return [diff for part in task.parts if part.get("changed") for diff in diffs_of(part)]
+    return [part for part in task.parts if part.get("changed")]
+
+
+def _raw_diffs(task: Task) -> list[Json]:
+    return [diff for part in _changed(task) for diff in diffs_of(part)]
+
+
+def _permissions(task: Task) -> list[str]:
+    """Those that it sets unseen: once a file's content differs, check mode looks no further."""
+    found = []
+    for part in _changed(task):
+        shown = {
+            key for it in diffs_of(part) if isinstance(it.get("after"), dict) for key in it["after"]
+        }
+        for key in ("mode", "owner", "group"):
+            if key not in shown and (value := part["given"].get(key)) is not None:
+                # YAML reads an unquoted 0644 as a number.
+                octal = key == "mode" and isinstance(value, int)
+                found.append(f"{key} {value:04o}" if octal else f"{key} {value}")
+    return list(dict.fromkeys(found))
 
 
 def _timeless(side: Any) -> Any:
@@ -37,12 +56,15 @@ def material(task: Task, *sides: str) -> Any:
     values = [
         [_timeless(diff.get(side)) for side in (*sides, "prepared")] for diff in _raw_diffs(task)
     ]
-    return [task.host, task.name, task.delegates, values]
+    return [task.host, task.name, task.delegates, values, _permissions(task)]
 
 
 def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
     raw = _raw_diffs(task)
-    notes = [words for key, words in _UNSHOWN.items() if any(key in diff for diff in raw)]
+    notes = ["a guess: it uses a value that only the apply will know"] if task.guessed else []
+    if permissions := _permissions(task):
+        notes.append(f"sets {redactor.text(', '.join(permissions))}")
+    notes += [words for key, words in _UNSHOWN.items() if any(key in diff for diff in raw)]
     if any("censored" in part for part in task.parts):
         notes.append("hidden by no_log")
     elif not raw:
@@ -58,12 +80,17 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
         action=Action.UPDATE,
         cause=Cause.UNKNOWN,
         fingerprint=digest(material(task, "after")),
-        diffs=tuple(diff for each in raw for diff in _diffs(each, redactor)),
+        diffs=tuple(
+            diff
+            for part in _changed(task)
+            for each in diffs_of(part)
+            for diff in _diffs(each, part["given"], redactor)
+        ),
         note=one_line("; ".join(dict.fromkeys(notes))),
     )
 
 
-def _diffs(diff: Json, redactor: Redactor) -> Iterator[Diff]:
+def _diffs(diff: Json, given: Json, redactor: Redactor) -> Iterator[Diff]:
     before, after = diff.get("before"), diff.get("after")
     if isinstance(before, dict) or isinstance(after, dict):
         path = (after or before or {}).get("path")
@@ -71,11 +98,18 @@ def _diffs(diff: Json, redactor: Redactor) -> Iterator[Diff]:
             name = f"{_file_name(path, redactor)} {each.path}" if path else each.path
             yield replace(each, path=name)
     elif isinstance(before, str) and isinstance(after, str) and before != after:
-        # A file that doesn't exist yet has no header of its own.
-        name = _file_name(diff.get("before_header") or diff.get("after_header"), redactor)
+        name = _file_name(diff.get("before_header") or _new_file(diff, given), redactor)
         yield from lines.between(name, before, after, redactor)
     prepared = str(diff.get("prepared") or "").splitlines()
     yield from (Diff("", None, lines.shown(line, redactor)) for line in prepared if line.strip())
+
+
+def _new_file(diff: Json, given: Json) -> str:
+    """It has only its source's header, which for a vault or a template is a temporary file."""
+    header, dest = str(diff.get("after_header") or ""), str(given.get("dest", ""))
+    if dest and (not header or "/ansible-local-" in header):
+        return str(given.get("src", header)) if dest.endswith("/") else dest
+    return header
 
 
 def _file_name(header: object, redactor: Redactor) -> str:

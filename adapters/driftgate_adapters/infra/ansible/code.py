@@ -11,7 +11,7 @@ from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 _SOURCES = (".yml", ".yaml", ".j2")
 _FOLDERS = re.compile(
     r"roles|(group_|host_)?vars|defaults|tasks|handlers|templates|files|library|module_utils"
-    r"|collections|\w+_plugins"
+    r"|scripts|bin|collections|\w+_plugins"
 )
 _READ_FROM = re.compile(
     r"""(?:\b(?:src|file|include_vars|vars_files)\s*[:=]\s*[\["'\s-]*|lookup\([^,()]*,\s*["'])"""
@@ -26,6 +26,7 @@ def find(settings: AnsibleSettings) -> set[Path]:
         path
         for path in files.walk(root)
         if path.suffix in _SOURCES
+        or files.is_script(path)
         or any(_FOLDERS.fullmatch(part) for part in path.relative_to(root).parts[:-1])
     }
     inputs = [playbook, *(settings.inside(it) for it in (*settings.inventory, *settings.var_files))]

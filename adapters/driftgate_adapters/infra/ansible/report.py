@@ -35,6 +35,8 @@ class Task:
     name: str
     start: Json
     result: Json = field(default_factory=dict)
+    # Whether it used a value that an apply would find different. `unchecked.find` works it out.
+    guessed: bool = False
 
     @property
     def status(self) -> str | None:
@@ -140,8 +142,6 @@ class Report:
             return
         if kind == "secret":
             self._redactor.learn(event["value"])
-        elif kind == "named":
-            self._redactor.learn_named(event["value"])
         elif kind == "code":
             self.code.add(Path(event["path"]))
         elif kind == "inventory":

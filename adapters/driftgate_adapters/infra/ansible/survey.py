@@ -51,8 +51,9 @@ def read(
     digest: Digester,
 ) -> Survey:
     """`tasks` are those of the hosts that got to the end. `code` is what else the digest covers."""
+    blind = unchecked.find(tasks)
     tasks = sorted(tasks, key=lambda task: task.host)
-    blind, differing = unchecked.find(tasks), drifted(tasks)
+    differing = drifted(tasks)
     if only:
         chosen = {host for host in {it.host for it in tasks} if _names(only, host)}
         differing = [task for task in differing if task.host in chosen]

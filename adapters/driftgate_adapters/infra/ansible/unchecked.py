@@ -1,35 +1,42 @@
 """The steps that an apply may take although check mode didn't show them."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 from driftgate_adapters.infra.ansible.report import Task
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
 
 
-def find(tasks: Iterable[Task]) -> list[Task]:
+def find(tasks: Sequence[Task]) -> list[Task]:
+    """The tasks must be in the order in which they ran: one host's result can reach another."""
     found = []
     # By host, the variables whose value in check mode says nothing about an apply.
-    unreliable: defaultdict[str, set[str]] = defaultdict(lambda: {"ansible_check_mode"})
-    changing = set()
+    unreliable = {task.host: {"ansible_check_mode"} for task in tasks}
+    changing = set[str]()
     for task in tasks:
-        guessed = not unreliable[task.host].isdisjoint(task.start.get("reads", ()))
+        reads, sets = set(task.start.get("reads", ())), task.start.get("sets", ())
+        sources = unreliable if "hostvars" in reads else [task.host]
+        task.guessed = any(reads & unreliable[host] for host in sources)
         blind = (
-            task.skipped_by_check_mode
+            task.guessed
+            or task.skipped_by_check_mode
             or task.stumbled
             or task.changes_quietly
             or (task.changed and task.is_command)
-            or (guessed and (task.partly_skipped or task.start.get("ends")))
         )
+        hosts = set(unreliable) if task.start.get("shares") else {task.host}
         # In an apply, a probe would see the changes that came before it.
-        if blind or guessed or (task.is_probe and task.host in changing):
-            unreliable[task.host].update(task.start.get("sets", ()))
+        if blind or (task.is_probe and not changing.isdisjoint({*hosts, *task.delegates})):
+            for host in hosts:
+                unreliable[host].update(sets)
+        elif len(hosts) == 1 and not task.partly_skipped:
+            unreliable[task.host].difference_update(sets)
         if task.changed and not task.is_probe:
-            changing.add(task.host)
+            changing.update([task.host, *task.delegates])
         if blind and (task.steers or not task.bookkeeping):
             found.append(task)
-    return found
+    return sorted(found, key=lambda task: task.host)
 
 
 def _why(task: Task) -> str:

@@ -5,6 +5,7 @@ Nothing is templated here: a lookup can have effects, and would have them twice.
 
 from __future__ import annotations
 
+import functools
 import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
@@ -15,55 +16,85 @@ import yaml
 
 _VAULT = re.compile(rb"\$ANSIBLE_VAULT;[^\n]*\n(?:[ \t]*[0-9a-f]+[ \t\r]*(?:\n|\Z))+")
 _LARGEST_VAULT = 2**22
-# Only a sieve. driftgate decides which of these names mean a secret.
-_MAY_BE_SECRET = re.compile("pass|secret|token|key", re.I)
+_SECRET_WORD = re.compile(
+    r"(?:pass(?:word|wd|phrase)|_pass|secret(?:_?string)?|token|(?:api|private|secret|access)_?key"
+    r"|key_base)(?:e?s)?\d*(?![a-z])"
+)
+# After a secret word, these name something about the secret, as in `password_length`.
+_ABOUT = re.compile(
+    r"(file|filename|path|dir|directory|url|uri|endpoint|port|name|id|arn|type|header|length|len"
+    r"|size|count|min|max|age|day|ttl|timeout|lifetime|expiry|expiration|policy|method|algorithm"
+    r"|authentication|enabled|required|version|mode|owner|group|state)s?"
+)
+_ANSWERS = {"yes", "no", "true", "false", "on", "off", "none"}
 # In a no_log task these say where and how, and not what.
 _NOT_SECRET = {"dest", "path", "src", "mode", "owner", "group", "name", "state", "chdir"}
 _OUTPUTS = ("stdout", "content", "json", "value", "secret", "data")
 _NOT_SEARCHED = {"hostvars", "groups", "vars", "ansible_facts"}
 _ANSIBLES_OWN = re.compile(r"inventory_\w+|group_names|groups|hostvars|ansible_(?!\w*pass)\w+")
 _EXPRESSION = re.compile(r"\{\{(.*?)\}\}", re.S)
+_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
+# A quoted string that can end up in an expression's value, unlike a lookup's argument.
+_QUOTED = re.compile(r"""(?:\{\{|[~+]|\b(?:or|else|default\(|d\())\s*(['"])(.*?)\1""")
+_SHORTEST_PART = 6
 _REFERENCE = re.compile(r"""'[^']*'|"[^"]*"|([A-Za-z_]\w*(?:\.\w+|\[['"]?[\w-]+['"]?\])*)""")
 _SETS_VARIABLES = ("set_fact", "include_vars")
 
 
-def _leaves(value: Any, name: str = "") -> Iterator[tuple[str, Any]]:
+@functools.cache
+def _is_secret(name: str, inherited: bool = False) -> bool:
+    name = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
+    *before, rest = _SECRET_WORD.split(name)
+    if before:
+        return not any(map(_ABOUT.fullmatch, rest.split("_")))
+    return inherited and not (_ABOUT.fullmatch(name) or name.endswith(("_file", "_path")))
+
+
+def _leaves(value: Any, name: str = "", secret: bool = False) -> Iterator[tuple[str, Any, bool]]:
+    """Each value with its name, and whether that name or one above it is a secret's."""
     if isinstance(value, Mapping):
         for key, item in value.items():
             if key not in _NOT_SEARCHED:
-                yield from _leaves(item, str(key))
+                # Most of a registered result only says how the task went.
+                inherited = secret and ("changed" not in value or key in (*_OUTPUTS, "results"))
+                yield from _leaves(item, str(key), _is_secret(str(key), inherited))
     elif isinstance(value, list | tuple):
         for item in value:
-            yield from _leaves(item, name)
+            yield from _leaves(item, name, secret)
     elif value is not None and not isinstance(value, bool):
-        yield name, value
+        yield name, value, secret
 
 
 def _is_sealed(value: Any) -> bool:
     return type(value).__name__ == "EncryptedString"
 
 
-def _at(value: Any, steps: list[str], variables: Mapping[str, Any], depth: int) -> Iterator[Any]:
-    """What `a.b.c` stands for. A list stands for each of its items, as a loop's does."""
-    if isinstance(value, list):
-        for item in value:
-            yield from _at(item, steps, variables, depth)
-    elif isinstance(value, str) and "{{" in value and depth:
-        for expression in _EXPRESSION.findall(value):
-            for reference in filter(None, _REFERENCE.findall(expression)):
-                path = re.findall(r"[\w-]+", reference)
-                if not _ANSIBLES_OWN.fullmatch(path[0]):
-                    yield from _at(variables, path + steps, variables, depth - 1)
-    elif steps and isinstance(value, Mapping):
-        yield from _at(value.get(steps[0]), steps[1:], variables, depth)
-    elif value is not None and not _is_sealed(value):
-        yield value
+def _literals(template: str) -> list[str]:
+    quoted = (text for it in _JINJA.findall(template) for _, text in _QUOTED.findall(it))
+    return [it for it in (*_JINJA.split(template), *quoted) if len(it.strip()) >= _SHORTEST_PART]
 
 
-def _values(value: Any, variables: Mapping[str, Any]) -> list[Any]:
+def _values(value: Any, variables: Mapping[str, Any], literals: bool = False) -> list[Any]:
     """The value or, where it is a template, those of the variables that it names."""
-    found = _at(value, [], variables, depth=5)
-    return [each for each in found if not str(each).startswith("/")]
+
+    def at(value: Any, steps: list[str], depth: int) -> Iterator[Any]:
+        """What `a.b.c` stands for. A list stands for each of its items, as a loop's does."""
+        if isinstance(value, list):
+            for item in value:
+                yield from at(item, steps, depth)
+        elif isinstance(value, str) and _JINJA.search(value) and depth:
+            yield from _literals(value) if literals else ()
+            for expression in _EXPRESSION.findall(value):
+                for reference in filter(None, _REFERENCE.findall(expression)):
+                    path = re.findall(r"[\w-]+", reference)
+                    if not _ANSIBLES_OWN.fullmatch(path[0]):
+                        yield from at(variables, path + steps, depth - 1)
+        elif steps and isinstance(value, Mapping):
+            yield from at(value.get(steps[0]), steps[1:], depth)
+        elif value is not None and not _is_sealed(value):
+            yield value
+
+    return [it for it in at(value, [], depth=5) if it is value or not str(it).startswith("/")]
 
 
 class Secrets:
@@ -101,16 +132,16 @@ class Secrets:
                 variables = None
             self._emit("secret", value=variables if isinstance(variables, dict) else text)
 
-    def in_task(self, play: Any, host: Any, task: Any) -> None:
+    def in_task(self, play: Any, host: Any, task: Any, variables: Mapping[str, Any]) -> None:
         last, self._last[host.name] = self._last.get(host.name), task
-        # Gathering a host's variables is slow, so it is done only where there can be new ones.
+        # Searching a host's variables is slow, so it is done only where there can be new ones.
         if not (
             self._first("scope", host.name, play._uuid, str(task._role), repr(task.get_vars()))
             or task.no_log
             or (last and (last.no_log or last.action.endswith(_SETS_VARIABLES)))
+            or (last and _is_secret(last.register or ""))
         ):
             return
-        variables = play.get_variable_manager().get_vars(play, host, task)
         self._named(variables)
         if task.no_log:
             self._given_to(task, variables)
@@ -118,22 +149,25 @@ class Secrets:
             self._left_by(last, variables)
 
     def _named(self, variables: Mapping[str, Any]) -> None:
-        for name, value in _leaves(variables):
+        for name, value, secret in _leaves(variables):
             if _is_sealed(value):
                 # It fails without its password, and so would a task that used it.
                 with suppress(Exception):
                     if self._first("sealed", str(value)):
                         self._emit("secret", value=str(value))
-            elif _MAY_BE_SECRET.search(name):
-                for each in _values(value, variables):
-                    if self._first("named", name, str(each)):
-                        self._emit("named", value={name: each})
+            elif secret:
+                for key, each, hide in _leaves(_values(value, variables, True), name, True):
+                    text = str(each)
+                    if hide and text.lower() not in _ANSWERS and self._first("named", key, text):
+                        # Given with its key, a short value isn't blanked out of every name.
+                        surely = isinstance(each, str) and _is_secret(key)
+                        self._emit("secret", value=text if surely else {key: text})
 
     def _given_to(self, task: Any, variables: Mapping[str, Any]) -> None:
         item = getattr(task.loop_control, "loop_var", None) or "item"
         variables = {**variables, item: task.loop}
         arguments = {key: value for key, value in task.args.items() if key not in _NOT_SECRET}
-        for name, value in _leaves(arguments):
+        for name, value, _ in _leaves(arguments):
             if isinstance(value, str) and "{{" in value:
                 values = _values(value, variables)
                 self._emit("secret", value=[it for it in values if not isinstance(it, int)])

@@ -6,7 +6,6 @@ import functools
 import importlib.util
 import json
 import os
-import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -18,6 +17,7 @@ from ansible.plugins.callback import CallbackBase
 
 _SAID = ("censored", "msg", "stderr", "reason")
 _KEPT = ("changed", "skipped", "diff", "skip_reason", "skipped_reason", *_SAID)
+_ARGUMENTS = ("src", "dest", "mode", "owner", "group")
 
 
 def _beside(name: str) -> Any:
@@ -50,7 +50,11 @@ def _watched(method: Callable[..., None]) -> Callable[..., None]:
 def _kept(result: Mapping[str, Any]) -> dict[str, Any]:
     results = result.get("results")
     items = results if isinstance(results, list) else []
+    # Unlike the task's own arguments, these are filled in, and for each item.
+    given = result.get("invocation")
+    given = given.get("module_args", given) if isinstance(given, Mapping) else {}
     return {
+        "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
         "items": [_kept(each) for each in items if isinstance(each, Mapping)],
         "excused": "failed_when_suppressed_exception" in result,
         **{key: result[key] for key in _KEPT if key in result},
@@ -68,10 +72,6 @@ def _name(task: Any) -> str:
     return f"{task._role.get_name()} : {name}" if task._role else name
 
 
-def _words(*values: Any) -> list[str]:
-    return sorted(set(re.findall(r"\w+", str(values))))
-
-
 class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_VERSION = 2.0
     CALLBACK_TYPE = "stdout"
@@ -81,6 +81,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_playbook_on_start(self, playbook: Any) -> None:
         loader = playbook.get_loader()
         self._secrets = _beside("secrets").Secrets(loader._vault, _emit)
+        self._reads = _beside("reads").of
         self._play: Any = None
         self._code: set[str] = set()
         self._endings: set[tuple[str, str]] = set()
@@ -143,11 +144,11 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
         source = (task.get_path() or "").rpartition(":")[0]
         self._uses(source, getattr(task._role, "_role_path", None))
-        self._secrets.in_task(self._play, host, task)
         self._started(host, task)
 
     def _started(self, host: Any, task: Any, ends: bool = False) -> None:
-        expressions = re.findall(r"\{[{%](.*?)[%}]\}", str([task.args, task.loop, task.vars]))
+        variables = self._play.get_variable_manager().get_vars(self._play, host, task)
+        self._secrets.in_task(self._play, host, task, variables)
         _emit(
             "start",
             host=host.name,
@@ -162,8 +163,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             really_runs=task.check_mode is False,
             never_runs=_as_written(task).get("check_mode") is True,
             own_verdict=bool(task.changed_when),
-            reads=_words(task.when, expressions),
+            reads=self._reads(task, variables),
             sets=[task.register, *(task.args if task.action.endswith("set_fact") else ())],
+            shares=bool(task.run_once or task.delegate_facts),
             notify=task.notify,
         )
 
