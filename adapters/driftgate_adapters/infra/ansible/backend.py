@@ -125,13 +125,7 @@ class _Session(Session):
         return replace(looked, unchecked=(*looked.unchecked, *idle))
 
     def snapshot(self) -> dict[str, str]:
-        return {
-            change.address: "\n".join(f"{it.path}: {it.before}" for it in change.diffs if it.before)
-            for change in (self._plan.changes if self._plan else ())
-        }
-
-    async def settle(self) -> None:
-        """A playbook does its own waiting."""
+        return self._plan.as_it_stands() if self._plan else {}
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)

@@ -95,7 +95,8 @@ class Program:
             ],
             "tags": settings.tags or (),
             "skip-tags": settings.skip_tags or (),
-            "limit": [f"@{self._file('limit', chr(10).join(limit))}"] if limit else [],
+            # Without the comma, Ansible would split the file's path at any space.
+            "limit": [f"@{self._file('limit', chr(10).join(limit))},"] if limit else [],
         }
         if settings.vault_password_file:
             options["vault-password-file"] = [settings.inside(settings.vault_password_file)]
