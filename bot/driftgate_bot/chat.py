@@ -134,8 +134,8 @@ class Conversation:
         await self.refresh()
         if not reply.announced and not _only_repeats(reply, self.chat.cards - known):
             self.chat.show(replace(reply.brief, title="") if reply.brief else reply.message)
-        if reply.started:
-            await self._follow(reply.started)
+        for number in filter(None, [reply.started, *reply.unattended]):
+            await self._follow(number)
 
     async def _follow(self, number: int) -> None:
         with self._output.working():

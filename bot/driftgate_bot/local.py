@@ -46,12 +46,17 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         request = Request(local_actor(), Origin(), tuple(words), page_size=size, on_wait=on_wait)
         reply = await dispatch(ctx, request)
         assert reply, "a request with no key is never a repeat"
-        if reply.started is None:
-            return reply
 
         def on_progress(proposal: Proposal) -> None:
             output.progress(thread.doing(proposal))
 
+        for cleared in reply.unattended:
+            ended = await see_through(ctx, cleared, on_progress)
+            told = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
+            failed = reply.failed or ended.state not in (State.VERIFIED, State.NOOP)
+            reply = replace(reply, message=replace(reply.message, blocks=told), failed=failed)
+        if reply.started is None:
+            return reply
         ended = await see_through(ctx, reply.started, on_progress)
         waiting = ended.state is State.APPROVED and not ctx.halt.is_set()
         return replace(

@@ -2,19 +2,20 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine, Hashable
+from collections.abc import Awaitable, Callable, Hashable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
-from typing import Any
 
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
-from driftgate_core.workflows import deliver, presence, recover
+from driftgate_core.workflows import checks, deliver, presence, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.triage import triage
 
 log = logging.getLogger(__name__)
 # How soon work from another process is noticed. This process's own work wakes the loops at once.
@@ -23,17 +24,24 @@ _POLL = 0.5
 _BACK_OFF = timedelta(seconds=5)
 
 
+@dataclass(frozen=True)
+class Chore:
+    name: str
+    every: timedelta
+    work: Callable[[], Awaitable[object]]
+
+
 class Jobs:
     """Background tasks, at most one for each key. A failure is logged and harms no other."""
 
     def __init__(self) -> None:
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
 
-    def start(self, key: Hashable, work: Callable[[], Coroutine[Any, Any, None]]) -> None:
+    def start(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
         if key not in self._tasks:
             self._tasks[key] = asyncio.create_task(self._run(key, work))
 
-    async def _run(self, key: Hashable, work: Callable[[], Awaitable[None]]) -> None:
+    async def _run(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
         try:
             await work()
         except Exception:
@@ -53,8 +61,18 @@ class Jobs:
 
 
 class Loops:
-    def __init__(self, ctx: Context) -> None:
+    def __init__(self, ctx: Context, chores: Sequence[Chore] = ()) -> None:
         self._ctx = ctx
+        self._chores = [
+            *chores,
+            *(
+                Chore(
+                    f"the checks of {name}", target.check_every, partial(checks.check, ctx, target)
+                )
+                for name, target in ctx.estate.targets.items()
+                if target.check_every
+            ),
+        ]
         self._started = ctx.clock.now()
         self._marked: datetime | None = None
         self._not_before: dict[Hashable, datetime] = {}
@@ -88,6 +106,15 @@ class Loops:
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         async with ctx.store.read() as reader:
             approved, statuses = await reader.proposals(State.APPROVED), await reader.statuses()
+            untold = await reader.without_card([*ctx.estate.targets, ""])
+        for name in {
+            getattr(ctx.estate.targets.get(it.target), "environment", "") for it in untold
+        }:
+            self.scans.start(("triage", name), partial(triage, ctx, name))
+        for chore in self._chores:
+            if chore.name not in self._not_before:
+                self._not_before[chore.name] = now + chore.every
+                self.scans.start(chore.name, chore.work)
         for proposal in approved:
             if proposal.id not in self._not_before:
                 self.runs.start(proposal.target, partial(self._execute, proposal))

@@ -4,15 +4,22 @@ import asyncio
 import logging
 import signal
 from contextlib import AsyncExitStack, suppress
+from functools import partial
 
+from driftgate_adapters.monitoring.alerts import poll
+from driftgate_adapters.monitoring.settings import SourceSettings
+from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot.config.load import Config, mistaken
+from driftgate_bot.config.secrets import reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
-from driftgate_bot.loops import Loops
-from driftgate_bot.wiring import App, open_app
-from driftgate_core.errors import Refusal
+from driftgate_bot.loops import Chore, Loops
+from driftgate_bot.wiring import App, open_app, shared_provisions
+from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, duration
-from driftgate_core.workflows import presence
+from driftgate_core.workflows import alerts, presence
+from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
 _LAST_MESSAGES_SECONDS = 5
@@ -26,6 +33,25 @@ def _check_tokens(config: Config) -> None:
     for name, environment in config.estate.environments.items():
         if not environment.channels:
             log.warning("%s has no channels, so its cards are posted nowhere", name)
+
+
+def _redactor(config: Config) -> Redactor:
+    return Redactor(shared_provisions(config).secrets)
+
+
+def polls(ctx: Context, config: Config) -> list[Chore]:
+    redactor = _redactor(config)
+
+    async def ask(name: str, source: SourceSettings) -> None:
+        try:
+            batch = await poll(name, source, config.variables, redactor)
+        except BackendError as error:
+            await alerts.poll_failed(ctx, name, redactor.text(str(error)))
+        else:
+            await alerts.polled(ctx, name, batch.firing, [it.address for it in batch.lingering])
+
+    sources = config.file.alerts.poll.items()
+    return [Chore(f"the poll of {name}", it.every, partial(ask, name, it)) for name, it in sources]
 
 
 async def _listen(app: App, stack: AsyncExitStack) -> None:
@@ -43,6 +69,8 @@ async def _listen(app: App, stack: AsyncExitStack) -> None:
     if http := app.config.file.http:
         host, _, port = http.listen.rpartition(":")
         posts = {path: it for each in app.platforms.values() for path, it in each.routes.items()}
+        if token := reveal(app.config.secrets.driftgate_alerts_token):
+            posts["/alerts"] = Webhook(app.ctx, token, _redactor(app.config)).handle
         await stack.enter_async_context(
             server.listening(host.strip("[]"), int(port), checks, posts)
         )
@@ -57,7 +85,7 @@ async def serve(config: Config) -> None:
             number, lambda: (hurry if stop.is_set() else stop).set()
         )
     async with open_app(config, chat=True) as app:
-        loops = Loops(app.ctx)
+        loops = Loops(app.ctx, polls(app.ctx, app.config))
         app.store.on_work.append(loops.wake)
         async with AsyncExitStack() as listeners:
             await _listen(app, listeners)

@@ -1,18 +1,23 @@
 """Plugging the adapters into the core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.store.database import SqlStore, open_store
 from driftgate_bot.config.load import Config
+from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.secrets import reveal
 from driftgate_core.digest import Digester
+from driftgate_core.ports import Backend, Probe
+from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.context import Context
+
+_CHECKS_AT_ONCE = 32
 
 
 @dataclass(frozen=True)
@@ -23,19 +28,52 @@ class App:
     platforms: Mapping[str, Platform]
 
 
+def _private(table: object) -> Iterator[str]:
+    """The variables that the configuration names as secrets, wherever it does so."""
+    if isinstance(table, dict):
+        for key, inner in table.items():
+            named = key in ("env_from", "headers_from") and isinstance(inner, dict)
+            yield from (it for it in inner.values() if isinstance(it, str)) if named else ()
+            yield from _private(inner)
+    elif isinstance(table, tuple | list):
+        yield from (name for inner in table for name in _private(inner))
+
+
+def shared_provisions(config: Config) -> Provisions:
+    private = frozenset(_private(config.file.model_dump(serialize_as_any=True)))
+    return Provisions(Digester(b"", "", ""), config.variables, config.secrets.values, private)
+
+
 def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
     """By target name."""
-    private = frozenset(
-        source for each in config.file.targets.values() for source in each.env_from.values()
-    )
+    shared = shared_provisions(config)
     return {
-        name: Provisions(
-            Digester(key, name, target.environment),
-            config.variables,
-            config.secrets.values,
-            private,
-        )
+        name: replace(shared, digest=Digester(key, name, target.environment))
         for name, target in config.estate.targets.items()
+    }
+
+
+def _probes(config: Config) -> dict[str, Probe]:
+    checked = {name: each.checks for name, each in config.file.targets.items() if each.checks}
+    if not checked:
+        return {}
+    from driftgate_adapters.monitoring.checks import Checker
+
+    redactor, slots = (
+        Redactor(shared_provisions(config).secrets),
+        asyncio.Semaphore(_CHECKS_AT_ONCE),
+    )
+    return {name: Checker(it, config.variables, redactor, slots) for name, it in checked.items()}
+
+
+def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
+    if not config.file.runbooks:
+        return {}
+    from driftgate_adapters.infra.runbooks.backend import RunbookBackend
+
+    return {
+        name: RunbookBackend(runbooks, config.file.targets[name], provisions[name])
+        for name, runbooks in by_target(config.file).items()
     }
 
 
@@ -79,6 +117,8 @@ async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
             store=store,
             clock=SystemClock(),
             backends={name: each.backend(provisions[name]) for name, each in file.targets.items()},
+            probes=_probes(config),
+            runbooks=runbooks_for(config, provisions),
             chats={name: platform.chat for name, platform in platforms.items()},
             lease=file.lease,
             verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),

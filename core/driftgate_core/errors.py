@@ -23,6 +23,7 @@ class Code(StrEnum):
     NOTHING_TO_FIX = "nothing_to_fix"
     NO_INVERSE = "no_inverse"
     TARGET_CHANGED = "target_changed"
+    FROZEN = "frozen"
     TARGET_HELD = "target_held"
     TARGET_BUSY = "target_busy"
     BACKEND = "backend_error"
@@ -49,6 +50,10 @@ class BackendError(Exception):
 
 class Unsettled(BackendError):
     """A change was made, but didn't come to rest as it should."""
+
+
+class Paused(Exception):
+    """An apply has come to a step that a person must take. The text says what it is."""
 
 
 class ChatUnavailable(Exception):

@@ -1,6 +1,6 @@
 """What the core needs from the outside world."""
 
-from collections.abc import AsyncIterator, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
 from typing import Protocol
@@ -9,10 +9,13 @@ from driftgate_core.errors import BackendError
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Entry, Event, Link
+from driftgate_core.model.autonomy import Record
+from driftgate_core.model.calendar import Frost
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Proposal, State, Step
+from driftgate_core.model.symptom import Kind, Reading
 from driftgate_core.model.target import TargetStatus
 
 
@@ -31,6 +34,9 @@ class Journal(Protocol):
 
     def undo_with(self, order: Order) -> None:
         """What would undo the work so far."""
+
+    def resume_with(self, order: Order | None) -> None:
+        """What would carry on from here, if the apply got no further."""
 
 
 class Session(Protocol):
@@ -58,12 +64,24 @@ class Session(Protocol):
         """
         return
 
+    async def undo(self, journal: Journal) -> None:
+        """Run the undo steps of the last plan's script."""
+        raise BackendError("This kind of target has no undo steps.")
+
+    async def place(self) -> str:
+        """Which real thing this is, where the target's settings alone don't say."""
+        return ""
+
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         """How to make the tool leave alone these changes, which keep coming back."""
 
 
 class Backend(Protocol):
     def session(self) -> AbstractAsyncContextManager[Session]: ...
+
+
+# Runs a target's checks. A check that can't be made is `unknown`, and raises nothing.
+Probe = Callable[[], Awaitable[Sequence[Reading]]]
 
 
 class Chat(Protocol):
@@ -105,11 +123,33 @@ class Reader(Protocol):
 
     async def open_findings(
         self,
-        targets: Collection[str],
+        targets: Collection[str] | None,
         offset: int = 0,
         limit: int | None = None,
-        symptoms_only: bool = False,
+        kinds: Collection[Kind] = tuple(Kind),
     ) -> list[Finding]: ...
+
+    async def latest_findings(self, addresses: Collection[str]) -> dict[str, Finding]:
+        """The newest alert at each address, open or not, on whichever target."""
+
+    async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
+
+    async def findings_on(self, card: str) -> list[Finding]: ...
+
+    async def touched_since(self, targets: Collection[str], moment: datetime) -> list[Finding]:
+        """All but drift that was opened or resolved since then, oldest first."""
+
+    async def most_targets_with(self, likenesses: Collection[str]) -> int:
+        """On how many targets the commonest of these is open."""
+
+    async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
+        """Runs that got as far as an apply, or still may."""
+
+    async def records(
+        self, targets: Collection[str], routine: str | None = None
+    ) -> list[Record]: ...
+
+    async def frosts(self) -> dict[str, Frost]: ...
 
     async def count_findings(self) -> dict[str, int]:
         """Open findings by target."""
@@ -150,6 +190,8 @@ class Transaction(Reader, Protocol):
     async def save_findings(self, findings: Sequence[Finding], /) -> None: ...
 
     async def save_status(self, status: TargetStatus) -> None: ...
+
+    async def save_frost(self, environment: str, frost: Frost) -> None: ...
 
     async def audit(self, event: Event) -> None: ...
 

@@ -18,7 +18,6 @@ _SECRET_NAME = re.compile(
     r"|key_base)$",
     re.I,
 )
-_SETTING = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[:= ][ \t]*["']?([^\s"',;]+))""")
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
 
 
@@ -35,9 +34,10 @@ def is_named_secret(owner: Mapping[str, object], key: str) -> bool:
     return is_secret_name(str(owner.get("name")) if key == "value" else key)
 
 
-def named_in(text: str) -> list[str]:
+def named_in(text: str, separators: str = ":= ") -> list[str]:
     """The values in a settings file or command line that follow a name like a secret's."""
-    return [value for name, value in _SETTING.findall(text) if is_secret_name(name)]
+    setting = rf"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[{separators}][ \t]*["']?([^\s"',;&]+))"""
+    return [value for name, value in re.findall(setting, text) if is_secret_name(name)]
 
 
 class Redactor:

@@ -9,7 +9,9 @@ from datetime import timedelta
 _UNPRINTABLE = re.compile(
     "[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2066-\u2069\ud800-\udfff]"
 )
-UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_PART = r"(\d{1,9}(?:\.\d+)?)(ms|[dhms])"
+_LONGEST = timedelta(days=3650)
 
 
 def printable(text: str) -> str:
@@ -38,11 +40,22 @@ def some(names: Sequence[str], most: int = 5) -> str:
 def duration(span: timedelta) -> str:
     """The two largest units, as in `1h30m`."""
     left, parts = max(0, round(span.total_seconds())), []
-    for unit, size in UNITS.items():
+    for unit, size in _UNITS.items():
         amount, left = divmod(left, size)
         if amount:
             parts.append(f"{amount}{unit}")
     return "".join(parts[:2]) or "0s"
+
+
+def read_duration(typed: object) -> timedelta:
+    text = "".join(typed.lower().split()) if isinstance(typed, str) else ""
+    if not re.fullmatch(f"(?:{_PART})+", text):
+        raise ValueError('write a duration with its unit, such as "30s", "15m", "1h30m" or "2d"')
+    units = {**_UNITS, "ms": 0.001}
+    seconds = sum(float(amount) * units[unit] for amount, unit in re.findall(_PART, text))
+    if seconds > _LONGEST.total_seconds():
+        raise ValueError("write a duration of ten years at most")
+    return timedelta(seconds=seconds)
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:

@@ -79,13 +79,18 @@ async def test_a_rollback_shows_what_it_touches_works_over_drift_and_can_be_reve
 async def test_a_failed_release_is_a_symptom_and_is_never_healed_towards(kube, release, world):
     kube("set image deployment/web web=shop:9")
     await world.scan()
-    kube.write(CHART.replace("port: 80}]}", "port: 99999}]}"), "templates/all.yaml")
+    kube.write(
+        CHART.replace("data:\n  password", "stringData: {pin: 48213}\ndata:\n  old"),
+        "templates/all.yaml",
+    )
+    secret = kube.get("secret/generated")["data"]["password"]
     with pytest.raises(AssertionError, match="UPGRADE FAILED"):
         release.upgrade()
 
     scanned = await world.scan()
     assert (scanned.result, scanned.survey.plan) == ("drifted", None)
     assert "! release/shop: failed release" in world.chat.said()
+    assert not any(it.encode() in world.stored_bytes() for it in (secret, "48213"))
     assert (await world.approve()).state == "failed"
     await world.ok(ANA, "fix release/shop")
     assert (await world.approve(2)).state == "verified" and await world.findings() == []
@@ -113,3 +118,16 @@ async def test_a_pending_release_is_stuck_only_after_a_while(kube, watch_cluster
     assert (await world.approve()).state == "verified"
     kube.run(release.binary, "uninstall", "shop")
     assert "no release “shop”" in (await world.scan()).error
+
+
+async def test_replicas_that_a_chart_leaves_out(kube, watch_cluster):
+    release = Release(kube).upgrade(WEB.replace("  replicas: 2\n", ""))
+    world = await watch_cluster("", release.target)
+    await world.run("run scale network workload=deploy/web replicas=2")
+    await world.approve()
+    release.upgrade()
+    assert kube.get("deployment/web")["spec"]["replicas"] == 2
+
+    release.upgrade(WEB.replace("replicas: 2", "replicas: 3"), "--force-conflicts")
+    plan = (await world.run("run helm-rollback network")).plan
+    assert differences(plan)["deployment/web", "spec.replicas"] == ("3", "1")

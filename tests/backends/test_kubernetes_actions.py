@@ -146,16 +146,18 @@ async def test_a_symptom_has_its_evidence_and_offers_what_suits_it(kube, watch_c
             "pod/lone": ("evicted pods", "run clear-evicted network"),
         }
     )
-    (notice,) = world.chat.top()
+    lone, notice = sorted(world.chat.top(), key=lambda it: "deployment" in it.title)
     assert f"{first} [web]: exit code 137, 7 restarts" in words(notice)
     kube.report(first, **crashing("OOMKilled"))
+    world.clock.advance(hours=1)
     assert (await found())["deployment/web"] == ("out of memory, crash loop", None)
+    assert len(world.chat.top()) == 3
 
-    await world.ok(OLGA, notice.buttons[1].command, clicked=True)
+    await world.ok(OLGA, lone.buttons[0].command, clicked=True)
     assert await world.states() == ["pending"]
     await verified(world, 1)
     await world.run("run restart network workload=deployment/web")
-    assert await found() == {} and "no symptoms any more" in world.chat.said()
+    assert await found() == {} and "Cleared: deployment/web" in world.chat.said()
 
 
 async def test_a_bad_rollout_shares_the_drifts_card_and_can_be_undone(kube, watch_cluster):
@@ -249,3 +251,37 @@ class TestNodes:
         await world.run(drain)
         assert (await world.break_glass(2, node)).state == "verified"
         assert not before & kube.pod_names() and kube(f"get -n default pod/theirs-{kube.name}")
+
+
+async def test_a_restart_waits_if_it_is_an_outage_and_is_refused_if_it_would_do_nothing(
+    kube, watch_cluster
+):
+    kube.deploy(WEB.replace("replicas: 2", "replicas: 1\n  strategy: {type: Recreate}"))
+    held = WEB.split("---")[0].replace("kind: Deployment", "kind: StatefulSet")
+    kube.create(
+        held.replace(
+            "replicas: 2", "replicas: 1\n  updateStrategy: {rollingUpdate: {partition: 1}}"
+        )
+    )
+    world = await watch_cluster()
+    assert (await world.run("run restart network workload=deploy/web")).state == "pending"
+    assert await world.refused(OLGA, "run restart network workload=sts/web") == "nothing_to_fix"
+
+
+async def test_a_revert_keeps_to_the_targets_namespaces_and_hides_no_other_drift(
+    kube, watch_cluster
+):
+    other = f"{kube.name}-other"
+    kube.deploy()(f"create namespace {other}")
+    kube(f"create deployment theirs --image=a --replicas=1 -n {other}")
+    kube("set image deployment/web web=shop:2")
+    world = await watch_cluster(f'namespaces = "{other}"')
+    for number, (name, replicas) in enumerate({"theirs": 0, "web": 1}.items(), 1):
+        await world.run(f"run scale network workload=deploy/{name} replicas={replicas}")
+        await verified(world, number)
+
+    world = await watch_cluster()
+    assert await world.refused(OLGA, "revert 1") == "forbidden"
+    await verified(world, (await world.run("revert 2")).id)
+    await world.scan()
+    assert (await world.proposal(4)).plan.addresses == ["deployment/web"]

@@ -6,6 +6,7 @@ import re
 
 import pytest
 
+from driftgate_adapters.infra.kubernetes import fields
 from driftgate_core.errors import BackendError
 from tests.support.cluster import WEB, differences, wait_for
 from tests.support.fakes import words
@@ -127,8 +128,8 @@ metadata: {name: NAME-new}
 """
 
 
-def pod(**fields):
-    return {"spec": {"template": {"spec": fields}}}
+def pod(**spec):
+    return {"spec": {"template": {"spec": spec}}}
 
 
 async def fixed(world, number=1):
@@ -214,7 +215,7 @@ async def test_an_autoscalers_replicas_are_no_drift_and_survive_a_fix(
 
 
 async def test_a_config_map_shows_who_uses_it_and_the_next_deploy_still_works(kube, watch_cluster):
-    kube.deploy(f"{WEB}---{IN_FRONT}", "--server-side")
+    kube.deploy(f"{WEB}---{IN_FRONT}", "--server-side", "--field-manager=ci")
     kube.patch("configmap/settings", {"data": {"colour": "red", "extra": "x"}})
     kube.patch("service/web", {"spec": {"selector": {"canary": "yes"}}})
     kube("create configmap stray")
@@ -227,7 +228,7 @@ async def test_a_config_map_shows_who_uses_it_and_the_next_deploy_still_works(ku
     assert plan.tree[:2] == ("configmap/settings", "└ deployment/web: 2 pods, not restarted")
     await fixed(world)
     assert kube.get("service/web")["spec"]["selector"] == {"app": "web"}
-    kube.deploy(WEB.replace("blue", "green"), "--server-side")
+    kube.deploy(WEB.replace("blue", "green"), "--server-side", "--field-manager=ci")
     assert kube.get("configmap/settings")["data"] == {"colour": "green"} and kube.get(
         "configmap/stray"
     )
@@ -341,6 +342,9 @@ async def test_secret_values_show_nowhere_and_are_not_kept(kube, watch_cluster, 
     found = differences((await world.scan()).survey.plan)
     assert found["secret/db", "data.url"] == ("(sensitive)", "(sensitive)")
     assert found["secret/db", "metadata.labels.tier"] == ('"hot"', '"data"')
+    assert "(sensitive)" in str(
+        (await world.run("run undo-rollout network workload=deploy/web")).plan
+    )
     await fixed(world)
     assert base64.b64decode(kube.get("secret/db")["data"]["url"]).decode() == MARKER
 
@@ -407,3 +411,60 @@ async def test_get_and_patch_are_enough_for_a_fix_and_the_card_says_what_it_coul
     survey = (await world.scan()).survey
     assert "may not list" in survey.plan.reach and "Pod" in survey.unchecked[-1]
     await fixed(world)
+
+
+async def test_odd_but_valid_objects_are_judged_rightly(kube, watch_cluster):
+    job = OTHER_KINDS.split("---")[1].replace(
+        "{spec: {restart", "{metadata: {labels: {a: b}}, spec: {restart"
+    )
+    kube.deploy(f"{WEB}---{job}---{SECRET.replace('url:', 'username: shop:1x, url:')}")
+    passing = job.replace("name: migrate", "name: once").replace(
+        "spec: {template", "spec: {ttlSecondsAfterFinished: 1, template"
+    )
+    kube.write(f"{passing}---{job.replace('name: migrate', 'generateName: any-')}", "more.yaml")
+    kube.patch("configmap/settings", {"data": {"replicas": "9"}})
+    kube.patch(
+        "deployment/web",
+        pod(containers=[{"name": "web", "image": "shop:1x", "imagePullPolicy": "Never"}]),
+    )
+    survey = (await (await watch_cluster()).scan()).survey
+    assert differences(survey.plan) == {
+        ("configmap/settings", "data.replicas"): ('"9"', None),
+        ("deployment/web", "containers[web].image"): ('"shop:1x"', '"shop:1"'),
+        ("deployment/web", "containers[web].imagePullPolicy"): ('"Never"', '"IfNotPresent"'),
+    }
+    assert len(survey.unchecked) == 2
+
+
+def test_a_key_left_to_its_default_still_finds_its_item():
+    item = {"name": "a", "kind": "Thing"}
+    owned = {"f:spec": {"f:refs": {f"k:{json.dumps(item)}": {".": {}, "f:name": {}}}}}
+    live = {
+        "metadata": {"managedFields": [{"manager": "flux", "fieldsV1": owned}]},
+        "spec": {"refs": [item]},
+    }
+    assert (
+        fields.wanted(live, {"spec": {"refs": [{"name": "a"}]}}, fields.HANDS)["spec"]
+        == live["spec"]
+    )
+
+
+async def test_shrinking_a_set_that_deletes_its_volumes_is_never_routine(kube, watch_cluster):
+    policy = (
+        "  replicas: 1\n  persistentVolumeClaimRetentionPolicy: {whenScaled: Delete}\n  serviceName"
+    )
+    kube.deploy(OTHER_KINDS.split("---")[0].replace("  serviceName", policy))
+    kube("scale statefulset/db --replicas=2")
+    world = await watch_cluster()
+    await world.scan()
+    assert (await world.proposal()).tier == "break_glass" and "are DELETED" in world.chat.said()
+    for words_ in ("fix network --safe", "run scale network workload=sts/db replicas=1"):
+        assert await world.refused(ANA, words_) == "nothing_to_fix"
+
+
+async def test_metadata_added_to_a_missing_object_after_review_supersedes(kube, watch_cluster):
+    kube.write(SECRET)
+    world = await watch_cluster()
+    await world.scan()
+    kube.edit("name: db,", "name: db, finalizers: [example.com/hold],")
+    assert (await world.approve()).state == "superseded" and "example.com/hold" in world.chat.said()

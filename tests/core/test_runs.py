@@ -139,4 +139,6 @@ def test_only_the_execution_workflow_applies():
         if isinstance(node, ast.Attribute) and node.attr == "apply"
         if ast.unparse(node) != "super().apply"
     }
-    assert callers == {"core/driftgate_core/workflows/execute.py"}
+    # A runbook's own apply can have an action as one of its steps.
+    inside_an_apply = "adapters/driftgate_adapters/infra/runbooks/steps.py"
+    assert callers == {"core/driftgate_core/workflows/execute.py", inside_an_apply}

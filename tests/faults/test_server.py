@@ -68,13 +68,17 @@ async def test_only_signed_and_recent_requests_get_in(tmp_path, root, slack, con
             assert (await slack.post_signed("events_api", challenge, **forged))[0] == 401
 
 
-async def test_in_socket_mode_the_http_route_is_shut(tmp_path, root, slack, configure):
+async def test_in_socket_mode_and_with_no_token_the_routes_are_shut(
+    tmp_path, root, slack, configure
+):
     address = f"127.0.0.1:{free_port()}"
     configure(top=f'http.listen = "{address}"', target="")
     slack.events_url = f"http://{address}/slack/events"
     async with server(tmp_path, SOCKET_MODE):
         await answers(f"http://{address}/healthz", 200)
         assert (await slack.post_signed("events_api", {}, secret=""))[0] == 404
+        slack.events_url = f"http://{address}/alerts"
+        assert (await slack.post_signed("events_api", {"alerts": []}))[0] == 404
 
 
 @pytest.mark.parametrize("fault", ["closes", "goes silent"])

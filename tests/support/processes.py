@@ -59,6 +59,19 @@ async def server(folder, env=None):
         await process.wait()
 
 
+@asynccontextmanager
+async def daemon(folder, *argv, ready, status=200):
+    quiet = dict.fromkeys(("stdout", "stderr"), asyncio.subprocess.DEVNULL)
+    process = await asyncio.create_subprocess_exec(*argv, cwd=folder, **quiet)
+    try:
+        await answers(ready, status)
+        yield process
+    finally:
+        with suppress(ProcessLookupError):
+            process.kill()
+        await process.wait()
+
+
 def free_port():
     with socket.socket() as probe:
         probe.bind(("127.0.0.1", 0))

@@ -1,10 +1,12 @@
-"""The real programs the tests run, installed from conda-forge into `.tools`.
+"""The real programs the tests run, installed from conda-forge and Debian into `.tools`.
 
 `python -m tests.support.programs [aws]` installs them.
 """
 
 import asyncio
 import os
+import shutil
+import subprocess
 import sys
 from pathlib import Path
 
@@ -18,6 +20,7 @@ SETS = {
         "kubernetes-helm ==4.2.0",
         "etcd ==3.4.16",
         "docker-compose ==5.5.1",
+        "prometheus ==2.34.0",
         "openssh ==10.5p1",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
@@ -26,6 +29,7 @@ SETS = {
     "aws": ["terraform-provider-aws ==6.46.0"],
 }
 CLI_CONFIG = TOOLS / "offline.tfrc"
+ALERTMANAGER_TEMPLATES = "usr/share/prometheus/alertmanager"
 
 
 def program(name, group="base"):
@@ -52,6 +56,34 @@ async def install(name):
     await rattler.install(records, TOOLS / name, show_progress=False)
 
 
+def install_alertmanager():
+    """conda-forge has none, so it is Debian's package, unpacked here without root."""
+    if not shutil.which("apt-get"):
+        return
+    home = TOOLS / "debian"
+    for folder in ("lists/partial", "cache", "bin"):
+        (home / folder).mkdir(parents=True, exist_ok=True)
+    own = {
+        "Dir::State::Lists": home / "lists",
+        "Dir::Cache": home / "cache",
+        "APT::Sandbox::User": "root",
+    }
+    apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in own.items())]
+    subprocess.run([*apt, "update"], check=False)
+    if subprocess.run(
+        [*apt, "download", "prometheus-alertmanager"], cwd=home, check=False
+    ).returncode:
+        return
+    subprocess.run(["dpkg", "-x", max(home.glob("*.deb")), home], check=True)
+    # Debian compiles in where its templates are. Our copy looks in its working folder instead.
+    built = (home / "usr/bin/prometheus-alertmanager").read_bytes()
+    fixed = f"/{ALERTMANAGER_TEMPLATES}".encode()
+    (home / "bin/alertmanager").write_bytes(
+        built.replace(fixed, b"templates".ljust(len(fixed), b"/"))
+    )
+    (home / "bin/alertmanager").chmod(0o755)
+
+
 def mirror_providers():
     """Offer every installed provider to both tools, and forbid any other source."""
     mirror = TOOLS / "mirror"
@@ -70,4 +102,6 @@ def mirror_providers():
 if __name__ == "__main__":
     for wanted in sys.argv[1:] or ["base", "helm3"]:
         asyncio.run(install(wanted))
+    if not sys.argv[1:]:
+        install_alertmanager()
     mirror_providers()

@@ -13,6 +13,7 @@ from driftgate_core.model.proposal import State
 from driftgate_core.workflows import deliver, recover
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.triage import triage
 from tests.support.fakes import FakeChat, FakeClock, FakeInfra
 
 ANA, BOB, CY, OLGA, NOBODY = (f"slack:U{it}" for it in ("ANA", "BOB", "CY", "OLGA", "NOBODY"))
@@ -95,8 +96,13 @@ class World:
 
     async def scan(self, target="network"):
         scanned = await scan(self.ctx, self.ctx.estate.targets[target])
-        await self.flush()
+        await self.triage()
         return scanned
+
+    async def triage(self):
+        for environment in ("", *self.ctx.estate.environments):
+            await triage(self.ctx, environment)
+        await self.flush()
 
     async def drift(self, **live):
         """Change the fake network by hand, and scan it."""
@@ -108,7 +114,7 @@ class World:
         await recover.sweep(self.ctx)
         approved = await self.proposals(State.APPROVED)
         started = await asyncio.gather(*(execute(self.ctx, each) for each in approved))
-        await self.flush()
+        await self.triage()
         return started
 
     @asynccontextmanager

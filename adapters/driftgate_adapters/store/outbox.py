@@ -32,7 +32,11 @@ class Outbox(Queries):
                 await self._add(channel, outgoing, body)
             elif known.body != body:
                 edit = messages.update().filter_by(id=known.id)
-                await self.changed(edit.values(body=body, revision=known.revision + 1, owed=True))
+                await self.changed(
+                    edit.values(
+                        body=body, card_of=outgoing.card_of, revision=known.revision + 1, owed=True
+                    )
+                )
             self.made_work = True
 
     async def _add(self, channel: str, outgoing: Outgoing, body: object) -> None:

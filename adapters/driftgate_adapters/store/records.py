@@ -1,6 +1,6 @@
-"""Proposals, findings and the status of targets."""
+"""Proposals, freezes and the status of targets."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from datetime import datetime
 from typing import Any
@@ -8,20 +8,19 @@ from typing import Any
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries, Row
-from driftgate_adapters.store.tables import findings, installation, proposals
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import freezes, installation, proposals
 from driftgate_adapters.store.tables import targets as statuses
-from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.autonomy import Record
+from driftgate_core.model.calendar import Frost
 from driftgate_core.model.proposal import WAITING, Proposal, State
-from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import TargetStatus
 
 # The fields of these types are the stored format: add ones with defaults, or migrate.
 _PROPOSAL = TypeAdapter(Proposal)
-_FINDING = TypeAdapter(Finding)
 _STATUS = TypeAdapter(TargetStatus)
-# A literal, because SQLite uses a partial index only when it can see the value.
-_OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
+_FROST = TypeAdapter(Frost)
+_NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
 
 
 def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
@@ -32,22 +31,11 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "worker": proposal.worker,
         "expires_at": proposal.expires_at,
         "remind_at": proposal.remind_at,
+        "routine": proposal.routine,
+        "unattended": proposal.unattended,
+        "started_at": proposal.receipt and proposal.receipt.started_at,
         "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }
-
-
-def _finding_columns(finding: Finding) -> dict[str, Any]:
-    return {
-        "target": finding.target,
-        "address": finding.address,
-        "state": finding.state,
-        "is_symptom": isinstance(finding.subject, Symptom),
-        "body": _FINDING.dump_python(finding, mode="json", exclude={"id"}),
-    }
-
-
-def _finding(row: Row) -> Finding:
-    return _FINDING.validate_python({**row.body, "id": row.id})
 
 
 class Records(Queries):
@@ -97,37 +85,39 @@ class Records(Queries):
             raise RuntimeError(f"proposal {proposal.id} is no longer {was}")
         self.made_work |= proposal.state is not was
 
-    async def finding(self, number: int) -> Finding | None:
-        row = await self.row(sa.select(findings).where(findings.c.id == number))
-        return _finding(row) if row else None
+    async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
+        ran = proposals.c.state.not_in([State.NOOP, State.SUPERSEDED])
+        return await self._proposals(
+            proposals.c.target.in_(list(targets)), proposals.c.started_at >= moment, ran
+        )
 
-    async def open_findings(
-        self,
-        targets: Collection[str],
-        offset: int = 0,
-        limit: int | None = None,
-        symptoms_only: bool = False,
-    ) -> list[Finding]:
-        query = sa.select(findings).where(_OPEN, findings.c.target.in_(list(targets)))
-        if symptoms_only:
-            query = query.filter_by(is_symptom=True)
-        rows = await self.rows(query.order_by(findings.c.id).offset(offset).limit(limit))
-        return [_finding(row) for row in rows]
+    async def records(self, targets: Collection[str], routine: str | None = None) -> list[Record]:
+        c = proposals.c
+        query = sa.select(c.id, c.target, c.routine, c.state, c.unattended)
+        query = query.where(
+            c.target.in_(list(targets)), c.state.in_([State.VERIFIED, *_NOT_VERIFIED])
+        )
+        found: dict[tuple[str, str], Record] = {}
+        for row in await self.rows(
+            (query.filter_by(routine=routine) if routine else query).order_by(c.started_at, c.id)
+        ):
+            key = (row.target, row.routine)
+            record = replace(found.get(key) or Record(*key), latest=row.id)
+            if row.state != State.VERIFIED:
+                record = replace(record, suspended_by=row.id)
+            elif not row.unattended:
+                record = replace(record, verified=record.verified + 1, suspended_by=None)
+            found[key] = record
+        return list(found.values())
 
-    async def count_findings(self) -> dict[str, int]:
-        query = sa.select(findings.c.target, sa.func.count()).where(_OPEN)
-        return {row[0]: row[1] for row in await self.rows(query.group_by(findings.c.target))}
+    async def frosts(self) -> dict[str, Frost]:
+        rows = await self.rows(sa.select(freezes))
+        return {row.environment: _FROST.validate_python(row.body) for row in rows}
 
-    async def add_findings(self, new: Sequence[Finding], /) -> None:
-        if new:
-            await self.connection.execute(findings.insert(), list(map(_finding_columns, new)))
-
-    async def save_findings(self, changed: Sequence[Finding], /) -> None:
-        if changed:
-            await self.connection.execute(
-                findings.update().where(findings.c.id == sa.bindparam("number")),
-                [{"number": each.id, **_finding_columns(each)} for each in changed],
-            )
+    async def save_frost(self, environment: str, frost: Frost) -> None:
+        await self.changed(freezes.delete().filter_by(environment=environment))
+        body = _FROST.dump_python(frost, mode="json")
+        await self.changed(freezes.insert().values(environment=environment, body=body))
 
     async def status(self, target: str) -> TargetStatus:
         row = await self.row(sa.select(statuses).where(statuses.c.name == target))

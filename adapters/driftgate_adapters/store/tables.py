@@ -50,9 +50,15 @@ findings = sa.Table(
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("target", sa.Text, nullable=False),
     sa.Column("address", sa.Text, nullable=False),
-    sa.Column("is_symptom", sa.Boolean, nullable=False),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("likeness", sa.Text, nullable=False),
+    sa.Column("card", sa.Text),
+    sa.Column("touched_at", Moment, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
+    sa.Index("findings_by_address", "address"),
+    sa.Index("findings_by_card", "card"),
+    sa.Index("findings_by_age", "touched_at"),
     sa.Index(
         "one_open_finding", "target", "address", unique=True, sqlite_where=sa.text("state = 'open'")
     ),
@@ -70,11 +76,22 @@ proposals = sa.Table(
     sa.Column("worker", sa.Text),
     sa.Column("expires_at", Moment, nullable=False),
     sa.Column("remind_at", Moment),
+    sa.Column("routine", sa.Text, nullable=False),
+    sa.Column("unattended", sa.Boolean, nullable=False),
+    sa.Column("started_at", Moment),
     # Written once. What was reviewed can't be changed afterwards.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
     sa.Index("proposals_by_state", "state", "target"),
+    sa.Index("proposals_by_start", "target", "started_at"),
     sqlite_autoincrement=True,
+)
+
+freezes = sa.Table(
+    "freezes",
+    metadata,
+    sa.Column("environment", sa.Text, primary_key=True),
+    sa.Column("body", sa.JSON, nullable=False),
 )
 
 audit = sa.Table(

@@ -1,53 +1,101 @@
-"""The one client for outbound requests: http(s) only, with a timeout, a limit and no redirects."""
+"""The one client for outbound requests: http(s) only, with a timeout and a limit on size."""
 
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
-from pathlib import Path
 from typing import Any
 
 import aiohttp
 import yarl
 
 from driftgate_adapters.process import LARGEST_OUTPUT
+from driftgate_adapters.settings import Connection
 from driftgate_core.errors import BackendError
 
 _CALL_SECONDS = 120
+_MOST_REDIRECTS = 5
+
+
+class Unreachable(BackendError):
+    """The fault is at the far end, or on the way there."""
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession) -> None:
-        self._http = http
+    def __init__(self, http: aiohttp.ClientSession, headers: Mapping[str, str]) -> None:
+        self._http, self._headers = http, headers
 
     async def request(
-        self, method: str, url: yarl.URL, headers: Mapping[str, str], body: Any = None
+        self,
+        method: str,
+        address: str,
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: Any = None,
+        follow: bool = False,
+        largest: int = LARGEST_OUTPUT,
+        seconds: float = _CALL_SECONDS,
     ) -> tuple[int, bytes]:
-        """A redirect is an answer like any other, so a token never follows one."""
-        if url.scheme not in ("http", "https"):
-            raise BackendError("Only http and https addresses can be used.")
-        data = bytearray()
+        """Headers hold credentials, so a redirect to another origin goes without them."""
+        url, sent, data = yarl.URL(address), {**self._headers, **(headers or {})}, bytearray()
+        host = url.host
         try:
-            async with self._http.request(
-                method, url, headers=headers, json=body, allow_redirects=False
-            ) as response:
-                async for chunk in response.content.iter_any():
-                    data += chunk
-                    if len(data) > LARGEST_OUTPUT:
-                        raise BackendError(f"{url.host} sent more than {LARGEST_OUTPUT >> 20} MB.")
-                return response.status, bytes(data)
-        except aiohttp.ClientConnectorCertificateError:
-            raise BackendError(f"{url.host}'s certificate isn't trusted. Set ca_file.") from None
+            for _ in range(_MOST_REDIRECTS + 1):
+                if url.scheme not in ("http", "https"):
+                    raise Unreachable(f"{host} leads to an address that isn't http or https.")
+                async with self._http.request(
+                    method,
+                    url,
+                    headers=sent,
+                    json=body,
+                    allow_redirects=False,
+                    timeout=aiohttp.ClientTimeout(total=seconds),
+                ) as response:
+                    if not (
+                        follow and response.status // 100 == 3 and "Location" in response.headers
+                    ):
+                        async for chunk in response.content.iter_any():
+                            data += chunk
+                            if len(data) > largest:
+                                raise BackendError(f"{host} sent more than {largest >> 20} MB.")
+                        return response.status, bytes(data)
+                was, url = url, url.join(yarl.URL(response.headers["Location"]))
+                sent = (
+                    sent
+                    if (was.scheme, was.host, was.port) == (url.scheme, url.host, url.port)
+                    else {}
+                )
+        except aiohttp.ClientConnectorCertificateError as error:
+            why = getattr(error.certificate_error, "verify_message", "")
+            raise Unreachable(f"{host}'s certificate is refused: {why}. Is ca_file set?") from None
+        except aiohttp.ClientConnectorError:
+            raise Unreachable(f"{host} can't be reached.") from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
-            raise BackendError(f"{url.host} didn't answer ({type(error).__name__}).") from None
+            raise Unreachable(f"{host} didn't answer ({type(error).__name__}).") from None
+        raise Unreachable(f"{host} redirects more than {_MOST_REDIRECTS} times.")
+
+
+def trust(connection: Connection) -> ssl.SSLContext:
+    try:
+        context = ssl.create_default_context(cafile=connection.ca_file)
+        if connection.cert_file:
+            # Given no password, OpenSSL would ask for one at the terminal.
+            context.load_cert_chain(connection.cert_file, connection.key_file, password="")
+    except OSError as error:
+        raise BackendError(f"Can't use ca_file, cert_file or key_file: {error.strerror}.") from None
+    return context
 
 
 @asynccontextmanager
-async def open_client(ca_file: Path | None = None) -> AsyncIterator[Client]:
-    try:
-        trust = ssl.create_default_context(cafile=ca_file) if ca_file else True
-    except OSError as error:
-        raise BackendError(f"Can't use {ca_file} as certificates: {error.strerror}.") from None
-    timeout = aiohttp.ClientTimeout(total=_CALL_SECONDS)
-    connector = aiohttp.TCPConnector(ssl=trust, limit=8)
-    async with aiohttp.ClientSession(connector=connector, timeout=timeout, trust_env=True) as http:
-        yield Client(http)
+async def open_client(
+    connection: Connection, variables: Mapping[str, str]
+) -> AsyncIterator[Client]:
+    for source in connection.headers_from.values():
+        if not variables.get(source):
+            raise BackendError(f"headers_from names {source}, which isn't set here or in .env.")
+    headers = {name: variables[it].strip() for name, it in connection.headers_from.items()}
+    secure = trust(connection) if connection.ca_file or connection.cert_file else True
+    async with aiohttp.ClientSession(
+        connector=aiohttp.TCPConnector(ssl=secure, limit=8),
+        trust_env=True,
+    ) as http:
+        yield Client(http, headers)

@@ -2,6 +2,10 @@
 
 from collections.abc import Iterable
 
+from driftgate_adapters.settings import labels_of
+from driftgate_bot.config.names import Mistake, known, spelled
+from driftgate_bot.config.policy import AutonomyTable
+from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import (
     GROUP_FORMS,
     ID_FORMS,
@@ -11,19 +15,11 @@ from driftgate_bot.config.schema import (
     impact_of,
 )
 from driftgate_core.model.actor import platform_of
+from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Role
 from driftgate_core.model.target import Target
 from driftgate_core.text import suggestion
-
-
-class Mistake(Exception):
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key}: {problem}")
-
-
-def _spelled(word: str, names: Iterable[str]) -> str | None:
-    return next((name for name in names if name.casefold() == word.casefold()), None)
 
 
 def _check_distinct(table: str, names: Iterable[str]) -> None:
@@ -53,7 +49,7 @@ def _roles(file: ConfigFile, roles: Roles, table: str) -> dict[Role, frozenset[s
                 raise Mistake(key, f"{entry} is a group. List the people themselves.")
             if ":" in entry:
                 accounts.append(entry)
-            elif person := _spelled(entry, file.people):
+            elif person := spelled(entry, file.people):
                 accounts += file.people[person].accounts
             else:
                 forms = ", ".join(f"{prefix}:" for prefix in ID_FORMS)
@@ -63,21 +59,39 @@ def _roles(file: ConfigFile, roles: Roles, table: str) -> dict[Role, frozenset[s
     return granted
 
 
+def _grant(environment: str, table: AutonomyTable, targets: Iterable[Target]) -> Grant:
+    here = [each for each in targets if each.environment == environment]
+    offered = [action for each in here for action in each.actions]
+
+    def chosen(key: str, names: list[str]) -> frozenset[str]:
+        where, what = f"environments.{environment}.autonomy.{key}", f"{key[:-1]} in {environment}"
+        return frozenset(known(where, word, names, what) for word in getattr(table, key))
+
+    return Grant(
+        routines=chosen("actions", [it.name for it in offered if not it.is_runbook])
+        | chosen("runbooks", [it.name for it in offered if it.is_runbook]),
+        targets=chosen("targets", [each.name for each in here]),
+        quiet_hours=tuple(each.window for each in table.quiet_hours),
+        **table.model_dump(exclude={"actions", "runbooks", "targets", "quiet_hours"}),
+    )
+
+
 def build_estate(file: ConfigFile) -> Estate:
     for table in ("people", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
-    targets = {}
+    targets, runbooks = {}, by_target(file)
     for name, settings in file.targets.items():
-        if settings.environment.casefold() == "default" and not _spelled("default", tables):
+        if settings.environment.casefold() == "default" and not spelled("default", tables):
             tables["default"] = EnvironmentTable()
-        environment = _spelled(settings.environment, tables)
+        environment = spelled(settings.environment, tables)
         if environment is None:
             mend = suggestion(settings.environment, tables) or " Add it, even if it is empty."
             raise Mistake(
                 f"targets.{name}.environment",
                 f"there is no [environments.{settings.environment}].{mend}",
             )
+        own = [runbook.action(key) for key, runbook in runbooks[name].items()]
         targets[name] = Target(
             name=name,
             kind=settings.kind,
@@ -86,7 +100,10 @@ def build_estate(file: ConfigFile) -> Estate:
             every=settings.every,
             cron=settings.cron,
             timezone=settings.timezone,
-            actions=() if settings.observe_only() else settings.actions(),
+            actions=() if settings.observe_only() else (*settings.actions(), *own),
+            alerts=labels_of(settings.alerts),
+            has_drift=settings.has_drift,
+            check_every=settings.check_every,
         )
     everywhere = _roles(file, file.roles, "roles")
     environments = {
@@ -103,7 +120,12 @@ def build_estate(file: ConfigFile) -> Estate:
             self_approval=table.self_approval,
             expires_after=table.expires_after,
             ping=tuple(table.ping),
+            freezes=tuple(each.window for each in table.freezes),
+            autonomy=_grant(name, table.autonomy, targets.values()),
         )
         for name, table in (tables or {"default": EnvironmentTable()}).items()
     }
-    return Estate(targets, environments, _people(file))
+    strays = tuple(environments)
+    if chosen := file.alerts.environment:
+        strays = (known("alerts.environment", chosen, environments, "environment"),)
+    return Estate(targets, environments, _people(file), strays)

@@ -1,24 +1,27 @@
 """Finding and reading the configuration. Every mistake names the file, the key and the mend."""
 
+import glob
 import os
 import re
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from driftgate_adapters.infra.settings import Table
-from driftgate_bot.config.estate import Mistake, build_estate
-from driftgate_bot.config.schema import ConfigFile
+from driftgate_adapters.settings import Table
+from driftgate_bot.config.estate import build_estate
+from driftgate_bot.config.names import Mistake
+from driftgate_bot.config.schema import ConfigFile, RunbookFile
 from driftgate_bot.config.secrets import ENCODING, Secrets, read_variables
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.estate import Estate
 from driftgate_core.text import printable, suggestion
 
+_File = TypeVar("_File", bound=Table)
 DEFAULT_NAME = "driftgate.toml"
 _PROBLEMS = {
     "missing": "it is missing. Add it.",
@@ -51,18 +54,38 @@ def locate(given: Path | None) -> Path:
 
 def load(given: Path | None) -> Config:
     path = locate(given)
-    data = _read(path)
+    file = _parse(path, ConfigFile)
     try:
-        file = ConfigFile.model_validate(data, context={"base": path.parent})
+        file = _with_included(file, path.parent)
         estate = build_estate(file)
         secrets, variables = _secrets(path.parent / ".env")
         key = "DRIFTGATE_DATABASE" if secrets.driftgate_database else "database"
         database = _database(key, secrets.driftgate_database or file.database, path.parent)
-    except ValidationError as invalid:
-        raise mistaken(path, *(_describe(error) for error in invalid.errors())) from None
     except Mistake as mistake:
         raise mistaken(path, str(mistake)) from None
     return Config(path, file, estate, database, secrets, variables)
+
+
+def _parse(path: Path, form: type[_File]) -> _File:
+    try:
+        return form.model_validate(_read(path), context={"base": path.parent})
+    except ValidationError as invalid:
+        raise mistaken(path, *(_describe(error) for error in invalid.errors())) from None
+
+
+def _with_included(file: ConfigFile, base: Path) -> ConfigFile:
+    runbooks = dict(file.runbooks)
+    paths = {
+        pattern: sorted(glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
+        for pattern in file.include
+    }
+    for pattern in (each for each, found in paths.items() if not found):
+        raise Mistake("include", f"no file matches “{pattern}”.")
+    for path in dict.fromkeys(base / name for found in paths.values() for name in found):
+        for name, runbook in _parse(path, RunbookFile).runbooks.items():
+            if runbooks.setdefault(name, runbook) is not runbook:
+                raise mistaken(path, f"runbooks.{name}: it is defined twice. Rename one.")
+    return file.model_copy(update={"runbooks": runbooks})
 
 
 def mistaken(path: Path, *problems: str) -> Refusal:
@@ -120,10 +143,16 @@ def _tables(parent: type[Table] = Table) -> Iterator[type[Table]]:
         yield from _tables(table)
 
 
+def _keys(table: type[Table]) -> list[str]:
+    return [each.alias or name for name, each in table.model_fields.items()]
+
+
 def _describe(error: ErrorDetails) -> str:
     steps = [str(step) for step in error["loc"] if isinstance(step, str) and step != "[key]"]
+    items = [step + 1 for step in error["loc"] if isinstance(step, int)]
+    which = f" (item {items[0]})" if items and steps[0] == "runbooks" else ""
     if error["type"] == "extra_forbidden":
-        known = {name for table in _tables() for name in table.model_fields}
+        known = {name for table in _tables() for name in _keys(table)}
         if steps[-1] in known:
             problem = "this key doesn't belong in this table. Check the [heading] above it."
         else:
@@ -131,4 +160,4 @@ def _describe(error: ErrorDetails) -> str:
     else:
         said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
         problem = _PROBLEMS.get(error["type"]) or said + ("" if said[-1] in ".?" else ".")
-    return f"{'.'.join(steps)}: {problem}"
+    return f"{'.'.join(steps)}{which}: {problem}"

@@ -7,16 +7,11 @@ from typing import Annotated, Any, Literal
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
 
 from driftgate_adapters.infra.kinds import KINDS
-from driftgate_adapters.infra.settings import (
-    AnyCase,
-    Duration,
-    Name,
-    OneOrMore,
-    Table,
-    TargetSettings,
-    Url,
-    Wait,
-)
+from driftgate_adapters.infra.runbooks.settings import RunbookSettings
+from driftgate_adapters.infra.settings import TargetSettings
+from driftgate_adapters.monitoring.settings import AlertsSettings
+from driftgate_adapters.settings import AnyCase, Duration, Name, OneOrMore, Table, Text, Url, Wait
+from driftgate_bot.config.policy import AutonomyTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 
@@ -109,6 +104,8 @@ class EnvironmentTable(Table):
     self_approval: StrictBool = False
     expires_after: Duration = timedelta(hours=24)
     ping: Annotated[list[Group], OneOrMore] = []
+    freezes: tuple[WindowTable, ...] = ()
+    autonomy: AutonomyTable = AutonomyTable()
     roles: Roles = Roles()
     bound: BoundTable = {}
 
@@ -126,7 +123,18 @@ class HttpTable(Table):
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8080"
 
 
-class ConfigFile(Table):
+def _runbook_name(value: str) -> str:
+    if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", value):
+        raise ValueError("a runbook's name has up to 40 lower-case letters, digits and dashes")
+    return value
+
+
+class RunbookFile(Table):
+    runbooks: dict[Annotated[str, AfterValidator(_runbook_name)], RunbookSettings] = {}
+
+
+class ConfigFile(RunbookFile):
+    include: Annotated[tuple[Text, ...], OneOrMore] = ()
     database: str = "sqlite:///.driftgate/state.db"
     lease: Duration = timedelta(seconds=30)
     drain: Wait = timedelta(seconds=25)
@@ -135,6 +143,7 @@ class ConfigFile(Table):
     slack: SlackTable = SlackTable()
     discord: DiscordTable = DiscordTable()
     http: HttpTable | None = None
+    alerts: AlertsSettings = AlertsSettings()
     people: dict[Name, Person] = {}
     roles: Roles
     bound: BoundTable = {}

@@ -21,6 +21,7 @@ class Secrets(BaseSettings):
     slack_app_token: SecretStr | None = None
     slack_signing_secret: SecretStr | None = None
     discord_token: SecretStr | None = None
+    driftgate_alerts_token: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None
     driftgate_database: str | None = None
 

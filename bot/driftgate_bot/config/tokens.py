@@ -22,6 +22,13 @@ def token_problems(config: Config) -> Iterator[Check]:
             "Slack's clicks have no way in. Set SLACK_APP_TOKEN for Socket Mode, "
             "or SLACK_SIGNING_SECRET and an [http] table for HTTP.",
         )
+    if secrets.driftgate_alerts_token and not config.file.http:
+        detail = "DRIFTGATE_ALERTS_TOKEN is set, but nothing listens. Add an [http] table."
+        yield Check(MISSING, Verdict.FAILED, detail)
+    routed = any(target.alerts for target in config.estate.targets.values())
+    if routed and not (secrets.driftgate_alerts_token or config.file.alerts.poll):
+        detail = "No alert can arrive. Set DRIFTGATE_ALERTS_TOKEN, or add [alerts.poll.NAME]."
+        yield Check(MISSING, Verdict.WARNING, detail)
     tokens = {"slack": "SLACK_BOT_TOKEN", "discord": "DISCORD_TOKEN"}
     for platform, name in tokens.items():
         if (channels := config.estate.channels(platform)) and not getattr(secrets, name.lower()):

@@ -19,6 +19,7 @@ from driftgate_core.messages.message import (
     line,
     say,
     strong,
+    text,
     verbatim,
 )
 from driftgate_core.model.estate import Role
@@ -31,6 +32,8 @@ from driftgate_core.text import count, some
 from driftgate_core.workflows import decide, recover
 from driftgate_core.workflows import scan as scanning
 from driftgate_core.workflows.order import place
+from driftgate_core.workflows.triage import triage_for
+from driftgate_core.workflows.unwell import symptoms_of
 
 _MOST_TARGETS = 20
 
@@ -48,7 +51,7 @@ async def scan(call: Call) -> Reply:
             for target in targets
             if access.holds(call.actor, Role.OPERATOR, call.environments[target.environment])
         ]
-        targets = allowed or targets
+        targets = [it for it in allowed or targets if it.has_drift or it.name in call.ctx.probes]
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:
@@ -56,23 +59,33 @@ async def scan(call: Call) -> Reply:
     names = [target.name for target in targets]
     await call.waiting(f"Scanning {some(names)}…")
     scans = await scanning.scan_all(call.ctx, targets, call.actor.account)
+    started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
+        unwell = {name: await symptoms_of(reader, name) for name in names}
         pending = await reader.proposals(State.PENDING, targets=names)
     results = {each.result for each in scans}
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
-    lines = [_scan_row(call, each, pending) for each in worst_first[:_MOST_TARGETS]]
+    lines = [
+        _scan_row(call, each, pending, len(unwell[each.target.name]))
+        for each in worst_first[:_MOST_TARGETS]
+    ]
     if rest := len(scans) - len(lines):
         lines.append(line(f"and {rest:,} more, which ", code("targets"), " lists"))
     tone = Tone.GOOD if results == {ScanResult.CLEAN} else Tone.ATTENTION
     brief = message = Message(f"Scanned {count(len(scans), 'target')}", (bullets(lines),), tone)
     fixes = [each for each in pending if not each.plan.order]
-    if len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
+    if started:
+        going = text(f"Running unattended: {some([f'#{number}' for number in started])}.")
+        brief = message = replace(brief, blocks=(*brief.blocks, going))
+    elif len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
         message = card.card(fixes[0], call.ctx.estate)
-        unwell = scans[0].survey.symptoms if scans[0].survey else ()
-        others = [each for each in unwell if each not in fixes[0].symptoms]
+        others = [each for each in unwell[names[0]] if each not in fixes[0].symptoms]
         message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
     elif len(scans) == 1:
-        message = replace(brief, blocks=(*brief.blocks, *_scan_detail(scans[0])))
+        message = replace(
+            brief,
+            blocks=(*brief.blocks, *health.on_card(unwell[names[0]]), *_scan_detail(scans[0])),
+        )
     data = {
         "targets": [
             {
@@ -86,10 +99,10 @@ async def scan(call: Call) -> Reply:
         "proposals": [views.proposal(each) for each in pending],
     }
     failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
-    return Reply(message, data, brief=brief, failed=failed, drifted=drifted)
+    return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
 
 
-def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) -> Line:
+def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal], unwell: int) -> Line:
     name = strong(scanned.target.name)
     error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
     if scanned.survey is None or (error and not scanned.survey.changes):
@@ -98,7 +111,7 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal]) ->
         skipped = scanned.survey.unchecked
         but = f"; {len(skipped):,} unchecked: {some(skipped, 3)}" if skipped else ""
         return line(name, f": clean ({len(scanned.survey.seen):,} checked{but})")
-    changes, unwell = scanned.survey.changes, len(scanned.survey.symptoms)
+    changes = scanned.survey.changes
     if unwell and not changes:
         return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
     if waiting := [
@@ -122,8 +135,6 @@ def _scan_detail(scanned: scanning.Scanned) -> Iterator[Block]:
     if rest := rest if first == rows.first_line(first) else scanned.error or "":
         yield verbatim(rest)
     if survey := scanned.survey:
-        if survey.symptoms:
-            yield verbatim(health.evidence(survey.symptoms))
         if survey.plan and scanned.target.observe_only:
             yield from notices.observed(scanned.target, survey.plan).blocks
         if survey.unmanaged:
@@ -145,6 +156,10 @@ async def fix(call: Call) -> Reply:
             f"That covers {some(names)}, and a fix is for one target. "
             "Give the numbers that “findings” shows, one target at a time.",
         )
+    if not names[0]:
+        raise Refusal(
+            Code.NOTHING_TO_FIX, "That alert belongs to no target, so nothing is offered."
+        )
     target = call.targets[names[0]]
     require_operator(call, target, "propose a fix")
     for finding in chosen:
@@ -162,11 +177,13 @@ async def fix(call: Call) -> Reply:
 
 async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> Reply:
     if not alone:
-        raise Refusal(Code.AMBIGUOUS, f"The symptom on {symptom.about} takes a “fix” of its own.")
+        raise Refusal(
+            Code.AMBIGUOUS, "An alert, check or symptom takes a “fix” of its own, by its number."
+        )
     if symptom.offer is None:
         raise Refusal(
             Code.NOTHING_TO_FIX,
-            f"No vetted action would mend the {symptom.summary} on {symptom.about}. "
+            f"Nothing is offered for {health.named([symptom])}. "
             f"“actions {target.name}” lists what you can run.",
         )
     return _changed(call, await place(call.ctx, call.actor, target, symptom.offer, requested=False))

@@ -11,7 +11,6 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal
-from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
 from driftgate_core.text import clip, suggestion
@@ -49,6 +48,8 @@ class Reply:
     form: Form | None = None
     # A proposal that this command cleared to run.
     started: int | None = None
+    # Those that it found, and that autonomy cleared.
+    unattended: tuple[int, ...] = ()
     # What chat says instead of the message, where the channel gets the card anyway.
     brief: Message | None = None
     # The proposal's card and thread show the outcome, so beside them nothing need be said.
@@ -90,6 +91,21 @@ class Call:
     def targets(self) -> dict[str, Target]:
         environments, everything = self.environments, self.ctx.estate.targets.items()
         return {name: each for name, each in everything if each.environment in environments}
+
+    @cached_property
+    def scopes(self) -> list[str]:
+        """Whose findings may be seen. An empty name stands for alerts that have no target."""
+        return [
+            *self.targets,
+            *([""] * any(it in self.environments for it in self.ctx.estate.strays)),
+        ]
+
+    def environment(self, word: str) -> Environment:
+        for name, environment in self.environments.items():
+            if name.casefold() == word.casefold():
+                return environment
+        hint = suggestion(word, self.environments)
+        raise Refusal(Code.NOT_FOUND, f"There is no environment “{clip(word, 80)}” here.{hint}")
 
     def find_target(self, word: str) -> Target | None:
         for name in self.ctx.estate.targets:
@@ -161,7 +177,7 @@ class Call:
 
     async def findings(self, word: str) -> list[Finding]:
         """The finding with this number, or the open ones at this address."""
-        targets, number = self.targets, as_id(word, "f")
+        targets, number = self.scopes, as_id(word, "f")
         async with self.ctx.store.read() as reader:
             if number is not None:
                 found = await reader.finding(number)
@@ -169,9 +185,10 @@ class Call:
             else:
                 everything = await reader.open_findings(targets)
                 names = [each.address for each in everything]
-                alike = (word.casefold(), Symptom(word, "", ()).address.casefold())
                 matches = [each for each in everything if each.address == word] or [
-                    each for each in everything if each.address.casefold() in alike
+                    each
+                    for each in everything
+                    if word.casefold() in (each.address.casefold(), each.name.casefold())
                 ]
         if not matches:
             hint = suggestion(word, [*names, *targets]) or " “findings” lists them."

@@ -42,6 +42,8 @@ async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
         return [Choice(verb.name, verb.summary) for verb in VERBS.values()]
     if subject is Subject.TARGET:
         return [Choice(it.name, f"{it.environment}, {it.kind}") for it in call.targets.values()]
+    if subject is Subject.ENVIRONMENT:
+        return [Choice(name, "environment") for name in call.environments]
     if subject is Subject.ACTION:
         offered = {it.name: it.summary for each in call.targets.values() for it in each.actions}
         return [Choice(*each) for each in offered.items()]

@@ -33,6 +33,7 @@ class Subject(Enum):
     FINDING = auto()
     VERB = auto()
     ACTION = auto()
+    ENVIRONMENT = auto()
     REVERTIBLE = auto()
 
 

@@ -45,7 +45,7 @@ async def targets(call: Call) -> Reply:
 
 
 async def findings(call: Call) -> Reply:
-    names = [target.name for target in call.chosen_targets("target")]
+    names = [call.target(word).name] if (word := call.value("target")) else call.scopes
     page, now = Page.of(call, "findings", call.value("target")), call.ctx.clock.now()
     async with call.ctx.store.read() as reader:
         items = await reader.open_findings(names, page.offset, page.limit)
@@ -83,7 +83,7 @@ async def show(call: Call) -> Reply:
 async def _show_finding(call: Call, word: str) -> Reply:
     (finding,) = await call.findings(word)
     if isinstance(subject := finding.subject, Symptom):
-        detail = "\n".join(subject.evidence)
+        detail = "\n".join([subject.summary, *subject.evidence])
     else:
         detail = plan_text.detail(subject, past=finding.remedy is Remedy.NOTHING_TO_APPLY)
     message = Message(

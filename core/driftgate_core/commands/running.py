@@ -19,11 +19,12 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
-from driftgate_core.model.proposal import Phase, Proposal
+from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate, orders
 from driftgate_core.text import clip, some
 from driftgate_core.workflows.order import place
+from driftgate_core.workflows.order import resume as resume_runbook
 
 _MOST_TARGETS = 20
 _TAKES = {
@@ -91,6 +92,14 @@ def _placed(call: Call, proposal: Proposal) -> Reply:
     return replace(decided(call, proposal), announced=False)
 
 
+async def resume(call: Call) -> Reply:
+    stopped = await call.proposal()
+    target = call.target(stopped.target)
+    require_operator(call, target, "resume")
+    call.about = (stopped.target, stopped.id)
+    return _placed(call, await resume_runbook(call.ctx, call.actor, target, stopped))
+
+
 async def revert(call: Call) -> Reply:
     done = await call.proposal()
     target = call.target(done.target)
@@ -99,7 +108,7 @@ async def revert(call: Call) -> Reply:
     receipt = done.receipt
     if not done.state.final:
         raise Refusal(Code.WRONG_STATE, f"#{done.id} hasn't finished. “cancel {done.id}” stops it.")
-    if receipt is None or receipt.phase is Phase.PLANNING:
+    if receipt is None or not done.was_applied:
         raise Refusal(Code.WRONG_STATE, f"#{done.id} changed nothing, so there is nothing to undo.")
     if receipt.inverse is None:
         before = "\n".join(

@@ -6,7 +6,7 @@ from datetime import datetime
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
-from driftgate_core.messages import rows
+from driftgate_core.messages import card, rows
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -22,7 +22,10 @@ from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.text import count
+from driftgate_core.workflows import freeze
+from driftgate_core.workflows.alerts import source_status
 from driftgate_core.workflows.presence import server_is_up
+from driftgate_core.workflows.unwell import KINDS
 
 _MOST = 8
 
@@ -39,10 +42,16 @@ async def status(call: Call) -> Reply:
         mishaps = await reader.latest(
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
-        unwell = await reader.open_findings(targets, limit=100, symptoms_only=True)
+        unwell = await reader.open_findings(call.scopes, limit=100, kinds=KINDS)
+        frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
     active = [each for each in active if each.environment in call.environments]
     statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
+    deaf = (
+        [it for it in known.values() if it.name.startswith(source_status("")) and it.error]
+        if "" in call.scopes
+        else []
+    )
     serving = await server_is_up(ctx)
 
     urgent = [
@@ -62,9 +71,11 @@ async def status(call: Call) -> Reply:
         for name, each in statuses.items()
         if each.error
     ]
+    urgent += [line(f"Can't read {it.name}: {rows.first_line(it.error or '')}") for it in deaf]
     moving = [rows.proposal(each, ctx.estate) for each in active if each.state is not State.PENDING]
     health = [
         _health(name, [statuses[key] for key in targets if targets[key].environment == name], now)
+        + (line(". Frozen ", card.frozen(held_until)) if (held_until := frozen[name]) else ())
         for name in call.environments
     ]
     trouble = [_channel(each) for each in channels if each.error or each.rejected]
@@ -82,6 +93,7 @@ async def status(call: Call) -> Reply:
         "serving": serving,
         "pending": [each.id for each in active if each.state is State.PENDING],
         "running": [each.id for each in active if each.state is not State.PENDING],
+        "freezes": {name: views.freeze(each) for name, each in frozen.items() if each},
         "held": [each.target for each in held],
         "targets": [
             views.target(targets[name], each, counts.get(name, 0))

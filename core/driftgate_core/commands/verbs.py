@@ -1,6 +1,6 @@
 """The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
 
-from driftgate_core.commands import acting, reading, running, status
+from driftgate_core.commands import acting, reading, running, status, watching
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
@@ -44,6 +44,9 @@ async def _help(call: Call) -> Reply:
 
 _WHICH = "The proposal's number. In its thread it can be left out."
 _ID = Param("id", _WHICH, subject=Subject.PENDING)
+_ENVIRONMENT = Param(
+    "environment", "Which one.", required=True, placeholder="ENV", subject=Subject.ENVIRONMENT
+)
 _PAGE = Param("page", "Which page of a long list.", option=True, placeholder="N")
 _PLAN = Param(
     "plan", "Refuse unless the plan's digest starts like this.", option=True, placeholder="DIGEST"
@@ -56,7 +59,7 @@ VERBS: dict[str, Verb] = {
         Verb("targets", "What is watched, and the last scan of each.", reading.targets, (_PAGE,)),
         Verb(
             "findings",
-            "The drift and symptoms that are open.",
+            "The drift, symptoms, alerts and failed checks that are open.",
             reading.findings,
             (Param("target", "Only this target's.", subject=Subject.TARGET), _PAGE),
         ),
@@ -91,6 +94,13 @@ VERBS: dict[str, Verb] = {
             running.actions,
             (Param("target", "Only this target's.", subject=Subject.TARGET),),
         ),
+        Verb(
+            "health",
+            "Run the checks, and say whether each target is working.",
+            watching.health,
+            (Param("target", "Only this one.", subject=Subject.TARGET),),
+        ),
+        Verb("autonomy", "What may run unattended, and what might.", watching.autonomy),
         Verb("whoami", "Your account and roles.", reading.whoami),
         Verb(
             "help",
@@ -163,7 +173,7 @@ VERBS: dict[str, Verb] = {
         ),
         Verb(
             "run",
-            "Run a vetted action. All but routine ones wait for approval.",
+            "Run a vetted action or a runbook. All but routine ones wait for approval.",
             running.run,
             (
                 Param("action", "Which action.", required=True, subject=Subject.ACTION),
@@ -186,6 +196,25 @@ VERBS: dict[str, Verb] = {
             acts=True,
             asks=True,
         ),
+        Verb(
+            "resume",
+            "Propose the rest of a runbook that failed or paused.",
+            running.resume,
+            (Param("id", _WHICH), _PLAN),
+            acts=True,
+        ),
+        Verb(
+            "freeze",
+            "Stop every run in an environment for a while, except by break-glass.",
+            watching.freeze,
+            (
+                _ENVIRONMENT,
+                Param("duration", "For how long, such as 2h or 1d.", required=True),
+                Param("reason", "Why, for the cards.", Shape.TEXT, required=True),
+            ),
+            acts=True,
+        ),
+        Verb("unfreeze", "End a freeze early.", watching.unfreeze, (_ENVIRONMENT,), acts=True),
         Verb(
             "cancel",
             "Withdraw a proposal, or interrupt its run.",

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Any
 
 from driftgate_core.model.audit import Entry, Event
+from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding
@@ -18,6 +19,10 @@ Json = dict[str, Any]
 
 def moment(at: datetime | None) -> str | None:
     return at.isoformat() if at else None
+
+
+def freeze(value: Freeze | None) -> Json | None:
+    return {"until": moment(value.until), "reason": value.reason, "by": value.by} if value else None
 
 
 def change(value: Change) -> Json:
@@ -52,6 +57,10 @@ def proposal(value: Proposal) -> Json:
         "action": plan.order and {"name": plan.order.action, "parameters": plan.order.args},
         "requester": value.requester,
         "reverts": value.reverts,
+        "resumes": value.resumes,
+        "unattended": value.unattended,
+        "brake": value.brake,
+        "freeze": freeze(value.freeze),
         "symptoms": [symptom(each, value.target) for each in value.symptoms],
         "votes": [
             {
@@ -61,7 +70,7 @@ def proposal(value: Proposal) -> Json:
                 "reason": vote.reason,
             }
             for vote in value.votes
-            if not vote.asked
+            if not vote.implied
         ],
         "replaces": value.replaces,
         "replaced_by": value.replaced_by,
@@ -81,6 +90,9 @@ def _receipt(value: Receipt) -> Json:
         "output": value.output,
         "error": value.error,
         "advice": value.advice,
+        "checks_before": [asdict(each) for each in value.checks_before],
+        "checks_after": [asdict(each) for each in value.checks_after],
+        "resumable": value.rest is not None,
         "revertible": value.inverse is not None,
     }
 
@@ -89,12 +101,12 @@ def finding(value: Finding) -> Json:
     subject = value.subject
     return {
         "id": value.id,
-        "target": value.target,
+        "target": value.target or None,
         "state": value.state,
         "remedy": value.remedy,
         "opened_at": moment(value.opened_at),
         **(change(subject) if isinstance(subject, Change) else symptom(subject, value.target)),
-        "kind": "drift" if isinstance(subject, Change) else "symptom",
+        "kind": value.kind,
     }
 
 
@@ -103,6 +115,7 @@ def symptom(value: Symptom, target: str) -> Json:
         "address": value.about,
         "summary": value.summary,
         "evidence": value.evidence,
+        "labels": value.labels,
         "offer": value.offer.command(target) if value.offer else None,
     }
 
@@ -112,6 +125,7 @@ def action(on: Target, value: CatalogAction, tier: Tier) -> Json:
         "name": value.name,
         "target": on.name,
         "summary": value.summary,
+        "runbook": value.is_runbook,
         "envelope": asdict(value.envelope),
         "tier": tier,
         "parameters": [

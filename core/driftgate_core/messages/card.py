@@ -20,10 +20,12 @@ from driftgate_core.messages.message import (
     when,
     who,
 )
+from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.plan import Action, Plan
-from driftgate_core.model.proposal import Phase, Proposal, State, Step
+from driftgate_core.model.plan import Action, Plan, Script
+from driftgate_core.model.proposal import Proposal, State, Step
 from driftgate_core.policy import gate
 from driftgate_core.text import clip, count, some
 
@@ -35,6 +37,7 @@ HEADLINES = {
     State.UNVERIFIED: ("Applied but unverified", Tone.ATTENTION),
     State.FAILED: ("Failed", Tone.DANGER),
     State.INTERRUPTED: ("Interrupted", Tone.DANGER),
+    State.PAUSED: ("Paused", Tone.ATTENTION),
     State.NOOP: ("Nothing to do", Tone.PLAIN),
     State.SUPERSEDED: ("Superseded", Tone.PLAIN),
     State.DECLINED: ("Declined", Tone.PLAIN),
@@ -47,6 +50,7 @@ _ORDER_HEADLINES = {
     State.NOOP: "No need for",
 }
 _TREE_LINES = 12
+_SCRIPT_SIZE = 2500
 _UNDO = {
     Reversibility.LOSSLESS: "Nothing is lost.",
     Reversibility.SELF_HEALING: "It heals by itself.",
@@ -61,16 +65,19 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     plan = proposal.plan
     if plan.order:
         what = f"revert of #{proposal.reverts}" if proposal.reverts else plan.order.action
+        what = f"rest of {what}" if proposal.resumes else what
         headline = f"{_ORDER_HEADLINES.get(proposal.state, headline)} {what}"
     if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
         tone = Tone.DANGER
     blocks = list(outcome(proposal, estate))
-    if plan.order:
+    if plan.order and (proposal.requester or proposal.proposer != SYSTEM):
         by = people([proposal.requester or proposal.proposer], estate)
         blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
     if not proposal.state.final:
         blocks += health.on_card(proposal.symptoms)
-    if proposal.state.final and not _was_applied(proposal) and not in_full:
+    elif proposal.cured and proposal.state is not State.NOOP:
+        blocks.append(text(strong("For: "), f"{health.named(proposal.cured)}."))
+    if proposal.state.final and not proposal.was_applied and not in_full:
         # Nobody should take a dead plan for a live one, or have to scroll past it.
         blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
     else:
@@ -78,6 +85,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     blocks += _people(proposal, estate)
     envelope = f"{plan.envelope.reversibility} / {plan.envelope.impact}"
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
+    replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
+    replaces += f" · came back after #{proposal.takes_card}" if proposal.takes_card else ""
     blocks.append(footnote(f"{envelope} · plan {plan.digest[:DIGEST_SHOWN]}{replaces}"))
     return Message(
         title=f"#{proposal.id} {headline}: {proposal.target} ({proposal.environment})",
@@ -91,6 +100,9 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
     """What drifted, what would change, what else it touches, and the way back."""
     if plan.caution:
         yield text(strong("Take care: "), plan.caution)
+    if plan.script:
+        yield from _runbook(plan, plan.script, in_full)
+        return
     if not plan.order:
         yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
     yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
@@ -121,6 +133,20 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         yield text(
             strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
         )
+    yield from _way_back(plan)
+
+
+def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
+    yield text(strong("Runbook: "), plan.reach)
+    steps = plan_text.script(plan, script)
+    fits = in_full or len(steps) <= _SCRIPT_SIZE
+    yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
+    if not fits:
+        yield text(strong("Cut short: "), "read the rest in the thread before you approve.")
+    yield from _way_back(plan)
+
+
+def _way_back(plan: Plan) -> Iterator[Block]:
     by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
     undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
     if plan.revert or plan.revertible:
@@ -137,10 +163,6 @@ def people(accounts: Iterable[str], estate: Estate, last: str = "and", most: int
     if len(names) > most:
         names[most - 1 :] = line(f"{len(names) - most + 1} more")
     return line(joined(names[:-1]), f" {last} " if names[1:] else "", names[-1:])
-
-
-def _was_applied(proposal: Proposal) -> bool:
-    return proposal.receipt is not None and proposal.receipt.phase is not Phase.PLANNING
 
 
 def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
@@ -162,6 +184,10 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield verbatim(clip(receipt.error, 700))
     if receipt and proposal.state in (State.FAILED, State.INTERRUPTED):
         yield _damage(proposal)
+    if receipt:
+        yield from health.before_and_after(receipt)
+    if proposal.replaced_by and proposal.state is not State.SUPERSEDED:
+        yield text(f"The rest is #{proposal.replaced_by}.")
     if proposal.state is State.EXPIRED:
         yield text("For a fresh proposal: ", _fix(proposal))
     if proposal.unlocked_by:
@@ -177,7 +203,7 @@ def _fix(proposal: Proposal) -> Line:
 
 def _damage(proposal: Proposal) -> Block:
     receipt = proposal.receipt
-    if receipt is None or not _was_applied(proposal):
+    if receipt is None or not proposal.was_applied:
         return text("The apply never began, so nothing was changed.")
     untouched = [
         each.address for each in proposal.plan.changes if each.address not in receipt.steps
@@ -185,20 +211,32 @@ def _damage(proposal: Proposal) -> Block:
     # A dead worker's last steps may not have been written down.
     rest = "Unknown" if proposal.state is State.INTERRUPTED else "Not started"
     groups = {
-        "Changed": receipt.addresses(Step.DONE),
+        "Done" if proposal.plan.script else "Changed": receipt.addresses(Step.DONE),
         "Begun, and may be partly changed": receipt.addresses(Step.STARTED, Step.FAILED),
         rest: untouched,
     }
     return bullets(line(strong(f"{name}: "), _names(each)) for name, each in groups.items() if each)
 
 
+def frozen(freeze: Freeze) -> Line:
+    return line(
+        "until ", when(freeze.until), f": {clip(freeze.reason, 200)}. Only break-glass runs."
+    )
+
+
 def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    if proposal.unattended:
+        yield text(strong("Unattended: "), "autonomy is granted for this, and no brake held.")
+    if proposal.state is State.PENDING and proposal.brake:
+        yield text(strong("Not run unattended: "), f"{proposal.brake}.")
+    if proposal.state is State.PENDING and proposal.freeze:
+        yield text(strong("Frozen "), frozen(proposal.freeze))
     if proposal.state is State.PENDING:
         yield text(
             strong("Needs: "), needs(proposal, estate), " Expires ", when(proposal.expires_at), "."
         )
     if approvers := [
-        it.actor.account for it in proposal.votes if not it.break_glass and not it.asked
+        it.actor.account for it in proposal.votes if not it.break_glass and not it.implied
     ]:
         yield text(strong("Approved by: "), people(approvers, estate))
     for vote in proposal.votes:
@@ -244,22 +282,33 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         typed = gate.break_glass_command(proposal)
         glass = Button("Break glass…", f"break-glass {this}", Tone.DANGER, typed)
         if standing.tier is not Tier.BREAK_GLASS:
-            yield Button("Approve", f"approve {this}", Tone.GOOD)
+            if not proposal.freeze:
+                yield Button("Approve", f"approve {this}", Tone.GOOD)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
             yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
         yield Button("Decline…", f"decline {this}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
-        if standing.tier is Tier.BREAK_GLASS or (allowlist and standing.approvals_needed > 1):
+        if standing.tier is Tier.BREAK_GLASS or (
+            allowlist and (standing.approvals_needed > 1 or proposal.freeze)
+        ):
             yield glass
     elif not proposal.state.final:
         if not proposal.stopped_by:
             yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
-    elif proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED, State.EXPIRED):
+    elif not proposal.plan.order and proposal.state in (
+        State.FAILED,
+        State.INTERRUPTED,
+        State.UNVERIFIED,
+        State.EXPIRED,
+    ):
         yield Button("Scan again", f"scan {proposal.target}")
-    yield from way_back(proposal)
+    yield from next_steps(proposal)
 
 
-def way_back(proposal: Proposal) -> Iterator[Button]:
+def next_steps(proposal: Proposal) -> Iterator[Button]:
+    stopped = proposal.state in (State.FAILED, State.INTERRUPTED) and not proposal.replaced_by
+    if stopped and proposal.receipt and proposal.receipt.rest:
+        yield Button("Propose the rest", f"resume {_this(proposal)}")
     if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
         yield Button("Revert…", f"revert {_this(proposal)}")

@@ -13,6 +13,7 @@ from driftgate_core.messages.message import (
     text,
     verbatim,
 )
+from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, State, Vote
@@ -52,8 +53,25 @@ def drift_gone(target: Target) -> Message:
     return say(f"{target.where} matches its code again.", tone=Tone.GOOD)
 
 
-def recovered(target: Target) -> Message:
-    return say(f"{target.where} has no symptoms any more.", tone=Tone.GOOD)
+def alert_source(source: str, error: str | None) -> Message:
+    if error is None:
+        return say(f"Alerts from {source} can be read again.", tone=Tone.GOOD)
+    blind = text("Until this is mended, its alerts aren't seen to fire or to clear.")
+    return Message(
+        f"Can't read alerts from {source}", (verbatim(clip(error, 1500)), blind), Tone.DANGER
+    )
+
+
+def freeze(environment: str, held: Freeze | None, by: str, event: str, estate: Estate) -> Message:
+    who = card.people([by], estate)
+    if held is None:
+        return say(who, f" unfroze {environment}. Nothing starts by itself.", tone=Tone.GOOD)
+    did = (
+        f" froze {environment}"
+        if event == "freeze"
+        else f" unfroze {environment}, but it stays frozen"
+    )
+    return say(who, f"{did} ", card.frozen(held), tone=Tone.ATTENTION)
 
 
 def scan_failed(target: Target, error: str, partly: bool) -> Message:

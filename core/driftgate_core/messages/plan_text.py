@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Script
 from driftgate_core.text import clip, count, one_line
 
 _WORDS = {
@@ -48,6 +48,10 @@ def causes(plan: Plan) -> str:
 
 
 def counts(changes: Sequence[Change]) -> str:
+    if changes and all(
+        change.cause is Cause.ORDERED and change.action is Action.INVOKE for change in changes
+    ):
+        return count(len(changes), "step")
     ranked = sorted(changes, key=lambda change: list(Action).index(change.action))
     tally = Counter(change.verb or _WORDS[change.action][1].lower() for change in ranked)
     return ", ".join(f"{number:,} to {verb}" for verb, number in tally.items())
@@ -124,7 +128,16 @@ def detail(change: Change, why: str = "", *, past: bool = False) -> str:
     return "\n".join([*lines, *(part for diff in change.diffs for part in _diff_lines(diff))])
 
 
+def script(plan: Plan, rest: Script) -> str:
+    lines = [f"{change.address}\n   {change.note}".rstrip() for change in plan.changes]
+    for title, steps in (("Verify:", rest.verify), ("If it isn't verified, undo:", rest.undo)):
+        lines += [title, *(f"   {step}" for step in steps)] if steps else []
+    return "\n".join(lines)
+
+
 def whole(plan: Plan) -> str:
+    if plan.script:
+        return script(plan, plan.script)
     sections = [detail(change, cause_words(change.cause, plan)) for change in plan.changes]
     sections += map(detail, plan.side_effects)
     sections += filter(None, [plan.caution, plan.reach, "\n".join(plan.tree)])

@@ -52,7 +52,9 @@ def finding(value: Finding, now: datetime) -> Line:
     if isinstance(subject, Symptom):
         offer = subject.offer if value.remedy is Remedy.ACTION else None
         address = subject.about
-        about = subject.summary + (f", “fix F{value.id}” proposes {offer.action}" if offer else "")
+        about = clip(subject.summary, 140) + (
+            f", “fix F{value.id}” proposes {offer.action}" if offer else ""
+        )
     else:
         action = "" if value.remedy is Remedy.NOTHING_TO_APPLY else f"{subject.action}, "
         address, about = (
@@ -61,7 +63,7 @@ def finding(value: Finding, now: datetime) -> Line:
         )
     return line(
         strong(f"F{value.id}"),
-        f" {value.target} ",
+        f" {value.target or '(no target)'} ",
         code(clip(address, 120)),
         f" {about}; found {ago(value.opened_at, now)}",
     )

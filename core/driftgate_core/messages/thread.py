@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from driftgate_core.messages import card, plan_text
+from driftgate_core.messages import card, health, plan_text
 from driftgate_core.messages.message import (
     Attachment,
     Message,
@@ -21,6 +21,7 @@ from driftgate_core.text import clip, duration, some
 
 # Longer text goes as a file. This much fits in one message on every platform.
 _INLINE = 1800
+_MARKS = {None: "·", Step.STARTED: "▶", Step.DONE: "✓", Step.FAILED: "✗"}
 
 
 def document(label: str, name: str, content: str) -> Message:
@@ -63,6 +64,10 @@ def doing(proposal: Proposal) -> str:
         return "Waiting to start."
     if receipt.phase is Phase.PLANNING:
         return "Planning again, to check that it is still what was approved."
+    if receipt.phase is Phase.UNDOING:
+        return "It wasn't verified, so its undo steps are running."
+    if receipt.phase is Phase.VERIFYING and proposal.plan.script and proposal.cured:
+        return f"Its steps have run. Waiting for {health.named(proposal.cured)} to clear."
     if receipt.phase is Phase.VERIFYING:
         return "Applied. Looking again, to see that it worked."
     done, busy = receipt.addresses(Step.DONE), receipt.addresses(Step.STARTED)
@@ -75,13 +80,19 @@ def progress(proposal: Proposal, now: datetime) -> Message:
     started = proposal.receipt.started_at if proposal.receipt else now
     took = duration((proposal.ended_at or now) - started)
     if proposal.state.final:
-        return say(f"The run of #{proposal.id} ended after {took}.")
-    return say(f"#{proposal.id}, {took} in. {doing(proposal)}", tone=Tone.WORKING)
+        message = say(f"The run of #{proposal.id} ended after {took}.")
+    else:
+        message = say(f"#{proposal.id}, {took} in. {doing(proposal)}", tone=Tone.WORKING)
+    if not (proposal.plan.script and proposal.receipt):
+        return message
+    steps = {**dict.fromkeys(proposal.plan.addresses), **proposal.receipt.steps}
+    listed = "\n".join(f"{_MARKS[step]} {clip(name, 100)}" for name, step in steps.items())
+    return replace(message, blocks=(*message.blocks, verbatim(listed)))
 
 
 def result(proposal: Proposal, estate: Estate) -> Message:
     blocks = [text(strong(f"#{proposal.id} {proposal.state}")), *card.outcome(proposal, estate)]
     if proposal.receipt and proposal.receipt.advice:
         blocks.append(verbatim(clip(proposal.receipt.advice, 1000)))
-    buttons = tuple(card.way_back(proposal))
+    buttons = tuple(card.next_steps(proposal))
     return Message(blocks=tuple(blocks), tone=card.HEADLINES[proposal.state][1], buttons=buttons)

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from driftgate_core.model.envelope import Envelope
 
+Labels = tuple[tuple[str, str], ...]
+
 
 @dataclass(frozen=True)
 class Parameter:
@@ -11,9 +13,13 @@ class Parameter:
     # Ends the sentence "It should be …".
     form: str
     example: str
-    # What the value must match once it is in lower case, or the whole numbers it may be.
-    allowed: str | range
+    # A pattern, the whole numbers that it may be, or its choices.
+    allowed: str | range | tuple[str, ...]
     required: bool = True
+    # A name in a cluster is put in lower case before it is matched.
+    any_case: bool = True
+    default: str | None = None
+    from_label: str = ""
 
 
 @dataclass(frozen=True)
@@ -22,6 +28,9 @@ class CatalogAction:
     summary: str
     envelope: Envelope
     parameters: tuple[Parameter, ...] = ()
+    is_runbook: bool = False
+    # It is offered for whatever has all the labels of one of these.
+    on: tuple[Labels, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -30,12 +39,14 @@ class Order:
 
     action: str
     args: dict[str, str] = field(default_factory=dict)
-    # What the backend kept so that it could undo a run. It holds no secret.
+    # What the backend kept so that it could undo or resume a run. It holds no secret.
     saved: str = ""
+    # It is for a runbook's undo steps.
+    undoes: bool = False
 
     @property
     def pairs(self) -> list[str]:
-        return [f"{name}={value}" for name, value in self.args.items()]
+        return [f'{name}="{it}"' if " " in it else f"{name}={it}" for name, it in self.args.items()]
 
     def command(self, target: str) -> str:
         return " ".join(["run", self.action, target, *self.pairs])

@@ -6,6 +6,8 @@ from datetime import timedelta
 from enum import StrEnum
 
 from driftgate_core.model.actor import platform_of
+from driftgate_core.model.autonomy import Grant
+from driftgate_core.model.calendar import Window
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
 from driftgate_core.model.target import Target
 
@@ -29,6 +31,8 @@ class Environment:
     expires_after: timedelta = timedelta(hours=24)
     # The groups that a reminder notifies.
     ping: tuple[str, ...] = ()
+    freezes: tuple[Window, ...] = ()
+    autonomy: Grant = field(default_factory=Grant)
 
     @property
     def remind_after(self) -> timedelta:
@@ -44,6 +48,16 @@ class Estate:
     environments: Mapping[str, Environment]
     # The person behind each linked account.
     people: Mapping[str, str] = field(default_factory=dict)
+
+    # The environments that are shown alerts which belong to no target.
+    strays: tuple[str, ...] = ()
+
+    def targets_in(self, environment: str) -> list[str]:
+        return [name for name, each in self.targets.items() if each.environment == environment]
+
+    def channels_for(self, target: str) -> list[str]:
+        names = [self.targets[target].environment] if target in self.targets else self.strays
+        return list(dict.fromkeys(it for name in names for it in self.environment(name).channels))
 
     def environment(self, name: str) -> Environment:
         """An environment that has left the configuration grants nothing and has no channels."""

@@ -5,7 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.plan import Change
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Kind, Symptom
 
 
 class FindingState(StrEnum):
@@ -30,11 +30,28 @@ class Remedy(StrEnum):
 @dataclass(frozen=True)
 class Finding:
     id: int
+    # Empty for an alert that belongs to no target.
     target: str
     subject: Change | Symptom
     remedy: Remedy
     opened_at: datetime
     state: FindingState = FindingState.OPEN
+    resolved_at: datetime | None = None
+    # For all but drift: the key of the message that shows it, or None until one does.
+    card: str | None = None
+    proposal: int | None = None
+    # The earlier summaries that the channel has been told of.
+    told: tuple[str, ...] = ()
+    # Why its offer couldn't be proposed.
+    note: str = ""
+
+    @property
+    def kind(self) -> Kind:
+        return self.subject.kind if isinstance(self.subject, Symptom) else Kind.DRIFT
+
+    @property
+    def name(self) -> str:
+        return self.subject.about if isinstance(self.subject, Symptom) else self.address
 
     @property
     def address(self) -> str:

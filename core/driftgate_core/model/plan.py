@@ -3,11 +3,12 @@
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
+from datetime import timedelta
 from enum import StrEnum
 
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Kind, Symptom
 
 # Stands for a value that a plan can't know yet.
 NOT_YET_KNOWN = "(known after apply)"
@@ -77,6 +78,21 @@ class Change:
     # A better word than the action's own, such as "restart".
     verb: str = ""
 
+    @property
+    def likeness(self) -> str:
+        return self.address
+
+
+@dataclass(frozen=True)
+class Script:
+    """The rest of a runbook's plan. Its steps are the plan's changes."""
+
+    verify: tuple[str, ...]
+    # What runs by itself if the verification fails.
+    undo: tuple[str, ...]
+    # How long the alert, symptom or check that it is for has to clear.
+    clear_timeout: timedelta
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -107,6 +123,7 @@ class Plan:
     # Something that a person must read first, however routine the plan is.
     caution: str = ""
     revertible: bool = False
+    script: Script | None = None
 
     def __post_init__(self) -> None:
         order = list(Action)
@@ -124,8 +141,16 @@ class Plan:
             for change in self.changes
         }
 
+    def answers(self, symptom: Symptom) -> bool:
+        """Whether it is the order that is offered for this, or the rest of that order."""
+        order, offer = self.order, symptom.offer
+        same = order and offer and (order.action, order.args) == (offer.action, offer.args)
+        return bool(same and order and not order.undoes)
+
     def bears_on(self, symptom: Symptom) -> bool:
         """An address such as "shop: deployment/web" is a part of "shop"."""
+        if symptom.kind is not Kind.SYMPTOM:
+            return False
         inside = (f"{each}: ".startswith(f"{symptom.about}: ") for each in self.addresses)
         return symptom.about in self.dependents or any(inside)
 

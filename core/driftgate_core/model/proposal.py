@@ -5,10 +5,11 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Reading, Symptom
 
 
 class State(StrEnum):
@@ -21,6 +22,7 @@ class State(StrEnum):
     NOOP = "noop"
     SUPERSEDED = "superseded"
     INTERRUPTED = "interrupted"
+    PAUSED = "paused"
     DECLINED = "declined"
     EXPIRED = "expired"
 
@@ -42,6 +44,7 @@ NEXT = {
         State.NOOP,
         State.SUPERSEDED,
         State.INTERRUPTED,
+        State.PAUSED,
     },
 }
 
@@ -54,12 +57,19 @@ class Vote:
     reason: str = ""
     # An operator's own request, which is enough for a routine plan.
     asked: bool = False
+    # driftgate's own, under a grant of autonomy.
+    unattended: bool = False
+
+    @property
+    def implied(self) -> bool:
+        return self.asked or self.unattended
 
 
 class Phase(StrEnum):
     PLANNING = "planning"
     APPLYING = "applying"
     VERIFYING = "verifying"
+    UNDOING = "undoing"
 
 
 class Step(StrEnum):
@@ -82,6 +92,10 @@ class Receipt:
     advice: str = ""
     # What would undo as much as has been done.
     inverse: Order | None = None
+    # What would carry on from the step that it has got to.
+    rest: Order | None = None
+    checks_before: tuple[Reading, ...] = ()
+    checks_after: tuple[Reading, ...] = ()
 
     def addresses(self, *steps: Step) -> list[str]:
         return [address for address, step in self.steps.items() if step in steps]
@@ -106,7 +120,13 @@ class Proposal:
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
     reverts: int | None = None
-    # What is unwell among the things that the plan touches, as of the last scan.
+    resumes: int | None = None
+    # After an alert has flapped: the earlier proposal whose card this one takes over.
+    takes_card: int | None = None
+    freeze: Freeze | None = None
+    # Why it didn't run unattended, though that is granted.
+    brake: str = ""
+    # What is unwell among the things that the plan touches or is for, as of the last scan.
     symptoms: tuple[Symptom, ...] = ()
     replaces: int | None = None
     # How many plans in a row have been replaced, before this one, with nobody voting on them.
@@ -120,6 +140,28 @@ class Proposal:
     worker: str | None = None
     receipt: Receipt | None = None
     unlocked_by: str | None = None
+
+    @property
+    def card(self) -> int:
+        return self.takes_card or self.id
+
+    @property
+    def routine(self) -> str:
+        """What kind of run it is, for its record."""
+        return "revert" if self.reverts else self.plan.order.action if self.plan.order else "fix"
+
+    @property
+    def unattended(self) -> bool:
+        return any(vote.unattended for vote in self.votes)
+
+    @property
+    def cured(self) -> list[Symptom]:
+        """What it is meant to clear."""
+        return [each for each in self.symptoms if self.plan.answers(each)]
+
+    @property
+    def was_applied(self) -> bool:
+        return self.receipt is not None and self.receipt.phase is not Phase.PLANNING
 
     @property
     def name_to_type(self) -> str:

@@ -1,20 +1,67 @@
 """Something that is unwell, whether or not it matches its code."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import StrEnum
 
 from driftgate_core.model.catalog import Order
 
 
+class Kind(StrEnum):
+    """How a finding came to be known."""
+
+    DRIFT = "drift"
+    SYMPTOM = "symptom"
+    ALERT = "alert"
+    CHECK = "check"
+
+
 @dataclass(frozen=True)
 class Symptom:
-    # The address of the thing itself.
+    # The address of the thing itself, or the name of the alert or check.
     about: str
     # A few words, such as "crash loop".
     summary: str
     evidence: tuple[str, ...]
     offer: Order | None = None
+    kind: Kind = Kind.SYMPTOM
+    # What runbooks are matched against, and take their parameters from.
+    labels: dict[str, str] = field(default_factory=dict)
+    # For an alert: what tells it from others of its name, when it began, and who polls for it.
+    key: str = ""
+    since: datetime | None = None
+    source: str = ""
+
+    @property
+    def likeness(self) -> str:
+        """What it shares with the same trouble elsewhere, where a workload has another name."""
+        return self.summary if self.kind is Kind.SYMPTOM else self.about
 
     @property
     def address(self) -> str:
         """Not the thing's own, since it can have drift as well."""
-        return f"{self.about} (health)"
+        return (
+            f"{self.about} ({self.kind} {self.key})" if self.key else f"{self.about} ({self.kind})"
+        )
+
+
+class Health(StrEnum):
+    """From best to worst."""
+
+    WORKING = "working"
+    DEGRADED = "degraded"
+    UNKNOWN = "unknown"
+    DOWN = "down"
+
+    @property
+    def rank(self) -> int:
+        return list(Health).index(self)
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one check saw."""
+
+    name: str
+    health: Health
+    evidence: str

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from enum import StrEnum
 
-from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.model.catalog import CatalogAction, Labels
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,14 @@ class Target:
     cron: str | None = None
     timezone: str = "UTC"
     actions: tuple[CatalogAction, ...] = ()
+    # An alert with all the labels of one of these belongs here.
+    alerts: tuple[Labels, ...] = ()
+    # Whether it has code to be compared with.
+    has_drift: bool = True
+    check_every: timedelta | None = None
+
+    def is_runbook(self, name: str) -> bool:
+        return any(each.is_runbook and each.name == name for each in self.actions)
 
     @property
     def where(self) -> str:

@@ -11,6 +11,7 @@ from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
+from driftgate_core.text import clip
 
 
 def tier_of(envelope: Envelope, bound: Bound) -> Tier:
@@ -38,7 +39,11 @@ class Standing:
     @property
     def met(self) -> bool:
         approved = self.tier is not Tier.BREAK_GLASS and self.approvals >= self.approvals_needed
-        return approved or self.overrides >= self.overrides_needed
+        return approved or self.overridden
+
+    @property
+    def overridden(self) -> bool:
+        return self.overrides >= self.overrides_needed
 
 
 def standing(proposal: Proposal, estate: Estate) -> Standing:
@@ -59,8 +64,10 @@ def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
     environment = estate.environment(proposal.environment)
     if vote.break_glass:
         return access.holds(vote.actor, Role.BREAK_GLASS, environment)
+    routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
+    if vote.unattended:
+        return routine and environment.autonomy.covers(proposal.target, proposal.routine)
     if vote.asked:
-        routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
         return routine and access.holds(vote.actor, Role.OPERATOR, environment)
     own = is_own(vote.actor.account, proposal, estate)
     return access.holds(vote.actor, Role.APPROVER, environment) and not own
@@ -142,6 +149,13 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
             f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
             f"can run it with “{break_glass_command(proposal)}”.{safe * bool(proposal.plan.safe)}",
         )
+    if freeze := proposal.freeze:
+        raise Refusal(
+            Code.FROZEN,
+            f"{proposal.environment} is frozen until {freeze.until:%-d %b %H:%M} UTC: "
+            f"{clip(freeze.reason, 200)}. Approve it after that, or have someone say "
+            f"“break-glass {proposal.id} --reason TEXT”.",
+        )
     if is_own(actor.account, proposal, estate):
         raise Refusal(
             Code.SELF_APPROVAL, f"You asked for #{proposal.id}, so someone else must approve it."
@@ -150,6 +164,8 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
 
 def again(proposal: Proposal) -> str:
     """The command that proposes the same thing afresh."""
+    if proposal.resumes:
+        return f"resume {proposal.resumes}"
     if proposal.reverts:
         return f"revert {proposal.reverts}"
     order = proposal.plan.order
@@ -209,7 +225,7 @@ def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
 
 def awaits(proposal: Proposal, actor: Actor, estate: Estate) -> bool:
     """Whether this account could cast the kind of vote that the proposal is waiting for."""
-    break_glass = standing(proposal, estate).tier is Tier.BREAK_GLASS
+    break_glass = standing(proposal, estate).tier is Tier.BREAK_GLASS or bool(proposal.freeze)
     try:
         check_voter(proposal, actor, estate, break_glass=break_glass)
         with_vote(proposal, Vote(actor, proposal.created_at, break_glass), estate)

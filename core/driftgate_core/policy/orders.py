@@ -8,6 +8,9 @@ from driftgate_core.model.catalog import CatalogAction, Order, Parameter
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, some, suggestion
 
+_NEVER = re.compile(r"^-|\{[{%#]|(^|/)\.\.(/|$)")
+_LONGEST = 300
+
 
 def action_on(target: Target, word: str) -> CatalogAction:
     offered = {each.name: each for each in target.actions}
@@ -38,8 +41,9 @@ def order_for(
         how = "" if answers.keys() & known else f" For example: {usage(action, target)}"
         return Refusal(Code.BAD_PARAMETER, problem + how, field=field)
 
-    for pair in re.sub(r"\s*=\s*", "=", " ".join(words)).split():
-        name, equals, value = pair.rstrip(",").partition("=")
+    # A value runs up to the next KEY=, so that it can have spaces.
+    for pair in filter(None, re.split(r"\s+(?=[\w-]+\s*=)", " ".join(words))):
+        name, equals, value = (part.strip() for part in pair.rstrip(",").partition("="))
         if not equals:
             raise wrong(f"“{clip(pair, 80)}” isn't KEY=VALUE.")
         if (name := name.casefold()) not in known:
@@ -51,19 +55,29 @@ def order_for(
     args = {}
     for name, parameter in known.items():
         if name in given:
-            if (value_ := _checked(parameter, given[name])) is None:
+            if (value_ := checked(parameter, given[name])) is None:
                 raise wrong(f"{name} should be {parameter.form}.", name)
             args[name] = value_
+        elif parameter.default is not None:
+            args[name] = parameter.default
         elif parameter.required:
             raise wrong(f"{name} is missing.", name)
     return Order(action.name, args)
 
 
-def _checked(parameter: Parameter, typed: str) -> str | None:
-    value = typed.strip().strip("\"'`“”‘’")
-    if not value.isascii():
-        return None
-    if isinstance(parameter.allowed, range):
-        fits = re.fullmatch(r"\d{1,9}", value) and int(value) in parameter.allowed
+def checked(parameter: Parameter, typed: str) -> str | None:
+    """The value in its one spelling, or None if it isn't allowed."""
+    value, allowed = typed.strip().strip("\"'`“”‘’"), parameter.allowed
+    if isinstance(allowed, tuple):
+        return next(
+            (it for it in (value, *allowed) if it in allowed and it.casefold() == value.casefold()),
+            None,
+        )
+    if isinstance(allowed, range):
+        fits = re.fullmatch(r"[0-9]{1,9}", value) and int(value) in allowed
         return str(int(value)) if fits else None
-    return value.lower() if re.fullmatch(parameter.allowed, value.lower()) else None
+    if parameter.any_case and value.isascii():
+        value = value.lower()
+    # Whatever the pattern lets through, a value is never an option, a template or a way up.
+    harmless = value.isprintable() and not _NEVER.search(value) and 0 < len(value) <= _LONGEST
+    return value if harmless and re.fullmatch(allowed, value) else None

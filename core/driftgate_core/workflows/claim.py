@@ -5,6 +5,8 @@ from dataclasses import replace
 from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.policy import gate
+from driftgate_core.policy.freeze import came_between
+from driftgate_core.workflows import freeze, unattended
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.lease import Lease
 from driftgate_core.workflows.ledger import Ledger, load
@@ -15,6 +17,19 @@ async def _as_now(ctx: Context, actor: Actor) -> Actor:
         return await chat.identify(actor.account)
     # With no way to ask, a role given to the account itself still counts. A group's doesn't.
     return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
+
+
+async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
+    environment = ledger.ctx.estate.environment(proposal.environment)
+    approved_at = max(vote.at for vote in proposal.votes)
+    if proposal.freeze or came_between(environment, approved_at, ledger.now):
+        await freeze.send_back(ledger, proposal)
+        return True
+    if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
+        braked = replace(proposal, votes=(), brake=why)
+        await ledger.move(braked, State.PENDING, "It didn't start: people must decide after all.")
+        return True
+    return False
 
 
 async def claim(lease: Lease, number: int) -> Proposal | None:
@@ -35,8 +50,11 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
         ):
             return None
         standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
-        proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
+        frozen = await freeze.current(ctx, tx, proposal.environment)
+        proposal = replace(proposal, votes=standing.valid, tier=standing.tier, freeze=frozen)
         if standing.met:
+            if not standing.overridden and await _held_back(ledger, proposal):
+                return None
             started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
             return await ledger.move(started, State.RUNNING)
         if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):

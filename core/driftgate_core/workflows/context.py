@@ -5,8 +5,10 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
-from driftgate_core.ports import Backend, Chat, Clock, Store
+from driftgate_core.model.target import Target
+from driftgate_core.ports import Backend, Chat, Clock, Probe, Store
 
 
 @dataclass(frozen=True)
@@ -16,6 +18,9 @@ class Context:
     clock: Clock
     # By target name.
     backends: Mapping[str, Backend]
+    # By target name, for those that have checks, and runbooks.
+    probes: Mapping[str, Probe] = field(default_factory=dict)
+    runbooks: Mapping[str, Backend] = field(default_factory=dict)
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
     lease: timedelta = timedelta(seconds=30)
@@ -24,3 +29,7 @@ class Context:
     scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def backend_for(self, target: Target, order: Order | None) -> Backend:
+        is_runbook = order and target.is_runbook(order.action)
+        return (self.runbooks if is_runbook else self.backends)[target.name]

@@ -4,27 +4,25 @@ Claim, plan again, compare digests, snapshot, apply, verify, record.
 """
 
 import logging
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.errors import BackendError, Refusal, Unsettled
+from driftgate_core.errors import BackendError, Paused, Refusal
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.finding import Remedy
-from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.policy import gate
-from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports import Session, Transaction
-from driftgate_core.text import count, some
-from driftgate_core.workflows import propose
+from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, leased
 from driftgate_core.workflows.ledger import Ledger, load
 from driftgate_core.workflows.scan import explain
+from driftgate_core.workflows.verify import Ending, Verifier
 
 log = logging.getLogger(__name__)
+
 _PROGRESS_EVERY = timedelta(seconds=10)
 _CANCELLED = "it was cancelled"
 
@@ -44,24 +42,14 @@ async def execute(ctx: Context, proposal: Proposal) -> bool:
         return False
 
 
-@dataclass(frozen=True)
-class _Ending:
-    state: State
-    note: str = ""
-    # A look at the whole target, where the run took one.
-    survey: Survey | None = None
-    recurring: tuple[Change, ...] = ()
-    new_plan: Plan | None = None
-
-
 class _Run:
     def __init__(self, lease: Lease, proposal: Proposal) -> None:
         self.lease, self.ctx = lease, lease.ctx
-        self.number, self.plan, self.reverts = proposal.id, proposal.plan, proposal.reverts
+        self.proposal, self.plan = proposal, proposal.plan
         self.target = self.ctx.estate.targets[proposal.target]
         self.receipt = proposal.receipt or Receipt(self.ctx.clock.now())
         self.steps: dict[str, Step] = {}
-        self.shown_at = self.receipt.started_at
+        self.shown_at, self.shown_steps = self.receipt.started_at, dict(self.steps)
 
     def step(self, address: str, step: Step) -> None:
         self.steps[address] = step
@@ -72,11 +60,14 @@ class _Run:
     def undo_with(self, order: Order) -> None:
         self.receipt = replace(self.receipt, inverse=order)
 
+    def resume_with(self, order: Order | None) -> None:
+        self.receipt = replace(self.receipt, rest=order)
+
     async def go(self) -> None:
         self.lease.on_beat = self._keep_up
         ending = None
         try:
-            async with self.ctx.backends[self.target.name].session() as session:
+            async with self.ctx.backend_for(self.target, self.plan.order).session() as session:
                 ending = await self._attempt(session)
                 await self._record(ending)
                 if ending.survey and ending.survey.seen and not self.plan.order:
@@ -89,28 +80,27 @@ class _Run:
             else:
                 raise
 
-    async def _attempt(self, session: Session) -> _Ending:
-        order = self.plan.order
-        if ending := await (
-            self._preview_again(session, order) if order else self._plan_again(session)
-        ):
+    async def _attempt(self, session: Session) -> Ending:
+        order, guard = self.plan.order, self.lease.guard
+        # First, so that as little time as possible lies between the new plan and its apply.
+        before = await guard(checks.read(self.ctx, self.target))
+        again = self._preview_again(session, order) if order else self._plan_again(session)
+        if ending := await again:
             return ending
-        await self._enter(replace(self.receipt, phase=Phase.APPLYING, snapshot=session.snapshot()))
-        await self.lease.guard(session.apply(self))
-        await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+        applying = replace(self.receipt, phase=Phase.APPLYING, checks_before=before)
+        await self._enter(replace(applying, snapshot=session.snapshot()))
         try:
-            await self.lease.guard(session.settle())
-        except Unsettled as why:
-            self.receipt = replace(self.receipt, error=str(why))
-            note = "It was applied, but didn't come to rest as it should."
-            return _Ending(State.UNVERIFIED, note, await self._look_around(session))
-        if order:
-            touched = some(self.plan.addresses, 3)
-            note = f"Done on {touched}. A fresh look shows that it has taken effect."
-            return _Ending(State.VERIFIED, note, await self._look_around(session))
-        return await self._judge(session)
+            await guard(session.apply(self))
+        except Paused as pause:
+            rest = await guard(session.prepare(self.receipt.rest)) if self.receipt.rest else None
+            return Ending(State.PAUSED, f"It is waiting for a person: {pause}", new_plan=rest)
+        await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+        ending = await Verifier(self.lease, session, self.proposal).verify(before)
+        if ending.refuted and self.plan.script and self.plan.script.undo:
+            return await self._undo(session, ending)
+        return ending
 
-    async def _plan_again(self, session: Session) -> _Ending | None:
+    async def _plan_again(self, session: Session) -> Ending | None:
         """None if the plan is still the one that was approved."""
         survey = await self.lease.guard(session.plan(self.plan.only))
         if survey.plan and survey.plan.digest == self.plan.digest:
@@ -121,96 +111,62 @@ class _Run:
         if survey.missed_any(self.plan.addresses) and survey.plan is None:
             raise BackendError(survey.error or "It can't be compared until it is healthy again.")
         if survey.plan is None:
-            return _Ending(State.NOOP, propose.DRIFT_GONE, whole)
-        return _Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
+            return Ending(State.NOOP, propose.DRIFT_GONE, whole)
+        return Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
 
-    async def _preview_again(self, session: Session, order: Order) -> _Ending | None:
+    async def _preview_again(self, session: Session, order: Order) -> Ending | None:
         plan = await self.lease.guard(session.prepare(order))
         if plan is None:
-            return _Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
-        return None if plan.digest == self.plan.digest else _Ending(State.SUPERSEDED, new_plan=plan)
+            return Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
+        return None if plan.digest == self.plan.digest else Ending(State.SUPERSEDED, new_plan=plan)
 
-    async def _look_around(self, session: Session) -> Survey | None:
-        """This keeps the findings fresh. The outcome doesn't hang on it."""
+    async def _undo(self, session: Session, ending: Ending) -> Ending:
+        await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
         try:
-            return await self.lease.guard(session.plan())
-        except (BackendError, Stopped) as error:
-            log.warning("the findings on %s wait for a scan: %s", self.target.name, error)
-            return None
+            await self.lease.guard(session.undo(self))
+            outcome, error = "Its undo steps have run.", ending.error
+        except (BackendError, Stopped) as failure:
+            outcome = "Its undo steps didn't finish, so it may be partly undone."
+            error = f"{failure}\n{ending.error}".strip()
+        return replace(ending, note=f"{ending.note} {outcome}", error=error, survey=None)
 
-    async def _judge(self, session: Session) -> _Ending:
-        survey, verdict = await self._verify(session)
-        if verdict.verified:
-            made = count(len(self.plan.changes), "change")
-            note = (
-                f"Applied {made}. A fresh look with {self.plan.tool} shows that the drift is gone."
-            )
-            return _Ending(State.VERIFIED, note, survey)
-        if verdict.unseen:
-            note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
-            return _Ending(State.UNVERIFIED, note, survey)
-        self.receipt = replace(self.receipt, advice=session.ignore_rule(verdict.remaining))
-        note = (
-            f"It was applied, but a fresh look still shows a difference in "
-            f"{some([change.address for change in verdict.remaining], 3)}. "
-            "Scans won't propose the same fix again."
-        )
-        return _Ending(State.UNVERIFIED, note, survey, verdict.remaining)
-
-    async def _verify(self, session: Session) -> tuple[Survey, Verdict]:
-        """Clouds can be slow to show a write, so a look that fails or disagrees is repeated."""
-        waits = list(self.ctx.verify_waits)
-        async with self.ctx.store.read() as reader:
-            findings = await reader.open_findings([self.target.name])
-        recurring = {
-            each.subject.fingerprint
-            for each in findings
-            if each.remedy is Remedy.RECURS and isinstance(each.subject, Change)
-        }
-        while True:
-            try:
-                survey = await self.lease.guard(session.plan())
-                verdict = judge(self.plan, survey, recurring)
-                if verdict.verified or not waits:
-                    return survey, verdict
-            except BackendError:
-                if not waits:
-                    raise
-            await self.lease.guard(self.ctx.clock.sleep(waits.pop(0)))
-
-    def _cut_short(self, error: Exception) -> _Ending:
-        applied = self.receipt.phase is Phase.VERIFYING
+    def _cut_short(self, error: Exception) -> Ending:
+        phase, said = self.receipt.phase, ""
         if isinstance(error, Stopped):
             note = f"The run was stopped: {error}."
         else:
-            self.receipt = replace(self.receipt, error=explain(error))
+            said = explain(error)
             note = {
                 Phase.PLANNING: "The plan couldn't be made again.",
                 Phase.APPLYING: "The apply failed.",
                 Phase.VERIFYING: "The look afterwards failed.",
-            }[self.receipt.phase]
-        if applied:
-            return _Ending(State.UNVERIFIED, f"It was applied, but not seen to work. {note}")
-        return _Ending(State.FAILED, note)
+                Phase.UNDOING: "Its undo steps failed.",
+            }[phase]
+        if phase in (Phase.VERIFYING, Phase.UNDOING):
+            return Ending(
+                State.UNVERIFIED, f"It was applied, but not seen to work. {note}", error=said
+            )
+        return Ending(State.FAILED, note, error=said)
 
     async def _current(self, tx: Transaction) -> Proposal:
-        stored = await load(tx, self.number)
+        stored = await load(tx, self.proposal.id)
         return replace(stored, receipt=replace(self.receipt, steps=dict(self.steps)))
 
     async def _enter(self, receipt: Receipt) -> None:
         """Write a phase down before it begins, so that a crash in it is read correctly."""
         before, self.receipt = self.receipt, receipt
+        changes = receipt.phase is not Phase.VERIFYING
         try:
             async with self.ctx.store.write() as tx:
                 await self.lease.renew(tx)
                 proposal = await self._current(tx)
-                if proposal.stopped_by and receipt.phase is Phase.APPLYING:
+                if proposal.stopped_by and changes:
                     raise Stopped(_CANCELLED)
                 ledger = Ledger(self.ctx, tx)
                 await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
                 await ledger.show_progress(proposal)
         except Exception:
-            if receipt.phase is Phase.APPLYING:
+            if changes:
                 self.receipt = before
             raise
 
@@ -222,18 +178,27 @@ class _Run:
             self.lease.stop(_CANCELLED)
         await tx.save_proposal(proposal, was=State.RUNNING)
         ledger = Ledger(self.ctx, tx)
-        if ledger.now - self.shown_at >= _PROGRESS_EVERY:
-            self.shown_at = ledger.now
+        stepped = self.plan.script and self.steps != self.shown_steps
+        if stepped or ledger.now - self.shown_at >= _PROGRESS_EVERY:
+            self.shown_at, self.shown_steps = ledger.now, dict(self.steps)
             await ledger.show_progress(proposal)
 
-    async def _record(self, ending: _Ending) -> None:
+    async def _record(self, ending: Ending) -> None:
+        self.receipt = replace(
+            self.receipt, error=ending.error, advice=ending.advice, checks_after=ending.readings
+        )
         async with self.ctx.store.write() as tx:
             await self.lease.renew(tx)
             ledger, proposal = Ledger(self.ctx, tx), await self._current(tx)
-            if ending.new_plan:
+            if ending.new_plan and ending.state is State.SUPERSEDED:
                 await propose.supersede(ledger, self.target, proposal, ending.new_plan)
             else:
-                await ledger.move(proposal, ending.state, ending.note)
-            if ending.survey and (ending.survey.seen or ending.state is State.VERIFIED):
-                kept = self.plan.addresses if self.reverts else ()
-                await record_survey(ledger, self.target, ending.survey, ending.recurring, kept)
+                proposal = await ledger.move(proposal, ending.state, ending.note)
+                if ending.new_plan:
+                    await propose.carry_on(ledger, self.target, proposal, ending.new_plan)
+            if ending.readings and self.receipt.phase is not Phase.UNDOING:
+                await checks.record(ledger, self.target, ending.readings)
+            survey = ending.survey
+            if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
+                kept = self.plan.changes if self.proposal.reverts else ()
+                await record_survey(ledger, self.target, survey, ending.recurring, kept)

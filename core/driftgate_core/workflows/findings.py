@@ -1,15 +1,16 @@
 """Bringing a target's findings in line with the latest look at it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from dataclasses import replace
 
-from driftgate_core.messages import health, notices, plan_text, thread
+from driftgate_core.messages import notices, plan_text, thread
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.finding import Finding, FindingState, Remedy
 from driftgate_core.model.plan import Change, Survey
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.workflows import unwell
 from driftgate_core.workflows.ledger import Ledger
 
 
@@ -18,21 +19,26 @@ async def record_survey(
     target: Target,
     survey: Survey,
     recurring: Collection[Change] = (),
-    kept: Collection[str] = (),
+    kept: Collection[Change] = (),
 ) -> ScanResult:
     """Open, update and resolve findings, and tell the channel of news that no card will carry.
 
-    `kept` has the addresses that a revert has just put back.
+    `kept` has the changes that a revert has just made.
     """
     tx = ledger.tx
-    known = {finding.address: finding for finding in await tx.open_findings([target.name])}
+    known = {
+        finding.address: finding
+        for finding in await tx.open_findings([target.name], kinds=[Kind.DRIFT])
+    }
     came_back = {change.fingerprint for change in recurring}
 
     def remedy(change: Change) -> Remedy:
         old = known.get(change.address)
         if target.observe_only:
             return Remedy.OBSERVE
-        if change.address in kept:
+        reverted = {diff.path for it in kept if it.address == change.address for diff in it.diffs}
+        deleted = any(it.address == change.address and it.action.destroys for it in kept)
+        if deleted or (reverted and reverted >= {diff.path for diff in change.diffs}):
             return Remedy.KEPT
         if old and isinstance(old.subject, Change) and _unchanged(old, change):
             same_values = old.subject.diffs == change.diffs
@@ -40,12 +46,9 @@ async def record_survey(
                 return old.remedy
         return Remedy.RECURS if change.fingerprint in came_back else Remedy.FIX
 
-    seen: dict[str, tuple[Change | Symptom, Remedy]] = {}
+    seen: dict[str, tuple[Change, Remedy]] = {}
     seen |= {change.address: (change, Remedy.NOTHING_TO_APPLY) for change in survey.unmanaged}
     seen |= {change.address: (change, remedy(change)) for change in survey.changes}
-    for symptom in survey.symptoms:
-        suited = symptom.offer and not target.observe_only
-        seen[symptom.address] = (symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY)
 
     opened: list[Finding] = []
     updated: list[Finding] = []
@@ -56,22 +59,18 @@ async def record_survey(
             opened.append(Finding(0, target.name, subject, cure, ledger.now))
         elif (old.subject, old.remedy) != (subject, cure):
             updated.append(replace(old, subject=subject, remedy=cure))
-        if isinstance(subject, Change) and not (
-            old and _unchanged(old, subject) and old.remedy is cure
-        ):
+        if not (old and _unchanged(old, subject) and old.remedy is cure):
             news.add(cure)
     resolved = [
-        replace(finding, state=FindingState.RESOLVED)
+        replace(finding, state=FindingState.RESOLVED, resolved_at=ledger.now)
         for address, finding in known.items()
-        if address not in seen
-        and not (isinstance(finding.subject, Change) and survey.missed_any([address]))
+        if address not in seen and not survey.missed_any([address])
     ]
     await tx.save_findings([*updated, *resolved])
     await tx.add_findings(opened)
-    for change, findings in (("found", opened), ("gone", resolved)):
-        for noun, kind in (("drift", Change), ("symptom", Symptom)):
-            if addresses := [it.address for it in findings if isinstance(it.subject, kind)]:
-                await ledger.audit(f"{noun}_{change}", target.name, addresses=addresses)
+    for event, findings in (("drift_found", opened), ("drift_gone", resolved)):
+        if findings:
+            await ledger.audit(event, target.name, addresses=[each.address for each in findings])
 
     status = await tx.status(target.name)
     if status.result is ScanResult.ERROR and not survey.error:
@@ -82,14 +81,18 @@ async def record_survey(
     on_card = Remedy.OBSERVE in news or (
         offered and survey.plan is not None and survey.plan.digest != status.declined
     )
-    await _report_symptoms(ledger, target, survey, known, on_card)
+    was_unwell = await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
+    await unwell.record(
+        ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
+    )
 
     status = replace(status, unchecked=len(survey.unchecked))
     if survey.error:
         await tx.save_status(status)
         await record_failure(ledger, target, survey.error, partly=True)
         return ScanResult.ERROR
-    result = ScanResult.DRIFTED if seen else ScanResult.CLEAN
+    anything = await tx.open_findings([target.name], limit=1)
+    result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
     await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
 
@@ -114,28 +117,6 @@ async def _report_drift(
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
         await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole)
-
-
-async def _report_symptoms(
-    ledger: Ledger, target: Target, survey: Survey, known: Mapping[str, Finding], on_card: bool
-) -> None:
-    """`on_card` says that the plan has a card, which shows the symptoms that it bears on."""
-    new = {
-        each.address
-        for each in survey.symptoms
-        if each.address not in known
-        and not (on_card and survey.plan and survey.plan.bears_on(each))
-    }
-    if new:
-        found = [
-            (each.id, each.subject)
-            for each in await ledger.tx.open_findings([target.name])
-            if each.address in new and isinstance(each.subject, Symptom)
-        ]
-        drifted = {change.address for change in survey.changes}
-        await ledger.send(target.environment, Outgoing(health.notice(target, found, drifted)))
-    elif not survey.symptoms and any(isinstance(it.subject, Symptom) for it in known.values()):
-        await ledger.send(target.environment, Outgoing(notices.recovered(target)))
 
 
 async def _report(ledger: Ledger, target: Target, notice: Message, whole: Message) -> None:

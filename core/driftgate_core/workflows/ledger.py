@@ -28,12 +28,19 @@ async def load(reader: Reader, number: int) -> Proposal:
     return proposal
 
 
+async def latest(reader: Reader, proposal: Proposal) -> Proposal:
+    """The last of those that have taken its place, one after another."""
+    while proposal.replaced_by:
+        proposal = await load(reader, proposal.replaced_by)
+    return proposal
+
+
 class Ledger:
     def __init__(self, ctx: Context, tx: Transaction, actor: str = SYSTEM) -> None:
         self.ctx, self.tx, self.actor = ctx, tx, actor
         self.now = ctx.clock.now()
 
-    async def audit(self, event: str, target: str, **detail: Any) -> None:
+    async def audit(self, event: str, target: str | None, **detail: Any) -> None:
         await self.tx.audit(Event(self.now, self.actor, event, target, None, detail))
 
     async def add(self, proposal: Proposal) -> Proposal:
@@ -74,11 +81,11 @@ class Ledger:
 
     async def catch_up(self, channel: str, proposal: Proposal) -> None:
         """Show one channel a proposal that was moved by a process that doesn't know the channel."""
-        estate, key = self.ctx.estate, f"card:{proposal.id}"
+        estate, key = self.ctx.estate, f"card:{proposal.card}"
         await self.tx.send(
             [channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id)
         )
-        for vote in (each for each in proposal.votes if not each.asked):
+        for vote in (each for each in proposal.votes if not each.implied):
             for outgoing in self._about(proposal, vote):
                 await self.tx.send([channel], outgoing)
         if proposal.state.final:
@@ -92,7 +99,7 @@ class Ledger:
     def _about(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
         estate = self.ctx.estate
         key = f"vote:{proposal.id}:{vote.actor.account}:{vote.break_glass}:{vote.at.isoformat()}"
-        yield Outgoing(thread.voted(proposal, vote, estate), key, parent=f"card:{proposal.id}")
+        yield Outgoing(thread.voted(proposal, vote, estate), key, parent=f"card:{proposal.card}")
         if vote.break_glass:
             yield Outgoing(notices.break_glass(proposal, vote, estate), f"announced:{key}")
 
@@ -109,17 +116,18 @@ class Ledger:
     async def reply(
         self, proposal: Proposal, message: Message, key: str | None = None, broadcast: bool = False
     ) -> None:
-        outgoing = Outgoing(message, key, parent=f"card:{proposal.id}", broadcast=broadcast)
+        outgoing = Outgoing(message, key, parent=f"card:{proposal.card}", broadcast=broadcast)
         await self.send(proposal.environment, outgoing)
 
     async def send(self, environment: str, outgoing: Outgoing) -> None:
         await self.tx.send(self.ctx.estate.environment(environment).channels, outgoing)
 
     async def _card(self, proposal: Proposal) -> None:
+        earlier = proposal.replaces or proposal.resumes
         outgoing = Outgoing(
             card.card(proposal, self.ctx.estate),
-            key=f"card:{proposal.id}",
-            parent=f"card:{proposal.replaces}" if proposal.replaces else None,
+            key=f"card:{proposal.card}",
+            parent=f"card:{(await load(self.tx, earlier)).card}" if earlier else None,
             broadcast=proposal.churn <= LOUD_REPLACEMENTS,
             card_of=proposal.id,
         )
@@ -128,6 +136,8 @@ class Ledger:
     async def _audit(self, proposal: Proposal, event: str, **detail: Any) -> None:
         if any(vote.break_glass for vote in proposal.votes):
             detail["break_glass"] = True
+        if proposal.unattended:
+            detail["unattended"] = True
         log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor)
         await self.tx.audit(
             Event(self.now, self.actor, event, proposal.target, proposal.id, detail)

@@ -12,8 +12,8 @@ from driftgate_core.policy import gate
 from driftgate_core.workflows import propose
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.decide import require_free
-from driftgate_core.workflows.lease import Stopped, leased
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.lease import Lease, Stopped
+from driftgate_core.workflows.ledger import Ledger, latest, load
 
 
 async def place(
@@ -26,27 +26,46 @@ async def place(
     reverts: int | None = None,
 ) -> Proposal:
     """Preview the order and propose it. A routine one that someone requested is cleared to run."""
+    plan = await _preview(ctx, target, order)
+    async with ctx.store.write() as tx:
+        ledger = Ledger(ctx, tx, actor.account)
+        requester = actor.account if requested else None
+        proposal = await _put_forward(ledger, target, plan, requester, reverts)
+        return await _clear(ledger, proposal, actor) if requested else proposal
+
+
+async def resume(ctx: Context, actor: Actor, target: Target, stopped: Proposal) -> Proposal:
+    """Propose the rest of a runbook, unless that is waiting already or has been run."""
+    if not (stopped.state.final and stopped.receipt and stopped.receipt.rest):
+        raise Refusal(
+            Code.WRONG_STATE,
+            f"#{stopped.id} isn't a runbook that stopped part of the way, so it can't be resumed.",
+        )
+    plan = await _preview(ctx, target, stopped.receipt.rest)
+    async with ctx.store.write() as tx:
+        ledger, stopped = Ledger(ctx, tx, actor.account), await load(tx, stopped.id)
+        last = await latest(tx, stopped)
+        if last.state in WAITING and last.resumes == stopped.id:
+            return await propose.refresh(ledger, target, last, plan)
+        ran = last.was_applied or last.state is State.RUNNING or last.resumes != stopped.id
+        if last.id != stopped.id and ran:
+            raise Refusal(Code.WRONG_STATE, f"#{stopped.id} was carried on. See “show {last.id}”.")
+        return await propose.carry_on(ledger, target, stopped, plan)
+
+
+async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
+    """It only reads, so it needn't wait for a scan or a run that has the target."""
     gate.require_changeable(target)
     async with ctx.store.read() as reader:
         await require_free(reader, target.name)
     try:
-        async with (
-            leased(ctx, target.name) as lease,
-            ctx.backends[target.name].session() as session,
-        ):
-            plan = await lease.guard(session.prepare(order))
-            if plan is None:
-                raise Refusal(
-                    Code.NOTHING_TO_FIX, f"That would change nothing on {target.name} as it is now."
-                )
-            async with ctx.store.write() as tx:
-                await lease.renew(tx)
-                ledger = Ledger(ctx, tx, actor.account)
-                requester = actor.account if requested else None
-                proposal = await _put_forward(ledger, target, plan, requester, reverts)
-                return await _clear(ledger, proposal, actor) if requested else proposal
+        async with ctx.backend_for(target, order).session() as session:
+            plan = await Lease(ctx, target.name).guard(session.prepare(order))
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't preview that on {target.name}: {error}") from None
+    if plan is None:
+        raise Refusal(Code.NOTHING_TO_FIX, f"That would change nothing on {target.name} now.")
+    return plan
 
 
 async def _put_forward(
@@ -64,6 +83,10 @@ async def _clear(ledger: Ledger, proposal: Proposal, actor: Actor) -> Proposal:
     """A plan with a caution waits, so that somebody reads it."""
     asked = replace(proposal, votes=(Vote(actor, ledger.now, asked=True),))
     routine = gate.standing(asked, ledger.ctx.estate).met
-    if proposal.state is State.PENDING and routine and not proposal.plan.caution:
+    if (
+        proposal.state is State.PENDING
+        and routine
+        and not (proposal.plan.caution or proposal.freeze)
+    ):
         return await ledger.move(asked, State.APPROVED)
     return proposal

@@ -7,10 +7,11 @@ from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal, State
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session
+from driftgate_core.workflows import freeze, unattended, unwell
 from driftgate_core.workflows.lease import Lease
 from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 
@@ -18,8 +19,7 @@ DRIFT_GONE = "The drift went away by itself. Nothing was applied."
 
 
 async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
-    found = (each.subject for each in await ledger.tx.open_findings([target.name]))
-    return tuple(it for it in found if isinstance(it, Symptom) and plan.bears_on(it))
+    return unwell.shown_with(plan, await unwell.symptoms_of(ledger.tx, target.name))
 
 
 async def propose(
@@ -30,6 +30,8 @@ async def propose(
     picked: bool = False,
     requester: str | None = None,
     reverts: int | None = None,
+    resumes: int | None = None,
+    takes_card: int | None = None,
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
@@ -48,6 +50,9 @@ async def propose(
         requester=replacing.requester if replacing else requester,
         picked=replacing.picked if replacing else picked,
         reverts=replacing.reverts if replacing else reverts,
+        resumes=replacing.resumes if replacing else resumes,
+        takes_card=takes_card,
+        freeze=await freeze.current(ledger.ctx, ledger.tx, environment.name),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
@@ -64,6 +69,21 @@ async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -
     return new
 
 
+async def carry_on(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
+    """Propose the rest of a runbook. Whoever asked for it in the first place still did."""
+    new = await propose(
+        ledger,
+        target,
+        plan,
+        picked=True,
+        requester=old.requester,
+        reverts=old.reverts,
+        resumes=old.id,
+    )
+    await ledger.amend(replace(old, replaced_by=new.id), "continued", note=f"as #{new.id}")
+    return new
+
+
 async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | None) -> Proposal:
     """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
     if plan is None:
@@ -71,7 +91,8 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | No
     if plan.digest != old.plan.digest:
         return await supersede(ledger, target, old, plan)
     symptoms = await _symptoms(ledger, target, plan)
-    news = [it for it in symptoms if it.about not in {each.about for each in old.symptoms}]
+    known = {(each.about, each.summary) for each in old.symptoms}
+    news = [it for it in symptoms if (it.about, it.summary) not in known]
     old = replace(old, symptoms=symptoms)
     await ledger.tx.save_proposal(old, was=old.state)
     await ledger.publish(old)
@@ -84,7 +105,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
     """After a look at the whole target, make its waiting proposals match what was seen."""
     ctx = lease.ctx
     async with ctx.store.read() as reader:
-        findings = await reader.open_findings([target.name])
+        findings = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
         waiting = await reader.proposals(*WAITING, targets=[target.name])
     # An order isn't about drift. It is held against a fresh preview when it runs.
     waiting = [each for each in waiting if each.plan.order is None]
@@ -123,4 +144,4 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         if not survey.missed:
             await tx.save_status(replace(status, declined=None))
         if whole and not covered:
-            await propose(ledger, target, whole)
+            await unattended.consider(ledger, await propose(ledger, target, whole))

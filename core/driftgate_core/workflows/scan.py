@@ -3,16 +3,18 @@
 import asyncio
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal
+from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session
-from driftgate_core.workflows import propose, recover
+from driftgate_core.workflows import checks, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_failure, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, leased
@@ -27,6 +29,7 @@ class Scanned:
     result: ScanResult
     survey: Survey | None = None
     error: str | None = None
+    readings: tuple[Reading, ...] = ()
 
 
 def explain(error: Exception) -> str:
@@ -42,6 +45,34 @@ async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[
 
 
 async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
+    readings = await checks.check(ctx, target)
+    scanned = await (
+        _compare(ctx, target, actor) if target.has_drift else _tally(ctx, target, readings)
+    )
+    return replace(scanned, readings=readings)
+
+
+async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
+    """The scan of a target that has only checks."""
+    async with ctx.store.write() as tx:
+        result = (
+            ScanResult.DRIFTED
+            if await tx.open_findings([target.name], limit=1)
+            else ScanResult.CLEAN
+        )
+        error = None
+        if all(each.health is Health.UNKNOWN for each in readings):
+            why = readings[0].evidence if readings else "It has no checks."
+            result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
+        status = await tx.status(target.name)
+        await tx.save_status(
+            replace(status, result=result, error=error, scanned_at=ctx.clock.now())
+        )
+    seen = frozenset(each.name for each in readings)
+    return Scanned(target, result, None if error else Survey(None, seen), error)
+
+
+async def _compare(ctx: Context, target: Target, actor: str) -> Scanned:
     try:
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
             await recover.sweep(ctx)
@@ -82,6 +113,8 @@ async def fix(
 ) -> Proposal:
     """Propose a fix for these addresses, or for the whole target, even one declined before."""
     gate.require_changeable(target)
+    if not target.has_drift:
+        raise _nothing_to_fix(target)
     try:
         async with (
             ctx.scan_slots,
@@ -126,8 +159,10 @@ def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) ->
     chosen = drifted.intersection(asked) if asked else set(drifted)
     if not chosen:
         raise _nothing_to_fix(target)
-    if safe and survey.plan and any(change.action.destroys for change in survey.changes):
-        chosen.intersection_update(survey.plan.safe)
+    plan = survey.plan
+    irreversible = plan and plan.envelope.reversibility is Reversibility.IRREVERSIBLE
+    if safe and plan and (irreversible or any(each.action.destroys for each in plan.changes)):
+        chosen.intersection_update(plan.safe)
         if not chosen:
             raise _needs_a_destroy(target)
     return () if chosen == drifted else tuple(sorted(chosen))

@@ -6,7 +6,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictInt
 
-from driftgate_adapters.infra.settings import FilePath, OneOrMore, Provisions, TargetSettings, Text
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import FilePath, OneOrMore, Text
 from driftgate_core.ports import Backend
 
 

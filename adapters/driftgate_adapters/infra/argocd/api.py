@@ -46,7 +46,9 @@ class Argo:
         if namespace:
             (query if body is None else body)["appNamespace"] = namespace
         headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
-        status, raw = await self._client.request(method, url.with_query(query), headers, body)
+        status, raw = await self._client.request(
+            method, str(url.with_query(query)), headers=headers, body=body
+        )
         try:
             answer = dict(json.loads(raw))
         except (ValueError, TypeError):
@@ -96,5 +98,5 @@ class Argo:
 
 @asynccontextmanager
 async def open_argo(settings: ArgoSettings, provisions: Provisions) -> AsyncIterator[Argo]:
-    async with open_client(settings.ca_file) as client:
+    async with open_client(settings, provisions.variables) as client:
         yield Argo(client, settings, provisions)

@@ -96,7 +96,7 @@ class _Session(Session):
                 app.whole["spec"],
                 app.revisions,
                 plans.digest_of(app.writes),
-                app.hooks,
+                app.unseen,
                 app.secret_versions,
             )
             for app in apps
@@ -108,7 +108,7 @@ class _Session(Session):
             tool="Argo CD",
             source="git",
             revert=("What is pruned loses its data.",) * destroys + (_WAY_BACK,),
-            unchecked=tuple(hook for app in apps for hook in app.hooks),
+            unchecked=tuple(it for app in apps for it in app.unseen),
             only=only,
             safe=tuple(it.address for it in changes if destroys and not it.action.destroys),
             reach=self._argo.quote(f"Argo CD syncs the whole of {some(pinned)}."),

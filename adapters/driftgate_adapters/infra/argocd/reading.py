@@ -21,7 +21,7 @@ class Application:
     name: str
     whole: Json
     writes: list[Write] = field(default_factory=list)
-    hooks: list[str] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
     # Argo CD masks a Secret's values, so its version has to stand for them.
     secret_versions: list[object] = field(default_factory=list)
 
@@ -147,9 +147,14 @@ async def read(argo: Argo, name: str) -> Application:
             app.secret_versions.append(difference.get("resourceVersion"))
     if not app.writes:
         raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
-    app.hooks = [
+    app.unseen = [
         argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
         for it in await argo.manifests(name)
         if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
     ]
+    if (
+        app.whole["spec"].get("ignoreDifferences")
+        and "RespectIgnoreDifferences=true" not in options
+    ):
+        app.unseen.append(f"the reset of the fields in {name}'s ignoreDifferences")
     return app

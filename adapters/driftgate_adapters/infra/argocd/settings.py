@@ -6,28 +6,19 @@ from typing import Annotated, Self
 from pydantic import StringConstraints, model_validator
 
 from driftgate_adapters.infra.kubernetes.catalog import LABEL, NAME
-from driftgate_adapters.infra.settings import (
-    AnyCase,
-    FilePath,
-    OneOrMore,
-    Provisions,
-    TargetSettings,
-    Text,
-    Url,
-    Wait,
-)
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import AnyCase, Connection, OneOrMore, Text, Url, Wait
 from driftgate_core.ports import Backend
 from driftgate_core.text import count
 
 _Application = Annotated[str, StringConstraints(pattern=f"^({LABEL}/)?{NAME}$"), AnyCase]
 
 
-class ArgoSettings(TargetSettings):
+class ArgoSettings(TargetSettings, Connection):
     url: Url
     applications: Annotated[tuple[_Application, ...], OneOrMore] = ()
     project: Text | None = None
     selector: Text | None = None
-    ca_file: FilePath | None = None
     rollout_timeout: Wait = timedelta(minutes=10)
 
     @model_validator(mode="after")

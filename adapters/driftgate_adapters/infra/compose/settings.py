@@ -2,7 +2,8 @@
 
 from typing import Annotated
 
-from driftgate_adapters.infra.settings import FilePath, OneOrMore, Provisions, TargetSettings, Text
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import FilePath, OneOrMore, Text
 from driftgate_core.ports import Backend
 
 

@@ -1,7 +1,8 @@
 """The keys of a `fleet` target."""
 
 from driftgate_adapters.infra.kubernetes.settings import ClusterSettings, Namespace
-from driftgate_adapters.infra.settings import Provisions, Text
+from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.settings import Text
 from driftgate_core.ports import Backend
 
 

@@ -106,7 +106,7 @@ class _Release(ClusterSession):
             return await super().plan(only)
         # The cluster now holds some of each revision, so neither is the one to heal towards.
         self._start_afresh()
-        declared = await self.comparer.placed(await self.declared())
+        declared = await self.learn_secrets()
         summary = "failed release" if latest.status == "failed" else "stuck release"
         evidence = (
             f"revision {latest.number} is {latest.status}: {self._helm.quote(latest.description)}"

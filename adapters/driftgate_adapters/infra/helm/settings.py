@@ -8,7 +8,8 @@ from pydantic import AfterValidator
 
 from driftgate_adapters.infra.kubernetes import catalog
 from driftgate_adapters.infra.kubernetes.settings import DeployedSettings
-from driftgate_adapters.infra.settings import AnyCase, Provisions, Text, Wait
+from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.settings import AnyCase, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports import Backend
 

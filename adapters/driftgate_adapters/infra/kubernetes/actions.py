@@ -23,7 +23,7 @@ from driftgate_adapters.infra.kubernetes.symptoms import is_evicted
 from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.plan import Action
-from driftgate_core.text import suggestion
+from driftgate_core.text import count, suggestion
 
 Args = Mapping[str, str]
 
@@ -104,22 +104,29 @@ class PodActions:
         return [write]
 
     @staticmethod
-    def _require_rolling(item: Json) -> None:
+    def _rolling_caution(item: Json) -> str:
+        """Refuses where its pods wouldn't change at all."""
         if dig(item, "spec", "paused"):
             raise cannot(
                 f"{name_of(item)} is paused, so its pods wouldn't change. Resume it first."
             )
         if dig(item, "spec", "updateStrategy", "type") == "OnDelete":
             raise cannot(f"{name_of(item)} updates OnDelete, so its pods wouldn't change.")
+        if held := dig(item, "spec", "updateStrategy", "rollingUpdate", "partition"):
+            if held >= wanted_pods(item):
+                raise cannot(f"{name_of(item)}'s partition keeps all its pods as they are.")
+            return f"Its partition keeps {count(held, 'pod')} unchanged."
+        at_once = dig(item, "spec", "strategy", "type") == "Recreate"
+        return "All its pods stop before any new one starts." if at_once else ""
 
     async def restart(self, args: Args) -> Draft:
         item = await self._workload(args)
-        self._require_rolling(item)
+        caution = self._rolling_caution(item)
         if not wanted_pods(item):
             raise cannot(f"{name_of(item)} has no pods to restart.")
         writes = await self._set(item, _RESTARTED, datetime.now(UTC).isoformat(), "restart")
         way_back = "The old pods can't be brought back. The new ones have the same settings."
-        return Draft(writes, [way_back], subject=name_of(item))
+        return Draft(writes, [way_back], name_of(item), caution)
 
     async def scale(self, args: Args) -> Draft:
         item = await self._workload(args)
@@ -132,10 +139,6 @@ class PodActions:
             caution = "No pod will be left to serve."
         elif await self._around.autoscaled(Ref.of(item)):
             caution = "An autoscaler sets this number, and will change it again."
-        if dig(
-            item, "spec", "persistentVolumeClaimRetentionPolicy", "whenScaled"
-        ) == "Delete" and replicas < wanted_pods(item):
-            raise cannot(f"Scaling {name_of(item)} down deletes its volumes, so do that by hand.")
         return Draft(writes, [_THEN_DRIFT], name_of(item), caution, restorable=True)
 
     async def _templates(self, item: Json) -> dict[int, Json]:
@@ -153,7 +156,7 @@ class PodActions:
 
     async def undo_rollout(self, args: Args) -> Draft:
         item = await self._workload(args)
-        self._require_rolling(item)
+        caution = self._rolling_caution(item)
         templates = await self._templates(item)
         earlier = sorted(templates)[:-1]
         revision = int(args.get("revision") or max(earlier, default=0))
@@ -168,4 +171,4 @@ class PodActions:
         writes = await self._set(item, ("spec", "template"), templates[revision], "roll back")
         for write in writes:
             write.notes.append(f"to revision {revision}")
-        return Draft(writes, [_THEN_DRIFT], name_of(item), restorable=True)
+        return Draft(writes, [_THEN_DRIFT], name_of(item), caution, restorable=True)

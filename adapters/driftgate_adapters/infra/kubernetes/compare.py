@@ -52,15 +52,19 @@ def edited_by(live: Json, changed: Sequence[Edit]) -> Iterator[str]:
         yield manager + (f" on {at:%-d %b %H:%M} UTC" if at else "")
 
 
-def deployer_of(live: Collection[Json], hands: Collection[str]) -> str | None:
-    """Who deploys these with server-side apply. A machine that does so forces its way anyway."""
-    tally = Counter(
-        entry["manager"]
-        for item in live
-        for entry in fields.entries(item)
-        if entry["operation"] == "Apply" and fields.is_among(entry["manager"], hands)
-    )
-    return min(tally, key=lambda name: (name != "helm", -tally[name], name), default=None)
+def deployer_of(live: Collection[Json]) -> str | None:
+    """Who deploys these with server-side apply. A client that applies only a few fields doesn't."""
+    tally = Counter[str]()
+    for item in live:
+        deploying = (
+            it
+            for it in fields.entries(item)
+            if it["operation"] == "Apply" or it["manager"] in _DEPLOYING
+        )
+        main = max(deploying, key=lambda it: len(str(it["fieldsV1"])), default=None)
+        if main and main["operation"] == "Apply":
+            tally[main["manager"]] += 1
+    return min(tally, key=lambda name: (-tally[name], name), default=None)
 
 
 class Comparer:
@@ -74,6 +78,8 @@ class Comparer:
     ) -> None:
         """With `overwrites`, controllers' and ignored fields count too."""
         self._overwrites = overwrites
+        # What it couldn't judge, and why.
+        self.skipped: list[str] = []
         self._cluster, self._around, self._settings, self._hands = cluster, around, settings, hands
 
     async def placed(self, declared: Sequence[Json]) -> dict[Ref, Json]:
@@ -88,7 +94,8 @@ class Comparer:
             secrets.learn_from(self._cluster.redactor, item)
             ref = Ref.of(item)
             if not dig(item, "metadata", "name"):
-                raise BackendError(f"A {one_line(ref.kind)} has no name, so it can't be compared.")
+                self.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
+                continue
             resource = await self._cluster.resource(ref.api_version, ref.kind)
             namespaced = (
                 resource["namespaced"]
@@ -102,6 +109,9 @@ class Comparer:
             # A manifest that was saved from a cluster still has these.
             for key in ("uid", "resourceVersion", "managedFields"):
                 metadata.pop(key, None)
+            # The server gives a Job with no labels those of its pods.
+            if ref.kind == "Job" and not metadata.get("labels"):
+                metadata["labels"] = dig(item, "spec", "template", "metadata", "labels")
             found[ref] = {**item, "metadata": metadata}
         return found
 
@@ -140,10 +150,17 @@ class Comparer:
         made.writes.sort(key=lambda it: (rank.get(it.ref.kind, len(rank)), it.ref.address("")))
         return made
 
-    async def _missing(self, ref: Ref, declared: dict[Ref, Json], made: Comparison) -> Write:
+    async def _missing(self, ref: Ref, declared: dict[Ref, Json], made: Comparison) -> Write | None:
         item = declared[ref]
+        if ref.kind == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None:
+            self.skipped.append(
+                f"{ref.address(self._cluster.home)}, which deletes itself when done"
+            )
+            return None
         write = Write(ref, Action.CREATE, None, item, edits.between({}, item), Cause.UNKNOWN)
         write.notes.append("it is missing")
+        ties = (key for key in ("finalizers", "ownerReferences") if item["metadata"].get(key))
+        write.edits += (Edit(("metadata", key), None, item["metadata"][key]) for key in ties)
         try:
             await self._cluster.write("POST", ref, item, dry_run=True)
         except Denied as denied:
@@ -166,7 +183,10 @@ class Comparer:
                 return True
         controllers = (*fields.CONTROLLERS, *self._settings.controllers)
         owners = fields.owners(live, edit.path)
-        return bool(owners) and all(fields.is_among(it["manager"], controllers) for it in owners)
+        theirs = bool(owners) and all(fields.is_among(it["manager"], controllers) for it in owners)
+        if theirs and edit.path == ("spec", "replicas"):
+            self.skipped.append(f"the replicas of {address}, set by an autoscaler that isn't seen")
+        return theirs
 
     async def _differing(self, ref: Ref, live: Json, declared: Json) -> Write | None:
         autoscaled = dig(
@@ -174,7 +194,7 @@ class Comparer:
         ) is not None and await self._around.autoscaled(ref)
 
         def with_only(hands: Collection[str]) -> Json:
-            wanted = fields.wanted(live, declared, hands)
+            wanted = fields.wanted(live, declared, hands, replicas=self._overwrites)
             found = edits.between(live, wanted)
             return edits.undone(
                 wanted, (it for it in found if self._leave_alone(ref, live, it, autoscaled))

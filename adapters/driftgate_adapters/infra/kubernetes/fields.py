@@ -6,6 +6,7 @@ lists are merged by key, so the wanted object is worked out here and then put to
 
 import json
 from collections.abc import Collection, Iterable
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
@@ -25,10 +26,9 @@ CONTROLLERS = (
     "*cainjector*",
     "keda*",
 )
-# Left out of a manifest, these aren't a wish for the default. The rest are tools' own notes.
-_NEVER_REMOVED = (
-    "replicas", "imagePullPolicy", "kubectl.kubernetes.io/*", "kubernetes.io/change-cause",
-    "deployment.kubernetes.io/*", "deprecated.daemonset.*",
+_TOOLS_NOTES = (
+    "kubectl.kubernetes.io/*", "kubernetes.io/change-cause", "deployment.kubernetes.io/*",
+    "deprecated.daemonset.*",
 )  # fmt: skip
 
 
@@ -74,8 +74,24 @@ def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
     return [entry for entry, _ in found]
 
 
-def wanted(live: Json, declared: Json, hands: Collection[str]) -> Json:
-    """The live object with the declared fields set, and the other fields of `hands` removed."""
+def _stays(path: tuple[str, ...], value: Any) -> bool:
+    """Left out of a manifest, these aren't a wish to have them removed."""
+    if path[-2:] == ("containers", "imagePullPolicy") or path[-2:] == (
+        "initContainers",
+        "imagePullPolicy",
+    ):
+        # Its default depends on the tag that the container was first made with.
+        return bool(value != "Never")
+    return path == ("spec", "replicas") or (
+        path[-2:-1] == ("annotations",) and is_among(path[-1], _TOOLS_NOTES)
+    )
+
+
+def wanted(live: Json, declared: Json, hands: Collection[str], *, replicas: bool = False) -> Json:
+    """The live object with the declared fields set, and the other fields of `hands` removed.
+
+    With `replicas`, those go too where `hands` set them and nothing declares them.
+    """
     ours = union(it["fieldsV1"] for it in entries(live) if is_among(it["manager"], hands))
     theirs = union(it["fieldsV1"] for it in entries(live) if not is_among(it["manager"], hands))
 
@@ -83,69 +99,75 @@ def wanted(live: Json, declared: Json, hands: Collection[str]) -> Json:
         notes = {key: dig(item, "metadata", key) or {} for key in ("labels", "annotations")}
         return {**item, "metadata": notes, "status": None}
 
-    merged = _merge(part(live), part(declared), ours, theirs)
+    merged = _merge(part(live), part(declared), _Owned(ours, theirs))
+    only_ours = (
+        dig(ours, "f:spec", "f:replicas") == {} and dig(theirs, "f:spec", "f:replicas") is None
+    )
+    if replicas and only_ours and dig(declared, "spec", "replicas") is None:
+        merged["spec"].pop("replicas", None)
     metadata = {**live["metadata"], "labels": None, "annotations": None, **merged["metadata"]}
     return {**merged, "metadata": {key: it for key, it in metadata.items() if it}}
 
 
-def _merge(live: Any, declared: Any, ours: Json | None, theirs: Json | None) -> Any:
+@dataclass(frozen=True)
+class _Owned:
+    """What people own at one place in an object, and what others do. None is nothing."""
+
+    ours: Json | None
+    theirs: Json | None
+    path: tuple[str, ...] = ()
+
+    def below(self, step: Step, item: Any = None) -> "_Owned":
+        path = (*self.path, step) if isinstance(step, str) else self.path
+        return _Owned(_below(self.ours, step, item), _below(self.theirs, step, item), path)
+
+
+def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
     """None for a value that should go."""
+    ours, theirs = owned.ours, owned.theirs
+    if declared is None and owned.path and _stays(owned.path, live):
+        return live
     known = union(filter(None, [ours, theirs]))
     # A field set with nothing inside it stands for a value that is only ever written whole.
-    whole = not known and (ours is not None or theirs is not None)
+    whole = not known and (ours is not None or theirs is not None) and bool(owned.path)
     if isinstance(live, dict) and isinstance(declared, dict | None) and not whole:
-        return _merge_mapping(live, declared, ours, theirs)
+        both = {**live, **(declared or {})}
+        pairs = ((key, _merge(live.get(key), dig(declared, key), owned.below(key))) for key in both)
+        made = {key: value for key, value in pairs if value is not None}
+        return made if made or declared is not None or ours is None else None
     keys = [json.loads(key[2:]) for key in known if key[0] == "k"]
     if isinstance(live, list) and isinstance(declared, list | None) and keys:
-        return _merge_items(live, declared, list(keys[0]), ours, theirs)
-    if declared is not None:
-        if isinstance(live, list) and any(key[0] == "v" for key in known):
-            staying = [
-                it for it in live if it in declared or f"v:{json.dumps(it)}" not in (ours or {})
-            ]
-            return staying + [it for it in declared if it not in live]
-        return declared
-    return None if ours is not None and theirs is None else live
-
-
-def _merge_mapping(
-    live: Json, declared: Json | None, ours: Json | None, theirs: Json | None
-) -> Json | None:
-    made = {}
-    for key in {**live, **(declared or {})}:
-        if dig(declared, key) is None and is_among(key, _NEVER_REMOVED):
-            value = live.get(key)
-        else:
-            below = (_below(each, key, None) for each in (ours, theirs))
-            value = _merge(live.get(key), dig(declared, key), *below)
-        if value is not None:
-            made[key] = value
-    return made if made or declared is not None or ours is None else None
+        return _merge_items(live, declared, list(keys[0]), owned)
+    if declared is None:
+        return None if ours is not None and theirs is None else live
+    if isinstance(live, list) and any(key[0] == "v" for key in known):
+        staying = [it for it in live if it in declared or f"v:{json.dumps(it)}" not in (ours or {})]
+        return staying + [it for it in declared if it not in live]
+    return declared
 
 
 def _merge_items(
-    live: list[Any],
-    declared: list[Any] | None,
-    names: list[str],
-    ours: Json | None,
-    theirs: Json | None,
+    live: list[Any], declared: list[Any] | None, names: list[str], owned: _Owned
 ) -> list[Any] | None:
-    def key_of(item: Any) -> Json:
-        return {name: dig(item, name) or ("TCP" if name == "protocol" else None) for name in names}
+    def is_twin(given: Any, item: Any) -> bool:
+        """A part of the key that the manifest leaves out has been given its default."""
+        key = {"protocol": "TCP", **given} if isinstance(given, dict) else {}
+        return matches(item, {name: key[name] for name in names if name in key})
 
     left, made = list(declared or ()), []
     for item in live:
-        mine, others = (_below(each, {}, item) for each in (ours, theirs))
-        twin = next((it for it in left if key_of(it) == key_of(item)), None)
+        inside = owned.below({}, item)
+        twin = next((it for it in left if is_twin(it, item)), None)
         if twin is not None:
             left.remove(twin)
-            made.append(_merge(item, twin, mine, others))
-        elif "." not in (mine or {}) or "." in (others or {}):
+            made.append(_merge(item, twin, inside))
+        elif "." not in (inside.ours or {}) or "." in (inside.theirs or {}):
             made.append(item)
     # A variable can use the ones before it, so a missing item goes back after its neighbour.
-    order = [key_of(each) for each in declared or ()]
     for item in left:
-        earlier = order[: order.index(key_of(item))]
-        places = [place + 1 for place, each in enumerate(made) if key_of(each) in earlier]
+        earlier = (declared or [])[: (declared or []).index(item)]
+        places = [
+            at + 1 for at, each in enumerate(made) if any(is_twin(it, each) for it in earlier)
+        ]
         made.insert(max(places, default=0), item)
     return made if made or declared is not None else None

@@ -20,13 +20,16 @@ _UNWANTED = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Where an error quotes the input, which may be a Secret.
 _QUOTED_INPUT = re.compile(
-    r"""(?<=missing in )'\{.*|map\[.*|\{".*|(?<=literal source).*|(?<=from the file ).*"""
+    r"""(?<=missing in )'\{.*|map\[.*|\{\\*".*|&\w*[.\w]*\{.*|(?<=literal source).*"""
+    r"""|(?<=from the file ).*"""
     r"""|(?<=utf8 bytes).*|(?<=is not a valid key name).*|`[^`]*`|(?<=unknown anchor ).*""",
     re.S,
 )
 
 
 def without_input(said: str) -> str:
+    if "secret" in said.lower():
+        said = re.sub(r"(?s)(?<=Invalid value).*|(?<=, got).*", " (withheld)", said)
     return _QUOTED_INPUT.sub(" (withheld)", said)
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 
 from driftgate_adapters.infra.kubernetes import secrets
 from driftgate_adapters.infra.kubernetes.edits import Edit
+from driftgate_adapters.infra.kubernetes.objects import dig, wanted_pods
 from driftgate_adapters.infra.kubernetes.reach import Reach
 from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_core.digest import Digester
@@ -46,7 +47,7 @@ def _facts(write: Write, *sides: str) -> object:
 def digest_of(writes: Sequence[Write]) -> object:
     """Not the object's version, which moves with every change of status."""
     return [
-        (_facts(it, "before", "after"), it.uid, it.wanted if it.action is Action.REPLACE else None)
+        (_facts(it, "before", "after"), it.uid, None if it.action is Action.UPDATE else it.wanted)
         for it in writes
     ]
 
@@ -67,6 +68,33 @@ def change_of(write: Write, address: str, redactor: Redactor, digest: Digester) 
     return Change(address, write.action, write.cause, fingerprint, tuple(diffs), note, write.verb)
 
 
+def loses_volumes(write: Write) -> bool:
+    """A StatefulSet can be set to delete its claims along with its pods."""
+    if not write.live or write.ref.kind != "StatefulSet":
+        return False
+    policy = dig(
+        write.live if write.action.destroys else write.wanted,
+        "spec",
+        "persistentVolumeClaimRetentionPolicy",
+    )
+    if write.action.destroys:
+        return bool(dig(policy, "whenDeleted") == "Delete")
+    return dig(policy, "whenScaled") == "Delete" and wanted_pods(write.wanted or {}) < wanted_pods(
+        write.live
+    )
+
+
+def loses_data(write: Write) -> bool:
+    return write.action.destroys or loses_volumes(write)
+
+
+def jobs_started(writes: Sequence[Write], home: str) -> list[str]:
+    starting = (it.ref for it in writes if it.wanted and it.action is not Action.UPDATE)
+    return [
+        f"{ref.address(home)}, whose work no revert undoes" for ref in starting if ref.kind == "Job"
+    ]
+
+
 def envelope_of(writes: Sequence[Write], reach: Reach) -> Envelope:
     refs = [write.ref for write in writes]
     shared = any(not it.ref.namespace and it.action is not Action.CREATE for it in writes)
@@ -77,7 +105,7 @@ def envelope_of(writes: Sequence[Write], reach: Reach) -> Envelope:
         impact = Impact.TENANT
     else:
         impact = Impact.SERVICE if reach.workloads or reach.dependents or refs[1:] else Impact.ONE
-    destroys = any(write.action.destroys for write in writes)
+    destroys = any(map(loses_data, writes))
     return Envelope(Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE, impact)
 
 
@@ -96,6 +124,8 @@ def limits_of_revert(writes: Sequence[Write], redactor: Redactor, home: str) -> 
             f"The old {some(gone, 3)} is deleted, with any data in it. To go back, apply the "
             "earlier manifest and restore the data from a backup."
         )
+    if any(map(loses_volumes, writes)):
+        said.append("Deleted volumes come back only from a backup.")
     if hidden:
         said.append(
             f"The secret values in {some(hidden, 3)} aren't kept. To go back, set them again from "

@@ -2,6 +2,7 @@
 
 import base64
 import json
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -20,6 +21,11 @@ from driftgate_core.redaction import (
     named_in,
 )
 from driftgate_core.text import one_line
+
+# These still never show in a Secret. Learnt, they would blank out image and host names everywhere.
+_NAMES_A_THING = re.compile(
+    r"(^|[_.-])(user(_?name)?|host(name)?|database|db(_?name)?|region|bucket|namespace)$", re.I
+)
 
 
 def as_stored(item: Json) -> Json:
@@ -48,7 +54,7 @@ def learn_from(redactor: Redactor, item: Json | None) -> None:
     """Short values aren't learnt. A Secret often holds a port or a flag, as other fields do."""
     values = list(_named(content(item))) if item else []
     if item and item.get("kind") == "Secret" and isinstance(item.get("data"), dict):
-        for encoded in item["data"].values():
+        for encoded in (it for key, it in item["data"].items() if not _NAMES_A_THING.search(key)):
             values.append(str(encoded))
             with suppress(ValueError):
                 values.append(base64.b64decode(str(encoded)).decode(errors="replace"))

@@ -1,6 +1,7 @@
 """One sitting with a cluster, for manifests and for Helm releases alike."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 
 from driftgate_adapters.infra.kubernetes import (
@@ -10,11 +11,12 @@ from driftgate_adapters.infra.kubernetes import (
     reach,
     restore,
     rollout,
+    secrets,
     symptoms,
 )
-from driftgate_adapters.infra.kubernetes.actions import PodActions
+from driftgate_adapters.infra.kubernetes.actions import PodActions, cannot
 from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
-from driftgate_adapters.infra.kubernetes.cluster import Cluster
+from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.infra.kubernetes.compare import Comparer, deployer_of, needs
 from driftgate_adapters.infra.kubernetes.nodes import NodeActions
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig, name_of, workload_of
@@ -63,7 +65,7 @@ class ClusterSession(Session):
         return ref.address(self.cluster.home)
 
     def deployer(self, live: Sequence[Json]) -> str | None:
-        return deployer_of(live, self.hands)
+        return deployer_of(live)
 
     def version(self) -> object:
         """What else a digest covers."""
@@ -96,8 +98,9 @@ class ClusterSession(Session):
         return Survey(
             plan=plan and replace(plan, only=tuple(only)),
             seen=frozenset(map(self.address, found.seen)),
-            unchecked=tuple(
-                f"the health of each {kind}, which may not be listed" for kind in blind
+            unchecked=(
+                *self.comparer.skipped,
+                *(f"the health of each {kind}, which may not be listed" for kind in blind),
             ),
             missed={f"{self.address(ref)}: ": why for ref, why in found.missed.items()},
             symptoms=tuple(unwell),
@@ -142,6 +145,14 @@ class ClusterSession(Session):
             offer, args={k: v for k, v in offer.args.items() if k != "namespace" or not alone}
         )
 
+    async def learn_secrets(self) -> dict[Ref, Json]:
+        """For a look that compares nothing but may meet a copy of one. Returns the declared."""
+        declared = await self.comparer.placed(await self.declared())
+        for ref in (each for each in declared if each.kind == "Secret"):
+            with suppress(Denied):
+                secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
+        return declared
+
     async def draft_for(self, order: Order) -> Draft:
         if order.action == restore.ACTION:
             return await restore.draft(order, self.cluster, self.comparer, self.digest)
@@ -164,9 +175,26 @@ class ClusterSession(Session):
 
     async def prepare(self, order: Order) -> Plan | None:
         self._start_afresh()
+        declared: dict[Ref, Json] = {}
+        # A manifest that can't be read mustn't stand in the way of a restart.
+        with suppress(BackendError):
+            declared = await self.learn_secrets()
         draft = await self.draft_for(order)
-        # The deployer's next apply would drop a restart's mark, and so restart it again.
-        if order.action != "restart":
+        for write in draft.writes:
+            if order.action == restore.ACTION and write.ref not in declared:
+                self.scope.chosen(write.ref.namespace or self.cluster.home)
+            if order.action in ENVELOPES and plans.loses_volumes(write):
+                raise cannot(
+                    f"That deletes volumes of {self.address(write.ref)}, so do it by hand."
+                )
+        # The deployer's next apply would drop what it doesn't declare, and so undo or repeat this.
+        undeclared = order.action == "restart" or any(
+            edit.path == ("spec", "replicas")
+            and dig(declared.get(write.ref), "spec", "replicas") is None
+            for write in draft.writes
+            for edit in write.edits
+        )
+        if not undeclared:
             self._deployer = self.deployer([it.live for it in draft.writes if it.live])
         return await self._review(draft, order) if draft.writes else None
 
@@ -187,7 +215,9 @@ class ClusterSession(Session):
             )
         if draft.restorable:
             way_back += plans.limits_of_revert(writes, redactor, home)
-        safe = [self.address(it.ref) for it in writes if not it.action.destroys]
+        for write in filter(plans.loses_volumes, writes):
+            write.notes.append("the volumes of the pods that go are DELETED")
+        safe = [self.address(it.ref) for it in writes if not plans.loses_data(it)]
         self._identity = await self.cluster.identity()
         facts = [
             order and order.action,
@@ -211,7 +241,7 @@ class ClusterSession(Session):
                     way_back or ["Delete by hand whatever this creates."] * (not restorable)
                 ),
                 dependents=touched.dependents,
-                unchecked=tuple(draft.unchecked),
+                unchecked=(*draft.unchecked, *plans.jobs_started(writes, home)),
                 safe=tuple(safe) if len(safe) < len(writes) and not order else (),
                 reach=" ".join(
                     filter(None, [draft.remark, touched.sentence, self._which_cluster()])
@@ -230,6 +260,9 @@ class ClusterSession(Session):
         settings, context = self.settings, self.cluster.context
         chosen = settings.context or settings.kubeconfig or not context
         return "" if chosen else f"The cluster is the current context, {context}."
+
+    async def place(self) -> str:
+        return await self.cluster.identity()
 
     def snapshot(self) -> dict[str, str]:
         return self._plan.as_it_stands() if self._plan else {}

@@ -8,16 +8,8 @@ from typing import Annotated, Literal
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
 from driftgate_adapters.infra.kubernetes import catalog
-from driftgate_adapters.infra.settings import (
-    AnyCase,
-    FilePath,
-    OneOrMore,
-    Provisions,
-    TargetSettings,
-    Text,
-    Wait,
-    require_paths,
-)
+from driftgate_adapters.infra.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.settings import AnyCase, FilePath, OneOrMore, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports import Backend
 

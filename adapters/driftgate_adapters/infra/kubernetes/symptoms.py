@@ -106,8 +106,13 @@ def of_workloads(
             seen.sort(key=lambda it: (_WORST_FIRST.index(it[0]), it[1]))
             kinds = dict.fromkeys(kind for kind, _ in seen)
             evidence = _evidence((said for _, said in seen), redactor)
+            labels = {
+                "workload": f"{ref.kind.lower()}/{ref.name}",
+                "name": ref.name,
+                "namespace": ref.namespace,
+            }
             offer = _offer(ref, set(kinds), by_ref.get(ref))
-            yield ref, Symptom(ref.address(home), ", ".join(kinds), evidence, offer)
+            yield ref, Symptom(ref.address(home), ", ".join(kinds), evidence, offer, labels=labels)
 
 
 def of_node(node: Json, redactor: Redactor) -> Iterator[Symptom]:
@@ -119,7 +124,13 @@ def of_node(node: Json, redactor: Redactor) -> Iterator[Symptom]:
         offer = (
             None if dig(node, "spec", "unschedulable") else Order("cordon", {"node": name_of(node)})
         )
-        yield Symptom(Ref.of(node).address(""), "node not ready", _evidence(said, redactor), offer)
+        yield Symptom(
+            Ref.of(node).address(""),
+            "node not ready",
+            _evidence(said, redactor),
+            offer,
+            labels={"node": name_of(node)},
+        )
 
 
 def _evidence(lines: Iterable[str], redactor: Redactor) -> tuple[str, ...]:

@@ -5,14 +5,8 @@ from typing import TYPE_CHECKING, Self
 
 from pydantic import model_validator
 
-from driftgate_adapters.infra.settings import (
-    FilePath,
-    Provisions,
-    TargetSettings,
-    Text,
-    Wait,
-    require_paths,
-)
+from driftgate_adapters.infra.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.settings import FilePath, Text, Wait
 
 if TYPE_CHECKING:
     from driftgate_core.ports import Backend

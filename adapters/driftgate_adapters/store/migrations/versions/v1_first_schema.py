@@ -36,11 +36,17 @@ def upgrade() -> None:
         sa.Column("id", sa.Integer, primary_key=True),
         sa.Column("target", sa.Text, nullable=False),
         sa.Column("address", sa.Text, nullable=False),
-        sa.Column("is_symptom", sa.Boolean, nullable=False),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("likeness", sa.Text, nullable=False),
+        sa.Column("card", sa.Text),
+        sa.Column("touched_at", sa.DateTime, nullable=False),
         sa.Column("state", sa.Text, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
         sqlite_autoincrement=True,
     )
+    op.create_index("findings_by_address", "findings", ["address"])
+    op.create_index("findings_by_card", "findings", ["card"])
+    op.create_index("findings_by_age", "findings", ["touched_at"])
     op.create_index(
         "one_open_finding",
         "findings",
@@ -57,11 +63,20 @@ def upgrade() -> None:
         sa.Column("worker", sa.Text),
         sa.Column("expires_at", sa.DateTime, nullable=False),
         sa.Column("remind_at", sa.DateTime),
+        sa.Column("routine", sa.Text, nullable=False),
+        sa.Column("unattended", sa.Boolean, nullable=False),
+        sa.Column("started_at", sa.DateTime),
         sa.Column("plan", sa.JSON, nullable=False),
         sa.Column("body", sa.JSON, nullable=False),
         sqlite_autoincrement=True,
     )
     op.create_index("proposals_by_state", "proposals", ["state", "target"])
+    op.create_index("proposals_by_start", "proposals", ["target", "started_at"])
+    op.create_table(
+        "freezes",
+        sa.Column("environment", sa.Text, primary_key=True),
+        sa.Column("body", sa.JSON, nullable=False),
+    )
     op.create_table(
         "audit",
         sa.Column("seq", sa.Integer, primary_key=True, autoincrement=False),

@@ -1,0 +1,231 @@
+"""One step with its parameters filled in: what it says, what it rests on, and doing it."""
+
+import json
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from driftgate_adapters import process
+from driftgate_adapters.infra import files
+from driftgate_adapters.infra.ansible import code
+from driftgate_adapters.infra.ansible.program import Program
+from driftgate_adapters.infra.ansible.settings import AnsibleSettings
+from driftgate_adapters.infra.runbooks.settings import StepSettings
+from driftgate_adapters.infra.runbooks.template import filled
+from driftgate_adapters.infra.settings import Provisions, TargetSettings, locate, require_paths
+from driftgate_adapters.web.client import open_client
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.policy import orders
+from driftgate_core.ports import Session
+from driftgate_core.redaction import Redactor
+
+_KEPT_OUTPUT = 20_000
+_LARGEST_OUTPUT = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class Workplace:
+    folder: Path
+    target: TargetSettings
+    provisions: Provisions
+    env: Mapping[str, str]
+    redactor: Redactor
+    # The target's own session, opened when a step first needs it.
+    backend: Callable[[], Awaitable[Session]]
+
+
+class _Quiet:
+    """An action's own progress is one step of the runbook's."""
+
+    def step(self, address: str, step: object) -> None: ...
+    def output(self, text: str) -> None: ...
+    def undo_with(self, order: Order) -> None: ...
+    def resume_with(self, order: Order | None) -> None: ...
+
+
+class Step:
+    def __init__(self, settings: StepSettings, args: Mapping[str, str], where: Workplace) -> None:
+        self.settings, self._args, self._where = settings, args, where
+
+    def _filled(self, value: Any) -> Any:
+        return filled(value, self._args)
+
+    @property
+    def text(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        return self._filled(self.settings.name) or self.text
+
+    async def facts(self) -> object:
+        """What decides its outcome besides its text."""
+        return None
+
+    async def perform(self) -> str:
+        """Returns its output, redacted."""
+        raise NotImplementedError
+
+    def _tail(self, output: str) -> str:
+        return self._where.redactor.text(output).strip()[-_KEPT_OUTPUT:]
+
+
+class Pause(Step):
+    @property
+    def text(self) -> str:
+        return f"pause: {self._filled(self.settings.pause)}"
+
+
+class _Command(Step):
+    @property
+    def text(self) -> str:
+        return shlex.join(self._filled(self.settings.run))
+
+    def _argv(self) -> list[str]:
+        program, *args = self._filled(self.settings.run)
+        if "/" not in program:
+            return [locate([program], self._where.env)[0], *args]
+        require_paths(self._where.folder / program)
+        return [str(self._where.folder / program), *args]
+
+    async def facts(self) -> object:
+        return await files.off_the_loop(self._scripts, self._argv())
+
+    def _scripts(self, argv: list[str]) -> dict[str, str]:
+        """Not every file that it names: a log that it trims changes all the time."""
+        folder, given = self._where.folder, self._filled(self.settings.run)
+        words = {it for arg in given for it in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
+        named = {word: folder / word for word in words if 0 < len(word) < 250}
+        return {
+            word: files.sha256(path)
+            for word, path in named.items()
+            if path.is_file() and (files.is_script(path) or str(path) == argv[0])
+        }
+
+    async def perform(self) -> str:
+        where, argv = self._where, self._argv()
+        ended = await process.run(
+            argv,
+            cwd=where.folder,
+            env=where.env,
+            timeout=self.settings.timeout,
+            largest=_LARGEST_OUTPUT,
+        )
+        said = self._tail(ended.stdout + ended.stderr)
+        if ended.code:
+            raise BackendError(f"It exited with {ended.code}.\n{said}".strip())
+        return said
+
+
+class _Playbook(Step):
+    @property
+    def text(self) -> str:
+        step = self.settings
+        variables = [f"{name}={json.dumps(it)}" for name, it in self._filled(step.vars).items()]
+        on = [f"on {', '.join(step.inventory)}"] * bool(step.inventory)
+        return " ".join(["playbook", str(step.playbook), *on, *variables])
+
+    def _ansible(self) -> AnsibleSettings:
+        step, target = self.settings, self._where.target
+        given: dict[str, Any] = {"env": target.env, "env_from": target.env_from, "kind": "ansible"}
+        if isinstance(target, AnsibleSettings):
+            shared = {"inventory", "var_files", "vault_password_file"}
+            given |= {
+                "limit": target.limit,
+                "binary": target.binary,
+                "extra_vars": target.extra_vars,
+            }
+            for key, value in target.model_dump(include=shared, exclude_none=True).items():
+                inside = [
+                    it if "," in it else str(target.inside(it))
+                    for it in ([value] if isinstance(value, str) else value)
+                ]
+                given[key] = inside[0] if isinstance(value, str) else tuple(inside)
+        given |= {"inventory": step.inventory} if step.inventory else {}
+        given["extra_vars"] = {**given.get("extra_vars", {}), **self._filled(step.vars)}
+        return AnsibleSettings.model_construct(
+            path=self._where.folder, playbook=str(step.playbook), timeout=step.timeout, **given
+        )
+
+    async def facts(self) -> object:
+        settings = self._ansible()
+        require_paths(settings.inside(settings.playbook))
+        found = await files.off_the_loop(code.find, settings)
+        return await files.off_the_loop(code.hashes, settings, found)
+
+    async def perform(self) -> str:
+        settings = self._ansible()
+        async with process.scratch() as folder:
+            program = Program(settings, self._where.provisions, folder)
+            found = await files.off_the_loop(code.find, settings)
+            report = await program.play(limit=settings.limit or (), files=found)
+        if problems := report.problems():
+            raise BackendError("\n".join(f"{host}: {why}" for host, why in problems.items()))
+        if not report.tasks:
+            raise BackendError("The playbook matches no host.")
+        changed = (task.address(program.redactor) for task in report.tasks if task.changed)
+        return self._tail("\n".join(f"{address}: changed" for address in changed))
+
+
+class _Action(Step):
+    def _order(self) -> Order:
+        (action,) = (it for it in self._where.target.actions() if it.name == self.settings.action)
+        return orders.order_for(action, "TARGET", [], self._filled(self.settings.params))
+
+    @property
+    def text(self) -> str:
+        order = self._order()
+        return " ".join(["action", order.action, *order.pairs])
+
+    async def facts(self) -> object:
+        return await (await self._where.backend()).place()
+
+    async def perform(self) -> str:
+        session = await self._where.backend()
+        plan = await session.prepare(self._order())
+        if plan is None:
+            return "There was nothing to do."
+        await session.apply(_Quiet())
+        await session.settle()
+        return "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
+
+
+class _Request(Step):
+    def _url(self) -> str:
+        return str(filled(self.settings.http, self._args, lambda it: quote(it, safe="")))
+
+    @property
+    def text(self) -> str:
+        body = [json.dumps(self._filled(self.settings.send))] * (self.settings.send is not None)
+        return " ".join([self.settings.method.upper(), self._url(), *body])
+
+    async def perform(self) -> str:
+        """The answer's body isn't kept, as nothing says what in it is secret."""
+        step = self.settings
+        async with open_client(step, self._where.provisions.variables) as client:
+            status, _ = await client.request(
+                step.method.upper(),
+                self._url(),
+                body=self._filled(step.send),
+                seconds=step.timeout.total_seconds(),
+            )
+        if not (status == step.status if step.status else 200 <= status < 300):
+            raise BackendError(f"It answered HTTP {status}, not {step.status or '2xx'}.")
+        return f"HTTP {status}"
+
+
+def step_for(settings: StepSettings, args: Mapping[str, str], where: Workplace) -> Step:
+    kinds = {
+        "run": _Command,
+        "playbook": _Playbook,
+        "action": _Action,
+        "http": _Request,
+        "pause": Pause,
+    }
+    (kind,) = settings.model_fields_set & kinds.keys()
+    return kinds[kind](settings, args, where)

@@ -1,0 +1,107 @@
+"""Findings."""
+
+import itertools
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from pydantic import TypeAdapter
+
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import findings
+from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.symptom import Kind
+
+# The fields of this type are the stored format: add ones with defaults, or migrate.
+_FINDING = TypeAdapter(Finding)
+# A literal, because SQLite uses a partial index only when it can see the value.
+_OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
+_NOT_DRIFT = findings.c.kind != Kind.DRIFT
+_MOST_VARIABLES = 5000
+
+
+def _columns(finding: Finding) -> dict[str, Any]:
+    return {
+        "target": finding.target,
+        "address": finding.address,
+        "kind": finding.kind,
+        "likeness": finding.subject.likeness,
+        "state": finding.state,
+        "card": "" if finding.kind is Kind.DRIFT else finding.card,
+        "touched_at": finding.resolved_at or finding.opened_at,
+        "body": _FINDING.dump_python(finding, mode="json", exclude={"id"}),
+    }
+
+
+def _on(targets: Collection[str] | None) -> sa.ColumnElement[bool]:
+    return sa.true() if targets is None else findings.c.target.in_(list(targets))
+
+
+def _batches(values: Collection[str]) -> Iterator[list[str]]:
+    left = iter(values)
+    while batch := list(itertools.islice(left, _MOST_VARIABLES)):
+        yield batch
+
+
+class Findings(Queries):
+    async def _findings(
+        self, *where: sa.ColumnElement[bool], offset: int = 0, limit: int | None = None
+    ) -> list[Finding]:
+        query = sa.select(findings).where(*where).order_by(findings.c.id)
+        rows = await self.rows(query.offset(offset).limit(limit))
+        return [_FINDING.validate_python({**row.body, "id": row.id}) for row in rows]
+
+    async def finding(self, number: int) -> Finding | None:
+        return next(iter(await self._findings(findings.c.id == number)), None)
+
+    async def open_findings(
+        self,
+        targets: Collection[str] | None,
+        offset: int = 0,
+        limit: int | None = None,
+        kinds: Collection[Kind] = tuple(Kind),
+    ) -> list[Finding]:
+        of_kinds = findings.c.kind.in_(list(kinds))
+        return await self._findings(_OPEN, _on(targets), of_kinds, offset=offset, limit=limit)
+
+    async def latest_findings(self, addresses: Collection[str]) -> dict[str, Finding]:
+        found: dict[str, Finding] = {}
+        for batch in _batches(addresses):
+            newest = sa.select(sa.func.max(findings.c.id)).where(findings.c.address.in_(batch))
+            newest = newest.group_by(findings.c.address).correlate(None)
+            found |= {it.address: it for it in await self._findings(findings.c.id.in_(newest))}
+        return found
+
+    async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
+        return await self._findings(findings.c.card.is_(None), _OPEN, _on(targets))
+
+    async def findings_on(self, card: str) -> list[Finding]:
+        return await self._findings(findings.c.card == card)
+
+    async def touched_since(self, targets: Collection[str], moment: datetime) -> list[Finding]:
+        return await self._findings(findings.c.touched_at >= moment, _NOT_DRIFT, _on(targets))
+
+    async def most_targets_with(self, likenesses: Collection[str]) -> int:
+        most = 0
+        for batch in _batches(likenesses):
+            query = sa.select(sa.func.count(findings.c.target.distinct()))
+            query = query.where(_OPEN, findings.c.likeness.in_(batch)).group_by(findings.c.likeness)
+            most = max([most, *(row[0] for row in await self.rows(query))])
+        return most
+
+    async def count_findings(self) -> dict[str, int]:
+        query = sa.select(findings.c.target, sa.func.count()).where(_OPEN)
+        return {row[0]: row[1] for row in await self.rows(query.group_by(findings.c.target))}
+
+    async def add_findings(self, new: Sequence[Finding], /) -> None:
+        if new:
+            await self.connection.execute(findings.insert(), list(map(_columns, new)))
+            self.made_work = True
+
+    async def save_findings(self, changed: Sequence[Finding], /) -> None:
+        if changed:
+            await self.connection.execute(
+                findings.update().where(findings.c.id == sa.bindparam("number")),
+                [{"number": each.id, **_columns(each)} for each in changed],
+            )

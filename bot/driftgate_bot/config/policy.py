@@ -1,0 +1,71 @@
+"""The keys for recurring freezes and for autonomy."""
+
+import re
+from typing import Annotated, Self
+
+from pydantic import AfterValidator, Field, StrictInt, model_validator
+
+from driftgate_adapters.settings import Name, OneOrMore, Table, Text, Zone, check_cron
+from driftgate_core.model.calendar import Window
+
+_DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
+_MONTHS = (
+    "january", "february", "march", "april", "may", "june", "july", "august", "september",
+    "october", "november", "december",
+)  # fmt: skip
+_FORMS = 'write a time such as "22:00", "Fri 17:00" or "Dec 20 00:00"'
+
+
+def _number(word: str, names: tuple[str, ...]) -> int:
+    for number, name in enumerate(names):
+        if len(word) >= 3 and name.startswith(word):
+            return number
+    raise ValueError(_FORMS)
+
+
+def _cron(text: str) -> str:
+    found = re.fullmatch(r"(?:([a-z]+)\s+(?:(\d\d?)\s+)?)?(\d\d?):(\d\d)", text.lower())
+    if not found:
+        raise ValueError(_FORMS)
+    word, day, hour, minute = found.groups()
+    date = "* * *"
+    if word:
+        date = f"{day} {_number(word, _MONTHS) + 1} *" if day else f"* * {_number(word, _DAYS)}"
+    try:
+        return check_cron(f"{int(minute)} {int(hour)} {date}")
+    except ValueError:
+        raise ValueError(_FORMS) from None
+
+
+class WindowTable(Table):
+    opens: Annotated[str, AfterValidator(_cron), Field(alias="from")]
+    to: Annotated[str, AfterValidator(_cron)]
+    timezone: Zone = "UTC"
+    reason: Text | None = None
+
+    @model_validator(mode="after")
+    def _alike(self) -> Self:
+        opens, closes = ([part == "*" for part in it.split()] for it in (self.opens, self.to))
+        if opens != closes or self.opens == self.to:
+            raise ValueError("from and to must differ, and both name a weekday, a date or neither")
+        return self
+
+    @property
+    def window(self) -> Window:
+        return Window(self.opens, self.to, self.timezone, self.reason or "")
+
+
+_Names = Annotated[tuple[Name, ...], OneOrMore]
+_Count = Annotated[StrictInt, Field(ge=1)]
+
+
+class AutonomyTable(Table):
+    actions: _Names = ()
+    runbooks: _Names = ()
+    targets: _Names = ()
+    after_verified: Annotated[StrictInt, Field(ge=0)] = 3
+    per_hour: _Count = 5
+    quiet_hours: tuple[WindowTable, ...] = ()
+    max_objects: _Count = 5
+    max_targets: _Count = 2
+    max_repeats: _Count = 3

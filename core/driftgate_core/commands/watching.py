@@ -1,0 +1,157 @@
+"""The verbs about how things stand beyond drift: health, freezes and autonomy."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import notices
+from driftgate_core.messages.message import (
+    Block,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    line,
+    strong,
+    text,
+)
+from driftgate_core.model.autonomy import Record
+from driftgate_core.model.envelope import Tier
+from driftgate_core.model.estate import Environment
+from driftgate_core.model.symptom import Health, Kind
+from driftgate_core.policy import gate
+from driftgate_core.policy.autonomy import earned
+from driftgate_core.text import clip, count, read_duration
+from driftgate_core.workflows import checks, unwell
+from driftgate_core.workflows import freeze as freezing
+from driftgate_core.workflows.ledger import load
+from driftgate_core.workflows.triage import triage_for
+
+_MOST_TARGETS, _MOST_LINES = 15, 8
+_LONGEST_FREEZE_DAYS = 90
+
+
+async def health(call: Call) -> Reply:
+    ctx, targets = call.ctx, call.chosen_targets("target")
+    every = await asyncio.gather(*(checks.check(ctx, target) for target in targets))
+    await triage_for(ctx, targets)
+    results, listed = [], []
+    async with ctx.store.read() as reader:
+        for target, readings in zip(targets, every, strict=True):
+            found = await unwell.symptoms_of(reader, target.name)
+            others = [each for each in found if each.kind is not Kind.CHECK]
+            verdict = checks.overall(readings, others)
+            worst_first = sorted(readings, key=lambda each: -each.health.rank)
+            lines = [
+                line(code(it.about), f" {it.kind}: {clip(it.summary, 200)}") for it in others[:3]
+            ]
+            lines += [
+                line(code(it.name), f" {it.health}: {clip(it.evidence, 200)}") for it in worst_first
+            ]
+            results.append((verdict, target, lines))
+            listed.append(
+                {
+                    "name": target.name,
+                    "health": verdict,
+                    "checks": [asdict(each) for each in readings],
+                    "symptoms": [views.symptom(each, target.name) for each in others],
+                }
+            )
+    results.sort(key=lambda it: (not it[2], -it[0].rank))
+    blocks: list[Block] = []
+    for verdict, target, lines in results[:_MOST_TARGETS]:
+        blocks.append(
+            text(strong(target.name), f": {verdict}", "" if lines else ", as it has no checks")
+        )
+        blocks += [bullets(lines[:_MOST_LINES])] * bool(lines)
+    if rest := results[_MOST_TARGETS:]:
+        blocks.append(
+            text(f"And {len(rest):,} more, none worse. ", code("health TARGET"), " shows one.")
+        )
+    verdicts = {verdict for verdict, _, lines in results if lines}
+    tone = Tone.DANGER if Health.DOWN in verdicts else Tone.ATTENTION
+    tone = Tone.GOOD if verdicts == {Health.WORKING} else tone
+    message = Message("Health", tuple(blocks or [text("No target is configured here.")]), tone)
+    return Reply(message, {"targets": listed})
+
+
+async def freeze(call: Call) -> Reply:
+    environment = call.environment(call.value("environment"))
+    try:
+        span = read_duration(call.value("duration"))
+    except ValueError as error:
+        raise Refusal(Code.USAGE, f"For how long? Please {error}.") from None
+    if not span or span.days > _LONGEST_FREEZE_DAYS:
+        raise Refusal(Code.USAGE, f"A freeze lasts from a moment to {_LONGEST_FREEZE_DAYS} days.")
+    held = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))
+    message = notices.freeze(environment.name, held, call.actor.account, "freeze", call.ctx.estate)
+    return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})
+
+
+async def unfreeze(call: Call) -> Reply:
+    environment = call.environment(call.value("environment"))
+    held = await freezing.unfreeze(call.ctx, call.actor, environment)
+    message = notices.freeze(
+        environment.name, held, call.actor.account, "unfreeze", call.ctx.estate
+    )
+    return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})
+
+
+def _unrun(call: Call, environment: Environment, records: list[Record]) -> Iterator[Record]:
+    """What is granted but has no record yet."""
+    known, grant = {(it.target, it.routine) for it in records}, environment.autonomy
+    for name in call.ctx.estate.targets_in(environment.name):
+        target = call.targets[name]
+        routines = [it.name for it in target.actions if it.name in grant.routines]
+        if name in grant.targets:
+            routines += [it.name for it in target.actions if it.on] + ["fix"] * target.has_drift
+        yield from (Record(name, it) for it in dict.fromkeys(routines) if (name, it) not in known)
+
+
+async def autonomy(call: Call) -> Reply:
+    sections: dict[str, list[Line]] = {"suspended": [], "granted": [], "candidate": []}
+    listed = []
+    async with call.ctx.store.read() as reader:
+        for environment in call.environments.values():
+            grant = environment.autonomy
+            records = await reader.records(call.ctx.estate.targets_in(environment.name))
+            for record in [*records, *_unrun(call, environment, records)]:
+                why = earned(record, grant)
+                if record.latest:
+                    envelope = (await load(reader, record.latest)).plan.envelope
+                    if gate.tier_of(envelope, environment.bound) is not Tier.ROUTINE:
+                        why = why or "its last run was outside the bound"
+                if grant.covers(record.target, record.routine):
+                    standing = "suspended" if record.suspended_by else "granted"
+                elif why is None and record.verified:
+                    standing = "candidate"
+                else:
+                    continue
+                said = why or f"{count(record.verified, 'run')} approved by people and verified"
+                sections[standing].append(
+                    line(code(record.routine), f" on {record.target}: {said}")
+                )
+                listed.append(
+                    {
+                        "environment": environment.name,
+                        "target": record.target,
+                        "name": record.routine,
+                        "standing": standing,
+                        "verified": record.verified,
+                        "brake": why,
+                    }
+                )
+    titles = {"suspended": "Suspended", "granted": "Granted", "candidate": "Worth considering"}
+    blocks = (
+        []
+        if sections["granted"] or sections["suspended"]
+        else [text("Nothing may run unattended.")]
+    )
+    for standing, lines in sections.items():
+        more = [line(f"and {len(lines) - 20:,} more")] * (len(lines) > 20)
+        blocks += [text(strong(titles[standing])), bullets([*lines[:20], *more])] * bool(lines)
+    return Reply(Message("Autonomy", tuple(blocks)), {"autonomy": listed})

@@ -1,0 +1,44 @@
+"""Times when changes are held back."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from zoneinfo import ZoneInfo
+
+from cronsim import CronSim
+
+
+@dataclass(frozen=True)
+class Window:
+    """A stretch of time that recurs. It opens and closes at two cron expressions."""
+
+    opens: str
+    closes: str
+    timezone: str = "UTC"
+    reason: str = ""
+
+    def _next(self, cron: str, after: datetime) -> datetime:
+        return next(CronSim(cron, after.astimezone(ZoneInfo(self.timezone)))).astimezone(UTC)
+
+    def open_until(self, now: datetime) -> datetime | None:
+        closes = self._next(self.closes, now)
+        return closes if closes <= self._next(self.opens, now) else None
+
+    def opened_between(self, earlier: datetime, later: datetime) -> bool:
+        return self._next(self.opens, earlier) <= later
+
+
+@dataclass(frozen=True)
+class Freeze:
+    until: datetime
+    reason: str
+    # None for a window from the configuration.
+    by: str | None = None
+
+
+@dataclass(frozen=True)
+class Frost:
+    """What is stored about an environment's freezes."""
+
+    ordered: Freeze | None = None
+    # The one that its pending cards show.
+    shown: Freeze | None = None

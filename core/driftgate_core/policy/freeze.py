@@ -1,0 +1,33 @@
+"""Whether an environment is frozen, and until when."""
+
+from datetime import datetime
+
+from driftgate_core.model.calendar import Freeze
+from driftgate_core.model.estate import Environment
+
+# Windows that cover the whole week between them would have no end.
+_MOST_JOINED = 10
+
+
+def in_force(environment: Environment, ordered: Freeze | None, now: datetime) -> Freeze | None:
+    """Freezes that overlap or touch count as one, which ends when the last of them does."""
+
+    def at(moment: datetime) -> list[Freeze]:
+        recurring = (
+            Freeze(until, window.reason or "a recurring freeze")
+            for window in environment.freezes
+            if (until := window.open_until(moment))
+        )
+        return [*([ordered] if ordered and ordered.until > moment else []), *recurring]
+
+    if not (active := at(now)):
+        return None
+    until = now
+    for _ in range(_MOST_JOINED):
+        until = max((each.until for each in at(until)), default=until)
+    return Freeze(until, active[0].reason, active[0].by)
+
+
+def came_between(environment: Environment, earlier: datetime, later: datetime) -> bool:
+    """Whether a recurring freeze began meanwhile, even if nothing was running to see it."""
+    return any(window.opened_between(earlier, later) for window in environment.freezes)

@@ -1,0 +1,242 @@
+"""Runbooks of real commands, playbooks, requests and actions."""
+
+import json
+
+import pytest
+from aiohttp import web
+
+from driftgate_core.errors import Refusal
+from tests.support.alerting import SERVICE, alerting
+from tests.support.fakes import words
+from tests.support.loopback import serving
+from tests.support.playbooks import Playbook
+from tests.support.world import ANA, BOB, OLGA
+
+HEAD = """
+[runbooks.mend]
+description = "Mend it"
+targets = "api"
+reversibility = "recoverable"
+impact = "one"
+verify_timeout = "0s"
+"""
+
+
+def note(word):
+    return f'{{ run = ["./note", "{word}"] }}'
+
+
+@pytest.fixture
+def script(tmp_path):
+    """`./note WORD…` logs its arguments, and fails while a file named fail-WORD exists."""
+    (tmp_path / "note").write_text('#!/bin/sh\nprintf "%s\\n" "$@" >> log\n! test -e "fail-$1"\n')
+    (tmp_path / "note").chmod(0o755)
+    (tmp_path / "log").touch()
+    return tmp_path / "note"
+
+
+@pytest.fixture
+def log(script):
+    return lambda: script.with_name("log").read_text().splitlines()
+
+
+@pytest.fixture
+def runbook(make_world, script):
+    async def make(body, **options):
+        return await alerting(make_world, HEAD + body, **options)
+
+    return make
+
+
+async def ran(world, command="run mend api"):
+    return await world.approve((await world.run(command)).id)
+
+
+async def test_a_parameter_fills_one_argument_and_the_card_shows_it(runbook, log):
+    world = await runbook(
+        'params.text = { pattern = ".+" }\nparams.size = { min = 1, max = 9, default = 3 }\n'
+        'params.mode = { choices = ["Fast", "slow"], default = "slow" }\n'
+        'steps = [{ run = ["./note", "{text}", "--size={size}", "{mode}", "{}", "${HOME}"] }]'
+    )
+    for wrong in (
+        "text=--force",
+        "text={{7*7}}",
+        "text=../x",
+        "text=a size=10",
+        "text=a mode=other",
+    ):
+        assert await world.refused(OLGA, f"run mend api {wrong}") == "bad_parameter"
+    proposal = await ran(world, 'run mend api text="a b; $(touch pwned) {size}" mode=FAST')
+    assert log() == ["a b; $(touch pwned) {size}", "--size=3", "Fast", "{}", "${HOME}"]
+    assert "1. ./note 'a b; $(touch pwned) {size}' --size=3 Fast" in words(world.chat.top()[0])
+    assert proposal.state == "unverified" and "no verification" in proposal.note
+
+
+@pytest.mark.parametrize("step", [note("a"), '{ run = ["sh", "-c", "cd . && ./note a"] }'])
+async def test_the_digest_covers_the_scripts_that_it_names_but_not_their_data(
+    runbook, script, log, step
+):
+    world = await runbook(f"steps = [{step}, {note('log')}]\nverify = [{note('v')}]")
+    await world.run("run mend api")
+    script.write_text(script.read_text() + "# edited\n")
+    assert (await world.approve()).state == "superseded" and log() == []
+    script.with_name("log").write_text("more\n")
+    assert (await world.approve(2)).state == "verified"
+
+
+@pytest.mark.parametrize("undo_fails", [False, True])
+async def test_a_failed_verification_runs_the_undo_that_the_card_showed(
+    runbook, script, log, undo_fails
+):
+    world = await runbook(
+        f"steps = [{note('do')}]\nverify = [{note('v')}]\nundo = [{note('undo')}]"
+    )
+    for word in ("v", "undo")[: 1 + undo_fails]:
+        script.with_name(f"fail-{word}").touch()
+    proposal = await ran(world)
+    assert "If it isn't verified, undo:\n   ./note undo" in words(world.chat.top()[0])
+    assert (proposal.state, log()) == ("unverified", ["do", "v", "undo"])
+    assert ("didn't finish" if undo_fails else "have run") in proposal.note
+    assert await world.refused(ANA, "revert 1") == "no_inverse"
+
+
+async def test_a_verified_one_is_undone_only_by_a_revert(runbook, log):
+    world = await runbook(
+        f"steps = [{note('do')}]\nverify = [{note('v')}]\nundo = [{note('undo')}]"
+    )
+    assert (await ran(world)).state == "verified" and log() == ["do", "v"]
+    await ran(world, "revert 1")
+    assert log() == ["do", "v", "undo"]
+
+
+async def test_a_failed_one_is_resumed_from_that_step_once(runbook, script, log):
+    world = await runbook(
+        f"steps = [{note('a')}, {note('b')}, {note('c')}]\nverify = [{note('v')}]"
+    )
+    script.with_name("fail-b").touch()
+    assert (await ran(world)).state == "failed"
+    progress = [it for it in world.chat.messages.values() if it.key == "progress:1"]
+    assert len(progress) == 1
+    assert "✓ 1. ./note a\n✗ 2. ./note b\n· 3. ./note c" in words(progress[0].message)
+
+    script.with_name("fail-b").unlink()
+    assert [(await world.run("resume 1")).id for _ in range(2)] == [2, 2]
+    assert (await world.approve(2)).state == "verified" and log() == ["a", "b", "b", "c", "v"]
+    for number in (1, 2):
+        assert await world.refused(OLGA, f"resume {number}") == "wrong_state"
+
+
+async def test_one_whose_steps_changed_is_not_resumed(runbook, script):
+    script.with_name("fail-b").touch()
+    await ran(await runbook(f"steps = [{note('a')}, {note('b')}]"))
+    changed = await runbook(f"steps = [{note('new')}, {note('a')}, {note('b')}]")
+    assert "from the start" in str((await changed.say(OLGA, "resume 1")).refusal)
+
+
+async def test_a_pause_waits_for_a_new_approval_even_where_the_runbook_is_routine(runbook, log):
+    steps = f'steps = [{note("a")}, {{ pause = "Change the DNS" }}, {note("b")}]\n'
+    steps += f"verify = [{note('v')}]"
+    world = await runbook(steps, prod='bound.recoverable = "one"')
+    await world.run("run mend api")
+    await world.work()
+    assert await world.states() == ["paused", "pending"] and log() == ["a"]
+    assert "Approve once this has been done: Change the DNS" in words(world.chat.top()[-1])
+    await world.ok(ANA, "decline 2")
+    assert (await ran(world, "resume 1")).state == "verified" and log() == ["a", "b", "v"]
+
+
+async def test_whoever_asked_cannot_approve_the_rest_either(runbook):
+    world = await runbook(f'steps = [{{ pause = "Look" }}, {note("a")}]')
+    await world.run("run mend api", BOB)
+    await world.approve()
+    assert await world.refused(BOB, "approve 2") == "self_approval"
+
+
+async def test_a_request_carries_its_values_as_data_and_its_secret_stays_hidden(
+    runbook, monkeypatch
+):
+    got = []
+
+    async def answer(request):
+        got.append((request.raw_path, await request.json(), request.headers["Authorization"]))
+        return web.Response(text="marker-in-the-answer")
+
+    monkeypatch.setenv("PURGE", "Bearer marker-token")
+    async with serving([web.post("/{path:.*}", answer)]) as url:
+        world = await runbook(
+            'params.key = { pattern = ".+" }\n'
+            f'steps = [{{ http = "{url}/purge/{{key}}", method = "POST", '
+            'json = { key = "{key}" }, headers_from.Authorization = "PURGE" }, '
+            '{ run = ["sh", "-c", "echo $PURGE $OWN; exit 1"] }]',
+            service=f'{SERVICE}env_from.OWN = "PURGE"\n',
+        )
+        proposal = await ran(world, 'run mend api key=a/b?c"d')
+    assert got == [("/purge/a%2Fb%3Fc%22d", {"key": 'a/b?c"d'}, "Bearer marker-token")]
+    assert proposal.state == "failed" and b"marker-" not in world.stored_bytes()
+
+
+async def test_a_playbook_step(runbook, tmp_path):
+    playbook = Playbook(tmp_path / "site")
+    playbook.play("- " + json.dumps({"put": {"name": "motd", "content": "{{ text }}"}}))
+    world = await runbook(
+        'path = "site"\nparams.text = { pattern = ".+" }\n'
+        'steps = [{ playbook = "site.yml", inventory = "hosts.json", vars.text = "{text}" }]'
+    )
+    await world.run("run mend api text=hello")
+    playbook.write("more: 1", "group_vars/all/more.yml")
+    assert (await world.approve()).state == "superseded"
+    assert "web1: put: changed" in (await world.approve(2)).receipt.output
+    assert playbook.on("web1").read_text() == "hello"
+
+
+async def test_an_action_step_is_offered_on_a_symptom_and_verified_by_its_going(
+    kube, watch_cluster
+):
+    pod = min(kube.deploy().pod_names())
+    waiting = {"running": None, "waiting": {"reason": "CrashLoopBackOff"}}
+    kube.report(pod, containerStatuses=[{"name": "web", "state": waiting}])
+    world = await watch_cluster(
+        HEAD.replace('"api"', '"network"').replace('"one"', '"service"')
+        + 'on.symptom = "crash-loop"\nparams.it = { pattern = ".+", from_label = "workload" }\n'
+        'steps = [{ action = "restart", params.workload = "{it}" }]'
+    )
+    await world.scan()
+    (card,) = world.chat.top()
+    assert "1. action restart workload=deployment/web" in words(card) and "crash loop" in words(
+        card
+    )
+    assert (await world.approve()).state == "verified" and pod not in kube.pod_names()
+
+
+@pytest.mark.parametrize(
+    ("body", "said"),
+    [
+        ('steps = [{ run = ["{it}"] }]', "can't be the program"),
+        ('steps = [{ run = ["bash", "-ec", "rm {it}"] }]', "what a shell or ssh reads"),
+        ('steps = [{ run = ["sudo", "python3", "-c", "{it}"] }]', "what a shell or ssh reads"),
+        ('steps = [{ run = ["ssh", "host", "rm", "{it}"] }]', "what a shell or ssh reads"),
+        ('steps = [{ http = "http://{it}/" }]', "can't choose"),
+        ('steps = [{ run = ["a", "{other}"] }]', "{other}, which isn't under params"),
+        ('steps = [{ run = ["a"], pause = "b" }]', "exactly one of"),
+        ('steps = [{ run = "a b" }]', "write a list"),
+        ("steps = []", "steps"),
+        ('on.alertname = "A"\nsteps = [{ run = ["a"] }]', "needs a from_label or a default"),
+        ('steps = [{ action = "restrat" }]', "Did you mean “restart”?"),
+        ('steps = [{ action = "restart" }]', "impact: its step restart is service"),
+    ],
+)
+async def test_a_mistake_in_a_runbook_stops_start_up(make_world, body, said):
+    head = HEAD.replace('"api"', '"network"')
+    with pytest.raises(Refusal, match=r"runbooks\.mend") as raised:
+        await alerting(make_world, f'{head}params.it = {{ pattern = ".+" }}\n{body}')
+    assert said in str(raised.value)
+
+
+async def test_an_included_file_can_hold_only_runbooks(make_world, tmp_path):
+    (tmp_path / "more.toml").write_text('[roles]\napprovers = ["cli:eve"]')
+    for pattern, said in {
+        "more.toml": "more.toml: roles",
+        "none/*.toml": "no file matches",
+    }.items():
+        with pytest.raises(Refusal, match=said):
+            await alerting(make_world, top=f'include = "{pattern}"')

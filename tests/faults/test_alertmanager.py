@@ -1,0 +1,103 @@
+"""The example, with a real Alertmanager, the real server and a real service."""
+
+import json
+import shutil
+import sys
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import aiohttp
+import pytest
+
+from tests.support.alerting import alerting, poll_once
+from tests.support.processes import SOCKET_MODE, answers, daemon, free_port, http_status, server
+from tests.support.programs import ALERTMANAGER_TEMPLATES, TOOLS, program
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "disk-full"
+LABELS = {"alertname": "DiskFull", "service": "api", "team": "api"}
+
+
+class Alertmanager:
+    def __init__(self):
+        self.url, self.bot = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
+
+    async def post(self, path, body):
+        async with aiohttp.request("POST", f"{self.url}/api/v2/{path}", json=body) as response:
+            assert response.ok, await response.text()
+
+    async def alert(self, ends_in):
+        now = datetime.now(UTC)
+        times = {"startsAt": now - timedelta(minutes=1), "endsAt": now + ends_in}
+        await self.post(
+            "alerts", [{"labels": LABELS, **{k: it.isoformat() for k, it in times.items()}}]
+        )
+
+
+@pytest.fixture
+async def alertmanager(tmp_path):
+    made = Alertmanager()
+    hook = {
+        "url": f"{made.bot}/alerts",
+        "http_config": {"authorization": {"credentials": "sesame"}},
+    }
+    config = {
+        "route": {"receiver": "driftgate", "group_wait": "0s", "group_interval": "1s"},
+        "receivers": [{"name": "driftgate", "webhook_configs": [hook]}],
+    }
+    (tmp_path / "alertmanager.yml").write_text(json.dumps(config))
+    (tmp_path / "templates").symlink_to(TOOLS / "debian" / ALERTMANAGER_TEMPLATES)
+    async with daemon(
+        tmp_path,
+        program("alertmanager", "debian"),
+        "--config.file=alertmanager.yml",
+        "--storage.path=data",
+        "--cluster.listen-address=",
+        f"--web.listen-address={made.url.removeprefix('http://')}",
+        ready=f"{made.url}/-/ready",
+    ):
+        yield made
+
+
+async def test_from_an_alert_to_a_verified_runbook(tmp_path, slack, alertmanager):
+    folder, port = Path(shutil.copytree(EXAMPLE, tmp_path / "example")), free_port()
+    config = (folder / "driftgate.toml").read_text().replace("8099", str(port))
+    config = config.replace("127.0.0.1:8080", alertmanager.bot.removeprefix("http://"))
+    config = config.replace("cli:YOUR-ACCOUNT", "slack:UANA").replace("[]", '["slack:CPROD"]')
+    (folder / "driftgate.toml").write_text(f'slack.api_url = "{slack.url}/api/"\n{config}')
+    service = f"http://127.0.0.1:{port}/"
+    async with (
+        daemon(folder, sys.executable, "service.py", str(port), ready=service, status=507),
+        server(folder, {**SOCKET_MODE, "DRIFTGATE_ALERTS_TOKEN": "sesame"}),
+    ):
+        await answers(f"{alertmanager.bot}/readyz", 200)
+        await alertmanager.alert(timedelta(hours=1))
+        card = await slack.card("#1 Proposed trim-logs")
+        assert "./move-logs logs archive api" in card.text
+        await slack.click("UANA", card, "Approve")
+        await slack.until(
+            lambda: "Waiting for the alert DiskFull to clear" in slack.thread_text(card)
+        )
+        assert (
+            await http_status(service) == 200
+            and "verified" not in card.text.partition("\n")[0].lower()
+        )
+
+        await alertmanager.alert(timedelta())
+        await slack.until(lambda: "#1 verified" in slack.thread_text(card))
+    assert "home down → working" in slack.thread_text(card) and slack.top() == [card]
+
+
+async def test_a_silence_is_not_clearing(make_world, alertmanager):
+    world = await alerting(make_world, f'[alerts.poll.main]\nalertmanager = "{alertmanager.url}"')
+    await alertmanager.alert(timedelta(hours=1))
+    await poll_once(world)
+    now, matcher = datetime.now(UTC), {"name": "alertname", "value": "DiskFull", "isRegex": False}
+    times = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
+    await alertmanager.post(
+        "silences", {"matchers": [matcher], "createdBy": "a", "comment": "b", **times}
+    )
+    await poll_once(world)
+    assert len(await world.findings()) == 1
+    await alertmanager.alert(timedelta())
+    await poll_once(world)
+    assert await world.findings() == []
