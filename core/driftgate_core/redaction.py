@@ -40,6 +40,13 @@ def named_in(text: str, separators: str = ":= ") -> list[str]:
     return [value for name, value in re.findall(setting, text) if is_secret_name(name)]
 
 
+def without_named(text: str) -> str:
+    """For text that is looked at once, whose values aren't worth learning."""
+    for value in set(named_in(text, separators=":=")):
+        text = text.replace(value, HIDDEN)
+    return text
+
+
 class Redactor:
     """Learns secrets, then removes them and their common encodings from text."""
 

@@ -1,12 +1,14 @@
 """Runbooks of real commands, playbooks, requests and actions."""
 
 import json
+import shlex
 
 import pytest
 from aiohttp import web
 
+from driftgate_adapters.infra.runbooks.template import code_in, names_in
 from driftgate_core.errors import Refusal
-from tests.support.alerting import SERVICE, alerting
+from tests.support.alerting import SERVICE, alert, alerting, probe, send
 from tests.support.fakes import words
 from tests.support.loopback import serving
 from tests.support.playbooks import Playbook
@@ -208,6 +210,64 @@ async def test_an_action_step_is_offered_on_a_symptom_and_verified_by_its_going(
     assert (await world.approve()).state == "verified" and pod not in kube.pod_names()
 
 
+async def test_a_script_that_is_edited_during_the_run_is_not_run(runbook, tmp_path, log):
+    (tmp_path / "second").write_text("./note reviewed\n")
+    edit = '{ run = ["sh", "-c", "echo ./note edited > second"] }'
+    done = await ran(await runbook(f'steps = [{edit}, {{ run = ["sh", "second"] }}]'))
+    assert done.state == "failed" and "second changed after approval" in done.receipt.error
+    assert log() == []
+
+
+async def test_a_reverted_one_cannot_be_carried_on(runbook, log):
+    world = await runbook(
+        f'steps = [{note("a")}, {{ pause = "Look" }}, {note("b")}]\nundo = [{note("u")}]'
+    )
+    await ran(world)
+    await ran(world, "revert 1")
+    assert await world.states() == ["paused", "noop", "unverified"] and log() == ["a", "u"]
+    assert await world.refused(OLGA, "resume 1") == "wrong_state"
+
+
+async def test_an_alert_that_flaps_during_a_pause_does_not_start_it_again(runbook):
+    world = await runbook(f'on.alertname = "DiskFull"\nsteps = [{note("a")}, {{ pause = "Look" }}]')
+    await send(world, alert())
+    await world.approve()
+    await send(world, alert(status="resolved"))
+    await send(world, alert(began="03:10"))
+    assert await world.states() == ["paused", "pending"]
+
+
+async def test_a_check_that_recovers_for_a_moment_verifies_nothing(runbook, log):
+    service = f'{SERVICE}checks.home.tcp = "127.0.0.1:1"\n'
+    world = await runbook(f'on.check = "home"\nsteps = [{note("a")}]', service=service)
+    moment = iter(["working"])
+    probe(world, "api", home=lambda: next(moment, "down") if log() else "down")
+    await world.ok(OLGA, "health api")
+    assert (await world.approve()).state == "unverified"
+
+
+async def test_output_that_is_named_like_a_secret_is_not_kept(runbook, tmp_path):
+    (tmp_path / "answer").write_text('{"api_key": "AKEY123456789"}')
+    world = await runbook('steps = [{ run = ["cat", "answer"] }]')
+    assert "api_key" in (await ran(world)).receipt.output
+    assert b"AKEY123456789" not in world.stored_bytes()
+
+
+@pytest.mark.parametrize(
+    ("refused", "commands"),
+    [
+        (True, ["sh -c -- 'echo {x}'", "docker exec a bash -c -x 'echo {x}'", "sh {x}"]),
+        (True, ["timeout 5 {x}", "sudo -u app env A=1 {x}", "node -p {x}", "python3 -cf({x})"]),
+        (True, ["awk '/{x}/' log", "kubectl exec a -- sh {x}", "bash -o pipefail -c {x}"]),
+        (False, ["kubectl cordon node {x}", "rm -- {x}", "sudo -u {x} ls", "env A={x} ls {x}"]),
+        (False, ["sh fix {x}", "sh -c 'ls $1' sh {x}", "python3 a.py -c {x}", "awk -v n={x} 1"]),
+    ],
+)
+def test_where_a_parameter_would_be_code(refused, commands):
+    reached = [it for it in commands if names_in(code_in(shlex.split(it)))]
+    assert reached == (commands if refused else [])
+
+
 @pytest.mark.parametrize(
     ("body", "said"),
     [
@@ -215,6 +275,7 @@ async def test_an_action_step_is_offered_on_a_symptom_and_verified_by_its_going(
         ('steps = [{ run = ["bash", "-ec", "rm {it}"] }]', "what a shell or ssh reads"),
         ('steps = [{ run = ["sudo", "python3", "-c", "{it}"] }]', "what a shell or ssh reads"),
         ('steps = [{ run = ["ssh", "host", "rm", "{it}"] }]', "what a shell or ssh reads"),
+        ('params.token.pattern = ".+"\nsteps = [{ run = ["a"] }]', "env_from for a secret"),
         ('steps = [{ http = "http://{it}/" }]', "can't choose"),
         ('steps = [{ run = ["a", "{other}"] }]', "{other}, which isn't under params"),
         ('steps = [{ run = ["a"], pause = "b" }]', "exactly one of"),

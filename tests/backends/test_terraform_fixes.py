@@ -230,7 +230,7 @@ async def test_a_root_that_cannot_be_read_is_an_error(root, watch, code, said):
 
 
 @pytest.mark.parametrize(
-    ("installed", "said"), [(["tofu", "terraform"], "Both tofu and"), ([], "isn't installed")]
+    ("installed", "said"), [(["tofu", "terraform"], "Both tofu and"), ([], "isn't on PATH")]
 )
 async def test_the_program_is_never_guessed(make_world, tmp_path, monkeypatch, installed, said):
     for name in installed:

@@ -79,8 +79,21 @@ async def test_deliveries_that_arrive_out_of_order_change_nothing(world):
     await send(world, alert(status="resolved", began="03:00"))
     assert await world.states() == ["pending"]
     await send(world, alert(status="resolved", began="03:05"))
-    await send(world, alert(began="03:05"))
+    await send(world, alert(began="03:00"))
     assert await world.states() == ["noop"]
+
+
+async def test_an_alert_that_timed_out_and_returns_with_its_old_start_is_not_lost(world):
+    for status in ("firing", "resolved", "firing"):
+        await send(world, alert(status=status))
+    assert await world.states() == ["noop", "pending"]
+
+
+async def test_status_counts_a_storm_and_leads_with_what_is_critical(world):
+    await send(world, *(alert("Noise", instance=str(number)) for number in range(150)))
+    await send(world, alert("Outage", severity="critical"))
+    said = words((await world.say(ANA, "status")).message)
+    assert "Outage" in said and "and 143 more" in said
 
 
 async def test_a_proposal_for_two_alerts_closes_when_both_have_cleared(world):

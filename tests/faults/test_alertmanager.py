@@ -9,7 +9,7 @@ from pathlib import Path
 import aiohttp
 import pytest
 
-from tests.support.alerting import alerting, poll_once
+from tests.support.alerting import alerting, poll_once, send
 from tests.support.processes import SOCKET_MODE, answers, daemon, free_port, http_status, server
 from tests.support.programs import ALERTMANAGER_TEMPLATES, TOOLS, program
 
@@ -90,7 +90,7 @@ async def test_from_an_alert_to_a_verified_runbook(tmp_path, slack, alertmanager
 async def test_a_silence_is_not_clearing(make_world, alertmanager):
     world = await alerting(make_world, f'[alerts.poll.main]\nalertmanager = "{alertmanager.url}"')
     await alertmanager.alert(timedelta(hours=1))
-    await poll_once(world)
+    await send(world, {"status": "firing", "labels": LABELS})
     now, matcher = datetime.now(UTC), {"name": "alertname", "value": "DiskFull", "isRegex": False}
     times = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
     await alertmanager.post(

@@ -14,7 +14,7 @@ from driftgate_adapters.web.client import open_client
 from driftgate_core.digest import canonical
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Kind, Symptom
-from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name, named_in
+from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name, without_named
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
@@ -56,9 +56,7 @@ class Batch:
 
 def _symptom(alert: _Alert, source: str, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
-        text = text[: 2 * _LONGEST]
-        for value in named_in(text, separators=":="):
-            text = text.replace(value, HIDDEN)
+        text = without_named(text[: 2 * _LONGEST])
         return HIDDEN if is_secret_name(name) else clip(one_line(redactor.text(text)), _LONGEST)
 
     labels = {shown("", name): shown(name, value) for name, value in sorted(alert.labels.items())}

@@ -70,7 +70,11 @@ def _parse(path: Path, form: type[_File]) -> _File:
     try:
         return form.model_validate(_read(path), context={"base": path.parent})
     except ValidationError as invalid:
-        raise mistaken(path, *(_describe(error) for error in invalid.errors())) from None
+        errors = invalid.errors()
+        # A list whose only item is wrong is also reported as too short.
+        parents = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
+        own = [it for it in errors if it["type"] != "too_short" or it["loc"] not in parents]
+        raise mistaken(path, *map(_describe, own)) from None
 
 
 def _with_included(file: ConfigFile, base: Path) -> ConfigFile:

@@ -20,12 +20,12 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.proposal import State
-from driftgate_core.model.target import TargetStatus
+from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows import freeze
 from driftgate_core.workflows.alerts import source_status
 from driftgate_core.workflows.presence import server_is_up
-from driftgate_core.workflows.unwell import KINDS
+from driftgate_core.workflows.unwell import KINDS, most_urgent_first
 
 _MOST = 8
 
@@ -42,7 +42,7 @@ async def status(call: Call) -> Reply:
         mishaps = await reader.latest(
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
-        unwell = await reader.open_findings(call.scopes, limit=100, kinds=KINDS)
+        unwell = await reader.open_findings(call.scopes, kinds=KINDS)
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
     active = [each for each in active if each.environment in call.environments]
@@ -65,7 +65,7 @@ async def status(call: Call) -> Reply:
         for each in mishaps
     ]
     urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
-    urgent += [rows.finding(each, now) for each in unwell]
+    urgent += [rows.finding(each, now) for each in sorted(unwell, key=most_urgent_first)]
     urgent += [
         line(strong(name), f" can't be scanned: {rows.first_line(each.error)}")
         for name, each in statuses.items()
@@ -74,7 +74,11 @@ async def status(call: Call) -> Reply:
     urgent += [line(f"Can't read {it.name}: {rows.first_line(it.error or '')}") for it in deaf]
     moving = [rows.proposal(each, ctx.estate) for each in active if each.state is not State.PENDING]
     health = [
-        _health(name, [statuses[key] for key in targets if targets[key].environment == name], now)
+        _health(
+            name,
+            [(it, statuses[it.name]) for it in targets.values() if it.environment == name],
+            now,
+        )
         + (line(". Frozen ", card.frozen(held_until)) if (held_until := frozen[name]) else ())
         for name in call.environments
     ]
@@ -115,8 +119,12 @@ def _section(title: str, lines: Sequence[Line], most: int = _MOST) -> Iterator[B
         yield bullets([*lines[:most], *rest])
 
 
-def _health(name: str, statuses: Sequence[TargetStatus], now: datetime) -> Line:
-    tally = Counter(each.result or "never scanned" for each in statuses)
+def _health(name: str, targets: Sequence[tuple[Target, TargetStatus]], now: datetime) -> Line:
+    statuses = [status for _, status in targets]
+    tally = Counter(
+        status.result or ("never scanned" if target.has_drift else "with no code to scan")
+        for target, status in targets
+    )
     summary = ", ".join(f"{number} {result}" for result, number in sorted(tally.items()))
     times = [each.scanned_at for each in statuses if each.scanned_at]
     label = "oldest scan" if len(times) > 1 else "scanned"

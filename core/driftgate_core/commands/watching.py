@@ -121,7 +121,13 @@ async def autonomy(call: Call) -> Reply:
             records = await reader.records(call.ctx.estate.targets_in(environment.name))
             for record in [*records, *_unrun(call, environment, records)]:
                 why = earned(record, grant)
-                if record.latest:
+                offered = {it.name: it for it in call.targets[record.target].actions}
+                if action := offered.get(record.routine):
+                    if gate.tier_of(action.envelope, environment.bound) is not Tier.ROUTINE:
+                        why = "it is outside the bound, so it always needs people"
+                    elif action.is_runbook and not action.on:
+                        why = "it has no “on”, so nothing ever offers it"
+                elif record.latest:
                     envelope = (await load(reader, record.latest)).plan.envelope
                     if gate.tier_of(envelope, environment.bound) is not Tier.ROUTINE:
                         why = why or "its last run was outside the bound"

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
-from datetime import timedelta
 
 from driftgate_core.messages import notices
 from driftgate_core.messages.outgoing import Outgoing
@@ -14,13 +13,6 @@ from driftgate_core.policy import offers
 from driftgate_core.workflows import unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
-
-# A firing alert that arrives this soon after its own resolution was overtaken on the way.
-_LATE = timedelta(minutes=1)
-
-
-def _began(finding: Finding) -> object:
-    return finding.subject.since if isinstance(finding.subject, Symptom) else None
 
 
 def _is_older(alert: Symptom, finding: Finding) -> bool:
@@ -50,13 +42,15 @@ async def polled(
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
         present = {*lingering, *(each.address for each in firing)}
-        gone = [
-            each
-            for each in await tx.open_findings(None, kinds=[Kind.ALERT])
-            if isinstance(each.subject, Symptom)
-            and each.subject.source == source
-            and each.address not in present
-        ]
+        gone, adopted = [], []
+        for each in await tx.open_findings(None, kinds=[Kind.ALERT]):
+            assert isinstance(each.subject, Symptom)
+            if each.address not in present:
+                gone += [each] * (each.subject.source == source)
+            elif not each.subject.source:
+                # No webhook will say when a silenced alert ends, so this source has to.
+                adopted.append(replace(each, subject=replace(each.subject, source=source)))
+        await tx.save_findings(adopted)
         latest = await tx.latest_findings({each.address for each in firing})
         await _record(ledger, firing, gone, latest)
         await _note_source(ledger, source, None)
@@ -96,12 +90,13 @@ async def _record(
     for alert in firing:
         was = latest.get(alert.address)
         if was and was.resolved_at:
-            same = alert.since is not None and alert.since == _began(was)
-            if _is_older(alert, was) or (same and ledger.now - was.resolved_at < _LATE):
+            # One with the same start may be a late copy, but a timed-out alert returns so too.
+            if _is_older(alert, was):
                 continue
-        elif was:
+        elif was and isinstance(was.subject, Symptom):
             known[was.target][was.address] = was
-            if _is_older(alert, was) and isinstance(was.subject, Symptom):
+            alert = replace(alert, source=alert.source or was.subject.source)
+            if _is_older(alert, was):
                 alert = replace(alert, since=was.subject.since)
         target = offers.route(estate, alert.labels)
         seen[target.name if target else ""][alert.address] = alert

@@ -165,6 +165,8 @@ class _Run:
                 ledger = Ledger(self.ctx, tx)
                 await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
                 await ledger.show_progress(proposal)
+                if receipt.phase is Phase.APPLYING:
+                    await propose.forget_rest(ledger, proposal.reverts)
         except Exception:
             if changes:
                 self.receipt = before

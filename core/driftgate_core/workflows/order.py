@@ -36,14 +36,10 @@ async def place(
 
 async def resume(ctx: Context, actor: Actor, target: Target, stopped: Proposal) -> Proposal:
     """Propose the rest of a runbook, unless that is waiting already or has been run."""
-    if not (stopped.state.final and stopped.receipt and stopped.receipt.rest):
-        raise Refusal(
-            Code.WRONG_STATE,
-            f"#{stopped.id} isn't a runbook that stopped part of the way, so it can't be resumed.",
-        )
-    plan = await _preview(ctx, target, stopped.receipt.rest)
+    plan = await _preview(ctx, target, _rest(stopped))
     async with ctx.store.write() as tx:
         ledger, stopped = Ledger(ctx, tx, actor.account), await load(tx, stopped.id)
+        _rest(stopped)
         last = await latest(tx, stopped)
         if last.state in WAITING and last.resumes == stopped.id:
             return await propose.refresh(ledger, target, last, plan)
@@ -51,6 +47,13 @@ async def resume(ctx: Context, actor: Actor, target: Target, stopped: Proposal) 
         if last.id != stopped.id and ran:
             raise Refusal(Code.WRONG_STATE, f"#{stopped.id} was carried on. See “show {last.id}”.")
         return await propose.carry_on(ledger, target, stopped, plan)
+
+
+def _rest(stopped: Proposal) -> Order:
+    if stopped.state.final and stopped.receipt and stopped.receipt.rest:
+        return stopped.receipt.rest
+    why = "That takes a runbook that stopped part of the way, and hasn't been reverted."
+    raise Refusal(Code.WRONG_STATE, f"#{stopped.id} can't be resumed. {why}")
 
 
 async def _preview(ctx: Context, target: Target, order: Order) -> Plan:

@@ -84,6 +84,17 @@ async def carry_on(ledger: Ledger, target: Target, old: Proposal, plan: Plan) ->
     return new
 
 
+async def forget_rest(ledger: Ledger, number: int | None) -> None:
+    """What is left of a runbook rests on the steps that its revert now takes back."""
+    while number:
+        old = await load(ledger.tx, number)
+        if old.state in WAITING:
+            await ledger.move(old, State.NOOP, "Nothing was run, as the steps before are reverted.")
+        elif old.receipt and old.receipt.rest:
+            await ledger.amend(replace(old, receipt=replace(old.receipt, rest=None)), "abandoned")
+        number = old.replaced_by
+
+
 async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | None) -> Proposal:
     """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
     if plan is None:

@@ -44,12 +44,7 @@ def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups = defaultdict(list)
     for finding in findings:
         groups[finding.target, finding.kind, _symptom(finding).about].append(finding)
-
-    def urgency(group: list[Finding]) -> tuple[bool, bool]:
-        first = _symptom(group[0])
-        return first.offer is None, first.labels.get("severity") != "critical"
-
-    return sorted(groups.values(), key=urgency)
+    return sorted(groups.values(), key=lambda group: unwell.most_urgent_first(group[0]))
 
 
 async def triage(ctx: Context, environment: str) -> None:
@@ -152,7 +147,8 @@ class _Sorter:
         if target.name not in self._live:
             self._live[target.name] = [*await ledger.tx.proposals(*NEXT, targets=[target.name])]
         for live in self._live[target.name]:
-            if live.plan.order == plan.order and not live.requester:
+            order = live.plan.order and replace(live.plan.order, saved="")
+            if order == plan.order and (live.resumes or not live.requester):
                 joins = live.state in WAITING or live.id in self._made
                 return live.id if joins else None
         number = before.proposal if before else None

@@ -25,6 +25,12 @@ async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
     return [each.subject for each in found if isinstance(each.subject, Symptom)]
 
 
+def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
+    """A key for sorting."""
+    labels = finding.subject.labels if isinstance(finding.subject, Symptom) else {}
+    return finding.remedy is not Remedy.ACTION, labels.get("severity") != "critical"
+
+
 def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(it for it in symptoms if plan.bears_on(it) or plan.answers(it))
 

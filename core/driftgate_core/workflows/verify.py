@@ -148,6 +148,7 @@ class Verifier:
     async def _with_checks(self, ending: Ending, before: Sequence[Reading]) -> Ending:
         """A check that was failing before isn't held against a fix for something else."""
         was, waits = {each.name: each.health for each in before}, list(self._ctx.verify_waits)
+        was |= {it.about: Health.WORKING for it in self._proposal.cured if it.kind is Kind.CHECK}
 
         def is_worse(reading: Reading) -> bool:
             return reading.health.rank > was.get(reading.name, Health.WORKING).rank
@@ -159,7 +160,7 @@ class Verifier:
                 break
             await self._guard(self._ctx.clock.sleep(waits.pop(0)))
         if worse:
-            said = f"It was applied, but its checks are worse than before: {some(worse)}."
+            said = f"It was applied, but its checks don't bear that out: {some(worse)}."
             note = said if ending.state is State.VERIFIED else f"{ending.note} {some(worse)}."
             ending = replace(ending, state=State.UNVERIFIED, note=note, refuted=True)
         return replace(ending, readings=after)

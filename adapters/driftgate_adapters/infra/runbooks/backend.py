@@ -84,6 +84,7 @@ class _Session(Session):
         for step in every:
             self._redactor.learn(named_in(step.text, separators="=:"))
         facts = [(step.text, step.settings.model_dump(), await step.facts()) for step in every]
+        self._reviewed = {step: await step.code() for step in every}
         place = (
             runbook.path,
             backend.target.model_dump(exclude={"env"}),
@@ -148,10 +149,17 @@ class _Session(Session):
         saved = {"done": done, "shape": self._shape, "paused": paused}
         return replace(self._order, saved=json.dumps(saved))
 
+    async def _as_reviewed(self, step: Step) -> str:
+        """A runbook can take long enough for someone to deploy a new version of its scripts."""
+        was, now = self._reviewed[step], await step.code()
+        if edited := [name for name in was if now.get(name) != was[name]]:
+            raise BackendError(f"It wasn't run: {self._shown(edited[0])} changed after approval.")
+        return await step.perform()
+
     async def _perform(self, address: str, step: Step, journal: Journal) -> None:
         journal.step(address, proposal.Step.STARTED)
         try:
-            said = await step.perform()
+            said = await self._as_reviewed(step)
         except (BackendError, Refusal) as error:
             journal.step(address, proposal.Step.FAILED)
             self._report(f"{address}\n{error}", journal)
@@ -184,7 +192,7 @@ class _Session(Session):
         async def failure() -> str | None:
             for step in self._verify:
                 try:
-                    await step.perform()
+                    await self._as_reviewed(step)
                 except BackendError as error:
                     return f"{self._shown(step.title)}: {clip(str(error), 600)}"
             return None

@@ -33,6 +33,7 @@ from driftgate_adapters.settings import (
 from driftgate_core.model.catalog import CatalogAction, Parameter
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.policy.orders import checked
+from driftgate_core.redaction import is_secret_name
 from driftgate_core.text import some
 
 # A form has room for this many on Discord.
@@ -62,6 +63,8 @@ def _parameter_name(value: str) -> str:
         "parameters",
     ):
         raise ValueError("name it in lower-case letters, and not action, target or parameters")
+    if is_secret_name(value):
+        raise ValueError("a parameter is shown and stored. Give the target env_from for a secret")
     return value
 
 
@@ -136,7 +139,7 @@ class StepSettings(Connection):
         (kind,) = kinds
         if stray := sorted(given - {kind, "name", "timeout", *_KINDS[kind]}):
             raise ValueError(f"{stray[0].replace('send', 'json')} doesn't go with {kind}")
-        if self.run and template.reaches_code(self.run):
+        if self.run and template.names_in(template.code_in(self.run)):
             raise ValueError(
                 "a parameter can't be the program, or part of what a shell or ssh reads. "
                 'Pass it as an argument: ["sh", "-c", "echo \\"$1\\"", "sh", "{name}"]'

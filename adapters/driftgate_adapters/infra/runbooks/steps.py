@@ -3,7 +3,7 @@
 import json
 import re
 import shlex
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -15,14 +15,14 @@ from driftgate_adapters.infra.ansible import code
 from driftgate_adapters.infra.ansible.program import Program
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_adapters.infra.runbooks.settings import StepSettings
-from driftgate_adapters.infra.runbooks.template import filled
+from driftgate_adapters.infra.runbooks.template import code_in, filled
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, locate, require_paths
 from driftgate_adapters.web.client import open_client
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.policy import orders
 from driftgate_core.ports import Session
-from driftgate_core.redaction import Redactor
+from driftgate_core.redaction import Redactor, without_named
 
 _KEPT_OUTPUT = 20_000
 _LARGEST_OUTPUT = 64 * 2**20
@@ -67,12 +67,17 @@ class Step:
         """What decides its outcome besides its text."""
         return None
 
+    async def code(self) -> Mapping[str, str]:
+        """The hashes of the files that it executes."""
+        return {}
+
     async def perform(self) -> str:
         """Returns its output, redacted."""
         raise NotImplementedError
 
     def _tail(self, output: str) -> str:
-        return self._where.redactor.text(output).strip()[-_KEPT_OUTPUT:]
+        shown = self._where.redactor.text(output).strip()[-2 * _KEPT_OUTPUT :]
+        return without_named(shown)[-_KEPT_OUTPUT:]
 
 
 class Pause(Step):
@@ -94,17 +99,21 @@ class _Command(Step):
         return [str(self._where.folder / program), *args]
 
     async def facts(self) -> object:
-        return await files.off_the_loop(self._scripts, self._argv())
+        self._argv()
+        return await files.off_the_loop(self._scripts, self._filled(self.settings.run))
 
-    def _scripts(self, argv: list[str]) -> dict[str, str]:
+    async def code(self) -> Mapping[str, str]:
+        return await files.off_the_loop(self._scripts, code_in(self.settings.run or ()))
+
+    def _scripts(self, given: Sequence[str]) -> dict[str, str]:
         """Not every file that it names: a log that it trims changes all the time."""
-        folder, given = self._where.folder, self._filled(self.settings.run)
+        folder, executed = self._where.folder, code_in(self.settings.run or ())
         words = {it for arg in given for it in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
         named = {word: folder / word for word in words if 0 < len(word) < 250}
         return {
             word: files.sha256(path)
             for word, path in named.items()
-            if path.is_file() and (files.is_script(path) or str(path) == argv[0])
+            if path.is_file() and (files.is_script(path) or word in executed)
         }
 
     async def perform(self) -> str:
@@ -153,6 +162,9 @@ class _Playbook(Step):
         )
 
     async def facts(self) -> object:
+        return await self.code()
+
+    async def code(self) -> Mapping[str, str]:
         settings = self._ansible()
         require_paths(settings.inside(settings.playbook))
         found = await files.off_the_loop(code.find, settings)

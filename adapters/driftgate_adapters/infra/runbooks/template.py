@@ -1,16 +1,19 @@
 """The `{name}` that stands for a parameter in a step."""
 
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import PurePath
 from typing import Any
 
 # Not the shell's ${name}, curl's %{name} or a template's {{name}}.
 _PLACE = re.compile(r"(?<![$%{])\{([A-Za-z_][\w-]*)\}(?!\})")
-_INTERPRETER = re.compile(
-    r"(a|ba|da|z|k|c|tc|fi|pw)?sh|su|(python|perl|ruby|node|php|lua)[\d.]*|psql|mysql"
-)
-_TAKES_CODE = re.compile(r"-[a-z]*[cer][a-z]*|--?(command|eval|execute)(=.*)?", re.I | re.S)
+_LANGUAGES = r"(a|ba|da|z|k|c|tc|fi|pw)?sh|(python|perl|ruby|node|php|lua)[\d.]*"
+_INTERPRETER = re.compile(rf"{_LANGUAGES}|su|psql|mysql")
+_RUNS_ITS_OPERAND = re.compile(rf"{_LANGUAGES}|[gmn]?awk|sed")
+_WRAPPERS = ("sudo", "doas", "env", "timeout", "nice", "ionice", "nohup", "setsid", "time", "xargs")
+# An option, a variable's value, or a wrapper's number or duration.
+_NO_OPERAND = re.compile(r"-.*|\w+=[^\s;]*|[\d.]+[smhd]?", re.S)
+_TAKES_CODE = re.compile(r"-[a-z]*[cer].*|--?(command|eval|execute)(=.*)?", re.I | re.S)
 # These hand all that follows them to a shell.
 _JOINS_ITS_ARGUMENTS = ("ssh", "eval", "watch")
 
@@ -36,16 +39,34 @@ def filled(value: Any, args: Mapping[str, str], encode: Callable[[str], str] = s
     )
 
 
-def reaches_code(argv: Sequence[str]) -> bool:
-    """Whether a parameter would choose the program, or be read as part of a script."""
-    interpreter = in_code = False
+def code_in(argv: Sequence[str]) -> list[str]:
+    """The words that name the program or its script, or that are read as code."""
+    return [*_programs(argv), *_inline_code(argv)]
+
+
+def _programs(argv: Sequence[str]) -> Iterator[str]:
+    """The program, and what it starts in turn, as in `sudo -u app sh script`."""
+    starts, last = True, ""
     for before, word in zip(("", *argv), argv, strict=False):
-        takes_code = interpreter and any(_TAKES_CODE.fullmatch(it) for it in (before, word))
-        if names_in(word) and (not before or in_code or takes_code):
-            return True
+        name = PurePath(word).name
+        is_account = last in ("sudo", "doas") and before in ("-u", "-g", "--user", "--group")
+        if starts and not is_account and not _NO_OPERAND.fullmatch(word):
+            yield word
+            last = name
+            starts = name in _WRAPPERS or bool(_RUNS_ITS_OPERAND.fullmatch(name))
+        elif before == "--" and _RUNS_ITS_OPERAND.fullmatch(name):
+            starts = True
+
+
+def _inline_code(argv: Sequence[str]) -> Iterator[str]:
+    interpreter = due = joined = False
+    for word in argv:
+        asks = interpreter and bool(_TAKES_CODE.fullmatch(word))
+        if joined or due or asks:
+            yield word
         name = PurePath(word).name
         # Once a script has been named, what follows is that script's own arguments.
-        is_script = re.search(r"\.(sh|py|pl|rb|js|php|lua)$", name) and not takes_code
+        is_script = re.search(r"\.(sh|py|pl|rb|js|php|lua)$", name) and not due
         interpreter = (interpreter and not is_script) or bool(_INTERPRETER.fullmatch(name))
-        in_code = in_code or name in _JOINS_ITS_ARGUMENTS
-    return False
+        due = asks or (due and word.startswith("-"))
+        joined = joined or name in _JOINS_ITS_ARGUMENTS
