@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import AsyncExitStack
 
@@ -6,6 +7,8 @@ import pytest
 from tests.support import programs
 from tests.support.slack import open_slack_stand_in
 from tests.support.world import fake_estate, open_world
+
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(autouse=True)

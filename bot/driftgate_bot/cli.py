@@ -1,6 +1,8 @@
 """The command line. Heavy imports wait until a command needs them."""
 
 import asyncio
+import atexit
+import gc
 import json
 import logging
 import sys
@@ -225,6 +227,9 @@ def _usage(error: typer.TyperException) -> Refusal:
 
 
 def main() -> None:
+    # Collecting among the imports, and again on the way out, takes a quarter of a command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     words = [word for word in sys.argv[1:] if word.lower() != "--json"]
     output = Output(as_json=len(words) < len(sys.argv[1:]))
     try:

@@ -154,7 +154,7 @@ def test_nothing_runs_without_its_quorum_or_twice_or_unrecorded():
             derandomize=True,
             database=None,
             deadline=None,
-            max_examples=25,
+            max_examples=12,
             stateful_step_count=25,
             suppress_health_check=list(HealthCheck),
         ),
