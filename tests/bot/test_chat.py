@@ -16,19 +16,10 @@ from driftgate_bot.chat import Conversation
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.proposal import State
 from tests.support.processes import ME, cli, finish, start
-from tests.support.roots import MOTD, Root
 
 ANA = Actor("cli:ana")
 # Each new prompt turns on bracketed paste, once it is ready for keys.
 READY = "\x1b[?2004h"
-
-
-@pytest.fixture
-def folder(tmp_path):
-    root = Root(tmp_path / "root").write(MOTD)
-    roles = f'[roles]\napprovers = ["{ME}"]\n'
-    (tmp_path / "driftgate.toml").write_text(roles + root.target(environment="default"))
-    return tmp_path
 
 
 async def test_piped_commands_run_in_turn_and_a_refusal_doesnt_end_the_chat(folder):

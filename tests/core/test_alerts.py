@@ -121,6 +121,13 @@ async def test_a_storm_of_a_thousand_is_a_few_cards(world, varying):
     assert all(it.startswith("Cleared") or "No need" in it for it in titles(world))
 
 
+async def test_noise_does_not_crowd_out_a_runbook_or_hide_in_health(world):
+    await send(world, *(alert(f"Noise{number}") for number in range(20)))
+    await send(world, alert())
+    assert titles(world)[-2:] == ["15 problems: api (prod)", "#1 Proposed trim: api (prod)"]
+    assert "and 18 more" in words((await world.ok(ANA, "health api")).message)
+
+
 async def test_an_alert_that_matches_nothing_is_shown(make_world):
     world = await alerting(make_world, top='alerts.environment = "staging"')
     await send(world, alert(team="nobody's"))
@@ -169,6 +176,7 @@ class TestChecks:
         probe(world, "network", home=lambda: "down")
         await world.drift()
         assert (await world.approve()).state == "verified" and "down → down" in world.chat.said()
+        assert "is still down" in (await world.proposal()).note
         assert (await world.scan()).result == "drifted"
 
     @pytest.mark.parametrize(

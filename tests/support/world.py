@@ -179,3 +179,9 @@ async def open_world(folder, text):
     path.write_text(text)
     async with open_app(load(path), chat=False) as app:
         yield World(app)
+
+
+async def fixed(world, number=1):
+    proposal = await world.approve(number)
+    assert proposal.state == "verified", (proposal.note, proposal.receipt.error)
+    return proposal

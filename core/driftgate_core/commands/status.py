@@ -14,6 +14,7 @@ from driftgate_core.messages.message import (
     Tone,
     bullets,
     code,
+    first_of,
     line,
     strong,
     text,
@@ -114,9 +115,8 @@ async def status(call: Call) -> Reply:
 
 def _section(title: str, lines: Sequence[Line], most: int = _MOST) -> Iterator[Block]:
     if lines:
-        rest = [line(f"and {len(lines) - most:,} more")] if len(lines) > most else []
         yield text(strong(title))
-        yield bullets([*lines[:most], *rest])
+        yield bullets(first_of(lines, most))
 
 
 def _health(name: str, targets: Sequence[tuple[Target, TargetStatus]], now: datetime) -> Line:

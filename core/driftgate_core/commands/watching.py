@@ -15,6 +15,7 @@ from driftgate_core.messages.message import (
     Tone,
     bullets,
     code,
+    first_of,
     line,
     strong,
     text,
@@ -31,7 +32,7 @@ from driftgate_core.workflows import freeze as freezing
 from driftgate_core.workflows.ledger import load
 from driftgate_core.workflows.triage import triage_for
 
-_MOST_TARGETS, _MOST_LINES = 15, 8
+_MOST_TARGETS, _MOST_CHECKS = 15, 5
 _LONGEST_FREEZE_DAYS = 90
 
 
@@ -46,12 +47,13 @@ async def health(call: Call) -> Reply:
             others = [each for each in found if each.kind is not Kind.CHECK]
             verdict = checks.overall(readings, others)
             worst_first = sorted(readings, key=lambda each: -each.health.rank)
-            lines = [
-                line(code(it.about), f" {it.kind}: {clip(it.summary, 200)}") for it in others[:3]
-            ]
-            lines += [
+            checked = [
                 line(code(it.name), f" {it.health}: {clip(it.evidence, 200)}") for it in worst_first
             ]
+            reported = [
+                line(code(it.about), f" {it.kind}: {clip(it.summary, 200)}") for it in others
+            ]
+            lines = [*first_of(checked, _MOST_CHECKS), *first_of(reported, 3)]
             results.append((verdict, target, lines))
             listed.append(
                 {
@@ -67,7 +69,7 @@ async def health(call: Call) -> Reply:
         blocks.append(
             text(strong(target.name), f": {verdict}", "" if lines else ", as it has no checks")
         )
-        blocks += [bullets(lines[:_MOST_LINES])] * bool(lines)
+        blocks += [bullets(lines)] * bool(lines)
     if rest := results[_MOST_TARGETS:]:
         blocks.append(
             text(f"And {len(rest):,} more, none worse. ", code("health TARGET"), " shows one.")
@@ -158,6 +160,5 @@ async def autonomy(call: Call) -> Reply:
         else [text("Nothing may run unattended.")]
     )
     for standing, lines in sections.items():
-        more = [line(f"and {len(lines) - 20:,} more")] * (len(lines) > 20)
-        blocks += [text(strong(titles[standing])), bullets([*lines[:20], *more])] * bool(lines)
+        blocks += [text(strong(titles[standing])), bullets(first_of(lines, 20))] * bool(lines)
     return Reply(Message("Autonomy", tuple(blocks)), {"autonomy": listed})

@@ -113,7 +113,8 @@ def notice(
         )
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
-    title = f"{_HEADINGS[first.kind]}: {what}{where}"
+    heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
+    title = f"{heading}: {what}{where}"
     return Message(title, (*blocks, *notes), Tone.DANGER, tuple(buttons))
 
 

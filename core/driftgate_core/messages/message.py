@@ -1,6 +1,6 @@
 """The neutral message. Text in it is never markup: only a span's style says how it looks."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from enum import StrEnum
@@ -143,6 +143,10 @@ def footnote(*parts: Part) -> Block:
 
 def bullets(lines: Iterable[Line]) -> Block:
     return Block(Layout.LIST, tuple(lines))
+
+
+def first_of(lines: Sequence[Line], most: int) -> list[Line]:
+    return [*lines[:most], *[line(f"and {len(lines) - most:,} more")] * (len(lines) > most)]
 
 
 def verbatim(content: str) -> Block:

@@ -20,6 +20,8 @@ from driftgate_core.workflows.ledger import Ledger, latest, load
 FLAP = timedelta(minutes=30)
 # An environment gets this many new cards in this long. The rest share one.
 _MOST_CARDS, _SPELL = 5, timedelta(minutes=10)
+# However much noise came first, this many runbooks are still proposed.
+_KEPT_FOR_PROPOSALS = 2
 _STORM = "storm:"
 
 _Previews = dict[tuple[str, str], Plan | str]
@@ -156,7 +158,8 @@ class _Sorter:
         if earlier and earlier.state is State.DECLINED:
             return earlier.id
         card_of = earlier.card if earlier and earlier.state is State.NOOP else None
-        if card_of is None and len(self._cards) >= _MOST_CARDS:
+        proposed = sum(isinstance(each, int) for each in self._cards)
+        if card_of is None and len(self._cards) >= _MOST_CARDS and proposed >= _KEPT_FOR_PROPOSALS:
             return None
         proposal = await propose.propose(ledger, target, plan, picked=True, takes_card=card_of)
         self._made.add((await unattended.consider(ledger, proposal)).id)

@@ -163,4 +163,6 @@ class Verifier:
             said = f"It was applied, but its checks don't bear that out: {some(worse)}."
             note = said if ending.state is State.VERIFIED else f"{ending.note} {some(worse)}."
             ending = replace(ending, state=State.UNVERIFIED, note=note, refuted=True)
+        elif failing := [f"{it.name} is still {it.health}" for it in after if it.health.rank]:
+            ending = replace(ending, note=f"{ending.note} But {some(failing)}.")
         return replace(ending, readings=after)
