@@ -5,7 +5,8 @@ unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: test demo lint tools test-aws manifests
 
-test: lint tools
+test: .venv/.ready
+	$(MAKE) --jobs=3 lint tools
 	$(BIN)/pytest -n 3 --dist worksteal
 
 demo: .venv/.demo

@@ -1,5 +1,6 @@
 import gc
 import os
+import signal
 from contextlib import AsyncExitStack
 
 import pytest
@@ -9,13 +10,15 @@ from tests.support.slack import open_slack_stand_in
 from tests.support.world import fake_estate, open_world
 
 gc.set_threshold(50_000)
+# A shell's background job ignores Ctrl-C, and so would every process that the tests start.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     """No test inherits a token, a proxy or a provider registry, and none leaves files behind."""
     ours = ("SLACK_", "DISCORD_", "DRIFTGATE_", "TF_", "AWS_", "ANSIBLE_")
-    ours += ("KUBE", "HELM_", "ARGOCD_", "DOCKER_", "COMPOSE_")
+    ours += ("KUBE", "HELM_", "ARGOCD_", "DOCKER_", "COMPOSE_", "PG", "GIT_", "SOPS_")
     for name in list(os.environ):
         if name.startswith(ours) or name.lower().endswith("_proxy"):
             monkeypatch.delenv(name)

@@ -72,6 +72,12 @@ def _address(value: str) -> str:
     return value
 
 
+def _words(value: object) -> object:
+    if isinstance(value, str):
+        raise ValueError('no shell reads it, so write a list of words, such as ["make", "dist"]')
+    return value
+
+
 def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
@@ -99,6 +105,8 @@ Scalar = Annotated[
         lambda it: str(it) if type(it) is int else it, json_schema_input_type=str | int
     ),
 ]
+_Argument = Annotated[Scalar, StringConstraints(strip_whitespace=False, min_length=0)]
+Command = Annotated[tuple[_Argument, ...], Field(min_length=1), BeforeValidator(_words)]
 _Rule = Annotated[dict[Text, Scalar], Field(min_length=1)]
 # One table of labels, or a list of them.
 LabelRules = Annotated[

@@ -132,6 +132,19 @@ def chat(context: typer.Context) -> None:
     _run(context, chat)
 
 
+@app.command(rich_help_panel=_ON_THIS_MACHINE)
+def mcp(
+    context: typer.Context,
+    agent: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Which of the configuration's agents it is.")
+    ] = None,
+) -> None:
+    """Serve an AI agent over MCP, on standard input and output."""
+    from driftgate_bot.mcp import serve_agent
+
+    _run(context, lambda config: serve_agent(config, agent))
+
+
 @app.command(rich_help_panel=_GETTING_STARTED)
 def demo(
     keep: Annotated[

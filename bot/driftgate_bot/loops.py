@@ -11,7 +11,7 @@ from functools import partial
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
-from driftgate_core.workflows import checks, deliver, presence, recover
+from driftgate_core.workflows import checks, deliver, presence, recover, timetable
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.scan import scan
@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _POLL = 0.5
 # The pause before a run that couldn't start is tried again.
 _BACK_OFF = timedelta(seconds=5)
+_SCHEDULES = timedelta(seconds=20)
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,11 @@ class Loops:
                 )
                 for name, target in ctx.estate.targets.items()
                 if target.check_every
+            ),
+            *(
+                Chore(f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target))
+                for name, target in ctx.estate.targets.items()
+                if target.timetable
             ),
         ]
         self._started = ctx.clock.now()

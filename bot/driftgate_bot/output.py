@@ -65,11 +65,8 @@ class Output:
                 self._spinner = None
 
     def finish(self, reply: Reply) -> Exit:
-        if self.as_json and reply.refusal:
-            error = {"code": reply.refusal.code, "message": str(reply.refusal)}
-            print(json.dumps({"status": "error", "error": error}))
-        elif self.as_json:
-            print(json.dumps({"status": "ok", **reply.data}))
+        if self.as_json:
+            print(json.dumps(reply.envelope))
         else:
             console = Console(stderr=reply.refusal is not None)
             if not console.is_terminal:

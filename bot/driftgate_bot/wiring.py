@@ -4,9 +4,11 @@ import asyncio
 from collections.abc import AsyncIterator, Iterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
+from functools import partial
 
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.clock import SystemClock
+from driftgate_adapters.infra.fetching import Fetching
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.store.database import SqlStore, open_store
 from driftgate_bot.config.load import Config
@@ -32,6 +34,8 @@ def _private(table: object) -> Iterator[str]:
     """The variables that the configuration names as secrets, wherever it does so."""
     if isinstance(table, dict):
         for key, inner in table.items():
+            if key in ("url_from", "source_from", "scratch_from") and isinstance(inner, str):
+                yield inner
             named = key in ("env_from", "headers_from") and isinstance(inner, dict)
             yield from (it for it in inner.values() if isinstance(it, str)) if named else ()
             yield from _private(inner)
@@ -41,7 +45,8 @@ def _private(table: object) -> Iterator[str]:
 
 def shared_provisions(config: Config) -> Provisions:
     private = frozenset(_private(config.file.model_dump(serialize_as_any=True)))
-    return Provisions(Digester(b"", "", ""), config.variables, config.secrets.values, private)
+    unkeyed = Digester(b"", "", "")
+    return Provisions(unkeyed, config.variables, config.secrets.values, private, config.path.parent)
 
 
 def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
@@ -54,7 +59,7 @@ def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
 
 
 def _probes(config: Config) -> dict[str, Probe]:
-    checked = {name: each.checks for name, each in config.file.targets.items() if each.checks}
+    checked = {name: each for name, each in config.file.targets.items() if each.is_checked()}
     if not checked:
         return {}
     from driftgate_adapters.monitoring.checks import Checker
@@ -63,7 +68,10 @@ def _probes(config: Config) -> dict[str, Probe]:
         Redactor(shared_provisions(config).secrets),
         asyncio.Semaphore(_CHECKS_AT_ONCE),
     )
-    return {name: Checker(it, config.variables, redactor, slots) for name, it in checked.items()}
+    return {
+        name: Checker(it.every_check(), config.variables, redactor, slots, it.own_readings())
+        for name, it in checked.items()
+    }
 
 
 def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
@@ -71,8 +79,11 @@ def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[s
         return {}
     from driftgate_adapters.infra.runbooks.backend import RunbookBackend
 
+    targets = config.file.targets
     return {
-        name: RunbookBackend(runbooks, config.file.targets[name], provisions[name])
+        name: Fetching(
+            targets[name], provisions[name], partial(RunbookBackend, runbooks, targets[name])
+        )
         for name, runbooks in by_target(config.file).items()
     }
 
@@ -116,10 +127,14 @@ async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
             estate=config.estate,
             store=store,
             clock=SystemClock(),
-            backends={name: each.backend(provisions[name]) for name, each in file.targets.items()},
+            backends={
+                name: Fetching(each, provisions[name], each.backend)
+                for name, each in file.targets.items()
+            },
             probes=_probes(config),
             runbooks=runbooks_for(config, provisions),
             chats={name: platform.chat for name, platform in platforms.items()},
+            sign=Digester(key, "", ""),
             lease=file.lease,
             verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
             scan_slots=asyncio.Semaphore(file.concurrency),

@@ -24,6 +24,7 @@ class Code(StrEnum):
     NO_INVERSE = "no_inverse"
     TARGET_CHANGED = "target_changed"
     FROZEN = "frozen"
+    RATE_LIMITED = "rate_limited"
     TARGET_HELD = "target_held"
     TARGET_BUSY = "target_busy"
     BACKEND = "backend_error"
@@ -50,6 +51,11 @@ class BackendError(Exception):
 
 class Unsettled(BackendError):
     """A change was made, but didn't come to rest as it should."""
+
+    def __init__(self, text: str, *, worse: bool = True) -> None:
+        super().__init__(text)
+        # False where things were as bad before, so that undoing it would mend nothing.
+        self.worse = worse
 
 
 class Paused(Exception):

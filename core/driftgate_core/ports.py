@@ -13,6 +13,7 @@ from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Proposal, State, Step
 from driftgate_core.model.symptom import Kind, Reading
@@ -55,22 +56,26 @@ class Session(Protocol):
         """What the last plan would change, as it stands now, redacted."""
 
     async def apply(self, journal: Journal) -> None:
-        """Carry out exactly the last plan."""
+        """Carry out exactly the last plan. A script that fails a check part-way is `Unsettled`."""
 
-    async def settle(self) -> None:
+    async def settle(self) -> str | None:
         """Wait until a fresh look shows the apply in effect and at rest, or raise `Unsettled`.
 
         This is all the verification that an order gets. A fix is also planned again.
+        It may return a sentence on what it saw.
         """
-        return
+        return None
 
-    async def undo(self, journal: Journal) -> None:
-        """Run the undo steps of the last plan's script."""
+    async def undo(self, journal: Journal) -> str:
+        """Run the undo steps of the last plan's script. Returns a sentence that says so."""
         raise BackendError("This kind of target has no undo steps.")
 
     async def place(self) -> str:
         """Which real thing this is, where the target's settings alone don't say."""
         return ""
+
+    async def inventory(self) -> Inventory:
+        raise BackendError("This kind of target has no hosts.")
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         """How to make the tool leave alone these changes, which keep coming back."""
@@ -174,6 +179,9 @@ class Reader(Protocol):
 
     async def next_delivery(self, channel: str) -> Delivery | None: ...
 
+    async def count_requests(self, prefix: str, since: datetime) -> int:
+        """How many of those that `first_time` remembers start like this."""
+
     async def server_seen(self) -> datetime | None: ...
 
 
@@ -211,7 +219,7 @@ class Transaction(Reader, Protocol):
     async def forget_channel(self, channel: str) -> None: ...
 
     async def first_time(self, request: str, now: datetime) -> bool:
-        """Remember a platform's request. False if it was already known."""
+        """Remember a request, for two days. False if it was already known."""
 
     async def mark_server(self, now: datetime | None) -> None: ...
 

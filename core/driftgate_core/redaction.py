@@ -6,7 +6,7 @@ import html
 import json
 import re
 from collections.abc import Iterable, Mapping
-from urllib.parse import quote, quote_plus
+from urllib.parse import quote, quote_plus, unquote
 
 from driftgate_core.text import printable
 
@@ -18,7 +18,7 @@ _SECRET_NAME = re.compile(
     r"|key_base)$",
     re.I,
 )
-_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)[^\s/@]+(?=@)")
+_URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
 
 
 def is_secret_name(name: str) -> bool:
@@ -102,6 +102,8 @@ class Redactor:
         parts = [line.strip() for line in secret.splitlines()]
         if secret.lstrip().startswith("{"):
             parts += re.findall(r':\s*"((?:[^"\\]|\\.)*)"', secret)
+        for password in _URL_PASSWORD.findall(secret):
+            parts += [password[1], unquote(password[1])]
         self._forms.update(part for part in parts if len(part) >= SHORT)
         if len(raw) >= SHORT:
             self._forms.update(_base64_cores(raw))

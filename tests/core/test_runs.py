@@ -135,9 +135,11 @@ def test_only_the_execution_workflow_applies():
         path.relative_to(root).as_posix()
         for folder in ("core", "adapters", "bot")
         for path in (root / folder).rglob("*.py")
-        for node in ast.walk(ast.parse(path.read_text()))
+        for function in ast.walk(ast.parse(path.read_text()))
+        # One apply may hand over to another.
+        if isinstance(function, ast.AsyncFunctionDef | ast.FunctionDef) and function.name != "apply"
+        for node in ast.walk(function)
         if isinstance(node, ast.Attribute) and node.attr == "apply"
-        if ast.unparse(node) != "super().apply"
     }
     # A runbook's own apply can have an action as one of its steps.
     inside_an_apply = "adapters/driftgate_adapters/infra/runbooks/steps.py"

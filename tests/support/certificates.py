@@ -1,4 +1,4 @@
-"""A certificate for 127.0.0.1 that is its own authority, so it suits either end of a link."""
+"""A certificate for loopback that is its own authority, so it suits either end of a link."""
 
 import ipaddress
 import ssl
@@ -13,7 +13,9 @@ def certificate(path, days=90):
     """Writes it with its key, and returns a server's context that presents it."""
     key, now = ec.generate_private_key(ec.SECP256R1()), datetime.now(UTC)
     name = x509.Name([x509.NameAttribute(x509.NameOID.COMMON_NAME, path.stem)])
-    address = x509.SubjectAlternativeName([x509.IPAddress(ipaddress.ip_address("127.0.0.1"))])
+    address = x509.SubjectAlternativeName(
+        [x509.IPAddress(ipaddress.ip_address("127.0.0.1")), x509.DNSName("localhost")]
+    )
     made = x509.CertificateBuilder(
         name,
         name,

@@ -22,9 +22,12 @@ SETS = {
         "docker-compose ==5.5.1",
         "prometheus ==2.34.0",
         "openssh ==10.5p1",
+        "go-sops ==3.13.1",
+        "age ==1.3.1",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
     ],
+    "postgres": ["postgresql ==18.6"],
     "helm3": ["kubernetes-helm ==3.15.1"],
     "aws": ["terraform-provider-aws ==6.46.0"],
 }
@@ -100,7 +103,7 @@ def mirror_providers():
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or ["base", "helm3"]:
+    for wanted in sys.argv[1:] or ["base", "helm3", "postgres"]:
         asyncio.run(install(wanted))
     if not sys.argv[1:]:
         install_alertmanager()

@@ -1,18 +1,14 @@
 """A real sshd on loopback, with keys of its own. Nothing in ~/.ssh is read or written."""
 
 import asyncio
-import os
-import pwd
-import shutil
 import subprocess
 from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-import pytest
-
 from tests.support.processes import eventually, free_port
 from tests.support.programs import program
+from tests.support.unprivileged import account
 
 _CONFIG = """
 ListenAddress 127.0.0.1:{port}
@@ -25,9 +21,6 @@ PermitUserRC no
 SetEnv HOME={folder}
 Subsystem sftp internal-sftp
 """
-_AS_A_USER = (
-    'mount --bind "$0" /etc/passwd && exec unshare --user --map-user=1000 --map-group=1000 "$@"'
-)
 
 
 @dataclass
@@ -63,22 +56,6 @@ class Sshd:
         return (self.folder / "log").read_text().count("Accepted publickey")
 
 
-def _account(folder):
-    """Who logs in, and what to start sshd with.
-
-    As root, sshd needs a system account and /var/empty. So that the machine needn't be changed,
-    it runs in a namespace of its own, where root is an ordinary user.
-    """
-    if os.getuid():
-        return pwd.getpwuid(os.getuid()).pw_name, []
-    private = ["unshare", "--map-root-user", "--mount"]
-    if not shutil.which("unshare") or subprocess.run([*private, "true"]).returncode:
-        stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
-        stop("as root, sshd needs user namespaces: run the tests as an ordinary user")
-    (folder / "passwd").write_text(f"tester:*:1000:1000::{folder}:/bin/sh\n")
-    return "tester", [*private, "sh", "-c", _AS_A_USER, folder / "passwd"]
-
-
 def _prepare(folder, port):
     folder.mkdir()
     for key in ("host", "client"):
@@ -93,7 +70,7 @@ def _prepare(folder, port):
 async def open_sshd(folder):
     port = free_port()
     _prepare(folder, port)
-    user, prefix = _account(folder)
+    user, prefix = account(folder)
     argv = [*prefix, program("sshd"), "-D", "-f", folder / "config", "-E", folder / "log"]
     server = await asyncio.create_subprocess_exec(*argv, stdin=subprocess.DEVNULL)
     try:

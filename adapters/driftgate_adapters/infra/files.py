@@ -21,7 +21,7 @@ async def off_the_loop(read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
     try:
         return await asyncio.to_thread(read, *args, **kwargs)
     except OSError as error:
-        raise BackendError(f"Can't read {error.filename}: {error.strerror}.") from None
+        raise BackendError(f"Can't use {error.filename}: {error.strerror}.") from None
 
 
 def sha256(path: Path) -> str:

@@ -6,7 +6,7 @@ from driftgate_adapters.infra.compose.settings import ComposeSettings
 from driftgate_adapters.infra.fleet.settings import FleetSettings
 from driftgate_adapters.infra.helm.settings import HelmSettings
 from driftgate_adapters.infra.kubernetes.settings import KubernetesSettings
-from driftgate_adapters.infra.service import ServiceSettings
+from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.infra.settings import TargetSettings
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 

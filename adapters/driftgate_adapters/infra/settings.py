@@ -18,6 +18,7 @@ from driftgate_adapters import process
 from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.settings import (
     AnyCase,
+    Command,
     Duration,
     LabelRules,
     Name,
@@ -29,7 +30,7 @@ from driftgate_adapters.settings import (
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports import Backend
+from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor, is_secret_name
 
 
@@ -43,6 +44,10 @@ class Provisions:
     own_secrets: tuple[str, ...] = field(default=(), repr=False)
     # The variables that any `env_from` or `headers_from` names. No other target inherits them.
     private: frozenset[str] = frozenset()
+    # Where the configuration is.
+    folder: Path = Path()
+    # What the target's `env_command` printed for this session.
+    fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
 
     @property
     def secrets(self) -> list[str]:
@@ -67,6 +72,15 @@ def require_paths(*paths: Path | None) -> None:
             raise BackendError(f"{path} doesn't exist. Paths are relative to the configuration.")
 
 
+def command_line(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> list[str]:
+    """With the program's full path. One that has a slash is looked for from the folder."""
+    program, *args = argv
+    if "/" not in program:
+        return [locate([program], env)[0], *args]
+    require_paths(folder / program)
+    return [str(folder / program), *args]
+
+
 class TargetSettings(Table):
     kind: str
     environment: Name = "default"
@@ -77,6 +91,7 @@ class TargetSettings(Table):
     timeout: Duration = timedelta(hours=1)
     env: dict[Variable, Annotated[str, StringConstraints(strip_whitespace=False)]] = {}
     env_from: dict[Variable, Variable] = {}
+    env_command: Command | None = None
 
     alerts: LabelRules = ()
     checks: dict[Name, CheckSettings] = {}
@@ -88,7 +103,7 @@ class TargetSettings(Table):
     def _one_schedule(self) -> Self:
         if self.every and self.cron:
             raise ValueError("give either every or cron, not both")
-        if not self.checks and (
+        if not self.is_checked() and (
             self.check_every or (not self.has_drift and (self.every or self.cron))
         ):
             raise ValueError("it has no checks to run on that schedule")
@@ -99,6 +114,26 @@ class TargetSettings(Table):
 
     def actions(self) -> tuple[CatalogAction, ...]:
         return ()
+
+    def every_check(self) -> dict[str, CheckSettings]:
+        return self.checks
+
+    def own_readings(self) -> Probe | None:
+        """What is checked with no request to anything."""
+        return None
+
+    def is_checked(self) -> bool:
+        return bool(self.every_check() or self.own_readings())
+
+    def check_interval(self) -> timedelta | None:
+        return self.check_every
+
+    def timetable(self) -> Mapping[str, str]:
+        """The cron of each action that runs on a schedule."""
+        return {}
+
+    def has_hosts(self) -> bool:
+        return False
 
     def backend(self, provisions: Provisions) -> Backend:
         raise NotImplementedError
@@ -121,12 +156,17 @@ class TargetSettings(Table):
         for source in self.env_from.values():
             if source not in provisions.variables:
                 raise BackendError(f"env_from names {source}, which isn't set here or in .env.")
-        fetched = {name: provisions.variables[source] for name, source in self.env_from.items()}
+        named = {name: provisions.variables[source] for name, source in self.env_from.items()}
         inherited = process.inherited_environment().items()
         env = {
             name: value
             for name, value in inherited
             if not name.startswith(unwanted) and name not in provisions.private
         }
-        env |= self.env | fetched
-        return env, Redactor([*provisions.secrets, *process.secrets_in(env)])
+        env |= self.env | named
+        redactor = Redactor([*provisions.secrets, *process.secrets_in(env)])
+        # A command such as `env` also prints what it inherited, which is no more secret for that.
+        news = {name: it for name, it in provisions.fetched.items() if env.get(name) != it}
+        redactor.learn(news)
+        env |= news
+        return env, redactor

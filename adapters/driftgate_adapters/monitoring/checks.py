@@ -14,6 +14,7 @@ from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.web.client import Unreachable, open_client, trust
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
+from driftgate_core.ports import Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, count, one_line, some
 
@@ -28,16 +29,14 @@ class Checker:
         variables: Mapping[str, str],
         redactor: Redactor,
         slots: asyncio.Semaphore,
+        others: Probe | None = None,
     ) -> None:
-        self._checks, self._variables, self._redactor, self._slots = (
-            checks,
-            variables,
-            redactor,
-            slots,
-        )
+        self._checks, self._variables, self._redactor = checks, variables, redactor
+        self._slots, self._others = slots, others
 
     async def __call__(self) -> list[Reading]:
-        return await asyncio.gather(*(self._read(*each) for each in self._checks.items()))
+        readings = await asyncio.gather(*(self._read(*each) for each in self._checks.items()))
+        return [*readings, *(await self._others() if self._others else ())]
 
     async def _read(self, name: str, check: CheckSettings) -> Reading:
         async with self._slots:

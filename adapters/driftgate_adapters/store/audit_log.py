@@ -1,4 +1,4 @@
-"""The audit log, and the platform requests that have already been seen."""
+"""The audit log, and the requests that have already been seen."""
 
 import json
 from collections.abc import AsyncIterator, Collection
@@ -60,6 +60,11 @@ class AuditLog(Queries):
             query = query.where(audit.c.proposal == proposal)
         rows = await self.rows(query.order_by(audit.c.seq.desc()).offset(offset).limit(limit))
         return [_event(row) for row in rows]
+
+    async def count_requests(self, prefix: str, since: datetime) -> int:
+        alike = requests.c.key.startswith(prefix, autoescape=True)
+        (row,) = await self.rows(sa.select(sa.func.count()).where(requests.c.at > since, alike))
+        return int(row[0])
 
     async def first_time(self, request: str, now: datetime) -> bool:
         if await self.row(sa.select(requests).where(requests.c.key == request)):

@@ -32,7 +32,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "expires_at": proposal.expires_at,
         "remind_at": proposal.remind_at,
         "routine": proposal.routine,
-        "unattended": proposal.unattended,
+        "unattended": bool(proposal.votes) and not proposal.by_people,
         "started_at": proposal.receipt and proposal.receipt.started_at,
         "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }

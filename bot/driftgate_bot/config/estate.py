@@ -1,7 +1,9 @@
 """From the file's tables to the core's estate, with the checks that span tables."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from pathlib import Path
 
+from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.settings import labels_of
 from driftgate_bot.config.names import Mistake, known, spelled
 from driftgate_bot.config.policy import AutonomyTable
@@ -14,7 +16,8 @@ from driftgate_bot.config.schema import (
     Roles,
     impact_of,
 )
-from driftgate_core.model.actor import platform_of
+from driftgate_core.model.actor import AGENT, platform_of
+from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Role
@@ -76,8 +79,41 @@ def _grant(environment: str, table: AutonomyTable, targets: Iterable[Target]) ->
     )
 
 
+def _agents(
+    file: ConfigFile, environments: Collection[str], targets: Collection[Target]
+) -> dict[str, dict[str, Agent]]:
+    """By environment, then by account."""
+    found: dict[str, dict[str, Agent]] = {name: {} for name in environments}
+    for name, table in file.agents.items():
+        key = f"agents.{name}"
+        scope = [
+            known(f"{key}.environments", it, found, "environment") for it in table.environments
+        ]
+        offered = [it.name for each in targets if each.environment in scope for it in each.actions]
+        what = "action or runbook in its environments"
+        agent = Agent(
+            table.propose,
+            frozenset(known(f"{key}.actions", word, offered, what) for word in table.actions),
+            table.calls_per_minute,
+            table.proposals_per_hour,
+        )
+        for environment in scope:
+            found[environment][f"{AGENT}:{name}"] = agent
+    return found
+
+
+def _check_backups(file: ConfigFile) -> None:
+    """One service's retention would remove the other's dumps."""
+    owners: dict[Path, str] = {}
+    for name, each in file.targets.items():
+        folder = isinstance(each, ServiceSettings) and each.database and each.database.backups
+        if folder and (other := owners.setdefault(folder, name)) != name:
+            raise Mistake(f"targets.{name}.database.backups", f"{other} uses it. Choose another.")
+
+
 def build_estate(file: ConfigFile) -> Estate:
-    for table in ("people", "environments", "targets"):
+    _check_backups(file)
+    for table in ("people", "agents", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
     targets, runbooks = {}, by_target(file)
@@ -103,9 +139,13 @@ def build_estate(file: ConfigFile) -> Estate:
             actions=() if settings.observe_only() else (*settings.actions(), *own),
             alerts=labels_of(settings.alerts),
             has_drift=settings.has_drift,
-            check_every=settings.check_every,
+            check_every=settings.check_interval(),
+            timetable=tuple(settings.timetable().items()),
+            has_hosts=settings.has_hosts(),
         )
     everywhere = _roles(file, file.roles, "roles")
+    tables = tables or {"default": EnvironmentTable()}
+    agents = _agents(file, tables, targets.values())
     environments = {
         name: Environment(
             name=name,
@@ -122,8 +162,9 @@ def build_estate(file: ConfigFile) -> Estate:
             ping=tuple(table.ping),
             freezes=tuple(each.window for each in table.freezes),
             autonomy=_grant(name, table.autonomy, targets.values()),
+            agents=agents[name],
         )
-        for name, table in (tables or {"default": EnvironmentTable()}).items()
+        for name, table in tables.items()
     }
     strays = tuple(environments)
     if chosen := file.alerts.environment:

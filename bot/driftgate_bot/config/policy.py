@@ -1,11 +1,12 @@
-"""The keys for recurring freezes and for autonomy."""
+"""The keys for recurring freezes, agents and autonomy."""
 
 import re
 from typing import Annotated, Self
 
-from pydantic import AfterValidator, Field, StrictInt, model_validator
+from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
 
 from driftgate_adapters.settings import Name, OneOrMore, Table, Text, Zone, check_cron
+from driftgate_core.model.agent import Agent
 from driftgate_core.model.calendar import Window
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
@@ -57,6 +58,20 @@ class WindowTable(Table):
 
 _Names = Annotated[tuple[Name, ...], OneOrMore]
 _Count = Annotated[StrictInt, Field(ge=1)]
+
+
+class AgentTable(Table):
+    environments: Annotated[_Names, Field(min_length=1)]
+    propose: StrictBool = False
+    actions: _Names = ()
+    calls_per_minute: _Count = Agent.calls_per_minute
+    proposals_per_hour: _Count = Agent.proposals_per_hour
+
+    @model_validator(mode="after")
+    def _consistent(self) -> Self:
+        if self.actions and not self.propose:
+            raise ValueError("actions needs propose = true")
+        return self
 
 
 class AutonomyTable(Table):

@@ -34,6 +34,8 @@ def _check_action(
 ) -> None:
     offered = {each.name: each for each in target.actions()}
     action: CatalogAction = offered[known(key, str(step.action), offered, "action on that target")]
+    if action.stands_alone:
+        raise Mistake(key, f"{action.name} needs a review of its own, so it can't be a step.")
     for side in ("reversibility", "impact"):
         ours, its = (getattr(each.envelope, side) for each in (runbook, action))
         if ours.rank < its.rank:
@@ -57,5 +59,9 @@ def _check_action(
 
 def _check_offers(key: str, runbook: RunbookSettings, name: str, target: TargetSettings) -> None:
     for rule in runbook.on:
-        if "check" in rule and "alertname" not in rule and rule["check"] not in target.checks:
+        if (
+            "check" in rule
+            and "alertname" not in rule
+            and rule["check"] not in target.every_check()
+        ):
             raise Mistake(f"{key}.on", f"{name} has no check “{rule['check']}”.")

@@ -11,7 +11,7 @@ from driftgate_adapters.infra.runbooks.settings import RunbookSettings
 from driftgate_adapters.infra.settings import TargetSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
 from driftgate_adapters.settings import AnyCase, Duration, Name, OneOrMore, Table, Text, Url, Wait
-from driftgate_bot.config.policy import AutonomyTable, WindowTable
+from driftgate_bot.config.policy import AgentTable, AutonomyTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 
@@ -145,6 +145,7 @@ class ConfigFile(RunbookFile):
     http: HttpTable | None = None
     alerts: AlertsSettings = AlertsSettings()
     people: dict[Name, Person] = {}
+    agents: dict[Name, AgentTable] = {}
     roles: Roles
     bound: BoundTable = {}
     environments: dict[Name, EnvironmentTable] = {}

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
+from driftgate_adapters.infra.fetching import fetch
 from driftgate_adapters.store.database import open_store
 from driftgate_bot import logs
 from driftgate_bot.config.load import Config, load, locate
@@ -61,7 +62,8 @@ async def _targets(config: Config) -> list[Check]:
     async def check(name: str) -> Check:
         try:
             async with slots:
-                found = await config.file.targets[name].checkup(provisions[name])
+                target = config.file.targets[name]
+                found = await target.checkup(await fetch(target, provisions[name]))
         except BackendError as error:
             return Check(f"target {name}", Verdict.FAILED, str(error))
         return Check(f"target {name}", Verdict.OK, found)

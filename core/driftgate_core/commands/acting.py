@@ -170,7 +170,12 @@ async def fix(call: Call) -> Reply:
         return await _treat(call, target, symptoms[0], alone=len(chosen) == 1 and not whole)
     addresses = [] if whole else [finding.address for finding in chosen]
     proposal = await scanning.fix(
-        call.ctx, target, call.actor.account, addresses, safe="safe" in call.args
+        call.ctx,
+        target,
+        call.actor,
+        addresses,
+        safe="safe" in call.args,
+        petition=call.request.petition,
     )
     return _changed(call, proposal)
 
@@ -186,7 +191,10 @@ async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> R
             f"Nothing is offered for {health.named([symptom])}. "
             f"“actions {target.name}” lists what you can run.",
         )
-    return _changed(call, await place(call.ctx, call.actor, target, symptom.offer, requested=False))
+    offered = await place(
+        call.ctx, call.actor, target, symptom.offer, requested=False, petition=call.request.petition
+    )
+    return _changed(call, offered)
 
 
 def _changed(call: Call, proposal: Proposal) -> Reply:

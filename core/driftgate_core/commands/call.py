@@ -1,6 +1,6 @@
 """A command on its way in, and its answer on the way out."""
 
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -8,6 +8,7 @@ from typing import Any
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Form, Message
 from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.agent import Petition
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal
@@ -37,6 +38,9 @@ class Request:
     on_wait: Callable[[str], Awaitable[None]] | None = None
     # The message didn't start with the bot's name, so it may only be talking about a command.
     aside: bool = False
+    # Arguments that a program has told apart already. The command is then the verb alone.
+    given: Mapping[str, Sequence[str]] | None = None
+    petition: Petition | None = None
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,15 @@ class Reply:
     announced: bool = False
     failed: bool = False
     drifted: bool = False
+    status: str = "ok"
+
+    @property
+    def envelope(self) -> dict[str, Any]:
+        """The whole JSON answer."""
+        if self.refusal:
+            error = {"code": self.refusal.code, "message": str(self.refusal)}
+            return {"status": "error", "error": error}
+        return {"status": self.status, **self.data}
 
 
 def as_id(word: str, prefix: str = "") -> int | None:

@@ -3,12 +3,13 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from driftgate_core.commands import grammar, verbs
+from driftgate_core.commands import grammar, verbs, views
 from driftgate_core.commands.call import Call, Reply, Request
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Button, Message, Tone, say, text, verbatim
 from driftgate_core.model.audit import Event
-from driftgate_core.workflows import recover
+from driftgate_core.policy import access, gate
+from driftgate_core.workflows import agents, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.scan import explain
 
@@ -42,21 +43,42 @@ async def dispatch(ctx: Context, request: Request) -> Reply | None:
             async with ctx.store.write() as tx:
                 if not await tx.first_time(request.key, ctx.clock.now()):
                     return None
+        if request.actor.is_agent:
+            await agents.count_call(ctx, request.actor)
         return await _carry_out(ctx, request)
+    except agents.Unconfirmed as shown:
+        return _to_confirm(ctx, request, shown)
     except Refusal as refusal:
         return refused(refusal)
     except Exception as error:
         return refused(Refusal(Code.INTERNAL, explain(error)))
 
 
+def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Reply:
+    target, plan = shown.target, shown.plan
+    tier = gate.tier_of(plan.envelope, ctx.estate.environment(target.environment).bound)
+    stale = request.petition and request.petition.token
+    words = "That token has expired, or is for another plan. " * bool(stale)
+    words += "Nothing was proposed. To propose this plan, call again with the token."
+    about = {"target": target.name, "environment": target.environment, "tier": tier}
+    data = {"message": words, "token": shown.token, "plan": about | views.plan(plan)}
+    return Reply(say(words), data, status="confirmation-required")
+
+
 async def _carry_out(ctx: Context, request: Request) -> Reply:
-    verb, args = parse(request.command, request.answers)
+    if request.given is None:
+        verb, args = parse(request.command, request.answers)
+    else:
+        verb = verbs.lookup("".join(request.command))
+        args = grammar.take(verb, request.given) if verb.for_agents else {}
     if verb.acts and request.aside:
         raise Refusal(Code.USAGE, f"Nothing was done. To {verb.name}, start the message with me.")
     call = Call(ctx, request, args)
     # With no server running, this is what notices an expiry or a dead worker.
     await recover.sweep(ctx)
     try:
+        if request.actor.is_agent and not verb.for_agents:
+            raise Refusal(Code.FORBIDDEN, f"No agent may {verb.name}. {access.ONLY_PEOPLE}")
         return await verb.handler(call)
     except Refusal as refusal:
         if refusal.code not in (Code.USAGE, Code.UNKNOWN_VERB):

@@ -64,6 +64,14 @@ class Verb:
     acts: bool = False
     # Its button opens a form.
     asks: bool = False
+    # It ends in a proposal, whose plan an agent must first confirm.
+    proposes: bool = False
+    # Agents may only look, scan and propose.
+    scans: bool = False
+
+    @property
+    def for_agents(self) -> bool:
+        return not self.acts or self.scans or self.proposes
 
     @property
     def usage(self) -> str:
@@ -90,6 +98,16 @@ def split(command: str | Sequence[str]) -> list[Word]:
         Word((found[1] or "") + found[3], quoted=not found[1]) if found[2] else Word(found[0])
         for found in _WORD.finditer(text)
     ]
+
+
+def take(verb: Verb, given: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
+    """Arguments by name. No word of them is ever read as an option."""
+    split([word for words in given.values() for word in words])
+    args = {name: [it.text for it in split(words) if it.text] for name, words in given.items()}
+    for each in verb.params:
+        if each.required and not args.get(each.name):
+            raise Refusal(Code.USAGE, f"{each.name} is missing.")
+    return args
 
 
 def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[str, list[str]]:

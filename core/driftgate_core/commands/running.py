@@ -84,7 +84,8 @@ async def run(call: Call) -> Reply:
         refusal.form = f"run {action.name} {target.name}"
         raise
     await call.waiting(f"Previewing {action.name} on {target.name}…")
-    return _placed(call, await place(call.ctx, call.actor, target, order))
+    petition = call.request.petition
+    return _placed(call, await place(call.ctx, call.actor, target, order, petition=petition))
 
 
 def _placed(call: Call, proposal: Proposal) -> Reply:
@@ -97,7 +98,8 @@ async def resume(call: Call) -> Reply:
     target = call.target(stopped.target)
     require_operator(call, target, "resume")
     call.about = (stopped.target, stopped.id)
-    return _placed(call, await resume_runbook(call.ctx, call.actor, target, stopped))
+    rest = await resume_runbook(call.ctx, call.actor, target, stopped, call.request.petition)
+    return _placed(call, rest)
 
 
 async def revert(call: Call) -> Reply:
@@ -120,5 +122,12 @@ async def revert(call: Call) -> Reply:
     if call.request.clicked:
         return ask(forms.revert(done))
     await call.waiting(f"Previewing the revert of #{done.id}…")
-    proposal = await place(call.ctx, call.actor, target, receipt.inverse, reverts=done.id)
+    proposal = await place(
+        call.ctx,
+        call.actor,
+        target,
+        receipt.inverse,
+        reverts=done.id,
+        petition=call.request.petition,
+    )
     return _placed(call, proposal)

@@ -1,6 +1,6 @@
 """The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
 
-from driftgate_core.commands import acting, reading, running, status, watching
+from driftgate_core.commands import acting, inventory, reading, running, status, watching
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
@@ -100,6 +100,12 @@ VERBS: dict[str, Verb] = {
             watching.health,
             (Param("target", "Only this one.", subject=Subject.TARGET),),
         ),
+        Verb(
+            "inventory",
+            "The hosts of each service, and the release that is live on them.",
+            inventory.inventory,
+            (Param("target", "Only this one.", subject=Subject.TARGET),),
+        ),
         Verb("autonomy", "What may run unattended, and what might.", watching.autonomy),
         Verb("whoami", "Your account and roles.", reading.whoami),
         Verb(
@@ -121,6 +127,7 @@ VERBS: dict[str, Verb] = {
                 ),
             ),
             acts=True,
+            scans=True,
         ),
         Verb(
             "fix",
@@ -137,6 +144,7 @@ VERBS: dict[str, Verb] = {
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
             ),
             acts=True,
+            proposes=True,
         ),
         Verb(
             "approve",
@@ -187,6 +195,7 @@ VERBS: dict[str, Verb] = {
             ),
             acts=True,
             asks=True,
+            proposes=True,
         ),
         Verb(
             "revert",
@@ -195,6 +204,7 @@ VERBS: dict[str, Verb] = {
             (Param("id", _WHICH, subject=Subject.REVERTIBLE), _PLAN),
             acts=True,
             asks=True,
+            proposes=True,
         ),
         Verb(
             "resume",
@@ -202,6 +212,7 @@ VERBS: dict[str, Verb] = {
             running.resume,
             (Param("id", _WHICH), _PLAN),
             acts=True,
+            proposes=True,
         ),
         Verb(
             "freeze",

@@ -9,7 +9,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Change
+from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target, TargetStatus
@@ -35,8 +35,25 @@ def change(value: Change) -> Json:
     }
 
 
+def plan(value: Plan) -> Json:
+    return {
+        "envelope": asdict(value.envelope),
+        "digest": value.digest,
+        "changes": [change(each) for each in value.changes],
+        "side_effects": [change(each) for each in value.side_effects],
+        "dependents": value.dependents,
+        "unchecked": value.unchecked,
+        "reach": value.reach,
+        "tree": value.tree,
+        "caution": value.caution,
+        "script": value.script
+        and {key: getattr(value.script, key) for key in ("preface", "verify", "undo")},
+        "revert": value.revert,
+        "action": value.order and {"name": value.order.action, "parameters": value.order.args},
+    }
+
+
 def proposal(value: Proposal) -> Json:
-    plan = value.plan
     return {
         "id": value.id,
         "target": value.target,
@@ -44,17 +61,8 @@ def proposal(value: Proposal) -> Json:
         "state": value.state,
         "note": value.note,
         "tier": value.tier,
-        "envelope": asdict(plan.envelope),
-        "digest": plan.digest,
-        "changes": [change(each) for each in plan.changes],
-        "side_effects": [change(each) for each in plan.side_effects],
-        "dependents": plan.dependents,
-        "unchecked": plan.unchecked,
-        "reach": plan.reach,
-        "tree": plan.tree,
-        "caution": plan.caution,
-        "revert": plan.revert,
-        "action": plan.order and {"name": plan.order.action, "parameters": plan.order.args},
+        **plan(value.plan),
+        "claim": value.claim and asdict(value.claim),
         "requester": value.requester,
         "reverts": value.reverts,
         "resumes": value.resumes,
@@ -92,6 +100,7 @@ def _receipt(value: Receipt) -> Json:
         "advice": value.advice,
         "checks_before": [asdict(each) for each in value.checks_before],
         "checks_after": [asdict(each) for each in value.checks_after],
+        "undone": value.undone,
         "resumable": value.rest is not None,
         "revertible": value.inverse is not None,
     }

@@ -66,13 +66,17 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     if plan.order:
         what = f"revert of #{proposal.reverts}" if proposal.reverts else plan.order.action
         what = f"rest of {what}" if proposal.resumes else what
-        headline = f"{_ORDER_HEADLINES.get(proposal.state, headline)} {what}"
+        undone = proposal.receipt and proposal.receipt.undone
+        headline = "Rolled back" if undone else _ORDER_HEADLINES.get(proposal.state, headline)
+        headline = f"{headline} {what}"
     if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
         tone = Tone.DANGER
     blocks = list(outcome(proposal, estate))
     if plan.order and (proposal.requester or proposal.proposer != SYSTEM):
         by = people([proposal.requester or proposal.proposer], estate)
         blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
+    if claim := proposal.claim:
+        blocks.append(text(strong(f"{claim.agent} claims: "), f"“{claim.reason}”"))
     if not proposal.state.final:
         blocks += health.on_card(proposal.symptoms)
     elif proposal.cured and proposal.state is not State.NOOP:
@@ -122,9 +126,7 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
     if plan.tree:
         yield text(strong("Blast radius: "), plan.reach)
-        rest = len(plan.tree) - _TREE_LINES
-        more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
-        yield verbatim("\n".join([*(clip(it, 100) for it in plan.tree[:_TREE_LINES]), *more]))
+        yield verbatim(_first_lines(plan.tree))
     elif plan.dependents:
         verb = "depends" if len(plan.dependents) == 1 else "depend"
         others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
@@ -136,8 +138,16 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
     yield from _way_back(plan)
 
 
+def _first_lines(lines: Sequence[str]) -> str:
+    rest = len(lines) - _TREE_LINES
+    more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
+    return "\n".join([*(clip(it, 100) for it in lines[:_TREE_LINES]), *more])
+
+
 def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
     yield text(strong("Runbook: "), plan.reach)
+    if script.preface:
+        yield verbatim("\n".join(script.preface) if in_full else _first_lines(script.preface))
     steps = plan_text.script(plan, script)
     fits = in_full or len(steps) <= _SCRIPT_SIZE
     yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
@@ -225,6 +235,9 @@ def frozen(freeze: Freeze) -> Line:
 
 
 def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    for actor in (vote.actor for vote in proposal.votes if vote.asked and not vote.actor.is_person):
+        why = f"grants this to {actor.account}" if actor.is_agent else "schedules this"
+        yield text(strong("Needed no approval: "), f"the configuration {why}.")
     if proposal.unattended:
         yield text(strong("Unattended: "), "autonomy is granted for this, and no brake held.")
     if proposal.state is State.PENDING and proposal.brake:
@@ -307,8 +320,8 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
 
 
 def next_steps(proposal: Proposal) -> Iterator[Button]:
-    stopped = proposal.state in (State.FAILED, State.INTERRUPTED) and not proposal.replaced_by
-    if stopped and proposal.receipt and proposal.receipt.rest:
+    stopped = proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+    if stopped and not proposal.replaced_by and proposal.receipt and proposal.receipt.rest:
         yield Button("Propose the rest", f"resume {_this(proposal)}")
     if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
         yield Button("Revert…", f"revert {_this(proposal)}")

@@ -14,6 +14,7 @@ from driftgate_core.messages.message import (
     verbatim,
 )
 from driftgate_core.model.calendar import Freeze
+from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, State, Vote
@@ -83,6 +84,15 @@ def scan_failed(target: Target, error: str, partly: bool) -> Message:
             text("Drift there goes unseen until this is mended. You'll hear when it is."),
         ),
         buttons=(Button("Scan again", f"scan {target.name}"),),
+    )
+
+
+def not_started(target: Target, order: Order, error: str) -> Message:
+    return Message(
+        title=f"The scheduled {order.action} of {target.where} didn't start",
+        tone=Tone.DANGER,
+        blocks=(verbatim(clip(error, 1500)), text("It is tried again at its next time.")),
+        buttons=(Button("Run it now…", order.command(target.name)),),
     )
 
 

@@ -137,7 +137,9 @@ def script(plan: Plan, rest: Script) -> str:
 
 def whole(plan: Plan) -> str:
     if plan.script:
-        return script(plan, plan.script)
+        return "\n\n".join(
+            filter(None, ["\n".join(plan.script.preface), script(plan, plan.script)])
+        )
     sections = [detail(change, cause_words(change.cause, plan)) for change in plan.changes]
     sections += map(detail, plan.side_effects)
     sections += filter(None, [plan.caution, plan.reach, "\n".join(plan.tree)])

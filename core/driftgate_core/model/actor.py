@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 SYSTEM = "driftgate"
+AGENT = "agent"
 
 
 def platform_of(name: str) -> str:
@@ -21,6 +22,14 @@ class Actor:
     deactivated: bool = False
     # The platform couldn't be asked, so the account may have rights that don't show here.
     unconfirmed: bool = False
+
+    @property
+    def is_agent(self) -> bool:
+        return platform_of(self.account) == AGENT
+
+    @property
+    def is_person(self) -> bool:
+        return self.account != SYSTEM and not self.is_agent
 
 
 @dataclass(frozen=True)

@@ -31,6 +31,8 @@ class CatalogAction:
     is_runbook: bool = False
     # It is offered for whatever has all the labels of one of these.
     on: tuple[Labels, ...] = ()
+    # What it does shows only in its own preview, so it can't be a step of a runbook.
+    stands_alone: bool = False
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 from driftgate_core.model.actor import platform_of
+from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.calendar import Window
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
@@ -33,6 +34,8 @@ class Environment:
     ping: tuple[str, ...] = ()
     freezes: tuple[Window, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
+    # The agents that may see it, by account.
+    agents: Mapping[str, Agent] = field(default_factory=dict)
 
     @property
     def remind_after(self) -> timedelta:
@@ -62,6 +65,10 @@ class Estate:
     def environment(self, name: str) -> Environment:
         """An environment that has left the configuration grants nothing and has no channels."""
         return self.environments.get(name) or Environment(name)
+
+    def agent(self, account: str) -> Agent:
+        known = (it.agents[account] for it in self.environments.values() if account in it.agents)
+        return next(known, Agent())
 
     def identity(self, account: str) -> str:
         return self.people.get(account, account)

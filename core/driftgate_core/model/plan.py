@@ -91,7 +91,9 @@ class Script:
     # What runs by itself if the verification fails.
     undo: tuple[str, ...]
     # How long the alert, symptom or check that it is for has to clear.
-    clear_timeout: timedelta
+    clear_timeout: timedelta = timedelta(minutes=10)
+    # What a reviewer should read before the steps, such as the commits of a deploy.
+    preface: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.agent import Claim
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
@@ -96,6 +97,8 @@ class Receipt:
     rest: Order | None = None
     checks_before: tuple[Reading, ...] = ()
     checks_after: tuple[Reading, ...] = ()
+    # Its undo steps ran to their end.
+    undone: bool = False
 
     def addresses(self, *steps: Step) -> list[str]:
         return [address for address, step in self.steps.items() if step in steps]
@@ -117,6 +120,7 @@ class Proposal:
     # Who asked for this change, and so may not approve it. A fix for drift has no requester:
     # what it does comes from the code.
     requester: str | None = None
+    claim: Claim | None = None
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
     reverts: int | None = None
@@ -153,6 +157,11 @@ class Proposal:
     @property
     def unattended(self) -> bool:
         return any(vote.unattended for vote in self.votes)
+
+    @property
+    def by_people(self) -> bool:
+        """Whether a person cleared it, and not autonomy, a schedule or an agent's grant."""
+        return any(vote.actor.is_person for vote in self.votes)
 
     @property
     def cured(self) -> list[Symptom]:

@@ -23,6 +23,9 @@ class Target:
     # Whether it has code to be compared with.
     has_drift: bool = True
     check_every: timedelta | None = None
+    # The actions that run on a schedule, each with its cron.
+    timetable: tuple[tuple[str, str], ...] = ()
+    has_hosts: bool = False
 
     def is_runbook(self, name: str) -> bool:
         return any(each.is_runbook and each.name == name for each in self.actions)

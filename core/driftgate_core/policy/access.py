@@ -4,6 +4,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.estate import Environment, Estate, Role
 
+ONLY_PEOPLE = "Only people can, in chat or at the command line."
 _GIVEN_BY = {
     Role.OPERATOR: (Role.OPERATOR, Role.APPROVER),
     Role.APPROVER: (Role.APPROVER,),
@@ -14,6 +15,9 @@ _GIVEN_BY = {
 def holds(actor: Actor, role: Role, environment: Environment) -> bool:
     if actor.deactivated:
         return False
+    if actor.is_agent:
+        agent = environment.agents.get(actor.account)
+        return role is Role.OPERATOR and agent is not None and agent.proposes
     names = {actor.account}
     if not actor.outsider and role is not Role.BREAK_GLASS:
         names |= actor.groups
@@ -31,6 +35,12 @@ def forbidden(actor: Actor, text: str) -> Refusal:
 
 
 def require(actor: Actor, role: Role, environment: Environment, doing: str) -> None:
+    if actor.is_agent and not holds(actor, role, environment):
+        mend = "It is read-only unless its table has propose = true."
+        raise forbidden(
+            actor,
+            f"{actor.account} may not {doing}. {mend if role is Role.OPERATOR else ONLY_PEOPLE}",
+        )
     if not holds(actor, role, environment):
         raise forbidden(
             actor,
@@ -40,6 +50,8 @@ def require(actor: Actor, role: Role, environment: Environment, doing: str) -> N
 
 
 def can_read(actor: Actor, origin: Origin, environment: Environment) -> bool:
+    if actor.is_agent:
+        return actor.account in environment.agents
     has_role = bool(roles_of(actor, environment))
     if origin.channel is None:
         return has_role

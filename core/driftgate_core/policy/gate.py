@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.model.actor import SYSTEM, Actor, platform_of
 from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import Proposal, State, Vote
@@ -68,9 +68,18 @@ def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
     if vote.unattended:
         return routine and environment.autonomy.covers(proposal.target, proposal.routine)
     if vote.asked:
-        return routine and access.holds(vote.actor, Role.OPERATOR, environment)
+        return routine and _may_run_alone(vote.actor, proposal, estate)
     own = is_own(vote.actor.account, proposal, estate)
     return access.holds(vote.actor, Role.APPROVER, environment) and not own
+
+
+def _may_run_alone(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
+    if actor.account == SYSTEM:
+        target = estate.targets.get(proposal.target)
+        return bool(target and proposal.routine in dict(target.timetable))
+    if actor.is_agent and proposal.routine not in estate.agent(actor.account).actions:
+        return False
+    return access.holds(actor, Role.OPERATOR, estate.environment(proposal.environment))
 
 
 def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:

@@ -1,11 +1,21 @@
-"""When a target's next scan is due."""
+"""When a scan or a scheduled action is due."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
 from driftgate_core.model.target import Target
+
+# The store remembers a time that was taken up for longer than this.
+_MADE_UP_WITHIN = timedelta(days=1)
+
+
+def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
+    """The latest time of a schedule, unless that is too long ago to be made up."""
+    local = now.astimezone(ZoneInfo(timezone)) + timedelta(seconds=1)
+    due = next(CronSim(cron, local, reverse=True), None)
+    return due if due and now - due < _MADE_UP_WITHIN else None
 
 
 def next_scan(target: Target, last: datetime | None, started: datetime) -> datetime | None:

@@ -1,10 +1,12 @@
 """What every workflow is given."""
 
 import asyncio
+import secrets
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
+from driftgate_core.digest import Digester
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.target import Target
@@ -23,6 +25,8 @@ class Context:
     runbooks: Mapping[str, Backend] = field(default_factory=dict)
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
+    # Makes the tokens that agents confirm a plan with.
+    sign: Digester = field(default_factory=lambda: Digester(secrets.token_bytes(32), "", ""))
     lease: timedelta = timedelta(seconds=30)
     # Seconds to wait before each further look, when the first doesn't show the fix.
     verify_waits: tuple[float, ...] = (1, 3, 8)

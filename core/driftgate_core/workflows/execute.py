@@ -7,9 +7,10 @@ import logging
 from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.errors import BackendError, Paused, Refusal
+from driftgate_core.errors import BackendError, Paused, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
+from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session, Transaction
 from driftgate_core.workflows import checks, propose
@@ -19,7 +20,7 @@ from driftgate_core.workflows.findings import record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, leased
 from driftgate_core.workflows.ledger import Ledger, load
 from driftgate_core.workflows.scan import explain
-from driftgate_core.workflows.verify import Ending, Verifier
+from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 
 log = logging.getLogger(__name__)
 
@@ -83,7 +84,7 @@ class _Run:
     async def _attempt(self, session: Session) -> Ending:
         order, guard = self.plan.order, self.lease.guard
         # First, so that as little time as possible lies between the new plan and its apply.
-        before = await guard(checks.read(self.ctx, self.target))
+        before = await self._readings()
         again = self._preview_again(session, order) if order else self._plan_again(session)
         if ending := await again:
             return ending
@@ -92,13 +93,30 @@ class _Run:
         try:
             await guard(session.apply(self))
         except Paused as pause:
-            rest = await guard(session.prepare(self.receipt.rest)) if self.receipt.rest else None
-            return Ending(State.PAUSED, f"It is waiting for a person: {pause}", new_plan=rest)
-        await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
-        ending = await Verifier(self.lease, session, self.proposal).verify(before)
+            return await self._pause(session, pause)
+        except Unsettled as why:
+            if not self.plan.script:
+                raise
+            ending = replace(unsettled(self.plan, why), readings=await self._readings())
+        else:
+            await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+            ending = await Verifier(self.lease, session, self.proposal).verify(before)
         if ending.refuted and self.plan.script and self.plan.script.undo:
             return await self._undo(session, ending)
         return ending
+
+    async def _pause(self, session: Session, pause: Paused) -> Ending:
+        rest, readings = self.receipt.rest, await self._readings()
+        try:
+            plan = await self.lease.guard(session.prepare(rest)) if rest else None
+        except BackendError as error:
+            note = "Its steps so far have run, but the rest can't be previewed."
+            return Ending(State.FAILED, note, error=str(error), readings=readings)
+        note = f"It is waiting for a person: {pause}"
+        return Ending(State.PAUSED, note, new_plan=plan, readings=readings)
+
+    async def _readings(self) -> tuple[Reading, ...]:
+        return await self.lease.guard(checks.read(self.ctx, self.target))
 
     async def _plan_again(self, session: Session) -> Ending | None:
         """None if the plan is still the one that was approved."""
@@ -123,8 +141,9 @@ class _Run:
     async def _undo(self, session: Session, ending: Ending) -> Ending:
         await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
         try:
-            await self.lease.guard(session.undo(self))
-            outcome, error = "Its undo steps have run.", ending.error
+            outcome, error = await self.lease.guard(session.undo(self)), ending.error
+            self.receipt = replace(self.receipt, undone=True)
+            ending = replace(ending, readings=await self._readings())
         except (BackendError, Stopped) as failure:
             outcome = "Its undo steps didn't finish, so it may be partly undone."
             error = f"{failure}\n{ending.error}".strip()
@@ -198,7 +217,7 @@ class _Run:
                 proposal = await ledger.move(proposal, ending.state, ending.note)
                 if ending.new_plan:
                     await propose.carry_on(ledger, self.target, proposal, ending.new_plan)
-            if ending.readings and self.receipt.phase is not Phase.UNDOING:
+            if ending.readings and (self.receipt.undone or self.receipt.phase is not Phase.UNDOING):
                 await checks.record(ledger, self.target, ending.readings)
             survey = ending.survey
             if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):

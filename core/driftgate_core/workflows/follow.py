@@ -1,4 +1,4 @@
-"""Staying with an approved proposal until it ends, for callers that have no thread to watch."""
+"""Staying with a proposal until it ends, for callers that have no thread to watch."""
 
 import asyncio
 from collections.abc import Callable
@@ -13,7 +13,19 @@ from driftgate_core.workflows.ledger import load
 
 # A server gets the first chance, since it is the one that was given the credentials.
 _SERVERS_TURN = timedelta(seconds=3)
-_POLL = 0.1
+_POLL, _IDLE_POLL = 0.1, 0.3
+
+
+async def wait_for(ctx: Context, number: int, seconds: float) -> Proposal:
+    """The proposal once it has ended, or as it is when the time is up. This runs nothing."""
+    deadline = ctx.clock.now() + timedelta(seconds=seconds)
+    while True:
+        await recover.sweep(ctx)
+        async with ctx.store.read() as reader:
+            proposal = await load(reader, number)
+        if proposal.state.final or ctx.clock.now() >= deadline:
+            return proposal
+        await ctx.clock.sleep(_IDLE_POLL)
 
 
 async def see_through(

@@ -4,12 +4,13 @@ from dataclasses import replace
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import Actor
+from driftgate_core.model.agent import Petition
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.workflows import propose
+from driftgate_core.workflows import agents, propose
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.decide import require_free
 from driftgate_core.workflows.lease import Lease, Stopped
@@ -24,29 +25,37 @@ async def place(
     *,
     requested: bool = True,
     reverts: int | None = None,
+    petition: Petition | None = None,
 ) -> Proposal:
     """Preview the order and propose it. A routine one that someone requested is cleared to run."""
     plan = await _preview(ctx, target, order)
+    claim = await agents.admit(ctx, actor, target, plan, petition)
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         requester = actor.account if requested else None
         proposal = await _put_forward(ledger, target, plan, requester, reverts)
+        proposal = await agents.with_claim(ledger, proposal, claim)
         return await _clear(ledger, proposal, actor) if requested else proposal
 
 
-async def resume(ctx: Context, actor: Actor, target: Target, stopped: Proposal) -> Proposal:
+async def resume(
+    ctx: Context, actor: Actor, target: Target, stopped: Proposal, petition: Petition | None = None
+) -> Proposal:
     """Propose the rest of a runbook, unless that is waiting already or has been run."""
     plan = await _preview(ctx, target, _rest(stopped))
+    claim = await agents.admit(ctx, actor, target, plan, petition)
     async with ctx.store.write() as tx:
         ledger, stopped = Ledger(ctx, tx, actor.account), await load(tx, stopped.id)
         _rest(stopped)
         last = await latest(tx, stopped)
         if last.state in WAITING and last.resumes == stopped.id:
-            return await propose.refresh(ledger, target, last, plan)
+            rest = await propose.refresh(ledger, target, last, plan)
+            return await agents.with_claim(ledger, rest, claim)
         ran = last.was_applied or last.state is State.RUNNING or last.resumes != stopped.id
         if last.id != stopped.id and ran:
             raise Refusal(Code.WRONG_STATE, f"#{stopped.id} was carried on. See “show {last.id}”.")
-        return await propose.carry_on(ledger, target, stopped, plan)
+        rest = await propose.carry_on(ledger, target, stopped, plan)
+        return await agents.with_claim(ledger, rest, claim)
 
 
 def _rest(stopped: Proposal) -> Order:

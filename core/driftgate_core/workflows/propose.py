@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.messages import health
 from driftgate_core.messages.message import Message, Tone
+from driftgate_core.model.agent import Claim
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal, State
@@ -32,6 +33,7 @@ async def propose(
     reverts: int | None = None,
     resumes: int | None = None,
     takes_card: int | None = None,
+    claim: Claim | None = None,
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
@@ -48,6 +50,7 @@ async def propose(
         remind_at=ledger.now + environment.remind_after,
         proposer=replacing.proposer if replacing else ledger.actor,
         requester=replacing.requester if replacing else requester,
+        claim=replacing.claim if replacing else claim,
         picked=replacing.picked if replacing else picked,
         reverts=replacing.reverts if replacing else reverts,
         resumes=replacing.resumes if replacing else resumes,
@@ -79,6 +82,7 @@ async def carry_on(ledger: Ledger, target: Target, old: Proposal, plan: Plan) ->
         requester=old.requester,
         reverts=old.reverts,
         resumes=old.id,
+        claim=old.claim,
     )
     await ledger.amend(replace(old, replaced_by=new.id), "continued", note=f"as #{new.id}")
     return new

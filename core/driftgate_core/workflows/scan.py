@@ -6,7 +6,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from driftgate_core.errors import BackendError, Code, Refusal
-from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.agent import Petition
 from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal
@@ -14,7 +15,7 @@ from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session
-from driftgate_core.workflows import checks, propose, recover
+from driftgate_core.workflows import agents, checks, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_failure, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, leased
@@ -78,7 +79,8 @@ async def _compare(ctx: Context, target: Target, actor: str) -> Scanned:
             await recover.sweep(ctx)
             try:
                 async with ctx.backends[target.name].session() as session:
-                    survey, result = await _look(lease, session, target, actor)
+                    survey = await _look(lease, session)
+                    result = await _record(lease, target, survey, actor)
                     await propose.offer(lease, session, target, survey)
             except Stopped:
                 raise
@@ -94,22 +96,30 @@ async def _compare(ctx: Context, target: Target, actor: str) -> Scanned:
     return Scanned(target, result, survey, survey.error)
 
 
-async def _look(
-    lease: Lease, session: Session, target: Target, actor: str
-) -> tuple[Survey, ScanResult]:
+async def _look(lease: Lease, session: Session) -> Survey:
     survey = await lease.guard(session.plan())
     if not survey.seen and not survey.plan:
         raise BackendError(
             "The scan covered nothing, so it can't call the target clean. "
             "Check that the target's settings point at the right code."
         )
+    return survey
+
+
+async def _record(lease: Lease, target: Target, survey: Survey, actor: str) -> ScanResult:
     async with lease.ctx.store.write() as tx:
         await lease.renew(tx)
-        return survey, await record_survey(Ledger(lease.ctx, tx, actor), target, survey)
+        return await record_survey(Ledger(lease.ctx, tx, actor), target, survey)
 
 
 async def fix(
-    ctx: Context, target: Target, actor: str, addresses: Sequence[str] = (), *, safe: bool = False
+    ctx: Context,
+    target: Target,
+    actor: Actor,
+    addresses: Sequence[str] = (),
+    *,
+    safe: bool = False,
+    petition: Petition | None = None,
 ) -> Proposal:
     """Propose a fix for these addresses, or for the whole target, even one declined before."""
     gate.require_changeable(target)
@@ -121,7 +131,7 @@ async def fix(
             leased(ctx, target.name) as lease,
             ctx.backends[target.name].session() as session,
         ):
-            survey, _ = await _look(lease, session, target, actor)
+            survey = await _look(lease, session)
             try:
                 only = _chosen(target, survey, addresses, safe)
                 plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
@@ -129,10 +139,18 @@ async def fix(
                     raise _nothing_to_fix(target)
                 if safe and only and any(change.action.destroys for change in plan.changes):
                     raise _needs_a_destroy(target)
-                return await _put_forward(lease, target, plan, actor)
             except Refusal:
+                await _record(lease, target, survey, actor.account)
                 await propose.offer(lease, session, target, survey)
                 raise
+            claim = await agents.admit(ctx, actor, target, plan, petition)
+            await _record(lease, target, survey, actor.account)
+            async with ctx.store.write() as tx:
+                await lease.renew(tx)
+                ledger = Ledger(ctx, tx, actor.account)
+                return await agents.with_claim(
+                    ledger, await _put_forward(ledger, target, plan), claim
+                )
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't plan {target.name}: {error}") from None
 
@@ -168,12 +186,10 @@ def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) ->
     return () if chosen == drifted else tuple(sorted(chosen))
 
 
-async def _put_forward(lease: Lease, target: Target, plan: Plan, actor: str) -> Proposal:
-    async with lease.ctx.store.write() as tx:
-        await lease.renew(tx)
-        ledger, picked = Ledger(lease.ctx, tx, actor), bool(plan.only)
-        for old in await tx.proposals(*WAITING, targets=[target.name]):
-            same = old.picked == picked and (not picked or old.plan.only == plan.only)
-            if same and old.plan.order is None:
-                return await propose.refresh(ledger, target, old, plan)
-        return await propose.propose(ledger, target, plan, picked=picked)
+async def _put_forward(ledger: Ledger, target: Target, plan: Plan) -> Proposal:
+    picked = bool(plan.only)
+    for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
+        same = old.picked == picked and (not picked or old.plan.only == plan.only)
+        if same and old.plan.order is None:
+            return await propose.refresh(ledger, target, old, plan)
+    return await propose.propose(ledger, target, plan, picked=picked)

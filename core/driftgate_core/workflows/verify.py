@@ -40,6 +40,11 @@ def _refuted(note: str, error: str = "") -> Ending:
     return Ending(State.UNVERIFIED, note, error=error, refuted=True)
 
 
+def unsettled(plan: Plan, why: Unsettled) -> Ending:
+    how = "its verification failed" if plan.script else "didn't come to rest as it should"
+    return replace(_refuted(f"It was applied, but {how}.", str(why)), refuted=why.worse)
+
+
 class Verifier:
     def __init__(self, lease: Lease, session: Session, proposal: Proposal) -> None:
         self._guard, self._ctx, self._session = lease.guard, lease.ctx, session
@@ -48,15 +53,10 @@ class Verifier:
 
     async def verify(self, before: Sequence[Reading]) -> Ending:
         try:
-            await self._guard(self._session.settle())
-            ending = await (self._order() if self._plan.order else self._fix())
+            seen = await self._guard(self._session.settle())
+            ending = await (self._order(seen) if self._plan.order else self._fix())
         except Unsettled as why:
-            how = (
-                "its verification failed"
-                if self._plan.script
-                else "didn't come to rest as it should"
-            )
-            ending = _refuted(f"It was applied, but {how}.", str(why))
+            ending = unsettled(self._plan, why)
         if ending.survey is None:
             ending = replace(ending, survey=await self._look_around())
         return await self._with_checks(ending, before)
@@ -69,13 +69,12 @@ class Verifier:
             log.warning("the findings on %s wait for a scan: %s", self._target.name, error)
             return None
 
-    async def _order(self) -> Ending:
+    async def _order(self, saw: str | None) -> Ending:
         script, cured = self._plan.script, self._proposal.cured
         if script is None:
             touched = some(self._plan.addresses, 3)
-            return Ending(
-                State.VERIFIED, f"Done on {touched}. A fresh look shows that it has taken effect."
-            )
+            shown = saw or "A fresh look shows that it has taken effect."
+            return Ending(State.VERIFIED, f"Done on {touched}. {shown}")
         if not script.verify and not cured:
             return Ending(
                 State.UNVERIFIED, "Its steps ran. It has no verification, so nothing was seen."
@@ -89,7 +88,7 @@ class Verifier:
                 )
             await self._guard(self._ctx.clock.sleep(pause))
             waited, pause = waited + pause, min(_LONGEST_PAUSE, pause * 1.5)
-        seen = ["Its verification passed."] * bool(script.verify)
+        seen = [saw or "Its verification passed."] * bool(script.verify)
         seen += [f"Seen to clear: {health.named(cured)}."] * bool(cured)
         return Ending(State.VERIFIED, " ".join(["Its steps ran.", *seen]))
 

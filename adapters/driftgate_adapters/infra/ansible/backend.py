@@ -8,13 +8,14 @@ from typing import Any
 
 from driftgate_adapters import process
 from driftgate_adapters.infra.ansible import changes, code, survey, unchecked
+from driftgate_adapters.infra.ansible.hosts import listed
 from driftgate_adapters.infra.ansible.program import Program
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
+from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports import Journal, Session
@@ -32,9 +33,7 @@ class AnsibleBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with process.scratch() as folder:
-            yield _Session(
-                Program(self._settings, self._provisions, folder), self._provisions.digest
-            )
+            yield AnsibleSession(self._settings, self._provisions, folder)
 
 
 def _failure(problems: dict[str, str]) -> BackendError:
@@ -50,10 +49,11 @@ def _unforeseen(report: Report, hosts: list[str]) -> list[Task]:
     return survey.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
 
 
-class _Session(Session):
-    def __init__(self, program: Program, digest: Digester) -> None:
-        self._program, self._digest = program, digest
-        self._settings, self._redactor = program.settings, program.redactor
+class AnsibleSession(Session):
+    def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
+        self._settings, self._provisions, self._scratch = settings, provisions, scratch
+        self._program = Program(settings, provisions, scratch)
+        self._digest, self._redactor = provisions.digest, self._program.redactor
         self._plan: Plan | None = None
         self._report = Report(self._redactor)
         self._limit: Sequence[str] = ()
@@ -126,6 +126,9 @@ class _Session(Session):
 
     def snapshot(self) -> dict[str, str]:
         return self._plan.as_it_stands() if self._plan else {}
+
+    async def inventory(self) -> Inventory:
+        return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)

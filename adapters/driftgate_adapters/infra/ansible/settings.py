@@ -1,6 +1,7 @@
 """The keys of an `ansible` target."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -23,22 +24,46 @@ Several = Annotated[tuple[Text, ...], OneOrMore]
 Selection = Annotated[Several, Field(min_length=1), AfterValidator(_apart)]
 
 
-class AnsibleSettings(TargetSettings):
+class AnsibleAccess(TargetSettings):
+    """How Ansible gets to a target's hosts."""
+
     path: FilePath = Field(default=Path(), validate_default=True)
     # These are inside `path`, where Ansible is run.
-    playbook: Text
     inventory: Several = ()
     var_files: Several = ()
     vault_password_file: Text | None = None
-    limit: Selection | None = None
-    tags: Selection | None = None
-    skip_tags: Selection | None = None
     extra_vars: dict[str, Any] = {}
     max_hosts: Annotated[StrictInt, Field(ge=1)] = 10
     binary: Text = "ansible-playbook"
 
     def inside(self, name: str) -> Path:
         return self.path / Path(name).expanduser()
+
+    def chosen_hosts(self) -> tuple[str, ...] | None:
+        raise NotImplementedError
+
+    def playing(
+        self, playbook: str | Path, variables: Mapping[str, Any] | None = None
+    ) -> "AnsibleSettings":
+        """The settings for one playbook on these hosts."""
+        shared = {key: getattr(self, key) for key in AnsibleAccess.model_fields}
+        shared["extra_vars"] = {**self.extra_vars, **(variables or {})}
+        return AnsibleSettings.model_construct(
+            playbook=str(playbook), limit=self.chosen_hosts(), **shared
+        )
+
+
+class AnsibleSettings(AnsibleAccess):
+    playbook: Text
+    limit: Selection | None = None
+    tags: Selection | None = None
+    skip_tags: Selection | None = None
+
+    def chosen_hosts(self) -> tuple[str, ...] | None:
+        return self.limit
+
+    def has_hosts(self) -> bool:
+        return bool(self.inventory)
 
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters import process

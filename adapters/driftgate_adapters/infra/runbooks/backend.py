@@ -199,6 +199,7 @@ class _Session(Session):
 
         await until(failure, self._runbook.verify_timeout)
 
-    async def undo(self, journal: Journal) -> None:
+    async def undo(self, journal: Journal) -> str:
         for number, step in enumerate(self._undo, 1):
             await self._perform(f"undo {self._address(number, step)}", step, journal)
+        return "Its undo steps have run."

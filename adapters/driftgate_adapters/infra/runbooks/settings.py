@@ -10,7 +10,6 @@ from pydantic import (
     Field,
     JsonValue,
     StrictInt,
-    StringConstraints,
     model_validator,
 )
 
@@ -18,6 +17,7 @@ from driftgate_adapters.infra.runbooks import template
 from driftgate_adapters.settings import (
     Address,
     AnyCase,
+    Command,
     Connection,
     Duration,
     FilePath,
@@ -113,13 +113,10 @@ class ParameterSettings(Table):
         return self
 
 
-_Argument = Annotated[Scalar, StringConstraints(strip_whitespace=False, min_length=0)]
-
-
 class StepSettings(Connection):
     name: Annotated[Text, Field(max_length=80)] | None = None
     timeout: Duration = timedelta(minutes=10)
-    run: Annotated[tuple[_Argument, ...], Field(min_length=1)] | None = None
+    run: Command | None = None
     playbook: Text | None = None
     inventory: Annotated[tuple[Text, ...], OneOrMore] = ()
     vars: dict[str, JsonValue] = {}

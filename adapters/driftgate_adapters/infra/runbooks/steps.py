@@ -13,12 +13,17 @@ from driftgate_adapters import process
 from driftgate_adapters.infra import files
 from driftgate_adapters.infra.ansible import code
 from driftgate_adapters.infra.ansible.program import Program
-from driftgate_adapters.infra.ansible.settings import AnsibleSettings
+from driftgate_adapters.infra.ansible.settings import AnsibleAccess, AnsibleSettings
 from driftgate_adapters.infra.runbooks.settings import StepSettings
 from driftgate_adapters.infra.runbooks.template import code_in, filled
-from driftgate_adapters.infra.settings import Provisions, TargetSettings, locate, require_paths
+from driftgate_adapters.infra.settings import (
+    Provisions,
+    TargetSettings,
+    command_line,
+    require_paths,
+)
 from driftgate_adapters.web.client import open_client
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.policy import orders
 from driftgate_core.ports import Session
@@ -92,11 +97,7 @@ class _Command(Step):
         return shlex.join(self._filled(self.settings.run))
 
     def _argv(self) -> list[str]:
-        program, *args = self._filled(self.settings.run)
-        if "/" not in program:
-            return [locate([program], self._where.env)[0], *args]
-        require_paths(self._where.folder / program)
-        return [str(self._where.folder / program), *args]
+        return command_line(self._filled(self.settings.run), self._where.folder, self._where.env)
 
     async def facts(self) -> object:
         self._argv()
@@ -142,10 +143,10 @@ class _Playbook(Step):
     def _ansible(self) -> AnsibleSettings:
         step, target = self.settings, self._where.target
         given: dict[str, Any] = {"env": target.env, "env_from": target.env_from, "kind": "ansible"}
-        if isinstance(target, AnsibleSettings):
+        if isinstance(target, AnsibleAccess):
             shared = {"inventory", "var_files", "vault_password_file"}
             given |= {
-                "limit": target.limit,
+                "limit": target.chosen_hosts(),
                 "binary": target.binary,
                 "extra_vars": target.extra_vars,
             }
@@ -202,9 +203,14 @@ class _Action(Step):
         plan = await session.prepare(self._order())
         if plan is None:
             return "There was nothing to do."
-        await session.apply(_Quiet())
-        await session.settle()
-        return "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
+        try:
+            await session.apply(_Quiet())
+            seen = await session.settle()
+        except Unsettled as why:
+            if why.worse and plan.script and plan.script.undo:
+                raise BackendError(f"{why}\n{await session.undo(_Quiet())}") from None
+            raise
+        return seen or "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
 
 
 class _Request(Step):

@@ -1,0 +1,7 @@
+- name: List the hosts, without connecting to any
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Name it
+      ansible.builtin.debug:
+        msg: here

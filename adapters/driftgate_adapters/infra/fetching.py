@@ -1,0 +1,81 @@
+"""A target's `env_command`: variables that are fetched for one sitting, and kept nowhere."""
+
+import io
+import json
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from dotenv.parser import parse_stream
+
+from driftgate_adapters import process
+from driftgate_adapters.infra.settings import Provisions, TargetSettings, command_line
+from driftgate_core.errors import BackendError
+from driftgate_core.ports import Backend, Session
+from driftgate_core.redaction import without_named
+from driftgate_core.text import clip
+
+_PATIENCE = timedelta(minutes=2)
+_LARGEST = 2**20
+
+
+def _variables(printed: str) -> dict[str, str]:
+    """No error quotes what was printed."""
+    printed = printed.removeprefix("\ufeff")
+    found = {}
+    if printed.lstrip().startswith("{"):
+        try:
+            document = json.loads(printed)
+        except ValueError:
+            raise BackendError("env_command printed JSON that isn't valid.") from None
+        for name, value in document.items():
+            if value is None or isinstance(value, dict | list):
+                raise BackendError("env_command's JSON must be one flat object of values.")
+            found[name] = value if isinstance(value, str) else json.dumps(value)
+    else:
+        for entry in parse_stream(io.StringIO(printed, newline=None)):
+            if entry.error or (entry.key and entry.value is None):
+                raise BackendError(
+                    f"Line {entry.original.line} of what env_command printed isn't NAME=VALUE."
+                )
+            if entry.key:
+                found[entry.key] = entry.value or ""
+    if not found:
+        raise BackendError("env_command printed no variables.")
+    if any(not name or "=" in name or "\0" in name + value for name, value in found.items()):
+        raise BackendError("env_command printed a name or value that no variable can have.")
+    return found
+
+
+async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
+    if not target.env_command:
+        return provisions
+    env, redactor = target.tool_environment(provisions)
+    ended = await process.run(
+        command_line(target.env_command, provisions.folder, env),
+        cwd=provisions.folder,
+        env=env,
+        timeout=min(_PATIENCE, target.timeout),
+        grace=timedelta(seconds=5),
+        largest=_LARGEST,
+    )
+    if ended.code:
+        redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])
+        said = clip(without_named(redactor.text(ended.stderr)).strip(), 600)
+        raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
+    return replace(provisions, fetched=_variables(ended.stdout))
+
+
+@dataclass(frozen=True)
+class Fetching:
+    """A backend that is made anew for each session, with the variables as they are then."""
+
+    target: TargetSettings
+    provisions: Provisions
+    make: Callable[[Provisions], Backend]
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with self.make(await fetch(self.target, self.provisions)).session() as session:
+            yield session

@@ -1,0 +1,1 @@
+"""The `service` kind: releases on plain servers, and their database."""

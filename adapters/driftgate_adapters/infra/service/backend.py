@@ -1,0 +1,120 @@
+"""A service has no code to compare with, so all that it does is carry out orders."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from driftgate_adapters import process
+from driftgate_adapters.infra.service.backups import Backup, VerifyBackup
+from driftgate_adapters.infra.service.converge import Converge
+from driftgate_adapters.infra.service.cutover import Cutover
+from driftgate_adapters.infra.service.deploy import Deploy
+from driftgate_adapters.infra.service.hosts import Hosts, failure
+from driftgate_adapters.infra.service.migrate import Migrate
+from driftgate_adapters.infra.service.operation import Bench, Operation
+from driftgate_adapters.infra.service.postgres import Database
+from driftgate_adapters.infra.service.recover import Restart, Rollback
+from driftgate_adapters.infra.service.settings import ServiceSettings
+from driftgate_adapters.infra.service.source import Source
+from driftgate_adapters.infra.settings import Provisions, require_paths
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import count
+
+_OPERATIONS: dict[str, type[Operation]] = {
+    "deploy": Deploy,
+    "rollback": Rollback,
+    "restart": Restart,
+    "converge": Converge,
+    "backup": Backup,
+    "verify-backup": VerifyBackup,
+    "migrate-database": Migrate,
+    "cutover": Cutover,
+}
+
+
+class ServiceBackend:
+    def __init__(self, settings: ServiceSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with process.scratch() as folder:
+            yield _Session(Bench(self._settings, self._provisions, folder))
+
+
+def _database(bench: Bench) -> Database | None:
+    keys = bench.settings.database
+    return Database.named_by(bench, keys, keys.url_from) if keys else None
+
+
+class _Session(Session):
+    _operation: Operation
+
+    def __init__(self, bench: Bench) -> None:
+        self._bench, self._settings = bench, bench.settings
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        return Survey(None, frozenset())
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        return ""
+
+    async def prepare(self, order: Order) -> Plan | None:
+        # The configuration may have changed since the order was placed.
+        playbook = order.args.get("playbook")
+        offered = order.action in (each.name for each in self._settings.actions())
+        if not offered or (playbook and playbook not in self._settings.playbooks):
+            raise BackendError(f"It is no longer set up for that {order.action}.")
+        self._operation = _OPERATIONS[order.action](self._bench, order)
+        return await self._operation.preview()
+
+    def snapshot(self) -> dict[str, str]:
+        return self._operation.snapshot()
+
+    async def apply(self, journal: Journal) -> None:
+        await self._operation.apply(journal)
+
+    async def settle(self) -> str:
+        return await self._operation.settle()
+
+    async def undo(self, journal: Journal) -> str:
+        return await self._operation.undo(journal)
+
+    async def place(self) -> str:
+        """Where a runbook's steps would act, and on which releases."""
+        seen = (await Hosts(self._bench).look()).seen if self._settings.hosts else {}
+        database = _database(self._bench)
+        hosts = {name: (each.where, each.root, each.live) for name, each in seen.items()}
+        return self._bench.provisions.digest(hosts, database and database.where)
+
+    async def inventory(self) -> Inventory:
+        settings, database = self._settings, _database(self._bench)
+        return Inventory(
+            (await Hosts(self._bench).look()).inventory,
+            settings.unit,
+            tuple(settings.domains),
+            self._bench.shown(database.where) if database else None,
+        )
+
+
+async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
+    found = [count(len(settings.every_check()), "check")]
+    async with process.scratch() as folder:
+        bench = Bench(settings, provisions, folder)
+        require_paths(*map(settings.inside, settings.playbooks.values()))
+        if settings.hosts:
+            look = await Hosts(bench).look()
+            if look.problems:
+                raise BackendError(failure(look.problems))
+            found.append(count(len(look.seen), "host"))
+        if settings.repository:
+            await Source(bench).reachable()
+            found.append("a repository")
+        if database := _database(bench):
+            for name in ("pg_dump", "pg_restore"):
+                database.program(name)
+            found.append(f"a database of {count(len(await database.tables()), 'table')}")
+    return f"a service with {', '.join(found)}"

@@ -1,0 +1,66 @@
+"""The operations that a service can offer."""
+
+from driftgate_core.model.catalog import CatalogAction, Parameter
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.text import some
+
+PARTS = ("converge", "deploy", "migrate-database", "dns")
+_RECOVERABLE = Envelope(Reversibility.RECOVERABLE, Impact.SERVICE)
+_REF = Parameter("ref", "a branch, a tag or a commit", "main", r"[\w./+@-]+", any_case=False)
+
+DEPLOY = CatalogAction(
+    "deploy",
+    "Builds a commit and switches to it host by host. It rolls back if the checks fail.",
+    _RECOVERABLE,
+    (_REF,),
+    stands_alone=True,
+)
+ROLLBACK = CatalogAction(
+    "rollback",
+    "Goes back to the release before, or to another that is retained.",
+    _RECOVERABLE,
+    (Parameter("release", "a release's name or commit", "3f2a1c9", r"[\w.-]+", required=False),),
+)
+RESTART = CatalogAction(
+    "restart",
+    "Restarts it host by host, behind the checks.",
+    Envelope(Reversibility.SELF_HEALING, Impact.SERVICE),
+    (Parameter("host", "one of its hosts", "web1", r"[\w.:-]+", required=False),),
+)
+BACKUP = CatalogAction(
+    "backup",
+    "Dumps its database, with a checksum and row counts.",
+    Envelope(Reversibility.LOSSLESS, Impact.ONE),
+)
+VERIFY_BACKUP = CatalogAction(
+    "verify-backup",
+    "Restores the newest dump into a scratch database, and compares row counts.",
+    Envelope(Reversibility.LOSSLESS, Impact.ONE),
+)
+MIGRATE = CatalogAction(
+    "migrate-database",
+    "Copies the source database into its own. Overwriting any row takes break-glass.",
+    _RECOVERABLE,
+    stands_alone=True,
+)
+CUTOVER = CatalogAction(
+    "cutover",
+    "Converges, deploys, copies the data, then proves the DNS change. Each part is reviewed.",
+    _RECOVERABLE,
+    (_REF, Parameter("start", f"one of {some(PARTS)}", "dns", PARTS, required=False)),
+    stands_alone=True,
+)
+
+
+def converge(playbooks: tuple[str, ...]) -> CatalogAction:
+    first, only = next(iter(playbooks), ""), len(playbooks) == 1
+    which = Parameter(
+        "playbook",
+        f"one of {some(playbooks, 10)}",
+        first,
+        playbooks,
+        required=not only,
+        default=first if only else None,
+    )
+    summary = "Runs one of its playbooks, with the check-mode diff as the plan."
+    return CatalogAction("converge", summary, _RECOVERABLE, (which,), stands_alone=True)

@@ -1,0 +1,47 @@
+"""`converge`: one of a service's playbooks, planned and applied as an `ansible` target's is."""
+
+from dataclasses import replace
+
+from driftgate_adapters.infra.ansible.backend import AnsibleSession
+from driftgate_adapters.infra.service.operation import Operation
+from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.model.plan import Plan
+from driftgate_core.policy.verification import judge
+from driftgate_core.ports import Journal
+from driftgate_core.text import some
+
+
+class Converge(Operation):
+    async def preview(self) -> Plan | None:
+        bench, provisions = self.bench, self.bench.provisions
+        playing = self.settings.playing(self.settings.playbooks[self.order.args["playbook"]])
+        self._ansible = AnsibleSession(playing, provisions, bench.folder())
+        survey = await self._ansible.plan()
+        if survey.plan is None:
+            if survey.error:
+                raise BackendError(survey.error)
+            return None
+        missed = some([host.rstrip(": ") for host in survey.missed])
+        self._plan = replace(
+            survey.plan,
+            order=self.order,
+            digest=provisions.digest(self.order, survey.plan.digest, missed),
+            caution=f"Left out, since check mode failed there: {missed}." * bool(missed),
+        )
+        return self._plan
+
+    def snapshot(self) -> dict[str, str]:
+        return self._ansible.snapshot()
+
+    async def apply(self, journal: Journal) -> None:
+        await self._ansible.apply(journal)
+
+    async def settle(self) -> str:
+        verdict = judge(self._plan, await self._ansible.plan())
+        if verdict.unseen:
+            raise Unsettled(f"A fresh check didn't cover {some(verdict.unseen)}.")
+        if verdict.remaining:
+            left = some([change.address for change in verdict.remaining])
+            advice = self._ansible.ignore_rule(verdict.remaining)
+            raise Unsettled(f"A fresh check would still change {left}. {advice}")
+        return "A fresh check with Ansible shows that the difference is gone."

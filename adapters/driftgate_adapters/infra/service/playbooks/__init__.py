@@ -1,0 +1,1 @@
+"""What Ansible runs on a service's hosts."""

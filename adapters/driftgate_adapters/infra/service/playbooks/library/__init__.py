@@ -1,0 +1,1 @@
+"""Ansible finds the modules here, beside the playbooks."""

@@ -1,0 +1,11 @@
+- name: See which releases each host has
+  hosts: all
+  gather_facts: false
+  tasks:
+    - name: Look
+      driftgate_release:
+        step: look
+        root: "{{ driftgate_root }}"
+        echo:
+          restart: "{{ driftgate_restart }}"
+          ready: "{{ driftgate_ready }}"

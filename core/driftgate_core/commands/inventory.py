@@ -1,0 +1,87 @@
+"""The verb that shows hosts, services and live releases."""
+
+import asyncio
+from collections.abc import Iterator
+from dataclasses import asdict
+
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages.message import (
+    Block,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    first_of,
+    line,
+    strong,
+    text,
+    verbatim,
+)
+from driftgate_core.model.inventory import Host, Inventory
+from driftgate_core.model.target import Target
+from driftgate_core.text import clip, some
+from driftgate_core.workflows.context import Context
+
+_MOST_TARGETS, _MOST_HOSTS = 10, 20
+
+
+async def _look(ctx: Context, target: Target) -> Inventory:
+    try:
+        async with ctx.scan_slots, ctx.backends[target.name].session() as session:
+            return await session.inventory()
+    except BackendError as error:
+        return Inventory(error=str(error))
+
+
+def _host(host: Host) -> Line:
+    address = f" ({host.address})" if host.address != host.name else ""
+    if host.error:
+        return line(host.name, address, f": {clip(host.error, 200)}")
+    return line(host.name, address, line(": ", code(host.release)) if host.release else ())
+
+
+def _blocks(target: Target, found: Inventory, alone: bool) -> Iterator[Block]:
+    mixed = len({host.commit for host in found.hosts if not host.error}) > 1
+    yield text(strong(target.where), ": its hosts are on different commits" * mixed)
+    retained = sorted({it for host in found.hosts for it in host.retained}, reverse=True)
+    facts = {
+        "Unit": found.unit,
+        "Domains": some(found.domains),
+        "Database": found.database,
+        "Also retained": some(retained) * alone,
+    }
+    rows = [
+        *first_of([*map(_host, found.hosts)], _MOST_HOSTS if alone else 5),
+        *(line(f"{name}: ", code(value)) for name, value in facts.items() if value),
+    ]
+    yield from [bullets(rows)] * bool(rows)
+    if found.error:
+        yield verbatim(clip(found.error, 600))
+
+
+async def inventory(call: Call) -> Reply:
+    targets = [each for each in call.chosen_targets("target") if each.has_hosts]
+    if call.value("target") and not targets:
+        raise Refusal(
+            Code.NOT_FOUND, "It has no hosts. Ansible targets have, and services that declare them."
+        )
+    if targets:
+        await call.waiting(f"Looking at {some([each.name for each in targets])}…")
+    found = await asyncio.gather(*(_look(call.ctx, each) for each in targets))
+    pairs = list(zip(targets, found, strict=True))
+    blocks = [it for pair in pairs[:_MOST_TARGETS] for it in _blocks(*pair, alone=len(pairs) == 1)]
+    if rest := pairs[_MOST_TARGETS:]:
+        blocks.append(text(f"And {len(rest):,} more. ", code("inventory TARGET"), " shows one."))
+    failed = any(it.error or any(host.error for host in it.hosts) for it in found)
+    message = Message(
+        "Inventory",
+        tuple(blocks or [text("No target here has hosts.")]),
+        Tone.ATTENTION if failed else Tone.PLAIN,
+    )
+    listed = [
+        {"name": target.name, "kind": target.kind, "environment": target.environment, **asdict(it)}
+        for target, it in pairs
+    ]
+    return Reply(message, {"targets": listed}, failed=failed)

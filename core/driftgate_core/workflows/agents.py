@@ -1,0 +1,85 @@
+"""Before an agent has a proposal, it must keep to its rate, see the plan, and confirm it."""
+
+import secrets
+from dataclasses import dataclass, replace
+from datetime import timedelta
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.agent import Claim, Petition
+from driftgate_core.model.audit import Event
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.target import Target
+from driftgate_core.text import count, one_line
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.ledger import Ledger
+
+LONGEST_REASON = 500
+TOKEN_LASTS = timedelta(minutes=15)
+
+
+@dataclass
+class Unconfirmed(Exception):
+    """Nothing was proposed. The agent is shown this plan, and may come back with the token."""
+
+    target: Target
+    plan: Plan
+    token: str
+
+
+async def count_call(ctx: Context, actor: Actor) -> None:
+    """Counted in the store, so that a new process doesn't start afresh."""
+    most, now = ctx.estate.agent(actor.account).calls_per_minute, ctx.clock.now()
+    async with ctx.store.write() as tx:
+        calls = f"call:{actor.account}:"
+        if await tx.count_requests(calls, now - timedelta(minutes=1)) < most:
+            await tx.first_time(calls + secrets.token_hex(8), now)
+            return
+        words = f"{actor.account} may make {count(most, 'call')} a minute. Wait a minute."
+        # An agent in a loop mustn't fill the audit log.
+        if await tx.first_time(f"limited:{actor.account}:{now:%F %R}", now):
+            detail = {"code": Code.RATE_LIMITED, "note": words}
+            await tx.audit(Event(now, actor.account, "refused", None, None, detail))
+    raise Refusal(Code.RATE_LIMITED, words)
+
+
+def _token(ctx: Context, actor: Actor, plan: Plan, expiry: str, nonce: str) -> str:
+    return f"{expiry}.{nonce}.{ctx.sign(actor.account, plan.digest, expiry, nonce)[:32]}"
+
+
+async def admit(
+    ctx: Context, actor: Actor, target: Target, plan: Plan, petition: Petition | None
+) -> Claim | None:
+    """Spend an agent's token on this plan. Nobody else needs one."""
+    if not actor.is_agent:
+        return None
+    petition, now = petition or Petition(), ctx.clock.now()
+    reason = one_line(" ".join(petition.reason.split()))
+    if not 0 < len(reason) <= LONGEST_REASON:
+        raise Refusal(
+            Code.REASON_REQUIRED, f"Give people a reason, in {LONGEST_REASON} characters at most."
+        )
+    expiry, nonce, *_ = f"{petition.token}.".split(".")
+    genuine = secrets.compare_digest(
+        ascii(petition.token), ascii(_token(ctx, actor, plan, expiry, nonce))
+    )
+    if not genuine or int(expiry) < now.timestamp():
+        expiry = str(int((now + TOKEN_LASTS).timestamp()))
+        raise Unconfirmed(target, plan, _token(ctx, actor, plan, expiry, secrets.token_hex(4)))
+    most, spent = ctx.estate.agent(actor.account).proposals_per_hour, f"spent:{actor.account}:"
+    async with ctx.store.write() as tx:
+        if not await tx.first_time(spent + petition.token, now):
+            raise Refusal(Code.WRONG_STATE, "That token has been used. “history” shows for what.")
+        if await tx.count_requests(spent, now - timedelta(hours=1)) > most:
+            raise Refusal(
+                Code.RATE_LIMITED, f"{actor.account} may make {count(most, 'proposal')} an hour."
+            )
+    return Claim(actor.account, reason)
+
+
+async def with_claim(ledger: Ledger, proposal: Proposal, claim: Claim | None) -> Proposal:
+    if claim:
+        proposal = replace(proposal, claim=claim)
+        await ledger.amend(proposal, "agent_claim", note=claim.reason)
+    return proposal

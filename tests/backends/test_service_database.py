@@ -1,0 +1,230 @@
+"""Backups, their proof and migrations, on a real PostgreSQL."""
+
+import asyncio
+import hashlib
+import json
+from datetime import UTC, datetime, timedelta
+from unittest.mock import Mock
+
+import pytest
+
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.workflows import timetable
+from tests.support.postgres import PASSWORD
+from tests.support.site import approved, carried_out, propose
+from tests.support.world import ANA, OLGA, team
+
+SHOP = (
+    "CREATE TABLE users AS SELECT n AS id FROM generate_series(1, 30) n",
+    "ALTER TABLE users ADD PRIMARY KEY (id)",
+    "CREATE SCHEMA old",
+    "CREATE TABLE old.\"Odd; 'name'\" (id int REFERENCES users)",
+    "INSERT INTO old.\"Odd; 'name'\" VALUES (1), (2)",
+)
+
+
+@pytest.fixture
+def serve(make_world, postgres, tmp_path):
+    async def make(name, keys='backups = "dumps"', source=None):
+        (tmp_path / ".env").write_text(f"URL={postgres.url(name)}\n")
+        if source:
+            (tmp_path / "old.url").write_text(f"\ufeff{postgres.url(source)}\r\n")
+            keys += '\nsource_file = "old.url"'
+        return await make_world(f"""{team(top="verify_waits = []")}
+[targets.network]
+kind = "service"
+environment = "prod"
+[targets.network.database]
+url_from = "URL"
+programs = "{postgres.programs}"
+{keys}
+""")
+
+    return make
+
+
+async def ran(world, action, state="verified"):
+    ended = await propose(world, f"{action} network")
+    assert ended.state == state, (ended.note, ended.receipt.error)
+    return ended
+
+
+async def complaint(world):
+    await world.ok(OLGA, "health")
+    return " ".join(each.subject.evidence[0] for each in await world.findings())
+
+
+def rewrite(record, **fields):
+    record.write_text(json.dumps(json.loads(record.read_text()) | fields))
+
+
+async def test_a_backup_is_a_finding_until_it_is_proved_and_again_when_stale(
+    serve, postgres, tmp_path
+):
+    world = await serve(postgres.create(*SHOP))
+    assert "it has no dump" in await complaint(world)
+    assert "32 rows in 2 tables" in (await ran(world, "backup")).note
+    (dump,) = (tmp_path / "dumps").glob("*.dump")
+    record = dump.with_suffix(".json")
+    assert json.loads(record.read_text())["sha256"] == hashlib.sha256(dump.read_bytes()).hexdigest()
+    assert dump.stat().st_mode & 0o777 == 0o600
+    assert "no dump is proved" in await complaint(world)
+
+    assert "all its 32 rows" in (await ran(world, "verify-backup")).note
+    assert await world.findings() == []
+    assert "driftgate_proof" not in postgres.sql("postgres", "SELECT datname FROM pg_database")
+    rewrite(record, made_at=(datetime.now(UTC) - timedelta(days=3)).isoformat())
+    assert "3d old, which is over 2d" in await complaint(world)
+    dump.unlink()
+    assert "has gone" in await complaint(world)
+    assert b"SECRET" not in world.stored_bytes() and "SECRET" not in world.chat.said()
+
+
+@pytest.mark.parametrize(
+    "fault", ["checksum", "public.users: 31 expected, 30 found", "end of file"]
+)
+async def test_a_dump_that_is_not_what_was_recorded_fails_its_proof(
+    serve, postgres, tmp_path, fault
+):
+    world = await serve(postgres.create(*SHOP))
+    await ran(world, "backup")
+    (dump,) = (tmp_path / "dumps").glob("*.dump")
+    if "expected" in fault:
+        rewrite(dump.with_suffix(".json"), rows={"public.users": 31})
+    else:
+        dump.write_bytes(dump.read_bytes()[:-40])
+    if fault == "end of file":
+        rewrite(dump.with_suffix(".json"), sha256=hashlib.sha256(dump.read_bytes()).hexdigest())
+    assert fault in (await ran(world, "verify-backup", "unverified")).receipt.error
+    (finding,) = await world.findings()
+    assert fault in finding.subject.evidence[0]
+    assert "driftgate_proof" not in postgres.sql("postgres", "SELECT datname FROM pg_database")
+
+
+async def test_writes_during_a_dump_do_not_spoil_its_proof(serve, postgres):
+    name = postgres.create("CREATE TABLE log (n int)")
+    world = await serve(name)
+    backup = asyncio.create_task(ran(world, "backup"))
+    while not backup.done():
+        await asyncio.to_thread(postgres.sql, name, *["INSERT INTO log VALUES (1)"] * 50)
+    await backup
+    assert "all its 0 rows" not in (await ran(world, "verify-backup")).note
+
+
+async def test_retention_spares_the_newest_proved_dump_and_other_files(serve, postgres, tmp_path):
+    name = postgres.create(*SHOP)
+    world = await serve(name, 'backups = "dumps"\nkeep = 1')
+    names = []
+    for number in range(3):
+        postgres.sql(name, f"INSERT INTO users VALUES ({100 + number})")
+        names.append((await ran(world, "backup")).note.split()[3])
+        if number == 0:
+            (tmp_path / "dumps/mine.dump").touch()
+            await ran(world, "verify-backup")
+    left = {it.name for it in (tmp_path / "dumps").glob("*.dump")}
+    assert left == {names[0], names[2], "mine.dump"}
+
+
+async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, postgres):
+    name = postgres.create(*SHOP)
+    crons = 'backups = "dumps"\nbackup_cron = "0 3 * * *"\nverify_cron = "0 3 * * *"'
+    world = await serve(name, crons)
+
+    async def tick():
+        await timetable.keep(world.ctx, world.ctx.estate.targets["network"])
+        await world.work()
+
+    for _ in range(3):
+        await tick()
+    done = [(it.routine, it.state) for it in await world.proposals()]
+    assert done == [("backup", "verified"), ("verify-backup", "verified")]
+    assert "the configuration schedules this" in world.chat.said()
+    assert (await world.ok(OLGA, "autonomy")).data["autonomy"] == []
+
+    postgres.sql("postgres", f"DROP DATABASE {name}")
+    world.clock.advance(days=1)
+    await tick()
+    assert "The scheduled backup of network (prod) didn't start" in world.chat.said()
+    assert f'database "{name}" does not exist' in world.chat.said()
+
+
+async def test_a_migration_needs_an_approval_and_overwriting_needs_break_glass(
+    serve, postgres, tmp_path
+):
+    old, new = postgres.create(*SHOP), postgres.create("CREATE TABLE users (id int)")
+    world = await serve(new, source=old)
+    first = await carried_out(world, "migrate-database network")
+    assert first.tier == "approval" and "the same 32 rows in 2 tables" in first.note
+    assert postgres.sql(new, "SELECT count(*) FROM users") == "30"
+
+    postgres.sql(new, "INSERT INTO users VALUES (99)")
+    again = await propose(world, "migrate-database network")
+    assert "OVERWRITE public.users" in again.plan.script.preface
+    assert await world.refused(ANA, f"approve {again.id}") == "break_glass_required"
+    assert (await world.break_glass(again.id)).state == "verified"
+    assert postgres.sql(new, "SELECT count(*) FROM users") == "30"
+    (record,) = (tmp_path / "dumps").glob("*.json")
+    assert json.loads(record.read_text())["rows"]["public.users"] == 31
+    assert b"SECRET" not in world.stored_bytes() and PASSWORD not in world.chat.said()
+
+
+async def test_partitioned_tables_can_be_overwritten(serve, postgres):
+    parted = (
+        "CREATE TABLE log (n int PRIMARY KEY) PARTITION BY RANGE (n)",
+        "CREATE TABLE log_a PARTITION OF log DEFAULT",
+    )
+    old, new = postgres.create(*parted, "INSERT INTO log VALUES (1)"), postgres.create(*parted)
+    world = await serve(new, "", old)
+    await carried_out(world, "migrate-database network")
+    assert postgres.sql(new, "SELECT n FROM log") == "1"
+
+
+async def test_rows_that_arrive_after_the_review_are_not_overwritten(serve, postgres):
+    old, new = postgres.create(*SHOP), postgres.create("CREATE TABLE users (id int)")
+    world = await serve(new, "", old)
+    proposal = await propose(world, "migrate-database network")
+    postgres.sql(new, "INSERT INTO users VALUES (99)")
+    ended = await approved(world, proposal, "superseded")
+    assert (await world.proposal(ended.replaced_by)).tier == "break_glass"
+    assert postgres.sql(new, "SELECT id FROM users") == "99"
+
+
+async def test_a_row_that_arrives_during_the_copy_stops_it(serve, postgres):
+    old, new = postgres.create(*SHOP), postgres.create("CREATE TABLE users (id int)")
+    world = await serve(new, "", old)
+    async with world.ctx.backends["network"].session() as session:
+        await session.prepare(Order("migrate-database"))
+        postgres.sql(new, "INSERT INTO users VALUES (99)")
+        with pytest.raises(BackendError, match="rows were written after the review"):
+            await session.apply(Mock())
+    assert postgres.sql(new, "SELECT id FROM users") == "99"
+
+
+async def test_a_source_that_is_still_written_to_is_not_verified(serve, postgres):
+    old = postgres.create(*SHOP)
+    world = await serve(postgres.create(), "", old)
+    async with world.ctx.backends["network"].session() as session:
+        await session.prepare(Order("migrate-database"))
+        await session.apply(Mock())
+        postgres.sql(old, "INSERT INTO users VALUES (99)")
+        with pytest.raises(BackendError, match=r"behind\. public\.users: 30 expected, 31 found"):
+            await session.settle()
+
+
+async def test_what_cannot_be_migrated_is_refused_without_quoting_the_url(
+    serve, postgres, tmp_path
+):
+    name = postgres.create(*SHOP)
+    world = await serve(name, "", name)
+    assert await world.refused(OLGA, "run migrate-database network source=x") == "bad_parameter"
+    for url, why in (
+        (postgres.url(name).replace("postgresql", "postgres") + "?sslmode=disable", "the same"),
+        (postgres.url(postgres.create()), "has no tables"),
+        (postgres.url(name).replace("w0rd", "wrong"), "password authentication failed"),
+        (f"postgresql://app:{PASSWORD}@127.0.0.1/x", "percent-encoded"),
+        ("mysql://app:SECRET@127.0.0.1/x", "old.url should be a URL"),
+    ):
+        (tmp_path / "old.url").write_text(url)
+        said = str((await world.say(OLGA, "run migrate-database network")).refusal)
+        assert why in said and "SECRET" not in said

@@ -1,0 +1,128 @@
+"""A small real HTTP service in a git repository, and hosts to deploy it to."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from urllib.request import urlopen
+
+from tests.support.playbooks import Playbook
+from tests.support.processes import free_port
+from tests.support.world import ANA, team
+
+# It returns once it listens, and leaves a daemon behind, as an init script does.
+_APP = """
+import os, signal, socket, sys, time
+from pathlib import Path
+
+port, pidfile, version = int(sys.argv[1]), Path(sys.argv[2]), Path("VERSION").read_text()
+if pidfile.exists():
+    os.kill(int(pidfile.read_text()), signal.SIGKILL)
+while True:
+    try:
+        listener = socket.create_server(("127.0.0.1", port))
+        break
+    except OSError:
+        time.sleep(0.01)
+if pid := os.fork():
+    pidfile.write_text(str(pid))
+    sys.exit()
+os.setsid()
+for stream in range(3):
+    os.dup2(os.open(os.devnull, os.O_RDWR), stream)
+while True:
+    with listener.accept()[0] as client:
+        path = client.recv(4096).decode().partition(" ")[2].partition(" ")[0]
+        status = 500 if version == "bad" or version == "bad at " + path else 200
+        client.sendall(f"HTTP/1.0 {status} X\\r\\n\\r\\n{version}".encode())
+"""
+_BUILD = 'mkdir dist && cp app.py VERSION dist && echo "built with [$API_KEY]"'
+
+
+class Site:
+    def __init__(self, folder, hosts=("web1",), connection=None):
+        self.folder, self.repository = folder, folder / "repository"
+        self.ports = {name: free_port() for name in hosts}
+        self.ansible = Playbook(folder / "ansible")
+        variables = {name: {"port": it, **(connection or {})} for name, it in self.ports.items()}
+        self.ansible.hosts(*hosts, "other", groups={"web": hosts}, variables=variables)
+        self.repository.mkdir()
+        (self.repository / "app.py").write_text(_APP)
+        self.git("init", "--initial-branch=main")
+
+    def git(self, *words):
+        author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
+        env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
+        done = subprocess.run(
+            ["git", *author, *words], cwd=self.repository, env=env, capture_output=True, text=True
+        )
+        assert done.returncode == 0, done.stderr
+        return done.stdout.strip()
+
+    def commit(self, version, subject=None):
+        (self.repository / "VERSION").write_text(version)
+        self.git("add", ".")
+        self.git("commit", "--allow-empty", f"--message={subject or 'Release ' + version}")
+        return self.git("rev-parse", "HEAD")
+
+    def root(self, host="web1"):
+        return self.ansible.on(host, "api")
+
+    def releases(self, host="web1"):
+        return sorted(it.name for it in (self.root(host) / "releases").iterdir() if it.is_dir())
+
+    def pid(self, host="web1"):
+        return int(self.ansible.on(host, "pid").read_text())
+
+    def serving(self):
+        return [urlopen(f"http://127.0.0.1:{it}/").read().decode() for it in self.ports.values()]
+
+    def target(self, extra=""):
+        restart = [sys.executable, "-S", "app.py", "{{ port }}", "{{ home }}/pid"]
+        return f"""
+[targets.network]
+kind = "service"
+environment = "prod"
+path = "{self.ansible.path}"
+inventory = "hosts.json"
+hosts = "web"
+root = "{{{{ home }}}}/api"
+repository = "{self.repository}"
+build = {json.dumps(["sh", "-c", _BUILD])}
+artifact = "dist"
+restart = {json.dumps(restart)}
+ready = "http://127.0.0.1:{{{{ port }}}}/ready"
+patience = "100ms"
+checks.home.http = "http://127.0.0.1:{self.ports["web1"]}/home"
+env.PYTHONPATH = "{self.ansible / ".python"}"
+{extra}
+"""
+
+    def config(self, extra=""):
+        return team(top="verify_waits = []") + self.target(extra)
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for host in self.ports:
+            with suppress(FileNotFoundError, ProcessLookupError):
+                os.kill(self.pid(host), signal.SIGKILL)
+
+
+async def propose(world, words):
+    return await world.run(words if words.startswith(("revert", "resume")) else f"run {words}")
+
+
+async def approved(world, proposal, state="verified"):
+    await world.ok(ANA, f"approve {proposal.id}")
+    await world.work()
+    ended = await world.proposal(proposal.id)
+    assert ended.state == state, (ended.note, ended.receipt.error)
+    return ended
+
+
+async def carried_out(world, words, state="verified"):
+    return await approved(world, await propose(world, words), state)
