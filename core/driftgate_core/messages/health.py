@@ -20,11 +20,12 @@ from driftgate_core.messages.message import (
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, FindingState, Remedy
 from driftgate_core.model.proposal import Receipt
-from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.symptom import Health, Kind, Symptom
 from driftgate_core.text import clip, count, some
 
 _MOST = 5
 _LINES_EACH = 4
+_MOST_STEADY = 2
 _HEADINGS = {Kind.SYMPTOM: "Unhealthy", Kind.ALERT: "Alert", Kind.CHECK: "Check failing"}
 _ON_CARD = {Kind.SYMPTOM: "Unhealthy now:", Kind.ALERT: "Alert:", Kind.CHECK: "Failing check:"}
 
@@ -58,11 +59,16 @@ def before_and_after(receipt: Receipt) -> Iterator[Block]:
     before = {each.name: each.health for each in receipt.checks_before}
     if receipt.checks_after:
         worst_first = sorted(receipt.checks_after, key=lambda each: -each.health.rank)
-        yield text(strong("Checks, before and after:"))
-        yield bullets(
+        steady = [it for it in worst_first if it.health is before.get(it.name) is Health.WORKING]
+        steady = steady if len(steady) > _MOST_STEADY else []
+        rows = [
             line(code(it.name), f" {before.get(it.name)} → {it.health}: {clip(it.evidence, 200)}")
-            for it in worst_first[:10]
-        )
+            for it in worst_first
+            if it not in steady
+        ]
+        summary = [line(f"{len(steady):,} working, as before")] * bool(steady)
+        yield text(strong("Checks, before and after:"))
+        yield bullets([*rows[:10], *summary])
 
 
 def notice(

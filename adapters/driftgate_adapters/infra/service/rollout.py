@@ -152,5 +152,5 @@ class Rollout(Operation):
         stuck = f" With no earlier release to go back to: {some(new)}." * bool(new)
         releases = some(sorted(set(former.values())))
         return self.bench.shown(
-            f"Back on {releases}, as well as before: {some(list(former))}.{stuck}"
+            f"Rolled {some(list(former))} back to {releases}. No check is worse than before.{stuck}"
         )
