@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without its bytecode, every run of Ansible would take seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint tools test-aws manifests
+.PHONY: test demo lint tools test-second-tools test-aws manifests
 
 test: .venv/.ready
 	$(MAKE) --jobs=3 lint tools
@@ -19,6 +19,10 @@ lint: .venv/.ready
 	$(BIN)/lint-imports
 
 tools: .tools/.ready .tools/wheels/.ready
+
+# `make test` has time to repeat only some of the OpenTofu and Helm 4 tests with the other tool.
+test-second-tools: tools
+	$(BIN)/pytest -n 3 -m second_tool
 
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
 test-aws: tools

@@ -72,6 +72,15 @@ def _address(value: str) -> str:
     return value
 
 
+def like(pattern: str, mend: str) -> AfterValidator:
+    def check(value: str) -> str:
+        if not re.fullmatch(pattern, value):
+            raise ValueError(mend)
+        return value
+
+    return AfterValidator(check)
+
+
 def _words(value: object) -> object:
     if isinstance(value, str):
         raise ValueError('no shell reads it, so write a list of words, such as ["make", "dist"]')
@@ -116,6 +125,9 @@ LabelRules = Annotated[
     ),
 ]
 Variable = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]
+VariableName = Annotated[
+    str, like(r"[A-Za-z_]\w*", 'write the name of a variable, such as "DATABASE_URL"')
+]
 
 
 class Table(BaseModel):

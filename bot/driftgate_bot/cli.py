@@ -73,12 +73,13 @@ def _run(
     context: typer.Context,
     work: Callable[["Config"], Awaitable[Reply | None]],
     log_level: int = logging.ERROR,
+    fetch: bool = False,
 ) -> None:
     from driftgate_bot import logs
     from driftgate_bot.config.load import load
 
     options: Options = context.obj
-    config = load(options.config)
+    config = load(options.config, fetch=fetch)
     logs.configure(config.secrets.values, log_level)
 
     async def go() -> Reply | None:
@@ -121,7 +122,7 @@ def serve(context: typer.Context) -> None:
     """Scan on schedule, listen to chat, and run what is approved."""
     from driftgate_bot.serve import serve
 
-    _run(context, serve, logging.INFO)
+    _run(context, serve, logging.INFO, fetch=True)
 
 
 @app.command(rich_help_panel=_ON_THIS_MACHINE)

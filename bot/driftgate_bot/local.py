@@ -8,6 +8,7 @@ import signal
 import sys
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from driftgate_bot.config.load import Config
 from driftgate_bot.output import Output
@@ -16,7 +17,7 @@ from driftgate_core.commands import views
 from driftgate_core.commands.call import Reply, Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.messages import card, thread
-from driftgate_core.messages.message import Tone, code, say
+from driftgate_core.messages.message import Attachment, Tone, code, say, text, verbatim
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.text import count
@@ -34,9 +35,19 @@ def local_actor() -> Actor:
         return Actor(f"cli:{os.getuid()}")
 
 
+def _with_file_saved(reply: Reply, file: Attachment, folder: Path) -> Reply:
+    folder.mkdir(exist_ok=True)
+    (folder / file.name).write_bytes(file.text.encode())
+    more = (
+        verbatim(file.text.replace("\r\n", "\n")),
+        text("Saved as ", code(str(folder / file.name))),
+    )
+    return replace(reply, message=replace(reply.message, blocks=(*reply.message.blocks, *more)))
+
+
 async def command(config: Config, words: Sequence[str], output: Output, *, acts: bool) -> Reply:
-    async def on_wait(text: str) -> None:
-        output.progress(text)
+    async def on_wait(words: str) -> None:
+        output.progress(words)
 
     async with open_app(config, chat=acts) as app:
         ctx = app.ctx
@@ -46,6 +57,9 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         request = Request(local_actor(), Origin(), tuple(words), page_size=size, on_wait=on_wait)
         reply = await dispatch(ctx, request)
         assert reply, "a request with no key is never a repeat"
+
+        if reply.file and not output.as_json:
+            reply = _with_file_saved(reply, reply.file, config.database.parent / "patches")
 
         def on_progress(proposal: Proposal) -> None:
             output.progress(thread.doing(proposal))

@@ -14,6 +14,7 @@ from driftgate_core.policy.schedule import next_scan
 from driftgate_core.workflows import checks, deliver, presence, recover, timetable
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
+from driftgate_core.workflows.report import post_digest
 from driftgate_core.workflows.scan import scan
 from driftgate_core.workflows.triage import triage
 
@@ -78,6 +79,11 @@ class Loops:
                 for name, target in ctx.estate.targets.items()
                 if target.timetable
             ),
+            *(
+                Chore(f"the digest of {name}", _SCHEDULES, partial(post_digest, ctx, environment))
+                for name, environment in ctx.estate.environments.items()
+                if environment.digest
+            ),
         ]
         self._started = ctx.clock.now()
         self._marked: datetime | None = None
@@ -126,7 +132,7 @@ class Loops:
                 self.runs.start(proposal.target, partial(self._execute, proposal))
         for name, target in ctx.estate.targets.items():
             status = statuses.get(name) or TargetStatus(name)
-            due = next_scan(target, status.scanned_at, self._started)
+            due = next_scan(target, status, self._started)
             if due and due <= now and not status.holder(now):
                 self.scans.start(name, partial(self._scan, target))
 
@@ -141,7 +147,7 @@ class Loops:
     async def _scan(self, target: Target) -> None:
         # The list of what is due may be older than a scan that has just ended.
         async with self._ctx.store.read() as reader:
-            due = next_scan(target, (await reader.status(target.name)).scanned_at, self._started)
+            due = next_scan(target, await reader.status(target.name), self._started)
         if due and due <= self._ctx.clock.now():
             scanned = await scan(self._ctx, target)
             log.info("scanned %s: %s", target.name, scanned.error or scanned.result)

@@ -6,6 +6,7 @@ import signal
 from contextlib import AsyncExitStack, suppress
 from functools import partial
 
+from driftgate_adapters.infra.git.webhook import Webhook as PushWebhook
 from driftgate_adapters.monitoring.alerts import poll
 from driftgate_adapters.monitoring.settings import SourceSettings
 from driftgate_adapters.monitoring.webhook import Webhook
@@ -14,7 +15,7 @@ from driftgate_bot.config.load import Config, mistaken
 from driftgate_bot.config.secrets import reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.loops import Chore, Loops
-from driftgate_bot.wiring import App, open_app, shared_provisions
+from driftgate_bot.wiring import App, open_app
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, duration
@@ -36,7 +37,7 @@ def _check_tokens(config: Config) -> None:
 
 
 def _redactor(config: Config) -> Redactor:
-    return Redactor(shared_provisions(config).secrets)
+    return Redactor(config.provisions.secrets)
 
 
 def polls(ctx: Context, config: Config) -> list[Chore]:
@@ -71,6 +72,10 @@ async def _listen(app: App, stack: AsyncExitStack) -> None:
         posts = {path: it for each in app.platforms.values() for path, it in each.routes.items()}
         if token := reveal(app.config.secrets.driftgate_alerts_token):
             posts["/alerts"] = Webhook(app.ctx, token, _redactor(app.config)).handle
+        if secret := reveal(app.config.secrets.driftgate_push_secret):
+            posts["/push"] = PushWebhook(
+                app.ctx, secret, app.config.file.targets, app.provisions
+            ).handle
         await stack.enter_async_context(
             server.listening(host.strip("[]"), int(port), checks, posts)
         )

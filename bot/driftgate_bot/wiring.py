@@ -1,15 +1,17 @@
 """Plugging the adapters into the core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Iterator, Mapping
+from collections.abc import AsyncIterator, Mapping
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.clock import SystemClock
-from driftgate_adapters.infra.fetching import Fetching
+from driftgate_adapters.infra import plugged
+from driftgate_adapters.infra.patches.editor import Editor
 from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.infra.sitting import Fresh
 from driftgate_adapters.store.database import SqlStore, open_store
 from driftgate_bot.config.load import Config
 from driftgate_bot.config.runbooks import by_target
@@ -26,34 +28,15 @@ _CHECKS_AT_ONCE = 32
 class App:
     config: Config
     store: SqlStore
+    provisions: Mapping[str, Provisions]
     ctx: Context
     platforms: Mapping[str, Platform]
 
 
-def _private(table: object) -> Iterator[str]:
-    """The variables that the configuration names as secrets, wherever it does so."""
-    if isinstance(table, dict):
-        for key, inner in table.items():
-            if key in ("url_from", "source_from", "scratch_from") and isinstance(inner, str):
-                yield inner
-            named = key in ("env_from", "headers_from") and isinstance(inner, dict)
-            yield from (it for it in inner.values() if isinstance(it, str)) if named else ()
-            yield from _private(inner)
-    elif isinstance(table, tuple | list):
-        yield from (name for inner in table for name in _private(inner))
-
-
-def shared_provisions(config: Config) -> Provisions:
-    private = frozenset(_private(config.file.model_dump(serialize_as_any=True)))
-    unkeyed = Digester(b"", "", "")
-    return Provisions(unkeyed, config.variables, config.secrets.values, private, config.path.parent)
-
-
 def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
     """By target name."""
-    shared = shared_provisions(config)
     return {
-        name: replace(shared, digest=Digester(key, name, target.environment))
+        name: replace(config.provisions, digest=Digester(key, name, target.environment))
         for name, target in config.estate.targets.items()
     }
 
@@ -65,7 +48,7 @@ def _probes(config: Config) -> dict[str, Probe]:
     from driftgate_adapters.monitoring.checks import Checker
 
     redactor, slots = (
-        Redactor(shared_provisions(config).secrets),
+        Redactor(config.provisions.secrets),
         asyncio.Semaphore(_CHECKS_AT_ONCE),
     )
     return {
@@ -81,9 +64,7 @@ def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[s
 
     targets = config.file.targets
     return {
-        name: Fetching(
-            targets[name], provisions[name], partial(RunbookBackend, runbooks, targets[name])
-        )
+        name: Fresh(targets[name], provisions[name], partial(RunbookBackend, runbooks))
         for name, runbooks in by_target(config.file).items()
     }
 
@@ -128,8 +109,16 @@ async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
             store=store,
             clock=SystemClock(),
             backends={
-                name: Fetching(each, provisions[name], each.backend)
+                name: Fresh(each, provisions[name], plugged.backend_of)
                 for name, each in file.targets.items()
+            },
+            editors={name: Editor(it, provisions[name]) for name, it in file.targets.items()},
+            extras={
+                (name, it.name): Fresh(
+                    each, provisions[name], partial(plugged.extra_backend, it.name)
+                )
+                for name, each in file.targets.items()
+                for it in plugged.extra_actions(each)
             },
             probes=_probes(config),
             runbooks=runbooks_for(config, provisions),
@@ -139,4 +128,4 @@ async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
             verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
             scan_slots=asyncio.Semaphore(file.concurrency),
         )
-        yield App(config, store, ctx, platforms)
+        yield App(config, store, provisions, ctx, platforms)

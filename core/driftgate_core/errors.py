@@ -21,6 +21,8 @@ class Code(StrEnum):
     CONFIRMATION_REQUIRED = "confirmation_required"
     OBSERVE_ONLY = "observe_only"
     NOTHING_TO_FIX = "nothing_to_fix"
+    NO_PATCH = "no_patch"
+    HELD_BACK = "held_back"
     NO_INVERSE = "no_inverse"
     TARGET_CHANGED = "target_changed"
     FROZEN = "frozen"

@@ -13,9 +13,11 @@ from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.patch import Patch, Rewrite, Sent
 from driftgate_core.model.plan import Change, Plan, Survey
-from driftgate_core.model.proposal import Proposal, State, Step
+from driftgate_core.model.proposal import Brief, Proposal, State, Step
 from driftgate_core.model.symptom import Kind, Reading
 from driftgate_core.model.target import TargetStatus
 
@@ -54,6 +56,7 @@ class Session(Protocol):
 
     def snapshot(self) -> dict[str, str]:
         """What the last plan would change, as it stands now, redacted."""
+        return {}
 
     async def apply(self, journal: Journal) -> None:
         """Carry out exactly the last plan. A script that fails a check part-way is `Unsettled`."""
@@ -77,12 +80,26 @@ class Session(Protocol):
     async def inventory(self) -> Inventory:
         raise BackendError("This kind of target has no hosts.")
 
+    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+        """The code as it would have to be for the last plan to leave these addresses alone."""
+        raise BackendError("This kind of target can't have its code rewritten.")
+
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         """How to make the tool leave alone these changes, which keep coming back."""
+        return ""
 
 
 class Backend(Protocol):
     def session(self) -> AbstractAsyncContextManager[Session]: ...
+
+
+class Editor(Protocol):
+    """Makes patches for one target's code. Failures are `BackendError`."""
+
+    async def amend(self, wish: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+        """Make one, try it on a copy, and deliver it. The same patch is never sent twice."""
+
+    async def is_open(self, ticket: str) -> bool: ...
 
 
 # Runs a target's checks. A check that can't be made is `unknown`, and raises nothing.
@@ -141,8 +158,24 @@ class Reader(Protocol):
 
     async def findings_on(self, card: str) -> list[Finding]: ...
 
-    async def touched_since(self, targets: Collection[str], moment: datetime) -> list[Finding]:
-        """All but drift that was opened or resolved since then, oldest first."""
+    async def touched_since(
+        self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
+    ) -> list[Finding]:
+        """Those that were opened or resolved since then, oldest first."""
+
+    async def holds(self, targets: Collection[str]) -> list[Hold]: ...
+
+    async def holds_until(self, now: datetime) -> list[Hold]:
+        """Those whose time is up, by target."""
+
+    async def fixes_since(self, targets: Collection[str], moment: datetime) -> list[Brief]:
+        """The proposals for drift that were made since then, oldest first."""
+
+    async def wave(self, first: int) -> list[Brief]: ...
+
+    async def events_since(
+        self, event: str, targets: Collection[str], moment: datetime
+    ) -> list[Event]: ...
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
         """On how many targets the commonest of these is open."""
@@ -196,6 +229,10 @@ class Transaction(Reader, Protocol):
     async def add_findings(self, findings: Sequence[Finding], /) -> None: ...
 
     async def save_findings(self, findings: Sequence[Finding], /) -> None: ...
+
+    async def save_holds(self, holds: Sequence[Hold], /) -> None: ...
+
+    async def drop_holds(self, holds: Sequence[Hold], /) -> None: ...
 
     async def save_status(self, status: TargetStatus) -> None: ...
 

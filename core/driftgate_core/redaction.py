@@ -40,6 +40,12 @@ def named_in(text: str, separators: str = ":= ") -> list[str]:
     return [value for name, value in re.findall(setting, text) if is_secret_name(name)]
 
 
+def quoted_secrets(code: str) -> list[str]:
+    """The literal strings in source code that are given to a name like a secret's."""
+    found = re.findall(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*["']([^"'$\n{][^"'\n]*)["']""", code)
+    return [value for name, value in found if is_secret_name(name)]
+
+
 def without_named(text: str) -> str:
     """For text that is looked at once, whose values aren't worth learning."""
     for value in set(named_in(text, separators=":=")):

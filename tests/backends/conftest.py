@@ -4,10 +4,11 @@ from tests.support.argocd import open_argo
 from tests.support.cluster import Kube, control_plane
 from tests.support.postgres import open_postgres
 from tests.support.roots import Root
+from tests.support.wheels import install_example_plugin
 from tests.support.world import team
 
 
-@pytest.fixture(params=["tofu", "terraform"])
+@pytest.fixture(params=["tofu", pytest.param("terraform", marks=pytest.mark.second_tool)])
 def root(request, tmp_path):
     return Root(tmp_path / "root", request.param)
 
@@ -32,6 +33,17 @@ def plane(tmp_path_factory):
 def postgres(tmp_path_factory):
     with open_postgres(tmp_path_factory.mktemp("postgres")) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def installed_example(tmp_path_factory):
+    install_example_plugin(folder := tmp_path_factory.mktemp("plugin"))
+    return folder
+
+
+@pytest.fixture
+def example_plugin(installed_example, monkeypatch):
+    monkeypatch.syspath_prepend(installed_example)
 
 
 @pytest.fixture

@@ -111,7 +111,20 @@ def argocd(request, folder):
     )
 
 
-@pytest.fixture(params=[terraform, ansible, kubernetes, helm, argocd])
+def plugin(request, folder):
+    request.getfixturevalue("example_plugin")
+    declared, live = folder / "declared.json", folder / "live.json"
+    keys = 'path = "declared.json"\nlive = "live.json"\nsecret_keys = ["key"]'
+    return Subject(
+        f'[targets.network]\nkind = "json-file"\nenvironment = "prod"\n{keys}',
+        lambda text: declared.write_text(json.dumps({"text": text, "key": MARKER})),
+        lambda: live.write_text(json.dumps({"text": "edited", "key": f"{MARKER}-by-hand"})),
+        lambda: json.loads(live.read_text())["text"],
+        live.unlink,
+    )
+
+
+@pytest.fixture(params=[terraform, ansible, kubernetes, helm, argocd, plugin])
 def subject(request, tmp_path):
     return request.param(request, tmp_path)
 

@@ -43,8 +43,8 @@ async def test_sops_is_asked_at_each_run_and_its_values_show_nowhere(
         encrypt = [sops, "-e", "-i", "--age", made.stderr.split()[-1], tmp_path / "prod.env"]
         subprocess.run(encrypt, check=True)
 
-    world = await make_world(config([str(sops), "--decrypt", "prod.env"]))
-    for value in ("postgres://app:first-SECRET@db/x", "postgres://app:second-SECRET@db/x"):
+    world = await make_world(config([str(sops), "--decrypt", "--output-type=json", "prod.env"]))
+    for value in ("postgres://app:first-SECRET@db/x", "postgres://app:second-SECRET@db/x #'y'"):
         seal(value)
         ran = await world.run("run show network")
         assert ran.state == "verified" and (tmp_path / "got").read_text() == value
@@ -80,6 +80,8 @@ async def test_what_the_command_only_inherited_is_no_secret(make_world):
         ("echo A=1; echo SECRET-1", "Line 2"),
         ('echo \'{"data": {"A": "SECRET-1"}}\'', "flat object"),
         ("echo '{SECRET-1'", "isn't valid"),
+        ("echo 'A=SECRET-1 #more'", "The value of A"),
+        ("printf '%s' 'A=SECRET-1\\nmore'", "print JSON"),
         ("true", "printed no variables"),
     ],
 )

@@ -23,7 +23,7 @@ metadata: {name: later}
 """
 
 
-@pytest.fixture(params=[3, 4], ids=["helm3", "helm4"])
+@pytest.fixture(params=[pytest.param(3, marks=pytest.mark.second_tool), 4], ids=["helm3", "helm4"])
 def release(request, kube):
     installed = Release(kube, request.param).upgrade(CHART)
     kube.settled()
@@ -35,6 +35,7 @@ async def world(watch_cluster, release):
     return await watch_cluster('stuck_after = "1h"', release.target)
 
 
+@pytest.mark.both_tools
 async def test_healing_keeps_a_generated_secret_and_the_next_upgrade_working(kube, release, world):
     secret = kube.get("secret/generated")["data"]["password"]
     assert [(await world.scan()).result for _ in range(2)] == ["clean", "clean"]

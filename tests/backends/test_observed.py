@@ -77,7 +77,8 @@ async def engine(monkeypatch, tmp_path):
 
 
 async def has_no_approve_button(world, why):
-    assert await world.proposals() == [] and world.chat.top()[0].buttons == ()
+    assert await world.proposals() == []
+    assert [it.label for it in world.chat.top()[0].buttons] == ["Snooze…", "Mute…"]
     assert why in words(world.chat.top()[0])
     assert await world.refused(ANA, "fix network") == "observe_only"
     assert "marker-" not in world.chat.said() + world.stored_bytes().decode("latin-1")

@@ -112,18 +112,25 @@ async def test_writes_during_a_dump_do_not_spoil_its_proof(serve, postgres):
     assert "all its 0 rows" not in (await ran(world, "verify-backup")).note
 
 
-async def test_retention_spares_the_newest_proved_dump_and_other_files(serve, postgres, tmp_path):
-    name = postgres.create(*SHOP)
+async def test_retention_spares_today_the_proved_dump_and_other_files(serve, postgres, tmp_path):
+    name, dumps = postgres.create(*SHOP), tmp_path / "dumps"
     world = await serve(name, 'backups = "dumps"\nkeep = 1')
     names = []
-    for number in range(3):
-        postgres.sql(name, f"INSERT INTO users VALUES ({100 + number})")
+    for days in (3, 2, 0, 0):
+        postgres.sql(name, f"INSERT INTO users VALUES ({100 + len(names)})")
         names.append((await ran(world, "backup")).note.split()[3])
-        if number == 0:
-            (tmp_path / "dumps/mine.dump").touch()
+        made_at = datetime.now(UTC) - timedelta(days=days)
+        rewrite((dumps / names[-1]).with_suffix(".json"), made_at=made_at.isoformat())
+        if days == 3:
+            (dumps / "mine.dump").touch()
             await ran(world, "verify-backup")
-    left = {it.name for it in (tmp_path / "dumps").glob("*.dump")}
-    assert left == {names[0], names[2], "mine.dump"}
+            # A proof that fails through no fault of the dump's.
+            postgres.sql("postgres", "ALTER ROLE app NOCREATEDB", user="admin")
+            failed = await propose(world, "verify-backup network")
+            postgres.sql("postgres", "ALTER ROLE app CREATEDB", user="admin")
+            assert failed.state == "unverified"
+    assert {it.name for it in dumps.glob("*.dump")} == {names[0], *names[2:], "mine.dump"}
+    assert "permission denied" in await complaint(world)
 
 
 async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, postgres):
@@ -135,6 +142,10 @@ async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, pos
         await timetable.keep(world.ctx, world.ctx.estate.targets["network"])
         await world.work()
 
+    await world.ok(ANA, "freeze prod 1h Launch")
+    await tick()
+    assert await world.proposals() == []
+    await world.ok(ANA, "unfreeze prod")
     for _ in range(3):
         await tick()
     done = [(it.routine, it.state) for it in await world.proposals()]
@@ -178,6 +189,20 @@ async def test_partitioned_tables_can_be_overwritten(serve, postgres):
     world = await serve(new, "", old)
     await carried_out(world, "migrate-database network")
     assert postgres.sql(new, "SELECT n FROM log") == "1"
+
+
+async def test_what_else_both_have_is_listed_and_its_data_takes_break_glass(serve, postgres):
+    both = ("CREATE SCHEMA app", "CREATE SEQUENCE invoice", "CREATE VIEW v AS SELECT 1")
+    old = postgres.create(*both, "CREATE TABLE app.t (n serial)", "SELECT lo_create(5000)")
+    new = postgres.create(*both, "CREATE TABLE app.mine AS SELECT 1")
+    world = await serve(new, "", old)
+    first = await carried_out(world, "migrate-database network")
+    assert first.tier == "approval" and "replace view app.v" in first.plan.script.preface
+    assert postgres.sql(new, "TABLE app.mine") == "1"
+    postgres.sql(new, "SELECT nextval('invoice')")
+    again = await propose(world, "migrate-database network")
+    doomed = ("OVERWRITE large object 5000", "OVERWRITE sequence app.invoice")
+    assert again.tier == "break_glass" and again.plan.script.preface[:2] == doomed
 
 
 async def test_rows_that_arrive_after_the_review_are_not_overwritten(serve, postgres):

@@ -26,11 +26,23 @@ def site(tmp_path):
         yield made
 
 
-async def deploy(world, ref="main"):
+async def deploy(world, ref="main", settle=False):
     """By the backend alone, which is two runs fewer than an approval."""
     async with world.ctx.backends["network"].session() as session:
         await session.prepare(Order("deploy", {"ref": ref}))
         await session.apply(Mock())
+        if settle:
+            await session.settle()
+
+
+def plant(root, *names):
+    """Releases as earlier deploys left them. The last is live."""
+    for previous, name in zip((None, *names), names, strict=False):
+        (root / "releases" / name).mkdir(parents=True)
+        record = {"commit": name[-1] * 40, "subject": "", "sha256": "", "recipe": ""}
+        record |= {"served": True, "previous": previous}
+        (root / "releases" / f"{name}.json").write_text(json.dumps(record))
+    (root / "current").symlink_to(root / "releases" / names[-1])
 
 
 async def test_over_ssh_a_release_goes_live_and_a_bad_one_rolls_itself_back(
@@ -71,14 +83,15 @@ async def test_over_ssh_a_release_goes_live_and_a_bad_one_rolls_itself_back(
 
 async def test_rollback_restart_and_retention(site, make_world):
     world = await make_world(site.config("keep = 2"))
-    commits = [site.commit(version) for version in ("one", "two", "three")]
-    for commit in commits:
-        await deploy(world, commit[:8])
+    commits = ["a" * 40, site.commit("two"), site.commit("three")]
+    plant(site.root(), "20250101-000000-a")
+    for commit in commits[1:]:
+        await deploy(world, commit[:8], settle=commit == commits[-1])
     kept = site.releases()
     assert [name[-9:] for name in kept] == [it[:9] for it in commits[1:]]
 
     gone = await world.say(OLGA, f"run rollback network release={commits[0][:7]}")
-    assert f"These are: {kept[0]}." in str(gone.refusal)
+    assert f"These are retained: {kept[0]}." in str(gone.refusal)
     back = await carried_out(world, "rollback network")
     assert site.serving() == ["two"] and back.receipt.snapshot == {"web1": f"release: {kept[1]}"}
     (listed,) = (await world.ok(OLGA, "inventory")).data["targets"]
@@ -89,6 +102,21 @@ async def test_rollback_restart_and_retention(site, make_world):
     was = site.pid()
     assert (await propose(world, "restart network")).state == "verified"
     assert site.pid() != was and site.serving() == ["two"]
+
+
+async def test_a_rollback_goes_by_commit_where_hosts_name_it_differently(
+    tmp_path, make_world, stack
+):
+    site = stack.enter_context(Site(tmp_path, ("web1", "web2", "web3")))
+    names = {"web1": "20250101-000000-a", "web2": "20250102-000000-a", "web3": None}
+    for host, old in names.items():
+        plant(site.root(host), *filter(None, (old, "20250103-000000-b")))
+    plan = (await propose(await make_world(site.config()), "rollback network")).plan
+    assert [it.split(",")[0] for it in plan.addresses] == [
+        f"1. web1: switch to {names['web1']}",
+        f"2. web2: switch to {names['web2']}",
+    ]
+    assert "don't have that release: web3" in plan.caution
 
 
 async def test_the_targets_checks_roll_back_what_the_host_thinks_is_ready(site, make_world):

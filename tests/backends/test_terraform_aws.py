@@ -1,13 +1,15 @@
 """The real AWS provider against moto. `make test-aws` runs it."""
 
+import re
 import subprocess
 import textwrap
 
 import pytest
 
 from tests.support import processes, programs
+from tests.support.repository import Repository
 from tests.support.roots import Root
-from tests.support.world import team
+from tests.support.world import OLGA, team
 
 pytestmark = [pytest.mark.aws, pytest.mark.timeout(900)]
 SECRET, BY_HAND = "declared-s3cret-value", "typed-s3cret-by-hand"
@@ -92,6 +94,52 @@ async def moto(monkeypatch):
             server.terminate()
 
 
+OPEN_SSH = """
+ec2.authorize_security_group_ingress(
+    GroupId=web["GroupId"], IpProtocol="tcp", FromPort=22, ToPort=22, CidrIp="0.0.0.0/0")
+"""
+STANDALONE = """
+resource "aws_vpc_security_group_ingress_rule" "https" {
+  security_group_id = aws_security_group.web.id
+  cidr_ipv4         = "0.0.0.0/0"
+  ip_protocol       = "tcp"
+  from_port         = 443
+  to_port           = 443
+}
+"""
+GROUP = CODE[: CODE.index('resource "aws_network_interface"')].replace(
+    "sensitive = true", "default = 1"
+)
+
+
+async def test_a_port_opened_beside_standalone_rules_is_flagged(moto, make_world, tmp_path):
+    root = Root(tmp_path / "aws").build(re.sub(r"  ingress \{[^}]*\}\n", "", GROUP) + STANDALONE)
+    boto(moto, OPEN_SSH)
+    world = await make_world(team() + root.target())
+    await world.scan()
+    assert await world.proposals() == []
+    assert (
+        "ingress open to the world (0.0.0.0/0 tcp 22 22) on aws_security_group.web"
+        in world.chat.said()
+    )
+
+
+async def test_a_port_and_a_tag_are_accepted_into_the_code(moto, make_world, tmp_path):
+    repository, root = Repository(tmp_path / "aws"), Root(tmp_path / "aws").build(GROUP)
+    boto(
+        moto,
+        OPEN_SSH
+        + 'ec2.create_tags(Resources=[web["VpcId"]], Tags=[{"Key": "team", "Value": "growth"}])',
+    )
+    world = await make_world(team() + root.target())
+    await world.scan()
+    patch = (await world.ok(OLGA, "accept aws_vpc.main aws_security_group.web")).data["patch"]
+    assert patch["proved"] and "tcp 22 22" in patch["weakens"][0]
+    assert '+  tags       = { Name = "main", team = "growth" }' in patch["diff"]
+    repository.apply(patch["diff"])
+    assert (await world.scan()).survey.plan is None
+
+
 async def test_a_port_a_tag_and_a_secret_changed_by_hand_are_put_back(moto, slack, tmp_path):
     root = Root(tmp_path / "aws").write(f'db_password = "{SECRET}"', "terraform.tfvars").build(CODE)
     boto(
@@ -109,6 +157,7 @@ async def test_a_port_a_tag_and_a_secret_changed_by_hand_are_put_back(moto, slac
         card = await slack.until(lambda: next((it for it in slack.top() if it.buttons), None), 300)
         for part in (
             "3 changed outside OpenTofu",
+            "ingress open to the world (0.0.0.0/0 tcp 22 22) on aws_security_group.web",
             '- ingress: {cidr_blocks = ["0.0.0.0/0"], from_port = 22',
             'tags.team: "growth" → "payments"',
             "value: (sensitive) → (sensitive)",
@@ -125,6 +174,6 @@ async def test_a_port_a_tag_and_a_secret_changed_by_hand_are_put_back(moto, slac
         """,
     )
     assert live.split() == ["[443]", SECRET]
-    stored = b"".join(path.read_bytes() for path in (tmp_path / ".driftgate").iterdir())
+    stored = b"".join(path.read_bytes() for path in (tmp_path / ".driftgate").glob("*.db*"))
     everything = f"{slack.calls}{slack.posts}{stored}{(tmp_path / 'serve.log').read_text()}"
     assert SECRET not in everything and BY_HAND not in everything

@@ -29,6 +29,7 @@ def actions(proposal):
     return {change.address: change.action for change in proposal.plan.changes}
 
 
+@pytest.mark.both_tools
 async def test_a_hand_edit_is_put_back(root, watch, tmp_path):
     root.build(MOTD)
     world = await watch()
@@ -123,6 +124,7 @@ async def test_destroying_the_last_resource_is_verified(root, watch):
     assert (await world.approve()).state == "verified" and await world.findings() == []
 
 
+@pytest.mark.both_tools
 async def test_an_apply_that_fails_halfway_says_what_did_change(root, watch):
     root.write(
         MOTD
@@ -150,6 +152,7 @@ async def test_a_diff_that_always_comes_back_is_offered_once(root, watch):
     assert (await world.scan()).result == "drifted" and await world.states() == ["unverified"]
 
 
+@pytest.mark.both_tools
 async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     root.build(MOTD)
     (root / "motd.txt").unlink()
@@ -163,6 +166,7 @@ async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     assert not (root / "motd.txt").exists() and "-lock=false" not in world.chat.said()
 
 
+@pytest.mark.both_tools
 async def test_workspace_var_files_and_environment_reach_the_tool(
     root, watch, tmp_path, monkeypatch
 ):
@@ -250,6 +254,7 @@ async def test_what_a_destroy_feeds_through_a_module_is_not_offered_as_safe(root
     assert "+ input: (known after apply)" in world.chat.said()
 
 
+@pytest.mark.both_tools
 async def test_an_ephemeral_variable_reaches_the_apply(root, watch, tmp_path):
     root.write(MOTD + 'variable "session" { ephemeral = true }')
     (tmp_path / "a.tfvars").write_text('session = "x"')

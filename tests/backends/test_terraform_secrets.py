@@ -23,6 +23,7 @@ def assert_hidden(caplog, tmp_path):
     return check
 
 
+@pytest.mark.both_tools
 async def test_a_secret_copied_unmarked_and_echoed_by_a_failing_provisioner(
     root, watch, assert_hidden
 ):

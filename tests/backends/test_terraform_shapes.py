@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from tests.support.fakes import words
 from tests.support.roots import MOTD
 from tests.support.world import team
@@ -15,6 +17,7 @@ async def fixed(world):
     return [(change.address, change.action, change.note) for change in proposal.plan.changes]
 
 
+@pytest.mark.both_tools
 async def test_a_move_an_import_and_a_forget(root, watch):
     root.build(
         MOTD + 'resource "terraform_data" "old" {}\nresource "random_id" "x" { byte_length = 1 }'
@@ -126,5 +129,5 @@ async def test_a_captured_plan_is_observed_and_never_applied(root, make_world):
     world = await make_world(team() + target)
     assert (await world.scan()).result == "drifted"
     (card,) = world.chat.top()
-    assert "create local_file.motd" in words(card) and not card.buttons
+    assert "create local_file.motd" in words(card) and all(it.form_only for it in card.buttons)
     assert await world.refused("cli:ana", "fix network") == "observe_only"

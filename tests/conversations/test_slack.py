@@ -180,7 +180,7 @@ async def test_five_hundred_changes_make_one_card_and_a_file(world, slack):
     card = await slack.card("1 to destroy, 498 to update")
     (plan,) = await slack.until(lambda: slack.thread(card))
     assert card.text.index("DESTROY b") < card.text.index("~ update") and len(card.text) < 3000
-    assert len(card.buttons) == 3 and slack.top() == [card]
+    assert len(card.buttons) == 6 and slack.top() == [card]
     assert plan.file and plan.text.count("~ update") == 498 and "y" * 4001 in plan.text
     await slack.slash("UANA", "show 1")
     await slack.told("UANA", "#1 Drift")

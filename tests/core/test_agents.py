@@ -6,6 +6,7 @@ from driftgate_core.errors import Refusal
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.workflows import decide, freeze, recover
+from tests.support.processes import free_port
 from tests.support.world import ANA, fake_estate
 
 BOT = Actor("agent:bot")
@@ -116,6 +117,12 @@ async def test_it_never_decides_and_each_try_is_on_record(with_agent):
     ):
         with pytest.raises(Refusal, match="Only people can"):
             await attempt
+
+
+async def test_its_look_at_health_records_nothing(make_world):
+    world = await make_world(top=agent(""), network=f'checks.port.tcp = "127.0.0.1:{free_port()}"')
+    assert (await ask(world, "health")).data["targets"][0]["health"] == "down"
+    assert await world.findings() == []
 
 
 async def test_calls_and_proposals_are_limited(with_agent):

@@ -6,7 +6,7 @@ import pytest
 
 from driftgate_bot.loops import Loops
 from driftgate_core.errors import BackendError
-from driftgate_core.model.target import Target
+from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
 from tests.support.fakes import FakeSession, words
 from tests.support.world import ANA, OLGA, fake_estate
@@ -131,7 +131,7 @@ async def test_an_observed_target_is_reported_once_with_nothing_to_approve(make_
     world = await make_world(network='mode = "observe"')
     assert [(await world.drift()).result for _ in range(2)] == ["drifted"] * 2
     (card,) = world.chat.top()
-    assert not card.buttons and 'mode = "observe"' in words(card)
+    assert all(it.form_only for it in card.buttons) and 'mode = "observe"' in words(card)
     assert await world.states() == []
     await world.drift(a="1")
     assert "matches its code again" in world.chat.said()
@@ -189,7 +189,7 @@ async def test_the_server_scans_what_is_due_and_nothing_else(make_world):
 def test_cron_follows_the_targets_time_zone(last, due):
     now = datetime(2030, 7, 1, 12, tzinfo=UTC)
     target = Target("t", "terraform", "prod", cron="0 6 * * *", timezone="Europe/Lisbon")
-    assert next_scan(target, last and now - last, now) == due
+    assert next_scan(target, TargetStatus("t", scanned_at=last and now - last), now) == due
 
 
 async def test_a_plan_that_differs_at_every_scan_stops_filling_the_channel(world):

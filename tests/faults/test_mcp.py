@@ -71,7 +71,7 @@ async def test_the_tools_their_errors_and_a_granted_run_with_no_server(tmp_path,
         hints = {name: it.annotations for name, it in tools.items()}
         acting = {name for name, it in hints.items() if not it.read_only_hint}
         assert acting == {"scan", "fix", "run", "revert", "resume"}
-        assert {name for name, it in hints.items() if it.destructive_hint} == acting - {"scan"}
+        assert {name for name, it in hints.items() if it.destructive_hint} == acting
         assert tools["run"].input_schema["required"] == ["action", "target", "reason"]
         for name, arguments, code in (
             ("nope", {}, "unknown_verb"),

@@ -51,7 +51,8 @@ def check(blocks, text="", most=50, group=None):
         kind = node.get("type")
         if group and node.get("usergroup_id") == group:
             continue
-        assert kind not in ("mrkdwn", "broadcast", "user", "usergroup", "link"), node
+        assert kind not in ("mrkdwn", "broadcast", "user", "usergroup"), node
+        assert kind != "link" or "/commit/" in node["url"] or "/pull/" in node["url"], node
         if kind in ("text", "plain_text"):
             Text(node["text"], type_=TextType.PLAINTEXT)
         if "elements" in node:

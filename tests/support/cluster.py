@@ -139,6 +139,7 @@ def control_plane(folder):
             "--disable-admission-plugins=ServiceAccount",
             "--token-auth-file=tokens",
             "--authorization-mode=RBAC",
+            "--allow-privileged",
             "--service-account-key-file=key",
             "--service-account-signing-key-file=key",
             "--service-account-issuer=https://127.0.0.1",

@@ -3,13 +3,13 @@
 import json
 import os
 import signal
-import subprocess
 import sys
 from contextlib import suppress
 from urllib.request import urlopen
 
 from tests.support.playbooks import Playbook
 from tests.support.processes import free_port
+from tests.support.repository import Repository
 from tests.support.world import ANA, team
 
 # It returns once it listens, and leaves a daemon behind, as an init script does.
@@ -44,28 +44,16 @@ _BUILD = 'mkdir dist && cp app.py VERSION dist && echo "built with [$API_KEY]"'
 class Site:
     def __init__(self, folder, hosts=("web1",), connection=None):
         self.folder, self.repository = folder, folder / "repository"
+        self._origin = Repository(self.repository)
+        self.git = self._origin.git
         self.ports = {name: free_port() for name in hosts}
         self.ansible = Playbook(folder / "ansible")
         variables = {name: {"port": it, **(connection or {})} for name, it in self.ports.items()}
         self.ansible.hosts(*hosts, "other", groups={"web": hosts}, variables=variables)
-        self.repository.mkdir()
         (self.repository / "app.py").write_text(_APP)
-        self.git("init", "--initial-branch=main")
-
-    def git(self, *words):
-        author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
-        env = {"PATH": os.environ["PATH"], "GIT_CONFIG_GLOBAL": os.devnull}
-        done = subprocess.run(
-            ["git", *author, *words], cwd=self.repository, env=env, capture_output=True, text=True
-        )
-        assert done.returncode == 0, done.stderr
-        return done.stdout.strip()
 
     def commit(self, version, subject=None):
-        (self.repository / "VERSION").write_text(version)
-        self.git("add", ".")
-        self.git("commit", "--allow-empty", f"--message={subject or 'Release ' + version}")
-        return self.git("rev-parse", "HEAD")
+        return self._origin.commit({"VERSION": version}, subject or f"Release {version}")
 
     def root(self, host="web1"):
         return self.ansible.on(host, "api")

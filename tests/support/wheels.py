@@ -4,7 +4,9 @@ import os
 import shutil
 import subprocess
 import sys
+import sysconfig
 import venv
+from pathlib import Path
 
 import pytest
 
@@ -37,6 +39,10 @@ def build_wheel(folder):
     return wheel
 
 
+def install_example_plugin(folder):
+    _pip("install", f"--target={folder}", CHECKOUT / "examples/plugin")
+
+
 def git_url(folder):
     """A repository of the working tree as it is now, less what git ignores."""
     listed = _run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT)
@@ -51,8 +57,18 @@ def git_url(folder):
     return folder.as_uri().replace("file://", "git+file://localhost", 1)
 
 
-def install(folder, source):
-    """Into a new virtual environment, with the `ansible` extra. Returns the program."""
+def install(folder, source, alone=False):
+    """Into a new virtual environment, with the `ansible` extra. Returns the program.
+
+    `alone` saves most of the time, by borrowing this environment's dependencies.
+    """
     venv.create(folder, symlinks=True)
-    _pip(f"--python={folder}", "install", "--no-compile", f"driftgate[ansible] @ {source}")
+    wanted = ["--no-compile", *["--no-deps"] * alone, f"driftgate[ansible] @ {source}"]
+    _pip(f"--python={folder}", "install", *wanted)
+    if alone:
+        (packages,) = folder.glob("lib/*/site-packages")
+        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
+        (folder / "bin/ansible-playbook").symlink_to(
+            Path(sys.executable).with_name("ansible-playbook")
+        )
     return folder / "bin" / "driftgate"

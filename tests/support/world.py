@@ -170,7 +170,7 @@ class World:
         return [each for each in events if number in (None, each.proposal)]
 
     def stored_bytes(self):
-        return b"".join(path.read_bytes() for path in self.app.config.database.parent.iterdir())
+        return b"".join(it.read_bytes() for it in self.app.config.database.parent.glob("*.db*"))
 
 
 @asynccontextmanager

@@ -18,6 +18,8 @@ Names = Mapping[str, str]
 def span_text(span: Span, names: Names) -> str:
     if span.style is Style.WHEN:
         return f"{datetime.fromisoformat(span.text).astimezone(UTC):%-d %b %H:%M} UTC"
+    if span.style is Style.LINK:
+        return f"{span.text} ({span.url})"
     return names.get(span.text, span.text) if span.style is Style.WHO else span.text
 
 

@@ -64,6 +64,13 @@ def _identity(value: Any) -> str:
     return json.dumps(_meaning(value), sort_keys=True, default=vars)
 
 
+def same_meaning(one: Any, other: Any) -> bool:
+    """But for empty values, and the layout of JSON."""
+    if is_empty(one) and is_empty(other):
+        return True
+    return _identity(as_document(one) or one) == _identity(as_document(other) or other)
+
+
 class Differ:
     def __init__(self, redactor: Redactor) -> None:
         self._redactor = redactor

@@ -2,9 +2,7 @@
 
 import io
 import json
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from datetime import timedelta
 
 from dotenv.parser import parse_stream
@@ -12,7 +10,6 @@ from dotenv.parser import parse_stream
 from driftgate_adapters import process
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, command_line
 from driftgate_core.errors import BackendError
-from driftgate_core.ports import Backend, Session
 from driftgate_core.redaction import without_named
 from driftgate_core.text import clip
 
@@ -38,6 +35,13 @@ def _variables(printed: str) -> dict[str, str]:
             if entry.error or (entry.key and entry.value is None):
                 raise BackendError(
                     f"Line {entry.original.line} of what env_command printed isn't NAME=VALUE."
+                )
+            raw = entry.original.string.partition("=")[2].lstrip(" ").removesuffix("\n")
+            # Some tools print a value as it is, and others escape it. Nothing tells which.
+            if entry.key and raw[:1] not in ("'", '"') and (raw != entry.value or "\\n" in raw):
+                raise BackendError(
+                    f"The value of {clip(entry.key, 60)} has a space, # or \\n that can be read "
+                    "in two ways. Have env_command print JSON."
                 )
             if entry.key:
                 found[entry.key] = entry.value or ""
@@ -65,17 +69,3 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
         said = clip(without_named(redactor.text(ended.stderr)).strip(), 600)
         raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
     return replace(provisions, fetched=_variables(ended.stdout))
-
-
-@dataclass(frozen=True)
-class Fetching:
-    """A backend that is made anew for each session, with the variables as they are then."""
-
-    target: TargetSettings
-    provisions: Provisions
-    make: Callable[[Provisions], Backend]
-
-    @asynccontextmanager
-    async def session(self) -> AsyncIterator[Session]:
-        async with self.make(await fetch(self.target, self.provisions)).session() as session:
-            yield session

@@ -10,12 +10,6 @@ from driftgate_core.ports import Journal, Session
 
 
 class Observing(Session):
-    def snapshot(self) -> dict[str, str]:
-        return {}
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        return ""
-
     async def apply(self, journal: Journal) -> None:
         raise BackendError("This target can only be observed.")
 

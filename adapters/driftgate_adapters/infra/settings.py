@@ -1,12 +1,13 @@
 """The configuration that every kind of target shares."""
 
+import posixpath
 import re
 import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, ClassVar, Literal, Self
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
@@ -15,6 +16,9 @@ from pydantic import (
 )
 
 from driftgate_adapters import process
+from driftgate_adapters.infra.git.settings import TOP, GitSettings, place_of
+from driftgate_adapters.infra.ignoring import IgnoreRule
+from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.settings import (
     AnyCase,
@@ -22,6 +26,7 @@ from driftgate_adapters.settings import (
     Duration,
     LabelRules,
     Name,
+    OneOrMore,
     Table,
     Variable,
     Zone,
@@ -46,6 +51,9 @@ class Provisions:
     private: frozenset[str] = frozenset()
     # Where the configuration is.
     folder: Path = Path()
+    # Where clones and other things that can be fetched again are kept.
+    cache: Path = Path()
+    security: Rules = field(default_factory=Rules)
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
 
@@ -92,12 +100,77 @@ class TargetSettings(Table):
     env: dict[Variable, Annotated[str, StringConstraints(strip_whitespace=False)]] = {}
     env_from: dict[Variable, Variable] = {}
     env_command: Command | None = None
+    git: GitSettings | None = None
+    ignore: Annotated[tuple[IgnoreRule, ...], OneOrMore] = ()
+    delivery: Annotated[Name, AnyCase] = "file"
+    extra_actions: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMore] = ()
 
     alerts: LabelRules = ()
     checks: dict[Name, CheckSettings] = {}
     check_every: Duration | None = None
 
     has_drift: ClassVar[bool] = True
+    # The keys whose paths are inside the repository, where there is one.
+    code_keys: ClassVar[tuple[str, ...]] = ("path",)
+    # If not, a repository that can't be reached doesn't stand in the way of a restart.
+    orders_need_code: ClassVar[bool] = True
+
+    @model_validator(mode="before")
+    @classmethod
+    def _into_the_repository(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and "git" in table):
+            return table
+        if "path" not in cls.model_fields:
+            raise ValueError("this kind reads no files, so git has no use here")
+
+        def inside(value: Any) -> Any:
+            if isinstance(value, list):
+                return [inside(each) for each in value]
+            if not isinstance(value, str) or value.strip().startswith(("/", "~")):
+                return value
+            if posixpath.normpath(value.strip()).startswith(".."):
+                raise ValueError(f"with git, “{value}” must be inside the repository")
+            return str(TOP / value.strip())
+
+        if not table.keys() & {"path", "plan_json"}:
+            table = {**table, "path": "."}
+        if str(table.get("path", "")).strip().startswith(("/", "~")):
+            raise ValueError("with git, path is inside the repository. Leave out its first /")
+        return {key: inside(it) if key in cls.code_keys else it for key, it in table.items()}
+
+    def code_paths(self) -> list[Path]:
+        values = (getattr(self, key, None) for key in self.code_keys)
+        return [it for each in values for it in (each if isinstance(each, tuple) else [each]) if it]
+
+    def repository_paths(self) -> list[str]:
+        return [
+            it.relative_to(TOP).as_posix() for it in self.code_paths() if it.is_relative_to(TOP)
+        ]
+
+    def moved(self, old: Path, new: Path) -> Self:
+        """With those of its code's paths that are in one folder in another."""
+
+        def move(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(move, value))
+            inside = isinstance(value, Path) and value.is_relative_to(old)
+            return new / value.relative_to(old) if inside else value
+
+        keys = (key for key in self.code_keys if hasattr(self, key))
+        return self.model_copy(update={key: move(getattr(self, key)) for key in keys})
+
+    def root_marks(self) -> tuple[str, ...]:
+        """How a file's name ends, if a folder that has it is code for this kind."""
+        return (".yaml", ".yml", ".json")
+
+    def amendments(self) -> tuple[str, ...]:
+        """The verbs that can make a patch for its code."""
+        return ()
+
+    def for_digest(self) -> object:
+        """Credentials can be renewed, and a checkout can lie elsewhere, without harm."""
+        passing = {"env", *(self.code_keys if self.git else ())}
+        return self.model_dump(exclude=passing), self.plain_env()
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
@@ -107,6 +180,15 @@ class TargetSettings(Table):
             self.check_every or (not self.has_drift and (self.every or self.cron))
         ):
             raise ValueError("it has no checks to run on that schedule")
+        return self
+
+    @model_validator(mode="after")
+    def _can_deliver(self) -> Self:
+        if self.delivery == "github":
+            if not (self.git and self.git.token_from):
+                raise ValueError("a pull request needs git, with a token_from")
+            if not (place_of(self.git.url)[0] or (self.git.api_url and self.git.project)):
+                raise ValueError("git.url names no host, so give git.api_url and git.project")
         return self
 
     def observe_only(self) -> str | None:

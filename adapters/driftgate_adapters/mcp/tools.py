@@ -101,7 +101,7 @@ def _tool(verb: Verb) -> Tool:
         verb.summary + _TWO_CALLS * verb.proposes,
         create_model(verb.name, __config__=_CONFIG, **fields),
         read_only=not verb.acts,
-        destructive=verb.proposes,
+        destructive=verb.acts,
     )
 
 

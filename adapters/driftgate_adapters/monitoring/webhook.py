@@ -6,18 +6,13 @@ import hmac
 from aiohttp import web
 
 from driftgate_adapters.monitoring import alerts
+from driftgate_adapters.web.server import refuse
 from driftgate_core.errors import Refusal
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.alerts import receive
 from driftgate_core.workflows.context import Context
 
 LARGEST_BODY = 4 * 2**20
-
-
-def _refuse(status: int, message: str) -> web.Response:
-    headers = {"WWW-Authenticate": "Bearer"} if status == 401 else None
-    body = {"status": "error", "error": {"message": message}}
-    return web.json_response(body, status=status, headers=headers)
 
 
 class Webhook:
@@ -28,20 +23,24 @@ class Webhook:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         matches = hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
         if scheme.lower() != "bearer" or not matches:
-            return _refuse(401, "Send DRIFTGATE_ALERTS_TOKEN as a bearer token.")
+            return refuse(
+                401,
+                "Send DRIFTGATE_ALERTS_TOKEN as a bearer token.",
+                {"WWW-Authenticate": "Bearer"},
+            )
         try:
             raw = await request.clone(client_max_size=LARGEST_BODY).read()
             batch = await asyncio.to_thread(alerts.from_webhook, raw, self._redactor)
         except web.HTTPRequestEntityTooLarge:
-            return _refuse(413, f"A body can have {LARGEST_BODY >> 20} MB at most. Set max_alerts.")
+            return refuse(413, f"A body can have {LARGEST_BODY >> 20} MB at most. Set max_alerts.")
         except alerts.TooMany as error:
-            return _refuse(413, f"{error} Set max_alerts.")
+            return refuse(413, f"{error} Set max_alerts.")
         except (alerts.Malformed, web.RequestPayloadError) as error:
-            return _refuse(400, str(error))
+            return refuse(400, str(error))
         try:
             await receive(self._ctx, batch.firing, batch.resolved)
         except Refusal:
             # The sender tries again after any 5xx.
-            return _refuse(503, "The alerts couldn't be stored.")
+            return refuse(503, "The alerts couldn't be stored.")
         counts = {"firing": len(batch.firing), "resolved": len(batch.resolved)}
         return web.json_response({"status": "ok", **counts})

@@ -61,6 +61,13 @@ class AuditLog(Queries):
         rows = await self.rows(query.order_by(audit.c.seq.desc()).offset(offset).limit(limit))
         return [_event(row) for row in rows]
 
+    async def events_since(
+        self, event: str, targets: Collection[str], moment: datetime
+    ) -> list[Event]:
+        query = sa.select(audit).filter_by(event=event).order_by(audit.c.seq)
+        query = query.where(audit.c.at >= moment, audit.c.target.in_(list(targets)))
+        return [_event(row) for row in await self.rows(query)]
+
     async def count_requests(self, prefix: str, since: datetime) -> int:
         alike = requests.c.key.startswith(prefix, autoescape=True)
         (row,) = await self.rows(sa.select(sa.func.count()).where(requests.c.at > since, alike))

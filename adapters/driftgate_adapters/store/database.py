@@ -12,6 +12,7 @@ from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
 
 from driftgate_adapters.store.audit_log import AuditLog
 from driftgate_adapters.store.findings import Findings
+from driftgate_adapters.store.holds import Holds
 from driftgate_adapters.store.outbox import Outbox
 from driftgate_adapters.store.records import Records
 from driftgate_core.errors import Code, Refusal
@@ -20,7 +21,7 @@ SCHEMA = "1"
 _BUSY_SECONDS = 30
 
 
-class SqlTransaction(Records, Findings, AuditLog, Outbox):
+class SqlTransaction(Records, Findings, Holds, AuditLog, Outbox):
     pass
 
 

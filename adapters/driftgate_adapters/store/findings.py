@@ -17,7 +17,6 @@ from driftgate_core.model.symptom import Kind
 _FINDING = TypeAdapter(Finding)
 # A literal, because SQLite uses a partial index only when it can see the value.
 _OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
-_NOT_DRIFT = findings.c.kind != Kind.DRIFT
 _MOST_VARIABLES = 5000
 
 
@@ -79,8 +78,12 @@ class Findings(Queries):
     async def findings_on(self, card: str) -> list[Finding]:
         return await self._findings(findings.c.card == card)
 
-    async def touched_since(self, targets: Collection[str], moment: datetime) -> list[Finding]:
-        return await self._findings(findings.c.touched_at >= moment, _NOT_DRIFT, _on(targets))
+    async def touched_since(
+        self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
+    ) -> list[Finding]:
+        return await self._findings(
+            findings.c.touched_at >= moment, findings.c.kind.in_(list(kinds)), _on(targets)
+        )
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
         most = 0

@@ -13,7 +13,7 @@ from driftgate_adapters.store.tables import freezes, installation, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
-from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.proposal import WAITING, Brief, Proposal, State
 from driftgate_core.model.target import TargetStatus
 
 # The fields of these types are the stored format: add ones with defaults, or migrate.
@@ -32,6 +32,8 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "expires_at": proposal.expires_at,
         "remind_at": proposal.remind_at,
         "routine": proposal.routine,
+        "created_at": proposal.created_at,
+        "wave": proposal.wave,
         "unattended": bool(proposal.votes) and not proposal.by_people,
         "started_at": proposal.receipt and proposal.receipt.started_at,
         "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
@@ -90,6 +92,22 @@ class Records(Queries):
         return await self._proposals(
             proposals.c.target.in_(list(targets)), proposals.c.started_at >= moment, ran
         )
+
+    async def _briefs(self, *where: sa.ColumnElement[bool]) -> list[Brief]:
+        c = proposals.c
+        rows = await self.rows(
+            sa.select(c.id, c.target, c.state, c.wave).where(*where).order_by(c.id)
+        )
+        return [Brief(row.id, row.target, State(row.state), row.wave) for row in rows]
+
+    async def fixes_since(self, targets: Collection[str], moment: datetime) -> list[Brief]:
+        c = proposals.c
+        return await self._briefs(
+            c.created_at >= moment, c.routine == "fix", c.target.in_(list(targets))
+        )
+
+    async def wave(self, first: int) -> list[Brief]:
+        return await self._briefs(proposals.c.wave == first)
 
     async def records(self, targets: Collection[str], routine: str | None = None) -> list[Record]:
         c = proposals.c

@@ -40,6 +40,7 @@ targets = sa.Table(
     sa.Column("error", sa.Text),
     sa.Column("unchecked", sa.Integer, nullable=False),
     sa.Column("declined", sa.Text),
+    sa.Column("wanted", sa.Boolean, nullable=False),
     sa.Column("worker", sa.Text),
     sa.Column("lease_until", Moment),
 )
@@ -77,14 +78,27 @@ proposals = sa.Table(
     sa.Column("expires_at", Moment, nullable=False),
     sa.Column("remind_at", Moment),
     sa.Column("routine", sa.Text, nullable=False),
+    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("wave", sa.Integer),
     sa.Column("unattended", sa.Boolean, nullable=False),
     sa.Column("started_at", Moment),
     # Written once. What was reviewed can't be changed afterwards.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
     sa.Index("proposals_by_state", "state", "target"),
+    sa.Index("proposals_by_age", "created_at"),
+    sa.Index("proposals_by_wave", "wave"),
     sa.Index("proposals_by_start", "target", "started_at"),
     sqlite_autoincrement=True,
+)
+
+holds = sa.Table(
+    "holds",
+    metadata,
+    sa.Column("target", sa.Text, primary_key=True),
+    sa.Column("address", sa.Text, primary_key=True),
+    sa.Column("until", Moment),
+    sa.Column("body", sa.JSON, nullable=False),
 )
 
 freezes = sa.Table(
@@ -106,6 +120,7 @@ audit = sa.Table(
     sa.Column("detail", sa.Text, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
     sa.Index("audit_by_proposal", "proposal"),
+    sa.Index("audit_by_event", "event", "at"),
 )
 
 # One row for each message in each channel. A row is owed until its latest revision is sent.

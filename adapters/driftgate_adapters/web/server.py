@@ -11,6 +11,11 @@ from driftgate_core.errors import Code, Refusal
 Check = Callable[[], Awaitable[bool]]
 
 
+def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) -> web.Response:
+    body = {"status": "error", "error": {"message": message}}
+    return web.json_response(body, status=status, headers=headers)
+
+
 @asynccontextmanager
 async def listening(
     host: str, port: int, checks: Mapping[str, Check], posts: Mapping[str, Handler]

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from driftgate_adapters.infra.plugged import extra_actions
+from driftgate_adapters.infra.security.rules import shipped
 from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.settings import labels_of
 from driftgate_bot.config.names import Mistake, known, spelled
@@ -113,6 +115,8 @@ def _check_backups(file: ConfigFile) -> None:
 
 def build_estate(file: ConfigFile) -> Estate:
     _check_backups(file)
+    for name in (name for name, rule in file.security.items() if rule is None):
+        known(f"security.{name}", name, shipped(), "shipped rule")
     for table in ("people", "agents", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
@@ -136,11 +140,15 @@ def build_estate(file: ConfigFile) -> Estate:
             every=settings.every,
             cron=settings.cron,
             timezone=settings.timezone,
-            actions=() if settings.observe_only() else (*settings.actions(), *own),
+            actions=()
+            if settings.observe_only()
+            else (*settings.actions(), *extra_actions(settings), *own),
             alerts=labels_of(settings.alerts),
             has_drift=settings.has_drift,
             check_every=settings.check_interval(),
             timetable=tuple(settings.timetable().items()),
+            ignore=settings.ignore,
+            amendments=settings.amendments(),
             has_hosts=settings.has_hosts(),
         )
     everywhere = _roles(file, file.roles, "roles")
@@ -162,6 +170,7 @@ def build_estate(file: ConfigFile) -> Estate:
             ping=tuple(table.ping),
             freezes=tuple(each.window for each in table.freezes),
             autonomy=_grant(name, table.autonomy, targets.values()),
+            digest=table.digest.digest if table.digest else None,
             agents=agents[name],
         )
         for name, table in tables.items()

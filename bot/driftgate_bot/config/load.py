@@ -12,9 +12,12 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
+from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.settings import Table
 from driftgate_bot.config.estate import build_estate
+from driftgate_bot.config.globs import expand
 from driftgate_bot.config.names import Mistake
+from driftgate_bot.config.provisions import shared
 from driftgate_bot.config.schema import ConfigFile, RunbookFile
 from driftgate_bot.config.secrets import ENCODING, Secrets, read_variables
 from driftgate_core.errors import Code, Refusal
@@ -42,6 +45,8 @@ class Config:
     file: ConfigFile
     estate: Estate
     database: Path
+    # With no key for digests yet.
+    provisions: Provisions
     secrets: Secrets = field(repr=False)
     variables: Mapping[str, str] = field(repr=False)
 
@@ -52,18 +57,22 @@ def locate(given: Path | None) -> Path:
     )
 
 
-def load(given: Path | None) -> Config:
+def load(given: Path | None, *, fetch: bool = False) -> Config:
+    """With `fetch`, a `*` in a repository goes by that as it is now."""
     path = locate(given)
     file = _parse(path, ConfigFile)
     try:
         file = _with_included(file, path.parent)
-        estate = build_estate(file)
         secrets, variables = _secrets(path.parent / ".env")
         key = "DRIFTGATE_DATABASE" if secrets.driftgate_database else "database"
         database = _database(key, secrets.driftgate_database or file.database, path.parent)
+        cache = database.parent.resolve() / "cache"
+        provisions = shared(file, secrets, variables, path.parent, cache)
+        file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
+        estate = build_estate(file)
     except Mistake as mistake:
         raise mistaken(path, str(mistake)) from None
-    return Config(path, file, estate, database, secrets, variables)
+    return Config(path, file, estate, database, provisions, secrets, variables)
 
 
 def _parse(path: Path, form: type[_File]) -> _File:

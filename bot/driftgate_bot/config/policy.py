@@ -1,6 +1,7 @@
-"""The keys for recurring freezes, agents and autonomy."""
+"""The keys for recurring freezes, digests, agents and autonomy."""
 
 import re
+from datetime import timedelta
 from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validator
@@ -8,6 +9,7 @@ from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validat
 from driftgate_adapters.settings import Name, OneOrMore, Table, Text, Zone, check_cron
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.calendar import Window
+from driftgate_core.model.estate import Digest
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _MONTHS = (
@@ -58,6 +60,22 @@ class WindowTable(Table):
 
 _Names = Annotated[tuple[Name, ...], OneOrMore]
 _Count = Annotated[StrictInt, Field(ge=1)]
+
+
+class DigestTable(Table):
+    # A time of day, or of the week.
+    at: Annotated[str, AfterValidator(_cron)]
+    timezone: Zone = "UTC"
+
+    @model_validator(mode="after")
+    def _daily_or_weekly(self) -> Self:
+        if self.at.split()[2] != "*":
+            raise ValueError('write a time such as "09:00" for daily, or "Mon 09:00" for weekly')
+        return self
+
+    @property
+    def digest(self) -> Digest:
+        return Digest(self.at, self.timezone, timedelta(days=1 if self.at.endswith("*") else 7))
 
 
 class AgentTable(Table):

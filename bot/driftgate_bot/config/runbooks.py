@@ -19,7 +19,11 @@ def by_target(file: ConfigFile) -> dict[str, dict[str, RunbookSettings]]:
         for word in runbook.targets:
             target = known(f"{key}.targets", word, file.targets, "target")
             settings = file.targets[target]
-            if name in (*_TAKEN, *(each.name for each in settings.actions())):
+            if name in (
+                *_TAKEN,
+                *settings.extra_actions,
+                *(each.name for each in settings.actions()),
+            ):
                 raise Mistake(key, "driftgate has an action of that name. Rename it.")
             for step in runbook.every_step:
                 if step.action:

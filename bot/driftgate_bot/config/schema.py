@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
 
-from driftgate_adapters.infra.kinds import KINDS
+from driftgate_adapters.infra.plugged import Unloadable
+from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken
 from driftgate_adapters.infra.runbooks.settings import RunbookSettings
+from driftgate_adapters.infra.security.rules import RuleSettings
 from driftgate_adapters.infra.settings import TargetSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
 from driftgate_adapters.settings import AnyCase, Duration, Name, OneOrMore, Table, Text, Url, Wait
-from driftgate_bot.config.policy import AgentTable, AutonomyTable, WindowTable
+from driftgate_bot.config.policy import AgentTable, AutonomyTable, DigestTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 
@@ -63,7 +65,15 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
         raise ValueError(
             f"{problem}; give kind as one of {', '.join(KINDS)}.{suggestion(kind, KINDS)}"
         )
-    return KINDS[kind].model_validate({**table, "kind": kind}, context=info.context)
+    try:
+        target = KINDS[kind].model_validate({**table, "kind": kind}, context=info.context)
+    except Broken:
+        common = {key: value for key, value in table.items() if key != "git"}
+        return Unloadable.model_validate({**common, "kind": kind}, context=info.context)
+    for registry, names in ((DELIVERIES, [target.delivery]), (ACTIONS, target.extra_actions)):
+        for name in (each for each in names if each not in registry):
+            raise ValueError(f"nothing installed offers “{name}”.{suggestion(name, registry)}")
+    return target
 
 
 Account = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_account)]
@@ -75,6 +85,11 @@ BoundTable = dict[
     Annotated[Reversibility, AnyCase],
     Annotated[Literal["one", "service", "tenant", "node", "fleet", "none"], AnyCase],
 ]
+
+
+_OrFalse = BeforeValidator(
+    lambda it: None if it is False else it, json_schema_input_type=RuleSettings | Literal[False]
+)
 
 
 def impact_of(word: str) -> Impact | None:
@@ -105,6 +120,7 @@ class EnvironmentTable(Table):
     expires_after: Duration = timedelta(hours=24)
     ping: Annotated[list[Group], OneOrMore] = []
     freezes: tuple[WindowTable, ...] = ()
+    digest: DigestTable | None = None
     autonomy: AutonomyTable = AutonomyTable()
     roles: Roles = Roles()
     bound: BoundTable = {}
@@ -146,6 +162,7 @@ class ConfigFile(RunbookFile):
     alerts: AlertsSettings = AlertsSettings()
     people: dict[Name, Person] = {}
     agents: dict[Name, AgentTable] = {}
+    security: dict[Name, Annotated[RuleSettings | None, _OrFalse]] = {}
     roles: Roles
     bound: BoundTable = {}
     environments: dict[Name, EnvironmentTable] = {}

@@ -22,6 +22,7 @@ class Secrets(BaseSettings):
     slack_signing_secret: SecretStr | None = None
     discord_token: SecretStr | None = None
     driftgate_alerts_token: SecretStr | None = None
+    driftgate_push_secret: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None
     driftgate_database: str | None = None
 

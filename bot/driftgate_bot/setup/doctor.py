@@ -9,7 +9,8 @@ from pathlib import Path
 
 from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
-from driftgate_adapters.infra.fetching import fetch
+from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
+from driftgate_adapters.infra.sitting import sitting
 from driftgate_adapters.store.database import open_store
 from driftgate_bot import logs
 from driftgate_bot.config.load import Config, load, locate
@@ -43,6 +44,20 @@ def _environments(config: Config) -> Iterator[Check]:
             yield Check(label, Verdict.WARNING, detail)
 
 
+def _plugins() -> Iterator[Check]:
+    for registry in (KINDS, ACTIONS, DELIVERIES):
+        for entry in registry.plugins():
+            label, what = f"plugin {package_of(entry)}", f"“{entry.name}” under {registry.group}"
+            if entry.name in registry.shipped:
+                yield Check(label, Verdict.WARNING, f"Its {what} is unused: driftgate has its own.")
+                continue
+            try:
+                registry[entry.name]
+                yield Check(label, Verdict.OK, what)
+            except Broken as error:
+                yield Check(label, Verdict.FAILED, str(error))
+
+
 async def _database(path: Path) -> Check:
     try:
         async with open_store(path) as store, store.write() as tx:
@@ -63,7 +78,14 @@ async def _targets(config: Config) -> list[Check]:
         try:
             async with slots:
                 target = config.file.targets[name]
-                found = await target.checkup(await fetch(target, provisions[name]))
+                for registry, names in (
+                    (DELIVERIES, [target.delivery]),
+                    (ACTIONS, target.extra_actions),
+                ):
+                    [registry[each] for each in names]
+                async with sitting(target, provisions[name]) as sat:
+                    found = await sat.target.checkup(sat.provisions)
+                    found += f", at commit {sat.checkout.commit[:9]}" if sat.checkout else ""
         except BackendError as error:
             return Check(f"target {name}", Verdict.FAILED, str(error))
         return Check(f"target {name}", Verdict.OK, found)
@@ -87,7 +109,12 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
     yield Check("configuration", Verdict.OK, str(config.path))
     logs.configure(config.secrets.values, logging.ERROR)
     yield await _database(config.database)
-    for check in [*await _targets(config), *_environments(config), *token_problems(config)]:
+    for check in [
+        *_plugins(),
+        *await _targets(config),
+        *_environments(config),
+        *token_problems(config),
+    ]:
         yield check
     async with open_platforms(config) as platforms:
         for platform in platforms.values():

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from driftgate_adapters.infra.kinds import KINDS
+from driftgate_adapters.infra.registry import KINDS
 from driftgate_adapters.settings import Table
 from driftgate_bot.config.schema import ConfigFile
 
@@ -24,14 +24,17 @@ class _ForToml(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
-    models: list[type[Table]] = [ConfigFile, *KINDS.values()]
+    shipped = {kind: KINDS[kind] for kind in KINDS.shipped}
+    models: list[type[Table]] = [ConfigFile, *shipped.values()]
     _, schema = models_json_schema([(it, "validation") for it in models], schema_generator=_ForToml)
     definitions = schema["$defs"]
     top = definitions.pop("ConfigFile")
     del definitions["TargetSettings"]
-    for kind, model in KINDS.items():
+    for kind, model in shipped.items():
         definitions[model.__name__]["properties"]["kind"] = {"const": kind}
-    kinds = [{"$ref": f"#/$defs/{model.__name__}"} for model in KINDS.values()]
+    kinds: list[Any] = [{"$ref": f"#/$defs/{model.__name__}"} for model in shipped.values()]
+    # The keys of an installed plugin's kind are its own.
+    kinds += [{"properties": {"kind": {"const": it}}} for it in KINDS if it not in shipped]
     top["properties"]["targets"]["additionalProperties"] = {"oneOf": kinds}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     return {"$schema": dialect, **top, "title": "driftgate.toml", "$defs": definitions}

@@ -28,6 +28,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import access, gate
+from driftgate_core.policy.holds import heeded
 from driftgate_core.text import count, some
 from driftgate_core.workflows import decide, recover
 from driftgate_core.workflows import scan as scanning
@@ -111,7 +112,7 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal], un
         skipped = scanned.survey.unchecked
         but = f"; {len(skipped):,} unchecked: {some(skipped, 3)}" if skipped else ""
         return line(name, f": clean ({len(scanned.survey.seen):,} checked{but})")
-    changes = scanned.survey.changes
+    changes = heeded(scanned.target, scanned.survey.changes)
     if unwell and not changes:
         return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
     if waiting := [
@@ -124,7 +125,7 @@ def _scan_row(call: Call, scanned: scanning.Scanned, pending: list[Proposal], un
         after = line("Nothing to approve.")
     else:
         fix = code(f"fix {scanned.target.name}")
-        after = line("It was approved, declined or tried before. To propose it: ", fix)
+        after = line("It was approved, declined, held back or tried before. To propose it: ", fix)
     what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
     also = f"; {unwell:,} unhealthy" if unwell else ""
     return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
@@ -149,18 +150,12 @@ async def fix(call: Call) -> Reply:
             whole.add(target.name)
         else:
             chosen += await call.findings(word)
-    names = sorted(whole | {finding.target for finding in chosen})
-    if len(names) > 1:
-        raise Refusal(
-            Code.AMBIGUOUS,
-            f"That covers {some(names)}, and a fix is for one target. "
-            "Give the numbers that “findings” shows, one target at a time.",
-        )
-    if not names[0]:
+    name = call.one_target(chosen, whole)
+    if not name:
         raise Refusal(
             Code.NOTHING_TO_FIX, "That alert belongs to no target, so nothing is offered."
         )
-    target = call.targets[names[0]]
+    target = call.targets[name]
     require_operator(call, target, "propose a fix")
     for finding in chosen:
         if finding.state is not FindingState.OPEN:

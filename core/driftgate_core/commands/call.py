@@ -1,20 +1,21 @@
 """A command on its way in, and its answer on the way out."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import Form, Message
+from driftgate_core.messages.message import Attachment, Form, Message
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.estate import Environment
-from driftgate_core.model.finding import Finding
+from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.text import clip, suggestion
+from driftgate_core.text import clip, some, suggestion
 from driftgate_core.workflows.context import Context
 
 _LARGEST_ID = 2**31 - 1
@@ -61,6 +62,8 @@ class Reply:
     failed: bool = False
     drifted: bool = False
     status: str = "ok"
+    # For a terminal to save. Chat gets it through the outbox.
+    file: Attachment | None = None
 
     @property
     def envelope(self) -> dict[str, Any]:
@@ -180,6 +183,10 @@ class Call:
         cards = await self._cards()
         if not cards:
             raise Refusal(Code.USAGE, "Which proposal? Give its number. “pending” lists them.")
+        async with self.ctx.store.read() as reader:
+            last = await reader.proposal(cards[-1])
+        if cards[1:] and last and last.wave:
+            raise Refusal(Code.AMBIGUOUS, "This thread has several cards. Give the number of one.")
         # The newer card may have arrived while they were typing.
         if to_vote and len(cards) > 1:
             raise Refusal(
@@ -187,6 +194,36 @@ class Call:
                 f"The plan in this thread has changed. Read #{cards[-1]}, then give its number.",
             )
         return cards[-1]
+
+    @staticmethod
+    def one_target(findings: Iterable[Finding], also: Iterable[str] = ()) -> str:
+        first, *others = sorted({*also, *(each.target for each in findings)})
+        if others:
+            raise Refusal(
+                Code.AMBIGUOUS,
+                f"That covers {some([first, *others])}. "
+                "Give the numbers that “findings” shows, one target at a time.",
+            )
+        return first
+
+    async def open_findings(self, words: Sequence[str]) -> tuple[str, list[Finding]]:
+        """Some on one target, and its name. A target's name stands for all its drift."""
+        found: dict[int, Finding] = {}
+        for word in words:
+            if target := self.find_target(word):
+                async with self.ctx.store.read() as reader:
+                    more = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
+                if not more:
+                    raise Refusal(
+                        Code.NOT_FOUND,
+                        f"{target.name} has no open drift. “findings” lists the rest.",
+                    )
+            else:
+                more = await self.findings(word)
+            found |= {each.id: each for each in more}
+        for each in (it for it in found.values() if it.state is not FindingState.OPEN):
+            raise Refusal(Code.WRONG_STATE, f"F{each.id} is already {each.state}.")
+        return self.one_target(found.values()), list(found.values())
 
     async def findings(self, word: str) -> list[Finding]:
         """The finding with this number, or the open ones at this address."""

@@ -68,6 +68,8 @@ class Verb:
     proposes: bool = False
     # Agents may only look, scan and propose.
     scans: bool = False
+    # Left out of a menu that has no room for all.
+    rare: bool = False
 
     @property
     def for_agents(self) -> bool:

@@ -7,7 +7,9 @@ from driftgate_core.commands.call import Call, Reply, as_id
 from driftgate_core.commands.paging import Page
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, plan_text, rows
+from driftgate_core.messages.holds import why
 from driftgate_core.messages.message import (
+    Line,
     Message,
     bullets,
     code,
@@ -16,11 +18,13 @@ from driftgate_core.messages.message import (
     text,
     verbatim,
 )
-from driftgate_core.model.finding import Remedy
+from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import access
+from driftgate_core.workflows import holds
 
 
 def shown(call: Call, proposal: Proposal) -> Reply:
@@ -44,13 +48,22 @@ async def targets(call: Call) -> Reply:
     )
 
 
+def _row(call: Call, finding: Finding, hold: Hold | None) -> Line:
+    return rows.finding(finding, call.ctx.clock.now(), why(hold, call.ctx.estate) if hold else ())
+
+
 async def findings(call: Call) -> Reply:
     names = [call.target(word).name] if (word := call.value("target")) else call.scopes
-    page, now = Page.of(call, "findings", call.value("target")), call.ctx.clock.now()
+    page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
         items = await reader.open_findings(names, page.offset, page.limit)
+        held = {(each.target, each.address): each for each in await reader.holds(names)}
     return page.reply(
-        "findings", items, lambda each: rows.finding(each, now), views.finding, "No open finding."
+        "findings",
+        [(each, held.get((each.target, each.address))) for each in items],
+        lambda pair: _row(call, *pair),
+        lambda pair: views.finding(*pair),
+        "No open finding.",
     )
 
 
@@ -82,6 +95,8 @@ async def show(call: Call) -> Reply:
 
 async def _show_finding(call: Call, word: str) -> Reply:
     (finding,) = await call.findings(word)
+    async with call.ctx.store.read() as reader:
+        hold = (await holds.on(reader, finding.target)).get(finding.address)
     if isinstance(subject := finding.subject, Symptom):
         detail = "\n".join([subject.summary, *subject.evidence])
     else:
@@ -89,11 +104,11 @@ async def _show_finding(call: Call, word: str) -> Reply:
     message = Message(
         title=f"Finding F{finding.id} ({finding.state})",
         blocks=(
-            text(rows.finding(finding, call.ctx.clock.now())),
+            text(_row(call, finding, hold)),
             verbatim(detail),
         ),
     )
-    return Reply(message, {"finding": views.finding(finding)})
+    return Reply(message, {"finding": views.finding(finding, hold)})
 
 
 async def history(call: Call) -> Reply:

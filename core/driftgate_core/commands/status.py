@@ -44,6 +44,8 @@ async def status(call: Call) -> Reply:
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
         unwell = await reader.open_findings(call.scopes, kinds=KINDS)
+        quiet = {(each.target, each.address) for each in await reader.holds(call.scopes)}
+        unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
     active = [each for each in active if each.environment in call.environments]

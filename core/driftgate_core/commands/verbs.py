@@ -1,6 +1,18 @@
 """The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
 
-from driftgate_core.commands import acting, inventory, reading, running, status, watching
+from dataclasses import replace
+
+from driftgate_core.commands import (
+    acting,
+    amending,
+    inventory,
+    quieting,
+    reading,
+    reporting,
+    running,
+    status,
+    watching,
+)
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
@@ -47,6 +59,11 @@ _ID = Param("id", _WHICH, subject=Subject.PENDING)
 _ENVIRONMENT = Param(
     "environment", "Which one.", required=True, placeholder="ENV", subject=Subject.ENVIRONMENT
 )
+_FINDING = Param(
+    "finding", "A number, an address or a target.", required=True, subject=Subject.FINDING
+)
+_WHOSE = Param("target", "Which target.", required=True, subject=Subject.TARGET)
+_WHY = Param("reason", "Why, for the record.", Shape.TEXT)
 _PAGE = Param("page", "Which page of a long list.", option=True, placeholder="N")
 _PLAN = Param(
     "plan", "Refuse unless the plan's digest starts like this.", option=True, placeholder="DIGEST"
@@ -105,8 +122,16 @@ VERBS: dict[str, Verb] = {
             "The hosts of each service, and the release that is live on them.",
             inventory.inventory,
             (Param("target", "Only this one.", subject=Subject.TARGET),),
+            rare=True,
         ),
-        Verb("autonomy", "What may run unattended, and what might.", watching.autonomy),
+        Verb(
+            "report",
+            "Open drift by age, fixes, repeat offenders and every break-glass.",
+            reporting.report,
+            (Param("span", "Over how long, such as 30d. A week by default."),),
+            rare=True,
+        ),
+        Verb("autonomy", "What may run unattended, and what might.", watching.autonomy, rare=True),
         Verb("whoami", "Your account and roles.", reading.whoami),
         Verb(
             "help",
@@ -134,13 +159,7 @@ VERBS: dict[str, Verb] = {
             "Propose a fix for some findings, or for a whole target.",
             acting.fix,
             (
-                Param(
-                    "finding",
-                    "A number, an address or a target.",
-                    Shape.WORDS,
-                    required=True,
-                    subject=Subject.FINDING,
-                ),
+                replace(_FINDING, shape=Shape.WORDS),
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
             ),
             acts=True,
@@ -157,7 +176,7 @@ VERBS: dict[str, Verb] = {
             "decline",
             "Turn a proposal down.",
             acting.decline,
-            (_ID, Param("reason", "Why, for the record.", Shape.TEXT), _PLAN),
+            (_ID, _WHY, _PLAN),
             acts=True,
             asks=True,
         ),
@@ -178,6 +197,60 @@ VERBS: dict[str, Verb] = {
             ),
             acts=True,
             asks=True,
+        ),
+        Verb(
+            "accept",
+            "Make a patch that brings the code in line with what is running.",
+            amending.accept,
+            (replace(_FINDING, shape=Shape.WORDS),),
+            acts=True,
+        ),
+        Verb(
+            "mute",
+            "Stop hearing of a finding, and keep it out of fixes.",
+            quieting.mute,
+            (_FINDING, _WHY),
+            acts=True,
+            asks=True,
+        ),
+        Verb(
+            "snooze",
+            "Mute a finding for a while.",
+            quieting.snooze,
+            (_FINDING, Param("duration", "For how long, such as 4h or 2d.", required=True), _WHY),
+            acts=True,
+            asks=True,
+        ),
+        Verb(
+            "unmute",
+            "Take up a finding that is muted, snoozed or held back.",
+            quieting.unmute,
+            (_FINDING,),
+            acts=True,
+            rare=True,
+        ),
+        Verb(
+            "add-server",
+            "Make a patch that adds a host to a target's inventory.",
+            amending.add_server,
+            (
+                _WHOSE,
+                Param("name", "What the inventory will call it.", required=True),
+                Param("address", "Its IP address or host name.", required=True),
+                Param("group", "One of the inventory's groups.", option=True, placeholder="NAME"),
+                Param("user", "The account to log in as.", option=True, placeholder="NAME"),
+                Param("port", "Its SSH port.", option=True, placeholder="N"),
+            ),
+            acts=True,
+            rare=True,
+        ),
+        Verb(
+            "add-ssh-key",
+            "Make a patch that adds a public key to a target's variables.",
+            amending.add_ssh_key,
+            (_WHOSE, Param("key", "The one line of its .pub file.", Shape.TEXT, required=True)),
+            acts=True,
+            rare=True,
         ),
         Verb(
             "run",
@@ -225,7 +298,14 @@ VERBS: dict[str, Verb] = {
             ),
             acts=True,
         ),
-        Verb("unfreeze", "End a freeze early.", watching.unfreeze, (_ENVIRONMENT,), acts=True),
+        Verb(
+            "unfreeze",
+            "End a freeze early.",
+            watching.unfreeze,
+            (_ENVIRONMENT,),
+            acts=True,
+            rare=True,
+        ),
         Verb(
             "cancel",
             "Withdraw a proposal, or interrupt its run.",

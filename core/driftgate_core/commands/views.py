@@ -8,9 +8,12 @@ from driftgate_core.model.audit import Entry, Event
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
-from driftgate_core.model.finding import Finding
+from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.hold import Hold
+from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt
+from driftgate_core.model.report import Report
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target, TargetStatus
 
@@ -31,6 +34,8 @@ def change(value: Change) -> Json:
         "action": value.action,
         "cause": value.cause,
         "note": value.note,
+        "weakens": value.weakens,
+        "fix_weakens": value.fix_weakens,
         "diffs": [asdict(diff) for diff in value.diffs],
     }
 
@@ -46,6 +51,7 @@ def plan(value: Plan) -> Json:
         "reach": value.reach,
         "tree": value.tree,
         "caution": value.caution,
+        "commit": value.revision and value.revision.commit,
         "script": value.script
         and {key: getattr(value.script, key) for key in ("preface", "verify", "undo")},
         "revert": value.revert,
@@ -63,6 +69,7 @@ def proposal(value: Proposal) -> Json:
         "tier": value.tier,
         **plan(value.plan),
         "claim": value.claim and asdict(value.claim),
+        "held": [{**hold(it.hold), "included": it.included} for it in value.asides],
         "requester": value.requester,
         "reverts": value.reverts,
         "resumes": value.resumes,
@@ -100,18 +107,20 @@ def _receipt(value: Receipt) -> Json:
         "advice": value.advice,
         "checks_before": [asdict(each) for each in value.checks_before],
         "checks_after": [asdict(each) for each in value.checks_after],
+        "commit": value.revision and value.revision.commit,
         "undone": value.undone,
         "resumable": value.rest is not None,
         "revertible": value.inverse is not None,
     }
 
 
-def finding(value: Finding) -> Json:
-    subject = value.subject
+def finding(value: Finding, held: Hold | None) -> Json:
+    subject, quiet = value.subject, held and not held.sent and value.state is FindingState.OPEN
     return {
         "id": value.id,
         "target": value.target or None,
-        "state": value.state,
+        "state": held.why if held and quiet else value.state,
+        "hold": hold(held) if held else None,
         "remedy": value.remedy,
         "opened_at": moment(value.opened_at),
         **(change(subject) if isinstance(subject, Change) else symptom(subject, value.target)),
@@ -171,3 +180,35 @@ def event(value: Event) -> Json:
 
 def entry(value: Entry) -> Json:
     return {"seq": value.link.seq, **event(value.event), "hash": value.link.hash}
+
+
+def sent(value: Sent | None) -> Json | None:
+    return {"label": value.label, "url": value.url} if value else None
+
+
+def hold(value: Hold) -> Json:
+    return {
+        "target": value.target or None,
+        "address": value.address,
+        "why": value.why,
+        "by": value.by,
+        "reason": value.reason,
+        "until": moment(value.until),
+        "sent": sent(value.sent),
+    }
+
+
+def patch(value: Patch) -> Json:
+    return asdict(value)
+
+
+def report(value: Report) -> Json:
+    waited = value.time_to_fix
+    return {
+        **asdict(value),
+        "since": moment(value.since),
+        "until": moment(value.until),
+        "time_to_fix": None if waited is None else waited.total_seconds(),
+        "break_glass": [{**asdict(each), "at": moment(each.at)} for each in value.break_glass],
+        "found_by_day": {day.isoformat(): found for day, found in value.found_by_day.items()},
+    }

@@ -38,8 +38,10 @@ _LONGEST_FREEZE_DAYS = 90
 
 async def health(call: Call) -> Reply:
     ctx, targets = call.ctx, call.chosen_targets("target")
-    every = await asyncio.gather(*(checks.check(ctx, target) for target in targets))
-    await triage_for(ctx, targets)
+    # A finding can start an unattended run, which an agent's look must never do.
+    look = checks.read if call.actor.is_agent else checks.check
+    every = await asyncio.gather(*(look(ctx, target) for target in targets))
+    await triage_for(ctx, [] if call.actor.is_agent else targets)
     results, listed = [], []
     async with ctx.store.read() as reader:
         for target, readings in zip(targets, every, strict=True):

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 
-from driftgate_core.messages import health, plan_text
+from driftgate_core.messages import health, holds, plan_text
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -11,9 +11,11 @@ from driftgate_core.messages.message import (
     Tone,
     bullets,
     code,
+    first_of,
     footnote,
     joined,
     line,
+    link,
     strong,
     text,
     verbatim,
@@ -24,7 +26,7 @@ from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.plan import Action, Plan, Script
+from driftgate_core.model.plan import Action, Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State, Step
 from driftgate_core.policy import gate
 from driftgate_core.text import clip, count, some
@@ -50,6 +52,7 @@ _ORDER_HEADLINES = {
     State.NOOP: "No need for",
 }
 _TREE_LINES = 12
+_MOST_FLAGS = 4
 _SCRIPT_SIZE = 2500
 _UNDO = {
     Reversibility.LOSSLESS: "Nothing is lost.",
@@ -71,7 +74,12 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         headline = f"{headline} {what}"
     if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
         tone = Tone.DANGER
+    if proposal.state is State.PENDING and any(change.weakens for change in plan.changes):
+        headline, tone = "Security drift", Tone.DANGER
+    headline = "Held back" if proposal.held else headline
     blocks = list(outcome(proposal, estate))
+    if not proposal.state.final:
+        blocks += security(plan.changes)
     if plan.order and (proposal.requester or proposal.proposer != SYSTEM):
         by = people([proposal.requester or proposal.proposer], estate)
         blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
@@ -86,6 +94,10 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
     else:
         blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
+    if not proposal.state.final:
+        blocks += holds.on_card(proposal.asides, estate)
+    if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
+        blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
     blocks += _people(proposal, estate)
     envelope = f"{plan.envelope.reversibility} / {plan.envelope.impact}"
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
@@ -98,6 +110,21 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks=tuple(blocks),
         buttons=tuple(_buttons(proposal, estate)),
     )
+
+
+def security(changes: Sequence[Change]) -> Iterator[Block]:
+    """Whatever shows these changes leads with this."""
+    for label, rows in (
+        ("Security: now has", [(it.address, said) for it in changes for said in it.weakens]),
+        (
+            "Security: this would bring",
+            [(it.address, said) for it in changes for said in it.fix_weakens],
+        ),
+    ):
+        if rows:
+            yield text(strong(label))
+            listed = [line(f"{clip(said, 300)} on ", code(clip(it, 80))) for it, said in rows]
+            yield bullets(first_of(listed, _MOST_FLAGS))
 
 
 def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
@@ -189,6 +216,8 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield text(by, " asked it to stop.")
     if note:
         yield text(note)
+    if proposal.held:
+        yield from holds.on_card(proposal.asides, estate)
     receipt = proposal.receipt
     if receipt and receipt.error:
         yield verbatim(clip(receipt.error, 700))
@@ -306,6 +335,8 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
             allowlist and (standing.approvals_needed > 1 or proposal.freeze)
         ):
             yield glass
+        if not proposal.plan.order:
+            yield from other_ways(proposal.target, estate)
     elif not proposal.state.final:
         if not proposal.stopped_by:
             yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
@@ -317,6 +348,13 @@ def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     ):
         yield Button("Scan again", f"scan {proposal.target}")
     yield from next_steps(proposal)
+
+
+def other_ways(name: str, estate: Estate) -> Iterator[Button]:
+    """What can be done about a target's drift besides fixing it."""
+    if name in estate.targets and "accept" in estate.targets[name].amendments:
+        yield Button("Accept into code", f"accept {name}")
+    yield from holds.buttons(name)
 
 
 def next_steps(proposal: Proposal) -> Iterator[Button]:

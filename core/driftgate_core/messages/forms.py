@@ -1,11 +1,14 @@
 """The questions a button asks before its command goes ahead."""
 
+from collections.abc import Sequence
+
 from driftgate_core.messages import plan_text
 from driftgate_core.messages.message import Block, Field, Form, strong, text, verbatim
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
+from driftgate_core.text import some
 
 
 def _subject(proposal: Proposal) -> Block:
@@ -45,6 +48,18 @@ def revert(proposal: Proposal) -> Form:
         command=f"revert {proposal.id}",
         blocks=(text(f"This undoes #{proposal.id} on {proposal.target}. {how}"),),
         fields=(),
+    )
+
+
+def hold(verb: str, word: str, names: Sequence[str]) -> Form:
+    how_long = [Field("duration", "For how long?", example="2d")] * (verb == "snooze")
+    what = "It gets no new card, and is kept out of fixes: "
+    return Form(
+        title=verb.capitalize(),
+        submit=verb.capitalize(),
+        command=f"{verb} {word}",
+        blocks=(text(what, strong(some(names, 8))),),
+        fields=(*how_long, Field("reason", "Reason", required=False, long=True)),
     )
 
 

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 
+from driftgate_core.messages import holds
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -119,6 +120,8 @@ def notice(
         )
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
+    if len(live) == 1:
+        buttons += holds.buttons(f"F{live[0][0].id}")
     heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
     title = f"{heading}: {what}{where}"
     return Message(title, (*blocks, *notes), Tone.DANGER, tuple(buttons))

@@ -1,5 +1,6 @@
 """The neutral message. Text in it is never markup: only a span's style says how it looks."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
@@ -16,12 +17,15 @@ class Style(StrEnum):
     WHO = "who"
     # An ISO 8601 time, shown in the reader's zone.
     WHEN = "when"
+    # Only for an address that comes from the configuration, or from the service that it names.
+    LINK = "link"
 
 
 @dataclass(frozen=True)
 class Span:
     text: str
     style: Style = Style.PLAIN
+    url: str = ""
 
 
 Line = tuple[Span, ...]
@@ -111,6 +115,12 @@ def code(text: str) -> Span:
 
 def who(account: str) -> Span:
     return Span(account, Style.WHO if ":" in account else Style.PLAIN)
+
+
+def link(text: str, url: str) -> Span:
+    """Plain text where the address has anything that a platform might take for markup."""
+    sound = re.fullmatch(r"https?://[\w.:-]+/[\w./~%-]*", url, re.A)
+    return Span(one_line(text), Style.LINK, url) if sound else Span(one_line(text))
 
 
 def when(moment: datetime) -> Span:

@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import card, health, plan_text
+from driftgate_core.messages import card, health, holds, plan_text
 from driftgate_core.messages.message import (
     Button,
     Message,
     Tone,
+    bullets,
+    first_of,
     footnote,
+    line,
     say,
     strong,
     text,
@@ -17,17 +20,22 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.model.proposal import Brief, Proposal, State, Vote
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
-from driftgate_core.text import clip
+from driftgate_core.text import clip, count
+
+_MOST_IN_A_WAVE = 15
 
 
 def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Message:
+    weakened = any(change.weakens for change in plan.changes)
     return Message(
-        title=f"Drift: {target.where}",
-        tone=Tone.ATTENTION,
+        title=f"{'Security drift' if weakened else 'Drift'}: {target.where}",
+        tone=Tone.DANGER if weakened else Tone.ATTENTION,
+        buttons=holds.buttons(target.name),
         blocks=(
+            *card.security(plan.changes),
             *health.on_card([each for each in symptoms if plan.bears_on(each)]),
             *card.review(plan, "A fix would change"),
             text(strong("Nothing to approve: "), f"{target.observe_only}."),
@@ -36,9 +44,12 @@ def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Me
 
 
 def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
+    weakened = any(change.weakens for change in changes)
     return Message(
-        title=f"Changed outside the code: {target.where}",
+        title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",
+        tone=Tone.DANGER if weakened else Tone.PLAIN,
         blocks=(
+            *card.security(changes),
             verbatim(plan_text.short(changes, past=True)),
             text(
                 strong("Nothing to approve: "),
@@ -47,6 +58,19 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
             ),
             footnote("The next apply records them as normal, and they are no longer reported."),
         ),
+    )
+
+
+def wave(environment: str, members: Sequence[Brief]) -> Message:
+    latest = {each.target: each for each in members}.values()
+    waiting_first = sorted(latest, key=lambda each: each.state is not State.PENDING)
+    rows = [line(strong(f"#{it.id}"), f" {it.target}: {it.state}") for it in waiting_first]
+    pending = sum(each.state is State.PENDING for each in latest)
+    where = "Their cards are in this thread. So many at once may have one cause."
+    return Message(
+        f"Drift on {count(len(latest), 'more target')} ({environment}), {pending:,} waiting",
+        (bullets(first_of(rows, _MOST_IN_A_WAVE)), text(where)),
+        Tone.ATTENTION if pending else Tone.PLAIN,
     )
 
 

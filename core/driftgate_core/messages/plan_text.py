@@ -123,7 +123,10 @@ def _diff_lines(diff: Diff) -> Iterator[str]:
 
 
 def detail(change: Change, why: str = "", *, past: bool = False) -> str:
-    notes = "; ".join(filter(None, (why, change.note)))
+    flags = [f"now has {it}" for it in change.weakens] + [
+        f"brings {it}" for it in change.fix_weakens
+    ]
+    notes = "; ".join(filter(None, (why, change.note, *flags)))
     lines = [heading(change, past=past), *([f"  ({notes})"] if notes else [])]
     return "\n".join([*lines, *(part for diff in change.diffs for part in _diff_lines(diff))])
 

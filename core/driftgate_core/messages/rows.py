@@ -47,7 +47,7 @@ def proposal(value: Proposal, estate: Estate) -> Line:
     return line(strong(f"#{value.id}"), what, state)
 
 
-def finding(value: Finding, now: datetime) -> Line:
+def finding(value: Finding, now: datetime, held: Line = ()) -> Line:
     subject = value.subject
     if isinstance(subject, Symptom):
         offer = subject.offer if value.remedy is Remedy.ACTION else None
@@ -65,7 +65,9 @@ def finding(value: Finding, now: datetime) -> Line:
         strong(f"F{value.id}"),
         f" {value.target or '(no target)'} ",
         code(clip(address, 120)),
+        strong(f" {some(value.weakens, 2)};") if value.weakens else "",
         f" {about}; found {ago(value.opened_at, now)}",
+        line("; ", held) if held else (),
     )
 
 

@@ -20,6 +20,15 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True)
+class Digest:
+    """When a report is posted, and how much time it covers."""
+
+    cron: str
+    timezone: str
+    span: timedelta
+
+
+@dataclass(frozen=True)
 class Environment:
     name: str
     # Accounts and groups for each role, with people already turned into their accounts.
@@ -34,6 +43,7 @@ class Environment:
     ping: tuple[str, ...] = ()
     freezes: tuple[Window, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
+    digest: Digest | None = None
     # The agents that may see it, by account.
     agents: Mapping[str, Agent] = field(default_factory=dict)
 

@@ -7,6 +7,9 @@ from enum import StrEnum
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind, Symptom
 
+# A finding's `card` while a hold keeps it from having one.
+HELD = "held"
+
 
 class FindingState(StrEnum):
     OPEN = "open"
@@ -52,6 +55,10 @@ class Finding:
     @property
     def name(self) -> str:
         return self.subject.about if isinstance(self.subject, Symptom) else self.address
+
+    @property
+    def weakens(self) -> tuple[str, ...]:
+        return self.subject.weakens if isinstance(self.subject, Change) else ()
 
     @property
     def address(self) -> str:

@@ -77,6 +77,9 @@ class Change:
     note: str = ""
     # A better word than the action's own, such as "restart".
     verb: str = ""
+    # How the real thing is less safe than its code, and how the change would make it so.
+    weakens: tuple[str, ...] = ()
+    fix_weakens: tuple[str, ...] = ()
 
     @property
     def likeness(self) -> str:
@@ -94,6 +97,14 @@ class Script:
     clear_timeout: timedelta = timedelta(minutes=10)
     # What a reviewer should read before the steps, such as the commits of a deploy.
     preface: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The commit that a plan was made from. No digest covers it."""
+
+    commit: str
+    url: str = ""
 
 
 @dataclass(frozen=True)
@@ -126,15 +137,21 @@ class Plan:
     caution: str = ""
     revertible: bool = False
     script: Script | None = None
+    revision: Revision | None = None
 
     def __post_init__(self) -> None:
         order = list(Action)
-        ranked = sorted(self.changes, key=lambda change: order.index(change.action))
+        ranked = sorted(self.changes, key=lambda it: (order.index(it.action), not it.weakens))
         object.__setattr__(self, "changes", tuple(ranked))
 
     @property
     def addresses(self) -> list[str]:
         return [change.address for change in self.changes]
+
+    @property
+    def needs_reading(self) -> bool:
+        """Whether a person must see it first, however routine it is."""
+        return bool(self.caution) or any(change.fix_weakens for change in self.changes)
 
     def as_it_stands(self) -> dict[str, str]:
         """For each address, the values that the plan would overwrite."""

@@ -9,7 +9,8 @@ from driftgate_core.model.agent import Claim
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
-from driftgate_core.model.plan import Plan
+from driftgate_core.model.hold import Aside
+from driftgate_core.model.plan import Plan, Revision
 from driftgate_core.model.symptom import Reading, Symptom
 
 
@@ -99,9 +100,21 @@ class Receipt:
     checks_after: tuple[Reading, ...] = ()
     # Its undo steps ran to their end.
     undone: bool = False
+    # The commit that was run, which may be a later one with the same plan.
+    revision: Revision | None = None
 
     def addresses(self, *steps: Step) -> list[str]:
         return [address for address, step in self.steps.items() if step in steps]
+
+
+@dataclass(frozen=True)
+class Brief:
+    """As much of a proposal as a summary of many needs."""
+
+    id: int
+    target: str
+    state: State
+    wave: int | None
 
 
 @dataclass(frozen=True)
@@ -127,6 +140,11 @@ class Proposal:
     resumes: int | None = None
     # After an alert has flapped: the earlier proposal whose card this one takes over.
     takes_card: int | None = None
+    # When many targets drift at once: the first of the proposals that share its summary.
+    wave: int | None = None
+    asides: tuple[Aside, ...] = ()
+    # It was closed because something in it was muted, snoozed or accepted.
+    held: bool = False
     freeze: Freeze | None = None
     # Why it didn't run unattended, though that is granted.
     brake: str = ""

@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from driftgate_core.model.catalog import CatalogAction, Labels
+from driftgate_core.model.hold import Rule
 
 
 @dataclass(frozen=True)
@@ -26,6 +27,9 @@ class Target:
     # The actions that run on a schedule, each with its cron.
     timetable: tuple[tuple[str, str], ...] = ()
     has_hosts: bool = False
+    ignore: tuple[Rule, ...] = ()
+    # The verbs that can make a patch for its code.
+    amendments: tuple[str, ...] = ()
 
     def is_runbook(self, name: str) -> bool:
         return any(each.is_runbook and each.name == name for each in self.actions)
@@ -51,6 +55,8 @@ class TargetStatus:
     unchecked: int = 0
     # The digest of a plan that was turned down, for as long as scans keep finding it.
     declined: str | None = None
+    # Something has asked for a scan, whatever the schedule.
+    wanted: bool = False
     worker: str | None = None
     lease_until: datetime | None = None
 

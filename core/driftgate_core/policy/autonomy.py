@@ -44,8 +44,10 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
         yield f"{plan.envelope.reversibility} / {plan.envelope.impact} is outside the bound"
     if proposal.freeze:
         yield "the environment is frozen"
-    if plan.caution:
+    if plan.needs_reading:
         yield "its card has a caution"
+    if any(each.included for each in proposal.asides):
+        yield "it changes something that is muted or ignored"
     if why := earned(facts.record, grant):
         yield why
     if any(window.open_until(now) for window in grant.quiet_hours):

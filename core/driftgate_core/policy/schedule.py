@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
-from driftgate_core.model.target import Target
+from driftgate_core.model.target import Target, TargetStatus
 
 # The store remembers a time that was taken up for longer than this.
 _MADE_UP_WITHIN = timedelta(days=1)
@@ -18,8 +18,11 @@ def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
     return due if due and now - due < _MADE_UP_WITHIN else None
 
 
-def next_scan(target: Target, last: datetime | None, started: datetime) -> datetime | None:
+def next_scan(target: Target, status: TargetStatus, started: datetime) -> datetime | None:
     """None for a target that is scanned on request only. Missed times are made up once."""
+    last = status.scanned_at
+    if status.wanted:
+        return started
     if target.every:
         return last + target.every if last else started
     if target.cron:

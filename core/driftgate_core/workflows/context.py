@@ -10,7 +10,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.target import Target
-from driftgate_core.ports import Backend, Chat, Clock, Probe, Store
+from driftgate_core.ports import Backend, Chat, Clock, Editor, Probe, Store
 
 
 @dataclass(frozen=True)
@@ -23,6 +23,9 @@ class Context:
     # By target name, for those that have checks, and runbooks.
     probes: Mapping[str, Probe] = field(default_factory=dict)
     runbooks: Mapping[str, Backend] = field(default_factory=dict)
+    editors: Mapping[str, Editor] = field(default_factory=dict)
+    # The actions that plugins add, by target name and their own.
+    extras: Mapping[tuple[str, str], Backend] = field(default_factory=dict)
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
     # Makes the tokens that agents confirm a plan with.
@@ -35,5 +38,7 @@ class Context:
     halt: asyncio.Event = field(default_factory=asyncio.Event)
 
     def backend_for(self, target: Target, order: Order | None) -> Backend:
+        if order and (extra := self.extras.get((target.name, order.action))):
+            return extra
         is_runbook = order and target.is_runbook(order.action)
         return (self.runbooks if is_runbook else self.backends)[target.name]

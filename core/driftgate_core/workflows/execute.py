@@ -122,6 +122,7 @@ class _Run:
         """None if the plan is still the one that was approved."""
         survey = await self.lease.guard(session.plan(self.plan.only))
         if survey.plan and survey.plan.digest == self.plan.digest:
+            self.receipt = replace(self.receipt, revision=survey.plan.revision)
             return None
         whole = await self.lease.guard(session.plan()) if self.plan.only else survey
         if not whole.seen and not whole.plan:
@@ -136,6 +137,7 @@ class _Run:
         plan = await self.lease.guard(session.prepare(order))
         if plan is None:
             return Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
+        self.receipt = replace(self.receipt, revision=plan.revision)
         return None if plan.digest == self.plan.digest else Ending(State.SUPERSEDED, new_plan=plan)
 
     async def _undo(self, session: Session, ending: Ending) -> Ending:

@@ -1,16 +1,18 @@
 """Bringing a target's findings in line with the latest look at it."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from driftgate_core.messages import notices, plan_text, thread
-from driftgate_core.messages.message import Message
+from driftgate_core.messages.message import Message, line
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.finding import Finding, FindingState, Remedy
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.plan import Change, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
-from driftgate_core.workflows import unwell
+from driftgate_core.policy.holds import heeded
+from driftgate_core.workflows import holds, unwell
 from driftgate_core.workflows.ledger import Ledger
 
 
@@ -47,8 +49,12 @@ async def record_survey(
         return Remedy.RECURS if change.fingerprint in came_back else Remedy.FIX
 
     seen: dict[str, tuple[Change, Remedy]] = {}
-    seen |= {change.address: (change, Remedy.NOTHING_TO_APPLY) for change in survey.unmanaged}
-    seen |= {change.address: (change, remedy(change)) for change in survey.changes}
+    seen |= {
+        change.address: (change, Remedy.NOTHING_TO_APPLY)
+        for change in heeded(target, survey.unmanaged)
+    }
+    seen |= {change.address: (change, remedy(change)) for change in heeded(target, survey.changes)}
+    held = await _still_held(ledger, target, {address: it for address, (it, _) in seen.items()})
 
     opened: list[Finding] = []
     updated: list[Finding] = []
@@ -59,7 +65,8 @@ async def record_survey(
             opened.append(Finding(0, target.name, subject, cure, ledger.now))
         elif (old.subject, old.remedy) != (subject, cure):
             updated.append(replace(old, subject=subject, remedy=cure))
-        if not (old and _unchanged(old, subject) and old.remedy is cure):
+        same = old and _unchanged(old, subject) and old.remedy is cure
+        if address not in held and not (same and old and old.weakens == subject.weakens):
             news.add(cure)
     resolved = [
         replace(finding, state=FindingState.RESOLVED, resolved_at=ledger.now)
@@ -68,6 +75,7 @@ async def record_survey(
     ]
     await tx.save_findings([*updated, *resolved])
     await tx.add_findings(opened)
+    await tx.drop_holds([it for each in resolved if (it := held.get(each.address)) and it.sent])
     for event, findings in (("drift_found", opened), ("drift_gone", resolved)):
         if findings:
             await ledger.audit(event, target.name, addresses=[each.address for each in findings])
@@ -76,8 +84,9 @@ async def record_survey(
     if status.result is ScanResult.ERROR and not survey.error:
         await ledger.audit("scan_recovered", target.name)
         await ledger.send(target.environment, Outgoing(notices.scan_recovered(target)))
-    await _report_drift(ledger, target, survey, news, resolved)
-    offered = all(seen[each.address][1] is Remedy.FIX for each in survey.changes)
+    heard = {address: cure for address, (_, cure) in seen.items() if address not in held}
+    await _report_drift(ledger, target, _only(survey, heard), news, resolved)
+    offered = all(heard.get(each.address) is Remedy.FIX for each in survey.changes)
     on_card = Remedy.OBSERVE in news or (
         offered and survey.plan is not None and survey.plan.digest != status.declined
     )
@@ -97,6 +106,32 @@ async def record_survey(
     return result
 
 
+async def _still_held(
+    ledger: Ledger, target: Target, seen: Mapping[str, Change]
+) -> dict[str, Hold]:
+    """Nobody muted a weakness that they hadn't seen."""
+    held = await holds.on(ledger.tx, target.name)
+    worse = [
+        hold
+        for address, hold in held.items()
+        if address in seen and not set(seen[address].weakens) <= set(hold.despite)
+    ]
+    if worse:
+        await holds.release(
+            ledger, worse, "hold_outgrown", line("it weakens security in a new way")
+        )
+    return {address: hold for address, hold in held.items() if hold not in worse}
+
+
+def _only(survey: Survey, addresses: Collection[str]) -> Survey:
+    changes = tuple(each for each in survey.changes if each.address in addresses)
+    return replace(
+        survey,
+        plan=replace(survey.plan, changes=changes) if survey.plan and changes else None,
+        unmanaged=tuple(each for each in survey.unmanaged if each.address in addresses),
+    )
+
+
 def _unchanged(finding: Finding, change: Change) -> bool:
     return isinstance(finding.subject, Change) and finding.subject.fingerprint == change.fingerprint
 
@@ -110,17 +145,26 @@ async def _report_drift(
     elif (
         not survey.plan
         and not survey.missed
+        and not await ledger.tx.open_findings([target.name], limit=1, kinds=[Kind.DRIFT])
         and any(each.remedy is Remedy.OBSERVE for each in resolved)
     ):
         await ledger.send(target.environment, Outgoing(notices.drift_gone(target)))
     if Remedy.NOTHING_TO_APPLY in news:
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
-        await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole)
+        # One message a week is edited in silence, unless there is a new weakness to tell of.
+        weaknesses = [(each.address, each.weakens) for each in survey.unmanaged if each.weakens]
+        key = f"outside:{target.name}:{ledger.now:%G-%V}:{ledger.ctx.sign(weaknesses)[:12]}"
+        await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole, key)
 
 
-async def _report(ledger: Ledger, target: Target, notice: Message, whole: Message) -> None:
-    key = f"report:{notice.title}:{(await ledger.tx.audit_head()).seq}:{ledger.now.isoformat()}"
+async def _report(
+    ledger: Ledger, target: Target, notice: Message, whole: Message, key: str = ""
+) -> None:
+    key = (
+        key
+        or f"report:{notice.title}:{(await ledger.tx.audit_head()).seq}:{ledger.now.isoformat()}"
+    )
     await ledger.send(target.environment, Outgoing(notice, key))
     await ledger.send(target.environment, Outgoing(whole, parent=key))
 

@@ -124,11 +124,18 @@ class Ledger:
 
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes
+        parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else None
+        loud = proposal.churn <= LOUD_REPLACEMENTS
+        if proposal.wave:
+            parent = f"wave:{proposal.wave}"
+            loud = loud and any(change.weakens for change in proposal.plan.changes)
+            summary = notices.wave(proposal.environment, await self.tx.wave(proposal.wave))
+            await self.send(proposal.environment, Outgoing(summary, parent))
         outgoing = Outgoing(
             card.card(proposal, self.ctx.estate),
             key=f"card:{proposal.card}",
-            parent=f"card:{(await load(self.tx, earlier)).card}" if earlier else None,
-            broadcast=proposal.churn <= LOUD_REPLACEMENTS,
+            parent=parent,
+            broadcast=loud,
             card_of=proposal.id,
         )
         await self.send(proposal.environment, outgoing)

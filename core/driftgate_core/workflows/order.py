@@ -98,7 +98,7 @@ async def _clear(ledger: Ledger, proposal: Proposal, actor: Actor) -> Proposal:
     if (
         proposal.state is State.PENDING
         and routine
-        and not (proposal.plan.caution or proposal.freeze)
+        and not (proposal.plan.needs_reading or proposal.freeze)
     ):
         return await ledger.move(asked, State.APPROVED)
     return proposal

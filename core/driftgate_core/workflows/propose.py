@@ -1,26 +1,46 @@
 """Turning plans into proposals, and keeping the waiting ones true."""
 
 from dataclasses import replace
+from datetime import timedelta
 
 from driftgate_core.messages import health
 from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.agent import Claim
 from driftgate_core.model.finding import Remedy
+from driftgate_core.model.hold import Aside
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
+from driftgate_core.policy.holds import asides
 from driftgate_core.ports import Session
-from driftgate_core.workflows import freeze, unattended, unwell
+from driftgate_core.workflows import freeze, holds, unattended, unwell
 from driftgate_core.workflows.lease import Lease
 from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 
 DRIFT_GONE = "The drift went away by itself. Nothing was applied."
+# This many targets get a card of their own in this long. The rest share a summary.
+_STAND_ALONE, _AT_ONCE = 2, timedelta(minutes=10)
 
 
 async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
     return unwell.shown_with(plan, await unwell.symptoms_of(ledger.tx, target.name))
+
+
+async def _asides(ledger: Ledger, target: Target, plan: Plan) -> tuple[Aside, ...]:
+    held = await holds.on(ledger.tx, target.name)
+    found = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT]) if held else []
+    return asides(target, plan, held, [each.address for each in found])
+
+
+async def _wave(ledger: Ledger, target: Target) -> int | None:
+    """The summary that a scan's new card goes under, once too many have come at once."""
+    peers = ledger.ctx.estate.targets_in(target.environment)
+    recent = await ledger.tx.fixes_since(peers, ledger.now - _AT_ONCE)
+    if len({each.target for each in recent} - {target.name}) < _STAND_ALONE:
+        return None
+    return next((each.wave for each in reversed(recent) if each.wave), recent[0].id)
 
 
 async def propose(
@@ -34,6 +54,7 @@ async def propose(
     resumes: int | None = None,
     takes_card: int | None = None,
     claim: Claim | None = None,
+    wave: int | None = None,
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
@@ -55,6 +76,8 @@ async def propose(
         reverts=replacing.reverts if replacing else reverts,
         resumes=replacing.resumes if replacing else resumes,
         takes_card=takes_card,
+        wave=replacing.wave if replacing else wave,
+        asides=await _asides(ledger, target, plan),
         freeze=await freeze.current(ledger.ctx, ledger.tx, environment.name),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
@@ -108,7 +131,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | No
     symptoms = await _symptoms(ledger, target, plan)
     known = {(each.about, each.summary) for each in old.symptoms}
     news = [it for it in symptoms if (it.about, it.summary) not in known]
-    old = replace(old, symptoms=symptoms)
+    old = replace(old, symptoms=symptoms, asides=await _asides(ledger, target, plan))
     await ledger.tx.save_proposal(old, was=old.state)
     await ledger.publish(old)
     if news:
@@ -122,6 +145,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
     async with ctx.store.read() as reader:
         findings = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
         waiting = await reader.proposals(*WAITING, targets=[target.name])
+        held = await holds.on(reader, target.name)
     # An order isn't about drift. It is held against a fresh preview when it runs.
     waiting = [each for each in waiting if each.plan.order is None]
 
@@ -131,7 +155,8 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         return (await lease.guard(session.plan(addresses))).plan
 
     drifted = {change.address for change in survey.changes}
-    fresh = tuple(sorted(drifted & {it.address for it in findings if it.remedy is Remedy.FIX}))
+    fixable = {it.address for it in findings if it.remedy is Remedy.FIX} - held.keys()
+    fresh = tuple(sorted(drifted & fixable))
     whole = survey.plan if len(fresh) == len(survey.changes) else await plan_for(fresh)
     plans = {each.id: await plan_for(each.plan.only) if each.picked else whole for each in waiting}
 
@@ -151,6 +176,9 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             # Someone may have asked for the whole plan, recurring changes and all.
             if survey.plan and survey.plan.digest == old.plan.digest:
                 plan = survey.plan
+            elif plan is None and drifted.intersection(old.plan.addresses):
+                await ledger.move(old, State.NOOP, "Nothing was applied. What is left is ignored.")
+                continue
             current = await refresh(ledger, target, old, plan)
             covered |= bool(plan and not current.picked)
         status = await tx.status(target.name)
@@ -159,4 +187,5 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         if not survey.missed:
             await tx.save_status(replace(status, declined=None))
         if whole and not covered:
-            await unattended.consider(ledger, await propose(ledger, target, whole))
+            made = await propose(ledger, target, whole, wave=await _wave(ledger, target))
+            await unattended.consider(ledger, made)

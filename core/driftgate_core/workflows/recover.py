@@ -10,13 +10,14 @@ from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.workflows import freeze
+from driftgate_core.workflows import freeze, holds
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
 
 async def sweep(ctx: Context) -> None:
     await freeze.keep_up(ctx)
+    await holds.wake_snoozed(ctx)
     async with ctx.store.read() as reader:
         if not await reader.overdue(ctx.clock.now()):
             return

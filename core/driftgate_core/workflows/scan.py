@@ -2,20 +2,22 @@
 
 import asyncio
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.envelope import Reversibility
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import gate
+from driftgate_core.policy.holds import heeded
 from driftgate_core.ports import Session
-from driftgate_core.workflows import agents, checks, propose, recover
+from driftgate_core.workflows import agents, checks, holds, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_failure, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, leased
@@ -41,11 +43,24 @@ def explain(error: Exception) -> str:
     return f"driftgate hit an unexpected {type(error).__name__}. Its log shows where."
 
 
+async def _mark(ctx: Context, names: Sequence[str], wanted: bool) -> None:
+    async with ctx.store.write() as tx:
+        for name in names:
+            if (status := await tx.status(name)).wanted is not wanted:
+                await tx.save_status(replace(status, wanted=wanted))
+
+
+async def ask_for(ctx: Context, names: Sequence[str]) -> None:
+    """Have the server scan these. If a scan of one has begun already, another follows it."""
+    await _mark(ctx, names, wanted=True)
+
+
 async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[Scanned]:
     return await asyncio.gather(*(scan(ctx, target, actor) for target in targets))
 
 
 async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
+    await _mark(ctx, [target.name], wanted=False)
     readings = await checks.check(ctx, target)
     scanned = await (
         _compare(ctx, target, actor) if target.has_drift else _tally(ctx, target, readings)
@@ -77,6 +92,7 @@ async def _compare(ctx: Context, target: Target, actor: str) -> Scanned:
     try:
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
             await recover.sweep(ctx)
+            await holds.follow_up(ctx, target)
             try:
                 async with ctx.backends[target.name].session() as session:
                     survey = await _look(lease, session)
@@ -125,6 +141,7 @@ async def fix(
     gate.require_changeable(target)
     if not target.has_drift:
         raise _nothing_to_fix(target)
+    await holds.follow_up(ctx, target)
     try:
         async with (
             ctx.scan_slots,
@@ -133,7 +150,9 @@ async def fix(
         ):
             survey = await _look(lease, session)
             try:
-                only = _chosen(target, survey, addresses, safe)
+                async with ctx.store.read() as reader:
+                    held = await holds.on(reader, target.name)
+                only = _chosen(target, survey, addresses, safe, held)
                 plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
                 if plan is None:
                     raise _nothing_to_fix(target)
@@ -171,10 +190,18 @@ def _needs_a_destroy(target: Target) -> Refusal:
     )
 
 
-def _chosen(target: Target, survey: Survey, asked: Sequence[str], safe: bool) -> tuple[str, ...]:
+def _chosen(
+    target: Target, survey: Survey, asked: Sequence[str], safe: bool, held: Mapping[str, Hold]
+) -> tuple[str, ...]:
     """The addresses to plan for, or none where that would be all of them."""
     drifted = {change.address for change in survey.changes}
-    chosen = drifted.intersection(asked) if asked else set(drifted)
+    heard = {change.address for change in heeded(target, survey.changes)}
+    chosen = drifted.intersection(asked) if asked else heard - held.keys()
+    for hold in (held[it] for it in sorted(chosen or heard) if it in held):
+        if hold.sent or not chosen:
+            why = f"waits for {hold.sent.label}" if hold.sent else f"is {hold.why}"
+            mend = f"“unmute {target.name}” takes it up again."
+            raise Refusal(Code.HELD_BACK, f"{hold.address} {why}, so its fix is held back. {mend}")
     if not chosen:
         raise _nothing_to_fix(target)
     plan = survey.plan

@@ -8,6 +8,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target
 from driftgate_core.policy.schedule import last_due
+from driftgate_core.workflows import freeze
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 from driftgate_core.workflows.order import place
@@ -21,6 +22,8 @@ async def keep(ctx: Context, target: Target) -> None:
             continue
         async with ctx.store.write() as tx:
             if await tx.proposals(State.APPROVED, State.RUNNING, targets=[target.name]):
+                return
+            if await freeze.current(ctx, tx, target.environment):
                 return
             if not await tx.first_time(f"due:{target.name}:{action}:{due.timestamp()}", now):
                 continue

@@ -7,11 +7,12 @@ from datetime import timedelta
 
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.finding import HELD, Finding, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
+from driftgate_core.ports import Reader
 from driftgate_core.workflows import propose, unattended, unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, latest, load
@@ -49,19 +50,29 @@ def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
     return sorted(groups.values(), key=lambda group: unwell.most_urgent_first(group[0]))
 
 
+async def _held(reader: Reader, targets: Sequence[str]) -> set[tuple[str, str]]:
+    return {(each.target, each.address) for each in await reader.holds(targets)}
+
+
 async def triage(ctx: Context, environment: str) -> None:
     """An empty name stands for alerts that have no target."""
     names = ctx.estate.targets_in(environment) if environment else [""]
     async with ctx.store.read() as reader:
-        waiting = await reader.without_card(names)
+        waiting, held = await reader.without_card(names), await _held(reader, names)
     if not waiting:
         return
-    previews = await _preview(ctx, waiting)
+    previews = await _preview(ctx, [it for it in waiting if (it.target, it.address) not in held])
     async with ctx.store.write() as tx:
         ledger, numbers = Ledger(ctx, tx), {each.id for each in waiting}
         # Another process may have dealt with some, and others may have resolved.
         still = [each for each in await tx.without_card(names) if each.id in numbers]
-        sorter = _Sorter(ledger, previews, await tx.touched_since(names, ledger.now - FLAP))
+        held = await _held(tx, names)
+        quiet = [it for it in still if (it.target, it.address) in held]
+        await tx.save_findings([replace(each, card=HELD) for each in quiet])
+        still = [it for it in still if (it.target, it.address) not in held]
+        sorter = _Sorter(
+            ledger, previews, await tx.touched_since(names, ledger.now - FLAP, unwell.KINDS)
+        )
         for group in _groups(still):
             await sorter.place(group)
         await tx.save_findings(sorter.placed)
@@ -102,6 +113,7 @@ async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
 class _Sorter:
     def __init__(self, ledger: Ledger, previews: _Previews, recent: Sequence[Finding]) -> None:
         self._ledger, self._previews = ledger, previews
+        recent = [each for each in recent if each.card != HELD]
         self._flapped = {(it.target, it.address): it for it in recent if it.card and it.resolved_at}
         fresh = [it for it in recent if it.card and ledger.now - it.opened_at < _SPELL]
         self._cards = {it.proposal or it.card for it in fresh}

@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import Finding, FindingState, Remedy
+from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, State
 from driftgate_core.model.symptom import Kind, Symptom
@@ -71,7 +71,7 @@ async def record(
             await ledger.audit(
                 f"{kind}_{event}", name or None, addresses=addresses, count=len(findings)
             )
-    for card in {each.card for each in (*updated, *resolved)} - {ON_A_PROPOSAL}:
+    for card in {each.card for each in (*updated, *resolved)} - {ON_A_PROPOSAL, HELD}:
         if card:
             await redraw(ledger, card)
     if updated or resolved:

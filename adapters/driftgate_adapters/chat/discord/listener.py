@@ -12,6 +12,7 @@ from discord import InteractionType
 from driftgate_adapters.chat.discord import render
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
+from driftgate_adapters.chat.discord.manifest import GROUP
 from driftgate_adapters.chat.platform import Errands, addressed
 from driftgate_core.commands.call import Reply, Request
 from driftgate_core.commands.completion import complete
@@ -45,6 +46,11 @@ def _filled(components: list[Json]) -> Iterator[tuple[str, str]]:
         yield from _filled([*each.get("components", ()), *filter(None, [each.get("component")])])
 
 
+def _subcommand(data: Json) -> Json:
+    chosen: Json = data["options"][0]
+    return _subcommand(chosen) if chosen.get("type") == GROUP else chosen
+
+
 def _names_our_role(message: discord.Message) -> bool:
     """Discord offers the bot and its role under one name, and hides the text of the second."""
     ours = message.guild.me.roles if message.guild and not message.author.bot else []
@@ -60,10 +66,10 @@ class Listener:
         data: Json = dict(interaction.data or {})
         command = data.get("custom_id", "").removeprefix(render.PREFIX)
         if interaction.type is InteractionType.autocomplete:
-            await self._complete(interaction, data["options"][0])
+            await self._complete(interaction, _subcommand(data))
         elif interaction.type is InteractionType.application_command:
             await interaction.response.defer(ephemeral=True, thinking=True)
-            verb = data["options"][0]
+            verb = _subcommand(data)
             given = {it["name"]: str(it["value"]) for it in verb.get("options", ()) if it["value"]}
             await self._answer(interaction, await self._ask(interaction, verb["name"], given))
         elif interaction.type is InteractionType.modal_submit:

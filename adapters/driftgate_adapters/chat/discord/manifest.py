@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from driftgate_core.commands.grammar import Param, Shape
+from driftgate_core.commands.grammar import Param, Shape, Verb
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.text import clip
 
 Json = dict[str, Any]
-_SUBCOMMAND, _STRING, _BOOLEAN = 1, 3, 5
+_SUBCOMMAND, GROUP, _STRING, _BOOLEAN = 1, 2, 3, 5
 _IN_GUILDS, _IN_DIRECT_MESSAGES = 0, 1
 # By discord.py's name for each, with its bit.
 PERMISSIONS = {
@@ -31,18 +31,20 @@ def _option(param: Param) -> Json:
     }
 
 
+def _subcommand(verb: Verb) -> Json:
+    return {
+        "type": _SUBCOMMAND,
+        "name": verb.name,
+        "description": clip(verb.summary, 100),
+        "options": [_option(each) for each in sorted(verb.params, key=lambda it: not it.required)],
+    }
+
+
 def commands() -> list[Json]:
-    subcommands = [
-        {
-            "type": _SUBCOMMAND,
-            "name": verb.name,
-            "description": clip(verb.summary, 100),
-            "options": [
-                _option(each) for each in sorted(verb.params, key=lambda it: not it.required)
-            ],
-        }
-        for verb in VERBS.values()
-    ]
+    """A command can have 25 subcommands, so the rarer verbs are a group that counts as one."""
+    subcommands = [_subcommand(verb) for verb in VERBS.values() if not verb.rare]
+    rare = [_subcommand(verb) for verb in VERBS.values() if verb.rare]
+    subcommands.append({"type": GROUP, "name": "more", "description": "The rest", "options": rare})
     return [
         {
             "type": 1,

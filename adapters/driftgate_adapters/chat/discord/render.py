@@ -56,6 +56,8 @@ def _unfenced(text: str) -> str:
 def _span(span: Span) -> str:
     if span.style is Style.WHEN:
         return f"<t:{int(datetime.fromisoformat(span.text).timestamp())}:f>"
+    if span.style is Style.LINK:
+        return f"[{escape(span.text)}]({span.url})"
     kind, _, key = span.text.partition(":")
     if span.style is Style.WHO and kind in _MENTIONS:
         return _MENTIONS[kind].format(key)

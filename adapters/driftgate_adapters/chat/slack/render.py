@@ -55,6 +55,8 @@ def _element(span: Span, names: Names, room: int) -> Json:
         seconds = int(datetime.fromisoformat(span.text).timestamp())
         pattern = "{date_short_pretty} {time}"
         return {"type": "date", "timestamp": seconds, "format": pattern, "fallback": text}
+    if span.style is Style.LINK:
+        return {"type": "link", "url": span.url, "text": clip(span.text, room)}
     style = {Style.STRONG: "bold", Style.CODE: "code"}.get(span.style)
     return {"type": "text", "text": text, **({"style": {style: True}} if style else {})}
 

@@ -12,6 +12,7 @@ from rich.segment import Segment
 from rich.table import Table
 from rich.text import Text
 
+from driftgate_adapters.chat import plain
 from driftgate_core.messages.message import Block, Layout, Line, Message, Span, Style, Tone
 
 _TONES = {
@@ -52,7 +53,7 @@ def _line(line: Line, style: str = "") -> Text:
         if span.style is Style.WHEN:
             text.append(f"{datetime.fromisoformat(span.text).astimezone():%-d %b %H:%M:%S %Z}")
         else:
-            text.append(span.text, _STYLES.get(span.style))
+            text.append(plain.span_text(span, {}), _STYLES.get(span.style))
     return text
 
 

@@ -8,7 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, Field, StrictInt
 
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
-from driftgate_adapters.settings import FilePath, OneOrMore, Text
+from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
 from driftgate_core.ports import Backend
 
 
@@ -24,6 +24,14 @@ Several = Annotated[tuple[Text, ...], OneOrMore]
 Selection = Annotated[Several, Field(min_length=1), AfterValidator(_apart)]
 
 
+class SshKeys(Table):
+    """The list that `add-ssh-key` adds to."""
+
+    # Inside `path`.
+    file: Text
+    variable: VariableName
+
+
 class AnsibleAccess(TargetSettings):
     """How Ansible gets to a target's hosts."""
 
@@ -35,12 +43,16 @@ class AnsibleAccess(TargetSettings):
     extra_vars: dict[str, Any] = {}
     max_hosts: Annotated[StrictInt, Field(ge=1)] = 10
     binary: Text = "ansible-playbook"
+    ssh_keys: SshKeys | None = None
 
     def inside(self, name: str) -> Path:
         return self.path / Path(name).expanduser()
 
     def chosen_hosts(self) -> tuple[str, ...] | None:
         raise NotImplementedError
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("add-server",) * bool(self.inventory) + ("add-ssh-key",) * bool(self.ssh_keys)
 
     def playing(
         self, playbook: str | Path, variables: Mapping[str, Any] | None = None
@@ -61,6 +73,9 @@ class AnsibleSettings(AnsibleAccess):
 
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.limit
+
+    def root_marks(self) -> tuple[str, ...]:
+        return (Path(self.playbook).name,)
 
     def has_hosts(self) -> bool:
         return bool(self.inventory)

@@ -14,7 +14,6 @@ from driftgate_adapters.infra.kubernetes import plans
 from driftgate_adapters.infra.kubernetes.objects import Json, dig
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Change, Plan, Survey
@@ -36,7 +35,7 @@ class ArgoBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with open_argo(self._settings, self._provisions) as argo:
-            yield _Session(argo, self._settings, self._provisions.digest)
+            yield _Session(argo, self._settings, self._provisions)
 
 
 def _prunes(app: Application) -> bool:
@@ -52,8 +51,9 @@ def _narrowed(app: Application, only: Sequence[str]) -> Application:
 
 
 class _Session(Session):
-    def __init__(self, argo: Argo, settings: ArgoSettings, digest: Digester) -> None:
-        self._argo, self._settings, self._digest = argo, settings, digest
+    def __init__(self, argo: Argo, settings: ArgoSettings, provisions: Provisions) -> None:
+        self._argo, self._settings = argo, settings
+        self._provisions, self._digest = provisions, provisions.digest
         self._syncing: list[Application] = []
         self._plan: Plan | None = None
 
@@ -80,7 +80,7 @@ class _Session(Session):
     def _review(self, only: tuple[str, ...]) -> Plan:
         apps, redactor = self._syncing, self._argo.redactor
         changes = [
-            plans.change_of(write, app.address(write.ref), redactor, self._digest)
+            plans.change_of(write, app.address(write.ref), redactor, self._provisions)
             for app in apps
             for write in app.writes
         ]

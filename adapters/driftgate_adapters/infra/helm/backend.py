@@ -18,7 +18,6 @@ from driftgate_adapters.infra.kubernetes.plans import Draft
 from driftgate_adapters.infra.kubernetes.session import ClusterSession
 from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Code, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Plan, Survey
@@ -40,7 +39,7 @@ class HelmBackend:
         settings = self._settings
         kubectl = Kubectl(settings, self._provisions)
         async with connect(kubectl) as cluster:
-            yield _Release(cluster, Helm(settings, kubectl), settings, self._provisions.digest)
+            yield _Release(cluster, Helm(settings, kubectl), settings, self._provisions)
 
 
 class _Release(ClusterSession):
@@ -48,9 +47,9 @@ class _Release(ClusterSession):
     already_deployed = True
 
     def __init__(
-        self, cluster: Cluster, helm: Helm, settings: HelmSettings, digest: Digester
+        self, cluster: Cluster, helm: Helm, settings: HelmSettings, provisions: Provisions
     ) -> None:
-        super().__init__(cluster, settings, digest)
+        super().__init__(cluster, settings, provisions)
         self._helm, self._stuck_after = helm, settings.stuck_after
         self._ref = Ref("v1", "Release", cluster.home, settings.release)
         self._history: list[Revision] = []

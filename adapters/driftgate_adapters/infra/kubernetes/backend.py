@@ -1,15 +1,16 @@
 """A folder of manifests, or a Kustomization, against a cluster."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
+from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
 from driftgate_adapters.infra.kubernetes.objects import Json
 from driftgate_adapters.infra.kubernetes.session import ClusterSession
 from driftgate_adapters.infra.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_core.digest import Digester
+from driftgate_core.model.patch import Rewrite
 from driftgate_core.ports import Session
 
 
@@ -21,15 +22,28 @@ class KubernetesBackend:
     async def session(self) -> AsyncIterator[Session]:
         kubectl = Kubectl(self._settings, self._provisions)
         async with connect(kubectl) as cluster:
-            yield _Manifests(cluster, kubectl, self._settings, self._provisions.digest)
+            yield _Manifests(cluster, kubectl, self._settings, self._provisions)
 
 
 class _Manifests(ClusterSession):
     def __init__(
-        self, cluster: Cluster, kubectl: Kubectl, settings: KubernetesSettings, digest: Digester
+        self,
+        cluster: Cluster,
+        kubectl: Kubectl,
+        settings: KubernetesSettings,
+        provisions: Provisions,
     ) -> None:
-        super().__init__(cluster, settings, digest)
+        super().__init__(cluster, settings, provisions)
         self._kubectl, self._path = kubectl, settings.path
 
     async def declared(self) -> list[Json]:
         return await self._kubectl.read(self._path)
+
+    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.infra.kubernetes import accept
+
+        planned = {self.address(it.ref): it for it in (self.draft.writes if self.draft else ())}
+        writes, cluster = {address: planned[address] for address in addresses}, self.cluster
+        return await off_the_loop(
+            accept.rewrite, writes, self._path, cluster.home, cluster.redactor
+        )

@@ -5,7 +5,6 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from fnmatch import fnmatchcase
 
 from driftgate_adapters.infra.kubernetes import edits, fields, secrets
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
@@ -16,6 +15,7 @@ from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
 from driftgate_adapters.infra.kubernetes.writes import Write, patch_for
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause
+from driftgate_core.policy.holds import ignores
 from driftgate_core.text import one_line
 
 _IMMUTABLE = re.compile(
@@ -176,11 +176,9 @@ class Comparer:
         if edit.path == ("spec", "replicas") and autoscaled and edit.before:
             return True
         address = ref.address(self._cluster.home)
-        for pattern, path in (rule.split(maxsplit=1) for rule in self._settings.ignore):
-            spellings = (edit.field, edit.field.removeprefix("spec.template.spec."))
-            under = any(re.match(rf"{re.escape(path)}($|[.\[])", each) for each in spellings)
-            if under and fnmatchcase(address, pattern.lower()):
-                return True
+        spellings = (edit.field, edit.field.removeprefix("spec.template.spec."))
+        if any(ignores(self._settings.ignore, address, each) for each in spellings):
+            return True
         controllers = (*fields.CONTROLLERS, *self._settings.controllers)
         owners = fields.owners(live, edit.path)
         theirs = bool(owners) and all(fields.is_among(it["manager"], controllers) for it in owners)

@@ -17,7 +17,7 @@ from driftgate_core.text import clip
 
 # Inherited, these would point Helm at another cluster or namespace than kubectl's.
 _UNWANTED = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
-_KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
+KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Where an error quotes the input, which may be a Secret.
 _QUOTED_INPUT = re.compile(
     r"""(?<=missing in )'\{.*|map\[.*|\{\\*".*|&\w*[.\w]*\{.*|(?<=literal source).*"""
@@ -83,7 +83,7 @@ class Kubectl:
     async def read(self, path: Path) -> list[Json]:
         """The objects in a file, a folder or a Kustomization, read just as kubectl reads them."""
         require_paths(path)
-        kustomized = any((path / name).is_file() for name in _KUSTOMIZATIONS)
+        kustomized = any((path / name).is_file() for name in KUSTOMIZATIONS)
         # A comma would split the path, unless it is quoted as in CSV.
         quoted = '"' + str(path).replace('"', '""') + '"'
         source = [f"--kustomize={path}"] if kustomized else [f"--filename={quoted}", "--recursive"]

@@ -3,16 +3,17 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 from driftgate_adapters.infra.kubernetes import secrets
 from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.objects import dig, wanted_pods
 from driftgate_adapters.infra.kubernetes.reach import Reach
 from driftgate_adapters.infra.kubernetes.writes import Write
-from driftgate_core.digest import Digester
+from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Change, Diff
+from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
 
@@ -52,7 +53,7 @@ def digest_of(writes: Sequence[Write]) -> object:
     ]
 
 
-def change_of(write: Write, address: str, redactor: Redactor, digest: Digester) -> Change:
+def change_of(write: Write, address: str, redactor: Redactor, provisions: Provisions) -> Change:
     diffs: list[Diff] = []
     for edit in write.edits if write.verb != "restart" else ():
         forces = _forces(edit, write.immutable)
@@ -64,8 +65,20 @@ def change_of(write: Write, address: str, redactor: Redactor, digest: Digester) 
     if write.action is Action.REPLACE and not any(it.forces_replacement for it in diffs):
         notes.append("it can't be changed in place")
     note = one_line(redactor.text("; ".join(notes)))
-    fingerprint = digest(_facts(write, "after"))
-    return Change(address, write.action, write.cause, fingerprint, tuple(diffs), note, write.verb)
+    weakened = partial(provisions.security.weakened, write.ref.kind, hide=redactor.text)
+    live, wanted = write.live, write.wanted
+    drifted = live and wanted and write.cause is not Cause.ORDERED
+    return Change(
+        address,
+        write.action,
+        write.cause,
+        provisions.digest(_facts(write, "after")),
+        tuple(diffs),
+        note,
+        write.verb,
+        weakens=weakened(wanted, live) if drifted else (),
+        fix_weakens=weakened(live, wanted) if wanted else (),
+    )
 
 
 def loses_volumes(write: Write) -> bool:

@@ -25,8 +25,8 @@ from driftgate_adapters.infra.kubernetes.scope import Scope
 from driftgate_adapters.infra.kubernetes.settings import DeployedSettings
 from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
 from driftgate_adapters.infra.kubernetes.writes import Write, Writer
+from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
@@ -42,8 +42,11 @@ class ClusterSession(Session):
     # Whether what is declared is known to have been deployed, so that nothing is new code.
     already_deployed = False
 
-    def __init__(self, cluster: Cluster, settings: DeployedSettings, digest: Digester) -> None:
-        self.cluster, self.settings, self.digest = cluster, settings, digest
+    def __init__(
+        self, cluster: Cluster, settings: DeployedSettings, provisions: Provisions
+    ) -> None:
+        self.cluster, self.settings = cluster, settings
+        self._provisions, self.digest = provisions, provisions.digest
         self.hands = (*fields.HANDS, *self.deployers, *settings.hand_managers)
         self.scope = Scope(tuple(dict.fromkeys([cluster.home, *settings.namespaces])))
         self.writer = Writer(cluster, settings.rollout_timeout)
@@ -230,7 +233,7 @@ class ClusterSession(Session):
             draft,
             Plan(
                 changes=tuple(
-                    plans.change_of(it, self.address(it.ref), redactor, self.digest)
+                    plans.change_of(it, self.address(it.ref), redactor, self._provisions)
                     for it in writes
                 ),
                 envelope=envelope,

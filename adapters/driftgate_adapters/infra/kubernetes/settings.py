@@ -3,7 +3,7 @@
 import re
 from datetime import timedelta
 from fnmatch import fnmatchcase
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
@@ -17,12 +17,6 @@ from driftgate_core.ports import Backend
 def _namespace(value: str) -> str:
     if not re.fullmatch(catalog.LABEL, value):
         raise ValueError("a namespace's name has only letters, digits and dashes")
-    return value
-
-
-def _ignored(value: str) -> str:
-    if len(value.split(maxsplit=1)) != 2:
-        raise ValueError('write an address and a field, such as "deployment/web spec.replicas"')
     return value
 
 
@@ -59,7 +53,6 @@ class DeployedSettings(ClusterSettings):
 
     namespaces: Annotated[tuple[_Reached, ...], OneOrMore] = ()
     nodes: _Nodes = ()
-    ignore: Annotated[tuple[Annotated[str, AfterValidator(_ignored)], ...], OneOrMore] = ()
     hand_managers: Names = ()
     controllers: Names = ()
     symptoms: Annotated[Literal["namespace", "declared", "off"], AnyCase] = "namespace"
@@ -74,6 +67,11 @@ class DeployedSettings(ClusterSettings):
 
 class KubernetesSettings(DeployedSettings):
     path: FilePath
+
+    orders_need_code: ClassVar[bool] = False
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("accept",)
 
     async def checkup(self, provisions: Provisions) -> str:
         require_paths(self.path)

@@ -85,11 +85,7 @@ class _Session(Session):
             self._redactor.learn(named_in(step.text, separators="=:"))
         facts = [(step.text, step.settings.model_dump(), await step.facts()) for step in every]
         self._reviewed = {step: await step.code() for step in every}
-        place = (
-            runbook.path,
-            backend.target.model_dump(exclude={"env"}),
-            backend.target.plain_env(),
-        )
+        place = (runbook.path, backend.target.for_digest())
         self._plan = self._review(
             order, self._digest(order, runbook.envelope, self._shape, facts, place)
         )
@@ -137,12 +133,6 @@ class _Session(Session):
                 runbook.clear_timeout,
             ),
         )
-
-    def snapshot(self) -> dict[str, str]:
-        return {}
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        return ""
 
     def _rest(self, done: int, paused: str = "") -> Order:
         """Its `saved` is stored in receipts, so later releases must go on reading it."""

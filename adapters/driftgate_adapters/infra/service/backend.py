@@ -19,7 +19,7 @@ from driftgate_adapters.infra.settings import Provisions, require_paths
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
-from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import count
 
@@ -58,9 +58,6 @@ class _Session(Session):
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         return Survey(None, frozenset())
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        return ""
 
     async def prepare(self, order: Order) -> Plan | None:
         # The configuration may have changed since the order was placed.

@@ -1,6 +1,5 @@
 """`backup` and `verify-backup`."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 
 from driftgate_adapters.infra import files
@@ -58,11 +57,13 @@ class Backup(OnDatabase):
         where, tables = self.database.where, await self.database.tables()
         if not tables:
             raise BackendError(self.bench.shown(f"{where} has no tables. Is it the right one?"))
-        self._surplus = await off_the_loop(self.shelf.surplus, self.keys.keep - 1)
+        self._surplus = await off_the_loop(self.shelf.surplus, self.keys.keep)
         self.tasks = [Task(f"Dump {where} into {self.shelf.folder}", self._dump)]
         if self._surplus:
             names = [each.name for each in self._surplus]
-            self.tasks.append(Task(f"Keep {self.keys.keep}, and remove {some(names)}", self._thin))
+            self.tasks.append(
+                Task(f"Keep {count(self.keys.keep, 'day')}, and remove {some(names)}", self._thin)
+            )
         return self.plan(
             f"Dump {count(len(tables), 'table')}, and record their row counts.",
             catalog.BACKUP.envelope,
@@ -130,8 +131,7 @@ class VerifyBackup(OnDatabase):
             await super().apply(journal)
         except BackendError as error:
             fault = str(error)
-        proved = replace(self._dump, proved_at=datetime.now(UTC), fault=fault)
-        await off_the_loop(self.shelf.note, proved)
+        await off_the_loop(self.shelf.record_proof, self._dump, fault)
         if fault:
             raise Unsettled(fault)
 

@@ -39,7 +39,7 @@ VERIFY_BACKUP = CatalogAction(
 )
 MIGRATE = CatalogAction(
     "migrate-database",
-    "Copies the source database into its own. Overwriting any row takes break-glass.",
+    "Copies the source database into its own. Overwriting any data takes break-glass.",
     _RECOVERABLE,
     stands_alone=True,
 )

@@ -56,9 +56,12 @@ class Cutover(Operation):
     def _lay_out(self, commit: str) -> list[Operation]:
         bench, settings = self.bench, self.settings
         converge, deploy, migrate, dns = catalog.PARTS
+        deploying = Deploy(bench, Order(deploy, {"ref": self.order.args["ref"]}, commit))
+        # Its domains still lead elsewhere. The last part proves them.
+        deploying.must_pass = settings.checks
         parts: list[Operation] = [
             *(Converge(bench, Order(converge, {"playbook": it})) for it in settings.playbooks),
-            Deploy(bench, Order(deploy, {"ref": self.order.args["ref"]}, commit)),
+            deploying,
         ]
         if settings.database and settings.database.has_source:
             parts.append(Migrate(bench, Order(migrate)))

@@ -79,6 +79,13 @@ class Deploy(Rollout):
             *(self.turn(host, "switch") for host in self.seen),
         ]
         preface, lost = await self._history()
+        if any(it.release for host, it in look.seen.items() if host not in self.seen):
+            preface.append("The other hosts have this commit already.")
+        self._surplus = {
+            host: old for host, it in self.seen.items() if (old := it.surplus(settings.keep))
+        }
+        if removed := sorted({name for names in self._surplus.values() for name in names}):
+            preface.append(f"Once verified, it removes {some(removed, 3)}")
         named = short(commit) if commit.startswith(ref.lower()) else f"{ref} at {short(commit)}"
         back = self.way_back()
         return self.plan(
@@ -111,7 +118,10 @@ class Deploy(Rollout):
                 lost = max(lost, len(dropped))
             if added:
                 lines += _listed(f"{count(len(added), 'commit')} since {short(old)}:", added)
-        return lines or ["Its first release:", f"  {short(new)} {self._subject}"], lost
+        return lines or [
+            f"The first release on {some(list(self.seen))}:",
+            f"  {short(new)} {self._subject}",
+        ], lost
 
     async def _build(self) -> str:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{short(self._commit)}"
@@ -124,9 +134,19 @@ class Deploy(Rollout):
         record = Release(self._commit, self._subject, self._sha256, self._recipe)
         await self.hosts.stage(list(self.seen), self._artifact, record, self._env)
 
+    async def settle(self) -> str:
+        """Old releases go only now, so that a bad deploy costs none."""
+        seen = await super().settle()
+        try:
+            if self._surplus:
+                await self.hosts.discard(self._surplus)
+        except BackendError as error:
+            return f"{seen} Its old releases are still there: {clip(str(error), 200)}"
+        return seen
+
     async def undo(self, journal: Journal) -> str:
         said = await super().undo(journal)
         # Nobody should roll back to it later.
         with suppress(BackendError):
-            await self.hosts.discard(list(self.goal), next(iter(self.goal.values())))
+            await self.hosts.discard({host: [name] for host, name in self.goal.items()})
         return said

@@ -60,6 +60,11 @@ class Seen:
         names.update(it for it in self.folders if it == previous)
         return sorted(names - {self.live}, reverse=True)
 
+    def surplus(self, keep: int) -> list[str]:
+        """What goes once a new release has taken the live one's place."""
+        kept = [self.live, *(name for name in self.retained if name in self.records)][: keep - 1]
+        return sorted(name for name in self.records if name not in kept)
+
     @property
     def restart_text(self) -> str:
         return shlex.join(map(str, self.restart))
@@ -145,7 +150,6 @@ class Hosts:
             artifact=str(artifact),
             release=artifact.name.removesuffix(".tar.gz"),
             record=_encoded(json.dumps(asdict(record))),
-            keep=settings.keep,
             env_file=settings.env_file,
             env=_encoded(env),
         )
@@ -156,5 +160,6 @@ class Hosts:
             "switch", [host], release=release, instead_of=[it or "" for it in instead_of]
         )
 
-    async def discard(self, hosts: Sequence[str], release: str) -> None:
-        await self._change("discard", hosts, release=release)
+    async def discard(self, names: Mapping[str, Sequence[str]]) -> None:
+        """By host."""
+        await self._change("discard", list(names), names=names)

@@ -31,27 +31,33 @@ class Migrate(OnDatabase):
         if not self._tables:
             raise BackendError(self.bench.shown(f"{there} has no tables. Is it the right one?"))
         has_rows = await self.database.tables()
-        self._doomed = doomed = [table for table in self._tables if has_rows.get(table)]
+        doomed = [table for table in self._tables if has_rows.get(table)]
+        ours = await self.database.others()
+        shared = [name for name in await source.others() if name in ours]
+        self._doomed = doomed = [*doomed, *(name for name in shared if ours[name])]
         saves = bool(doomed and self.keys.backups)
         self.tasks = [
             Task(f"Dump {there}", self._dump),
             *[Task(f"Dump {here} as it is, into {self.keys.backups}", self._save)] * saves,
             Task(f"Restore it into {here}, all or nothing", self._restore),
         ]
-        envelope, way_back = catalog.MIGRATE.envelope, "No row is overwritten."
+        envelope, way_back = catalog.MIGRATE.envelope, "No data is overwritten."
         if doomed:
             envelope = replace(envelope, reversibility=Reversibility.IRREVERSIBLE)
             way_back = "A dump is kept, to restore by hand." if saves else "No copy is kept."
-        copied = [f"copy {table}" for table in self._tables if table not in doomed]
+        copied = [f"replace {name}" for name in shared if name not in doomed]
+        copied += [f"copy {table}" for table in self._tables if table not in doomed]
         return self.plan(
             f"Copy {count(len(self._tables), 'table')} from {there}, which is only read.",
             envelope,
-            facts=(self._tables, doomed),
+            facts=(self._tables, doomed, shared),
             verify=["each table has as many rows here as there, so stop whatever writes to either"],
             way_back=way_back,
-            preface=[*(f"OVERWRITE {table}" for table in doomed), *copied[:_MOST_TABLES]],
-            caution=f"It destroys the rows of {count(len(doomed), 'table')} in {here}."
-            * bool(doomed),
+            preface=[
+                *(f"OVERWRITE {name}" for name in doomed[:_MOST_TABLES]),
+                *copied[:_MOST_TABLES],
+            ],
+            caution=f"It destroys the data of {some(doomed, 3)} in {here}." * bool(doomed),
         )
 
     async def _dump(self) -> str:

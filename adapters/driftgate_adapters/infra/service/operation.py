@@ -90,8 +90,7 @@ class Operation:
         caution: str = "",
     ) -> Plan:
         """`facts` is whatever decides the outcome and isn't in the settings or the titles."""
-        shown, settings = self.bench.shown, self.settings
-        place = (settings.model_dump(exclude={"env"}), settings.plain_env())
+        shown, place = self.bench.shown, self.settings.for_digest()
         titles = [task.title for task in self.tasks]
         return Plan(
             changes=tuple(

@@ -36,6 +36,25 @@ AND NOT EXISTS (
 """
 _COUNT = _FOR_EACH_TABLE.format(rows="ONLY %1$s", kinds="'r'")
 _SAMPLE = _FOR_EACH_TABLE.format(rows="%1$s LIMIT 1", kinds="'r', 'p'")
+# What else a restore would replace, and whether that holds data. A table's own sequence goes by it.
+_OTHERS = """
+SELECT json_build_array('large object ' || oid, true) FROM pg_largeobject_metadata
+UNION ALL
+SELECT json_build_array(
+    what.type || ' ' || what.identity,
+    CASE WHEN what.type = 'sequence' THEN pg_sequence_last_value(objid) IS NOT NULL ELSE false END
+)
+FROM pg_depend d, pg_identify_object(classid, objid, 0) what
+WHERE refclassid = 'pg_namespace'::regclass AND what.schema !~ '^(pg_|information_schema$)'
+AND what.type NOT IN ('table', 'extension') AND NOT EXISTS (
+    SELECT FROM pg_depend WHERE (classid, objid) = (d.classid, d.objid)
+    AND deptype IN ('a', 'e', 'i')
+);
+"""
+_CONTAINERS = """
+SELECT json_build_array('SCHEMA', nspname) FROM pg_namespace
+UNION ALL SELECT json_build_array('EXTENSION', extname) FROM pg_extension;
+"""
 # The lock keeps a row from arriving between this look and the restore.
 _MUST_BE_EMPTY = """
 LOCK TABLE {table};
@@ -156,6 +175,10 @@ class Database:
         """Whether each has any row, which is quick to ask however many it has."""
         return {name: bool(it) for name, it in self._rows(await self.sql(_SAMPLE)).items()}
 
+    async def others(self) -> Mapping[str, object]:
+        """Everything but tables, each with whether it holds data."""
+        return self._rows(await self.sql(_OTHERS))
+
     async def identity(self) -> str:
         """The same for two URLs that lead to one database."""
         return (await self.sql(_IDENTITY)).stdout
@@ -180,9 +203,24 @@ class Database:
 
         It fails if one that should be `empty` isn't. Names are as the server quoted them.
         """
-        script = self._bench.folder() / "restore.sql"
+        folder = self._bench.folder()
+        script, chosen = folder / "restore.sql", folder / "contents"
+        # A schema or extension that is here already may hold other things, so it isn't made anew.
+        here = [json.loads(it) for it in (await self.sql(_CONTAINERS)).stdout.split("\n") if it]
+        spared = [
+            it for kind, name in here for it in (f" {kind} - {name} ", f" COMMENT - {kind} {name} ")
+        ]
+        contents = (await self._run("pg_restore", "--list", str(dump))).stdout.split("\n")
+        wanted = (it for it in contents if not any(each in f"{it} " for each in spared))
+        chosen.write_text("\n".join(wanted), encoding="utf-8")
         await self._run(
-            "pg_restore", f"--file={script}", "--clean", "--if-exists", *_WITHOUT, str(dump)
+            "pg_restore",
+            f"--file={script}",
+            f"--use-list={chosen}",
+            "--clean",
+            "--if-exists",
+            *_WITHOUT,
+            str(dump),
         )
         literals = ", ".join("'" + it.replace("'", "''") + "'" for it in tables)
         guards = "".join(_MUST_BE_EMPTY.format(table=it) for it in empty)

@@ -11,30 +11,41 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.text import count, some
 
 
-def _named(seen: Mapping[str, Seen], word: str) -> str:
-    """The newest release with that name or commit."""
-    records = {name: it for each in seen.values() for name, it in each.records.items()}
-    names = {name for it in seen.values() for name in (*it.retained, it.live) if name}
-    fits = [
-        name
-        for name in names
-        if name.lower() == word
-        or (len(word) >= 7 and name in records and records[name].commit.startswith(word))
-    ]
+def _build_of(host: Seen, name: str) -> tuple[str, str]:
+    """What a release is, whatever each host calls it. One that another tool made is its name."""
+    record = host.records.get(name)
+    return (record.commit, record.recipe) if record else (name, "")
+
+
+def _wanted(seen: Mapping[str, Seen], word: str | None) -> tuple[str, str]:
+    """With no word, what the newest live release replaced."""
+    fits = []
+    for host in seen.values():
+        if word is None and host.live and host.release and host.release.previous in host.retained:
+            fits.append((host.live, _build_of(host, str(host.release.previous))))
+        for name in filter(None, (*host.retained, host.live)) if word else ():
+            build = _build_of(host, name)
+            if name.lower() == word or (word and len(word) >= 7 and build[0].startswith(word)):
+                fits.append((name, build))
     if not fits:
-        retained = sorted({name for it in seen.values() for name in it.retained}, reverse=True)
-        raise BackendError(
-            f"No release “{word}” is retained. These are: {some(retained) or 'none'}."
+        retained = some(
+            sorted({name for it in seen.values() for name in it.retained}, reverse=True)
         )
-    return max(fits)
+        missing = (
+            f"No release “{word}” is retained."
+            if word
+            else "There is no earlier release to go back to."
+        )
+        raise BackendError(missing + f" These are retained: {retained}." * bool(retained))
+    return max(fits)[1]
 
 
-def _previous(seen: Mapping[str, Seen]) -> str:
-    """After a deploy that stopped part-way, the hosts that it didn't reach are there already."""
-    live = [(it.live, it.release.previous or "") for it in seen.values() if it.release]
-    if not (previous := max(live, default=("", ""))[1]):
-        raise BackendError("There is no earlier release to go back to.")
-    return previous
+def _own_name(host: Seen, build: tuple[str, str]) -> str | None:
+    names = [name for name in (host.live, *host.retained) if name]
+    exact = [name for name in names if _build_of(host, name) == build]
+    return next(
+        iter(exact or [name for name in names if _build_of(host, name)[0] == build[0]]), None
+    )
 
 
 class Rollback(Rollout):
@@ -45,14 +56,15 @@ class Rollback(Rollout):
             if not goal:
                 raise BackendError("None of the hosts that it changed can be looked at.")
         else:
-            word = self.order.args.get("release")
-            goal = dict.fromkeys(seen, _named(seen, word) if word else _previous(seen))
-        self.goal = {host: it for host, it in goal.items() if seen[host].live != it}
+            build = _wanted(seen, self.order.args.get("release"))
+            goal = {host: _own_name(it, build) for host, it in seen.items()}
+        moving = {host: it for host, it in goal.items() if it is None or seen[host].live != it}
+        self.goal = {host: it for host, it in moving.items() if it in seen[host].retained}
         self.seen = {host: seen[host] for host in self.goal}
-        for host, release in self.goal.items():
-            if release not in seen[host].retained:
-                others = some(seen[host].retained) or "none"
-                raise BackendError(f"{host} doesn't have {release}. It retains: {others}.")
+        if lacking := some([host for host in moving if host not in self.goal]):
+            if not self.goal:
+                raise BackendError(f"That release isn't retained on {lacking}.")
+            caution = f"{caution} Left out, since they don't have that release: {lacking}.".strip()
         if not self.goal:
             return None
         self.tasks = [self.turn(host, f"switch to {it}") for host, it in self.goal.items()]

@@ -43,6 +43,7 @@ class Rollout(Operation):
         self.seen: Mapping[str, Seen] = {}
         # The release that each is to be on. A restart has none.
         self.goal: dict[str, str] = {}
+        self.must_pass = self.settings.every_check()
         self._touched: list[str] = []
         self._before: dict[str, Health] = {}
         self._journal: Journal
@@ -123,7 +124,7 @@ class Rollout(Operation):
         readings: list[Reading] = []
 
         async def failing() -> str | None:
-            readings[:] = await read(self.bench, self.settings.checks)
+            readings[:] = await read(self.bench, self.must_pass)
             return faults(filter(is_failing, readings))
 
         try:

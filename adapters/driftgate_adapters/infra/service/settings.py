@@ -1,6 +1,5 @@
 """The keys of a `service` target."""
 
-import re
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
@@ -10,6 +9,7 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
 from driftgate_adapters.infra.ansible.settings import AnsibleAccess, Selection
+from driftgate_adapters.infra.git.settings import RepositoryUrl
 from driftgate_adapters.infra.service import catalog
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.monitoring.settings import CheckSettings
@@ -22,7 +22,9 @@ from driftgate_adapters.settings import (
     OneOrMore,
     Table,
     Text,
+    VariableName,
     check_cron,
+    like,
 )
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports import Backend, Probe
@@ -32,15 +34,6 @@ BACKUP_CHECK = "backup"
 _BACKUPS_CHECKED_EVERY = timedelta(hours=1)
 
 
-def _like(pattern: str, mend: str) -> AfterValidator:
-    def check(value: str) -> str:
-        if not re.fullmatch(pattern, value):
-            raise ValueError(mend)
-        return value
-
-    return AfterValidator(check)
-
-
 def _inside(value: str) -> str:
     if value.startswith("/") or ".." in PurePosixPath(value).parts:
         raise ValueError("write a path inside the repository")
@@ -48,17 +41,14 @@ def _inside(value: str) -> str:
 
 
 _Cron = Annotated[str, AfterValidator(check_cron)]
-_VariableName = Annotated[
-    str, _like(r"[A-Za-z_]\w*", 'write the name of a variable, such as "DATABASE_URL"')
-]
 _DomainName = Annotated[
-    str, AnyCase, _like(r"[a-z0-9][a-z0-9.-]*", 'write a name alone, such as "api.example.com"')
+    str, AnyCase, like(r"[a-z0-9][a-z0-9.-]*", 'write a name alone, such as "api.example.com"')
 ]
 
 
 class DomainSettings(Table):
     expect: Text | None = None
-    route: Annotated[str, _like(r"/\S*", 'write a path such as "/healthz"')] = "/"
+    route: Annotated[str, like(r"/\S*", 'write a path such as "/healthz"')] = "/"
     status: Annotated[StrictInt, Field(ge=100, le=599)] | None = None
     body: Text | None = None
     port: Annotated[StrictInt, Field(ge=1, lt=2**16)] = 443
@@ -79,15 +69,15 @@ class DomainSettings(Table):
 
 
 class DatabaseSettings(Table):
-    url_from: _VariableName
+    url_from: VariableName
     programs: FilePath | None = None
     backups: FilePath | None = None
     keep: Annotated[StrictInt, Field(ge=1)] = 7
     max_age: Duration = timedelta(hours=48)
     backup_cron: _Cron | None = None
     verify_cron: _Cron | None = None
-    scratch_from: _VariableName | None = None
-    source_from: _VariableName | None = None
+    scratch_from: VariableName | None = None
+    source_from: VariableName | None = None
     source_file: FilePath | None = None
 
     @model_validator(mode="after")
@@ -124,23 +114,19 @@ class ServiceSettings(AnsibleAccess):
     has_drift: ClassVar[bool] = False
 
     hosts: Selection | None = None
-    root: Annotated[str, _like(r"(/|\{\{).+", 'write a full path, such as "/srv/api"')] | None = (
-        None
-    )
-    repository: Annotated[Text, _like(r"[^-].*", "write a git URL or a path")] | None = None
+    root: Annotated[str, like(r"(/|\{\{).+", 'write a full path, such as "/srv/api"')] | None = None
+    repository: RepositoryUrl | None = None
     build: Command | None = None
     artifact: Annotated[Text, AfterValidator(_inside)] = "."
     keep: Annotated[StrictInt, Field(ge=2)] = 5
     restart: Command | None = None
-    unit: Annotated[str, _like(r"\w[\w@:.\\-]*", 'write a unit such as "api.service"')] | None = (
-        None
-    )
-    ready: Annotated[str, _like(r"https?://.+", "write a URL that starts with http")] | None = None
+    unit: Annotated[str, like(r"\w[\w@:.\\-]*", 'write a unit such as "api.service"')] | None = None
+    ready: Annotated[str, like(r"https?://.+", "write a URL that starts with http")] | None = None
     patience: Duration = timedelta(minutes=1)
     env_file: (
-        Annotated[str, _like(r"(?!\.\.?$)[\w.-]+", 'write a file\'s name, such as ".env"')] | None
+        Annotated[str, like(r"(?!\.\.?$)[\w.-]+", 'write a file\'s name, such as ".env"')] | None
     ) = None
-    env_names: Annotated[tuple[_VariableName, ...], OneOrMore, Field(min_length=1)] | None = None
+    env_names: Annotated[tuple[VariableName, ...], OneOrMore, Field(min_length=1)] | None = None
     playbooks: dict[Name, Text] = {}
     domains: Annotated[
         _Domains, BeforeValidator(_as_tables, json_schema_input_type=_Domains | list[str] | str)

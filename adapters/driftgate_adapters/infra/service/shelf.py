@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
-from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.files import off_the_loop, sha256
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.text import clip, duration
@@ -24,12 +24,6 @@ class Dump:
     size: int
     rows: Mapping[str, int]
     proved_at: AwareDatetime | None = None
-    # Why its last proof failed.
-    fault: str = ""
-
-    @property
-    def is_proved(self) -> bool:
-        return self.proved_at is not None and not self.fault
 
 
 _RECORD = TypeAdapter(Dump)
@@ -38,7 +32,7 @@ _NAME = "[0-9]" * 8 + "-*"
 
 class Shelf:
     def __init__(self, folder: Path) -> None:
-        self.folder = folder
+        self.folder, self._failure = folder, folder / "failed-proof.txt"
 
     def file(self, dump: Dump) -> Path:
         return self.folder / f"{dump.name}.dump"
@@ -75,11 +69,22 @@ class Shelf:
             os.fsync(file.fileno())
         draft.replace(self.file(dump).with_suffix(".json"))
 
-    def surplus(self, room: int) -> list[Dump]:
-        """All but the newest that there is room for, and the newest that is proved."""
+    def surplus(self, days: int) -> list[Dump]:
+        """What goes after one more today. Counted in days, so that a burst can't wipe the past."""
         dumps = self.dumps()
-        proved = next((it for it in dumps if it.is_proved), None)
-        return [it for it in dumps[room:] if it is not proved]
+        kept = sorted({datetime.now(UTC).date(), *(it.made_at.date() for it in dumps)})[-days:]
+        proved = next((it for it in dumps if it.proved_at), None)
+        return [it for it in dumps if it.made_at.date() not in kept and it is not proved]
+
+    def record_proof(self, dump: Dump, fault: str) -> None:
+        """A failure stands until a proof passes. A whole file keeps its earlier proof."""
+        if not fault:
+            self.note(replace(dump, proved_at=datetime.now(UTC)))
+            self._failure.unlink(missing_ok=True)
+            return
+        self._failure.write_text(f"the proof of {dump.name} failed: {fault}", encoding="utf-8")
+        if not self.file(dump).exists() or sha256(self.file(dump)) != dump.sha256:
+            self.note(replace(dump, proved_at=None))
 
     def remove(self, dump: Dump) -> None:
         self.file(dump).with_suffix(".json").unlink()
@@ -87,6 +92,8 @@ class Shelf:
 
     def standing(self, max_age: timedelta) -> tuple[Health, str]:
         """Never `down`: the service itself may be perfectly well."""
+        if self._failure.exists():
+            return Health.DEGRADED, clip(self._failure.read_text(encoding="utf-8"), 300)
         dumps = self.dumps()
         last = next((it for it in dumps if it.proved_at), None)
         if last is None:
@@ -94,8 +101,6 @@ class Shelf:
                 "no dump is proved. Run verify-backup" if dumps else "it has no dump. Run backup"
             )
             return Health.DEGRADED, missing
-        if last.fault:
-            return Health.DEGRADED, f"the proof of {last.name} failed: {clip(last.fault, 250)}"
         if not self.file(last).exists() or self.file(last).stat().st_size != last.size:
             return Health.DEGRADED, f"{self.file(last).name} has gone or changed since its proof"
         age = datetime.now(UTC) - last.made_at

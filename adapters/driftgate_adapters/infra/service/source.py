@@ -5,18 +5,16 @@ import re
 import tarfile
 from dataclasses import replace
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from driftgate_adapters import process
 from driftgate_adapters.infra import files
+from driftgate_adapters.infra.git.program import ELSEWHERE, Git
 from driftgate_adapters.infra.service.operation import Bench
-from driftgate_adapters.infra.settings import command_line, locate
+from driftgate_adapters.infra.settings import command_line
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import without_named
 from driftgate_core.text import clip
 
-# These would point git at the repository that driftgate was started from.
-_ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _KEPT_OUTPUT = 4000
 _LARGEST_OUTPUT = 64 * 2**20
@@ -29,42 +27,24 @@ def short(commit: str) -> str:
 class Source:
     def __init__(self, bench: Bench) -> None:
         self._bench, self._settings = bench, bench.settings
-        self._env = {name: it for name, it in bench.env.items() if name not in _ELSEWHERE}
-        self._env["GIT_TERMINAL_PROMPT"] = "0"
-        self._git = locate(["git"], self._env)[0]
+        self._git = Git(bench.env, bench.redactor, self._settings.timeout)
+        self._url = self._git.signed_in(str(self._settings.repository), bench.provisions.folder)
         self._folder, self._cloned = bench.folder(), False
-        url = urlsplit(str(self._settings.repository))
-        if url.scheme in ("http", "https"):
-            bench.redactor.learn(url.password or url.username)
-
-    async def _run(self, *args: str, cwd: Path) -> process.Finished:
-        return await process.run(
-            [self._git, *args], cwd=cwd, env=self._env, timeout=self._settings.timeout
-        )
-
-    async def _must(self, *args: str, cwd: Path) -> str:
-        ended = await self._run(*args, cwd=cwd)
-        if ended.code:
-            said = clip(self._bench.redactor.text(ended.stderr).strip(), 600)
-            raise BackendError(f"git {args[0]} failed: {said}")
-        return ended.stdout
 
     async def _clone(self) -> Path:
         """History only. Files are fetched when a commit is checked out."""
         clone = self._folder / "clone"
         if not self._cloned:
             flags = ("--quiet", "--bare", "--filter=blob:none", "--")
-            there = str(self._settings.repository)
-            await self._must("clone", *flags, there, str(clone), cwd=self._bench.provisions.folder)
+            await self._git.run("clone", *flags, self._url, str(clone), cwd=self._folder)
             self._cloned = True
         return clone
 
     async def reachable(self) -> None:
-        there = str(self._settings.repository)
-        await self._must("ls-remote", "--", there, "HEAD", cwd=self._bench.provisions.folder)
+        await self._git.run("ls-remote", "--", self._url, "HEAD", cwd=self._folder)
 
     async def _commit(self, name: str) -> str | None:
-        ended = await self._run(
+        ended = await self._git.attempt(
             "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", cwd=await self._clone()
         )
         return None if ended.code else ended.stdout.strip()
@@ -77,7 +57,7 @@ class Source:
         found = {it for name in dict.fromkeys(names) if (it := await self._commit(name))}
         if _COMMIT.fullmatch(ref):
             asked = f"--disambiguate={ref.lower()}"
-            objects = (await self._must("rev-parse", asked, cwd=await self._clone())).split()
+            objects = (await self._git.run("rev-parse", asked, cwd=await self._clone())).split()
             found |= {it for name in objects if (it := await self._commit(name))}
         if not found:
             raise BackendError(f"The repository has no branch, tag or commit “{ref}”.")
@@ -89,9 +69,9 @@ class Source:
 
     async def _log(self, *args: str) -> list[str]:
         flags = ("--no-show-signature", "--abbrev=9")
-        return (await self._must("log", *flags, *args, "--", cwd=await self._clone())).split("\n")[
-            :-1
-        ]
+        return (await self._git.run("log", *flags, *args, "--", cwd=await self._clone())).split(
+            "\n"
+        )[:-1]
 
     async def subject(self, commit: str) -> str:
         return clip((await self._log("-1", "--format=%s", commit))[0], 100)
@@ -106,17 +86,14 @@ class Source:
     async def build(self, commit: str, name: str) -> tuple[Path, str]:
         """The artifact, and the end of what the build printed."""
         settings, checkout, said = self._settings, self._folder / "checkout", ""
-        await self._must(
+        await self._git.run(
             "worktree", "add", "--quiet", "--detach", str(checkout), commit, cwd=await self._clone()
         )
-        if (checkout / ".gitmodules").exists():
-            await self._must(
-                "submodule", "update", "--quiet", "--init", "--recursive", cwd=checkout
-            )
+        await self._git.fill_submodules(checkout)
         if settings.build:
             # What the service needs at run time mustn't be built into its artifact.
             unfetched = replace(self._bench.provisions, fetched={})
-            env, _ = settings.tool_environment(unfetched, _ELSEWHERE)
+            env, _ = settings.tool_environment(unfetched, ELSEWHERE)
             ended = await process.run(
                 command_line(settings.build, checkout, env),
                 cwd=checkout,

@@ -2,7 +2,6 @@
 
 import asyncio
 import re
-from collections import defaultdict
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from pathlib import Path
@@ -15,8 +14,8 @@ from driftgate_adapters.infra.terraform import code, document, events, secrets, 
 from driftgate_adapters.infra.terraform.changes import Describer
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
-from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
+from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Change, Survey
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports import Journal, Session
@@ -25,8 +24,6 @@ from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
 _WITHHELD = "The output is withheld: the state couldn't be read to learn its new secrets."
-# Targets can share a root, and two inits in one folder trip over each other.
-_initialising: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
 class TerraformBackend:
@@ -41,7 +38,7 @@ class TerraformBackend:
             return
         program = Program(settings, settings.path, provisions)
         async with process.scratch() as folder:
-            yield _Live(program, folder / "plan", provisions.digest)
+            yield _Live(program, folder / "plan", provisions)
 
 
 class _Captured(Observing):
@@ -58,23 +55,31 @@ class _Captured(Observing):
             plan = document.parse(path.read_bytes(), str(path))
         except OSError as error:
             raise BackendError(f"Can't read {path}: {error.strerror}.") from None
-        about = survey.Circumstances("Terraform", self._settings.replaceable)
+        about = survey.Circumstances(
+            "Terraform", self._settings.replaceable, security=self._provisions.security
+        )
         redactor = Redactor(self._provisions.own_secrets)
         return survey.read(plan, about, redactor, self._provisions.digest)
 
 
 class _Live(Session):
-    def __init__(self, program: Program, plan_file: Path, digest: Digester) -> None:
-        self._program, self._file, self._digest = program, plan_file, digest
+    def __init__(self, program: Program, plan_file: Path, provisions: Provisions) -> None:
+        self._program, self._file = program, plan_file
+        self._digest, self._security = provisions.digest, provisions.security
         self._settings, self._redactor = program.settings, program.redactor
         self.reading: survey.Reading | None = None
         self._targets: dict[str, str] = {}
         # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
         self._takes_variables = False
+        self._checked_out = False
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         program, settings = self._program, self._settings
         self.reading = None
+        if settings.git and not self._checked_out:
+            await self._init()
+            program.require_lasting_state()
+            self._checked_out = True
         targets = await self._targeting(only)
         before = await self._make_plan(targets)
         shown = await program.show(str(self._file))
@@ -87,6 +92,7 @@ class _Live(Session):
             # Taken on both sides of the plan, so that an edit made during it can't slip through.
             files=(before, await self._hash_files()),
             where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
+            security=self._security,
         )
         plan = await asyncio.to_thread(document.parse, shown.stdout, "The plan")
         version = re.findall(r"\d+", str(plan.get("terraform_version")))
@@ -130,11 +136,13 @@ class _Live(Session):
             raise await self._failure(
                 "plan", transcript.errors() or ended.stderr or transcript.said()
             )
-        async with _initialising[program.root]:
-            initialised = await program.init()
+        await self._init()
+        return await self._make_plan(targets, may_init=False)
+
+    async def _init(self) -> None:
+        initialised = await self._program.init()
         if initialised.code:
             raise await self._failure("init", initialised.stderr)
-        return await self._make_plan(targets, may_init=False)
 
     async def _learn(self, *plan_file: str) -> bool:
         """Learn the secrets in a plan file or, with none, in the state."""
@@ -161,6 +169,12 @@ class _Live(Session):
     def _error(self, step: str, said: str) -> BackendError:
         words = clip(self._redactor.text(_without_snippets(said).strip()), _LONGEST_ERROR)
         return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
+
+    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.infra.terraform import accept
+
+        entries = self.reading.entries if self.reading else {}
+        return await accept.rewrite(self._program, {each: entries.get(each) for each in addresses})
 
     def snapshot(self) -> dict[str, str]:
         return self.reading.snapshot if self.reading else {}

@@ -1,9 +1,12 @@
 """Running `tofu` or `terraform` in one root."""
 
+import asyncio
+import json
+from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
 
-from driftgate_adapters import process
+from driftgate_adapters import locks, process
 from driftgate_adapters.infra.settings import Provisions, locate
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 from driftgate_core.errors import BackendError
@@ -11,6 +14,7 @@ from driftgate_core.text import suggestion
 
 # Inherited, these would add flags such as -refresh=false, or write secrets to a log.
 _UNWANTED = ("TF_CLI_ARGS", "TF_LOG", "TF_WORKSPACE")
+_initialising: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
 
 
 def _locate(binary: str | None, env: dict[str, str]) -> str:
@@ -35,6 +39,13 @@ class Program:
             # Targets that share a root but not a backend must not share its initialisation.
             own = provisions.digest(self.backend_files)[:16]
             self.env["TF_DATA_DIR"] = str(root / ".terraform" / f"driftgate-{own}")
+        self._init_lock = provisions.cache / "init.lock" if settings.git else None
+        if settings.git:
+            providers = provisions.cache / "providers"
+            providers.mkdir(parents=True, exist_ok=True)
+            self.env.setdefault("TF_PLUGIN_CACHE_DIR", str(providers))
+            # With no lock file the cache would go unused, and a checkout's own is thrown away.
+            self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
         self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
         self.path = _locate(settings.binary, self.env)
         self.name = Path(self.path).name
@@ -66,6 +77,23 @@ class Program:
         return ended.stdout.partition("\n")[0]
 
     async def init(self) -> process.Finished:
+        """Two at once trip over each other, in one root or in one cache of providers."""
+        async with locks.held(self._init_lock) if self._init_lock else _initialising[self.root]:
+            return await self._init()
+
+    def require_lasting_state(self) -> None:
+        """A checkout is thrown away, and a state in it would go too."""
+        record = self.data_dir / "terraform.tfstate"
+        backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else {}) or {}
+        key = "path" if self.settings.workspace == "default" else "workspace_dir"
+        absolute = str((backend.get("config") or {}).get(key)).startswith("/")
+        if backend.get("type", "local") == "local" and not absolute:
+            raise BackendError(
+                "This root keeps its state in its own folder, and a checkout doesn't last. "
+                f"Give it a backend, or a local one whose {key} is absolute."
+            )
+
+    async def _init(self) -> process.Finished:
         # A plain init rewrites the lock file, which is the team's and differs between the tools.
         locked = (self.root / ".terraform.lock.hcl").exists()
         return await self.run(

@@ -1,7 +1,7 @@
 """The keys of a `terraform` target."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, ClassVar, Self
 
 from pydantic import model_validator
 
@@ -21,6 +21,14 @@ class TerraformSettings(TargetSettings):
     backend_config: tuple[FilePath, ...] = ()
     replaceable: tuple[Text, ...] = ()
     lock_timeout: Wait = timedelta(seconds=5)
+
+    code_keys: ClassVar[tuple[str, ...]] = ("path", "plan_json", "var_files", "backend_config")
+
+    def root_marks(self) -> tuple[str, ...]:
+        return (".tf", ".tofu", ".tf.json")
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("accept",) if self.path else ()
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:

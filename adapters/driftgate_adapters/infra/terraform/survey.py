@@ -5,9 +5,11 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.infra.terraform import code, document, risk, secrets
 from driftgate_adapters.infra.terraform.changes import Describer, action_of
 from driftgate_adapters.infra.terraform.document import Json, without_keys
+from driftgate_adapters.infra.terraform.flags import Flagger
 from driftgate_adapters.infra.terraform.graph import Graph
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
@@ -29,6 +31,7 @@ class Circumstances:
     files: Sequence[code.Files] = ()
     # The settings that decide which infrastructure the plan is for.
     where: Any = None
+    security: Rules = field(default_factory=Rules)
 
 
 @dataclass(frozen=True)
@@ -37,6 +40,8 @@ class Reading:
     snapshot: dict[str, str] = field(default_factory=dict)
     # What to give `-target` for each address as shown.
     targets: dict[str, str] = field(default_factory=dict)
+    # The plan's own entry for each of them.
+    entries: dict[str, Json] = field(default_factory=dict, repr=False)
 
 
 def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester) -> Reading:
@@ -70,6 +75,7 @@ class _Reader:
             for entry in plan.get("resource_drift") or ()
             if not entry.get("deposed") and entry.get("mode") != "data"
         }
+        self._flags = Flagger(about.security, redactor, self.entries)
         self.graph = Graph(plan)
         self.declared = document.declarations(plan)
 
@@ -97,7 +103,8 @@ class _Reader:
         name = self.describe.address_of
         acted_on = {entry["address"] for entry, _ in self.acting}
         left_alone = [entry for address, entry in self.drift.items() if address not in acted_on]
-        unmanaged = tuple(filter(None, map(self.describe.outside, left_alone)))
+        outside = ((entry, self.describe.outside(entry)) for entry in left_alone)
+        unmanaged = tuple(self._flags.outside(entry, it) for entry, it in outside if it)
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
         if not (self.acting or self.outputs or self.invocations):
             return Reading(Survey(None, seen, unmanaged))
@@ -109,6 +116,7 @@ class _Reader:
                 if entry["change"].get("before") is not None
             },
             targets={name(entry): entry["address"] for entry, _ in self.acting},
+            entries={name(entry): entry for entry, _ in self.acting},
         )
 
     def _plan(self) -> Plan:
@@ -125,6 +133,11 @@ class _Reader:
                 follows=without_keys(entry["address"]) in affected,
             )
             for entry, action in self.acting
+        ]
+        pairs = zip(self.acting, changes, strict=True)
+        changes = [
+            self._flags.planned(it, self.drift.get(it["address"]), change)
+            for (it, _), change in pairs
         ]
         changes += map(self._invocation, self.invocations)
         outputs = [self.describe.change(each, action, None) for each, action in self.outputs]

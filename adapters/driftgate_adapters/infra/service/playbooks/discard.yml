@@ -1,4 +1,4 @@
-- name: Remove a release that failed
+- name: Remove releases that failed, or are no longer kept
   hosts: all
   gather_facts: false
   tasks:
@@ -7,4 +7,4 @@
       driftgate_release:
         step: discard
         root: "{{ driftgate_root }}"
-        release: "{{ driftgate_release }}"
+        names: "{{ driftgate_names[inventory_hostname] }}"

@@ -17,6 +17,5 @@
             root: "{{ driftgate_root }}"
             release: "{{ driftgate_release }}"
             record: "{{ driftgate_record }}"
-            keep: "{{ driftgate_keep }}"
             env_file: "{{ driftgate_env_file }}"
             env: "{{ driftgate_env }}"

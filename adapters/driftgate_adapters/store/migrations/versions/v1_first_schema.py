@@ -28,6 +28,7 @@ def upgrade() -> None:
         sa.Column("error", sa.Text),
         sa.Column("unchecked", sa.Integer, nullable=False),
         sa.Column("declined", sa.Text),
+        sa.Column("wanted", sa.Boolean, nullable=False),
         sa.Column("worker", sa.Text),
         sa.Column("lease_until", sa.DateTime),
     )
@@ -64,6 +65,8 @@ def upgrade() -> None:
         sa.Column("expires_at", sa.DateTime, nullable=False),
         sa.Column("remind_at", sa.DateTime),
         sa.Column("routine", sa.Text, nullable=False),
+        sa.Column("created_at", sa.DateTime, nullable=False),
+        sa.Column("wave", sa.Integer),
         sa.Column("unattended", sa.Boolean, nullable=False),
         sa.Column("started_at", sa.DateTime),
         sa.Column("plan", sa.JSON, nullable=False),
@@ -72,6 +75,15 @@ def upgrade() -> None:
     )
     op.create_index("proposals_by_state", "proposals", ["state", "target"])
     op.create_index("proposals_by_start", "proposals", ["target", "started_at"])
+    op.create_index("proposals_by_age", "proposals", ["created_at"])
+    op.create_index("proposals_by_wave", "proposals", ["wave"])
+    op.create_table(
+        "holds",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("address", sa.Text, primary_key=True),
+        sa.Column("until", sa.DateTime),
+        sa.Column("body", sa.JSON, nullable=False),
+    )
     op.create_table(
         "freezes",
         sa.Column("environment", sa.Text, primary_key=True),
@@ -88,6 +100,7 @@ def upgrade() -> None:
         sa.Column("detail", sa.Text, nullable=False),
         sa.Column("hash", sa.Text, nullable=False),
     )
+    op.create_index("audit_by_event", "audit", ["event", "at"])
     op.create_index("audit_by_proposal", "audit", ["proposal"])
     op.create_table(
         "messages",

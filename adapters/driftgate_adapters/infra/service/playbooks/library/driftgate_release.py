@@ -17,11 +17,11 @@ import re
 import shutil
 import tarfile
 import time
+import urllib.request
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
-from ansible.module_utils.urls import open_url
 
 _NAME = r"[\w.-]+"
 _ARGUMENTS = {
@@ -29,10 +29,11 @@ _ARGUMENTS = {
     "root": {"type": "path"},
     "release": {},
     "record": {},
-    "keep": {"type": "int"},
+    "names": {"type": "list", "elements": "str"},
     "instead_of": {"type": "list", "elements": "str"},
     "env_file": {},
     "env": {"no_log": True},
+    "restart": {"type": "list", "elements": "str"},
     "url": {},
     "seconds": {"type": "float"},
     "echo": {"type": "dict"},
@@ -78,15 +79,6 @@ class Releases:
             shutil.rmtree(self.folder / name)
             (self.folder / f"{name}.json").unlink()
 
-    def make_room(self, keep: int) -> None:
-        """For one more. The one before the live release is the last to go, however old it is."""
-        records, live = self.records(), self.live()
-        served = sorted((name for name, it in records.items() if it["served"]), reverse=True)
-        previous = records.get(live or "", {}).get("previous")
-        others = sorted((it for it in served if it != live), key=lambda it: it != previous)
-        for name in set(records) - set(others[: keep - 2]):
-            self.discard(name)
-
     def unpack(self, given: dict[str, Any]) -> None:
         record, incoming = json.loads(base64.b64decode(given["record"])), self.root / "incoming"
         artifact, draft = incoming / f"{given['release']}.tar.gz", incoming / given["release"]
@@ -104,7 +96,6 @@ class Releases:
             if given["env_file"]:
                 _write_private(draft / given["env_file"], base64.b64decode(given["env"]))
             self.folder.mkdir(exist_ok=True)
-            self.make_room(given["keep"])
             draft.rename(self.folder / given["release"])
             self.write(given["release"], {**record, "previous": self.live(), "served": False})
         finally:
@@ -134,9 +125,10 @@ def _write_private(path: Path, content: bytes) -> None:
 
 def _wait(url: str, seconds: float) -> None:
     deadline = time.monotonic() + seconds
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     while True:
         try:
-            open_url(url, timeout=5, use_proxy=False, use_netrc=False).close()
+            direct.open(url, timeout=5).close()
             return
         except Exception as error:
             if time.monotonic() >= deadline:
@@ -144,32 +136,44 @@ def _wait(url: str, seconds: float) -> None:
         time.sleep(0.2)
 
 
-def _carry_out(given: dict[str, Any]) -> Any:
+def _restart(module: AnsibleModule, folder: Path | None) -> None:
+    argv = module.params["restart"]
+    code, out, err = module.run_command(
+        argv, cwd=folder and str(folder), expand_user_and_vars=False
+    )
+    if code:
+        raise Refused(f"The restart exited with {code}. {(err or out).strip()[-400:]}")
+
+
+def _carry_out(module: AnsibleModule) -> Any:
+    given = module.params
     step, releases = given["step"], Releases(given["root"] or "")
     if step == "look":
         seen = releases.look() if given["root"] else {}
         return {"root": given["root"], **given["echo"], **seen}
     if step == "unpack":
         releases.unpack(given)
-    elif step == "switch":
-        releases.switch(given["release"], given["instead_of"])
     elif step == "discard":
-        releases.discard(given["release"])
+        for name in given["names"]:
+            releases.discard(name)
     else:
-        _wait(given["url"], given["seconds"])
+        if given["release"]:
+            releases.switch(given["release"], given["instead_of"])
+        if given["restart"]:
+            _restart(module, releases.current if given["root"] else None)
+        if given["url"]:
+            _wait(given["url"], given["seconds"])
     return None
 
 
 def main() -> None:
     module = AnsibleModule(_ARGUMENTS)
     try:
-        seen = _carry_out(module.params)
+        seen = _carry_out(module)
     except (Refused, OSError, ValueError) as error:
         module.fail_json(msg=str(error))
     else:
-        module.exit_json(
-            changed=module.params["step"] not in ("look", "wait"), msg=json.dumps(seen)
-        )
+        module.exit_json(changed=module.params["step"] != "look", msg=json.dumps(seen))
 
 
 if __name__ == "__main__":

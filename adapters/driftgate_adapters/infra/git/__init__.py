@@ -1,0 +1,1 @@
+"""Code that lives in a git repository."""

@@ -1,0 +1,47 @@
+"""The `git` table of a target, and what a repository's URL says."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+from urllib.parse import urlsplit
+
+from driftgate_adapters.settings import Table, Text, Url, VariableName, like
+
+# Stands for the top of the checkout in a target's paths, until there is one.
+TOP = Path("/(repository)")
+RepositoryUrl = Annotated[Text, like(r"[^-].*", "write a git URL or a path")]
+_SCP_LIKE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
+
+
+def place_of(url: str) -> tuple[str, str]:
+    """The host and the path, which are the same over SSH and HTTPS. A local one has no host."""
+    if found := _SCP_LIKE.fullmatch(url):
+        host, path = found[1], found[2]
+    else:
+        try:
+            host, path = urlsplit(url).hostname or "", urlsplit(url).path
+        except ValueError:
+            host, path = "", url
+    return host.lower(), path.strip("/").removesuffix(".git")
+
+
+class GitSettings(Table):
+    url: RepositoryUrl
+    ref: Annotated[Text, like(r"(?!.*\.\.)\w[\w./+@-]*", "write a branch, a tag or a commit")] = (
+        "HEAD"
+    )
+    token_from: VariableName | None = None
+    # These two are for pull requests, where the URL doesn't give them.
+    api_url: Url | None = None
+    project: Annotated[Text, like(r"[\w.-]+/[\w.-]+", 'write it as "owner/name"')] | None = None
+
+    def link(self, commit: str) -> str:
+        """Where GitHub, GitLab and Gitea show a commit. It is built without the credentials."""
+        host, path = place_of(self.url)
+        if not (re.fullmatch(r"[\w.-]+\.[\w-]+", host) and re.fullmatch(r"[\w./~-]+", path)):
+            return ""
+        start = f"https://{host}"
+        if self.url.startswith(("http://", "https://")):
+            parts = urlsplit(self.url)
+            start = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        return f"{start}/{path}/commit/{commit}"

@@ -1,0 +1,35 @@
+"""A copy of someone's working folder that can be edited, made of links to the real files."""
+
+import os
+from collections.abc import Collection, Mapping
+from contextlib import suppress
+from pathlib import Path
+
+
+def inside(scratch: Path, real: Path) -> Path:
+    return scratch.joinpath(*real.parts[1:])
+
+
+def make(scratch: Path, code: Collection[Path], edited: Mapping[Path, str]) -> None:
+    """Each folder from the top down is a real one, so that any `../` in the code still works.
+
+    So are the code's own, since kubectl doesn't follow a link to a folder.
+    """
+    on_the_way = {parent for path in (*code, *edited) for parent in path.parents}
+
+    def fill(real: Path, within: bool) -> None:
+        inside(scratch, real).mkdir(exist_ok=True)
+        entries = {it for it in (*on_the_way, *code) if it.parent == real and it != real}
+        with suppress(PermissionError):
+            entries.update(real.iterdir())
+        for entry in entries - edited.keys():
+            is_folder = os.path.isdir(entry)  # noqa: PTH112 - this one takes what it may not look at
+            own = entry in code or (within and entry.name[0] != "." and not entry.is_symlink())
+            if is_folder and (entry in on_the_way or own) and entry != scratch:
+                fill(entry, own)
+            else:
+                inside(scratch, entry).symlink_to(entry)
+
+    fill(Path("/"), False)
+    for path, text in edited.items():
+        inside(scratch, path).write_bytes(text.encode())

@@ -1,0 +1,88 @@
+"""Getting a target ready for one session: its variables fetched, and its code checked out."""
+
+from collections.abc import AsyncIterator, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from driftgate_adapters.infra.fetching import fetch
+from driftgate_adapters.infra.git.clone import Clone
+from driftgate_adapters.infra.git.settings import TOP
+from driftgate_adapters.infra.relay import Relay
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Plan, Revision, Survey
+from driftgate_core.ports import Backend, Session
+
+
+@dataclass(frozen=True)
+class Checkout:
+    clone: Clone
+    folder: Path
+    commit: str
+
+
+@dataclass(frozen=True)
+class Sitting:
+    # With its paths in the checkout, if it has one.
+    target: TargetSettings
+    provisions: Provisions
+    checkout: Checkout | None = None
+    # Why there is no checkout, though there should be.
+    failure: BackendError | None = None
+
+
+@asynccontextmanager
+async def sitting(
+    target: TargetSettings, provisions: Provisions, *, needs_code: bool = True
+) -> AsyncIterator[Sitting]:
+    provisions = await fetch(target, provisions)
+    if target.git is None:
+        yield Sitting(target, provisions)
+        return
+    clone = Clone(target, provisions)
+    async with clone.workplace() as folder:
+        try:
+            await clone.check_out(commit := await clone.fetch(), folder)
+            made = Sitting(target.moved(TOP, folder), provisions, Checkout(clone, folder, commit))
+        except BackendError as error:
+            if needs_code:
+                raise
+            made = Sitting(target, provisions, failure=error)
+        yield made
+
+
+class _AtCommit(Relay):
+    def __init__(self, inner: Session, sat: Sitting) -> None:
+        super().__init__(inner)
+        self._checkout, self._failure = sat.checkout, sat.failure
+
+    def passed(self, plan: Plan, order: Order | None) -> Plan:
+        if self._checkout is None:
+            return plan
+        commit = self._checkout.commit
+        return replace(plan, revision=Revision(commit, self._checkout.clone.settings.link(commit)))
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        if self._failure:
+            raise self._failure
+        return await super().plan(only)
+
+
+@dataclass(frozen=True)
+class Fresh:
+    """A backend that is made anew for each session, with variables and code as they are then."""
+
+    target: TargetSettings
+    provisions: Provisions
+    make: Callable[[TargetSettings, Provisions], Backend]
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        needed = self.target.orders_need_code
+        async with (
+            sitting(self.target, self.provisions, needs_code=needed) as sat,
+            self.make(sat.target, sat.provisions).session() as session,
+        ):
+            yield _AtCommit(session, sat) if self.target.git else session

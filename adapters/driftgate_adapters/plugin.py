@@ -1,0 +1,19 @@
+"""Everything that a plugin may import. No other Python name in driftgate is public."""
+
+from driftgate_adapters.infra.extra import ExtraAction
+from driftgate_adapters.infra.patches.delivery import Delivery, Parcel
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import FilePath
+from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.model.catalog import Order, Parameter
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.patch import Sent
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
+from driftgate_core.model.proposal import Step
+from driftgate_core.ports import Journal, Session
+
+__all__ = [
+    "Action", "BackendError", "Cause", "Change", "Delivery", "Diff", "Envelope", "ExtraAction",
+    "FilePath", "Impact", "Journal", "Order", "Parameter", "Parcel", "Plan", "Provisions",
+    "Reversibility", "Sent", "Session", "Step", "Survey", "TargetSettings", "Unsettled",
+]  # fmt: skip

@@ -1,0 +1,89 @@
+"""A `path` with a `*` in it stands for many roots, each a target of its own."""
+
+import asyncio
+import glob
+from concurrent.futures import ThreadPoolExecutor
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from pydantic import TypeAdapter, ValidationError
+
+from driftgate_adapters.infra.fetching import fetch
+from driftgate_adapters.infra.git.clone import Clone
+from driftgate_adapters.infra.git.settings import TOP
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import Name
+from driftgate_bot.config.names import Mistake
+from driftgate_core.errors import BackendError
+
+
+async def _in_repository(target: TargetSettings, provisions: Provisions, fresh: bool) -> list[Path]:
+    """Every command reads the configuration, so it goes by the last fetch where there is one."""
+    try:
+        clone = Clone(target, provisions)
+    except BackendError:
+        clone = Clone(target, await fetch(target, provisions))
+    commit = await clone.last_fetched()
+    try:
+        if fresh or commit is None:
+            commit = await Clone(target, await fetch(target, provisions)).fetch()
+    except BackendError:
+        if commit is None:
+            raise
+    return [TOP / name for name in await clone.files(commit)]
+
+
+def _fits(folder: Path, pattern: Path) -> bool:
+    pairs = zip(folder.parts, pattern.parts, strict=False)
+    return len(folder.parts) == len(pattern.parts) and all(
+        fnmatchcase(part, wanted.replace("[", "[[]")) and (part == wanted or part[0] != ".")
+        for part, wanted in pairs
+    )
+
+
+def _roots(
+    target: TargetSettings, pattern: Path, provisions: Provisions, fresh: bool
+) -> list[Path]:
+    if target.git:
+        # In a thread, since the caller may or may not be inside an event loop.
+        with ThreadPoolExecutor(1) as thread:
+            files = thread.submit(asyncio.run, _in_repository(target, provisions, fresh)).result()
+    else:
+        plain = str(pattern).replace("[", "[[]")
+        files = [Path(each) for each in glob.glob(f"{plain}/*")]  # noqa: PTH207
+    marked = (it for it in files if it.name.endswith(target.root_marks()))
+    return sorted({it.parent for it in marked if _fits(it.parent, pattern)})
+
+
+def expand(
+    targets: dict[str, TargetSettings], provisions: Provisions, fresh: bool
+) -> dict[str, TargetSettings]:
+    found = {}
+    for name, target in targets.items():
+        key, pattern = f"targets.{name}.path", getattr(target, "path", None)
+        if not (isinstance(pattern, Path) and "*" in str(pattern) and not pattern.exists()):
+            found[name] = target
+            continue
+        if "**" in str(pattern):
+            raise Mistake(key, "** isn't understood. Write one * for each level, as in “envs/*/*”.")
+        try:
+            roots = _roots(target, pattern, provisions, fresh)
+        except BackendError as error:
+            raise Mistake(key, f"its * needs the repository, and {error}") from None
+        if not roots:
+            raise Mistake(key, f"no folder that it matches has code for a {target.kind} target.")
+        for root in roots:
+            varying = (
+                it for it, wanted in zip(root.parts, pattern.parts, strict=True) if "*" in wanted
+            )
+            own = "/".join([name, *varying])
+            try:
+                TypeAdapter(Name).validate_python(own)
+            except ValidationError:
+                raise Mistake(
+                    key, f"“{own}” can't be a target's name. Narrow the pattern."
+                ) from None
+            # A table of that name makes an exception of this root.
+            if own not in targets:
+                found[own] = target.moved(pattern, root)
+    return found

@@ -1,0 +1,106 @@
+"""The verbs that leave a finding alone: mute, snooze and unmute."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from driftgate_core.commands import views
+from driftgate_core.commands.acting import ask
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import card, forms
+from driftgate_core.messages import holds as words
+from driftgate_core.messages.message import line
+from driftgate_core.model.estate import Role
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.hold import Hold, Why
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.policy import access
+from driftgate_core.text import read_duration
+from driftgate_core.workflows import holds
+from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.triage import triage_for
+
+_LONGEST_SNOOZE = timedelta(days=365)
+
+
+def _require_operator(call: Call, name: str, doing: str) -> None:
+    """An alert with no target is shown to several environments, and is muted for all of them."""
+    estate = call.ctx.estate
+    call.about = (name or None, None)
+    for environment in [estate.targets[name].environment] if name else estate.strays:
+        access.require(call.actor, Role.OPERATOR, estate.environment(environment), doing)
+
+
+async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
+    for old in closed:
+        held = {each.hold.address for each in old.asides}
+        if not old.plan.order and not held.issuperset(old.plan.addresses):
+            await call.waiting(f"Planning the rest of {old.target}…")
+            await scan(call.ctx, call.ctx.estate.targets[old.target], call.actor.account)
+            return
+
+
+def _until(call: Call) -> datetime:
+    try:
+        span = read_duration(call.value("duration"))
+    except ValueError as error:
+        raise Refusal(Code.USAGE, f"For how long? Please {error}.", field="duration") from None
+    if not span or span > _LONGEST_SNOOZE:
+        raise Refusal(Code.USAGE, "A snooze lasts from a moment to a year.", field="duration")
+    return call.ctx.clock.now() + span
+
+
+async def _hold(call: Call, verb: str, why: Why) -> Reply:
+    ctx, word = call.ctx, call.value("finding")
+    name, findings = await call.open_findings([word])
+    _require_operator(call, name, verb)
+    if call.request.clicked:
+        return ask(forms.hold(verb, word, [each.name for each in findings]))
+    until = _until(call) if why is Why.SNOOZED else None
+    async with ctx.store.write() as tx:
+        ledger, before = Ledger(ctx, tx, call.actor.account), await holds.on(tx, name)
+        accepted = {address for address, it in before.items() if it.why is Why.ACCEPTED}
+        placed = [
+            Hold(name, it.address, why, ledger.actor, call.value("reason"), until, None, it.weakens)
+            for it in findings
+            if it.address not in accepted
+        ]
+        if not placed:
+            raise Refusal(Code.WRONG_STATE, "That is held back already, while its patch is open.")
+        closed = await holds.place(ledger, placed)
+        undo = f"F{findings[0].id}" if len(findings) == 1 else name or word
+        message = words.held(placed, undo, ctx.estate)
+        await holds.tell(ledger, name, message, next(iter(closed), None))
+    await propose_the_rest(call, closed)
+    return Reply(message, {"holds": [views.hold(each) for each in placed]}, announced=True)
+
+
+async def mute(call: Call) -> Reply:
+    return await _hold(call, "mute", Why.MUTED)
+
+
+async def snooze(call: Call) -> Reply:
+    return await _hold(call, "snooze", Why.SNOOZED)
+
+
+async def unmute(call: Call) -> Reply:
+    ctx, word = call.ctx, call.value("finding")
+    target = call.find_target(word)
+    findings: list[Finding] = [] if target else await call.findings(word)
+    name = target.name if target else call.one_target(findings)
+    _require_operator(call, name, "unmute")
+    async with ctx.store.write() as tx:
+        addresses = {each.address for each in findings}
+        ended = [it for it in await tx.holds([name]) if target or it.address in addresses]
+        if not ended:
+            raise Refusal(Code.WRONG_STATE, "That isn't muted, snoozed or held back.")
+        because = line(card.people([call.actor.account], ctx.estate), " unmuted it")
+        await holds.release(Ledger(ctx, tx, call.actor.account), ended, "unmuted", because)
+    started: tuple[int, ...] = ()
+    if target := ctx.estate.targets.get(name):
+        await call.waiting(f"Scanning {name}…")
+        await scan(ctx, target, call.actor.account)
+        started = await triage_for(ctx, [target])
+    data = {"holds": [views.hold(each) for each in ended]}
+    return Reply(words.released(ended, because), data, announced=True, unattended=started)

@@ -1,0 +1,25 @@
+"""The verb that gives the digest on request."""
+
+from datetime import timedelta
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import report as words
+from driftgate_core.text import read_duration, some
+from driftgate_core.workflows.report import compile_report
+
+_LONGEST = timedelta(days=366)
+
+
+async def report(call: Call) -> Reply:
+    try:
+        span = read_duration(call.value("span") or "7d")
+    except ValueError as error:
+        raise Refusal(Code.USAGE, f"Over how long? Please {error}.") from None
+    if not span or span > _LONGEST:
+        raise Refusal(Code.USAGE, "A report covers from a moment to a year.")
+    async with call.ctx.store.read() as reader:
+        made = await compile_report(reader, call.targets, call.ctx.clock.now(), span)
+    message = words.report(made, some(list(call.environments), 3), call.ctx.estate)
+    return Reply(message, {"report": views.report(made)})

@@ -1,0 +1,91 @@
+"""Words for what is muted, snoozed, ignored or waiting to be merged, and for a patch."""
+
+from collections.abc import Iterator, Sequence
+
+from driftgate_core.messages.message import (
+    Attachment,
+    Block,
+    Button,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    first_of,
+    line,
+    link,
+    strong,
+    text,
+    when,
+    who,
+)
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.hold import Aside, Hold, Why
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.target import Target
+from driftgate_core.text import clip, some
+
+_MOST = 4
+_MOST_IN_A_PATCH = 8
+
+
+def why(hold: Hold, estate: Estate) -> Line:
+    if hold.why is Why.IGNORED:
+        return line(f"its {hold.reason} is ignored" if hold.reason else "ignored")
+    by = line(f"{hold.why} by ", who(estate.identity(hold.by)))
+    if hold.sent:
+        return line(by, ", while ", link(hold.sent.label, hold.sent.url), " is open")
+    until = line(" until ", when(hold.until)) if hold.until else ()
+    return line(by, until, f": {clip(hold.reason, 200)}" * bool(hold.reason))
+
+
+def on_card(asides: Sequence[Aside], estate: Estate) -> Iterator[Block]:
+    for label, included in (("Changes these even so:", True), ("Held back:", False)):
+        chosen = [each.hold for each in asides if each.included is included]
+        if rows := [line(code(clip(it.address, 80)), " ", why(it, estate)) for it in chosen]:
+            yield text(strong(label))
+            yield bullets(first_of(rows, _MOST))
+
+
+def buttons(finding: str) -> tuple[Button, ...]:
+    # The duration is only there to make a whole command. The form asks for it.
+    return (
+        Button("Snooze…", f"snooze {finding} 1d", form_only=True),
+        Button("Mute…", f"mute {finding}", form_only=True),
+    )
+
+
+def held(holds: Sequence[Hold], undo: str, estate: Estate) -> Message:
+    first, what = holds[0], some([each.address for each in holds], 3)
+    said = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
+    return Message(blocks=(said,), buttons=(Button("Unmute", f"unmute {undo}"),))
+
+
+def released(holds: Sequence[Hold], because: Line) -> Message:
+    what = some([each.address for each in holds], 3)
+    where = strong(f"{holds[0].target or 'No target'}: ")
+    return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
+
+
+def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
+    def listed(items: Sequence[tuple[str, str]]) -> Block:
+        rows = [line(code(clip(name, 80)), f" {clip(said, 300)}") for name, said in items]
+        return bullets(first_of(rows, _MOST_IN_A_PATCH))
+
+    blocks = [text(strong("Asked by: "), by)]
+    if made.weakens:
+        blocks.append(text(strong("Security: "), f"this puts in the code {some(made.weakens, 3)}."))
+    blocks += [listed(list(made.done.items())), text(strong("Tried first: "), made.proof)]
+    if made.left:
+        blocks += [text(strong("Not in the patch:")), listed(list(made.left.items()))]
+    if sent:
+        blocks.append(text(strong("Next: "), "review and merge ", link(sent.label, sent.url), "."))
+    else:
+        at_top = " at the top of the repository, and commit it."
+        blocks.append(text(strong("Next: "), "give the patch to ", code("git apply"), at_top))
+    tone = Tone.PLAIN if made.proved and not made.weakens else Tone.ATTENTION
+    return Message(f"{made.title}: {target.where}", tuple(blocks), tone)
+
+
+def file(made: Patch, attachment: Attachment) -> Message:
+    return Message(blocks=(text(strong(made.title)),), attachment=attachment)

@@ -1,0 +1,49 @@
+"""A change to a target's code, as against one to what is running."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from driftgate_core.redaction import Redactor
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """What a backend would make of its files. Only `files` can hold a secret."""
+
+    # The whole new text of each file that changes.
+    files: Mapping[Path, str] = field(repr=False)
+    # For each address that is taken in: what is done to its code, and what that does to the state.
+    done: Mapping[str, str]
+    # Why each of the others isn't, and where to look.
+    left: Mapping[str, str]
+    # It knows the secrets that the patch mustn't show.
+    redactor: Redactor = field(default_factory=Redactor, repr=False)
+
+
+@dataclass(frozen=True)
+class Patch:
+    """A change that has been tried on a copy of the code. It holds no secret."""
+
+    title: str
+    # What `git apply` takes.
+    diff: str
+    done: Mapping[str, str]
+    # What the trial showed.
+    proof: str
+    # Whether it showed all that was hoped for.
+    proved: bool = True
+    left: Mapping[str, str] = field(default_factory=dict)
+    # What it would make the code say, that weakens security.
+    weakens: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Sent:
+    """Where a patch now waits to be merged."""
+
+    # Such as "pull request 12".
+    label: str
+    url: str
+    # What its delivery needs in order to find it again.
+    ticket: str

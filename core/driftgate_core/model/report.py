@@ -1,0 +1,40 @@
+"""How some targets have fared over a span of time."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from datetime import date, datetime, timedelta
+
+
+@dataclass(frozen=True)
+class Glass:
+    """One use of break-glass."""
+
+    at: datetime
+    actor: str
+    target: str
+    proposal: int
+    reason: str
+
+
+@dataclass(frozen=True)
+class Offender:
+    target: str
+    address: str
+    times: int
+
+
+@dataclass(frozen=True)
+class Report:
+    since: datetime
+    until: datetime
+    open_by_age: Mapping[str, int]
+    # Of the open drift.
+    held: int
+    weakening: int
+    # By the state that each run of a fix ended in.
+    fixes: Mapping[str, int]
+    # The median, from when drift was found until a verified fix resolved it.
+    time_to_fix: timedelta | None
+    offenders: tuple[Offender, ...]
+    break_glass: tuple[Glass, ...]
+    found_by_day: Mapping[date, int]

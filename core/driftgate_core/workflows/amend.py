@@ -1,0 +1,65 @@
+"""Proposing a change to a target's code. People merge it elsewhere, so it changes nothing here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages import card
+from driftgate_core.messages import holds as words
+from driftgate_core.messages.message import Attachment, Message
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.hold import Hold, Why
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.target import Target
+from driftgate_core.workflows import holds
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.lease import Stopped, leased
+from driftgate_core.workflows.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Amended:
+    patch: Patch
+    sent: Sent | None
+    message: Message
+    file: Attachment
+    # The proposals that it has held back.
+    closed: Sequence[Proposal]
+
+
+async def amend(
+    ctx: Context, actor: str, target: Target, wish: Order, addresses: Sequence[str] = ()
+) -> Amended:
+    """The lease keeps the opposite fix from starting meanwhile."""
+    try:
+        async with ctx.scan_slots, leased(ctx, target.name) as lease:
+            patch, sent = await lease.guard(ctx.editors[target.name].amend(wish, addresses))
+            async with ctx.store.write() as tx:
+                await lease.renew(tx)
+                return await _record(Ledger(ctx, tx, actor), target, wish, patch, sent)
+    except (BackendError, Stopped) as error:
+        raise Refusal(Code.BACKEND, f"No patch for {target.name}: {error}") from None
+
+
+async def _record(
+    ledger: Ledger, target: Target, wish: Order, patch: Patch, sent: Sent | None
+) -> Amended:
+    estate, accepts = ledger.ctx.estate, wish.action == "accept"
+    await ledger.audit("patch_made", target.name, note=patch.title, url=sent and sent.url)
+    beside = await holds.waiting_on(ledger.tx, target.name, set(patch.done))
+    key = f"patch:{target.name}:{ledger.ctx.sign(patch.diff, sent)[:12]}"
+    message = words.patch(patch, sent, target, card.people([ledger.actor], estate))
+    file = Attachment(f"{wish.action}-{key.rpartition(':')[2][:6]}.patch", patch.diff)
+    parent = f"card:{beside[0].card}" if beside else None
+    await ledger.send(target.environment, Outgoing(message, key, parent))
+    await ledger.send(target.environment, Outgoing(words.file(patch, file), f"{key}:file", key))
+    closed = []
+    if sent and accepts:
+        accepted = [
+            Hold(target.name, address, Why.ACCEPTED, ledger.actor, sent=sent, despite=patch.weakens)
+            for address in patch.done
+        ]
+        closed = await holds.place(ledger, accepted)
+    return Amended(patch, sent, message, file, closed)
