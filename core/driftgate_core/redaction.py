@@ -5,7 +5,8 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from urllib.parse import quote, quote_plus, unquote
 
 from driftgate_core.text import printable
@@ -18,6 +19,9 @@ _SECRET_NAME = re.compile(
     r"|key_base)$",
     re.I,
 )
+_ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?([ \t]*[:=][ \t]*)(["']?)([^\s"',;&]+))""")
+_NO_LITERAL = re.compile(r"[-$%{\[(!|>*]|(true|false|yes|no|null)$", re.I)
+_MAY_NAME_ONE = re.compile(r"pass|secret|token|key", re.I)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
 
 
@@ -40,10 +44,26 @@ def named_in(text: str, separators: str = ":= ") -> list[str]:
     return [value for name, value in re.findall(setting, text) if is_secret_name(name)]
 
 
-def quoted_secrets(code: str) -> list[str]:
-    """The literal strings in source code that are given to a name like a secret's."""
-    found = re.findall(r"""([\w.-]+)["']?[ \t]*[:=][ \t]*["']([^"'$\n{][^"'\n]*)["']""", code)
-    return [value for name, value in found if is_secret_name(name)]
+def after_flags(words: Sequence[object]) -> list[str]:
+    """In a list of arguments, those that follow a flag named like a secret."""
+    pairs = ((flag, value) for flag, value in pairwise(words) if isinstance(value, str))
+    return [
+        value
+        for flag, value in pairs
+        if isinstance(flag, str) and flag.startswith("-") and is_secret_name(flag)
+        if not _NO_LITERAL.match(value)
+    ]
+
+
+def secrets_in_code(code: str) -> list[str]:
+    """What source code or a script spells out under a secret's name, and any private key."""
+    found = re.findall(r"-----BEGIN [A-Z ]*PRIVATE KEY", code)
+    found += after_flags([it for it in re.findall(r"[^\s\"',\[\]]+", code) if it.strip("+-")])
+    for name, sign, quote_, value in _ASSIGNED.findall(code):
+        # In HCL, what isn't quoted is a reference.
+        if is_secret_name(name) and (quote_ or sign.strip() != "=" or sign == "="):
+            found += [] if _NO_LITERAL.match(value) else [value]
+    return found
 
 
 def without_named(text: str) -> str:
@@ -83,15 +103,18 @@ class Redactor:
 
     def learn_named(self, value: object) -> None:
         """Learn whatever is named like a secret, anywhere in a JSON value."""
-        if isinstance(value, list):
+        if isinstance(value, str) and _MAY_NAME_ONE.search(value):
+            self.learn([it for it in secrets_in_code(value) if len(it) >= SHORT])
+        elif isinstance(value, list):
+            self.learn([it for it in after_flags(value) if len(it) >= SHORT])
             for item in value:
                 self.learn_named(item)
         elif isinstance(value, dict):
             for key, item in value.items():
-                if isinstance(item, dict | list):
-                    self.learn_named(item)
-                elif is_named_secret(value, key):
+                if is_named_secret(value, key):
                     self.learn(item)
+                else:
+                    self.learn_named(item)
 
     def _learn(self, secret: str) -> None:
         if secret in self._known or not secret.strip():

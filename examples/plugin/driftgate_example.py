@@ -23,7 +23,8 @@ class JsonFile(dg.TargetSettings):
 
     path: dg.FilePath
     live: dg.FilePath
-    secret_keys: tuple[str, ...] = ()
+    # The values of all other keys are taken for secrets.
+    shown_keys: tuple[str, ...] = ()
 
     async def checkup(self, provisions: dg.Provisions) -> str:
         return f"{len(_read(self.path))} declared keys"
@@ -41,7 +42,7 @@ class _Comparing(dg.Session):
         return nullcontext(_Comparing(self._settings, self._provisions))
 
     def _change(self, key: str, live: object) -> dg.Change:
-        hidden = key in self._settings.secret_keys
+        hidden = key not in self._settings.shown_keys
         shown = ["(sensitive)" if hidden else str(each) for each in (live, self._wanted[key])]
         fingerprint = self._provisions.digest(key, self._wanted[key])
         diffs = (dg.Diff("value", *shown),)
@@ -55,7 +56,7 @@ class _Comparing(dg.Session):
             changes=tuple(self._change(key, live.get(key)) for key in self._wanted),
             envelope=_UNDOABLE,
             digest=self._provisions.digest(self._wanted, [live.get(it) for it in self._wanted]),
-            tool="the declared file",
+            tool="json-file",
             revert=("Put the old value back.",),
         )
         return dg.Survey(plan if self._wanted else None, seen=frozenset(declared))

@@ -65,13 +65,17 @@ async def test_terraform_edits_restores_and_removes(tmp_path, make_world):
     await world.scan()
     before = repository.git("status", "--short"), root.state()
 
-    patch = await accept(world)
+    broad = await accept(world)
+    assert list(broad["done"]) == ["random_pet.kept", "local_file.old"]
+    assert "new code, not applied yet" in broad["left"]["terraform_data.pool"]
+    patch = await accept(world, "F1 F2 F3 F4")
+    assert "never applied" in patch["done"]["terraform_data.pool"]
     assert (repository.git("status", "--short"), root.state()) == before
     assert patch["left"] == {"terraform_data.sized": "its value comes from var.size, at main.tf:12"}
     assert patch["proved"] and patch["proof"].endswith("1 to update. Nothing would be destroyed.")
     assert "isn't destroyed" in patch["done"]["random_pet.kept"]
     await world.flush()
-    assert patch["diff"] in world.chat.said() and await accept(world) == patch
+    assert patch["diff"] in world.chat.said()
     repository.apply(patch["diff"])
     old = ROOT[ROOT.index("\n# Only") : ROOT.index("\n# Keeps")]
     assert (root / "main.tf").read_text() == ROOT.replace("size = 5", "size = 9").replace(old, "")
@@ -112,6 +116,15 @@ output "a" { value = local_file.a.filename }
     await world.scan()
     said = str((await world.say(OLGA, "accept local_file.a")).refusal)
     assert "the patched code can't be planned" in said and "Tried first" not in world.chat.said()
+
+
+async def test_a_file_that_other_roots_may_share_is_not_edited(tmp_path, make_world):
+    root = Root(tmp_path / "root").write("", "empty.tf")
+    (tmp_path / "shared.tf").write_text('resource "terraform_data" "a" {}\n')
+    (root / "main.tf").symlink_to("../shared.tf")
+    world = await make_world(team() + root.target())
+    await world.scan()
+    assert "is a link to ../shared.tf" in str((await world.say(OLGA, "accept F1")).refusal)
 
 
 @pytest.fixture
@@ -156,6 +169,23 @@ async def test_a_pull_request_holds_back_the_fix_until_it_is_merged(on_github, k
         "\n", "\r\n"
     )
     assert TOKEN.encode() not in world.stored_bytes()
+
+
+async def test_each_change_has_its_own_pull_request_and_a_later_edit_is_told(on_github, kube):
+    world, hub = on_github
+    twin = CONFIG.partition("---")[0].replace("name: settings", "name: twin")
+    hub.repository.commit({"k8s/all of it.yaml": f"{twin}---\n{CONFIG}"})
+    kube.create(twin)
+    for name in ("settings", "twin"):
+        kube.patch(f"configmap/{name}", {"data": {"mode": "fast", "pool": "5", "note": None}})
+    await world.scan()
+    for name in ("settings", "twin"):
+        await accept(world, f"configmap/{name}")
+    assert len(hub.pulls) == 2
+    kube.patch("configmap/twin", {"data": {"mode": "faster"}})
+    await world.scan()
+    assert "configmap/twin has changed again since pull request 2" in world.chat.said()
+    assert "+  mode: faster" in (await accept(world))["diff"]
 
 
 async def test_a_pull_request_that_is_closed_lets_the_fix_be_offered_again(on_github):

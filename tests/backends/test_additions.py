@@ -57,6 +57,7 @@ async def test_a_server_that_is_wrong_or_known_is_refused(site):
     for words, why in (
         ("web9 192.0.2.1", "already has web1"),
         ("a a --group wbe", "It has: web, db"),
+        ("a a", "--group: web, db, all"),
     ):
         assert why in str((await world.say(OLGA, f"add-server network {words}")).refusal)
 

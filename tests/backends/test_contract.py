@@ -114,7 +114,7 @@ def argocd(request, folder):
 def plugin(request, folder):
     request.getfixturevalue("example_plugin")
     declared, live = folder / "declared.json", folder / "live.json"
-    keys = 'path = "declared.json"\nlive = "live.json"\nsecret_keys = ["key"]'
+    keys = 'path = "declared.json"\nlive = "live.json"\nshown_keys = ["text"]'
     return Subject(
         f'[targets.network]\nkind = "json-file"\nenvironment = "prod"\n{keys}',
         lambda text: declared.write_text(json.dumps({"text": text, "key": MARKER})),

@@ -94,6 +94,11 @@ async def test_a_repository_that_is_down_stops_a_scan_but_not_a_restart(kube, ma
     assert (await world.run("run restart network workload=deployment/web")).state == "verified"
 
 
+async def test_a_glob_whose_repository_is_down_stops_only_its_own_scans(make_world):
+    world = await make_world(team() + target("gone", "envs/*"))
+    assert "git fetch failed" in (await world.scan()).error
+
+
 def loaded(folder, text, **options):
     (folder / "driftgate.toml").write_text(team() + text)
     return load(folder / "driftgate.toml", **options)
@@ -119,7 +124,6 @@ def test_a_glob_makes_a_target_of_each_root(tmp_path, repository, in_git):
     ("text", "why"),
     [
         (lambda: target("origin", "nothing/*"), "no folder that it matches"),
-        (lambda: target("gone", "*"), "needs the repository"),
         (lambda: target("origin", "../outside"), "must be inside the repository"),
         (lambda: target('git = { url = "origin", ref = "--upload-pack=x" }'), "a branch, a tag"),
         (lambda: target("origin", extra='delivery = "github"'), "token_from"),
@@ -150,6 +154,8 @@ async def test_a_signed_push_rescans_just_what_it_touches(tmp_path, repository, 
     repository.commit(
         files | {"modules/net/main.tf": 'source = "../dns"', "modules/dns/main.tf": ""}
     )
+    (repository.path / "envs/us/shared.tf").symlink_to("../../common/shared.tf")
+    repository.commit({"common/shared.tf": ""})
     hub = await stack.enter_async_context(open_github(repository))
     (tmp_path / ".env").write_text(f"GITHUB_TOKEN={TOKEN}")
     text = team() + target(hub.git_table(), "envs/*")
@@ -186,6 +192,6 @@ async def test_a_signed_push_rescans_just_what_it_touches(tmp_path, repository, 
             now,
             None,
         ]
-    assert await push("envs/us/main.tf", headers=gitlab) == [us]
+    assert await push("common/shared.tf", headers=gitlab) == [us]
     assert await push("README.md", forced=True) == [eu, us]
     assert await push("README.md", headers=gitlab, total_commits_count=21) == [eu, us]

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from driftgate_adapters.chat.discord import render
+from driftgate_adapters.chat.discord import manifest, render
 from driftgate_core.messages import message as m
 from tests.support import venues
 from tests.support.discord import answer, labels, text_of
@@ -59,6 +59,13 @@ async def test_a_button_and_an_open_form_outlive_a_restart(world, server):
     await server.ana.click(server.card(2), label="Approve")
     await world.work()
     assert await world.states() == ["declined", "verified"]
+
+
+async def test_the_verbs_past_discords_limit_are_in_a_group(world, server):
+    (command,) = manifest.commands()
+    assert len(command["options"]) <= 25 and len(command["options"][-1]["options"]) <= 25
+    said = await server.ana.slash(server.prod, "driftgate more report", span="30d")
+    assert "Report: prod, last 30d" in answer(said)
 
 
 async def test_autocomplete_offers_only_what_this_channel_may_see(world, server):

@@ -128,3 +128,13 @@ async def test_a_routine_action_runs_at_once_and_another_waits_and_can_be_revert
     assert "#3 Proposed revert of #2" in await venue.shown()
     await venue.press("ana", 3, "Approve")
     assert venue.world.network.live["a"] == "1"
+
+
+async def test_a_card_can_be_snoozed(venue):
+    await venue.world.drift()
+    if isinstance(venue, venues.OnTerminal):
+        await venue.type("ana", "snooze F1 2d a load test")
+    else:
+        await venue.press("ana", 1, "Snooze…", duration="2d", reason="a load test")
+    shown = await venue.shown()
+    assert "Held back" in shown and "a load test" in shown

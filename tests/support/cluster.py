@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import select
 import ssl
 import subprocess
 import textwrap
@@ -89,6 +90,9 @@ class Plane:
         kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
         headers = {"Authorization": "Bearer admin-token", "Content-Type": kind}
         try:
+            # The server closes a connection that has been idle, which then reads as ready.
+            if (old := self._local.connection.sock) and select.select([old], [], [], 0)[0]:
+                self._local.connection.close()
             self._local.connection.request(method, path, body and json.dumps(body), headers)
             response = self._local.connection.getresponse()
         except OSError:

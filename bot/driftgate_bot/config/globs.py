@@ -68,8 +68,10 @@ def expand(
             raise Mistake(key, "** isn't understood. Write one * for each level, as in “envs/*/*”.")
         try:
             roots = _roots(target, pattern, provisions, fresh)
-        except BackendError as error:
-            raise Mistake(key, f"its * needs the repository, and {error}") from None
+        except BackendError:
+            # Its scans will say why, and other targets needn't suffer.
+            found[name] = target
+            continue
         if not roots:
             raise Mistake(key, f"no folder that it matches has code for a {target.kind} target.")
         for root in roots:

@@ -47,9 +47,12 @@ async def accept(call: Call) -> Reply:
     _require(call, target, "accept")
     async with call.ctx.store.read() as reader:
         held = await holds.on(reader, name)
-    sent = {address: hold for address, hold in held.items() if hold.sent}
+    sent = {address: hold for address, hold in held.items() if hold.taken is not None}
     if addresses := [each.address for each in findings if each.address not in sent]:
-        return await _propose(call, target, Order("accept"), addresses)
+        whole = any(call.find_target(word) for word in call.args["finding"])
+        return await _propose(
+            call, target, Order("accept", {"only": "by hand"} if whole else {}), addresses
+        )
     hold = sent[findings[0].address]
     message = say(code(hold.address), " is already ", words.why(hold, call.ctx.estate), ".")
     return Reply(message, {"target": name, "patch": None, "sent": views.sent(hold.sent)})

@@ -199,7 +199,7 @@ def hold(value: Hold) -> Json:
 
 
 def patch(value: Patch) -> Json:
-    return asdict(value)
+    return {key: it for key, it in asdict(value).items() if key != "taken"}
 
 
 def report(value: Report) -> Json:

@@ -115,9 +115,9 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
 def security(changes: Sequence[Change]) -> Iterator[Block]:
     """Whatever shows these changes leads with this."""
     for label, rows in (
-        ("Security: now has", [(it.address, said) for it in changes for said in it.weakens]),
+        ("Security, as it is now:", [(it.address, said) for it in changes for said in it.weakens]),
         (
-            "Security: this would bring",
+            "Security, if this runs:",
             [(it.address, said) for it in changes for said in it.fix_weakens],
         ),
     ):

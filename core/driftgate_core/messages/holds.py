@@ -67,6 +67,22 @@ def released(holds: Sequence[Hold], because: Line) -> Message:
     return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
 
 
+def outdated(hold: Hold) -> Message:
+    where = link(hold.sent.label, hold.sent.url) if hold.sent else "its patch"
+    said = text(
+        strong(f"{hold.target}: "),
+        code(hold.address),
+        " has changed again since ",
+        where,
+        " was made.",
+    )
+    buttons = (
+        Button("Accept it as it is now", f"accept {hold.target}"),
+        Button("Unmute", f"unmute {hold.target}"),
+    )
+    return Message(blocks=(said,), tone=Tone.ATTENTION, buttons=buttons)
+
+
 def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
     def listed(items: Sequence[tuple[str, str]]) -> Block:
         rows = [line(code(clip(name, 80)), f" {clip(said, 300)}") for name, said in items]

@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.patch import Sent
+from driftgate_core.model.plan import Diff
 
 
 class Why(StrEnum):
@@ -29,6 +30,8 @@ class Hold:
     sent: Sent | None = None
     # What was known to weaken security when it was made. Anything more ends it.
     despite: tuple[str, ...] = ()
+    # The drift that its patch takes in. None once that has changed again.
+    taken: tuple[Diff, ...] | None = None
 
 
 @dataclass(frozen=True)

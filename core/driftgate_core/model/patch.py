@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import Redactor
 
 
@@ -36,6 +37,8 @@ class Patch:
     left: Mapping[str, str] = field(default_factory=dict)
     # What it would make the code say, that weakens security.
     weakens: tuple[str, ...] = ()
+    # The drift that it takes in, by address.
+    taken: Mapping[str, tuple[Diff, ...]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

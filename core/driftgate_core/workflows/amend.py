@@ -58,8 +58,16 @@ async def _record(
     closed = []
     if sent and accepts:
         accepted = [
-            Hold(target.name, address, Why.ACCEPTED, ledger.actor, sent=sent, despite=patch.weakens)
-            for address in patch.done
+            Hold(
+                target.name,
+                address,
+                Why.ACCEPTED,
+                ledger.actor,
+                sent=sent,
+                despite=patch.weakens,
+                taken=diffs,
+            )
+            for address, diffs in patch.taken.items()
         ]
         closed = await holds.place(ledger, accepted)
     return Amended(patch, sent, message, file, closed)

@@ -4,6 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from driftgate_core.messages import notices, plan_text, thread
+from driftgate_core.messages.holds import outdated
 from driftgate_core.messages.message import Message, line
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.finding import Finding, FindingState, Remedy
@@ -120,7 +121,12 @@ async def _still_held(
         await holds.release(
             ledger, worse, "hold_outgrown", line("it weakens security in a new way")
         )
-    return {address: hold for address, hold in held.items() if hold not in worse}
+    kept = {address: hold for address, hold in held.items() if hold not in worse}
+    for address, hold in kept.items():
+        if hold.taken is not None and address in seen and seen[address].diffs != hold.taken:
+            await ledger.tx.save_holds([replace(hold, taken=None)])
+            await holds.tell(ledger, target.name, outdated(hold), None)
+    return kept
 
 
 def _only(survey: Survey, addresses: Collection[str]) -> Survey:

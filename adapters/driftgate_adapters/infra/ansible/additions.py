@@ -21,10 +21,16 @@ def _no_group(group: str, known: list[str]) -> BackendError:
     )
 
 
+def _which_group(known: list[str]) -> BackendError:
+    return BackendError(f"say which group it is for, with --group: {some([*known, 'all'], 10)}.")
+
+
 def _in_ini(old: str, name: str, group: str | None, variables: Mapping[str, object]) -> str:
     line = " ".join([name, *(f"{key}={value}" for key, value in variables.items())])
     sections = list(_SECTION.finditer(old))
-    if group is None:
+    if group is None and sections:
+        raise _which_group([each[1] for each in sections if ":" not in each[1]])
+    if group in (None, "all", "ungrouped") and group not in (each[1] for each in sections):
         start = text.line_start(old, 0)
         return text.spliced(old, [(start, start, f"{line}\n")])
     for section, following in zip(sections, [*sections[1:], None], strict=True):
@@ -34,7 +40,7 @@ def _in_ini(old: str, name: str, group: str | None, variables: Mapping[str, obje
             *_, last = re.finditer(r"^[ \t]*[^#;\s]", body, re.M)
             place = text.line_end(old, section.start() + last.end())
             return text.spliced(old, [(place, place, f"\n{line}")])
-    raise _no_group(group, [each[1] for each in sections if ":" not in each[1]])
+    raise _no_group(str(group), [each[1] for each in sections if ":" not in each[1]])
 
 
 def _groups(parent: Any) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -52,7 +58,10 @@ def _only_document(old: str) -> dict[str, Any]:
 
 
 def _in_yaml(old: str, name: str, group: str | None, variables: Mapping[str, object]) -> str:
-    inventory, group = _only_document(old), group or "all"
+    inventory = _only_document(old)
+    if group is None and (known := [name for name in dict(_groups(inventory)) if name != "all"]):
+        raise _which_group(known)
+    group = group or "all"
     places = [parent for each, parent in _groups(inventory) if each == group]
     if not places and group != "all":
         raise _no_group(group, list(dict(_groups(inventory))))

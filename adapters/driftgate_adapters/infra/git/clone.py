@@ -79,6 +79,15 @@ class Clone:
         listed = await self.git.run("ls-tree", "-rz", "--name-only", commit, cwd=self.folder)
         return listed.split("\0")[:-1]
 
+    async def _links(self, commit: str, paths: Iterable[str]) -> list[str]:
+        """Where the symbolic links among these paths lead."""
+        listed = await self.git.run("ls-tree", "-rz", commit, "--", *paths, cwd=self.folder)
+        found = []
+        for blob, name in re.findall(r"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):
+            to = await self.git.run("cat-file", "blob", blob, cwd=self.folder)
+            found.append(posixpath.normpath(posixpath.join(posixpath.dirname(name), to)))
+        return [each for each in found if not each.startswith("/")]
+
     async def reach(self, commit: str, paths: Iterable[str]) -> set[str]:
         """These paths, and those that their files name by `../`, such as modules and bases."""
         found, todo = set[str](), set(paths)
@@ -86,11 +95,12 @@ class Clone:
             found |= todo
             search = ("grep", "-zIoE", "--no-color", "--no-line-number", "--no-column", _WAY_UP)
             ended = await self.git.attempt(*search, commit, "--", *todo, cwd=self.folder)
-            named = (
+            named = [
                 posixpath.normpath(posixpath.join(posixpath.dirname(file), word))
                 for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", ended.stdout, re.M)
                 if not file.endswith(".md")
-            )
+            ]
+            named += await self._links(commit, todo)
             inside = (it for it in named if not it.startswith(".."))
             todo = {it for it in inside if not any(is_under(it, each) for each in found)}
         return found

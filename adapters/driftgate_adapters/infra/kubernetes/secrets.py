@@ -16,6 +16,7 @@ from driftgate_core.redaction import (
     HIDDEN,
     SHORT,
     Redactor,
+    after_flags,
     is_named_secret,
     is_secret_name,
     named_in,
@@ -45,6 +46,7 @@ def _named(value: Any) -> Iterator[str]:
         for key, item in value.items():
             yield from [str(item)] if is_named_secret(value, key) else _named(item)
     elif isinstance(value, list):
+        yield from after_flags(value)
         yield from (found for item in value for found in _named(item))
     elif isinstance(value, str):
         yield from named_in(value)

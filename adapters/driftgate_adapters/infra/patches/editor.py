@@ -17,7 +17,7 @@ from driftgate_adapters.infra.sitting import Sitting, sitting
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.patch import Patch, Rewrite, Sent
-from driftgate_core.redaction import quoted_secrets
+from driftgate_core.redaction import secrets_in_code
 from driftgate_core.text import clip
 
 
@@ -40,7 +40,7 @@ def _diff(rewrite: Rewrite, files: Mapping[Path, str], top: Path) -> str:
             text.diff(path.relative_to(top).as_posix(), old[path], new, context)
             for path, new in sorted(files.items())
         )
-        if not rewrite.redactor.reveals(made) and not quoted_secrets(made):
+        if not rewrite.redactor.reveals(made) and not secrets_in_code(made):
             return made
     raise BackendError("A line of it, or one next to those, holds a secret. Edit the code by hand.")
 
@@ -71,13 +71,25 @@ class Editor:
                 reasons = [f"{address}: {why}" for address, why in rewrite.left.items()]
                 several = "none of it can be written into the code.\n" * bool(reasons[1:])
                 raise BackendError(several + clip("\n".join(reasons), 2000))
+            for link in (path for path in rewrite.files if path.is_symlink()):
+                shared = f"{link.name} is a link to {link.readlink()}, which others may share"
+                raise BackendError(f"{shared}. Edit that by hand.")
             files = {path.resolve(): new for path, new in rewrite.files.items()}
             diff = await off_the_loop(_diff, rewrite, files, _top(sat, list(files)))
             async with _patched(sat, files) as copy:
                 proved, proof = await wish.prove(copy)
-            patch = Patch(wish.title, diff, rewrite.done, proof, proved, rewrite.left, wish.weakens)
+            patch = Patch(
+                wish.title,
+                diff,
+                rewrite.done,
+                proof,
+                proved,
+                rewrite.left,
+                wish.weakens,
+                wish.diffs,
+            )
             # Without the line numbers, which move as other commits land.
-            own = sat.provisions.digest(re.findall(r"^[-+].*", diff, re.M))[:10]
+            own = sat.provisions.digest(sorted(patch.done), re.findall(r"^[-+].*", diff, re.M))[:10]
             name = re.sub(r"[^\w-]+", "-", f"{order.action}-{sat.provisions.digest.target}-{own}")
             return patch, await delivery.send(
                 Parcel(patch, name, sat.checkout.folder if sat.checkout else None)

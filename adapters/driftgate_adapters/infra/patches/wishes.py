@@ -12,12 +12,14 @@ from driftgate_core.errors import BackendError
 from driftgate_core.messages.plan_text import counts
 from driftgate_core.model.inventory import Host
 from driftgate_core.model.patch import Rewrite
+from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.text import count, some
 
 
 class Wish:
     title = ""
     weakens: tuple[str, ...] = ()
+    diffs: Mapping[str, tuple[Diff, ...]] = {}
 
     def __init__(
         self, args: Mapping[str, str], addresses: Sequence[str], provisions: Provisions
@@ -32,23 +34,34 @@ class Wish:
         raise NotImplementedError
 
 
+def _is_new_code(change: Change) -> bool:
+    return change.cause in (Cause.CODE, Cause.BOTH) and change.action is not Action.DELETE
+
+
 class _Accept(Wish):
     async def rewrite(self, target: TargetSettings) -> Rewrite:
         async with target.backend(self._provisions).session() as session:
             survey = await session.plan()
             changes = {it.address: it for it in survey.changes if it.address in self._addresses}
-            rewrite = await session.rewrite(list(changes)) if changes else Rewrite({}, {}, {})
+            # Taking these in would undo someone's commit, so each has to be asked for by name.
+            newer = [name for name, it in changes.items() if _is_new_code(it)]
+            spared = newer if "only" in self._args else []
+            asked = [name for name in changes if name not in spared]
+            rewrite = await session.rewrite(asked) if asked else Rewrite({}, {}, {})
         unmanaged, left = {each.address for each in survey.unmanaged}, dict(rewrite.left)
         for address in (each for each in self._addresses if each not in changes):
             left[address] = "a fresh look shows no difference from the code"
             if address in unmanaged:
                 left[address] = "the code doesn't set what changed, so there is nothing to edit"
-        self._taken = list(rewrite.done)
+        left |= dict.fromkeys(spared, "it is new code, not applied yet. Name it, to take that back")
+        undoes = " This takes back a change in the code that was never applied."
+        done = {name: said + undoes * (name in newer) for name, said in rewrite.done.items()}
+        self._taken, self.diffs = list(done), {name: changes[name].diffs for name in done}
         self.title = f"Accept {count(len(self._taken), 'change')}"
         self.weakens = tuple(
             dict.fromkeys(it for each in self._taken for it in changes[each].weakens)
         )
-        return replace(rewrite, left=left)
+        return replace(rewrite, done=done, left=left)
 
     async def prove(self, patched: TargetSettings) -> tuple[bool, str]:
         try:

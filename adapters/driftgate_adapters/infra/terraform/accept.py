@@ -69,7 +69,9 @@ class _Rewriter:
             said = f"takes the file's content, in {block.where}. One more fix records it."
         elif action is Action.CREATE:
             self._splices[block.name].append(blocks.removal(block))
-            return f"is removed from {block.where}. The next apply drops it from the state."
+            return (
+                f"is removed from {block.where}. The next apply drops whatever the state has of it."
+            )
         elif action not in (Action.UPDATE, Action.REPLACE):
             raise Left(f"the code asks for this {action}. See {block.where}")
         self._splices[block.name] += blocks.edits(block, live, wanted, self._schema(entry))
