@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without its bytecode, every run of Ansible would take seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint tools test-second-tools test-aws manifests
+.PHONY: test demo lint tools test-slow test-aws manifests
 
 test: .venv/.ready
 	$(MAKE) --jobs=3 lint tools
@@ -20,9 +20,9 @@ lint: .venv/.ready
 
 tools: .tools/.ready .tools/wheels/.ready
 
-# `make test` has time to repeat only some of the OpenTofu and Helm 4 tests with the other tool.
-test-second-tools: tools
-	$(BIN)/pytest -n 3 -m second_tool
+# What `make test` has no time for.
+test-slow: tools
+	$(BIN)/pytest -n 3 --dist worksteal -m 'slow or (second_tool and not both_tools)'
 
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
 test-aws: tools
@@ -46,7 +46,7 @@ manifests: .venv/.ready
 
 .venv/.ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable '.[dev]'
+	$(BIN)/pip install --quiet --no-compile --constraint constraints.txt --editable '.[dev]'
 	touch $@ .venv/.demo
 
 .tools/.ready: .venv/.ready tests/support/programs.py

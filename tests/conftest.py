@@ -10,6 +10,8 @@ from tests.support.slack import open_slack_stand_in
 from tests.support.world import fake_estate, open_world
 
 gc.set_threshold(50_000)
+# Most of the real tools are written in Go, and these runs are too short to need much collecting.
+os.environ.setdefault("GOGC", "400")
 # A shell's background job ignores Ctrl-C, and so would every process that the tests start.
 signal.signal(signal.SIGINT, signal.default_int_handler)
 

@@ -171,6 +171,7 @@ async def test_a_pull_request_holds_back_the_fix_until_it_is_merged(on_github, k
     assert TOKEN.encode() not in world.stored_bytes()
 
 
+@pytest.mark.slow
 async def test_each_change_has_its_own_pull_request_and_a_later_edit_is_told(on_github, kube):
     world, hub = on_github
     twin = CONFIG.partition("---")[0].replace("name: settings", "name: twin")
@@ -188,6 +189,7 @@ async def test_each_change_has_its_own_pull_request_and_a_later_edit_is_told(on_
     assert "+  mode: faster" in (await accept(world))["diff"]
 
 
+@pytest.mark.slow
 async def test_a_pull_request_that_is_closed_lets_the_fix_be_offered_again(on_github):
     world, hub = on_github
     await world.scan()

@@ -97,6 +97,7 @@ async def test_a_failed_release_is_a_symptom_and_is_never_healed_towards(kube, r
     assert (await world.approve(2)).state == "verified" and await world.findings() == []
 
 
+@pytest.mark.slow
 async def test_a_pending_release_is_stuck_only_after_a_while(kube, watch_cluster):
     release = Release(kube).upgrade(CHART).upgrade()
     record = "secret/sh.helm.release.v1.shop.v2"
@@ -121,6 +122,7 @@ async def test_a_pending_release_is_stuck_only_after_a_while(kube, watch_cluster
     assert "no release “shop”" in (await world.scan()).error
 
 
+@pytest.mark.slow
 async def test_replicas_that_a_chart_leaves_out(kube, watch_cluster):
     release = Release(kube).upgrade(WEB.replace("  replicas: 2\n", ""))
     world = await watch_cluster("", release.target)

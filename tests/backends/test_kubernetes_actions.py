@@ -268,6 +268,7 @@ async def test_a_restart_waits_if_it_is_an_outage_and_is_refused_if_it_would_do_
     assert await world.refused(OLGA, "run restart network workload=sts/web") == "nothing_to_fix"
 
 
+@pytest.mark.slow
 async def test_a_revert_keeps_to_the_targets_namespaces_and_hides_no_other_drift(
     kube, watch_cluster
 ):

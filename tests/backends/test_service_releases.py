@@ -119,6 +119,7 @@ async def test_a_rollback_goes_by_commit_where_hosts_name_it_differently(
     assert "don't have that release: web3" in plan.caution
 
 
+@pytest.mark.slow
 async def test_the_targets_checks_roll_back_what_the_host_thinks_is_ready(site, make_world):
     world = await make_world(site.config())
     site.commit("one")
@@ -132,6 +133,7 @@ async def test_the_targets_checks_roll_back_what_the_host_thinks_is_ready(site, 
     assert site.serving() == ["one"]
 
 
+@pytest.mark.slow
 async def test_a_first_release_that_fails_has_nowhere_to_go_back_to(site, make_world):
     world = await make_world(site.config())
     site.commit("bad at /home")
@@ -158,6 +160,7 @@ async def test_refs_that_name_no_single_commit(site, make_world):
         assert await world.refused(OLGA, f"run deploy network 'ref={ref}'") == "bad_parameter"
 
 
+@pytest.mark.slow
 async def test_a_dead_host_stops_a_deploy_but_not_a_units_restart(tmp_path, make_world, stack):
     site = stack.enter_context(Site(tmp_path, ("web1", "web2")))
     site.commit("one")

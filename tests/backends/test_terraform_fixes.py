@@ -61,6 +61,7 @@ async def test_an_edit_that_changes_nothing_keeps_the_approval(root, watch):
     assert (root / "motd.txt").exists()
 
 
+@pytest.mark.slow
 async def test_approving_staging_leaves_prod_alone(root, watch, tmp_path):
     staging = Root(tmp_path / "staging", root.binary.name).write(MOTD)
     root.write(MOTD)
@@ -152,7 +153,6 @@ async def test_a_diff_that_always_comes_back_is_offered_once(root, watch):
     assert (await world.scan()).result == "drifted" and await world.states() == ["unverified"]
 
 
-@pytest.mark.both_tools
 async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     root.build(MOTD)
     (root / "motd.txt").unlink()
@@ -166,7 +166,6 @@ async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     assert not (root / "motd.txt").exists() and "-lock=false" not in world.chat.said()
 
 
-@pytest.mark.both_tools
 async def test_workspace_var_files_and_environment_reach_the_tool(
     root, watch, tmp_path, monkeypatch
 ):
@@ -200,6 +199,7 @@ async def test_a_mistyped_workspace_is_not_created(root, watch):
     assert not (root / "terraform.tfstate.d" / "bleu").exists()
 
 
+@pytest.mark.slow
 async def test_two_backends_on_one_root_stay_apart(root, watch, tmp_path):
     root.write('terraform {\n backend "local" {}\n}\nresource "terraform_data" "x" {}')
     for name in ("one", "two"):
@@ -254,7 +254,6 @@ async def test_what_a_destroy_feeds_through_a_module_is_not_offered_as_safe(root
     assert "+ input: (known after apply)" in world.chat.said()
 
 
-@pytest.mark.both_tools
 async def test_an_ephemeral_variable_reaches_the_apply(root, watch, tmp_path):
     root.write(MOTD + 'variable "session" { ephemeral = true }')
     (tmp_path / "a.tfvars").write_text('session = "x"')
@@ -263,6 +262,7 @@ async def test_an_ephemeral_variable_reaches_the_apply(root, watch, tmp_path):
     assert (await world.approve()).state == "verified"
 
 
+@pytest.mark.slow
 async def test_an_encrypted_state_whose_key_is_a_variable(make_world, tmp_path):
     root = Root(tmp_path / "root").write(
         MOTD

@@ -22,6 +22,7 @@ ANA = Actor("cli:ana")
 READY = "\x1b[?2004h"
 
 
+@pytest.mark.slow
 async def test_piped_commands_run_in_turn_and_a_refusal_doesnt_end_the_chat(folder):
     script = "\ufeffscan\r\n\r\naprove 1\r\napprove 1\r\nscan"
     ran = await cli(folder, "chat", typed=script)

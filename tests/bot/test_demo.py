@@ -87,6 +87,7 @@ async def test_from_a_wheel_approving_repairs_the_real_file(tmp_path, newcomer):
     assert [*newcomer.home.iterdir(), *newcomer.tmp.iterdir()] == []
 
 
+@pytest.mark.slow
 async def test_from_a_git_url_it_also_breaks_glass_on_a_terraform_target(tmp_path, newcomer):
     driftgate = wheels.install(
         tmp_path / "venv", wheels.git_url(tmp_path / "repository"), alone=True

@@ -41,6 +41,7 @@ def initialised(folder, files):
 # init
 
 
+@pytest.mark.slow
 async def test_what_init_writes_passes_the_doctor_and_scans(tmp_path):
     files = {
         "infra/main.tofu": ROOT,

@@ -37,6 +37,7 @@ async def test_discord_alone_connects_and_comes_back_after_any_close(tmp_path, c
     assert process.returncode == 0 and TOKEN not in (tmp_path / "serve.log").read_text()
 
 
+@pytest.mark.slow
 async def test_slack_is_served_while_discord_cannot_be_reached(tmp_path, root, slack, configure):
     root.write(MOTD)
     configure(top=f'discord.api_url = "http://127.0.0.1:{free_port()}"')

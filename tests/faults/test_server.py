@@ -40,6 +40,7 @@ async def test_an_old_button_works_after_a_restart(tmp_path, root, slack, config
     assert slack.top() == [card]
 
 
+@pytest.mark.slow
 async def test_the_cli_needs_no_token_and_the_server_sends_its_messages(
     tmp_path, root, slack, configure
 ):
