@@ -146,6 +146,10 @@ class Redactor:
     def text(self, text: str) -> str:
         return printable(self._hide(text))
 
+    def tail(self, output: str, most: int) -> str:
+        """The end of what a program printed. It is cut wide first, so that no name is lost."""
+        return without_named(self.text(output).strip()[-2 * most :])[-most:]
+
     def _hide(self, text: str) -> str:
         if text in self._whole:
             return HIDDEN

@@ -89,9 +89,7 @@ async def test_from_a_wheel_approving_repairs_the_real_file(tmp_path, newcomer):
 
 @pytest.mark.slow
 async def test_from_a_git_url_it_also_breaks_glass_on_a_terraform_target(tmp_path, newcomer):
-    driftgate = wheels.install(
-        tmp_path / "venv", wheels.git_url(tmp_path / "repository"), alone=True
-    )
+    driftgate = wheels.install(tmp_path / "venv", wheels.git_url(tmp_path / "repository"))
     (newcomer.bin / "terraform").symlink_to(program("terraform"))
     # A version manager's shim, which fails once the demo has moved HOME.
     (newcomer.bin / "tofu").write_text("#!/bin/sh\nexit 1\n")

@@ -4,9 +4,7 @@ import os
 import shutil
 import subprocess
 import sys
-import sysconfig
 import venv
-from pathlib import Path
 
 import pytest
 
@@ -57,18 +55,8 @@ def git_url(folder):
     return folder.as_uri().replace("file://", "git+file://localhost", 1)
 
 
-def install(folder, source, alone=False):
-    """Into a new virtual environment, with the `ansible` extra. Returns the program.
-
-    `alone` saves most of the time, by borrowing this environment's dependencies.
-    """
+def install(folder, source):
+    """Into a new virtual environment, with the `ansible` extra. Returns the program."""
     venv.create(folder, symlinks=True)
-    wanted = ["--no-compile", *["--no-deps"] * alone, f"driftgate[ansible] @ {source}"]
-    _pip(f"--python={folder}", "install", *wanted)
-    if alone:
-        (packages,) = folder.glob("lib/*/site-packages")
-        (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
-        (folder / "bin/ansible-playbook").symlink_to(
-            Path(sys.executable).with_name("ansible-playbook")
-        )
+    _pip(f"--python={folder}", "install", "--no-compile", f"driftgate[ansible] @ {source}")
     return folder / "bin" / "driftgate"

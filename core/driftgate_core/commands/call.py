@@ -2,6 +2,7 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +16,7 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.text import clip, some, suggestion
+from driftgate_core.text import clip, read_duration, some, suggestion
 from driftgate_core.workflows.context import Context
 
 _LARGEST_ID = 2**31 - 1
@@ -91,6 +92,12 @@ class Call:
 
     def value(self, name: str) -> str:
         return " ".join(self.args.get(name, [])).strip()
+
+    def span(self, name: str, question: str, default: str = "") -> timedelta:
+        try:
+            return read_duration(self.value(name) or default)
+        except ValueError as error:
+            raise Refusal(Code.USAGE, f"{question} Please {error}.", field=name) from None
 
     async def waiting(self, text: str) -> None:
         if self.request.on_wait:
@@ -183,12 +190,14 @@ class Call:
         cards = await self._cards()
         if not cards:
             raise Refusal(Code.USAGE, "Which proposal? Give its number. “pending” lists them.")
+        if len(cards) == 1:
+            return cards[0]
         async with self.ctx.store.read() as reader:
             last = await reader.proposal(cards[-1])
-        if cards[1:] and last and last.wave:
+        if last and last.wave:
             raise Refusal(Code.AMBIGUOUS, "This thread has several cards. Give the number of one.")
         # The newer card may have arrived while they were typing.
-        if to_vote and len(cards) > 1:
+        if to_vote:
             raise Refusal(
                 Code.AMBIGUOUS,
                 f"The plan in this thread has changed. Read #{cards[-1]}, then give its number.",

@@ -15,7 +15,6 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Hold, Why
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.policy import access
-from driftgate_core.text import read_duration
 from driftgate_core.workflows import holds
 from driftgate_core.workflows.ledger import Ledger
 from driftgate_core.workflows.scan import scan
@@ -42,10 +41,7 @@ async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
 
 
 def _until(call: Call) -> datetime:
-    try:
-        span = read_duration(call.value("duration"))
-    except ValueError as error:
-        raise Refusal(Code.USAGE, f"For how long? Please {error}.", field="duration") from None
+    span = call.span("duration", "For how long?")
     if not span or span > _LONGEST_SNOOZE:
         raise Refusal(Code.USAGE, "A snooze lasts from a moment to a year.", field="duration")
     return call.ctx.clock.now() + span

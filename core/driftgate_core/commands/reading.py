@@ -57,7 +57,7 @@ async def findings(call: Call) -> Reply:
     page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
         items = await reader.open_findings(names, page.offset, page.limit)
-        held = {(each.target, each.address): each for each in await reader.holds(names)}
+        held = await holds.across(reader, names)
     return page.reply(
         "findings",
         [(each, held.get((each.target, each.address))) for each in items],

@@ -6,17 +6,14 @@ from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import report as words
-from driftgate_core.text import read_duration, some
+from driftgate_core.text import some
 from driftgate_core.workflows.report import compile_report
 
 _LONGEST = timedelta(days=366)
 
 
 async def report(call: Call) -> Reply:
-    try:
-        span = read_duration(call.value("span") or "7d")
-    except ValueError as error:
-        raise Refusal(Code.USAGE, f"Over how long? Please {error}.") from None
+    span = call.span("span", "Over how long?", "7d")
     if not span or span > _LONGEST:
         raise Refusal(Code.USAGE, "A report covers from a moment to a year.")
     async with call.ctx.store.read() as reader:

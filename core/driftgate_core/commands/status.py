@@ -23,7 +23,7 @@ from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
-from driftgate_core.workflows import freeze
+from driftgate_core.workflows import freeze, holds
 from driftgate_core.workflows.alerts import source_status
 from driftgate_core.workflows.presence import server_is_up
 from driftgate_core.workflows.unwell import KINDS, most_urgent_first
@@ -44,7 +44,7 @@ async def status(call: Call) -> Reply:
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
         unwell = await reader.open_findings(call.scopes, kinds=KINDS)
-        quiet = {(each.target, each.address) for each in await reader.holds(call.scopes)}
+        quiet = await holds.across(reader, call.scopes)
         unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]

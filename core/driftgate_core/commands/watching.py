@@ -26,7 +26,7 @@ from driftgate_core.model.estate import Environment
 from driftgate_core.model.symptom import Health, Kind
 from driftgate_core.policy import gate
 from driftgate_core.policy.autonomy import earned
-from driftgate_core.text import clip, count, read_duration
+from driftgate_core.text import clip, count
 from driftgate_core.workflows import checks, unwell
 from driftgate_core.workflows import freeze as freezing
 from driftgate_core.workflows.ledger import load
@@ -85,10 +85,7 @@ async def health(call: Call) -> Reply:
 
 async def freeze(call: Call) -> Reply:
     environment = call.environment(call.value("environment"))
-    try:
-        span = read_duration(call.value("duration"))
-    except ValueError as error:
-        raise Refusal(Code.USAGE, f"For how long? Please {error}.") from None
+    span = call.span("duration", "For how long?")
     if not span or span.days > _LONGEST_FREEZE_DAYS:
         raise Refusal(Code.USAGE, f"A freeze lasts from a moment to {_LONGEST_FREEZE_DAYS} days.")
     held = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))

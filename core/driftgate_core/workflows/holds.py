@@ -1,7 +1,7 @@
 """Leaving findings alone for a while, and taking them up again."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from itertools import groupby
 
@@ -15,14 +15,18 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
 
 log = logging.getLogger(__name__)
-_MOST_AUDITED = 100
 
 
 async def on(reader: Reader, target: str) -> dict[str, Hold]:
     return {hold.address: hold for hold in await reader.holds([target])}
+
+
+async def across(reader: Reader, targets: Collection[str]) -> dict[tuple[str, str], Hold]:
+    """By target and address."""
+    return {(hold.target, hold.address): hold for hold in await reader.holds(targets)}
 
 
 async def tell(ledger: Ledger, target: str, message: Message, beside: Proposal | None) -> None:
@@ -52,7 +56,7 @@ async def place(ledger: Ledger, holds: Sequence[Hold]) -> list[Proposal]:
     await ledger.audit(
         first.why,
         first.target or None,
-        addresses=sorted(addresses)[:_MOST_AUDITED],
+        addresses=sorted(addresses)[:MOST_AUDITED],
         reason=first.reason,
         until=first.until and first.until.isoformat(),
         url=first.sent and first.sent.url,
@@ -74,7 +78,7 @@ async def release(ledger: Ledger, holds: Sequence[Hold], event: str, because: Li
     """All on one target. What is still wrong there is shown again."""
     tx, target, addresses = ledger.tx, holds[0].target, {each.address for each in holds}
     await tx.drop_holds(holds)
-    await ledger.audit(event, target or None, addresses=sorted(addresses)[:_MOST_AUDITED])
+    await ledger.audit(event, target or None, addresses=sorted(addresses)[:MOST_AUDITED])
     if still := [it for it in await tx.open_findings([target]) if it.address in addresses]:
         await tx.save_findings([replace(each, card=None) for each in still if each.card == HELD])
         await tell(ledger, target, words.released(holds, because), None)

@@ -18,6 +18,8 @@ from driftgate_core.workflows.context import Context
 log = logging.getLogger(__name__)
 # A plan that differs at every scan mustn't fill the channel.
 LOUD_REPLACEMENTS = 2
+# How many addresses one audit event lists.
+MOST_AUDITED = 100
 
 
 async def load(reader: Reader, number: int) -> Proposal:

@@ -14,6 +14,7 @@ from driftgate_core.model.report import Glass, Offender, Report
 from driftgate_core.model.symptom import Kind
 from driftgate_core.policy.schedule import last_due
 from driftgate_core.ports import Reader
+from driftgate_core.workflows import holds
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
@@ -33,7 +34,7 @@ async def compile_report(
     ages = Counter(
         next(n for n, most in _AGES.items() if now - it.opened_at < most) for it in open_now
     )
-    held = {(each.target, each.address) for each in await reader.holds(targets)}
+    held = await holds.across(reader, targets)
     lately = await reader.touched_since(targets, since, kinds=[Kind.DRIFT])
     found = [each for each in lately if each.opened_at >= since]
     runs = await reader.started_since(targets, since)

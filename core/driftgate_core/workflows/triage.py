@@ -12,8 +12,7 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
-from driftgate_core.ports import Reader
-from driftgate_core.workflows import propose, unattended, unwell
+from driftgate_core.workflows import holds, propose, unattended, unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, latest, load
 
@@ -50,15 +49,11 @@ def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
     return sorted(groups.values(), key=lambda group: unwell.most_urgent_first(group[0]))
 
 
-async def _held(reader: Reader, targets: Sequence[str]) -> set[tuple[str, str]]:
-    return {(each.target, each.address) for each in await reader.holds(targets)}
-
-
 async def triage(ctx: Context, environment: str) -> None:
     """An empty name stands for alerts that have no target."""
     names = ctx.estate.targets_in(environment) if environment else [""]
     async with ctx.store.read() as reader:
-        waiting, held = await reader.without_card(names), await _held(reader, names)
+        waiting, held = await reader.without_card(names), await holds.across(reader, names)
     if not waiting:
         return
     previews = await _preview(ctx, [it for it in waiting if (it.target, it.address) not in held])
@@ -66,7 +61,7 @@ async def triage(ctx: Context, environment: str) -> None:
         ledger, numbers = Ledger(ctx, tx), {each.id for each in waiting}
         # Another process may have dealt with some, and others may have resolved.
         still = [each for each in await tx.without_card(names) if each.id in numbers]
-        held = await _held(tx, names)
+        held = await holds.across(tx, names)
         quiet = [it for it in still if (it.target, it.address) in held]
         await tx.save_findings([replace(each, card=HELD) for each in quiet])
         still = [it for it in still if (it.target, it.address) not in held]

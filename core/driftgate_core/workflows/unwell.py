@@ -12,12 +12,11 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
 from driftgate_core.ports import Reader
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
 
 KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)
 # A finding's `card` where a proposal's card shows it.
 ON_A_PROPOSAL = "proposal"
-_MOST_AUDITED = 100
 
 
 async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
@@ -66,7 +65,7 @@ async def record(
     await ledger.tx.add_findings(opened)
     for event, findings in (("found", opened), ("gone", resolved)):
         if findings:
-            addresses = [each.address for each in findings[:_MOST_AUDITED]]
+            addresses = [each.address for each in findings[:MOST_AUDITED]]
             kind = findings[0].kind
             await ledger.audit(
                 f"{kind}_{event}", name or None, addresses=addresses, count=len(findings)

@@ -90,19 +90,19 @@ class Clone:
 
     async def reach(self, commit: str, paths: Iterable[str]) -> set[str]:
         """These paths, and those that their files name by `../`, such as modules and bases."""
-        found, todo = set[str](), set(paths)
-        while todo:
-            found |= todo
+        found, unread = set[str](), set(paths)
+        while unread:
+            found |= unread
             search = ("grep", "-zIoE", "--no-color", "--no-line-number", "--no-column", _WAY_UP)
-            ended = await self.git.attempt(*search, commit, "--", *todo, cwd=self.folder)
+            ended = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
             named = [
                 posixpath.normpath(posixpath.join(posixpath.dirname(file), word))
                 for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", ended.stdout, re.M)
                 if not file.endswith(".md")
             ]
-            named += await self._links(commit, todo)
+            named += await self._links(commit, unread)
             inside = (it for it in named if not it.startswith(".."))
-            todo = {it for it in inside if not any(is_under(it, each) for each in found)}
+            unread = {it for it in inside if not any(is_under(it, each) for each in found)}
         return found
 
     @asynccontextmanager

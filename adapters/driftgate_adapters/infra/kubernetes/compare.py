@@ -142,8 +142,8 @@ class Comparer:
                 made.missed[ref] = str(denied)
 
         for step in (fetch, judge):
-            todo = [step(ref) for ref in declared if ref not in made.missed]
-            for outcome in await asyncio.gather(*todo, return_exceptions=True):
+            calls = [step(ref) for ref in declared if ref not in made.missed]
+            for outcome in await asyncio.gather(*calls, return_exceptions=True):
                 if outcome:
                     raise outcome
         rank = {kind: number for number, kind in enumerate(_FIRST)}

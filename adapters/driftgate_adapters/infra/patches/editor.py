@@ -10,7 +10,6 @@ from driftgate_adapters.infra.fetching import fetch
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.patches import mirror, text
 from driftgate_adapters.infra.patches.delivery import Parcel
-from driftgate_adapters.infra.patches.wishes import WISHES
 from driftgate_adapters.infra.registry import DELIVERIES
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_adapters.infra.sitting import Sitting, sitting
@@ -63,6 +62,9 @@ class Editor:
         self._target, self._provisions = target, provisions
 
     async def amend(self, order: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+        # Every command makes an editor, and few need a YAML parser.
+        from driftgate_adapters.infra.patches.wishes import WISHES
+
         async with sitting(self._target, self._provisions) as sat:
             delivery = DELIVERIES[self._target.delivery](self._target, sat.provisions)
             wish = WISHES[order.action](order.args, addresses, sat.provisions)

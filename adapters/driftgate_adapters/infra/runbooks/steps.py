@@ -27,7 +27,7 @@ from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.policy import orders
 from driftgate_core.ports import Session
-from driftgate_core.redaction import Redactor, without_named
+from driftgate_core.redaction import Redactor
 
 _KEPT_OUTPUT = 20_000
 _LARGEST_OUTPUT = 64 * 2**20
@@ -81,8 +81,7 @@ class Step:
         raise NotImplementedError
 
     def _tail(self, output: str) -> str:
-        shown = self._where.redactor.text(output).strip()[-2 * _KEPT_OUTPUT :]
-        return without_named(shown)[-_KEPT_OUTPUT:]
+        return self._where.redactor.tail(output, _KEPT_OUTPUT)
 
 
 class Pause(Step):

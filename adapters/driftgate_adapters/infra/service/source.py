@@ -12,7 +12,6 @@ from driftgate_adapters.infra.git.program import ELSEWHERE, Git
 from driftgate_adapters.infra.service.operation import Bench
 from driftgate_adapters.infra.settings import command_line
 from driftgate_core.errors import BackendError
-from driftgate_core.redaction import without_named
 from driftgate_core.text import clip
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
@@ -101,8 +100,7 @@ class Source:
                 timeout=settings.timeout,
                 largest=_LARGEST_OUTPUT,
             )
-            said = self._bench.redactor.text(ended.stdout + ended.stderr).strip()
-            said = without_named(said[-2 * _KEPT_OUTPUT :])[-_KEPT_OUTPUT:]
+            said = self._bench.redactor.tail(ended.stdout + ended.stderr, _KEPT_OUTPUT)
             if ended.code:
                 raise BackendError(f"The build exited with {ended.code}.\n{said[-600:]}".strip())
         built = (checkout / settings.artifact).resolve()

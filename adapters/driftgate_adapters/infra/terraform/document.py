@@ -46,13 +46,13 @@ def prior_resources(plan: Json) -> Iterator[Json]:
 
 def modules(plan: Json) -> Iterator[tuple[str, Json, Json]]:
     """Each module's address prefix, its code, and the arguments it is called with."""
-    todo = [("", (plan.get("configuration") or {}).get("root_module") or {}, dict[str, Any]())]
-    while todo:
-        prefix, module, arguments = todo.pop()
+    unvisited = [("", (plan.get("configuration") or {}).get("root_module") or {}, dict[str, Any]())]
+    while unvisited:
+        prefix, module, arguments = unvisited.pop()
         yield prefix, module, arguments
         for name, call in (module.get("module_calls") or {}).items():
             inner = f"{prefix}module.{name}."
-            todo.append((inner, call.get("module") or {}, call.get("expressions") or {}))
+            unvisited.append((inner, call.get("module") or {}, call.get("expressions") or {}))
 
 
 def caller_of(prefix: str) -> str:

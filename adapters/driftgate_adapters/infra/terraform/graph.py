@@ -37,9 +37,9 @@ class Graph:
     def downstream(self, addresses: Iterable[str]) -> set[str]:
         """Everything that depends on these, directly or not."""
         found: set[str] = set()
-        todo = list({without_keys(address) for address in addresses})
-        while todo:
-            new = self._needed_by[todo.pop()] - found
+        unvisited = list({without_keys(address) for address in addresses})
+        while unvisited:
+            new = self._needed_by[unvisited.pop()] - found
             found |= new
-            todo += new
+            unvisited += new
         return found
