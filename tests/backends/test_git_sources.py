@@ -99,6 +99,12 @@ async def test_a_glob_whose_repository_is_down_stops_only_its_own_scans(make_wor
     assert "git fetch failed" in (await world.scan()).error
 
 
+async def test_a_url_whose_host_is_in_doubt_is_not_fetched(make_world):
+    world = await make_world(team() + target("http://127.0.0.1:1/SECRET@127.0.0.1:2/infra"))
+    error = (await world.scan()).error
+    assert "Percent-encode" in error and "SECRET" not in error
+
+
 def loaded(folder, text, **options):
     (folder / "driftgate.toml").write_text(team() + text)
     return load(folder / "driftgate.toml", **options)

@@ -58,6 +58,13 @@ async def test_the_first_call_shows_the_plan_and_leaves_no_trace(with_agent):
     assert (await world.approve()).state == "verified"
 
 
+async def test_a_fix_that_is_refused_proposes_nothing_else(with_agent):
+    world = await with_agent()
+    world.network.declared["a"] = None
+    assert (await ask(world, "fix network --safe")).refusal.code == "nothing_to_fix"
+    assert await world.proposals() == []
+
+
 async def test_a_token_is_for_one_plan_one_agent_one_use_and_a_short_while(make_world):
     world = await make_world(top=agent() + agent().replace("bot", "other"))
     token = (await ask(world, SCALE)).data["token"]

@@ -159,8 +159,10 @@ async def fix(
                 if safe and only and any(change.action.destroys for change in plan.changes):
                     raise _needs_a_destroy(target)
             except Refusal:
-                await _record(lease, target, survey, actor.account)
-                await propose.offer(lease, session, target, survey)
+                # The look is as good as a scan, but an agent's changes nothing unconfirmed.
+                if not actor.is_agent:
+                    await _record(lease, target, survey, actor.account)
+                    await propose.offer(lease, session, target, survey)
                 raise
             claim = await agents.admit(ctx, actor, target, plan, petition)
             await _record(lease, target, survey, actor.account)

@@ -37,6 +37,9 @@ class Git:
             return url if ":" in url.partition("/")[0] else str(base / Path(url).expanduser())
         scheme, _, rest = url.partition("://")
         account, _, rest = rest.rpartition("@")
+        if "/" in account:
+            # Either reading could send the token to a host that it isn't for.
+            raise BackendError("The repository's URL has a / before an @. Percent-encode one.")
         user, _, password = map(unquote, account.partition(":"))
         if token or account:
             self._redactor.learn([token, password or user])
