@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack
 import pytest
 
 from tests.support import programs
+from tests.support.postgres import open_postgres
 from tests.support.slack import open_slack_stand_in
 from tests.support.world import fake_estate, open_world
 
@@ -37,8 +38,27 @@ async def stack():
         yield opened
 
 
+@pytest.fixture(scope="session")
+def postgres(tmp_path_factory):
+    with open_postgres(tmp_path_factory.mktemp("postgres")) as running:
+        yield running
+
+
 @pytest.fixture
-def make_world(stack, tmp_path):
+def on_postgres(postgres, monkeypatch):
+    """The name of a new database, which driftgate now uses here and in the processes started."""
+    monkeypatch.setenv("DRIFTGATE_DATABASE", postgres.url(name := postgres.create()))
+    return name
+
+
+@pytest.fixture
+def database():
+    """Which kind a world has."""
+    return "sqlite"
+
+
+@pytest.fixture
+def make_world(stack, tmp_path, database):
     """With no text, a world of two fake targets, tuned by the options of `fake_estate`."""
 
     async def make(text=None, **options):

@@ -8,8 +8,6 @@ from pathlib import Path
 
 from driftgate_core.errors import BackendError
 
-_RETRY = 0.02
-
 
 def take(path: Path, stack: ExitStack) -> bool:
     """If it is free, hold it until the stack closes."""
@@ -26,8 +24,8 @@ def take(path: Path, stack: ExitStack) -> bool:
 
 
 @asynccontextmanager
-async def held(path: Path) -> AsyncIterator[None]:
+async def held(path: Path, retry: float = 0.02) -> AsyncIterator[None]:
     with ExitStack() as stack:
         while not take(path, stack):  # noqa: ASYNC110 - another process can't set an event
-            await asyncio.sleep(_RETRY)
+            await asyncio.sleep(retry)
         yield

@@ -214,7 +214,8 @@ def _prompt(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> 
     if not sys.stdin.isatty():
         return Piped(talk.chat.console)
     words = {"quit": "Leave.", **{name: each.summary for name, each in extras.items()}}
-    history = config.database.with_name("chat-history")
+    config.state_dir.mkdir(0o700, parents=True, exist_ok=True)
+    history = config.state_dir / "chat-history"
     return Typed(Suggestions(talk.ctx, talk.actor, words), history)
 
 

@@ -9,7 +9,7 @@ import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -32,6 +32,8 @@ app = typer.Typer(
 )
 audit = typer.Typer(help="Check or export the audit log.")
 app.add_typer(audit, name="audit", rich_help_panel=_ON_THIS_MACHINE)
+database = typer.Typer(help="Back up the database, or move it to PostgreSQL.")
+app.add_typer(database, name="database", rich_help_panel=_ON_THIS_MACHINE)
 
 manifest = typer.Typer(help="Print what Slack, Discord or an editor needs.")
 app.add_typer(manifest, name="manifest", rich_help_panel=_GETTING_STARTED)
@@ -80,7 +82,7 @@ def _run(
 
     options: Options = context.obj
     config = load(options.config, fetch=fetch)
-    logs.configure(config.secrets.values, log_level)
+    logs.configure(config.provisions.secrets, log_level, config.file.log_format)
 
     async def go() -> Reply | None:
         return await work(config)
@@ -118,11 +120,27 @@ for _verb in verbs.VERBS.values():
 
 
 @app.command(rich_help_panel=_ON_THIS_MACHINE)
-def serve(context: typer.Context) -> None:
+def serve(
+    context: typer.Context,
+    chat_only: Annotated[
+        bool, typer.Option("--chat-only", help="Run no tools. Workers do.")
+    ] = False,
+    worker_only: Annotated[
+        bool, typer.Option("--worker-only", help="Use no chat token, and take no webhook.")
+    ] = False,
+    environment: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Run only this environment's tools. Repeat it for more."),
+    ] = None,
+) -> None:
     """Scan on schedule, listen to chat, and run what is approved."""
+    from driftgate_bot.duties import choose
     from driftgate_bot.serve import serve
 
-    _run(context, serve, logging.INFO, fetch=True)
+    def work(config: "Config") -> Awaitable[None]:
+        return serve(config, choose(config.estate, chat_only, worker_only, environment or ()))
+
+    _run(context, work, logging.INFO, fetch=True)
 
 
 @app.command(rich_help_panel=_ON_THIS_MACHINE)
@@ -219,19 +237,49 @@ def schema(context: typer.Context) -> None:
 
 
 @audit.command()
-def verify(context: typer.Context) -> None:
+def verify(
+    context: typer.Context,
+    expect: Annotated[
+        str | None,
+        typer.Option(metavar="HASH", help="An earlier last hash, which it must still have."),
+    ] = None,
+) -> None:
     """Check that no event was edited, removed or reordered."""
-    from driftgate_bot import local
+    from driftgate_bot import upkeep
 
-    _run(context, local.verify_audit)
+    _run(context, lambda config: upkeep.verify_audit(config, expect))
 
 
 @audit.command()
-def export(context: typer.Context) -> None:
-    """Print every event, oldest first, as JSON Lines."""
-    from driftgate_bot import local
+def export(
+    context: typer.Context,
+    form: Annotated[
+        Literal["jsonl", "csv"],
+        typer.Option(
+            "--format", case_sensitive=False, help="JSON Lines, or CSV for a spreadsheet."
+        ),
+    ] = "jsonl",
+) -> None:
+    """Print every event, oldest first."""
+    from driftgate_bot import upkeep
 
-    _run(context, lambda config: local.export_audit(config, context.obj.output.as_json))
+    _run(context, lambda config: upkeep.export_audit(config, form, context.obj.output.as_json))
+
+
+@database.command()
+def backup(context: typer.Context, file: Path) -> None:
+    """Copy the SQLite database to a new file. The server can stay up."""
+    from driftgate_bot import upkeep
+
+    _run(context, lambda config: upkeep.back_up(config, file.expanduser()))
+
+
+@database.command("import")
+def move_in(context: typer.Context, file: Path) -> None:
+    """Move a SQLite file into the configured PostgreSQL database."""
+    from driftgate_bot import upkeep
+
+    _run(context, lambda config: upkeep.move_in(config, file.expanduser()))
 
 
 def _usage(error: typer.TyperException) -> Refusal:

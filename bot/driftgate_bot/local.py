@@ -1,11 +1,9 @@
 """Commands given on this machine, as the operating system's account."""
 
 import asyncio
-import json
 import os
 import pwd
 import signal
-import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -17,11 +15,9 @@ from driftgate_core.commands import views
 from driftgate_core.commands.call import Reply, Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.messages import card, thread
-from driftgate_core.messages.message import Attachment, Tone, code, say, text, verbatim
+from driftgate_core.messages.message import Attachment, code, text, verbatim
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.text import count
-from driftgate_core.workflows import audit
 from driftgate_core.workflows.follow import see_through
 
 _PAGE = 50
@@ -36,7 +32,7 @@ def local_actor() -> Actor:
 
 
 def _with_file_saved(reply: Reply, file: Attachment, folder: Path) -> Reply:
-    folder.mkdir(exist_ok=True)
+    folder.mkdir(0o700, parents=True, exist_ok=True)
     (folder / file.name).write_bytes(file.text.encode())
     more = (
         verbatim(file.text.replace("\r\n", "\n")),
@@ -59,7 +55,7 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         assert reply, "a request with no key is never a repeat"
 
         if reply.file and not output.as_json:
-            reply = _with_file_saved(reply, reply.file, config.database.parent / "patches")
+            reply = _with_file_saved(reply, reply.file, config.state_dir / "patches")
 
         def on_progress(proposal: Proposal) -> None:
             output.progress(thread.doing(proposal))
@@ -79,22 +75,3 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
             data={"proposal": views.proposal(ended)},
             failed=not waiting and ended.state not in (State.VERIFIED, State.NOOP),
         )
-
-
-async def verify_audit(config: Config) -> Reply:
-    async with open_app(config, chat=False) as app:
-        head = await audit.verify(app.store)
-    events = count(head.seq, "event")
-    message = say(f"The audit log is intact: {events}, ending at ", code(head.hash), tone=Tone.GOOD)
-    return Reply(message, {"events": head.seq, "head": head.hash})
-
-
-async def export_audit(config: Config, as_json: bool) -> Reply | None:
-    """JSON Lines, written as they are read. `--json` asks for one object instead."""
-    async with open_app(config, chat=False) as app, app.store.read() as reader:
-        if as_json:
-            events = [views.entry(entry) async for entry in reader.audit_log()]
-            return Reply(say(), {"events": events})
-        async for entry in reader.audit_log():
-            sys.stdout.write(json.dumps(views.entry(entry)) + "\n")
-    return None

@@ -6,7 +6,7 @@ import traceback
 from collections.abc import Iterable
 
 import structlog
-from structlog.typing import EventDict
+from structlog.typing import EventDict, Processor
 
 from driftgate_core.redaction import Redactor
 
@@ -18,22 +18,29 @@ def _frames_only(_logger: object, _method: str, event: EventDict) -> EventDict:
     return event
 
 
-def configure(secrets: Iterable[str], level: int) -> None:
+def configure(secrets: Iterable[str], level: int, form: str = "text") -> None:
     redactor = Redactor(secrets)
 
     def redact(_logger: object, _method: str, event: EventDict) -> EventDict:
         return {**event, "event": redactor.text(str(event["event"]))}
 
+    # In text, the message itself names the proposal and target.
+    about: list[Processor] = [
+        structlog.contextvars.merge_contextvars,
+        structlog.stdlib.ExtraAdder(["proposal", "target"]),
+    ]
+    text = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_event_to=0)
     handler = logging.StreamHandler(sys.stderr)
     handler.setFormatter(
         structlog.stdlib.ProcessorFormatter(
             foreign_pre_chain=[
                 structlog.stdlib.add_log_level,
                 structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
+                *(about if form == "json" else ()),
                 _frames_only,
                 redact,
             ],
-            processor=structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_event_to=0),
+            processor=structlog.processors.JSONRenderer() if form == "json" else text,
         )
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)

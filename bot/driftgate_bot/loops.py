@@ -1,95 +1,49 @@
-"""The server's standing work: schedule scans, take runs, empty the outbox."""
+"""The server's standing work: schedule scans, take runs, answer other servers, empty the outbox."""
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Hashable, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from functools import partial
 
+from structlog.contextvars import bound_contextvars
+
+from driftgate_adapters.background import Jobs, attempt
+from driftgate_bot.chores import Chore
+from driftgate_bot.duties import Duties
+from driftgate_bot.remote import Exchange
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
-from driftgate_core.workflows import checks, deliver, presence, recover, timetable
+from driftgate_core.workflows import deliver, presence, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
-from driftgate_core.workflows.report import post_digest
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.lease import take_turn
+from driftgate_core.workflows.ledger import load
+from driftgate_core.workflows.scan import scan_if_due
 from driftgate_core.workflows.triage import triage
 
 log = logging.getLogger(__name__)
-# How soon work from another process is noticed. This process's own work wakes the loops at once.
-_POLL = 0.5
-# The pause before a run that couldn't start is tried again.
-_BACK_OFF = timedelta(seconds=5)
-_SCHEDULES = timedelta(seconds=20)
-
-
-@dataclass(frozen=True)
-class Chore:
-    name: str
-    every: timedelta
-    work: Callable[[], Awaitable[object]]
-
-
-class Jobs:
-    """Background tasks, at most one for each key. A failure is logged and harms no other."""
-
-    def __init__(self) -> None:
-        self._tasks: dict[Hashable, asyncio.Task[None]] = {}
-
-    def start(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
-        if key not in self._tasks:
-            self._tasks[key] = asyncio.create_task(self._run(key, work))
-
-    async def _run(self, key: Hashable, work: Callable[[], Awaitable[object]]) -> None:
-        try:
-            await work()
-        except Exception:
-            log.exception("the work on %s failed", key)
-        finally:
-            del self._tasks[key]
-
-    async def finished(self) -> None:
-        while self._tasks:
-            await asyncio.wait(self._tasks.values())
-
-    async def abandon(self) -> None:
-        tasks = list(self._tasks.values())
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
+# The pause before a round that failed, or a run or scan that couldn't start, is tried again.
+_AFTER_FAILURE, _BACK_OFF = 1.0, timedelta(seconds=5)
+_SHORTEST_REST = 0.05
 
 
 class Loops:
-    def __init__(self, ctx: Context, chores: Sequence[Chore] = ()) -> None:
-        self._ctx = ctx
-        self._chores = [
-            *chores,
-            *(
-                Chore(
-                    f"the checks of {name}", target.check_every, partial(checks.check, ctx, target)
-                )
-                for name, target in ctx.estate.targets.items()
-                if target.check_every
-            ),
-            *(
-                Chore(f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target))
-                for name, target in ctx.estate.targets.items()
-                if target.timetable
-            ),
-            *(
-                Chore(f"the digest of {name}", _SCHEDULES, partial(post_digest, ctx, environment))
-                for name, environment in ctx.estate.environments.items()
-                if environment.digest
-            ),
-        ]
+    """A round is made whenever a commit has made work, and whenever something falls due."""
+
+    def __init__(
+        self, ctx: Context, exchange: Exchange, duties: Duties, chores: Sequence[Chore]
+    ) -> None:
+        # A reload replaces these two. Work under way keeps the ones it began with.
+        self.ctx, self.chores = ctx, chores
+        self._exchange, self._duties = exchange, duties
         self._started = ctx.clock.now()
-        self._marked: datetime | None = None
+        self._marked: tuple[datetime, list[str]] | None = None
         self._not_before: dict[Hashable, datetime] = {}
         self._woken = asyncio.Event()
-        self.scans, self.runs, self.deliveries = Jobs(), Jobs(), Jobs()
+        self.scans, self.runs, self.deliveries = (Jobs(self.wake) for _ in range(3))
         # Cleared while draining: messages still go out, but nothing new begins.
         self.accepting = True
 
@@ -97,57 +51,115 @@ class Loops:
         self._woken.set()
 
     async def run(self, until: asyncio.Event) -> None:
+        rest = _AFTER_FAILURE
+
+        async def one_round() -> None:
+            nonlocal rest
+            rest = (await self.tick() - self.ctx.clock.now()).total_seconds()
+
         while not until.is_set():
             self._woken.clear()
-            try:
-                await self.tick()
-            except Exception:
-                log.exception("a round of the server's work failed, and will be tried again")
+            if not await attempt("a round of the server's work", one_round):
+                rest = _AFTER_FAILURE
             with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), _POLL)
+                await asyncio.wait_for(self._woken.wait(), max(rest, _SHORTEST_REST))
 
-    async def tick(self) -> None:
-        ctx, now = self._ctx, self._ctx.clock.now()
+    def _works_on(self, environment: str) -> bool:
+        return self.accepting and self._duties.works_on(environment)
+
+    async def announce(self) -> list[str]:
+        """Tell the other processes what this one does."""
+        ctx, now = self.ctx, self.ctx.clock.now()
+        duties = [
+            *map(presence.chatting, ctx.chats),
+            *map(presence.working, filter(self._works_on, ctx.estate.environments)),
+        ]
+        if not self._marked or self._marked[0] <= now or self._marked[1] != duties:
+            await presence.mark(ctx, self._exchange.server, duties)
+            self._marked = (now + presence.BEAT, duties)
+        return duties
+
+    async def tick(self) -> datetime:
+        """Start whatever is due. Returns when to look again."""
+        ctx, now = self.ctx, self.ctx.clock.now()
+        duties = await self.announce()
         await recover.sweep(ctx)
-        await self.start_deliveries()
-        if not self.accepting:
-            return
-        if self._marked is None or now - self._marked >= presence.BEAT:
-            await presence.mark(ctx, up=True)
-            self._marked = now
-        self._not_before = {key: at for key, at in self._not_before.items() if at > now}
+        for number in await self._exchange.waiting(duties):
+            self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         async with ctx.store.read() as reader:
+            leases, served = await reader.leases(now), await presence.duties(ctx, reader)
             approved, statuses = await reader.proposals(State.APPROVED), await reader.statuses()
             untold = await reader.without_card([*ctx.estate.targets, ""])
-        for name in {
-            getattr(ctx.estate.targets.get(it.target), "environment", "") for it in untold
-        }:
-            self.scans.start(("triage", name), partial(triage, ctx, name))
-        for chore in self._chores:
-            if chore.name not in self._not_before:
-                self._not_before[chore.name] = now + chore.every
-                self.scans.start(chore.name, chore.work)
+        await self.start_deliveries(leases)
+        self._not_before = {key: at for key, at in self._not_before.items() if at > now}
+        times = [now + presence.BEAT, *leases.values(), *self._not_before.values()]
+        if not self.accepting:
+            return min(times)
+        targets = ctx.estate.targets
+        for name in {getattr(targets.get(it.target), "environment", "") for it in untold}:
+            # With no worker there is no preview, but an alert must still be shown.
+            if self._works_on(name) or presence.working(name) not in served:
+                self.scans.start(f"the triage of {name or 'alerts'}", partial(triage, ctx, name))
+        busy = set(leases)
         for proposal in approved:
-            if proposal.id not in self._not_before:
-                self.runs.start(proposal.target, partial(self._execute, proposal))
-        for name, target in ctx.estate.targets.items():
-            status = statuses.get(name) or TargetStatus(name)
-            due = next_scan(target, status, self._started)
-            if due and due <= now and not status.holder(now):
-                self.scans.start(name, partial(self._scan, target))
+            ours = self._works_on(proposal.environment) and proposal.id not in self._not_before
+            if ours and proposal.target not in busy:
+                busy.add(proposal.target)
+                self.runs.start(f"the run on {proposal.target}", partial(self._execute, proposal))
+        for chore in self.chores:
+            if chore.turn not in leases:
+                times.append(now + chore.every)
+                self.scans.start(chore.name, partial(self._do, chore))
+        return min([*times, *self._start_scans(statuses, busy, now)])
 
-    async def start_deliveries(self) -> None:
-        for channel in await deliver.owed_channels(self._ctx):
-            self.deliveries.start(channel, partial(deliver.deliver, self._ctx, channel))
+    def _start_scans(
+        self, statuses: Mapping[str, TargetStatus], busy: set[str], now: datetime
+    ) -> Iterator[datetime]:
+        """Yields the times of those that aren't due yet."""
+        for name, target in self.ctx.estate.targets.items():
+            if name in busy or name in self._not_before or not self._works_on(target.environment):
+                continue
+            due = next_scan(target, statuses.get(name) or TargetStatus(name), self._started)
+            if due and due <= now:
+                self.scans.start(f"the scan of {name}", partial(self._scan, target))
+            elif due:
+                yield due
+
+    async def start_deliveries(self, leased: Collection[str] = ()) -> None:
+        for channel in await deliver.owed_channels(self.ctx):
+            if channel not in leased and channel not in self._not_before:
+                self.deliveries.start(f"sending to {channel}", partial(self._deliver, channel))
+
+    @contextmanager
+    def _backing_off(self, key: Hashable) -> Iterator[None]:
+        """Giving a lease back wakes every server, so without this a failure would spin."""
+        try:
+            yield
+        except Exception:
+            self._not_before[key] = self.ctx.clock.now() + _BACK_OFF
+            raise
+
+    async def _deliver(self, channel: str) -> None:
+        with self._backing_off(channel):
+            if pause := await deliver.deliver(self.ctx, channel):
+                asyncio.get_running_loop().call_later(pause, self.wake)
+
+    async def _do(self, chore: Chore) -> None:
+        if await take_turn(self.ctx, chore.turn, chore.every):
+            await chore.work()
 
     async def _execute(self, proposal: Proposal) -> None:
-        if not await execute(self._ctx, proposal):
-            self._not_before[proposal.id] = self._ctx.clock.now() + _BACK_OFF
+        with (
+            self._backing_off(proposal.id),
+            bound_contextvars(proposal=proposal.id, target=proposal.target),
+        ):
+            if await execute(self.ctx, proposal, wait=False) is not False:
+                return
+            async with self.ctx.store.read() as reader:
+                if (await load(reader, proposal.id)).state is State.APPROVED:
+                    self._not_before[proposal.id] = self.ctx.clock.now() + _BACK_OFF
 
     async def _scan(self, target: Target) -> None:
-        # The list of what is due may be older than a scan that has just ended.
-        async with self._ctx.store.read() as reader:
-            due = next_scan(target, await reader.status(target.name), self._started)
-        if due and due <= self._ctx.clock.now():
-            scanned = await scan(self._ctx, target)
-            log.info("scanned %s: %s", target.name, scanned.error or scanned.result)
+        with self._backing_off(target.name), bound_contextvars(target=target.name):
+            if scanned := await scan_if_due(self.ctx, target, self._started):
+                log.info("scanned %s: %s", target.name, scanned.error or scanned.result)

@@ -7,12 +7,12 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from driftgate_adapters.chat.platform import Platform
-from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.infra import plugged
 from driftgate_adapters.infra.patches.editor import Editor
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.sitting import Fresh
-from driftgate_adapters.store.database import SqlStore, open_store
+from driftgate_adapters.store.database import SqlStore
+from driftgate_adapters.store.location import open_store
 from driftgate_bot.config.load import Config
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.secrets import reveal
@@ -94,38 +94,50 @@ async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
         yield platforms
 
 
+def _configured(
+    config: Config, store: SqlStore, key: bytes, platforms: Mapping[str, Platform]
+) -> App:
+    file, provisions = config.file, provisions_for(config, key)
+    ctx = Context(
+        estate=config.estate,
+        store=store,
+        clock=store.clock,
+        backends={
+            name: Fresh(each, provisions[name], plugged.backend_of)
+            for name, each in file.targets.items()
+        },
+        editors={name: Editor(it, provisions[name]) for name, it in file.targets.items()},
+        extras={
+            (name, it.name): Fresh(each, provisions[name], partial(plugged.extra_backend, it.name))
+            for name, each in file.targets.items()
+            for it in plugged.extra_actions(each)
+        },
+        probes=_probes(config),
+        runbooks=runbooks_for(config, provisions),
+        chats={name: platform.chat for name, platform in platforms.items()},
+        sign=Digester(key, "", ""),
+        lease=file.lease,
+        verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
+        commands_per_minute=file.commands_per_minute,
+        scan_slots=asyncio.Semaphore(file.concurrency),
+    )
+    return App(config, store, provisions, ctx, platforms)
+
+
+def reconfigured(app: App, config: Config) -> App:
+    """On the same database and connections."""
+    new = _configured(config, app.store, app.ctx.sign.key, app.platforms)
+    same = config.file.concurrency == app.config.file.concurrency
+    slots = (app if same else new).ctx.scan_slots
+    return replace(new, ctx=replace(new.ctx, halt=app.ctx.halt, scan_slots=slots))
+
+
 @asynccontextmanager
 async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
-    file = config.file
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(config.database))
         async with store.read() as reader:
             key = await reader.digest_key()
         key += (reveal(config.secrets.driftgate_digest_key) or "").encode()
-        provisions = provisions_for(config, key)
         platforms = await stack.enter_async_context(open_platforms(config)) if chat else {}
-        ctx = Context(
-            estate=config.estate,
-            store=store,
-            clock=SystemClock(),
-            backends={
-                name: Fresh(each, provisions[name], plugged.backend_of)
-                for name, each in file.targets.items()
-            },
-            editors={name: Editor(it, provisions[name]) for name, it in file.targets.items()},
-            extras={
-                (name, it.name): Fresh(
-                    each, provisions[name], partial(plugged.extra_backend, it.name)
-                )
-                for name, each in file.targets.items()
-                for it in plugged.extra_actions(each)
-            },
-            probes=_probes(config),
-            runbooks=runbooks_for(config, provisions),
-            chats={name: platform.chat for name, platform in platforms.items()},
-            sign=Digester(key, "", ""),
-            lease=file.lease,
-            verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
-            scan_slots=asyncio.Semaphore(file.concurrency),
-        )
-        yield App(config, store, provisions, ctx, platforms)
+        yield _configured(config, store, key, platforms)

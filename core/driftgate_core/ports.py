@@ -212,10 +212,24 @@ class Reader(Protocol):
 
     async def next_delivery(self, channel: str) -> Delivery | None: ...
 
+    async def backlog(self, channel: str) -> list[Delivery]:
+        """The messages not yet tried that would show in the channel, and not only in a thread."""
+
     async def count_requests(self, prefix: str, since: datetime) -> int:
         """How many of those that `first_time` remembers start like this."""
 
-    async def server_seen(self) -> datetime | None: ...
+    async def leases(self, now: datetime) -> dict[str, datetime]:
+        """Until when each thing that is leased now is."""
+
+    async def servers(self, now: datetime) -> dict[str, list[str]]:
+        """The duties of each server that is up."""
+
+
+class Claiming(Protocol):
+    """A transaction that need wait for no writer."""
+
+    async def take_lease(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
+        """False if another worker has it, or is taking it."""
 
 
 class Transaction(Reader, Protocol):
@@ -240,11 +254,20 @@ class Transaction(Reader, Protocol):
 
     async def audit(self, event: Event) -> None: ...
 
-    async def send(self, channels: Sequence[str], outgoing: Outgoing) -> None: ...
+    async def renew_lease(self, name: str, worker: str, until: datetime) -> bool:
+        """False if it is no longer this worker's."""
 
-    async def claim_channel(self, channel: str, now: datetime, until: datetime) -> bool: ...
+    async def drop_lease(self, name: str, worker: str) -> None: ...
 
-    async def release_channel(self, channel: str) -> None:
+    async def send(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None: ...
+
+    async def withdraw(self, channels: Sequence[str], key: str) -> None:
+        """Forget a message, where no attempt has been made to send it."""
+
+    async def put_under(self, key: str, deliveries: Sequence[Delivery]) -> None:
+        """Keep these out of the channel. Those that are in no thread go in that message's."""
+
+    async def clear_channel(self, channel: str) -> None:
         """The channel works, and may be used again at once."""
 
     async def defer_channel(self, channel: str, error: str, until: datetime) -> None: ...
@@ -258,10 +281,19 @@ class Transaction(Reader, Protocol):
     async def first_time(self, request: str, now: datetime) -> bool:
         """Remember a request, for two days. False if it was already known."""
 
-    async def mark_server(self, now: datetime | None) -> None: ...
+    async def mark_server(
+        self, name: str, duties: Collection[str], now: datetime, until: datetime
+    ) -> None: ...
+
+    async def prune(self, before: datetime) -> dict[str, int]:
+        """Remove some of the old output and resolved findings. Returns how many of each kind."""
 
 
 class Store(Protocol):
+    """A database that can't be used is a `Refusal`."""
+
     def read(self) -> AbstractAsyncContextManager[Reader]: ...
 
     def write(self) -> AbstractAsyncContextManager[Transaction]: ...
+
+    def claim(self) -> AbstractAsyncContextManager[Claiming]: ...

@@ -2,7 +2,6 @@ import pytest
 
 from tests.support.argocd import open_argo
 from tests.support.cluster import Kube, control_plane
-from tests.support.postgres import open_postgres
 from tests.support.roots import Root
 from tests.support.wheels import install_example_plugin
 from tests.support.world import team
@@ -26,12 +25,6 @@ def watch(make_world, root):
 @pytest.fixture(scope="session")
 def plane(tmp_path_factory):
     with control_plane(tmp_path_factory.mktemp("cluster")) as running:
-        yield running
-
-
-@pytest.fixture(scope="session")
-def postgres(tmp_path_factory):
-    with open_postgres(tmp_path_factory.mktemp("postgres")) as running:
         yield running
 
 

@@ -1,30 +1,14 @@
-import asyncio
-
 import pytest
 
-from driftgate_bot.loops import Loops
 from tests.support.discord import open_server
 from tests.support.venues import join_slack
 
 
 async def serve_in_process(world, stack):
-    loops, done = Loops(world.ctx), asyncio.Event()
-    world.app.store.on_work.append(loops.wake)
-    working = asyncio.create_task(loops.run(until=done))
-
-    async def stop():
-        world.ctx.halt.set()
-        done.set()
-        loops.wake()
-        await working
-        for jobs in (loops.runs, loops.scans, loops.deliveries):
-            await jobs.finished()
-
     async def flush():
         """The server's loops send the messages."""
 
-    world.flush, world.loops = flush, loops
-    stack.push_async_callback(stop)
+    world.flush, world.server = flush, await stack.enter_async_context(world.serving())
 
 
 @pytest.fixture

@@ -211,8 +211,8 @@ async def test_a_rate_limit_is_waited_out_with_nothing_lost_or_doubled(world, sl
     await world.drift()
     await until_unreachable(world)
     world.clock.advance(seconds=6)
-    await world.loops.tick()
-    await world.loops.deliveries.finished()
+    await world.server.tick()
+    await world.server.deliveries.finished()
     assert slack.posts == []
     world.clock.advance(seconds=1)
     await slack.until(lambda: len(slack.posts) == 2)

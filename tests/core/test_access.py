@@ -152,3 +152,15 @@ async def test_members_read_in_the_channel_and_only_role_holders_elsewhere(world
     await world.ok(OLGA, "show 1", channel=None)
     assert await world.refused(NOBODY, "show 1", channel=None) == "forbidden"
     assert await world.refused(ANA, "show 1", channel="slack:CRANDOM") == "forbidden"
+
+
+async def test_one_person_may_give_only_so_many_commands_a_minute(make_world):
+    world = await make_world(top="commands_per_minute = 3")
+    for key in "abc":
+        await world.ok(ANA, "status", key=key)
+    for key in "de":
+        assert await world.refused(ANA, "status", key=key) == "rate_limited"
+    await world.ok(BOB, "status", key="f")
+    assert [it.detail["code"] for it in await world.events()] == ["rate_limited"]
+    world.clock.advance(minutes=1)
+    await world.ok(ANA, "status", key="d")

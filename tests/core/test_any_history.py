@@ -18,7 +18,6 @@ from hypothesis.stateful import (
 
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.proposal import NEXT, State
-from driftgate_core.workflows import audit
 from driftgate_core.workflows.execute import execute
 from tests.support.world import ANA, BOB, CY, NOBODY, OLGA, fake_estate, open_world
 
@@ -45,7 +44,7 @@ class Gate(RuleBasedStateMachine):
         self.run(self.world.drift())
 
     def teardown(self):
-        self.run(audit.verify(self.world.ctx.store))
+        self.run(self.world.verify_audit())
         reached.update(self.run(self.world.states()))
         self.run(self.stack.aclose())
         self.runner.close()

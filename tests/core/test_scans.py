@@ -4,7 +4,6 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from driftgate_bot.loops import Loops
 from driftgate_core.errors import BackendError
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
@@ -164,7 +163,7 @@ async def test_scans_are_bounded(world, monkeypatch):
 
 async def test_the_server_scans_what_is_due_and_nothing_else(make_world):
     world = await make_world(network='every = "30m"')
-    loops = Loops(world.ctx)
+    loops = world.loops()
 
     async def last_scans():
         await loops.tick()

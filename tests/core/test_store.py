@@ -1,23 +1,23 @@
-import sqlite3
-from contextlib import closing
+import asyncio
 from dataclasses import replace
+from datetime import timedelta
+from functools import partial
 
 import pytest
 import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from driftgate_adapters.store import database, tables
+from driftgate_adapters.background import kept_going
+from driftgate_adapters.store import schema, tables
+from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.outbox import Outbox
-from driftgate_core.errors import Refusal
+from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows import audit
-from tests.support.world import ANA
+from driftgate_core.workflows.retention import prune
+from tests.support.world import ANA, NOBODY
 
-
-def sql(world, statement):
-    with closing(sqlite3.connect(world.app.config.database)) as connection, connection:
-        return connection.execute(statement).fetchall()
+pytestmark = pytest.mark.both_tools
 
 
 async def test_the_migrations_build_the_schema_that_the_code_expects(world):
@@ -26,22 +26,26 @@ async def test_the_migrations_build_the_schema_that_the_code_expects(world):
             lambda it: compare_metadata(MigrationContext.configure(it), tables.metadata)
         )
     assert differences == []
-    assert sql(world, "SELECT * FROM alembic_version") == [(database.SCHEMA,)]
-    assert world.app.config.database.stat().st_mode & 0o077 == 0
+    assert await world.sql("SELECT * FROM alembic_version") == [(schema.SCHEMA,)]
 
 
 async def test_a_database_from_a_newer_release_is_refused(world, make_world):
-    sql(world, "UPDATE alembic_version SET version_num = '999'")
+    await world.sql("UPDATE alembic_version SET version_num = '999'")
     with pytest.raises(Refusal, match="newer driftgate"):
         await make_world()
 
 
-async def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path, make_world):
+async def test_a_file_that_is_no_database_is_named_and_left_alone(tmp_path):
     path = tmp_path / "notes.txt"
     path.write_text("my notes, " * 100)
     with pytest.raises(Refusal, match="not a database"):
-        await make_world(top='database = "sqlite:///notes.txt"')
+        await open_store(path).__aenter__()
     assert path.read_text() == "my notes, " * 100
+
+
+async def test_only_its_owner_can_read_a_new_file(tmp_path):
+    async with open_store(tmp_path / "new.db"):
+        assert (tmp_path / "new.db").stat().st_mode & 0o077 == 0
 
 
 async def test_a_change_its_event_and_its_messages_commit_together(world, monkeypatch):
@@ -79,7 +83,105 @@ async def test_the_database_itself_allows_one_run_on_a_target(world):
 async def test_tampering_with_the_audit_log_shows(world, tampering, said):
     await world.drift()
     await world.approve()
-    assert (await audit.verify(world.ctx.store)).seq == len(await world.events())
-    sql(world, tampering)
+    assert (await world.verify_audit()).seq == len(await world.events())
+    await world.sql(tampering)
     with pytest.raises(Refusal, match=said):
-        await audit.verify(world.ctx.store)
+        await world.verify_audit()
+
+
+async def test_a_rewritten_tail_shows_against_a_hash_kept_elsewhere(world):
+    await world.drift()
+    early = await world.verify_audit()
+    await world.approve()
+    kept = await world.verify_audit(early.hash)
+    await world.sql(f"DELETE FROM audit WHERE seq > {early.seq}")
+    await world.sql(f"UPDATE installation SET audit_seq = {early.seq}, audit_hash = '{early.hash}'")
+    await world.refused(NOBODY, "approve 1")
+    await world.verify_audit()
+    with pytest.raises(Refusal, match="rewritten"):
+        await world.verify_audit(kept.hash)
+
+
+async def test_text_that_a_database_cannot_hold_is_spelled_out(world):
+    world.network.plan_error = BackendError("a\0b")
+    await world.scan()
+    assert (await world.ok(ANA, "targets")).data["targets"][0]["error"] == "a\\x00b"
+
+
+async def test_of_many_workers_one_gets_a_lease_until_it_runs_out(world, make_world):
+    stores = [world.app.store, *[(await make_world()).app.store for _ in range(2)]]
+
+    async def take(store, worker):
+        async with store.claim() as tx:
+            now = world.clock.now()
+            return await tx.take_lease("network", worker, now, now + timedelta(seconds=30))
+
+    for seconds, taken in ((0, 1), (29, 0), (1, 1)):
+        world.clock.advance(seconds=seconds)
+        assert sum(await asyncio.gather(*map(take, stores * 3, "abcdefghi"))) == taken
+
+
+async def test_writers_in_different_processes_keep_one_chain(world, make_world):
+    worlds = [world, await make_world(), await make_world()]
+    await asyncio.gather(*(each.refused(NOBODY, "scan") for each in worlds * 10))
+    assert (await world.verify_audit()).seq == 30
+
+
+async def test_another_process_hears_of_work_without_asking(world, make_world, stack):
+    other, woken = (await make_world()).app.store, asyncio.Event()
+    await world.drift()
+    other.on_work.append(woken.set)
+    await stack.enter_async_context(kept_going("listening", other.listen))
+    await woken.wait()
+    woken.clear()
+    await world.ok(ANA, "approve 1")
+    await woken.wait()
+    assert woken.is_set()
+
+
+async def test_work_that_is_done_alone_passes_on_when_its_process_stops(world, make_world):
+    doing, began = [], asyncio.Queue()
+
+    async def work(name):
+        doing.append(name)
+        began.put_nowait(list(doing))
+        try:
+            await asyncio.Future()
+        finally:
+            doing.remove(name)
+
+    stores = {"a": world.app.store, "b": (await make_world()).app.store}
+    tasks = {
+        name: asyncio.create_task(it.alone("job", partial(work, name)))
+        for name, it in stores.items()
+    }
+    while tasks:
+        (name,) = await began.get()
+        # Long enough for the other to have tried.
+        await world.drift()
+        assert began.empty()
+        (task := tasks.pop(name)).cancel()
+        await asyncio.wait([task])
+
+
+async def test_retention_takes_output_and_resolved_findings_and_no_event(world):
+    await world.drift()
+    await world.approve()
+    world.clock.advance(days=20)
+    await world.drift(b="2")
+    await world.approve(2)
+    await world.drift(a="3")
+    before = await world.events()
+    world.clock.advance(days=11)
+    await prune(world.ctx, timedelta(days=30))
+
+    old, recent = await world.proposal(1), await world.proposal(2)
+    assert (old.state, old.receipt.output, recent.receipt.output) == ("verified", "", "applied")
+    assert await world.sql("SELECT id FROM findings ORDER BY id") == [(2,), (3,)]
+    outputs = "SELECT parent FROM messages WHERE key IS NULL"
+    assert await world.sql(outputs) == [("card:2",)]
+    *kept, pruned = await world.events()
+    assert kept == before and pruned.detail.items() > {"runs": 1, "findings": 1}.items()
+    await prune(world.ctx, timedelta(days=30))
+    assert (await world.verify_audit()).seq == len(before) + 1
+    await world.ok(ANA, "show 1")

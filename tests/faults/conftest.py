@@ -1,13 +1,28 @@
 import pytest
 
+from tests.support.gateway import open_gateway
 from tests.support.processes import ME
-from tests.support.roots import Root
+from tests.support.roots import MOTD, Root
+from tests.support.slow_apply import SLOW
 from tests.support.world import team
 
 
 @pytest.fixture
 def root(tmp_path):
     return Root(tmp_path / "root")
+
+
+@pytest.fixture
+def slow_root(root):
+    root.write(MOTD + SLOW)
+    yield
+    (root / "go").touch()
+
+
+@pytest.fixture
+async def gateway():
+    async with open_gateway() as opened:
+        yield opened
 
 
 @pytest.fixture

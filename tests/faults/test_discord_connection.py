@@ -5,17 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.gateway import TOKEN, open_gateway
+from tests.support.gateway import TOKEN
 from tests.support.processes import SOCKET_MODE, answers, cli, eventually, free_port, server
 from tests.support.roots import MOTD
 
 MANIFEST = json.loads((Path(__file__).parents[2] / "manifests" / "discord.json").read_text())
-
-
-@pytest.fixture
-async def gateway():
-    async with open_gateway() as opened:
-        yield opened
 
 
 async def test_discord_alone_connects_and_comes_back_after_any_close(tmp_path, configure, gateway):

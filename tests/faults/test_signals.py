@@ -6,38 +6,9 @@ import signal
 import pytest
 
 from tests.support.processes import SOCKET_MODE, cli, eventually, finish, is_alive, server, start
-from tests.support.roots import MOTD
+from tests.support.slow_apply import mid_apply, runs, saved
 
-SLOW = """
-resource "terraform_data" "slow" {
-  depends_on = [local_file.motd]
-  provisioner "local-exec" { command = "echo $$ >> runs; until [ -e go ]; do sleep 0.1; done" }
-}
-"""
-
-
-@pytest.fixture(autouse=True)
-def _slow_root(root):
-    root.write(MOTD + SLOW)
-    yield
-    (root / "go").touch()
-
-
-def runs(root):
-    return (
-        [int(it) for it in (root / "runs").read_text().split()] if (root / "runs").exists() else []
-    )
-
-
-async def mid_apply(slack, root):
-    card = await slack.card("#1 Drift")
-    await slack.click("UANA", card, "Approve")
-    await eventually(lambda: runs(root))
-    return card
-
-
-def saved(root):
-    return "motd" in [resource["name"] for resource in root.state()["resources"]]
+pytestmark = pytest.mark.usefixtures("slow_root")
 
 
 async def test_term_lets_a_run_finish(tmp_path, root, slack, configure):

@@ -5,7 +5,7 @@ import json
 from dataclasses import replace
 
 from driftgate_adapters.monitoring.alerts import from_webhook
-from driftgate_bot.serve import polls
+from driftgate_bot.chores import polls
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.alerts import receive

@@ -1,7 +1,6 @@
 """A real PostgreSQL on loopback, which asks for a password."""
 
 import itertools
-import signal
 import subprocess
 from contextlib import contextmanager
 from urllib.parse import quote
@@ -11,13 +10,29 @@ from tests.support.programs import program
 from tests.support.unprivileged import account
 
 PASSWORD = "p@ss/w0rd:SECRET"
-_FAST = ("-c", "fsync=off", "-c", "unix_socket_directories=", "-c", "listen_addresses=127.0.0.1")
 
 
 class Postgres:
-    def __init__(self, port):
-        self.port, self._numbers = port, itertools.count(1)
+    def __init__(self, folder, durable):
+        self.port, self._numbers = free_port(), itertools.count(1)
         self.programs = program("psql", "postgres").parent
+        self._folder, self._durable, self._up = folder, durable, False
+        _, self._prefix = account(folder)
+
+    def tool(self, name, *args):
+        argv = [*self._prefix, self.programs / name, "-D", self._folder / "data", *args]
+        subprocess.run(argv, check=True, capture_output=True)
+
+    def start(self):
+        options = f"-p {self.port} -h 127.0.0.1 -k '' {'' if self._durable else '-F'}"
+        self.tool("pg_ctl", "start", "-o", options, "-l", self._folder / "log")
+        self._up = True
+
+    def stop(self):
+        """As a crash does: it must recover from its log when it is started again."""
+        if self._up:
+            self.tool("pg_ctl", "stop", "-m", "immediate")
+        self._up = False
 
     def url(self, name, user="app"):
         return f"postgresql://{user}:{quote(PASSWORD, '')}@127.0.0.1:{self.port}/{name}"
@@ -39,20 +54,15 @@ class Postgres:
 
 
 @contextmanager
-def open_postgres(folder):
-    port, (_, prefix), data = free_port(), account(folder), folder / "data"
+def open_postgres(folder, durable=False):
+    postgres = Postgres(folder, durable)
     (folder / "password").write_text(PASSWORD)
     made = ["--no-sync", "-U", "admin", "-A", "scram-sha-256", "-E", "UTF8", "--no-locale"]
-    initdb = [*prefix, program("initdb", "postgres"), *made, f"--pwfile={folder / 'password'}"]
-    subprocess.run([*initdb, data], check=True, capture_output=True)
-    argv = [*prefix, program("postgres", "postgres"), "-D", data, "-p", str(port), *_FAST]
-    logs = ("-c", "log_min_messages=log", "-c", "log_checkpoints=off")
-    with subprocess.Popen([*argv, *logs], stderr=subprocess.PIPE, text=True) as server:
-        try:
-            assert any("ready to accept" in line for line in server.stderr)
-            postgres = Postgres(port)
-            role = f"CREATE ROLE app LOGIN CREATEDB PASSWORD '{PASSWORD}'"
-            postgres.sql("postgres", role, user="admin")
-            yield postgres
-        finally:
-            server.send_signal(signal.SIGINT)
+    postgres.tool("initdb", *made, f"--pwfile={folder / 'password'}")
+    postgres.start()
+    try:
+        role = f"CREATE ROLE app LOGIN CREATEDB PASSWORD '{PASSWORD}'"
+        postgres.sql("postgres", role, user="admin")
+        yield postgres
+    finally:
+        postgres.stop()

@@ -48,9 +48,9 @@ async def cli(folder, *words, env=None, typed=""):
 
 
 @asynccontextmanager
-async def server(folder, env=None):
-    with (folder / "serve.log").open("ab") as log:
-        process = await start(folder, "serve", env=env, stdout=log, stderr=log)
+async def server(folder, env=None, *flags, log="serve.log"):
+    with (folder / log).open("ab") as file:
+        process = await start(folder, "serve", *flags, env=env, stdout=file, stderr=file)
     try:
         yield process
     finally:
@@ -86,6 +86,10 @@ async def eventually(check, seconds=60):
             if result := (await result if asyncio.iscoroutine(result) else result):
                 return result
             await asyncio.sleep(0.05)
+
+
+def logged(folder, words, log="serve.log", times=1):
+    return eventually(lambda: (folder / log).read_text().count(words) >= times)
 
 
 async def http_status(url):

@@ -22,7 +22,7 @@ async def join_slack(world, slack, stack):
     access = SlackAccess(f"{slack.url}/api/", BOT_TOKEN, APP_TOKEN)
     adapter = await stack.enter_async_context(open_slack(access, world.ctx.estate))
     world.ctx = replace(world.ctx, chats={**world.ctx.chats, "slack": adapter.chat})
-    await stack.enter_async_context(adapter.listening(world.ctx))
+    await stack.enter_async_context(adapter.listening(world.ctx, world.app.store.alone))
     return adapter
 
 

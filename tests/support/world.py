@@ -1,20 +1,29 @@
 """driftgate in one process: the real configuration, core and store, driven a step at a time."""
 
 import asyncio
+import subprocess
 from contextlib import asynccontextmanager
 from dataclasses import replace
 
+import sqlalchemy as sa
+
+from driftgate_adapters.store.location import Server
+from driftgate_bot.chores import chores
 from driftgate_bot.config.load import load
+from driftgate_bot.duties import Duties
+from driftgate_bot.loops import Loops
+from driftgate_bot.remote import Exchange, shared_out
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows import deliver, recover
+from driftgate_core.workflows import audit, deliver, recover
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.scan import scan
 from driftgate_core.workflows.triage import triage
 from tests.support.fakes import FakeChat, FakeClock, FakeInfra
+from tests.support.programs import program
 
 ANA, BOB, CY, OLGA, NOBODY = (f"slack:U{it}" for it in ("ANA", "BOB", "CY", "OLGA", "NOBODY"))
 PROD, STAGING = "slack:CPROD", "slack:CSTAGING"
@@ -67,6 +76,7 @@ class World:
     def __init__(self, app):
         self.app, self.path = app, app.config.path
         self.clock, self.chat = FakeClock(), FakeChat()
+        app.store.clock = self.clock
         self.ctx = replace(app.ctx, clock=self.clock, chats={"slack": self.chat})
 
     def fake_backends(self):
@@ -169,8 +179,42 @@ class World:
             events = [entry.event async for entry in reader.audit_log()]
         return [each for each in events if number in (None, each.proposal)]
 
+    async def verify_audit(self, expected=None):
+        async with self.ctx.store.read() as reader:
+            return await audit.verify(reader, expected)
+
     def stored_bytes(self):
-        return b"".join(it.read_bytes() for it in self.app.config.database.parent.glob("*.db*"))
+        database = self.app.config.database
+        if isinstance(database, Server):
+            return subprocess.check_output([program("pg_dump", "postgres"), database.url])
+        return b"".join(it.read_bytes() for it in database.parent.glob("*.db*"))
+
+    async def sql(self, statement):
+        async with self.app.store.write() as tx:
+            result = await tx.execute(sa.text(statement))
+            return [*map(tuple, result)] if result.returns_rows else None
+
+    def loops(self, duties=None):
+        """Those of one more server."""
+        duties, exchange = duties or Duties(), Exchange(self.app.store)
+        ctx = shared_out(self.ctx, duties, exchange)
+        return Loops(ctx, exchange, duties, [*chores(ctx, self.app.config, duties)])
+
+    @asynccontextmanager
+    async def serving(self, duties=None):
+        loops, done = self.loops(duties), asyncio.Event()
+        self.app.store.on_work.append(loops.wake)
+        await loops.announce()
+        working = asyncio.create_task(loops.run(until=done))
+        try:
+            yield loops
+        finally:
+            self.ctx.halt.set()
+            done.set()
+            loops.wake()
+            await working
+            for jobs in (loops.runs, loops.scans, loops.deliveries):
+                await jobs.finished()
 
 
 @asynccontextmanager

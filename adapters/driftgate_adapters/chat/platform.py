@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import re
-from collections.abc import AsyncIterator, Coroutine, Mapping
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
 from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
 
 log = logging.getLogger(__name__)
+# Does the named work in one process at a time.
+Alone = Callable[[str, Callable[[], Awaitable[None]]], Awaitable[None]]
 
 
 class Platform(Protocol):
@@ -25,8 +27,11 @@ class Platform(Protocol):
     def routes(self) -> Mapping[str, "Handler"]:
         """The paths that it takes POST requests on."""
 
-    def listening(self, ctx: Context) -> AbstractAsyncContextManager[None]:
+    def listening(self, ctx: Context, alone: Alone) -> AbstractAsyncContextManager[None]:
         """Take commands. It connects in the background, so an outage holds nothing else up."""
+
+    def use(self, ctx: Context) -> None:
+        """From now on go by this configuration, on the same connection."""
 
     async def ready(self) -> bool: ...
 

@@ -1,130 +1,143 @@
-"""Opening the database, and the transactions that the core runs in."""
+"""The transactions that the core runs in, on either database."""
 
 import asyncio
-import fcntl
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
-from pathlib import Path
-from typing import Any
+from abc import ABC, abstractmethod
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    AsyncExitStack,
+    asynccontextmanager,
+    contextmanager,
+)
+from enum import Enum, auto
+from typing import ClassVar
 
 import sqlalchemy as sa
-from sqlalchemy.ext.asyncio import AsyncEngine, create_async_engine
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
+from driftgate_adapters.store import schema
 from driftgate_adapters.store.audit_log import AuditLog
+from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
+from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.outbox import Outbox
+from driftgate_adapters.store.questions import Questions
 from driftgate_adapters.store.records import Records
+from driftgate_adapters.store.retention import Retention
 from driftgate_core.errors import Code, Refusal
+from driftgate_core.ports import Clock
 
-SCHEMA = "1"
-_BUSY_SECONDS = 30
+# How long a writer waits for its turn.
+BUSY_SECONDS = 30
+_RETRY = 0.2
 
 
-class SqlTransaction(Records, Findings, Holds, AuditLog, Outbox):
+class Mode(Enum):
+    READ = auto()
+    # It has the write lock from the start, so what it reads can't change before it writes.
+    WRITE = auto()
+    # It locks only the rows that it takes.
+    CLAIM = auto()
+
+
+class SqlTransaction(
+    Records, Findings, Holds, AuditLog, Outbox, Leases, Questions, Retention, Figures
+):
     pass
 
 
-class SqlStore:
-    def __init__(self, engine: AsyncEngine) -> None:
-        self._engine = engine
-        # Writers in this process queue here, because SQLite's own wait is a poll.
+class SqlStore(ABC):
+    # What the driver raises when the database can't be used, and what to look at then.
+    failures: ClassVar[tuple[type[Exception], ...]]
+    mend: ClassVar[str]
+
+    def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
+        self._engine, self.clock = engine, clock
+        # Writers in this process queue here, and hold no connection while they wait.
         self._writing = asyncio.Lock()
+        # For how many seconds a transaction that can't begin is tried again.
+        self.patience = 0.0
         # Called after a commit that gave a worker or the outbox something to do.
         self.on_work: list[Callable[[], None]] = []
 
-    @asynccontextmanager
-    async def _transaction(self, begin: str) -> AsyncIterator[SqlTransaction]:
+    @abstractmethod
+    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None: ...
+
+    @abstractmethod
+    async def _commit(self, tx: SqlTransaction) -> None:
+        """And if it made work, let the processes that `listen` know."""
+
+    @abstractmethod
+    async def listen(self) -> None:
+        """Call `on_work` for other processes' commits too. Runs until it is cancelled or fails."""
+
+    @abstractmethod
+    async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        """Wait until no other process does this work, then do it. Losing the lock cancels it."""
+
+    def wake(self) -> None:
+        for each in tuple(self.on_work):
+            each()
+
+    @contextmanager
+    def refusing(self) -> Iterator[None]:
         try:
-            async with self._engine.begin() as connection:
-                await connection.exec_driver_sql(begin)
-                yield SqlTransaction(connection)
+            yield
         except sa.exc.IntegrityError:
             raise
-        except sa.exc.DatabaseError as error:
-            raise Refusal(
-                Code.STORE,
-                f"The database can't be used: {error.orig}. Check its file and the disk it is on.",
-            ) from None
+        except self.failures as error:
+            cause = getattr(error, "orig", error)
+            said = str(cause).partition("\n")[0].rstrip(".") or "it didn't answer in time"
+            raise Refusal(Code.STORE, f"The database can't be used: {said}. {self.mend}") from None
+
+    async def _open(self, mode: Mode, stack: AsyncExitStack) -> SqlTransaction:
+        async with AsyncExitStack() as attempt:
+            with self.refusing():
+                connection = await self._engine.connect()
+                attempt.push_async_callback(self._close, connection)
+                await self._begin(connection, mode)
+            stack.push_async_exit(attempt.pop_all())
+        return SqlTransaction(connection, self.refusing)
+
+    async def _close(self, connection: AsyncConnection) -> None:
+        with self.refusing():
+            await asyncio.shield(connection.close())
 
     @asynccontextmanager
-    async def read(self) -> AsyncIterator[SqlTransaction]:
-        async with self._transaction("BEGIN") as tx:
+    async def _transaction(self, mode: Mode) -> AsyncIterator[SqlTransaction]:
+        time = asyncio.get_running_loop().time
+        deadline = time() + self.patience
+        async with AsyncExitStack() as stack:
+            if mode is Mode.WRITE:
+                await stack.enter_async_context(self._writing)
+            while True:
+                try:
+                    tx = await self._open(mode, stack)
+                    break
+                except Refusal:
+                    if time() >= deadline:
+                        raise
+                    await asyncio.sleep(_RETRY)
             yield tx
-
-    @asynccontextmanager
-    async def write(self) -> AsyncIterator[SqlTransaction]:
-        # IMMEDIATE takes the write lock first, so what is read can't change before it is written.
-        async with self._writing, self._transaction("BEGIN IMMEDIATE") as tx:
-            yield tx
+            with self.refusing():
+                await self._commit(tx)
         if tx.made_work:
-            for wake in self.on_work:
-                wake()
+            self.wake()
+
+    def read(self) -> AbstractAsyncContextManager[SqlTransaction]:
+        return self._transaction(Mode.READ)
+
+    def write(self) -> AbstractAsyncContextManager[SqlTransaction]:
+        return self._transaction(Mode.WRITE)
+
+    def claim(self) -> AbstractAsyncContextManager[SqlTransaction]:
+        return self._transaction(Mode.CLAIM)
 
     async def migrate(self) -> None:
-        async with self.read() as tx:
-            if await tx.connection.run_sync(_schema_of) == SCHEMA:
-                return
-        async with self.write() as tx:
-            await tx.connection.run_sync(_upgrade)
-
-
-def _schema_of(connection: sa.Connection) -> str | None:
-    if not sa.inspect(connection).has_table("alembic_version"):
-        return None
-    version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
-    return version
-
-
-def _upgrade(connection: sa.Connection) -> None:
-    # Alembic is slow to import, and almost no start needs it.
-    from alembic import command
-    from alembic.config import Config
-    from alembic.script import ScriptDirectory
-
-    config = Config(attributes={"connection": connection})
-    folder = str(Path(__file__).with_name("migrations"))
-    config.set_main_option("script_location", folder.replace("%", "%%"))
-    known = {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}
-    if (found := _schema_of(connection)) and found not in known:
-        raise Refusal(
-            Code.STORE,
-            f"The database has format {found}, from a newer driftgate. This one reads up to "
-            f"{SCHEMA}, so upgrade it.",
-        )
-    command.upgrade(config, "head")
-
-
-def _configure(connection: Any, _record: object) -> None:
-    connection.isolation_level = None
-    cursor = connection.cursor()
-    cursor.execute("PRAGMA journal_mode = WAL")
-    cursor.execute("PRAGMA synchronous = FULL")
-    cursor.close()
-
-
-@asynccontextmanager
-async def open_store(path: Path) -> AsyncIterator[SqlStore]:
-    """Open a SQLite file, creating and migrating it as needed."""
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not path.exists():
-            path.touch(mode=0o600)
-        opening = path.with_name(f"{path.name}.lock").open("a")
-    except OSError as error:
-        raise Refusal(Code.STORE, f"Can't open {path}: {error.strerror}.") from None
-    engine = create_async_engine(
-        sa.URL.create("sqlite+aiosqlite", database=str(path)),
-        connect_args={"timeout": _BUSY_SECONDS},
-        hide_parameters=True,
-    )
-    sa.event.listen(engine.sync_engine, "connect", _configure)
-    store = SqlStore(engine)
-    try:
-        # Switching a new file to WAL fails, without waiting, if another process is doing the same.
-        with opening:
-            await asyncio.to_thread(fcntl.flock, opening, fcntl.LOCK_EX)
-            await store.migrate()
-        yield store
-    finally:
-        await engine.dispose()
+        with self.refusing():
+            async with self.read() as tx:
+                if await tx.connection.run_sync(schema.version_of) == schema.SCHEMA:
+                    return
+            async with self.write() as tx:
+                await tx.connection.run_sync(schema.upgrade)

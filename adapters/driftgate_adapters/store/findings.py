@@ -16,7 +16,7 @@ from driftgate_core.model.symptom import Kind
 # The fields of this type are the stored format: add ones with defaults, or migrate.
 _FINDING = TypeAdapter(Finding)
 # A literal, because SQLite uses a partial index only when it can see the value.
-_OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
+OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _MOST_VARIABLES = 5000
 
 
@@ -62,7 +62,7 @@ class Findings(Queries):
         kinds: Collection[Kind] = tuple(Kind),
     ) -> list[Finding]:
         of_kinds = findings.c.kind.in_(list(kinds))
-        return await self._findings(_OPEN, _on(targets), of_kinds, offset=offset, limit=limit)
+        return await self._findings(OPEN, _on(targets), of_kinds, offset=offset, limit=limit)
 
     async def latest_findings(self, addresses: Collection[str]) -> dict[str, Finding]:
         found: dict[str, Finding] = {}
@@ -73,7 +73,7 @@ class Findings(Queries):
         return found
 
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
-        return await self._findings(findings.c.card.is_(None), _OPEN, _on(targets))
+        return await self._findings(findings.c.card.is_(None), OPEN, _on(targets))
 
     async def findings_on(self, card: str) -> list[Finding]:
         return await self._findings(findings.c.card == card)
@@ -89,22 +89,22 @@ class Findings(Queries):
         most = 0
         for batch in _batches(likenesses):
             query = sa.select(sa.func.count(findings.c.target.distinct()))
-            query = query.where(_OPEN, findings.c.likeness.in_(batch)).group_by(findings.c.likeness)
+            query = query.where(OPEN, findings.c.likeness.in_(batch)).group_by(findings.c.likeness)
             most = max([most, *(row[0] for row in await self.rows(query))])
         return most
 
     async def count_findings(self) -> dict[str, int]:
-        query = sa.select(findings.c.target, sa.func.count()).where(_OPEN)
+        query = sa.select(findings.c.target, sa.func.count()).where(OPEN)
         return {row[0]: row[1] for row in await self.rows(query.group_by(findings.c.target))}
 
     async def add_findings(self, new: Sequence[Finding], /) -> None:
         if new:
-            await self.connection.execute(findings.insert(), list(map(_columns, new)))
+            await self.execute(findings.insert(), list(map(_columns, new)))
             self.made_work = True
 
     async def save_findings(self, changed: Sequence[Finding], /) -> None:
         if changed:
-            await self.connection.execute(
+            await self.execute(
                 findings.update().where(findings.c.id == sa.bindparam("number")),
                 [{"number": each.id, **_columns(each)} for each in changed],
             )

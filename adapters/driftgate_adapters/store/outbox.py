@@ -4,42 +4,61 @@ import secrets
 from collections.abc import Sequence
 from dataclasses import asdict
 from datetime import datetime
+from typing import Any
 
 import sqlalchemy as sa
 from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import channels as health
-from driftgate_adapters.store.tables import messages
+from driftgate_adapters.store.tables import leases, messages
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
 _MESSAGE = TypeAdapter(Message)
 _OWED = messages.c.owed == sa.true()
+_UNTRIED = _OWED & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
 
 
-def _free(now: datetime) -> sa.ColumnElement[bool]:
-    return health.c.not_before.is_(None) | (health.c.not_before <= now)
+def _delivery(row: Row, thread: str | None) -> Delivery:
+    return Delivery(
+        id=row.id,
+        channel=row.channel,
+        message=_MESSAGE.validate_python(row.body),
+        key=row.key,
+        card_of=row.card_of,
+        revision=row.revision,
+        nonce=row.nonce,
+        broadcast=row.broadcast,
+        thread=thread,
+        posted=Posted(row.ref, row.thread) if row.ref else None,
+        in_doubt_since=row.in_doubt_since,
+        since=row.since,
+    )
 
 
 class Outbox(Queries):
-    async def send(self, channels: Sequence[str], outgoing: Outgoing) -> None:
+    async def send(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None:
         body = _MESSAGE.dump_python(outgoing.message, mode="json")
         for channel in channels:
             same = sa.select(messages).filter_by(channel=channel, key=outgoing.key)
             known = await self.row(same) if outgoing.key else None
             if known is None:
-                await self._add(channel, outgoing, body)
+                await self._add(channel, outgoing, body, now)
             elif known.body != body:
                 edit = messages.update().filter_by(id=known.id)
                 await self.changed(
                     edit.values(
-                        body=body, card_of=outgoing.card_of, revision=known.revision + 1, owed=True
+                        body=body,
+                        card_of=outgoing.card_of,
+                        revision=known.revision + 1,
+                        owed=True,
+                        since=known.since if known.owed else now,
                     )
                 )
             self.made_work = True
 
-    async def _add(self, channel: str, outgoing: Outgoing, body: object) -> None:
+    async def _add(self, channel: str, outgoing: Outgoing, body: object, now: datetime) -> None:
         if not await self.row(sa.select(health).filter_by(name=channel)):
             await self.changed(health.insert().values(name=channel, failures=0))
         await self.changed(
@@ -53,31 +72,34 @@ class Outbox(Queries):
                 body=body,
                 revision=1,
                 owed=True,
+                since=now,
             )
         )
 
+    async def withdraw(self, channels: Sequence[str], key: str) -> None:
+        there = messages.c.channel.in_(channels)
+        await self.changed(messages.delete().filter_by(key=key).where(there, _UNTRIED))
+
     async def next_delivery(self, channel: str) -> Delivery | None:
-        owed = sa.select(messages).where(_OWED, messages.c.channel == channel)
-        row = await self.row(owed.order_by(messages.c.id).limit(1))
+        here = sa.select(messages).filter_by(channel=channel)
+        row = await self.row(here.where(_OWED).order_by(messages.c.id).limit(1))
         if row is None:
             return None
-        thread = None
-        if row.parent:
-            parent = sa.select(messages.c.thread).filter_by(channel=channel, key=row.parent)
-            thread = await self.connection.scalar(parent)
-        return Delivery(
-            id=row.id,
-            channel=channel,
-            message=_MESSAGE.validate_python(row.body),
-            key=row.key,
-            card_of=row.card_of,
-            revision=row.revision,
-            nonce=row.nonce,
-            broadcast=row.broadcast,
-            thread=thread,
-            posted=Posted(row.ref, row.thread) if row.ref else None,
-            in_doubt_since=row.in_doubt_since,
-        )
+        parent = await self.row(here.filter_by(key=row.parent)) if row.parent else None
+        # A summary is younger than what was put under it.
+        if parent and parent.owed and not parent.ref and not parent.parent:
+            return _delivery(parent, None)
+        return _delivery(row, parent.thread if parent else None)
+
+    async def backlog(self, channel: str) -> list[Delivery]:
+        seen = messages.c.parent.is_(None) | messages.c.broadcast
+        query = sa.select(messages).filter_by(channel=channel).where(_UNTRIED, seen)
+        return [_delivery(row, None) for row in await self.rows(query.order_by(messages.c.id))]
+
+    async def put_under(self, key: str, deliveries: Sequence[Delivery]) -> None:
+        move = messages.update().where(messages.c.id == sa.bindparam("number"))
+        move = move.values(parent=sa.func.coalesce(messages.c.parent, key), broadcast=False)
+        await self.execute(move, [{"number": each.id} for each in deliveries])
 
     async def save_delivery(
         self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
@@ -98,14 +120,17 @@ class Outbox(Queries):
         return sorted(row.card_of for row in await self.rows(query) if row.card_of)
 
     async def channels(self) -> list[ChannelStatus]:
-        async def tally(condition: sa.ColumnElement[bool]) -> dict[str, int]:
-            query = sa.select(messages.c.channel, sa.func.count()).where(condition)
+        async def by_channel(figure: Any, where: sa.ColumnElement[bool]) -> dict[str, Any]:
+            query = sa.select(messages.c.channel, figure).where(where)
             return {row[0]: row[1] for row in await self.rows(query.group_by(messages.c.channel))}
 
-        waiting, rejected = await tally(_OWED), await tally(messages.c.rejected > "")
+        waiting = await by_channel(sa.func.count(), _OWED)
+        since = await by_channel(sa.func.min(messages.c.since), _OWED)
+        rejected = await by_channel(sa.func.count(), messages.c.rejected > "")
         return [
             ChannelStatus(
                 waiting=waiting.get(row.name, 0),
+                since=since.get(row.name),
                 rejected=rejected.get(row.name, 0),
                 **row._asdict(),
             )
@@ -114,17 +139,15 @@ class Outbox(Queries):
 
     async def owed_channels(self, now: datetime) -> list[str]:
         owed = sa.exists().where(_OWED, messages.c.channel == health.c.name)
-        return [row.name for row in await self.rows(sa.select(health).where(owed, _free(now)))]
-
-    async def claim_channel(self, channel: str, now: datetime, until: datetime) -> bool:
-        claim = health.update().filter_by(name=channel).where(_free(now))
-        return await self.changed(claim.values(not_before=until))
+        free = health.c.not_before.is_(None) | (health.c.not_before <= now)
+        return [row.name for row in await self.rows(sa.select(health).where(owed, free))]
 
     async def forget_channel(self, channel: str) -> None:
         await self.changed(messages.delete().filter_by(channel=channel))
-        await self.changed(health.delete().filter_by(name=channel))
+        for table in (health, leases):
+            await self.changed(table.delete().filter_by(name=channel))
 
-    async def release_channel(self, channel: str) -> None:
+    async def clear_channel(self, channel: str) -> None:
         update = health.update().filter_by(name=channel)
         await self.changed(update.values(failures=0, error=None, not_before=None))
 

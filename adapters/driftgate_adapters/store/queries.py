@@ -1,6 +1,7 @@
 """What every group of queries shares: one connection, inside one transaction."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 import sqlalchemy as sa
@@ -10,16 +11,25 @@ Row = sa.Row[*tuple[Any, ...]]
 
 
 class Queries:
-    def __init__(self, connection: AsyncConnection) -> None:
-        self.connection = connection
+    def __init__(
+        self, connection: AsyncConnection, refusing: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        self.connection, self._refusing = connection, refusing
         # Whether this transaction has given a worker or the outbox something to do.
         self.made_work = False
 
+    async def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
+        with self._refusing():
+            return await self.connection.execute(statement, values)
+
     async def rows(self, query: sa.Executable) -> Sequence[Row]:
-        return (await self.connection.execute(query)).all()
+        return (await self.execute(query)).all()
 
     async def row(self, query: sa.Executable) -> Row | None:
-        return (await self.connection.execute(query)).first()
+        return (await self.execute(query)).first()
+
+    async def value(self, query: sa.Executable) -> Any:
+        return (await self.execute(query)).scalar()
 
     async def changed(self, statement: sa.Executable) -> bool:
-        return (await self.connection.execute(statement)).rowcount > 0
+        return (await self.execute(statement)).rowcount > 0

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 
 from driftgate_adapters.store.queries import Queries
-from driftgate_adapters.store.tables import freezes, installation, proposals
+from driftgate_adapters.store.tables import freezes, installation, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
@@ -36,6 +36,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "wave": proposal.wave,
         "unattended": bool(proposal.votes) and not proposal.by_people,
         "started_at": proposal.receipt and proposal.receipt.started_at,
+        "waited": proposal.waited,
         "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }
 
@@ -58,9 +59,9 @@ class Records(Queries):
 
     async def overdue(self, now: datetime) -> list[Proposal]:
         alive = sa.exists().where(
-            statuses.c.name == proposals.c.target,
-            statuses.c.worker == proposals.c.worker,
-            statuses.c.lease_until > now,
+            leases.c.name == proposals.c.target,
+            leases.c.worker == proposals.c.worker,
+            leases.c.until > now,
         )
         expired = proposals.c.state.in_(WAITING) & (proposals.c.expires_at <= now)
         remind = (proposals.c.state == State.PENDING) & (proposals.c.remind_at <= now)
@@ -77,9 +78,12 @@ class Records(Queries):
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
         plan = _PROPOSAL.dump_python(proposal, mode="json", include={"plan"})["plan"]
-        insert = proposals.insert().values(plan=plan, **_proposal_columns(proposal))
-        (row,) = await self.rows(insert.returning(proposals.c.id))
-        return replace(proposal, id=row.id)
+        # People type these numbers, and PostgreSQL's sequences skip some after a crash.
+        number = (await self.value(sa.select(sa.func.max(proposals.c.id))) or 0) + 1
+        await self.changed(
+            proposals.insert().values(id=number, plan=plan, **_proposal_columns(proposal))
+        )
+        return replace(proposal, id=number)
 
     async def save_proposal(self, proposal: Proposal, was: State) -> None:
         update = proposals.update().where(proposals.c.id == proposal.id, proposals.c.state == was)
@@ -147,16 +151,10 @@ class Records(Queries):
 
     async def save_status(self, status: TargetStatus) -> None:
         values = asdict(status)
+        self.made_work |= status.wanted
         if not await self.changed(statuses.update().filter_by(name=status.name).values(values)):
             await self.changed(statuses.insert().values(values))
 
     async def digest_key(self) -> bytes:
         (row,) = await self.rows(sa.select(installation.c.digest_key))
         return bytes.fromhex(row.digest_key)
-
-    async def server_seen(self) -> datetime | None:
-        seen: datetime | None = await self.connection.scalar(sa.select(installation.c.server_seen))
-        return seen
-
-    async def mark_server(self, now: datetime | None) -> None:
-        await self.changed(installation.update().values(server_seen=now))

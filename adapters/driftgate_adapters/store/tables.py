@@ -5,6 +5,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
+_OPEN = sa.text("state = 'open'")
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -20,6 +21,16 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
+class Words(sa.TypeDecorator[str]):
+    """Text from outside. PostgreSQL can't store a NUL, and neither database half a character."""
+
+    impl = sa.Text
+    cache_ok = True
+
+    def process_bind_param(self, value: str | None, dialect: sa.Dialect) -> str | None:
+        return value and value.replace("\0", "\\x00").encode(errors="backslashreplace").decode()
+
+
 # Exactly one row.
 installation = sa.Table(
     "installation",
@@ -28,7 +39,6 @@ installation = sa.Table(
     sa.Column("digest_key", sa.Text, nullable=False),
     sa.Column("audit_seq", sa.Integer, nullable=False),
     sa.Column("audit_hash", sa.Text, nullable=False),
-    sa.Column("server_seen", Moment),
 )
 
 targets = sa.Table(
@@ -37,12 +47,39 @@ targets = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("result", sa.Text),
     sa.Column("scanned_at", Moment),
-    sa.Column("error", sa.Text),
+    sa.Column("error", Words),
     sa.Column("unchecked", sa.Integer, nullable=False),
     sa.Column("declined", sa.Text),
     sa.Column("wanted", sa.Boolean, nullable=False),
+)
+
+# On a target, a channel, or one turn of a chore.
+leases = sa.Table(
+    "leases",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
     sa.Column("worker", sa.Text),
-    sa.Column("lease_until", Moment),
+    sa.Column("until", Moment),
+)
+
+servers = sa.Table(
+    "servers",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("duties", sa.JSON, nullable=False),
+    sa.Column("until", Moment, nullable=False),
+)
+
+questions = sa.Table(
+    "questions",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("asker", sa.Text, nullable=False),
+    sa.Column("duty", sa.Text, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Column("taker", sa.Text),
+    sa.Column("answer", sa.JSON),
+    sqlite_autoincrement=True,
 )
 
 findings = sa.Table(
@@ -50,9 +87,9 @@ findings = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("target", sa.Text, nullable=False),
-    sa.Column("address", sa.Text, nullable=False),
+    sa.Column("address", Words, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("likeness", sa.Text, nullable=False),
+    sa.Column("likeness", Words, nullable=False),
     sa.Column("card", sa.Text),
     sa.Column("touched_at", Moment, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
@@ -61,7 +98,12 @@ findings = sa.Table(
     sa.Index("findings_by_card", "card"),
     sa.Index("findings_by_age", "touched_at"),
     sa.Index(
-        "one_open_finding", "target", "address", unique=True, sqlite_where=sa.text("state = 'open'")
+        "one_open_finding",
+        "target",
+        "address",
+        unique=True,
+        sqlite_where=_OPEN,
+        postgresql_where=_OPEN,
     ),
     sqlite_autoincrement=True,
 )
@@ -85,6 +127,11 @@ proposals = sa.Table(
     # Written once. What was reviewed can't be changed afterwards.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
+    # For a run that people approved: how many seconds that took.
+    sa.Column("waited", sa.Float),
+    sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Index("proposals_by_outcome", "target", "state", "started_at", "waited"),
+    sa.Index("proposals_to_prune", "pruned", "started_at"),
     sa.Index("proposals_by_state", "state", "target"),
     sa.Index("proposals_by_age", "created_at"),
     sa.Index("proposals_by_wave", "wave"),
@@ -96,7 +143,7 @@ holds = sa.Table(
     "holds",
     metadata,
     sa.Column("target", sa.Text, primary_key=True),
-    sa.Column("address", sa.Text, primary_key=True),
+    sa.Column("address", Words, primary_key=True),
     sa.Column("until", Moment),
     sa.Column("body", sa.JSON, nullable=False),
 )
@@ -140,7 +187,9 @@ messages = sa.Table(
     sa.Column("in_doubt_since", Moment),
     sa.Column("ref", sa.Text),
     sa.Column("thread", sa.Text),
-    sa.Column("rejected", sa.Text),
+    sa.Column("rejected", Words),
+    # When it last came to be owed.
+    sa.Column("since", Moment),
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),
     sa.Index("messages_by_thread", "channel", "thread"),
@@ -153,7 +202,7 @@ channels = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("failures", sa.Integer, nullable=False),
-    sa.Column("error", sa.Text),
+    sa.Column("error", Words),
     sa.Column("not_before", Moment),
 )
 

@@ -8,7 +8,7 @@ from aiohttp.typedefs import Handler
 
 from driftgate_core.errors import Code, Refusal
 
-Check = Callable[[], Awaitable[bool]]
+_METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
 def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) -> web.Response:
@@ -18,20 +18,36 @@ def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) 
 
 @asynccontextmanager
 async def listening(
-    host: str, port: int, checks: Mapping[str, Check], posts: Mapping[str, Handler]
+    host: str,
+    port: int,
+    checks: Callable[[], Awaitable[Mapping[str, bool]]],
+    measure: Callable[[], Awaitable[bytes]],
+    posts: Mapping[str, Handler],
 ) -> AsyncIterator[None]:
+    """`posts` may change meanwhile."""
+
     async def healthz(_: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
 
     async def readyz(_: web.Request) -> web.Response:
-        results = {name: await check() for name, check in checks.items()}
+        results = await checks()
         ready = all(results.values())
         body = {"status": "ok" if ready else "error", "checks": results}
         return web.json_response(body, status=200 if ready else 503)
 
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=await measure(), headers={"Content-Type": _METRICS_TYPE})
+
+    async def posted(request: web.Request) -> web.StreamResponse:
+        if request.path not in posts:
+            raise web.HTTPNotFound
+        if request.method != "POST":
+            raise web.HTTPMethodNotAllowed(request.method, ["POST"])
+        return await posts[request.path](request)
+
     app = web.Application()
-    app.add_routes([web.get("/healthz", healthz), web.get("/readyz", readyz)])
-    app.add_routes(web.post(path, handler) for path, handler in posts.items())
+    app.add_routes(web.get(f"/{each.__name__}", each) for each in (healthz, readyz, metrics))
+    app.router.add_route("*", "/{path:.*}", posted)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()
     try:

@@ -14,6 +14,7 @@ from pydantic_core import ErrorDetails
 
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.settings import Table
+from driftgate_adapters.store.location import Location, Server
 from driftgate_bot.config.estate import build_estate
 from driftgate_bot.config.globs import expand
 from driftgate_bot.config.names import Mistake
@@ -26,6 +27,7 @@ from driftgate_core.text import printable, suggestion
 
 _File = TypeVar("_File", bound=Table)
 DEFAULT_NAME = "driftgate.toml"
+_STATE_DIR = ".driftgate"
 _PROBLEMS = {
     "missing": "it is missing. Add it.",
     "list_type": 'write a list, in square brackets: ["…"].',
@@ -44,7 +46,9 @@ class Config:
     path: Path
     file: ConfigFile
     estate: Estate
-    database: Path
+    database: Location
+    # For caches, saved patches and the terminal's history.
+    state_dir: Path
     # With no key for digests yet.
     provisions: Provisions
     secrets: Secrets = field(repr=False)
@@ -66,13 +70,16 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
         secrets, variables = _secrets(path.parent / ".env")
         key = "DRIFTGATE_DATABASE" if secrets.driftgate_database else "database"
         database = _database(key, secrets.driftgate_database or file.database, path.parent)
-        cache = database.parent.resolve() / "cache"
-        provisions = shared(file, secrets, variables, path.parent, cache)
+        state_dir = file.state_dir or (
+            database.parent if isinstance(database, Path) else path.parent / _STATE_DIR
+        )
+        own = (*secrets.values, *(() if isinstance(database, Path) else database.passwords))
+        provisions = shared(file, own, variables, path.parent, state_dir.resolve() / "cache")
         file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
         estate = build_estate(file)
     except Mistake as mistake:
         raise mistaken(path, str(mistake)) from None
-    return Config(path, file, estate, database, provisions, secrets, variables)
+    return Config(path, file, estate, database, state_dir, provisions, secrets, variables)
 
 
 def _parse(path: Path, form: type[_File]) -> _File:
@@ -143,10 +150,19 @@ def _secrets(env_file: Path) -> tuple[Secrets, dict[str, str]]:
         raise mistaken(Path(error.filename), f"it can't be read: {error.strerror}.") from None
 
 
-def _database(key: str, url: str, base: Path) -> Path:
+def _database(key: str, url: str, base: Path) -> Location:
+    if found := re.fullmatch(r"(?i:postgres(?:ql)?(?:\+asyncpg)?)://(.*)", url.strip()):
+        try:
+            return Server(f"postgresql://{found[1]}")
+        except ValueError:
+            mend = "In a password, write @ as %40, / as %2F, # as %23 and ? as %3F."
+            raise Mistake(
+                key, f"write it as postgresql://USER:PASSWORD@HOST:PORT/NAME. {mend}"
+            ) from None
     found = re.fullmatch(r"sqlite(?:\+aiosqlite)?:///(.+)", url)
     if not found or found[1] == ":memory:":
-        raise Mistake(key, 'write a SQLite file, such as "sqlite:///.driftgate/state.db".')
+        forms = '"sqlite:///.driftgate/state.db" or "postgresql://USER@HOST/NAME"'
+        raise Mistake(key, f"write a SQLite file or a PostgreSQL URL, such as {forms}.")
     return base / Path(found[1]).expanduser()
 
 

@@ -6,7 +6,6 @@ from pathlib import Path
 from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_bot.config.schema import ConfigFile
-from driftgate_bot.config.secrets import Secrets
 from driftgate_core.digest import Digester
 
 _NAME_ONE = ("url_from", "source_from", "scratch_from", "token_from")
@@ -28,12 +27,16 @@ def _private(table: object) -> Iterator[str]:
 
 
 def shared(
-    file: ConfigFile, secrets: Secrets, variables: Mapping[str, str], folder: Path, cache: Path
+    file: ConfigFile,
+    secrets: tuple[str, ...],
+    variables: Mapping[str, str],
+    folder: Path,
+    cache: Path,
 ) -> Provisions:
     return Provisions(
         digest=Digester(b"", "", ""),
         variables=variables,
-        own_secrets=secrets.values,
+        own_secrets=secrets,
         private=frozenset(_private(file.model_dump(serialize_as_any=True))),
         folder=folder,
         cache=cache,

@@ -12,10 +12,21 @@ from driftgate_adapters.infra.runbooks.settings import RunbookSettings
 from driftgate_adapters.infra.security.rules import RuleSettings
 from driftgate_adapters.infra.settings import TargetSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
-from driftgate_adapters.settings import AnyCase, Duration, Name, OneOrMore, Table, Text, Url, Wait
+from driftgate_adapters.settings import (
+    AnyCase,
+    Duration,
+    FilePath,
+    Name,
+    OneOrMore,
+    Table,
+    Text,
+    Url,
+    Wait,
+)
 from driftgate_bot.config.policy import AgentTable, AutonomyTable, DigestTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
+from driftgate_core.workflows.context import COMMANDS_PER_MINUTE
 
 _SNOWFLAKE = r"\d{1,20}"
 # What follows each prefix, and how to say so. Names can be changed or taken, so only IDs do.
@@ -151,7 +162,11 @@ class RunbookFile(Table):
 
 class ConfigFile(RunbookFile):
     include: Annotated[tuple[Text, ...], OneOrMore] = ()
-    database: str = "sqlite:///.driftgate/state.db"
+    database: str = Field("sqlite:///.driftgate/state.db", repr=False)
+    state_dir: FilePath | None = None
+    retention: Duration | None = None
+    log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
+    commands_per_minute: Count = COMMANDS_PER_MINUTE
     lease: Duration = timedelta(seconds=30)
     drain: Wait = timedelta(seconds=25)
     concurrency: Count = 4

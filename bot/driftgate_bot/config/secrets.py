@@ -4,7 +4,7 @@ import os
 from pathlib import Path
 
 from dotenv import dotenv_values
-from pydantic import SecretStr
+from pydantic import Field, SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
 # Also takes the byte-order mark that some Windows editors write.
@@ -24,7 +24,7 @@ class Secrets(BaseSettings):
     driftgate_alerts_token: SecretStr | None = None
     driftgate_push_secret: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None
-    driftgate_database: str | None = None
+    driftgate_database: str | None = Field(None, repr=False)
 
     @property
     def values(self) -> tuple[str, ...]:

@@ -11,7 +11,7 @@ from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
 from driftgate_adapters.infra.sitting import sitting
-from driftgate_adapters.store.database import open_store
+from driftgate_adapters.store.location import Location, open_store
 from driftgate_bot import logs
 from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.schema import GROUP_FORMS
@@ -58,15 +58,16 @@ def _plugins() -> Iterator[Check]:
                 yield Check(label, Verdict.FAILED, str(error))
 
 
-async def _database(path: Path) -> Check:
+async def _database(location: Location) -> Check:
     try:
-        async with open_store(path) as store, store.write() as tx:
+        async with open_store(location) as store, store.write() as tx:
             # Taking the write lock succeeds on a file that can only be read.
             await tx.forget_channel("terminal:doctor")
     except Refusal as refusal:
         mend = "Let this account write it and its folder, or set database to another path."
-        return Check("database", Verdict.FAILED, f"{refusal} {mend}")
-    return Check("database", Verdict.OK, str(path))
+        said = f"{refusal} {mend}" if isinstance(location, Path) else f"{location}: {refusal}"
+        return Check("database", Verdict.FAILED, said)
+    return Check("database", Verdict.OK, str(location))
 
 
 async def _targets(config: Config) -> list[Check]:
@@ -107,7 +108,7 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
             yield Check("configuration", Verdict.FAILED, problem)
         return
     yield Check("configuration", Verdict.OK, str(config.path))
-    logs.configure(config.secrets.values, logging.ERROR)
+    logs.configure(config.provisions.secrets, logging.ERROR)
     yield await _database(config.database)
     for check in [
         *_plugins(),

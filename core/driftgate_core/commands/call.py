@@ -18,6 +18,7 @@ from driftgate_core.model.target import Target
 from driftgate_core.policy import access
 from driftgate_core.text import clip, read_duration, some, suggestion
 from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.ledger import load
 
 _LARGEST_ID = 2**31 - 1
 
@@ -193,8 +194,10 @@ class Call:
         if len(cards) == 1:
             return cards[0]
         async with self.ctx.store.read() as reader:
-            last = await reader.proposal(cards[-1])
-        if last and last.wave:
+            shown = [await load(reader, each) for each in cards]
+        # Each of them took the place of the one before, unless the thread is a summary's.
+        earlier = [each.replaces or each.resumes for each in shown[1:]]
+        if shown[-1].wave or not set(earlier).issubset(cards):
             raise Refusal(Code.AMBIGUOUS, "This thread has several cards. Give the number of one.")
         # The newer card may have arrived while they were typing.
         if to_vote:

@@ -10,6 +10,7 @@ from driftgate_core.messages.message import Button, Message, Tone, say, text, ve
 from driftgate_core.model.audit import Event
 from driftgate_core.policy import access, gate
 from driftgate_core.workflows import agents, recover
+from driftgate_core.workflows.admission import admit
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.scan import explain
 
@@ -39,12 +40,8 @@ def parse(
 async def dispatch(ctx: Context, request: Request) -> Reply | None:
     """Carry out a command. None for a request that has been delivered before."""
     try:
-        if request.key:
-            async with ctx.store.write() as tx:
-                if not await tx.first_time(request.key, ctx.clock.now()):
-                    return None
-        if request.actor.is_agent:
-            await agents.count_call(ctx, request.actor)
+        if not await admit(ctx, request.actor, request.key):
+            return None
         return await _carry_out(ctx, request)
     except agents.Unconfirmed as shown:
         return _to_confirm(ctx, request, shown)

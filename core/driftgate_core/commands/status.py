@@ -23,9 +23,8 @@ from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
-from driftgate_core.workflows import freeze, holds
+from driftgate_core.workflows import freeze, holds, presence
 from driftgate_core.workflows.alerts import source_status
-from driftgate_core.workflows.presence import server_is_up
 from driftgate_core.workflows.unwell import KINDS, most_urgent_first
 
 _MOST = 8
@@ -48,6 +47,7 @@ async def status(call: Call) -> Reply:
         unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
+        serving, duties = bool(await reader.servers(now)), await presence.duties(ctx, reader)
     active = [each for each in active if each.environment in call.environments]
     statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
     deaf = (
@@ -55,9 +55,14 @@ async def status(call: Call) -> Reply:
         if "" in call.scopes
         else []
     )
-    serving = await server_is_up(ctx)
+    needed = sorted({each.environment for each in targets.values()}) if serving else []
+    unserved = [name for name in needed if presence.working(name) not in duties]
 
     urgent = [
+        line(strong(name), " has no worker, so nothing is scanned or run there. Start one.")
+        for name in unserved
+    ]
+    urgent += [
         line(strong(each.target), f" is held since #{each.id} was interrupted. Check it, then ")
         + line(code(f"unlock {each.target}"))
         for each in held
@@ -98,6 +103,7 @@ async def status(call: Call) -> Reply:
         blocks.append(text(f"No server is running, so nothing is scanned on schedule{owed}."))
     data = {
         "serving": serving,
+        "workers": {name: duties[presence.working(name)] for name in call.environments},
         "pending": [each.id for each in active if each.state is State.PENDING],
         "running": [each.id for each in active if each.state is not State.PENDING],
         "freezes": {name: views.freeze(each) for name, each in frozen.items() if each},

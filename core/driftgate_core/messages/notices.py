@@ -15,7 +15,9 @@ from driftgate_core.messages.message import (
     strong,
     text,
     verbatim,
+    when,
 )
+from driftgate_core.messages.outgoing import Delivery
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
@@ -136,3 +138,9 @@ def break_glass(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
             *([waiting] if proposal.state is State.PENDING else []),
         ),
     )
+
+
+def backlog(settled: Sequence[Delivery]) -> Message:
+    since = when(min(each.since for each in settled))
+    these = f". {len(settled):,} of them need nobody now, so they are in this thread."
+    return say("Messages for this channel have been held up since ", since, these)

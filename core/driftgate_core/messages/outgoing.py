@@ -47,12 +47,16 @@ class Delivery:
     posted: Posted | None
     # When the first attempt with an unknown outcome began.
     in_doubt_since: datetime | None
+    # When it came to be owed.
+    since: datetime
 
 
 @dataclass(frozen=True)
 class ChannelStatus:
     name: str
     waiting: int = 0
+    # Since when the oldest of them has waited.
+    since: datetime | None = None
     rejected: int = 0
     failures: int = 0
     error: str | None = None

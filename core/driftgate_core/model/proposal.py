@@ -182,6 +182,12 @@ class Proposal:
         return any(vote.actor.is_person for vote in self.votes)
 
     @property
+    def waited(self) -> float | None:
+        """For a run that people approved: how many seconds that took."""
+        cast = [vote.at for vote in self.votes if not vote.implied]
+        return (max(cast) - self.created_at).total_seconds() if cast and self.receipt else None
+
+    @property
     def cured(self) -> list[Symptom]:
         """What it is meant to clear."""
         return [each for each in self.symptoms if self.plan.answers(each)]

@@ -57,9 +57,3 @@ class TargetStatus:
     declined: str | None = None
     # Something has asked for a scan, whatever the schedule.
     wanted: bool = False
-    worker: str | None = None
-    lease_until: datetime | None = None
-
-    def holder(self, now: datetime) -> str | None:
-        """The worker whose lease on the target is still good."""
-        return self.worker if self.lease_until and self.lease_until > now else None

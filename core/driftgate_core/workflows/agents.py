@@ -7,7 +7,6 @@ from datetime import timedelta
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Claim, Petition
-from driftgate_core.model.audit import Event
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
@@ -26,22 +25,6 @@ class Unconfirmed(Exception):
     target: Target
     plan: Plan
     token: str
-
-
-async def count_call(ctx: Context, actor: Actor) -> None:
-    """Counted in the store, so that a new process doesn't start afresh."""
-    most, now = ctx.estate.agent(actor.account).calls_per_minute, ctx.clock.now()
-    async with ctx.store.write() as tx:
-        calls = f"call:{actor.account}:"
-        if await tx.count_requests(calls, now - timedelta(minutes=1)) < most:
-            await tx.first_time(calls + secrets.token_hex(8), now)
-            return
-        words = f"{actor.account} may make {count(most, 'call')} a minute. Wait a minute."
-        # An agent in a loop mustn't fill the audit log.
-        if await tx.first_time(f"limited:{actor.account}:{now:%F %R}", now):
-            detail = {"code": Code.RATE_LIMITED, "note": words}
-            await tx.audit(Event(now, actor.account, "refused", None, None, detail))
-    raise Refusal(Code.RATE_LIMITED, words)
 
 
 def _token(ctx: Context, actor: Actor, plan: Plan, expiry: str, nonce: str) -> str:

@@ -70,7 +70,7 @@ async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
     if bool(error) != bool(was):
         await ledger.audit("poll_failed" if error else "poll_recovered", None, note=error or source)
         notice = Outgoing(notices.alert_source(source, error))
-        await ledger.tx.send(ledger.ctx.estate.channels_for(""), notice)
+        await ledger.post(ledger.ctx.estate.channels_for(""), notice)
 
 
 def source_status(source: str) -> str:

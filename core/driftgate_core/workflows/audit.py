@@ -2,22 +2,28 @@
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.audit import Link
-from driftgate_core.ports import Store
+from driftgate_core.ports import Reader
 
 
-async def verify(store: Store) -> Link:
-    """Returns the end of the chain, or refuses, naming the first event that doesn't fit."""
+async def verify(reader: Reader, expected: str | None = None) -> Link:
+    """Returns the end of the chain, or refuses, naming the first event that doesn't fit.
+
+    `expected` is a hash that was once its end, and was kept elsewhere.
+    """
     link = Link()
-    async with store.read() as reader:
-        head = await reader.audit_head()
-        async for entry in reader.audit_log():
-            link = link.then(entry.event)
-            if entry.link.seq != link.seq:
-                raise _broken(f"event {link.seq} is missing")
-            if entry.link != link:
-                raise _broken(f"event {link.seq} isn't what was written")
+    met = expected in (None, link.hash)
+    head = await reader.audit_head()
+    async for entry in reader.audit_log():
+        link = link.then(entry.event)
+        met |= link.hash == expected
+        if entry.link.seq != link.seq:
+            raise _broken(f"event {link.seq} is missing")
+        if entry.link != link:
+            raise _broken(f"event {link.seq} isn't what was written")
     if link != head:
         raise _broken(f"it ends at event {link.seq}, which isn't the last that was written")
+    if not met:
+        raise _broken("no event has that hash, so it was rewritten, or restored to an earlier time")
     return link
 
 

@@ -15,6 +15,8 @@ from driftgate_core.workflows.ledger import Ledger, load
 async def _as_now(ctx: Context, actor: Actor) -> Actor:
     if chat := ctx.chats.get(platform_of(actor.account)):
         return await chat.identify(actor.account)
+    if ctx.vouch and (vouched := await ctx.vouch(actor.account)):
+        return vouched
     # With no way to ask, a role given to the account itself still counts. A group's doesn't.
     return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
 

@@ -2,15 +2,18 @@
 
 import asyncio
 import secrets
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from driftgate_core.digest import Digester
+from driftgate_core.model.actor import Actor
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Backend, Chat, Clock, Editor, Probe, Store
+
+COMMANDS_PER_MINUTE = 120
 
 
 @dataclass(frozen=True)
@@ -28,11 +31,14 @@ class Context:
     extras: Mapping[tuple[str, str], Backend] = field(default_factory=dict)
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
+    # Asks a server that has the token for an account's platform. None if there is no such server.
+    vouch: Callable[[str], Awaitable[Actor | None]] | None = None
     # Makes the tokens that agents confirm a plan with.
     sign: Digester = field(default_factory=lambda: Digester(secrets.token_bytes(32), "", ""))
     lease: timedelta = timedelta(seconds=30)
     # Seconds to wait before each further look, when the first doesn't show the fix.
     verify_waits: tuple[float, ...] = (1, 3, 8)
+    commands_per_minute: int = COMMANDS_PER_MINUTE
     scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)

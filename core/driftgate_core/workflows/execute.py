@@ -17,7 +17,7 @@ from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_survey
-from driftgate_core.workflows.lease import Lease, Stopped, leased
+from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
 from driftgate_core.workflows.scan import explain
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
@@ -28,18 +28,24 @@ _PROGRESS_EVERY = timedelta(seconds=10)
 _CANCELLED = "it was cancelled"
 
 
-async def execute(ctx: Context, proposal: Proposal) -> bool:
-    """Run an approved proposal to its end. False if it didn't start here."""
+async def execute(ctx: Context, proposal: Proposal, *, wait: bool = True) -> bool | None:
+    """Run an approved proposal to its end. False if it didn't start here.
+
+    A server doesn't `wait` for a scan to end, since its rules may be reloaded meanwhile. It gets
+    None when another worker has the target.
+    """
     if not gate.is_runnable(proposal, ctx.estate):
         return False
     try:
-        async with leased(ctx, proposal.target) as lease:
+        async with leased(ctx, proposal.target, wait=wait) as lease:
             claimed = None if ctx.halt.is_set() else await claim(lease, proposal.id)
             if claimed:
                 await _Run(lease, claimed).go()
             return claimed is not None
+    except Taken:
+        return None
     except (Refusal, Stopped) as reason:
-        log.info("proposal %s is left to another worker: %s", proposal.id, reason)
+        log.info("#%s is left to another worker: %s", proposal.id, reason)
         return False
 
 
@@ -177,17 +183,19 @@ class _Run:
         """Write a phase down before it begins, so that a crash in it is read correctly."""
         before, self.receipt = self.receipt, receipt
         changes = receipt.phase is not Phase.VERIFYING
+
+        async def write(tx: Transaction) -> None:
+            proposal = await self._current(tx)
+            if proposal.stopped_by and changes:
+                raise Stopped(_CANCELLED)
+            ledger = Ledger(self.ctx, tx)
+            await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
+            await ledger.show_progress(proposal)
+            if receipt.phase is Phase.APPLYING:
+                await propose.forget_rest(ledger, proposal.reverts)
+
         try:
-            async with self.ctx.store.write() as tx:
-                await self.lease.renew(tx)
-                proposal = await self._current(tx)
-                if proposal.stopped_by and changes:
-                    raise Stopped(_CANCELLED)
-                ledger = Ledger(self.ctx, tx)
-                await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
-                await ledger.show_progress(proposal)
-                if receipt.phase is Phase.APPLYING:
-                    await propose.forget_rest(ledger, proposal.reverts)
+            await self.lease.write(write)
         except Exception:
             if changes:
                 self.receipt = before
@@ -210,9 +218,11 @@ class _Run:
         self.receipt = replace(
             self.receipt, error=ending.error, advice=ending.advice, checks_after=ending.readings
         )
-        async with self.ctx.store.write() as tx:
-            await self.lease.renew(tx)
+
+        async def write(tx: Transaction) -> None:
             ledger, proposal = Ledger(self.ctx, tx), await self._current(tx)
+            if proposal.state is not State.RUNNING:
+                return
             if ending.new_plan and ending.state is State.SUPERSEDED:
                 await propose.supersede(ledger, self.target, proposal, ending.new_plan)
             else:
@@ -225,3 +235,5 @@ class _Run:
             if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
                 kept = self.plan.changes if self.proposal.reverts else ()
                 await record_survey(ledger, self.target, survey, ending.recurring, kept)
+
+        await self.lease.write(write)

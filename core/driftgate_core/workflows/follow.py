@@ -35,9 +35,11 @@ async def see_through(
 
     Returns early, with the proposal still approved, if nothing here can start it.
     """
-    serving = await presence.server_is_up(ctx)
+    async with ctx.store.read() as reader:
+        duty = presence.working((await load(reader, number)).environment)
+        serving = duty in await presence.duties(ctx, reader)
     our_turn = ctx.clock.now() + (_SERVERS_TURN if serving else timedelta())
-    running: asyncio.Task[bool] | None = None
+    running: asyncio.Task[bool | None] | None = None
     try:
         while True:
             await recover.sweep(ctx)

@@ -1,11 +1,11 @@
-"""One worker at a time on a target, whether it scans or runs, across every process."""
+"""One worker at a time on a target or a channel, across every process."""
 
 import asyncio
 import logging
 import uuid
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from datetime import timedelta
 from typing import Any, TypeVar
 
 from driftgate_core.errors import Code, Refusal
@@ -25,14 +25,20 @@ class Stopped(Exception):
     """The work was interrupted on purpose. The text says why."""
 
 
+class Taken(Exception):
+    """Another worker has the lease."""
+
+
 class Lease:
-    def __init__(self, ctx: Context, target: str) -> None:
-        self.ctx, self.target = ctx, target
+    def __init__(self, ctx: Context, name: str) -> None:
+        self.ctx, self.name = ctx, name
         self.worker = uuid.uuid4().hex
         # Called with each renewal, inside its transaction.
         self.on_beat: Callable[[Transaction], Awaitable[None]] | None = None
         self._stop = asyncio.Event()
         self._why = _HALTED
+        self._until = ctx.clock.now()
+        self._pause = min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
 
     def stop(self, why: str) -> None:
         if not self._stop.is_set():
@@ -59,58 +65,85 @@ class Lease:
 
     async def renew(self, tx: Transaction) -> None:
         """Call this before writing results: a worker that was given up on changes nothing."""
-        status = await tx.status(self.target)
-        if status.worker != self.worker:
+        if not await tx.renew_lease(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
             self.stop(_LOST)
             raise Stopped(_LOST)
-        await tx.save_status(replace(status, lease_until=self.ctx.clock.now() + self.ctx.lease))
 
-    async def _take(self) -> bool:
-        async with self.ctx.store.write() as tx:
-            status, now = await tx.status(self.target), self.ctx.clock.now()
-            if status.holder(now) is None:
-                until = now + self.ctx.lease
-                await tx.save_status(replace(status, worker=self.worker, lease_until=until))
-                return True
-            for running in await tx.proposals(State.RUNNING, targets=[self.target]):
-                raise Refusal(
-                    Code.TARGET_BUSY,
-                    f"#{running.id} is running on {self.target}. Try again when it has ended.",
-                )
-        return False
+    async def write(self, change: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Renew, and write what mustn't be lost. It outwaits a database that is away for a while.
 
-    async def _beat(self, done: asyncio.Event) -> None:
-        pause = min(_LONGEST_BEAT, self.ctx.lease.total_seconds() / 4)
-        renewed = self.ctx.clock.now()
+        A commit can succeed and seem to fail, so the change must bear being made twice.
+        """
+        time = asyncio.get_running_loop().time
+        deadline = time() + self.ctx.lease.total_seconds()
         while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), pause)
-                return
             try:
                 async with self.ctx.store.write() as tx:
                     await self.renew(tx)
-                    if self.on_beat:
-                        await self.on_beat(tx)
-                renewed = self.ctx.clock.now()
-            except Stopped:
+                    return await change(tx)
+            except Refusal as refusal:
+                if refusal.code is not Code.STORE or time() >= deadline:
+                    raise
+            await asyncio.sleep(self._pause)
+
+    async def _take(self) -> bool:
+        async with self.ctx.store.claim() as tx:
+            now = self.ctx.clock.now()
+            self._until = now + self.ctx.lease
+            return await tx.take_lease(self.name, self.worker, now, self._until)
+
+    async def _renewal(self) -> None:
+        try:
+            async with self.ctx.store.write() as tx:
+                until = self.ctx.clock.now() + self.ctx.lease
+                await self.renew(tx)
+                if self.on_beat:
+                    await self.on_beat(tx)
+            self._until = until
+        except Stopped:
+            pass
+        except Refusal as refusal:
+            log.warning("can't renew the lease on %s: %s", self.name, refusal)
+        except Exception:
+            log.exception("can't renew the lease on %s", self.name)
+
+    async def _beat(self, done: asyncio.Event) -> None:
+        while True:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(done.wait(), self._pause)
                 return
-            except Exception:
-                log.exception("can't renew the lease on %s", self.target)
-                if self.ctx.clock.now() - renewed >= self.ctx.lease:
+            renewal = asyncio.create_task(self._renewal())
+            # A database that is cut off doesn't fail. It only never answers.
+            while not renewal.done():
+                await asyncio.wait([renewal], timeout=self._pause)
+                if self.ctx.clock.now() >= self._until:
                     self.stop(_LOST)
 
     async def _release(self) -> None:
-        async with self.ctx.store.write() as tx:
-            status = await tx.status(self.target)
-            if status.worker == self.worker:
-                await tx.save_status(replace(status, worker=None, lease_until=None))
+        # If this fails, the lease runs out by itself.
+        with suppress(Refusal):
+            async with self.ctx.store.write() as tx:
+                await tx.drop_lease(self.name, self.worker)
+
+
+async def _require_no_run(ctx: Context, target: str) -> None:
+    async with ctx.store.read() as reader:
+        if target in await reader.leases(ctx.clock.now()):
+            for running in await reader.proposals(State.RUNNING, targets=[target]):
+                raise Refusal(
+                    Code.TARGET_BUSY,
+                    f"#{running.id} is running on {target}. Try again when it has ended.",
+                )
 
 
 @asynccontextmanager
-async def leased(ctx: Context, target: str) -> AsyncIterator[Lease]:
-    """Wait for a scan of the target to end. Refuse at once if a run has it."""
-    lease = Lease(ctx, target)
+async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator[Lease]:
+    """With `wait`, wait for a scan of the target to end, but refuse at once if a run has it."""
+    lease = Lease(ctx, name)
     while not await lease._take():
+        if not wait:
+            raise Taken(f"another worker has {name}")
+        await _require_no_run(ctx, name)
         await lease.guard(ctx.clock.sleep(_RETRY))
     done = asyncio.Event()
     beating = asyncio.create_task(lease._beat(done))
@@ -120,3 +153,10 @@ async def leased(ctx: Context, target: str) -> AsyncIterator[Lease]:
         done.set()
         await beating
         await lease._release()
+
+
+async def take_turn(ctx: Context, chore: str, every: timedelta) -> bool:
+    """True for one process in each such spell. This lease is left to run out."""
+    async with ctx.store.claim() as tx:
+        now = ctx.clock.now()
+        return await tx.take_lease(chore, "", now, now + every)

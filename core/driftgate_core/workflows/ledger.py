@@ -1,7 +1,7 @@
 """The one place where a proposal's change, its audit event and its messages are written."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -37,6 +37,10 @@ async def latest(reader: Reader, proposal: Proposal) -> Proposal:
     return proposal
 
 
+def _reminder(proposal: Proposal) -> str:
+    return f"reminder:{proposal.id}"
+
+
 class Ledger:
     def __init__(self, ctx: Context, tx: Transaction, actor: str = SYSTEM) -> None:
         self.ctx, self.tx, self.actor = ctx, tx, actor
@@ -70,6 +74,9 @@ class Ledger:
         event = "reopened" if state is State.PENDING else state.value
         await self._audit(moved, event, **({"note": note} if note else {}))
         await self._card(moved)
+        if proposal.state is State.PENDING and not proposal.remind_at:
+            channels = self.ctx.estate.environment(moved.environment).channels
+            await self.tx.withdraw(channels, _reminder(moved))
         if moved.receipt:
             await self.show_progress(moved)
             if moved.receipt.output:
@@ -81,18 +88,21 @@ class Ledger:
             await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=loud)
         return moved
 
+    async def remind(self, proposal: Proposal) -> None:
+        """If it is decided before the reminder can be sent, nobody is pinged."""
+        await self.amend(replace(proposal, remind_at=None), "reminded")
+        await self.reply(proposal, thread.reminder(proposal, self.ctx.estate), _reminder(proposal))
+
     async def catch_up(self, channel: str, proposal: Proposal) -> None:
         """Show one channel a proposal that was moved by a process that doesn't know the channel."""
         estate, key = self.ctx.estate, f"card:{proposal.card}"
-        await self.tx.send(
-            [channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id)
-        )
+        await self.post([channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id))
         for vote in (each for each in proposal.votes if not each.implied):
             for outgoing in self._about(proposal, vote):
-                await self.tx.send([channel], outgoing)
+                await self.post([channel], outgoing)
         if proposal.state.final:
             result = Outgoing(thread.result(proposal, estate), f"result:{proposal.id}", parent=key)
-            await self.tx.send([channel], result)
+            await self.post([channel], result)
 
     async def announce(self, proposal: Proposal, vote: Vote) -> None:
         for outgoing in self._about(proposal, vote):
@@ -122,7 +132,10 @@ class Ledger:
         await self.send(proposal.environment, outgoing)
 
     async def send(self, environment: str, outgoing: Outgoing) -> None:
-        await self.tx.send(self.ctx.estate.environment(environment).channels, outgoing)
+        await self.post(self.ctx.estate.environment(environment).channels, outgoing)
+
+    async def post(self, channels: Sequence[str], outgoing: Outgoing) -> None:
+        await self.tx.send(channels, outgoing, self.now)
 
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes
@@ -147,7 +160,8 @@ class Ledger:
             detail["break_glass"] = True
         if proposal.unattended:
             detail["unattended"] = True
-        log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor)
+        about = {"proposal": proposal.id, "target": proposal.target}
+        log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor, extra=about)
         await self.tx.audit(
             Event(self.now, self.actor, event, proposal.target, proposal.id, detail)
         )

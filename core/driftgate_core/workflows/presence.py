@@ -1,18 +1,32 @@
-"""Whether a server is there to take runs and send messages."""
+"""Which servers are there, and what each of them does."""
 
+from collections import Counter
+from collections.abc import Collection
 from datetime import timedelta
 
+from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
 
 BEAT = timedelta(seconds=5)
 
 
-async def mark(ctx: Context, *, up: bool) -> None:
+def working(environment: str) -> str:
+    """The duty of running an environment's tools."""
+    return f"work:{environment}"
+
+
+def chatting(platform: str) -> str:
+    """The duty of a server that has a platform's token."""
+    return f"chat:{platform}"
+
+
+async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool = True) -> None:
     async with ctx.store.write() as tx:
-        await tx.mark_server(ctx.clock.now() if up else None)
+        now = ctx.clock.now()
+        await tx.mark_server(server, duties, now, now + 3 * BEAT * up)
 
 
-async def server_is_up(ctx: Context) -> bool:
-    async with ctx.store.read() as reader:
-        seen = await reader.server_seen()
-    return seen is not None and ctx.clock.now() - seen < 3 * BEAT
+async def duties(ctx: Context, reader: Reader) -> Counter[str]:
+    """How many servers do each."""
+    servers = await reader.servers(ctx.clock.now())
+    return Counter(duty for each in servers.values() for duty in each)

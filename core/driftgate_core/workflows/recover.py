@@ -1,18 +1,18 @@
-"""Reminders, and closing what time or a dead worker has left open."""
+"""Reminders, and closing what time, a dead worker or a new configuration has left open."""
 
 from dataclasses import replace
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import card, thread
+from driftgate_core.messages import card
 from driftgate_core.messages.message import say
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Role
-from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.target import Target
-from driftgate_core.policy import access
+from driftgate_core.policy import access, gate
 from driftgate_core.workflows import freeze, holds
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.ledger import Ledger, load
 
 
 async def sweep(ctx: Context) -> None:
@@ -25,18 +25,40 @@ async def sweep(ctx: Context) -> None:
         ledger = Ledger(ctx, tx)
         for proposal in await tx.overdue(ledger.now):
             if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
-                await ledger.amend(replace(proposal, remind_at=None), "reminded")
-                await ledger.reply(proposal, thread.reminder(proposal, ctx.estate))
+                await ledger.remind(proposal)
                 continue
             if proposal.state is not State.RUNNING:
                 await ledger.move(proposal, State.EXPIRED, "Its time ran out. Nothing was applied.")
                 continue
             # Should the worker wake up, it finds that the lease is no longer its own.
-            status = await tx.status(proposal.target)
-            if status.worker == proposal.worker:
-                await tx.save_status(replace(status, worker=None, lease_until=None))
+            await tx.drop_lease(proposal.target, proposal.worker or "")
             note = "Its worker went silent during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
+
+
+async def reconcile(ctx: Context) -> None:
+    """Bring the waiting proposals and their cards into line with a configuration just loaded."""
+    async with ctx.store.read() as reader:
+        numbers = [each.id for each in await reader.proposals(*WAITING)]
+    for number in numbers:
+        async with ctx.store.write() as tx:
+            if (proposal := await load(tx, number)).state in WAITING:
+                await _hold_to_the_rules(Ledger(ctx, tx), proposal)
+
+
+async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
+    estate, name = ledger.ctx.estate, proposal.target
+    if not gate.is_runnable(proposal, estate):
+        # A `*` whose repository can't be read stays one target. Its roots aren't gone.
+        if name in estate.targets or not any(name.startswith(f"{it}/") for it in estate.targets):
+            note = "Its target was removed, moved or made observe-only. Nothing was applied."
+            await ledger.move(proposal, State.EXPIRED, note)
+        return
+    standing = gate.standing(proposal, estate)
+    if standing.tier is not proposal.tier:
+        proposal = replace(proposal, tier=standing.tier)
+        await ledger.amend(proposal, "tier_changed", tier=standing.tier)
+    await ledger.publish(proposal)
 
 
 async def unlock(ctx: Context, actor: Actor, target: Target) -> Proposal:

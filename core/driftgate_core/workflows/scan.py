@@ -1,9 +1,12 @@
 """Looking at targets, on a schedule or on request."""
 
 import asyncio
+import errno
 import logging
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, replace
+from datetime import datetime
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM, Actor
@@ -16,11 +19,12 @@ from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import gate
 from driftgate_core.policy.holds import heeded
+from driftgate_core.policy.schedule import next_scan
 from driftgate_core.ports import Session
 from driftgate_core.workflows import agents, checks, holds, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.findings import record_failure, record_survey
-from driftgate_core.workflows.lease import Lease, Stopped, leased
+from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -39,6 +43,8 @@ def explain(error: Exception) -> str:
     """Words for a failure. Only a backend's own errors have been through redaction."""
     if isinstance(error, BackendError | Refusal):
         return str(error)
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return "A disk of driftgate's machine is full. Free some space there, and try again."
     log.error("unexpected failure", exc_info=error)
     return f"driftgate hit an unexpected {type(error).__name__}. Its log shows where."
 
@@ -60,10 +66,35 @@ async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[
 
 
 async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
+    try:
+        if not target.has_drift:
+            return await _scan(Lease(ctx, target.name), target, actor)
+        async with ctx.scan_slots, leased(ctx, target.name) as lease:
+            return await _scan(lease, target, actor)
+    except Stopped as stop:
+        return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
+    except Refusal as busy:
+        return Scanned(target, ScanResult.ERROR, error=str(busy))
+
+
+async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanned | None:
+    """The schedule is read under the lease, so that of many servers only one makes each scan."""
+    slot = ctx.scan_slots if target.has_drift else nullcontext()
+    with suppress(Taken, Stopped):
+        async with slot, leased(ctx, target.name, wait=False) as lease:
+            async with ctx.store.read() as reader:
+                due = next_scan(target, await reader.status(target.name), started)
+            if due and due <= ctx.clock.now() and not ctx.halt.is_set():
+                return await _scan(lease, target, SYSTEM)
+    return None
+
+
+async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
+    ctx = lease.ctx
     await _mark(ctx, [target.name], wanted=False)
     readings = await checks.check(ctx, target)
     scanned = await (
-        _compare(ctx, target, actor) if target.has_drift else _tally(ctx, target, readings)
+        _compare(lease, target, actor) if target.has_drift else _tally(ctx, target, readings)
     )
     return replace(scanned, readings=readings)
 
@@ -88,27 +119,26 @@ async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> S
     return Scanned(target, result, None if error else Survey(None, seen), error)
 
 
-async def _compare(ctx: Context, target: Target, actor: str) -> Scanned:
+async def _compare(lease: Lease, target: Target, actor: str) -> Scanned:
+    ctx = lease.ctx
+    await recover.sweep(ctx)
+    await holds.follow_up(ctx, target)
     try:
-        async with ctx.scan_slots, leased(ctx, target.name) as lease:
-            await recover.sweep(ctx)
-            await holds.follow_up(ctx, target)
-            try:
-                async with ctx.backends[target.name].session() as session:
-                    survey = await _look(lease, session)
-                    result = await _record(lease, target, survey, actor)
-                    await propose.offer(lease, session, target, survey)
-            except Stopped:
-                raise
-            except Exception as error:
-                words = explain(error)
-                async with ctx.store.write() as tx:
-                    await record_failure(Ledger(ctx, tx, actor), target, words)
-                return Scanned(target, ScanResult.ERROR, error=words)
-    except Stopped as stop:
-        return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
-    except Refusal as busy:
-        return Scanned(target, ScanResult.ERROR, error=str(busy))
+        async with ctx.backends[target.name].session() as session:
+            survey = await _look(lease, session)
+            result = await _record(lease, target, survey, actor)
+            await propose.offer(lease, session, target, survey)
+    except Stopped:
+        raise
+    except Exception as error:
+        # That says nothing about the target, and its scan is still due.
+        if isinstance(error, Refusal) and error.code is Code.STORE:
+            raise
+        words = explain(error)
+        async with ctx.store.write() as tx:
+            await lease.renew(tx)
+            await record_failure(Ledger(ctx, tx, actor), target, words)
+        return Scanned(target, ScanResult.ERROR, error=words)
     return Scanned(target, result, survey, survey.error)
 
 

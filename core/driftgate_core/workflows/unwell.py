@@ -105,4 +105,4 @@ async def redraw(ledger: Ledger, card: str) -> None:
     names = {each.target for each in findings}
     drifted = await ledger.tx.open_findings(names, kinds=[Kind.DRIFT])
     message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
-    await ledger.tx.send(estate.channels_for(findings[0].target), Outgoing(message, card))
+    await ledger.post(estate.channels_for(findings[0].target), Outgoing(message, card))

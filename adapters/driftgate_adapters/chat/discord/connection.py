@@ -3,19 +3,22 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
+from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import discord
 import yarl
 from discord.gateway import DiscordWebSocket
 
+from driftgate_adapters.background import kept_going
 from driftgate_adapters.chat.discord import manifest, render
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.chat import DiscordChat
 from driftgate_adapters.chat.discord.checkup import checkup
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.listener import Listener
+from driftgate_adapters.chat.platform import Alone
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
@@ -63,10 +66,10 @@ class _Client(discord.Client):
 
 class Discord:
     def __init__(self, token: str, estate: Estate) -> None:
-        self._api, self._estate = Api(lambda: _Client(self), token), estate
+        self._api = Api(lambda: _Client(self), token)
         self.listener: Listener | None = None
-        self.connected = False
-        self._directory = Directory(self._api, estate.channels("discord"))
+        self.connected = self._has_gateway = False
+        self._directory = Directory(self._api, estate)
         self.chat = DiscordChat(self._api, self._directory)
         self.routes: Mapping[str, Handler] = {}
 
@@ -77,6 +80,11 @@ class Discord:
     def attach(self, ctx: Context) -> Listener:
         self.listener = Listener(self._api, self._directory, ctx)
         return self.listener
+
+    def use(self, ctx: Context) -> None:
+        self._directory.estate = ctx.estate
+        if self.listener:
+            self.listener.ctx = ctx
 
     async def register_commands(self) -> None:
         async with self._api.calling() as client:
@@ -107,24 +115,42 @@ class Discord:
             await asyncio.sleep(pause)
             pause = min(_LONGEST_PAUSE, pause * 2)
 
-    @asynccontextmanager
-    async def listening(self, ctx: Context) -> AsyncIterator[None]:
-        listener = self.attach(ctx)
-        connecting = asyncio.create_task(self._stay_connected())
+    async def _hold_gateway(self) -> None:
+        log.info("this server holds Discord's gateway")
+        self._has_gateway = True
         try:
-            yield
+            await self._stay_connected()
         finally:
-            self.listener = None
+            self.connected = self._has_gateway = False
+            # When the server is stopping, its last messages still need the client.
+            if self.listener:
+                await self._api.start_afresh()
+
+    @asynccontextmanager
+    async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
+        """Discord sends every event to every connection, so only one replica may have one."""
+        listener, hold = self.attach(ctx), partial(alone, "discord", self._hold_gateway)
+        try:
+            async with kept_going("the connection to Discord", hold):
+                try:
+                    yield
+                finally:
+                    self.listener = None
+        finally:
             await listener.errands.finished()
-            connecting.cancel()
-            with suppress(asyncio.CancelledError):
-                await connecting
 
     async def ready(self) -> bool:
-        return self.connected
+        """A replica that waits for the gateway is ready if it could take it."""
+        if self._has_gateway:
+            return self.connected
+        try:
+            async with self._api.calling():
+                return True
+        except (ChatUnavailable, MessageRejected):
+            return False
 
     def checkup(self) -> AsyncIterator[Check]:
-        return checkup(self._api, self._estate)
+        return checkup(self._api, self._directory.estate)
 
 
 @asynccontextmanager

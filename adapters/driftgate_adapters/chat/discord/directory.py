@@ -8,6 +8,7 @@ import discord
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.actor import Actor
+from driftgate_core.model.estate import Estate
 
 log = logging.getLogger(__name__)
 _LOOKUP_SECONDS = 10
@@ -21,9 +22,12 @@ def actor_of(user: discord.User | discord.Member, members: Collection[discord.Me
 
 
 class Directory:
-    def __init__(self, api: Api, channels: Collection[str]) -> None:
-        self._api = api
-        self._channels = [int(name.partition(":")[2]) for name in channels]
+    def __init__(self, api: Api, estate: Estate) -> None:
+        self._api, self.estate = api, estate
+
+    @property
+    def _channels(self) -> list[int]:
+        return [int(name.partition(":")[2]) for name in self.estate.channels("discord")]
 
     def is_ours(self, guild: discord.Guild) -> bool:
         return any(guild.get_channel(channel) for channel in self._channels)

@@ -59,7 +59,7 @@ def _names_our_role(message: discord.Message) -> bool:
 
 class Listener:
     def __init__(self, api: Api, directory: Directory, ctx: Context) -> None:
-        self._api, self._directory, self._ctx = api, directory, ctx
+        self._api, self._directory, self.ctx = api, directory, ctx
         self.errands = Errands()
 
     async def interaction(self, interaction: discord.Interaction) -> None:
@@ -87,7 +87,7 @@ class Listener:
             discord.app_commands.Choice(name=clip(f"{it.value} · {it.about}", 100), value=it.value)
             for param in params
             if param.name == focused["name"]
-            for it in await complete(self._ctx, actor, origin, param, str(focused["value"]))
+            for it in await complete(self.ctx, actor, origin, param, str(focused["value"]))
             if len(it.value) <= 100
         ]
         await interaction.response.autocomplete(choices[:_MOST_CHOICES])
@@ -120,7 +120,7 @@ class Listener:
             key=f"discord:{interaction.id}",
             on_wait=on_wait,
         )
-        return await dispatch(self._ctx, request)
+        return await dispatch(self.ctx, request)
 
     async def _answer(self, interaction: discord.Interaction, reply: Reply | None) -> None:
         on_card = interaction.message is not None and not interaction.message.flags.ephemeral
@@ -178,7 +178,7 @@ class Listener:
         request = Request(
             actor, origin, text, key=f"discord:{message.id}", on_wait=on_wait, aside=aside
         )
-        reply = await dispatch(self._ctx, request)
+        reply = await dispatch(self.ctx, request)
         if reply is None or (reply.announced and origin.thread):
             return
         if reply.refusal is None or message.guild is None:

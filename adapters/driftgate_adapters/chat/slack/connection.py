@@ -3,8 +3,9 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 import aiohttp
 from aiohttp import web
@@ -15,7 +16,8 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.chat.platform import Errands
+from driftgate_adapters.background import kept_going
+from driftgate_adapters.chat.platform import Alone, Errands
 from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
@@ -42,8 +44,9 @@ class SlackAccess:
 
 class Slack:
     def __init__(self, client: AsyncWebClient, access: SlackAccess, estate: Estate) -> None:
-        self._client, self._access, self._estate = client, access, estate
-        self._directory = Directory(client, estate.grants("slack-group"))
+        self._client, self._access = client, access
+        self._directory = Directory(client, estate)
+        self._listener: Listener | None = None
         self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
         self.errands = Errands()
@@ -51,9 +54,17 @@ class Slack:
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
 
+    def use(self, ctx: Context) -> None:
+        self._directory.estate = ctx.estate
+        if self._listener:
+            self._listener.ctx = ctx
+
     @asynccontextmanager
-    async def listening(self, ctx: Context) -> AsyncIterator[None]:
-        """Take requests over a socket where there is an app token, and over HTTP given a secret."""
+    async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
+        """Take requests over a socket where there is an app token, and over HTTP given a secret.
+
+        Slack gives each request to one of an app's sockets, so every replica may have one.
+        """
 
         async def authorize(team_id: str | None) -> AuthorizeResult:
             # Bolt's default calls Slack before it acknowledges, and fails if Slack is slow.
@@ -61,7 +72,7 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
+        self._listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,
@@ -71,23 +82,22 @@ class Slack:
             request_verification_enabled=False,
             ignoring_self_events_enabled=False,
         )
-        listener.attach(self._app)
+        self._listener.attach(self._app)
         secret, app_token = self._access.signing_secret, self._access.app_token
         self._verifier = SignatureVerifier(secret) if secret else None
-        connecting = None
-        if app_token:
-            self._socket = AsyncSocketModeHandler(
-                self._app, app_token, ping_interval=self._access.ping
-            )
-            connecting = asyncio.create_task(self._connect(self._socket, app_token))
-        try:
-            yield
-        finally:
-            self._verifier = None
-            if connecting and self._socket:
-                connecting.cancel()
-                await self._socket.client.close()  # type: ignore[no-untyped-call]
-            await self.errands.finished()
+        async with AsyncExitStack() as stack:
+            stack.push_async_callback(self.errands.finished)
+            if app_token:
+                self._socket = AsyncSocketModeHandler(
+                    self._app, app_token, ping_interval=self._access.ping
+                )
+                stack.push_async_callback(self._socket.client.close)
+                connect = partial(self._connect, self._socket, app_token)
+                await stack.enter_async_context(kept_going("the connection to Slack", connect))
+            try:
+                yield
+            finally:
+                self._verifier = None
 
     async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
         """The SDK reconnects by itself, but its first failure is a traceback with no mend."""
@@ -105,10 +115,10 @@ class Slack:
     async def ready(self) -> bool:
         if self._socket and not await self._socket.client.is_connected():
             return False
-        return await self._directory.home() is not None
+        return await self._directory.token_works()
 
     def checkup(self) -> AsyncIterator[Check]:
-        return checkup(self._client, self._access.app_token, self._estate)
+        return checkup(self._client, self._access.app_token, self._directory.estate)
 
     async def _events(self, request: web.Request) -> web.Response:
         if self._app is None or self._verifier is None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable, Collection, Iterable
+from collections.abc import Awaitable, Callable, Iterable
 from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
@@ -11,6 +11,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 from driftgate_adapters.chat.slack.api import sorted_failures
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.actor import Actor
+from driftgate_core.model.estate import Estate
 from driftgate_core.text import one_line
 
 log = logging.getLogger(__name__)
@@ -22,9 +23,8 @@ _MOST_REMEMBERED = 5000
 
 
 class Directory:
-    def __init__(self, client: AsyncWebClient, groups: Collection[str]) -> None:
-        """`groups` has every `slack-group:ID` that the configuration gives a role."""
-        self._client, self._groups = client, sorted(groups)
+    def __init__(self, client: AsyncWebClient, estate: Estate) -> None:
+        self._client, self.estate = client, estate
         self._asked: dict[str, tuple[float, asyncio.Task[Json | None]]] = {}
 
     async def _ask(self, key: str, call: Callable[[], Awaitable[Any]], age: float) -> Json | None:
@@ -50,6 +50,9 @@ class Directory:
         """The workspace and the bot's own IDs."""
         return await self._ask("the workspace", self._client.auth_test, float("inf"))
 
+    async def token_works(self) -> bool:
+        return await self._ask("the token", self._client.auth_test, _RIGHTS_SECONDS) is not None
+
     async def _user(self, user: str, age: float) -> Json | None:
         answer = await self._ask(user, lambda: self._client.users_info(user=user), age)
         return answer and answer.get("user")
@@ -62,8 +65,9 @@ class Directory:
 
     async def actor(self, account: str, *, fresh: bool = False) -> Actor:
         user, age = account.partition(":")[2], 0 if fresh else _RIGHTS_SECONDS
+        groups = sorted(self.estate.grants("slack-group"))
         home, info, *lists = await asyncio.gather(
-            self.home(), self._user(user, age), *(self._members(it, age) for it in self._groups)
+            self.home(), self._user(user, age), *(self._members(it, age) for it in groups)
         )
         if home is None or info is None:
             return Actor(account, outsider=True, unconfirmed=True)
@@ -76,7 +80,7 @@ class Directory:
             account,
             groups=frozenset(
                 group
-                for group, members in zip(self._groups, lists, strict=True)
+                for group, members in zip(groups, lists, strict=True)
                 if members and user in members.get("users", ())
             ),
             outsider=not ours or any(info.get(mark) for mark in marks),

@@ -63,7 +63,7 @@ class Listener:
         ctx: Context,
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self.errands, self._ctx = errands, ctx
+        self.errands, self.ctx = errands, ctx
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -100,7 +100,7 @@ class Listener:
             self.errands.start(self._show_home(event["user"]))
 
     async def _show_home(self, user: str, *answer: Message) -> None:
-        messages = await inbox(self._ctx, await self._directory.actor(f"slack:{user}"))
+        messages = await inbox(self.ctx, await self._directory.actor(f"slack:{user}"))
         view = render.home([await self._chat.render(each) for each in (*answer, *messages)])
         try:
             with sorted_failures():
@@ -173,7 +173,7 @@ class Listener:
             on_wait=on_wait,
             aside=asker.aside,
         )
-        return await dispatch(self._ctx, request)
+        return await dispatch(self.ctx, request)
 
     async def _handle(
         self, asker: _Asker, command: str, delivery: str | None, trigger: str | None = None

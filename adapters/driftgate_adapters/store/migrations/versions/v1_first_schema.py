@@ -54,6 +54,7 @@ def upgrade() -> None:
         ["target", "address"],
         unique=True,
         sqlite_where=sa.text("state = 'open'"),
+        postgresql_where=sa.text("state = 'open'"),
     )
     op.create_table(
         "proposals",

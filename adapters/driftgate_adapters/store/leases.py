@@ -1,0 +1,46 @@
+"""Who is working on what, and which servers are there."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import leases, servers
+
+_ENSURE = sa.text("INSERT INTO leases (name) VALUES (:name) ON CONFLICT DO NOTHING")
+
+
+class Leases(Queries):
+    async def take_lease(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
+        this = sa.select(leases.c.name).filter_by(name=name)
+        if not await self.row(this):
+            await self.execute(_ENSURE, {"name": name})
+        free = this.where(leases.c.until.is_(None) | (leases.c.until <= now))
+        free = free.with_for_update(skip_locked=True).correlate(None)
+        take = leases.update().where(leases.c.name.in_(free))
+        return await self.changed(take.values(worker=worker, until=until))
+
+    async def renew_lease(self, name: str, worker: str, until: datetime) -> bool:
+        ours = leases.update().filter_by(name=name, worker=worker)
+        return await self.changed(ours.values(until=until))
+
+    async def drop_lease(self, name: str, worker: str) -> None:
+        ours = leases.update().filter_by(name=name, worker=worker)
+        self.made_work |= await self.changed(ours.values(worker=None, until=None))
+
+    async def leases(self, now: datetime) -> dict[str, datetime]:
+        rows = await self.rows(sa.select(leases).where(leases.c.until > now))
+        return {row.name: row.until for row in rows}
+
+    async def servers(self, now: datetime) -> dict[str, list[str]]:
+        rows = await self.rows(sa.select(servers).where(servers.c.until > now))
+        return {row.name: row.duties for row in rows}
+
+    async def mark_server(
+        self, name: str, duties: Collection[str], now: datetime, until: datetime
+    ) -> None:
+        await self.changed(
+            servers.delete().where((servers.c.name == name) | (servers.c.until <= now))
+        )
+        await self.changed(servers.insert().values(name=name, duties=list(duties), until=until))

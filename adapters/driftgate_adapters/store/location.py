@@ -1,0 +1,56 @@
+"""Where the database is, and opening it."""
+
+from contextlib import AbstractAsyncContextManager
+from dataclasses import dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from driftgate_core.errors import Code, Refusal
+
+if TYPE_CHECKING:
+    from driftgate_adapters.store.database import SqlStore
+
+
+@dataclass(frozen=True)
+class Server:
+    """A database on a PostgreSQL server. As text, it has no password."""
+
+    url: str = field(repr=False)
+
+    def __post_init__(self) -> None:
+        """A password that isn't escaped spills into the other parts, which errors would quote."""
+        parts = urlsplit(self.url)
+        hosts = parts.netloc.rpartition("@")[2].split(",")
+        spilled = parts.netloc.count("@") > 1 or "@" in parts.path or parts.fragment
+        if spilled or any(urlsplit(f"//{each}").port == 0 for each in hosts):
+            raise ValueError
+        parse_qsl(parts.query, strict_parsing=True)
+
+    def __str__(self) -> str:
+        parts = urlsplit(self.url)
+        return f"postgresql://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+    @property
+    def passwords(self) -> tuple[str, ...]:
+        parts = urlsplit(self.url)
+        given = (value for name, value in parse_qsl(parts.query) if name.endswith("password"))
+        return tuple(filter(None, (unquote(parts.password or ""), *given)))
+
+
+Location = Path | Server
+
+
+def open_store(location: Location) -> "AbstractAsyncContextManager[SqlStore]":
+    """Its tables are created and migrated as needed."""
+    if isinstance(location, Path):
+        from driftgate_adapters.store.sqlite import open_sqlite
+
+        return open_sqlite(location)
+    if find_spec("asyncpg") is None:
+        mend = "Install driftgate's [postgres] extra."
+        raise Refusal(Code.CONFIG, f"PostgreSQL's driver isn't installed. {mend}")
+    from driftgate_adapters.store.postgres import open_postgres
+
+    return open_postgres(location.url)

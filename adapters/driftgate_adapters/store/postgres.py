@@ -1,0 +1,138 @@
+"""The store on PostgreSQL, shared by any number of replicas."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import asynccontextmanager
+from datetime import UTC, datetime
+from typing import Any
+
+import asyncpg
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
+
+from driftgate_adapters.clock import SystemClock
+from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
+
+_CHANNEL = "driftgate"
+# Long enough for the server to restart.
+_PATIENCE = 10
+_CONNECT_SECONDS, _PING_SECONDS, _PING_EVERY = 5, 5, 1
+# The server takes its locks away from a process that is frozen or cut off for this long.
+_SILENCE = "10s"
+_KEY = "hashtext(current_schema()), hashtext({})"
+_IMPATIENT = f"set_config('idle_in_transaction_session_timeout', '{_SILENCE}', true)"
+_NOW = f"SELECT clock_timestamp(), {_IMPATIENT}"
+_BEGIN = {
+    Mode.READ: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",
+    Mode.CLAIM: _NOW,
+    Mode.WRITE: f"{_NOW} FROM pg_advisory_xact_lock({_KEY.format(repr('write'))})",
+}
+
+
+class DatabaseClock(SystemClock):
+    """The server's time, so that replicas agree on when a lease or a proposal ends."""
+
+    def __init__(self) -> None:
+        self._offset = 0.0
+
+    def now(self) -> datetime:
+        return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
+
+    def correct(self, said: datetime, asked_at: float) -> None:
+        """The server read its clock between the question and now. Move only as that requires."""
+        least, most = said.timestamp() - time.monotonic(), said.timestamp() - asked_at
+        self._offset = min(max(self._offset, least), most)
+
+
+class PostgresStore(SqlStore):
+    failures = (
+        sa.exc.DBAPIError,
+        sa.exc.TimeoutError,
+        asyncpg.PostgresError,
+        asyncpg.InterfaceError,
+        asyncpg.InternalClientError,
+        OSError,
+    )
+    mend = "Check the PostgreSQL server, and the database's URL."
+
+    def __init__(self, url: str) -> None:
+        self._url, self._clock = url, DatabaseClock()
+        engine = create_async_engine(
+            "postgresql+asyncpg://",
+            async_creator=self._connect,
+            isolation_level="READ COMMITTED",
+            hide_parameters=True,
+            max_overflow=5,
+        )
+        super().__init__(engine, self._clock)
+
+    async def _connect(self, **settings: str) -> "asyncpg.Connection[Any]":
+        ours = {"application_name": "driftgate", "lock_timeout": f"{BUSY_SECONDS}s"}
+        return await asyncpg.connect(
+            self._url,
+            timeout=_CONNECT_SECONDS,
+            command_timeout=2 * BUSY_SECONDS,
+            server_settings=ours | settings,
+        )
+
+    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
+        asked_at = time.monotonic()
+        result = await connection.exec_driver_sql(_BEGIN[mode])
+        if mode is not Mode.READ:
+            self._clock.correct(result.scalar_one(), asked_at)
+
+    async def _commit(self, tx: SqlTransaction) -> None:
+        if tx.made_work:
+            await tx.connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+        await tx.connection.commit()
+
+    @asynccontextmanager
+    async def _session(self) -> AsyncIterator["asyncpg.Connection[Any]"]:
+        with self.refusing():
+            connection = await self._connect(idle_session_timeout=_SILENCE)
+            try:
+                yield connection
+            finally:
+                connection.terminate()
+
+    async def listen(self) -> None:
+        async with self._session() as connection:
+            await connection.add_listener(_CHANNEL, lambda *_: self.wake())
+            self.wake()
+            await _until_lost(connection)
+
+    async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        take = f"SELECT pg_try_advisory_lock({_KEY.format('$1')})"
+        async with self._session() as connection:
+            while not await connection.fetchval(take, name):  # noqa: ASYNC110
+                await asyncio.sleep(_PING_EVERY)
+            tasks = [asyncio.ensure_future(it) for it in (work(), _until_lost(connection))]
+            try:
+                await next(asyncio.as_completed(tasks))
+            finally:
+                for task in tasks:
+                    task.cancel()
+                await asyncio.gather(*tasks, return_exceptions=True)
+
+    async def close(self) -> None:
+        await self._engine.dispose()
+
+
+async def _until_lost(connection: "asyncpg.Connection[Any]") -> None:
+    while True:
+        await asyncio.sleep(_PING_EVERY)
+        await connection.execute("SELECT 1", timeout=_PING_SECONDS)
+
+
+@asynccontextmanager
+async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
+    store = PostgresStore(url)
+    try:
+        await store.migrate()
+        # This sets the clock.
+        async with store.claim():
+            store.patience = _PATIENCE
+        yield store
+    finally:
+        await store.close()

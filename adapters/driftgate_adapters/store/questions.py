@@ -1,0 +1,51 @@
+"""What one server asks of another that has the credentials. A row lasts while its asker waits."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Any
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import questions
+
+
+@dataclass(frozen=True)
+class Question:
+    id: int
+    asker: str
+    duty: str
+    body: Any
+    taker: str | None
+    answer: Any
+
+
+class Questions(Queries):
+    async def ask(self, asker: str, duty: str, body: Any) -> int:
+        self.made_work = True
+        insert = questions.insert().values(asker=asker, duty=duty, body=body)
+        return int(await self.value(insert.returning(questions.c.id)))
+
+    async def question(self, number: int) -> Question | None:
+        row = await self.row(sa.select(questions).filter_by(id=number))
+        return Question(**row._asdict()) if row else None
+
+    async def open_questions(self, duties: Collection[str]) -> list[int]:
+        ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
+        return [row.id for row in await self.rows(ours.filter_by(taker=None))]
+
+    async def take_question(self, number: int, taker: str) -> Question | None:
+        free = sa.select(questions.c.id).filter_by(id=number, taker=None)
+        free = free.with_for_update(skip_locked=True).correlate(None)
+        take = questions.update().where(questions.c.id.in_(free)).values(taker=taker)
+        row = await self.row(take.returning(questions))
+        return Question(**row._asdict()) if row else None
+
+    async def answer(self, number: int, answer: Any) -> None:
+        self.made_work = True
+        await self.changed(questions.update().filter_by(id=number).values(answer=answer))
+
+    async def drop_question(self, number: int, servers: Collection[str]) -> None:
+        """And any whose asker isn't among these servers any more."""
+        orphaned = questions.c.asker.not_in(list(servers))
+        await self.changed(questions.delete().where((questions.c.id == number) | orphaned))

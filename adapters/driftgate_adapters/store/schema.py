@@ -1,0 +1,35 @@
+"""Which format a database has, and bringing it up to this release's."""
+
+from pathlib import Path
+
+import sqlalchemy as sa
+
+from driftgate_core.errors import Code, Refusal
+
+SCHEMA = "2"
+
+
+def version_of(connection: sa.Connection) -> str | None:
+    if not sa.inspect(connection).has_table("alembic_version"):
+        return None
+    version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
+    return version
+
+
+def upgrade(connection: sa.Connection) -> None:
+    # Alembic is slow to import, and almost no start needs it.
+    from alembic import command
+    from alembic.config import Config
+    from alembic.script import ScriptDirectory
+
+    config = Config(attributes={"connection": connection})
+    folder = str(Path(__file__).with_name("migrations"))
+    config.set_main_option("script_location", folder.replace("%", "%%"))
+    known = {each.revision for each in ScriptDirectory.from_config(config).walk_revisions()}
+    if (found := version_of(connection)) and found not in known:
+        raise Refusal(
+            Code.STORE,
+            f"The database has format {found}, from a newer driftgate. This one reads up to "
+            f"{SCHEMA}, so upgrade it.",
+        )
+    command.upgrade(config, "head")

@@ -1,0 +1,100 @@
+"""The store in a SQLite file, shared by the processes of one machine."""
+
+import asyncio
+import fcntl
+import os
+from collections.abc import AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_engine
+
+from driftgate_adapters import locks
+from driftgate_adapters.clock import SystemClock
+from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
+from driftgate_core.errors import Code, Refusal
+
+_LISTEN_EVERY = 0.1
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    return path.with_name(f"{path.name}.{suffix}")
+
+
+class SqliteStore(SqlStore):
+    failures = (sa.exc.DatabaseError, sa.exc.TimeoutError)
+    mend = "Check its file and the disk it is on."
+
+    def __init__(self, engine: AsyncEngine, path: Path) -> None:
+        super().__init__(engine, SystemClock())
+        self._path = path
+        # Touched after each commit that made work. Watching it costs less than a query.
+        self._bell = _beside(path, "lock")
+
+    def claim(self) -> AbstractAsyncContextManager[SqlTransaction]:
+        return self.write()
+
+    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
+        await connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
+
+    async def _commit(self, tx: SqlTransaction) -> None:
+        await tx.connection.commit()
+        if tx.made_work:
+            # A server looks every few seconds anyway.
+            with suppress(OSError):
+                os.utime(self._bell)
+
+    async def listen(self) -> None:
+        self._bell.touch()
+        heard = 0
+        while True:
+            if (rung := self._bell.stat().st_mtime_ns) != heard:
+                heard = rung
+                self.wake()
+            await asyncio.sleep(_LISTEN_EVERY)
+
+    async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
+        async with locks.held(_beside(self._path, f"{name}.lock"), retry=1):
+            await work()
+
+    async def copy_to(self, path: Path) -> None:
+        """One consistent state of it, while others go on writing. The file must be empty."""
+        with self.refusing():
+            async with self._engine.connect() as connection:
+                await connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
+
+
+def _configure(connection: Any, _record: object) -> None:
+    connection.isolation_level = None
+    cursor = connection.cursor()
+    cursor.execute("PRAGMA journal_mode = WAL")
+    cursor.execute("PRAGMA synchronous = FULL")
+    cursor.close()
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path) -> AsyncIterator[SqliteStore]:
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.exists():
+            path.touch(mode=0o600)
+        opening = _beside(path, "lock").open("a")
+    except OSError as error:
+        raise Refusal(Code.STORE, f"Can't open {path}: {error.strerror}.") from None
+    engine = create_async_engine(
+        sa.URL.create("sqlite+aiosqlite", database=str(path)),
+        connect_args={"timeout": BUSY_SECONDS},
+        hide_parameters=True,
+    )
+    sa.event.listen(engine.sync_engine, "connect", _configure)
+    store = SqliteStore(engine, path)
+    try:
+        # Switching a new file to WAL fails, without waiting, if another process is doing the same.
+        with opening:
+            await asyncio.to_thread(fcntl.flock, opening, fcntl.LOCK_EX)
+            await store.migrate()
+        yield store
+    finally:
+        await engine.dispose()

@@ -1,0 +1,75 @@
+"""What is done every so often, by whichever server gets to it first."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import partial
+
+from driftgate_adapters.background import Work
+from driftgate_adapters.monitoring.alerts import poll
+from driftgate_adapters.monitoring.settings import SourceSettings
+from driftgate_bot.config.load import Config
+from driftgate_bot.duties import Duties
+from driftgate_core.errors import BackendError
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import duration
+from driftgate_core.workflows import alerts, checks, retention, timetable
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.report import post_digest
+
+log = logging.getLogger(__name__)
+_SCHEDULES, _HEAD, _PRUNING = timedelta(seconds=20), timedelta(minutes=10), timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class Chore:
+    name: str
+    every: timedelta
+    work: Work
+
+    @property
+    def turn(self) -> str:
+        """The name of its lease. A new interval needn't wait for the old one to pass."""
+        return f"{self.name}, every {duration(self.every)}"
+
+
+def polls(ctx: Context, config: Config) -> list[Chore]:
+    redactor = Redactor(config.provisions.secrets)
+
+    async def ask(name: str, source: SourceSettings) -> None:
+        try:
+            batch = await poll(name, source, config.variables, redactor)
+        except BackendError as error:
+            await alerts.poll_failed(ctx, name, redactor.text(str(error)))
+        else:
+            await alerts.polled(ctx, name, batch.firing, [it.address for it in batch.lingering])
+
+    sources = config.file.alerts.poll.items()
+    return [Chore(f"the poll of {name}", it.every, partial(ask, name, it)) for name, it in sources]
+
+
+async def _log_head(ctx: Context) -> None:
+    """Logs that are shipped elsewhere then hold what `audit verify --expect` needs."""
+    async with ctx.store.read() as reader:
+        head = await reader.audit_head()
+    log.info("the audit log ends at event %s, with the hash %s", head.seq, head.hash)
+
+
+def chores(ctx: Context, config: Config, duties: Duties) -> Iterator[Chore]:
+    yield Chore("the audit log's head", _HEAD, partial(_log_head, ctx))
+    if keep := config.file.retention:
+        yield Chore(
+            f"pruning after {duration(keep)}", _PRUNING, partial(retention.prune, ctx, keep)
+        )
+    if duties.listens:
+        yield from polls(ctx, config)
+    for name, target in ctx.estate.targets.items():
+        if target.check_every and duties.works_on(target.environment):
+            work = partial(checks.check, ctx, target)
+            yield Chore(f"the checks of {name}", target.check_every, work)
+        if target.timetable and duties.works_on(target.environment):
+            yield Chore(f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target))
+    for name, environment in ctx.estate.environments.items():
+        if environment.digest:
+            yield Chore(f"the digest of {name}", _SCHEDULES, partial(post_digest, ctx, environment))

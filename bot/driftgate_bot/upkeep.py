@@ -1,0 +1,86 @@
+"""The commands that look after the audit log and the database."""
+
+import csv
+import json
+import re
+import sys
+from pathlib import Path
+
+from driftgate_adapters.store import copying
+from driftgate_adapters.store.location import Server, open_store
+from driftgate_bot.config.load import Config
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Reply
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages.message import Tone, code, say
+from driftgate_core.model.audit import Entry
+from driftgate_core.text import count, one_line
+from driftgate_core.workflows import audit
+
+_COLUMNS = ("seq", "at", "actor", "event", "target", "proposal", "note", "detail", "hash")
+# A spreadsheet runs a cell that starts with one of these. Some split cells at a semicolon too.
+_FORMULA = re.compile(r"(^|[;,])(?=[\s\"']*[-=+@\uff1d\uff0b\uff0d\uff20])")
+
+
+async def verify_audit(config: Config, expected: str | None) -> Reply:
+    if expected is not None and not re.fullmatch(
+        "[0-9a-f]{64}", expected := expected.strip().lower()
+    ):
+        raise Refusal(Code.USAGE, "--expect takes a whole hash, of 64 digits and letters.")
+    async with open_store(config.database) as store, store.read() as reader:
+        head = await audit.verify(reader, expected)
+    intact = f"The audit log is intact{' and has that hash' * bool(expected)}"
+    message = say(
+        f"{intact}: {count(head.seq, 'event')}, ending at ", code(head.hash), tone=Tone.GOOD
+    )
+    return Reply(message, {"events": head.seq, "head": head.hash})
+
+
+def _cells(entry: Entry) -> list[str]:
+    detail = dict(entry.event.detail)
+    note = detail.pop("note", None)
+    row = {**views.entry(entry), "note": note, "detail": json.dumps(detail) if detail else None}
+    texts = ("" if row[name] is None else one_line(str(row[name])) for name in _COLUMNS)
+    return [_FORMULA.sub(r"\1'", each.replace("\t", " ")) for each in texts]
+
+
+async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None:
+    """Written as it is read. `--json` asks for one object instead."""
+    if as_json and form == "csv":
+        raise Refusal(Code.USAGE, "Choose --json or --format csv.")
+    async with open_store(config.database) as store, store.read() as reader:
+        if as_json:
+            events = [views.entry(entry) async for entry in reader.audit_log()]
+            return Reply(say(), {"events": events})
+        table = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+        if form == "csv":
+            table.writerow(_COLUMNS)
+        async for entry in reader.audit_log():
+            if form == "csv":
+                table.writerow(_cells(entry))
+            else:
+                sys.stdout.write(json.dumps(views.entry(entry)) + "\n")
+    return None
+
+
+async def back_up(config: Config, file: Path) -> Reply:
+    if isinstance(config.database, Server):
+        raise Refusal(Code.USAGE, "This copies a SQLite database. For PostgreSQL, use pg_dump.")
+    head = await copying.back_up(config.database, file)
+    said = f" is a checked copy, with {count(head.seq, 'audit event')}."
+    return Reply(
+        say(code(str(file)), said, tone=Tone.GOOD),
+        {"file": str(file), "events": head.seq, "head": head.hash},
+    )
+
+
+async def move_in(config: Config, file: Path) -> Reply:
+    if not isinstance(config.database, Server):
+        mend = "Set DRIFTGATE_DATABASE to the URL of an empty PostgreSQL database first."
+        raise Refusal(Code.USAGE, f"The configured database is SQLite. {mend}")
+    head, kept = await copying.move(file, config.database)
+    moved = f"Moved to {config.database}, with {count(head.seq, 'audit event')} ending at "
+    message = say(
+        moved, code(head.hash), ". The old file is now ", code(str(kept)), ".", tone=Tone.GOOD
+    )
+    return Reply(message, {"file": str(kept), "events": head.seq, "head": head.hash})

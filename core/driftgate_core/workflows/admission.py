@@ -1,0 +1,31 @@
+"""Letting a request in: once, and not too often. It is counted in the store, for all processes."""
+
+import secrets
+from datetime import timedelta
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.audit import Event
+from driftgate_core.text import count
+from driftgate_core.workflows.context import Context
+
+
+async def admit(ctx: Context, actor: Actor, key: str | None) -> bool:
+    """False for a request that has been delivered before. A terminal's have no key or limit."""
+    if actor.is_agent:
+        most = ctx.estate.agent(actor.account).calls_per_minute
+        words = f"{actor.account} may make {count(most, 'call')} a minute. Wait a minute."
+    elif key:
+        most = ctx.commands_per_minute
+        words = f"Nothing was done: you may give {count(most, 'command')} a minute. Wait a minute."
+    else:
+        return True
+    async with ctx.store.write() as tx:
+        calls, now = f"call:{actor.account}:", ctx.clock.now()
+        if await tx.count_requests(calls, now - timedelta(minutes=1)) < most:
+            return await tx.first_time(calls + (key or secrets.token_hex(8)), now)
+        # A loop mustn't fill the audit log.
+        if await tx.first_time(f"limited:{actor.account}:{now:%F %R}", now):
+            detail = {"code": Code.RATE_LIMITED, "note": words}
+            await tx.audit(Event(now, actor.account, "refused", None, None, detail))
+    raise Refusal(Code.RATE_LIMITED, words)

@@ -1,0 +1,90 @@
+"""What each release stored still opens, whole.
+
+A folder in tests/formats has a database as a release left it, and what that release said about it.
+Never rewrite one.
+"""
+
+import json
+import sqlite3
+from contextlib import closing
+from datetime import UTC, datetime
+from pathlib import Path
+
+import pytest
+
+from driftgate_adapters.store.schema import SCHEMA
+from driftgate_core.model.proposal import State
+from tests.support.processes import cli, eventually, server
+from tests.support.world import ANA
+
+FORMATS = Path(__file__).parents[1] / "formats"
+DUMPED_AT = datetime(2025, 1, 7, 9, 28, tzinfo=UTC)
+
+
+def restore(folder, version):
+    (path := folder / ".driftgate" / "state.db").parent.mkdir()
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript((FORMATS / version / "database.sql").read_text())
+    (folder / "driftgate.toml").write_text((FORMATS / version / "driftgate.toml").read_text())
+    return path
+
+
+def has(new, old):
+    """A later release may add keys."""
+    if isinstance(old, dict):
+        return all(key in new and has(new[key], value) for key, value in old.items())
+    if isinstance(old, list):
+        return len(new) == len(old) and all(map(has, new, old))
+    return new == old
+
+
+@pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved to PostgreSQL"])
+@pytest.mark.parametrize("version", [str(each + 1) for each in range(int(SCHEMA))])
+async def test_it_says_the_same_and_carries_on(request, tmp_path, make_world, version, moved):
+    path = restore(tmp_path, version)
+    if moved:
+        request.getfixturevalue("on_postgres")
+        ran = await cli(tmp_path, "database", "import", str(path))
+        assert ran.code == 0 and not path.exists(), ran.err
+    world = await make_world((tmp_path / "driftgate.toml").read_text())
+    world.fake_backends()
+    world.clock.time = DUMPED_AT
+    assert set(await world.states()) == set(State)
+    for command, answer in json.loads((FORMATS / version / "answers.json").read_text()).items():
+        reply = await world.ok("cli:ana", command, page_size=None)
+        assert has(json.loads(json.dumps(reply.envelope)), answer), command
+    head = await world.verify_audit()
+
+    world.clock.advance(minutes=2)
+    world.infra["cache"].live["a"] = "2"
+    await world.work()
+    assert (await world.states())[-2:] == ["verified", "interrupted"]
+    assert await world.sql("SELECT id FROM messages WHERE owed") == []
+    assert await world.refused(ANA, "unlock cache") == "wrong_state"
+    world.infra["cache"].live["b"] = "9"
+    await world.scan("cache")
+    assert (await world.proposals())[-1].id == 17 and (await world.findings())[-1].id == 12
+    await world.verify_audit(head.hash)
+
+
+@pytest.mark.slow
+async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postgres):
+    path = restore(tmp_path, "1")
+    on_sqlite = {"DRIFTGATE_DATABASE": f"sqlite:///{path}"}
+
+    async def refused(file=path, **how):
+        ran = await cli(tmp_path, "database", "import", str(file), **how)
+        assert ran.code and path.exists()
+        return ran.err
+
+    assert "no database at" in await refused("nowhere.db")
+    assert "Set DRIFTGATE_DATABASE" in await refused(env=on_sqlite)
+    async with server(tmp_path, on_sqlite):
+        await eventually(lambda: "watching" in (tmp_path / "serve.log").read_text())
+        assert "Stop it first" in await refused()
+    with closing(sqlite3.connect(path)) as connection, connection:
+        connection.execute("UPDATE audit SET actor = 'someone' WHERE seq = 5")
+    assert "event 5" in await refused()
+    assert postgres.sql(on_postgres, "SELECT count(*) FROM proposals") == "0"
+    await cli(tmp_path, "approve", "1")
+    assert "in use already" in await refused()

@@ -1,0 +1,200 @@
+"""Servers that share the work: one has chat's token, and another an environment's credentials."""
+
+import asyncio
+from dataclasses import replace
+
+import pytest
+
+from driftgate_adapters.background import kept_going
+from driftgate_bot.duties import Duties, choose
+from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.model.actor import Actor
+from driftgate_core.workflows import recover
+from driftgate_core.workflows.scan import scan
+from tests.support.alerting import alert, alerting, send
+from tests.support.fakes import FakeSession, words
+from tests.support.processes import eventually
+from tests.support.world import ANA, BOB, OLGA, STAGING, fake_estate
+
+CHAT_ONLY, PROD_WORKER = Duties(True, frozenset()), Duties(False, frozenset({"prod"}))
+
+
+@pytest.fixture
+def join(stack):
+    async def start(world, duties):
+        await stack.enter_async_context(kept_going("listening", world.app.store.listen))
+        world.server = await stack.enter_async_context(world.serving(duties))
+        world.ctx = world.server.ctx
+        return world
+
+    return start
+
+
+@pytest.fixture
+async def chat(make_world, join):
+    return await join(await alerting(make_world), CHAT_ONLY)
+
+
+@pytest.fixture
+async def worker(make_world, join, chat):
+    world = await alerting(make_world)
+    world.ctx = replace(world.ctx, chats={}, clock=chat.clock)
+    world.app.store.clock = chat.clock
+    return await join(world, PROD_WORKER)
+
+
+def shown(chat, said):
+    return eventually(lambda: said in chat.chat.said())
+
+
+@pytest.mark.both_tools
+async def test_chat_commands_are_carried_out_with_the_workers_tools(chat, worker):
+    worker.network.live |= {"a": "2", "b": "2"}
+    assert (await chat.ok(OLGA, "scan network")).data["targets"][0]["result"] == "drifted"
+    assert len((await chat.ok(OLGA, "fix a")).data["proposal"]["changes"]) == 1
+    await chat.ok(ANA, "approve 2")
+    await shown(chat, "#2 verified")
+    await chat.ok(OLGA, "run trim api name=web")
+    await shown(chat, "#4 Unverified")
+    assert worker.network.live == {"a": "1", "b": "2"}
+    assert (chat.path.parent / "trimmed").read_text() == "web\n"
+    assert chat.network.applies == [] and await chat.sql("SELECT * FROM questions") == []
+
+
+async def test_the_workers_errors_reach_the_person(chat, worker):
+    worker.network.plan_error = BackendError("the role has expired")
+    assert "the role has expired" in str((await chat.say(OLGA, "fix network")).refusal)
+
+
+async def test_a_worker_asks_the_chat_server_whether_an_approver_still_is_one(chat, worker):
+    worker.network.live["a"] = "2"
+    await chat.ok(OLGA, "scan network")
+    member = Actor("slack:UDEE", frozenset({"slack-group:SSRE"}))
+    await chat.ok(member, "approve 1")
+    await shown(chat, "no longer enough")
+    chat.chat.actors[member.account] = member
+    await chat.ok(member, "approve 1")
+    await shown(chat, "#1 verified")
+
+
+async def test_a_worker_leaves_other_environments_alone_and_people_are_told(chat, worker):
+    worker.infra["sandbox"].live["a"] = "2"
+    refusal = (await chat.say(OLGA, "fix sandbox", channel=STAGING)).refusal
+    assert "No worker for staging is running" in str(refusal)
+    status = await chat.ok("cli:ana", "status")
+    assert status.data["workers"] == {"prod": 1, "staging": 0}
+    assert "staging has no worker" in words(status.message)
+
+    terminal = replace(chat.ctx, backends=worker.infra)
+    await scan(terminal, terminal.estate.targets["sandbox"])
+    await chat.ok(ANA, "approve 1", channel=STAGING)
+    for each in (chat, worker):
+        await each.server.tick()
+        await each.server.runs.finished()
+    assert await chat.states() == ["approved"]
+
+
+async def test_an_alert_is_shown_even_with_no_worker(chat):
+    await send(chat, alert())
+    await shown(chat, "No worker for prod is running")
+
+
+@pytest.mark.parametrize("gone", ["asker", "worker"])
+async def test_neither_end_waits_for_one_that_has_gone(chat, worker, gone, monkeypatch):
+    began, stopped = asyncio.Event(), asyncio.Event()
+
+    async def hang(*_):
+        began.set()
+        try:
+            await asyncio.Future()
+        finally:
+            stopped.set()
+
+    monkeypatch.setattr(FakeSession, "plan", hang)
+    asking = asyncio.create_task(chat.say(OLGA, "fix network"))
+    await began.wait()
+    if gone == "asker":
+        chat.ctx.halt.set()
+        await stopped.wait()
+    else:
+        await chat.sql("DELETE FROM servers WHERE name IN (SELECT taker FROM questions)")
+    said = "told to stop" if gone == "asker" else "The worker for prod went silent"
+    assert said in str((await asking).refusal)
+
+
+@pytest.mark.both_tools
+async def test_of_three_servers_one_makes_each_scan_and_each_check(make_world, monkeypatch):
+    network = 'every = "30m"\ncheck_every = "1m"\nchecks.up.tcp = "127.0.0.1:1"'
+    worlds, looks, checks = [await make_world(network=network) for _ in range(3)], [], []
+    plan, clock = FakeSession.plan, worlds[0].clock
+    monkeypatch.setattr(FakeSession, "plan", lambda *args: looks.append(1) or plan(*args))
+
+    async def check():
+        checks.append(1)
+        return ()
+
+    for each in worlds:
+        each.ctx = replace(each.ctx, clock=clock, probes={"network": check})
+    servers = [each.loops() for each in worlds]
+    for minutes, scans, turns in ((0, 1, 1), (0, 1, 1), (1, 1, 2), (29, 2, 3)):
+        clock.advance(minutes=minutes)
+        await asyncio.gather(*(each.tick() for each in servers))
+        await asyncio.gather(*(each.scans.finished() for each in servers))
+        # A scan runs the checks too.
+        assert (len(looks), len(checks)) == (scans, scans + turns)
+
+
+async def test_a_round_that_fails_is_logged_and_the_work_goes_on(world, monkeypatch, caplog):
+    await world.drift()
+    await world.ok(ANA, "approve 1")
+    failures, sweep = [asyncio.CancelledError(), KeyError()], recover.sweep
+
+    async def broken(ctx):
+        if failures:
+            raise failures.pop()
+        await sweep(ctx)
+
+    monkeypatch.setattr(recover, "sweep", broken)
+    async with world.serving():
+        await shown(world, "#1 verified")
+    assert "work failed" in caplog.text and "work was cut short" in caplog.text
+
+
+async def test_a_loop_that_dies_is_started_again(caplog):
+    tries, again = [], asyncio.Event()
+
+    async def work():
+        tries.append(1)
+        if len(tries) == 1:
+            raise KeyError
+        again.set()
+
+    async with kept_going("the loop", work):
+        await again.wait()
+    assert "the loop failed" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("change", "state", "said"),
+    [
+        (("[targets.network]", "[targets.other]"), "expired", "Its target was removed"),
+        (('expires_after = "4h"', "approvals = 3"), "pending", "2 more approvals"),
+    ],
+)
+async def test_a_waiting_card_follows_a_new_configuration(make_world, change, state, said):
+    world = await make_world(prod="")
+    world.reconfigure(fake_estate().replace('expires_after = "4h"', "approvals = 2"))
+    await world.drift()
+    await world.ok(BOB, "approve 1")
+    world.reconfigure(fake_estate().replace(*change))
+    await recover.reconcile(world.ctx)
+    await world.work()
+    assert await world.states() == [state] and said in words(world.chat.top()[0])
+
+
+def test_the_flags_are_read_as_people_type_them(world):
+    estate = world.ctx.estate
+    assert choose(estate, False, True, ["Prod, staging"]).environments == {"prod", "staging"}
+    for flags in ((True, True, []), (True, False, ["prod"]), (False, True, ["prd"]), (0, 1, [""])):
+        with pytest.raises(Refusal):
+            choose(estate, *flags)
