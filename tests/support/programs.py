@@ -8,6 +8,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[2] / ".tools"
@@ -59,8 +60,16 @@ async def install(name):
     await rattler.install(records, TOOLS / name, show_progress=False)
 
 
-def install_alertmanager():
-    """conda-forge has none, so it is Debian's package, unpacked here without root."""
+def _unpack(apt, package, into):
+    with tempfile.TemporaryDirectory() as folder:
+        got = subprocess.run([*apt, "download", package], cwd=folder, check=False)
+        for archive in Path(folder).glob("*.deb"):
+            subprocess.run(["dpkg", "-x", archive, into], check=True)
+    return got.returncode == 0
+
+
+def install_from_debian():
+    """conda-forge has no Alertmanager or promtool, so Debian's are unpacked here without root."""
     if not shutil.which("apt-get"):
         return
     home = TOOLS / "debian"
@@ -73,11 +82,21 @@ def install_alertmanager():
     }
     apt = ["apt-get", "-qq", *(f"-o{name}={value}" for name, value in own.items())]
     subprocess.run([*apt, "update"], check=False)
-    if subprocess.run(
-        [*apt, "download", "prometheus-alertmanager"], cwd=home, check=False
-    ).returncode:
+    _install_alertmanager(apt, home)
+    _install_promtool(apt, home)
+
+
+def _install_promtool(apt, home):
+    with tempfile.TemporaryDirectory() as folder:
+        built = Path(folder, "usr/bin/promtool")
+        # Newer releases give it a package of its own.
+        if any(_unpack(apt, it, folder) and built.exists() for it in ("prometheus", "promtool")):
+            shutil.copy(built, home / "bin")
+
+
+def _install_alertmanager(apt, home):
+    if not _unpack(apt, "prometheus-alertmanager", home):
         return
-    subprocess.run(["dpkg", "-x", max(home.glob("*.deb")), home], check=True)
     # Debian compiles in where its templates are. Our copy looks in its working folder instead.
     built = (home / "usr/bin/prometheus-alertmanager").read_bytes()
     fixed = f"/{ALERTMANAGER_TEMPLATES}".encode()
@@ -106,5 +125,5 @@ if __name__ == "__main__":
     for wanted in sys.argv[1:] or ["base", "helm3", "postgres"]:
         asyncio.run(install(wanted))
     if not sys.argv[1:]:
-        install_alertmanager()
+        install_from_debian()
     mirror_providers()
