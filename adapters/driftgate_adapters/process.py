@@ -117,7 +117,8 @@ async def run(
         keeper.wait(),
     )
     try:
-        await asyncio.wait_for(asyncio.shield(ended), timeout.total_seconds())
+        async with asyncio.timeout(timeout.total_seconds()):
+            await asyncio.shield(ended)
     except TimeoutError:
         raise BackendError(
             f"{name} was interrupted after {duration(timeout)}. "

@@ -24,6 +24,7 @@ from driftgate_core.messages.message import Form, Message, Tone, code, say
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.policy import access
+from driftgate_core.waiting import set_within
 from driftgate_core.workflows import recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.deliver import deliver
@@ -167,8 +168,7 @@ async def _watch(talk: Conversation, done: asyncio.Event) -> None:
         # The next command reports a database that can't be used.
         with suppress(Refusal):
             await talk.refresh()
-        with suppress(TimeoutError):
-            await asyncio.wait_for(done.wait(), _POLL)
+        await set_within(done, _POLL)
 
 
 async def _read(talk: Conversation, prompt: Prompt) -> str | None:

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -16,6 +16,7 @@ from driftgate_bot.remote import Exchange
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
+from driftgate_core.waiting import set_within
 from driftgate_core.workflows import deliver, presence, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
@@ -61,8 +62,7 @@ class Loops:
             self._woken.clear()
             if not await attempt("a round of the server's work", one_round):
                 rest = _AFTER_FAILURE
-            with suppress(TimeoutError):
-                await asyncio.wait_for(self._woken.wait(), max(rest, _SHORTEST_REST))
+            await set_within(self._woken, max(rest, _SHORTEST_REST))
 
     def _works_on(self, environment: str) -> bool:
         return self.accepting and self._duties.works_on(environment)

@@ -28,6 +28,7 @@ from driftgate_core.model.plan import Plan, Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Journal, Session
+from driftgate_core.waiting import set_within
 from driftgate_core.workflows import checks, presence
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.lease import Lease, Stopped
@@ -135,8 +136,7 @@ class Exchange:
                     raise BackendError(f"The worker for {of} went silent. Try again.")
                 if not asked.taker and not any(duty in each for each in servers.values()):
                     raise Nobody(f"No worker for {of} is running. Start one, and try again.")
-                with suppress(TimeoutError):
-                    await asyncio.wait_for(woken.wait(), _LOOK_EVERY)
+                await set_within(woken, _LOOK_EVERY)
         finally:
             self._store.on_work.remove(woken.set)
 

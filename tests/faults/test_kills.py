@@ -75,7 +75,7 @@ async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, 
         assert (proposal["state"], ran) == (state, applies) and said in card.text
     texts = [it.text for it in slack.thread(card)]
     voted = state != "pending"
-    assert sum("Ana approved" in it for it in texts) == voted
+    assert sum(" approved #1." in it for it in texts) == voted
     assert sum(it.lstrip("✅🚨 ").startswith(f"#1 {proposal['state']}") for it in texts) == voted
     assert len(set(texts)) == len(texts), "a message was sent twice"
     assert ("unlock network" in card.text) == (proposal["state"] == "interrupted")

@@ -99,7 +99,7 @@ async def test_a_reload_takes_a_good_file_keeps_the_old_for_a_bad_one_and_distur
         process.send_signal(signal.SIGHUP)
         added = await slack.card("#2 Drift: added")
         await slack.click("UCY", added, "Approve")
-        await slack.told("UCY", "Only approvers")
+        await slack.told("UCY", "you must be listed under")
         assert (await figures(address))["reload_failed"] == 0
         (root / "go").touch()
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.proposal import State
 from driftgate_core.ports import Transaction
+from driftgate_core.waiting import set_within
 from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -108,10 +109,7 @@ class Lease:
             log.exception("can't renew the lease on %s", self.name)
 
     async def _beat(self, done: asyncio.Event) -> None:
-        while True:
-            with suppress(TimeoutError):
-                await asyncio.wait_for(done.wait(), self._pause)
-                return
+        while not await set_within(done, self._pause):
             renewal = asyncio.create_task(self._renewal())
             # A database that is cut off doesn't fail. It only never answers.
             while not renewal.done():

@@ -1,0 +1,295 @@
+"""Three replicas on PostgreSQL, under racing clicks, kills and crashes of the database.
+
+    python -m benchmarks.soak [--proposals 1000] [--seed 1]
+
+Each proposal is a runbook that adds its own mark to a file, so the file shows what really ran.
+The seed fixes what people do. It can't fix how the processes interleave.
+"""
+
+import argparse
+import asyncio
+import os
+import random
+import re
+import shutil
+import sys
+import tempfile
+import time
+from collections import Counter, defaultdict
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from driftgate_adapters.store.location import Server, open_store
+from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.waiting import set_within
+from driftgate_core.workflows import audit
+from tests.support.postgres import open_postgres
+from tests.support.processes import SOCKET_MODE, eventually, start
+from tests.support.slack import open_slack_stand_in
+
+REPLICAS, TARGETS, CHANNELS = 3, 12, 4
+APPROVERS, ASKER, STRANGER = ("UANA", "UBOB", "UCY"), "UOLGA", "UEVE"
+# How long a person waits for the card to change before trying again.
+PATIENCE = 12
+ENDED = re.compile(r"#\d+ (Verified|Unverified|Failed|Interrupted|Declined|Superseded|Expired)")
+CONFIG = """
+lease = "3s"
+commands_per_minute = 100000
+slack.api_url = "{url}/api/"
+roles.approvers = ["slack:UANA", "slack:UBOB", "slack:UCY", "slack:UOLGA"]
+
+[runbooks.note]
+description = "Note a mark"
+targets = {targets}
+reversibility = "recoverable"
+impact = "one"
+params.mark.pattern = "k[0-9]+"
+steps = [{{ run = ["sh", "-c", "echo $1 >> runs; sleep 0.2", "sh", "{{mark}}"] }}]
+verify = [{{ run = ["grep", "-qx", "{{mark}}", "runs"] }}]
+"""
+
+
+def configuration(url):
+    names = [f"t{number}" for number in range(TARGETS)]
+    tables = [CONFIG.format(url=url, targets=names)]
+    for number in range(CHANNELS):
+        tables.append(f'[environments.e{number}]\napprovals = 2\nchannels = ["slack:C{number}"]')
+    for number, name in enumerate(names):
+        tables.append(f'[targets.{name}]\nkind = "service"\nenvironment = "e{number % CHANNELS}"')
+    return "\n".join(tables)
+
+
+@dataclass
+class Story:
+    """What people did about one proposal, as they know it."""
+
+    mark: str
+    card: object = None
+    approving: set = field(default_factory=set)
+    # For each acknowledged click: who, by when it should have been stored, and any excuse.
+    clicks: list = field(default_factory=list)
+
+    @property
+    def number(self):
+        return int(re.search(r"#(\d+)", self.card.text)[1])
+
+
+class Soak:
+    def __init__(self, folder, slack, postgres, seed):
+        self.folder, self.slack, self.postgres = folder, slack, postgres
+        self.random, self.url = random.Random(seed), postgres.url(postgres.create())
+        self.replicas, self.stories, self.did = [], [], Counter()
+        self._cards, self._indexed = {}, 0
+        slack.channels = {f"C{number}" for number in range(CHANNELS)}
+        (folder / "driftgate.toml").write_text(configuration(slack.url))
+        (folder / "runs").touch()
+
+    async def replica(self):
+        env = {**SOCKET_MODE, "DRIFTGATE_DATABASE": self.url, "TMPDIR": str(self.folder)}
+        with (self.folder / "serve.log").open("ab") as log:
+            return await start(self.folder, "serve", env=env, stdout=log, stderr=log)
+
+    async def break_things(self, every, done):
+        """Two kills, then a crash of the database, and round again."""
+        while not await set_within(done, self.random.uniform(0.5, 1.5) * every):
+            if (self.did["kills"] + self.did["database crashes"]) % 3 == 2:
+                await asyncio.to_thread(self.postgres.stop)
+                await asyncio.sleep(self.random.uniform(0, 2))
+                await asyncio.to_thread(self.postgres.start)
+                self.did["database crashes"] += 1
+            else:
+                with suppress(ProcessLookupError):
+                    (victim := self.random.choice(self.replicas)).kill()
+                await victim.wait()
+                self.did["kills"] += 1
+            # As a service manager would. One that starts while the database is down exits too.
+            for place, each in enumerate(self.replicas):
+                if each.returncode is not None:
+                    self.replicas[place] = await self.replica()
+
+    async def to_any_replica(self, send):
+        """The socket that acknowledged it, if one did."""
+        await self.slack.until(lambda: self.slack.sockets)
+        self.random.shuffle(self.slack.sockets)
+        socket = self.slack.sockets[-1]
+        with suppress(TimeoutError, ConnectionError):
+            return socket, await send()
+        return None, None
+
+    def card_for(self, mark):
+        for post in self.slack.posts[self._indexed :]:
+            if not post.thread_ts and (found := re.search(r"mark=(k\d+)", post.text)):
+                self._cards.setdefault(found[1], post)
+        self._indexed = len(self.slack.posts)
+        return self._cards.get(mark)
+
+    async def insist(self, act, seen):
+        """Act until it shows. An act may return something to do after each wait."""
+        while not seen():
+            after = await act()
+            with suppress(TimeoutError):
+                await eventually(seen, PATIENCE)
+            if after:
+                after()
+
+    async def type(self, user, words, channel):
+        await self.to_any_replica(lambda: self.slack.slash(user, words, channel))
+
+    async def click(self, story, user, button):
+        self.did["clicks"] += 1
+        socket, payload = await self.to_any_replica(
+            lambda: self.slack.click(user, story.card, button)
+        )
+        if socket and self.random.random() < 0.3:
+            self.did["redeliveries"] += 1
+            await self.to_any_replica(lambda: self.slack.deliver("interactive", payload))
+        return user, socket
+
+    async def one_proposal(self, mark, target, channel):
+        self.stories.append(story := Story(mark))
+        ask = partial(self.type, ASKER, f"run note {target} mark={mark}", channel)
+        await self.insist(ask, lambda: self.card_for(mark))
+        story.card = self.card_for(mark)
+        approve, luck = story.card.buttons["Approve"], self.random.random()
+        # Some get only one approval, and some are declined while the approvals come in.
+        story.approving = set(self.random.sample(APPROVERS, 1 if luck < 0.15 else 2 + (luck > 0.8)))
+        decline = partial(self.type, "UCY", f"decline {story.number}", channel)
+
+        async def race():
+            users = [*story.approving] * self.random.randint(1, 2) + [ASKER, STRANGER]
+            clicks = [
+                self.click(story, user, approve) for user in self.random.sample(users, len(users))
+            ]
+            told = len(self.slack.private)
+            clicked = await asyncio.gather(*clicks, *[decline() for _ in range(0.15 <= luck < 0.3)])
+
+            def note_excuses():
+                warned = {it.user for it in self.slack.private[told:] if "database" in it.text}
+                for user, socket in filter(lambda it: it and it[1], clicked):
+                    excuse = "died" if socket.closed else "told" if user in warned else None
+                    story.clicks.append((user, time.time(), excuse))
+
+            return note_excuses
+
+        def ended():
+            return ENDED.search(story.card.text)
+
+        if len(story.approving) == 1:
+            await self.insist(race, lambda: "1 more approval" in story.card.text)
+            await self.insist(decline, ended)
+        await self.insist(race, ended)
+        unlock = partial(self.type, "UANA", f"unlock {target}", channel)
+        await self.insist(unlock, lambda: "Nothing runs on this target" not in story.card.text)
+
+    async def lane(self, number, marks):
+        for mark in marks:
+            await self.one_proposal(mark, f"t{number}", f"C{number % CHANNELS}")
+
+    async def settle(self, store):
+        """A request that was repeated can leave a second proposal waiting."""
+
+        async def quiet():
+            async with store.read() as reader:
+                live, channels = await reader.proposals(*NEXT), await reader.channels()
+            for each in live:
+                await self.type("UCY", f"decline {each.id}", f"C{each.environment[1:]}")
+            return not live and not any(each.waiting for each in channels)
+
+        await eventually(quiet, 120)
+
+    async def judge(self, store):
+        async with store.read() as reader:
+            proposals = {each.id: each for each in await reader.proposals(*State)}
+            events = [entry.event async for entry in reader.audit_log()]
+            await audit.verify(reader)
+        ran = Counter((self.folder / "runs").read_text().split())
+        threads, cards, heard = defaultdict(list), {}, {}
+        for post in self.slack.posts:
+            threads[post.thread_ts].append(post.text)
+            if not post.thread_ts and (found := re.match(r"\W*#(\d+) ", post.text)):
+                cards[int(found[1])] = post
+        for event in events:
+            heard.setdefault((event.proposal, event.actor), event.at.timestamp())
+        wrong = Counter(dict.fromkeys(FAULTS, 0))
+        wrong["double runs"] = sum(times > 1 for times in ran.values())
+        for story in self.stories:
+            proposal, thread = proposals[story.number], threads[story.card.ts]
+            voters = {vote.actor.account.removeprefix("slack:") for vote in proposal.votes}
+            quorum = len(voters) >= 2 and voters <= story.approving
+            wrong["runs without their quorum"] += story.mark in ran and not quorum
+            wrong["runs after a decline"] += story.mark in ran and proposal.state == "declined"
+            wrong["verified but never run"] += (
+                proposal.state == "verified" and story.mark not in ran
+            )
+            shown = sum(f" approved #{proposal.id}" in text for text in thread)
+            wrong["lost decisions"] += shown != len(voters)
+            for user, by, excuse in story.clicks:
+                stored = heard.get((proposal.id, f"slack:{user}"), float("inf")) <= by
+                if user in story.approving and not stored and proposal.ended_at.timestamp() > by:
+                    (self.did if excuse else wrong)[UNSTORED[excuse]] += 1
+        for number, proposal in proposals.items():
+            card, last = cards.get(number), re.compile(rf"\W*#{number} {proposal.state}")
+            finals = sum(bool(last.match(text)) for text in threads[card.ts]) if card else 0
+            wrong["proposals without a final message"] += not (finals and ENDED.search(card.text))
+        nonces = Counter(it.metadata["event_payload"]["nonce"] for it in self.slack.posts)
+        wrong["messages sent twice"] = sum(times > 1 for times in nonces.values())
+        wrong["messages that Slack would refuse"] = len(self.slack.violations)
+        self.did.update(proposals=len(proposals), messages=len(nonces), runs=ran.total())
+        self.did.update(f"ended {each.state}" for each in proposals.values())
+        return wrong
+
+
+UNSTORED = {
+    None: "lost decisions",
+    "died": "clicks repeated as their replica was killed before storing them",
+    "told": "clicks repeated as the person was told that the database was down",
+}
+FAULTS = ("double runs", "runs without their quorum", "lost decisions")
+
+
+async def soak(folder, postgres, proposals, seed=1, every=6.0):
+    """What was done, and what went wrong."""
+    async with open_slack_stand_in() as slack:
+        run, done = Soak(folder, slack, postgres, seed), asyncio.Event()
+        run.replicas = [await run.replica() for _ in range(REPLICAS)]
+        try:
+            await slack.until(lambda: len(slack.sockets) == REPLICAS)
+            marks = (f"k{number}" for number in range(proposals))
+            async with asyncio.timeout(120 + 3 * proposals), asyncio.TaskGroup() as group:
+                group.create_task(run.break_things(every, done))
+                await asyncio.gather(*(run.lane(number, marks) for number in range(TARGETS)))
+                done.set()
+            async with open_store(Server(run.url)) as store:
+                await run.settle(store)
+                return run.did, await run.judge(store)
+        finally:
+            for each in run.replicas:
+                with suppress(ProcessLookupError):
+                    each.kill()
+                await each.wait()
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.partition("\n")[0])
+    parser.add_argument("--proposals", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=1)
+    options, began = parser.parse_args(), time.monotonic()
+    folder = Path(tempfile.mkdtemp(prefix="soak-"))
+    print(f"The replicas log to {folder / 'serve.log'}", flush=True)
+    with open_postgres(folder, durable=True) as postgres:
+        did, wrong = asyncio.run(soak(folder, postgres, options.proposals, options.seed))
+    for name, number in (
+        *sorted(did.items()),
+        ("seconds", round(time.monotonic() - began)),
+        *wrong.items(),
+    ):
+        print(f"{number:>7,}  {name}")
+    if not any(wrong.values()) and not os.environ.get("KEEP"):
+        shutil.rmtree(folder)
+    sys.exit(any(wrong.values()))
+
+
+if __name__ == "__main__":
+    main()
