@@ -89,7 +89,7 @@ async def test_a_plan_as_powershell_saves_it(make_world, tmp_path, encoding):
     ("text", "said"),
     [
         ("PK\x03\x04", "isn't JSON"),
-        ("[" * 100_000, "isn't JSON"),
+        ("[" * 100_000, "levels deep"),
         ("{}", "isn't the output"),
         ('{"format_version": "2.0"}', "newer format"),
         ('{"format_version": "1.0", "values": {}}', "a state, not a plan"),

@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftgate_adapters import nesting
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import one_line
@@ -44,14 +45,23 @@ def _by_name(owner: dict[str, Any], key: str) -> Any:
     return Secret(owner[key]) if is_named_secret(owner, key) else owner.get(key)
 
 
-def as_document(value: Any) -> Any:
-    """The object or array in a string that holds JSON, such as a policy. Otherwise None."""
+def _parsed(value: Any) -> Any:
     if not isinstance(value, str) or not value.lstrip().startswith(("{", "[")):
         return None
     try:
         return json.loads(value)
     except (ValueError, RecursionError):
         return None
+
+
+def as_document(value: Any) -> Any:
+    """The object or array in a string that holds JSON, such as a policy. Otherwise None."""
+    if (document := _parsed(value)) is not None:
+        try:
+            nesting.require_shallow(document, "It", _parsed)
+        except nesting.TooDeep:
+            return None
+    return document
 
 
 def _meaning(value: Any) -> Any:

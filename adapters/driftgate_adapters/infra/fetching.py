@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from dotenv.parser import parse_stream
 
-from driftgate_adapters import process
+from driftgate_adapters import nesting, process
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, command_line
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import without_named
@@ -23,7 +23,7 @@ def _variables(printed: str) -> dict[str, str]:
     found = {}
     if printed.lstrip().startswith("{"):
         try:
-            document = json.loads(printed)
+            document = nesting.load_json(printed, "What env_command printed")
         except ValueError:
             raise BackendError("env_command printed JSON that isn't valid.") from None
         for name, value in document.items():

@@ -1,7 +1,6 @@
 """Reading alerts as Alertmanager, Grafana and Prometheus write them."""
 
 import hashlib
-import json
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -9,6 +8,7 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
 
+from driftgate_adapters import nesting
 from driftgate_adapters.monitoring.settings import SourceSettings
 from driftgate_adapters.web.client import open_client
 from driftgate_core.digest import canonical
@@ -18,7 +18,7 @@ from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name, without_n
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
-_MOST_LABELS, _LONGEST = 100, 1000
+MOST_LABELS, _LONGEST = 100, 1000
 
 _Words = Annotated[dict[str, str], BeforeValidator(lambda it: {} if it is None else it)]
 
@@ -27,14 +27,18 @@ class Malformed(Exception):
     """The text says what is wrong, and quotes none of the input."""
 
 
-class TooMany(Malformed):
+class PastLimit(Malformed):
+    pass
+
+
+class TooMany(PastLimit):
     pass
 
 
 class _Alert(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    labels: Annotated[dict[str, str], Field(min_length=1, max_length=_MOST_LABELS)]
+    labels: Annotated[dict[str, str], Field(min_length=1, max_length=MOST_LABELS)]
     annotations: _Words = {}
     # A word in a webhook, and an object in Alertmanager's API. Prometheus says `state`.
     status: str | dict[str, Any] | None = None
@@ -88,6 +92,8 @@ def _batch(alerts: Any, default: Any, source: str, redactor: Redactor) -> Batch:
         if error["type"] == "too_long" and not error["loc"]:
             raise TooMany(f"It has more than {MOST_ALERTS:,} alerts.") from None
         place = ".".join(map(str, ("alerts", *error["loc"][:2])))
+        if error["type"] == "too_long":
+            raise PastLimit(f"{place}: an alert can have {MOST_LABELS} labels at most.") from None
         raise Malformed(f"{place}: {error['msg']}.") from None
     batch = Batch()
     lists = {
@@ -105,8 +111,10 @@ def _batch(alerts: Any, default: Any, source: str, redactor: Redactor) -> Batch:
 
 def _json(raw: bytes) -> Any:
     try:
-        return json.loads(raw)
-    except (ValueError, RecursionError):
+        return nesting.load_json(raw, "It")
+    except nesting.TooDeep as error:
+        raise PastLimit(str(error)) from None
+    except ValueError:
         raise Malformed("It isn't JSON.") from None
 
 
@@ -115,6 +123,16 @@ def from_webhook(raw: bytes, redactor: Redactor) -> Batch:
     if not isinstance(payload, dict) or "alerts" not in payload:
         raise Malformed("It has no “alerts”. Send Alertmanager's or Grafana's webhook.")
     return _batch(payload["alerts"], payload.get("status"), "", redactor)
+
+
+def from_poll(raw: bytes, alertmanager: bool, source: str, redactor: Redactor) -> Batch:
+    try:
+        listed = _json(raw)
+        return _batch(listed if alertmanager else listed["data"]["alerts"], None, source, redactor)
+    except PastLimit as error:
+        raise BackendError(f"Its answer is refused. {error}") from None
+    except (Malformed, KeyError, TypeError):
+        raise BackendError("Its answer isn't a list of alerts. Check the address.") from None
 
 
 async def poll(
@@ -130,10 +148,4 @@ async def poll(
         status, raw = await client.request("GET", url)
     if status != 200:
         raise BackendError(f"It answered HTTP {status}.")
-    try:
-        listed = _json(raw)
-        return _batch(
-            listed if source.alertmanager else listed["data"]["alerts"], None, name, redactor
-        )
-    except (Malformed, KeyError, TypeError):
-        raise BackendError("Its answer isn't a list of alerts. Check the address.") from None
+    return from_poll(raw, bool(source.alertmanager), name, redactor)

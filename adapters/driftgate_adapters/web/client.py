@@ -20,6 +20,17 @@ class Unreachable(BackendError):
     """The fault is at the far end, or on the way there."""
 
 
+async def read_body(
+    response: aiohttp.ClientResponse, sender: str, largest: int = LARGEST_OUTPUT
+) -> bytes:
+    data = bytearray()
+    async for chunk in response.content.iter_any():
+        data += chunk
+        if len(data) > largest:
+            raise BackendError(f"{sender} sent more than {largest >> 20} MB.")
+    return bytes(data)
+
+
 class Client:
     def __init__(self, http: aiohttp.ClientSession, headers: Mapping[str, str]) -> None:
         self._http, self._headers = http, headers
@@ -36,7 +47,7 @@ class Client:
         seconds: float = _CALL_SECONDS,
     ) -> tuple[int, bytes]:
         """Headers hold credentials, so a redirect to another origin goes without them."""
-        url, sent, data = yarl.URL(address), {**self._headers, **(headers or {})}, bytearray()
+        url, sent = yarl.URL(address), {**self._headers, **(headers or {})}
         host = url.host
         try:
             for _ in range(_MOST_REDIRECTS + 1):
@@ -53,11 +64,7 @@ class Client:
                     if not (
                         follow and response.status // 100 == 3 and "Location" in response.headers
                     ):
-                        async for chunk in response.content.iter_any():
-                            data += chunk
-                            if len(data) > largest:
-                                raise BackendError(f"{host} sent more than {largest >> 20} MB.")
-                        return response.status, bytes(data)
+                        return response.status, await read_body(response, str(host), largest)
                 was, url = url, url.join(yarl.URL(response.headers["Location"]))
                 sent = (
                     sent

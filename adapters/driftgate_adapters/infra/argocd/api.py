@@ -1,12 +1,12 @@
 """Argo CD's API. An application is NAME or, outside Argo CD's own namespace, NAMESPACE/NAME."""
 
-import json
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
 import yarl
 
+from driftgate_adapters import nesting
 from driftgate_adapters.infra.argocd.settings import ArgoSettings
 from driftgate_adapters.infra.kubernetes.kubectl import without_input
 from driftgate_adapters.infra.kubernetes.objects import Json, dig, name_of
@@ -50,7 +50,7 @@ class Argo:
             method, str(url.with_query(query)), headers=headers, body=body
         )
         try:
-            answer = dict(json.loads(raw))
+            answer = dict(nesting.load_json(raw, "Argo CD's answer"))
         except (ValueError, TypeError):
             raise BackendError(
                 f"{url.host} answered HTTP {status}, and not as Argo CD's API does. Check the url."
@@ -87,7 +87,7 @@ class Argo:
 
     async def manifests(self, name: str) -> list[Json]:
         listed = (await self._call("GET", name, "manifests")).get("manifests") or ()
-        return [item for each in listed if (item := json.loads(each))]
+        return [item for each in listed if (item := nesting.load_json(each, "A manifest"))]
 
     async def sync(self, name: str, request: Json) -> None:
         await self._call("POST", name, "sync", body=request)

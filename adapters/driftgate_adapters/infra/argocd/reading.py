@@ -1,9 +1,9 @@
 """One application, as Argo CD sees it now."""
 
-import json
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
+from driftgate_adapters import nesting
 from driftgate_adapters.infra.argocd.api import Argo
 from driftgate_adapters.infra.kubernetes import edits, secrets
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
@@ -88,7 +88,7 @@ def ref_of(resource: Json) -> Ref:
 
 def _write(resource: Json, difference: Json, app_options: list[str], argo: Argo) -> Write | None:
     live, wanted, target = (
-        json.loads(difference.get(key) or "null")
+        nesting.load_json(difference.get(key) or "null", "An object from Argo CD")
         for key in ("normalizedLiveState", "predictedLiveState", "targetState")
     )
     for item in (live, target):

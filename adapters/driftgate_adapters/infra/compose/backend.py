@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 
-from driftgate_adapters import process
+from driftgate_adapters import nesting, process
 from driftgate_adapters.infra.compose.settings import ComposeSettings
 from driftgate_adapters.infra.observing import Observing, observed
 from driftgate_adapters.infra.settings import Provisions, locate, require_paths
@@ -65,7 +65,8 @@ class Project(Observing):
         return ended.stdout
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        services: dict[str, Json] = json.loads(await self._run("config")).get("services") or {}
+        config = nesting.load_json(await self._run("config"), "The Compose file")
+        services: dict[str, Json] = config.get("services") or {}
         self._redactor.learn_named(services)
         listed = await self._run("ps", "--all", "--no-trunc")
         containers = [json.loads(line) for line in listed.splitlines() if line.strip()]

@@ -10,8 +10,10 @@ from urllib.parse import quote
 
 import aiohttp
 
+from driftgate_adapters import nesting
 from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.web.client import read_body
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
@@ -55,7 +57,7 @@ class Cluster:
                     allow_redirects=False,
                 ) as response,
             ):
-                return response.status, await response.read()
+                return response.status, await read_body(response, "The cluster")
         except (aiohttp.ClientError, TimeoutError):
             raise BackendError(
                 self.redactor.text(f"The cluster at {self.server} didn't answer.")
@@ -68,7 +70,7 @@ class Cluster:
                 break
             await asyncio.sleep(attempt + 1)
         try:
-            answer = dict(json.loads(raw))
+            answer = dict(nesting.load_json(raw, "The cluster's answer"))
         except (ValueError, TypeError):
             answer = {"message": raw.decode(errors="replace").strip()}
         if status < 300:

@@ -8,7 +8,7 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from pathlib import Path
 
-from driftgate_adapters import process
+from driftgate_adapters import nesting, process
 from driftgate_adapters.infra.kubernetes.objects import Json, dig
 from driftgate_adapters.infra.kubernetes.settings import ClusterSettings
 from driftgate_adapters.infra.settings import Provisions, locate, require_paths
@@ -95,7 +95,7 @@ class Kubectl:
             if re.search("no objects passed|recognized file extensions", str(error)):
                 return []
             raise
-        return list(_documents(printed))
+        return list(_documents(printed, f"A manifest in {path.name}"))
 
     @asynccontextmanager
     async def proxy(self) -> AsyncIterator[Path]:
@@ -124,8 +124,12 @@ class Kubectl:
                     await serving
 
 
-def _documents(printed: str) -> Iterator[Json]:
+def _documents(printed: str, what: str) -> Iterator[Json]:
     decoder, place, blank = json.JSONDecoder(), 0, re.compile(r"\S")
     while start := blank.search(printed, place):
-        document, place = decoder.raw_decode(printed, start.start())
+        try:
+            document, place = decoder.raw_decode(printed, start.start())
+        except RecursionError:
+            raise nesting.TooDeep(what) from None
+        nesting.require_shallow(document, what)
         yield document

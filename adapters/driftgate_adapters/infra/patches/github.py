@@ -1,12 +1,12 @@
 """A patch as a branch and a pull request on GitHub."""
 
-import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from driftgate_adapters import nesting
 from driftgate_adapters.infra.git.clone import Clone
 from driftgate_adapters.infra.git.settings import place_of
 from driftgate_adapters.infra.patches.delivery import Delivery, Parcel
@@ -55,7 +55,7 @@ class GitHub(Delivery):
                 method, self._pulls + rest, headers=headers, body=body, seconds=_SECONDS
             )
         try:
-            answer = json.loads(raw)
+            answer = nesting.load_json(raw, "GitHub's answer")
             if status < 300:
                 return answer
             details = (

@@ -2,13 +2,16 @@
 
 import json
 import re
+from collections import Counter
 from collections.abc import Iterator
 from difflib import SequenceMatcher
+from itertools import chain
 from typing import Any
 
 import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
+from driftgate_adapters import nesting
 from driftgate_adapters.infra.patches.text import (
     Left,
     Splice,
@@ -20,6 +23,8 @@ from driftgate_adapters.infra.patches.text import (
 
 _PLAIN_TYPES = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool", "null")}
 _UNFOLDED = 2**30
+LARGEST_EXPANSION = 4 * 2**20
+_TOO_DEEP = f"its file is nested more than {nesting.DEEPEST} levels deep"
 
 
 class _Dumper(yaml.SafeDumper):
@@ -39,11 +44,33 @@ def _text(dumper: _Dumper, value: str) -> ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
+def _require_bounded(roots: list[Node], room: int) -> None:
+    """An alias is the very node that it names, so each node is counted and never copied."""
+    level = Counter(roots)
+    for _ in range(nesting.DEEPEST + 1):
+        below = Counter[Node]()
+        for node, times in level.items():
+            room -= times * (1 + len(node.value) if isinstance(node, ScalarNode) else 1)
+            if not isinstance(node, ScalarNode):
+                for item in chain(*node.value) if isinstance(node, MappingNode) else node.value:
+                    below[item] += times
+        if room < 0:
+            raise Left(f"its file's aliases add more than {LARGEST_EXPANSION >> 20} MB to it")
+        if all(isinstance(node, ScalarNode) for node in level):
+            return
+        level = below
+    raise Left(_TOO_DEEP)
+
+
 def documents(text: str) -> list[Node]:
     try:
-        return list(yaml.compose_all(text, yaml.SafeLoader))
-    except (yaml.YAMLError, RecursionError):
+        found = list(yaml.compose_all(text, yaml.SafeLoader))
+    except RecursionError:
+        raise Left(_TOO_DEEP) from None
+    except (yaml.YAMLError, ValueError):
         raise Left("its file can't be read as YAML") from None
+    _require_bounded(found, len(text) + LARGEST_EXPANSION)
+    return found
 
 
 def value_of(node: Node) -> Any:
@@ -53,7 +80,11 @@ def value_of(node: Node) -> Any:
     if isinstance(node, SequenceNode):
         return [value_of(item) for item in node.value]
     if node.tag in _PLAIN_TYPES:
-        return yaml.constructor.SafeConstructor().construct_object(node)
+        try:
+            return yaml.constructor.SafeConstructor().construct_object(node)
+        except (ValueError, LookupError):
+            line = node.start_mark.line + 1
+            raise Left(f"the value on line {line} of its file doesn't fit its YAML type") from None
     return node.value
 
 

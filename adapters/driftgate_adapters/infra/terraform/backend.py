@@ -51,7 +51,13 @@ class _Captured(Observing):
     def _read(self, path: Path) -> survey.Reading:
         try:
             if path.stat().st_size > process.LARGEST_OUTPUT:
-                raise BackendError(f"{path} is larger than {process.LARGEST_OUTPUT >> 20} MB.")
+                raise BackendError(
+                    f"{path} is larger than {process.LARGEST_OUTPUT >> 20} MB, which is the most "
+                    "that a plan can have. Split its root."
+                )
+            # A pipe or a device has no size, and may have no end.
+            if not path.is_file():
+                raise BackendError(f"{path} isn't a regular file. Save the plan in one.")
             plan = document.parse(path.read_bytes(), str(path))
         except OSError as error:
             raise BackendError(f"Can't read {path}: {error.strerror}.") from None

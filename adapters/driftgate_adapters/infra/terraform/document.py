@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from driftgate_adapters import nesting
 from driftgate_core.errors import BackendError
 
 Json = dict[str, Any]
@@ -13,8 +14,8 @@ _INSTANCE_KEY = re.compile(r'\[(?:\d+|"(?:[^"\\]|\\.)*")\]')
 
 def parse(data: str | bytes, what: str) -> Json:
     try:
-        document = json.loads(data)
-    except (ValueError, RecursionError) as error:
+        document = nesting.load_json(data, what)
+    except ValueError as error:
         line = f" (line {error.lineno})" if isinstance(error, json.JSONDecodeError) else ""
         raise BackendError(
             f"{what} isn't JSON{line}. It should be the output of “show -json PLANFILE”."
