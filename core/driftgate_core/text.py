@@ -1,6 +1,7 @@
 """Small rules for text that people read."""
 
 import difflib
+import hashlib
 import re
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
@@ -12,6 +13,8 @@ _UNPRINTABLE = re.compile(
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)(ms|[dhms])"
 _LONGEST = timedelta(days=3650)
+# In bytes. Addresses are indexed, and an entry of PostgreSQL's index holds about 2,700.
+LONGEST_ADDRESS = 2000
 
 
 def printable(text: str) -> str:
@@ -25,6 +28,16 @@ def one_line(text: str) -> str:
 
 def clip(text: str, limit: int) -> str:
     return text if len(text) <= limit else text[: limit - 1] + "…"
+
+
+def as_address(text: str) -> str:
+    """On one line. One that is too long keeps its start, and a hash that tells it from others."""
+    line = one_line(text)
+    raw = line.encode()
+    if len(raw) <= LONGEST_ADDRESS:
+        return line
+    mark = f"… (cut {hashlib.sha256(raw).hexdigest()[:16]})"
+    return raw[: LONGEST_ADDRESS - len(mark.encode())].decode(errors="ignore") + mark
 
 
 def count(number: int, noun: str) -> str:

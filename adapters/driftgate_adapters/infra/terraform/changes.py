@@ -12,7 +12,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import one_line
+from driftgate_core.text import as_address, one_line
 
 _ACTIONS: dict[tuple[str, ...], Action | None] = {
     ("no-op",): None,
@@ -71,8 +71,8 @@ class Describer:
             secret = self._redactor.reveals(key[0])
             return f"(sensitive {self._digest(key[0])[:8]})" if secret else key[0]
 
-        shown = one_line(_KEY.sub(hide, address))
-        return f"{shown} (deposed {deposed})" if deposed else shown
+        shown = _KEY.sub(hide, address)
+        return as_address(f"{shown} (deposed {deposed})" if deposed else shown)
 
     def address_of(self, entry: Json) -> str:
         return self.address(entry["address"], entry.get("deposed"))

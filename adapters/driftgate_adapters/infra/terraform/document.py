@@ -6,6 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftgate_adapters import nesting
+from driftgate_adapters.infra.shapes import misfit
+from driftgate_adapters.infra.terraform import shape
 from driftgate_core.errors import BackendError
 
 Json = dict[str, Any]
@@ -24,6 +26,10 @@ def parse(data: str | bytes, what: str) -> Json:
         raise BackendError(f"{what} isn't the output of “show -json PLANFILE”.")
     if str(document["format_version"]).partition(".")[0] not in ("0", "1"):
         raise BackendError(f"{what} is in a newer format than this driftgate reads. Upgrade it.")
+    if place := misfit(shape.SHOWN, document):
+        raise BackendError(
+            f"{what} isn't shaped like the output of “show -json”, at {place}. Make it again."
+        )
     return document
 
 
@@ -75,7 +81,8 @@ def references(expression: Any) -> Iterator[str]:
             yield from references(item)
     elif isinstance(expression, dict):
         for key, item in expression.items():
-            if key == "references" and all(isinstance(name, str) for name in item):
+            names = isinstance(item, list) and all(isinstance(name, str) for name in item)
+            if key == "references" and names:
                 yield from item
             elif key != "constant_value":
                 yield from references(item)

@@ -1,10 +1,12 @@
 """The lines that `plan -json` and `apply -json` print."""
 
-import json
 import re
 from collections import deque
 from collections.abc import Callable
 
+from driftgate_adapters import nesting
+from driftgate_adapters.infra.shapes import misfit
+from driftgate_adapters.infra.terraform import shape
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.model.proposal import Step
 
@@ -13,6 +15,19 @@ _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progr
 _OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"} - {"diagnostic"}
 _KEPT_LINES = 5000
 _NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
+
+
+def _event(line: str) -> Json:
+    """A line that can't be read as an event is only words, and not known to be the tool's own."""
+    try:
+        event = nesting.load_json(line, "A line of output")
+    except nesting.TooDeep as error:
+        return {"@message": str(error)}
+    except ValueError:
+        event = None
+    if not isinstance(event, dict):
+        return {"@message": line}
+    return {"@message": event.get("@message", "")} if misfit(shape.EVENT, event) else event
 
 
 class Transcript:
@@ -28,17 +43,15 @@ class Transcript:
         self.quotes_others = False
 
     def feed(self, line: str) -> None:
-        try:
-            event = dict(json.loads(line))
-        except (ValueError, TypeError):
-            event = {"@message": line}
+        """It never raises, since that would interrupt the apply."""
+        event = _event(line)
         kind, hook = event.get("type"), event.get("hook") or {}
-        if kind == "diagnostic" and event["diagnostic"].get("severity") == "error":
+        if kind == "diagnostic" and event.get("diagnostic", {}).get("severity") == "error":
             self._errors.append(event["diagnostic"])
         if "output suppressed" in str(hook.get("output")):
             self._suppressed = True
         self.quotes_others |= kind not in _OWN_WORDS
-        if kind in _STEPS and self._on_step and hook.get("action") != "read":
+        if kind in _STEPS and self._on_step and "resource" in hook and hook.get("action") != "read":
             self._on_step(hook["resource"]["addr"], _STEPS[kind])
         if kind not in _QUIET:
             # An ID is often a hash of the resource's content, which may be a secret.

@@ -90,7 +90,7 @@ def learn_from(redactor: Redactor, shown: Json) -> None:
                 redactor.learn(argument.get("constant_value"))
                 redactor.learn(None if prefix else (given.get(name) or {}).get("value"))
                 for parts in (each.split(".") for each in document.references(argument)):
-                    if parts[0] == "var":
+                    if parts[0] == "var" and parts[1:]:
                         feeding.add((document.caller_of(prefix), parts[1]))
 
 

@@ -15,7 +15,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import clip
+from driftgate_core.text import clip, one_line
 
 _STATE_ONLY = (Action.MOVE, Action.IMPORT, Action.FORGET)
 _PLAN_TIME = "(the time of the plan)"
@@ -53,8 +53,16 @@ def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester)
             raise BackendError("The plan defers some changes, so it can't be reviewed whole.")
         if "planned_values" not in plan and "resource_changes" not in plan:
             raise BackendError("This is a state, not a plan. Give “show -json” a plan file.")
+        planned = document.resources(plan.get("planned_values"))
+        if sum(it.get("mode") != "data" for it in planned) > len(
+            plan.get("resource_changes") or ()
+        ):
+            raise BackendError(
+                "The plan has resources that its resource_changes leave out, so it is incomplete. "
+                "Make it again."
+            )
         return _Reader(plan, about, redactor, digest).read()
-    except (KeyError, TypeError, AttributeError, ValueError, RecursionError) as error:
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BackendError(
             f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
         ) from None
@@ -197,8 +205,8 @@ class _Reader:
             for provisioner in code.provisioners(entry, block, self.about.files):
                 arguments = provisioner.get("expressions") or {}
                 command = (arguments.get("command") or {}).get("constant_value")
-                shown = f": {clip(self.redactor.text(command), 300)}" if command else ""
-                yield f"{provisioner['type']} on {self.describe.address_of(entry)}{shown}"
+                shown = f": {clip(self.redactor.text(str(command)), 300)}" if command else ""
+                yield f"{one_line(provisioner['type'])} on {self.describe.address_of(entry)}{shown}"
 
     def _safe(self, lost: Sequence[str]) -> tuple[str, ...]:
         """`-target` pulls in dependencies, so whatever depends on a destroy isn't safe either."""
