@@ -93,7 +93,7 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
 def _diffs(diff: Json, given: Json, redactor: Redactor) -> Iterator[Diff]:
     before, after = diff.get("before"), diff.get("after")
     if isinstance(before, dict) or isinstance(after, dict):
-        path = (after or before or {}).get("path")
+        path = next((it.get("path") for it in (after, before) if it and isinstance(it, dict)), None)
         for each in Differ(redactor).between(before or {}, after or {}):
             name = f"{_file_name(path, redactor)} {each.path}" if path else each.path
             yield replace(each, path=name)

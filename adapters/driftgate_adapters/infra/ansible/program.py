@@ -122,10 +122,7 @@ class Program:
                     "and separate patterns with commas."
                 )
         if report.broken:
-            raise BackendError(
-                f"driftgate can't read this Ansible's results ({report.broken}). "
-                "It is tested with ansible-core 2.19."
-            )
+            raise report.broken
         if not report.ended or (ended.code and not report.problems()):
             said = self.redactor.text(_LINE_OF_SOURCE.sub("", ended.stderr))
             errors = said[max(said.find("[ERROR]"), said.find("ERROR!"), 0) :].strip()

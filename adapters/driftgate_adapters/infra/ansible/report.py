@@ -1,6 +1,5 @@
 """What the callback said about one run of a playbook. Nothing here is redacted yet."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Callable
@@ -8,8 +7,10 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from driftgate_adapters.infra.ansible import events
+from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import clip, one_line
+from driftgate_core.text import as_address, clip
 
 Json = dict[str, Any]
 SEPARATOR = ": "
@@ -112,7 +113,7 @@ class Task:
         return " ".join(dict.fromkeys(str(each).strip() for each in said if each))
 
     def address(self, redactor: Redactor) -> str:
-        return one_line(self.host + SEPARATOR + redactor.text(self.name))
+        return as_address(self.host + SEPARATOR + redactor.text(self.name))
 
 
 class Report:
@@ -128,7 +129,7 @@ class Report:
         self.idle: list[str] = []
         # The files and folders that Ansible read its instructions from.
         self.code: set[Path] = set()
-        self.broken: str | None = None
+        self.broken: BackendError | None = None
         # None until the playbook has ended.
         self._failed: list[str] | None = None
         self._running: dict[tuple[str, str], Task] = {}
@@ -136,10 +137,14 @@ class Report:
 
     def feed(self, line: str) -> None:
         try:
-            event = json.loads(line)
-            kind = event["driftgate"]
-        except (ValueError, TypeError, KeyError):
+            event = events.read(line)
+        except BackendError as error:
+            # Raised from here, it would interrupt the playbook. Dropped, it would hide drift.
+            self.broken = error
             return
+        if event is None:
+            return
+        kind = event["driftgate"]
         if kind == "secret":
             self._redactor.learn(event["value"])
         elif kind == "code":
@@ -151,8 +156,6 @@ class Report:
             self.idle.append(event["play"])
         elif kind == "end":
             self._failed = event["failed"]
-        elif kind == "broken":
-            self.broken = event["error"]
         else:
             task = self._started(event) if kind == "start" else self._ended(event)
             if self._on_task:

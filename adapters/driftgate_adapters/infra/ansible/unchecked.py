@@ -45,7 +45,7 @@ def _why(task: Task) -> str:
     if task.start.get("ends"):
         return ", which may have ended the check early"
     notify = task.start.get("notify") or []
-    handlers = ", ".join([notify] if isinstance(notify, str) else notify)
+    handlers = ", ".join([notify] if isinstance(notify, str) else map(str, notify))
     return f", which notifies {handlers}" if handlers and not task.changed else ""
 
 
