@@ -5,7 +5,7 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import pairwise
 from urllib.parse import quote, quote_plus, unquote
 
@@ -19,7 +19,9 @@ _SECRET_NAME = re.compile(
     r"|key_base)$",
     re.I,
 )
-_ASSIGNED = re.compile(r"""(?<![\w.-])([\w.-]+)(?=["']?([ \t]*[:=][ \t]*)(["']?)([^\s"',;&]+))""")
+_VALUE = re.compile(r"""[^\s"',;&]+""")
+# In `token=token=…` each name has all the rest for its value. The first value covers the others.
+_MOST_IN_ONE_VALUE = 8
 _NO_LITERAL = re.compile(r"[-$%{\[(!|>*]|(true|false|yes|no|null)$", re.I)
 _MAY_NAME_ONE = re.compile(r"pass|secret|token|key", re.I)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
@@ -38,10 +40,22 @@ def is_named_secret(owner: Mapping[str, object], key: str) -> bool:
     return is_secret_name(str(owner.get("name")) if key == "value" else key)
 
 
+def _assigned(text: str, separators: str) -> Iterator[tuple[str, str, str]]:
+    """The sign, the opening quote and the value after each name like a secret's."""
+    sign = rf"(?:[ \t]*+|\t*+)[{separators}][ \t]*+"
+    setting = rf"""(?<![\w.-])([\w.-]++)(?=["']?({sign})(["']?)[^\s"',;&])"""
+    end = inside = 0
+    for found in re.finditer(setting, text):
+        if is_secret_name(found[1]):
+            inside = inside + 1 if found.end(3) < end else 0
+            if inside <= _MOST_IN_ONE_VALUE and (value := _VALUE.match(text, found.end(3))):
+                end = value.end()
+                yield found[2], found[3], value[0]
+
+
 def named_in(text: str, separators: str = ":= ") -> list[str]:
     """The values in a settings file or command line that follow a name like a secret's."""
-    setting = rf"""(?<![\w.-])([\w.-]+)(?=["']?[ \t]*[{separators}][ \t]*["']?([^\s"',;&]+))"""
-    return [value for name, value in re.findall(setting, text) if is_secret_name(name)]
+    return [value for _, _, value in _assigned(text, separators)]
 
 
 def after_flags(words: Sequence[object]) -> list[str]:
@@ -59,18 +73,18 @@ def secrets_in_code(code: str) -> list[str]:
     """What source code or a script spells out under a secret's name, and any private key."""
     found = re.findall(r"-----BEGIN [A-Z ]*PRIVATE KEY", code)
     found += after_flags([it for it in re.findall(r"[^\s\"',\[\]]+", code) if it.strip("+-")])
-    for name, sign, quote_, value in _ASSIGNED.findall(code):
+    for sign, quote_, value in _assigned(code, ":="):
         # In HCL, what isn't quoted is a reference.
-        if is_secret_name(name) and (quote_ or sign.strip() != "=" or sign == "="):
+        if quote_ or sign.strip() != "=" or sign == "=":
             found += [] if _NO_LITERAL.match(value) else [value]
     return found
 
 
 def without_named(text: str) -> str:
     """For text that is looked at once, whose values aren't worth learning."""
-    for value in set(named_in(text, separators=":=")):
-        text = text.replace(value, HIDDEN)
-    return text
+    values = sorted(set(named_in(text, separators=":=")), key=len, reverse=True)
+    # In one pass, or a short value would be found again inside each word that hides another.
+    return re.sub("|".join(map(re.escape, values)), HIDDEN, text) if values else text
 
 
 class Redactor:

@@ -1,6 +1,5 @@
 """The differences between two JSON values, attribute by attribute, with no secret showing."""
 
-import difflib
 import itertools
 import json
 import re
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftgate_adapters import nesting
+from driftgate_adapters.infra.hunks import hunks
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import one_line
@@ -172,14 +172,11 @@ class Differ:
         if max(len(old), len(new)) < 2 or old == new:
             yield self._whole(before, after, path)
             return
-        for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
-            None, old, new
-        ).get_opcodes():
-            if kind != "equal":
-                for number in range(start, end):
-                    yield Diff(f"{path} line {number + 1}", self.show(old[number]), None)
-                for number in range(new_start, new_end):
-                    yield Diff(f"{path} line {number + 1}", None, self.show(new[number]))
+        for gone, come in hunks(old, new):
+            for number in gone:
+                yield Diff(f"{path} line {number + 1}", self.show(old[number]), None)
+            for number in come:
+                yield Diff(f"{path} line {number + 1}", None, self.show(new[number]))
 
 
 def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:

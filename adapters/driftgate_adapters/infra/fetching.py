@@ -66,6 +66,6 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
     )
     if ended.code:
         redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])
-        said = clip(without_named(redactor.text(ended.stderr)).strip(), 600)
+        said = clip(without_named(redactor.text(ended.stderr).strip()[:6000]), 600)
         raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
     return replace(provisions, fetched=_variables(ended.stdout))

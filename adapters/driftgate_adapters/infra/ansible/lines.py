@@ -1,9 +1,9 @@
 """A file's changed lines, without its secrets, new or old."""
 
-import difflib
 import re
 from collections.abc import Iterator
 
+from driftgate_adapters.infra.hunks import hunks
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
 from driftgate_core.text import one_line
@@ -35,18 +35,12 @@ def between(name: str, old: str, new: str, redactor: Redactor) -> Iterator[Diff]
         yield Diff(name, None, "(only the line endings differ)")
         return
     sealed = is_secret_name(name) or "PRIVATE KEY-----" in old + new
-    hunks = [
-        (range(start, end), range(new_start, new_end))
-        for kind, start, end, new_start, new_end in difflib.SequenceMatcher(
-            None, before, after
-        ).get_opcodes()
-        if kind != "equal"
-    ]
+    differing = list(hunks(before, after))
     secret = {line for line in set(after) if _is_secret(line, redactor)}
-    added = {after[number] for _, numbers in hunks for number in numbers}
+    added = {after[number] for _, numbers in differing for number in numbers}
     secret_keys, plain_keys = set(map(_key, secret)), set(map(_key, added - secret))
     gains_a_secret = bool(added & secret)
-    for gone, come in hunks:
+    for gone, come in differing:
         for number in gone:
             # An older or hand-typed secret is unknown to us, and needn't be on the same line.
             key = _key(before[number])

@@ -16,7 +16,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
 _PLUGIN = Path(__file__).with_name("plugin") / "callback"
-_LINE_OF_SOURCE = re.compile(r"^(\s*\d+ .*|\s*\^ .*|The offending line appears to be:.*)\n", re.M)
+_LINE_OF_SOURCE = re.compile(r"^([ \t]*(\d+|\^) .*|The offending line appears to be:.*)\n", re.M)
 
 
 def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> str:

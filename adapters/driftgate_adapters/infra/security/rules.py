@@ -141,8 +141,13 @@ class Rules:
                 is_itself = not rule.where and rule.at == (".",)
                 news = had if had and not has and (new is not None or is_itself) else []
             else:
-                known = {*had, *declared}
-                news = [it for it in has if not any(each.covers(it) for each in known)]
+                known = {*had, *declared} if has else set()
+                wide = [each for each in known if "*" in each.details]
+                news = [
+                    it
+                    for it in has
+                    if it not in known and not any(each.covers(it) for each in wide)
+                ]
             for match in news:
                 found.setdefault(rule.says, []).append(" ".join(filter(None, match.details)))
         return tuple(one_line(hide(_said(says, details))) for says, details in found.items())

@@ -240,4 +240,4 @@ class _Live(Session):
 
 def _without_snippets(said: str) -> str:
     """Errors in plain text quote lines of code, which can hold anything."""
-    return re.sub(r"^\s+\d+: .*\n", "", said, flags=re.M).replace("Error: ", "", 1)
+    return re.sub(r"^[ \t]*\d+: .*\n", "", said, flags=re.M).replace("Error: ", "", 1)

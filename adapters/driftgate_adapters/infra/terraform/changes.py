@@ -1,14 +1,15 @@
 """One entry of a plan as a change that people can read."""
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
 from driftgate_adapters.infra.diff import COSMETIC, Differ, Placeholder, as_document, is_empty
 from driftgate_adapters.infra.terraform import secrets
 from driftgate_adapters.infra.terraform.document import Json
-from driftgate_core.digest import Digester
+from driftgate_adapters.nesting import DEEPEST
+from driftgate_core.digest import Digester, canonical
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.redaction import Redactor
@@ -39,6 +40,7 @@ _REASONS = {
 }
 # In a new or destroyed resource, these say which one it is.
 _TELLING = ("name", "filename", "bucket", "identifier", "key", "content", "input", "id")
+_STEP = re.compile(r'\["(.*?)(?:"\]|$)|\[\d+\]|([\w-]+)')
 _KEY = re.compile(r'(?<=\[")(?:[^"\\]|\\.)*(?="\])')
 
 
@@ -131,9 +133,9 @@ class Describer:
             before, after = {"value": before}, {"value": after}
         if action is Action.FORGET:
             return []
-        forced = [path for path in entry["change"].get("replace_paths") or () if path]
+        forces = _forcing(entry["change"].get("replace_paths") or ())
         diffs = [
-            replace(diff, forces_replacement=any(_under(diff, path) for path in forced))
+            replace(diff, forces_replacement=forces(diff))
             for diff in self._differ.between(before, after)
         ]
         diffs = _without_echoes(diffs)
@@ -197,13 +199,18 @@ def _without_echoes(diffs: Sequence[Diff]) -> list[Diff]:
     ]
 
 
-def _under(diff: Diff, path: list[Any]) -> bool:
+def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
     """Whether a difference lies at, inside or around a path that forces a replacement."""
-    wanted = [str(step) for step in path if isinstance(step, str)]
-    steps = re.findall(r'\["(.*?)"\]|\[\d+\]|([\w-]+)', diff.path.partition(" line ")[0])
-    actual = [quoted or bare for quoted, bare in steps if quoted or bare]
-    shared = min(len(wanted), len(actual))
-    return wanted[:shared] == actual[:shared]
+    forced = {tuple(step for step in path if isinstance(step, str)) for path in paths if path}
+    around = {path[:length] for path in forced for length in range(min(len(path), DEEPEST))}
+
+    def forces(diff: Diff) -> bool:
+        steps = _STEP.findall(diff.path.partition(" line ")[0]) if forced else []
+        actual = tuple(quoted or bare for quoted, bare in steps if quoted or bare)
+        lengths = range(min(len(actual), DEEPEST) + 1)
+        return actual in around or any(actual[:length] in forced for length in lengths)
+
+    return forces
 
 
 def _alike(recorded: Any, other: Any) -> bool:
@@ -213,8 +220,10 @@ def _alike(recorded: Any, other: Any) -> bool:
     if isinstance(recorded, dict) and isinstance(other, dict):
         return all(_alike(recorded.get(key), other.get(key)) for key in {*recorded, *other})
     if isinstance(recorded, list) and isinstance(other, list):
+        same = set(map(canonical, recorded))
+        changed = (each for each in other if canonical(each) not in same)
         return len(recorded) == len(other) and all(
-            any(_alike(item, each) for item in recorded) for each in other
+            any(_alike(item, each) for item in recorded) for each in changed
         )
     old, new = as_document(recorded), as_document(other)
     return _alike(old, new) if old and new else bool(recorded == other)

@@ -87,7 +87,7 @@ def lock_held(said: str) -> str | None:
     """Words for a lock that someone else holds. The tool's own advice is to bypass it."""
     if "Error acquiring the state lock" not in said:
         return None
-    info = dict(re.findall(r"^\s*(Who|Created|Operation|ID):\s*(\S.*)$", said, re.M))
+    info = dict(re.findall(r"^[ \t]*(Who|Created|Operation|ID):[ \t]*(\S.*)$", said, re.M))
     cause = re.search(r"Error message: (.*)", said)
     holder = "; ".join(f"{key}: {value}" for key, value in info.items()) or (cause and cause[1])
     return (

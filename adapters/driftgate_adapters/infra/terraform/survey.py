@@ -212,12 +212,12 @@ class _Reader:
         """`-target` pulls in dependencies, so whatever depends on a destroy isn't safe either."""
         if not lost:
             return ()
-        tied = self.graph.downstream(lost)
+        tied, gone = self.graph.downstream(lost), set(lost)
         return tuple(
             self.describe.address_of(entry)
             for entry, action in self.acting
             if not action.destroys
-            and entry["address"] not in lost
+            and entry["address"] not in gone
             and without_keys(entry["address"]) not in tied
             # What an unknown value waits for can't be followed through a local.
             and not any(
