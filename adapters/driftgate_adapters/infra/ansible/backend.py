@@ -37,7 +37,8 @@ class AnsibleBackend:
 
 
 def _failure(problems: dict[str, str]) -> BackendError:
-    return BackendError("\n".join(host + SEPARATOR + why for host, why in sorted(problems.items())))
+    lines = (one_line(host + SEPARATOR) + why for host, why in sorted(problems.items()))
+    return BackendError("\n".join(lines))
 
 
 def _differences(tasks: Iterable[Task]) -> list[Any]:

@@ -213,6 +213,18 @@ def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
     return forces
 
 
+def _all_among(recorded: list[Any], others: list[Any]) -> bool:
+    """With loops: `all` and `any` take too much of the stack for the deepest values allowed."""
+    same = set(map(canonical, recorded))
+    for other in (each for each in others if canonical(each) not in same):
+        for item in recorded:
+            if _alike(item, other):
+                break
+        else:
+            return False
+    return True
+
+
 def _alike(recorded: Any, other: Any) -> bool:
     """Equal, but for empty values, the order of items, and what isn't known yet."""
     if isinstance(other, Placeholder) or (is_empty(recorded) and is_empty(other)):
@@ -220,10 +232,6 @@ def _alike(recorded: Any, other: Any) -> bool:
     if isinstance(recorded, dict) and isinstance(other, dict):
         return all(_alike(recorded.get(key), other.get(key)) for key in {*recorded, *other})
     if isinstance(recorded, list) and isinstance(other, list):
-        same = set(map(canonical, recorded))
-        changed = (each for each in other if canonical(each) not in same)
-        return len(recorded) == len(other) and all(
-            any(_alike(item, each) for item in recorded) for each in changed
-        )
+        return len(recorded) == len(other) and _all_among(recorded, other)
     old, new = as_document(recorded), as_document(other)
     return _alike(old, new) if old and new else bool(recorded == other)
