@@ -5,8 +5,8 @@ import hashlib
 import html
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from itertools import pairwise
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from itertools import groupby, pairwise
 from urllib.parse import quote, quote_plus, unquote
 
 from driftgate_core.text import printable
@@ -169,15 +169,30 @@ class Redactor:
             return HIDDEN
         if self._forms:
             if self._pattern is None:
-                forms = sorted(self._forms, key=len, reverse=True)
-                self._pattern = re.compile("|".join(map(_expression, forms)))
+                self._pattern = re.compile(_expression(self._forms))
             text = self._pattern.sub(HIDDEN, text)
         return _URL_PASSWORD.sub(rf"\1{HIDDEN}", text)
 
 
-def _expression(form: str) -> str:
-    escaped = re.escape(form)
-    return escaped if len(form) >= SHORT else rf"(?<![^\W_]){escaped}(?![^\W_])"
+def _expression(forms: Collection[str]) -> str:
+    """It matches the longest form that starts at a place."""
+    long = [it for it in forms if len(it) >= SHORT]
+    short = [it for it in forms if len(it) < SHORT]
+    ways = [_any_of(long, SHORT)] if long else []
+    ways += [rf"(?<![^\W_]){_any_of(short, 0)}(?![^\W_])"] if short else []
+    return "|".join(ways)
+
+
+def _any_of(forms: Collection[str], forks: int) -> str:
+    """It forks on each of the first characters, or every form would be tried at every place."""
+    if not forks or len(forms) == 1:
+        ways = [re.escape(it) for it in sorted(forms, key=len, reverse=True)]
+    else:
+        groups = groupby(sorted(forms), key=lambda it: it[0])
+        ways = [
+            re.escape(first) + _any_of([it[1:] for it in same], forks - 1) for first, same in groups
+        ]
+    return f"(?:{'|'.join(ways)})"
 
 
 def _base64_cores(raw: bytes) -> Iterable[str]:

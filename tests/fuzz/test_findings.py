@@ -121,6 +121,11 @@ def test_hiding_one_named_value_makes_no_more_to_hide():
     )
 
 
+def test_of_secrets_that_start_alike_the_longest_is_hidden_whole():
+    secrets = ["abc", "abc-d", "abc-de", "abc-def", "abc-def-g", "abd-ef"]
+    assert Redactor(secrets).text(" ".join(secrets)) == " ".join([HIDDEN] * len(secrets))
+
+
 def test_a_chain_of_names_gives_a_few_values_and_not_one_for_each():
     assert named_in("secret:token=abc") == ["token=abc", "abc"]
     assert len(named_in("token=" * 1000)) < 10
