@@ -28,6 +28,7 @@ from driftgate_core.commands.grammar import LONGEST_COMMAND
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import LONGEST_ADDRESS, as_address
+from driftgate_core.workflows.context import COMMANDS_PER_MINUTE
 from tests.fuzz.bench import entry, plan_of, play_of, read_plan, read_play
 from tests.fuzz.mutation import nested
 from tests.support.alerting import alert
@@ -44,11 +45,11 @@ def test_the_docs_give_the_figures_of_the_code():
     page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
     rows = re.findall(r"^\| (.+?) \| ([\d,]+)( MB)?", page, re.M)
     stated = {what: int(size.replace(",", "")) * (MB if mb else 1) for what, size, mb in rows}
-    del stated["Commands from one person in chat"]
     any_body = inspect.signature(web.Application).parameters["client_max_size"].default
     assert steps._LARGEST_OUTPUT == source._LARGEST_OUTPUT
     assert stated == {
         "A command": LONGEST_COMMAND,
+        "Commands from one person in chat": COMMANDS_PER_MINUTE,
         "A plan, live or in `plan_json`": process.LARGEST_OUTPUT,
         "A tool's output": process.LARGEST_OUTPUT,
         "The output of a runbook's step or a service's `build`": steps._LARGEST_OUTPUT,

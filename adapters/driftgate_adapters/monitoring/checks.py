@@ -1,7 +1,6 @@
 """Making a target's checks."""
 
 import asyncio
-import json
 import math
 import socket
 import ssl
@@ -11,6 +10,7 @@ from collections.abc import Mapping
 import yarl
 
 from driftgate_adapters.monitoring.settings import CheckSettings
+from driftgate_adapters.nesting import load_json
 from driftgate_adapters.web.client import Unreachable, open_client, trust
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
@@ -92,7 +92,7 @@ class Checker:
         async with open_client(check, self._variables) as client:
             status, body = await client.request("GET", str(url))
         try:
-            answer = json.loads(body)
+            answer = load_json(body, "Prometheus's answer")
             if answer["status"] != "success":
                 return Health.UNKNOWN, f"Prometheus said: {answer['error']}"
             result, kind = answer["data"]["result"], answer["data"]["resultType"]
