@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without its bytecode, every run of Ansible would take seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint tools test-slow test-aws soak manifests
+.PHONY: test demo lint tools test-slow test-aws bench soak manifests
 
 test: .venv/.ready
 	$(MAKE) --jobs=3 lint tools
@@ -30,6 +30,9 @@ test-aws: tools
 	$(PYTHON) -m venv .tools/moto
 	.tools/moto/bin/pip install --quiet 'moto[server]'
 	$(BIN)/pytest -m aws
+
+bench: tools
+	@$(BIN)/python -m benchmarks
 
 soak: tools
 	$(BIN)/python -m benchmarks.soak

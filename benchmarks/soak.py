@@ -8,7 +8,6 @@ The seed fixes what people do. It can't fix how the processes interleave.
 
 import argparse
 import asyncio
-import os
 import random
 import re
 import shutil
@@ -27,6 +26,7 @@ from driftgate_core.waiting import set_within
 from driftgate_core.workflows import audit
 from tests.support.postgres import open_postgres
 from tests.support.processes import SOCKET_MODE, eventually, start
+from tests.support.programs import go_offline
 from tests.support.slack import open_slack_stand_in
 
 REPLICAS, TARGETS, CHANNELS = 3, 12, 4
@@ -110,13 +110,13 @@ class Soak:
                     self.replicas[place] = await self.replica()
 
     async def to_any_replica(self, send):
-        """The socket that acknowledged it, if one did."""
+        """The socket that it went to, and what was sent if that was acknowledged."""
         await self.slack.until(lambda: self.slack.sockets)
         self.random.shuffle(self.slack.sockets)
         socket = self.slack.sockets[-1]
         with suppress(TimeoutError, ConnectionError):
             return socket, await send()
-        return None, None
+        return socket, None
 
     def card_for(self, mark):
         for post in self.slack.posts[self._indexed :]:
@@ -142,10 +142,15 @@ class Soak:
         socket, payload = await self.to_any_replica(
             lambda: self.slack.click(user, story.card, button)
         )
-        if socket and self.random.random() < 0.3:
+        sockets = [socket] if payload else []
+        if payload and self.random.random() < 0.3:
             self.did["redeliveries"] += 1
-            await self.to_any_replica(lambda: self.slack.deliver("interactive", payload))
-        return user, socket
+            # Either replica may be the one that takes it. The other drops it as a repeat.
+            second, _ = await self.to_any_replica(
+                partial(self.slack.deliver, "interactive", payload)
+            )
+            sockets.append(second)
+        return user, sockets
 
     async def one_proposal(self, mark, target, channel):
         self.stories.append(story := Story(mark))
@@ -167,8 +172,9 @@ class Soak:
 
             def note_excuses():
                 warned = {it.user for it in self.slack.private[told:] if "database" in it.text}
-                for user, socket in filter(lambda it: it and it[1], clicked):
-                    excuse = "died" if socket.closed else "told" if user in warned else None
+                for user, sockets in filter(lambda it: it and it[1], clicked):
+                    died = any(each.closed for each in sockets)
+                    excuse = "died" if died else "told" if user in warned else None
                     story.clicks.append((user, time.time(), excuse))
 
             return note_excuses
@@ -276,6 +282,7 @@ def main():
     parser.add_argument("--proposals", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
     options, began = parser.parse_args(), time.monotonic()
+    go_offline()
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"The replicas log to {folder / 'serve.log'}", flush=True)
     with open_postgres(folder, durable=True) as postgres:
@@ -286,7 +293,7 @@ def main():
         *wrong.items(),
     ):
         print(f"{number:>7,}  {name}")
-    if not any(wrong.values()) and not os.environ.get("KEEP"):
+    if not any(wrong.values()):
         shutil.rmtree(folder)
     sys.exit(any(wrong.values()))
 

@@ -20,13 +20,10 @@ signal.signal(signal.SIGINT, signal.default_int_handler)
 @pytest.fixture(autouse=True)
 def _isolated(monkeypatch, tmp_path):
     """No test inherits a token, a proxy or a provider registry, and none leaves files behind."""
-    ours = ("SLACK_", "DISCORD_", "DRIFTGATE_", "TF_", "AWS_", "ANSIBLE_")
-    ours += ("KUBE", "HELM_", "ARGOCD_", "DOCKER_", "COMPOSE_", "PG", "GIT_", "SOPS_")
-    for name in list(os.environ):
-        if name.startswith(ours) or name.lower().endswith("_proxy"):
-            monkeypatch.delenv(name)
-    monkeypatch.setenv("TF_CLI_CONFIG_FILE", str(programs.CLI_CONFIG))
-    monkeypatch.setenv("CHECKPOINT_DISABLE", "1")
+    for name in filter(programs.leads_elsewhere, list(os.environ)):
+        monkeypatch.delenv(name)
+    for name, value in programs.OFFLINE.items():
+        monkeypatch.setenv(name, value)
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr("tempfile.tempdir", None)

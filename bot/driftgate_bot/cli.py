@@ -1,30 +1,47 @@
 """The command line. Heavy imports wait until a command needs them."""
 
-import asyncio
 import atexit
 import gc
 import json
-import logging
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
+from typer.core import TyperGroup
 
-from driftgate_bot.output import Exit, Output
-from driftgate_core.commands import dispatch, verbs
-from driftgate_core.commands.call import Reply
+from driftgate_core.commands import verbs
 from driftgate_core.commands.grammar import Verb
 from driftgate_core.errors import Code, Refusal
 
 if TYPE_CHECKING:
     from driftgate_bot.config.load import Config
+    from driftgate_bot.output import Output
+    from driftgate_core.commands.call import Reply
 
 _ON_THIS_MACHINE = "On this machine"
 _GETTING_STARTED = "Getting started"
+
+
+class _Sections(TyperGroup):
+    """Typer's own sections take longer to import than all the rest of `--help`."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            title = str(getattr(command, "rich_help_panel", ""))
+            sections.setdefault(title, []).append((name, command.help or ""))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
 app = typer.Typer(
+    cls=_Sections,
+    rich_markup_mode=None,
     add_completion=False,
     pretty_exceptions_enable=False,
     context_settings={"token_normalize_func": str.lower, "help_option_names": ["-h", "--help"]},
@@ -41,8 +58,14 @@ app.add_typer(manifest, name="manifest", rich_help_panel=_GETTING_STARTED)
 
 @dataclass
 class Options:
-    output: Output
+    as_json: bool
     config: Path | None = None
+
+    @cached_property
+    def output(self) -> "Output":
+        from driftgate_bot.output import Output
+
+        return Output(self.as_json)
 
 
 def _version(asked: bool) -> None:
@@ -67,24 +90,27 @@ def _root(
     """Turns infrastructure drift into a reviewed, verified fix."""
     context.obj.config = config
     if context.invoked_subcommand is None:
+        from driftgate_bot.output import Exit
+
         typer.echo(context.get_help())
         raise typer.Exit(Exit.USAGE)
 
 
 def _run(
     context: typer.Context,
-    work: Callable[["Config"], Awaitable[Reply | None]],
-    log_level: int = logging.ERROR,
-    fetch: bool = False,
+    work: Callable[["Config"], Awaitable["Reply | None"]],
+    serving: bool = False,
 ) -> None:
+    import asyncio
+
     from driftgate_bot import logs
     from driftgate_bot.config.load import load
 
     options: Options = context.obj
-    config = load(options.config, fetch=fetch)
-    logs.configure(config.provisions.secrets, log_level, config.file.log_format)
+    config = load(options.config, fetch=serving)
+    logs.configure(config.provisions.secrets, config.file.log_format, serving)
 
-    async def go() -> Reply | None:
+    async def go() -> "Reply | None":
         return await work(config)
 
     with options.output.working():
@@ -104,12 +130,14 @@ def _add(verb: Verb) -> None:
         context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     )
     def command(context: typer.Context) -> None:
+        from driftgate_core.commands import dispatch, helping
+
         options: Options = context.obj
         words = [verb.name, *("--help" if word == "-h" else word for word in context.args)]
         parsed, args = dispatch.parse(words)
         if parsed.name == "help":
             about = verbs.lookup(args["verb"][0]) if args else None
-            raise typer.Exit(options.output.finish(verbs.help_for(about)))
+            raise typer.Exit(options.output.finish(helping.help_for(about)))
         from driftgate_bot import local
 
         _run(context, lambda config: local.command(config, words, options.output, acts=verb.acts))
@@ -140,7 +168,7 @@ def serve(
     def work(config: "Config") -> Awaitable[None]:
         return serve(config, choose(config.estate, chat_only, worker_only, environment or ()))
 
-    _run(context, work, logging.INFO, fetch=True)
+    _run(context, work, serving=True)
 
 
 @app.command(rich_help_panel=_ON_THIS_MACHINE)
@@ -171,10 +199,12 @@ def demo(
     ] = None,
 ) -> None:
     """Break and mend a small real site, with no tokens and no cloud."""
+    import asyncio
+
     from driftgate_bot import logs
     from driftgate_bot.demo.run import demo
 
-    logs.configure((), logging.ERROR)
+    logs.configure(())
     asyncio.run(demo(keep))
 
 
@@ -190,15 +220,17 @@ def init(context: typer.Context) -> None:
 @app.command(rich_help_panel=_GETTING_STARTED)
 def doctor(context: typer.Context) -> None:
     """Check the configuration, programs, database, tokens and channels."""
+    import asyncio
+
     from driftgate_bot import logs
     from driftgate_bot.setup.doctor import doctor
 
-    logs.configure((), logging.ERROR)
+    logs.configure(())
     raise typer.Exit(context.obj.output.finish(asyncio.run(doctor(context.obj.config))))
 
 
 def _print(context: typer.Context, content: object) -> None:
-    as_json = context.obj.output.as_json
+    as_json = context.obj.as_json
     print(json.dumps({"status": "ok", "manifest": content} if as_json else content, indent=2))
 
 
@@ -263,7 +295,7 @@ def export(
     """Print every event, oldest first."""
     from driftgate_bot import upkeep
 
-    _run(context, lambda config: upkeep.export_audit(config, form, context.obj.output.as_json))
+    _run(context, lambda config: upkeep.export_audit(config, form, context.obj.as_json))
 
 
 @database.command()
@@ -293,13 +325,16 @@ def main() -> None:
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     words = [word for word in sys.argv[1:] if word.lower() != "--json"]
-    output = Output(as_json=len(words) < len(sys.argv[1:]))
+    options = Options(as_json=len(words) < len(sys.argv[1:]))
     try:
-        code = app(words, prog_name="driftgate", standalone_mode=False, obj=Options(output))
-    except Refusal as refusal:
-        code = output.finish(dispatch.refused(refusal))
-    except typer.TyperException as error:
-        code = output.finish(dispatch.refused(_usage(error)))
-    except typer.Abort:
-        code = Exit.FAILED
+        code = app(words, prog_name="driftgate", standalone_mode=False, obj=options)
+    except (Refusal, typer.TyperException, typer.Abort) as error:
+        from driftgate_bot.output import Exit
+        from driftgate_core.commands.dispatch import refused
+
+        if isinstance(error, typer.Abort):
+            sys.exit(Exit.FAILED)
+        code = options.output.finish(
+            refused(error if isinstance(error, Refusal) else _usage(error))
+        )
     sys.exit(code)

@@ -18,7 +18,7 @@ def _frames_only(_logger: object, _method: str, event: EventDict) -> EventDict:
     return event
 
 
-def configure(secrets: Iterable[str], level: int, form: str = "text") -> None:
+def configure(secrets: Iterable[str], form: str = "text", serving: bool = False) -> None:
     redactor = Redactor(secrets)
 
     def redact(_logger: object, _method: str, event: EventDict) -> EventDict:
@@ -45,6 +45,6 @@ def configure(secrets: Iterable[str], level: int, form: str = "text") -> None:
     )
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for package in ("driftgate_core", "driftgate_adapters", "driftgate_bot"):
-        logging.getLogger(package).setLevel(level)
+        logging.getLogger(package).setLevel(logging.INFO if serving else logging.ERROR)
     # Bolt warns at every start that it was given both a client and a way to authorize.
     logging.getLogger("slack").setLevel(logging.ERROR)

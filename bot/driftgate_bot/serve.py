@@ -151,8 +151,8 @@ class Server:
         self._use(app)
         logs.configure(
             [*self._first.provisions.secrets, *config.provisions.secrets],
-            logging.INFO,
             config.file.log_format,
+            serving=True,
         )
         if fixed := [*_needing_a_restart(self._first, config)]:
             log.warning("the change to %s takes a restart", some(fixed))

@@ -1,7 +1,7 @@
 """Plugging the adapters into the core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
@@ -9,7 +9,8 @@ from functools import partial
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.infra import plugged
 from driftgate_adapters.infra.patches.editor import Editor
-from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.infra.runbooks.settings import RunbookSettings
+from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_adapters.infra.sitting import Fresh
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
@@ -17,6 +18,7 @@ from driftgate_bot.config.load import Config
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.secrets import reveal
 from driftgate_core.digest import Digester
+from driftgate_core.model.symptom import Reading
 from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.context import Context
@@ -42,29 +44,30 @@ def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
 
 
 def _probes(config: Config) -> dict[str, Probe]:
-    checked = {name: each for name, each in config.file.targets.items() if each.is_checked()}
-    if not checked:
-        return {}
-    from driftgate_adapters.monitoring.checks import Checker
+    redactor, slots = Redactor(config.provisions.secrets), asyncio.Semaphore(_CHECKS_AT_ONCE)
 
-    redactor, slots = (
-        Redactor(config.provisions.secrets),
-        asyncio.Semaphore(_CHECKS_AT_ONCE),
-    )
-    return {
-        name: Checker(it.every_check(), config.variables, redactor, slots, it.own_readings())
-        for name, it in checked.items()
-    }
+    async def check(target: TargetSettings) -> Sequence[Reading]:
+        from driftgate_adapters.monitoring.checks import Checker
+
+        own = target.own_readings()
+        return await Checker(target.every_check(), config.variables, redactor, slots, own)()
+
+    targets = config.file.targets.items()
+    return {name: partial(check, each) for name, each in targets if each.is_checked()}
+
+
+def _runbook_backend(
+    runbooks: Mapping[str, RunbookSettings], target: TargetSettings, provisions: Provisions
+) -> Backend:
+    from driftgate_adapters.infra.runbooks.backend import RunbookBackend
+
+    return RunbookBackend(runbooks, target, provisions)
 
 
 def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
-    if not config.file.runbooks:
-        return {}
-    from driftgate_adapters.infra.runbooks.backend import RunbookBackend
-
     targets = config.file.targets
     return {
-        name: Fresh(targets[name], provisions[name], partial(RunbookBackend, runbooks))
+        name: Fresh(targets[name], provisions[name], partial(_runbook_backend, runbooks))
         for name, runbooks in by_target(config.file).items()
     }
 

@@ -50,6 +50,14 @@ class Session(Protocol):
 
     async def plan(self, only: Sequence[str] = ()) -> Survey: ...
 
+    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
+        """Plan only what the reviewed plan changes. None where the whole has to be planned."""
+        return None
+
+    async def shows_applied(self) -> bool:
+        """Whether a fresh look at only what was applied saw each part, with nothing left to do."""
+        return False
+
     async def prepare(self, order: Order) -> Plan | None:
         """Make the order's plan the last plan. None if it would change nothing."""
         raise BackendError(f"This kind of target can't {order.action}.")

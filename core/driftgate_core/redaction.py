@@ -154,6 +154,12 @@ class Redactor:
             hashed = hashlib.new(name, raw, usedforsecurity=False).digest()
             self._whole |= {hashed.hex(), base64.b64encode(hashed).decode()}
 
+    def learn_all(self, other: "Redactor") -> None:
+        self._known |= other._known
+        self._forms |= other._forms
+        self._whole |= other._whole
+        self._pattern = None
+
     def reveals(self, text: str) -> bool:
         return self._hide(text) != text
 

@@ -13,6 +13,7 @@ _UNPRINTABLE = re.compile(
 _UNITS = {"d": 86400, "h": 3600, "m": 60, "s": 1}
 _PART = r"(\d{1,9}(?:\.\d+)?)(ms|[dhms])"
 _LONGEST = timedelta(days=3650)
+_LARGEST_ID = 2**31 - 1
 # In bytes. Addresses are indexed, and an entry of PostgreSQL's index holds about 2,700.
 LONGEST_ADDRESS = 2000
 
@@ -76,3 +77,9 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(word.casefold(), folded, n=1)
     return f" Did you mean “{folded[near[0]]}”?" if near else ""
+
+
+def as_id(word: str, prefix: str = "") -> int | None:
+    digits = word.casefold().rstrip(".,").removeprefix("#").removeprefix(prefix)
+    valid = digits.isascii() and digits.isdigit() and len(digits) <= len(str(_LARGEST_ID))
+    return int(digits) if valid and int(digits) <= _LARGEST_ID else None

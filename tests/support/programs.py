@@ -34,6 +34,20 @@ SETS = {
 }
 CLI_CONFIG = TOOLS / "offline.tfrc"
 ALERTMANAGER_TEMPLATES = "usr/share/prometheus/alertmanager"
+OFFLINE = {"TF_CLI_CONFIG_FILE": str(CLI_CONFIG), "CHECKPOINT_DISABLE": "1"}
+_SETTINGS = ("SLACK_", "DISCORD_", "DRIFTGATE_", "TF_", "AWS_", "ANSIBLE_", "KUBE", "HELM_")
+_SETTINGS += ("ARGOCD_", "DOCKER_", "COMPOSE_", "PG", "GIT_", "SOPS_")
+
+
+def leads_elsewhere(variable):
+    """Whether it could point a program at anything but what the tests set up."""
+    return variable.startswith(_SETTINGS) or variable.lower().endswith("_proxy")
+
+
+def go_offline():
+    for name in filter(leads_elsewhere, list(os.environ)):
+        del os.environ[name]
+    os.environ.update(OFFLINE)
 
 
 def program(name, group="base"):

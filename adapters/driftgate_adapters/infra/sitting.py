@@ -69,6 +69,13 @@ class _AtCommit(Relay):
             raise self._failure
         return await super().plan(only)
 
+    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
+        plan = None if self._failure else await self._inner.plan_narrowly(reviewed)
+        return plan and self.passed(plan, None)
+
+    async def shows_applied(self) -> bool:
+        return await self._inner.shows_applied()
+
 
 @dataclass(frozen=True)
 class Fresh:

@@ -54,12 +54,17 @@ class AuditLog(Queries):
     async def history(
         self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
     ) -> list[Event]:
-        names = [name or "" for name in targets]
-        query = sa.select(audit).where(sa.func.coalesce(audit.c.target, "").in_(names))
+        names, newest = [name for name in targets if name], audit.c.seq.desc()
+        scopes = [audit.c.target.in_(names), *[audit.c.target.is_(None)] * (None in targets)]
         if proposal is not None:
-            query = query.where(audit.c.proposal == proposal)
-        rows = await self.rows(query.order_by(audit.c.seq.desc()).offset(offset).limit(limit))
-        return [_event(row) for row in rows]
+            about = await self.rows(sa.select(audit).filter_by(proposal=proposal).order_by(newest))
+            return [_event(row) for row in about if row.target in names][offset:][:limit]
+        # Apart, each is read from the end of an index. With OR between them, neither would be.
+        most = limit and offset + limit
+        ends = (sa.select(audit.c.seq).where(it).order_by(newest).limit(most) for it in scopes)
+        latest = sa.union_all(*(each.subquery().select() for each in ends))
+        query = sa.select(audit).where(audit.c.seq.in_(latest)).order_by(newest)
+        return [_event(row) for row in await self.rows(query.offset(offset).limit(limit))]
 
     async def events_since(
         self, event: str, targets: Collection[str], moment: datetime

@@ -5,7 +5,6 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 metadata = sa.MetaData()
-_OPEN = sa.text("state = 'open'")
 
 
 class Moment(sa.TypeDecorator[datetime]):
@@ -97,13 +96,14 @@ findings = sa.Table(
     sa.Index("findings_by_address", "address"),
     sa.Index("findings_by_card", "card"),
     sa.Index("findings_by_age", "touched_at"),
+    sa.Index("findings_by_state", "state", "target", "kind"),
+    # On PostgreSQL it has the same condition. Saying so here would import that dialect.
     sa.Index(
         "one_open_finding",
         "target",
         "address",
         unique=True,
-        sqlite_where=_OPEN,
-        postgresql_where=_OPEN,
+        sqlite_where=sa.text("state = 'open'"),
     ),
     sqlite_autoincrement=True,
 )
@@ -167,6 +167,7 @@ audit = sa.Table(
     sa.Column("detail", sa.Text, nullable=False),
     sa.Column("hash", sa.Text, nullable=False),
     sa.Index("audit_by_proposal", "proposal"),
+    sa.Index("audit_by_target", "target", "seq"),
     sa.Index("audit_by_event", "event", "at"),
 )
 

@@ -1,7 +1,6 @@
 """`driftgate doctor`: everything that has to be right, and how to mend what isn't."""
 
 import asyncio
-import logging
 import os
 from collections.abc import AsyncIterator, Iterator
 from dataclasses import asdict
@@ -108,7 +107,7 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
             yield Check("configuration", Verdict.FAILED, problem)
         return
     yield Check("configuration", Verdict.OK, str(config.path))
-    logs.configure(config.provisions.secrets, logging.ERROR)
+    logs.configure(config.provisions.secrets)
     yield await _database(config.database)
     for check in [
         *_plugins(),

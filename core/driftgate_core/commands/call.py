@@ -16,11 +16,9 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.text import clip, read_duration, some, suggestion
+from driftgate_core.text import as_id, clip, read_duration, some, suggestion
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import load
-
-_LARGEST_ID = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -74,12 +72,6 @@ class Reply:
             error = {"code": self.refusal.code, "message": str(self.refusal)}
             return {"status": "error", "error": error}
         return {"status": self.status, **self.data}
-
-
-def as_id(word: str, prefix: str = "") -> int | None:
-    digits = word.casefold().rstrip(".,").removeprefix("#").removeprefix(prefix)
-    valid = digits.isascii() and digits.isdigit() and len(digits) <= len(str(_LARGEST_ID))
-    return int(digits) if valid and int(digits) <= _LARGEST_ID else None
 
 
 class Call:

@@ -1,7 +1,8 @@
 """The way in for every command, from every surface."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import replace
+from pkgutil import resolve_name
 
 from driftgate_core.commands import grammar, verbs, views
 from driftgate_core.commands.call import Call, Reply, Request
@@ -35,6 +36,12 @@ def parse(
     if any(word == grammar.Word("--help") for word in rest):
         return verbs.VERBS["help"], {"verb": [verb.name]}
     return verb, grammar.bind(verb, rest, answers or {})
+
+
+def handler_of(verb: grammar.Verb) -> Callable[[Call], Awaitable[Reply]]:
+    module, _, function = verb.handler.partition(".")
+    handler: Callable[[Call], Awaitable[Reply]] = resolve_name(f"{__package__}.{module}:{function}")
+    return handler
 
 
 async def dispatch(ctx: Context, request: Request) -> Reply | None:
@@ -76,7 +83,7 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
     try:
         if request.actor.is_agent and not verb.for_agents:
             raise Refusal(Code.FORBIDDEN, f"No agent may {verb.name}. {access.ONLY_PEOPLE}")
-        return await verb.handler(call)
+        return await handler_of(verb)(call)
     except Refusal as refusal:
         if refusal.code not in (Code.USAGE, Code.UNKNOWN_VERB):
             detail = {

@@ -1,13 +1,12 @@
 """What a verb takes, and how words as people type them become its arguments."""
 
 import re
-from collections.abc import Awaitable, Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from driftgate_core.commands.call import Call, Reply, as_id
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.text import clip, printable, suggestion
+from driftgate_core.text import as_id, clip, printable, suggestion
 
 LONGEST_COMMAND = 4000
 _STRAIGHT = str.maketrans({"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "\ufeff": None})
@@ -59,7 +58,8 @@ class Param:
 class Verb:
     name: str
     summary: str
-    handler: Callable[[Call], Awaitable[Reply]]
+    # A module of this package, and its function that takes the `Call`.
+    handler: str
     params: tuple[Param, ...] = ()
     acts: bool = False
     # Its button opens a form.

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply, as_id
+from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.paging import Page
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, plan_text, rows
@@ -24,6 +24,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import access
+from driftgate_core.text import as_id
 from driftgate_core.workflows import holds
 
 

@@ -1,22 +1,12 @@
-"""The one table of verbs. Parsing, help, chat and the CLI all derive from it."""
+"""The one table of verbs. Parsing, help, chat and the CLI all derive from it.
+
+A handler is named and not imported, so that listing the verbs needn't load the whole core.
+"""
 
 from dataclasses import replace
 
-from driftgate_core.commands import (
-    acting,
-    amending,
-    inventory,
-    quieting,
-    reading,
-    reporting,
-    running,
-    status,
-    watching,
-)
-from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.grammar import Param, Shape, Subject, Verb
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
 from driftgate_core.text import clip, suggestion
 
 
@@ -28,30 +18,6 @@ def lookup(word: str) -> Verb:
     raise Refusal(
         Code.UNKNOWN_VERB, f"“{clip(word, 40)}” isn't a command, so nothing was done.{hint}"
     )
-
-
-def help_for(verb: Verb | None) -> Reply:
-    blocks: list[Block] = []
-    if verb:
-        blocks += [text(code(verb.usage)), text(verb.summary)]
-        if verb.params:
-            blocks.append(bullets(line(code(each.usage), f" {each.help}") for each in verb.params))
-    else:
-        for title, acts in (("Look", False), ("Act", True)):
-            verbs = [each for each in VERBS.values() if each.acts is acts]
-            blocks.append(text(strong(title)))
-            blocks.append(bullets(line(code(each.name), f" {each.summary}") for each in verbs))
-        blocks.append(text(code("help VERB"), " shows what a command takes."))
-    described = [
-        {"name": each.name, "usage": each.usage, "summary": each.summary}
-        for each in ([verb] if verb else VERBS.values())
-    ]
-    return Reply(Message(blocks=tuple(blocks)), {"verbs": described})
-
-
-async def _help(call: Call) -> Reply:
-    word = call.value("verb")
-    return help_for(lookup(word) if word else None)
 
 
 _WHICH = "The proposal's number. In its thread it can be left out."
@@ -72,19 +38,21 @@ _PLAN = Param(
 VERBS: dict[str, Verb] = {
     verb.name: verb
     for verb in (
-        Verb("status", "What needs a person now, and how each environment stands.", status.status),
-        Verb("targets", "What is watched, and the last scan of each.", reading.targets, (_PAGE,)),
+        Verb(
+            "status", "What needs a person now, and how each environment stands.", "status.status"
+        ),
+        Verb("targets", "What is watched, and the last scan of each.", "reading.targets", (_PAGE,)),
         Verb(
             "findings",
             "The drift, symptoms, alerts and failed checks that are open.",
-            reading.findings,
+            "reading.findings",
             (Param("target", "Only this target's.", subject=Subject.TARGET), _PAGE),
         ),
-        Verb("pending", "The proposals that are waiting for people.", reading.pending, (_PAGE,)),
+        Verb("pending", "The proposals that are waiting for people.", "reading.pending", (_PAGE,)),
         Verb(
             "show",
             "One proposal or finding in full.",
-            reading.show,
+            "reading.show",
             (
                 Param(
                     "id", "A proposal's number, or a finding's, as in F3.", subject=Subject.ACTIVE
@@ -94,7 +62,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "history",
             "Who did what, newest first.",
-            reading.history,
+            "reading.history",
             (
                 Param(
                     "of",
@@ -108,41 +76,43 @@ VERBS: dict[str, Verb] = {
         Verb(
             "actions",
             "What can be run, and what each action takes.",
-            running.actions,
+            "running.actions",
             (Param("target", "Only this target's.", subject=Subject.TARGET),),
         ),
         Verb(
             "health",
             "Run the checks, and say whether each target is working.",
-            watching.health,
+            "watching.health",
             (Param("target", "Only this one.", subject=Subject.TARGET),),
         ),
         Verb(
             "inventory",
             "The hosts of each service, and the release that is live on them.",
-            inventory.inventory,
+            "inventory.inventory",
             (Param("target", "Only this one.", subject=Subject.TARGET),),
             rare=True,
         ),
         Verb(
             "report",
             "Open drift by age, fixes, repeat offenders and every break-glass.",
-            reporting.report,
+            "reporting.report",
             (Param("span", "Over how long, such as 30d. A week by default."),),
             rare=True,
         ),
-        Verb("autonomy", "What may run unattended, and what might.", watching.autonomy, rare=True),
-        Verb("whoami", "Your account and roles.", reading.whoami),
+        Verb(
+            "autonomy", "What may run unattended, and what might.", "watching.autonomy", rare=True
+        ),
+        Verb("whoami", "Your account and roles.", "reading.whoami"),
         Verb(
             "help",
             "The commands.",
-            _help,
+            "helping.explain",
             (Param("verb", "The command to explain.", subject=Subject.VERB),),
         ),
         Verb(
             "scan",
             "Look for drift now.",
-            acting.scan,
+            "acting.scan",
             (
                 Param(
                     "target",
@@ -157,7 +127,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "fix",
             "Propose a fix for some findings, or for a whole target.",
-            acting.fix,
+            "acting.fix",
             (
                 replace(_FINDING, shape=Shape.WORDS),
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
@@ -168,14 +138,14 @@ VERBS: dict[str, Verb] = {
         Verb(
             "approve",
             "Approve a proposal. It runs once it has enough approvals.",
-            acting.approve,
+            "acting.approve",
             (_ID, _PLAN),
             acts=True,
         ),
         Verb(
             "decline",
             "Turn a proposal down.",
-            acting.decline,
+            "acting.decline",
             (_ID, _WHY, _PLAN),
             acts=True,
             asks=True,
@@ -183,7 +153,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "break-glass",
             "Run a dangerous plan, or skip a quorum. It is announced.",
-            acting.break_glass,
+            "acting.break_glass",
             (
                 _ID,
                 Param("reason", "Why. Always needed.", Shape.TEXT, option=True, placeholder="TEXT"),
@@ -201,14 +171,14 @@ VERBS: dict[str, Verb] = {
         Verb(
             "accept",
             "Make a patch that brings the code in line with what is running.",
-            amending.accept,
+            "amending.accept",
             (replace(_FINDING, shape=Shape.WORDS),),
             acts=True,
         ),
         Verb(
             "mute",
             "Stop hearing of a finding, and keep it out of fixes.",
-            quieting.mute,
+            "quieting.mute",
             (_FINDING, _WHY),
             acts=True,
             asks=True,
@@ -216,7 +186,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "snooze",
             "Mute a finding for a while.",
-            quieting.snooze,
+            "quieting.snooze",
             (_FINDING, Param("duration", "For how long, such as 4h or 2d.", required=True), _WHY),
             acts=True,
             asks=True,
@@ -224,7 +194,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unmute",
             "Take up a finding that is muted, snoozed or held back.",
-            quieting.unmute,
+            "quieting.unmute",
             (_FINDING,),
             acts=True,
             rare=True,
@@ -232,7 +202,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "add-server",
             "Make a patch that adds a host to a target's inventory.",
-            amending.add_server,
+            "amending.add_server",
             (
                 _WHOSE,
                 Param("name", "What the inventory will call it.", required=True),
@@ -247,7 +217,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "add-ssh-key",
             "Make a patch that adds a public key to a target's variables.",
-            amending.add_ssh_key,
+            "amending.add_ssh_key",
             (_WHOSE, Param("key", "The one line of its .pub file.", Shape.TEXT, required=True)),
             acts=True,
             rare=True,
@@ -255,7 +225,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "run",
             "Run a vetted action or a runbook. All but routine ones wait for approval.",
-            running.run,
+            "running.run",
             (
                 Param("action", "Which action.", required=True, subject=Subject.ACTION),
                 Param("target", "Where.", required=True, subject=Subject.TARGET),
@@ -273,7 +243,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "revert",
             "Propose undoing a finished run.",
-            running.revert,
+            "running.revert",
             (Param("id", _WHICH, subject=Subject.REVERTIBLE), _PLAN),
             acts=True,
             asks=True,
@@ -282,7 +252,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "resume",
             "Propose the rest of a runbook that failed or paused.",
-            running.resume,
+            "running.resume",
             (Param("id", _WHICH), _PLAN),
             acts=True,
             proposes=True,
@@ -290,7 +260,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "freeze",
             "Stop every run in an environment for a while, except by break-glass.",
-            watching.freeze,
+            "watching.freeze",
             (
                 _ENVIRONMENT,
                 Param("duration", "For how long, such as 2h or 1d.", required=True),
@@ -301,7 +271,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unfreeze",
             "End a freeze early.",
-            watching.unfreeze,
+            "watching.unfreeze",
             (_ENVIRONMENT,),
             acts=True,
             rare=True,
@@ -309,7 +279,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "cancel",
             "Withdraw a proposal, or interrupt its run.",
-            acting.cancel,
+            "acting.cancel",
             (Param("id", _WHICH, subject=Subject.ACTIVE), _PLAN),
             acts=True,
             asks=True,
@@ -317,7 +287,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unlock",
             "Release a target that an interrupted run left held.",
-            acting.unlock,
+            "acting.unlock",
             (Param("target", "The held target.", required=True, subject=Subject.TARGET),),
             acts=True,
         ),

@@ -138,6 +138,9 @@ class Plan:
     revertible: bool = False
     script: Script | None = None
     revision: Revision | None = None
+    # Where its backend could plan it again narrowly: a digest of what mustn't change for that.
+    # A plugin's digest covers the repr, which has to stay as it was for the plans that wait.
+    shortcut: str = field(default="", repr=False)
 
     def __post_init__(self) -> None:
         order = list(Action)

@@ -4,11 +4,13 @@ Claim, plan again, compare digests, snapshot, apply, verify, record.
 """
 
 import logging
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_core.errors import BackendError, Paused, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
@@ -16,10 +18,10 @@ from driftgate_core.ports import Session, Transaction
 from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.findings import record_survey
+from driftgate_core.workflows.findings import record_mended, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
-from driftgate_core.workflows.scan import explain
+from driftgate_core.workflows.scan import compare, explain
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 
 log = logging.getLogger(__name__)
@@ -77,12 +79,14 @@ class _Run:
             async with self.ctx.backend_for(self.target, self.plan.order).session() as session:
                 ending = await self._attempt(session)
                 await self._record(ending)
-                if ending.survey and ending.survey.seen and not self.plan.order:
+                if ending.narrow:
+                    await compare(self.lease, nullcontext(session), self.target)
+                elif ending.survey and ending.survey.seen and not self.plan.order:
                     await propose.offer(self.lease, session, self.target, ending.survey)
         except Exception as error:
             if ending is None:
                 await self._record(self._cut_short(error))
-            elif isinstance(error, BackendError):
+            elif isinstance(error, BackendError | Stopped):
                 log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
             else:
                 raise
@@ -124,11 +128,19 @@ class _Run:
     async def _readings(self) -> tuple[Reading, ...]:
         return await self.lease.guard(checks.read(self.ctx, self.target))
 
+    def _is_reviewed(self, plan: Plan | None) -> bool:
+        """The one comparison that lets an apply begin."""
+        if plan is None or plan.digest != self.plan.digest:
+            return False
+        self.receipt = replace(self.receipt, revision=plan.revision)
+        return True
+
     async def _plan_again(self, session: Session) -> Ending | None:
         """None if the plan is still the one that was approved."""
+        if self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
+            return None
         survey = await self.lease.guard(session.plan(self.plan.only))
-        if survey.plan and survey.plan.digest == self.plan.digest:
-            self.receipt = replace(self.receipt, revision=survey.plan.revision)
+        if self._is_reviewed(survey.plan):
             return None
         whole = await self.lease.guard(session.plan()) if self.plan.only else survey
         if not whole.seen and not whole.plan:
@@ -143,8 +155,7 @@ class _Run:
         plan = await self.lease.guard(session.prepare(order))
         if plan is None:
             return Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
-        self.receipt = replace(self.receipt, revision=plan.revision)
-        return None if plan.digest == self.plan.digest else Ending(State.SUPERSEDED, new_plan=plan)
+        return None if self._is_reviewed(plan) else Ending(State.SUPERSEDED, new_plan=plan)
 
     async def _undo(self, session: Session, ending: Ending) -> Ending:
         await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
@@ -231,6 +242,8 @@ class _Run:
                     await propose.carry_on(ledger, self.target, proposal, ending.new_plan)
             if ending.readings and (self.receipt.undone or self.receipt.phase is not Phase.UNDOING):
                 await checks.record(ledger, self.target, ending.readings)
+            if ending.narrow:
+                await record_mended(ledger, self.target, set(self.plan.addresses))
             survey = ending.survey
             if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
                 kept = self.plan.changes if self.proposal.reverts else ()

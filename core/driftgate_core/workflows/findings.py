@@ -1,6 +1,6 @@
 """Bringing a target's findings in line with the latest look at it."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import notices, plan_text, thread
@@ -70,16 +70,15 @@ async def record_survey(
         if address not in held and not (same and old and old.weakens == subject.weakens):
             news.add(cure)
     resolved = [
-        replace(finding, state=FindingState.RESOLVED, resolved_at=ledger.now)
+        finding
         for address, finding in known.items()
         if address not in seen and not survey.missed_any([address])
     ]
-    await tx.save_findings([*updated, *resolved])
+    await tx.save_findings(updated)
     await tx.add_findings(opened)
-    await tx.drop_holds([it for each in resolved if (it := held.get(each.address)) and it.sent])
-    for event, findings in (("drift_found", opened), ("drift_gone", resolved)):
-        if findings:
-            await ledger.audit(event, target.name, addresses=[each.address for each in findings])
+    if opened:
+        await ledger.audit("drift_found", target.name, addresses=[each.address for each in opened])
+    await _resolve(ledger, target, resolved)
 
     status = await tx.status(target.name)
     if status.result is ScanResult.ERROR and not survey.error:
@@ -105,6 +104,23 @@ async def record_survey(
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
     await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
+
+
+async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
+    """After a look at these alone, which says nothing about the rest of the target."""
+    known = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT])
+    await _resolve(ledger, target, [each for each in known if each.address in addresses])
+
+
+async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> None:
+    if not gone:
+        return
+    tx, held = ledger.tx, await holds.on(ledger.tx, target.name)
+    await tx.save_findings(
+        [replace(each, state=FindingState.RESOLVED, resolved_at=ledger.now) for each in gone]
+    )
+    await tx.drop_holds([it for each in gone if (it := held.get(each.address)) and it.sent])
+    await ledger.audit("drift_gone", target.name, addresses=[each.address for each in gone])
 
 
 async def _still_held(

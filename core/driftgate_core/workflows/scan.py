@@ -4,7 +4,7 @@ import asyncio
 import errno
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext, suppress
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
@@ -91,11 +91,17 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
 
 async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
     ctx = lease.ctx
-    await _mark(ctx, [target.name], wanted=False)
+    async with ctx.store.read() as reader:
+        wanted = (await reader.status(target.name)).wanted
+    if wanted:
+        await _mark(ctx, [target.name], wanted=False)
     readings = await checks.check(ctx, target)
-    scanned = await (
-        _compare(lease, target, actor) if target.has_drift else _tally(ctx, target, readings)
-    )
+    if target.has_drift:
+        await recover.sweep(ctx)
+        await holds.follow_up(ctx, target)
+        scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
+    else:
+        scanned = await _tally(ctx, target, readings)
     return replace(scanned, readings=readings)
 
 
@@ -119,12 +125,13 @@ async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> S
     return Scanned(target, result, None if error else Survey(None, seen), error)
 
 
-async def _compare(lease: Lease, target: Target, actor: str) -> Scanned:
+async def compare(
+    lease: Lease, sitting: AbstractAsyncContextManager[Session], target: Target, actor: str = SYSTEM
+) -> Scanned:
+    """Look at the whole target, and bring its findings and proposals into line."""
     ctx = lease.ctx
-    await recover.sweep(ctx)
-    await holds.follow_up(ctx, target)
     try:
-        async with ctx.backends[target.name].session() as session:
+        async with sitting as session:
             survey = await _look(lease, session)
             result = await _record(lease, target, survey, actor)
             await propose.offer(lease, session, target, survey)

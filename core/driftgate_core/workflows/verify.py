@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 
 from driftgate_core.errors import BackendError, Unsettled
@@ -34,6 +35,8 @@ class Ending:
     readings: tuple[Reading, ...] = ()
     # Something was looked at and found wrong, as against there being nothing to look at.
     refuted: bool = False
+    # Only what was applied has been looked at, and it is as it should be.
+    narrow: bool = False
 
 
 def _refuted(note: str, error: str = "") -> Ending:
@@ -57,7 +60,7 @@ class Verifier:
             ending = await (self._order(seen) if self._plan.order else self._fix())
         except Unsettled as why:
             ending = unsettled(self._plan, why)
-        if ending.survey is None:
+        if ending.survey is None and not ending.narrow:
             ending = replace(ending, survey=await self._look_around())
         return await self._with_checks(ending, before)
 
@@ -105,13 +108,14 @@ class Verifier:
         return [each for each in cured if each.address in present]
 
     async def _fix(self) -> Ending:
+        made = count(len(self._plan.changes), "change")
+        gone = f"Applied {made}. A fresh look with {self._plan.tool} shows that the drift is gone."
+        with suppress(BackendError):
+            if await self._guard(self._session.shows_applied()):
+                return Ending(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._plan_afresh()
         if verdict.verified:
-            made = count(len(self._plan.changes), "change")
-            note = (
-                f"Applied {made}. A fresh look with {self._plan.tool} shows that the drift is gone."
-            )
-            return Ending(State.VERIFIED, note, survey)
+            return Ending(State.VERIFIED, gone, survey)
         if verdict.unseen:
             note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
             return Ending(State.UNVERIFIED, note, survey)

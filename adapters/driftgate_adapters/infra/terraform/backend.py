@@ -4,9 +4,11 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from driftgate_adapters import process
+from driftgate_adapters.aside import aside
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.observing import Observing
 from driftgate_adapters.infra.settings import Provisions
@@ -14,15 +16,18 @@ from driftgate_adapters.infra.terraform import code, document, events, secrets, 
 from driftgate_adapters.infra.terraform.changes import Describer
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
+from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Action, Change, Survey
+from driftgate_core.model.plan import Action, Change, Plan, Survey
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports import Journal, Session
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
+# Below this many bytes, starting a process takes longer than reading the plan.
+LARGE_PLAN = 2 * 2**20
 _WITHHELD = "The output is withheld: the state couldn't be read to learn its new secrets."
 
 
@@ -41,14 +46,31 @@ class TerraformBackend:
             yield _Live(program, folder / "plan", provisions)
 
 
+async def _read(
+    shown: str | bytes, what: str, about: survey.Circumstances, redactor: Redactor, digest: Digester
+) -> survey.Reading:
+    work = partial(survey.read_shown, shown, what, about, redactor, digest)
+    reading, learnt = await (aside if len(shown) > LARGE_PLAN else asyncio.to_thread)(work)
+    redactor.learn_all(learnt)
+    return reading
+
+
 class _Captured(Observing):
     def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        return (await asyncio.to_thread(self._read, self._settings.plan_json or Path())).survey
+        path, provisions = self._settings.plan_json or Path(), self._provisions
+        about = survey.Circumstances(
+            "Terraform", self._settings.replaceable, security=provisions.security
+        )
+        shown, redactor = (
+            await asyncio.to_thread(self._load, path),
+            Redactor(provisions.own_secrets),
+        )
+        return (await _read(shown, str(path), about, redactor, provisions.digest)).survey
 
-    def _read(self, path: Path) -> survey.Reading:
+    def _load(self, path: Path) -> bytes:
         try:
             if path.stat().st_size > process.LARGEST_OUTPUT:
                 raise BackendError(
@@ -58,14 +80,9 @@ class _Captured(Observing):
             # A pipe or a device has no size, and may have no end.
             if not path.is_file():
                 raise BackendError(f"{path} isn't a regular file. Save the plan in one.")
-            plan = document.parse(path.read_bytes(), str(path))
+            return path.read_bytes()
         except OSError as error:
             raise BackendError(f"Can't read {path}: {error.strerror}.") from None
-        about = survey.Circumstances(
-            "Terraform", self._settings.replaceable, security=self._provisions.security
-        )
-        redactor = Redactor(self._provisions.own_secrets)
-        return survey.read(plan, about, redactor, self._provisions.digest)
 
 
 class _Live(Session):
@@ -75,17 +92,42 @@ class _Live(Session):
         self._settings, self._redactor = program.settings, program.redactor
         self.reading: survey.Reading | None = None
         self._targets: dict[str, str] = {}
-        # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
-        self._takes_variables = False
         self._checked_out = False
+        # What the last apply changed, if that can be looked at alone.
+        self._applied: Sequence[str] = ()
+
+    async def _get_ready(self) -> None:
+        if self._settings.git and not self._checked_out:
+            await self._init()
+            self._program.require_lasting_state()
+            self._checked_out = True
+
+    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
+        if not reviewed.shortcut:
+            return None
+        await self._get_ready()
+        # New code may add what the reviewed changes go with, so people should see it whole.
+        if code.state_of([await self._hash_files()], self._digest) != reviewed.shortcut:
+            return None
+        try:
+            plan = (await self.plan(reviewed.addresses)).plan
+        except BackendError:
+            # Some roots can only be planned whole. Any other fault will show again there.
+            return None
+        return plan if plan and plan.shortcut == reviewed.shortcut else None
+
+    async def shows_applied(self) -> bool:
+        """A target that matches nothing gives no changes too, so each must be seen being read."""
+        if not self._applied:
+            return False
+        transcript, targets = events.Transcript(), await self._targeting(self._applied)
+        ended = await self._run_plan(transcript, "-detailed-exitcode", *targets)
+        return not ended.code and transcript.refreshed.issuperset(self._applied)
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         program, settings = self._program, self._settings
         self.reading = None
-        if settings.git and not self._checked_out:
-            await self._init()
-            program.require_lasting_state()
-            self._checked_out = True
+        await self._get_ready()
         targets = await self._targeting(only)
         before = await self._make_plan(targets)
         shown = await program.show(str(self._file))
@@ -100,12 +142,7 @@ class _Live(Session):
             where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
             security=self._security,
         )
-        plan = await asyncio.to_thread(document.parse, shown.stdout, "The plan")
-        version = re.findall(r"\d+", str(plan.get("terraform_version")))
-        self._takes_variables = list(map(int, version)) >= [1, 10]
-        self.reading = await asyncio.to_thread(
-            survey.read, plan, about, self._redactor, self._digest
-        )
+        self.reading = await _read(shown.stdout, "The plan", about, self._redactor, self._digest)
         self._targets |= self.reading.targets
         return self.reading.survey
 
@@ -122,20 +159,18 @@ class _Live(Session):
     async def _hash_files(self) -> code.Files:
         return await off_the_loop(code.read_files, self._program.root, self._program.data_dir)
 
+    async def _run_plan(self, transcript: events.Transcript, *flags: str) -> process.Finished:
+        program = self._program
+        usual = ("-json", "-input=false", program.lock_wait, *program.var_files)
+        return await program.check_workspace() or await program.run(
+            "plan", *usual, *flags, on_line=transcript.feed
+        )
+
     async def _make_plan(self, targets: list[str], *, may_init: bool = True) -> code.Files:
-        program, transcript = self._program, events.Transcript()
+        transcript = events.Transcript()
         self._file.unlink(missing_ok=True)
         files = await self._hash_files()
-        ended = await program.check_workspace() or await program.run(
-            "plan",
-            "-json",
-            "-input=false",
-            program.lock_wait,
-            f"-out={self._file}",
-            *program.var_files,
-            *targets,
-            on_line=transcript.feed,
-        )
+        ended = await self._run_plan(transcript, f"-out={self._file}", *targets)
         if not ended.code:
             return files
         if not may_init or not transcript.needs_init(ended.stderr):
@@ -201,8 +236,11 @@ class _Live(Session):
         program = self._program
         if self.reading is None or self.reading.survey.plan is None:
             raise BackendError("There is no plan to apply.")
-        planned = {change.address: change.action for change in self.reading.survey.plan.changes}
-        self.reading = None
+        plan = self.reading.survey.plan
+        planned = {change.address: change.action for change in plan.changes}
+        # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
+        variables = program.var_files if self.reading.version >= (1, 10) else ()
+        self.reading, self._applied = None, plan.addresses if plan.shortcut else ()
         name = Describer(self._redactor, self._digest).address
         halves: set[str] = set()
 
@@ -221,7 +259,7 @@ class _Live(Session):
                 "-json",
                 "-input=false",
                 program.lock_wait,
-                *(program.var_files if self._takes_variables else ()),
+                *variables,
                 str(self._file),
                 on_line=transcript.feed,
             )

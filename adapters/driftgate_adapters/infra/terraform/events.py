@@ -12,7 +12,7 @@ from driftgate_core.model.proposal import Step
 
 _STEPS = {"apply_start": Step.STARTED, "apply_complete": Step.DONE, "apply_errored": Step.FAILED}
 _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progress", "diagnostic"}
-_OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"} - {"diagnostic"}
+_OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"}
 _KEPT_LINES = 5000
 _NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
 
@@ -41,6 +41,7 @@ class Transcript:
         self._suppressed = False
         # Whether it holds words from a provisioner or provider, and not only the tool's own.
         self.quotes_others = False
+        self.refreshed: set[str] = set()
 
     def feed(self, line: str) -> None:
         """It never raises, since that would interrupt the apply."""
@@ -48,6 +49,9 @@ class Transcript:
         kind, hook = event.get("type"), event.get("hook") or {}
         if kind == "diagnostic" and event.get("diagnostic", {}).get("severity") == "error":
             self._errors.append(event["diagnostic"])
+            self.quotes_others = True
+        if kind == "refresh_complete" and "resource" in hook:
+            self.refreshed.add(hook["resource"]["addr"])
         if "output suppressed" in str(hook.get("output")):
             self._suppressed = True
         self.quotes_others |= kind not in _OWN_WORDS

@@ -78,6 +78,10 @@ class _Invocation(TypedDict):
     address: str
 
 
+class _Check(TypedDict):
+    address: _Object
+
+
 class _Shown(_State, total=False):
     timestamp: str | None
     errored: bool | None
@@ -89,6 +93,7 @@ class _Shown(_State, total=False):
     output_changes: dict[str, _Change] | None
     deferred_changes: list[Any] | None
     action_invocations: list[_Invocation] | None
+    checks: list[_Check] | None
     configuration: _Configuration | None
 
 

@@ -1,12 +1,13 @@
 """Reading a whole plan into a survey."""
 
 import json
+import re
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from driftgate_adapters.infra.security.rules import Rules
-from driftgate_adapters.infra.terraform import code, document, risk, secrets
+from driftgate_adapters.infra.terraform import code, document, narrow, risk, secrets
 from driftgate_adapters.infra.terraform.changes import Describer, action_of
 from driftgate_adapters.infra.terraform.document import Json, without_keys
 from driftgate_adapters.infra.terraform.flags import Flagger
@@ -42,6 +43,16 @@ class Reading:
     targets: dict[str, str] = field(default_factory=dict)
     # The plan's own entry for each of them.
     entries: dict[str, Json] = field(default_factory=dict, repr=False)
+    version: tuple[int, ...] = ()
+
+
+def read_shown(
+    shown: str | bytes, what: str, about: Circumstances, redactor: Redactor, digest: Digester
+) -> tuple[Reading, Redactor]:
+    """With the redactor, which has learnt the plan's secrets."""
+    plan = document.parse(shown, what)
+    version = tuple(map(int, re.findall(r"\d{1,9}", str(plan.get("terraform_version")))))
+    return replace(read(plan, about, redactor, digest), version=version), redactor
 
 
 def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester) -> Reading:
@@ -116,8 +127,11 @@ class _Reader:
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
         if not (self.acting or self.outputs or self.invocations):
             return Reading(Survey(None, seen, unmanaged))
+        plan = self._plan()
+        if self.about.files and narrow.is_safe(self.plan, plan, [it for it, _ in self.acting]):
+            plan = replace(plan, shortcut=code.state_of(self.about.files, self.digest))
         return Reading(
-            Survey(self._plan(), seen, unmanaged),
+            Survey(plan, seen, unmanaged),
             snapshot={
                 name(entry): self.describe.as_it_stands(entry)
                 for entry, _ in [*self.acting, *self.outputs]

@@ -49,4 +49,6 @@ def upgrade() -> None:
     op.create_index(
         "proposals_by_outcome", "proposals", ["target", "state", "started_at", "waited"]
     )
+    op.create_index("findings_by_state", "findings", ["state", "target", "kind"])
+    op.create_index("audit_by_target", "audit", ["target", "seq"])
     op.create_index("proposals_to_prune", "proposals", ["pruned", "started_at"])

@@ -1,0 +1,47 @@
+"""Measure each row beside its baseline, and print the table of docs/performance.md."""
+
+import argparse
+import asyncio
+import tempfile
+from pathlib import Path
+
+from benchmarks import clicks, plans, processes, queries, scans, terraform
+from tests.support import programs
+
+BENCHMARKS = {
+    each.__name__: each
+    for each in (
+        terraform.fix,
+        terraform.scan,
+        scans.kubernetes,
+        scans.ansible,
+        clicks.acknowledging,
+        queries.commands,
+        plans.reading,
+        processes.idle,
+        processes.starting,
+    )
+}
+
+
+def show(*cells):
+    print("|", " | ".join(cells), "|", flush=True)
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(BENCHMARKS))
+    parser.add_argument("--rounds", type=int, default=7)
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(BENCHMARKS):
+        parser.error(f"there is no benchmark called {', '.join(unknown)}")
+    programs.go_offline()
+    show("Work", "driftgate", "Baseline", "Ratio", "At most", "Met")
+    show(*["---"] * 6)
+    for name in options.names or BENCHMARKS:
+        with tempfile.TemporaryDirectory() as folder:
+            for row in asyncio.run(BENCHMARKS[name](Path(folder), options.rounds)):
+                show(*row.cells())
+
+
+main()

@@ -1,0 +1,30 @@
+"""`help`."""
+
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.grammar import Verb
+from driftgate_core.commands.verbs import VERBS, lookup
+from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
+
+
+def help_for(verb: Verb | None) -> Reply:
+    blocks: list[Block] = []
+    if verb:
+        blocks += [text(code(verb.usage)), text(verb.summary)]
+        if verb.params:
+            blocks.append(bullets(line(code(each.usage), f" {each.help}") for each in verb.params))
+    else:
+        for title, acts in (("Look", False), ("Act", True)):
+            verbs = [each for each in VERBS.values() if each.acts is acts]
+            blocks.append(text(strong(title)))
+            blocks.append(bullets(line(code(each.name), f" {each.summary}") for each in verbs))
+        blocks.append(text(code("help VERB"), " shows what a command takes."))
+    described = [
+        {"name": each.name, "usage": each.usage, "summary": each.summary}
+        for each in ([verb] if verb else VERBS.values())
+    ]
+    return Reply(Message(blocks=tuple(blocks)), {"verbs": described})
+
+
+async def explain(call: Call) -> Reply:
+    word = call.value("verb")
+    return help_for(lookup(word) if word else None)
