@@ -3,6 +3,7 @@
 import atexit
 import gc
 import json
+import signal
 import sys
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -147,21 +148,26 @@ for _verb in verbs.VERBS.values():
     _add(_verb)
 
 
+_ChatOnly = Annotated[bool, typer.Option("--chat-only", help="Run no tools. Workers do.")]
+_WorkerOnly = Annotated[
+    bool, typer.Option("--worker-only", help="Use no chat token, and take no webhook.")
+]
+_Environments = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME", help="Run only this environment's tools. Repeat it for more."),
+]
+
+
 @app.command(rich_help_panel=_ON_THIS_MACHINE)
 def serve(
     context: typer.Context,
-    chat_only: Annotated[
-        bool, typer.Option("--chat-only", help="Run no tools. Workers do.")
-    ] = False,
-    worker_only: Annotated[
-        bool, typer.Option("--worker-only", help="Use no chat token, and take no webhook.")
-    ] = False,
-    environment: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Run only this environment's tools. Repeat it for more."),
-    ] = None,
+    chat_only: _ChatOnly = False,
+    worker_only: _WorkerOnly = False,
+    environment: _Environments = None,
 ) -> None:
     """Scan on schedule, listen to chat, and run what is approved."""
+    # A reload that is asked for during start-up then waits, and doesn't end the process.
+    signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
     from driftgate_bot.duties import choose
     from driftgate_bot.serve import serve
 
@@ -218,7 +224,12 @@ def init(context: typer.Context) -> None:
 
 
 @app.command(rich_help_panel=_GETTING_STARTED)
-def doctor(context: typer.Context) -> None:
+def doctor(
+    context: typer.Context,
+    chat_only: _ChatOnly = False,
+    worker_only: _WorkerOnly = False,
+    environment: _Environments = None,
+) -> None:
     """Check the configuration, programs, database, tokens and channels."""
     import asyncio
 
@@ -226,7 +237,8 @@ def doctor(context: typer.Context) -> None:
     from driftgate_bot.setup.doctor import doctor
 
     logs.configure(())
-    raise typer.Exit(context.obj.output.finish(asyncio.run(doctor(context.obj.config))))
+    checking = doctor(context.obj.config, chat_only, worker_only, environment or ())
+    raise typer.Exit(context.obj.output.finish(asyncio.run(checking)))
 
 
 def _print(context: typer.Context, content: object) -> None:

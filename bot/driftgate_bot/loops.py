@@ -22,6 +22,7 @@ from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.lease import take_turn
 from driftgate_core.workflows.ledger import load
+from driftgate_core.workflows.reconcile import reconcile
 from driftgate_core.workflows.scan import scan_if_due
 from driftgate_core.workflows.triage import triage
 
@@ -37,8 +38,6 @@ class Loops:
     def __init__(
         self, ctx: Context, exchange: Exchange, duties: Duties, chores: Sequence[Chore]
     ) -> None:
-        # A reload replaces these two. Work under way keeps the ones it began with.
-        self.ctx, self.chores = ctx, chores
         self._exchange, self._duties = exchange, duties
         self._started = ctx.clock.now()
         self._marked: tuple[datetime, list[str]] | None = None
@@ -47,6 +46,13 @@ class Loops:
         self.scans, self.runs, self.deliveries = (Jobs(self.wake) for _ in range(3))
         # Cleared while draining: messages still go out, but nothing new begins.
         self.accepting = True
+        self.use(ctx, chores)
+
+    def use(self, ctx: Context, chores: Sequence[Chore]) -> None:
+        """Work under way keeps the context that it began with."""
+        self.ctx, self._chores = ctx, chores
+        self._watching, self._reconciled = presence.watching(ctx.estate), False
+        self.wake()
 
     def wake(self) -> None:
         self._woken.set()
@@ -71,6 +77,7 @@ class Loops:
         """Tell the other processes what this one does."""
         ctx, now = self.ctx, self.ctx.clock.now()
         duties = [
+            self._watching,
             *map(presence.chatting, ctx.chats),
             *map(presence.working, filter(self._works_on, ctx.estate.environments)),
         ]
@@ -87,7 +94,7 @@ class Loops:
         for number in await self._exchange.waiting(duties):
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         async with ctx.store.read() as reader:
-            leases, served = await reader.leases(now), await presence.duties(ctx, reader)
+            leases, servers = await reader.leases(now), await reader.servers(now)
             approved, statuses = await reader.proposals(State.APPROVED), await reader.statuses()
             untold = await reader.without_card([*ctx.estate.targets, ""])
         await self.start_deliveries(leases)
@@ -95,7 +102,9 @@ class Loops:
         times = [now + presence.BEAT, *leases.values(), *self._not_before.values()]
         if not self.accepting:
             return min(times)
-        targets = ctx.estate.targets
+        if not self._reconciled and all(self._watching in each for each in servers.values()):
+            self.scans.start("following the configuration", partial(self._reconcile, ctx))
+        targets, served = ctx.estate.targets, {it for each in servers.values() for it in each}
         for name in {getattr(targets.get(it.target), "environment", "") for it in untold}:
             # With no worker there is no preview, but an alert must still be shown.
             if self._works_on(name) or presence.working(name) not in served:
@@ -106,7 +115,7 @@ class Loops:
             if ours and proposal.target not in busy:
                 busy.add(proposal.target)
                 self.runs.start(f"the run on {proposal.target}", partial(self._execute, proposal))
-        for chore in self.chores:
+        for chore in self._chores:
             if chore.turn not in leases:
                 times.append(now + chore.every)
                 self.scans.start(chore.name, partial(self._do, chore))
@@ -144,6 +153,10 @@ class Loops:
             if pause := await deliver.deliver(self.ctx, channel):
                 asyncio.get_running_loop().call_later(pause, self.wake)
 
+    async def _reconcile(self, ctx: Context) -> None:
+        await reconcile(ctx)
+        self._reconciled = ctx is self.ctx
+
     async def _do(self, chore: Chore) -> None:
         if await take_turn(self.ctx, chore.turn, chore.every):
             await chore.work()
@@ -153,7 +166,8 @@ class Loops:
             self._backing_off(proposal.id),
             bound_contextvars(proposal=proposal.id, target=proposal.target),
         ):
-            if await execute(self.ctx, proposal, wait=False) is not False:
+            ctx = self.ctx
+            if await execute(ctx, proposal, wait=False) is not False or ctx is not self.ctx:
                 return
             async with self.ctx.store.read() as reader:
                 if (await load(reader, proposal.id)).state is State.APPROVED:

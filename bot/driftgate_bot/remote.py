@@ -36,7 +36,7 @@ from driftgate_core.workflows.scan import explain
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_LOOK_EVERY = 1
+_LOOK_EVERY, _VOUCH_SECONDS = 1, 20
 
 
 async def _plan(ctx: Context, target: str, only: Sequence[str]) -> Survey:
@@ -84,8 +84,11 @@ def _types(name: str) -> list[TypeAdapter[Any]]:
     return [TypeAdapter(each) for each in [*get_type_hints(_QUESTIONS[name]).values()][1:]]
 
 
-class Nobody(BackendError):
-    """No server that is up could answer."""
+class _Nobody(Refusal):
+    def __init__(self, of: str) -> None:
+        super().__init__(
+            Code.NO_WORKER, f"No worker for {of} is running. Start one, and try again."
+        )
 
 
 class Exchange:
@@ -133,16 +136,16 @@ class Exchange:
                 if asked and asked.answer:
                     return asked.answer
                 if asked is None or (asked.taker and asked.taker not in servers):
-                    raise BackendError(f"The worker for {of} went silent. Try again.")
+                    raise Refusal(Code.NO_WORKER, f"The worker for {of} went silent. Try again.")
                 if not asked.taker and not any(duty in each for each in servers.values()):
-                    raise Nobody(f"No worker for {of} is running. Start one, and try again.")
+                    raise _Nobody(of)
                 await set_within(woken, _LOOK_EVERY)
         finally:
             self._store.on_work.remove(woken.set)
 
     async def waiting(self, duties: Sequence[str]) -> list[int]:
         async with self._store.read() as tx:
-            return await tx.open_questions(duties)
+            return await tx.open_questions(duties, self.server)
 
     async def answer(self, ctx: Context, number: int) -> None:
         async with self._store.claim() as tx:
@@ -154,7 +157,7 @@ class Exchange:
         try:
             answer = {"value": to_jsonable_python(await guard.guard(_work_out(ctx, taken)))}
         except Stopped as why:
-            answer = {"error": f"The worker stopped, as {why}. Try again."}
+            answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
         except Refusal as refusal:
             answer = {"error": str(refusal), "code": refusal.code}
         except Exception as error:
@@ -181,10 +184,11 @@ class Exchange:
 
     async def vouch(self, account: str) -> Actor | None:
         try:
-            return await self.ask(presence.chatting(platform_of(account)), _identify, account)
-        except Nobody:
+            async with asyncio.timeout(_VOUCH_SECONDS):
+                return await self.ask(presence.chatting(platform_of(account)), _identify, account)
+        except _Nobody:
             return None
-        except BackendError:
+        except (BackendError, Refusal, TimeoutError):
             return Actor(account, outsider=True, unconfirmed=True)
 
 
@@ -194,7 +198,7 @@ async def _work_out(ctx: Context, question: Question) -> Any:
         target = ctx.estate.targets.get(given[0])
         if target is None or presence.working(target.environment) != question.duty:
             mend = "Give every server the same one, and reload them."
-            raise BackendError(f"The worker's configuration has no such target. {mend}")
+            raise Refusal(Code.NO_WORKER, f"The worker's configuration has no such target. {mend}")
     args = (kind.validate_python(it) for kind, it in zip(_types(name), given, strict=False))
     return await _QUESTIONS[name](ctx, *args)
 
@@ -238,11 +242,7 @@ class Elsewhere(Session):
         return await self._ask(_is_open, ticket)
 
     async def check(self) -> Sequence[Reading]:
-        try:
-            return await self._ask(_check)
-        except BackendError as error:
-            # Recorded as readings, it would close or reopen what the checks last found.
-            raise Refusal(Code.BACKEND, f"Can't check {self.target.name}: {error}") from None
+        return await self._ask(_check)
 
 
 def shared_out(ctx: Context, duties: Duties, exchange: Exchange) -> Context:

@@ -25,7 +25,7 @@ from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.errors import Refusal
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, duration, some
-from driftgate_core.workflows import presence, recover
+from driftgate_core.workflows import presence
 from driftgate_core.workflows.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -75,7 +75,7 @@ class Server:
     def _use(self, app: App) -> None:
         self.app = app
         config, ctx = app.config, shared_out(app.ctx, self._duties, self._exchange)
-        self.loops.ctx, self.loops.chores = ctx, [*chores(ctx, config, self._duties)]
+        self.loops.use(ctx, [*chores(ctx, config, self._duties)])
         self._posts.clear()
         for platform in app.platforms.values():
             platform.use(ctx)
@@ -86,7 +86,6 @@ class Server:
         if self._duties.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
             pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
             self._posts["/push"] = pushes.handle
-        self.loops.wake()
 
     async def listen(self, stack: AsyncExitStack) -> None:
         app, loops = self.app, self.loops
@@ -135,7 +134,6 @@ class Server:
 
     async def reload_when(self, asked: asyncio.Event) -> None:
         while True:
-            await recover.reconcile(self.loops.ctx)
             await asked.wait()
             asked.clear()
             self._reload_failed = not await attempt("reloading the configuration", self._reload)
@@ -148,6 +146,7 @@ class Server:
         app = reconfigured(self.app, config)
         async with app.store.write() as tx:
             await Ledger(app.ctx, tx).audit("reloaded", None)
+        self.app.ctx.outdated.set()
         self._use(app)
         logs.configure(
             [*self._first.provisions.secrets, *config.provisions.secrets],
@@ -202,12 +201,13 @@ async def serve(config: Config, duties: Duties) -> None:
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
     loop.add_signal_handler(signal.SIGHUP, hangup.set)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with open_app(config, chat=duties.listens) as app:
         running = Server(app, duties)
         async with AsyncExitStack() as stack:
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
-            await stack.enter_async_context(kept_going("following the configuration", reloading))
+            await stack.enter_async_context(kept_going("waiting for a reload", reloading))
             working = asyncio.create_task(running.loops.run(until=done))
             # It survives any failure of a round. Should it end even so, the process does too.
             working.add_done_callback(lambda _: stop.set())

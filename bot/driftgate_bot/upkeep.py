@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import sys
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 from driftgate_adapters.store import copying
@@ -44,6 +45,18 @@ def _cells(entry: Entry) -> list[str]:
     return [_FORMULA.sub(r"\1'", each.replace("\t", " ")) for each in texts]
 
 
+async def _write_csv(entries: AsyncIterator[Entry]) -> None:
+    table = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
+    table.writerow(_COLUMNS)
+    async for entry in entries:
+        table.writerow(_cells(entry))
+
+
+async def _write_lines(entries: AsyncIterator[Entry]) -> None:
+    async for entry in entries:
+        sys.stdout.write(json.dumps(views.entry(entry)) + "\n")
+
+
 async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None:
     """Written as it is read. `--json` asks for one object instead."""
     if as_json and form == "csv":
@@ -52,14 +65,13 @@ async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None
         if as_json:
             events = [views.entry(entry) async for entry in reader.audit_log()]
             return Reply(say(), {"events": events})
-        table = csv.writer(sys.stdout, quoting=csv.QUOTE_ALL)
-        if form == "csv":
-            table.writerow(_COLUMNS)
-        async for entry in reader.audit_log():
-            if form == "csv":
-                table.writerow(_cells(entry))
-            else:
-                sys.stdout.write(json.dumps(views.entry(entry)) + "\n")
+        try:
+            await (_write_csv if form == "csv" else _write_lines)(reader.audit_log())
+            sys.stdout.flush()
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            raise Refusal(Code.STORE, f"The export is cut short: {error.strerror}.") from None
     return None
 
 

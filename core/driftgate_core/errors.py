@@ -29,6 +29,7 @@ class Code(StrEnum):
     RATE_LIMITED = "rate_limited"
     TARGET_HELD = "target_held"
     TARGET_BUSY = "target_busy"
+    NO_WORKER = "no_worker"
     BACKEND = "backend_error"
     CONFIG = "bad_config"
     STORE = "store_error"

@@ -6,15 +6,19 @@ Never rewrite one.
 
 import json
 import sqlite3
-from contextlib import closing
+from contextlib import closing, nullcontext
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
+from driftgate_adapters.clock import SystemClock
+from driftgate_adapters.store.copying import back_up
+from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.schema import SCHEMA
+from driftgate_core.errors import Refusal
 from driftgate_core.model.proposal import State
-from tests.support.processes import cli, eventually, server
+from tests.support.processes import cli
 from tests.support.world import ANA
 
 FORMATS = Path(__file__).parents[1] / "formats"
@@ -46,6 +50,8 @@ async def test_it_says_the_same_and_carries_on(request, tmp_path, make_world, ve
         request.getfixturevalue("on_postgres")
         ran = await cli(tmp_path, "database", "import", str(path))
         assert ran.code == 0 and not path.exists(), ran.err
+        with pytest.raises(Refusal, match="was moved to PostgreSQL"):
+            await open_store(path).__aenter__()
     world = await make_world((tmp_path / "driftgate.toml").read_text())
     world.fake_backends()
     world.clock.time = DUMPED_AT
@@ -77,10 +83,13 @@ async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postg
         assert ran.code and path.exists()
         return ran.err
 
-    assert "no database at" in await refused("nowhere.db")
+    assert "no database of driftgate's" in await refused("nowhere.db")
+    with closing(sqlite3.connect(other := tmp_path / "other.db")) as connection:
+        connection.execute("CREATE TABLE notes (text)")
+    before = other.read_bytes()
+    assert "no database of driftgate's" in await refused(other) and other.read_bytes() == before
     assert "Set DRIFTGATE_DATABASE" in await refused(env=on_sqlite)
-    async with server(tmp_path, on_sqlite):
-        await eventually(lambda: "watching" in (tmp_path / "serve.log").read_text())
+    async with open_store(path):
         assert "Stop it first" in await refused()
     with closing(sqlite3.connect(path)) as connection, connection:
         connection.execute("UPDATE audit SET actor = 'someone' WHERE seq = 5")
@@ -88,3 +97,25 @@ async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postg
     assert postgres.sql(on_postgres, "SELECT count(*) FROM proposals") == "0"
     await cli(tmp_path, "approve", "1")
     assert "in use already" in await refused()
+
+
+@pytest.mark.parametrize("alive", [True, False])
+async def test_an_older_server_keeps_its_format_and_so_does_a_backup(tmp_path, monkeypatch, alive):
+    path = restore(tmp_path, "1")
+
+    def sql(file, statement):
+        with closing(sqlite3.connect(file)) as connection, connection:
+            return connection.execute(statement).fetchall()
+
+    async def beat(*_, times=alive):
+        if times:
+            sql(path, f"UPDATE installation SET server_seen = '{datetime.now(UTC):%F %T.%f}'")
+
+    await beat(times=True)
+    await back_up(path, copy := tmp_path / "copy.db")
+    monkeypatch.setattr(SystemClock, "sleep", beat)
+    with pytest.raises(Refusal, match="earlier release") if alive else nullcontext():
+        async with open_store(path):
+            pass
+    formats = [sql(each, "SELECT * FROM alembic_version") for each in (path, copy)]
+    assert formats == [[("1" if alive else SCHEMA,)], [("1",)]]

@@ -47,7 +47,7 @@ async def test_a_backup_taken_during_a_run_opens_and_overwrites_nothing(world, t
     assert "never overwritten" in (await cli(tmp_path, "database", "backup", "copy.db")).err
 
 
-@pytest.mark.parametrize("fault", ["port", "password", "name"])
+@pytest.mark.parametrize("fault", ["port", "password", "name", "parameter"])
 async def test_a_server_that_cannot_be_used_is_named_without_its_password(
     tmp_path, postgres, fault
 ):
@@ -55,6 +55,7 @@ async def test_a_server_that_cannot_be_used_is_named_without_its_password(
     url, said = {
         "port": (postgres.url("a").replace(str(postgres.port), str(free_port())), "Connect call"),
         "password": (postgres.url("a", "admin2"), "password authentication failed"),
+        "parameter": ("postgresql:///a?host=127.0.0.1&port=abc", "wrong host or port"),
         "name": (postgres.url("nowhere"), '"nowhere" does not exist'),
     }[fault]
     ran = await cli(tmp_path, "status", "--json", env={"DRIFTGATE_DATABASE": url})

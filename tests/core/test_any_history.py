@@ -10,6 +10,7 @@ from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
     RuleBasedStateMachine,
+    initialize,
     invariant,
     precondition,
     rule,
@@ -42,6 +43,11 @@ class Gate(RuleBasedStateMachine):
         self.approvers, self.glass, self.ran, self.final = defaultdict(set), set(), [], {}
         self.set_group(True)
         self.run(self.world.drift())
+
+    @initialize(voters=st.sampled_from([[], [ANA], [ANA, BOB], [CY, DEE]]))
+    def begin(self, voters):
+        """Few random histories get as far as a run unless some start near one."""
+        self.approve(voters, 0)
 
     def teardown(self):
         self.run(self.world.verify_audit())

@@ -1,8 +1,10 @@
+import inspect
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftgate_core.commands.dispatch import parse
+from driftgate_core.commands.dispatch import handler_of, parse
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from tests.support.fakes import words
@@ -131,3 +133,7 @@ async def test_status_leads_with_what_needs_a_person(world):
         "network still has findings after #1 ended failed. See show 1",
     ]
     assert lines[3:5] == ["Environments", "prod: 1 drifted; scanned 0s ago"]
+
+
+def test_every_verb_names_a_handler():
+    assert all(inspect.iscoroutinefunction(handler_of(each)) for each in VERBS.values())

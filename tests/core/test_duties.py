@@ -4,13 +4,16 @@ import asyncio
 from dataclasses import replace
 
 import pytest
+import sqlalchemy as sa
 
 from driftgate_adapters.background import kept_going
 from driftgate_bot.duties import Duties, choose
-from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import Actor
 from driftgate_core.workflows import recover
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.follow import see_through
+from driftgate_core.workflows.reconcile import reconcile
+from driftgate_core.workflows.scan import ask_for, scan
 from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeSession, words
 from tests.support.processes import eventually
@@ -79,8 +82,10 @@ async def test_a_worker_asks_the_chat_server_whether_an_approver_still_is_one(ch
 
 async def test_a_worker_leaves_other_environments_alone_and_people_are_told(chat, worker):
     worker.infra["sandbox"].live["a"] = "2"
-    refusal = (await chat.say(OLGA, "fix sandbox", channel=STAGING)).refusal
-    assert "No worker for staging is running" in str(refusal)
+    assert await chat.refused(OLGA, "fix sandbox", channel=STAGING) == "no_worker"
+    scanned = await chat.ok(OLGA, "scan", channel=STAGING)
+    assert "No worker for staging is running" in scanned.data["targets"][0]["error"]
+    assert "scan_failed" not in [each.event for each in await chat.events()]
     status = await chat.ok("cli:ana", "status")
     assert status.data["workers"] == {"prod": 1, "staging": 0}
     assert "staging has no worker" in words(status.message)
@@ -91,7 +96,7 @@ async def test_a_worker_leaves_other_environments_alone_and_people_are_told(chat
     for each in (chat, worker):
         await each.server.tick()
         await each.server.runs.finished()
-    assert await chat.states() == ["approved"]
+    assert (await see_through(terminal, 1, print)).state == "approved"
 
 
 async def test_an_alert_is_shown_even_with_no_worker(chat):
@@ -187,7 +192,7 @@ async def test_a_waiting_card_follows_a_new_configuration(make_world, change, st
     await world.drift()
     await world.ok(BOB, "approve 1")
     world.reconfigure(fake_estate().replace(*change))
-    await recover.reconcile(world.ctx)
+    await reconcile(world.ctx)
     await world.work()
     assert await world.states() == [state] and said in words(world.chat.top()[0])
 
@@ -198,3 +203,62 @@ def test_the_flags_are_read_as_people_type_them(world):
     for flags in ((True, True, []), (True, False, ["prod"]), (False, True, ["prd"]), (0, 1, [""])):
         with pytest.raises(Refusal):
             choose(estate, *flags)
+
+
+async def test_a_server_with_an_older_file_closes_nothing_until_all_agree(world, make_world):
+    await world.drift()
+    newer = world.loops()
+    await newer.announce()
+    world.reconfigure(fake_estate().replace("[targets.network]", "[targets.other]"))
+    older = world.loops()
+    for state in ("pending", "expired"):
+        await older.tick()
+        await older.scans.finished()
+        await older.deliveries.finished()
+        assert await world.states() == [state]
+        newer.use(world.ctx, ())
+        await newer.announce()
+
+
+async def test_a_reload_while_the_approvers_are_looked_up_starts_nothing(world):
+    await world.drift()
+    await world.ok(ANA, "approve 1")
+
+    async def identify(account):
+        world.ctx.outdated.set()
+        return Actor(account)
+
+    world.chat.identify = identify
+    assert await world.work() == [False] and await world.states() == ["approved"]
+
+
+@pytest.mark.parametrize("step", ["question", "running", "applying", "verified"])
+async def test_a_commit_that_only_seems_to_fail_loses_and_repeats_nothing(
+    chat, worker, monkeypatch, step
+):
+    store, lost = worker.app.store, []
+    commit = store._commit
+
+    async def unanswered(tx):
+        taken = await tx.value(sa.text("SELECT count(taker) FROM questions"))
+        newest = "SELECT event FROM audit WHERE proposal = 1 ORDER BY seq DESC LIMIT 1"
+        last = await tx.value(sa.text(newest))
+        await commit(tx)
+        if not lost and (taken if step == "question" else last == step):
+            lost.append(step)
+            raise Refusal(Code.STORE, "The connection was closed.")
+
+    monkeypatch.setattr(store, "_commit", unanswered)
+    worker.network.live["a"] = "2"
+    await chat.ok(OLGA, "scan network")
+    await chat.ok(ANA, "approve 1")
+    await shown(chat, "#1 verified")
+    await worker.server.runs.finished()
+    assert lost and len(worker.network.applies) == 1
+
+
+async def test_a_scan_that_was_asked_for_is_still_wanted_after_it_is_stopped(world):
+    await ask_for(world.ctx, ["network"])
+    world.ctx.halt.set()
+    assert "stopped" in (await world.scan()).error
+    assert await world.sql("SELECT name FROM targets WHERE wanted") == [("network",)]

@@ -9,6 +9,7 @@ import pytest
 from driftgate_core.errors import ChatUnavailable
 from driftgate_core.workflows import recover
 from driftgate_core.workflows.deliver import deliver
+from driftgate_core.workflows.reconcile import reconcile
 from tests.support.fakes import words
 from tests.support.world import ANA, PROD, fake_estate
 
@@ -82,7 +83,7 @@ async def test_a_channel_that_is_replaced_gets_nothing_more_and_the_new_one_gets
     world.chat.post = down
     await world.drift()
     world.reconfigure(fake_estate(channels=["slack:CNEW"]))
-    await recover.reconcile(world.ctx)
+    await reconcile(world.ctx)
     del world.chat.post
     world.clock.advance(minutes=1)
     await world.flush()

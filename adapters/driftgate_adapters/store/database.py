@@ -9,6 +9,7 @@ from contextlib import (
     asynccontextmanager,
     contextmanager,
 )
+from datetime import datetime
 from enum import Enum, auto
 from typing import ClassVar
 
@@ -27,6 +28,7 @@ from driftgate_adapters.store.records import Records
 from driftgate_adapters.store.retention import Retention
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.ports import Clock
+from driftgate_core.workflows.presence import BEAT
 
 # How long a writer waits for its turn.
 BUSY_SECONDS = 30
@@ -139,5 +141,21 @@ class SqlStore(ABC):
             async with self.read() as tx:
                 if await tx.connection.run_sync(schema.version_of) == schema.SCHEMA:
                     return
+            await self._require_no_older_server()
             async with self.write() as tx:
                 await tx.connection.run_sync(schema.upgrade)
+
+    async def _require_no_older_server(self) -> None:
+        async def last_beat() -> datetime | None:
+            async with self.read() as tx:
+                return await tx.connection.run_sync(schema.last_beat)
+
+        if (seen := await last_beat()) and self.clock.now() - seen < 3 * BEAT:
+            # One that was killed can't say that it has gone, so only a further beat counts.
+            await self.clock.sleep(1.5 * BEAT.total_seconds())
+            if await last_beat() not in (seen, None):
+                raise Refusal(
+                    Code.STORE,
+                    "A server of an earlier release is using the database, and couldn't once it "
+                    "is upgraded. Stop that server first.",
+                )

@@ -69,12 +69,18 @@ class PostgresStore(SqlStore):
 
     async def _connect(self, **settings: str) -> "asyncpg.Connection[Any]":
         ours = {"application_name": "driftgate", "lock_timeout": f"{BUSY_SECONDS}s"}
-        return await asyncpg.connect(
-            self._url,
-            timeout=_CONNECT_SECONDS,
-            command_timeout=2 * BUSY_SECONDS,
-            server_settings=ours | settings,
-        )
+        try:
+            return await asyncpg.connect(
+                self._url,
+                timeout=_CONNECT_SECONDS,
+                command_timeout=2 * BUSY_SECONDS,
+                server_settings=ours | settings,
+            )
+        except FileNotFoundError:
+            raise OSError("a certificate, key or socket that its URL names isn't there") from None
+        except (ValueError, IndexError) as error:
+            known = isinstance(error, asyncpg.ClientConfigurationError)
+            raise OSError(str(error) if known else "its URL has a wrong host or port") from None
 
     async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
         asked_at = time.monotonic()

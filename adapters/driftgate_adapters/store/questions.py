@@ -20,6 +20,13 @@ class Question:
     answer: Any
 
 
+def _for(taker: str) -> sa.ColumnElement[bool]:
+    """Its own too, since the commit that took one may have seemed to fail."""
+    return (questions.c.taker.is_(None) | (questions.c.taker == taker)) & questions.c.answer.is_(
+        None
+    )
+
+
 class Questions(Queries):
     async def ask(self, asker: str, duty: str, body: Any) -> int:
         self.made_work = True
@@ -30,12 +37,12 @@ class Questions(Queries):
         row = await self.row(sa.select(questions).filter_by(id=number))
         return Question(**row._asdict()) if row else None
 
-    async def open_questions(self, duties: Collection[str]) -> list[int]:
+    async def open_questions(self, duties: Collection[str], taker: str) -> list[int]:
         ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
-        return [row.id for row in await self.rows(ours.filter_by(taker=None))]
+        return [row.id for row in await self.rows(ours.where(_for(taker)))]
 
     async def take_question(self, number: int, taker: str) -> Question | None:
-        free = sa.select(questions.c.id).filter_by(id=number, taker=None)
+        free = sa.select(questions.c.id).filter_by(id=number).where(_for(taker))
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = questions.update().where(questions.c.id.in_(free)).values(taker=taker)
         row = await self.row(take.returning(questions))

@@ -1,9 +1,11 @@
 """Which format a database has, and bringing it up to this release's."""
 
+from datetime import datetime
 from pathlib import Path
 
 import sqlalchemy as sa
 
+from driftgate_adapters.store.tables import Moment
 from driftgate_core.errors import Code, Refusal
 
 SCHEMA = "2"
@@ -14,6 +16,16 @@ def version_of(connection: sa.Connection) -> str | None:
         return None
     version: str | None = connection.scalar(sa.text("SELECT version_num FROM alembic_version"))
     return version
+
+
+def last_beat(connection: sa.Connection) -> datetime | None:
+    """When a server of an earlier format last said that it was up."""
+    if version_of(connection) != "1":
+        return None
+    seen: datetime | None = connection.scalar(
+        sa.select(sa.column("server_seen", Moment)).select_from(sa.table("installation"))
+    )
+    return seen
 
 
 def upgrade(connection: sa.Connection) -> None:

@@ -3,8 +3,14 @@
 import asyncio
 import fcntl
 import os
-from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import AbstractAsyncContextManager, asynccontextmanager, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import (
+    AbstractAsyncContextManager,
+    ExitStack,
+    asynccontextmanager,
+    contextmanager,
+    suppress,
+)
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +20,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from driftgate_adapters import locks
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
-from driftgate_core.errors import Code, Refusal
+from driftgate_core.errors import BackendError, Code, Refusal
 
 _LISTEN_EVERY = 0.1
 
@@ -75,26 +81,58 @@ def _configure(connection: Any, _record: object) -> None:
 
 
 @asynccontextmanager
-async def open_sqlite(path: Path) -> AsyncIterator[SqliteStore]:
-    try:
-        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if not path.exists():
-            path.touch(mode=0o600)
-        opening = _beside(path, "lock").open("a")
-    except OSError as error:
-        raise Refusal(Code.STORE, f"Can't open {path}: {error.strerror}.") from None
+async def as_it_is(path: Path) -> AsyncIterator[SqliteStore]:
+    """In whatever format it has, and with no lock."""
     engine = create_async_engine(
         sa.URL.create("sqlite+aiosqlite", database=str(path)),
         connect_args={"timeout": BUSY_SECONDS},
         hide_parameters=True,
     )
     sa.event.listen(engine.sync_engine, "connect", _configure)
-    store = SqliteStore(engine, path)
     try:
-        # Switching a new file to WAL fails, without waiting, if another process is doing the same.
-        with opening:
-            await asyncio.to_thread(fcntl.flock, opening, fcntl.LOCK_EX)
-            await store.migrate()
-        yield store
+        yield SqliteStore(engine, path)
     finally:
         await engine.dispose()
+
+
+def moved_to(path: Path) -> Path:
+    """What the file is called once its content is in PostgreSQL."""
+    return _beside(path, "moved")
+
+
+@contextmanager
+def using(path: Path, *, alone: bool = False) -> Iterator[None]:
+    """Every process that has the file open holds this, so that it isn't moved from under one."""
+    with ExitStack() as stack:
+        try:
+            path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            users = stack.enter_context(_beside(path, "users").open("a"))
+            fcntl.flock(users, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
+            if not path.exists() and not moved_to(path).exists():
+                path.touch(mode=0o600)
+        except BlockingIOError:
+            what = (
+                "is open in a server, chat, agent or command. Stop it first"
+                if alone
+                else "is being moved"
+            )
+            raise Refusal(Code.TARGET_BUSY, f"{path} {what}.") from None
+        except OSError as error:
+            raise Refusal(Code.STORE, f"Can't open {path}: {error.strerror}.") from None
+        if not path.exists():
+            mend = f"Set DRIFTGATE_DATABASE, or remove {moved_to(path).name} to start afresh."
+            raise Refusal(Code.STORE, f"{path} was moved to PostgreSQL. {mend}")
+        yield
+
+
+@asynccontextmanager
+async def open_sqlite(path: Path) -> AsyncIterator[SqliteStore]:
+    with using(path):
+        async with as_it_is(path) as store:
+            # Switching a new file to WAL fails, without waiting, if another process does the same.
+            try:
+                async with locks.held(_beside(path, "lock")):
+                    await store.migrate()
+            except BackendError as error:
+                raise Refusal(Code.STORE, str(error)) from None
+            yield store

@@ -2,7 +2,7 @@
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -15,12 +15,13 @@ from driftgate_bot import logs
 from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.schema import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
+from driftgate_bot.duties import Duties, choose
 from driftgate_bot.wiring import open_platforms, provisions_for
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.messages.message import Message, Tone, bullets, line, strong, text
 from driftgate_core.model.actor import platform_of
-from driftgate_core.model.estate import Role
+from driftgate_core.model.estate import Estate, Role
 from driftgate_core.text import count
 
 _MARKS = {Verdict.OK: render.PASSED, Verdict.WARNING: render.WARNED, Verdict.FAILED: render.FAILED}
@@ -69,7 +70,7 @@ async def _database(location: Location) -> Check:
     return Check("database", Verdict.OK, str(location))
 
 
-async def _targets(config: Config) -> list[Check]:
+async def _targets(config: Config, duties: Duties) -> list[Check]:
     if not config.file.targets:
         return [Check("targets", Verdict.WARNING, "Nothing is watched. Add one under [targets].")]
     provisions, slots = provisions_for(config, b""), asyncio.Semaphore(config.file.concurrency)
@@ -90,10 +91,11 @@ async def _targets(config: Config) -> list[Check]:
             return Check(f"target {name}", Verdict.FAILED, str(error))
         return Check(f"target {name}", Verdict.OK, found)
 
-    return await asyncio.gather(*map(check, config.file.targets))
+    ours = (name for name, it in config.estate.targets.items() if duties.works_on(it.environment))
+    return await asyncio.gather(*map(check, ours))
 
 
-async def _checks(path: Path | None) -> AsyncIterator[Check]:
+async def _checks(path: Path | None, share: Callable[[Estate], Duties]) -> AsyncIterator[Check]:
     if not os.path.lexists(locate(path)):
         mend = "“driftgate init” writes one, and --config points to another."
         yield Check("configuration", Verdict.FAILED, f"There is no {locate(path)}. {mend}")
@@ -106,15 +108,15 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
         for problem in several or [first]:
             yield Check("configuration", Verdict.FAILED, problem)
         return
+    duties = share(config.estate)
     yield Check("configuration", Verdict.OK, str(config.path))
     logs.configure(config.provisions.secrets)
     yield await _database(config.database)
-    for check in [
-        *_plugins(),
-        *await _targets(config),
-        *_environments(config),
-        *token_problems(config),
-    ]:
+    for check in [*_plugins(), *await _targets(config, duties), *_environments(config)]:
+        yield check
+    if not duties.listens:
+        return
+    for check in token_problems(config):
         yield check
     async with open_platforms(config) as platforms:
         for platform in platforms.values():
@@ -122,8 +124,19 @@ async def _checks(path: Path | None) -> AsyncIterator[Check]:
                 yield check
 
 
-async def doctor(path: Path | None) -> Reply:
-    checks = [check async for check in _checks(path)]
+async def doctor(
+    path: Path | None,
+    chat_only: bool = False,
+    worker_only: bool = False,
+    environments: Sequence[str] = (),
+) -> Reply:
+    """With a server's flags, it checks only what that server needs."""
+    checks = [
+        check
+        async for check in _checks(
+            path, lambda it: choose(it, chat_only, worker_only, environments)
+        )
+    ]
     failed = sum(check.result is Verdict.FAILED for check in checks)
     warned = sum(check.result is Verdict.WARNING for check in checks)
     rows = bullets(

@@ -31,7 +31,7 @@ async def _look(ctx: Context, target: Target) -> Inventory:
     try:
         async with ctx.scan_slots, ctx.backends[target.name].session() as session:
             return await session.inventory()
-    except BackendError as error:
+    except (BackendError, Refusal) as error:
         return Inventory(error=str(error))
 
 

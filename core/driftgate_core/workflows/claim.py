@@ -6,6 +6,7 @@ from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.policy import gate
 from driftgate_core.policy.freeze import came_between
+from driftgate_core.ports import Transaction
 from driftgate_core.workflows import freeze, unattended
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.lease import Lease
@@ -39,13 +40,19 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
     ctx = lease.ctx
     async with ctx.store.read() as reader:
         seen = await load(reader, number)
-    votes = tuple([replace(vote, actor=await _as_now(ctx, vote.actor)) for vote in seen.votes])
-    async with ctx.store.write() as tx:
-        await lease.renew(tx)
+    votes = tuple(
+        [replace(it, actor=await lease.guard(_as_now(ctx, it.actor))) for it in seen.votes]
+    )
+
+    async def write(tx: Transaction) -> Proposal | None:
         ledger = Ledger(ctx, tx)
         proposal = await load(tx, number)
+        # The last try did commit, though it seemed to fail.
+        if proposal.state is State.RUNNING and proposal.worker == lease.worker:
+            return proposal
         if (
             proposal.state is not State.APPROVED
+            or ctx.outdated.is_set()
             or proposal.votes != seen.votes
             or proposal.expires_at <= ledger.now
             or await tx.holders([proposal.target])
@@ -67,6 +74,8 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
         note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
         await ledger.move(proposal, State.PENDING, note)
         return None
+
+    return await lease.write(write)
 
 
 UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."

@@ -42,6 +42,8 @@ class Context:
     scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)
+    # Set when a reload has replaced it: what has yet to begin must go by the new one.
+    outdated: asyncio.Event = field(default_factory=asyncio.Event)
 
     def backend_for(self, target: Target, order: Order | None) -> Backend:
         if order and (extra := self.extras.get((target.name, order.action))):

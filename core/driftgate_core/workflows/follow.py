@@ -35,10 +35,7 @@ async def see_through(
 
     Returns early, with the proposal still approved, if nothing here can start it.
     """
-    async with ctx.store.read() as reader:
-        duty = presence.working((await load(reader, number)).environment)
-        serving = duty in await presence.duties(ctx, reader)
-    our_turn = ctx.clock.now() + (_SERVERS_TURN if serving else timedelta())
+    began = ctx.clock.now()
     running: asyncio.Task[bool | None] | None = None
     try:
         while True:
@@ -46,15 +43,20 @@ async def see_through(
             async with ctx.store.read() as reader:
                 proposal = await load(reader, number)
                 holders = await reader.holders([proposal.target])
+                servers = (await reader.servers(ctx.clock.now())).values()
+            working = [presence.working(proposal.environment) in each for each in servers]
+            # Where the work is split, this machine may well be one without the credentials.
+            ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)
             if proposal.state not in (State.APPROVED, State.RUNNING):
                 return proposal
             on_progress(proposal)
             if running is None or running.done():
                 held = any(each.state is State.INTERRUPTED for each in holders)
                 stuck = running is not None and proposal.note == UNCONFIRMED
-                if ctx.halt.is_set() or held or stuck:
+                unserved = working and not any(working) and proposal.state is State.APPROVED
+                if ctx.halt.is_set() or held or stuck or unserved:
                     return proposal
-                if not holders and ctx.clock.now() >= our_turn:
+                if not holders and ours:
                     if running:
                         running.result()
                     running = asyncio.create_task(execute(ctx, proposal))

@@ -1,9 +1,12 @@
 """Which servers are there, and what each of them does."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Collection
 from datetime import timedelta
 
+from driftgate_core.digest import canonical
+from driftgate_core.model.estate import Estate
 from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
 
@@ -18,6 +21,14 @@ def working(environment: str) -> str:
 def chatting(platform: str) -> str:
     """The duty of a server that has a platform's token."""
     return f"chat:{platform}"
+
+
+def watching(estate: Estate) -> str:
+    """The same for servers whose configurations agree on what may be changed, and where."""
+    targets = sorted(
+        (it.name, it.environment, bool(it.observe_only)) for it in estate.targets.values()
+    )
+    return f"watch:{hashlib.sha256(canonical(targets)).hexdigest()}"
 
 
 async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool = True) -> None:

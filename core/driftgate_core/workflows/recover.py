@@ -1,4 +1,4 @@
-"""Reminders, and closing what time, a dead worker or a new configuration has left open."""
+"""Reminders, and closing what time or a dead worker has left open."""
 
 from dataclasses import replace
 
@@ -7,12 +7,12 @@ from driftgate_core.messages import card
 from driftgate_core.messages.message import say
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Role
-from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target
-from driftgate_core.policy import access, gate
+from driftgate_core.policy import access
 from driftgate_core.workflows import freeze, holds
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.ledger import Ledger, load
+from driftgate_core.workflows.ledger import Ledger
 
 
 async def sweep(ctx: Context) -> None:
@@ -34,31 +34,6 @@ async def sweep(ctx: Context) -> None:
             await tx.drop_lease(proposal.target, proposal.worker or "")
             note = "Its worker went silent during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
-
-
-async def reconcile(ctx: Context) -> None:
-    """Bring the waiting proposals and their cards into line with a configuration just loaded."""
-    async with ctx.store.read() as reader:
-        numbers = [each.id for each in await reader.proposals(*WAITING)]
-    for number in numbers:
-        async with ctx.store.write() as tx:
-            if (proposal := await load(tx, number)).state in WAITING:
-                await _hold_to_the_rules(Ledger(ctx, tx), proposal)
-
-
-async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
-    estate, name = ledger.ctx.estate, proposal.target
-    if not gate.is_runnable(proposal, estate):
-        # A `*` whose repository can't be read stays one target. Its roots aren't gone.
-        if name in estate.targets or not any(name.startswith(f"{it}/") for it in estate.targets):
-            note = "Its target was removed, moved or made observe-only. Nothing was applied."
-            await ledger.move(proposal, State.EXPIRED, note)
-        return
-    standing = gate.standing(proposal, estate)
-    if standing.tier is not proposal.tier:
-        proposal = replace(proposal, tier=standing.tier)
-        await ledger.amend(proposal, "tier_changed", tier=standing.tier)
-    await ledger.publish(proposal)
 
 
 async def unlock(ctx: Context, actor: Actor, target: Target) -> Proposal:

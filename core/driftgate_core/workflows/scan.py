@@ -84,7 +84,7 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
         async with slot, leased(ctx, target.name, wait=False) as lease:
             async with ctx.store.read() as reader:
                 due = next_scan(target, await reader.status(target.name), started)
-            if due and due <= ctx.clock.now() and not ctx.halt.is_set():
+            if due and due <= ctx.clock.now() and not (ctx.halt.is_set() or ctx.outdated.is_set()):
                 return await _scan(lease, target, SYSTEM)
     return None
 
@@ -95,13 +95,18 @@ async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
         wanted = (await reader.status(target.name)).wanted
     if wanted:
         await _mark(ctx, [target.name], wanted=False)
-    readings = await checks.check(ctx, target)
-    if target.has_drift:
-        await recover.sweep(ctx)
-        await holds.follow_up(ctx, target)
-        scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
-    else:
-        scanned = await _tally(ctx, target, readings)
+    try:
+        readings = await checks.check(ctx, target)
+        if target.has_drift:
+            await recover.sweep(ctx)
+            await holds.follow_up(ctx, target)
+            scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
+        else:
+            scanned = await _tally(ctx, target, readings)
+    except (Stopped, Refusal):
+        if wanted:
+            await ask_for(ctx, [target.name])
+        raise
     return replace(scanned, readings=readings)
 
 
@@ -138,8 +143,8 @@ async def compare(
     except Stopped:
         raise
     except Exception as error:
-        # That says nothing about the target, and its scan is still due.
-        if isinstance(error, Refusal) and error.code is Code.STORE:
+        # These say nothing about the target.
+        if isinstance(error, Refusal) and error.code in (Code.STORE, Code.NO_WORKER):
             raise
         words = explain(error)
         async with ctx.store.write() as tx:

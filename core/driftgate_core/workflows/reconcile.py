@@ -1,0 +1,35 @@
+"""Bringing the waiting proposals into line with a configuration that has just been loaded."""
+
+from dataclasses import replace
+
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.policy import gate
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.ledger import Ledger, load
+
+
+async def reconcile(ctx: Context) -> None:
+    """Only once every server agrees on the targets, or one would close what another has added."""
+    async with ctx.store.read() as reader:
+        numbers = [each.id for each in await reader.proposals(*WAITING)]
+    for number in numbers:
+        async with ctx.store.write() as tx:
+            if ctx.outdated.is_set() or ctx.halt.is_set():
+                return
+            if (proposal := await load(tx, number)).state in WAITING:
+                await _hold_to_the_rules(Ledger(ctx, tx), proposal)
+
+
+async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
+    estate, name = ledger.ctx.estate, proposal.target
+    if not gate.is_runnable(proposal, estate):
+        # A `*` whose repository can't be read stays one target. Its roots aren't gone.
+        if name in estate.targets or not any(name.startswith(f"{it}/") for it in estate.targets):
+            note = "Its target was removed, moved or made observe-only. Nothing was applied."
+            await ledger.move(proposal, State.EXPIRED, note)
+        return
+    standing = gate.standing(proposal, estate)
+    if standing.tier is not proposal.tier:
+        proposal = replace(proposal, tier=standing.tier)
+        await ledger.amend(proposal, "tier_changed", tier=standing.tier)
+    await ledger.publish(proposal)
