@@ -3,46 +3,56 @@
 import logging
 import sys
 import traceback
-from collections.abc import Iterable
-
-import structlog
-from structlog.typing import EventDict, Processor
+from collections.abc import Iterable, MutableMapping
+from functools import cached_property
+from typing import Any
 
 from driftgate_core.redaction import Redactor
 
+_Event = MutableMapping[str, Any]
 
-def _frames_only(_logger: object, _method: str, event: EventDict) -> EventDict:
+
+def _frames_only(_logger: object, _method: str, event: _Event) -> _Event:
     """An unexpected exception's text can quote a plan, so only its type and place are kept."""
     if isinstance(failure := event.pop("exc_info", None), tuple) and failure[0]:
         event["exception"] = "".join(traceback.format_tb(failure[2])) + failure[0].__name__
     return event
 
 
-def configure(secrets: Iterable[str], form: str = "text", serving: bool = False) -> None:
-    redactor = Redactor(secrets)
+class _Formatter(logging.Formatter):
+    def __init__(self, secrets: Iterable[str], as_json: bool) -> None:
+        super().__init__()
+        self._redactor, self._as_json = Redactor(secrets), as_json
 
-    def redact(_logger: object, _method: str, event: EventDict) -> EventDict:
-        return {**event, "event": redactor.text(str(event["event"]))}
+    def _redact(self, _logger: object, _method: str, event: _Event) -> _Event:
+        return {**event, "event": self._redactor.text(str(event["event"]))}
 
-    # In text, the message itself names the proposal and target.
-    about: list[Processor] = [
-        structlog.contextvars.merge_contextvars,
-        structlog.stdlib.ExtraAdder(["proposal", "target"]),
-    ]
-    text = structlog.dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_event_to=0)
-    handler = logging.StreamHandler(sys.stderr)
-    handler.setFormatter(
-        structlog.stdlib.ProcessorFormatter(
+    @cached_property
+    def _inner(self) -> logging.Formatter:
+        """structlog is slow to import, and most commands log nothing."""
+        from structlog import contextvars, dev, processors, stdlib
+
+        # In text, the message itself names the proposal and target.
+        about: Any = (contextvars.merge_contextvars, stdlib.ExtraAdder(["proposal", "target"]))
+        text = dev.ConsoleRenderer(colors=sys.stderr.isatty(), pad_event_to=0)
+        return stdlib.ProcessorFormatter(
             foreign_pre_chain=[
-                structlog.stdlib.add_log_level,
-                structlog.processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
-                *(about if form == "json" else ()),
+                stdlib.add_log_level,
+                processors.TimeStamper(fmt="%Y-%m-%dT%H:%M:%SZ"),
+                *(about if self._as_json else ()),
                 _frames_only,
-                redact,
+                self._redact,
             ],
-            processor=structlog.processors.JSONRenderer() if form == "json" else text,
+            processor=processors.JSONRenderer() if self._as_json else text,
         )
-    )
+
+    def format(self, record: logging.LogRecord) -> str:
+        return self._inner.format(record)
+
+
+def configure(secrets: Iterable[str], form: str = "text", serving: bool = False) -> None:
+    handler = logging.StreamHandler(sys.stderr)
+    handler.setFormatter(_Formatter(secrets, as_json=form == "json"))
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for package in ("driftgate_core", "driftgate_adapters", "driftgate_bot"):
         logging.getLogger(package).setLevel(logging.INFO if serving else logging.ERROR)

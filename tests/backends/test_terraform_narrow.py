@@ -81,7 +81,12 @@ async def test_new_code_is_reviewed_whole(root, drifted, calls):
     assert (await drifted.approve()).state == "superseded" and "narrow" not in calls
 
 
-GUARD = 'lifecycle {\n precondition {\n condition = !fileexists("${path.module}/stop")\n error_message = "No."\n}\n}'
+GUARD = """lifecycle {
+  precondition {
+    condition     = !fileexists("${path.module}/stop")
+    error_message = "Not now."
+  }
+}"""
 WHOLE = {
     "a move": MOTD.replace('"motd"', '"renamed"')
     + OTHER

@@ -59,6 +59,9 @@ def named_in(sources: Iterable[Path], folders: Sequence[Path]) -> dict[str, Path
     for word in words:
         # What follows a variable for the code's folder looks like an absolute path, and may be one.
         absolute = [Path(word)] if word.startswith("/") and word.endswith(_SCRIPTS) else []
+        # Nearly every word is no file, and making paths of them all would take most of the time.
+        if not absolute and not any(os.access(f"{each}/{word}", os.F_OK) for each in {*folders}):
+            continue
         places = [*(folder / word.lstrip("/") for folder in folders), *absolute]
         for number, path in enumerate(dict.fromkeys(places)):
             if os.path.isfile(path):  # noqa: PTH113 - this one takes a name that is too long

@@ -6,15 +6,12 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.queries import Queries, stored
 from driftgate_adapters.store.tables import findings
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind
 
-# The fields of this type are the stored format: add ones with defaults, or migrate.
-_FINDING = TypeAdapter(Finding)
 # A literal, because SQLite uses a partial index only when it can see the value.
 OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _MOST_VARIABLES = 5000
@@ -29,7 +26,7 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "state": finding.state,
         "card": "" if finding.kind is Kind.DRIFT else finding.card,
         "touched_at": finding.resolved_at or finding.opened_at,
-        "body": _FINDING.dump_python(finding, mode="json", exclude={"id"}),
+        "body": stored(Finding).dump_python(finding, mode="json", exclude={"id"}),
     }
 
 
@@ -49,7 +46,7 @@ class Findings(Queries):
     ) -> list[Finding]:
         query = sa.select(findings).where(*where).order_by(findings.c.id)
         rows = await self.rows(query.offset(offset).limit(limit))
-        return [_FINDING.validate_python({**row.body, "id": row.id}) for row in rows]
+        return [stored(Finding).validate_python({**row.body, "id": row.id}) for row in rows]
 
     async def finding(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)

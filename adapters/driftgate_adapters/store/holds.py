@@ -4,20 +4,16 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.queries import Queries, stored
 from driftgate_adapters.store.tables import holds
 from driftgate_core.model.hold import Hold
-
-# The fields of this type are the stored format: add ones with defaults, or migrate.
-_HOLD = TypeAdapter(Hold)
 
 
 class Holds(Queries):
     async def _holds(self, where: sa.ColumnElement[bool]) -> list[Hold]:
         query = sa.select(holds.c.body).where(where).order_by(holds.c.target, holds.c.address)
-        return [_HOLD.validate_python(row.body) for row in await self.rows(query)]
+        return [stored(Hold).validate_python(row.body) for row in await self.rows(query)]
 
     async def holds(self, targets: Collection[str]) -> list[Hold]:
         return await self._holds(holds.c.target.in_(list(targets)))
@@ -35,5 +31,5 @@ class Holds(Queries):
         for each in placed:
             row = {"target": each.target, "address": each.address, "until": each.until}
             await self.changed(
-                holds.insert().values(body=_HOLD.dump_python(each, mode="json"), **row)
+                holds.insert().values(body=stored(Hold).dump_python(each, mode="json"), **row)
             )

@@ -7,15 +7,13 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries, Row
+from driftgate_adapters.store.queries import Queries, Row, stored
 from driftgate_adapters.store.tables import channels as health
 from driftgate_adapters.store.tables import leases, messages
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
-_MESSAGE = TypeAdapter(Message)
 _OWED = messages.c.owed == sa.true()
 _UNTRIED = _OWED & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
 
@@ -24,7 +22,7 @@ def _delivery(row: Row, thread: str | None) -> Delivery:
     return Delivery(
         id=row.id,
         channel=row.channel,
-        message=_MESSAGE.validate_python(row.body),
+        message=stored(Message).validate_python(row.body),
         key=row.key,
         card_of=row.card_of,
         revision=row.revision,
@@ -39,7 +37,7 @@ def _delivery(row: Row, thread: str | None) -> Delivery:
 
 class Outbox(Queries):
     async def send(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None:
-        body = _MESSAGE.dump_python(outgoing.message, mode="json")
+        body = stored(Message).dump_python(outgoing.message, mode="json")
         for channel in channels:
             same = sa.select(messages).filter_by(channel=channel, key=outgoing.key)
             known = await self.row(same) if outgoing.key else None

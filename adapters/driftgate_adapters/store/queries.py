@@ -2,12 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
+from pydantic import TypeAdapter
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 Row = sa.Row[*tuple[Any, ...]]
+T = TypeVar("T")
+# Each is slow to build, and a command needs few of them.
+_FORMATS: dict[type, TypeAdapter[Any]] = {}
+
+
+def stored(kind: type[T]) -> TypeAdapter[T]:
+    """A type's fields are its stored format: add ones with defaults, or migrate."""
+    if kind not in _FORMATS:
+        _FORMATS[kind] = TypeAdapter(kind)
+    return _FORMATS[kind]
 
 
 class Queries:

@@ -6,9 +6,8 @@ from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 
-from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.queries import Queries, stored
 from driftgate_adapters.store.tables import freezes, installation, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
@@ -16,10 +15,6 @@ from driftgate_core.model.calendar import Frost
 from driftgate_core.model.proposal import WAITING, Brief, Proposal, State
 from driftgate_core.model.target import TargetStatus
 
-# The fields of these types are the stored format: add ones with defaults, or migrate.
-_PROPOSAL = TypeAdapter(Proposal)
-_STATUS = TypeAdapter(TargetStatus)
-_FROST = TypeAdapter(Frost)
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
 
 
@@ -37,7 +32,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "unattended": bool(proposal.votes) and not proposal.by_people,
         "started_at": proposal.receipt and proposal.receipt.started_at,
         "waited": proposal.waited,
-        "body": _PROPOSAL.dump_python(proposal, mode="json", exclude={"id", "plan"}),
+        "body": stored(Proposal).dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }
 
 
@@ -45,7 +40,8 @@ class Records(Queries):
     async def _proposals(self, *where: sa.ColumnElement[bool]) -> list[Proposal]:
         rows = await self.rows(sa.select(proposals).where(*where).order_by(proposals.c.id))
         return [
-            _PROPOSAL.validate_python({**row.body, "id": row.id, "plan": row.plan}) for row in rows
+            stored(Proposal).validate_python({**row.body, "id": row.id, "plan": row.plan})
+            for row in rows
         ]
 
     async def proposal(self, number: int) -> Proposal | None:
@@ -77,7 +73,7 @@ class Records(Queries):
         return await self._proposals(proposals.c.holds.in_(list(targets)))
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
-        plan = _PROPOSAL.dump_python(proposal, mode="json", include={"plan"})["plan"]
+        plan = stored(Proposal).dump_python(proposal, mode="json", include={"plan"})["plan"]
         # People type these numbers, and PostgreSQL's sequences skip some after a crash.
         number = (await self.value(sa.select(sa.func.max(proposals.c.id))) or 0) + 1
         await self.changed(
@@ -134,20 +130,20 @@ class Records(Queries):
 
     async def frosts(self) -> dict[str, Frost]:
         rows = await self.rows(sa.select(freezes))
-        return {row.environment: _FROST.validate_python(row.body) for row in rows}
+        return {row.environment: stored(Frost).validate_python(row.body) for row in rows}
 
     async def save_frost(self, environment: str, frost: Frost) -> None:
         await self.changed(freezes.delete().filter_by(environment=environment))
-        body = _FROST.dump_python(frost, mode="json")
+        body = stored(Frost).dump_python(frost, mode="json")
         await self.changed(freezes.insert().values(environment=environment, body=body))
 
     async def status(self, target: str) -> TargetStatus:
         row = await self.row(sa.select(statuses).where(statuses.c.name == target))
-        return _STATUS.validate_python(row._asdict()) if row else TargetStatus(target)
+        return stored(TargetStatus).validate_python(row._asdict()) if row else TargetStatus(target)
 
     async def statuses(self) -> dict[str, TargetStatus]:
         rows = await self.rows(sa.select(statuses))
-        return {row.name: _STATUS.validate_python(row._asdict()) for row in rows}
+        return {row.name: stored(TargetStatus).validate_python(row._asdict()) for row in rows}
 
     async def save_status(self, status: TargetStatus) -> None:
         values = asdict(status)

@@ -41,22 +41,16 @@ async def _show(ledger: Ledger, environment: Environment, frost: Frost) -> Freez
     return freeze
 
 
-async def keep_up(ctx: Context) -> None:
-    """Notice the freezes that have begun or ended by the clock."""
+async def stale(ctx: Context, reader: Reader) -> list[tuple[Environment, Frost]]:
+    """Where a freeze has begun or ended by the clock."""
+    stored, now = await reader.frosts(), ctx.clock.now()
+    every = [(it, stored.get(name) or Frost()) for name, it in ctx.estate.environments.items()]
+    return [(it, frost) for it, frost in every if in_force(it, frost.ordered, now) != frost.shown]
 
-    async def stale(reader: Reader) -> list[tuple[Environment, Frost]]:
-        stored, now = await reader.frosts(), ctx.clock.now()
-        every = [(it, stored.get(name) or Frost()) for name, it in ctx.estate.environments.items()]
-        return [
-            (it, frost) for it, frost in every if in_force(it, frost.ordered, now) != frost.shown
-        ]
 
-    async with ctx.store.read() as reader:
-        if not await stale(reader):
-            return
-    async with ctx.store.write() as tx:
-        for environment, frost in await stale(tx):
-            await _show(Ledger(ctx, tx), environment, frost)
+async def keep_up(ledger: Ledger) -> None:
+    for environment, frost in await stale(ledger.ctx, ledger.tx):
+        await _show(ledger, environment, frost)
 
 
 async def freeze(

@@ -84,16 +84,12 @@ async def release(ledger: Ledger, holds: Sequence[Hold], event: str, because: Li
         await tell(ledger, target, words.released(holds, because), None)
 
 
-async def wake_snoozed(ctx: Context) -> None:
-    async with ctx.store.read() as reader:
-        if not await reader.holds_until(ctx.clock.now()):
-            return
-    async with ctx.store.write() as tx:
-        ledger = Ledger(ctx, tx)
-        for name, holds in groupby(await tx.holds_until(ledger.now), lambda it: it.target):
-            await release(ledger, list(holds), "snooze_ended", line("its snooze has ended"))
-            if name in ctx.estate.targets:
-                await tx.save_status(replace(await tx.status(name), wanted=True))
+async def wake_snoozed(ledger: Ledger) -> None:
+    tx = ledger.tx
+    for name, holds in groupby(await tx.holds_until(ledger.now), lambda it: it.target):
+        await release(ledger, list(holds), "snooze_ended", line("its snooze has ended"))
+        if name in ledger.ctx.estate.targets:
+            await tx.save_status(replace(await tx.status(name), wanted=True))
 
 
 async def follow_up(ctx: Context, target: Target) -> None:

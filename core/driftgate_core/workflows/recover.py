@@ -16,13 +16,18 @@ from driftgate_core.workflows.ledger import Ledger
 
 
 async def sweep(ctx: Context) -> None:
-    await freeze.keep_up(ctx)
-    await holds.wake_snoozed(ctx)
     async with ctx.store.read() as reader:
-        if not await reader.overdue(ctx.clock.now()):
+        now = ctx.clock.now()
+        if not (
+            await reader.overdue(now)
+            or await reader.holds_until(now)
+            or await freeze.stale(ctx, reader)
+        ):
             return
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
+        await freeze.keep_up(ledger)
+        await holds.wake_snoozed(ledger)
         for proposal in await tx.overdue(ledger.now):
             if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
                 await ledger.remind(proposal)

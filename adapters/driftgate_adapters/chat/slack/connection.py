@@ -13,7 +13,10 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
+from slack_bolt.request.async_request import AsyncBoltRequest
 from slack_sdk.signature import SignatureVerifier
+from slack_sdk.socket_mode.aiohttp import SocketModeClient
+from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
@@ -40,6 +43,16 @@ class SlackAccess:
     app_token: str | None = None
     signing_secret: str | None = None
     ping: float = 5
+
+
+class _Socket(AsyncSocketModeHandler):
+    async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
+        """Bolt only polls for a listener's acknowledgement, and just a form's has content."""
+        if req.payload.get("type") == "view_submission":
+            await super().handle(client, req)
+        else:
+            await client.send_socket_mode_response({"envelope_id": req.envelope_id})
+            await self.app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=req.payload))
 
 
 class Slack:
@@ -88,9 +101,7 @@ class Slack:
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self.errands.finished)
             if app_token:
-                self._socket = AsyncSocketModeHandler(
-                    self._app, app_token, ping_interval=self._access.ping
-                )
+                self._socket = _Socket(self._app, app_token, ping_interval=self._access.ping)
                 stack.push_async_callback(self._socket.client.close)
                 connect = partial(self._connect, self._socket, app_token)
                 await stack.enter_async_context(kept_going("the connection to Slack", connect))

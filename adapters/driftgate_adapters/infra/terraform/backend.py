@@ -130,7 +130,11 @@ class _Live(Session):
         await self._get_ready()
         targets = await self._targeting(only)
         before = await self._make_plan(targets)
-        shown = await program.show(str(self._file))
+        showing = asyncio.create_task(program.show(str(self._file)))
+        try:
+            after = await self._hash_files()
+        finally:
+            shown = await showing
         if shown.code:
             raise await self._failure("show", shown.stderr)
         about = survey.Circumstances(
@@ -138,7 +142,7 @@ class _Live(Session):
             replaceable=settings.replaceable,
             only=tuple(only),
             # Taken on both sides of the plan, so that an edit made during it can't slip through.
-            files=(before, await self._hash_files()),
+            files=(before, after),
             where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
             security=self._security,
         )
