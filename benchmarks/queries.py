@@ -35,8 +35,8 @@ async def filled(folder, stack, findings, events):
     )
     app = await stack.enter_async_context(opened(folder, team() + "".join(tables)))
     ctx = replace(app.ctx, backends={name: FakeInfra(name) for name in app.ctx.estate.targets})
-    for name in [*ctx.backends][: PENDING + 1]:
-        ctx.backends[name].live["a"] = "2"
+    for number, name in enumerate(ctx.backends):
+        ctx.backends[name].live["a"] = "2" if number <= PENDING else "1"
         await scan(ctx, ctx.estate.targets[name])
     async with app.store.write() as tx:
         await tx.execute(sa.text(_FINDINGS), {"rows": findings})

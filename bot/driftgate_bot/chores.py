@@ -4,7 +4,7 @@ import logging
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import partial
+from functools import cached_property, partial
 
 from driftgate_adapters.background import Work
 from driftgate_adapters.monitoring.alerts import poll
@@ -28,7 +28,7 @@ class Chore:
     every: timedelta
     work: Work
 
-    @property
+    @cached_property
     def turn(self) -> str:
         """The name of its lease. A new interval needn't wait for the old one to pass."""
         return f"{self.name}, every {duration(self.every)}"

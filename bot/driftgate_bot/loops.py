@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
@@ -13,6 +13,7 @@ from driftgate_adapters.background import Jobs, attempt
 from driftgate_bot.chores import Chore
 from driftgate_bot.duties import Duties
 from driftgate_bot.remote import Exchange
+from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
@@ -29,7 +30,7 @@ from driftgate_core.workflows.triage import triage
 log = logging.getLogger(__name__)
 # The pause before a round that failed, or a run or scan that couldn't start, is tried again.
 _AFTER_FAILURE, _BACK_OFF = 1.0, timedelta(seconds=5)
-_SHORTEST_REST = 0.05
+_SHORTEST_REST, _AT_THE_LATEST = 0.05, timedelta(minutes=1)
 
 
 class Loops:
@@ -39,7 +40,7 @@ class Loops:
         self, ctx: Context, exchange: Exchange, duties: Duties, chores: Sequence[Chore]
     ) -> None:
         self._exchange, self._duties = exchange, duties
-        self._started = ctx.clock.now()
+        self._started = self._next_due = ctx.clock.now()
         self._marked: tuple[datetime, list[str]] | None = None
         self._not_before: dict[Hashable, datetime] = {}
         self._woken = asyncio.Event()
@@ -58,17 +59,17 @@ class Loops:
         self._woken.set()
 
     async def run(self, until: asyncio.Event) -> None:
-        rest = _AFTER_FAILURE
+        rest, news = _AFTER_FAILURE, True
 
         async def one_round() -> None:
             nonlocal rest
-            rest = (await self.tick() - self.ctx.clock.now()).total_seconds()
+            rest = (await self.tick(news=news) - self.ctx.clock.now()).total_seconds()
 
         while not until.is_set():
             self._woken.clear()
-            if not await attempt("a round of the server's work", one_round):
-                rest = _AFTER_FAILURE
-            await set_within(self._woken, max(rest, _SHORTEST_REST))
+            well = await attempt("a round of the server's work", one_round)
+            rest = max(rest, _SHORTEST_REST) if well else _AFTER_FAILURE
+            news = await set_within(self._woken, rest) or not well
 
     def _works_on(self, environment: str) -> bool:
         return self.accepting and self._duties.works_on(environment)
@@ -86,7 +87,7 @@ class Loops:
             self._marked = (now + presence.BEAT, duties)
         return duties
 
-    async def tick(self) -> datetime:
+    async def tick(self, *, news: bool = True) -> datetime:
         """Start whatever is due. Returns when to look again."""
         ctx, now = self.ctx, self.ctx.clock.now()
         duties = await self.announce()
@@ -95,36 +96,55 @@ class Loops:
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases(now), await reader.servers(now)
-            approved, statuses = await reader.proposals(State.APPROVED), await reader.statuses()
-            untold = await reader.without_card([*ctx.estate.targets, ""])
-        await self.start_deliveries(leases)
+            approved, untold = (
+                await reader.proposals(State.APPROVED),
+                await reader.without_card(None),
+            )
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
-        times = [now + presence.BEAT, *leases.values(), *self._not_before.values()]
+        await self.start_deliveries(leases)
         if not self.accepting:
-            return min(times)
+            return now + presence.BEAT
         if not self._reconciled and all(self._watching in each for each in servers.values()):
             self.scans.start("following the configuration", partial(self._reconcile, ctx))
-        targets, served = ctx.estate.targets, {it for each in servers.values() for it in each}
-        for name in {getattr(targets.get(it.target), "environment", "") for it in untold}:
+        self._start_triage(untold, {it for each in servers.values() for it in each})
+        busy = {*leases, *self._start_runs(approved, leases)}
+        # Going through every target is most of an idle round, so it waits for a reason.
+        if news or self._next_due <= now:
+            waits = [now + _AT_THE_LATEST, *leases.values(), *self._not_before.values()]
+            scans = await self._start_scans(busy, now)
+            self._next_due = min([*waits, *scans, *self._start_chores(leases, now)])
+        return min(now + presence.BEAT, self._next_due)
+
+    def _start_triage(self, untold: Sequence[Finding], served: Collection[str]) -> None:
+        targets = self.ctx.estate.targets
+        known = (it.target for it in untold if it.target in targets or not it.target)
+        for name in {targets[each].environment if each else "" for each in known}:
             # With no worker there is no preview, but an alert must still be shown.
             if self._works_on(name) or presence.working(name) not in served:
-                self.scans.start(f"the triage of {name or 'alerts'}", partial(triage, ctx, name))
-        busy = set(leases)
+                work = partial(triage, self.ctx, name)
+                self.scans.start(f"the triage of {name or 'alerts'}", work)
+
+    def _start_runs(self, approved: Sequence[Proposal], leased: Collection[str]) -> set[str]:
+        """Returns their targets, which a scan mustn't get to first."""
+        started = set[str]()
         for proposal in approved:
             ours = self._works_on(proposal.environment) and proposal.id not in self._not_before
-            if ours and proposal.target not in busy:
-                busy.add(proposal.target)
+            if ours and proposal.target not in leased and proposal.target not in started:
+                started.add(proposal.target)
                 self.runs.start(f"the run on {proposal.target}", partial(self._execute, proposal))
-        for chore in self._chores:
-            if chore.turn not in leases:
-                times.append(now + chore.every)
-                self.scans.start(chore.name, partial(self._do, chore))
-        return min([*times, *self._start_scans(statuses, busy, now)])
+        return started
 
-    def _start_scans(
-        self, statuses: Mapping[str, TargetStatus], busy: set[str], now: datetime
-    ) -> Iterator[datetime]:
-        """Yields the times of those that aren't due yet."""
+    def _start_chores(self, leased: Collection[str], now: datetime) -> list[datetime]:
+        """Returns when those that it started are next due."""
+        due = [each for each in self._chores if each.turn not in leased]
+        for chore in due:
+            self.scans.start(chore.name, partial(self._do, chore))
+        return [now + each.every for each in due]
+
+    async def _start_scans(self, busy: Collection[str], now: datetime) -> list[datetime]:
+        """Returns the times of those that aren't due yet."""
+        async with self.ctx.store.read() as reader:
+            statuses, later = await reader.statuses(), []
         for name, target in self.ctx.estate.targets.items():
             if name in busy or name in self._not_before or not self._works_on(target.environment):
                 continue
@@ -132,7 +152,8 @@ class Loops:
             if due and due <= now:
                 self.scans.start(f"the scan of {name}", partial(self._scan, target))
             elif due:
-                yield due
+                later.append(due)
+        return later
 
     async def start_deliveries(self, leased: Collection[str] = ()) -> None:
         for channel in await deliver.owed_channels(self.ctx):

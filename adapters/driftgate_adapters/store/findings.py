@@ -1,6 +1,7 @@
 """Findings."""
 
 import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from datetime import datetime
 from typing import Any
@@ -9,11 +10,13 @@ import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries, stored
 from driftgate_adapters.store.tables import findings
+from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind
 
 # A literal, because SQLite uses a partial index only when it can see the value.
 OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
+_NOT_DRIFT = [each for each in Kind if each is not Kind.DRIFT]
 _MOST_VARIABLES = 5000
 
 
@@ -91,8 +94,16 @@ class Findings(Queries):
         return most
 
     async def count_findings(self) -> dict[str, int]:
-        query = sa.select(findings.c.target, sa.func.count()).where(OPEN)
-        return {row[0]: row[1] for row in await self.rows(query.group_by(findings.c.target))}
+        """Drift is counted a range of the index at a time, in half the time that grouping takes."""
+        c, counts = findings.c, Counter[str]()
+        drift = sa.select(sa.func.count()).where(
+            OPEN, c.kind == Kind.DRIFT, c.target == statuses.c.name
+        )
+        others = sa.select(c.target, sa.func.count()).where(OPEN, c.kind.in_(_NOT_DRIFT))
+        scanned = sa.select(statuses.c.name, drift.scalar_subquery())
+        for name, number in await self.rows(scanned.union_all(others.group_by(c.target))):
+            counts[name] += number
+        return counts
 
     async def add_findings(self, new: Sequence[Finding], /) -> None:
         if new:

@@ -18,6 +18,18 @@ _OWED = messages.c.owed == sa.true()
 _UNTRIED = _OWED & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
 
 
+def _figure(name: str, figure: Any, where: sa.ColumnElement[bool]) -> sa.Label[Any]:
+    return sa.select(figure).where(where, messages.c.channel == health.c.name).label(name)
+
+
+_CHANNELS = sa.select(
+    health,
+    _figure("waiting", sa.func.count(), _OWED),
+    _figure("since", sa.func.min(messages.c.since), _OWED),
+    _figure("rejected", sa.func.count(), messages.c.rejected > ""),
+).order_by(health.c.name)
+
+
 def _delivery(row: Row, thread: str | None) -> Delivery:
     return Delivery(
         id=row.id,
@@ -118,22 +130,7 @@ class Outbox(Queries):
         return sorted(row.card_of for row in await self.rows(query) if row.card_of)
 
     async def channels(self) -> list[ChannelStatus]:
-        async def by_channel(figure: Any, where: sa.ColumnElement[bool]) -> dict[str, Any]:
-            query = sa.select(messages.c.channel, figure).where(where)
-            return {row[0]: row[1] for row in await self.rows(query.group_by(messages.c.channel))}
-
-        waiting = await by_channel(sa.func.count(), _OWED)
-        since = await by_channel(sa.func.min(messages.c.since), _OWED)
-        rejected = await by_channel(sa.func.count(), messages.c.rejected > "")
-        return [
-            ChannelStatus(
-                waiting=waiting.get(row.name, 0),
-                since=since.get(row.name),
-                rejected=rejected.get(row.name, 0),
-                **row._asdict(),
-            )
-            for row in await self.rows(sa.select(health).order_by(health.c.name))
-        ]
+        return [ChannelStatus(**row._asdict()) for row in await self.rows(_CHANNELS)]
 
     async def owed_channels(self, now: datetime) -> list[str]:
         owed = sa.exists().where(_OWED, messages.c.channel == health.c.name)

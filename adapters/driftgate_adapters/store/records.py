@@ -13,7 +13,7 @@ from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
 from driftgate_core.model.proposal import WAITING, Brief, Proposal, State
-from driftgate_core.model.target import TargetStatus
+from driftgate_core.model.target import ScanResult, TargetStatus
 
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
 
@@ -34,6 +34,10 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "waited": proposal.waited,
         "body": stored(Proposal).dump_python(proposal, mode="json", exclude={"id", "plan"}),
     }
+
+
+def _status(name: str, result: str | None, *rest: Any) -> TargetStatus:
+    return TargetStatus(name, ScanResult(result) if result else None, *rest)
 
 
 class Records(Queries):
@@ -139,11 +143,10 @@ class Records(Queries):
 
     async def status(self, target: str) -> TargetStatus:
         row = await self.row(sa.select(statuses).where(statuses.c.name == target))
-        return stored(TargetStatus).validate_python(row._asdict()) if row else TargetStatus(target)
+        return _status(*row) if row else TargetStatus(target)
 
     async def statuses(self) -> dict[str, TargetStatus]:
-        rows = await self.rows(sa.select(statuses))
-        return {row.name: stored(TargetStatus).validate_python(row._asdict()) for row in rows}
+        return {row[0]: _status(*row) for row in await self.rows(sa.select(statuses))}
 
     async def save_status(self, status: TargetStatus) -> None:
         values = asdict(status)

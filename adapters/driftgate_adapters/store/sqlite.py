@@ -22,7 +22,7 @@ from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
 from driftgate_core.errors import BackendError, Code, Refusal
 
-_LISTEN_EVERY = 0.1
+_LISTEN_EVERY = 0.25
 
 
 def _beside(path: Path, suffix: str) -> Path:

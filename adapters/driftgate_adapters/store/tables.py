@@ -40,6 +40,7 @@ installation = sa.Table(
     sa.Column("audit_hash", sa.Text, nullable=False),
 )
 
+# In the order of the fields of `TargetStatus`.
 targets = sa.Table(
     "targets",
     metadata,
@@ -96,7 +97,7 @@ findings = sa.Table(
     sa.Index("findings_by_address", "address"),
     sa.Index("findings_by_card", "card"),
     sa.Index("findings_by_age", "touched_at"),
-    sa.Index("findings_by_state", "state", "target", "kind"),
+    sa.Index("findings_by_state", "state", "kind", "target"),
     # On PostgreSQL it has the same condition. Saying so here would import that dialect.
     sa.Index(
         "one_open_finding",
@@ -194,7 +195,7 @@ messages = sa.Table(
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),
     sa.Index("messages_by_thread", "channel", "thread"),
-    sa.Index("messages_rejected", "rejected"),
+    sa.Index("messages_rejected", "channel", "rejected"),
     sqlite_autoincrement=True,
 )
 

@@ -47,7 +47,7 @@ async def status(call: Call) -> Reply:
         unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
-        serving, duties = bool(await reader.servers(now)), await presence.duties(ctx, reader)
+        duties = await presence.duties(ctx, reader)
     active = [each for each in active if each.environment in call.environments]
     statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
     deaf = (
@@ -55,6 +55,7 @@ async def status(call: Call) -> Reply:
         if "" in call.scopes
         else []
     )
+    serving = bool(duties)
     needed = sorted({each.environment for each in targets.values()}) if serving else []
     unserved = [name for name in needed if presence.working(name) not in duties]
 

@@ -1,6 +1,7 @@
 """When a scan or a scheduled action is due."""
 
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -26,5 +27,11 @@ def next_scan(target: Target, status: TargetStatus, started: datetime) -> dateti
     if target.every:
         return last + target.every if last else started
     if target.cron:
-        return next(CronSim(target.cron, (last or started).astimezone(ZoneInfo(target.timezone))))
+        return _following(target.cron, target.timezone, last or started)
     return None
+
+
+# Every round of a server asks this about every target.
+@lru_cache(maxsize=2**15)
+def _following(cron: str, timezone: str, moment: datetime) -> datetime:
+    return next(CronSim(cron, moment.astimezone(ZoneInfo(timezone)))).astimezone(UTC)

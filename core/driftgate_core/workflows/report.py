@@ -76,12 +76,16 @@ async def post_digest(ctx: Context, environment: Environment) -> None:
     if digest is None or (due := last_due(digest.cron, digest.timezone, now)) is None:
         return
     key = f"digest:{environment.name}:{due.timestamp()}"
-    async with ctx.store.write() as tx:
-        if not await tx.first_time(key, now):
+    # It can take seconds, so no writer is kept waiting for it.
+    async with ctx.store.read() as reader:
+        if await reader.count_requests(key, due - timedelta(seconds=1)):
             return
         # From the last one's time, so that a late digest leaves no gap.
         span = digest.span + timedelta(minutes=(now - due) // timedelta(minutes=1))
-        made = await compile_report(tx, ctx.estate.targets_in(environment.name), now, span)
+        made = await compile_report(reader, ctx.estate.targets_in(environment.name), now, span)
+    async with ctx.store.write() as tx:
+        if not await tx.first_time(key, now):
+            return
         ledger = Ledger(ctx, tx)
         await ledger.send(
             environment.name, Outgoing(words.report(made, environment.name, ctx.estate), key)

@@ -42,6 +42,9 @@ def upgrade() -> None:
     messages = sa.table("messages", sa.column(since.name, since.type))
     op.execute(messages.update().values(since=datetime.now(UTC).replace(tzinfo=None)))
 
+    op.drop_index("messages_rejected", "messages")
+    op.create_index("messages_rejected", "messages", ["channel", "rejected"])
+
     op.add_column("proposals", sa.Column("waited", sa.Float))
     op.add_column(
         "proposals", sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false())
@@ -49,6 +52,6 @@ def upgrade() -> None:
     op.create_index(
         "proposals_by_outcome", "proposals", ["target", "state", "started_at", "waited"]
     )
-    op.create_index("findings_by_state", "findings", ["state", "target", "kind"])
+    op.create_index("findings_by_state", "findings", ["state", "kind", "target"])
     op.create_index("audit_by_target", "audit", ["target", "seq"])
     op.create_index("proposals_to_prune", "proposals", ["pruned", "started_at"])
