@@ -30,7 +30,7 @@ def choose(estate: Estate, chat_only: bool, worker_only: bool, typed: Iterable[s
         if not (name := spelled(word, estate.environments)):
             known = some([*estate.environments], 20)
             raise Refusal(
-                Code.USAGE, f"There is no environment “{clip(word, 80)}”. There is {known}."
+                Code.USAGE, f"There is no environment “{clip(word, 80)}”. Choose from {known}."
             )
         names.add(name)
     return Duties(not worker_only, frozenset(names) if chat_only or names else None)

@@ -12,7 +12,7 @@ from structlog.contextvars import bound_contextvars
 from driftgate_adapters.background import Jobs, attempt
 from driftgate_bot.chores import Chore
 from driftgate_bot.duties import Duties
-from driftgate_bot.remote import Exchange
+from driftgate_bot.remote.exchange import Exchange
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus

@@ -16,11 +16,12 @@ from driftgate_adapters.web import server
 from driftgate_bot import logs, metrics
 from driftgate_bot.chores import chores
 from driftgate_bot.config.load import Config, load, mistaken
-from driftgate_bot.config.secrets import reveal
+from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.duties import Duties
 from driftgate_bot.loops import Loops
-from driftgate_bot.remote import Exchange, shared_out
+from driftgate_bot.remote.elsewhere import shared_out
+from driftgate_bot.remote.exchange import Exchange
 from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.errors import Refusal
 from driftgate_core.redaction import Redactor
@@ -32,19 +33,13 @@ log = logging.getLogger(__name__)
 _LAST_MESSAGES_SECONDS = 5
 _PROBE_SECONDS = 3
 # Connections are made with these, and a reload keeps every connection.
-_FIXED_TABLES = ("http", "slack", "discord")
-_FIXED_SECRETS = (
-    "slack_bot_token",
-    "slack_app_token",
-    "slack_signing_secret",
-    "discord_token",
-    "driftgate_digest_key",
-)
+_FIXED_TABLES = ("http", *PLATFORMS)
+_FIXED_SECRETS = (*PlatformSecrets.model_fields, "driftgate_digest_key")
 
 
 def _check_tokens(config: Config, duties: Duties) -> None:
     if not duties.listens:
-        if config.secrets.slack_bot_token or config.secrets.discord_token:
+        if any(each.token(config.secrets) for each in PLATFORMS.values()):
             log.warning("a worker-only server uses no chat token, so take it away from this one")
         return
     for check in token_problems(config):

@@ -15,8 +15,8 @@ from driftgate_adapters.infra.sitting import Fresh
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
 from driftgate_bot.config.load import Config
+from driftgate_bot.config.platforms import PLATFORMS, reveal
 from driftgate_bot.config.runbooks import by_target
-from driftgate_bot.config.secrets import reveal
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports import Backend, Probe
@@ -74,27 +74,15 @@ def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[s
 
 @asynccontextmanager
 async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
-    """Those that have a token. Each SDK is slow to import, so only they are loaded."""
-    file, secrets, estate = config.file, config.secrets, config.estate
-    platforms: dict[str, Platform] = {}
+    """Those that have a token."""
     async with AsyncExitStack() as stack:
-        if token := reveal(secrets.slack_bot_token):
-            from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
-
-            access = SlackAccess(
-                api_url=file.slack.api_url,
-                bot_token=token,
-                app_token=reveal(secrets.slack_app_token),
-                signing_secret=reveal(secrets.slack_signing_secret),
-                ping=file.slack.ping.total_seconds(),
+        yield {
+            name: await stack.enter_async_context(
+                it.connect(token, config.file, config.secrets, config.estate)
             )
-            platforms["slack"] = await stack.enter_async_context(open_slack(access, estate))
-        if token := reveal(secrets.discord_token):
-            from driftgate_adapters.chat.discord.connection import open_discord
-
-            opening = open_discord(token, file.discord.api_url, estate)
-            platforms["discord"] = await stack.enter_async_context(opening)
-        yield platforms
+            for name, it in PLATFORMS.items()
+            if (token := it.token(config.secrets))
+        }
 
 
 def _configured(

@@ -52,6 +52,16 @@ class BackendError(Exception):
     """A tool refused or broke. The text is already redacted."""
 
 
+class Unset(BackendError):
+    def __init__(self, key: str, variable: str) -> None:
+        super().__init__(f"{key} names {variable}, which isn't set here or in .env. Set it.")
+
+
+class NoPlan(BackendError):
+    def __init__(self) -> None:
+        super().__init__("There is no plan to apply.")
+
+
 class Unsettled(BackendError):
     """A change was made, but didn't come to rest as it should."""
 

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftgate_adapters.infra.terraform import backend
+from driftgate_adapters.infra.terraform import reader
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_core.errors import BackendError
 from tests.support.roots import MOTD
@@ -121,9 +121,9 @@ async def test_a_large_plan_is_read_aside_to_the_same_result(root, watch, monkey
     (root / "key").write_text("marker-value")
     world = await watch()
     first = await world.scan()
-    monkeypatch.setattr(backend, "LARGE_PLAN", 0)
+    monkeypatch.setattr(reader, "LARGE_PLAN", 0)
     assert (await world.scan()).survey == first.survey
     assert "(sensitive)" in (await world.approve()).receipt.output
     assert b"marker-value" not in world.stored_bytes()
     with pytest.raises(BackendError, match="isn't JSON"):
-        await backend._read("{", "The plan", None, None, None)
+        await reader.read("{", "The plan", None, None, None)

@@ -7,7 +7,8 @@ import pytest
 from driftgate_adapters.infra.terraform import survey
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
-from driftgate_core.messages import card, plan_text
+from driftgate_core.messages import plan_text
+from driftgate_core.messages.review import review
 from driftgate_core.redaction import Redactor
 from tests.support.fakes import words
 from tests.support.shared import outside_data
@@ -169,7 +170,7 @@ def test_a_card_shows_where_two_long_values_part():
 )
 def test_a_secret_never_reaches_a_diff(before, after, marks):
     plan = read(plan_of(entry(before, after, **marks))).plan
-    assert plan.changes[0].diffs and "S3CR3T" not in f"{plan}{list(card.review(plan, ''))}"
+    assert plan.changes[0].diffs and "S3CR3T" not in f"{plan}{list(review(plan, ''))}"
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,14 @@ async def test_after_an_hour_down_the_channel_shows_what_needs_a_person(world):
     assert await world.sql("SELECT id FROM messages WHERE owed") == []
 
 
+async def test_the_end_of_a_freeze_is_not_put_out_of_sight(world):
+    world.chat.post = down
+    await world.ok(ANA, "freeze prod 1h launch")
+    await world.ok(ANA, "unfreeze prod")
+    await an_hour_down(world)
+    assert "unfroze prod" in words(world.chat.top()[1])
+
+
 async def test_a_command_in_the_summarys_thread_must_say_which_card(world):
     await an_hour_down(world)
     (thread,) = {it.thread for it in world.chat.messages.values() if it.card_of in (2, 6)}

@@ -12,7 +12,8 @@ from driftgate_bot.chores import chores
 from driftgate_bot.config.load import load
 from driftgate_bot.duties import Duties
 from driftgate_bot.loops import Loops
-from driftgate_bot.remote import Exchange, shared_out
+from driftgate_bot.remote.elsewhere import shared_out
+from driftgate_bot.remote.exchange import Exchange
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch

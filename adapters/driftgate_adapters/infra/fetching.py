@@ -46,7 +46,7 @@ def _variables(printed: str) -> dict[str, str]:
             if entry.key:
                 found[entry.key] = entry.value or ""
     if not found:
-        raise BackendError("env_command printed no variables.")
+        raise BackendError("env_command printed no variables. It should print NAME=VALUE or JSON.")
     if any(not name or "=" in name or "\0" in name + value for name, value in found.items()):
         raise BackendError("env_command printed a name or value that no variable can have.")
     return found

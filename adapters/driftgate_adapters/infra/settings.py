@@ -33,7 +33,7 @@ from driftgate_adapters.settings import (
     check_cron,
 )
 from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor, is_secret_name
@@ -237,7 +237,7 @@ class TargetSettings(Table):
         """
         for source in self.env_from.values():
             if source not in provisions.variables:
-                raise BackendError(f"env_from names {source}, which isn't set here or in .env.")
+                raise Unset("env_from", source)
         named = {name: provisions.variables[source] for name, source in self.env_from.items()}
         inherited = process.inherited_environment().items()
         env = {

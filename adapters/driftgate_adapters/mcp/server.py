@@ -19,7 +19,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor
 from driftgate_core.workflows import follow
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.scan import explain
+from driftgate_core.workflows.failures import explain
 
 _INSTRUCTIONS = (
     "driftgate gates changes to infrastructure. Look first, with status, findings, health and "

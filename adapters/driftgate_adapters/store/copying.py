@@ -34,7 +34,10 @@ def _require_ours(path: Path) -> None:
 
 def _require_free(path: Path) -> None:
     if os.path.lexists(path):
-        raise Refusal(Code.WRONG_STATE, f"{path} exists already, and is never overwritten.")
+        raise Refusal(
+            Code.WRONG_STATE,
+            f"{path} exists already, and is never overwritten. Move it, or use a new name.",
+        )
 
 
 async def back_up(source: Path, file: Path) -> Link:

@@ -10,7 +10,7 @@ import yarl
 
 from driftgate_adapters.process import LARGEST_OUTPUT
 from driftgate_adapters.settings import Connection
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Unset
 
 _CALL_SECONDS = 120
 _MOST_REDIRECTS = 5
@@ -98,7 +98,7 @@ async def open_client(
 ) -> AsyncIterator[Client]:
     for source in connection.headers_from.values():
         if not variables.get(source):
-            raise BackendError(f"headers_from names {source}, which isn't set here or in .env.")
+            raise Unset("headers_from", source)
     headers = {name: variables[it].strip() for name, it in connection.headers_from.items()}
     secure = trust(connection) if connection.ca_file or connection.cert_file else True
     async with aiohttp.ClientSession(

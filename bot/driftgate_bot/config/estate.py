@@ -8,11 +8,10 @@ from driftgate_adapters.infra.security.rules import shipped
 from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.settings import labels_of
 from driftgate_bot.config.names import Mistake, known, spelled
+from driftgate_bot.config.platforms import GROUP_FORMS, ID_FORMS
 from driftgate_bot.config.policy import AutonomyTable
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import (
-    GROUP_FORMS,
-    ID_FORMS,
     ConfigFile,
     EnvironmentTable,
     Roles,

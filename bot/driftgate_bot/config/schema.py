@@ -20,44 +20,20 @@ from driftgate_adapters.settings import (
     OneOrMore,
     Table,
     Text,
-    Url,
     Wait,
+)
+from driftgate_bot.config.platforms import (
+    CHANNEL_FORMS,
+    GROUP_FORMS,
+    ID_FORMS,
+    Person,
+    PlatformTables,
+    qualified,
 )
 from driftgate_bot.config.policy import AgentTable, AutonomyTable, DigestTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 from driftgate_core.workflows.context import COMMANDS_PER_MINUTE
-
-_SNOWFLAKE = r"\d{1,20}"
-# What follows each prefix, and how to say so. Names can be changed or taken, so only IDs do.
-ID_FORMS = {
-    "slack": (r"[UWB][A-Z0-9]+", "a member ID such as U01ABC, from the profile's menu"),
-    "slack-group": (r"S[A-Z0-9]+", "a user group's ID such as S01ABC"),
-    "discord": (_SNOWFLAKE, "a user's numeric ID"),
-    "discord-role": (_SNOWFLAKE, "a role's numeric ID"),
-    "cli": (r"[^\s:]+", "the name of an account on this machine"),
-}
-GROUP_FORMS = {name: ID_FORMS[name] for name in ("slack-group", "discord-role")}
-_CHANNEL_FORMS = {
-    "slack": (r"[CG][A-Z0-9]+", "a channel's ID such as C01ABC, from the foot of its details"),
-    "discord": (_SNOWFLAKE, "a channel's numeric ID"),
-}
-
-
-def qualified(text: str, forms: dict[str, tuple[str, str]]) -> str:
-    prefix, _, key = (part.strip() for part in text.partition(":"))
-    if prefix.lower() not in forms:
-        starts = ", ".join(f"{each}:" for each in forms)
-        raise ValueError(f"“{text}” should start with one of {starts}")
-    pattern, words = forms[prefix.lower()]
-    if not re.fullmatch(pattern, key):
-        raise ValueError(f"“{key}” should be {words}")
-    return f"{prefix.lower()}:{key}"
-
-
-def _account(value: str, info: ValidationInfo) -> str:
-    platform = info.field_name or ""
-    return qualified(f"{platform}:{value.removeprefix(f'{platform}:')}", ID_FORMS)
 
 
 def _listen(value: str) -> str:
@@ -87,9 +63,8 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
     return target
 
 
-Account = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_account)]
 Grant = Annotated[str, AfterValidator(lambda it: qualified(it, ID_FORMS) if ":" in it else it)]
-Channel = Annotated[str, AfterValidator(lambda it: qualified(it, _CHANNEL_FORMS))]
+Channel = Annotated[str, AfterValidator(lambda it: qualified(it, CHANNEL_FORMS))]
 Group = Annotated[str, AfterValidator(lambda it: qualified(it, GROUP_FORMS))]
 Count = Annotated[StrictInt, Field(ge=1)]
 BoundTable = dict[
@@ -105,16 +80,6 @@ _OrFalse = BeforeValidator(
 
 def impact_of(word: str) -> Impact | None:
     return None if word == "none" else Impact(word)
-
-
-class Person(Table):
-    slack: Account | None = None
-    discord: Account | None = None
-    cli: Account | None = None
-
-    @property
-    def accounts(self) -> list[str]:
-        return [account for account in (self.slack, self.discord, self.cli) if account]
 
 
 class Roles(Table):
@@ -137,15 +102,6 @@ class EnvironmentTable(Table):
     bound: BoundTable = {}
 
 
-class SlackTable(Table):
-    api_url: Url = "https://slack.com/api/"
-    ping: Duration = timedelta(seconds=5)
-
-
-class DiscordTable(Table):
-    api_url: Url = "https://discord.com/api/v10/"
-
-
 class HttpTable(Table):
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8080"
 
@@ -160,7 +116,7 @@ class RunbookFile(Table):
     runbooks: dict[Annotated[str, AfterValidator(_runbook_name)], RunbookSettings] = {}
 
 
-class ConfigFile(RunbookFile):
+class ConfigFile(RunbookFile, PlatformTables):
     include: Annotated[tuple[Text, ...], OneOrMore] = ()
     database: str = Field("sqlite:///.driftgate/state.db", repr=False)
     state_dir: FilePath | None = None
@@ -171,8 +127,6 @@ class ConfigFile(RunbookFile):
     drain: Wait = timedelta(seconds=25)
     concurrency: Count = 4
     verify_waits: tuple[Wait, ...] = tuple(timedelta(seconds=each) for each in (1, 3, 8))
-    slack: SlackTable = SlackTable()
-    discord: DiscordTable = DiscordTable()
     http: HttpTable | None = None
     alerts: AlertsSettings = AlertsSettings()
     people: dict[Name, Person] = {}

@@ -5,22 +5,20 @@ from pathlib import Path
 
 from dotenv import dotenv_values
 from pydantic import Field, SecretStr
-from pydantic_settings import BaseSettings, SettingsConfigDict
+from pydantic_settings import SettingsConfigDict
+
+from driftgate_bot.config.platforms import PlatformSecrets
 
 # Also takes the byte-order mark that some Windows editors write.
 ENCODING = "utf-8-sig"
 
 
-class Secrets(BaseSettings):
+class Secrets(PlatformSecrets):
     # `.env` is shared with other programs, so a name that isn't ours is no mistake.
     model_config = SettingsConfigDict(
         extra="ignore", env_ignore_empty=True, env_file_encoding=ENCODING, str_strip_whitespace=True
     )
 
-    slack_bot_token: SecretStr | None = None
-    slack_app_token: SecretStr | None = None
-    slack_signing_secret: SecretStr | None = None
-    discord_token: SecretStr | None = None
     driftgate_alerts_token: SecretStr | None = None
     driftgate_push_secret: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None
@@ -29,10 +27,6 @@ class Secrets(BaseSettings):
     @property
     def values(self) -> tuple[str, ...]:
         return tuple(it.get_secret_value() for _, it in self if isinstance(it, SecretStr))
-
-
-def reveal(secret: SecretStr | None) -> str | None:
-    return secret.get_secret_value() if secret else None
 
 
 def read_variables(env_file: Path) -> dict[str, str]:

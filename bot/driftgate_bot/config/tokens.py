@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_bot.config.load import Config
+from driftgate_bot.config.platforms import PLATFORMS
 
 # A server can start without a platform's token, and that platform's messages wait for it.
 MISSING = "tokens"
@@ -29,8 +30,9 @@ def token_problems(config: Config) -> Iterator[Check]:
     if routed and not (secrets.driftgate_alerts_token or config.file.alerts.poll):
         detail = "No alert can arrive. Set DRIFTGATE_ALERTS_TOKEN, or add [alerts.poll.NAME]."
         yield Check(MISSING, Verdict.WARNING, detail)
-    tokens = {"slack": "SLACK_BOT_TOKEN", "discord": "DISCORD_TOKEN"}
-    for platform, name in tokens.items():
-        if (channels := config.estate.channels(platform)) and not getattr(secrets, name.lower()):
-            detail = f"Messages for {', '.join(channels)} will wait until {name} is set."
+    for name, platform in PLATFORMS.items():
+        if (channels := config.estate.channels(name)) and not platform.token(secrets):
+            detail = (
+                f"Messages for {', '.join(channels)} will wait until {platform.variable} is set."
+            )
             yield Check(MISSING, Verdict.FAILED, detail)

@@ -13,7 +13,7 @@ from driftgate_adapters.infra.sitting import sitting
 from driftgate_adapters.store.location import Location, open_store
 from driftgate_bot import logs
 from driftgate_bot.config.load import Config, load, locate
-from driftgate_bot.config.schema import GROUP_FORMS
+from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
 from driftgate_bot.duties import Duties, choose
 from driftgate_bot.wiring import open_platforms, provisions_for

@@ -74,6 +74,15 @@ class Reply:
         return {"status": self.status, **self.data}
 
 
+def no_proposal(number: int) -> Refusal:
+    return Refusal(Code.NOT_FOUND, f"There is no proposal #{number} here. “pending” lists them.")
+
+
+def require_open(findings: Iterable[Finding], code: Code) -> None:
+    for each in (it for it in findings if it.state is not FindingState.OPEN):
+        raise Refusal(code, f"F{each.id} is already {each.state}. “findings” lists what is open.")
+
+
 class Call:
     """A parsed request, and the part of the estate that it may see."""
 
@@ -86,11 +95,14 @@ class Call:
     def value(self, name: str) -> str:
         return " ".join(self.args.get(name, [])).strip()
 
-    def span(self, name: str, question: str, default: str = "") -> timedelta:
+    def span(self, name: str, question: str, most_days: int, default: str = "") -> timedelta:
         try:
-            return read_duration(self.value(name) or default)
+            span = read_duration(self.value(name) or default)
+            if not span or span.days > most_days:
+                raise ValueError(f'give more than nothing and up to {most_days} days, such as "4h"')
         except ValueError as error:
             raise Refusal(Code.USAGE, f"{question} Please {error}.", field=name) from None
+        return span
 
     async def waiting(self, text: str) -> None:
         if self.request.on_wait:
@@ -162,9 +174,7 @@ class Call:
             self.about = (proposal.target, proposal.id)
         environments = self.environments
         if proposal is None or proposal.environment not in environments:
-            raise Refusal(
-                Code.NOT_FOUND, f"There is no proposal #{number} here. “pending” lists them."
-            )
+            raise no_proposal(number)
         if not proposal.plan.digest.startswith(self.value("plan").lower()):
             raise Refusal(
                 Code.WRONG_PLAN,
@@ -225,8 +235,7 @@ class Call:
             else:
                 more = await self.findings(word)
             found |= {each.id: each for each in more}
-        for each in (it for it in found.values() if it.state is not FindingState.OPEN):
-            raise Refusal(Code.WRONG_STATE, f"F{each.id} is already {each.state}.")
+        require_open(found.values(), Code.WRONG_STATE)
         return self.one_target(found.values()), list(found.values())
 
     async def findings(self, word: str) -> list[Finding]:

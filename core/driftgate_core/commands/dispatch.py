@@ -13,7 +13,7 @@ from driftgate_core.policy import access, gate
 from driftgate_core.workflows import agents, recover
 from driftgate_core.workflows.admission import admit
 from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.scan import explain
+from driftgate_core.workflows.failures import explain
 
 
 def refused(refusal: Refusal) -> Reply:

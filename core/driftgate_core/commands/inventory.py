@@ -65,7 +65,7 @@ async def inventory(call: Call) -> Reply:
     targets = [each for each in call.chosen_targets("target") if each.has_hosts]
     if call.value("target") and not targets:
         raise Refusal(
-            Code.NOT_FOUND, "It has no hosts. Ansible targets have, and services that declare them."
+            Code.NOT_FOUND, "That target has no hosts. “inventory” alone shows those that have."
         )
     if targets:
         await call.waiting(f"Looking at {some([each.name for each in targets])}…")

@@ -1,7 +1,6 @@
 """The verbs that leave a finding alone: mute, snooze and unmute."""
 
 from collections.abc import Sequence
-from datetime import datetime, timedelta
 
 from driftgate_core.commands import views
 from driftgate_core.commands.acting import ask
@@ -20,7 +19,7 @@ from driftgate_core.workflows.ledger import Ledger
 from driftgate_core.workflows.scan import scan
 from driftgate_core.workflows.triage import triage_for
 
-_LONGEST_SNOOZE = timedelta(days=365)
+_LONGEST_SNOOZE_DAYS = 365
 
 
 def _require_operator(call: Call, name: str, doing: str) -> None:
@@ -40,20 +39,15 @@ async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
             return
 
 
-def _until(call: Call) -> datetime:
-    span = call.span("duration", "For how long?")
-    if not span or span > _LONGEST_SNOOZE:
-        raise Refusal(Code.USAGE, "A snooze lasts from a moment to a year.", field="duration")
-    return call.ctx.clock.now() + span
-
-
 async def _hold(call: Call, verb: str, why: Why) -> Reply:
     ctx, word = call.ctx, call.value("finding")
     name, findings = await call.open_findings([word])
     _require_operator(call, name, verb)
     if call.request.clicked:
         return ask(forms.hold(verb, word, [each.name for each in findings]))
-    until = _until(call) if why is Why.SNOOZED else None
+    until = None
+    if why is Why.SNOOZED:
+        until = ctx.clock.now() + call.span("duration", "For how long?", _LONGEST_SNOOZE_DAYS)
     async with ctx.store.write() as tx:
         ledger, before = Ledger(ctx, tx, call.actor.account), await holds.on(tx, name)
         accepted = {address for address, it in before.items() if it.why is Why.ACCEPTED}
@@ -90,7 +84,10 @@ async def unmute(call: Call) -> Reply:
         addresses = {each.address for each in findings}
         ended = [it for it in await tx.holds([name]) if target or it.address in addresses]
         if not ended:
-            raise Refusal(Code.WRONG_STATE, "That isn't muted, snoozed or held back.")
+            raise Refusal(
+                Code.WRONG_STATE,
+                "That isn't muted, snoozed or held back. “findings” marks what is.",
+            )
         because = line(card.people([call.actor.account], ctx.estate), " unmuted it")
         await holds.release(Ledger(ctx, tx, call.actor.account), ended, "unmuted", because)
     started: tuple[int, ...] = ()

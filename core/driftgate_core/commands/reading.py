@@ -3,9 +3,8 @@
 from dataclasses import replace
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call, Reply, no_proposal
 from driftgate_core.commands.paging import Page
-from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, plan_text, rows
 from driftgate_core.messages.holds import why
 from driftgate_core.messages.message import (
@@ -119,7 +118,7 @@ async def history(call: Call) -> Reply:
         async with call.ctx.store.read() as reader:
             proposal = await reader.proposal(number)
         if proposal is None or proposal.target not in names:
-            raise Refusal(Code.NOT_FOUND, f"There is no proposal #{number} here.")
+            raise no_proposal(number)
     elif word:
         names = [call.target(word).name]
     # An event with no target could be about any environment.

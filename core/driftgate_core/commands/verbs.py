@@ -112,7 +112,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "scan",
             "Look for drift now.",
-            "acting.scan",
+            "scanning.scan",
             (
                 Param(
                     "target",

@@ -6,7 +6,6 @@ from dataclasses import asdict
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
-from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import notices
 from driftgate_core.messages.message import (
     Block,
@@ -85,9 +84,7 @@ async def health(call: Call) -> Reply:
 
 async def freeze(call: Call) -> Reply:
     environment = call.environment(call.value("environment"))
-    span = call.span("duration", "For how long?")
-    if not span or span.days > _LONGEST_FREEZE_DAYS:
-        raise Refusal(Code.USAGE, f"A freeze lasts from a moment to {_LONGEST_FREEZE_DAYS} days.")
+    span = call.span("duration", "For how long?", _LONGEST_FREEZE_DAYS)
     held = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))
     message = notices.freeze(environment.name, held, call.actor.account, "freeze", call.ctx.estate)
     return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})

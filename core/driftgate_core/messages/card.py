@@ -1,17 +1,15 @@
 """A proposal's card, in the order someone on call needs it."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
-from driftgate_core.messages import health, holds, plan_text
+from driftgate_core.messages import buttons, health, holds, plan_text
 from driftgate_core.messages.message import (
     Block,
-    Button,
     Line,
     Message,
     Tone,
     bullets,
     code,
-    first_of,
     footnote,
     joined,
     line,
@@ -22,14 +20,14 @@ from driftgate_core.messages.message import (
     when,
     who,
 )
+from driftgate_core.messages.review import named, review, security
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.calendar import Freeze
-from driftgate_core.model.envelope import Reversibility, Tier
+from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.plan import Action, Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State, Step
 from driftgate_core.policy import gate
-from driftgate_core.text import clip, count, some
+from driftgate_core.text import clip, count
 
 HEADLINES = {
     State.PENDING: ("Drift", Tone.ATTENTION),
@@ -51,16 +49,6 @@ _ORDER_HEADLINES = {
     State.UNVERIFIED: "Unverified",
     State.NOOP: "No need for",
 }
-_TREE_LINES = 12
-_MOST_FLAGS = 4
-_SCRIPT_SIZE = 2500
-_UNDO = {
-    Reversibility.LOSSLESS: "Nothing is lost.",
-    Reversibility.SELF_HEALING: "It heals by itself.",
-    Reversibility.RECOVERABLE: "Can be undone by hand.",
-    Reversibility.IRREVERSIBLE: "Cannot be undone.",
-}
-DIGEST_SHOWN = 12
 
 
 def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Message:
@@ -103,96 +91,13 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
     replaces += f" · came back after #{proposal.takes_card}" if proposal.takes_card else ""
-    blocks.append(footnote(f"{envelope} · plan {plan.digest[:DIGEST_SHOWN]}{replaces}"))
+    blocks.append(footnote(f"{envelope} · plan {plan.digest[: buttons.DIGEST_SHOWN]}{replaces}"))
     return Message(
         title=f"#{proposal.id} {headline}: {proposal.target} ({proposal.environment})",
         tone=tone,
         blocks=tuple(blocks),
-        buttons=tuple(_buttons(proposal, estate)),
+        buttons=tuple(buttons.on_card(proposal, estate)),
     )
-
-
-def security(changes: Sequence[Change]) -> Iterator[Block]:
-    """Whatever shows these changes leads with this."""
-    for label, rows in (
-        ("Security, as it is now:", [(it.address, said) for it in changes for said in it.weakens]),
-        (
-            "Security, if this runs:",
-            [(it.address, said) for it in changes for said in it.fix_weakens],
-        ),
-    ):
-        if rows:
-            yield text(strong(label))
-            listed = [line(f"{clip(said, 300)} on ", code(clip(it, 80))) for it, said in rows]
-            yield bullets(first_of(listed, _MOST_FLAGS))
-
-
-def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
-    """What drifted, what would change, what else it touches, and the way back."""
-    if plan.caution:
-        yield text(strong("Take care: "), plan.caution)
-    if plan.script:
-        yield from _runbook(plan, plan.script, in_full)
-        return
-    if not plan.order:
-        yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
-    yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
-    yield verbatim(plan_text.whole(plan) if in_full else plan_text.short(plan.changes))
-    if plan.only:
-        asked = set(plan.only)
-        pulled = [change.address for change in plan.changes if change.address not in asked]
-        also = line(" It also pulls in ", _names(pulled), ".") if pulled else ()
-        yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
-    if plan.side_effects:
-        runs = all(each.action is Action.INVOKE for each in plan.side_effects)
-        yield text(
-            strong("Also runs: " if runs else "Also changes: "),
-            _names([each.address for each in plan.side_effects]),
-        )
-    if plan.unchecked:
-        yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
-    if plan.tree:
-        yield text(strong("Blast radius: "), plan.reach)
-        yield verbatim(_first_lines(plan.tree))
-    elif plan.dependents:
-        verb = "depends" if len(plan.dependents) == 1 else "depend"
-        others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
-        yield text(strong("Blast radius: "), others, _names(plan.dependents))
-    else:
-        yield text(
-            strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
-        )
-    yield from _way_back(plan)
-
-
-def _first_lines(lines: Sequence[str]) -> str:
-    rest = len(lines) - _TREE_LINES
-    more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
-    return "\n".join([*(clip(it, 100) for it in lines[:_TREE_LINES]), *more])
-
-
-def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
-    yield text(strong("Runbook: "), plan.reach)
-    if script.preface:
-        yield verbatim("\n".join(script.preface) if in_full else _first_lines(script.preface))
-    steps = plan_text.script(plan, script)
-    fits = in_full or len(steps) <= _SCRIPT_SIZE
-    yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
-    if not fits:
-        yield text(strong("Cut short: "), "read the rest in the thread before you approve.")
-    yield from _way_back(plan)
-
-
-def _way_back(plan: Plan) -> Iterator[Block]:
-    by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
-    undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
-    if plan.revert or plan.revertible:
-        yield text(strong("Way back: "), " ".join([undo, *plan.revert]))
-
-
-def _names(names: Sequence[str], most: int = 4) -> Line:
-    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return line(joined(code(clip(name, 80)) for name in names[:most]), rest)
 
 
 def people(accounts: Iterable[str], estate: Estate, last: str = "and", most: int = 6) -> Line:
@@ -234,6 +139,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     elif proposal.state is State.INTERRUPTED:
         unlock = code(f"unlock {proposal.target}")
         yield text("Nothing runs on this target until an approver checks it and says ", unlock, ".")
+        yield text("First make sure that its tool has stopped, and has left no lock.")
 
 
 def _fix(proposal: Proposal) -> Line:
@@ -254,7 +160,7 @@ def _damage(proposal: Proposal) -> Block:
         "Begun, and may be partly changed": receipt.addresses(Step.STARTED, Step.FAILED),
         rest: untouched,
     }
-    return bullets(line(strong(f"{name}: "), _names(each)) for name, each in groups.items() if each)
+    return bullets(line(strong(f"{name}: "), named(each)) for name, each in groups.items() if each)
 
 
 def frozen(freeze: Freeze) -> Line:
@@ -268,7 +174,7 @@ def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         why = f"grants this to {actor.account}" if actor.is_agent else "schedules this"
         yield text(strong("Needed no approval: "), f"the configuration {why}.")
     if proposal.unattended:
-        yield text(strong("Unattended: "), "autonomy is granted for this, and no brake held.")
+        yield text(strong("Unattended: "), "autonomy is granted for this, and no brake stopped it.")
     if proposal.state is State.PENDING and proposal.brake:
         yield text(strong("Not run unattended: "), f"{proposal.brake}.")
     if proposal.state is State.PENDING and proposal.freeze:
@@ -310,56 +216,3 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
     nobody = ", but nobody else is listed" + " and self_approval is off" * bool(barred)
     source = line(" from ", people(left, estate, "or")) if left else nobody
     return line(wanted, source, ".", apart if len(voted) > have else "")
-
-
-def _this(proposal: Proposal) -> str:
-    """The digest makes a button harmless if its number ever comes to mean something else."""
-    return f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
-
-
-def _buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
-    this = _this(proposal)
-    if proposal.state is State.PENDING:
-        standing = gate.standing(proposal, estate)
-        typed = gate.break_glass_command(proposal)
-        glass = Button("Break glass…", f"break-glass {this}", Tone.DANGER, typed)
-        if standing.tier is not Tier.BREAK_GLASS:
-            if not proposal.freeze:
-                yield Button("Approve", f"approve {this}", Tone.GOOD)
-        elif safe := proposal.plan.safe:
-            label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
-            yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
-        yield Button("Decline…", f"decline {this}")
-        allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
-        if standing.tier is Tier.BREAK_GLASS or (
-            allowlist and (standing.approvals_needed > 1 or proposal.freeze)
-        ):
-            yield glass
-        if not proposal.plan.order:
-            yield from other_ways(proposal.target, estate)
-    elif not proposal.state.final:
-        if not proposal.stopped_by:
-            yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
-    elif not proposal.plan.order and proposal.state in (
-        State.FAILED,
-        State.INTERRUPTED,
-        State.UNVERIFIED,
-        State.EXPIRED,
-    ):
-        yield Button("Scan again", f"scan {proposal.target}")
-    yield from next_steps(proposal)
-
-
-def other_ways(name: str, estate: Estate) -> Iterator[Button]:
-    """What can be done about a target's drift besides fixing it."""
-    if name in estate.targets and "accept" in estate.targets[name].amendments:
-        yield Button("Accept into code", f"accept {name}")
-    yield from holds.buttons(name)
-
-
-def next_steps(proposal: Proposal) -> Iterator[Button]:
-    stopped = proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
-    if stopped and not proposal.replaced_by and proposal.receipt and proposal.receipt.rest:
-        yield Button("Propose the rest", f"resume {_this(proposal)}")
-    if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
-        yield Button("Revert…", f"revert {_this(proposal)}")

@@ -18,6 +18,7 @@ from driftgate_core.messages.message import (
     when,
 )
 from driftgate_core.messages.outgoing import Delivery
+from driftgate_core.messages.review import review, security
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
@@ -37,9 +38,9 @@ def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Me
         tone=Tone.DANGER if weakened else Tone.ATTENTION,
         buttons=holds.buttons(target.name),
         blocks=(
-            *card.security(plan.changes),
+            *security(plan.changes),
             *health.on_card([each for each in symptoms if plan.bears_on(each)]),
-            *card.review(plan, "A fix would change"),
+            *review(plan, "A fix would change"),
             text(strong("Nothing to approve: "), f"{target.observe_only}."),
         ),
     )
@@ -51,14 +52,14 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",
         tone=Tone.DANGER if weakened else Tone.PLAIN,
         blocks=(
-            *card.security(changes),
+            *security(changes),
             verbatim(plan_text.short(changes, past=True)),
             text(
                 strong("Nothing to approve: "),
                 "the code doesn't set these, so no apply would put them back. "
                 "If one is unwanted, undo it by hand.",
             ),
-            footnote("The next apply records them as normal, and they are no longer reported."),
+            footnote("An apply that covers them records them as normal, which ends the reports."),
         ),
     )
 
@@ -143,4 +144,4 @@ def break_glass(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
 def backlog(settled: Sequence[Delivery]) -> Message:
     since = when(min(each.since for each in settled))
     these = f". {len(settled):,} of them need nobody now, so they are in this thread."
-    return say("Messages for this channel have been held up since ", since, these)
+    return say("Messages for this channel have been delayed since ", since, these)

@@ -4,6 +4,7 @@ from dataclasses import replace
 from datetime import datetime
 
 from driftgate_core.messages import card, health, plan_text
+from driftgate_core.messages.buttons import next_steps
 from driftgate_core.messages.message import (
     Attachment,
     Message,
@@ -94,5 +95,5 @@ def result(proposal: Proposal, estate: Estate) -> Message:
     blocks = [text(strong(f"#{proposal.id} {proposal.state}")), *card.outcome(proposal, estate)]
     if proposal.receipt and proposal.receipt.advice:
         blocks.append(verbatim(clip(proposal.receipt.advice, 1000)))
-    buttons = tuple(card.next_steps(proposal))
+    buttons = tuple(next_steps(proposal))
     return Message(blocks=tuple(blocks), tone=card.HEADLINES[proposal.state][1], buttons=buttons)

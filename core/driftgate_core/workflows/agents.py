@@ -56,7 +56,8 @@ async def admit(
             raise Refusal(Code.WRONG_STATE, "That token has been used. “history” shows for what.")
         if await tx.count_requests(spent, now - timedelta(hours=1)) > most:
             raise Refusal(
-                Code.RATE_LIMITED, f"{actor.account} may make {count(most, 'proposal')} an hour."
+                Code.RATE_LIMITED,
+                f"{actor.account} may make {count(most, 'proposal')} an hour. Try again later.",
             )
     return Claim(actor.account, reason)
 

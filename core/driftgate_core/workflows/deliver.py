@@ -89,8 +89,9 @@ class _Courier:
 
     async def _summarise(self, tx: Transaction) -> None:
         backlog, now = await tx.backlog(self._channel), self._ctx.clock.now()
-        calm = (it for it in backlog if it.message.tone in (Tone.GOOD, Tone.PLAIN))
-        settled = [it for it in calm if not (it.key or "").startswith(_SUMMARY)]
+        # A notice with no key may be what ends an earlier one, as "unfroze" does "froze".
+        keyed = (it for it in backlog if it.key and not it.key.startswith(_SUMMARY))
+        settled = [it for it in keyed if it.message.tone in (Tone.GOOD, Tone.PLAIN)]
         if len(settled) >= _WORTH_A_SUMMARY:
             key, summary = f"{_SUMMARY}{now.isoformat()}", notices.backlog(settled)
             await tx.put_under(key, settled)

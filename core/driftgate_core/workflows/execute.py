@@ -18,10 +18,11 @@ from driftgate_core.ports import Session, Transaction
 from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_mended, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
-from driftgate_core.workflows.scan import compare, explain
+from driftgate_core.workflows.scan import compare
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 
 log = logging.getLogger(__name__)
@@ -144,7 +145,9 @@ class _Run:
             return None
         whole = await self.lease.guard(session.plan()) if self.plan.only else survey
         if not whole.seen and not whole.plan:
-            raise BackendError("The new plan covered nothing. Has the target's code moved?")
+            raise BackendError(
+                "The new plan covered nothing. Check that the target's code hasn't moved."
+            )
         if survey.missed_any(self.plan.addresses) and survey.plan is None:
             raise BackendError(survey.error or "It can't be compared until it is healthy again.")
         if survey.plan is None:

@@ -14,7 +14,7 @@ from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan, Survey
 from driftgate_core.model.proposal import Step
@@ -180,12 +180,12 @@ class AnsibleSession(Session):
                 )
         if await self._hash() != self._hashes:
             raise BackendError(
-                "Nothing was run: the playbook's files changed after it was checked."
+                "Nothing was run: the playbook's files changed after it was checked. Scan again."
             )
 
     async def apply(self, journal: Journal) -> None:
         if self._plan is None:
-            raise BackendError("There is no plan to apply.")
+            raise NoPlan
         planned, self._plan = set(self._plan.addresses), None
         hosts = sorted(
             {it.host for it in self._report.tasks if it.address(self._redactor) in planned}

@@ -14,7 +14,7 @@ from driftgate_adapters.infra.kubernetes import plans
 from driftgate_adapters.infra.kubernetes.objects import Json, dig
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Change, Plan, Survey
 from driftgate_core.model.proposal import Step
@@ -122,7 +122,7 @@ class _Session(Session):
 
     async def apply(self, journal: Journal) -> None:
         if self._plan is None:
-            raise BackendError("There is no plan to apply.")
+            raise NoPlan
         self._plan, said = None, []
         for app in self._syncing:
             operation = await self._sync(app, journal)

@@ -15,7 +15,7 @@ from driftgate_adapters import locks
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.git.program import Git
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Unset
 
 _WAY_UP = r"(\.\./)+[A-Za-z0-9_./-]*"
 
@@ -38,7 +38,7 @@ class Clone:
         if name := self.settings.token_from:
             self.token = (env.get(name) or provisions.variables.get(name, "")).strip()
             if not self.token:
-                raise BackendError(f"git.token_from names {name}, which isn't set here or in .env.")
+                raise Unset("git.token_from", name)
         self.git = Git(env, self.redactor, target.timeout)
         self.url = self.git.signed_in(self.settings.url, provisions.folder, self.token)
         self.folder = provisions.cache / "git" / _short(self.url)

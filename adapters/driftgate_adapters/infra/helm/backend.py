@@ -196,7 +196,9 @@ class _Release(ClusterSession):
 
     async def apply(self, journal: Journal) -> None:
         if (await self._helm.history())[-1] != self._history[-1]:
-            raise BackendError("Nothing was changed: the release moved on after it was checked.")
+            raise BackendError(
+                "Nothing was changed: the release moved on after it was checked. Scan again."
+            )
         if self._back_to is None or self.draft is None:
             return await super().apply(journal)
         addresses = [self.address(write.ref) for write in self.draft.writes]

@@ -42,7 +42,9 @@ class Helm:
             timeout=self._settings.timeout,
         )
         if "release: not found" in ended.stderr:
-            raise BackendError(f"There is no release “{release}” in {kubectl.namespace}.")
+            raise BackendError(
+                f"There is no release “{release}” in {kubectl.namespace}. Check both names."
+            )
         if ended.code:
             said = ended.stderr.rpartition("Error: ")[2].strip()
             raise BackendError(f"helm {command[0]} failed: {self.quote(said)}")

@@ -104,7 +104,9 @@ class Comparer:
             )
             ref = replace(ref, namespace=(ref.namespace or self._cluster.home) * namespaced)
             if ref in found:
-                raise BackendError(f"{ref.address(self._cluster.home)} is declared twice.")
+                raise BackendError(
+                    f"{ref.address(self._cluster.home)} is declared twice. Remove one."
+                )
             metadata = {**item["metadata"], "namespace": ref.namespace}
             # A manifest that was saved from a cluster still has these.
             for key in ("uid", "resourceVersion", "managedFields"):

@@ -35,7 +35,11 @@ class NodeActions:
     async def _node(self, args: Args) -> Json:
         name = args["node"].removeprefix("node/")
         if not self._settings.allows_node(name):
-            raise Refusal(Code.FORBIDDEN, f"{name} isn't among this target's nodes.", field="node")
+            raise Refusal(
+                Code.FORBIDDEN,
+                f"{name} isn't among this target's nodes. Add it there.",
+                field="node",
+            )
         node = await self._cluster.get(Ref("v1", "Node", "", name))
         if node is None:
             raise Refusal(Code.NOT_FOUND, f"There is no node “{name}”.", field="node")

@@ -27,7 +27,7 @@ from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
 from driftgate_adapters.infra.kubernetes.writes import Write, Writer
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
 from driftgate_core.model.proposal import Step
@@ -279,7 +279,7 @@ class ClusterSession(Session):
 
     async def apply(self, journal: Journal) -> None:
         if self.draft is None or self._plan is None:
-            raise BackendError("There is no plan to apply.")
+            raise NoPlan
         draft, self._plan = self.draft, None
         kept, done = restore.Keepsakes(self._identity, self.cluster.redactor, self.digest), []
         for write in draft.writes:

@@ -87,7 +87,7 @@ class Writer:
                 live = await self._unchanged(write)
                 if denied.status != 409:
                     raise
-        raise BackendError("It kept changing, so it has been left alone.")
+        raise BackendError("It kept changing, so it has been left alone. Scan again.")
 
     async def _create(self, write: Write, wanted: Json) -> Json:
         async def served() -> str | None:

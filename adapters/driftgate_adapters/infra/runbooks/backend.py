@@ -9,7 +9,7 @@ from driftgate_adapters.infra.runbooks.settings import RunbookSettings
 from driftgate_adapters.infra.runbooks.steps import Pause, Step, Workplace, step_for
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, Paused, Refusal
+from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
 from driftgate_core.model import proposal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script, Survey
@@ -165,7 +165,7 @@ class _Session(Session):
 
     async def apply(self, journal: Journal) -> None:
         if self._plan is None:
-            raise BackendError("There is no plan to apply.")
+            raise NoPlan
         self._plan = None
         for number, step in self._steps:
             if isinstance(step, Pause):

@@ -179,7 +179,7 @@ class _Playbook(Step):
         if problems := report.problems():
             raise BackendError("\n".join(f"{host}: {why}" for host, why in problems.items()))
         if not report.tasks:
-            raise BackendError("The playbook matches no host.")
+            raise BackendError("The playbook matches no host. Check its hosts and the inventory.")
         changed = (task.address(program.redactor) for task in report.tasks if task.changed)
         return self._tail("\n".join(f"{address}: changed" for address in changed))
 

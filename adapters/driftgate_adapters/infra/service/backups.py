@@ -49,7 +49,7 @@ class OnDatabase(Operation):
 
     async def require_whole(self, dump: Dump) -> None:
         if await off_the_loop(files.sha256, self.shelf.file(dump)) != dump.sha256:
-            raise Unsettled(f"{dump.name}.dump doesn't match its checksum.")
+            raise Unsettled(f"{dump.name}.dump doesn't match its checksum. Make a new backup.")
 
 
 class Backup(OnDatabase):

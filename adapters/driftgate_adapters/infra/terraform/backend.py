@@ -4,30 +4,24 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
-from functools import partial
 from pathlib import Path
 
 from driftgate_adapters import process
-from driftgate_adapters.aside import aside
 from driftgate_adapters.infra.files import off_the_loop
-from driftgate_adapters.infra.observing import Observing
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_adapters.infra.terraform import code, document, events, secrets, survey
+from driftgate_adapters.infra.terraform import code, document, events, reader, secrets, survey
+from driftgate_adapters.infra.terraform.captured import Captured
 from driftgate_adapters.infra.terraform.changes import Describer
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
-from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Change, Plan, Survey
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports import Journal, Session
-from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
-# Below this many bytes, starting a process takes longer than reading the plan.
-LARGE_PLAN = 2 * 2**20
 _WITHHELD = "The output is withheld: the state couldn't be read to learn its new secrets."
 
 
@@ -39,50 +33,11 @@ class TerraformBackend:
     async def session(self) -> AsyncIterator[Session]:
         settings, provisions = self._settings, self._provisions
         if settings.path is None:
-            yield _Captured(settings, provisions)
+            yield Captured(settings, provisions)
             return
         program = Program(settings, settings.path, provisions)
         async with process.scratch() as folder:
             yield _Live(program, folder / "plan", provisions)
-
-
-async def _read(
-    shown: str | bytes, what: str, about: survey.Circumstances, redactor: Redactor, digest: Digester
-) -> survey.Reading:
-    work = partial(survey.read_shown, shown, what, about, redactor, digest)
-    reading, learnt = await (aside if len(shown) > LARGE_PLAN else asyncio.to_thread)(work)
-    redactor.learn_all(learnt)
-    return reading
-
-
-class _Captured(Observing):
-    def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
-        self._settings, self._provisions = settings, provisions
-
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
-        path, provisions = self._settings.plan_json or Path(), self._provisions
-        about = survey.Circumstances(
-            "Terraform", self._settings.replaceable, security=provisions.security
-        )
-        shown, redactor = (
-            await asyncio.to_thread(self._load, path),
-            Redactor(provisions.own_secrets),
-        )
-        return (await _read(shown, str(path), about, redactor, provisions.digest)).survey
-
-    def _load(self, path: Path) -> bytes:
-        try:
-            if path.stat().st_size > process.LARGEST_OUTPUT:
-                raise BackendError(
-                    f"{path} is larger than {process.LARGEST_OUTPUT >> 20} MB, which is the most "
-                    "that a plan can have. Split its root."
-                )
-            # A pipe or a device has no size, and may have no end.
-            if not path.is_file():
-                raise BackendError(f"{path} isn't a regular file. Save the plan in one.")
-            return path.read_bytes()
-        except OSError as error:
-            raise BackendError(f"Can't read {path}: {error.strerror}.") from None
 
 
 class _Live(Session):
@@ -146,7 +101,9 @@ class _Live(Session):
             where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
             security=self._security,
         )
-        self.reading = await _read(shown.stdout, "The plan", about, self._redactor, self._digest)
+        self.reading = await reader.read(
+            shown.stdout, "The plan", about, self._redactor, self._digest
+        )
         self._targets |= self.reading.targets
         return self.reading.survey
 
@@ -239,7 +196,7 @@ class _Live(Session):
     async def apply(self, journal: Journal) -> None:
         program = self._program
         if self.reading is None or self.reading.survey.plan is None:
-            raise BackendError("There is no plan to apply.")
+            raise NoPlan
         plan = self.reading.survey.plan
         planned = {change.address: change.action for change in plan.changes}
         # A plan file leaves out ephemeral variables. Older versions refuse any beside one.

@@ -61,7 +61,9 @@ def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester)
         if plan.get("errored"):
             raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
         if plan.get("deferred_changes"):
-            raise BackendError("The plan defers some changes, so it can't be reviewed whole.")
+            raise BackendError(
+                "The plan defers some changes, so it can't be reviewed whole. Apply it by hand."
+            )
         if "planned_values" not in plan and "resource_changes" not in plan:
             raise BackendError("This is a state, not a plan. Give “show -json” a plan file.")
         planned = document.resources(plan.get("planned_values"))

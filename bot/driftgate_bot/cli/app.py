@@ -1,0 +1,140 @@
+"""The tree of commands, and the way in."""
+
+import atexit
+import gc
+import sys
+from collections.abc import Callable
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperGroup
+
+from driftgate_bot.cli import machine, starting
+from driftgate_bot.cli.shared import Options, run
+from driftgate_core.commands import verbs
+from driftgate_core.commands.grammar import Verb
+from driftgate_core.errors import Code, Refusal
+
+
+class _Sections(TyperGroup):
+    """Typer's own sections take longer to import than all the rest of `--help`."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        sections: dict[str, list[tuple[str, str]]] = {}
+        for name, command in self.commands.items():
+            title = str(getattr(command, "rich_help_panel", ""))
+            sections.setdefault(title, []).append((name, command.help or ""))
+        for title, rows in sections.items():
+            with formatter.section(title):
+                formatter.write_dl(rows)
+
+
+app = typer.Typer(
+    cls=_Sections,
+    rich_markup_mode=None,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"token_normalize_func": str.lower, "help_option_names": ["-h", "--help"]},
+    epilog="Add --json after any command to get one JSON object.",
+)
+
+
+def _version(asked: bool) -> None:
+    if asked:
+        from importlib.metadata import version
+
+        print(f"driftgate {version('driftgate')}")
+        raise typer.Exit
+
+
+@app.callback(invoke_without_command=True)
+def _root(
+    context: typer.Context,
+    config: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Default: $DRIFTGATE_CONFIG, or ./driftgate.toml."),
+    ] = None,
+    _: Annotated[
+        bool, typer.Option("--version", callback=_version, is_eager=True, help="Show the version.")
+    ] = False,
+) -> None:
+    """Turns infrastructure drift into a reviewed, verified fix."""
+    context.obj.config = config
+    if context.invoked_subcommand is None:
+        from driftgate_bot.output import Exit
+
+        typer.echo(context.get_help())
+        raise typer.Exit(Exit.USAGE)
+
+
+def _add(verb: Verb) -> None:
+    """The core parses the words, so that they mean here just what they mean in chat."""
+
+    @app.command(
+        verb.name,
+        help=verb.summary,
+        rich_help_panel="Act" if verb.acts else "Look",
+        add_help_option=False,
+        context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
+    )
+    def command(context: typer.Context) -> None:
+        from driftgate_core.commands import dispatch, helping
+
+        options: Options = context.obj
+        words = [verb.name, *("--help" if word == "-h" else word for word in context.args)]
+        parsed, args = dispatch.parse(words)
+        if parsed.name == "help":
+            about = verbs.lookup(args["verb"][0]) if args else None
+            raise typer.Exit(options.output.finish(helping.help_for(about)))
+        from driftgate_bot import local
+
+        run(context, lambda config: local.command(config, words, options.output, acts=verb.acts))
+
+
+def _section(title: str, *commands: Callable[..., None], **groups: typer.Typer) -> None:
+    for command in commands:
+        app.command(rich_help_panel=title)(command)
+    for name, group in groups.items():
+        app.add_typer(group, name=name, rich_help_panel=title)
+
+
+for _verb in verbs.VERBS.values():
+    _add(_verb)
+_section(
+    "On this machine",
+    machine.serve,
+    machine.chat,
+    machine.mcp,
+    audit=machine.audit,
+    database=machine.database,
+)
+_section(
+    "Getting started", starting.demo, starting.init, starting.doctor, manifest=starting.manifest
+)
+
+
+def _usage(error: typer.TyperException) -> Refusal:
+    text = error.format_message() if hasattr(error, "format_message") else str(error)
+    code = Code.UNKNOWN_VERB if text.startswith("No such command") else Code.USAGE
+    return Refusal(code, f"{text} “driftgate --help” lists the commands.")
+
+
+def main() -> None:
+    # Collecting among the imports, and again on the way out, takes a quarter of a command's time.
+    gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
+    words = [word for word in sys.argv[1:] if word.lower() != "--json"]
+    options = Options(as_json=len(words) < len(sys.argv[1:]))
+    try:
+        code = app(words, prog_name="driftgate", standalone_mode=False, obj=options)
+    except (Refusal, typer.TyperException, typer.Abort) as error:
+        from driftgate_bot.output import Exit
+        from driftgate_core.commands.dispatch import refused
+
+        if isinstance(error, typer.Abort):
+            sys.exit(Exit.FAILED)
+        code = options.output.finish(
+            refused(error if isinstance(error, Refusal) else _usage(error))
+        )
+    sys.exit(code)

@@ -1,0 +1,69 @@
+"""A proposal's buttons."""
+
+from collections.abc import Iterator
+
+from driftgate_core.messages import holds
+from driftgate_core.messages.message import (
+    Button,
+    Tone,
+)
+from driftgate_core.model.envelope import Tier
+from driftgate_core.model.estate import Estate, Role
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.policy import gate
+from driftgate_core.text import count
+
+DIGEST_SHOWN = 12
+
+
+def _this(proposal: Proposal) -> str:
+    """The digest makes a button harmless if its number ever comes to mean something else."""
+    return f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
+
+
+def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
+    this = _this(proposal)
+    if proposal.state is State.PENDING:
+        standing = gate.standing(proposal, estate)
+        typed = gate.break_glass_command(proposal)
+        glass = Button("Break glass…", f"break-glass {this}", Tone.DANGER, typed)
+        if standing.tier is not Tier.BREAK_GLASS:
+            if not proposal.freeze:
+                yield Button("Approve", f"approve {this}", Tone.GOOD)
+        elif safe := proposal.plan.safe:
+            label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
+            yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
+        yield Button("Decline…", f"decline {this}")
+        allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
+        if standing.tier is Tier.BREAK_GLASS or (
+            allowlist and (standing.approvals_needed > 1 or proposal.freeze)
+        ):
+            yield glass
+        if not proposal.plan.order:
+            yield from _other_ways(proposal.target, estate)
+    elif not proposal.state.final:
+        if not proposal.stopped_by:
+            yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
+    elif not proposal.plan.order and proposal.state in (
+        State.FAILED,
+        State.INTERRUPTED,
+        State.UNVERIFIED,
+        State.EXPIRED,
+    ):
+        yield Button("Scan again", f"scan {proposal.target}")
+    yield from next_steps(proposal)
+
+
+def _other_ways(name: str, estate: Estate) -> Iterator[Button]:
+    """What can be done about a target's drift besides fixing it."""
+    if name in estate.targets and "accept" in estate.targets[name].amendments:
+        yield Button("Accept into code", f"accept {name}")
+    yield from holds.buttons(name)
+
+
+def next_steps(proposal: Proposal) -> Iterator[Button]:
+    stopped = proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+    if stopped and not proposal.replaced_by and proposal.receipt and proposal.receipt.rest:
+        yield Button("Propose the rest", f"resume {_this(proposal)}")
+    if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
+        yield Button("Revert…", f"revert {_this(proposal)}")

@@ -1,0 +1,113 @@
+"""What a reviewer reads of a plan, on a card or in a notice."""
+
+from collections.abc import Iterator, Sequence
+
+from driftgate_core.messages import plan_text
+from driftgate_core.messages.message import (
+    Block,
+    Line,
+    bullets,
+    code,
+    first_of,
+    joined,
+    line,
+    strong,
+    text,
+    verbatim,
+)
+from driftgate_core.model.envelope import Reversibility
+from driftgate_core.model.plan import Action, Change, Plan, Script
+from driftgate_core.text import clip, count, some
+
+_TREE_LINES = 12
+_MOST_FLAGS = 4
+_SCRIPT_SIZE = 2500
+_UNDO = {
+    Reversibility.LOSSLESS: "Nothing is lost.",
+    Reversibility.SELF_HEALING: "It heals by itself.",
+    Reversibility.RECOVERABLE: "Can be undone by hand.",
+    Reversibility.IRREVERSIBLE: "Cannot be undone.",
+}
+
+
+def security(changes: Sequence[Change]) -> Iterator[Block]:
+    """Whatever shows these changes leads with this."""
+    for label, rows in (
+        ("Security, as it is now:", [(it.address, said) for it in changes for said in it.weakens]),
+        (
+            "Security, if this runs:",
+            [(it.address, said) for it in changes for said in it.fix_weakens],
+        ),
+    ):
+        if rows:
+            yield text(strong(label))
+            listed = [line(f"{clip(said, 300)} on ", code(clip(it, 80))) for it, said in rows]
+            yield bullets(first_of(listed, _MOST_FLAGS))
+
+
+def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
+    """What drifted, what would change, what else it touches, and the way back."""
+    if plan.caution:
+        yield text(strong("Take care: "), plan.caution)
+    if plan.script:
+        yield from _runbook(plan, plan.script, in_full)
+        return
+    if not plan.order:
+        yield text(strong("Found: "), f"{plan_text.causes(plan)}.")
+    yield text(strong(f"{label}: "), f"{plan_text.counts(plan.changes)}.")
+    yield verbatim(plan_text.whole(plan) if in_full else plan_text.short(plan.changes))
+    if plan.only:
+        asked = set(plan.only)
+        pulled = [change.address for change in plan.changes if change.address not in asked]
+        also = line(" It also pulls in ", named(pulled), ".") if pulled else ()
+        yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
+    if plan.side_effects:
+        runs = all(each.action is Action.INVOKE for each in plan.side_effects)
+        yield text(
+            strong("Also runs: " if runs else "Also changes: "),
+            named([each.address for each in plan.side_effects]),
+        )
+    if plan.unchecked:
+        yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
+    if plan.tree:
+        yield text(strong("Blast radius: "), plan.reach)
+        yield verbatim(_first_lines(plan.tree))
+    elif plan.dependents:
+        verb = "depends" if len(plan.dependents) == 1 else "depend"
+        others = f"{count(len(plan.dependents), 'other')} {verb} on this: "
+        yield text(strong("Blast radius: "), others, named(plan.dependents))
+    else:
+        yield text(
+            strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
+        )
+    yield from _way_back(plan)
+
+
+def _first_lines(lines: Sequence[str]) -> str:
+    rest = len(lines) - _TREE_LINES
+    more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
+    return "\n".join([*(clip(it, 100) for it in lines[:_TREE_LINES]), *more])
+
+
+def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
+    yield text(strong("Runbook: "), plan.reach)
+    if script.preface:
+        yield verbatim("\n".join(script.preface) if in_full else _first_lines(script.preface))
+    steps = plan_text.script(plan, script)
+    fits = in_full or len(steps) <= _SCRIPT_SIZE
+    yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
+    if not fits:
+        yield text(strong("Cut short: "), "read the rest in the thread before you approve.")
+    yield from _way_back(plan)
+
+
+def _way_back(plan: Plan) -> Iterator[Block]:
+    by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
+    undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
+    if plan.revert or plan.revertible:
+        yield text(strong("Way back: "), " ".join([undo, *plan.revert]))
+
+
+def named(names: Sequence[str], most: int = 4) -> Line:
+    rest = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return line(joined(code(clip(name, 80)) for name in names[:most]), rest)

@@ -1,0 +1,115 @@
+"""Proposing a fix that someone has asked for."""
+
+from collections.abc import Mapping, Sequence
+
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.agent import Petition
+from driftgate_core.model.envelope import Reversibility
+from driftgate_core.model.hold import Hold
+from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.proposal import WAITING, Proposal
+from driftgate_core.model.target import Target
+from driftgate_core.policy import gate
+from driftgate_core.policy.holds import heeded
+from driftgate_core.workflows import agents, holds, propose
+from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.lease import Stopped, leased
+from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.scan import look, record
+
+
+async def fix(
+    ctx: Context,
+    target: Target,
+    actor: Actor,
+    addresses: Sequence[str] = (),
+    *,
+    safe: bool = False,
+    petition: Petition | None = None,
+) -> Proposal:
+    """Propose a fix for these addresses, or for the whole target, even one declined before."""
+    gate.require_changeable(target)
+    if not target.has_drift:
+        raise _nothing_to_fix(target)
+    await holds.follow_up(ctx, target)
+    try:
+        async with (
+            ctx.scan_slots,
+            leased(ctx, target.name) as lease,
+            ctx.backends[target.name].session() as session,
+        ):
+            survey = await look(lease, session)
+            try:
+                async with ctx.store.read() as reader:
+                    held = await holds.on(reader, target.name)
+                only = _chosen(target, survey, addresses, safe, held)
+                plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
+                if plan is None:
+                    raise _nothing_to_fix(target)
+                if safe and only and any(change.action.destroys for change in plan.changes):
+                    raise _needs_a_destroy(target)
+            except Refusal:
+                # The look is as good as a scan, but an agent's changes nothing unconfirmed.
+                if not actor.is_agent:
+                    await record(lease, target, survey, actor.account)
+                    await propose.offer(lease, session, target, survey)
+                raise
+            claim = await agents.admit(ctx, actor, target, plan, petition)
+            await record(lease, target, survey, actor.account)
+            async with ctx.store.write() as tx:
+                await lease.renew(tx)
+                ledger = Ledger(ctx, tx, actor.account)
+                return await agents.with_claim(
+                    ledger, await _put_forward(ledger, target, plan), claim
+                )
+    except (BackendError, Stopped) as error:
+        raise Refusal(Code.BACKEND, f"Can't plan {target.name}: {error}") from None
+
+
+def _nothing_to_fix(target: Target) -> Refusal:
+    return Refusal(
+        Code.NOTHING_TO_FIX,
+        f"A fresh look at {target.name} shows nothing to apply for that. "
+        f"“findings {target.name}” lists what is open.",
+    )
+
+
+def _needs_a_destroy(target: Target) -> Refusal:
+    return Refusal(
+        Code.NOTHING_TO_FIX,
+        f"That can't be fixed without a destroy. “findings {target.name}” lists the drift, and "
+        "“fix” takes the numbers of the ones you want.",
+    )
+
+
+def _chosen(
+    target: Target, survey: Survey, asked: Sequence[str], safe: bool, held: Mapping[str, Hold]
+) -> tuple[str, ...]:
+    """The addresses to plan for, or none where that would be all of them."""
+    drifted = {change.address for change in survey.changes}
+    heard = {change.address for change in heeded(target, survey.changes)}
+    chosen = drifted.intersection(asked) if asked else heard - held.keys()
+    for hold in (held[it] for it in sorted(chosen or heard) if it in held):
+        if hold.sent or not chosen:
+            why = f"waits for {hold.sent.label}" if hold.sent else f"is {hold.why}"
+            mend = f"“unmute {target.name}” takes it up again."
+            raise Refusal(Code.HELD_BACK, f"{hold.address} {why}, so its fix is held back. {mend}")
+    if not chosen:
+        raise _nothing_to_fix(target)
+    plan = survey.plan
+    irreversible = plan and plan.envelope.reversibility is Reversibility.IRREVERSIBLE
+    if safe and plan and (irreversible or any(each.action.destroys for each in plan.changes)):
+        chosen.intersection_update(plan.safe)
+        if not chosen:
+            raise _needs_a_destroy(target)
+    return () if chosen == drifted else tuple(sorted(chosen))
+
+
+async def _put_forward(ledger: Ledger, target: Target, plan: Plan) -> Proposal:
+    picked = bool(plan.only)
+    for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
+        same = old.picked == picked and (not picked or old.plan.only == plan.only)
+        if same and old.plan.order is None:
+            return await propose.refresh(ledger, target, old, plan)
+    return await propose.propose(ledger, target, plan, picked=picked)
