@@ -50,6 +50,7 @@ def test_every_example_command_is_understood():
     assert len(typed) > 20
     for words in typed:
         words = words[: words.index(">")] if ">" in words else words
+        words = words[2:] if words[0] == "--config" else words
         if words[0] in VERBS:
             parse(words)
             continue
