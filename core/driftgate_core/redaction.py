@@ -6,6 +6,7 @@ import html
 import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from functools import lru_cache
 from itertools import groupby, pairwise
 from urllib.parse import quote, quote_plus, unquote
 
@@ -27,6 +28,7 @@ _MAY_NAME_ONE = re.compile(r"pass|secret|token|key", re.I)
 _URL_PASSWORD = re.compile(r"(://[^\s/:@]*:)([^\s/@]+)(?=@)")
 
 
+@lru_cache(maxsize=4096)
 def is_secret_name(name: str) -> bool:
     """Whether a value under this name is taken for a secret even when nothing marks it."""
     return _SECRET_NAME.search(name) is not None

@@ -350,3 +350,8 @@ def test_the_schema_rejects_a_typo_as_driftgate_does(tmp_path, editor, right, wr
     assert not editor.is_valid(tomllib.loads(text))
     with pytest.raises(Refusal):
         load(write(tmp_path, {"driftgate.toml": text}))
+
+
+async def test_a_manifest_is_not_made_for_half_an_address(tmp_path):
+    ran = await cli(tmp_path, "manifest", "slack", "--url", "bot.example.com")
+    assert ran.code == 2 and "whole address" in ran.err

@@ -194,7 +194,9 @@ async def test_a_waiting_card_follows_a_new_configuration(make_world, change, st
     world.reconfigure(fake_estate().replace(*change))
     await reconcile(world.ctx)
     await world.work()
-    assert await world.states() == [state] and said in words(world.chat.top()[0])
+    (card,) = world.chat.top()
+    assert await world.states() == [state] and said in words(card)
+    assert bool(card.buttons) == (state == "pending") and "fix network" not in words(card)
 
 
 def test_the_flags_are_read_as_people_type_them(world):

@@ -14,6 +14,7 @@ from driftgate_core.policy import gate
 from driftgate_core.text import count
 
 DIGEST_SHOWN = 12
+_STOPPED = (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
 
 
 def _this(proposal: Proposal) -> str:
@@ -44,11 +45,10 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     elif not proposal.state.final:
         if not proposal.stopped_by:
             yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
-    elif not proposal.plan.order and proposal.state in (
-        State.FAILED,
-        State.INTERRUPTED,
-        State.UNVERIFIED,
-        State.EXPIRED,
+    elif (
+        proposal.state in (*_STOPPED, State.EXPIRED)
+        and not proposal.plan.order
+        and proposal.target in estate.targets
     ):
         yield Button("Scan again", f"scan {proposal.target}")
     yield from next_steps(proposal)
@@ -62,7 +62,7 @@ def _other_ways(name: str, estate: Estate) -> Iterator[Button]:
 
 
 def next_steps(proposal: Proposal) -> Iterator[Button]:
-    stopped = proposal.state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+    stopped = proposal.state in _STOPPED
     if stopped and not proposal.replaced_by and proposal.receipt and proposal.receipt.rest:
         yield Button("Propose the rest", f"resume {_this(proposal)}")
     if proposal.state.final and proposal.receipt and proposal.receipt.inverse:

@@ -132,14 +132,14 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield from health.before_and_after(receipt)
     if proposal.replaced_by and proposal.state is not State.SUPERSEDED:
         yield text(f"The rest is #{proposal.replaced_by}.")
-    if proposal.state is State.EXPIRED:
+    if proposal.state is State.EXPIRED and proposal.target in estate.targets:
         yield text("For a fresh proposal: ", _fix(proposal))
     if proposal.unlocked_by:
         yield text(people([proposal.unlocked_by], estate), " has unlocked the target.")
     elif proposal.state is State.INTERRUPTED:
         unlock = code(f"unlock {proposal.target}")
-        yield text("Nothing runs on this target until an approver checks it and says ", unlock, ".")
-        yield text("First make sure that its tool has stopped, and has left no lock.")
+        check = "checks that its tool has stopped and left no lock, and says "
+        yield text("Nothing runs on this target until an approver ", check, unlock, ".")
 
 
 def _fix(proposal: Proposal) -> Line:

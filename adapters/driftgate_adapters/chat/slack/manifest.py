@@ -1,6 +1,9 @@
 """The app's manifest."""
 
+import re
 from typing import Any
+
+from driftgate_core.errors import Code, Refusal
 
 # Each scope, and what is lost without it. None where the bot can't work at all.
 SCOPES = {
@@ -17,6 +20,8 @@ SCOPES = {
 
 def manifest(url: str | None = None) -> dict[str, Any]:
     """For Socket Mode or, given the server's public address, for HTTP."""
+    if url and not re.fullmatch(r"https?://[^\s/]+\S*", url, re.I):
+        raise Refusal(Code.USAGE, "--url takes a whole address, such as https://bot.example.com.")
     events = url and url.rstrip("/").removesuffix("/slack/events") + "/slack/events"
     request = {"request_url": events} if events else {}
     return {
