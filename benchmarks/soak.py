@@ -11,6 +11,7 @@ import asyncio
 import random
 import re
 import shutil
+import signal
 import sys
 import tempfile
 import time
@@ -283,6 +284,7 @@ def main():
     parser.add_argument("--seed", type=int, default=1)
     options, began = parser.parse_args(), time.monotonic()
     go_offline()
+    signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"The replicas log to {folder / 'serve.log'}", flush=True)
     with open_postgres(folder, durable=True) as postgres:

@@ -54,6 +54,8 @@ def _outcome(work: Callable[[], Any]) -> Any:
         return work()
     except BackendError as error:
         return BackendError(str(error))
+    except Exception as error:
+        return BackendError(f"driftgate hit an unexpected {type(error).__name__} in large output.")
 
 
 if __name__ == "__main__":

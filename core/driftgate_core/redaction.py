@@ -10,6 +10,7 @@ from functools import lru_cache
 from itertools import groupby, pairwise
 from urllib.parse import quote, quote_plus, unquote
 
+from driftgate_core.digest import Digester
 from driftgate_core.text import printable
 
 HIDDEN = "(sensitive)"
@@ -161,6 +162,9 @@ class Redactor:
         self._forms |= other._forms
         self._whole |= other._whole
         self._pattern = None
+
+    def fingerprint(self, digest: Digester) -> str:
+        return digest(sorted(self._known))
 
     def reveals(self, text: str) -> bool:
         return self._hide(text) != text

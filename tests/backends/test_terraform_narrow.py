@@ -6,6 +6,7 @@ from driftgate_adapters.infra.terraform import reader
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_core.errors import BackendError
 from tests.support.roots import MOTD
+from tests.support.world import ANA
 
 OTHER = 'resource "local_file" "other" {\n  filename = "other.txt"\n  content  = "other"\n}\n'
 
@@ -87,6 +88,16 @@ GUARD = """lifecycle {
     error_message = "Not now."
   }
 }"""
+VALIDATED = """
+data "local_file" "own" { filename = "main.tf" }
+variable "size" {
+  default = 1
+  validation {
+    condition     = var.size > 0
+    error_message = "Too small."
+  }
+}
+"""
 WHOLE = {
     "a move": MOTD.replace('"motd"', '"renamed"')
     + OTHER
@@ -96,6 +107,10 @@ WHOLE = {
     + 'resource "terraform_data" "a" {}\nimport {\n to = terraform_data.a\n id = "a"\n}',
     "an output": MOTD + OTHER + 'output "said" { value = local_file.motd.content }',
     "a destroy": MOTD,
+    "a provisioner": MOTD
+    + OTHER
+    + 'resource "terraform_data" "a" {\n provisioner "local-exec" { command = "true" }\n}',
+    "a validation beside data": MOTD + OTHER + VALIDATED,
     "a condition": MOTD + OTHER.replace("}", GUARD + "\n}"),
 }
 
@@ -127,3 +142,76 @@ async def test_a_large_plan_is_read_aside_to_the_same_result(root, watch, monkey
     assert b"marker-value" not in world.stored_bytes()
     with pytest.raises(BackendError, match="isn't JSON"):
         await reader.read("{", "The plan", None, None, None)
+
+
+async def test_a_secret_that_only_the_whole_plan_meets_stays_hidden(root, watch, calls):
+    code = 'data "local_sensitive_file" "key" { filename = "key" }\n'
+    code += 'resource "terraform_data" "a" { input = "marker-of-new" }\n'
+    (root / "key").write_text("the-old-one")
+    root.build(code)
+    (root / "key").write_text("marker-of-new")
+    root.edit("marker-of-new", "plain")
+    world = await watch()
+    await world.scan()
+    calls.clear()
+    proposal = await world.approve()
+    assert proposal.state == "verified" and calls[:3] == ["narrow", "whole", "apply"]
+    assert b"marker-of-new" not in world.stored_bytes()
+
+
+async def test_a_variable_that_changed_since_the_review_shows_the_whole_plan(root, watch):
+    root.write('said = "other"', "terraform.tfvars")
+    root.build(MOTD + 'variable "said" {}\n' + OTHER.replace('= "other"', "= var.said"))
+    (root / "motd.txt").write_text("edited")
+    world = await watch()
+    await world.scan()
+    root.write('said = "new"', "terraform.tfvars")
+    assert (await world.approve()).state == "superseded"
+
+
+async def test_a_resource_that_was_read_and_is_gone_is_not_verified(root, watch, calls):
+    root.write(MOTD.replace("{", '{\n count = fileexists("../done") ? 0 : 1', 1))
+    world = await watch()
+    await world.scan()
+
+    def vanish(args):
+        if "-detailed-exitcode" in args:
+            (root / "motd.txt").rename(root / "../done")
+        return args
+
+    calls.alter = vanish
+    assert (await world.approve()).state == "unverified" and "narrow" in calls
+
+
+async def test_a_stop_before_the_rest_is_seen_leaves_a_scan_wanted(drifted, calls):
+    calls.alter = lambda args: (calls[-1] == "whole" and drifted.ctx.halt.set()) or args
+    assert (await drifted.approve()).state == "verified"
+    assert await drifted.sql("SELECT name FROM targets WHERE wanted") == [("network",)]
+
+
+@pytest.mark.both_tools
+async def test_a_partial_fix_takes_along_the_replacement_that_it_triggers(root, watch):
+    code = 'resource "terraform_data" "a" { input = 1 }\n'
+    code += 'resource "terraform_data" "b" {\n'
+    code += "  lifecycle { replace_triggered_by = [terraform_data.a] }\n}"
+    root.build(MOTD + code)
+    root.edit("input = 1", "input = 2")
+    (root / "motd.txt").write_text("edited")
+    world = await watch()
+    await world.scan()
+    assert (await world.proposal()).plan.safe == ("local_file.motd",)
+    await world.ok(ANA, "fix terraform_data.a")
+    assert (await world.proposal(2)).plan.addresses == ["terraform_data.b", "terraform_data.a"]
+    assert (await world.break_glass(2)).state == "verified"
+
+
+async def test_a_partial_fix_is_stopped_by_a_condition_elsewhere(root, watch):
+    root.build(MOTD + OTHER.replace("}", GUARD + "\n}"))
+    for name in ("motd.txt", "other.txt"):
+        (root / name).write_text("edited")
+    world = await watch()
+    await world.scan()
+    await world.ok(ANA, "fix local_file.motd")
+    (root / "stop").touch()
+    proposal = await world.approve(2)
+    assert "Not now." in proposal.receipt.error and not proposal.was_applied

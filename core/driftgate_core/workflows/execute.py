@@ -22,7 +22,7 @@ from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_mended, record_survey
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
-from driftgate_core.workflows.scan import compare
+from driftgate_core.workflows.scan import ask_for, compare
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 
 log = logging.getLogger(__name__)
@@ -81,16 +81,22 @@ class _Run:
                 ending = await self._attempt(session)
                 await self._record(ending)
                 if ending.narrow:
-                    await compare(self.lease, nullcontext(session), self.target)
+                    await self._look_at_the_rest(session)
                 elif ending.survey and ending.survey.seen and not self.plan.order:
                     await propose.offer(self.lease, session, self.target, ending.survey)
         except Exception as error:
             if ending is None:
                 await self._record(self._cut_short(error))
-            elif isinstance(error, BackendError | Stopped):
+            elif isinstance(error, BackendError):
                 log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
             else:
                 raise
+
+    async def _look_at_the_rest(self, session: Session) -> None:
+        try:
+            await compare(self.lease, nullcontext(session), self.target)
+        except Stopped:
+            await ask_for(self.ctx, [self.target.name])
 
     async def _attempt(self, session: Session) -> Ending:
         order, guard = self.plan.order, self.lease.guard

@@ -4,12 +4,21 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters import process
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_adapters.infra.terraform import code, document, events, reader, secrets, survey
+from driftgate_adapters.infra.terraform import (
+    code,
+    document,
+    events,
+    narrow,
+    reader,
+    secrets,
+    survey,
+)
 from driftgate_adapters.infra.terraform.captured import Captured
 from driftgate_adapters.infra.terraform.changes import Describer
 from driftgate_adapters.infra.terraform.program import Program
@@ -46,6 +55,7 @@ class _Live(Session):
         self._digest, self._security = provisions.digest, provisions.security
         self._settings, self._redactor = program.settings, program.redactor
         self.reading: survey.Reading | None = None
+        self._whole: survey.Reading | None = None
         self._targets: dict[str, str] = {}
         self._checked_out = False
         # What the last apply changed, if that can be looked at alone.
@@ -62,10 +72,12 @@ class _Live(Session):
             return None
         await self._get_ready()
         # New code may add what the reviewed changes go with, so people should see it whole.
-        if code.state_of([await self._hash_files()], self._digest) != reviewed.shortcut:
+        if not reviewed.shortcut.startswith(
+            narrow.of_code([await self._hash_files()], self._digest)
+        ):
             return None
         try:
-            plan = (await self.plan(reviewed.addresses)).plan
+            plan = (await self._plan(reviewed.addresses, may_narrow=True)).survey.plan
         except BackendError:
             # Some roots can only be planned whole. Any other fault will show again there.
             return None
@@ -75,15 +87,31 @@ class _Live(Session):
         """A target that matches nothing gives no changes too, so each must be seen being read."""
         if not self._applied:
             return False
-        transcript, targets = events.Transcript(), await self._targeting(self._applied)
+        transcript, targets = events.Transcript(), self._targeting(self._applied)
         ended = await self._run_plan(transcript, "-detailed-exitcode", *targets)
         return not ended.code and transcript.refreshed.issuperset(self._applied)
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """A part comes after the whole, which has the root's conditions, secrets and triggers."""
+        if not only or self._whole is None:
+            self._whole = await self._plan((), may_narrow=True)
+        if not only:
+            return self._whole.survey
+        wanted = list(only)
+        while True:
+            part = (await self._plan(wanted)).survey
+            inside = {*wanted, *(change.address for change in part.changes)}
+            # Once its trigger was applied without it, nothing would ask for the replacement again.
+            following = {it for each in inside for it in self._whole.sets_off.get(each, ())}
+            if following <= inside:
+                return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
+            wanted += sorted(following - inside)
+
+    async def _plan(self, only: Sequence[str], *, may_narrow: bool = False) -> survey.Reading:
         program, settings = self._program, self._settings
         self.reading = None
         await self._get_ready()
-        targets = await self._targeting(only)
+        targets = self._targeting(only)
         before = await self._make_plan(targets)
         showing = asyncio.create_task(program.show(str(self._file)))
         try:
@@ -100,17 +128,16 @@ class _Live(Session):
             files=(before, after),
             where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
             security=self._security,
+            may_narrow=may_narrow,
         )
         self.reading = await reader.read(
             shown.stdout, "The plan", about, self._redactor, self._digest
         )
         self._targets |= self.reading.targets
-        return self.reading.survey
+        return self.reading
 
-    async def _targeting(self, only: Sequence[str]) -> list[str]:
-        """An address as shown may hide a key or name a deposed object. A full plan knows better."""
-        if any("(" in address and address not in self._targets for address in only):
-            await self.plan()
+    def _targeting(self, only: Sequence[str]) -> list[str]:
+        """An address as shown may hide a key or name a deposed object. A whole plan knew better."""
         # An output can't be targeted. The whole plan is then the honest one.
         if any(address.startswith(("output.", "action.")) for address in only):
             return []
@@ -201,7 +228,8 @@ class _Live(Session):
         planned = {change.address: change.action for change in plan.changes}
         # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
         variables = program.var_files if self.reading.version >= (1, 10) else ()
-        self.reading, self._applied = None, plan.addresses if plan.shortcut else ()
+        self.reading = self._whole = None
+        self._applied = plan.addresses if plan.shortcut else ()
         name = Describer(self._redactor, self._digest).address
         halves: set[str] = set()
 

@@ -9,7 +9,6 @@ from pathlib import Path
 from driftgate_adapters.infra import files
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform.document import Json
-from driftgate_core.digest import Digester
 from driftgate_core.redaction import is_secret_name
 
 _SOURCES = (".tf", ".tf.json", ".tofu", ".tofu.json")
@@ -57,11 +56,6 @@ def read_files(root: Path, data_dir: Path) -> Files:
             elif files.is_script(path):
                 found.scripts[f"{key}/{name}"] = files.sha256(path)
     return found
-
-
-def state_of(hashed: Sequence[Files], digest: Digester) -> str:
-    """It changes with any edit to the code."""
-    return digest(sorted({digest(each.sources) for each in hashed}))
 
 
 def provisioners(entry: Json, block: Json, hashed: Sequence[Files]) -> list[Json]:

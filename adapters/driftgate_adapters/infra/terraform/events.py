@@ -52,6 +52,12 @@ class Transcript:
             self.quotes_others = True
         if kind == "refresh_complete" and "resource" in hook:
             self.refreshed.add(hook["resource"]["addr"])
+        # A read that finds nothing completes too.
+        if (
+            kind == "resource_drift"
+            and (change := event.get("change", {})).get("action") == "delete"
+        ):
+            self.refreshed.discard(change.get("resource", {}).get("addr"))
         if "output suppressed" in str(hook.get("output")):
             self._suppressed = True
         self.quotes_others |= kind not in _OWN_WORDS

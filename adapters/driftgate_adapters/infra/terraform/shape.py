@@ -121,9 +121,14 @@ class _Hook(TypedDict, total=False):
     resource: _Hooked
 
 
+class _Drift(_Hook, total=False):
+    action: str
+
+
 class _Event(TypedDict, total=False):
     type: str
     hook: _Hook | None
+    change: _Drift
     diagnostic: _Diagnostic
 
 

@@ -2,8 +2,10 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 from driftgate_adapters.infra.security.rules import Rules
@@ -33,6 +35,7 @@ class Circumstances:
     # The settings that decide which infrastructure the plan is for.
     where: Any = None
     security: Rules = field(default_factory=Rules)
+    may_narrow: bool = False
 
 
 @dataclass(frozen=True)
@@ -44,6 +47,8 @@ class Reading:
     # The plan's own entry for each of them.
     entries: dict[str, Json] = field(default_factory=dict, repr=False)
     version: tuple[int, ...] = ()
+    # For each change that sets off a `replace_triggered_by`, the resources that it may replace.
+    sets_off: dict[str, list[str]] = field(default_factory=dict)
 
 
 def read_shown(
@@ -57,7 +62,8 @@ def read_shown(
 
 def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester) -> Reading:
     try:
-        secrets.learn_from(redactor, plan)
+        secrets.learn_from(found := Redactor(), plan)
+        redactor.learn_all(found)
         if plan.get("errored"):
             raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
         if plan.get("deferred_changes"):
@@ -74,7 +80,7 @@ def read(plan: Json, about: Circumstances, redactor: Redactor, digest: Digester)
                 "The plan has resources that its resource_changes leave out, so it is incomplete. "
                 "Make it again."
             )
-        return _Reader(plan, about, redactor, digest).read()
+        return _Reader(plan, about, redactor, digest).read(found)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BackendError(
             f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
@@ -100,6 +106,19 @@ class _Reader:
         self.graph = Graph(plan)
         self.declared = document.declarations(plan)
 
+    @cached_property
+    def sets_off(self) -> dict[str, list[str]]:
+        """The JSON doesn't name a trigger, so it is taken to be any change that is depended on."""
+        changed = [entry for entry, _ in self.acting]
+        triggered = [it for it in changed if it.get("action_reason") == "replace_by_triggers"]
+        name, found = self.describe.address_of, defaultdict(list)
+        reach = {name(it): self.graph.downstream([it["address"]]) for it in changed if triggered}
+        for each in triggered:
+            causes = [it for it in reach if without_keys(each["address"]) in reach[it]]
+            for cause in causes or reach:
+                found[cause].append(name(each))
+        return dict(found)
+
     def _acting(self, entries: Sequence[Json]) -> list[tuple[Json, Action]]:
         return [(self._timeless(each), action) for each in entries if (action := action_of(each))]
 
@@ -120,7 +139,7 @@ class _Reader:
             for name, change in (self.plan.get("output_changes") or {}).items()
         ]
 
-    def read(self) -> Reading:
+    def read(self, secrets_found: Redactor) -> Reading:
         name = self.describe.address_of
         acted_on = {entry["address"] for entry, _ in self.acting}
         left_alone = [entry for address, entry in self.drift.items() if address not in acted_on]
@@ -130,8 +149,9 @@ class _Reader:
         if not (self.acting or self.outputs or self.invocations):
             return Reading(Survey(None, seen, unmanaged))
         plan = self._plan()
-        if self.about.files and narrow.is_safe(self.plan, plan, [it for it, _ in self.acting]):
-            plan = replace(plan, shortcut=code.state_of(self.about.files, self.digest))
+        if self.about.may_narrow and narrow.is_safe(self.plan, plan, [it for it, _ in self.acting]):
+            values = narrow.of_values(self.plan, secrets_found, self.digest)
+            plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
         return Reading(
             Survey(plan, seen, unmanaged),
             snapshot={
@@ -141,6 +161,7 @@ class _Reader:
             },
             targets={name(entry): entry["address"] for entry, _ in self.acting},
             entries={name(entry): entry for entry, _ in self.acting},
+            sets_off=self.sets_off,
         )
 
     def _plan(self) -> Plan:
@@ -234,6 +255,7 @@ class _Reader:
             for entry, action in self.acting
             if not action.destroys
             and entry["address"] not in gone
+            and self.describe.address_of(entry) not in self.sets_off
             and without_keys(entry["address"]) not in tied
             # What an unknown value waits for can't be followed through a local.
             and not any(
