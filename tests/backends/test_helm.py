@@ -55,6 +55,7 @@ async def test_healing_keeps_a_generated_secret_and_the_next_upgrade_working(kub
     assert kube.container()["image"] == "shop:2" and (await world.scan()).result == "clean"
 
 
+@pytest.mark.slow
 async def test_a_rollback_shows_what_it_touches_works_over_drift_and_can_be_reverted(
     kube, release, world
 ):
@@ -77,6 +78,7 @@ async def test_a_rollback_shows_what_it_touches_works_over_drift_and_can_be_reve
     assert await world.refused(OLGA, "run helm-rollback network revision=9") == "not_found"
 
 
+@pytest.mark.slow
 async def test_a_failed_release_is_a_symptom_and_is_never_healed_towards(kube, release, world):
     kube("set image deployment/web web=shop:9")
     await world.scan()

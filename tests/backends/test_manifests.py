@@ -14,8 +14,9 @@ import yaml
 
 from driftgate_adapters.process import GRACE
 from driftgate_bot.config.load import load
+from driftgate_bot.config.platforms import reveal
 from driftgate_bot.config.schema import ConfigFile
-from driftgate_bot.config.secrets import Secrets, reveal
+from driftgate_bot.config.secrets import Secrets
 from tests.support.cluster import WEB, Kube, wait_for
 from tests.support.programs import program
 from tests.support.repository import Repository

@@ -1,5 +1,6 @@
 """A whole cutover, and the checks on a service's domains."""
 
+import pytest
 from aiohttp import web
 
 from tests.support.certificates import certificate
@@ -24,6 +25,7 @@ async def front(stack, folder, answer, days=90):
     return f'port = {url.rpartition(":")[2]}, route = "/healthz", ca_file = "front.pem"'
 
 
+@pytest.mark.slow
 async def test_each_part_is_reviewed_and_the_last_waits_for_dns(
     tmp_path, make_world, stack, postgres
 ):

@@ -81,6 +81,7 @@ async def test_over_ssh_a_release_goes_live_and_a_bad_one_rolls_itself_back(
     assert b"k3y-it" not in world.stored_bytes() and "k3y-it" not in world.chat.said()
 
 
+@pytest.mark.slow
 async def test_rollback_restart_and_retention(site, make_world):
     world = await make_world(site.config("keep = 2"))
     commits = ["a" * 40, site.commit("two"), site.commit("three")]

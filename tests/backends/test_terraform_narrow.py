@@ -65,7 +65,7 @@ async def test_a_look_that_read_nothing_verifies_nothing(root, drifted, calls):
     assert (await drifted.approve()).state == "unverified"
 
 
-async def test_the_target_is_not_called_clean_until_all_of_it_is_seen(drifted, calls):
+async def test_a_failure_of_the_look_at_the_rest_is_reported(drifted, calls):
     calls.alter = lambda args: [*args, "-nonsense"] if calls[-1] == "whole" else args
     assert (await drifted.approve()).state == "verified" and await drifted.findings() == []
     assert await drifted.sql("SELECT result FROM targets") == [("error",)]
@@ -115,6 +115,7 @@ WHOLE = {
 }
 
 
+@pytest.mark.slow
 async def test_what_targeting_would_change_the_meaning_of_has_no_shortcut(root, drifted):
     async def shortcut():
         async with drifted.ctx.backends["network"].session() as session:
@@ -184,12 +185,15 @@ async def test_a_resource_that_was_read_and_is_gone_is_not_verified(root, watch,
 
 
 async def test_a_stop_before_the_rest_is_seen_leaves_a_scan_wanted(drifted, calls):
+    scanned_at = drifted.clock.now()
+    drifted.clock.advance(minutes=5)
     calls.alter = lambda args: (calls[-1] == "whole" and drifted.ctx.halt.set()) or args
     assert (await drifted.approve()).state == "verified"
     assert await drifted.sql("SELECT name FROM targets WHERE wanted") == [("network",)]
+    (target,) = (await drifted.ok(ANA, "targets")).data["targets"]
+    assert (target["result"], target["scanned_at"]) == ("clean", scanned_at.isoformat())
 
 
-@pytest.mark.both_tools
 async def test_a_partial_fix_takes_along_the_replacement_that_it_triggers(root, watch):
     code = 'resource "terraform_data" "a" { input = 1 }\n'
     code += 'resource "terraform_data" "b" {\n'

@@ -39,7 +39,7 @@ OUTCOMES = {
     "before result:": ("verified", 1, "Fixed"),
     "after result:": ("verified", 1, "Fixed"),
 }
-QUICK = ("after applying", "after result:")
+QUICK = ("after applying",)
 
 
 @pytest.mark.parametrize(

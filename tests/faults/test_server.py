@@ -28,6 +28,7 @@ async def test_drift_becomes_a_verified_fix_in_the_thread(tmp_path, root, slack,
     assert (await cli(tmp_path, "audit", "verify")).code == 0
 
 
+@pytest.mark.slow
 async def test_an_old_button_works_after_a_restart(tmp_path, root, slack, configure):
     root.write(MOTD)
     configure()

@@ -67,6 +67,7 @@ async def test_ctrl_c_on_the_cli_interrupts_its_run_gently(tmp_path, root, confi
     assert (ran.code, ran.json["proposal"]["state"]) == (1, "failed") and saved(root)
 
 
+@pytest.mark.slow
 async def test_cancel_from_another_process_interrupts_a_run(tmp_path, root, configure):
     configure()
     await cli(tmp_path, "scan")
@@ -77,6 +78,7 @@ async def test_cancel_from_another_process_interrupts_a_run(tmp_path, root, conf
     assert ran.code == 1 and "cancelled" in ran.out and not is_alive(runs(root)[0])
 
 
+@pytest.mark.slow
 async def test_racing_cli_processes_on_a_new_database_make_one_run(tmp_path, root, configure):
     configure()
     (root / "go").touch()

@@ -107,9 +107,13 @@ async def record_survey(
 
 
 async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
-    """After a look at these alone, which says nothing about the rest of the target."""
-    known = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT])
-    await _resolve(ledger, target, [each for each in known if each.address in addresses])
+    """After a look at these alone. The rest stands as the last scan saw it, and keeps its time."""
+    tx = ledger.tx
+    known, status = await tx.open_findings([target.name]), await tx.status(target.name)
+    mended = [each for each in known if each.kind is Kind.DRIFT and each.address in addresses]
+    await _resolve(ledger, target, mended)
+    if status.result is ScanResult.DRIFTED and mended == known:
+        await tx.save_status(replace(status, result=ScanResult.CLEAN))
 
 
 async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> None:
