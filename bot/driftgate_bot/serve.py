@@ -85,7 +85,6 @@ class Server:
     async def listen(self, stack: AsyncExitStack) -> None:
         app, loops = self.app, self.loops
         app.store.on_work.append(loops.wake)
-        await loops.announce()
         await stack.enter_async_context(kept_going("listening to the database", app.store.listen))
         for platform in app.platforms.values():
             await stack.enter_async_context(platform.listening(loops.ctx, app.store.alone))
@@ -96,6 +95,7 @@ class Server:
                     host.strip("[]"), int(port), self._checks, self._metrics, self._posts
                 )
             )
+        await loops.announce()
 
     async def _checks(self) -> dict[str, bool]:
         async def database() -> bool:

@@ -50,6 +50,22 @@ async def test_after_an_hour_down_the_channel_shows_what_needs_a_person(world):
     assert await world.sql("SELECT id FROM messages WHERE owed") == []
 
 
+async def test_a_fresh_edit_of_an_old_card_does_not_hide_the_backlog_behind_it(world):
+    await world.drift()
+    world.chat.post = down
+    for value in "34567":
+        await world.drift(b=value)
+        await world.drift(b="1")
+    await world.sql("UPDATE messages SET owed = false WHERE ref IS NOT NULL")
+    world.clock.advance(hours=1)
+    await world.sql(
+        "UPDATE messages SET owed = true, since = '2025-01-07 04:00:00.000000' WHERE id = 1"
+    )
+    del world.chat.post
+    await world.flush()
+    assert "need nobody now" in world.chat.said()
+
+
 async def test_the_end_of_a_freeze_is_not_put_out_of_sight(world):
     world.chat.post = down
     await world.ok(ANA, "freeze prod 1h launch")

@@ -45,7 +45,7 @@ class _Courier:
     def __init__(self, lease: Lease) -> None:
         self._lease, self._ctx, self._channel = lease, lease.ctx, lease.name
         self._chat = lease.ctx.chats[platform_of(lease.name)]
-        self._first = True
+        self._first, self._summarised = True, False
 
     async def go(self) -> float | None:
         lease = self._lease
@@ -80,11 +80,11 @@ class _Courier:
         await tx.save_delivery(replace(sent, in_doubt_since=None), done=True, rejected=rejected)
         if self._first:
             await tx.clear_channel(self._channel)
-            # Only now is the channel known to be back, so one outage gets one summary.
-            if self._is_late(sent):
-                await self._summarise(tx)
+        # Only now is the channel known to be back, so one outage gets one summary.
+        if (late := self._is_late(sent)) and not self._summarised:
+            await self._summarise(tx)
         following = await self._next(tx)
-        self._first = False
+        self._first, self._summarised = False, self._summarised or late
         return following
 
     async def _summarise(self, tx: Transaction) -> None:
