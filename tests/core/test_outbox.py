@@ -52,11 +52,11 @@ async def test_after_an_hour_down_the_channel_shows_what_needs_a_person(world):
 
 async def test_a_fresh_edit_of_an_old_card_does_not_hide_the_backlog_behind_it(world):
     await world.drift()
+    await world.approve()
     world.chat.post = down
     for value in "34567":
         await world.drift(b=value)
         await world.drift(b="1")
-    await world.sql("UPDATE messages SET owed = false WHERE ref IS NOT NULL")
     world.clock.advance(hours=1)
     await world.sql(
         "UPDATE messages SET owed = true, since = '2025-01-07 04:00:00.000000' WHERE id = 1"
