@@ -118,7 +118,7 @@ async def test_a_channel_that_is_replaced_gets_nothing_more_and_the_new_one_gets
 async def test_a_send_that_outlasts_the_lease_is_still_made_once(world, make_world):
     other, sending, answered = await make_world(), asyncio.Event(), asyncio.Event()
     other.ctx = replace(other.ctx, clock=world.clock, chats=world.ctx.chats)
-    world.ctx, post = replace(world.ctx, lease=timedelta(seconds=0.2)), world.chat.post
+    world.ctx, post = replace(world.ctx, lease=timedelta(seconds=0.4)), world.chat.post
 
     async def slow(delivery):
         if not sending.is_set():
@@ -133,7 +133,7 @@ async def test_a_send_that_outlasts_the_lease_is_still_made_once(world, make_wor
     world.chat.post = slow
     scanning = asyncio.create_task(world.drift())
     await sending.wait()
-    for _ in range(3):
+    for _ in range(5):
         world.clock.advance(seconds=0.1)
         while await leased_until() < world.clock.now() + world.ctx.lease:
             pass

@@ -89,7 +89,8 @@ async def test_a_shutdown_interrupts_a_run_and_says_so(world, running):
 
 async def test_a_silent_worker_leaves_the_target_held_until_unlock(world, running):
     while await world.states() == ["running"]:
-        world.clock.advance(minutes=1)
+        # With the clock moved instead, the worker might notice first and end the run itself.
+        await world.sql("UPDATE leases SET until = '2020-01-01 00:00:00'")
         await world.ok(ANA, "status")
     await running
     assert await world.states() == ["interrupted"]
