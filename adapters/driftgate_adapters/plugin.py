@@ -8,12 +8,13 @@ from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order, Parameter
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.patch import Sent
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.ports import Journal, Session
 
 __all__ = [
     "Action", "BackendError", "Cause", "Change", "Delivery", "Diff", "Envelope", "ExtraAction",
-    "FilePath", "Impact", "Journal", "Order", "Parameter", "Parcel", "Plan", "Provisions",
+    "FilePath", "Gap", "Impact", "Journal", "Order", "Parameter", "Parcel", "Plan", "Provisions",
     "Reversibility", "Sent", "Session", "Step", "Survey", "TargetSettings", "Unsettled",
 ]  # fmt: skip

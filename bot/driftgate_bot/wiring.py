@@ -22,6 +22,7 @@ from driftgate_core.model.symptom import Reading
 from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.memory import StoredMemory
 
 _CHECKS_AT_ONCE = 32
 
@@ -88,7 +89,11 @@ async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
 def _configured(
     config: Config, store: SqlStore, key: bytes, platforms: Mapping[str, Platform]
 ) -> App:
-    file, provisions = config.file, provisions_for(config, key)
+    file = config.file
+    provisions = {
+        name: replace(each, memory=StoredMemory(store, name))
+        for name, each in provisions_for(config, key).items()
+    }
     ctx = Context(
         estate=config.estate,
         store=store,

@@ -62,6 +62,11 @@ class NoPlan(BackendError):
         super().__init__("There is no plan to apply.")
 
 
+class NothingLooked(BackendError):
+    def __init__(self) -> None:
+        super().__init__("The backend has no settle, so nothing has looked at the result.")
+
+
 class Unsettled(BackendError):
     """A change was made, but didn't come to rest as it should."""
 

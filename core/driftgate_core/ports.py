@@ -1,11 +1,11 @@
 """What the core needs from the outside world."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Sequence
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
-from typing import Protocol
+from typing import Any, Protocol
 
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, NothingLooked
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Entry, Event, Link
@@ -15,9 +15,11 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.memo import Memo
 from driftgate_core.model.patch import Patch, Rewrite, Sent
-from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Brief, Proposal, State, Step
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind, Reading
 from driftgate_core.model.target import TargetStatus
 
@@ -40,6 +42,19 @@ class Journal(Protocol):
 
     def resume_with(self, order: Order | None) -> None:
         """What would carry on from here, if the apply got no further."""
+
+
+class Memory(Protocol):
+    """What one target's backend knows of earlier looks and runs. Every replica shares it."""
+
+    async def recall(self) -> dict[str, Memo]:
+        """By address."""
+
+    async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
+        """Write these addresses' entries, all or none. None forgets one."""
+
+    async def open_findings(self) -> list[Finding]:
+        """Its drift and symptoms, so that a look can go back to what its code no longer lists."""
 
 
 class Session(Protocol):
@@ -68,6 +83,7 @@ class Session(Protocol):
 
     async def apply(self, journal: Journal) -> None:
         """Carry out exactly the last plan. A script that fails a check part-way is `Unsettled`."""
+        raise BackendError("This kind of target can't apply a plan.")
 
     async def settle(self) -> str | None:
         """Wait until a fresh look shows the apply in effect and at rest, or raise `Unsettled`.
@@ -75,7 +91,7 @@ class Session(Protocol):
         This is all the verification that an order gets. A fix is also planned again.
         It may return a sentence on what it saw.
         """
-        return None
+        raise NothingLooked
 
     async def undo(self, journal: Journal) -> str:
         """Run the undo steps of the last plan's script. Returns a sentence that says so."""
@@ -173,6 +189,8 @@ class Reader(Protocol):
 
     async def holds(self, targets: Collection[str]) -> list[Hold]: ...
 
+    async def memos(self, target: str) -> dict[str, Memo]: ...
+
     async def holds_until(self, now: datetime) -> list[Hold]:
         """Those whose time is up, by target."""
 
@@ -255,6 +273,9 @@ class Transaction(Reader, Protocol):
     async def save_holds(self, holds: Sequence[Hold], /) -> None: ...
 
     async def drop_holds(self, holds: Sequence[Hold], /) -> None: ...
+
+    async def save_memos(self, target: str, memos: Mapping[str, Memo | None], /) -> None:
+        """None removes an address's."""
 
     async def save_status(self, status: TargetStatus) -> None: ...
 

@@ -12,8 +12,9 @@ from driftgate_core.messages.outgoing import Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Session
 
 
@@ -68,7 +69,7 @@ class FakeSession(Session):
         seen = frozenset(infra.declared) - infra.unseen
         if infra.applies and infra.stale_looks:
             infra.stale_looks -= 1
-            return Survey(self.last, seen)
+            return Survey(self.last, seen, complete=True)
         changes = tuple(
             Change(
                 address,
@@ -94,7 +95,7 @@ class FakeSession(Session):
                 only=tuple(only),
                 safe=safe if destroys else (),
             )
-        return Survey(self.last, seen)
+        return Survey(self.last, seen, complete=True)
 
     async def prepare(self, order):
         """`scale` sets the value of `a`, and `restart` sets that of `b`."""
@@ -114,6 +115,9 @@ class FakeSession(Session):
 
     def snapshot(self):
         return {each.address: str(each.diffs[0].before) for each in self.last.changes}
+
+    async def settle(self):
+        """The fake's values are in effect as soon as they are set."""
 
     def ignore_rule(self, changes):
         return "ignore " + ", ".join(each.address for each in changes)

@@ -1,6 +1,6 @@
 """What stands between a plugin and the gate, and what stands in for one that is broken."""
 
-from collections.abc import AsyncIterator, Collection
+from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Backend, Session
 
 _WORST = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
@@ -27,7 +28,6 @@ class _Held(Relay):
     ) -> None:
         super().__init__(inner)
         self._digest, self._offered = digest, offered
-        self._ordered = False
 
     def passed(self, plan: Plan, order: Order | None) -> Plan:
         if not isinstance(plan.envelope, Envelope):
@@ -44,14 +44,9 @@ class _Held(Relay):
         shown = replace(plan, envelope=envelope, order=order)
         return replace(shown, digest=self._digest(repr(replace(shown, only=()))))
 
-    async def settle(self) -> str | None:
-        if self._ordered and type(self._inner).settle is Session.settle:
-            raise BackendError("The plugin has no settle, so nothing has looked.")
-        return await super().settle()
-
-    async def prepare(self, order: Order) -> Plan | None:
-        self._ordered = True
-        return await super().prepare(order)
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """A plugin lists all that it manages, and names in a gap what it couldn't."""
+        return replace(await super().plan(only), complete=True)
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,8 @@ from dataclasses import replace
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
 
 

@@ -35,8 +35,9 @@ from driftgate_adapters.settings import (
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports import Backend, Probe
+from driftgate_core.ports import Backend, Memory, Probe
 from driftgate_core.redaction import Redactor, is_secret_name
+from driftgate_core.workflows.memory import TemporaryMemory
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,7 @@ class Provisions:
     security: Rules = field(default_factory=Rules)
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
+    memory: Memory = field(default_factory=TemporaryMemory, repr=False)
 
     @property
     def secrets(self) -> list[str]:

@@ -12,7 +12,8 @@ from driftgate_adapters.infra.relay import Relay
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Plan, Revision, Survey
+from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Backend, Session
 
 

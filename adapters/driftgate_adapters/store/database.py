@@ -22,6 +22,7 @@ from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
 from driftgate_adapters.store.leases import Leases
+from driftgate_adapters.store.memos import Memos
 from driftgate_adapters.store.outbox import Outbox
 from driftgate_adapters.store.questions import Questions
 from driftgate_adapters.store.records import Records
@@ -44,7 +45,7 @@ class Mode(Enum):
 
 
 class SqlTransaction(
-    Records, Findings, Holds, AuditLog, Outbox, Leases, Questions, Retention, Figures
+    Records, Findings, Holds, Memos, AuditLog, Outbox, Leases, Questions, Retention, Figures
 ):
     pass
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, stored
+from driftgate_adapters.store.queries import Queries, Row, stored
 from driftgate_adapters.store.tables import freezes, installation, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
@@ -36,8 +36,9 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
     }
 
 
-def _status(name: str, result: str | None, *rest: Any) -> TargetStatus:
-    return TargetStatus(name, ScanResult(result) if result else None, *rest)
+def _status(row: Row) -> TargetStatus:
+    result = ScanResult(row.result) if row.result else None
+    return TargetStatus(**{**row._asdict(), "result": result, "gaps": tuple(row.gaps)})
 
 
 class Records(Queries):
@@ -143,10 +144,10 @@ class Records(Queries):
 
     async def status(self, target: str) -> TargetStatus:
         row = await self.row(sa.select(statuses).where(statuses.c.name == target))
-        return _status(*row) if row else TargetStatus(target)
+        return _status(row) if row else TargetStatus(target)
 
     async def statuses(self) -> dict[str, TargetStatus]:
-        return {row[0]: _status(*row) for row in await self.rows(sa.select(statuses))}
+        return {row.name: _status(row) for row in await self.rows(sa.select(statuses))}
 
     async def save_status(self, status: TargetStatus) -> None:
         values = asdict(status)

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from driftgate_adapters.store.tables import Moment
 from driftgate_core.errors import Code, Refusal
 
-SCHEMA = "2"
+SCHEMA = "3"
 
 
 def version_of(connection: sa.Connection) -> str | None:
@@ -20,10 +20,13 @@ def version_of(connection: sa.Connection) -> str | None:
 
 def last_beat(connection: sa.Connection) -> datetime | None:
     """When a server of an earlier format last said that it was up."""
-    if version_of(connection) != "1":
+    version = version_of(connection)
+    if version not in ("1", "2"):
         return None
+    # Later formats keep the end of each server's lease, which moves on with every beat too.
+    table, column = ("installation", "server_seen") if version == "1" else ("servers", "until")
     seen: datetime | None = connection.scalar(
-        sa.select(sa.column("server_seen", Moment)).select_from(sa.table("installation"))
+        sa.select(sa.func.max(sa.column(column, Moment))).select_from(sa.table(table))
     )
     return seen
 

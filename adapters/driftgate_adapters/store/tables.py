@@ -40,7 +40,7 @@ installation = sa.Table(
     sa.Column("audit_hash", sa.Text, nullable=False),
 )
 
-# In the order of the fields of `TargetStatus`.
+# The fields of `TargetStatus`.
 targets = sa.Table(
     "targets",
     metadata,
@@ -51,6 +51,18 @@ targets = sa.Table(
     sa.Column("unchecked", sa.Integer, nullable=False),
     sa.Column("declined", sa.Text),
     sa.Column("wanted", sa.Boolean, nullable=False),
+    sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
+    sa.Column("observed_at", Moment),
+)
+
+# What each target's backend keeps from one look to the next.
+memos = sa.Table(
+    "memos",
+    metadata,
+    sa.Column("target", sa.Text, primary_key=True),
+    sa.Column("address", Words, primary_key=True),
+    sa.Column("data", sa.JSON, nullable=False),
+    sa.Column("dismissed", sa.Boolean, nullable=False),
 )
 
 # On a target, a channel, or one turn of a chore.

@@ -12,7 +12,8 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Patch, Sent
-from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Journal, Session

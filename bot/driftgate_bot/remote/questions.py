@@ -12,7 +12,8 @@ from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Patch, Sent
-from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.workflows import checks, presence
 from driftgate_core.workflows.context import Context

@@ -22,7 +22,7 @@ from driftgate_core.workflows.triage import triage_for
 _LONGEST_SNOOZE_DAYS = 365
 
 
-def _require_operator(call: Call, name: str, doing: str) -> None:
+def require_operator_for(call: Call, name: str, doing: str) -> None:
     """An alert with no target is shown to several environments, and is muted for all of them."""
     estate = call.ctx.estate
     call.about = (name or None, None)
@@ -42,7 +42,7 @@ async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
 async def _hold(call: Call, verb: str, why: Why) -> Reply:
     ctx, word = call.ctx, call.value("finding")
     name, findings = await call.open_findings([word])
-    _require_operator(call, name, verb)
+    require_operator_for(call, name, verb)
     if call.request.clicked:
         return ask(forms.hold(verb, word, [each.name for each in findings]))
     until = None
@@ -79,7 +79,7 @@ async def unmute(call: Call) -> Reply:
     target = call.find_target(word)
     findings: list[Finding] = [] if target else await call.findings(word)
     name = target.name if target else call.one_target(findings)
-    _require_operator(call, name, "unmute")
+    require_operator_for(call, name, "unmute")
     async with ctx.store.write() as tx:
         addresses = {each.address for each in findings}
         ended = [it for it in await tx.holds([name]) if target or it.address in addresses]

@@ -1,5 +1,6 @@
 """`scan`."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -7,7 +8,7 @@ from driftgate_core.commands import views
 from driftgate_core.commands.acting import require_operator
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import card, health, notices, plan_text, rows
+from driftgate_core.messages import card, coverage, health, notices, plan_text, rows
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -22,6 +23,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult
 from driftgate_core.policy import access
 from driftgate_core.policy.holds import heeded
@@ -52,11 +54,14 @@ async def scan(call: Call) -> Reply:
     started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
         unwell = {name: await symptoms_of(reader, name) for name in names}
+        statuses = {name: await reader.status(name) for name in names}
+        drift = await reader.open_findings(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
         pending = await reader.proposals(State.PENDING, targets=names)
+    unseen = Counter(each.target for each in drift if each.unseen)
     results = {each.result for each in scans}
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
     lines = [
-        _scan_row(call, each, pending, len(unwell[each.target.name]))
+        _scan_row(call, each, pending, len(unwell[each.target.name]), unseen[each.target.name])
         for each in worst_first[:_MOST_TARGETS]
     ]
     if rest := len(scans) - len(lines):
@@ -83,6 +88,7 @@ async def scan(call: Call) -> Reply:
                 "result": each.result,
                 "error": each.error,
                 "unchecked": each.survey.unchecked if each.survey else (),
+                "observed_at": views.moment(statuses[each.target.name].observed_at),
             }
             for each in scans
         ],
@@ -92,16 +98,22 @@ async def scan(call: Call) -> Reply:
     return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
 
 
-def _scan_row(call: Call, scanned: Scanned, pending: list[Proposal], unwell: int) -> Line:
+def _scan_row(
+    call: Call, scanned: Scanned, pending: list[Proposal], unwell: int, unseen: int
+) -> Line:
     name = strong(scanned.target.name)
     error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
     if scanned.survey is None or (error and not scanned.survey.changes):
         return line(name, error.rstrip())
     if scanned.result is ScanResult.CLEAN:
-        skipped = scanned.survey.unchecked
-        but = f"; {len(skipped):,} unchecked: {some(skipped, 3)}" if skipped else ""
-        return line(name, f": clean ({len(scanned.survey.seen):,} checked{but})")
+        made = scanned.survey.observed_at
+        age = f", as of {rows.ago(made, call.ctx.clock.now())}" if made else ""
+        gaps = coverage.not_checked(scanned.survey.unchecked)
+        return line(name, f": clean ({len(scanned.survey.seen):,} checked{age}).{gaps}")
     changes = heeded(scanned.target, scanned.survey.changes)
+    if unseen and not changes and not scanned.survey.unmanaged:
+        still = f": this scan couldn't see {count(unseen, 'open finding')}. See "
+        return line(name, still, code(f"findings {scanned.target.name}"))
     if unwell and not changes:
         return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
     if waiting := [

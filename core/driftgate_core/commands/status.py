@@ -6,7 +6,7 @@ from datetime import datetime
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
-from driftgate_core.messages import card, rows
+from driftgate_core.messages import card, coverage, rows
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -135,12 +135,12 @@ def _health(name: str, targets: Sequence[tuple[Target, TargetStatus]], now: date
         for target, status in targets
     )
     summary = ", ".join(f"{number} {result}" for result, number in sorted(tally.items()))
-    times = [each.scanned_at for each in statuses if each.scanned_at]
+    times = [each.observed_at for each in statuses if each.observed_at]
     label = "oldest scan" if len(times) > 1 else "scanned"
     age = f"; {label} {rows.ago(min(times), now)}" if times else ""
-    skipped = sum(each.unchecked for each in statuses)
-    but = f", {count(skipped, 'step')} unchecked" if skipped else ""
-    return line(strong(name), f": {summary or 'no targets'}{but}{age}")
+    gaps = [f"{gap} [{each.name}]" for each in statuses for gap in each.gaps]
+    but = coverage.not_checked(gaps, sum(each.unchecked for each in statuses))
+    return line(strong(name), f": {summary or 'no targets'}{age}", f".{but}" if but else "")
 
 
 def _channel(channel: ChannelStatus) -> Line:

@@ -200,6 +200,14 @@ VERBS: dict[str, Verb] = {
             rare=True,
         ),
         Verb(
+            "dismiss",
+            "Close a finding that no scan can close, such as one on a host that is gone.",
+            "dismissing.dismiss",
+            (_FINDING, _WHY),
+            acts=True,
+            rare=True,
+        ),
+        Verb(
             "add-server",
             "Make a patch that adds a host to a target's inventory.",
             "amending.add_server",

@@ -123,6 +123,8 @@ def finding(value: Finding, held: Hold | None) -> Json:
         "hold": hold(held) if held else None,
         "remedy": value.remedy,
         "opened_at": moment(value.opened_at),
+        "unseen": value.unseen or None,
+        "dismissed_by": value.dismissed_by,
         **(change(subject) if isinstance(subject, Change) else symptom(subject, value.target)),
         "kind": value.kind,
     }
@@ -164,6 +166,8 @@ def target(value: Target, status: TargetStatus, findings: int) -> Json:
         "error": status.error,
         "findings": findings,
         "unchecked": status.unchecked,
+        "gaps": status.gaps,
+        "observed_at": moment(status.observed_at),
     }
 
 

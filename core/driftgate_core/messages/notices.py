@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import card, health, holds, plan_text
+from driftgate_core.messages import card, coverage, health, holds, plan_text
 from driftgate_core.messages.message import (
     Button,
     Message,
@@ -18,12 +18,14 @@ from driftgate_core.messages.message import (
     when,
 )
 from driftgate_core.messages.outgoing import Delivery
-from driftgate_core.messages.review import review, security
+from driftgate_core.messages.review import named, review, security
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
+from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Brief, Proposal, State, Vote
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, count
@@ -77,8 +79,19 @@ def wave(environment: str, members: Sequence[Brief]) -> Message:
     )
 
 
-def drift_gone(target: Target) -> Message:
-    return say(f"{target.where} matches its code again.", tone=Tone.GOOD)
+def drift_gone(target: Target, survey: Survey) -> Message:
+    said = f"{target.where} matches its code again.{coverage.not_checked(survey.unchecked)}"
+    return say(said, tone=Tone.GOOD)
+
+
+def dismissed(findings: Sequence[Finding], by: str, reason: str, estate: Estate) -> Message:
+    return say(
+        strong(f"{findings[0].target or 'No target'}: "),
+        card.people([by], estate),
+        " dismissed ",
+        named([each.name for each in findings]),
+        f": {clip(reason, 200)}" if reason else ".",
+    )
 
 
 def alert_source(source: str, error: str | None) -> Message:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, plan_text
+from driftgate_core.messages import card, coverage, plan_text
 from driftgate_core.messages.message import Line, code, line, strong, when
 from driftgate_core.model.audit import Event
 from driftgate_core.model.estate import Estate
@@ -68,7 +68,15 @@ def finding(value: Finding, now: datetime, held: Line = ()) -> Line:
         strong(f" {some(value.weakens, 2)};") if value.weakens else "",
         f" {about}; found {ago(value.opened_at, now)}",
         line("; ", held) if held else (),
+        _unseen(value),
     )
+
+
+def _unseen(value: Finding) -> Line:
+    if not value.unseen:
+        return ()
+    why = first_line(value.unseen, 140).rstrip(".")
+    return line(f". Not seen now: {why}. If it no longer matters: ", code(f"dismiss F{value.id}"))
 
 
 def target(value: Target, status: TargetStatus, findings: int, now: datetime) -> Line:
@@ -84,12 +92,16 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
     ]
     seen = "never scanned"
     if status.result and status.scanned_at:
-        seen = f"{status.result} {ago(status.scanned_at, now)}"
+        failed = status.result is ScanResult.ERROR
+        at = status.scanned_at if failed else status.observed_at or status.scanned_at
+        seen = f"{status.result} {ago(at, now)}"
     if status.result is ScanResult.DRIFTED:
         seen += f", {count(findings, 'finding')}"
-    if status.unchecked:
-        seen += f", {count(status.unchecked, 'step')} unchecked"
-    why = f": {first_line(status.error)}" if status.error else ""
+    why = ""
+    if status.error:
+        why = f": {first_line(status.error)}"
+    elif status.unchecked:
+        why = f".{coverage.not_checked(status.gaps, status.unchecked)}"
     return line(strong(value.name), f" ({', '.join(traits)}) {seen}{why}")
 
 

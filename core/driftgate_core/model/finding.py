@@ -1,6 +1,6 @@
 """One thing wrong on one target."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from enum import StrEnum
 
@@ -47,6 +47,13 @@ class Finding:
     told: tuple[str, ...] = ()
     # Why its offer couldn't be proposed.
     note: str = ""
+    # Why the latest look couldn't see it. It stands as it was last seen.
+    unseen: str = ""
+    # Who closed it, where no look did.
+    dismissed_by: str | None = None
+
+    def resolved(self, now: datetime) -> "Finding":
+        return replace(self, state=FindingState.RESOLVED, resolved_at=now, unseen="")
 
     @property
     def kind(self) -> Kind:

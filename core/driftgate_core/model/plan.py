@@ -1,7 +1,6 @@
-"""What a backend saw, and what it would do about it. Everything here is already redacted."""
+"""What a backend would do. Everything here is already redacted."""
 
 import re
-from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
@@ -80,6 +79,9 @@ class Change:
     # How the real thing is less safe than its code, and how the change would make it so.
     weakens: tuple[str, ...] = ()
     fix_weakens: tuple[str, ...] = ()
+    # It is known from the backend's memory, so a person may dismiss it. See `Plan.shortcut` for
+    # why it isn't in the repr.
+    remembered: bool = field(default=False, repr=False)
 
     @property
     def likeness(self) -> str:
@@ -175,31 +177,3 @@ class Plan:
             return False
         inside = (f"{each}: ".startswith(f"{symptom.about}: ") for each in self.addresses)
         return symptom.about in self.dependents or any(inside)
-
-
-@dataclass(frozen=True)
-class Survey:
-    """One look at a target that saw all or part of it."""
-
-    plan: Plan | None
-    # Every address the look covered.
-    seen: frozenset[str]
-    # Changes made outside that the code has no opinion on, so there is nothing to apply.
-    unmanaged: tuple[Change, ...] = ()
-    # Steps that the look had to skip, anywhere on the target.
-    unchecked: tuple[str, ...] = ()
-    # Parts of the target that couldn't be looked at: how their addresses start, and why not.
-    # An address is taken to end in ": ". With no reason, it is one of the symptoms that says why.
-    missed: Mapping[str, str] = field(default_factory=dict)
-    symptoms: tuple[Symptom, ...] = ()
-
-    def missed_any(self, addresses: Iterable[str]) -> bool:
-        return any(f"{address}: ".startswith(tuple(self.missed)) for address in addresses)
-
-    @property
-    def error(self) -> str | None:
-        return "\n".join(prefix + why for prefix, why in self.missed.items() if why) or None
-
-    @property
-    def changes(self) -> tuple[Change, ...]:
-        return self.plan.changes if self.plan else ()

@@ -51,9 +51,13 @@ class TargetStatus:
     result: ScanResult | None = None
     scanned_at: datetime | None = None
     error: str | None = None
-    # How many steps the last scan had to skip.
+    # How many things the last scan couldn't check, though it didn't fail.
     unchecked: int = 0
     # The digest of a plan that was turned down, for as long as scans keep finding it.
     declined: str | None = None
     # Something has asked for a scan, whatever the schedule.
     wanted: bool = False
+    # The first of the things that it couldn't check.
+    gaps: tuple[str, ...] = ()
+    # When the evidence behind the findings was gathered. A scan that fails gathers none.
+    observed_at: datetime | None = None

@@ -154,10 +154,10 @@ class _Run:
             raise BackendError(
                 "The new plan covered nothing. Check that the target's code hasn't moved."
             )
-        if survey.missed_any(self.plan.addresses) and survey.plan is None:
+        if survey.hides_any(self.plan.addresses) and survey.plan is None:
             raise BackendError(survey.error or "It can't be compared until it is healthy again.")
         if survey.plan is None:
-            return Ending(State.NOOP, propose.DRIFT_GONE, whole)
+            return Ending(State.NOOP, propose.nothing_left(self.plan, whole), whole)
         return Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
 
     async def _preview_again(self, session: Session, order: Order) -> Ending | None:

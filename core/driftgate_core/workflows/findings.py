@@ -7,14 +7,17 @@ from driftgate_core.messages import notices, plan_text, thread
 from driftgate_core.messages.holds import outdated
 from driftgate_core.messages.message import Message, line
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import Finding, FindingState, Remedy
+from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.hold import Hold
-from driftgate_core.model.plan import Change, Survey
+from driftgate_core.model.plan import Change
+from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
-from driftgate_core.policy.holds import heeded
+from driftgate_core.policy.holds import heeded, is_ignored
 from driftgate_core.workflows import holds, unwell
 from driftgate_core.workflows.ledger import Ledger
+
+_MOST_GAPS_KEPT = 20
 
 
 async def record_survey(
@@ -64,16 +67,13 @@ async def record_survey(
         old = known.get(address)
         if old is None:
             opened.append(Finding(0, target.name, subject, cure, ledger.now))
-        elif (old.subject, old.remedy) != (subject, cure):
-            updated.append(replace(old, subject=subject, remedy=cure))
+        elif (old.subject, old.remedy, old.unseen) != (subject, cure, ""):
+            updated.append(replace(old, subject=subject, remedy=cure, unseen=""))
         same = old and _unchanged(old, subject) and old.remedy is cure
         if address not in held and not (same and old and old.weakens == subject.weakens):
             news.add(cure)
-    resolved = [
-        finding
-        for address, finding in known.items()
-        if address not in seen and not survey.missed_any([address])
-    ]
+    unlisted = [finding for address, finding in known.items() if address not in seen]
+    resolved = await _keep_unseen(ledger, target, survey, unlisted)
     await tx.save_findings(updated)
     await tx.add_findings(opened)
     if opened:
@@ -90,12 +90,19 @@ async def record_survey(
     on_card = Remedy.OBSERVE in news or (
         offered and survey.plan is not None and survey.plan.digest != status.declined
     )
-    was_unwell = await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
+    was_unwell = await _keep_unseen(
+        ledger, target, survey, await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
+    )
     await unwell.record(
         ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
     )
 
-    status = replace(status, unchecked=len(survey.unchecked))
+    status = replace(
+        status,
+        unchecked=len(survey.unchecked),
+        gaps=survey.unchecked[:_MOST_GAPS_KEPT],
+        observed_at=survey.observed_at or ledger.now,
+    )
     if survey.error:
         await tx.save_status(status)
         await record_failure(ledger, target, survey.error, partly=True)
@@ -104,6 +111,24 @@ async def record_survey(
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
     await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
+
+
+async def _keep_unseen(
+    ledger: Ledger, target: Target, survey: Survey, findings: Sequence[Finding]
+) -> list[Finding]:
+    """Mark the findings that the look didn't see, which stay open. Returns the others.
+
+    What the target now ignores needs no look, since a person has decided it.
+    """
+    covered, marked = [], []
+    for finding in findings:
+        ignored = isinstance(finding.subject, Change) and is_ignored(target, finding.subject)
+        if ignored or survey.says_of(finding.subject) is not Seen.NOT_AT_ALL:
+            covered.append(finding)
+        elif finding.unseen != (why := survey.why_unseen(finding.subject)):
+            marked.append(replace(finding, unseen=why))
+    await ledger.tx.save_findings(marked)
+    return covered
 
 
 async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
@@ -120,9 +145,7 @@ async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> N
     if not gone:
         return
     tx, held = ledger.tx, await holds.on(ledger.tx, target.name)
-    await tx.save_findings(
-        [replace(each, state=FindingState.RESOLVED, resolved_at=ledger.now) for each in gone]
-    )
+    await tx.save_findings([each.resolved(ledger.now) for each in gone])
     await tx.drop_holds([it for each in gone if (it := held.get(each.address)) and it.sent])
     await ledger.audit("drift_gone", target.name, addresses=[each.address for each in gone])
 
@@ -170,11 +193,11 @@ async def _report_drift(
         await _report(ledger, target, notice, thread.full_plan(survey.plan, target.name))
     elif (
         not survey.plan
-        and not survey.missed
+        and not survey.error
         and not await ledger.tx.open_findings([target.name], limit=1, kinds=[Kind.DRIFT])
         and any(each.remedy is Remedy.OBSERVE for each in resolved)
     ):
-        await ledger.send(target.environment, Outgoing(notices.drift_gone(target)))
+        await ledger.send(target.environment, Outgoing(notices.drift_gone(target, survey)))
     if Remedy.NOTHING_TO_APPLY in news:
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)

@@ -7,8 +7,9 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.hold import Hold
-from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.policy.holds import heeded

@@ -8,18 +8,19 @@ from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.agent import Claim
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.hold import Aside
-from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.policy.holds import asides
 from driftgate_core.ports import Session
+from driftgate_core.text import some
 from driftgate_core.workflows import freeze, holds, unattended, unwell
 from driftgate_core.workflows.lease import Lease
 from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 
-DRIFT_GONE = "The drift went away by itself. Nothing was applied."
 # This many targets get a card of their own in this long. The rest share a summary.
 _STAND_ALONE, _AT_ONCE = 2, timedelta(minutes=10)
 
@@ -122,10 +123,19 @@ async def forget_rest(ledger: Ledger, number: int | None) -> None:
         number = old.replaced_by
 
 
-async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan | None) -> Proposal:
+def nothing_left(plan: Plan, survey: Survey) -> str:
+    """Why a plan is closed, when a fresh look has nothing to apply for it."""
+    open_still = [it.address for it in plan.changes if survey.says_of(it) is not Seen.RIGHT]
+    if not open_still:
+        return "The drift went away by itself. Nothing was applied."
+    return (
+        f"Nothing was applied. A fresh look has no fix for {some(open_still, 3)}, "
+        "but didn't see it right either, so it stays among the findings."
+    )
+
+
+async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
     """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
-    if plan is None:
-        return await ledger.move(old, State.NOOP, DRIFT_GONE)
     if plan.digest != old.plan.digest:
         return await supersede(ledger, target, old, plan)
     symptoms = await _symptoms(ledger, target, plan)
@@ -171,7 +181,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             if target.observe_only:
                 await ledger.move(old, State.EXPIRED, "The target is now observe-only.")
                 continue
-            if plan is None and survey.missed_any(old.plan.addresses):
+            if plan is None and survey.hides_any(old.plan.addresses):
                 continue
             # Someone may have asked for the whole plan, recurring changes and all.
             if survey.plan and survey.plan.digest == old.plan.digest:
@@ -179,12 +189,15 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             elif plan is None and drifted.intersection(old.plan.addresses):
                 await ledger.move(old, State.NOOP, "Nothing was applied. What is left is ignored.")
                 continue
+            elif plan is None:
+                await ledger.move(old, State.NOOP, nothing_left(old.plan, survey))
+                continue
             current = await refresh(ledger, target, old, plan)
-            covered |= bool(plan and not current.picked)
+            covered |= not current.picked
         status = await tx.status(target.name)
         if status.declined in {plan.digest for plan in (whole, survey.plan) if plan}:
             return
-        if not survey.missed:
+        if not survey.hides_any(each.address for each in findings):
             await tx.save_status(replace(status, declined=None))
         if whole and not covered:
             made = await propose(ledger, target, whole, wave=await _wave(ledger, target))

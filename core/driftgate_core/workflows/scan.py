@@ -8,7 +8,7 @@ from datetime import datetime
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM
-from driftgate_core.model.plan import Survey
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
@@ -104,8 +104,10 @@ async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> S
             why = readings[0].evidence if readings else "It has no checks."
             result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
         status = await tx.status(target.name)
+        now = ctx.clock.now()
+        observed = status.observed_at if error else now
         await tx.save_status(
-            replace(status, result=result, error=error, scanned_at=ctx.clock.now())
+            replace(status, result=result, error=error, scanned_at=now, observed_at=observed)
         )
     seen = frozenset(each.name for each in readings)
     return Scanned(target, result, None if error else Survey(None, seen), error)

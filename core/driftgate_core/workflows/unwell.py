@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
+from driftgate_core.model.finding import HELD, Finding, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, State
 from driftgate_core.model.symptom import Kind, Symptom
@@ -55,12 +55,9 @@ async def record(
         card = ON_A_PROPOSAL if covered else None
         if (old := before.pop(symptom.address, None)) is None:
             opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
-        elif (old.subject, old.remedy) != (symptom, remedy):
-            updated.append(_updated(replace(old, remedy=remedy), symptom, card))
-    resolved = [
-        replace(each, state=FindingState.RESOLVED, resolved_at=ledger.now)
-        for each in before.values()
-    ]
+        elif (old.subject, old.remedy, old.unseen) != (symptom, remedy, ""):
+            updated.append(_updated(replace(old, remedy=remedy, unseen=""), symptom, card))
+    resolved = [each.resolved(ledger.now) for each in before.values()]
     await ledger.tx.save_findings([*updated, *resolved])
     await ledger.tx.add_findings(opened)
     for event, findings in (("found", opened), ("gone", resolved)):

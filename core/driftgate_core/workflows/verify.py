@@ -5,11 +5,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from driftgate_core.errors import BackendError, Unsettled
-from driftgate_core.messages import health
+from driftgate_core.errors import BackendError, NothingLooked, Unsettled
+from driftgate_core.messages import coverage, health
 from driftgate_core.model.finding import Remedy
-from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Health, Kind, Reading, Symptom
 from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports import Session
@@ -56,8 +57,10 @@ class Verifier:
 
     async def verify(self, before: Sequence[Reading]) -> Ending:
         try:
-            seen = await self._guard(self._session.settle())
-            ending = await (self._order(seen) if self._plan.order else self._fix())
+            if self._plan.order:
+                ending = await self._order(await self._guard(self._session.settle()))
+            else:
+                ending = await self._fix()
         except Unsettled as why:
             ending = unsettled(self._plan, why)
         if ending.survey is None and not ending.narrow:
@@ -101,7 +104,9 @@ class Verifier:
         if Kind.CHECK in kinds:
             await self._guard(checks.check(self._ctx, self._target))
         if Kind.SYMPTOM in kinds:
-            present.update(it.address for it in (await self._guard(self._session.plan())).symptoms)
+            survey = await self._guard(self._session.plan())
+            symptoms = (each for each in cured if each.kind is Kind.SYMPTOM)
+            present.update(it.address for it in symptoms if survey.says_of(it) is not Seen.RIGHT)
         async with self._ctx.store.read() as reader:
             stored = await unwell.symptoms_of(reader, self._target.name)
         present.update(each.address for each in stored if each.kind is not Kind.SYMPTOM)
@@ -110,15 +115,19 @@ class Verifier:
     async def _fix(self) -> Ending:
         made = count(len(self._plan.changes), "change")
         gone = f"Applied {made}. A fresh look with {self._plan.tool} shows that the drift is gone."
+        # The fresh plan below is the look. Not every backend has something to wait for first.
+        with suppress(NothingLooked):
+            await self._guard(self._session.settle())
         with suppress(BackendError):
             if await self._guard(self._session.shows_applied()):
                 return Ending(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._plan_afresh()
         if verdict.verified:
-            return Ending(State.VERIFIED, gone, survey)
+            return Ending(State.VERIFIED, gone + coverage.not_checked(survey.unchecked), survey)
         if verdict.unseen:
             note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
-            return Ending(State.UNVERIFIED, note, survey)
+            gaps = dict.fromkeys(filter(None, map(survey.gap_over, verdict.unseen)))
+            return Ending(State.UNVERIFIED, note, survey, error="\n".join(it.text for it in gaps))
         note = (
             f"It was applied, but a fresh look still shows a difference in "
             f"{some([change.address for change in verdict.remaining], 3)}. "

@@ -16,8 +16,9 @@ from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.inventory import Inventory
-from driftgate_core.model.plan import Change, Plan, Survey
+from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import one_line, some
 
@@ -123,7 +124,7 @@ class AnsibleSession(Session):
         self._plan = looked.plan
         idle = (f"the play “{name}”, which matches no host" for name in report.idle)
         idle = (one_line(self._redactor.text(each)) for each in idle)
-        return replace(looked, unchecked=(*looked.unchecked, *idle))
+        return replace(looked, gaps=(*looked.gaps, *map(Gap, idle)))
 
     def snapshot(self) -> dict[str, str]:
         return self._plan.as_it_stands() if self._plan else {}

@@ -7,7 +7,8 @@ from driftgate_adapters.infra.ansible import changes, unchecked
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Task
 from driftgate_core.digest import Digester
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, one_line, some
 
@@ -93,6 +94,8 @@ def read(
     return Survey(
         plan=plan if differing else None,
         seen=seen,
-        unchecked=unchecked.listed(blind, redactor),
-        missed={one_line(host + SEPARATOR): why for host, why in sorted(problems.items())},
+        gaps=(
+            *map(Gap, unchecked.listed(blind, redactor)),
+            *(Gap.failure(one_line(host), why) for host, why in sorted(problems.items())),
+        ),
     )

@@ -16,8 +16,9 @@ from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
 from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Change, Plan, Survey
+from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import some
 
@@ -63,17 +64,19 @@ class _Session(Session):
             try:
                 apps.append(await reading.read(self._argo, name))
             except BackendError as error:
-                missed[f"{name}: "] = str(error)
+                missed[name] = str(error)
             except (KeyError, TypeError, ValueError, AttributeError):
-                missed[f"{name}: "] = "Argo CD's answer isn't shaped like an application."
+                missed[name] = "Argo CD's answer isn't shaped like an application."
         if not apps:
-            raise BackendError("\n".join(name + why for name, why in missed.items()))
+            raise BackendError("\n".join(f"{name}: {why}" for name, why in missed.items()))
         self._syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
         self._plan = self._review(tuple(only)) if self._syncing else None
         return Survey(
             plan=self._plan,
             seen=frozenset(app.address(reading.ref_of(it)) for app in apps for it in app.resources),
-            missed=missed,
+            gaps=tuple(Gap.failure(name, why) for name, why in missed.items()),
+            health_seen=frozenset(app.name for app in apps),
+            complete=True,
             symptoms=tuple(each for app in apps for each in app.symptoms(self._argo)),
         )
 

@@ -11,7 +11,8 @@ from driftgate_adapters.infra.compose.settings import ComposeSettings
 from driftgate_adapters.infra.observing import Observing, observed
 from driftgate_adapters.infra.settings import Provisions, locate, require_paths
 from driftgate_core.errors import BackendError
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Session
 from driftgate_core.text import clip, one_line
@@ -86,9 +87,8 @@ class Project(Observing):
                 evidence = tuple(one_line(f"{it['Name']}: {it['Status']}") for it in unwell)
                 symptoms.append(Symptom(address, "unhealthy container", evidence))
         plan = observed(changes, "Compose", "the Compose file", self._digest)
-        return Survey(
-            plan, frozenset(one_line(f"service/{it}") for it in services), symptoms=tuple(symptoms)
-        )
+        seen = frozenset(one_line(f"service/{it}") for it in services)
+        return Survey(plan, seen, symptoms=tuple(symptoms), health_seen=seen, complete=True)
 
     def _difference(
         self, service: Json | None, own: list[Json]

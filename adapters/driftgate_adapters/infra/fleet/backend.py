@@ -12,7 +12,8 @@ from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig, name_of
 from driftgate_adapters.infra.observing import Observing, observed
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.digest import Digester
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Session
 from driftgate_core.text import clip, one_line
@@ -46,7 +47,7 @@ class _Bundles(Observing):
         for bundle in bundles:
             name, summary = name_of(bundle), dig(bundle, "status", "summary")
             if summary is None:
-                missed[f"{name}: "] = "Fleet hasn't reported on it yet."
+                missed[name] = "Fleet hasn't reported on it yet."
                 continue
             places = summary.get("nonReadyResources") or ()
             modified = [change for place in places for change in self._modified(name, place)]
@@ -59,7 +60,8 @@ class _Bundles(Observing):
         return Survey(
             plan=observed(changes, "Fleet", "the bundle", self._digest),
             seen=frozenset(map(name_of, bundles)),
-            missed=missed,
+            gaps=tuple(Gap.failure(name, why) for name, why in missed.items()),
+            health_seen=frozenset(map(name_of, bundles)) - missed.keys(),
             symptoms=tuple(symptoms),
         )
 

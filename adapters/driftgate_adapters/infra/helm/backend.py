@@ -20,8 +20,9 @@ from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.errors import BackendError, Code, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Action, Cause, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import one_line, some
@@ -113,7 +114,8 @@ class _Release(ClusterSession):
         offer = Order(HELM_ROLLBACK.name) if self._previous() else None
         own = Symptom(self.address(self._ref), summary, (one_line(evidence),), offer)
         others = [replace(it, offer=None) for it in await self.symptoms(declared)]
-        return Survey(None, frozenset([own.about]), missed={"": ""}, symptoms=(own, *others))
+        gap = Gap(f"the objects of a {summary}", address="")
+        return Survey(None, frozenset([own.about]), gaps=(gap,), symptoms=(own, *others))
 
     def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
         offer = super()._within_reach(ref, offer)

@@ -29,8 +29,9 @@ from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
 from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Journal, Session
 
@@ -101,11 +102,13 @@ class ClusterSession(Session):
         return Survey(
             plan=plan and replace(plan, only=tuple(only)),
             seen=frozenset(map(self.address, found.seen)),
-            unchecked=(
-                *self.comparer.skipped,
-                *(f"the health of each {kind}, which may not be listed" for kind in blind),
+            gaps=(
+                *map(Gap, self.comparer.skipped),
+                *(Gap(f"the health of each {kind}, which may not be listed") for kind in blind),
+                *(Gap.failure(self.address(ref), why) for ref, why in found.missed.items()),
             ),
-            missed={f"{self.address(ref)}: ": why for ref, why in found.missed.items()},
+            health_seen=frozenset(() if blind else map(self.address, found.seen)),
+            complete=True,
             symptoms=tuple(unwell),
         )
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters import process
@@ -18,6 +19,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.patch import Patch, Rewrite, Sent
 from driftgate_core.redaction import secrets_in_code
 from driftgate_core.text import clip
+from driftgate_core.workflows.memory import TemporaryMemory
 
 
 def _top(sat: Sitting, files: Sequence[Path]) -> Path:
@@ -67,7 +69,8 @@ class Editor:
 
         async with sitting(self._target, self._provisions) as sat:
             delivery = DELIVERIES[self._target.delivery](self._target, sat.provisions)
-            wish = WISHES[order.action](order.args, addresses, sat.provisions)
+            trial = replace(sat.provisions, memory=TemporaryMemory(sat.provisions.memory))
+            wish = WISHES[order.action](order.args, addresses, trial)
             rewrite = await wish.rewrite(sat.target)
             if not rewrite.done:
                 reasons = [f"{address}: {why}" for address, why in rewrite.left.items()]

@@ -69,7 +69,7 @@ class _Accept(Wish):
                 survey = await session.plan()
         except BackendError as error:
             raise BackendError(f"the patched code can't be planned.\n{error}") from None
-        if survey.missed_any(self._taken):
+        if survey.hides_any(self._taken):
             raise BackendError(f"the patched code can't be compared.\n{survey.error}")
         still = [each for each in survey.changes if each.address in self._taken]
         others = [each for each in survey.changes if each not in still]

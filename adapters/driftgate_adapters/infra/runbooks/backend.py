@@ -12,7 +12,8 @@ from driftgate_adapters.infra.waiting import until
 from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
 from driftgate_core.model import proposal
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Action, Cause, Change, Plan, Script, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
+from driftgate_core.model.survey import Survey
 from driftgate_core.policy import orders
 from driftgate_core.ports import Journal, Session
 from driftgate_core.redaction import named_in

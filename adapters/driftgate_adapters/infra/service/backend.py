@@ -19,7 +19,8 @@ from driftgate_adapters.infra.settings import Provisions, require_paths
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
-from driftgate_core.model.plan import Plan, Survey
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import count
 

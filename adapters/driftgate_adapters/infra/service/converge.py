@@ -21,7 +21,7 @@ class Converge(Operation):
             if survey.error:
                 raise BackendError(survey.error)
             return None
-        missed = some([host.rstrip(": ") for host in survey.missed])
+        missed = some([gap.address for gap in survey.gaps if gap.failed and gap.address])
         self._plan = replace(
             survey.plan,
             order=self.order,

@@ -25,8 +25,9 @@ from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Action, Change, Plan, Survey
+from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import clip
 

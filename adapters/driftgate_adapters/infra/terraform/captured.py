@@ -10,7 +10,7 @@ from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.terraform import reader, survey
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 from driftgate_core.errors import BackendError
-from driftgate_core.model.plan import Survey
+from driftgate_core.model.survey import Survey
 from driftgate_core.redaction import Redactor
 
 

@@ -16,7 +16,8 @@ from driftgate_adapters.infra.terraform.flags import Flagger
 from driftgate_adapters.infra.terraform.graph import Graph
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
-from driftgate_core.model.plan import Action, Cause, Change, Plan, Survey
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.survey import Survey
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, one_line
 
@@ -147,13 +148,13 @@ class _Reader:
         unmanaged = tuple(self._flags.outside(entry, it) for entry, it in outside if it)
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
         if not (self.acting or self.outputs or self.invocations):
-            return Reading(Survey(None, seen, unmanaged))
+            return Reading(Survey(None, seen, unmanaged, complete=True))
         plan = self._plan()
         if self.about.may_narrow and narrow.is_safe(self.plan, plan, [it for it, _ in self.acting]):
             values = narrow.of_values(self.plan, secrets_found, self.digest)
             plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
         return Reading(
-            Survey(plan, seen, unmanaged),
+            Survey(plan, seen, unmanaged, complete=not self.about.only),
             snapshot={
                 name(entry): self.describe.as_it_stands(entry)
                 for entry, _ in [*self.acting, *self.outputs]

@@ -1,0 +1,19 @@
+"""`dismiss`."""
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.quieting import require_operator_for
+from driftgate_core.workflows import dismissal
+from driftgate_core.workflows.scan import scan
+
+
+async def dismiss(call: Call) -> Reply:
+    ctx, word = call.ctx, call.value("finding")
+    name, findings = await call.open_findings([word])
+    require_operator_for(call, name, "dismiss")
+    done = await dismissal.dismiss(ctx, call.actor.account, name, findings, call.value("reason"))
+    if done.needs_scan:
+        await call.waiting(f"Scanning {name}…")
+        await scan(ctx, ctx.estate.targets[name], call.actor.account)
+    data = {"findings": [views.finding(each, None) for each in done.findings]}
+    return Reply(done.message, data, announced=True)

@@ -1,0 +1,106 @@
+"""One look at a target: what it saw right, what it saw wrong, and what it could not see."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from datetime import datetime
+from enum import Enum, auto
+from functools import cached_property
+
+from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.symptom import Symptom
+
+_NOT_LISTED = "the last scan didn't include it"
+
+
+class Seen(Enum):
+    """What a look says about one thing. Only `RIGHT` closes a finding or verifies a run."""
+
+    RIGHT = auto()
+    WRONG = auto()
+    NOT_AT_ALL = auto()
+
+
+@dataclass(frozen=True)
+class Gap:
+    """Something that a look could not see."""
+
+    # For people: what it is, and why.
+    text: str
+    # The address that it hides, with all parts of that: "web1" hides "web1: Restart" too.
+    # An empty one hides the whole target. None is for what has no address.
+    address: str | None = None
+    # The look should have seen it, so the scan is an error.
+    failed: bool = False
+
+    @classmethod
+    def failure(cls, address: str, why: str) -> "Gap":
+        return cls(f"{address}: {why}", address, failed=True)
+
+    def hides(self, address: str) -> bool:
+        if self.address is None:
+            return False
+        return self.address in ("", address) or address.startswith(f"{self.address}: ")
+
+
+@dataclass(frozen=True)
+class Survey:
+    # What would mend the things that were seen wrong.
+    plan: Plan | None
+    # Every address that was compared with its code, right or wrong.
+    seen: frozenset[str]
+    # What was seen wrong, but has nothing to apply.
+    unmanaged: tuple[Change, ...] = ()
+    gaps: tuple[Gap, ...] = ()
+    symptoms: tuple[Symptom, ...] = ()
+    # Everything whose health was read, well or not, or that was seen to be gone.
+    health_seen: frozenset[str] = frozenset()
+    # Outside its gaps, an address that isn't in `seen` is neither in the code nor managed.
+    complete: bool = False
+    # When the evidence was gathered, if that wasn't just now.
+    observed_at: datetime | None = None
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        return self.plan.changes if self.plan else ()
+
+    @property
+    def error(self) -> str | None:
+        return "\n".join(gap.text for gap in self.gaps if gap.failed) or None
+
+    @property
+    def unchecked(self) -> tuple[str, ...]:
+        """The gaps that are no error, which `clean` has to name."""
+        return tuple(gap.text for gap in self.gaps if not gap.failed)
+
+    @cached_property
+    def _wrong(self) -> frozenset[str]:
+        drifted = frozenset(change.address for change in (*self.changes, *self.unmanaged))
+        return drifted | {symptom.address for symptom in self.symptoms}
+
+    @cached_property
+    def _hiding(self) -> tuple[Gap, ...]:
+        return tuple(gap for gap in self.gaps if gap.address is not None)
+
+    def gap_over(self, address: str) -> Gap | None:
+        return next((gap for gap in self._hiding if gap.hides(address)), None)
+
+    def hides_any(self, addresses: Iterable[str]) -> bool:
+        return any(map(self.gap_over, addresses))
+
+    def says_of(self, subject: Change | Symptom) -> Seen:
+        """What this look says about something that an earlier one saw wrong."""
+        if subject.address in self._wrong:
+            return Seen.WRONG
+        if isinstance(subject, Symptom):
+            return Seen.RIGHT if subject.about in self.health_seen else Seen.NOT_AT_ALL
+        if self.gap_over(subject.address):
+            return Seen.NOT_AT_ALL
+        # What should go has gone, or what was missing is no longer asked for.
+        may_be_absent = subject.action.leaves_nothing or subject.action is Action.CREATE
+        if subject.address in self.seen or (self.complete and may_be_absent):
+            return Seen.RIGHT
+        return Seen.NOT_AT_ALL
+
+    def why_unseen(self, subject: Change | Symptom) -> str:
+        gap = self.gap_over(subject.about if isinstance(subject, Symptom) else subject.address)
+        return gap.text if gap else _NOT_LISTED

@@ -1,0 +1,51 @@
+"""The memory that a target's backend is given."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.memo import Memo
+from driftgate_core.model.symptom import Kind
+from driftgate_core.ports import Memory, Store
+
+
+@dataclass(frozen=True)
+class StoredMemory:
+    store: Store
+    target: str
+
+    async def recall(self) -> dict[str, Memo]:
+        async with self.store.read() as reader:
+            return await reader.memos(self.target)
+
+    async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
+        if entries:
+            async with self.store.write() as tx:
+                await tx.save_memos(self.target, _memos(entries))
+
+    async def open_findings(self) -> list[Finding]:
+        async with self.store.read() as reader:
+            return await reader.open_findings([self.target], kinds=[Kind.DRIFT, Kind.SYMPTOM])
+
+
+@dataclass(frozen=True)
+class TemporaryMemory:
+    """For a look that must leave no trace, such as the trial of a patch. It stores nothing."""
+
+    base: Memory | None = None
+    written: dict[str, Memo | None] = field(default_factory=dict)
+
+    async def recall(self) -> dict[str, Memo]:
+        memos = {**(await self.base.recall() if self.base else {}), **self.written}
+        return {address: memo for address, memo in memos.items() if memo}
+
+    async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
+        self.written.update(_memos(entries))
+
+    async def open_findings(self) -> list[Finding]:
+        return await self.base.open_findings() if self.base else []
+
+
+def _memos(entries: Mapping[str, dict[str, Any] | None]) -> dict[str, Memo | None]:
+    return {address: None if data is None else Memo(data) for address, data in entries.items()}
