@@ -8,10 +8,9 @@ from tests.support.processes import ME, cli
 async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
     scan = await cli(folder, "scan", "--json")
     assert (scan.code, scan.json["status"], scan.err) == (3, "ok", "")
-    assert scan.json["targets"][0].pop("observed_at")
-    assert scan.json["targets"] == [
-        {"name": "network", "result": "drifted", "error": None, "unchecked": []}
-    ]
+    (target,) = scan.json["targets"]
+    assert target.pop("observed_at")
+    assert target == {"name": "network", "result": "drifted", "error": None, "unchecked": []}
     (proposal,) = scan.json["proposals"]
     expected = {
         "id": 1,

@@ -18,6 +18,7 @@ from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.schema import SCHEMA
 from driftgate_core.errors import Refusal
 from driftgate_core.model.proposal import State
+from driftgate_core.workflows.presence import BEAT
 from tests.support.processes import cli
 from tests.support.world import ANA
 
@@ -99,9 +100,20 @@ async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postg
     assert "in use already" in await refused()
 
 
+def beat_of(version):
+    """How a server of that format says that it is up."""
+    now = datetime.now(UTC)
+    if version == "1":
+        return f"UPDATE installation SET server_seen = '{now:%F %T.%f}'"
+    return f"REPLACE INTO servers VALUES ('old', '[]', '{now + 3 * BEAT:%F %T.%f}')"
+
+
 @pytest.mark.parametrize("alive", [True, False])
-async def test_an_older_server_keeps_its_format_and_so_does_a_backup(tmp_path, monkeypatch, alive):
-    path = restore(tmp_path, "1")
+@pytest.mark.parametrize("version", ["1", "2"])
+async def test_an_older_server_keeps_its_format_and_so_does_a_backup(
+    tmp_path, monkeypatch, version, alive
+):
+    path = restore(tmp_path, version)
 
     def sql(file, statement):
         with closing(sqlite3.connect(file)) as connection, connection:
@@ -109,7 +121,7 @@ async def test_an_older_server_keeps_its_format_and_so_does_a_backup(tmp_path, m
 
     async def beat(*_, times=alive):
         if times:
-            sql(path, f"UPDATE installation SET server_seen = '{datetime.now(UTC):%F %T.%f}'")
+            sql(path, beat_of(version))
 
     await beat(times=True)
     await back_up(path, copy := tmp_path / "copy.db")
@@ -118,4 +130,4 @@ async def test_an_older_server_keeps_its_format_and_so_does_a_backup(tmp_path, m
         async with open_store(path):
             pass
     formats = [sql(each, "SELECT * FROM alembic_version") for each in (path, copy)]
-    assert formats == [[("1" if alive else SCHEMA,)], [("1",)]]
+    assert formats == [[(version if alive else SCHEMA,)], [(version,)]]
