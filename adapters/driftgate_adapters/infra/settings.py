@@ -11,12 +11,15 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import (
     AfterValidator,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
     StringConstraints,
     model_validator,
 )
 
 from driftgate_adapters import process
 from driftgate_adapters.infra.git.settings import TOP, GitSettings, place_of
+from driftgate_adapters.infra.identity import comparable, digest_of
 from driftgate_adapters.infra.ignoring import IgnoreRule
 from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.monitoring.settings import CheckSettings
@@ -116,6 +119,11 @@ class TargetSettings(Table):
     code_keys: ClassVar[tuple[str, ...]] = ("path",)
     # If not, a repository that can't be reached doesn't stand in the way of a restart.
     orders_need_code: ClassVar[bool] = True
+    # The kind's keys that say which real thing a target is. None for all that the kind adds.
+    identity_keys: ClassVar[tuple[str, ...] | None] = None
+
+    # Its table, as the file has it.
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="before")
     @classmethod
@@ -139,6 +147,49 @@ class TargetSettings(Table):
         if str(table.get("path", "")).strip().startswith(("/", "~")):
             raise ValueError("with git, path is inside the repository. Leave out its first /")
         return {key: inside(it) if key in cls.code_keys else it for key, it in table.items()}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(table)
+        if isinstance(table, dict):
+            settings._written = table
+        return settings
+
+    def identity(self) -> str:
+        """A digest that stays the same when the target is renamed, or moved to an environment."""
+        keys = self.identity_keys
+        if keys is None:
+            keys = tuple(type(self).model_fields.keys() - TargetSettings.model_fields.keys())
+        facts = self._comparable(*keys, "env", "env_command")
+        if self.env_from:
+            facts["env_from"] = self.env_from
+        if self.git:
+            facts["git"] = (place_of(self.git.url), self.git.ref)
+        return digest_of(self.kind, facts)
+
+    def _comparable(self, *keys: str) -> dict[str, Any]:
+        """Without defaults, so that a key that a later release adds changes no identity."""
+        fields, given = type(self).model_fields, self.model_fields_set
+        values = {
+            key: comparable(value, self._written.get(key))
+            for key in keys
+            if key in given and (value := getattr(self, key)) != fields[key].default
+        }
+        return {key: value for key, value in values.items() if value != {}}
+
+    def pattern(self) -> Path | None:
+        """Its `path`, where that has a `*` and so stands for many roots."""
+        path = getattr(self, "path", None)
+        return path if isinstance(path, Path) and "*" in str(path) and not path.exists() else None
+
+    def for_root(self, pattern: Path, root: Path, folders: Sequence[str]) -> Self:
+        """For one of those roots. `folders` are what the parts with a `*` matched."""
+        settings, matched = self.moved(pattern, root), iter(folders)
+        parts = str(self._written.get("path", "")).split("/")
+        path = "/".join(next(matched, part) if "*" in part else part for part in parts)
+        settings._written = {**self._written, "path": path}
+        return settings
 
     def code_paths(self) -> list[Path]:
         values = (getattr(self, key, None) for key in self.code_keys)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from driftgate_adapters.infra.plugged import extra_actions
+from driftgate_adapters.infra.plugged import Unloadable, extra_actions
 from driftgate_adapters.infra.security.rules import shipped
 from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.settings import labels_of
@@ -21,7 +21,7 @@ from driftgate_core.model.actor import AGENT, platform_of
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.envelope import DEFAULT_BOUND
-from driftgate_core.model.estate import Environment, Estate, Role
+from driftgate_core.model.estate import Environment, Estate, Role, Version
 from driftgate_core.model.target import Target
 from driftgate_core.text import suggestion
 
@@ -112,7 +112,7 @@ def _check_backups(file: ConfigFile) -> None:
             raise Mistake(f"targets.{name}.database.backups", f"{other} uses it. Choose another.")
 
 
-def build_estate(file: ConfigFile) -> Estate:
+def build_estate(file: ConfigFile, version: Version) -> Estate:
     _check_backups(file)
     for name in (name for name, rule in file.security.items() if rule is None):
         known(f"security.{name}", name, shipped(), "shipped rule")
@@ -149,6 +149,8 @@ def build_estate(file: ConfigFile) -> Estate:
             ignore=settings.ignore,
             amendments=settings.amendments(),
             has_hosts=settings.has_hosts(),
+            identity=settings.identity(),
+            unresolved=settings.pattern() is not None or isinstance(settings, Unloadable),
         )
     everywhere = _roles(file, file.roles, "roles")
     tables = tables or {"default": EnvironmentTable()}
@@ -177,4 +179,4 @@ def build_estate(file: ConfigFile) -> Estate:
     strays = tuple(environments)
     if chosen := file.alerts.environment:
         strays = (known("alerts.environment", chosen, environments, "environment"),)
-    return Estate(targets, environments, _people(file), strays)
+    return Estate(targets, environments, _people(file), strays, version)

@@ -60,8 +60,8 @@ def expand(
 ) -> dict[str, TargetSettings]:
     found = {}
     for name, target in targets.items():
-        key, pattern = f"targets.{name}.path", getattr(target, "path", None)
-        if not (isinstance(pattern, Path) and "*" in str(pattern) and not pattern.exists()):
+        key, pattern = f"targets.{name}.path", target.pattern()
+        if pattern is None:
             found[name] = target
             continue
         if "**" in str(pattern):
@@ -75,9 +75,9 @@ def expand(
         if not roots:
             raise Mistake(key, f"no folder that it matches has code for a {target.kind} target.")
         for root in roots:
-            varying = (
+            varying = [
                 it for it, wanted in zip(root.parts, pattern.parts, strict=True) if "*" in wanted
-            )
+            ]
             own = "/".join([name, *varying])
             try:
                 TypeAdapter(Name).validate_python(own)
@@ -87,5 +87,5 @@ def expand(
                 ) from None
             # A table of that name makes an exception of this root.
             if own not in targets:
-                found[own] = target.moved(pattern, root)
+                found[own] = target.for_root(pattern, root, varying)
     return found

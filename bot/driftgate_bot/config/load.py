@@ -3,6 +3,7 @@
 import glob
 import os
 import re
+import time
 import tomllib
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -22,7 +23,7 @@ from driftgate_bot.config.provisions import shared
 from driftgate_bot.config.schema import ConfigFile, RunbookFile
 from driftgate_bot.config.secrets import ENCODING, Secrets, read_variables
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.model.estate import Estate
+from driftgate_core.model.estate import Estate, Version
 from driftgate_core.text import printable, suggestion
 
 _File = TypeVar("_File", bound=Table)
@@ -76,10 +77,18 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
         own = (*secrets.values, *(() if isinstance(database, Path) else database.passwords))
         provisions = shared(file, own, variables, path.parent, state_dir.resolve() / "cache")
         file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
-        estate = build_estate(file)
+        estate = build_estate(file, _version(path))
     except Mistake as mistake:
         raise mistaken(path, str(mistake)) from None
     return Config(path, file, estate, database, state_dir, provisions, secrets, variables)
+
+
+def _version(path: Path) -> Version:
+    """By ctime, which also moves on when an older copy is put back."""
+    try:
+        return Version(path.stat().st_ctime, time.time())
+    except OSError as error:
+        raise mistaken(path, f"it can't be read: {error.strerror}.") from None
 
 
 def _parse(path: Path, form: type[_File]) -> _File:

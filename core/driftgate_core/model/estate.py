@@ -1,10 +1,13 @@
 """Everything the configuration says about targets, people and rules."""
 
+import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
+from functools import cached_property
 
+from driftgate_core.digest import canonical
 from driftgate_core.model.actor import platform_of
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
@@ -55,6 +58,15 @@ class Environment:
         return self.roles.get(role, frozenset())
 
 
+@dataclass(frozen=True, order=True)
+class Version:
+    """Which of two configurations is the later. The times are in seconds since 1970."""
+
+    saved_at: float = 0
+    # One file can give other targets each time it is read, through a `*`.
+    loaded_at: float = 0
+
+
 @dataclass(frozen=True)
 class Estate:
     targets: Mapping[str, Target]
@@ -64,6 +76,24 @@ class Estate:
 
     # The environments that are shown alerts which belong to no target.
     strays: tuple[str, ...] = ()
+    version: Version = field(default=Version(), compare=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """The same for configurations that agree on what may be changed, and where."""
+        targets = sorted(
+            (it.name, it.environment, it.identity, bool(it.observe_only))
+            for it in self.targets.values()
+        )
+        return hashlib.sha256(canonical([targets, sorted(self.environments)])).hexdigest()
+
+    @cached_property
+    def unresolved(self) -> tuple[str, ...]:
+        return tuple(name for name, target in self.targets.items() if target.unresolved)
+
+    def cannot_tell(self, name: str) -> bool:
+        """Whether this is a target that couldn't be resolved, or may be one of its roots."""
+        return any(name == each or name.startswith(f"{each}/") for each in self.unresolved)
 
     def targets_in(self, environment: str) -> list[str]:
         return [name for name, each in self.targets.items() if each.environment == environment]

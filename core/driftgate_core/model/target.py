@@ -30,6 +30,10 @@ class Target:
     ignore: tuple[Rule, ...] = ()
     # The verbs that can make a patch for its code.
     amendments: tuple[str, ...] = ()
+    # A digest of the settings that say which real thing it is. Empty where they name none.
+    identity: str = ""
+    # What it stands for isn't known: its plugin is broken, or its `*` can't be expanded.
+    unresolved: bool = False
 
     def is_runbook(self, name: str) -> bool:
         return any(each.is_runbook and each.name == name for each in self.actions)

@@ -1,11 +1,9 @@
 """Which servers are there, and what each of them does."""
 
-import hashlib
 from collections import Counter
 from collections.abc import Collection
 from datetime import timedelta
 
-from driftgate_core.digest import canonical
 from driftgate_core.model.estate import Estate
 from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
@@ -24,11 +22,8 @@ def chatting(platform: str) -> str:
 
 
 def watching(estate: Estate) -> str:
-    """The same for servers whose configurations agree on what may be changed, and where."""
-    targets = sorted(
-        (it.name, it.environment, bool(it.observe_only)) for it in estate.targets.values()
-    )
-    return f"watch:{hashlib.sha256(canonical(targets)).hexdigest()}"
+    """The duty that tells which configuration a server has."""
+    return f"watch:{estate.fingerprint}"
 
 
 async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool = True) -> None:

@@ -23,8 +23,7 @@ async def reconcile(ctx: Context) -> None:
 async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
     estate, name = ledger.ctx.estate, proposal.target
     if not gate.is_runnable(proposal, estate):
-        # A `*` whose repository can't be read stays one target. Its roots aren't gone.
-        if name in estate.targets or not any(name.startswith(f"{it}/") for it in estate.targets):
+        if name in estate.targets or not estate.cannot_tell(name):
             note = "Its target was removed, moved or made observe-only. Nothing was applied."
             await ledger.move(proposal, State.EXPIRED, note)
         return

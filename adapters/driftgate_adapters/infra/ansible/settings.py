@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, StrictInt
 
@@ -70,6 +70,10 @@ class AnsibleSettings(AnsibleAccess):
     limit: Selection | None = None
     tags: Selection | None = None
     skip_tags: Selection | None = None
+
+    identity_keys: ClassVar[tuple[str, ...]] = (
+        "path", "playbook", "inventory", "limit", "tags", "skip_tags", "var_files", "extra_vars",
+    )  # fmt: skip
 
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.limit

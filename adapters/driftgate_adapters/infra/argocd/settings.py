@@ -21,6 +21,8 @@ class ArgoSettings(TargetSettings, Connection):
     selector: Text | None = None
     rollout_timeout: Wait = timedelta(minutes=10)
 
+    identity_keys = ("url", "applications", "project", "selector")
+
     @model_validator(mode="after")
     def _one_choice(self) -> Self:
         if bool(self.applications) == bool(self.project or self.selector):

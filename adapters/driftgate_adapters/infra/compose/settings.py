@@ -15,6 +15,8 @@ class ComposeSettings(TargetSettings):
     profiles: Annotated[tuple[Text, ...], OneOrMore] = ()
     binary: Text | None = None
 
+    identity_keys = ("path", "files", "project", "profiles")
+
     def observe_only(self) -> str | None:
         return "Compose has no plan to approve. “docker compose up -d” mends this"
 

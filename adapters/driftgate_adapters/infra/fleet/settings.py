@@ -10,6 +10,8 @@ class FleetSettings(ClusterSettings):
     namespace: Namespace | None = "fleet-default"
     selector: Text | None = None
 
+    identity_keys = (*ClusterSettings.identity_keys, "selector")
+
     def observe_only(self) -> str | None:
         return "Fleet deploys these, so mend them in git or force an update in Rancher"
 

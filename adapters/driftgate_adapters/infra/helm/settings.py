@@ -26,6 +26,8 @@ class HelmSettings(DeployedSettings):
     stuck_after: Wait = timedelta(minutes=15)
     symptoms: Annotated[Literal["namespace", "declared", "off"], AnyCase] = "declared"
 
+    identity_keys = (*DeployedSettings.identity_keys, "release")
+
     def actions(self) -> tuple[CatalogAction, ...]:
         return (*super().actions(), catalog.HELM_ROLLBACK)
 

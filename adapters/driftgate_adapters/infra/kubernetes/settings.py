@@ -38,6 +38,8 @@ class ClusterSettings(TargetSettings):
     context: Text | None = None
     kubectl: Text = "kubectl"
 
+    identity_keys: ClassVar[tuple[str, ...]] = ("kubeconfig", "context", "namespace")
+
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.infra.kubernetes.cluster import connect
         from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
@@ -69,6 +71,7 @@ class KubernetesSettings(DeployedSettings):
     path: FilePath
 
     orders_need_code: ClassVar[bool] = False
+    identity_keys = (*ClusterSettings.identity_keys, "path")
 
     def amendments(self) -> tuple[str, ...]:
         return ("accept",)

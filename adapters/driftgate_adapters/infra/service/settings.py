@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_va
 
 from driftgate_adapters.infra.ansible.settings import AnsibleAccess, Selection
 from driftgate_adapters.infra.git.settings import RepositoryUrl
+from driftgate_adapters.infra.identity import digest_of
 from driftgate_adapters.infra.service import catalog
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.monitoring.settings import CheckSettings
@@ -112,6 +113,7 @@ _NEEDS = {
 
 class ServiceSettings(AnsibleAccess):
     has_drift: ClassVar[bool] = False
+    identity_keys = ("path", "inventory", "hosts", "root", "unit")
 
     hosts: Selection | None = None
     root: Annotated[str, like(r"(/|\{\{).+", 'write a full path, such as "/srv/api"')] | None = None
@@ -147,6 +149,14 @@ class ServiceSettings(AnsibleAccess):
         if self.own_readings() and BACKUP_CHECK in self.checks:
             raise ValueError(f"“{BACKUP_CHECK}” is the name of the dumps' own check. Rename yours")
         return self
+
+    def identity(self) -> str:
+        """One with no hosts is known by its database, or else by what is watched."""
+        if self.hosts:
+            return super().identity()
+        if self.database:
+            return digest_of(self.kind, {"database": self.database.url_from})
+        return digest_of(self.kind, self._comparable("alerts", "checks", "domains"))
 
     @property
     def restart_command(self) -> tuple[str, ...]:

@@ -23,6 +23,7 @@ class TerraformSettings(TargetSettings):
     lock_timeout: Wait = timedelta(seconds=5)
 
     code_keys: ClassVar[tuple[str, ...]] = ("path", "plan_json", "var_files", "backend_config")
+    identity_keys: ClassVar[tuple[str, ...]] = (*code_keys, "workspace")
 
     def root_marks(self) -> tuple[str, ...]:
         return (".tf", ".tofu", ".tf.json")
