@@ -2,7 +2,7 @@
 
 import asyncio
 import logging
-from collections.abc import Collection, Hashable, Iterator, Sequence
+from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import datetime, timedelta
 from functools import partial
@@ -18,7 +18,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.waiting import set_within
-from driftgate_core.workflows import deliver, presence, recover
+from driftgate_core.workflows import deliver, known, presence, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.lease import take_turn
@@ -43,6 +43,7 @@ class Loops:
         self._started = self._next_due = ctx.clock.now()
         self._marked: tuple[datetime, list[str]] | None = None
         self._not_before: dict[Hashable, datetime] = {}
+        self._mismatched: Mapping[str, str] = {}
         self._woken = asyncio.Event()
         self.scans, self.runs, self.deliveries = (Jobs(self.wake) for _ in range(3))
         # Cleared while draining: messages still go out, but nothing new begins.
@@ -96,6 +97,7 @@ class Loops:
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases(now), await reader.servers(now)
+            mismatched = (await known.differences(ctx, reader)).mismatched
             approved, untold = (
                 await reader.proposals(State.APPROVED),
                 await reader.without_card(None),
@@ -106,10 +108,13 @@ class Loops:
             return now + presence.BEAT
         if not self._reconciled and all(self._watching in each for each in servers.values()):
             self.scans.start("following the configuration", partial(self._reconcile, ctx))
+        untold = [each for each in untold if each.target not in mismatched]
         self._start_triage(untold, {it for each in servers.values() for it in each})
-        busy = {*leases, *self._start_runs(approved, leases)}
+        busy = {*leases, *mismatched}
+        busy |= self._start_runs(approved, busy)
         # Going through every target is most of an idle round, so it waits for a reason.
-        if news or self._next_due <= now:
+        if news or self._next_due <= now or mismatched != self._mismatched:
+            self._mismatched = mismatched
             waits = [now + _AT_THE_LATEST, *leases.values(), *self._not_before.values()]
             scans = await self._start_scans(busy, now)
             self._next_due = min([*waits, *scans, *self._start_chores(leases, now)])

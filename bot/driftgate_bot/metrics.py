@@ -53,6 +53,8 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
     now, targets = ctx.clock.now(), ctx.estate.targets
     known, counts = await tx.statuses(), await tx.findings_by_kind()
     held = {each.target for each in await tx.holders(targets) if each.state.final}
+    removed = await tx.known_targets(only_removed=True)
+    held.update(*(removed[name].successors for name in held & removed.keys()))
     statuses = {
         (it.environment, name): known.get(name) or TargetStatus(name)
         for name, it in targets.items()

@@ -1,5 +1,6 @@
 """What the core needs from the outside world."""
 
+from collections import Counter
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from datetime import datetime
@@ -15,6 +16,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.known import KnownConfiguration, KnownTarget
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.patch import Patch, Rewrite, Sent
 from driftgate_core.model.plan import Change, Plan
@@ -161,7 +163,7 @@ class Reader(Protocol):
         """Each target's newest proposal, where it is in one of these states."""
 
     async def holders(self, targets: Collection[str]) -> list[Proposal]:
-        """The proposals that keep other runs off these targets."""
+        """The proposals that keep other runs off these targets, their predecessors' included."""
 
     async def cards_in(self, channel: str, thread: str) -> list[int]: ...
 
@@ -215,8 +217,15 @@ class Reader(Protocol):
 
     async def frosts(self) -> dict[str, Frost]: ...
 
-    async def count_findings(self) -> dict[str, int]:
+    async def count_findings(self, targets: Collection[str] | None = None) -> Counter[str]:
         """Open findings by target."""
+
+    async def configuration(self) -> KnownConfiguration | None: ...
+
+    async def known_targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]: ...
+
+    async def names_in_use(self) -> dict[str, str]:
+        """The targets with an open finding or a hold, and their last proposal's environment."""
 
     async def status(self, target: str) -> TargetStatus: ...
 
@@ -258,7 +267,7 @@ class Claiming(Protocol):
         """False if another worker has it, or is taking it."""
 
 
-class Transaction(Reader, Protocol):
+class Transaction(Reader, Claiming, Protocol):
     """Commits whole or not at all, with no other writer in between."""
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
@@ -280,6 +289,16 @@ class Transaction(Reader, Protocol):
     async def save_status(self, status: TargetStatus) -> None: ...
 
     async def save_frost(self, environment: str, frost: Frost) -> None: ...
+
+    async def save_configuration(self, configuration: KnownConfiguration, /) -> None: ...
+
+    async def save_known_targets(self, targets: Sequence[KnownTarget], /) -> None: ...
+
+    async def rename_targets(self, names: Mapping[str, str], /) -> None:
+        """Move all but the audit log. Where both names have an address, the old name's is kept."""
+
+    async def rename_environment(self, old: str, new: str) -> None:
+        """In the proposals that have ended."""
 
     async def audit(self, event: Event) -> None: ...
 

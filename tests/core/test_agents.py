@@ -119,7 +119,7 @@ async def test_it_never_decides_and_each_try_is_on_record(with_agent):
     for attempt in (
         decide.vote(ctx, BOT, 1),
         decide.vote(ctx, BOT, 1, break_glass=True, reason="x"),
-        recover.unlock(ctx, BOT, ctx.estate.targets["network"]),
+        recover.unlock(ctx, BOT, "network"),
         freeze.unfreeze(ctx, BOT, ctx.estate.environments["prod"]),
     ):
         with pytest.raises(Refusal, match="Only people can"):

@@ -182,7 +182,7 @@ async def test_a_loop_that_dies_is_started_again(caplog):
 @pytest.mark.parametrize(
     ("change", "state", "said"),
     [
-        (("[targets.network]", "[targets.other]"), "expired", "Its target was removed"),
+        (("[targets.network]", "[targets.other]"), "expired", "Its target is now other"),
         (('expires_after = "4h"', "approvals = 3"), "pending", "2 more approvals"),
     ],
 )
@@ -194,7 +194,7 @@ async def test_a_waiting_card_follows_a_new_configuration(make_world, change, st
     world.reconfigure(fake_estate().replace(*change))
     await reconcile(world.ctx)
     await world.work()
-    (card,) = world.chat.top()
+    card = world.chat.top()[0]
     assert await world.states() == [state] and said in words(card)
     assert bool(card.buttons) == (state == "pending") and "fix network" not in words(card)
 

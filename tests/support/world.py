@@ -106,6 +106,7 @@ class World:
         return reply.refusal.code
 
     async def scan(self, target="network"):
+        await recover.sweep(self.ctx)
         scanned = await scan(self.ctx, self.ctx.estate.targets[target])
         await self.triage()
         return scanned

@@ -21,6 +21,7 @@ from driftgate_adapters.store.audit_log import AuditLog
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
+from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
 from driftgate_adapters.store.outbox import Outbox
@@ -45,7 +46,7 @@ class Mode(Enum):
 
 
 class SqlTransaction(
-    Records, Findings, Holds, Memos, AuditLog, Outbox, Leases, Questions, Retention, Figures
+    Records, Findings, Holds, Memos, Known, AuditLog, Outbox, Leases, Questions, Retention, Figures
 ):
     pass
 

@@ -29,7 +29,7 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "state": finding.state,
         "card": "" if finding.kind is Kind.DRIFT else finding.card,
         "touched_at": finding.resolved_at or finding.opened_at,
-        "body": stored(Finding).dump_python(finding, mode="json", exclude={"id"}),
+        "body": stored(Finding).dump_python(finding, mode="json", exclude={"id", "target"}),
     }
 
 
@@ -49,7 +49,10 @@ class Findings(Queries):
     ) -> list[Finding]:
         query = sa.select(findings).where(*where).order_by(findings.c.id)
         rows = await self.rows(query.offset(offset).limit(limit))
-        return [stored(Finding).validate_python({**row.body, "id": row.id}) for row in rows]
+        return [
+            stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
+            for row in rows
+        ]
 
     async def finding(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)
@@ -93,9 +96,12 @@ class Findings(Queries):
             most = max([most, *(row[0] for row in await self.rows(query))])
         return most
 
-    async def count_findings(self) -> dict[str, int]:
+    async def count_findings(self, targets: Collection[str] | None = None) -> Counter[str]:
         """Drift is counted a range of the index at a time, in half the time that grouping takes."""
         c, counts = findings.c, Counter[str]()
+        if targets is not None:
+            query = sa.select(c.target, sa.func.count()).where(OPEN, _on(targets))
+            return Counter({row[0]: row[1] for row in await self.rows(query.group_by(c.target))})
         drift = sa.select(sa.func.count()).where(
             OPEN, c.kind == Kind.DRIFT, c.target == statuses.c.name
         )

@@ -12,8 +12,9 @@ from driftgate_core.model.hold import Hold
 
 class Holds(Queries):
     async def _holds(self, where: sa.ColumnElement[bool]) -> list[Hold]:
-        query = sa.select(holds.c.body).where(where).order_by(holds.c.target, holds.c.address)
-        return [stored(Hold).validate_python(row.body) for row in await self.rows(query)]
+        query = sa.select(holds).where(where).order_by(holds.c.target, holds.c.address)
+        rows = await self.rows(query)
+        return [stored(Hold).validate_python({**row.body, "target": row.target}) for row in rows]
 
     async def holds(self, targets: Collection[str]) -> list[Hold]:
         return await self._holds(holds.c.target.in_(list(targets)))
@@ -30,6 +31,5 @@ class Holds(Queries):
         await self.drop_holds(placed)
         for each in placed:
             row = {"target": each.target, "address": each.address, "until": each.until}
-            await self.changed(
-                holds.insert().values(body=stored(Hold).dump_python(each, mode="json"), **row)
-            )
+            body = stored(Hold).dump_python(each, mode="json", exclude={"target"})
+            await self.changed(holds.insert().values(body=body, **row))

@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries, Row, stored
-from driftgate_adapters.store.tables import freezes, installation, leases, proposals
+from driftgate_adapters.store.tables import freezes, installation, known_targets, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
@@ -16,11 +16,14 @@ from driftgate_core.model.proposal import WAITING, Brief, Proposal, State
 from driftgate_core.model.target import ScanResult, TargetStatus
 
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
+# These have columns instead, so that a rename needn't rewrite each body.
+_NOT_IN_THE_BODY = {"id", "plan", "target", "environment"}
 
 
 def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
     return {
         "target": proposal.target,
+        "environment": proposal.environment,
         "state": proposal.state,
         "holds": proposal.target if proposal.holds_target else None,
         "worker": proposal.worker,
@@ -32,7 +35,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "unattended": bool(proposal.votes) and not proposal.by_people,
         "started_at": proposal.receipt and proposal.receipt.started_at,
         "waited": proposal.waited,
-        "body": stored(Proposal).dump_python(proposal, mode="json", exclude={"id", "plan"}),
+        "body": stored(Proposal).dump_python(proposal, mode="json", exclude=_NOT_IN_THE_BODY),
     }
 
 
@@ -45,7 +48,9 @@ class Records(Queries):
     async def _proposals(self, *where: sa.ColumnElement[bool]) -> list[Proposal]:
         rows = await self.rows(sa.select(proposals).where(*where).order_by(proposals.c.id))
         return [
-            stored(Proposal).validate_python({**row.body, "id": row.id, "plan": row.plan})
+            stored(Proposal).validate_python(
+                row.body | {key: getattr(row, key) for key in _NOT_IN_THE_BODY}
+            )
             for row in rows
         ]
 
@@ -75,7 +80,12 @@ class Records(Queries):
         return await self._proposals(proposals.c.id.in_(newest), proposals.c.state.in_(states))
 
     async def holders(self, targets: Collection[str]) -> list[Proposal]:
-        return await self._proposals(proposals.c.holds.in_(list(targets)))
+        held = proposals.c.holds
+        query = sa.select(held, known_targets.c.successors).where(held.is_not(None))
+        rows = await self.rows(query.outerjoin(known_targets, known_targets.c.name == held))
+        asked = set(targets)
+        names = [name for name, heirs in rows if not asked.isdisjoint([name, *(heirs or ())])]
+        return await self._proposals(held.in_(names)) if names else []
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
         plan = stored(Proposal).dump_python(proposal, mode="json", include={"plan"})["plan"]

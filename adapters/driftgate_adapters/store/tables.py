@@ -38,6 +38,21 @@ installation = sa.Table(
     sa.Column("digest_key", sa.Text, nullable=False),
     sa.Column("audit_seq", sa.Integer, nullable=False),
     sa.Column("audit_hash", sa.Text, nullable=False),
+    # The `KnownConfiguration`, once a process has recorded one.
+    sa.Column("configuration", sa.JSON),
+)
+
+# The fields of `KnownTarget`.
+known_targets = sa.Table(
+    "known_targets",
+    metadata,
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("kind", sa.Text, nullable=False),
+    sa.Column("environment", sa.Text, nullable=False),
+    sa.Column("identity", sa.Text, nullable=False),
+    sa.Column("removed", sa.Boolean, nullable=False),
+    sa.Column("successors", sa.JSON, nullable=False),
+    sa.Column("renamed_to", sa.Text, nullable=False),
 )
 
 # The fields of `TargetStatus`.
@@ -143,6 +158,7 @@ proposals = sa.Table(
     # For a run that people approved: how many seconds that took.
     sa.Column("waited", sa.Float),
     sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Column("environment", sa.Text, nullable=False, server_default=""),
     sa.Index("proposals_by_outcome", "target", "state", "started_at", "waited"),
     sa.Index("proposals_to_prune", "pruned", "started_at"),
     sa.Index("proposals_by_state", "state", "target"),

@@ -11,6 +11,7 @@ from driftgate_core.messages.message import (
     Form,
     Message,
     code,
+    line,
     say,
 )
 from driftgate_core.model.estate import Role
@@ -27,14 +28,15 @@ from driftgate_core.workflows.order import place
 def require_operator(call: Call, target: Target, doing: str) -> None:
     call.about = (target.name, None)
     access.require(call.actor, Role.OPERATOR, call.environments[target.environment], doing)
+    call.differences.require_match(target.name)
 
 
 async def fix(call: Call) -> Reply:
     whole: set[str] = set()
     chosen: list[Finding] = []
     for word in call.args["finding"]:
-        if target := call.find_target(word):
-            whole.add(target.name)
+        if name := await call.find_name(word):
+            whole.add(name)
         else:
             chosen += await call.findings(word)
     name = call.one_target(chosen, whole)
@@ -43,7 +45,7 @@ async def fix(call: Call) -> Reply:
             Code.NOTHING_TO_FIX,
             "That alert has no target to fix. Give one an “alerts” that matches it.",
         )
-    target = call.targets[name]
+    target = call.target(name)
     require_operator(call, target, "propose a fix")
     require_open(chosen, Code.NOTHING_TO_FIX)
     await call.waiting(f"Planning {target.name}…")
@@ -123,18 +125,19 @@ async def decline(call: Call) -> Reply:
 
 async def cancel(call: Call) -> Reply:
     proposal = await call.proposal()
+    # A run can still be stopped after its environment has been renamed or removed.
+    rules = {proposal.environment: call.rules_for(proposal.environment)}
+    estate = replace(call.ctx.estate, environments={**call.ctx.estate.environments, **rules})
     if call.request.clicked:
-        gate.check_cancel(proposal, call.actor, call.ctx.estate)
+        gate.check_cancel(proposal, call.actor, estate)
         return ask(forms.cancel(proposal))
-    return decided(call, await decide.cancel(call.ctx, call.actor, proposal.id))
+    ctx = replace(call.ctx, estate=estate)
+    return decided(call, await decide.cancel(ctx, call.actor, proposal.id))
 
 
 async def unlock(call: Call) -> Reply:
-    target = call.target(call.value("target"))
-    proposal = await recover.unlock(call.ctx, call.actor, target)
-    message = say(
-        f"{target.name} is unlocked. ",
-        code(f"scan {target.name}"),
-        f" shows what #{proposal.id} left undone.",
-    )
-    return Reply(message, {"target": target.name, "proposal": views.proposal(proposal)})
+    name = await call.name(call.value("target"))
+    proposal = await recover.unlock(call.ctx, call.actor, name)
+    look = line(" ", code(f"scan {name}"), f" shows what #{proposal.id} left undone.")
+    message = say(f"{name} is unlocked.", look if name in call.targets else ())
+    return Reply(message, {"target": name, "proposal": views.proposal(proposal)})

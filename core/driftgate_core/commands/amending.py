@@ -43,7 +43,7 @@ async def accept(call: Call) -> Reply:
     name, findings = await call.open_findings(call.args["finding"])
     if any(each.kind is not Kind.DRIFT for each in findings):
         raise Refusal(Code.NO_PATCH, "Only drift can be accepted. “mute” quiets anything else.")
-    target = call.targets[name]
+    target = call.target(name)
     _require(call, target, "accept")
     async with call.ctx.store.read() as reader:
         held = await holds.on(reader, name)

@@ -12,11 +12,13 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.known import KnownTarget
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Kind
-from driftgate_core.model.target import Target
-from driftgate_core.policy import access
+from driftgate_core.model.target import Target, TargetStatus
+from driftgate_core.policy import access, renames
 from driftgate_core.text import as_id, clip, read_duration, some, suggestion
+from driftgate_core.workflows import known
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import load
 
@@ -86,8 +88,15 @@ def require_open(findings: Iterable[Finding], code: Code) -> None:
 class Call:
     """A parsed request, and the part of the estate that it may see."""
 
-    def __init__(self, ctx: Context, request: Request, args: Mapping[str, list[str]]) -> None:
+    def __init__(
+        self,
+        ctx: Context,
+        request: Request,
+        args: Mapping[str, list[str]],
+        differences: known.Differences | None = None,
+    ) -> None:
         self.ctx, self.request, self.args = ctx, request, args
+        self.differences = differences or known.Differences()
         self.actor = request.actor
         # What the command turned out to be about, for the audit event of a refusal.
         self.about: tuple[str | None, int | None] = (None, None)
@@ -120,11 +129,33 @@ class Call:
         environments, everything = self.environments, self.ctx.estate.targets.items()
         return {name: each for name, each in everything if each.environment in environments}
 
+    def rules_for(self, environment: str) -> Environment:
+        """Also for one that has been renamed or removed."""
+        return renames.rules_for(environment, self.differences.environments, self.ctx.estate)
+
+    def rules_of(self, target: str) -> Environment:
+        """Also for one that has been removed."""
+        found = self.ctx.estate.targets.get(target) or self.differences.absent.get(target)
+        return self.rules_for(found.environment if found else "")
+
+    def sees(self, environment: str) -> bool:
+        if environment in self.ctx.estate.environments:
+            return environment in self.environments
+        return access.can_read(self.actor, self.request.origin, self.rules_for(environment))
+
+    @cached_property
+    def absent(self) -> dict[str, KnownTarget]:
+        """The targets that things are stored for, though the configuration doesn't have them."""
+        targets = self.differences.absent
+        seen = set(filter(self.sees, {each.environment for each in targets.values()}))
+        return {name: each for name, each in targets.items() if each.environment in seen}
+
     @cached_property
     def scopes(self) -> list[str]:
         """Whose findings may be seen. An empty name stands for alerts that have no target."""
         return [
             *self.targets,
+            *self.absent,
             *([""] * any(it in self.environments for it in self.ctx.estate.strays)),
         ]
 
@@ -146,7 +177,39 @@ class Call:
         if target := self.find_target(word):
             return target
         hint = suggestion(word, self.targets) or " “targets” lists them."
+        if gone := self._find_absent(word):
+            hint = f" It is now called {gone.renamed_to}."
+            if not gone.renamed_to:
+                hint = f" It isn't in the configuration. “findings {gone.name}” shows what is left."
         raise Refusal(Code.NOT_FOUND, f"There is no target “{clip(word, 80)}” here.{hint}")
+
+    def _find_absent(self, word: str) -> KnownTarget | None:
+        wanted = word.casefold().rstrip(",")
+        return next((it for name, it in self.absent.items() if name.casefold() == wanted), None)
+
+    async def find_name(self, word: str) -> str | None:
+        """The name of a target, configured or removed. One that was renamed is refused."""
+        if target := self.find_target(word):
+            return target.name
+        if not (gone := self._find_absent(word)):
+            return None
+        self.about = (gone.name, None)
+        async with self.ctx.store.read() as reader:
+            followed = gone.renamed_to and not await known.leftovers(reader, [gone])
+        return self.target(word).name if followed else gone.name
+
+    async def name(self, word: str) -> str:
+        return await self.find_name(word) or self.target(word).name
+
+    def shows(self, proposal: Proposal) -> bool:
+        """A run's record goes with its target to another environment."""
+        moved_here = proposal.was_applied or proposal.holds_target
+        return self.sees(proposal.environment) or (moved_here and proposal.target in self.targets)
+
+    def status_of(self, name: str, stored: Mapping[str, TargetStatus]) -> TargetStatus:
+        """What is stored under a mismatched target's name may be about something else."""
+        status = None if name in self.differences.mismatched else stored.get(name)
+        return status or TargetStatus(name)
 
     def chosen_targets(self, name: str) -> list[Target]:
         """The targets a parameter names, or every visible one where it names none."""
@@ -172,8 +235,7 @@ class Call:
             proposal = await reader.proposal(number)
         if proposal:
             self.about = (proposal.target, proposal.id)
-        environments = self.environments
-        if proposal is None or proposal.environment not in environments:
+        if not (self.environments and proposal and self.shows(proposal)):
             raise no_proposal(number)
         if not proposal.plan.digest.startswith(self.value("plan").lower()):
             raise Refusal(
@@ -221,16 +283,19 @@ class Call:
         return first
 
     async def open_findings(self, words: Sequence[str]) -> tuple[str, list[Finding]]:
-        """Some on one target, and its name. A target's name stands for all its drift."""
+        """Some on one target, and its name. A target's name stands for all its drift.
+
+        The name of one that has been removed stands for all that it has left.
+        """
         found: dict[int, Finding] = {}
         for word in words:
-            if target := self.find_target(word):
+            if name := await self.find_name(word):
+                kinds = [Kind.DRIFT] if name in self.targets else list(Kind)
                 async with self.ctx.store.read() as reader:
-                    more = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
+                    more = await reader.open_findings([name], kinds=kinds)
                 if not more:
                     raise Refusal(
-                        Code.NOT_FOUND,
-                        f"{target.name} has no open drift. “findings” lists the rest.",
+                        Code.NOT_FOUND, f"{name} has no open drift. “findings” lists the rest."
                     )
             else:
                 more = await self.findings(word)

@@ -26,16 +26,17 @@ def require_operator_for(call: Call, name: str, doing: str) -> None:
     """An alert with no target is shown to several environments, and is muted for all of them."""
     estate = call.ctx.estate
     call.about = (name or None, None)
-    for environment in [estate.targets[name].environment] if name else estate.strays:
-        access.require(call.actor, Role.OPERATOR, estate.environment(environment), doing)
+    for environment in [call.rules_of(name)] if name else map(estate.environment, estate.strays):
+        access.require(call.actor, Role.OPERATOR, environment, doing)
 
 
 async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
     for old in closed:
         held = {each.hold.address for each in old.asides}
-        if not old.plan.order and not held.issuperset(old.plan.addresses):
+        target = call.ctx.estate.targets.get(old.target)
+        if target and not old.plan.order and not held.issuperset(old.plan.addresses):
             await call.waiting(f"Planning the rest of {old.target}…")
-            await scan(call.ctx, call.ctx.estate.targets[old.target], call.actor.account)
+            await scan(call.ctx, target, call.actor.account)
             return
 
 
@@ -76,13 +77,13 @@ async def snooze(call: Call) -> Reply:
 
 async def unmute(call: Call) -> Reply:
     ctx, word = call.ctx, call.value("finding")
-    target = call.find_target(word)
-    findings: list[Finding] = [] if target else await call.findings(word)
-    name = target.name if target else call.one_target(findings)
+    whole = await call.find_name(word)
+    findings: list[Finding] = [] if whole else await call.findings(word)
+    name = whole or call.one_target(findings)
     require_operator_for(call, name, "unmute")
     async with ctx.store.write() as tx:
         addresses = {each.address for each in findings}
-        ended = [it for it in await tx.holds([name]) if target or it.address in addresses]
+        ended = [it for it in await tx.holds([name]) if whole or it.address in addresses]
         if not ended:
             raise Refusal(
                 Code.WRONG_STATE,

@@ -21,7 +21,6 @@ from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import access
 from driftgate_core.text import as_id
 from driftgate_core.workflows import holds
@@ -36,7 +35,7 @@ async def targets(call: Call) -> Reply:
     async with call.ctx.store.read() as reader:
         statuses, counts = await reader.statuses(), await reader.count_findings()
     items = [
-        (target, statuses.get(name) or TargetStatus(name), counts.get(name, 0))
+        (target, call.status_of(name, statuses), counts.get(name, 0))
         for name, target in sorted(call.targets.items())
     ]
     return page.reply(
@@ -53,7 +52,7 @@ def _row(call: Call, finding: Finding, hold: Hold | None) -> Line:
 
 
 async def findings(call: Call) -> Reply:
-    names = [call.target(word).name] if (word := call.value("target")) else call.scopes
+    names = [await call.name(word)] if (word := call.value("target")) else call.scopes
     page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
         items = await reader.open_findings(names, page.offset, page.limit)
@@ -113,17 +112,20 @@ async def _show_finding(call: Call, word: str) -> Reply:
 
 async def history(call: Call) -> Reply:
     word, number = call.value("of"), None
-    names: list[str | None] = list(call.targets)
-    if word and not call.find_target(word) and (number := as_id(word)):
+    names: list[str | None] = [*call.targets, *call.absent]
+    if word and not await call.find_name(word) and (number := as_id(word)):
         async with call.ctx.store.read() as reader:
             proposal = await reader.proposal(number)
         if proposal is None or proposal.target not in names:
             raise no_proposal(number)
     elif word:
-        names = [call.target(word).name]
+        names = [await call.name(word)]
     # An event with no target could be about any environment.
     elif len(call.environments) == len(call.ctx.estate.environments):
         names.append(None)
+    # The log keeps the names that a target had at the time.
+    current = set(names) - {None}
+    names += [name for name, it in call.differences.absent.items() if it.renamed_to in current]
     page = Page.of(call, "history", word, always=True)
     async with call.ctx.store.read() as reader:
         events = await reader.history(names, number, page.offset, page.limit)

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from driftgate_core.commands import views
-from driftgate_core.commands.acting import require_operator
 from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.quieting import require_operator_for
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, coverage, health, notices, plan_text, rows
 from driftgate_core.messages.message import (
@@ -47,7 +47,8 @@ async def scan(call: Call) -> Reply:
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:
-        require_operator(call, target, "scan")
+        # One that doesn't match the database fails by itself, and the others are scanned.
+        require_operator_for(call, target.name, "scan")
     names = [target.name for target in targets]
     await call.waiting(f"Scanning {some(names)}…")
     scans = await scan_all(call.ctx, targets, call.actor.account)

@@ -6,7 +6,8 @@ from datetime import datetime
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
-from driftgate_core.messages import card, coverage, rows
+from driftgate_core.commands.leftovers import after_edits
+from driftgate_core.messages import card, coverage, renames, rows
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -20,7 +21,7 @@ from driftgate_core.messages.message import (
     text,
 )
 from driftgate_core.messages.outgoing import ChannelStatus
-from driftgate_core.model.proposal import State
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows import freeze, holds, presence
@@ -35,9 +36,10 @@ async def status(call: Call) -> Reply:
     routed = {name for each in call.environments.values() for name in each.channels}
     async with ctx.store.read() as reader:
         active = await reader.proposals(
-            State.PENDING, State.APPROVED, State.RUNNING, targets=targets
+            State.PENDING, State.APPROVED, State.RUNNING, targets=call.scopes
         )
-        held = [each for each in await reader.holders(targets) if each.state.final]
+        held = _held(call, await reader.holders(call.scopes))
+        edits = await after_edits(call, reader)
         known, counts = await reader.statuses(), await reader.count_findings()
         mishaps = await reader.latest(
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
@@ -48,8 +50,8 @@ async def status(call: Call) -> Reply:
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]
         duties = await presence.duties(ctx, reader)
-    active = [each for each in active if each.environment in call.environments]
-    statuses = {name: known.get(name) or TargetStatus(name) for name in targets}
+    active = [each for each in active if call.shows(each)]
+    statuses = {name: call.status_of(name, known) for name in targets}
     deaf = (
         [it for it in known.values() if it.name.startswith(source_status("")) and it.error]
         if "" in call.scopes
@@ -63,11 +65,9 @@ async def status(call: Call) -> Reply:
         line(strong(name), " has no worker, so nothing is scanned or run there. Start one.")
         for name in unserved
     ]
-    urgent += [
-        line(strong(each.target), f" is held since #{each.id} was interrupted. Check it, then ")
-        + line(code(f"unlock {each.target}"))
-        for each in held
-    ]
+    listed = {each.target.name for each in edits.removed}
+    urgent += [renames.held(name, run) for name, run in held.items() if name not in listed]
+    urgent += edits.needing_a_person()
     urgent += [
         line(strong(each.target), f" still has findings after #{each.id} ended {each.state}. See ")
         + line(code(f"show {each.id}"))
@@ -96,6 +96,7 @@ async def status(call: Call) -> Reply:
         *(_section("Needs a person", urgent) if urgent else [text("Nothing needs a person.")]),
         *_section("Under way", moving),
         *_section("Environments", health, most=30),
+        *_section("Still frozen", [*edits.frozen()]),
         *_section("Channels", trouble),
     ]
     if not serving:
@@ -107,8 +108,11 @@ async def status(call: Call) -> Reply:
         "workers": {name: duties[presence.working(name)] for name in call.environments},
         "pending": [each.id for each in active if each.state is State.PENDING],
         "running": [each.id for each in active if each.state is not State.PENDING],
-        "freezes": {name: views.freeze(each) for name, each in frozen.items() if each},
-        "held": [each.target for each in held],
+        "freezes": {
+            name: views.freeze(each) for name, each in {**frozen, **edits.freezes}.items() if each
+        },
+        "held": [*held],
+        **edits.data(),
         "targets": [
             views.target(targets[name], each, counts.get(name, 0))
             for name, each in statuses.items()
@@ -120,6 +124,17 @@ async def status(call: Call) -> Reply:
     }
     tone = Tone.ATTENTION if urgent or trouble else Tone.PLAIN
     return Reply(Message("Status", tuple(blocks), tone), data)
+
+
+def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:
+    """The interrupted run that holds each target. A removed target's also holds its successors."""
+    held: dict[str, Proposal] = {}
+    visible = set(call.scopes)
+    for run in (each for each in holders if each.state.final):
+        removed = call.differences.absent.get(run.target)
+        names = (run.target, *(removed.successors if removed else ()))
+        held |= {name: run for name in names if name in visible}
+    return held
 
 
 def _section(title: str, lines: Sequence[Line], most: int = _MOST) -> Iterator[Block]:

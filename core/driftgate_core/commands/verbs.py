@@ -280,7 +280,11 @@ VERBS: dict[str, Verb] = {
             "unfreeze",
             "End a freeze early.",
             "watching.unfreeze",
-            (_ENVIRONMENT,),
+            (
+                replace(
+                    _ENVIRONMENT, help="The environment, or a target that has left a frozen one."
+                ),
+            ),
             acts=True,
             rare=True,
         ),

@@ -10,6 +10,7 @@ from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.hold import Hold
+from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt
@@ -25,7 +26,10 @@ def moment(at: datetime | None) -> str | None:
 
 
 def freeze(value: Freeze | None) -> Json | None:
-    return {"until": moment(value.until), "reason": value.reason, "by": value.by} if value else None
+    if value is None:
+        return None
+    source = {"from": value.source} if value.source else {}
+    return {"until": moment(value.until), "reason": value.reason, "by": value.by, **source}
 
 
 def change(value: Change) -> Json:
@@ -168,6 +172,16 @@ def target(value: Target, status: TargetStatus, findings: int) -> Json:
         "unchecked": status.unchecked,
         "gaps": status.gaps,
         "observed_at": moment(status.observed_at),
+    }
+
+
+def leftovers(value: Leftovers) -> Json:
+    return {
+        "name": value.target.name,
+        "environment": value.target.environment or None,
+        "findings": value.findings,
+        "holds": value.holds,
+        "interrupted": value.interrupted and value.interrupted.id,
     }
 
 

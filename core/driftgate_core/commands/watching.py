@@ -26,7 +26,7 @@ from driftgate_core.model.symptom import Health, Kind
 from driftgate_core.policy import gate
 from driftgate_core.policy.autonomy import earned
 from driftgate_core.text import clip, count
-from driftgate_core.workflows import checks, unwell
+from driftgate_core.workflows import checks, known, unwell
 from driftgate_core.workflows import freeze as freezing
 from driftgate_core.workflows.ledger import load
 from driftgate_core.workflows.triage import triage_for
@@ -91,23 +91,30 @@ async def freeze(call: Call) -> Reply:
 
 
 async def unfreeze(call: Call) -> Reply:
-    environment = call.environment(call.value("environment"))
-    held = await freezing.unfreeze(call.ctx, call.actor, environment)
-    message = notices.freeze(
-        environment.name, held, call.actor.account, "unfreeze", call.ctx.estate
-    )
-    return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})
+    ctx, word = call.ctx, call.value("environment")
+    every = {*ctx.estate.environments, *call.differences.environments}
+    named = [name for name in every if name.casefold() == word.casefold() and call.sees(name)]
+    if not named and (target := call.find_target(word)):
+        held = await freezing.unfreeze_target(ctx, call.actor, target)
+        what, data = target.name, {"environment": target.environment, "target": target.name}
+    else:
+        configured = [name for name in named if name in call.environments]
+        rules = call.rules_for((configured or named)[0]) if named else call.environment(word)
+        held = await freezing.unfreeze(ctx, call.actor, rules)
+        what, data = rules.name, {"environment": rules.name}
+    message = notices.freeze(what, held, call.actor.account, "unfreeze", ctx.estate)
+    return Reply(message, {**data, "freeze": views.freeze(held)})
 
 
 def _unrun(call: Call, environment: Environment, records: list[Record]) -> Iterator[Record]:
     """What is granted but has no record yet."""
-    known, grant = {(it.target, it.routine) for it in records}, environment.autonomy
+    run, grant = {(it.target, it.routine) for it in records}, environment.autonomy
     for name in call.ctx.estate.targets_in(environment.name):
         target = call.targets[name]
         routines = [it.name for it in target.actions if it.name in grant.routines]
         if name in grant.targets:
             routines += [it.name for it in target.actions if it.on] + ["fix"] * target.has_drift
-        yield from (Record(name, it) for it in dict.fromkeys(routines) if (name, it) not in known)
+        yield from (Record(name, it) for it in dict.fromkeys(routines) if (name, it) not in run)
 
 
 async def autonomy(call: Call) -> Reply:
@@ -116,7 +123,7 @@ async def autonomy(call: Call) -> Reply:
     async with call.ctx.store.read() as reader:
         for environment in call.environments.values():
             grant = environment.autonomy
-            records = await reader.records(call.ctx.estate.targets_in(environment.name))
+            records = await known.records(reader, call.ctx.estate.targets_in(environment.name))
             for record in [*records, *_unrun(call, environment, records)]:
                 why = earned(record, grant)
                 offered = {it.name: it for it in call.targets[record.target].actions}

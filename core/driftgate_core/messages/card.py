@@ -164,9 +164,9 @@ def _damage(proposal: Proposal) -> Block:
 
 
 def frozen(freeze: Freeze) -> Line:
-    return line(
-        "until ", when(freeze.until), f": {clip(freeze.reason, 200)}. Only break-glass runs."
-    )
+    source = f", as {freeze.source} was when it left" if freeze.source else ""
+    reason = f"{source}: {clip(freeze.reason, 200)}. Only break-glass runs."
+    return line("until ", when(freeze.until), reason)
 
 
 def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:

@@ -1,6 +1,6 @@
 """Times when changes are held back."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from zoneinfo import ZoneInfo
 
@@ -33,6 +33,8 @@ class Freeze:
     reason: str
     # None for a window from the configuration.
     by: str | None = None
+    # For a target that has left a frozen environment: which one.
+    source: str = ""
 
 
 @dataclass(frozen=True)
@@ -42,3 +44,5 @@ class Frost:
     ordered: Freeze | None = None
     # The one that its pending cards show.
     shown: Freeze | None = None
+    # By target: the freeze that it was under when it came here.
+    carried: dict[str, Freeze] = field(default_factory=dict)

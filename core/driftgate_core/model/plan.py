@@ -1,10 +1,12 @@
 """What a backend would do. Everything here is already redacted."""
 
+import hashlib
 import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
 
+from driftgate_core.digest import canonical
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.symptom import Kind, Symptom
@@ -87,6 +89,13 @@ class Change:
     def likeness(self) -> str:
         return self.address
 
+    def has_effect_of(self, other: "Change") -> bool:
+        """A fingerprint is keyed by the target's name, so a rename leaves a stored one empty."""
+        if self.fingerprint:
+            return self.fingerprint == other.fingerprint
+        ours, theirs = ([(it.path, it.after) for it in each.diffs] for each in (self, other))
+        return self.action is other.action and ours == theirs
+
 
 @dataclass(frozen=True)
 class Script:
@@ -148,6 +157,19 @@ class Plan:
         order = list(Action)
         ranked = sorted(self.changes, key=lambda it: (order.index(it.action), not it.weakens))
         object.__setattr__(self, "changes", tuple(ranked))
+
+    @property
+    def outline(self) -> str:
+        """A digest of the changes as they are shown, which a rename doesn't alter."""
+        shown = [
+            (change.address, change.action, [(it.path, it.before, it.after) for it in change.diffs])
+            for change in self.changes
+        ]
+        return hashlib.sha256(canonical(shown)).hexdigest()
+
+    def is_known_as(self, digest: str | None) -> bool:
+        """For what was declined. Only `digest` itself ever lets a plan run."""
+        return digest is not None and digest in (self.digest, self.outline)
 
     @property
     def addresses(self) -> list[str]:

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from driftgate_core.model.calendar import Freeze
+from driftgate_core.model.calendar import Freeze, Frost
 from driftgate_core.model.estate import Environment
 
 # Windows that cover the whole week between them would have no end.
@@ -26,6 +26,16 @@ def in_force(environment: Environment, ordered: Freeze | None, now: datetime) ->
     for _ in range(_MOST_JOINED):
         until = max((each.until for each in at(until)), default=until)
     return Freeze(until, active[0].reason, active[0].by)
+
+
+def longest(now: datetime, *freezes: Freeze | None) -> Freeze | None:
+    """Of those that haven't ended."""
+    live = (freeze for freeze in freezes if freeze and freeze.until > now)
+    return max(live, key=lambda freeze: freeze.until, default=None)
+
+
+def on_target(environment: Environment, frost: Frost, target: str, now: datetime) -> Freeze | None:
+    return longest(now, in_force(environment, frost.ordered, now), frost.carried.get(target))
 
 
 def came_between(environment: Environment, earlier: datetime, later: datetime) -> bool:

@@ -159,9 +159,10 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
             f"can run it with “{break_glass_command(proposal)}”.{safe * bool(proposal.plan.safe)}",
         )
     if freeze := proposal.freeze:
+        frozen = proposal.target if freeze.source else proposal.environment
         raise Refusal(
             Code.FROZEN,
-            f"{proposal.environment} is frozen until {freeze.until:%-d %b %H:%M} UTC: "
+            f"{frozen} is frozen until {freeze.until:%-d %b %H:%M} UTC: "
             f"{clip(freeze.reason, 200)}. Approve it after that, or have someone say "
             f"“break-glass {proposal.id} --reason TEXT”.",
         )
@@ -171,14 +172,14 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
         )
 
 
-def again(proposal: Proposal) -> str:
+def again(proposal: Proposal, renamed_to: str = "") -> str:
     """The command that proposes the same thing afresh."""
     if proposal.resumes:
         return f"resume {proposal.resumes}"
     if proposal.reverts:
         return f"revert {proposal.reverts}"
-    order = proposal.plan.order
-    return order.command(proposal.target) if order else f"fix {proposal.target}"
+    order, target = proposal.plan.order, renamed_to or proposal.target
+    return order.command(target) if order else f"fix {target}"
 
 
 def break_glass_command(proposal: Proposal) -> str:

@@ -19,6 +19,11 @@ def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
     return due if due and now - due < _MADE_UP_WITHIN else None
 
 
+def request_key(target: str, action: str, due: datetime) -> str:
+    """What the store remembers one time of a scheduled action by."""
+    return f"due:{target}:{action}:{due.timestamp()}"
+
+
 def next_scan(target: Target, status: TargetStatus, started: datetime) -> datetime | None:
     """None for a target that is scanned on request only. Missed times are made up once."""
     last = status.scanned_at

@@ -59,7 +59,7 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
         ):
             return None
         standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
-        frozen = await freeze.current(ctx, tx, proposal.environment)
+        frozen = await freeze.current(ctx, tx, proposal.environment, proposal.target)
         proposal = replace(proposal, votes=standing.valid, tier=standing.tier, freeze=frozen)
         if standing.met:
             if not standing.overridden and await _held_back(ledger, proposal):

@@ -8,7 +8,7 @@ from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.policy import access, gate
 from driftgate_core.ports import Reader
-from driftgate_core.workflows import freeze
+from driftgate_core.workflows import freeze, known
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, load
 
@@ -35,8 +35,10 @@ async def vote(
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         proposal = await load(tx, number)
-        proposal = replace(proposal, freeze=await freeze.current(ctx, tx, proposal.environment))
+        frozen = await freeze.current(ctx, tx, proposal.environment, proposal.target)
+        proposal = replace(proposal, freeze=frozen)
         gate.check_voter(proposal, actor, ctx.estate, break_glass=break_glass)
+        (await known.differences(ctx, tx)).require_match(proposal.target)
         await require_free(tx, proposal.target)
         if break_glass:
             gate.check_break_glass(proposal, ctx.estate, reason, confirm)

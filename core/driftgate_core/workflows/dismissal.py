@@ -38,10 +38,11 @@ async def dismiss(
     scanned = name in ctx.estate.targets and any(it.kind is not Kind.ALERT for it in asked)
     async with leased(ctx, name) if scanned else nullcontext(), ctx.store.write() as tx:
         current = [await tx.finding(each.id) for each in asked]
+        unwatched = bool(name) and name not in ctx.estate.targets
         chosen = [
             each
             for each in current
-            if each and each.state is FindingState.OPEN and _can_be_dismissed(each)
+            if each and each.state is FindingState.OPEN and (unwatched or _can_be_dismissed(each))
         ]
         if not chosen:
             raise Refusal(

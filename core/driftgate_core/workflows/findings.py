@@ -88,7 +88,7 @@ async def record_survey(
     await _report_drift(ledger, target, _only(survey, heard), news, resolved)
     offered = all(heard.get(each.address) is Remedy.FIX for each in survey.changes)
     on_card = Remedy.OBSERVE in news or (
-        offered and survey.plan is not None and survey.plan.digest != status.declined
+        offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
     )
     was_unwell = await _keep_unseen(
         ledger, target, survey, await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
@@ -182,7 +182,7 @@ def _only(survey: Survey, addresses: Collection[str]) -> Survey:
 
 
 def _unchanged(finding: Finding, change: Change) -> bool:
-    return isinstance(finding.subject, Change) and finding.subject.fingerprint == change.fingerprint
+    return isinstance(finding.subject, Change) and finding.subject.has_effect_of(change)
 
 
 async def _report_drift(

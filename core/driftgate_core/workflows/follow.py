@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.workflows import presence, recover
+from driftgate_core.workflows import known, presence, recover
 from driftgate_core.workflows.claim import UNCONFIRMED
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
@@ -43,6 +43,7 @@ async def see_through(
             async with ctx.store.read() as reader:
                 proposal = await load(reader, number)
                 holders = await reader.holders([proposal.target])
+                mismatched = (await known.differences(ctx, reader)).mismatched
                 servers = (await reader.servers(ctx.clock.now())).values()
             working = [presence.working(proposal.environment) in each for each in servers]
             # Where the work is split, this machine may well be one without the credentials.
@@ -53,6 +54,7 @@ async def see_through(
             if running is None or running.done():
                 held = any(each.state is State.INTERRUPTED for each in holders)
                 stuck = running is not None and proposal.note == UNCONFIRMED
+                stuck |= proposal.state is State.APPROVED and proposal.target in mismatched
                 unserved = working and not any(working) and proposal.state is State.APPROVED
                 if ctx.halt.is_set() or held or stuck or unserved:
                     return proposal

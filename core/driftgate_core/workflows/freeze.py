@@ -1,7 +1,8 @@
 """Freezing an environment, and keeping its waiting proposals in step with that."""
 
+from collections.abc import Callable
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import notices
@@ -9,17 +10,23 @@ from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.calendar import Freeze, Frost
 from driftgate_core.model.estate import Environment, Role
+from driftgate_core.model.known import KnownConfiguration, KnownEnvironment
 from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.target import Target
 from driftgate_core.policy import access, gate
-from driftgate_core.policy.freeze import in_force
+from driftgate_core.policy.freeze import in_force, longest, on_target
 from driftgate_core.ports import Reader
+from driftgate_core.text import some
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
 
-async def current(ctx: Context, reader: Reader, environment: str) -> Freeze | None:
+async def current(
+    ctx: Context, reader: Reader, environment: str, target: str = ""
+) -> Freeze | None:
+    """With a target, also the freeze that it brought from another environment."""
     frost = (await reader.frosts()).get(environment) or Frost()
-    return in_force(ctx.estate.environment(environment), frost.ordered, ctx.clock.now())
+    return on_target(ctx.estate.environment(environment), frost, target, ctx.clock.now())
 
 
 async def send_back(ledger: Ledger, proposal: Proposal) -> None:
@@ -27,10 +34,17 @@ async def send_back(ledger: Ledger, proposal: Proposal) -> None:
     await ledger.move(replace(proposal, votes=()), State.PENDING, note)
 
 
-async def _show(ledger: Ledger, environment: Environment, frost: Frost) -> Freeze | None:
-    freeze = in_force(environment, frost.ordered, ledger.now)
-    await ledger.tx.save_frost(environment.name, replace(frost, shown=freeze))
+def _as_of(now: datetime, environment: Environment, frost: Frost) -> Frost:
+    carried = {name: freeze for name, freeze in frost.carried.items() if freeze.until > now}
+    return Frost(frost.ordered, in_force(environment, frost.ordered, now), carried)
+
+
+async def store(ledger: Ledger, environment: Environment, frost: Frost) -> Freeze | None:
+    """And show it on the waiting cards. Returns what is in force on the whole environment."""
+    frost = _as_of(ledger.now, environment, frost)
+    await ledger.tx.save_frost(environment.name, frost)
     for old in await ledger.tx.proposals(*WAITING):
+        freeze = longest(ledger.now, frost.shown, frost.carried.get(old.target))
         if old.environment == environment.name and old.freeze != freeze:
             proposal = replace(old, freeze=freeze)
             overridden = gate.standing(proposal, ledger.ctx.estate).overridden
@@ -38,19 +52,19 @@ async def _show(ledger: Ledger, environment: Environment, frost: Frost) -> Freez
                 await send_back(ledger, proposal)
             else:
                 await ledger.amend(proposal, "frozen" if freeze else "thawed")
-    return freeze
+    return frost.shown
 
 
 async def stale(ctx: Context, reader: Reader) -> list[tuple[Environment, Frost]]:
     """Where a freeze has begun or ended by the clock."""
     stored, now = await reader.frosts(), ctx.clock.now()
     every = [(it, stored.get(name) or Frost()) for name, it in ctx.estate.environments.items()]
-    return [(it, frost) for it, frost in every if in_force(it, frost.ordered, now) != frost.shown]
+    return [(it, frost) for it, frost in every if _as_of(now, it, frost) != frost]
 
 
 async def keep_up(ledger: Ledger) -> None:
     for environment, frost in await stale(ledger.ctx, ledger.tx):
-        await _show(ledger, environment, frost)
+        await store(ledger, environment, frost)
 
 
 async def freeze(
@@ -59,6 +73,13 @@ async def freeze(
     access.require(actor, Role.OPERATOR, environment, "freeze")
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
+        known = (await tx.configuration() or KnownConfiguration()).environments
+        if renamed_to := known.get(environment.name, KnownEnvironment()).renamed_to:
+            raise Refusal(
+                Code.TARGET_CHANGED,
+                f"Nothing was frozen: the database has {environment.name} under the name "
+                f"{renamed_to}. Use the configuration that calls it that.",
+            )
         frost = (await tx.frosts()).get(environment.name) or Frost()
         ordered = Freeze(ledger.now + span, reason, actor.account)
         if frost.ordered and frost.ordered.until > ordered.until:
@@ -71,20 +92,57 @@ async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Free
     access.require(actor, Role.APPROVER, environment, "unfreeze")
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
+        released = await _release(ledger, lambda _, freeze: freeze.source == environment.name)
         frost = (await tx.frosts()).get(environment.name) or Frost()
-        if frost.ordered is None or frost.ordered.until <= ledger.now:
+        if not released and not longest(ledger.now, frost.ordered):
             why = "isn't frozen."
+            for name, freeze in frost.carried.items():
+                why = f"isn't frozen, but {name} still is, from {freeze.source}. "
+                why += f"“unfreeze {name}” ends that."
             if in_force(environment, None, ledger.now):
                 why = "is frozen by the configuration, which only break-glass gets past."
             raise Refusal(Code.WRONG_STATE, f"{environment.name} {why}")
         return await _set(ledger, environment, replace(frost, ordered=None), "unfreeze")
 
 
+async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze | None:
+    """End the freeze that it brought along. Returns its own environment's, if there is one."""
+    async with ctx.store.write() as tx:
+        frost = (await tx.frosts()).get(target.environment) or Frost()
+        if not (carried := frost.carried.get(target.name)):
+            raise Refusal(
+                Code.WRONG_STATE,
+                f"{target.name} has no freeze of its own. “unfreeze {target.environment}” ends "
+                "its environment's.",
+            )
+        ledger = Ledger(ctx, tx, actor.account)
+        access.require(actor, Role.APPROVER, await ledger.rules_for(carried.source), "unfreeze")
+        await _release(ledger, lambda name, _: name == target.name)
+        return await current(ctx, tx, target.environment)
+
+
+async def _release(ledger: Ledger, chosen: Callable[[str, Freeze], bool]) -> bool:
+    """End some of the freezes that targets brought along. False if there were none."""
+    estate, released = ledger.ctx.estate, False
+    for environment, frost in (await ledger.tx.frosts()).items():
+        if ended := [name for name, freeze in frost.carried.items() if chosen(name, freeze)]:
+            released = True
+            kept = {name: freeze for name, freeze in frost.carried.items() if name not in ended}
+            still = await store(
+                ledger, estate.environment(environment), replace(frost, carried=kept)
+            )
+            for name in ended:
+                await ledger.audit("unfreeze", name, environment=frost.carried[name].source)
+            notice = notices.freeze(some(ended), still, ledger.actor, "unfreeze", estate)
+            await ledger.send(environment, Outgoing(notice))
+    return released
+
+
 async def _set(ledger: Ledger, environment: Environment, frost: Frost, event: str) -> Freeze | None:
     ordered = frost.ordered
     detail = {"note": ordered.reason, "until": ordered.until.isoformat()} if ordered else {}
     await ledger.audit(event, None, environment=environment.name, **detail)
-    now_in_force = await _show(ledger, environment, frost)
+    now_in_force = await store(ledger, environment, frost)
     notice = notices.freeze(environment.name, now_in_force, ledger.actor, event, ledger.ctx.estate)
     await ledger.send(environment.name, Outgoing(notice))
     return now_in_force

@@ -34,7 +34,7 @@ async def tell(ledger: Ledger, target: str, message: Message, beside: Proposal |
     if beside:
         await ledger.reply(beside, message)
     else:
-        await ledger.post(ledger.ctx.estate.channels_for(target), Outgoing(message))
+        await ledger.post(await ledger.channels_for(target), Outgoing(message))
 
 
 def _is_about(proposal: Proposal, addresses: set[str]) -> bool:

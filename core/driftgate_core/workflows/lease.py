@@ -12,6 +12,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.proposal import State
 from driftgate_core.ports import Transaction
 from driftgate_core.waiting import set_within
+from driftgate_core.workflows import known
 from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -146,6 +147,8 @@ async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator
     done = asyncio.Event()
     beating = asyncio.create_task(lease._beat(done))
     try:
+        if name in ctx.estate.targets:
+            await known.require_match(ctx, name)
         yield lease
     finally:
         done.set()

@@ -10,8 +10,10 @@ from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.audit import Event
+from driftgate_core.model.estate import Environment
 from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
 from driftgate_core.policy import gate
+from driftgate_core.policy.renames import rules_for
 from driftgate_core.ports import Reader, Transaction
 from driftgate_core.workflows.context import Context
 
@@ -132,7 +134,23 @@ class Ledger:
         await self.send(proposal.environment, outgoing)
 
     async def send(self, environment: str, outgoing: Outgoing) -> None:
-        await self.post(self.ctx.estate.environment(environment).channels, outgoing)
+        await self.post((await self.rules_for(environment)).channels, outgoing)
+
+    async def rules_for(self, environment: str) -> Environment:
+        """Also for one that has been renamed or removed."""
+        estate = self.ctx.estate
+        known = None if environment in estate.environments else await self.tx.configuration()
+        return rules_for(environment, known.environments if known else {}, estate)
+
+    async def rules_of(self, target: str) -> Environment:
+        found = self.ctx.estate.targets.get(target) or (await self.tx.known_targets()).get(target)
+        return await self.rules_for(found.environment if found else "")
+
+    async def channels_for(self, target: str) -> Sequence[str]:
+        """What is left of a removed target is shown only where the target was."""
+        return (
+            (await self.rules_of(target)).channels if target else self.ctx.estate.channels_for("")
+        )
 
     async def post(self, channels: Sequence[str], outgoing: Outgoing) -> None:
         await self.tx.send(channels, outgoing, self.now)

@@ -79,7 +79,7 @@ async def propose(
         takes_card=takes_card,
         wave=replacing.wave if replacing else wave,
         asides=await _asides(ledger, target, plan),
-        freeze=await freeze.current(ledger.ctx, ledger.tx, environment.name),
+        freeze=await freeze.current(ledger.ctx, ledger.tx, environment.name, target.name),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
@@ -195,7 +195,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             current = await refresh(ledger, target, old, plan)
             covered |= not current.picked
         status = await tx.status(target.name)
-        if status.declined in {plan.digest for plan in (whole, survey.plan) if plan}:
+        if any(plan and plan.is_known_as(status.declined) for plan in (whole, survey.plan)):
             return
         if not survey.hides_any(each.address for each in findings):
             await tx.save_status(replace(status, declined=None))

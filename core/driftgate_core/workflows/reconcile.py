@@ -4,14 +4,23 @@ from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import gate
+from driftgate_core.workflows import known, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, load
 
 
 async def reconcile(ctx: Context) -> None:
     """Only once every server agrees on the targets, or one would close what another has added."""
+    await recover.sweep(ctx)
     async with ctx.store.read() as reader:
-        numbers = [each.id for each in await reader.proposals(*WAITING)]
+        differences = await known.differences(ctx, reader)
+        waiting = await reader.proposals(*WAITING)
+    # These are closed when the edit is followed.
+    later = {
+        *differences.mismatched,
+        *(it.name for it in differences.absent.values() if not it.removed),
+    }
+    numbers = [each.id for each in waiting if each.target not in later]
     for number in numbers:
         async with ctx.store.write() as tx:
             if ctx.outdated.is_set() or ctx.halt.is_set():

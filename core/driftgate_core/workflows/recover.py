@@ -1,4 +1,4 @@
-"""Reminders, and closing what time or a dead worker has left open."""
+"""Reminders, and catching up with time, a dead worker or an edit to the configuration."""
 
 from dataclasses import replace
 
@@ -8,9 +8,8 @@ from driftgate_core.messages.message import say
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.workflows import freeze, holds
+from driftgate_core.workflows import freeze, holds, renames
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
@@ -22,6 +21,7 @@ async def sweep(ctx: Context) -> None:
             await reader.overdue(now)
             or await reader.holds_until(now)
             or await freeze.stale(ctx, reader)
+            or await renames.is_due(ctx, reader)
         ):
             return
     async with ctx.store.write() as tx:
@@ -39,22 +39,27 @@ async def sweep(ctx: Context) -> None:
             await tx.drop_lease(proposal.target, proposal.worker or "")
             note = "Its worker went silent during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
+        # Last, since a name is only free to change once its dead run has been closed.
+        await renames.follow(ledger)
 
 
-async def unlock(ctx: Context, actor: Actor, target: Target) -> Proposal:
+async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
     """Let runs start again after an interrupted one. A tool's own locks are never touched."""
-    access.require(actor, Role.APPROVER, ctx.estate.environment(target.environment), "unlock")
     async with ctx.store.write() as tx:
-        for held in await tx.holders([target.name]):
+        ledger = Ledger(ctx, tx, actor.account)
+        access.require(actor, Role.APPROVER, await ledger.rules_of(target), "unlock")
+        for held in await tx.holders([target]):
             if held.state is State.RUNNING:
                 raise Refusal(
                     Code.TARGET_BUSY,
-                    f"#{held.id} is still running on {target.name}. “cancel {held.id}” stops it.",
+                    f"#{held.id} is still running on {held.target}. “cancel {held.id}” stops it.",
                 )
-            ledger = Ledger(ctx, tx, actor.account)
+            # It may be the hold of a removed target, in another environment.
+            rules = await ledger.rules_of(held.target)
+            access.require(actor, Role.APPROVER, rules, f"unlock {held.target}")
             unlocked = replace(held, unlocked_by=actor.account)
             await ledger.amend(unlocked, "unlocked")
             by = card.people([actor.account], ctx.estate)
-            await ledger.reply(unlocked, say(by, f" unlocked {target.name}."))
+            await ledger.reply(unlocked, say(by, f" unlocked {target}."))
             return unlocked
-    raise Refusal(Code.WRONG_STATE, f"{target.name} isn't held, so there is nothing to unlock.")
+    raise Refusal(Code.WRONG_STATE, f"{target} isn't held, so there is nothing to unlock.")

@@ -7,7 +7,7 @@ from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target
-from driftgate_core.policy.schedule import last_due
+from driftgate_core.policy.schedule import last_due, request_key
 from driftgate_core.workflows import freeze
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
@@ -23,9 +23,9 @@ async def keep(ctx: Context, target: Target) -> None:
         async with ctx.store.write() as tx:
             if await tx.proposals(State.APPROVED, State.RUNNING, targets=[target.name]):
                 return
-            if await freeze.current(ctx, tx, target.environment):
+            if await freeze.current(ctx, tx, target.environment, target.name):
                 return
-            if not await tx.first_time(f"due:{target.name}:{action}:{due.timestamp()}", now):
+            if not await tx.first_time(request_key(target.name, action, due), now):
                 continue
         try:
             await place(ctx, Actor(SYSTEM), target, Order(action))

@@ -6,6 +6,7 @@ from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.proposal import Proposal, State, Vote
 from driftgate_core.policy import autonomy, gate
+from driftgate_core.workflows import known
 from driftgate_core.workflows.ledger import Ledger
 
 
@@ -14,7 +15,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     estate, tx = ledger.ctx.estate, ledger.tx
     environment = estate.environment(proposal.environment)
     peers = [name for name, it in estate.targets.items() if it.environment == environment.name]
-    records = await tx.records([proposal.target], proposal.routine)
+    records = await known.records(tx, [proposal.target], proposal.routine)
     recent = [
         *await tx.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
         *await tx.proposals(State.APPROVED, targets=peers),

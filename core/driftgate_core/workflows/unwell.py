@@ -102,4 +102,4 @@ async def redraw(ledger: Ledger, card: str) -> None:
     names = {each.target for each in findings}
     drifted = await ledger.tx.open_findings(names, kinds=[Kind.DRIFT])
     message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
-    await ledger.post(estate.channels_for(findings[0].target), Outgoing(message, card))
+    await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))

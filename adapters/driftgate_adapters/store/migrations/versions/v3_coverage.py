@@ -1,4 +1,4 @@
-"""What a scan didn't cover, the age of its evidence, and the backends' memory."""
+"""What a scan didn't cover, the age of its evidence, backends' memory, and known targets."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -18,3 +18,33 @@ def upgrade() -> None:
         sa.Column("data", sa.JSON, nullable=False),
         sa.Column("dismissed", sa.Boolean, nullable=False),
     )
+    op.add_column("installation", sa.Column("configuration", sa.JSON))
+    op.create_table(
+        "known_targets",
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("kind", sa.Text, nullable=False),
+        sa.Column("environment", sa.Text, nullable=False),
+        sa.Column("identity", sa.Text, nullable=False),
+        sa.Column("removed", sa.Boolean, nullable=False),
+        sa.Column("successors", sa.JSON, nullable=False),
+        sa.Column("renamed_to", sa.Text, nullable=False),
+    )
+    op.add_column("proposals", sa.Column("environment", sa.Text, nullable=False, server_default=""))
+    _fill_in_environments()
+
+
+def _fill_in_environments() -> None:
+    """In Python, since PostgreSQL's JSON operators refuse a body that has an escaped NUL."""
+    proposals = sa.table(
+        "proposals",
+        sa.column("id", sa.Integer),
+        sa.column("body", sa.JSON),
+        sa.column("environment", sa.Text),
+    )
+    connection, last = op.get_bind(), 0
+    update = proposals.update().where(proposals.c.id == sa.bindparam("number"))
+    query = sa.select(proposals).order_by(proposals.c.id).limit(500)
+    while rows := connection.execute(query.where(proposals.c.id > last)).all():
+        values = [{"number": row.id, "environment": row.body["environment"]} for row in rows]
+        connection.execute(update, values)
+        last = rows[-1].id

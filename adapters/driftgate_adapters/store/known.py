@@ -1,0 +1,86 @@
+"""The configuration that was last followed, and moving what is stored to a new name."""
+
+from collections.abc import Mapping, Sequence
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.findings import OPEN
+from driftgate_adapters.store.queries import Queries, stored
+from driftgate_adapters.store.tables import (
+    findings,
+    holds,
+    installation,
+    known_targets,
+    memos,
+    proposals,
+)
+from driftgate_adapters.store.tables import targets as statuses
+from driftgate_core.model.known import KnownConfiguration, KnownTarget
+from driftgate_core.model.proposal import NEXT
+
+
+class Known(Queries):
+    async def configuration(self) -> KnownConfiguration | None:
+        body = await self.value(sa.select(installation.c.configuration))
+        return stored(KnownConfiguration).validate_python(body) if body else None
+
+    async def save_configuration(self, configuration: KnownConfiguration, /) -> None:
+        body = stored(KnownConfiguration).dump_python(configuration, mode="json")
+        await self.changed(installation.update().values(configuration=body))
+
+    async def known_targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]:
+        query = sa.select(known_targets).order_by(known_targets.c.name)
+        rows = await self.rows(query.where(known_targets.c.removed) if only_removed else query)
+        return {
+            row.name: KnownTarget(**{**row._asdict(), "successors": tuple(row.successors)})
+            for row in rows
+        }
+
+    async def save_known_targets(self, changed: Sequence[KnownTarget], /) -> None:
+        if changed:
+            old = known_targets.delete().filter_by(name=sa.bindparam("old"))
+            await self.execute(old, [{"old": each.name} for each in changed])
+            await self.execute(known_targets.insert(), [vars(each) for each in changed])
+
+    async def names_in_use(self) -> dict[str, str]:
+        c = proposals.c
+        names = sa.union(
+            sa.select(findings.c.target).where(OPEN),
+            sa.select(holds.c.target),
+            sa.select(c.target).where(c.holds.is_not(None)),
+        ).subquery()
+        newest = sa.select(sa.func.max(c.id)).group_by(c.target).correlate(None)
+        last = sa.select(c.target, c.environment).where(c.id.in_(newest)).subquery()
+        query = sa.select(names.c.target, last.c.environment)
+        rows = await self.rows(query.outerjoin(last, last.c.target == names.c.target))
+        return {name: environment or "" for name, environment in rows if name}
+
+    async def rename_targets(self, names: Mapping[str, str], /) -> None:
+        # A name that is given up and taken at once is cleared first. No name has a space.
+        spare = {old: f"{old} " for old in names.keys() & set(names.values())}
+        for old, temporary in spare.items():
+            await self._rename(old, temporary)
+        for old, new in names.items():
+            await self._rename(spare.get(old, old), new)
+        self.made_work |= bool(names)
+
+    async def _rename(self, old: str, new: str) -> None:
+        for table, live in ((findings, OPEN), (holds, sa.true()), (memos, sa.true())):
+            ours = sa.select(table.c.address).where(table.c.target == old, live).correlate(None)
+            await self.changed(
+                table.delete().where(table.c.target == new, live, table.c.address.in_(ours))
+            )
+            await self.changed(table.update().filter_by(target=old).values(target=new))
+        if await self.row(sa.select(statuses.c.name).filter_by(name=old)):
+            await self.changed(statuses.delete().filter_by(name=new))
+            await self.changed(statuses.update().filter_by(name=old).values(name=new))
+        # Only one run can hold a name. A second goes on holding the old one.
+        if not await self.row(sa.select(proposals.c.id).filter_by(holds=new)):
+            await self.changed(
+                proposals.update().filter_by(holds=old).values(target=new, holds=new)
+            )
+        await self.changed(proposals.update().filter_by(target=old, holds=None).values(target=new))
+
+    async def rename_environment(self, old: str, new: str) -> None:
+        ended = proposals.update().where(proposals.c.state.not_in(NEXT))
+        await self.changed(ended.filter_by(environment=old).values(environment=new))

@@ -1,0 +1,123 @@
+"""What happens to one target's stored state when it is renamed, moved, repointed or removed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from driftgate_core.messages import renames as words
+from driftgate_core.model.finding import HELD, Finding, Remedy
+from driftgate_core.model.known import TargetEdit
+from driftgate_core.model.plan import Change
+from driftgate_core.model.proposal import WAITING, State
+from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.target import TargetStatus
+from driftgate_core.policy import offers
+from driftgate_core.policy.schedule import last_due, request_key
+from driftgate_core.workflows import unwell
+from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
+
+_REMOVED = "Its target is no longer in the configuration."
+_REPOINTED = "Its target's settings have changed since."
+
+
+async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
+    """Together, since targets may have traded names."""
+    tx = ledger.tx
+    for edit in edits:
+        if edit.changes_digests or edit.new.removed:
+            await _expire_waiting(ledger, edit)
+    await tx.rename_targets({edit.old.name: edit.new.name for edit in edits if edit.renamed})
+    for edit in edits:
+        before = await tx.open_findings([edit.new.name])
+        after = [_as_it_stands(edit, finding) for finding in before]
+        await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
+        if edit.new.removed:
+            await _route_alerts(ledger, edit.new.name, after)
+            continue
+        await _update_status(ledger, edit)
+        if edit.changes_digests:
+            await _redraw(ledger, after)
+        if edit.renamed:
+            await _keep_timetable(ledger, edit)
+
+
+async def _expire_waiting(ledger: Ledger, edit: TargetEdit) -> None:
+    """Their digests have the old name, so none could run. What they were for is offered again."""
+    tx, name = ledger.tx, edit.old.name
+    if not (waiting := await tx.proposals(*WAITING, targets=[name])):
+        return
+    for proposal in waiting:
+        await ledger.move(proposal, State.EXPIRED, words.expired(edit, proposal))
+    numbers = {proposal.id for proposal in waiting}
+    shown = [finding for finding in await tx.open_findings([name]) if finding.proposal in numbers]
+    await tx.save_findings([replace(finding, card=None, proposal=None) for finding in shown])
+    if not edit.new.removed and any(proposal.plan.order is None for proposal in waiting):
+        await tx.save_status(replace(await tx.status(name), wanted=True))
+
+
+def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
+    if edit.changes_digests and isinstance(finding.subject, Change):
+        finding = replace(finding, subject=replace(finding.subject, fingerprint=""))
+    if finding.kind is Kind.ALERT:
+        return finding
+    if edit.new.removed or edit.repointed:
+        return replace(finding, unseen=_REMOVED if edit.new.removed else _REPOINTED)
+    return replace(finding, unseen="") if finding.unseen == _REMOVED else finding
+
+
+async def _update_status(ledger: Ledger, edit: TargetEdit) -> None:
+    tx, name = ledger.tx, edit.new.name
+    status = before = await tx.status(name)
+    if edit.changes_digests and status.declined:
+        for proposal in await tx.proposals(State.DECLINED, targets=[name]):
+            if proposal.plan.digest == status.declined:
+                status = replace(status, declined=proposal.plan.outline)
+    if edit.repointed and status.result:
+        target = ledger.ctx.estate.targets[name]
+        wanted = target.has_drift or name in ledger.ctx.probes
+        status = TargetStatus(name, declined=status.declined, wanted=wanted)
+    if status != before:
+        await tx.save_status(status)
+
+
+async def _route_alerts(ledger: Ledger, name: str, findings: Sequence[Finding]) -> None:
+    """One that no target matches stays, where only its own environment sees it."""
+    moved = []
+    for finding in findings:
+        alert = finding.subject
+        if not (isinstance(alert, Symptom) and alert.kind is Kind.ALERT):
+            continue
+        if target := offers.route(ledger.ctx.estate, alert.labels):
+            alert = offers.with_runbook(target, replace(alert, offer=None))
+            suited = alert.offer and not target.observe_only
+            remedy = Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
+            card = None if finding.card in (unwell.ON_A_PROPOSAL, HELD) else finding.card
+            moved.append(
+                replace(
+                    finding,
+                    target=target.name,
+                    subject=alert,
+                    remedy=remedy,
+                    card=card,
+                    proposal=None,
+                )
+            )
+    if moved:
+        await ledger.tx.save_findings(moved)
+        addresses = [finding.address for finding in moved[:MOST_AUDITED]]
+        await ledger.audit("alert_moved", name, addresses=addresses, count=len(moved))
+        await _redraw(ledger, moved)
+
+
+async def _redraw(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    for card in dict.fromkeys(finding.card for finding in findings):
+        if card and card not in (unwell.ON_A_PROPOSAL, HELD):
+            await unwell.redraw(ledger, card)
+
+
+async def _keep_timetable(ledger: Ledger, edit: TargetEdit) -> None:
+    """A scheduled action that was asked for under the old name isn't due again."""
+    tx, target = ledger.tx, ledger.ctx.estate.targets[edit.new.name]
+    for action, cron in target.timetable:
+        due = last_due(cron, target.timezone, ledger.now)
+        if due and await tx.count_requests(request_key(edit.old.name, action, due), due):
+            await tx.first_time(request_key(target.name, action, due), ledger.now)
