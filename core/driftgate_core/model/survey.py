@@ -102,5 +102,7 @@ class Survey:
         return Seen.NOT_AT_ALL
 
     def why_unseen(self, subject: Change | Symptom) -> str:
-        gap = self.gap_over(subject.about if isinstance(subject, Symptom) else subject.address)
+        gap = self.gap_over(subject.address)
+        if gap is None and isinstance(subject, Symptom):
+            gap = self.gap_over(subject.about)
         return gap.text if gap else _NOT_LISTED
