@@ -5,11 +5,12 @@ from datetime import timedelta
 import pytest
 import yaml
 
+from driftgate_core.errors import Unsettled
 from tests.support.argocd import TOKEN, App, item
 from tests.support.cluster import differences
-from tests.support.fakes import words
+from tests.support.fakes import Unrecorded, words
 from tests.support.shared import outside_data
-from tests.support.world import ANA, team
+from tests.support.world import ANA, team, unseen
 
 
 def web(replicas):
@@ -156,3 +157,68 @@ async def test_argo_cds_own_sample_application_is_understood(watch_argo, argo, m
         outside_data("argocd/application-degraded.yaml").read_text()
     )["status"]
     assert (await world.scan()).survey.symptoms[0].summary == "degraded"
+
+
+async def test_an_application_that_drops_out_of_the_list_keeps_its_findings(watch_argo, argo, app):
+    argo.add("other", web(1))
+    app.live["old"], app.health = item("ConfigMap", "old"), "Degraded"
+    world = await watch_argo(extra='project = "default"')
+    await world.scan()
+    app.spec["project"] = "moved"
+    why = "shop, which is no longer among the target's applications"
+    assert await unseen(world) == {"shop: configmap/old": why, "shop (symptom)": why}
+    del argo.apps["shop"]
+    assert len(await unseen(world)) == 2
+    argo.admits_absence = True
+    assert await unseen(world) == {
+        "shop: configmap/old": "what the deleted application shop left behind"
+    }
+
+
+@pytest.mark.slow
+async def test_only_healthy_ends_a_degraded_applications_symptom(world, app):
+    app.health = "Degraded"
+    await world.scan()
+    for app.health in ("Progressing", "Missing", "Unknown"):
+        assert await unseen(world) == {
+            "shop (symptom)": f"the health of shop, which is {app.health}"
+        }
+    app.health = "Healthy"
+    assert await unseen(world) == {}
+
+
+@pytest.mark.slow
+async def test_drift_stays_open_when_it_only_stops_being_plannable(world, app):
+    app.live["web"] = web(9)
+    await world.scan()
+    app.spec["syncPolicy"] = {"automated": {}}
+    assert "own sync" in (await unseen(world))["shop: deployment/web"]
+
+    app.spec["syncPolicy"] = {"syncOptions": ["Prune=false"]}
+    app.commits.append({"db": app.commits[-1]["db"]})
+    assert "has left git" in (await unseen(world))["shop: deployment/web"]
+    del app.live["web"]
+    app.spec["destination"]["server"] = "https://other.example.com"
+    assert "no longer looks" in (await unseen(world))["shop: deployment/web"]
+    app.spec["destination"]["server"] = "https://kubernetes.default.svc"
+    assert await unseen(world) == {}
+
+
+@pytest.mark.slow
+async def test_an_application_of_an_unknown_shape_costs_only_itself(watch_argo, argo, app):
+    odd = argo.add("odd", web(1))
+    odd.live["web"] = app.live["web"] = web(9)
+    del odd.spec["source"]
+    scanned = await (await watch_argo(extra='project = "default"')).scan()
+    assert scanned.error.startswith("odd: ") and len(scanned.survey.changes) == 1
+
+
+@pytest.mark.slow
+async def test_a_sync_has_not_settled_while_argo_cd_cannot_compare(world, app):
+    app.commit(web(3))
+    async with world.ctx.backends["network"].session() as session:
+        await session.plan()
+        await session.apply(Unrecorded())
+        app.conditions = [{"type": "ComparisonError", "message": "no such repo"}]
+        with pytest.raises(Unsettled, match="compared nothing"):
+            await session.settle()

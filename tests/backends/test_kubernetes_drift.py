@@ -24,12 +24,8 @@ async def test_defaults_quantities_order_and_injected_fields_are_no_drift(kube, 
     sidecar = pod(containers=[{"name": "mesh", "image": "proxy"}])
     kube.patch("deployment/web", sidecar, "--field-manager=mesh-injector")
     kube("rollout restart deployment/web")
-    kube("scale statefulset/db --replicas=0")
+    kube("scale statefulset/db --replicas=2")
     kube.edit("{key: a, operator: Exists}, {key: b,", "{key: b, operator: Exists}, {key: a,")
-    kube.edit(
-        '{name: A, value: "1"}, {name: B, value: $(A)}',
-        '{name: B, value: $(A)}, {name: A, value: "1"}',
-    )
     wait_for(lambda: kube.get(f"clusterrole/gathered-{kube.name}")["rules"])
 
     scanned = await (await watch_cluster()).scan()

@@ -6,6 +6,7 @@ import pytest
 
 from driftgate_core.errors import BackendError
 from tests.support.cluster import WEB, differences
+from tests.support.fakes import Unrecorded
 from tests.support.manifests import OTHER_KINDS, SECRET
 from tests.support.world import ANA, fixed
 
@@ -72,11 +73,6 @@ async def test_an_immutable_field_is_a_replacement_and_takes_break_glass(kube, w
     assert kube.get("deployment/web")["metadata"]["uid"] != uid
 
 
-class Journal:
-    def __getattr__(self, _):
-        return lambda *_: None
-
-
 @pytest.mark.parametrize("meanwhile", ["edited", "recreated", "created", "only its status"])
 async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_cluster, meanwhile):
     kube.deploy()
@@ -88,7 +84,7 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
         if meanwhile == "only its status":
             status = {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}
             kube.patch("service/web", status, "--subresource=status")
-            await session.apply(Journal())
+            await session.apply(Unrecorded())
             assert kube.get("service/web")["spec"]["type"] == "ClusterIP"
             return
         if meanwhile == "edited":
@@ -97,7 +93,7 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
             kube("delete service/web --ignore-not-found")
             kube("create service loadbalancer web --tcp=80")
         with pytest.raises(BackendError, match="changed after it was checked"):
-            await session.apply(Journal())
+            await session.apply(Unrecorded())
     assert kube.get("service/web")["spec"]["type"] == "LoadBalancer"
 
 

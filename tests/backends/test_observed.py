@@ -9,7 +9,7 @@ from tests.support.cluster import differences
 from tests.support.fakes import words
 from tests.support.loopback import serving
 from tests.support.programs import program
-from tests.support.world import ANA, team
+from tests.support.world import ANA, team, unseen
 
 COMPOSE = """
 name: shop
@@ -85,11 +85,16 @@ async def has_no_approve_button(world, why):
     return True
 
 
-async def test_compose_services_against_their_containers(make_world, engine, tmp_path):
+@pytest.fixture
+async def compose_world(make_world, engine, tmp_path):
     (tmp_path / "compose.yaml").write_text(COMPOSE)
     binary = program("docker-compose")
     target = f'kind = "compose"\nenvironment = "prod"\npath = "."\nbinary = "{binary}"'
-    world = await make_world(f"{team()}[targets.network]\n{target}")
+    return await make_world(f"{team()}[targets.network]\n{target}")
+
+
+async def test_compose_services_against_their_containers(compose_world, engine, tmp_path):
+    world = compose_world
     assert (await world.scan()).result == "clean"
 
     engine[:] = [
@@ -112,27 +117,37 @@ async def test_compose_services_against_their_containers(make_world, engine, tmp
     assert await has_no_approve_button(world, "docker compose up -d")
 
 
-async def test_fleet_bundles_that_are_modified_or_not_ready(make_world, kube):
-    def bundle(name, *places, **counts):
+@pytest.fixture
+def bundle(kube):
+    """Reports a bundle's summary, as Fleet's controller would."""
+
+    def report(name, *places, **counts):
         summary = {"desiredReady": 1, "nonReadyResources": places, **counts}
         about = {
             "apiVersion": "fleet.cattle.io/v1alpha1",
             "kind": "Bundle",
             "metadata": {"name": name},
         }
-        kube.create(json.dumps({**about, "status": {"summary": summary}}))
-
-    def modified(kind, patch):
-        return {
-            "apiVersion": "v1",
-            "kind": kind,
-            "namespace": "shop",
-            "name": "a",
-            "patch": json.dumps(patch),
-        }
+        kube(
+            "apply --server-side -f -", given=json.dumps({**about, "status": {"summary": summary}})
+        )
 
     kube("apply -f -", given=BUNDLES)
     kube("wait --for=condition=Established crd/bundles.fleet.cattle.io")
+    return report
+
+
+def modified(kind, patch):
+    return {
+        "apiVersion": "v1",
+        "kind": kind,
+        "namespace": "shop",
+        "name": "a",
+        "patch": json.dumps(patch),
+    }
+
+
+async def test_fleet_bundles_that_are_modified_or_not_ready(make_world, kube, bundle):
     world = await make_world(team() + kube.target(kind="fleet"))
     bundle("fine", ready=1)
     assert (await world.scan()).result == "clean"
@@ -154,3 +169,58 @@ async def test_fleet_bundles_that_are_modified_or_not_ready(make_world, kube):
     assert 'edited: shop/service/a on eu\n  spec should be {type = "ClusterIP"}' in said
     assert "! unwell: bundle not ready" in said and "us is ErrApplied: chart not found" in said
     assert await has_no_approve_button(world, "Fleet deploys these")
+
+
+@pytest.mark.slow
+async def test_a_services_findings_close_only_when_it_is_seen_well_or_gone(
+    compose_world, engine, tmp_path
+):
+    def web_is(*state, **health):
+        engine[0] = container("web", "nginx:2", *state, port=8080, **health)
+
+    world = compose_world
+    web_is(health="unhealthy")
+    engine.append(container("debug", "tool"))
+    assert list(await unseen(world)) == ["service/web", "service/web (symptom)"]
+    for state, health in (("running", "starting"), ("exited", None)):
+        web_is(state, health=health)
+        assert "aren't all up" in (await unseen(world))["service/web (symptom)"]
+
+    (tmp_path / "compose.yaml").write_text(COMPOSE.replace("web: {", "web: {profiles: [front], "))
+    assert all("profile" in why for why in (await unseen(world)).values())
+    (tmp_path / "compose.yaml").write_text(COMPOSE.replace("  web:", "  #"))
+    web_is(health="unhealthy")
+    assert len(await unseen(world)) == 2
+    del engine[0]
+    scanned = await world.scan()
+    assert scanned.result == "clean" and "service/debug" in scanned.survey.unchecked[0]
+
+
+@pytest.mark.slow
+async def test_a_bundles_findings_close_only_on_fleets_word(make_world, kube, bundle):
+    service = modified("Service", {"spec": {"type": "ClusterIP"}})
+    edited = {"name": "eu", "bundleState": "Modified", "modifiedStatus": [service]}
+    waiting = {"name": "us", "bundleState": "WaitApplied"}
+    drift, symptom = "shop: shop/service/a on eu", "shop (symptom)"
+    bundle("fine", ready=1)
+    bundle("shop", edited, waiting, desiredReady=2, modified=1)
+    kube("label bundles --all team=a")
+    world = await make_world(team() + kube.target(kind="fleet", extra='selector = "team=a"'))
+    assert await unseen(world) == {drift: "", symptom: ""}
+
+    kube("label bundle/shop team-")
+    assert set((await unseen(world)).values()) == {"shop, which the selector no longer picks"}
+    kube("label bundle/shop team=a")
+    for places in ([waiting], [waiting, {**waiting, "name": "eu"}]):
+        bundle("shop", *places, desiredReady=2)
+        assert (await unseen(world))[drift]
+    bundle("shop", desiredReady=0)
+    assert len(await unseen(world)) == 2
+    bundle("shop", waiting, desiredReady=2, ready=1)
+    assert list(await unseen(world)) == [symptom]
+
+    bundle("shop", "not a cluster")
+    scanned = await world.scan()
+    assert scanned.error.startswith("shop: ") and scanned.survey.seen == {"fine"}
+    kube("delete bundle/shop")
+    assert (await world.scan()).result == "clean"

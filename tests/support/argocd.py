@@ -147,6 +147,8 @@ def _error(status, code, message):
 class ArgoStandIn:
     def __init__(self):
         self.apps, self.url = {}, ""
+        # Newer servers refuse a missing application as they do a forbidden one.
+        self.admits_absence = False
 
     def add(self, name, *objects):
         return self.apps.setdefault(name, App(name, *objects))
@@ -161,6 +163,8 @@ class ArgoStandIn:
             )
             return web.json_response({"items": [it.json() for it in chosen] or None})
         if (app := self.apps.get(name)) is None:
+            if self.admits_absence:
+                return _error(404, 5, "not found")
             return _error(403, 7, "permission denied")
         if request.method != "GET" and request.content_type != "application/json":
             return web.Response(status=415, text="Invalid content type")

@@ -179,3 +179,10 @@ class FakeChat:
         return "\n".join(
             words(it.message) for it in self.messages.values() if it.channel == channel
         )
+
+
+class Unrecorded:
+    """A journal for a test that applies a plan without a run."""
+
+    def __getattr__(self, _):
+        return lambda *_: None

@@ -231,3 +231,9 @@ async def fixed(world, number=1):
     proposal = await world.approve(number)
     assert proposal.state == "verified", (proposal.note, proposal.receipt.error)
     return proposal
+
+
+async def unseen(world):
+    """Scan, and say of each open finding why the scan didn't see it."""
+    await world.scan()
+    return {finding.address: finding.unseen for finding in await world.findings()}

@@ -23,6 +23,10 @@ _MENDS = {
 }
 
 
+class _NotFound(BackendError):
+    pass
+
+
 class Argo:
     def __init__(self, client: Client, settings: ArgoSettings, provisions: Provisions) -> None:
         self._client, self._settings = client, settings
@@ -57,7 +61,8 @@ class Argo:
             ) from None
         if status != 200:
             said = self.quote(answer.get("message") or f"HTTP {status}")
-            raise BackendError(f"Argo CD answered “{said}”.{_MENDS.get(status, '')}")
+            failure = _NotFound if status == 404 else BackendError
+            raise failure(f"Argo CD answered “{said}”.{_MENDS.get(status, '')}")
         return answer
 
     async def names(self) -> list[str]:
@@ -81,6 +86,14 @@ class Argo:
 
     async def application(self, name: str, *, refresh: bool = False) -> Json:
         return await self._call("GET", name, **({"refresh": "normal"} if refresh else {}))
+
+    async def is_deleted(self, name: str) -> bool:
+        """A refusal proves nothing: it is also the answer for one that the token may not read."""
+        try:
+            await self.application(name)
+        except BackendError as error:
+            return isinstance(error, _NotFound)
+        return False
 
     async def differences(self, name: str) -> list[Json]:
         return list((await self._call("GET", name, "managed-resources")).get("items") or ())

@@ -6,19 +6,20 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from driftgate_adapters.infra.argocd import reading
+from driftgate_adapters.infra.argocd import coverage, reading
 from driftgate_adapters.infra.argocd.api import Argo, open_argo
 from driftgate_adapters.infra.argocd.reading import Application
 from driftgate_adapters.infra.argocd.settings import ArgoSettings
 from driftgate_adapters.infra.kubernetes import plans
-from driftgate_adapters.infra.kubernetes.objects import Json, dig
+from driftgate_adapters.infra.kubernetes.objects import MISSHAPEN, Json, dig
+from driftgate_adapters.infra.places import tied_to_place
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, NoPlan, Unsettled
+from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.proposal import Step
-from driftgate_core.model.survey import Gap, Survey
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
 from driftgate_core.text import some
 
@@ -65,19 +66,20 @@ class _Session(Session):
                 apps.append(await reading.read(self._argo, name))
             except BackendError as error:
                 missed[name] = str(error)
-            except (KeyError, TypeError, ValueError, AttributeError):
+            except MISSHAPEN:
                 missed[name] = "Argo CD's answer isn't shaped like an application."
         if not apps:
             raise BackendError("\n".join(f"{name}: {why}" for name, why in missed.items()))
         self._syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
         self._plan = self._review(tuple(only)) if self._syncing else None
-        return Survey(
-            plan=self._plan,
-            seen=frozenset(app.address(reading.ref_of(it)) for app in apps for it in app.resources),
-            gaps=tuple(Gap.failure(name, why) for name, why in missed.items()),
-            health_seen=frozenset(app.name for app in apps),
-            complete=True,
-            symptoms=tuple(each for app in apps for each in app.symptoms(self._argo)),
+        memory, planned = self._provisions.memory, self._plan.addresses if self._plan else ()
+        earlier = await memory.open_findings()
+        survey = await coverage.survey_of(self._argo, apps, missed, set(planned), earlier)
+        places = {app.name: self._argo.quote(app.destination) for app in apps}
+        return await tied_to_place(
+            replace(survey, plan=self._plan),
+            memory,
+            lambda address: places.get(coverage.application_of(address)),
         )
 
     def _review(self, only: tuple[str, ...]) -> Plan:
@@ -172,14 +174,23 @@ class _Session(Session):
         return operation
 
     async def settle(self) -> None:
+        if not self._syncing:
+            raise NothingLooked
+
         async def obstacle() -> str | None:
             for synced in self._syncing:
                 now = Application(
                     synced.name, await self._argo.application(synced.name, refresh=True)
                 )
+                if not now.is_compared:
+                    return f"Argo CD has compared nothing of {now.name}."
+                planned = {write.ref for write in synced.writes}
                 differing = [it for it in now.resources if it.get("status") != "Synced"]
                 # What was deliberately not pruned keeps an application OutOfSync.
-                if any(_prunes(synced) or not it.get("requiresPruning") for it in differing):
+                if any(
+                    reading.ref_of(it) in planned or not it.get("requiresPruning")
+                    for it in differing
+                ):
                     return f"{now.name} is {now.status('sync', 'status')}."
                 if (health := now.status("health", "status")) != "Healthy":
                     return "\n".join(

@@ -24,6 +24,7 @@ class Application:
     unseen: list[str] = field(default_factory=list)
     # Argo CD masks a Secret's values, so its version has to stand for them.
     secret_versions: list[object] = field(default_factory=list)
+    unwell: list[Symptom] = field(default_factory=list)
 
     def status(self, *keys: str) -> str:
         return str(dig(self.whole, "status", *keys) or "")
@@ -38,6 +39,15 @@ class Application:
     @property
     def resources(self) -> list[Json]:
         return [it for it in dig(self.whole, "status", "resources") or () if not it.get("hook")]
+
+    @property
+    def is_compared(self) -> bool:
+        return self.status("sync", "status") in ("Synced", "OutOfSync") and bool(self.resources)
+
+    @property
+    def destination(self) -> str:
+        where = dig(self.whole, "spec", "destination") or {}
+        return f"namespace {where.get('namespace')} of {where.get('server') or where.get('name')}"
 
     @property
     def can_be_pinned(self) -> bool:
@@ -127,13 +137,22 @@ async def read(argo: Argo, name: str) -> Application:
         "Terminating",
     ):
         raise BackendError("Argo CD is syncing it now. Scan again when that has ended.")
-    if app.status("sync", "status") not in ("Synced", "OutOfSync") or not app.resources:
+    if not app.is_compared:
         said = "; ".join(
             str(it.get("message")) for it in dig(app.whole, "status", "conditions") or ()
         )
         raise BackendError(f"Argo CD has compared nothing. {argo.quote(said)}".strip())
-    if app.status("sync", "status") == "Synced":
-        return app
+    # Reading every resource's name here makes one without a name this application's own failure.
+    for resource in app.resources:
+        ref_of(resource)
+    if app.status("sync", "status") == "OutOfSync":
+        await _read_differences(argo, app)
+    app.unwell = list(app.symptoms(argo))
+    return app
+
+
+async def _read_differences(argo: Argo, app: Application) -> None:
+    name = app.name
     differences = {ref_of(each): each for each in await argo.differences(name)}
     options = dig(app.whole, "spec", "syncPolicy", "syncOptions") or []
     for resource in app.resources:
@@ -146,6 +165,8 @@ async def read(argo: Argo, name: str) -> Application:
         if resource["kind"] == "Secret":
             app.secret_versions.append(difference.get("resourceVersion"))
     if not app.writes:
+        if any(resource.get("requiresPruning") for resource in app.resources):
+            return
         raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
     app.unseen = [
         argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
@@ -157,4 +178,3 @@ async def read(argo: Argo, name: str) -> Application:
         and "RespectIgnoreDifferences=true" not in options
     ):
         app.unseen.append(f"the reset of the fields in {name}'s ignoreDifferences")
-    return app

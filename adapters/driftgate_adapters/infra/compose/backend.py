@@ -1,6 +1,5 @@
 """A project's declared services against its containers."""
 
-import json
 import re
 from collections.abc import AsyncIterator, Iterator, Sequence
 from contextlib import asynccontextmanager
@@ -9,10 +8,11 @@ from typing import Any
 from driftgate_adapters import nesting, process
 from driftgate_adapters.infra.compose.settings import ComposeSettings
 from driftgate_adapters.infra.observing import Observing, observed
+from driftgate_adapters.infra.places import tied_to_place
 from driftgate_adapters.infra.settings import Provisions, locate, require_paths
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Diff
-from driftgate_core.model.survey import Survey
+from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Session
 from driftgate_core.text import clip, one_line
@@ -22,6 +22,11 @@ Json = dict[str, Any]
 # An error about a line of an env file quotes that line.
 _QUOTED_LINE = re.compile(
     r"(?<=unterminated quoted value).*|(?<=in variable name).*|(?<=Invalid template).*", re.I
+)
+
+
+_NOT_COMPARED = Gap(
+    "the services' variables, volumes, commands and privileges, and undeclared ports"
 )
 
 
@@ -40,10 +45,35 @@ def _image(name: str) -> str:
     return name if re.search(r"[:@][^/]*$", name) else f"{name}:latest"
 
 
+def _address(service: str) -> str:
+    return one_line(f"service/{service}")
+
+
+def _is_up(container: Json) -> bool:
+    return container["State"] in ("running", "restarting", "paused")
+
+
+def _has_finished(service: Json, container: Json) -> bool:
+    """A job that has done its work isn't meant to be running."""
+    is_job = service.get("restart", "no") in ("no", "on-failure") and not service.get("ports")
+    return bool(is_job and container["State"] == "exited" and not container["ExitCode"])
+
+
+def _is_unwell(container: Json) -> bool:
+    return bool(container["State"] == "restarting" or container.get("Health") == "unhealthy")
+
+
+def _is_well(service: Json, container: Json) -> bool:
+    """One that has stopped, or whose health check hasn't passed yet, hasn't recovered."""
+    running = container["State"] == "running"
+    checked = container.get("Health") not in ("starting", "unhealthy")
+    return (running and checked) or _has_finished(service, container)
+
+
 class Project(Observing):
     def __init__(self, settings: ComposeSettings, provisions: Provisions) -> None:
         require_paths(settings.path)
-        self._settings, self._digest = settings, provisions.digest
+        self._settings, self._digest, self._memory = settings, provisions.digest, provisions.memory
         self._env, self._redactor = settings.tool_environment(provisions, ("COMPOSE_",))
         names = [settings.binary] if settings.binary else ["docker-compose", "docker"]
         found = locate(names, self._env)[0]
@@ -52,10 +82,10 @@ class Project(Observing):
         self._command += [f"--profile={each}" for each in settings.profiles]
         self._command += [f"--project-name={settings.project}"] * bool(settings.project)
 
-    async def _run(self, *args: str) -> str:
+    async def _run(self, *args: str, flags: Sequence[str] = ()) -> str:
         settings = self._settings
         ended = await process.run(
-            [*self._command, *args, "--format=json"],
+            [*self._command, *flags, *args, "--format=json"],
             cwd=settings.path,
             env=self._env,
             timeout=settings.timeout,
@@ -65,43 +95,82 @@ class Project(Observing):
             raise BackendError(f"compose {args[0]} failed: {clip(said, 1500)}")
         return ended.stdout
 
+    async def _config(self, *flags: str) -> Json:
+        config: Json = nesting.load_json(await self._run("config", flags=flags), "The Compose file")
+        self._redactor.learn_named(config.get("services") or {})
+        return config
+
+    async def _containers(self) -> dict[str, list[Json]]:
+        """By the address of their service."""
+        found: dict[str, list[Json]] = {}
+        for line in filter(str.strip, (await self._run("ps", "--all", "--no-trunc")).splitlines()):
+            container = nesting.load_json(line, "Compose's list of containers")
+            if "compose.oneoff=True" not in container["Labels"]:
+                found.setdefault(_address(container["Service"]), []).append(container)
+        return found
+
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        config = nesting.load_json(await self._run("config"), "The Compose file")
-        services: dict[str, Json] = config.get("services") or {}
-        self._redactor.learn_named(services)
-        listed = await self._run("ps", "--all", "--no-trunc")
-        containers = [json.loads(line) for line in listed.splitlines() if line.strip()]
-        containers = [it for it in containers if "compose.oneoff=True" not in it["Labels"]]
-        changes, symptoms = [], list[Symptom]()
-        for name in sorted({*services, *(each["Service"] for each in containers)}):
-            own = [each for each in containers if each["Service"] == name]
-            address = one_line(f"service/{name}")
-            if found := self._difference(services.get(name), own):
-                action, diffs, note = found
-                fingerprint = self._digest(address, action, diffs)
-                changes.append(Change(address, action, Cause.UNKNOWN, fingerprint, diffs, note))
-            unwell = [
-                it for it in own if it["State"] == "restarting" or it.get("Health") == "unhealthy"
-            ]
-            if unwell and name in services:
-                evidence = tuple(one_line(f"{it['Name']}: {it['Status']}") for it in unwell)
-                symptoms.append(Symptom(address, "unhealthy container", evidence))
-        plan = observed(changes, "Compose", "the Compose file", self._digest)
-        seen = frozenset(one_line(f"service/{it}") for it in services)
-        return Survey(plan, seen, symptoms=tuple(symptoms), health_seen=seen, complete=True)
+        config, containers = await self._config(), await self._containers()
+        services = {_address(name): it for name, it in (config.get("services") or {}).items()}
+        earlier = await self._memory.open_findings() if services else []
+        others = {*containers, *(finding.name for finding in earlier)} - services.keys()
+        everything = (await self._config("--profile=*")).get("services") if others else None
+        inactive = others & set(map(_address, everything or ()))
+        gaps = [Gap(f"{it}, whose profile isn't among the target's", it) for it in sorted(inactive)]
+        was_unwell = {it.name: it.address for it in earlier if isinstance(it.subject, Symptom)}
+        changes, symptoms = list[Change](), list[Symptom]()
+        seen, health_seen = set[str](), set[str]()
+        for address in sorted({*services, *others} - inactive):
+            service, own = services.get(address), containers.get(address, [])
+            try:
+                changes += self._changes(address, service, own)
+                unwell = [one_line(f"{it['Name']}: {it['Status']}") for it in own if _is_unwell(it)]
+                well = all(_is_well(service or {}, container) for container in own)
+            except (KeyError, TypeError, ValueError, AttributeError):
+                gaps.append(
+                    Gap.failure(address, "Compose describes it in a form that can't be read.")
+                )
+                continue
+            if services:
+                seen.add(address)
+            if unwell and service is not None:
+                symptoms.append(Symptom(address, "unhealthy container", tuple(unwell)))
+            if well or (unwell and service is not None):
+                health_seen.add(address)
+            elif address in was_unwell:
+                text = f"the health of {address}, whose containers aren't all up and healthy"
+                gaps.append(Gap(text, was_unwell[address]))
+        survey = Survey(
+            plan=observed(changes, "Compose", "the Compose file", self._digest),
+            seen=frozenset(seen),
+            gaps=(*gaps, _NOT_COMPARED),
+            symptoms=tuple(symptoms),
+            health_seen=frozenset(health_seen),
+            complete=True,
+        )
+        engine = (
+            self._env.get("DOCKER_HOST") or self._env.get("DOCKER_CONTEXT") or "the default engine"
+        )
+        place = one_line(self._redactor.text(f"project {config.get('name')} on {engine}"))
+        return await tied_to_place(survey, self._memory, lambda _: place)
+
+    def _changes(self, address: str, service: Json | None, own: list[Json]) -> Iterator[Change]:
+        if found := self._difference(service, own):
+            action, diffs, note = found
+            fingerprint = self._digest(address, action, diffs)
+            yield Change(address, action, Cause.UNKNOWN, fingerprint, diffs, note)
 
     def _difference(
         self, service: Json | None, own: list[Json]
     ) -> tuple[Action, tuple[Diff, ...], str] | None:
-        up = [each for each in own if each["State"] in ("running", "restarting")]
         if service is None:
-            return (Action.DELETE, (), "it runs, but isn't declared") if up else None
+            runs = any(map(_is_up, own))
+            return (Action.DELETE, (), "it runs, but isn't declared") if runs else None
+        up = [each for each in own if _is_up(each) and each["State"] != "paused"]
         wanted = service.get("scale", (service.get("deploy") or {}).get("replicas", 1))
         if wanted and not own:
             return Action.CREATE, (), "it has no container"
-        # A job that has done its work isn't meant to be running.
-        is_job = service.get("restart", "no") in ("no", "on-failure") and not service.get("ports")
-        done = [it for it in own if is_job and it["State"] == "exited" and not it["ExitCode"]]
+        done = [each for each in own if _has_finished(service, each)]
         diffs = [Diff("running", str(len(up)), str(wanted))] * (len(up + done) != wanted)
         diffs += dict.fromkeys(diff for each in up for diff in self._diffs(service, each))
         stopped = "; ".join(f"{it['Name']}: {it['Status']}" for it in own if it not in up + done)

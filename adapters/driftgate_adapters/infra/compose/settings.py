@@ -1,10 +1,12 @@
 """The keys of a `compose` target."""
 
+from dataclasses import replace
 from typing import Annotated
 
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Text
 from driftgate_core.ports import Backend
+from driftgate_core.workflows.memory import TemporaryMemory
 
 
 class ComposeSettings(TargetSettings):
@@ -23,7 +25,8 @@ class ComposeSettings(TargetSettings):
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.infra.compose.backend import Project
 
-        return f"{len((await Project(self, provisions).plan()).seen)} services can be compared"
+        survey = await Project(self, replace(provisions, memory=TemporaryMemory())).plan()
+        return f"{len(survey.seen)} services can be compared"
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.infra.compose.backend import ComposeBackend

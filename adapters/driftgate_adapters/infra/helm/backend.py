@@ -1,26 +1,28 @@
 """The deployed revision of a release against the cluster, and going back to an earlier one."""
 
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 
+from driftgate_adapters.infra.helm import leftovers
 from driftgate_adapters.infra.helm.program import Helm, Revision
 from driftgate_adapters.infra.helm.settings import HelmSettings
+from driftgate_adapters.infra.kubernetes import fields
 from driftgate_adapters.infra.kubernetes.actions import cannot
 from driftgate_adapters.infra.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.infra.kubernetes.compare import Comparer
 from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
-from driftgate_adapters.infra.kubernetes.objects import CONTAINERS, Json, Ref, dig
+from driftgate_adapters.infra.kubernetes.objects import CONTAINERS, MISSHAPEN, Json, Ref, dig
 from driftgate_adapters.infra.kubernetes.plans import Draft
 from driftgate_adapters.infra.kubernetes.session import ClusterSession
 from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.errors import BackendError, Code, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Action, Cause, Plan
+from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
@@ -88,8 +90,10 @@ class _Release(ClusterSession):
         }
         objects = await self._helm.objects(revision)
         for item in objects:
-            for key, added in marks.items():
-                item["metadata"][key] = {**(item["metadata"].get(key) or {}), **added}
+            # The comparison names such an object, and goes on with the others.
+            with suppress(*MISSHAPEN):
+                for key, added in marks.items():
+                    item["metadata"][key] = {**(item["metadata"].get(key) or {}), **added}
         return objects
 
     async def declared(self) -> list[Json]:
@@ -100,22 +104,46 @@ class _Release(ClusterSession):
             (it.number for it in reversed(self._history[:-1]) if it.status in _WORKED), None
         )
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
-        latest = await self._look_up()
+    async def look(
+        self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
+    ) -> Survey:
+        latest, release = await self._look_up(), self.address(self._ref)
+        unwell = [symptom for symptom in unwell if symptom.about != release]
         if latest.status == "deployed":
-            return await super().plan(only)
-        # The cluster now holds some of each revision, so neither is the one to heal towards.
-        self._start_afresh()
-        declared = await self.learn_secrets()
+            survey = await super().look(only, drifted, unwell)
+            survey = replace(survey, gaps=(*survey.gaps, *await self._outside_the_manifest()))
+        else:
+            survey = await self._look_at_failed(latest, unwell)
+        return replace(survey, health_seen=survey.health_seen | {release})
+
+    async def _look_at_failed(self, latest: Revision, unwell: Sequence[Symptom]) -> Survey:
+        """The cluster now holds some of each revision, so neither is the one to heal towards."""
+        health = await self.health(await self.learn_secrets(), unwell)
         summary = "failed release" if latest.status == "failed" else "stuck release"
         evidence = (
             f"revision {latest.number} is {latest.status}: {self._helm.quote(latest.description)}"
         )
         offer = Order(HELM_ROLLBACK.name) if self._previous() else None
         own = Symptom(self.address(self._ref), summary, (one_line(evidence),), offer)
-        others = [replace(it, offer=None) for it in await self.symptoms(declared)]
-        gap = Gap(f"the objects of a {summary}", address="")
-        return Survey(None, frozenset([own.about]), gaps=(gap,), symptoms=(own, *others))
+        return replace(
+            health,
+            seen=frozenset([own.about]),
+            gaps=(*health.gaps, Gap(f"the objects of a {summary}", address="")),
+            symptoms=(own, *(replace(symptom, offer=None) for symptom in health.symptoms)),
+        )
+
+    async def _outside_the_manifest(self) -> list[Gap]:
+        """What the chart leaves in the cluster that Helm doesn't keep in step."""
+        number, redactor = self._history[-1].number, self.cluster.redactor
+        try:
+            hooks = filter(leftovers.stays, await self._helm.objects(number, "hooks"))
+            names = sorted({self.address(Ref.of(hook)) for hook in hooks})
+            texts = [f"the release's hooks: {some(names, 3)}"] if names else []
+        except BackendError:
+            texts = ["the release's hooks, which can't be read"]
+        if await leftovers.has_definitions(self.cluster, self._ref, number):
+            texts.append("the definitions in the chart's crds folder")
+        return [Gap(redactor.text(text)) for text in texts]
 
     def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
         offer = super()._within_reach(ref, offer)
@@ -167,18 +195,22 @@ class _Release(ClusterSession):
 
     async def _rollback_writes(self, number: int) -> list[Write]:
         """Helm overwrites whatever it declares, and leaves other clients' fields alone."""
-        comparer = Comparer(
-            self.cluster, self.around, self.settings, self.deployers, overwrites=True
-        )
+
+        async def overwritten(live: Json, declared: Json, *, with_additions: bool = True) -> Json:
+            return fields.wanted(
+                live, declared, self.deployers if with_additions else (), replicas=True
+            )
+
+        comparer = Comparer(self.cluster, overwritten)
         then, now = (
             await comparer.placed(await self._objects(number)),
             await comparer.placed(await self.declared()),
         )
         found = await comparer.compare(then)
-        for ref, why in found.missed.items():
+        for ref, why in (now.missed | found.missed).items():
             raise BackendError(f"{self.address(ref)}: {why}")
-        writes, staying = found.writes, set(map(self.address, then))
-        for ref in (each for each in now if self.address(each) not in staying):
+        writes, staying = found.writes, set(map(self.address, then.objects))
+        for ref in (each for each in now.objects if self.address(each) not in staying):
             live = await self.cluster.get(ref)
             if live and dig(live, "metadata", "annotations", "helm.sh/resource-policy") != "keep":
                 writes.append(
@@ -211,11 +243,16 @@ class _Release(ClusterSession):
             journal.step(address, Step.DONE)
         if self.draft.inverse:
             journal.undo_with(self.draft.inverse)
-        # The release itself is no object to wait for.
-        del self.draft.writes[0]
         return None
 
     async def settle(self) -> None:
-        await super().settle()
-        if self._back_to and (status := (await self._helm.history())[-1].status) != "deployed":
-            raise Unsettled(f"The release is {status}.")
+        if self._back_to is None or self.draft is None:
+            return await super().settle()
+        # The release itself is no object to wait for.
+        await self.wait_for([write for write in self.draft.writes if write.ref != self._ref])
+        latest, expected = (await self._helm.history())[-1], self._history[-1].number + 1
+        if latest.number != expected:
+            raise Unsettled(f"The release is at revision {latest.number}, not at {expected}.")
+        if latest.status != "deployed":
+            raise Unsettled(f"The release is {latest.status}.")
+        return None

@@ -63,6 +63,8 @@ class Helm:
     async def objects(self, revision: int, part: str = "manifest") -> list[Json]:
         """A revision's manifest or hooks, as they were rendered then."""
         text = await self._run("get", part, args=(f"--revision={revision}",))
+        if not text.strip():
+            return []
         async with process.scratch() as folder:
             (folder / "release.yaml").write_text(text, encoding="utf-8")
             return await self._kubectl.read(folder / "release.yaml")

@@ -48,7 +48,7 @@ def _take_in(write: Write, texts: dict[Path, str], top: Path, home: str, redacto
         texts[path] = yaml_text.holding(texts[path], number, wanted)
     except text.Left as why:
         raise text.Left(f"{why}. See {where}") from None
-    fields = [each.field.removeprefix("spec.template.spec.") for each in write.edits]
+    fields = [each.short_field for each in write.edits]
     return f"takes the live {some(fields, 3)}, in {where}. The cluster isn't touched."
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
-from driftgate_adapters.infra.kubernetes import secrets
+from driftgate_adapters.infra.kubernetes import scaling, secrets
 from driftgate_adapters.infra.kubernetes.catalog import KIND_WORDS
 from driftgate_adapters.infra.kubernetes.cluster import Cluster
 from driftgate_adapters.infra.kubernetes.compare import Comparer
@@ -133,11 +133,11 @@ class PodActions:
         if item["kind"] == "DaemonSet":
             raise cannot("A daemonset has one pod on each node, so it can't be scaled.")
         replicas = int(args["replicas"])
-        writes = await self._set(item, ("spec", "replicas"), replicas, "scale")
+        writes = await self._set(item, scaling.REPLICAS, replicas, "scale")
         caution = ""
         if not replicas:
             caution = "No pod will be left to serve."
-        elif await self._around.autoscaled(Ref.of(item)):
+        elif (await scaling.autoscaling(self._around, item)).active:
             caution = "An autoscaler sets this number, and will change it again."
         return Draft(writes, [_THEN_DRIFT], name_of(item), caution, restorable=True)
 

@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import quote
@@ -94,12 +94,24 @@ class Cluster:
                 return None
             raise
 
+    async def _discover(self, path: str) -> Json | None:
+        if path not in self._served:
+            self._served[path] = asyncio.ensure_future(self._maybe(path))
+        return await asyncio.shield(self._served[path])
+
+    async def api_versions(self) -> Sequence[str]:
+        groups = dig(await self._discover("/apis"), "groups")
+        if not groups:
+            raise BackendError("The cluster lists no API groups.")
+        return ["v1", *(it["groupVersion"] for group in groups for it in group["versions"])]
+
+    async def resources(self, api_version: str) -> Sequence[Json]:
+        listed = dig(await self._discover(_base(api_version)), "resources") or ()
+        return [resource for resource in listed if "/" not in resource["name"]]
+
     async def resource(self, api_version: str, kind: str) -> Json | None:
         """How the server describes a kind. None if it doesn't have it."""
-        if api_version not in self._served:
-            self._served[api_version] = asyncio.ensure_future(self._maybe(_base(api_version)))
-        listed = dig(await asyncio.shield(self._served[api_version]), "resources") or ()
-        return next((it for it in listed if it["kind"] == kind and "/" not in it["name"]), None)
+        return next((it for it in await self.resources(api_version) if it["kind"] == kind), None)
 
     def forget_kinds(self) -> None:
         self._served.clear()
@@ -148,6 +160,11 @@ class Cluster:
         except Denied:
             system = None
         return f"{self.server} {dig(system, 'metadata', 'uid')}"
+
+    @property
+    def place(self) -> str:
+        """Where it looks, in words that may be stored and shown."""
+        return f"namespace {self.home} of {self.redactor.text(self.server)}"
 
 
 def _base(api_version: str) -> str:

@@ -3,19 +3,25 @@
 import asyncio
 import re
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Protocol
 
 from driftgate_adapters.infra.kubernetes import edits, fields, secrets
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.infra.kubernetes.edits import Edit
-from driftgate_adapters.infra.kubernetes.objects import CONTAINERS, Json, Ref, dig, moment
-from driftgate_adapters.infra.kubernetes.settings import DeployedSettings
-from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
+from driftgate_adapters.infra.kubernetes.objects import (
+    CONTAINERS,
+    MISSHAPEN,
+    Json,
+    Ref,
+    dig,
+    moment,
+)
+from driftgate_adapters.infra.kubernetes.scaling import REPLICAS
 from driftgate_adapters.infra.kubernetes.writes import Write, patch_for
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause
-from driftgate_core.policy.holds import ignores
 from driftgate_core.text import one_line
 
 _IMMUTABLE = re.compile(
@@ -29,6 +35,20 @@ _FIRST = (
 )  # fmt: skip
 
 
+class Wanted(Protocol):
+    async def __call__(self, live: Json, declared: Json, *, with_additions: bool = True) -> Json:
+        """What the live object should become. Without `with_additions`, they all stay."""
+
+
+@dataclass
+class Declared:
+    # Each by where it belongs, with its namespace filled in or taken out.
+    objects: dict[Ref, Json] = field(default_factory=dict)
+    # Those that can't be compared, and why.
+    missed: dict[Ref, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+
 @dataclass
 class Comparison:
     # In the order to make them.
@@ -36,11 +56,18 @@ class Comparison:
     live: dict[Ref, Json] = field(default_factory=dict)
     seen: set[Ref] = field(default_factory=set)
     missed: dict[Ref, str] = field(default_factory=dict)
+    # What there was nothing to compare with, in words.
+    skipped: list[str] = field(default_factory=list)
+
+
+def _why_not(error: Exception) -> str:
+    """Another error's own words could quote a secret."""
+    return str(error) if isinstance(error, BackendError) else "A field of it has the wrong shape."
 
 
 def edited_by(live: Json, changed: Sequence[Edit]) -> Iterator[str]:
     """Who last wrote the fields that differ. The server keeps one time for each client."""
-    found = (entry for edit in changed for entry in fields.owners(live, edit.path))
+    found = (entry for it in changed if not it.reorders for entry in fields.owners(live, it.path))
     times = {
         one_line(entry["manager"]): moment(entry.get("time"))
         for entry in found
@@ -68,97 +95,79 @@ def deployer_of(live: Collection[Json]) -> str | None:
 
 
 class Comparer:
-    def __init__(
-        self,
-        cluster: Cluster,
-        around: Surroundings,
-        settings: DeployedSettings,
-        hands: Collection[str],
-        overwrites: bool = False,
-    ) -> None:
-        """With `overwrites`, controllers' and ignored fields count too."""
-        self._overwrites = overwrites
-        # What it couldn't judge, and why.
-        self.skipped: list[str] = []
-        self._cluster, self._around, self._settings, self._hands = cluster, around, settings, hands
+    def __init__(self, cluster: Cluster, wanted: Wanted) -> None:
+        self._cluster, self._wanted = cluster, wanted
 
-    async def placed(self, declared: Sequence[Json]) -> dict[Ref, Json]:
-        """Each object by where it belongs, with its namespace filled in or taken out."""
+    async def placed(self, declared: Sequence[Json]) -> Declared:
         scopes = {
             (dig(it, "spec", "group"), dig(it, "spec", "names", "kind")): dig(it, "spec", "scope")
             for it in declared
             if it["kind"] == "CustomResourceDefinition"
         }
-        found: dict[Ref, Json] = {}
-        for item in map(secrets.as_stored, declared):
-            secrets.learn_from(self._cluster.redactor, item)
-            ref = Ref.of(item)
-            if not dig(item, "metadata", "name"):
-                self.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
+        found, by_address = Declared(), dict[str, Ref]()
+        for given in declared:
+            ref = Ref.of(given)
+            try:
+                item = secrets.as_stored(given)
+                secrets.learn_from(self._cluster.redactor, item)
+                if not dig(item, "metadata", "name"):
+                    found.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
+                    continue
+                ref = await self._in_its_namespace(ref, scopes.get((ref.group, ref.kind)))
+                item = _as_sent(ref, item)
+            except (BackendError, *MISSHAPEN) as error:
+                found.missed[ref] = _why_not(error)
                 continue
-            resource = await self._cluster.resource(ref.api_version, ref.kind)
-            namespaced = (
-                resource["namespaced"]
-                if resource
-                else scopes.get((ref.group, ref.kind)) != "Cluster"
-            )
-            ref = replace(ref, namespace=(ref.namespace or self._cluster.home) * namespaced)
-            if ref in found:
-                raise BackendError(
-                    f"{ref.address(self._cluster.home)} is declared twice. Remove one."
-                )
-            metadata = {**item["metadata"], "namespace": ref.namespace}
-            # A manifest that was saved from a cluster still has these.
-            for key in ("uid", "resourceVersion", "managedFields"):
-                metadata.pop(key, None)
-            # The server gives a Job with no labels those of its pods.
-            if ref.kind == "Job" and not metadata.get("labels"):
-                metadata["labels"] = dig(item, "spec", "template", "metadata", "labels")
-            found[ref] = {**item, "metadata": metadata}
+            first = by_address.setdefault(ref.address(self._cluster.home), ref)
+            if found.objects.setdefault(first, item) != item:
+                found.missed[first] = "It is declared twice, in different ways. Remove one."
         return found
 
-    async def compare(self, declared: dict[Ref, Json]) -> Comparison:
-        made = Comparison()
+    async def _in_its_namespace(self, ref: Ref, declared_scope: str | None) -> Ref:
+        resource = await self._cluster.resource(ref.api_version, ref.kind)
+        namespaced = resource["namespaced"] if resource else declared_scope != "Cluster"
+        return replace(ref, namespace=(ref.namespace or self._cluster.home) if namespaced else "")
+
+    async def compare(self, placed: Declared) -> Comparison:
+        declared = placed.objects
+        made = Comparison(missed=dict(placed.missed), skipped=list(placed.skipped))
 
         async def fetch(ref: Ref) -> None:
-            try:
-                if live := await self._cluster.get(ref):
-                    secrets.learn_from(self._cluster.redactor, live)
-                    made.live[ref] = live
-            except Denied as denied:
-                made.missed[ref] = str(denied)
+            if live := await self._cluster.get(ref):
+                secrets.learn_from(self._cluster.redactor, live)
+                made.live[ref] = live
 
         async def judge(ref: Ref) -> None:
+            live = made.live.get(ref)
+            write: Write | None
+            if live is None and _deletes_itself(declared[ref]):
+                made.skipped.append(
+                    f"{ref.address(self._cluster.home)}, which deletes itself when done"
+                )
+                return
+            if live is None:
+                write = await self._missing(ref, declared, made)
+            elif dig(live, "metadata", "deletionTimestamp"):
+                raise BackendError("It is being deleted. Scan again when it has gone.")
+            else:
+                write = await self._differing(ref, live, declared[ref])
+            made.writes += filter(None, [write])
+            made.seen.add(ref)
+
+        async def alone(step: Callable[[Ref], Awaitable[None]], ref: Ref) -> None:
             try:
-                live = made.live.get(ref)
-                write: Write | None
-                if live is None:
-                    write = await self._missing(ref, declared, made)
-                elif dig(live, "metadata", "deletionTimestamp"):
-                    raise Denied("It is being deleted. Scan again when it has gone.", 409, {})
-                else:
-                    write = await self._differing(ref, live, declared[ref])
-                made.writes += filter(None, [write])
-                made.seen.add(ref)
-            except Denied as denied:
-                made.missed[ref] = str(denied)
+                await step(ref)
+            except (BackendError, *MISSHAPEN) as error:
+                made.missed[ref] = _why_not(error)
 
         for step in (fetch, judge):
-            calls = [step(ref) for ref in declared if ref not in made.missed]
-            for outcome in await asyncio.gather(*calls, return_exceptions=True):
-                if outcome:
-                    raise outcome
+            await asyncio.gather(*(alone(step, ref) for ref in declared if ref not in made.missed))
         rank = {kind: number for number, kind in enumerate(_FIRST)}
         made.writes.sort(key=lambda it: (rank.get(it.ref.kind, len(rank)), it.ref.address("")))
         return made
 
-    async def _missing(self, ref: Ref, declared: dict[Ref, Json], made: Comparison) -> Write | None:
+    async def _missing(self, ref: Ref, declared: dict[Ref, Json], made: Comparison) -> Write:
         item = declared[ref]
-        if ref.kind == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None:
-            self.skipped.append(
-                f"{ref.address(self._cluster.home)}, which deletes itself when done"
-            )
-            return None
         write = Write(ref, Action.CREATE, None, item, edits.between({}, item), Cause.UNKNOWN)
         write.notes.append("it is missing")
         ties = (key for key in ("finalizers", "ownerReferences") if item["metadata"].get(key))
@@ -171,36 +180,8 @@ class Comparer:
                 raise
         return write
 
-    def _leave_alone(self, ref: Ref, live: Json, edit: Edit, autoscaled: bool) -> bool:
-        if self._overwrites:
-            return False
-        # An autoscaler never goes to zero by itself, and does nothing once it is there.
-        if edit.path == ("spec", "replicas") and autoscaled and edit.before:
-            return True
-        address = ref.address(self._cluster.home)
-        spellings = (edit.field, edit.field.removeprefix("spec.template.spec."))
-        if any(ignores(self._settings.ignore, address, each) for each in spellings):
-            return True
-        controllers = (*fields.CONTROLLERS, *self._settings.controllers)
-        owners = fields.owners(live, edit.path)
-        theirs = bool(owners) and all(fields.is_among(it["manager"], controllers) for it in owners)
-        if theirs and edit.path == ("spec", "replicas"):
-            self.skipped.append(f"the replicas of {address}, set by an autoscaler that isn't seen")
-        return theirs
-
     async def _differing(self, ref: Ref, live: Json, declared: Json) -> Write | None:
-        autoscaled = dig(
-            declared, "spec", "replicas"
-        ) is not None and await self._around.autoscaled(ref)
-
-        def with_only(hands: Collection[str]) -> Json:
-            wanted = fields.wanted(live, declared, hands, replicas=self._overwrites)
-            found = edits.between(live, wanted)
-            return edits.undone(
-                wanted, (it for it in found if self._leave_alone(ref, live, it, autoscaled))
-            )
-
-        wanted = with_only(self._hands)
+        wanted = await self._wanted(live, declared)
         if not edits.between(live, wanted):
             return None
         try:
@@ -209,13 +190,17 @@ class Comparer:
             if denied.status != 422 or not _IMMUTABLE.search(denied.said) or ref.kind in CONTAINERS:
                 raise
             # Without the server's defaults, what the manifest itself changes is the clearer diff.
-            changed = edits.between(live, with_only(())) or edits.between(live, wanted)
+            own = await self._wanted(live, declared, with_additions=False)
+            changed = edits.between(live, own) or edits.between(live, wanted)
             await self._check_afresh(ref, declared)
             write = Write(ref, Action.REPLACE, live, declared, changed, immutable=denied.fields)
         if write:
             editors = list(edited_by(live, write.edits))
             write.cause = Cause.OUTSIDE if editors else Cause.UNKNOWN
-            write.notes += [f"edited by {', '.join(editors)}"] * bool(editors)
+            if editors:
+                write.notes.append(f"edited by {', '.join(editors)}")
+            if dig(declared, *REPLICAS) is None:
+                _note_a_start(write)
         return write
 
     async def update(self, live: Json, wanted: Json) -> Write | None:
@@ -239,6 +224,29 @@ class Comparer:
                 "already allocated|exceeded quota", denied.said
             ):
                 raise
+
+
+def _as_sent(ref: Ref, item: Json) -> Json:
+    metadata = {**item["metadata"], "namespace": ref.namespace}
+    # A manifest that was saved from a cluster still has these.
+    for key in ("uid", "resourceVersion", "managedFields"):
+        metadata.pop(key, None)
+    # The server gives a Job with no labels those of its pods.
+    if ref.kind == "Job" and not metadata.get("labels"):
+        metadata["labels"] = dig(item, "spec", "template", "metadata", "labels")
+    return {**item, "metadata": metadata}
+
+
+def _deletes_itself(item: Json) -> bool:
+    return item["kind"] == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None
+
+
+def _note_a_start(write: Write) -> None:
+    """For a workload whose manifest leaves its replicas out."""
+    for edit in write.edits:
+        if edit.path == REPLICAS and edit.before == 0:
+            write.cause, write.keeps_replicas = Cause.OUTSIDE, edit.after != 1
+            write.notes.append("scaled to zero, and no number is declared")
 
 
 def needs(ref: Ref, other: Json) -> bool:

@@ -3,16 +3,15 @@
 import copy
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
+from driftgate_adapters.infra.kubernetes import ordering
 from driftgate_adapters.infra.kubernetes.objects import Json, content
 
 # A key of a mapping, or the fields that pick one item of a list.
 Step = str | Json
 _ITEM_KEYS = (("name",), ("mountPath",), ("containerPort", "protocol"), ("port", "protocol"))
-# The server keeps these lists whole, but their order means nothing.
-_UNORDERED = {"tolerations", "verbs", "resources", "apiGroups", "accessModes", "subjects"}
 
 
 @dataclass(frozen=True)
@@ -24,6 +23,18 @@ class Edit:
     after: Any
     # Where an item of a list stood, so that it can be put back there.
     place: int = 0
+    # Whether it is about the order of a list, with the names of its items as the two sides.
+    reorders: bool = False
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Its path without the steps that pick an item."""
+        return tuple(step for step in self.path if isinstance(step, str))
+
+    @property
+    def short_field(self) -> str:
+        """On a phone, the way to a container is most of the line."""
+        return self.field.removeprefix("spec.template.spec.")
 
     @property
     def field(self) -> str:
@@ -43,7 +54,36 @@ def matches(item: Any, key: Json) -> bool:
 
 
 def between(before: Json, after: Json) -> list[Edit]:
-    return list(_edits(content(before), content(after), ()))
+    sets = ordering.sets_in(before or after)
+    found = _edits(content(before), content(after), ())
+    return [edit for edit in found if not _is_cosmetic(edit, sets)]
+
+
+def cosmetic(before: Json, after: Json) -> list[Edit]:
+    """What `between` leaves out: lists that differ only in an order that means nothing."""
+    sets = ordering.sets_in(before or after)
+    return [it for it in _edits(content(before), content(after), ()) if _is_cosmetic(it, sets)]
+
+
+def _is_cosmetic(edit: Edit, sets: frozenset[str]) -> bool:
+    if not isinstance(edit.before, list) or not isinstance(edit.after, list):
+        return False
+    old, new = (
+        ordering.with_sets_sorted(it, edit.path[-1], sets) for it in (edit.before, edit.after)
+    )
+    return bool(old == new)
+
+
+def entries_of(edit: Edit) -> list[Edit]:
+    """The removal of a mapping or a list, an entry at a time where its entries have keys."""
+    if not isinstance(edit.before, dict | list):
+        return []
+    found = _edits(edit.before, type(edit.before)(), edit.path)
+    return [entry for entry in found if entry.path != edit.path]
+
+
+def is_within(field: str, outer: str) -> bool:
+    return field == outer or field.startswith((f"{outer}.", f"{outer}["))
 
 
 def _keys(items: list[Any], names: tuple[str, ...]) -> list[Json] | None:
@@ -76,9 +116,8 @@ def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Ite
         and all(it in after for it in before)
         and all(it in before for it in after)
     )
-    if same_items and isinstance(path[-1], str) and path[-1] in _UNORDERED:
-        return
-    for names in () if same_items else _ITEM_KEYS:
+    is_sequence = path[-1] in ordering.SEQUENCES
+    for names in () if same_items and not is_sequence else _ITEM_KEYS:
         old, new = _keys(before, names), _keys(after, names)
         if old is not None and new is not None:
             for place, (key, item) in enumerate(zip(old, before, strict=True)):
@@ -88,6 +127,10 @@ def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Ite
                     yield Edit((*path, key), item, None, place)
             added = (pair for pair in zip(new, after, strict=True) if pair[0] not in old)
             yield from (Edit((*path, key), None, item) for key, item in added)
+            was = [key[names[0]] for key in old if key in new]
+            now = [key[names[0]] for key in new if key in old]
+            if is_sequence and was != now:
+                yield Edit(path, was, now, reorders=True)
             return
     yield Edit(path, before, after)
 
@@ -98,12 +141,26 @@ def child(value: Any, step: Step) -> Any:
     return next((it for it in value or () if matches(it, step)), None)
 
 
+def value_at(value: Any, path: tuple[Step, ...]) -> Any:
+    for step in path:
+        value = child(value, step)
+    return value
+
+
+def made(item: Json, edits: Iterable[Edit]) -> Json:
+    """A copy with each edit's `after` set."""
+    return undone(item, (replace(edit, before=edit.after, after=edit.before) for edit in edits))
+
+
 def undone(item: Json, edits: Iterable[Edit]) -> Json:
     """A copy with each edit's `before` put back."""
     item = copy.deepcopy(item)
-    # Items are taken out first, so that each one that comes back finds its old place.
-    for edit in sorted(edits, key=lambda it: it.before is not None):
-        _put(item, edit.path, edit)
+    # Items are taken out and sorted first, so that each one that comes back finds its old place.
+    for edit in sorted(edits, key=lambda it: (it.before is not None, not it.reorders)):
+        if edit.reorders:
+            ordering.put_in_order(value_at(item, edit.path) or [], edit.before)
+        else:
+            _put(item, edit.path, edit)
     return item
 
 

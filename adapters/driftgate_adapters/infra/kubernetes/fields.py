@@ -11,21 +11,21 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
 
+from driftgate_adapters.infra.kubernetes import ordering
 from driftgate_adapters.infra.kubernetes.edits import Step, child, matches
 from driftgate_adapters.infra.kubernetes.objects import Json, dig
 
-# The names that tools for people give the server. Any other is taken for a machine's.
+# The names that tools for people give the server. Any other may be a person's or a machine's.
 HANDS = (
     "kubectl*", "oc", "k9s", "node-fetch", "lens*", "headlamp*", "dashboard*", "rancher",
     "mozilla", "curl", "driftgate",
 )  # fmt: skip
 # A field that one of these has taken over is theirs, whatever the manifest says.
 CONTROLLERS = (
-    "kube-controller-manager",
-    "clusterrole-aggregation-controller",
-    "*cainjector*",
-    "keda*",
-)
+    "kube-controller-manager", "kube-scheduler", "clusterrole-aggregation-controller",
+    "*cainjector*", "keda*", "pilot-discovery", "admissionsenforcer", "flagger",
+    "rollouts-controller",
+)  # fmt: skip
 _TOOLS_NOTES = (
     "kubectl.kubernetes.io/*", "kubernetes.io/change-cause", "deployment.kubernetes.io/*",
     "deprecated.daemonset.*",
@@ -74,7 +74,17 @@ def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
     return [entry for entry, _ in found]
 
 
-def _stays(path: tuple[str, ...], value: Any) -> bool:
+def managers(item: Json, path: tuple[Step, ...]) -> set[str]:
+    return {entry["manager"] for entry in owners(item, path)}
+
+
+def main_writer(item: Json) -> str | None:
+    """The manager that owns the most of it, which is the one that deploys it."""
+    main = max(entries(item), key=lambda it: len(str(it["fieldsV1"])), default=None)
+    return main["manager"] if main else None
+
+
+def stays(path: tuple[str, ...], value: Any) -> bool:
     """Left out of a manifest, these aren't a wish to have them removed."""
     if path[-2:] == ("containers", "imagePullPolicy") or path[-2:] == (
         "initContainers",
@@ -125,7 +135,7 @@ class _Owned:
 def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
     """None for a value that should go."""
     ours, theirs = owned.ours, owned.theirs
-    if declared is None and owned.path and _stays(owned.path, live):
+    if declared is None and owned.path and stays(owned.path, live):
         return live
     known = union(filter(None, [ours, theirs]))
     # A field set with nothing inside it stands for a value that is only ever written whole.
@@ -154,6 +164,11 @@ def _merge_items(
         key = {"protocol": "TCP", **given} if isinstance(given, dict) else {}
         return matches(item, {name: key[name] for name in names if name in key})
 
+    def clashes(given: Any, item: Any) -> bool:
+        """A second entry overrides the declared one, and two ports can't share a name."""
+        same_port = owned.path[-1] == "ports" and item.get("name", "") == given.get("name")
+        return is_twin(given, item) or same_port
+
     left, made = list(declared or ()), []
     for item in live:
         inside = owned.below({}, item)
@@ -161,6 +176,8 @@ def _merge_items(
         if twin is not None:
             left.remove(twin)
             made.append(_merge(item, twin, inside))
+        elif any(clashes(given, item) for given in declared or ()):
+            continue
         elif "." not in (inside.ours or {}) or "." in (inside.theirs or {}):
             made.append(item)
     # A variable can use the ones before it, so a missing item goes back after its neighbour.
@@ -170,4 +187,9 @@ def _merge_items(
             at + 1 for at, each in enumerate(made) if any(is_twin(it, each) for it in earlier)
         ]
         made.insert(max(places, default=0), item)
+    if declared and owned.path[-1] in ordering.SEQUENCES:
+        order = [given.get("name") for given in declared]
+        # With a name twice, a patch may have moved the entries without anyone asking for it.
+        if len(set(order)) == len(order):
+            ordering.put_in_order(made, order)
     return made if made or declared is not None else None

@@ -12,6 +12,8 @@ Json = dict[str, Any]
 ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
 # Deleting one of these deletes everything that is in it.
 CONTAINERS = ("Namespace", "CustomResourceDefinition")
+# What reading an object raises when a field doesn't have the usual shape.
+MISSHAPEN = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 _BOOKKEEPING = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
@@ -53,10 +55,13 @@ class Ref:
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]
 
+    @property
+    def is_custom(self) -> bool:
+        return "." in self.group and not self.group.endswith(".k8s.io")
+
     def address(self, home: str) -> str:
         """As kubectl would name it, after its namespace if that isn't the target's own."""
-        custom = "." in self.group and not self.group.endswith(".k8s.io")
-        kind = self.kind.lower() + (f".{self.group}" if custom else "")
+        kind = self.kind.lower() + (f".{self.group}" if self.is_custom else "")
         prefix = f"{self.namespace}/" if self.namespace not in ("", home) else ""
         return one_line(f"{prefix}{kind}/{self.name}")
 

@@ -34,7 +34,7 @@ class Draft:
 
 
 def _forces(edit: Edit, immutable: Iterable[str]) -> bool:
-    steps = [step for step in edit.path if isinstance(step, str)]
+    steps = list(edit.keys)
     named = (re.sub(r"\[.*?\]", "", each).split(".") for each in immutable)
     return any(len(it) > 1 and it[: len(steps)] == steps[: len(it)] for it in named)
 

@@ -72,10 +72,24 @@ def _by_place(kind: str, edit: Edit) -> bool:
     return plain and isinstance(name, str) and is_secret_name(name)
 
 
+def _moved(differ: Differ, edit: Edit, names: list[str]) -> str:
+    """The stretch of a list in which its two orders differ."""
+    differing = [
+        at
+        for at, pair in enumerate(zip(edit.before, edit.after, strict=True))
+        if pair[0] != pair[1]
+    ]
+    start, end = differing[0], differing[-1] + 1
+    parts = [differ.show(name).strip('"') for name in names[start:end]]
+    return ", ".join([*(["…"] if start else []), *parts, *(["…"] if names[end:] else [])])
+
+
 def shown(kind: str, edit: Edit, redactor: Redactor) -> list[Diff]:
     differ, sides = Differ(redactor), [edit.before, edit.after]
-    # On a phone, the way to a container is most of the line.
-    field = one_line(redactor.text(edit.field.removeprefix("spec.template.spec.")))
+    field = one_line(redactor.text(edit.short_field))
+    if edit.reorders:
+        was, now = (_moved(differ, edit, side) for side in sides)
+        return [Diff(f"{field} (order)", was, now)]
     if _by_place(kind, edit):
         sides = [None if side is None else Secret(side) for side in sides]
     elif isinstance(edit.path[-1], dict) and all(

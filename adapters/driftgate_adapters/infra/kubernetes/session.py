@@ -1,12 +1,12 @@
 """One sitting with a cluster, for manifests and for Helm releases alike."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from driftgate_adapters.infra.kubernetes import (
-    edits,
     fields,
+    lookup,
     plans,
     reach,
     restore,
@@ -17,23 +17,34 @@ from driftgate_adapters.infra.kubernetes import (
 from driftgate_adapters.infra.kubernetes.actions import PodActions, cannot
 from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
-from driftgate_adapters.infra.kubernetes.compare import Comparer, deployer_of, needs
+from driftgate_adapters.infra.kubernetes.compare import (
+    Comparer,
+    Comparison,
+    Declared,
+    deployer_of,
+    needs,
+)
+from driftgate_adapters.infra.kubernetes.drift import Judge
+from driftgate_adapters.infra.kubernetes.health import HealthReader
+from driftgate_adapters.infra.kubernetes.lookup import Presence
 from driftgate_adapters.infra.kubernetes.nodes import NodeActions
-from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig, name_of, workload_of
+from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig, workload_of
 from driftgate_adapters.infra.kubernetes.plans import Draft
 from driftgate_adapters.infra.kubernetes.scope import Scope
 from driftgate_adapters.infra.kubernetes.settings import DeployedSettings
 from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
 from driftgate_adapters.infra.kubernetes.writes import Write, Writer
+from driftgate_adapters.infra.places import tied_to_place
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, NoPlan, Unsettled
+from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports import Journal, Session
+from driftgate_core.text import count
 
 
 class ClusterSession(Session):
@@ -53,10 +64,22 @@ class ClusterSession(Session):
         self.writer = Writer(cluster, settings.rollout_timeout)
         self._start_afresh()
 
-    def _start_afresh(self) -> None:
+    def _start_afresh(self, drifted: Collection[Change] = ()) -> None:
         self.cluster.forget_kinds()
         self.around = Surroundings(self.cluster)
-        self.comparer = Comparer(self.cluster, self.around, self.settings, self.hands)
+        reported = {
+            change.address: [diff.path for diff in change.diffs if diff.before is not None]
+            for change in drifted
+        }
+        self._judge = Judge(
+            self.cluster,
+            self.around,
+            self.settings,
+            self.hands,
+            self._provisions.security,
+            reported,
+        )
+        self.comparer = Comparer(self.cluster, self._judge.wanted)
         self.draft: Draft | None = None
         self._plan: Plan | None = None
         self._deployer: str | None = None
@@ -76,13 +99,23 @@ class ClusterSession(Session):
         return None
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        self._start_afresh()
+        earlier = [finding.subject for finding in await self._provisions.memory.open_findings()]
+        drifted = [subject for subject in earlier if isinstance(subject, Change)]
+        self._start_afresh(drifted)
+        survey = await self.look(only, drifted, [it for it in earlier if isinstance(it, Symptom)])
+        return await tied_to_place(survey, self._provisions.memory, lambda _: self.cluster.place)
+
+    async def look(
+        self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
+    ) -> Survey:
+        """`drifted` and `unwell` are what earlier looks saw wrong."""
         declared = await self.comparer.placed(await self.declared())
         found = await self.comparer.compare(declared)
-        if found.missed and not found.seen:
-            raise BackendError(
-                "\n".join(f"{self.address(ref)}: {why}" for ref, why in found.missed.items())
-            )
+        failures = [Gap.failure(self.address(ref), why) for ref, why in found.missed.items()]
+        if failures and not found.seen:
+            reasons = set(found.missed.values())
+            for_all = failures[1:] and len(reasons) == 1
+            raise BackendError("\n".join(reasons if for_all else (gap.text for gap in failures)))
         asked = [it for it in found.writes if not only or self.address(it.ref) in only]
         writes = [
             write
@@ -97,51 +130,68 @@ class ClusterSession(Session):
             write.cause = Cause.OUTSIDE if self.already_deployed else write.cause
         self._deployer = self.deployer(list(found.live.values()))
         plan = await self._review(Draft(writes, restorable=True), None) if writes else None
-        unwell = await self.symptoms(declared)
-        blind = sorted(self.around.hidden & {"Pod", "Node", "Deployment"})
-        return Survey(
+        health = await self.health(declared, unwell)
+        gone, undeclared = await self._revisit(drifted, found)
+        left_out = [self.address(write.ref) for write in found.writes if write not in writes]
+        return replace(
+            health,
             plan=plan and replace(plan, only=tuple(only)),
-            seen=frozenset(map(self.address, found.seen)),
+            seen=frozenset([*map(self.address, found.seen), *gone]),
             gaps=(
-                *map(Gap, self.comparer.skipped),
-                *(Gap(f"the health of each {kind}, which may not be listed") for kind in blind),
-                *(Gap.failure(self.address(ref), why) for ref, why in found.missed.items()),
+                *failures,
+                *undeclared,
+                *(Gap(f"{address}, which wasn't asked for", address) for address in left_out),
+                *(Gap(self.cluster.redactor.text(text)) for text in self._passed_over(found)),
+                *health.gaps,
             ),
-            health_seen=frozenset(() if blind else map(self.address, found.seen)),
             complete=True,
-            symptoms=tuple(unwell),
         )
 
-    async def symptoms(self, declared: dict[Ref, Json]) -> list[Symptom]:
-        settings, around, redactor = self.settings, self.around, self.cluster.redactor
-        if settings.symptoms == "off":
-            return []
-        places = self.scope.chosen()
-        if places != [""]:
-            places = sorted({*places, *(ref.namespace for ref in declared if ref.namespace)})
-        pods = [pod for place in places for pod in await around.all("Pod", place)]
-        workloads = [item for place in places for item in await around.workloads(place)]
-        # A release has a target of its own, or none because nobody wants to hear of it.
-        released = {
-            Ref.of(it)
-            for it in workloads
-            if dig(it, "metadata", "annotations", "meta.helm.sh/release-name")
-        }
-
-        def ours(ref: Ref) -> bool:
-            nearby = settings.symptoms == "namespace" and ref.namespace in self.scope
-            return ref in declared or (nearby and ref not in released)
-
-        unwell = [
-            replace(symptom, offer=self._within_reach(ref, symptom.offer))
-            for ref, symptom in symptoms.of_workloads(
-                pods, workloads, ours, self.cluster.home, redactor
-            )
+    def _passed_over(self, found: Comparison) -> list[str]:
+        outdated = [
+            f"{count(pods, 'pod')} of {self.address(ref)}, kept on an earlier template"
+            for ref, item in found.live.items()
+            if (pods := rollout.outdated_pods(item))
         ]
-        for node in await around.all("Node", "") if settings.nodes else ():
-            if settings.allows_node(name_of(node)):
-                unwell += symptoms.of_node(node, redactor)
-        return unwell
+        return [*sorted(outdated), *self._judge.doubts.sentences(), *sorted(found.skipped)]
+
+    async def _revisit(
+        self, drifted: Sequence[Change], found: Comparison
+    ) -> tuple[list[str], list[Gap]]:
+        """Of the findings that weren't compared: those whose object is gone, and the rest."""
+        handled = set(map(self.address, (*found.seen, *found.missed)))
+        gone, gaps = list[str](), list[Gap]()
+        # A look that compared nothing must stay one that covered nothing.
+        for change in drifted if found.seen else ():
+            if change.address in handled or change.action is Action.CREATE:
+                continue
+            presence, _ = await lookup.find(self.cluster, change.address)
+            if presence is Presence.GONE:
+                gone.append(change.address)
+            else:
+                state = "is still there" if presence is Presence.THERE else "can't be read"
+                text = f"{change.address}, which has left {self.source} and {state}"
+                gaps.append(Gap(text, change.address))
+        return gone, gaps
+
+    async def health(self, declared: Declared, earlier: Sequence[Symptom]) -> Survey:
+        """A look that compares nothing."""
+        reader = HealthReader(
+            self.cluster, self.around, self.settings, self.scope, declared.objects
+        )
+        health = await reader.read(earlier)
+        return Survey(
+            plan=None,
+            seen=frozenset(),
+            gaps=tuple(health.gaps),
+            symptoms=tuple(
+                replace(symptom, offer=self._within_reach(ref, symptom.offer))
+                if ref.namespace
+                else symptom
+                for ref, symptom in health.unwell
+            ),
+            health_seen=frozenset(health.seen),
+        )
 
     def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
         if offer is None or ref.namespace not in self.scope:
@@ -151,10 +201,10 @@ class ClusterSession(Session):
             offer, args={k: v for k, v in offer.args.items() if k != "namespace" or not alone}
         )
 
-    async def learn_secrets(self) -> dict[Ref, Json]:
+    async def learn_secrets(self) -> Declared:
         """For a look that compares nothing but may meet a copy of one. Returns the declared."""
         declared = await self.comparer.placed(await self.declared())
-        for ref in (each for each in declared if each.kind == "Secret"):
+        for ref in (each for each in declared.objects if each.kind == "Secret"):
             with suppress(Denied):
                 secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
         return declared
@@ -184,7 +234,7 @@ class ClusterSession(Session):
         declared: dict[Ref, Json] = {}
         # A manifest that can't be read mustn't stand in the way of a restart.
         with suppress(BackendError):
-            declared = await self.learn_secrets()
+            declared = (await self.learn_secrets()).objects
         draft = await self.draft_for(order)
         for write in draft.writes:
             if order.action == restore.ACTION and write.ref not in declared:
@@ -307,11 +357,12 @@ class ClusterSession(Session):
         now = await self.cluster.get(write.ref)
         if now is None:
             return "it is missing"
+        if dig(now, "metadata", "deletionTimestamp"):
+            return "it is being deleted"
         # A fix is planned again afterwards, which finds this and offers a rule to ignore it.
         if write.cause is Cause.ORDERED and write.action is Action.UPDATE:
-            differing = [edit.path for edit in edits.between(write.live or {}, now)]
-            if undone := [edit.field for edit in write.edits if edit.path not in differing]:
-                raise Unsettled(f"{self.address(write.ref)}: something has put {undone[0]} back.")
+            for edit in write.not_in_effect(now):
+                raise Unsettled(f"{self.address(write.ref)}: something else has set {edit.field}.")
         why = rollout.obstacle(now)
         # A label on a workload that was already unwell has nothing to wait for.
         if write.live and not any(edit.path[0] == "spec" for edit in write.edits):
@@ -325,7 +376,12 @@ class ClusterSession(Session):
         return why and self.cluster.redactor.text(why)
 
     async def settle(self) -> None:
-        waiting = list(self.draft.writes if self.draft else ())
+        if self.draft is None or not self.draft.writes:
+            raise NothingLooked
+        await self.wait_for(self.draft.writes)
+
+    async def wait_for(self, writes: Sequence[Write]) -> None:
+        waiting = list(writes)
 
         async def obstacles() -> str | None:
             found = [(write, why) for write in waiting if (why := await self._obstacle(write))]

@@ -3,7 +3,7 @@
 import asyncio
 
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
-from driftgate_adapters.infra.kubernetes.objects import ROLLING, Json, Ref, dig
+from driftgate_adapters.infra.kubernetes.objects import ROLLING, Json
 
 _API_VERSIONS = {
     **dict.fromkeys((*ROLLING, "ReplicaSet", "ControllerRevision"), "apps/v1"),
@@ -11,32 +11,38 @@ _API_VERSIONS = {
     "HorizontalPodAutoscaler": "autoscaling/v2",
     "Ingress": "networking.k8s.io/v1",
     "PodDisruptionBudget": "policy/v1",
+    "ScaledObject": "keda.sh/v1alpha1",
 }
 
 
 class Surroundings:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
-        self._lists: dict[tuple[str, str], list[Json]] = {}
+        # None for a list that the server refused.
+        self._lists: dict[tuple[str, str], list[Json] | None] = {}
         self._listing = asyncio.Lock()
-        # The kinds that the target's account may not list. A card says that it is blind to them.
-        self.hidden: set[str] = set()
+
+    @property
+    def hidden(self) -> set[str]:
+        """The kinds that the target's account may not list. A card names them."""
+        return {kind for (kind, _), found in self._lists.items() if found is None}
+
+    async def _list(self, kind: str, namespace: str) -> list[Json] | None:
+        key, version = (kind, namespace), _API_VERSIONS.get(kind, "v1")
+        async with self._listing:
+            if key not in self._lists:
+                try:
+                    self._lists[key] = await self._cluster.list(version, kind, namespace)
+                except Denied as denied:
+                    not_installed = denied.status == 404 and kind == "ScaledObject"
+                    self._lists[key] = [] if not_installed else None
+        return self._lists[key]
+
+    async def may_list(self, kind: str, namespace: str) -> bool:
+        return await self._list(kind, namespace) is not None
 
     async def all(self, kind: str, namespace: str) -> list[Json]:
-        async with self._listing:
-            if (kind, namespace) not in self._lists:
-                try:
-                    found = await self._cluster.list(_API_VERSIONS.get(kind, "v1"), kind, namespace)
-                except Denied:
-                    found = []
-                    self.hidden.add(kind)
-                self._lists[kind, namespace] = found
-        return self._lists[kind, namespace]
+        return await self._list(kind, namespace) or []
 
     async def workloads(self, namespace: str, *more: str) -> list[Json]:
         return [item for kind in (*ROLLING, *more) for item in await self.all(kind, namespace)]
-
-    async def autoscaled(self, ref: Ref) -> bool:
-        scalers = await self.all("HorizontalPodAutoscaler", ref.namespace)
-        aims = (dig(each, "spec", "scaleTargetRef") for each in scalers)
-        return any((aim["kind"], aim["name"]) == (ref.kind, ref.name) for aim in aims)

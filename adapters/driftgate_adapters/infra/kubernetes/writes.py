@@ -4,7 +4,7 @@ import asyncio
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from driftgate_adapters.infra.kubernetes import edits, fields
+from driftgate_adapters.infra.kubernetes import edits, fields, filled
 from driftgate_adapters.infra.kubernetes.cluster import MANAGER, Cluster, Denied
 from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, content, dig
@@ -30,10 +30,24 @@ class Write:
     verb: str = ""
     # The fields that can't be changed in place.
     immutable: list[str] = field(default_factory=list)
+    # It sets replicas that nothing declares. As the deployer's, its next apply would drop them.
+    keeps_replicas: bool = False
 
     @property
     def uid(self) -> str | None:
         return dig(self.live, "metadata", "uid") or None
+
+    def not_in_effect(self, now: Json) -> list[Edit]:
+        """Its edits that the object doesn't show. A value that the server picks need only move."""
+        moved = [edit.path for edit in edits.between(self.live or {}, now)]
+
+        def is_shown(edit: Edit) -> bool:
+            if edit.after is None or isinstance(edits.value_at(self.wanted, edit.path), str | int):
+                return bool(edits.value_at(now, edit.path) == edit.after)
+            return edit.path in moved
+
+        own = (edit for edit in self.edits if not filled.is_left_open(self.wanted or now, edit))
+        return [edit for edit in own if not is_shown(edit)]
 
 
 def patch_for(live: Json, wanted: Json) -> Json:
@@ -60,7 +74,7 @@ class Writer:
         else:
             made = await self._create(write, write.wanted)
         if deployer:
-            await self._hand_back(made, deployer)
+            await self._hand_back(made, deployer, write.keeps_replicas)
         return made
 
     async def _unchanged(self, write: Write) -> Json:
@@ -140,7 +154,7 @@ class Writer:
         now = await self._cluster.get(write.ref)
         return "It hasn't gone yet." if now and dig(now, "metadata", "uid") == write.uid else None
 
-    async def _hand_back(self, made: Json, deployer: str) -> None:
+    async def _hand_back(self, made: Json, deployer: str, keeps_replicas: bool) -> None:
         """Fields that stayed ours would make the deployer's next server-side apply conflict."""
         ref, item = Ref.of(made), made
         for attempt in range(_TRIES):
@@ -153,8 +167,11 @@ class Writer:
                 return
             owned = fields.union(each["fieldsV1"] for each in (*mine, *theirs))
             joined = {**mine[0], "manager": deployer, "operation": "Apply", "fieldsV1": owned}
+            others = [it for it in listed if it not in (*mine, *theirs)]
+            if keeps_replicas and owned.get("f:spec", {}).pop("f:replicas", None) is not None:
+                others.append({**mine[0], "fieldsV1": {"f:spec": {"f:replicas": {}}}})
             metadata = {
-                "managedFields": [joined, *(it for it in listed if it not in (*mine, *theirs))],
+                "managedFields": [joined, *others],
                 "resourceVersion": item["metadata"]["resourceVersion"],
             }
             try:
