@@ -7,14 +7,14 @@ from datetime import timedelta
 from functools import cached_property, partial
 
 from driftgate_adapters.background import Work
-from driftgate_adapters.monitoring.alerts import poll
+from driftgate_adapters.monitoring.polling import poll
 from driftgate_adapters.monitoring.settings import SourceSettings
 from driftgate_bot.config.load import Config
 from driftgate_bot.duties import Duties
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
-from driftgate_core.workflows import alerts, checks, retention, timetable
+from driftgate_core.workflows import alerts, checks, retention, timetable, truncation
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.report import post_digest
 
@@ -39,11 +39,11 @@ def polls(ctx: Context, config: Config) -> list[Chore]:
 
     async def ask(name: str, source: SourceSettings) -> None:
         try:
-            batch = await poll(name, source, config.variables, redactor)
+            answer = await poll(source, config.variables, redactor, ctx.clock)
         except BackendError as error:
             await alerts.poll_failed(ctx, name, redactor.text(str(error)))
         else:
-            await alerts.polled(ctx, name, batch.firing, [it.address for it in batch.lingering])
+            await alerts.polled(ctx, name, answer)
 
     sources = config.file.alerts.poll.items()
     return [Chore(f"the poll of {name}", it.every, partial(ask, name, it)) for name, it in sources]
@@ -64,6 +64,7 @@ def chores(ctx: Context, config: Config, duties: Duties) -> Iterator[Chore]:
         )
     if duties.listens:
         yield from polls(ctx, config)
+        yield Chore("forgetting truncated alerts", _PRUNING, partial(truncation.forget_old, ctx))
     for name, target in ctx.estate.targets.items():
         if target.check_every and duties.works_on(target.environment):
             work = partial(checks.check, ctx, target)

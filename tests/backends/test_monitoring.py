@@ -183,11 +183,9 @@ async def test_the_webhook_answers_success_only_for_what_it_has_stored(make_worl
 )
 def test_sample_payloads(file, firing, resolved, summary):
     batch = from_webhook(outside_data(f"alertmanager/{file}.json").read_bytes(), Redactor())
-    assert [[it.about for it in each] for each in (batch.firing, batch.resolved)] == [
-        firing,
-        resolved,
-    ]
-    assert [*batch.firing, *batch.resolved][0].summary == summary
+    ended = [each.alert for each in batch.resolved]
+    assert [[it.about for it in each] for each in (batch.firing, ended)] == [firing, resolved]
+    assert [*batch.firing, *ended][0].summary == summary
 
 
 def test_grafanas_extra_fields_are_no_obstacle():

@@ -111,6 +111,56 @@ async def test_a_verified_one_is_undone_only_by_a_revert(runbook, log):
     assert log() == ["do", "v", "undo"]
 
 
+class TestReverts:
+    STEPS = (
+        'steps = [{ run = ["touch", "made"] }]\nverify = [{ run = ["test", "-e", "made"] }]\n'
+        'undo = [{ run = ["%s", "made"] }]\n'
+    )
+    GONE = 'verify_undo = [{ run = ["test", "!", "-e", "made"] }]\n'
+
+    @pytest.mark.parametrize(("undo", "state"), [("rm", "verified"), ("ls", "unverified")])
+    async def test_one_is_verified_by_the_look_that_its_card_showed(self, runbook, undo, state):
+        world = await runbook(self.STEPS % undo + self.GONE)
+        await ran(world)
+        assert "Verify the undo:\n   test '!' -e made" in words(world.chat.top()[0])
+        await world.run("revert 1")
+        card = words(world.chat.top()[1])
+        assert "Verify:\n   test '!' -e made" in card and "Verified if: the steps" in card
+        assert (await world.approve(2)).state == state
+
+    async def test_one_with_no_look_says_so_beforehand(self, runbook):
+        world = await runbook(self.STEPS % "rm")
+        await ran(world)
+        await world.run("revert 1")
+        assert "Can't be verified: it has no “verify_undo” steps" in words(world.chat.top()[1])
+        assert (await world.approve(2)).state == "unverified"
+
+    async def test_the_digest_covers_that_look(self, runbook):
+        world = await runbook(self.STEPS % "rm" + self.GONE)
+        await ran(world)
+        await world.run("revert 1")
+        weakened = await runbook(self.STEPS % "rm" + 'verify_undo = [{ run = ["true"] }]')
+        assert (await weakened.approve(2)).state == "superseded"
+
+    @pytest.mark.parametrize(("before", "state"), [("down", "verified"), ("working", "unverified")])
+    async def test_a_check_may_go_back_to_how_it_was_but_no_further(
+        self, runbook, tmp_path, before, state
+    ):
+        world = await runbook(self.STEPS % "rm" + self.GONE)
+        probe(world, "api", home=lambda: "working" if (tmp_path / "made").exists() else before)
+        await ran(world)
+        probe(world, "api", home=lambda: "working" if (tmp_path / "made").exists() else "down")
+        revert = await ran(world, "revert 1")
+        assert revert.state == state and "down" in revert.note
+
+    @pytest.mark.parametrize(("undo", "undone"), [("rm", True), ("ls", False)])
+    async def test_an_automatic_undo_is_looked_at_too(self, runbook, undo, undone):
+        world = await runbook(self.STEPS.replace('"-e"', '"-d"') % undo + self.GONE)
+        proposal = await ran(world)
+        assert proposal.receipt.undone is undone
+        assert ("verification passed" if undone else "weren't seen to work") in proposal.note
+
+
 async def test_a_failed_one_is_resumed_from_that_step_once(runbook, script, log):
     world = await runbook(
         f"steps = [{note('a')}, {note('b')}, {note('c')}]\nverify = [{note('v')}]"
@@ -281,6 +331,7 @@ def test_where_a_parameter_would_be_code(refused, commands):
         ('steps = [{ run = ["a"], pause = "b" }]', "exactly one of"),
         ('steps = [{ run = "a b" }]', "write a list"),
         ("steps = []", "steps"),
+        ('steps = [{ run = ["a"] }]\nverify_undo = [{ run = ["b"] }]', "needs undo steps"),
         ('on.alertname = "A"\nsteps = [{ run = ["a"] }]', "needs a from_label or a default"),
         ('steps = [{ action = "restrat" }]', "Did you mean “restart”?"),
         ('steps = [{ action = "restart" }]', "impact: its step restart is service"),

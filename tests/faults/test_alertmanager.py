@@ -1,60 +1,25 @@
 """The example, with a real Alertmanager, the real server and a real service."""
 
-import json
 import shutil
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
-import aiohttp
 import pytest
 
 from tests.support.alerting import alerting, poll_once, send
+from tests.support.alertmanager import Alertmanager
 from tests.support.processes import SOCKET_MODE, answers, daemon, free_port, http_status, server
-from tests.support.programs import ALERTMANAGER_TEMPLATES, TOOLS, program
 
 EXAMPLE = Path(__file__).parents[2] / "examples" / "disk-full"
 LABELS = {"alertname": "DiskFull", "service": "api", "team": "api"}
 
 
-class Alertmanager:
-    def __init__(self):
-        self.url, self.bot = (f"http://127.0.0.1:{free_port()}" for _ in range(2))
-
-    async def post(self, path, body):
-        async with aiohttp.request("POST", f"{self.url}/api/v2/{path}", json=body) as response:
-            assert response.ok, await response.text()
-
-    async def alert(self, ends_in):
-        now = datetime.now(UTC)
-        times = {"startsAt": now - timedelta(minutes=1), "endsAt": now + ends_in}
-        await self.post(
-            "alerts", [{"labels": LABELS, **{k: it.isoformat() for k, it in times.items()}}]
-        )
-
-
 @pytest.fixture
 async def alertmanager(tmp_path):
-    made = Alertmanager()
-    hook = {
-        "url": f"{made.bot}/alerts",
-        "http_config": {"authorization": {"credentials": "sesame"}},
-    }
-    config = {
-        "route": {"receiver": "driftgate", "group_wait": "0s", "group_interval": "1s"},
-        "receivers": [{"name": "driftgate", "webhook_configs": [hook]}],
-    }
-    (tmp_path / "alertmanager.yml").write_text(json.dumps(config))
-    (tmp_path / "templates").symlink_to(TOOLS / "debian" / ALERTMANAGER_TEMPLATES)
-    async with daemon(
-        tmp_path,
-        program("alertmanager", "debian"),
-        "--config.file=alertmanager.yml",
-        "--storage.path=data",
-        "--cluster.listen-address=",
-        f"--web.listen-address={made.url.removeprefix('http://')}",
-        ready=f"{made.url}/-/ready",
-    ):
+    made = Alertmanager(tmp_path)
+    made.bot = f"http://127.0.0.1:{free_port()}"
+    async with made.running(made.bot):
         yield made
 
 
@@ -70,7 +35,7 @@ async def test_from_an_alert_to_a_verified_runbook(tmp_path, slack, alertmanager
         server(folder, {**SOCKET_MODE, "DRIFTGATE_ALERTS_TOKEN": "sesame"}),
     ):
         await answers(f"{alertmanager.bot}/readyz", 200)
-        await alertmanager.alert(timedelta(hours=1))
+        await alertmanager.alert(LABELS, timedelta(hours=1))
         card = await slack.card("#1 Proposed trim-logs")
         assert "./move-logs logs archive api" in card.text
         await slack.click("UANA", card, "Approve")
@@ -82,14 +47,14 @@ async def test_from_an_alert_to_a_verified_runbook(tmp_path, slack, alertmanager
             and "verified" not in card.text.partition("\n")[0].lower()
         )
 
-        await alertmanager.alert(timedelta())
+        await alertmanager.alert(LABELS, timedelta())
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))
     assert "home down → working" in slack.thread_text(card) and slack.top() == [card]
 
 
 async def test_a_silence_is_not_clearing(make_world, alertmanager):
     world = await alerting(make_world, f'[alerts.poll.main]\nalertmanager = "{alertmanager.url}"')
-    await alertmanager.alert(timedelta(hours=1))
+    await alertmanager.alert(LABELS, timedelta(hours=1))
     await send(world, {"status": "firing", "labels": LABELS})
     now, matcher = datetime.now(UTC), {"name": "alertname", "value": "DiskFull", "isRegex": False}
     times = {"startsAt": now.isoformat(), "endsAt": (now + timedelta(hours=1)).isoformat()}
@@ -98,6 +63,6 @@ async def test_a_silence_is_not_clearing(make_world, alertmanager):
     )
     await poll_once(world)
     assert len(await world.findings()) == 1
-    await alertmanager.alert(timedelta())
+    await alertmanager.alert(LABELS, timedelta())
     await poll_once(world)
     assert await world.findings() == []

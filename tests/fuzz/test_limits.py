@@ -131,7 +131,7 @@ async def test_an_alert_webhook(world):
 
 def test_a_poll_names_the_limit_that_it_is_past():
     def poll(listed):
-        return alerts.from_poll(json.dumps(listed).encode(), True, "main", Redactor())
+        return alerts.from_poll(json.dumps(listed).encode(), True, Redactor())
 
     assert len(poll([labelled(1)] * alerts.MOST_ALERTS).firing) == alerts.MOST_ALERTS
     for listed, said in [

@@ -12,6 +12,7 @@ from driftgate_adapters.infra.terraform.events import Transcript
 from driftgate_adapters.monitoring import alerts
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import BackendError, Code
+from driftgate_core.model.alert import Resolution
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.alerts import receive
 from tests.fuzz.bench import DIGEST, check_renders, check_storable, read_plan, read_play
@@ -148,7 +149,7 @@ def test_alerts_by_webhook(bench):
         check_storable(batch)
         await receive(bench.world.ctx, batch.firing, batch.resolved)
         await bench.check_sent()
-        await receive(bench.world.ctx, [], batch.firing)
+        await receive(bench.world.ctx, [], [Resolution(each) for each in batch.firing])
         await bench.check_sent()
         bench.world.clock.advance(days=1)
 
@@ -169,6 +170,6 @@ def test_alerts_by_webhook(bench):
 @given(spoilt([POLLED], TIMES) | spoilt({"data": {"alerts": [PENDING]}}, TIMES), st.booleans())
 def test_alerts_by_poll(answer, alertmanager):
     try:
-        check_storable(alerts.from_poll(written(answer).encode(), alertmanager, "main", Redactor()))
+        check_storable(alerts.from_poll(written(answer).encode(), alertmanager, Redactor()))
     except BackendError as error:
         check_storable(str(error))

@@ -5,10 +5,10 @@ import json
 from dataclasses import replace
 
 from driftgate_adapters.monitoring.alerts import from_webhook
+from driftgate_adapters.monitoring.webhook import store
 from driftgate_bot.chores import polls
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.redaction import Redactor
-from driftgate_core.workflows.alerts import receive
 from tests.support.world import fake_estate
 
 SERVICE = """
@@ -39,9 +39,9 @@ def alert(name="DiskFull", status="firing", began="03:00", **labels):
     }
 
 
-async def send(world, *alerts):
-    batch = from_webhook(json.dumps({"alerts": alerts}).encode(), Redactor())
-    await receive(world.ctx, batch.firing, batch.resolved)
+async def send(world, *alerts, **more):
+    batch = from_webhook(json.dumps({"alerts": alerts, **more}).encode(), Redactor())
+    await store(world.ctx, batch)
     await world.triage()
 
 

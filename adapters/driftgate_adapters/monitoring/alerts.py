@@ -1,26 +1,59 @@
 """Reading alerts as Alertmanager, Grafana and Prometheus write them."""
 
 import hashlib
-from collections.abc import Mapping
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, TypeAdapter, ValidationError
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    TypeAdapter,
+    ValidationError,
+    ValidatorFunctionWrapHandler,
+    WrapValidator,
+)
 
 from driftgate_adapters import nesting
-from driftgate_adapters.monitoring.settings import SourceSettings
-from driftgate_adapters.web.client import open_client
 from driftgate_core.digest import canonical
 from driftgate_core.errors import BackendError
+from driftgate_core.model.alert import Listing, Resolution
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name, without_named
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
 MOST_LABELS, _LONGEST = 100, 1000
+_MOST_LEFT_OUT = 10**9
+# Grafana gives a reason only where the state isn't what evaluating the rule would have made it.
+_GRAFANA_REASONS = {
+    "MissingSeries": "its series has disappeared",
+    "NoData": "its query returns no data",
+    "Error": "its query fails",
+    "Paused": "its rule was paused",
+    "RuleDeleted": "its rule was deleted",
+    "Updated": "its rule was changed",
+}
 
 _Words = Annotated[dict[str, str], BeforeValidator(lambda it: {} if it is None else it)]
+
+
+def _or_none(value: Any, parse: ValidatorFunctionWrapHandler) -> datetime | None:
+    try:
+        return _aware(parse(value))
+    except ValidationError:
+        return None
+
+
+def _aware(moment: datetime | None) -> datetime | None:
+    return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
+
+
+# A time that an alert is still worth having without.
+_Hint = Annotated[datetime | None, WrapValidator(_or_none)]
 
 
 class Malformed(Exception):
@@ -45,6 +78,8 @@ class _Alert(BaseModel):
     state: str | None = None
     starts_at: datetime | None = Field(None, alias="startsAt")
     active_at: datetime | None = Field(None, alias="activeAt")
+    ends_at: _Hint = Field(None, alias="endsAt")
+    updated_at: _Hint = Field(None, alias="updatedAt")
 
 
 _ALERTS = TypeAdapter(Annotated[list[_Alert], Field(max_length=MOST_ALERTS)])
@@ -53,12 +88,30 @@ _ALERTS = TypeAdapter(Annotated[list[_Alert], Field(max_length=MOST_ALERTS)])
 @dataclass
 class Batch:
     firing: list[Symptom] = field(default_factory=list)
-    resolved: list[Symptom] = field(default_factory=list)
+    resolved: list[Resolution] = field(default_factory=list)
     # Silenced, inhibited or pending.
     lingering: list[Symptom] = field(default_factory=list)
+    # By address, for all but the resolved. These labels aren't redacted, so are never stored.
+    listings: dict[str, Listing] = field(default_factory=dict)
+    labels: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
+    # For a webhook: which of the sender's groups it is, and how many alerts it left out.
+    group: str = ""
+    left_out: int = 0
 
 
-def _symptom(alert: _Alert, source: str, redactor: Redactor) -> Symptom:
+def key_of(value: object) -> str:
+    return hashlib.sha256(canonical(value)).hexdigest()[:16]
+
+
+def _gave_up(alert: _Alert, redactor: Redactor) -> str:
+    if not (reason := alert.annotations.get("grafana_state_reason", "").strip()):
+        return ""
+    meaning = _GRAFANA_REASONS.get(reason, "of something other than recovery")
+    shown = clip(one_line(redactor.text(without_named(reason[:_LONGEST]))), 60)
+    return f"Grafana ended it because {meaning} ({shown})"
+
+
+def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
         text = without_named(text[: 2 * _LONGEST])
         return HIDDEN if is_secret_name(name) else clip(one_line(redactor.text(text)), _LONGEST)
@@ -70,7 +123,6 @@ def _symptom(alert: _Alert, source: str, redactor: Redactor) -> Symptom:
         if alert.annotations.get(name)
     ]
     listed = ", ".join(f"{name}={it}" for name, it in labels.items() if name != "alertname")
-    began = alert.starts_at or alert.active_at
     return Symptom(
         about=clip(labels.get("alertname") or "(no name)", 100),
         summary=notes[0] if notes else "firing",
@@ -78,13 +130,12 @@ def _symptom(alert: _Alert, source: str, redactor: Redactor) -> Symptom:
         kind=Kind.ALERT,
         labels=labels,
         # From the labels, so that a webhook and a poll agree on which alert this is.
-        key=hashlib.sha256(canonical(alert.labels)).hexdigest()[:16],
-        since=began and began.replace(tzinfo=began.tzinfo or UTC),
-        source=source,
+        key=key_of(alert.labels),
+        since=_aware(alert.starts_at or alert.active_at),
     )
 
 
-def _batch(alerts: Any, default: Any, source: str, redactor: Redactor) -> Batch:
+def _batch(alerts: Any, default: Any, redactor: Redactor) -> Batch:
     try:
         parsed = _ALERTS.validate_python(alerts)
     except ValidationError as invalid:
@@ -99,13 +150,18 @@ def _batch(alerts: Any, default: Any, source: str, redactor: Redactor) -> Batch:
     lists = {
         **dict.fromkeys(("firing", "alerting", "active", "unprocessed"), batch.firing),
         **dict.fromkeys(("suppressed", "pending"), batch.lingering),
-        "resolved": batch.resolved,
     }
     for number, alert in enumerate(parsed):
         status = alert.status.get("state") if isinstance(alert.status, dict) else alert.status
-        if (into := lists.get(str(status or alert.state or default).lower())) is None:
+        status, symptom = str(status or alert.state or default).lower(), _symptom(alert, redactor)
+        if status == "resolved":
+            batch.resolved.append(Resolution(symptom, alert.ends_at, _gave_up(alert, redactor)))
+            continue
+        if status not in lists:
             raise Malformed(f"alerts.{number}.status: it should be firing or resolved.")
-        into.append(_symptom(alert, source, redactor))
+        lists[status].append(symptom)
+        batch.listings[symptom.address] = Listing(True, alert.updated_at, alert.ends_at)
+        batch.labels[symptom.address] = alert.labels
     return batch
 
 
@@ -122,30 +178,26 @@ def from_webhook(raw: bytes, redactor: Redactor) -> Batch:
     payload = _json(raw)
     if not isinstance(payload, dict) or "alerts" not in payload:
         raise Malformed("It has no “alerts”. Send Alertmanager's or Grafana's webhook.")
-    return _batch(payload["alerts"], payload.get("status"), "", redactor)
+    batch = _batch(payload["alerts"], payload.get("status"), redactor)
+    batch.group = key_of([payload.get(name) for name in ("receiver", "groupKey")])
+    if isinstance(left_out := payload.get("truncatedAlerts"), int):
+        batch.left_out = min(max(left_out, 0), _MOST_LEFT_OUT)
+    return batch
 
 
-def from_poll(raw: bytes, alertmanager: bool, source: str, redactor: Redactor) -> Batch:
+def from_poll(raw: bytes, alertmanager: bool, redactor: Redactor) -> Batch:
     try:
         listed = _json(raw)
-        return _batch(listed if alertmanager else listed["data"]["alerts"], None, source, redactor)
+        return _batch(listed if alertmanager else listed["data"]["alerts"], None, redactor)
     except PastLimit as error:
         raise BackendError(f"Its answer is refused. {error}") from None
     except (Malformed, KeyError, TypeError):
         raise BackendError("Its answer isn't a list of alerts. Check the address.") from None
 
 
-async def poll(
-    name: str, source: SourceSettings, variables: Mapping[str, str], redactor: Redactor
-) -> Batch:
-    """Silenced alerts are asked for too, since leaving them out would make them look cleared."""
-    url = (
-        f"{source.alertmanager}api/v2/alerts"
-        if source.alertmanager
-        else f"{source.prometheus}api/v1/alerts"
-    )
-    async with open_client(source, variables) as client:
-        status, raw = await client.request("GET", url)
-    if status != 200:
-        raise BackendError(f"It answered HTTP {status}.")
-    return from_poll(raw, bool(source.alertmanager), name, redactor)
+def from_rules(
+    alerts: Iterable[tuple[dict[str, str], datetime | None]], redactor: Redactor
+) -> list[Symptom]:
+    """From labels and a start that have been parsed already."""
+    parsed = (_Alert.model_construct(labels=labels, activeAt=since) for labels, since in alerts)
+    return [_symptom(each, redactor) for each in parsed]

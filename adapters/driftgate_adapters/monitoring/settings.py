@@ -71,9 +71,9 @@ class SourceSettings(Connection):
     every: Duration = timedelta(seconds=30)
 
     @model_validator(mode="after")
-    def _one_server(self) -> Self:
-        if bool(self.alertmanager) == bool(self.prometheus):
-            raise ValueError("give either alertmanager or prometheus")
+    def _has_a_server(self) -> Self:
+        if not (self.alertmanager or self.prometheus):
+            raise ValueError("give alertmanager, prometheus or both")
         return self
 
 

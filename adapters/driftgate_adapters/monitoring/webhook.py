@@ -9,10 +9,16 @@ from driftgate_adapters.monitoring import alerts
 from driftgate_adapters.web.server import refuse
 from driftgate_core.errors import Refusal
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows import truncation
 from driftgate_core.workflows.alerts import receive
 from driftgate_core.workflows.context import Context
 
 LARGEST_BODY = 4 * 2**20
+
+
+async def store(ctx: Context, batch: alerts.Batch) -> None:
+    await truncation.record(ctx, batch.group, batch.left_out)
+    await receive(ctx, batch.firing, batch.resolved)
 
 
 class Webhook:
@@ -38,7 +44,7 @@ class Webhook:
         except (alerts.Malformed, web.RequestPayloadError) as error:
             return refuse(400, str(error))
         try:
-            await receive(self._ctx, batch.firing, batch.resolved)
+            await store(self._ctx, batch)
         except Refusal:
             # The sender tries again after any 5xx.
             return refuse(503, "The alerts couldn't be stored.")

@@ -179,4 +179,5 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
     strays = tuple(environments)
     if chosen := file.alerts.environment:
         strays = (known("alerts.environment", chosen, environments, "environment"),)
-    return Estate(targets, environments, _people(file), strays, version)
+    sources = frozenset(file.alerts.poll)
+    return Estate(targets, environments, _people(file), strays, version, sources)

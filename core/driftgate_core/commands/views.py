@@ -57,7 +57,9 @@ def plan(value: Plan) -> Json:
         "caution": value.caution,
         "commit": value.revision and value.revision.commit,
         "script": value.script
-        and {key: getattr(value.script, key) for key in ("preface", "verify", "undo")},
+        and {
+            key: getattr(value.script, key) for key in ("preface", "verify", "undo", "verify_undo")
+        },
         "revert": value.revert,
         "action": value.order and {"name": value.order.action, "parameters": value.order.args},
     }

@@ -45,7 +45,8 @@ async def health(call: Call) -> Reply:
     async with ctx.store.read() as reader:
         for target, readings in zip(targets, every, strict=True):
             found = await unwell.symptoms_of(reader, target.name)
-            others = [each for each in found if each.kind is not Kind.CHECK]
+            read = {each.name for each in readings}
+            others = [it for it in found if it.kind is not Kind.CHECK or it.about not in read]
             verdict = checks.overall(readings, others)
             worst_first = sorted(readings, key=lambda each: -each.health.rank)
             checked = [

@@ -83,6 +83,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     else:
         blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
     if not proposal.state.final:
+        blocks += health.verified_by(proposal)
         blocks += holds.on_card(proposal.asides, estate)
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))

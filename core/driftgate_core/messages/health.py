@@ -1,7 +1,8 @@
 """Symptoms, alerts and checks, on a card or in a notice of their own."""
 
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from driftgate_core.messages import holds
 from driftgate_core.messages.message import (
@@ -13,16 +14,19 @@ from driftgate_core.messages.message import (
     code,
     footnote,
     line,
+    say,
     strong,
     text,
     verbatim,
     when,
+    who,
 )
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, FindingState, Remedy
-from driftgate_core.model.proposal import Receipt
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import Proposal, Receipt
 from driftgate_core.model.symptom import Health, Kind, Symptom
-from driftgate_core.text import clip, count, some
+from driftgate_core.text import clip, count, duration, some
 
 _MOST = 5
 _LINES_EACH = 4
@@ -41,6 +45,19 @@ def named(symptoms: Sequence[Symptom]) -> str:
     return some(list(dict.fromkeys(names)), 3)
 
 
+def with_severity(alert: Symptom) -> str:
+    severity = alert.labels.get("severity")
+    return f"{alert.about} ({clip(severity, 30)})" if severity else alert.about
+
+
+def as_shown(finding: Finding) -> Symptom:
+    """Its symptom, whose evidence starts with why it isn't seen, if it isn't."""
+    symptom = finding.symptom
+    if not finding.unseen:
+        return symptom
+    return replace(symptom, evidence=(f"Not seen now: {finding.unseen}", *symptom.evidence))
+
+
 def evidence(symptoms: Sequence[Symptom], most: int = _MOST) -> str:
     lines, each_gets = [], _LINES_EACH if len(symptoms) <= 2 else 2
     for each in symptoms[:most]:
@@ -54,6 +71,68 @@ def on_card(symptoms: Sequence[Symptom]) -> Iterator[Block]:
     if symptoms:
         yield text(strong(_ON_CARD[symptoms[0].kind]))
         yield verbatim(evidence(symptoms, 2))
+
+
+def verified_by(proposal: Proposal) -> Iterator[Block]:
+    """For a runbook or its revert: what its ending will rest on."""
+    script, cured = proposal.plan.script, proposal.cured
+    if script is None:
+        return
+    needs = ["the steps under “Verify” pass"] if script.verify else []
+    if cured:
+        needs.append(f"{named(cured)} is seen to clear within {duration(script.clear_timeout)}")
+    if needs:
+        yield text(strong("Verified if: "), " and ".join(needs), ".")
+    else:
+        yield text(
+            strong("Can't be verified: "), f"it has no {_verifying_key(proposal.plan)} steps."
+        )
+
+
+def _verifying_key(plan: Plan) -> str:
+    return "“verify_undo”" if plan.order and plan.order.undoes else "“verify”"
+
+
+def nothing_to_verify(plan: Plan) -> str:
+    advice = f"Give the runbook {_verifying_key(plan)} steps."
+    return f"Its steps ran. It has no verification, so nothing was seen. {advice}"
+
+
+def no_longer_offered(proposal: Proposal, still: Sequence[Finding]) -> str:
+    numbers = some([f"F{each.id}" for each in still], 3)
+    targets = sorted({each.target or "no target" for each in still} - {proposal.target})
+    where = f", now on {some(targets, 3)}" if targets else ""
+    what = named([each.symptom for each in still])
+    offer = f"This is no longer offered for {what}"
+    return f"Nothing was run. {offer}, which is still open as {numbers}{where}."
+
+
+def correction(finding: Finding) -> str:
+    return f"Correction: {named([finding.symptom])} hadn't recovered, as {finding.unseen}."
+
+
+def not_fixed(proposal: Proposal, why: str) -> Message:
+    said = f"#{proposal.id} on {proposal.target} was called verified too soon. {why}"
+    return say(said, tone=Tone.DANGER)
+
+
+def moved(finding: Finding) -> Message:
+    """For a notice that has nothing left on it."""
+    said = text(f"F{finding.id} is still open. It has another card, or will in a moment.")
+    return Message(f"Moved: {clip(finding.name, 80)}", (said,), Tone.PLAIN)
+
+
+def left_out(number: int) -> str:
+    return f"The sender left out {count(number, 'alert')} because of its max_alerts setting."
+
+
+def truncated(number: int) -> Message:
+    if not number:
+        said = "Alerts were left out of the webhook. Each group has since come whole, or stopped."
+        return say(said)
+    advice = "They have no finding here, and nothing says when they clear. Raise that limit, or "
+    blocks = (text(left_out(number)), text(advice, "poll Alertmanager as well."))
+    return Message("Alerts are missing", blocks, Tone.DANGER)
 
 
 def before_and_after(receipt: Receipt) -> Iterator[Block]:
@@ -77,41 +156,39 @@ def notice(
 ) -> Message:
     """One card for all of these, resolved ones included."""
     first, targets = findings[0], {each.target for each in findings}
-    groups: defaultdict[tuple[str, str], list[tuple[Finding, Symptom]]] = defaultdict(list)
-    names = set()
-    for each in findings:
-        if isinstance(each.subject, Symptom):
-            names.add(each.subject.about)
-            if each.state is FindingState.OPEN:
-                groups[each.target, each.subject.about].append((each, each.subject))
-    target = estate.targets.get(first.target)
+    live = [each for each in findings if each.state is FindingState.OPEN]
+    names, target = {each.name for each in findings}, estate.targets.get(first.target)
     where = target.where if target else "no target"
     if len(targets) > 1:
         where = count(len(targets), "target") + (f" ({target.environment})" if target else "")
-    what = f"{clip(min(names), 80)} on " if len(names) == 1 else ""
-    returns = len(findings) - len({(each.target, each.address) for each in findings})
-    notes = [footnote(f"It has cleared and come back {count(returns, 'time')}.")] * bool(returns)
-    if not groups:
-        ended = max(each.resolved_at or each.opened_at for each in findings)
-        return Message(
-            f"Cleared: {what}{where}", (text("Cleared ", when(ended), "."), *notes), Tone.GOOD
-        )
-    live = [pair for group in groups.values() for pair in group]
-    blocks = [verbatim(evidence([it for _, it in live])) if len(groups) == 1 else _tally(groups)]
+    about = f"{clip(min(names), 80)} on {where}" if len(names) == 1 else where
+    newest = {(each.target, each.address): each for each in findings}
+    earlier = [each for each in findings if each is not newest[each.target, each.address]]
+    returns = sum(not each.dismissed_by for each in earlier)
+    notes = [footnote(f"It has cleared and come back {count(returns, 'time')}.")] if returns else []
+    if not live:
+        return _closed(list(newest.values()), about, notes, estate)
+    groups = Counter((each.target, each.name) for each in live)
+    seen = [each for each in live if not each.unseen]
+    unseen = [each for each in live if each.unseen]
+    shown = [as_shown(each) for each in (*seen, *unseen)]
+    blocks = [verbatim(evidence(shown)) if len(groups) == 1 else _tally(groups)]
     blocks += [
-        text(code(it.about), " has drifted too.")
-        for each, it in live[:_MOST]
-        if (each.target, it.about) in drifted
+        text(code(each.name), " has drifted too.")
+        for each in live[:_MOST]
+        if (each.target, each.name) in drifted
     ]
     blocks += [
-        text(clip(note, 400)) for note in dict.fromkeys(it.note for it, _ in live[:_MOST]) if note
+        text(clip(note, 400)) for note in dict.fromkeys(it.note for it in seen[:_MOST]) if note
     ]
     buttons = [
-        Button(" ".join(["Propose", it.offer.action, *it.offer.args.values()]), f"fix F{each.id}")
-        for each, it in live
-        if it.offer and each.remedy is Remedy.ACTION
+        Button(" ".join(["Propose", offer.action, *offer.args.values()]), f"fix F{each.id}")
+        for each in seen
+        if (offer := each.symptom.offer) and each.remedy is Remedy.ACTION
     ][:_MOST]
-    if not buttons:
+    if unseen:
+        blocks.append(_unseen(unseen))
+    if seen and not buttons:
         why = "no action or runbook is offered for this"
         if target is None:
             why = "no target's “alerts” matches these labels"
@@ -121,17 +198,37 @@ def notice(
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
     if len(live) == 1:
-        buttons += holds.buttons(f"F{live[0][0].id}")
+        buttons += holds.buttons(f"F{live[0].id}")
     heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
-    title = f"{heading}: {what}{where}"
-    return Message(title, (*blocks, *notes), Tone.DANGER, tuple(buttons))
+    heading, tone = (heading, Tone.DANGER) if seen else ("Not seen now", Tone.ATTENTION)
+    return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons))
 
 
-def _tally(groups: dict[tuple[str, str], list[tuple[Finding, Symptom]]]) -> Block:
-    largest_first = sorted(groups.items(), key=lambda it: -len(it[1]))
+def _unseen(findings: Sequence[Finding]) -> Block:
+    numbers = some([f"F{each.id}" for each in findings], 3)
+    said = f"{numbers}. No recovery was seen. If it no longer matters: "
+    return text(strong("Still open: "), said, code(f"dismiss F{findings[0].id}"))
+
+
+def _closed(
+    findings: Sequence[Finding], about: str, notes: Sequence[Block], estate: Estate
+) -> Message:
+    ended = when(max(each.resolved_at or each.opened_at for each in findings))
+    dismissed = [each.dismissed_by for each in findings if each.dismissed_by]
+    if not dismissed:
+        return Message(f"Cleared: {about}", (text("Cleared ", ended, "."), *notes), Tone.GOOD)
+    by, rest = who(estate.identity(dismissed[-1])), len(findings) - len(dismissed)
+    others = f" The other {rest:,} cleared." if rest else ""
+    said = text("Dismissed by ", by, " ", ended, f". No recovery was seen.{others}")
+    return Message(f"Dismissed: {about}", (said, *notes), Tone.PLAIN)
+
+
+def _tally(groups: Counter[tuple[str, str]]) -> Block:
+    largest_first = groups.most_common()
     lines = [
-        clip(f"! {len(group):,} × {about}" + (f" on {target}" if target else ""), 120)
-        for (target, about), group in largest_first[:12]
+        clip(f"! {number:,} × {about}" + (f" on {target}" if target else ""), 120)
+        for (target, about), number in largest_first[:12]
     ]
-    rest = sum(len(group) for _, group in largest_first[12:])
-    return verbatim("\n".join([*lines, *([f"… and {rest:,} more"] * bool(rest))]))
+    if rest := sum(number for _, number in largest_first[12:]):
+        lines.append(f"… and {rest:,} more")
+    return verbatim("\n".join(lines))

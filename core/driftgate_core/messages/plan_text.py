@@ -133,7 +133,11 @@ def detail(change: Change, why: str = "", *, past: bool = False) -> str:
 
 def script(plan: Plan, rest: Script) -> str:
     lines = [f"{change.address}\n   {change.note}".rstrip() for change in plan.changes]
-    for title, steps in (("Verify:", rest.verify), ("If it isn't verified, undo:", rest.undo)):
+    for title, steps in (
+        ("Verify:", rest.verify),
+        ("If it isn't verified, undo:", rest.undo),
+        ("Verify the undo:", rest.verify_undo),
+    ):
         lines += [title, *(f"   {step}" for step in steps)] if steps else []
     return "\n".join(lines)
 

@@ -77,6 +77,8 @@ class Estate:
     # The environments that are shown alerts which belong to no target.
     strays: tuple[str, ...] = ()
     version: Version = field(default=Version(), compare=False)
+    # The names of the sources that are polled for alerts.
+    alert_sources: frozenset[str] = frozenset()
 
     @cached_property
     def fingerprint(self) -> str:

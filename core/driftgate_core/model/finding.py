@@ -1,9 +1,10 @@
 """One thing wrong on one target."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
 
+from driftgate_core.model.alert import Listing
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind, Symptom
 
@@ -51,9 +52,45 @@ class Finding:
     unseen: str = ""
     # Who closed it, where no look did.
     dismissed_by: str | None = None
+    # For all but drift: it was closed because it was seen right. Nothing else verifies a run.
+    recovered: bool = False
+    # For an alert that has ended: the address of the alert that took its place.
+    gave_way_to: str = ""
+    # For an alert: by the name of each source whose poll has listed it.
+    listings: dict[str, Listing] = field(default_factory=dict)
 
     def resolved(self, now: datetime) -> "Finding":
-        return replace(self, state=FindingState.RESOLVED, resolved_at=now, unseen="")
+        closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)
+        return replace(closed, unseen="", gave_way_to="")
+
+    def reopened(self) -> "Finding":
+        return replace(self, state=FindingState.OPEN, resolved_at=None, recovered=False)
+
+    def seen_right(self, now: datetime) -> "Finding":
+        return replace(self.resolved(now), recovered=True)
+
+    def seen_wrong(self) -> "Finding":
+        return replace(self, unseen="", gave_way_to="")
+
+    def not_seen(self, why: str) -> "Finding":
+        return replace(self, unseen=why, gave_way_to="")
+
+    def with_listing(self, source: str, listing: Listing) -> "Finding":
+        return replace(self, listings={**self.listed_by, source: listing})
+
+    def unlisted(self) -> "Finding":
+        """No poll has a say in it, until one lists it again."""
+        return replace(self, subject=replace(self.symptom, source=""), listings={})
+
+    @property
+    def listed_by(self) -> dict[str, Listing]:
+        source = self.symptom.source
+        return self.listings or ({source: Listing()} if source else {})
+
+    @property
+    def symptom(self) -> Symptom:
+        assert isinstance(self.subject, Symptom), "it is drift"
+        return self.subject
 
     @property
     def kind(self) -> Kind:

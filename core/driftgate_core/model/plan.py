@@ -108,6 +108,10 @@ class Script:
     clear_timeout: timedelta = timedelta(minutes=10)
     # What a reviewer should read before the steps, such as the commits of a deploy.
     preface: tuple[str, ...] = ()
+    # How long that has to stay clear, if not as long as usual, and what verifies the undo steps.
+    # See `Plan.shortcut` for why they aren't in the repr.
+    clear_for: timedelta | None = field(default=None, repr=False)
+    verify_undo: tuple[str, ...] = field(default=(), repr=False)
 
 
 @dataclass(frozen=True)

@@ -27,9 +27,10 @@ class Symptom:
     kind: Kind = Kind.SYMPTOM
     # What runbooks are matched against, and take their parameters from.
     labels: dict[str, str] = field(default_factory=dict)
-    # For an alert: what tells it from others of its name, when it began, and who polls for it.
+    # For an alert: what tells it from others of its name, and when it began.
     key: str = ""
     since: datetime | None = None
+    # Who polls for it. Only in what earlier releases stored, which has no `Finding.listings`.
     source: str = ""
 
     @property

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import replace
+from itertools import dropwhile
 
 from driftgate_core.errors import Refusal
 from driftgate_core.model.catalog import Labels
@@ -10,6 +11,8 @@ from driftgate_core.model.estate import Estate
 from driftgate_core.model.symptom import Health, Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy.orders import order_for
+
+_MISFIT = " isn't offered, since a label doesn't fit it: "
 
 
 def route(estate: Estate, labels: Mapping[str, str]) -> Target | None:
@@ -39,6 +42,12 @@ def _names(rule: Labels, symptom: Symptom) -> bool:
     return wanted.items() <= symptom.labels.items()
 
 
+def without_runbook(symptom: Symptom) -> Symptom:
+    """A stored alert or check as it was seen."""
+    evidence = dropwhile(lambda it: _MISFIT in it, symptom.evidence)
+    return replace(symptom, offer=None, evidence=tuple(evidence))
+
+
 def with_runbook(target: Target, symptom: Symptom) -> Symptom:
     """The team's own runbook comes before whatever the backend would offer."""
     if symptom.kind is Kind.CHECK and symptom.summary == Health.UNKNOWN:
@@ -49,6 +58,6 @@ def with_runbook(target: Target, symptom: Symptom) -> Symptom:
             try:
                 return replace(symptom, offer=order_for(action, target.name, [], given))
             except Refusal as refusal:
-                why = f"{action.name} isn't offered, since a label doesn't fit it: {refusal}"
+                why = f"{action.name}{_MISFIT}{refusal}"
                 symptom = replace(symptom, evidence=(why, *symptom.evidence))
     return symptom

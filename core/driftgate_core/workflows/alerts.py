@@ -3,63 +3,106 @@
 from collections import defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from datetime import timedelta
 
 from driftgate_core.messages import notices
 from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.alert import Listing, Poll, Resolution
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import ScanResult, TargetStatus
 from driftgate_core.policy import offers
-from driftgate_core.workflows import unwell
+from driftgate_core.workflows import alert_recovery, unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
+# Alertmanager's API cuts times to milliseconds, and its webhook doesn't.
+_SAME_MOMENT = timedelta(milliseconds=2)
+TIMED_OUT = "it timed out in Alertmanager, as its sender stopped sending it"
+
 
 def _is_older(alert: Symptom, finding: Finding) -> bool:
-    known = finding.subject
-    return isinstance(known, Symptom) and bool(
-        alert.since and known.since and alert.since < known.since
-    )
+    known = finding.symptom.since
+    return bool(alert.since and known and alert.since < known)
 
 
-async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Symptom]) -> None:
+def _polled_by(ctx: Context, finding: Finding) -> dict[str, Listing]:
+    return {name: it for name, it in finding.listed_by.items() if name in ctx.estate.alert_sources}
+
+
+async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Resolution]) -> None:
     """When this returns, all of it is stored."""
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
-        latest = await tx.latest_findings({each.address for each in (*firing, *resolved)})
-        gone = [
-            old
-            for alert in resolved
-            if (old := latest.get(alert.address)) and not _is_older(alert, old)
-        ]
-        await _record(ledger, firing, gone, latest)
+        opened = await _record_firing(ledger, firing)
+        still = {each.address for each in firing}
+        endings = {it.alert.address: it for it in resolved if it.alert.address not in still}
+        ended, unseen = [], []
+        for address, old in (await tx.latest_findings(endings)).items():
+            ending, listings = endings[address], _polled_by(ctx, old).values()
+            if old.state is not FindingState.OPEN or _is_older(ending.alert, old):
+                continue
+            if ending.gave_up:
+                # A poll would take the sender's giving up for a recovery.
+                unseen.append(old.unlisted().not_seen(ending.gave_up))
+            elif any(_timed_out(ending, each) for each in listings):
+                unseen.append(old.not_seen(TIMED_OUT))
+            # Where its rule is known, the next poll has better evidence than this.
+            elif not any(each.rule for each in listings):
+                ended.append(old)
+        await unwell.save(ledger, unseen)
+        await alert_recovery.record(ledger, ended, opened)
 
 
-async def polled(
-    ctx: Context, source: str, firing: Sequence[Symptom], lingering: Collection[str]
-) -> None:
-    """`lingering` has the addresses of silenced or pending alerts: no news, and not clear."""
+def _timed_out(ending: Resolution, listing: Listing) -> bool:
+    """Alertmanager calls an alert resolved when it expires, too."""
+    ended, expires = ending.ended_at, listing.expires_at
+    return bool(ended and expires and abs(ended - expires) <= _SAME_MOMENT)
+
+
+async def polled(ctx: Context, source: str, poll: Poll) -> None:
     async with ctx.store.write() as tx:
-        ledger = Ledger(ctx, tx)
-        present = {*lingering, *(each.address for each in firing)}
-        gone, adopted = [], []
-        for each in await tx.open_findings(None, kinds=[Kind.ALERT]):
-            assert isinstance(each.subject, Symptom)
-            if each.address not in present:
-                gone += [each] * (each.subject.source == source)
-            elif not each.subject.source:
-                # No webhook will say when a silenced alert ends, so this source has to.
-                adopted.append(replace(each, subject=replace(each.subject, source=source)))
-        await tx.save_findings(adopted)
-        latest = await tx.latest_findings({each.address for each in firing})
-        await _record(ledger, firing, gone, latest)
-        await _note_source(ledger, source, None)
+        await _record_poll(Ledger(ctx, tx), source, poll)
+        await _note_source(Ledger(ctx, tx), source, None)
 
 
 async def poll_failed(ctx: Context, source: str, error: str) -> None:
-    """Its alerts stay as they were, since nobody has seen them clear."""
+    """Its alerts stay open, since nobody has seen them clear."""
+    nothing = Poll((), (), {}, lambda *_: f"the alerts of {source} can't be read")
     async with ctx.store.write() as tx:
+        await _record_poll(Ledger(ctx, tx), source, nothing)
         await _note_source(Ledger(ctx, tx), source, error)
+
+
+async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
+    opened = await _record_firing(ledger, poll.firing)
+    quietly: list[Finding] = []
+    shown: list[Finding] = []
+    ended = []
+    for old in await ledger.tx.open_findings(None, kinds=[Kind.ALERT]):
+        earlier = old.listed_by.get(source)
+        if listing := poll.listings.get(old.address):
+            # This takes over a webhook's alert too. No webhook says when a silenced one ends.
+            new = old.with_listing(source, listing.after(earlier)).seen_wrong()
+        elif earlier is None:
+            continue
+        else:
+            doubt = poll.doubt(old.symptom, earlier)
+            expires_at = earlier.expires_at if doubt else None
+            new = old.with_listing(source, replace(earlier, current=False, expires_at=expires_at))
+            listings = _polled_by(ledger.ctx, new)
+            undecided = not old.gave_way_to and not any(it.current for it in listings.values())
+            if undecided and not doubt:
+                ended.append(new)
+                continue
+            # Of several sources, one gives the reason, or they would overwrite each other's.
+            if undecided and (not old.unseen or source == min(listings, default=source)):
+                new = new.not_seen(doubt)
+        if new != old:
+            (quietly if new.unseen == old.unseen else shown).append(new)
+    await ledger.tx.save_findings(quietly)
+    await unwell.save(ledger, shown)
+    await alert_recovery.record(ledger, ended, opened, poll.lingering)
 
 
 async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
@@ -78,28 +121,73 @@ def source_status(source: str) -> str:
     return f"alerts from {source}"
 
 
-async def _record(
-    ledger: Ledger, firing: Sequence[Symptom], gone: Sequence[Finding], latest: dict[str, Finding]
-) -> None:
-    estate = ledger.ctx.estate
+def _target_of(ledger: Ledger, alert: Symptom) -> str:
+    target = offers.route(ledger.ctx.estate, alert.labels)
+    return target.name if target else ""
+
+
+async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
+    """Returns the addresses of those that are new."""
+    latest = await ledger.tx.latest_findings({each.address for each in firing})
     seen: defaultdict[str, dict[str, Symptom]] = defaultdict(dict)
     known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
-    for old in gone:
-        if old.state is FindingState.OPEN:
-            known[old.target][old.address] = old
+    opened, moved = set(), {}
     for alert in firing:
-        was = latest.get(alert.address)
-        if was and was.resolved_at:
-            # One with the same start may be a late copy, but a timed-out alert returns so too.
+        was, name = latest.get(alert.address), _target_of(ledger, alert)
+        if was and was.state is FindingState.OPEN:
+            known[name][was.address] = was
             if _is_older(alert, was):
-                continue
-        elif was and isinstance(was.subject, Symptom):
-            known[was.target][was.address] = was
-            alert = replace(alert, source=alert.source or was.subject.source)
-            if _is_older(alert, was):
-                alert = replace(alert, since=was.subject.since)
-        target = offers.route(estate, alert.labels)
-        seen[target.name if target else ""][alert.address] = alert
-    for name in sorted({*seen, *known}):
-        alerts = list(seen[name].values())
-        await unwell.record(ledger, estate.targets.get(name), alerts, known[name].values())
+                alert = replace(alert, since=was.symptom.since)
+        # One with the same start may be a late copy, but a timed-out alert returns so too.
+        elif was and _is_older(alert, was):
+            continue
+        else:
+            opened.add(alert.address)
+        if was and was.target != name:
+            moved[was.target, was.address] = name
+        seen[name][alert.address] = alert
+    await _move_holds(ledger, moved)
+    for name in sorted(seen):
+        target = ledger.ctx.estate.targets.get(name)
+        await unwell.record(ledger, target, list(seen[name].values()), known[name].values())
+    return opened
+
+
+async def _move_holds(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
+    """`moved` has the new target, by the old one and the address."""
+    if moved:
+        on_old = await ledger.tx.holds({target for target, _ in moved})
+        holds = [each for each in on_old if (each.target, each.address) in moved]
+        await ledger.tx.drop_holds(holds)
+        await ledger.tx.save_holds(
+            [replace(each, target=moved[each.target, each.address]) for each in holds]
+        )
+
+
+async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
+    """After a reload, since the next word of an alert may be hours away."""
+    await reroute(ledger, await ledger.tx.open_findings(targets, kinds=[Kind.ALERT, Kind.CHECK]))
+    await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
+
+
+async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Give these alerts and failing checks the target and the runbook that suit them now."""
+    routed: defaultdict[str, list[Finding]] = defaultdict(list)
+    moved = {}
+    for finding in findings:
+        name = _target_of(ledger, finding.symptom) if finding.kind is Kind.ALERT else finding.target
+        routed[name].append(finding)
+        if name != finding.target:
+            moved[finding.target, finding.address] = name
+    await _move_holds(ledger, moved)
+    for name, group in sorted(routed.items()):
+        await unwell.offer_afresh(ledger, ledger.ctx.estate.targets.get(name), group)
+
+
+async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
+    unpolled = [
+        each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
+        for each in await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+        if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
+    ]
+    await unwell.save(ledger, unpolled)

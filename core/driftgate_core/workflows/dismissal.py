@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import notices
 from driftgate_core.messages.message import Message
-from driftgate_core.model.finding import HELD, Finding, FindingState
+from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import State
 from driftgate_core.model.symptom import Kind
@@ -57,7 +57,6 @@ async def dismiss(
 
 async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: str) -> Message:
     tx, addresses = ledger.tx, {each.address for each in closed}
-    await tx.save_findings(closed)
     memos = await tx.memos(name)
     await tx.save_memos(
         name, {it: replace(memos[it], dismissed=True) for it in addresses if it in memos}
@@ -68,9 +67,7 @@ async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: 
     waiting = await holds.waiting_on(tx, name, addresses)
     for proposal in waiting:
         await ledger.move(proposal, State.NOOP, "Nothing was applied. Its finding was dismissed.")
-    for card in {each.card for each in closed} - {unwell.ON_A_PROPOSAL, HELD}:
-        if card:
-            await unwell.redraw(ledger, card)
+    await unwell.save(ledger, closed)
     message = notices.dismissed(closed, ledger.actor, reason, ledger.ctx.estate)
     await holds.tell(ledger, name, message, next(iter(waiting), None))
     return message

@@ -173,7 +173,8 @@ class _Run:
             self.receipt = replace(self.receipt, undone=True)
             ending = replace(ending, readings=await self._readings())
         except (BackendError, Stopped) as failure:
-            outcome = "Its undo steps didn't finish, so it may be partly undone."
+            how = "weren't seen to work" if isinstance(failure, Unsettled) else "didn't finish"
+            outcome = f"Its undo steps {how}, so it may be partly undone."
             error = f"{failure}\n{ending.error}".strip()
         return replace(ending, note=f"{ending.note} {outcome}", error=error, survey=None)
 

@@ -12,7 +12,7 @@ from driftgate_core.model.hold import Hold
 from driftgate_core.model.plan import Change
 from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind
-from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy.holds import heeded, is_ignored
 from driftgate_core.workflows import holds, unwell
 from driftgate_core.workflows.ledger import Ledger
@@ -97,12 +97,7 @@ async def record_survey(
         ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
     )
 
-    status = replace(
-        status,
-        unchecked=len(survey.unchecked),
-        gaps=survey.unchecked[:_MOST_GAPS_KEPT],
-        observed_at=survey.observed_at or ledger.now,
-    )
+    status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
     if survey.error:
         await tx.save_status(status)
         await record_failure(ledger, target, survey.error, partly=True)
@@ -111,6 +106,10 @@ async def record_survey(
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
     await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
+
+
+def with_gaps(status: TargetStatus, survey: Survey) -> TargetStatus:
+    return replace(status, unchecked=len(survey.unchecked), gaps=survey.unchecked[:_MOST_GAPS_KEPT])
 
 
 async def _keep_unseen(
@@ -127,7 +126,7 @@ async def _keep_unseen(
             covered.append(finding)
         elif finding.unseen != (why := survey.why_unseen(finding.subject)):
             marked.append(replace(finding, unseen=why))
-    await ledger.tx.save_findings(marked)
+    await unwell.save(ledger, marked)
     return covered
 
 

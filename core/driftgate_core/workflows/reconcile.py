@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import gate
-from driftgate_core.workflows import known, recover
+from driftgate_core.workflows import alerts, known, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, load
 
@@ -27,6 +27,10 @@ async def reconcile(ctx: Context) -> None:
                 return
             if (proposal := await load(tx, number)).state in WAITING:
                 await _hold_to_the_rules(Ledger(ctx, tx), proposal)
+    async with ctx.store.write() as tx:
+        if not (ctx.outdated.is_set() or ctx.halt.is_set()):
+            settled = {"", *ctx.estate.targets} - later
+            await alerts.follow_configuration(Ledger(ctx, tx), settled)
 
 
 async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import renames as words
-from driftgate_core.model.finding import HELD, Finding, Remedy
+from driftgate_core.model.finding import HELD, Finding
 from driftgate_core.model.known import TargetEdit
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import WAITING, State
-from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
 from driftgate_core.policy.schedule import last_due, request_key
-from driftgate_core.workflows import unwell
-from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
+from driftgate_core.workflows import alerts, unwell
+from driftgate_core.workflows.ledger import Ledger
 
 _REMOVED = "Its target is no longer in the configuration."
 _REPOINTED = "Its target's settings have changed since."
@@ -31,7 +31,7 @@ async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
         after = [_as_it_stands(edit, finding) for finding in before]
         await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
         if edit.new.removed:
-            await _route_alerts(ledger, edit.new.name, after)
+            await _route_alerts(ledger, after)
             continue
         await _update_status(ledger, edit)
         if edit.changes_digests:
@@ -79,33 +79,11 @@ async def _update_status(ledger: Ledger, edit: TargetEdit) -> None:
         await tx.save_status(status)
 
 
-async def _route_alerts(ledger: Ledger, name: str, findings: Sequence[Finding]) -> None:
+async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """One that no target matches stays, where only its own environment sees it."""
-    moved = []
-    for finding in findings:
-        alert = finding.subject
-        if not (isinstance(alert, Symptom) and alert.kind is Kind.ALERT):
-            continue
-        if target := offers.route(ledger.ctx.estate, alert.labels):
-            alert = offers.with_runbook(target, replace(alert, offer=None))
-            suited = alert.offer and not target.observe_only
-            remedy = Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
-            card = None if finding.card in (unwell.ON_A_PROPOSAL, HELD) else finding.card
-            moved.append(
-                replace(
-                    finding,
-                    target=target.name,
-                    subject=alert,
-                    remedy=remedy,
-                    card=card,
-                    proposal=None,
-                )
-            )
-    if moved:
-        await ledger.tx.save_findings(moved)
-        addresses = [finding.address for finding in moved[:MOST_AUDITED]]
-        await ledger.audit("alert_moved", name, addresses=addresses, count=len(moved))
-        await _redraw(ledger, moved)
+    firing = (each for each in findings if each.kind is Kind.ALERT)
+    matched = [each for each in firing if offers.route(ledger.ctx.estate, each.symptom.labels)]
+    await alerts.reroute(ledger, matched)
 
 
 async def _redraw(ledger: Ledger, findings: Sequence[Finding]) -> None:

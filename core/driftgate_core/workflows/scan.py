@@ -9,14 +9,14 @@ from datetime import datetime
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.survey import Survey
-from driftgate_core.model.symptom import Health, Reading
+from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.ports import Session
 from driftgate_core.workflows import checks, holds, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.failures import explain
-from driftgate_core.workflows.findings import record_failure, record_survey
+from driftgate_core.workflows.findings import record_failure, record_survey, with_gaps
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger
 
@@ -94,23 +94,18 @@ async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
 async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
     """The scan of a target that has only checks."""
     async with ctx.store.write() as tx:
-        result = (
-            ScanResult.DRIFTED
-            if await tx.open_findings([target.name], limit=1)
-            else ScanResult.CLEAN
-        )
-        error = None
-        if all(each.health is Health.UNKNOWN for each in readings):
+        findings = await tx.open_findings([target.name])
+        survey = checks.survey(readings, findings)
+        result, error = ScanResult.DRIFTED if findings else ScanResult.CLEAN, None
+        if not survey.seen:
             why = readings[0].evidence if readings else "It has no checks."
             result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
-        status = await tx.status(target.name)
-        now = ctx.clock.now()
+        status, now = with_gaps(await tx.status(target.name), survey), ctx.clock.now()
         observed = status.observed_at if error else now
         await tx.save_status(
             replace(status, result=result, error=error, scanned_at=now, observed_at=observed)
         )
-    seen = frozenset(each.name for each in readings)
-    return Scanned(target, result, None if error else Survey(None, seen), error)
+    return Scanned(target, result, None if error else survey, error)
 
 
 async def compare(

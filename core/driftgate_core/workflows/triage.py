@@ -10,7 +10,6 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import HELD, Finding, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
-from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.workflows import holds, propose, unattended, unwell
 from driftgate_core.workflows.context import Context
@@ -27,15 +26,10 @@ _STORM = "storm:"
 _Previews = dict[tuple[str, str], Plan | str]
 
 
-def _symptom(finding: Finding) -> Symptom:
-    assert isinstance(finding.subject, Symptom), "only these are ever without a card"
-    return finding.subject
-
-
 def _offer(ctx: Context, finding: Finding) -> tuple[Target, Order] | None:
     """A runbook is proposed unasked. A vetted action is only offered, unless it may run alone."""
-    target, order = ctx.estate.targets.get(finding.target), _symptom(finding).offer
-    if not target or not order or finding.remedy is not Remedy.ACTION:
+    target, order = ctx.estate.targets.get(finding.target), finding.symptom.offer
+    if not target or not order or finding.remedy is not Remedy.ACTION or finding.unseen:
         return None
     grant = ctx.estate.environment(target.environment).autonomy
     wanted = target.is_runbook(order.action) or grant.covers(target.name, order.action)
@@ -45,7 +39,7 @@ def _offer(ctx: Context, finding: Finding) -> tuple[Target, Order] | None:
 def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
     groups = defaultdict(list)
     for finding in findings:
-        groups[finding.target, finding.kind, _symptom(finding).about].append(finding)
+        groups[finding.target, finding.kind, finding.symptom.about].append(finding)
     return sorted(groups.values(), key=lambda group: unwell.most_urgent_first(group[0]))
 
 
@@ -113,7 +107,7 @@ class _Sorter:
         fresh = [it for it in recent if it.card and ledger.now - it.opened_at < _SPELL]
         self._cards = {it.proposal or it.card for it in fresh}
         self._open = {
-            (it.target, it.kind, _symptom(it).about): it.card
+            (it.target, it.kind, it.symptom.about): it.card
             for it in fresh
             if it.card != unwell.ON_A_PROPOSAL
         }
@@ -131,7 +125,7 @@ class _Sorter:
             if before and before.card != unwell.ON_A_PROPOSAL:
                 finding = replace(finding, card=before.card)
             elif offer and isinstance(preview, Plan):
-                number = await self._proposal(offer[0], preview, before)
+                number = await self._proposal(offer[0], preview, before or finding)
                 card = unwell.ON_A_PROPOSAL if number else None
                 finding = replace(finding, card=card, proposal=number)
             if finding.card is None:
@@ -140,7 +134,7 @@ class _Sorter:
             self.placed.append(finding)
 
     def _notice(self, finding: Finding) -> str:
-        group = (finding.target, finding.kind, _symptom(finding).about)
+        group = (finding.target, finding.kind, finding.symptom.about)
         if not (card := self._open.get(group)):
             card = f"unwell:{finding.id}:{len(finding.told)}"
             if len(self._cards) >= _MOST_CARDS:
@@ -150,7 +144,7 @@ class _Sorter:
             self._cards.add(card)
         return card
 
-    async def _proposal(self, target: Target, plan: Plan, before: Finding | None) -> int | None:
+    async def _proposal(self, target: Target, plan: Plan, before: Finding) -> int | None:
         """The number of the proposal that stands for it. None if a notice has to."""
         ledger = self._ledger
         if target.name not in self._live:
@@ -160,9 +154,9 @@ class _Sorter:
             if order == plan.order and (live.resumes or not live.requester):
                 joins = live.state in WAITING or live.id in self._made
                 return live.id if joins else None
-        number = before.proposal if before else None
+        number = before.proposal
         earlier = await latest(ledger.tx, await load(ledger.tx, number)) if number else None
-        if earlier and earlier.state is State.DECLINED:
+        if earlier and earlier.state is State.DECLINED and earlier.plan.order == plan.order:
             return earlier.id
         card_of = earlier.card if earlier and earlier.state is State.NOOP else None
         proposed = sum(isinstance(each, int) for each in self._cards)

@@ -1,13 +1,14 @@
 """Recording symptoms, alerts and failed checks, and keeping the cards that show them true."""
 
+from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import HELD, Finding, Remedy
+from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.proposal import WAITING, State
+from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
@@ -20,8 +21,7 @@ ON_A_PROPOSAL = "proposal"
 
 
 async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
-    found = await reader.open_findings([target], kinds=KINDS)
-    return [each.subject for each in found if isinstance(each.subject, Symptom)]
+    return [health.as_shown(each) for each in await reader.open_findings([target], kinds=KINDS)]
 
 
 def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
@@ -34,72 +34,172 @@ def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(it for it in symptoms if plan.bears_on(it) or plan.answers(it))
 
 
+def _offered(target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
+    symptom = offers.with_runbook(target, plain) if target else plain
+    suited = symptom.offer and target and not target.observe_only
+    return symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
+
+
 async def record(
     ledger: Ledger,
     target: Target | None,
     seen: Sequence[Symptom],
-    known: Collection[Finding],
+    covered: Collection[Finding],
     carded: Plan | None = None,
 ) -> None:
-    """Open or update what is seen, and resolve the rest of what is known.
+    """Open or update what was seen wrong.
 
+    `covered` has the open findings that the look did see. Those not in `seen` were seen right.
     `carded` is a plan for drift whose card will show the symptoms that it bears on.
     """
-    name, before = target.name if target else "", {each.address: each for each in known}
-    opened, updated = [], []
+    name, before = target.name if target else "", {each.address: each for each in covered}
+    opened, changes = [], []
     for plain in seen:
-        symptom = offers.with_runbook(target, plain) if target else plain
-        suited = symptom.offer and target and not target.observe_only
-        remedy = Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
-        covered = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
-        card = ON_A_PROPOSAL if covered else None
+        symptom, remedy = _offered(target, plain)
+        on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
+        card = ON_A_PROPOSAL if on_card else None
         if (old := before.pop(symptom.address, None)) is None:
             opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
-        elif (old.subject, old.remedy, old.unseen) != (symptom, remedy, ""):
-            updated.append(_updated(replace(old, remedy=remedy, unseen=""), symptom, card))
-    resolved = [each.resolved(ledger.now) for each in before.values()]
-    await ledger.tx.save_findings([*updated, *resolved])
+            continue
+        new = _with_news(replace(old.seen_wrong(), target=name, remedy=remedy), symptom, card)
+        if old.gave_way_to and old.card == ON_A_PROPOSAL:
+            # It had ended, so its proposal may have too.
+            new = replace(new, card=None)
+        changes.append((old, new))
     await ledger.tx.add_findings(opened)
-    for event, findings in (("found", opened), ("gone", resolved)):
-        if findings:
-            addresses = [each.address for each in findings[:MOST_AUDITED]]
-            kind = findings[0].kind
-            await ledger.audit(
-                f"{kind}_{event}", name or None, addresses=addresses, count=len(findings)
-            )
-    for card in {each.card for each in (*updated, *resolved)} - {ON_A_PROPOSAL, HELD}:
-        if card:
-            await redraw(ledger, card)
-    if updated or resolved:
-        await redraw_proposals(ledger, name)
+    await audit(ledger, "found", opened)
+    await _update(ledger, changes)
+    await save(ledger, [each.seen_right(ledger.now) for each in before.values()])
 
 
-def _updated(old: Finding, symptom: Symptom, card: str | None) -> Finding:
+async def offer_afresh(ledger: Ledger, target: Target | None, findings: Sequence[Finding]) -> None:
+    """Put these alerts or checks on this target, with the runbooks that it has for them now."""
+    name, changes = target.name if target else "", []
+    for old in findings:
+        symptom, remedy = _offered(target, offers.without_runbook(old.symptom))
+        changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
+    await _update(ledger, changes)
+
+
+def _with_news(old: Finding, symptom: Symptom, card: str | None) -> Finding:
     """A trouble that it hasn't had before is news, as when a few evictions become a crash loop."""
-    had = old.subject.summary.split(", ") if isinstance(old.subject, Symptom) else []
+    if symptom == old.subject:
+        return old
+    had = old.symptom.summary.split(", ")
     told = tuple(dict.fromkeys([*old.told, *had])) if symptom.kind is not Kind.ALERT else ()
     news = told and not set(symptom.summary.split(", ")) <= set(told)
     return replace(old, subject=symptom, told=told, card=card if news else old.card)
 
 
+async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> bool:
+    estate, offer = ledger.ctx.estate, new.symptom.offer
+    moved, reoffered = old.target != new.target, old.symptom.offer != offer
+    if old.card == HELD or not (moved or reoffered):
+        return False
+    if old.proposal:
+        # The same runbook isn't proposed a second time while it runs under the target's old name.
+        running = await ledger.tx.proposals(State.RUNNING)
+        return reoffered or all(each.id != old.proposal for each in running)
+    target = estate.targets.get(new.target)
+    has_runbook = offer and target and target.is_runbook(offer.action)
+    return moved or bool(has_runbook)
+
+
+async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) -> None:
+    """Each is a finding as it is stored, and as it is to be."""
+    before, after = [], []
+    for old, new in changes:
+        if await _needs_another_card(ledger, old, new):
+            new = replace(new, card=None, proposal=None, note="")
+        if new != old:
+            before.append(old)
+            after.append(new)
+    await ledger.tx.save_findings(after)
+    moved = [new for old, new in zip(before, after, strict=True) if old.target != new.target]
+    await audit(ledger, "moved", moved)
+    await _redraw_for(ledger, [*before, *after])
+
+
+async def save(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Store findings that have changed, and redraw what shows them. Drift has no card here."""
+    await ledger.tx.save_findings(findings)
+    await audit(ledger, "gone", [each for each in findings if each.recovered])
+    await _redraw_for(ledger, [each for each in findings if each.kind in KINDS])
+
+
+async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.kind, finding.target].append(finding.address)
+    for (kind, target), addresses in groups.items():
+        await ledger.audit(
+            f"{kind}_{event}",
+            target or None,
+            addresses=addresses[:MOST_AUDITED],
+            count=len(addresses),
+        )
+
+
+async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    for card, finding in {each.card: each for each in reversed(findings)}.items():
+        if card in (ON_A_PROPOSAL, HELD) or not card:
+            continue
+        if shown := await ledger.tx.findings_on(card):
+            await _draw(ledger, card, shown)
+        else:
+            channels = await ledger.channels_for(finding.target)
+            await ledger.post(channels, Outgoing(health.moved(finding), card))
+    for name in dict.fromkeys(each.target for each in findings):
+        await redraw_proposals(ledger, name)
+
+
 async def redraw_proposals(ledger: Ledger, target: str) -> None:
-    """Close the proposals whose reason has gone, and show the others what is unwell now."""
-    symptoms = await symptoms_of(ledger.tx, target)
-    for old in await ledger.tx.proposals(*WAITING, targets=[target]):
+    """Close the proposals that are no longer for anything, and show the others what is wrong."""
+    waiting = await ledger.tx.proposals(*WAITING, targets=[target])
+    symptoms = await symptoms_of(ledger.tx, target) if waiting else []
+    for old in waiting:
         proposal = replace(old, symptoms=shown_with(old.plan, symptoms))
         if old.cured and not proposal.cured and not old.requester and not old.resumes:
-            await ledger.move(
-                old, State.NOOP, f"Nothing was run, as {health.named(old.cured)} cleared."
-            )
+            await _close(ledger, old)
         elif proposal != old and old.plan.order:
             await ledger.tx.save_proposal(proposal, was=old.state)
             await ledger.publish(proposal)
 
 
+async def _close(ledger: Ledger, proposal: Proposal) -> None:
+    """It says what the findings record, since dropping off a proposal is not recovering."""
+    findings = await _findings_behind(ledger, proposal)
+    still = [each for each in findings if each.state is FindingState.OPEN]
+    if still:
+        await ledger.move(proposal, State.EXPIRED, health.no_longer_offered(proposal, still))
+    elif len(findings) == len(proposal.cured) and all(each.recovered for each in findings):
+        note = f"Nothing was run, as {health.named(proposal.cured)} cleared."
+        await ledger.move(proposal, State.NOOP, note)
+    else:
+        note = (
+            f"Nothing was run, as {health.named(proposal.cured)} was closed with no recovery seen."
+        )
+        await ledger.move(proposal, State.NOOP, note)
+
+
+async def _findings_behind(ledger: Ledger, proposal: Proposal) -> list[Finding]:
+    """An alert has one finding on whichever target. The others' addresses are a target's own."""
+    tx, cured = ledger.tx, {each.address: each.kind for each in proposal.cured}
+    found = await tx.latest_findings([it for it, kind in cured.items() if kind is Kind.ALERT])
+    if kinds := set(cured.values()) - {Kind.ALERT}:
+        closed = await tx.touched_since([proposal.target], proposal.created_at, kinds)
+        still = await tx.open_findings([proposal.target], kinds=kinds)
+        found |= {each.address: each for each in (*closed, *still) if each.address in cured}
+    return list(found.values())
+
+
 async def redraw(ledger: Ledger, card: str) -> None:
     """Draw a notice from the findings that are on it."""
-    estate, findings = ledger.ctx.estate, await ledger.tx.findings_on(card)
-    names = {each.target for each in findings}
+    await _draw(ledger, card, await ledger.tx.findings_on(card))
+
+
+async def _draw(ledger: Ledger, card: str, findings: Sequence[Finding]) -> None:
+    estate, names = ledger.ctx.estate, {each.target for each in findings}
     drifted = await ledger.tx.open_findings(names, kinds=[Kind.DRIFT])
     message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
     await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))

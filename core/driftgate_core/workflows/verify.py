@@ -8,19 +8,19 @@ from dataclasses import dataclass, replace
 from driftgate_core.errors import BackendError, NothingLooked, Unsettled
 from driftgate_core.messages import coverage, health
 from driftgate_core.model.finding import Remedy
-from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.plan import Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.model.survey import Seen, Survey
-from driftgate_core.model.symptom import Health, Kind, Reading, Symptom
+from driftgate_core.model.survey import Survey
+from driftgate_core.model.symptom import Health, Kind, Reading
 from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports import Session
-from driftgate_core.text import count, duration, some
-from driftgate_core.workflows import checks, unwell
+from driftgate_core.text import clip, count, duration, some
+from driftgate_core.workflows import checks
+from driftgate_core.workflows.clearing import Clearing, Uncleared
 from driftgate_core.workflows.lease import Lease, Stopped
+from driftgate_core.workflows.ledger import load
 
 log = logging.getLogger(__name__)
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
 
 
 @dataclass(frozen=True)
@@ -49,10 +49,27 @@ def unsettled(plan: Plan, why: Unsettled) -> Ending:
     return replace(_refuted(f"It was applied, but {how}.", str(why)), refuted=why.worse)
 
 
+def _still(reading: Reading, before: Sequence[Reading]) -> str:
+    same = any((each.name, each.health) == (reading.name, reading.health) for each in before)
+    return f"{reading.name} is {'still' if same else 'now'} {reading.health}"
+
+
+def _not_cleared(left: Sequence[Uncleared], script: Script) -> Ending:
+    """What merely went out of sight is no reason to undo a fix that may have worked."""
+    wrong = [each for each in left if each.seen_wrong]
+    shown = wrong or left
+    what, why = health.named([each.symptom for each in shown]), clip(shown[0].why, 200).rstrip(".")
+    if wrong:
+        because = f": {why}" if why else f" within {duration(script.clear_timeout)}"
+        return _refuted(f"Its steps ran, but {what} didn't clear{because}.")
+    kept = " Nothing showed that it failed, so it wasn't undone." if script.undo else ""
+    return Ending(State.UNVERIFIED, f"Its steps ran, but {what} wasn't seen to clear: {why}.{kept}")
+
+
 class Verifier:
     def __init__(self, lease: Lease, session: Session, proposal: Proposal) -> None:
         self._guard, self._ctx, self._session = lease.guard, lease.ctx, session
-        self._proposal, self._plan = proposal, proposal.plan
+        self._lease, self._proposal, self._plan = lease, proposal, proposal.plan
         self._target = lease.ctx.estate.targets[proposal.target]
 
     async def verify(self, before: Sequence[Reading]) -> Ending:
@@ -82,35 +99,19 @@ class Verifier:
             shown = saw or "A fresh look shows that it has taken effect."
             return Ending(State.VERIFIED, f"Done on {touched}. {shown}")
         if not script.verify and not cured:
-            return Ending(
-                State.UNVERIFIED, "Its steps ran. It has no verification, so nothing was seen."
-            )
-        waited, pause = 0.0, _FIRST_PAUSE
-        while left := await self._uncured():
-            if waited >= script.clear_timeout.total_seconds():
-                within = duration(script.clear_timeout)
-                return _refuted(
-                    f"Its steps ran, but {health.named(left)} didn't clear within {within}."
-                )
-            await self._guard(self._ctx.clock.sleep(pause))
-            waited, pause = waited + pause, min(_LONGEST_PAUSE, pause * 1.5)
-        seen = [saw or "Its verification passed."] * bool(script.verify)
-        seen += [f"Seen to clear: {health.named(cured)}."] * bool(cured)
-        return Ending(State.VERIFIED, " ".join(["Its steps ran.", *seen]))
-
-    async def _uncured(self) -> list[Symptom]:
-        cured = self._proposal.cured
-        kinds, present = {each.kind for each in cured}, set[str]()
-        if Kind.CHECK in kinds:
-            await self._guard(checks.check(self._ctx, self._target))
-        if Kind.SYMPTOM in kinds:
-            survey = await self._guard(self._session.plan())
-            symptoms = (each for each in cured if each.kind is Kind.SYMPTOM)
-            present.update(it.address for it in symptoms if survey.says_of(it) is not Seen.RIGHT)
-        async with self._ctx.store.read() as reader:
-            stored = await unwell.symptoms_of(reader, self._target.name)
-        present.update(each.address for each in stored if each.kind is not Kind.SYMPTOM)
-        return [each for each in cured if each.address in present]
+            return Ending(State.UNVERIFIED, health.nothing_to_verify(self._plan))
+        clearing = Clearing(self._lease, self._session, self._proposal)
+        if left := await clearing.wait(script):
+            return _not_cleared(left, script)
+        said = ["Its steps ran."]
+        if script.verify:
+            said.append(saw or "Its verification passed.")
+        if cured:
+            said.append(f"Seen to clear: {health.named(cured)}.")
+        if others := await clearing.beside():
+            names = list(dict.fromkeys(map(health.with_severity, others)))
+            said.append(f"Still open on the same subject: {some(names, 3)}.")
+        return Ending(State.VERIFIED, " ".join(said))
 
     async def _fix(self) -> Ending:
         made = count(len(self._plan.changes), "change")
@@ -157,10 +158,23 @@ class Verifier:
                     raise
             await self._guard(self._ctx.clock.sleep(waits.pop(0)))
 
+    async def _expected(self, ending: Ending, before: Sequence[Reading]) -> dict[str, Health]:
+        """The worst that each check may be."""
+        readings, order = list(before), self._plan.order
+        if order and order.undoes and self._proposal.reverts:
+            # Undoing a runbook brings back what it mended.
+            async with self._ctx.store.read() as reader:
+                receipt = (await load(reader, self._proposal.reverts)).receipt
+            readings += receipt.checks_before if receipt else ()
+        worst = {it.name: it.health for it in sorted(readings, key=lambda it: it.health.rank)}
+        if ending.state is State.VERIFIED:
+            cured = (each for each in self._proposal.cured if each.kind is Kind.CHECK)
+            worst |= {each.about: Health.WORKING for each in cured}
+        return worst
+
     async def _with_checks(self, ending: Ending, before: Sequence[Reading]) -> Ending:
         """A check that was failing before isn't held against a fix for something else."""
-        was, waits = {each.name: each.health for each in before}, list(self._ctx.verify_waits)
-        was |= {it.about: Health.WORKING for it in self._proposal.cured if it.kind is Kind.CHECK}
+        was, waits = await self._expected(ending, before), list(self._ctx.verify_waits)
 
         def is_worse(reading: Reading) -> bool:
             return reading.health.rank > was.get(reading.name, Health.WORKING).rank
@@ -175,6 +189,6 @@ class Verifier:
             said = f"It was applied, but its checks don't bear that out: {some(worse)}."
             note = said if ending.state is State.VERIFIED else f"{ending.note} {some(worse)}."
             ending = replace(ending, state=State.UNVERIFIED, note=note, refuted=True)
-        elif failing := [f"{it.name} is still {it.health}" for it in after if it.health.rank]:
+        elif failing := [_still(each, before) for each in after if each.health.rank]:
             ending = replace(ending, note=f"{ending.note} But {some(failing)}.")
         return replace(ending, readings=after)

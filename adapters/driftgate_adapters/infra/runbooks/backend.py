@@ -68,20 +68,21 @@ class _Session(Session):
             self._redactor,
             self._targets_own,
         )
-        steps, self._verify, self._undo = (
+        steps, self._verify, self._undo, self._verify_undo = (
             [step_for(each, args, where) for each in listed]
-            for listed in (runbook.steps, runbook.verify, runbook.undo)
+            for listed in (runbook.steps, runbook.verify, runbook.undo, runbook.verify_undo)
         )
         if order.undoes:
             if not self._undo:
                 raise BackendError(f"{order.action} no longer has undo steps.")
-            steps, self._verify, self._undo = self._undo, [], []
+            steps, self._verify = self._undo, self._verify_undo
+            self._undo, self._verify_undo = [], []
         self._shape = self._digest([step.text for step in steps])
         saved = json.loads(order.saved or "{}")
         if saved.get("shape", self._shape) != self._shape:
             raise BackendError(f"{order.action}'s steps have changed, so run it from the start.")
         self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
-        every = [*(step for _, step in self._steps), *self._verify, *self._undo]
+        every = [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
         for step in every:
             self._redactor.learn(named_in(step.text, separators="=:"))
         facts = [(step.text, step.settings.model_dump(), await step.facts()) for step in every]
@@ -103,11 +104,13 @@ class _Session(Session):
                 Action.INVOKE,
                 Cause.ORDERED,
                 "",
-                note=self._shown(step.text) * bool(step.settings.name),
+                note=self._shown(step.text) if step.settings.name else "",
             )
             for number, step in self._steps
         ]
         way_back = "A revert runs its undo steps." if self._undo else "It has no undo steps."
+        if order.undoes:
+            way_back = "Run the runbook again."
         caution = ""
         if order.saved:
             caution = (
@@ -124,7 +127,7 @@ class _Session(Session):
             unchecked=tuple(
                 self._shown(it.text) for _, it in self._steps if not isinstance(it, Pause)
             ),
-            reach=self._shown(f"{'Undo: ' * order.undoes}{runbook.action('').summary}"),
+            reach=self._shown(f"{'Undo: ' if order.undoes else ''}{runbook.action('').summary}"),
             order=order,
             caution=caution,
             revertible=bool(self._undo),
@@ -132,6 +135,8 @@ class _Session(Session):
                 tuple(self._shown(step.text) for step in self._verify),
                 tuple(self._shown(step.text) for step in self._undo),
                 runbook.clear_timeout,
+                clear_for=runbook.clear_for,
+                verify_undo=tuple(self._shown(step.text) for step in self._verify_undo),
             ),
         )
 
@@ -180,8 +185,11 @@ class _Session(Session):
         journal.resume_with(None)
 
     async def settle(self) -> None:
+        await self._until_passing(self._verify)
+
+    async def _until_passing(self, steps: Sequence[Step]) -> None:
         async def failure() -> str | None:
-            for step in self._verify:
+            for step in steps:
                 try:
                     await self._as_reviewed(step)
                 except BackendError as error:
@@ -193,4 +201,7 @@ class _Session(Session):
     async def undo(self, journal: Journal) -> str:
         for number, step in enumerate(self._undo, 1):
             await self._perform(f"undo {self._address(number, step)}", step, journal)
-        return "Its undo steps have run."
+        if not self._verify_undo:
+            return "Its undo steps have run."
+        await self._until_passing(self._verify_undo)
+        return "Its undo steps have run, and their verification passed."

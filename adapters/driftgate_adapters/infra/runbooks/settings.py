@@ -165,12 +165,14 @@ class RunbookSettings(Table):
     steps: Annotated[_Steps, Field(min_length=1)]
     verify: _Steps = ()
     undo: _Steps = ()
+    verify_undo: _Steps = ()
     verify_timeout: Wait = timedelta(seconds=10)
     clear_timeout: Wait = timedelta(minutes=10)
+    clear_for: Wait | None = None
 
     @property
     def every_step(self) -> tuple[StepSettings, ...]:
-        return (*self.steps, *self.verify, *self.undo)
+        return (*self.steps, *self.verify, *self.undo, *self.verify_undo)
 
     @property
     def envelope(self) -> Envelope:
@@ -181,10 +183,13 @@ class RunbookSettings(Table):
         used = template.names_in([step.model_dump() for step in self.every_step])
         if unknown := sorted(used - self.params.keys()):
             raise ValueError(f"a step uses {{{unknown[0]}}}, which isn't under params")
-        if any(step.pause for step in (*self.verify, *self.undo)):
+        if any(step.pause for step in (*self.verify, *self.undo, *self.verify_undo)):
             raise ValueError("only steps can pause, not verify or undo")
-        if any(step.action for step in self.verify):
-            raise ValueError("verify is tried repeatedly, so it can't run an action")
+        for key, steps in (("verify", self.verify), ("verify_undo", self.verify_undo)):
+            if any(step.action for step in steps):
+                raise ValueError(f"{key} is tried repeatedly, so it can't run an action")
+        if self.verify_undo and not self.undo:
+            raise ValueError("verify_undo looks at what undo did, so it needs undo steps")
         for name, each in self.params.items() if self.on else ():
             if each.default is None and not each.from_label:
                 raise ValueError(f"with on, params.{name} needs a from_label or a default")

@@ -1,0 +1,137 @@
+"""Whether an alert that Prometheus no longer has was evaluated and found to be over."""
+
+import math
+from collections import defaultdict
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime, timedelta
+from functools import cached_property
+from typing import Annotated
+
+from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
+
+from driftgate_adapters.monitoring.alerts import key_of
+from driftgate_core.model.alert import Listing
+from driftgate_core.model.symptom import Symptom
+
+# Prometheus's default lookback. Sooner after a start, a rule may only be short of samples.
+WARM_UP = timedelta(minutes=5)
+_HEALTHY = "ok"
+_Labels = Annotated[dict[str, str], BeforeValidator(lambda it: it or {})]
+
+
+class _Active(BaseModel):
+    labels: _Labels
+    state: str
+    active_at: AwareDatetime | None = Field(None, alias="activeAt")
+
+
+class _Rule(BaseModel):
+    type: str = "alerting"
+    name: str
+    query: str
+    labels: _Labels = {}
+    # "ok", "err", or "unknown" from a start or reload until it has been evaluated.
+    health: str
+    evaluated_at: AwareDatetime = Field(alias="lastEvaluation")
+    alerts: Annotated[list[_Active], BeforeValidator(lambda it: it or [])] = []
+
+    @cached_property
+    def key(self) -> str:
+        return key_of([self.name, self.query, self.labels])
+
+
+class _Group(BaseModel):
+    interval: Annotated[float, Field(ge=0, allow_inf_nan=False)] = 60
+    rules: list[_Rule]
+
+
+class Rules(BaseModel):
+    """The data of `/api/v1/rules`."""
+
+    groups: list[_Group]
+
+    @property
+    def failed_scrapes(self) -> dict[str, str]:
+        """A query for the scrapes that may have failed when a rule was last evaluated."""
+        longest = max((group.interval for group in self.groups), default=1)
+        seconds = max(1, math.ceil(min(2 * longest, WARM_UP.total_seconds())))
+        query = {"query": f"up == 0 or min_over_time(up[{seconds}s]) == 0"}
+        rules = (rule for group in self.groups for rule in group.rules)
+        times = [rule.evaluated_at for rule in rules if rule.health == _HEALTHY]
+        return query | {"time": f"{max(times).timestamp():.3f}"} if times else query
+
+
+class Runtime(BaseModel):
+    """The data of `/api/v1/status/runtimeinfo`."""
+
+    started_at: AwareDatetime = Field(alias="startTime")
+
+
+class _Series(BaseModel):
+    metric: _Labels
+
+
+class Vector(BaseModel):
+    """The data of `/api/v1/query`."""
+
+    result: list[_Series]
+
+
+def _scrape(labels: Mapping[str, str]) -> str:
+    return key_of([labels.get("job"), labels["instance"]]) if "instance" in labels else ""
+
+
+class Prometheus:
+    """`runtime` and `down` are None where the server is a ruler that has no such API."""
+
+    def __init__(self, rules: Rules, runtime: Runtime | None, down: Vector | None) -> None:
+        self._started_at = runtime and runtime.started_at
+        self._down = {_scrape(series.metric) for series in down.result} - {""} if down else set()
+        self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
+        # The rule of each pending or firing alert, and the names of their labels by alert name.
+        self._active: dict[str, _Rule] = {}
+        self._label_names: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
+        for rule in (it for group in rules.groups for it in group.rules if it.type == "alerting"):
+            self._rules[rule.name].append(rule)
+            for alert in rule.alerts:
+                self._active[key_of(alert.labels)] = rule
+                self._label_names[rule.name].add(frozenset(alert.labels))
+        self._by_key: defaultdict[str, list[_Rule]] = defaultdict(list)
+        for rule in (it for same_name in self._rules.values() for it in same_name):
+            self._by_key[rule.key].append(rule)
+
+    @property
+    def pending(self) -> list[tuple[dict[str, str], datetime | None]]:
+        """The labels and start of each alert that Alertmanager hasn't been told of yet."""
+        alerts = (it for rules in self._rules.values() for rule in rules for it in rule.alerts)
+        return [(each.labels, each.active_at) for each in alerts if each.state == "pending"]
+
+    def tied(self, listing: Listing, labels: Mapping[str, str]) -> Listing:
+        """The listing with its rule. In Alertmanager an alert has the external labels too."""
+        known = self._label_names.get(labels.get("alertname", ""), set())
+        for names in sorted(known, key=len, reverse=True):
+            key = key_of({name: labels.get(name) for name in names})
+            # After a reload, an edited rule shows the old one's alerts until it is evaluated.
+            if (rule := self._active.get(key)) and rule.health == _HEALTHY:
+                return replace(listing, rule=rule.key, key=key, scrape=_scrape(labels))
+        return listing
+
+    def doubt(self, alert: Symptom, listing: Listing) -> str:
+        """Why the alert's absence is no recovery. Empty if it is one."""
+        if (listing.key or alert.key) in self._active:
+            return "it is no longer listed, but its rule in Prometheus still has it"
+        same_name = self._rules.get(alert.labels.get("alertname", ""))
+        rules = self._by_key.get(listing.rule) if listing.rule else same_name
+        if not rules:
+            return f"its rule was {'changed in' if same_name else 'removed from'} Prometheus"
+        if any(rule.health == "err" for rule in rules):
+            return "its rule fails in Prometheus"
+        if any(rule.health != _HEALTHY for rule in rules):
+            return "Prometheus has restarted or reloaded, and hasn't evaluated its rule yet"
+        started, evaluated = self._started_at, min(rule.evaluated_at for rule in rules)
+        if started and (not alert.since or alert.since < started) and evaluated - started < WARM_UP:
+            return "Prometheus has restarted, and may not have the samples for its rule yet"
+        if listing.scrape in self._down:
+            return "Prometheus has failed to scrape its instance"
+        return ""

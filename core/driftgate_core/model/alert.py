@@ -1,0 +1,52 @@
+"""What a webhook or a poll says about alerts, besides which of them fire."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from driftgate_core.model.symptom import Symptom
+
+
+@dataclass(frozen=True)
+class Resolution:
+    """A webhook's word that an alert has ended."""
+
+    alert: Symptom
+    ended_at: datetime | None = None
+    # Why it is no recovery, where the sender says that it only stopped watching.
+    gave_up: str = ""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """How one source last listed an alert. It is kept to judge the alert's absence by."""
+
+    # Whether the source's latest answer had it.
+    current: bool = True
+    # From Alertmanager: when it last received the alert, and when it will drop it unless that
+    # happens again. The second is None once the alert is known to have ended before then.
+    received_at: datetime | None = None
+    expires_at: datetime | None = None
+    # From Prometheus, as hashes: the rule, the alert's labels there, and the target it scrapes.
+    rule: str = ""
+    key: str = ""
+    scrape: str = ""
+
+    def after(self, earlier: "Listing | None") -> "Listing":
+        """A poll that couldn't tie the alert to its rule keeps what an earlier one knew."""
+        if self.rule or earlier is None or not earlier.rule:
+            return self
+        return replace(self, rule=earlier.rule, key=earlier.key, scrape=earlier.scrape)
+
+
+@dataclass(frozen=True)
+class Poll:
+    """One source's answer."""
+
+    firing: Sequence[Symptom]
+    # Silenced, inhibited or pending: no news, and not clear.
+    lingering: Sequence[Symptom]
+    # By address, for both of those.
+    listings: Mapping[str, Listing]
+    # For an alert that it no longer lists: why that is no recovery. Empty if it is one.
+    doubt: Callable[[Symptom, Listing], str]

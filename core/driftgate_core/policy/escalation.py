@@ -1,0 +1,99 @@
+"""Whether an alert that ended has only given way to another on the same subject."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime, timedelta
+
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.symptom import Kind, Symptom
+
+# These labels say how bad it is. The others, but for its name, say what it is about.
+_GRADES = frozenset({"severity", "priority", "level", "urgency"})
+_SEVERITIES = {
+    **dict.fromkeys(("none", "info", "low"), 0),
+    **dict.fromkeys(("warn", "warning", "minor", "medium"), 1),
+    **dict.fromkeys(("error", "major", "high"), 2),
+    **dict.fromkeys(("critical", "page", "emergency"), 3),
+}
+# How close to an alert's end another must be found, if it is plainly related, and if it isn't.
+LONGEST_HANDOVER, _SHORT_HANDOVER = timedelta(minutes=10), timedelta(minutes=1)
+# Alertmanager holds the first alert of a new group back for 30 seconds by default.
+_CLEAR_FOR_IF_IT_CAN_WORSEN, _CLEAR_FOR = timedelta(seconds=45), timedelta(seconds=5)
+
+_Names = frozenset[str]
+
+
+def _rank(alert: Symptom) -> int | None:
+    return _SEVERITIES.get(alert.labels.get("severity", "").casefold())
+
+
+def _worse_by(other: Symptom, alert: Symptom) -> int:
+    """Zero where either severity is missing or unknown."""
+    theirs, ours = _rank(other), _rank(alert)
+    return 0 if theirs is None or ours is None else theirs - ours
+
+
+def _subject(alert: Symptom) -> _Names:
+    return frozenset(alert.labels.keys() - _GRADES - {"alertname"})
+
+
+def _values(alert: Symptom, names: _Names) -> tuple[str, ...]:
+    return tuple(alert.labels[name] for name in sorted(names))
+
+
+def clear_for(symptom: Symptom) -> timedelta:
+    """How long it must stay clear to verify a run, where the runbook doesn't say."""
+    if symptom.kind is not Kind.ALERT:
+        return timedelta()
+    at_its_worst = _GRADES.isdisjoint(symptom.labels) or _rank(symptom) == _SEVERITIES["critical"]
+    return _CLEAR_FOR if at_its_worst else _CLEAR_FOR_IF_IT_CAN_WORSEN
+
+
+class Firing:
+    """Alerts that fire, indexed by subject, since a storm has thousands."""
+
+    def __init__(self, findings: Iterable[Finding]) -> None:
+        self._by_names: defaultdict[_Names, list[Finding]] = defaultdict(list)
+        self._indexes: dict[tuple[_Names, _Names], dict[tuple[str, ...], list[Finding]]] = {}
+        for finding in findings:
+            self._by_names[_subject(finding.symptom)].append(finding)
+
+    def _agreeing(self, names: _Names, shared: _Names, alert: Symptom) -> list[Finding]:
+        if (names, shared) not in self._indexes:
+            index = self._indexes[names, shared] = {}
+            for finding in self._by_names[names]:
+                index.setdefault(_values(finding.symptom, shared), []).append(finding)
+        return self._indexes[names, shared].get(_values(alert, shared), [])
+
+    def beside(self, alert: Symptom) -> Iterator[Finding]:
+        """The others on its subject.
+
+        One of the two may have more labels, if they have one name or one `instance`.
+        """
+        own = _subject(alert)
+        for names in self._by_names:
+            if not (names <= own or own <= names):
+                continue
+            shared = names & own
+            for other in self._agreeing(names, shared, alert):
+                related = names == own or "instance" in shared or other.name == alert.about
+                # Two alerts that look alike differ in a masked label, so in their subject.
+                if related and other.symptom.labels != alert.labels:
+                    yield other
+
+    def successor(self, finding: Finding, ended_at: datetime) -> Finding | None:
+        """The alert that this one gave way to."""
+        others = self.beside(finding.symptom)
+        return next((it for it in others if _succeeds(it, finding, ended_at)), None)
+
+
+def _succeeds(other: Finding, finding: Finding, ended_at: datetime) -> bool:
+    worse_by = _worse_by(other.symptom, finding.symptom)
+    if worse_by < 0:
+        return False
+    if other.name == finding.name:
+        return other.opened_at - ended_at <= LONGEST_HANDOVER
+    apart = abs(other.opened_at - ended_at)
+    if worse_by > 0:
+        return apart <= LONGEST_HANDOVER
+    return other.opened_at > finding.opened_at and apart <= _SHORT_HANDOVER
