@@ -43,7 +43,7 @@ async def test_a_hand_edit_is_put_back(make_world, tmp_path):
     assert book.on("web1").read_text() == "welcome\n" and book.on("web1", "reloaded").exists()
     assert book.on("web1", "runs").read_text() == "run\n"
     said = words((await world.ok(OLGA, "targets")).message)
-    assert "clean" in said and "1 step unchecked" in said
+    assert "clean" in said and "Not checked: Count the runs" in said
     assert not list((tmp_path / "tmp").iterdir())
 
 

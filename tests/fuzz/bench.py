@@ -8,6 +8,7 @@ from dataclasses import fields, is_dataclass, replace
 from driftgate_adapters.chat.discord import render as discord
 from driftgate_adapters.chat.slack import render as slack
 from driftgate_adapters.infra.ansible import survey as ansible
+from driftgate_adapters.infra.ansible.memory import Recalled
 from driftgate_adapters.infra.ansible.report import Report
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform import survey as terraform
@@ -51,8 +52,8 @@ def read_play(events):
         report.feed(event if isinstance(event, str) else written(event))
     if report.broken:
         raise report.broken
-    choices = {"code": None, "max_hosts": 5, "only": (), "redactor": redactor, "digest": DIGEST}
-    return ansible.read(report.tasks, report.problems(), **choices)
+    given = ansible.Circumstances(redactor, DIGEST, code=None, max_hosts=5, recalled=Recalled())
+    return ansible.read(report, report.problems(), given).survey
 
 
 def check_storable(value):

@@ -25,7 +25,7 @@ class ActionModule(ActionBase):
     def run(self, tmp=None, task_vars=None):
         path = Path(self._templar.template(task_vars["home"]), self._task.args["name"])
         if path.is_dir():
-            return {"failed": True, "msg": "it is a folder", "exception": "as from a module"}
+            return {"failed": True, "msg": "it is a folder"}
         old, new = path.read_text() if path.exists() else "", self._task.args["content"]
         if not self._task.check_mode:
             path.write_text(new)
@@ -112,3 +112,8 @@ async def look(world, only=()):
     """One survey by the backend alone, which leaves no proposal."""
     async with world.ctx.backends["network"].session() as session:
         return await session.plan(only)
+
+
+async def open_addresses(world, target="network"):
+    async with world.ctx.store.read() as reader:
+        return sorted(finding.address for finding in await reader.open_findings([target]))

@@ -160,6 +160,7 @@ def _damage(proposal: Proposal) -> Block:
         "Done" if proposal.plan.script else "Changed": receipt.addresses(Step.DONE),
         "Begun, and may be partly changed": receipt.addresses(Step.STARTED, Step.FAILED),
         rest: untouched,
+        "Left undone": receipt.addresses(Step.UNDONE),
     }
     return bullets(line(strong(f"{name}: "), named(each)) for name, each in groups.items() if each)
 

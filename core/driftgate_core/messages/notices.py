@@ -23,7 +23,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.proposal import Brief, Proposal, State, Vote
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Symptom
@@ -48,7 +48,17 @@ def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Me
     )
 
 
+def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
+    how = "no fix can run these. “findings” lists them, and “dismiss” lets one go."
+    return Message(
+        title=f"Work left undone: {target.where}",
+        blocks=(verbatim(plan_text.short(changes)), text(strong("Nothing to approve: "), how)),
+    )
+
+
 def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
+    if all(change.action is Action.INVOKE for change in changes):
+        return _left_undone(target, changes)
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",

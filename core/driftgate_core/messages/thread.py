@@ -22,7 +22,7 @@ from driftgate_core.text import clip, duration, some
 
 # Longer text goes as a file. This much fits in one message on every platform.
 _INLINE = 1800
-_MARKS = {None: "·", Step.STARTED: "▶", Step.DONE: "✓", Step.FAILED: "✗"}
+_MARKS = {None: "·", Step.STARTED: "▶", Step.DONE: "✓", Step.FAILED: "✗", Step.UNDONE: "·"}
 
 
 def document(label: str, name: str, content: str) -> Message:

@@ -78,6 +78,8 @@ class Step(StrEnum):
     STARTED = "started"
     DONE = "done"
     FAILED = "failed"
+    # A change called for it, and the run ended without doing it.
+    UNDONE = "undone"
 
 
 @dataclass(frozen=True)

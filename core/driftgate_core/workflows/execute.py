@@ -8,7 +8,7 @@ from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.errors import BackendError, Paused, Refusal, Unsettled
+from driftgate_core.errors import BackendError, Code, Paused, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
@@ -87,6 +87,8 @@ class _Run:
         except Exception as error:
             if ending is None:
                 await self._record(self._cut_short(error))
+                if Step.UNDONE in self.steps.values():
+                    await ask_for(self.ctx, [self.target.name])
             elif isinstance(error, BackendError):
                 log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
             else:
@@ -161,7 +163,12 @@ class _Run:
         return Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
 
     async def _preview_again(self, session: Session, order: Order) -> Ending | None:
-        plan = await self.lease.guard(session.prepare(order))
+        try:
+            plan = await self.lease.guard(session.prepare(order))
+        except Refusal as refusal:
+            if refusal.code is not Code.NOTHING_TO_FIX:
+                raise
+            return Ending(State.NOOP, f"Nothing was changed. {refusal}")
         if plan is None:
             return Ending(State.NOOP, "Nothing was left to do, so nothing was changed.")
         return None if self._is_reviewed(plan) else Ending(State.SUPERSEDED, new_plan=plan)

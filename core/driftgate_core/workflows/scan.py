@@ -8,6 +8,7 @@ from datetime import datetime
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.proposal import State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
@@ -83,12 +84,27 @@ async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
             await holds.follow_up(ctx, target)
             scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
         else:
+            await _recall(ctx, target, actor)
             scanned = await _tally(ctx, target, readings)
     except (Stopped, Refusal):
         if wanted:
             await ask_for(ctx, [target.name])
         raise
     return replace(scanned, readings=readings)
+
+
+async def _recall(ctx: Context, target: Target, actor: str) -> None:
+    """A target with no code to compare can still have work that a run left undone."""
+    async with ctx.store.read() as reader:
+        running = await reader.proposals(State.RUNNING, targets=[target.name])
+        if running or not await reader.memos(target.name):
+            return
+    with suppress(BackendError):
+        async with ctx.backends[target.name].session() as session:
+            survey = await session.plan()
+        if survey.seen:
+            async with ctx.store.write() as tx:
+                await record_survey(Ledger(ctx, tx, actor), target, survey)
 
 
 async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:

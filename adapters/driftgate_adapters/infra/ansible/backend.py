@@ -7,23 +7,32 @@ from pathlib import Path
 from typing import Any
 
 from driftgate_adapters import process
-from driftgate_adapters.infra.ansible import changes, code, survey, unchecked
+from driftgate_adapters.infra.ansible import (
+    changes,
+    code,
+    compared,
+    plays,
+    survey,
+    unchecked,
+    undone,
+)
 from driftgate_adapters.infra.ansible.hosts import listed
+from driftgate_adapters.infra.ansible.memory import PlaybookMemory
 from driftgate_adapters.infra.ansible.program import Program
+from driftgate_adapters.infra.ansible.progress import Progress
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.infra.ansible.run import Run, failure
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_core.errors import BackendError, NoPlan
+from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.model.proposal import Step
-from driftgate_core.model.survey import Gap, Survey
+from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
-from driftgate_core.text import one_line, some
+from driftgate_core.text import some
 
 _MOST_ROUNDS = 10
-_KEPT_LINES = 5000
 _CHOICES = {"playbook", "inventory", "var_files", "tags", "skip_tags", "extra_vars"}
 
 
@@ -37,22 +46,26 @@ class AnsibleBackend:
             yield AnsibleSession(self._settings, self._provisions, folder)
 
 
-def _failure(problems: dict[str, str]) -> BackendError:
-    lines = (one_line(host + SEPARATOR) + why for host, why in sorted(problems.items()))
-    return BackendError("\n".join(lines))
-
-
 def _differences(tasks: Iterable[Task]) -> list[Any]:
-    differing = sorted(survey.drifted(tasks), key=lambda task: task.host)
+    differing = sorted(changes.drifted(tasks), key=lambda task: task.host)
     return [changes.material(task, "before", "after") for task in differing]
 
 
 def _unforeseen(report: Report, hosts: list[str]) -> list[Task]:
-    return survey.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
+    return unchecked.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
 
 
 class AnsibleSession(Session):
-    def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
+    _reading: survey.Reading
+
+    def __init__(
+        self,
+        settings: AnsibleSettings,
+        provisions: Provisions,
+        scratch: Path,
+        memory: PlaybookMemory | None = None,
+    ) -> None:
+        self._memory = memory or PlaybookMemory(provisions.memory)
         self._settings, self._provisions, self._scratch = settings, provisions, scratch
         self._program = Program(settings, provisions, scratch)
         self._digest, self._redactor = provisions.digest, self._program.redactor
@@ -61,9 +74,18 @@ class AnsibleSession(Session):
         self._limit: Sequence[str] = ()
         self._files: set[Path] = set()
         self._hashes: dict[str, str] = {}
+        self._undone: list[undone.Undone] = []
+        # Of what the last apply set out to change.
+        self._marks: dict[str, compared.Mark] = {}
+        self._done: set[str] = set()
+        # Why the last apply was no success, though no host failed.
+        self._shortfalls: list[str] = []
 
     async def _check(self, limit: Sequence[str]) -> Report:
-        return await self._program.play("--check", "--diff", limit=limit, files=self._files)
+        again = undone.for_callback(self._undone)
+        return await self._program.play(
+            "--check", "--diff", limit=limit, files=self._files, undone=again
+        )
 
     async def _hash(self) -> dict[str, str]:
         """The code as it is now, with any roles and includes that lie outside the folder."""
@@ -87,11 +109,13 @@ class AnsibleSession(Session):
                 break
             # By name, since “!web” would also leave out a group called web.
             limit = sorted((left | report.implicit) - set(problems))
-        raise _failure(problems)
+        raise failure(problems)
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         settings = self._settings
         self._plan, self._report = None, Report(self._redactor)
+        recalled = await self._memory.recall()
+        self._undone, recalled.marks = recalled.undone, self._marks | recalled.marks
         before = await self._hash()
         problems = await self._check_all()
         if not self._report.tasks:
@@ -105,26 +129,39 @@ class AnsibleSession(Session):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
         self._hashes = await self._hash()
         choices = settings.model_dump(include=_CHOICES)
-        looked = survey.read(
-            self._report.tasks,
-            problems,
+        given = survey.Circumstances(
+            self._redactor,
+            self._digest,
             code=(before, self._hashes, choices, settings.plain_env()),
             max_hosts=settings.max_hosts,
+            recalled=recalled,
+            limit=settings.limit or (),
             only=only,
-            redactor=self._redactor,
-            digest=self._digest,
+            playbook=self._memory.playbook,
         )
+        self._reading = reading = survey.read(report, problems, given)
+        looked = reading.survey
         if not looked.seen and problems:
-            raise _failure(problems)
+            raise failure(problems)
         if not looked.seen and looked.unchecked:
             raise BackendError(
                 "The scan covered nothing: check mode can't preview any task. "
                 f"It skipped {some(looked.unchecked, 3)}."
             )
+        await self._memory.tidy(reading.marks)
+        await self._memory.keep_marks(
+            {at: mark for at, mark in reading.marks.items() if mark != recalled.marks.get(at)}
+        )
         self._plan = looked.plan
-        idle = (f"the play “{name}”, which matches no host" for name in report.idle)
-        idle = (one_line(self._redactor.text(each)) for each in idle)
-        return replace(looked, gaps=(*looked.gaps, *map(Gap, idle)))
+        self._done |= recalled.done
+        # Work that was done is no reason to call a check that covered nothing a look.
+        done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
+        return replace(looked, seen=looked.seen | done) if looked.seen else looked
+
+    @property
+    def stuck(self) -> Sequence[Change]:
+        """The work left undone that the last plan can't do."""
+        return self._reading.stuck
 
     def snapshot(self) -> dict[str, str]:
         return self._plan.as_it_stands() if self._plan else {}
@@ -161,7 +198,7 @@ class AnsibleSession(Session):
                     "Does a group have a host's name?"
                 )
             if limited.problems():
-                raise _failure(limited.problems())
+                raise failure(limited.problems())
             reviewed = (task for task in self._report.tasks if task.host in hosts)
             if _differences(limited.tasks) != _differences(reviewed):
                 raise BackendError(
@@ -187,30 +224,33 @@ class AnsibleSession(Session):
     async def apply(self, journal: Journal) -> None:
         if self._plan is None:
             raise NoPlan
-        planned, self._plan = set(self._plan.addresses), None
-        hosts = sorted(
-            {it.host for it in self._report.tasks if it.address(self._redactor) in planned}
-        )
+        planned, self._plan, scope = set(self._plan.addresses), None, self._reading.scope
+        if scope.obstacles:
+            raise BackendError(f"Nothing was run: {' '.join(scope.obstacles)}")
+        hosts = sorted(scope.hosts)
         limit = self._limit_for(hosts)
         await self._confirm(hosts)
         expected = planned | {it.address(self._redactor) for it in _unforeseen(self._report, hosts)}
-        lines = []
-
-        def on_task(task: Task) -> None:
-            address = task.address(self._redactor)
-            broke = task.status in ("failed", "ignored", "unreachable")
-            if broke or task.changed:
-                lines.append(f"{address}: {task.status if broke else 'changed'}")
-            if task.bookkeeping:
-                return
-            if broke:
-                journal.step(address, Step.FAILED)
-            elif address in expected or task.changed:
-                journal.step(address, Step.DONE if task.status else Step.STARTED)
-
+        forecast = undone.Forecast.of(self._report.tasks, scope.hosts, self._redactor)
+        again = {work: work.address(self._memory.playbook) for work in self._reading.again}
+        progress = Progress(journal, self._redactor, expected, again)
+        run = Run(self._program, self._memory, self._undone, forecast, progress.note)
+        self._marks = {at: mark for at, mark in self._reading.marks.items() if at in planned}
         try:
-            report = await self._program.play(limit=limit, files=self._files, on_task=on_task)
+            await run.play(limit, self._files)
         finally:
-            journal.output(self._redactor.text("\n".join(lines[-_KEPT_LINES:])))
-        if report.problems():
-            raise _failure(report.problems())
+            progress.close(run.report.tasks, run.undone_addresses())
+            applied = compared.Tasks(run.report.tasks, self._redactor).applied(self._marks)
+            self._marks |= applied
+            await self._memory.keep_marks(applied)
+        if problems := run.report.problems():
+            reached = {task.play for task in run.report.tasks}
+            missed = [play for play in scope.added if play.id not in reached]
+            stopped = [f"It didn't get to {plays.named(missed)}."] if missed else []
+            raise failure(problems, *run.left_undone(), *map(self._redactor.text, stopped))
+        self._shortfalls = run.shortfalls(again)
+
+    async def settle(self) -> None:
+        """No check shows a restart that failed, so the apply's own results have to count."""
+        if self._shortfalls:
+            raise Unsettled("\n".join(self._shortfalls), worse=False)

@@ -1,6 +1,6 @@
 """A task that would change something, as a change that people can read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -18,6 +18,10 @@ _UNSHOWN = {
     "src_larger": "too large to compare",
     "dst_larger": "too large to compare",
 }
+
+
+def drifted(tasks: Iterable[Task]) -> list[Task]:
+    return [it for it in tasks if it.changed and not it.start["handler"] and not it.bookkeeping]
 
 
 def _changed(task: Task) -> list[Json]:
@@ -67,6 +71,8 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
     notes += [words for key, words in _UNSHOWN.items() if any(key in diff for diff in raw)]
     if any("censored" in part for part in task.parts):
         notes.append("hidden by no_log")
+    elif task.is_check:
+        notes.append("a check: its changed_when is true")
     elif not raw:
         notes.append("Ansible gives no detail")
     if task.start["really_runs"]:

@@ -32,10 +32,25 @@ class _Inventory(TypedDict):
     hosts: list[str]
     implicit: list[str]
     groups: list[str]
+    empty: list[str]
 
 
-class _Idle(TypedDict):
-    play: Any
+class _Play(TypedDict):
+    play: str
+    name: str
+    hosts: list[str]
+    lost: list[str]
+
+
+class _Handler(TypedDict):
+    id: str
+    name: str
+
+
+class _Found(TypedDict):
+    number: int
+    play: str
+    id: str
 
 
 class _Start(TypedDict):
@@ -43,9 +58,15 @@ class _Start(TypedDict):
     task: str
     play: str
     name: str
+    label: str
+    subject: str
+    includes: list[str]
     action: str
     where: Annotated[list[Any], Field(min_length=1)]
     handler: bool
+    handles: list[str]
+    notifies: list[_Handler]
+    follows: list[str]
     really_runs: bool
     never_runs: bool
     reads: list[str]
@@ -56,6 +77,7 @@ class _Start(TypedDict):
 class _Part(TypedDict):
     given: dict[str, Any]
     items: "list[_Part]"
+    item: str
 
 
 class _Result(_Part):
@@ -63,6 +85,7 @@ class _Result(_Part):
     task: str
     status: Literal["ok", "skipped", "ignored", "failed", "unreachable"]
     delegates: list[str]
+    notifies: list[_Handler]
 
 
 class _End(TypedDict):
@@ -77,7 +100,8 @@ _SHAPES: dict[str, TypeAdapter[Any]] = {
     "secret": TypeAdapter(_Secret),
     "code": TypeAdapter(_Code),
     "inventory": TypeAdapter(_Inventory),
-    "idle": TypeAdapter(_Idle),
+    "play": TypeAdapter(_Play),
+    "found": TypeAdapter(_Found),
     "start": TypeAdapter(_Start),
     "result": TypeAdapter(_Result),
     "end": TypeAdapter(_End),

@@ -5,11 +5,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from driftgate_adapters import process
-from driftgate_adapters.infra.ansible.report import Report, Task
+from driftgate_adapters.infra.ansible.report import Report
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_adapters.infra.settings import Provisions, require_paths
 from driftgate_core.errors import BackendError
@@ -35,6 +35,7 @@ class Program:
         self.settings, self._scratch = settings, scratch
         self._env, self.redactor = settings.tool_environment(provisions)
         self.redactor.learn_named(settings.extra_vars)
+        self._key = provisions.digest("the key of the callback's hashes")
         self._path = locate(settings.binary, self._env.get("PATH"))
         self._env |= {
             "ANSIBLE_STDOUT_CALLBACK": "driftgate",
@@ -55,7 +56,7 @@ class Program:
             # The warning is the only sign of a mistyped limit.
             "ANSIBLE_HOST_PATTERN_MISMATCH": "warning",
             "ANSIBLE_NOCOLOR": "1",
-            "DRIFTGATE_FILES": str(scratch / "files.json"),
+            "DRIFTGATE_RUN": str(scratch / "run.json"),
         }
         named = [settings.playbook, *settings.var_files, settings.vault_password_file]
         # An inventory with a comma is a list of hosts.
@@ -108,11 +109,17 @@ class Program:
         *flags: str,
         limit: Sequence[str],
         files: Iterable[Path],
-        on_task: Callable[[Task], None] | None = None,
+        undone: Sequence[Mapping[str, object]] = (),
+        report: Report | None = None,
     ) -> Report:
-        """Run the playbook. `files` are searched for vaults. A failed host isn't an error here."""
-        self._file("files.json", json.dumps([str(path) for path in files]))
-        report = Report(self.redactor, on_task)
+        """Run the playbook. A failed host isn't an error here.
+
+        `files` are searched for vaults, and the `undone` handlers are notified. A `report` that is
+        given can be read during the run, and after one that was cut short.
+        """
+        given = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
+        self._file("run.json", json.dumps(given))
+        report = report or Report(self.redactor)
         ended = await self._run(*flags, *self._arguments(limit), on_line=report.feed)
         ignored = re.findall(r"host pattern, ignoring: (.+)", ended.stderr)
         for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):

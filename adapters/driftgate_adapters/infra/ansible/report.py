@@ -19,6 +19,13 @@ _BOOKKEEPING = re.compile(
 )
 _COMMANDS = re.compile(r"(ansible\.\w+\.)?(win_)?(command|shell|script|raw|expect)")
 _PROBES = re.compile(r"(ansible\.\w+\.)?(win_)?(stat|find|slurp|getent)|.*_(info|facts)")
+_IMPLICIT: Json = {
+    "name": "(implicit)",
+    "action": "meta",
+    "handler": False,
+    **dict.fromkeys(("play", "label", "subject"), ""),
+    **dict.fromkeys(("includes", "handles", "follows", "reads", "sets"), ()),
+}
 
 
 def diffs_of(result: Json) -> list[Json]:
@@ -27,7 +34,17 @@ def diffs_of(result: Json) -> list[Json]:
     return [diff for diff in found if isinstance(diff, dict) and diff]
 
 
-@dataclass
+@dataclass(frozen=True)
+class Play:
+    id: str
+    name: str
+    # All that its pattern matches, whatever the limit.
+    hosts: frozenset[str]
+    # The parts of its pattern that match no host.
+    lost: tuple[str, ...]
+
+
+@dataclass(eq=False)
 class Task:
     """One task on one host."""
 
@@ -53,8 +70,26 @@ class Task:
         return self.status == "ok" and bool(self.result.get("changed"))
 
     @property
+    def play(self) -> str:
+        return str(self.start["play"])
+
+    @property
+    def module(self) -> str:
+        return str(self.start["action"]).rpartition(".")[2]
+
+    @property
+    def is_check(self) -> bool:
+        """Whether it does nothing to a host, and has a `changed_when` to say what is wrong."""
+        decides = self.start.get("own_verdict") and not self.start.get("never_changes")
+        return bool(decides) and self.is_inert
+
+    @property
+    def is_inert(self) -> bool:
+        return self.module == "assert" or bool(_BOOKKEEPING.fullmatch(self.start["action"]))
+
+    @property
     def bookkeeping(self) -> bool:
-        return _BOOKKEEPING.fullmatch(self.start["action"]) is not None
+        return bool(_BOOKKEEPING.fullmatch(self.start["action"])) and not self.is_check
 
     @property
     def is_command(self) -> bool:
@@ -63,7 +98,11 @@ class Task:
     @property
     def is_probe(self) -> bool:
         """Whether it is there to find something out."""
-        return bool(self.start.get("really_runs") or _PROBES.fullmatch(self.start["action"]))
+        return bool(self.start.get("really_runs")) or self.only_reads
+
+    @property
+    def only_reads(self) -> bool:
+        return _PROBES.fullmatch(self.start["action"]) is not None
 
     @property
     def steers(self) -> bool:
@@ -80,7 +119,7 @@ class Task:
 
     @property
     def skipped_by_check_mode(self) -> bool:
-        """Ansible gives a reason for the skips that an apply would repeat, unless under no_log."""
+        """Ansible gives a reason for the skips that an apply would repeat."""
         return any(
             (self.status == "skipped" or part.get("skipped"))
             and not part.get("skip_reason")
@@ -90,10 +129,14 @@ class Task:
         )
 
     @property
-    def stumbled(self) -> bool:
-        """Whether it failed, even if `ignore_errors`, `failed_when` or a rescue let that pass."""
-        # A command's exit code is often just its answer.
-        excused = not self.is_command and any(part.get("excused") for part in self.parts)
+    def ruled_out(self) -> bool:
+        """Whether it was skipped for a reason that holds in an apply too."""
+        return self.status == "skipped" and not self.skipped_by_check_mode and not self.guessed
+
+    @property
+    def failed(self) -> bool:
+        """Even if `ignore_errors`, `failed_when` or a rescue let that pass."""
+        excused = any(part.get("excused") for part in self.parts)
         return self.status in ("ignored", "failed") or excused
 
     @property
@@ -112,6 +155,9 @@ class Task:
         said = (part.get(key) for part in self.parts for key in keys)
         return " ".join(dict.fromkeys(str(each).strip() for each in said if each))
 
+    def why_failed(self, redactor: Redactor) -> str:
+        return clip(" ".join(redactor.text(self.complaint).split()), 500)
+
     def address(self, redactor: Redactor) -> str:
         return as_address(self.host + SEPARATOR + redactor.text(self.name))
 
@@ -125,8 +171,11 @@ class Report:
         # The localhost that Ansible makes up, if the limit allows it.
         self.implicit: set[str] = set()
         self.groups: set[str] = set()
-        # The plays that match no host, whatever the limit.
-        self.idle: list[str] = []
+        self.empty_groups: set[str] = set()
+        # Those that the run got to, in order.
+        self.plays: list[Play] = []
+        # By its number, the play and the ID that each undone handler has in the code as it is now.
+        self.found: dict[int, tuple[str, str]] = {}
         # The files and folders that Ansible read its instructions from.
         self.code: set[Path] = set()
         self.broken: BackendError | None = None
@@ -151,9 +200,12 @@ class Report:
             self.code.add(Path(event["path"]))
         elif kind == "inventory":
             self.candidates, self.groups = set(event["hosts"]), set(event["groups"])
-            self.implicit = set(event["implicit"])
-        elif kind == "idle":
-            self.idle.append(event["play"])
+            self.implicit, self.empty_groups = set(event["implicit"]), set(event["empty"])
+        elif kind == "play":
+            hosts, lost = frozenset(event["hosts"]), tuple(event["lost"])
+            self.plays.append(Play(event["play"], event["name"], hosts, lost))
+        elif kind == "found":
+            self.found[event["number"]] = event["play"], event["id"]
         elif kind == "end":
             self._failed = event["failed"]
         else:
@@ -172,7 +224,7 @@ class Report:
 
     def _ended(self, event: Json) -> Task:
         # An implicit or meta task can end without having been seen to start.
-        unseen = {**event, "name": "(implicit)", "action": "meta", "handler": False}
+        unseen = {**event, **_IMPLICIT}
         task = self._running.get((event["host"], event["task"])) or self._started(unseen)
         task.result = event
         return task
@@ -189,7 +241,7 @@ class Report:
         """Why each host that didn't get to the end didn't, redacted."""
         found = dict.fromkeys(self._failed or (), "it failed")
         for task in self.tasks:
-            said = clip(" ".join(self._redactor.text(task.complaint).split()), 500)
+            said = task.why_failed(self._redactor)
             if task.status == "unreachable":
                 found[task.host] = f"unreachable. {said}"
             elif task.status == "failed" and task.host in (self._failed or ()):

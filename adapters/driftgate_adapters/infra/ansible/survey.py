@@ -1,10 +1,13 @@
 """Reading a check-mode run into a survey."""
 
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Any
 
-from driftgate_adapters.infra.ansible import changes, unchecked
-from driftgate_adapters.infra.ansible.report import SEPARATOR, Task
+from driftgate_adapters.infra.ansible import changes, compared, plays, unchecked, undone
+from driftgate_adapters.infra.ansible.memory import Recalled, as_change
+from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.infra.ansible.undone import Undone
 from driftgate_core.digest import Digester
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -15,20 +18,35 @@ from driftgate_core.text import count, one_line, some
 _WAY_BACK = (
     "There is no automatic revert. The receipt keeps the overwritten lines, except secrets.",
 )
+_RUNS_AGAIN = "an earlier run notified it, and it wasn't seen to finish"
 
 
-def drifted(tasks: Iterable[Task]) -> list[Task]:
-    return [it for it in tasks if it.changed and not it.start["handler"] and not it.bookkeeping]
+@dataclass(frozen=True)
+class Circumstances:
+    """What a survey rests on, besides the check."""
+
+    redactor: Redactor
+    digest: Digester
+    # What else the digest covers.
+    code: Any
+    max_hosts: int
+    recalled: Recalled
+    limit: Sequence[str] = ()
+    only: Sequence[str] = ()
+    # As `PlaybookMemory` has it.
+    playbook: str = ""
 
 
-def reaching(tasks: Sequence[Task], among: Iterable[Task], hosts: set[str]) -> list[Task]:
-    """Those `among` the tasks that a run on these hosts takes: `run_once` moves to one of them."""
-    plays = {task.start.get("play") for task in tasks if task.host in hosts}
-    return [
-        task
-        for task in among
-        if task.host in hosts or (task.start.get("run_once") and task.start["play"] in plays)
-    ]
+@dataclass(frozen=True)
+class Reading:
+    survey: Survey
+    scope: plays.Scope
+    # The handlers left undone that the plan runs.
+    again: list[Undone]
+    # The work left undone that no fix can do.
+    stuck: list[Change]
+    # Of all that was seen wrong, in the plan or not.
+    marks: dict[str, compared.Mark]
 
 
 def _names(addresses: Sequence[str], host: str) -> bool:
@@ -41,61 +59,112 @@ def _impact(hosts: int, most: int) -> Impact:
     return Impact.SERVICE if hosts == 1 else Impact.TENANT
 
 
-def read(
+def _why_stuck(work: Undone, report: Report, handlers: Sequence[Task]) -> str:
+    """Why no fix can do this work, or nothing."""
+    if not work.is_handler:
+        return "it only runs right after a change"
+    if work.host not in report.hosts:
+        return "the playbook no longer runs on its host"
+    runs = [task for task in handlers if work.is_done_by(task)]
+    if not runs:
+        return "the playbook no longer gets to a handler of that name"
+    return "its condition is false now" if all(task.ruled_out for task in runs) else ""
+
+
+def _sort_undone(
+    report: Report, failed: Iterable[str], given: Circumstances
+) -> tuple[list[Undone], list[Change]]:
+    """The work that a fix can do, and the findings for the rest."""
+    handlers = [task for task in report.tasks if task.start["handler"]]
+    runnable, stuck = [], {}
+    for work in undone.located(given.recalled.undone, report):
+        if work.host in failed:
+            continue
+        if why := _why_stuck(work, report, handlers):
+            note = f"an earlier run left it undone, and {why}. Do it by hand, then dismiss it"
+            stuck[work.address(given.playbook)] = note
+        else:
+            runnable.append(work)
+    runnable = [work for work in runnable if work.address(given.playbook) not in stuck]
+    return runnable, [as_change(address, note) for address, note in stuck.items()]
+
+
+def _plan(
     tasks: Sequence[Task],
-    problems: Mapping[str, str],
-    *,
-    code: Any,
-    max_hosts: int,
-    only: Sequence[str],
-    redactor: Redactor,
-    digest: Digester,
-) -> Survey:
-    """`tasks` are those of the hosts that got to the end. `code` is what else the digest covers."""
-    blind = unchecked.find(tasks)
-    tasks = sorted(tasks, key=lambda task: task.host)
-    differing = drifted(tasks)
-    if only:
-        chosen = {host for host in {it.host for it in tasks} if _names(only, host)}
-        differing = [task for task in differing if task.host in chosen]
-    skipped = {id(task) for task in blind if not task.changed}
-    looked = [it for it in tasks if it.status and not it.bookkeeping and id(it) not in skipped]
-    # A skip is an answer only beside something that did look.
-    covered = any(task.status == "ok" for task in looked)
-    seen = frozenset(task.address(redactor) for task in looked if covered)
-    hosts = {task.host for task in differing}
-    running = [task for task in tasks if task.host in hosts]
-    unforeseen = reaching(tasks, blind, hosts)
+    blind: Sequence[Task],
+    scope: plays.Scope,
+    again: Sequence[Undone],
+    given: Circumstances,
+) -> Plan:
+    redactor, digest, hosts = given.redactor, given.digest, scope.hosts
+    running = sorted((task for task in tasks if task.host in hosts), key=lambda task: task.host)
+    differing = changes.drifted(running)
+    unforeseen = unchecked.reaching(tasks, blind, hosts)
     steps = unchecked.listed(unforeseen, redactor)
-    handlers = [task.address(redactor) for task in running if task.start["handler"]]
-    called = [task for task in running if task.start["handler"] and task.changed]
+    handlers = [task for task in running if task.start["handler"]]
+    called = [task for task in handlers if task.changed]
     delegates = {it for task in (*differing, *unforeseen, *called) for it in task.delegates} - hosts
-    also = f" Some tasks act on {redactor.text(some(sorted(delegates)))}." if delegates else ""
-    plan = Plan(
-        changes=tuple(changes.describe(task, redactor, digest) for task in differing),
-        envelope=Envelope(Reversibility.RECOVERABLE, _impact(len(hosts | delegates), max_hosts)),
+    owed = sorted({work.address(given.playbook) for work in again})
+    reach = [
+        f"The whole playbook runs on {count(len(hosts), 'host')}: {some(sorted(hosts), 10)}.",
+        *scope.reach,
+    ]
+    if delegates:
+        reach.append(f"Some tasks act on {redactor.text(some(sorted(delegates)))}.")
+    impact = _impact(len(hosts | delegates), given.max_hosts)
+    return Plan(
+        changes=(
+            *(changes.describe(task, redactor, digest) for task in differing),
+            *(as_change(address, _RUNS_AGAIN) for address in owed),
+        ),
+        envelope=Envelope(Reversibility.RECOVERABLE, impact),
         digest=digest(
-            code,
-            max_hosts,
+            given.code,
+            given.max_hosts,
             [changes.material(task, "before", "after") for task in differing],
             [(task.host, task.name, task.start.get("where")) for task in running],
             steps,
+            *owed,
+            *scope.reach,
+            *scope.cautions,
         ),
         tool="Ansible",
         revert=_WAY_BACK,
         unchecked=steps,
-        side_effects=tuple(Change(it, Action.INVOKE, Cause.KNOCK_ON, "") for it in handlers),
-        only=tuple(only),
-        reach=one_line(
-            f"The whole playbook runs on {count(len(hosts), 'host')}: "
-            f"{some(sorted(hosts), 10)}.{also}"
+        side_effects=tuple(
+            Change(task.address(redactor), Action.INVOKE, Cause.KNOCK_ON, "")
+            for task in handlers
+            if not task.ruled_out and (task.start["includes"] or not _is_among(task, again))
         ),
+        only=tuple(given.only),
+        reach=one_line(" ".join(reach)),
+        caution=" ".join(scope.cautions),
     )
-    return Survey(
-        plan=plan if differing else None,
-        seen=seen,
+
+
+def _is_among(handler: Task, again: Iterable[Undone]) -> bool:
+    return any(work.is_done_by(handler) for work in again)
+
+
+def read(report: Report, problems: Mapping[str, str], given: Circumstances) -> Reading:
+    """The report is of the hosts that got to the end, and `problems` are those of the others."""
+    tasks, recalled, redactor = report.tasks, given.recalled, given.redactor
+    blind = unchecked.find(tasks)
+    runnable, stuck = _sort_undone(report, problems, given)
+    drifted = {task.host for task in changes.drifted(tasks)} | {work.host for work in runnable}
+    if given.only:
+        drifted = {host for host in drifted if _names(given.only, host)}
+    scope = plays.scope(report, set(blind), drifted, problems, given.limit, redactor)
+    again = [work for work in runnable if work.host in scope.hosts]
+    known = compared.Tasks(tasks, redactor)
+    survey = Survey(
+        plan=_plan(tasks, blind, scope, again, given) if drifted else None,
+        seen=known.seen(blind, recalled.marks),
+        unmanaged=(*stuck, *recalled.elsewhere),
         gaps=(
+            *map(Gap, plays.lost(report, given.limit, redactor)),
             *map(Gap, unchecked.listed(blind, redactor)),
             *(Gap.failure(one_line(host), why) for host, why in sorted(problems.items())),
         ),
     )
+    return Reading(survey, scope, again, stuck, known.marks(recalled.marks))

@@ -1,8 +1,9 @@
 """The steps that an apply may take although check mode didn't show them."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Sequence, Set
 
+from driftgate_adapters.infra.ansible import failures
 from driftgate_adapters.infra.ansible.report import Task
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
@@ -13,7 +14,7 @@ def find(tasks: Sequence[Task]) -> list[Task]:
     found = []
     # By host, the variables whose value in check mode says nothing about an apply.
     unreliable = {task.host: {"ansible_check_mode"} for task in tasks}
-    changing = set[str]()
+    changing, answers = set[str](), failures.answers(tasks)
     for task in tasks:
         reads, sets = set(task.start.get("reads", ())), task.start.get("sets", ())
         sources = unreliable if "hostvars" in reads else [task.host]
@@ -21,7 +22,7 @@ def find(tasks: Sequence[Task]) -> list[Task]:
         blind = (
             task.guessed
             or task.skipped_by_check_mode
-            or task.stumbled
+            or (task.failed and task not in answers)
             or task.changes_quietly
             or (task.changed and task.is_command)
         )
@@ -32,15 +33,27 @@ def find(tasks: Sequence[Task]) -> list[Task]:
                 unreliable[host].update(sets)
         elif len(hosts) == 1 and not task.partly_skipped:
             unreliable[task.host].difference_update(sets)
-        if task.changed and not task.is_probe:
+        if task.changed and not task.is_probe and not task.is_inert:
             changing.update([task.host, *task.delegates])
-        if blind and (task.steers or not task.bookkeeping):
+        # An exit code is a command's answer. A module that failed has compared nothing.
+        broke = task.failed and not (task.is_command and task in answers)
+        if broke or (blind and (task.steers or not task.bookkeeping)):
             found.append(task)
     return sorted(found, key=lambda task: task.host)
 
 
+def reaching(tasks: Sequence[Task], among: Iterable[Task], hosts: Set[str]) -> list[Task]:
+    """Those `among` the tasks that a run on these hosts takes: `run_once` moves to one of them."""
+    plays = {task.play for task in tasks if task.host in hosts}
+    return [
+        task
+        for task in among
+        if task.host in hosts or (task.start.get("run_once") and task.play in plays)
+    ]
+
+
 def _why(task: Task) -> str:
-    if task.stumbled:
+    if task.failed:
         return ", which failed in the check"
     if task.start.get("ends"):
         return ", which may have ended the check early"

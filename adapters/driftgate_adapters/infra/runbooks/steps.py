@@ -12,8 +12,8 @@ from urllib.parse import quote
 from driftgate_adapters import process
 from driftgate_adapters.infra import files
 from driftgate_adapters.infra.ansible import code
-from driftgate_adapters.infra.ansible.program import Program
 from driftgate_adapters.infra.ansible.settings import AnsibleAccess, AnsibleSettings
+from driftgate_adapters.infra.ansible.step import PlaybookStep
 from driftgate_adapters.infra.runbooks.settings import StepSettings
 from driftgate_adapters.infra.runbooks.template import code_in, filled
 from driftgate_adapters.infra.settings import (
@@ -28,6 +28,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.policy import orders
 from driftgate_core.ports import Session
 from driftgate_core.redaction import Redactor
+from driftgate_core.text import some
 
 _KEPT_OUTPUT = 20_000
 _LARGEST_OUTPUT = 64 * 2**20
@@ -132,6 +133,13 @@ class _Command(Step):
 
 
 class _Playbook(Step):
+    _undone: Sequence[str] = ()
+
+    @property
+    def title(self) -> str:
+        again = f" (also runs what was left undone: {some(self._undone)})" if self._undone else ""
+        return super().title + again
+
     @property
     def text(self) -> str:
         step = self.settings
@@ -162,7 +170,8 @@ class _Playbook(Step):
         )
 
     async def facts(self) -> object:
-        return await self.code()
+        self._undone = await PlaybookStep(self._ansible(), self._where.provisions).undone()
+        return (await self.code(), self._undone) if self._undone else await self.code()
 
     async def code(self) -> Mapping[str, str]:
         settings = self._ansible()
@@ -171,17 +180,7 @@ class _Playbook(Step):
         return await files.off_the_loop(code.hashes, settings, found)
 
     async def perform(self) -> str:
-        settings = self._ansible()
-        async with process.scratch() as folder:
-            program = Program(settings, self._where.provisions, folder)
-            found = await files.off_the_loop(code.find, settings)
-            report = await program.play(limit=settings.limit or (), files=found)
-        if problems := report.problems():
-            raise BackendError("\n".join(f"{host}: {why}" for host, why in problems.items()))
-        if not report.tasks:
-            raise BackendError("The playbook matches no host. Check its hosts and the inventory.")
-        changed = (task.address(program.redactor) for task in report.tasks if task.changed)
-        return self._tail("\n".join(f"{address}: changed" for address in changed))
+        return self._tail(await PlaybookStep(self._ansible(), self._where.provisions).perform())
 
 
 class _Action(Step):

@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from driftgate_adapters import process
+from driftgate_adapters.infra.ansible.memory import PlaybookMemory
 from driftgate_adapters.infra.service.backups import Backup, VerifyBackup
 from driftgate_adapters.infra.service.converge import Converge
 from driftgate_adapters.infra.service.cutover import Cutover
@@ -16,7 +17,8 @@ from driftgate_adapters.infra.service.recover import Restart, Rollback
 from driftgate_adapters.infra.service.settings import ServiceSettings
 from driftgate_adapters.infra.service.source import Source
 from driftgate_adapters.infra.settings import Provisions, require_paths
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Plan
@@ -58,7 +60,12 @@ class _Session(Session):
         self._bench, self._settings = bench, bench.settings
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        return Survey(None, frozenset())
+        """All that it can have as drift is the work that its playbooks left undone."""
+        memory = PlaybookMemory(self._bench.provisions.memory)
+        await memory.tidy()
+        recalled = await memory.recall()
+        seen = recalled.done | {change.address for change in recalled.elsewhere}
+        return Survey(None, frozenset(seen), unmanaged=tuple(recalled.elsewhere))
 
     async def prepare(self, order: Order) -> Plan | None:
         # The configuration may have changed since the order was placed.
@@ -67,7 +74,11 @@ class _Session(Session):
         if not offered or (playbook and playbook not in self._settings.playbooks):
             raise BackendError(f"It is no longer set up for that {order.action}.")
         self._operation = _OPERATIONS[order.action](self._bench, order)
-        return await self._operation.preview()
+        plan = await self._operation.preview()
+        if plan is None and (gaps := self._operation.gaps):
+            said = f"Nothing differs in what check mode could see.{not_checked(gaps)}"
+            raise Refusal(Code.NOTHING_TO_FIX, said)
+        return plan
 
     def snapshot(self) -> dict[str, str]:
         return self._operation.snapshot()

@@ -16,6 +16,7 @@ from driftgate_adapters.infra.service.rollout import faults, is_failing, read
 from driftgate_adapters.infra.service.source import Source
 from driftgate_adapters.infra.waiting import until
 from driftgate_core.errors import BackendError, Paused
+from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
@@ -88,12 +89,16 @@ class Cutover(Operation):
         if saved.get("parts", titles) != titles:
             raise BackendError("The cutover's parts have changed, so run it again.")
         self._index: int = saved.get("done", 0)
+        gaps: list[str] = []
         # The last part always has a plan.
         while (plan := await self._part.preview()) is None:
+            gaps += self._part.gaps
             self._index += 1
         order, rest = self._from(self._index), titles[self._index + 1 :]
         where = f"Part {self._index + 1} of {len(titles)}: {titles[self._index]}."
         where += f" Still to be reviewed: {', '.join(rest)}." * bool(rest)
+        if gaps:
+            where += f" The parts before it had nothing to change.{not_checked(gaps)}"
         return replace(
             plan,
             order=order,

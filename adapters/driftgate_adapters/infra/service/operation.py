@@ -44,6 +44,8 @@ class Operation:
     def __init__(self, bench: Bench, order: Order) -> None:
         self.bench, self.settings, self.order = bench, bench.settings, order
         self.tasks: list[Task] = []
+        # What its preview couldn't see.
+        self.gaps: Sequence[str] = ()
         self._said: list[str] = []
 
     async def preview(self) -> Plan | None:

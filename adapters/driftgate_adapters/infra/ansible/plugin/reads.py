@@ -42,7 +42,13 @@ def _templates(name: str, *folders: str) -> list[str]:
 
 
 def of(task: Any, variables: Mapping[str, Any]) -> list[str]:
-    conditions = [f"{{{{ {each} }}}}" for each in task.when]
+    asserted = task.args.get("that") if task.action.endswith("assert") else None
+    conditions = [f"{{{{ {each} }}}}" for each in _texts([task.when, asserted])]
+    # There, the name that the task registers means its own result.
+    verdicts = re.sub(
+        rf"\b{re.escape(task.register or '_')}\b", "", " ".join(_texts(task.changed_when))
+    )
+    conditions.append(f"{{{{ {verdicts} }}}}")
     written = [task.args, task.vars, task.environment, task.delegate_to, conditions]
     parent = task
     while parent:

@@ -6,6 +6,7 @@ import functools
 import importlib.util
 import json
 import os
+import re
 import sys
 from collections import defaultdict
 from collections.abc import Callable, Mapping
@@ -13,11 +14,13 @@ from pathlib import Path
 from typing import Any
 
 from ansible import constants
+from ansible.inventory.manager import split_host_pattern
 from ansible.plugins.callback import CallbackBase
 
 _SAID = ("censored", "msg", "stderr", "reason")
-_KEPT = ("changed", "skipped", "diff", "skip_reason", "skipped_reason", *_SAID)
+_KEPT = ("changed", "diff", *_SAID)
 _ARGUMENTS = ("src", "dest", "mode", "owner", "group")
+_CHANGED = re.compile(r"""(\w+)(?:\.changed\b|\[["']changed["']\]|\s+is\s+changed?\b)""")
 
 
 def _beside(name: str) -> Any:
@@ -47,29 +50,14 @@ def _watched(method: Callable[..., None]) -> Callable[..., None]:
     return watched
 
 
-def _kept(result: Mapping[str, Any]) -> dict[str, Any]:
-    results = result.get("results")
-    items = results if isinstance(results, list) else []
-    # Unlike the task's own arguments, these are filled in, and for each item.
-    given = result.get("invocation")
-    given = given.get("module_args", given) if isinstance(given, Mapping) else {}
-    return {
-        "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
-        "items": [_kept(each) for each in items if isinstance(each, Mapping)],
-        "excused": "failed_when_suppressed_exception" in result,
-        **{key: result[key] for key in _KEPT if key in result},
-    }
+def _is_false(conditions: list[Any]) -> bool:
+    return any(str(each).strip().lower() in ("false", "no") for each in conditions)
 
 
-def _as_written(task: Any) -> Mapping[str, Any]:
-    written = getattr(task, "_ds", None)
-    return written if isinstance(written, Mapping) else {}
-
-
-def _name(task: Any) -> str:
-    """Ansible fills in a name from whichever host comes first, so a limit would change it."""
-    name = str(_as_written(task).get("name") or task.name or task.action)
-    return f"{task._role.get_name()} : {name}" if task._role else name
+def _judges_its_result(task: Any) -> bool:
+    """Whether its `failed_when` says what a failure is, and doesn't just let all of them pass."""
+    names = re.findall(r"\w+", " ".join(map(str, task.failed_when)))
+    return task.register in names and not _is_false(task.failed_when)
 
 
 class CallbackModule(CallbackBase):  # type: ignore[misc]
@@ -82,11 +70,17 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         loader = playbook.get_loader()
         self._secrets = _beside("secrets").Secrets(loader._vault, _emit)
         self._reads = _beside("reads").of
+        self._outcomes = _beside("outcomes")
+        self._outcomes.install()
+        self._handlers_of = _beside("handlers").Handlers
+        given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
+        self._names = _beside("names").Names(given["key"], playbook.get_plays())
+        self._undone = given["undone"]
         self._play: Any = None
         self._code: set[str] = set()
         self._endings: set[tuple[str, str]] = set()
         self._delegates: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
-        for path in json.loads(Path(os.environ["DRIFTGATE_FILES"]).read_bytes()):
+        for path in given["files"]:
             self._secrets.in_file(path)
         self._uses(constants.CONFIG_FILE, *loader._FILE_CACHE)
         load = loader.load_from_file
@@ -123,13 +117,29 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                 hosts=[host.name for host in hosts if not host.implicit],
                 implicit=[host.name for host in hosts if host.implicit],
                 groups=list(inventory.groups),
+                empty=[name for name, group in inventory.groups.items() if not group.get_hosts()],
+            )
+        # Each batch of a `serial` play starts it again.
+        if self._play is None or self._play._uuid != play._uuid:
+            _emit(
+                "play",
+                play=self._names.plays[play._uuid],
+                name=str(play.get_name()),
+                hosts=self._matching(play.hosts),
+                lost=[it for it in split_host_pattern(play.hosts) if self._is_lost(it)],
             )
         self._play = play
+        self._handlers = self._handlers_of(play, self._names, self._undone, _emit)
 
-    @_watched
-    def v2_playbook_on_no_hosts_matched(self) -> None:
-        if not self._hosts(self._play.hosts, ignore_limits=True, ignore_restrictions=True):
-            _emit("idle", play=self._play.get_name())
+    def _matching(self, pattern: Any) -> list[str]:
+        hosts = self._hosts(pattern, ignore_limits=True, ignore_restrictions=True)
+        return [host.name for host in hosts]
+
+    def _is_lost(self, term: str) -> bool:
+        name = term.lstrip("!&")
+        # An empty group is the usual way to exclude nobody.
+        excludes_nobody = term.startswith("!") and name in self._inventory.groups
+        return bool(name) and not excludes_nobody and not self._matching([name])
 
     @_watched
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
@@ -141,7 +151,18 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                     self._started(host, task, ends=True)
 
     @_watched
+    def v2_playbook_on_handler_task_start(self, task: Any) -> None:
+        """Nothing else tells of a handler that is a `meta`, such as `reset_connection`."""
+        if task.action.endswith("meta"):
+            for host in task.notified_hosts:
+                self._started(host, task)
+                bare = self._kept({}, {})
+                self._ended(host.name, task._uuid, "ok", delegates=[], notifies=[], **bare)
+
+    @_watched
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
+        if self._handlers.is_ours(task):
+            return
         source = (task.get_path() or "").rpartition(":")[0]
         self._uses(source, getattr(task._role, "_role_path", None))
         self._started(host, task)
@@ -149,24 +170,33 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _started(self, host: Any, task: Any, ends: bool = False) -> None:
         variables = self._play.get_variable_manager().get_vars(self._play, host, task)
         self._secrets.in_task(self._play, host, task, variables)
+        names, is_handler = self._names, type(task).__name__.startswith("Handler")
         _emit(
             "start",
             host=host.name,
             where=[host.vars.get(f"ansible_{key}") for key in ("host", "port", "connection")],
-            play=self._play._uuid,
+            play=names.plays[self._play._uuid],
             task=task._uuid,
-            name=_name(task),
+            name=names.task(task),
+            label=names.label(task),
+            subject=names.subject(self._play, task),
+            includes=names.includes(task),
             action=task.action,
-            handler=type(task).__name__ == "Handler",
+            handler=is_handler,
+            handles=self._handlers.started(host, task) if is_handler else [],
             ends=ends,
             run_once=bool(task.run_once),
             really_runs=task.check_mode is False,
-            never_runs=_as_written(task).get("check_mode") is True,
+            never_runs=names.as_written(task).get("check_mode") is True,
             own_verdict=bool(task.changed_when),
+            never_changes=_is_false(task.changed_when),
+            judges=_judges_its_result(task),
+            follows=_CHANGED.findall(" ".join(map(str, task.when))),
             reads=self._reads(task, variables),
             sets=[task.register, *(task.args if task.action.endswith("set_fact") else ())],
             shares=bool(task.run_once or task.delegate_facts),
             notify=task.notify,
+            notifies=self._handlers.notified_by(task.notify),
         )
 
     @_watched
@@ -181,14 +211,40 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     v2_runner_item_on_skipped = v2_runner_item_on_failed = v2_runner_item_on_ok
 
+    def _kept(self, result: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
+        results = result.get("results")
+        items = zip(results, original["results"], strict=True) if isinstance(results, list) else ()
+        # Unlike the task's own arguments, these are filled in, and for each item.
+        given = result.get("invocation")
+        given = given.get("module_args", given) if isinstance(given, Mapping) else {}
+        return {
+            "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
+            "items": [self._kept(*pair) for pair in items if isinstance(pair[0], Mapping)],
+            "item": self._names.hash(original.get(original.get("ansible_loop_var", ""))),
+            **self._outcomes.of(original),
+            **{key: result[key] for key in _KEPT if key in result},
+        }
+
+    def _ended(self, host: str, task: str, status: str, **fields: Any) -> None:
+        _emit("result", host=host, task=task, status=status, **fields)
+
     @_watched
     def _report(self, status: str, result: Any) -> None:
-        host, task = result._host.name, result._task._uuid
+        host, task, original = result._host.name, result._task._uuid, result.driftgate_original
+        if status in ("ok", "skipped", "ignored"):
+            self._handlers.notify_after(result._host, result._task)
+        if self._handlers.is_ours(result._task):
+            return
         self._uses(*result._result.get("ansible_included_var_files", ()))
         self._note_delegate(result)
-        delegates = sorted(self._delegates.pop((host, task), ()))
-        kept = _kept(result._result)
-        _emit("result", host=host, task=task, status=status, delegates=delegates, **kept)
+        self._ended(
+            host,
+            task,
+            status,
+            delegates=sorted(self._delegates.pop((host, task), ())),
+            notifies=self._handlers.notified_by(self._outcomes.topics(original)),
+            **self._kept(result._result, original),
+        )
 
     def v2_runner_on_ok(self, result: Any) -> None:
         self._report("ok", result)

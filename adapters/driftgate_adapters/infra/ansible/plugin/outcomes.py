@@ -1,0 +1,65 @@
+"""What Ansible knows about a result and doesn't tell a callback.
+
+`failed_when` overwrites a failure, and `no_log` hides why a task was skipped and what it notified.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from ansible.executor.task_executor import TaskExecutor
+from ansible.executor.task_result import _RawTaskResult
+
+# Ansible keeps keys with this prefix out of registered variables.
+_FAILED = "_ansible_driftgate_failed"
+
+
+def _noting_failure(run: Callable[..., Any]) -> Callable[..., Any]:
+    @functools.wraps(run)
+    def noting(*args: Any, **kwargs: Any) -> Any:
+        result = run(*args, **kwargs)
+        if isinstance(result, dict) and result.get("failed", result.get("rc", 0) not in (0, "0")):
+            result[_FAILED] = True
+        return result
+
+    return noting
+
+
+def install() -> None:
+    """Workers are forked from this process, so they get these too."""
+    get_action = TaskExecutor._get_action_handler_with_module_context
+    clean = _RawTaskResult.as_callback_task_result
+
+    def get_noting_action(*args: Any, **kwargs: Any) -> Any:
+        action, context = get_action(*args, **kwargs)
+        action.run = _noting_failure(action.run)
+        return action, context
+
+    def clean_with_original(self: Any) -> Any:
+        cleaned = clean(self)
+        cleaned.driftgate_original = self._return_data
+        return cleaned
+
+    TaskExecutor._get_action_handler_with_module_context = get_noting_action
+    TaskExecutor._poll_async_result = _noting_failure(TaskExecutor._poll_async_result)
+    _RawTaskResult.as_callback_task_result = clean_with_original
+
+
+def of(original: Mapping[str, Any]) -> dict[str, bool]:
+    """Only flags, so they can be told of a `no_log` task too."""
+    flags = {key: True for key in ("skipped", "skip_reason", "skipped_reason") if original.get(key)}
+    return {"excused": bool(original.get("failed") or original.get(_FAILED)), **flags}
+
+
+def topics(original: Mapping[str, Any]) -> list[str]:
+    """The task's `notify`, filled in for each item."""
+    items = original.get("results")
+    parts = [original, *(items if isinstance(items, list) else ())]
+    return [
+        topic
+        for part in parts
+        if isinstance(part, Mapping)
+        for topic in part.get("_ansible_notify") or ()
+    ]

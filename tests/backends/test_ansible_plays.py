@@ -1,0 +1,123 @@
+"""Plays on other hosts than those that drifted, and patterns that have lost their hosts."""
+
+import json
+
+import pytest
+
+from driftgate_core.errors import BackendError
+from tests.support.fakes import words
+from tests.support.playbooks import Playbook, fix, look, watching
+
+MOTD = {"name": "Motd", "put": {"name": "motd", "content": "welcome"}}
+slow = pytest.mark.slow
+
+
+def play(name, hosts, *tasks):
+    logged = {"name": name, "raw": f"echo {name} >> {{{{ playbook_dir }}}}/../log"}
+    return {"name": name, "hosts": hosts, "gather_facts": False, "tasks": tasks or [logged]}
+
+
+@pytest.fixture
+def book(tmp_path):
+    book = Playbook(tmp_path / "book")
+    book.hosts("web1", "web2", "lb1", groups={"web": ["web1", "web2"], "lb": ["lb1"], "none": []})
+    book.on("web2").write_text("welcome")
+    return book
+
+
+def around_web(book, before, after):
+    return book.write(json.dumps([before, play("Web", "web", MOTD), after]))
+
+
+async def test_the_plays_around_a_fix_run_with_it_and_are_on_its_card(make_world, book, tmp_path):
+    around_web(book, play("Drain", "localhost"), play("Enable", "lb"))
+    world = await watching(make_world, book)
+    await world.scan()
+    card = words(world.chat.top()[0])
+    assert "runs on 3 hosts: lb1, localhost, web1." in card and "“Drain”, “Enable”" in card
+    assert "Drain (on localhost)" in card and "Enable (on lb1)" in card
+    assert (await world.approve()).state == "verified"
+    assert (tmp_path / "log").read_text().split() == ["Drain", "Enable"]
+
+
+@slow
+async def test_the_hosts_of_such_a_play_are_in_the_digest_and_the_envelope(
+    make_world, book, tmp_path
+):
+    """The group's name is in a file that the digest doesn't cover."""
+    (tmp_path / "group").write_text("lb")
+    hosts = "{{ lookup('pipe', 'cat ' ~ playbook_dir ~ '/../gr*p') }}"
+    around_web(book, play("Drain", hosts), play("Enable", hosts))
+    world = await watching(make_world, book, "max_hosts = 1")
+    plan = (await look(world, ["web1: Motd"])).plan
+    assert plan.envelope.impact == "fleet"
+    (tmp_path / "group").write_text("web2")
+    assert (await look(world, ["web1: Motd"])).plan.digest != plan.digest
+
+
+@slow
+async def test_a_play_with_nothing_to_do_is_named_unless_the_fix_reaches_into_it(make_world, book):
+    book.on("lb1").write_text("welcome")
+    book.write(json.dumps([play("Web", "web", MOTD), play("Balancer", "lb", MOTD)]))
+    world = await watching(make_world, book)
+    reach = (await look(world)).plan.reach
+    assert "1 host: web1." in reach and "nothing to do there: the play “Balancer”" in reach
+    drain = {"raw": "true", "delegate_to": "lb1"}
+    book.write(json.dumps([play("Web", "web", drain, MOTD), play("Balancer", "lb", MOTD)]))
+    assert "2 hosts: lb1, web1." in (await look(world)).plan.reach
+
+
+@slow
+async def test_a_play_that_cannot_run_stops_the_fix(make_world, book):
+    around_web(book, play("Drain", "lb", {"fail": {}}), play("Enable", "lb"))
+    world = await watching(make_world, book)
+    assert "lb1 failed the check" in (await look(world)).plan.caution
+    with pytest.raises(BackendError, match="Nothing was run: the play “Drain” can't run"):
+        await fix(world)
+    assert not book.on("web1").exists()
+
+
+@slow
+async def test_a_limit_must_say_whether_localhost_is_in_it(make_world, book):
+    around_web(book, play("Drain", "localhost"), play("Enable", "lb"))
+    with pytest.raises(BackendError, match="leaves out the play “Drain”, on localhost"):
+        await fix(await watching(make_world, book, 'limit = "web"'))
+    assert not book.on("web1").exists()
+
+
+@slow
+@pytest.mark.parametrize(
+    ("limit", "left_out", "log"),
+    [("web,localhost", "play “Enable”", "Drain\n"), ("web,!localhost", "“Drain”, “Enable”", "")],
+)
+async def test_plays_outside_the_limit_are_a_caution(
+    make_world, book, tmp_path, limit, left_out, log
+):
+    (tmp_path / "log").touch()
+    around_web(book, play("Drain", "localhost"), play("Enable", "lb"))
+    world = await watching(make_world, book, f'limit = "{limit}"')
+    await world.scan()
+    done = await world.approve()
+    assert done.state == "verified" and left_out in done.plan.caution
+    assert (tmp_path / "log").read_text() == log
+
+
+@slow
+async def test_a_failed_fix_names_the_plays_that_it_did_not_get_to(make_world, book):
+    book.write(json.dumps([play("Web", "web", MOTD, {"raw": "false"}), play("Enable", "lb")]))
+    with pytest.raises(BackendError, match="It didn't get to the play “Enable”"):
+        await fix(await watching(make_world, book))
+
+
+async def test_what_a_pattern_names_and_the_inventory_has_lost_is_a_gap(make_world, book):
+    patterns = ["web:db", ["web2", "web7"], "web,none", "web:!none", "web:!canary", "web:&prod"]
+    book.write(json.dumps([play(str(n), it, MOTD) for n, it in enumerate(patterns)]))
+    survey = await look(await watching(make_world, book, 'limit = "web,none"'))
+    assert [gap.removesuffix(": the inventory has no such hosts") for gap in survey.unchecked] == [
+        "“db” in the play “0”",
+        "“web7” in the play “1”",
+        "“none” in the play “2”",
+        "“canary” in the play “4”",
+        "the play “5”, which matches no host: the inventory has none for “prod”",
+        "“none” in the limit",
+    ]
