@@ -61,7 +61,7 @@ def check_storable(value):
         assert not _UNSTORABLE.search(value), ascii(value[:200])
     elif is_dataclass(value):
         check_storable([getattr(value, each.name) for each in fields(value)])
-        assert len(getattr(value, "address", "").encode()) < INDEXABLE
+        assert len((getattr(value, "address", "") or "").encode()) < INDEXABLE
     elif isinstance(value, dict):
         check_storable(list(value.items()))
     elif isinstance(value, list | tuple | frozenset):

@@ -20,7 +20,9 @@ async def tied_to_place(
     `place_of` says where this look sought an address, in words that hold no secret. None is for
     an address that it didn't seek.
     """
-    known = {address: memo.data.get("place") for address, memo in (await memory.recall()).items()}
+    # A runbook's playbook keeps memos of its own on the same target.
+    memos = (await memory.recall()).items()
+    known = {address: memo.data["place"] for address, memo in memos if "place" in memo.data}
     wrong = {change.address: place_of(change.address) for change in survey.changes}
     wrong |= {symptom.address: place_of(symptom.about) for symptom in survey.symptoms}
     unlisted = [it for it in await memory.open_findings() if it.address not in wrong]
