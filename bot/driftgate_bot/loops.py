@@ -17,6 +17,7 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
+from driftgate_core.text import some
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows import deliver, known, presence, recover
 from driftgate_core.workflows.context import Context
@@ -114,11 +115,16 @@ class Loops:
         busy |= self._start_runs(approved, busy)
         # Going through every target is most of an idle round, so it waits for a reason.
         if news or self._next_due <= now or mismatched != self._mismatched:
-            self._mismatched = mismatched
+            self._note(mismatched)
             waits = [now + _AT_THE_LATEST, *leases.values(), *self._not_before.values()]
             scans = await self._start_scans(busy, now)
             self._next_due = min([*waits, *scans, *self._start_chores(leases, now)])
         return min(now + presence.BEAT, self._next_due)
+
+    def _note(self, mismatched: Mapping[str, str]) -> None:
+        if names := sorted(mismatched.keys() - self._mismatched.keys()):
+            log.warning("nothing starts on %s for now. %s", some(names), mismatched[names[0]])
+        self._mismatched = mismatched
 
     def _start_triage(self, untold: Sequence[Finding], served: Collection[str]) -> None:
         targets = self.ctx.estate.targets

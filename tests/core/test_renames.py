@@ -9,7 +9,7 @@ from driftgate_bot.config.load import load
 from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.proposal import Receipt, State
-from driftgate_core.workflows import presence, recover
+from driftgate_core.workflows import presence, recover, timetable
 from driftgate_core.workflows.follow import see_through
 from driftgate_core.workflows.reconcile import reconcile
 from tests.support.alerting import SERVICE, TRIM, alert, alerting, send
@@ -335,6 +335,67 @@ async def test_of_two_that_are_alike_neither_is_guessed_at(world):
     world.reconfigure(edited(fake_estate(), RENAME) + REMOVE[0].replace("network", "edge"))
     assert await listed(world) == [(1, "network", "muted")]
     assert (await status(world))["held"] == ["network", "core", "edge"]
+    assert await world.sql("SELECT target FROM holds") == [("network",)]
+
+
+@pytest.mark.parametrize(("changes", "proposed"), [([], False), ([MOVE], True)])
+async def test_the_only_likely_successor_keeps_the_mutes_unless_it_moved(world, changes, proposed):
+    await world.drift()
+    await world.ok(OLGA, "mute a")
+    edit(world, RENAME, REPOINT, *changes)
+    await world.scan("core")
+    assert bool(await world.proposals(State.PENDING)) is proposed
+    assert ("core has been given 1 mute from network" in world.chat.said()) is not proposed
+
+
+async def test_a_muted_alert_stays_muted_on_the_target_that_now_matches(make_world):
+    world = await alerting(make_world, more="", network='alerts = { service = "web" }')
+    await send(world, alert())
+    await world.ok(OLGA, "mute F1")
+    edit(world, (SERVICE, ""))
+    assert await listed(world) == [(1, "network", "muted")]
+
+
+async def test_a_report_keeps_the_break_glass_of_a_renamed_target(world):
+    await world.drift()
+    await world.break_glass()
+    edit(world, RENAME)
+    report = (await world.ok(ANA, "report")).data["report"]
+    assert len(report["break_glass"]) == 1 and report["fixes"] == {"verified": 1}
+
+
+async def test_a_scheduled_action_is_not_due_again_under_the_new_name(world, monkeypatch):
+    asked = []
+
+    async def place(ctx, actor, target, order):
+        asked.append(target.name)
+
+    async def keep(name):
+        estate = world.ctx.estate
+        target = replace(estate.targets[name], timetable=(("backup", "0 2 * * *"),))
+        ctx = replace(world.ctx, estate=replace(estate, targets={**estate.targets, name: target}))
+        await recover.sweep(ctx)
+        await timetable.keep(ctx, target)
+
+    monkeypatch.setattr(timetable, "place", place)
+    await keep("network")
+    edit(world, RENAME)
+    await keep("core")
+    assert asked == ["network"]
+    world.clock.advance(days=1)
+    await keep("core")
+    assert asked == ["network", "core"]
+
+
+async def test_a_name_that_a_run_still_has_is_not_given_to_a_new_target(world):
+    await world.drift()
+    await world.ok(ANA, "approve 1")
+    async with world.running():
+        world.reconfigure(edited(fake_estate(), RENAME) + edited(REMOVE[0], REPOINT))
+        waiting = (await status(world))["mismatched"]
+        assert {each["name"] for each in waiting} == {"core", "network"}
+    results = {each["name"]: each["result"] for each in (await status(world))["targets"]}
+    assert results == {"core": "clean", "network": None}
 
 
 async def test_a_repointed_target_is_not_clean_on_the_old_evidence(world):

@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries, Row
-from driftgate_adapters.store.tables import audit, installation, requests
+from driftgate_adapters.store.tables import audit, installation, known_targets, requests
 from driftgate_core.digest import canonical
 from driftgate_core.model.audit import Entry, Event, Link
 
@@ -51,10 +51,16 @@ class AuditLog(Queries):
                 yield Entry(Link(row.seq, row.hash), _event(row))
             after = rows[-1].seq
 
+    async def _with_former_names(self, targets: Collection[str | None]) -> list[str]:
+        """The log keeps the name that a target had at the time."""
+        names, c = {name for name in targets if name}, known_targets.c
+        renames = await self.rows(sa.select(c.name, c.renamed_to).where(c.renamed_to != ""))
+        return [*names, *(old for old, new in renames if new in names)]
+
     async def history(
         self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
     ) -> list[Event]:
-        names, newest = [name for name in targets if name], audit.c.seq.desc()
+        names, newest = await self._with_former_names(targets), audit.c.seq.desc()
         scopes = [audit.c.target.in_(names), *[audit.c.target.is_(None)] * (None in targets)]
         if proposal is not None:
             about = await self.rows(sa.select(audit).filter_by(proposal=proposal).order_by(newest))
@@ -70,7 +76,8 @@ class AuditLog(Queries):
         self, event: str, targets: Collection[str], moment: datetime
     ) -> list[Event]:
         query = sa.select(audit).filter_by(event=event).order_by(audit.c.seq)
-        query = query.where(audit.c.at >= moment, audit.c.target.in_(list(targets)))
+        names = await self._with_former_names(targets)
+        query = query.where(audit.c.at >= moment, audit.c.target.in_(names))
         return [_event(row) for row in await self.rows(query)]
 
     async def count_requests(self, prefix: str, since: datetime) -> int:

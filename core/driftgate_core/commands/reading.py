@@ -123,9 +123,6 @@ async def history(call: Call) -> Reply:
     # An event with no target could be about any environment.
     elif len(call.environments) == len(call.ctx.estate.environments):
         names.append(None)
-    # The log keeps the names that a target had at the time.
-    current = set(names) - {None}
-    names += [name for name, it in call.differences.absent.items() if it.renamed_to in current]
     page = Page.of(call, "history", word, always=True)
     async with call.ctx.store.read() as reader:
         events = await reader.history(names, number, page.offset, page.limit)

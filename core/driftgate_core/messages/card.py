@@ -166,7 +166,7 @@ def _damage(proposal: Proposal) -> Block:
 
 
 def frozen(freeze: Freeze) -> Line:
-    source = f", as {freeze.source} was when it left" if freeze.source else ""
+    source = f" by {freeze.source}'s freeze" if freeze.source else ""
     reason = f"{source}: {clip(freeze.reason, 200)}. Only break-glass runs."
     return line("until ", when(freeze.until), reason)
 

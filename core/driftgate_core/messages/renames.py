@@ -15,6 +15,7 @@ from driftgate_core.messages.message import (
     strong,
 )
 from driftgate_core.model.calendar import Freeze
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.known import Leftovers, TargetEdit
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.policy import gate
@@ -86,6 +87,12 @@ def held(target: str, run: Proposal) -> Line:
     where = "" if run.target == target else f" on {run.target}, which may be the same thing"
     said = f" is held since #{run.id} was interrupted{where}. Check it, then "
     return line(strong(target), said, code(f"unlock {target}"))
+
+
+def mutes_kept(target: str, holds: Sequence[Hold]) -> Line:
+    sources = some(list(dict.fromkeys(hold.target for hold in holds)))
+    said = f" has been given {count(len(holds), 'mute')} from {sources}. If that is wrong: "
+    return line(strong(target), said, code(f"unmute {target}"))
 
 
 def leftovers(left: Leftovers) -> Line:

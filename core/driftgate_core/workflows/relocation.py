@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from driftgate_core.messages import renames as words
 from driftgate_core.model.finding import HELD, Finding
+from driftgate_core.model.hold import Hold
 from driftgate_core.model.known import TargetEdit
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import WAITING, State
@@ -13,7 +14,7 @@ from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
 from driftgate_core.policy.schedule import last_due, request_key
 from driftgate_core.workflows import alerts, unwell
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
 
 _REMOVED = "Its target is no longer in the configuration."
 _REPOINTED = "Its target's settings have changed since."
@@ -31,13 +32,30 @@ async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
         after = [_as_it_stands(edit, finding) for finding in before]
         await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
         if edit.new.removed:
-            await _route_alerts(ledger, after)
             continue
         await _update_status(ledger, edit)
         if edit.changes_digests:
             await _redraw(ledger, after)
         if edit.renamed:
             await _keep_timetable(ledger, edit)
+    await _route_alerts(ledger, [edit.new.name for edit in edits])
+
+
+async def hand_on_mutes(ledger: Ledger, edits: Sequence[TargetEdit]) -> dict[str, list[Hold]]:
+    """Copy a removed target's mutes to its only successor. Returns the originals, by successor.
+
+    None leaves its environment, since other people decide elsewhere.
+    """
+    tx, targets = ledger.tx, ledger.ctx.estate.targets
+    given: dict[str, list[Hold]] = {}
+    for edit in (each for each in edits if each.new.removed and len(each.heirs) == 1):
+        home, heir = await ledger.rules_for(edit.old.environment), targets[edit.heirs[0]]
+        if heir.environment == home.name and (holds := await tx.holds([edit.new.name])):
+            await tx.save_holds([replace(hold, target=heir.name) for hold in holds])
+            addresses = [hold.address for hold in holds[:MOST_AUDITED]]
+            await ledger.audit("mutes_copied", heir.name, addresses=addresses)
+            given.setdefault(heir.name, []).extend(holds)
+    return given
 
 
 async def _expire_waiting(ledger: Ledger, edit: TargetEdit) -> None:
@@ -79,9 +97,9 @@ async def _update_status(ledger: Ledger, edit: TargetEdit) -> None:
         await tx.save_status(status)
 
 
-async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
+async def _route_alerts(ledger: Ledger, names: Sequence[str]) -> None:
     """One that no target matches stays, where only its own environment sees it."""
-    firing = (each for each in findings if each.kind is Kind.ALERT)
+    firing = await ledger.tx.open_findings(names, kinds=[Kind.ALERT])
     matched = [each for each in firing if offers.route(ledger.ctx.estate, each.symptom.labels)]
     await alerts.reroute(ledger, matched)
 

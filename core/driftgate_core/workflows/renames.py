@@ -1,5 +1,6 @@
 """Making what is stored follow targets and environments through an edit to the configuration."""
 
+import logging
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
@@ -21,6 +22,8 @@ from driftgate_core.workflows import known, moved_freezes, relocation
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.known import Precedence
 from driftgate_core.workflows.ledger import Ledger
+
+log = logging.getLogger(__name__)
 
 
 async def is_due(ctx: Context, reader: Reader) -> bool:
@@ -60,6 +63,7 @@ async def follow(ledger: Ledger) -> None:
     await tx.save_known_targets([it for name, it in after.items() if it != targets.get(name)])
     scanned = {name for name, status in (await tx.statuses()).items() if status.result}
     await relocation.move_state(ledger, ready)
+    muted = await relocation.hand_on_mutes(ledger, ready)
     for name, environment in environments.items():
         if environment.renamed_to:
             await tx.rename_environment(name, environment.renamed_to)
@@ -68,6 +72,8 @@ async def follow(ledger: Ledger) -> None:
         await _report(ledger, edit, carried, news)
         if edit.repointed and edit.old.name in scanned:
             await news.add([edit.new.environment], words.repointed(edit.new.name))
+    for name, holds in muted.items():
+        await news.add([_home(ledger, name)], words.mutes_kept(name, holds))
     await news.post()
 
 
@@ -140,6 +146,7 @@ async def _follow_environments(
     for name, last in before.items():
         if new := renamed.get(name):
             frozen = await moved_freezes.rename(ledger, name, new)
+            log.info("the environment %s is now called %s", name, new)
             await ledger.audit("environment_renamed", None, note=f"{name} is now {new}")
             await news.add([new], words.environment_renamed(name, new, frozen))
         elif not last.removed and name not in ledger.ctx.estate.environments:
@@ -154,6 +161,7 @@ async def _report(
 ) -> None:
     old, new = edit.old, edit.new
     for event, note in words.events(edit):
+        log.info("%s: %s%s", new.name, event, note and f" ({note})", extra={"target": new.name})
         await ledger.audit(event, new.name, note=note)
     if new.removed:
         for left in await known.leftovers(ledger.tx, [new]):

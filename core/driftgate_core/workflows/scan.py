@@ -14,7 +14,7 @@ from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.ports import Session
-from driftgate_core.workflows import checks, holds, propose, recover
+from driftgate_core.workflows import checks, holds, known, propose, recover
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_failure, record_survey, with_gaps
@@ -50,6 +50,7 @@ async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[
 async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
     try:
         if not target.has_drift:
+            await known.require_match(ctx, target.name)
             return await _scan(Lease(ctx, target.name), target, actor)
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
             return await _scan(lease, target, actor)
