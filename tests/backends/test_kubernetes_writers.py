@@ -5,6 +5,7 @@ import json
 
 import pytest
 
+from tests.support.admission import mutating_deployments
 from tests.support.cluster import WEB, Release, differences
 from tests.support.fakes import words
 from tests.support.world import fixed
@@ -314,6 +315,7 @@ UNSAFE = {
         ),
     ),
     "root": ("deployment/web", web(securityContext={"runAsUser": 0})),
+    "root allowed": ("deployment/web", web(securityContext={"runAsNonRoot": False})),
     "a capability": ("deployment/web", web(securityContext={"capabilities": {"add": ["NET_RAW"]}})),
     "a command": ("deployment/web", web(command=["sh"])),
     "another account": ("deployment/web", pod(serviceAccountName="admin")),
@@ -417,3 +419,36 @@ async def test_an_entry_that_takes_a_declared_ones_name_is_drift(kube, watch_clu
     await fixed(world)
     assert [it["port"] for it in kube.get("service/web")["spec"]["ports"]] == [80]
     assert [it["value"] for it in kube.container()["env"]] == ["1", "$(A)"]
+
+
+@pytest.mark.slow
+async def test_what_admission_always_adds_is_named_and_no_drift(kube, watch_cluster):
+    setup = {"name": "net", "image": "p", "securityContext": {"privileged": True}}
+
+    def inject(deployment):
+        names = [it["name"] for it in deployment["spec"]["template"]["spec"]["initContainers"]]
+        add = {"op": "add", "path": "/spec/template/spec/initContainers/0", "value": setup}
+        return [] if "net" in names else [add]
+
+    with mutating_deployments(kube, inject):
+        kube.deploy(WITH_INIT)
+        world = await watch_cluster()
+        scanned = await world.scan()
+        assert (scanned.result, scanned.survey.unchecked) == (
+            "clean",
+            ("unsafe fields that admission adds: deployment/web initContainers[net]",),
+        )
+        swap(kube, "deployment/web", "/spec/template/spec/containers/0/env")
+        await world.scan()
+        await fixed(world)
+    assert [it["name"] for it in pod_spec(kube)["initContainers"]] == ["net", "fetch", "unpack"]
+
+
+@pytest.mark.slow
+async def test_the_order_of_a_list_with_a_name_twice_is_named(kube, watch_cluster):
+    kube.deploy(WEB.replace("value: $(A)}]", "value: $(A)}, {name: A, value: x}]"))
+    world = await watch_cluster()
+    assert (await world.scan()).survey.gaps == ()
+    swap(kube, "deployment/web", "/spec/template/spec/containers/0/env")
+    (gap,) = (await world.scan()).survey.unchecked
+    assert gap == "the order of a list that has a name twice: deployment/web containers[web].env"

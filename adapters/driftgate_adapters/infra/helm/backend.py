@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from driftgate_adapters.infra.helm import leftovers
 from driftgate_adapters.infra.helm.program import Helm, Revision
 from driftgate_adapters.infra.helm.settings import HelmSettings
-from driftgate_adapters.infra.kubernetes import fields
+from driftgate_adapters.infra.kubernetes import fields, settling
 from driftgate_adapters.infra.kubernetes.actions import cannot
 from driftgate_adapters.infra.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, connect
@@ -249,7 +249,8 @@ class _Release(ClusterSession):
         if self._back_to is None or self.draft is None:
             return await super().settle()
         # The release itself is no object to wait for.
-        await self.wait_for([write for write in self.draft.writes if write.ref != self._ref])
+        objects = [write for write in self.draft.writes if write.ref != self._ref]
+        await settling.wait_for(self.cluster, objects, self.settings.rollout_timeout)
         latest, expected = (await self._helm.history())[-1], self._history[-1].number + 1
         if latest.number != expected:
             raise Unsettled(f"The release is at revision {latest.number}, not at {expected}.")

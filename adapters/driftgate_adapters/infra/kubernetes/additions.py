@@ -29,6 +29,7 @@ _UNSAFE_IN_PODS: dict[str, _Test] = {
     "*.securityContext.privileged": _among(True),
     "*.securityContext.allowPrivilegeEscalation": _among(True),
     "*.securityContext.runAsUser": _among(0),
+    "*[cC]ontainers.securityContext.runAsNonRoot": _among(False),
     "*.securityContext.procMount": _among("Unmasked"),
     "*.securityContext.capabilities.add": _other_than("NET_BIND_SERVICE"),
     "*.securityContext.*Profile.type": _among("Unconfined"),

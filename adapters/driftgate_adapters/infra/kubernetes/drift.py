@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
 from dataclasses import dataclass, field
 
-from driftgate_adapters.infra.kubernetes import additions, edits, fields, filled, scaling
+from driftgate_adapters.infra.kubernetes import additions, edits, fields, filled, ordering, scaling
 from driftgate_adapters.infra.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
@@ -56,6 +56,7 @@ class Judge:
         wanted = fields.wanted(live, declared, self.hands if with_additions else ())
         if with_additions:
             wanted = await case.without_unsafe_additions(wanted)
+            case.name_uncompared_orders(wanted)
         if scalers and dig(wanted, *REPLICAS) == 0 and dig(declared, *REPLICAS) is None:
             wanted = case.started_again(wanted, scalers)
         left = [edit for edit in edits.between(live, wanted) if case.is_left_alone(edit, wanted)]
@@ -119,43 +120,58 @@ class _Case:
         return f"fields written by {self._names(edit)}, which may be a controller"
 
     async def without_unsafe_additions(self, wanted: Json) -> Json:
-        added = [
-            edit
-            for edit in additions.of(self._live, wanted, self._declared)
-            if not self._is_exempt(edit)
-            and (self._ref.kind not in _FIXED_AT_CREATION or self._writers(edit))
-        ]
+        every = additions.of(self._live, wanted, self._declared)
+        added = [edit for edit in every if not self._is_exempt(edit)]
         unsafe = additions.unsafe(wanted, added, self._weakens)
-        going = [edit for edit in unsafe if not self._is_trusted_to_weaken(edit)]
         others = [
             edit
             for edit in added
             if edit not in unsafe and edit.before and not self._only_by(edit, self._controllers)
         ]
+        going = [it for it in unsafe if self._writers(it) and not self._is_trusted_to_weaken(it)]
         going += filter(self._was_reported, others)
         wanted = additions.removed(wanted, going)
+        wanted = await self._without_unowned(wanted, [it for it in unsafe if not self._writers(it)])
         # While the server keeps track, only its defaults and admission leave no manager's name.
         tracked = bool(fields.entries(self._live))
         doubtful = [it for it in others if it not in going and (self._writers(it) or not tracked)]
-        for edit in await self._other_than_defaults(wanted, doubtful):
+        for edit in await self._not_put_back(wanted, doubtful):
             self._judge.doubts.add(self._unknown_writer(edit), self._address, edit)
         return wanted
 
-    async def _other_than_defaults(self, wanted: Json, added: list[Edit]) -> list[Edit]:
-        """A client also owns the defaults of what it wrote. The server puts those back."""
+    async def _without_unowned(self, wanted: Json, unsafe: list[Edit]) -> Json:
+        fixed = self._ref.kind in _FIXED_AT_CREATION
+        going = [] if fixed else await self._not_put_back(wanted, unsafe)
+        for edit in unsafe:
+            if edit not in going and self._weakens(edits.made(wanted, unsafe), wanted):
+                self._judge.doubts.add("unsafe fields that admission adds", self._address, edit)
+        return additions.removed(wanted, going)
+
+    async def _not_put_back(self, wanted: Json, added: list[Edit]) -> list[Edit]:
+        """Those that stay out when removed. Defaults, and what admission adds, come back."""
         added = [edit for edit in added if edits.value_at(wanted, edit.path) is not None]
         if not added:
             return []
-        patch = patch_for(self._live, edits.made(wanted, added))
+        patch = patch_for(self._live, additions.removed(wanted, added))
         try:
             result = await self._judge.cluster.write("PATCH", self._ref, patch, dry_run=True)
         except Denied:
+            # The client that made the object owns its defaults.
             return [it for it in added if fields.main_writer(self._live) not in self._writers(it)]
         return [
             edit
             for edit in added
             if edits.value_at(result, edit.path) != edits.value_at(wanted, edit.path)
         ]
+
+    def name_uncompared_orders(self, wanted: Json) -> None:
+        for edit in edits.between(wanted, self._declared):
+            whole = edit.path[-1] in ordering.SEQUENCES and edit.before and edit.after
+            if whole and not edit.reorders and not self._is_exempt(edit):
+                order = [item["name"] for item in edit.after]
+                if [item["name"] for item in edit.before if item["name"] in order] != order:
+                    why = "the order of a list that has a name twice"
+                    self._judge.doubts.add(why, self._address, edit)
 
     def started_again(self, wanted: Json, scalers: Autoscaling) -> Json:
         """For a workload at zero whose manifest gives no number."""

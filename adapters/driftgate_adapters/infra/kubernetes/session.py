@@ -12,7 +12,7 @@ from driftgate_adapters.infra.kubernetes import (
     restore,
     rollout,
     secrets,
-    symptoms,
+    settling,
 )
 from driftgate_adapters.infra.kubernetes.actions import PodActions, cannot
 from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
@@ -28,16 +28,15 @@ from driftgate_adapters.infra.kubernetes.drift import Judge
 from driftgate_adapters.infra.kubernetes.health import HealthReader
 from driftgate_adapters.infra.kubernetes.lookup import Presence
 from driftgate_adapters.infra.kubernetes.nodes import NodeActions
-from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig, workload_of
+from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.infra.kubernetes.plans import Draft
 from driftgate_adapters.infra.kubernetes.scope import Scope
 from driftgate_adapters.infra.kubernetes.settings import DeployedSettings
 from driftgate_adapters.infra.kubernetes.surroundings import Surroundings
-from driftgate_adapters.infra.kubernetes.writes import Write, Writer
+from driftgate_adapters.infra.kubernetes.writes import Writer
 from driftgate_adapters.infra.places import tied_to_place
 from driftgate_adapters.infra.settings import Provisions
-from driftgate_adapters.infra.waiting import until
-from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
+from driftgate_core.errors import BackendError, NoPlan, NothingLooked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
@@ -351,41 +350,7 @@ class ClusterSession(Session):
             if inverse := draft.inverse or kept.order():
                 journal.undo_with(inverse)
 
-    async def _obstacle(self, write: Write) -> str | None:
-        if write.wanted is None:
-            return await self.writer.still_there(write)
-        now = await self.cluster.get(write.ref)
-        if now is None:
-            return "it is missing"
-        if dig(now, "metadata", "deletionTimestamp"):
-            return "it is being deleted"
-        # A fix is planned again afterwards, which finds this and offers a rule to ignore it.
-        if write.cause is Cause.ORDERED and write.action is Action.UPDATE:
-            for edit in write.not_in_effect(now):
-                raise Unsettled(f"{self.address(write.ref)}: something else has set {edit.field}.")
-        why = rollout.obstacle(now)
-        # A label on a workload that was already unwell has nothing to wait for.
-        if write.live and not any(edit.path[0] == "spec" for edit in write.edits):
-            return None
-        if why:
-            pods = await Surroundings(self.cluster).all("Pod", write.ref.namespace)
-            seen = [
-                it for pod in pods if workload_of(pod) == write.ref for it in symptoms.troubles(pod)
-            ]
-            why += "".join(f"\n  {kind}: {said}" for kind, said in seen[:3])
-        return why and self.cluster.redactor.text(why)
-
     async def settle(self) -> None:
         if self.draft is None or not self.draft.writes:
             raise NothingLooked
-        await self.wait_for(self.draft.writes)
-
-    async def wait_for(self, writes: Sequence[Write]) -> None:
-        waiting = list(writes)
-
-        async def obstacles() -> str | None:
-            found = [(write, why) for write in waiting if (why := await self._obstacle(write))]
-            waiting[:] = [write for write, _ in found]
-            return "\n".join(f"{self.address(it.ref)}: {why}" for it, why in found[:10]) or None
-
-        await until(obstacles, self.settings.rollout_timeout)
+        await settling.wait_for(self.cluster, self.draft.writes, self.settings.rollout_timeout)

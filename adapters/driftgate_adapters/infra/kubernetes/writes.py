@@ -59,6 +59,11 @@ def patch_for(live: Json, wanted: Json) -> Json:
     return patch
 
 
+async def still_there(cluster: Cluster, write: Write) -> str | None:
+    now = await cluster.get(write.ref)
+    return "It hasn't gone yet." if now and dig(now, "metadata", "uid") == write.uid else None
+
+
 class Writer:
     def __init__(self, cluster: Cluster, patience: timedelta) -> None:
         self._cluster, self._patience = cluster, patience
@@ -148,11 +153,7 @@ class Writer:
 
         await until(attempt, self._patience)
         if write.wanted:
-            await until(lambda: self.still_there(write), self._patience)
-
-    async def still_there(self, write: Write) -> str | None:
-        now = await self._cluster.get(write.ref)
-        return "It hasn't gone yet." if now and dig(now, "metadata", "uid") == write.uid else None
+            await until(lambda: still_there(cluster, write), self._patience)
 
     async def _hand_back(self, made: Json, deployer: str, keeps_replicas: bool) -> None:
         """Fields that stayed ours would make the deployer's next server-side apply conflict."""
