@@ -10,8 +10,18 @@ from driftgate_bot.config.load import load
 from driftgate_bot.wiring import reconfigured
 from driftgate_core.workflows import truncation
 from driftgate_core.workflows.reconcile import reconcile
-from tests.support.alerting import SERVICE, TRIM, alert, alerting, probe, send
+from tests.support.alerting import (
+    SERVICE,
+    TRIM,
+    alert,
+    alerting,
+    poll_once,
+    probe,
+    send,
+    work_until_it_clears,
+)
 from tests.support.fakes import words
+from tests.support.processes import free_port
 from tests.support.world import ANA, OLGA, STAGING, fake_estate
 
 UNDO = 'undo = [{ run = ["rm", "trimmed"] }]\n'
@@ -130,6 +140,16 @@ class TestGivingWay:
         assert await world.states() == ["noop", "pending"]
         assert "cleared" not in world.chat.said() and "hadn't recovered" in world.chat.said()
 
+    async def test_so_is_a_run_that_someone_asked_for(self, make_world):
+        world = await alerting(make_world, PATIENT.replace("lossless", "recoverable"))
+        await send(world, WARNING)
+        await world.ok(ANA, "decline 1")
+        await world.run("run trim api name=web")
+        await world.ok(ANA, "approve 2")
+        await work_until_it_clears(world, WARNING)
+        await send(world, CRITICAL)
+        assert "#2 on api was called verified too soon" in world.chat.said()
+
     async def test_a_run_that_was_verified_too_soon_is_corrected_in_the_channel(self, world):
         await send(world, WARNING)
         assert (await run_while(world, ended(WARNING))).state == "verified"
@@ -199,6 +219,13 @@ class TestGivingUp:
             await send(world, event)
             assert titles(world) == [f"{title}: Slow on api (prod)"]
 
+    async def test_a_rule_that_grafana_cannot_evaluate_has_not_recovered(self, world, tmp_path):
+        await send(world, alert())
+        no_data = alert("DatasourceNoData", rulename="DiskFull", datasource_uid="a")
+        proposal = await run_while(world, no_data, ended(alert()), ended(no_data))
+        assert proposal.state == "unverified" and "can't evaluate its rule" in proposal.note
+        assert (tmp_path / "trimmed").exists()
+
     async def test_a_secret_in_the_reason_is_hidden(self, world):
         await send(world, alert())
         await send(world, ended(alert(), "Error password=marker-1"))
@@ -239,6 +266,7 @@ class TestEditingTheConfiguration:
         old, new = await world.proposals()
         assert (old.state, new.state, new.plan.order.action) == ("expired", "pending", "prune")
         assert "still open as F1" in old.note and "cleared" not in world.chat.said()
+        assert "run trim" not in words(world.chat.top()[0])
 
     async def test_an_alert_that_loses_its_runbook_gets_a_card(self, world):
         await send(world, alert())
@@ -266,6 +294,26 @@ class TestEditingTheConfiguration:
         (finding,) = (await world.ok(ANA, "findings", channel=STAGING)).data["findings"]
         assert (finding["target"], finding["state"]) == ("shop", "muted")
         assert titles(world, STAGING) == []
+
+    async def test_the_rest_of_a_paused_runbook_still_needs_its_alert_to_clear(self, make_world):
+        paused = TRIM.replace('"{name}"] }]', '"{name}"] }, { pause = "Look" }]')
+        paused += 'verify = [{ run = ["true"] }]\n'
+        world = await alerting(make_world, paused)
+        await send(world, alert())
+        await world.approve()
+        await reload(world, SERVICE + paused + SHOP)
+        rest = await world.approve(2)
+        assert rest.state == "unverified" and "didn't clear" in rest.note
+
+    async def test_a_source_that_is_removed_leaves_status(self, make_world):
+        source = f'[alerts.poll.main]\nprometheus = "http://127.0.0.1:{free_port()}"'
+        world = await alerting(make_world, source)
+        await poll_once(world)
+        await send(world, truncatedAlerts=3)
+        assert "alerts from main" in await said(world, "status")
+        await reload(world, SERVICE)
+        status = await said(world, "status")
+        assert "alerts from main" not in status and "left out 3" in status
 
     async def test_a_label_that_does_not_fit_is_explained_once(self, world):
         await send(world, alert(service="Web"))

@@ -133,7 +133,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield from health.before_and_after(receipt)
     if proposal.replaced_by and proposal.state is not State.SUPERSEDED:
         yield text(f"The rest is #{proposal.replaced_by}.")
-    if proposal.state is State.EXPIRED and proposal.target in estate.targets:
+    if proposal.state is State.EXPIRED and _can_be_asked_again(proposal, estate):
         yield text("For a fresh proposal: ", _fix(proposal))
     if proposal.unlocked_by:
         yield text(people([proposal.unlocked_by], estate), " has unlocked the target.")
@@ -141,6 +141,15 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         unlock = code(f"unlock {proposal.target}")
         check = "checks that its tool has stopped and left no lock, and says "
         yield text("Nothing runs on this target until an approver ", check, unlock, ".")
+
+
+def _can_be_asked_again(proposal: Proposal, estate: Estate) -> bool:
+    target, order = estate.targets.get(proposal.target), proposal.plan.order
+    if target is None:
+        return False
+    return (
+        not order or bool(proposal.reverts) or any(it.name == order.action for it in target.actions)
+    )
 
 
 def _fix(proposal: Proposal) -> Line:

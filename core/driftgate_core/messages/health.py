@@ -81,8 +81,9 @@ def verified_by(proposal: Proposal) -> Iterator[Block]:
     needs = ["the steps under “Verify” pass"] if script.verify else []
     if cured:
         needs.append(f"{named(cured)} is seen to clear within {duration(script.clear_timeout)}")
+    unsure = " If it only goes out of sight, nothing is undone." if cured and script.undo else ""
     if needs:
-        yield text(strong("Verified if: "), " and ".join(needs), ".")
+        yield text(strong("Verified if: "), " and ".join(needs), f".{unsure}")
     else:
         yield text(
             strong("Can't be verified: "), f"it has no {_verifying_key(proposal.plan)} steps."
@@ -118,7 +119,7 @@ def not_fixed(proposal: Proposal, why: str) -> Message:
 
 def moved(finding: Finding) -> Message:
     """For a notice that has nothing left on it."""
-    said = text(f"F{finding.id} is still open. It has another card, or will in a moment.")
+    said = text(f"It is still open as F{finding.id}, but no longer on this card.")
     return Message(f"Moved: {clip(finding.name, 80)}", (said,), Tone.PLAIN)
 
 

@@ -20,6 +20,9 @@ LONGEST_HANDOVER, _SHORT_HANDOVER = timedelta(minutes=10), timedelta(minutes=1)
 # Alertmanager holds the first alert of a new group back for 30 seconds by default.
 _CLEAR_FOR_IF_IT_CAN_WORSEN, _CLEAR_FOR = timedelta(seconds=45), timedelta(seconds=5)
 
+# Grafana raises these in place of a rule's own alerts, which it then lets expire.
+_NOT_EVALUATED = ("DatasourceNoData", "DatasourceError")
+
 _Names = frozenset[str]
 
 
@@ -55,8 +58,12 @@ class Firing:
     def __init__(self, findings: Iterable[Finding]) -> None:
         self._by_names: defaultdict[_Names, list[Finding]] = defaultdict(list)
         self._indexes: dict[tuple[_Names, _Names], dict[tuple[str, ...], list[Finding]]] = {}
+        # Grafana's word that it can't evaluate a rule, by the rule's name.
+        self.not_evaluated: dict[str, Finding] = {}
         for finding in findings:
             self._by_names[_subject(finding.symptom)].append(finding)
+            if finding.name in _NOT_EVALUATED and (rule := finding.symptom.labels.get("rulename")):
+                self.not_evaluated[rule] = finding
 
     def _agreeing(self, names: _Names, shared: _Names, alert: Symptom) -> list[Finding]:
         if (names, shared) not in self._indexes:

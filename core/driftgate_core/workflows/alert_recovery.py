@@ -7,11 +7,13 @@ from datetime import datetime
 
 from driftgate_core.messages import health, thread
 from driftgate_core.model.finding import Finding, Remedy
-from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.policy.escalation import LONGEST_HANDOVER, Firing
 from driftgate_core.workflows import unwell
 from driftgate_core.workflows.ledger import Ledger, latest, load
+
+_ENDED_WELL = (State.NOOP, State.VERIFIED)
 
 
 async def record(
@@ -49,6 +51,8 @@ def _given_way(
     finding: Finding, ended_at: datetime, firing: Firing, quiet: Firing
 ) -> Finding | None:
     """The finding as it stays open, if another alert has taken its place."""
+    if cause := firing.not_evaluated.get(finding.name):
+        return finding.not_seen(f"Grafana can't evaluate its rule ({cause.name}, F{cause.id})")
     if successor := firing.successor(finding, ended_at):
         why = f"it gave way to {health.with_severity(successor.symptom)}, F{successor.id}"
         return replace(finding.not_seen(why), gave_way_to=successor.address)
@@ -85,24 +89,33 @@ async def _reopen(ledger: Ledger, new: Firing, quiet: Firing) -> None:
     ]
     await unwell.save(ledger, reopened)
     await unwell.audit(ledger, "reopened", reopened)
-    for number, finding in {each.proposal: each for each in reopened}.items():
-        if number:
-            await _take_back(ledger, number, finding)
+    for target in {each.target for each in reopened}:
+        await _correct_proposals(ledger, [each for each in reopened if each.target == target])
 
 
-async def _take_back(ledger: Ledger, number: int, finding: Finding) -> None:
-    """A proposal that ended on the word that its alert had cleared is told otherwise."""
-    proposal = await latest(ledger.tx, await load(ledger.tx, number))
-    live = await ledger.tx.proposals(*NEXT, targets=[proposal.target])
-    card_is_taken = any(each.card == proposal.card for each in live)
-    if proposal.state not in (State.NOOP, State.VERIFIED) or card_is_taken:
-        return
-    correction = health.correction(finding)
+async def _correct_proposals(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Those that ended on the word that one of these had cleared. All are on one target."""
+    tx, targets = ledger.tx, [findings[0].target]
+    offered = {each.proposal for each in findings if each.proposal}
+    candidates = [await latest(tx, await load(tx, number)) for number in sorted(offered)]
+    # One that a person asked for isn't on the finding.
+    candidates += await tx.latest(targets, *_ENDED_WELL)
+    taken_cards = {each.card for each in await tx.proposals(*NEXT, targets=targets)}
+    for proposal in {each.id: each for each in candidates}.values():
+        cured, ended_at = {each.address for each in proposal.cured}, proposal.ended_at
+        if proposal.state not in _ENDED_WELL or proposal.held or proposal.card in taken_cards:
+            continue
+        for finding in findings:
+            if finding.address in cured and ended_at and ended_at >= finding.opened_at:
+                await _correct(ledger, proposal, health.correction(finding))
+                break
+
+
+async def _correct(ledger: Ledger, proposal: Proposal, correction: str) -> None:
     before = "Nothing was run." if proposal.state is State.NOOP else proposal.note
     proposal = replace(proposal, note=f"{before} {correction}")
     await ledger.amend(proposal, "corrected", note=correction)
-    await ledger.reply(
-        proposal, thread.result(proposal, ledger.ctx.estate), f"result:{proposal.id}"
-    )
+    result = thread.result(proposal, ledger.ctx.estate)
+    await ledger.reply(proposal, result, f"result:{proposal.id}")
     if proposal.state is State.VERIFIED:
         await ledger.reply(proposal, health.not_fixed(proposal, correction), broadcast=True)

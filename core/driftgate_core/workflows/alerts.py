@@ -18,6 +18,8 @@ from driftgate_core.workflows.ledger import Ledger
 
 # Alertmanager's API cuts times to milliseconds, and its webhook doesn't.
 _SAME_MOMENT = timedelta(milliseconds=2)
+# No source to poll can have a space in its name.
+WEBHOOK = "the webhook"
 TIMED_OUT = "it timed out in Alertmanager, as its sender stopped sending it"
 
 
@@ -191,3 +193,7 @@ async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
         if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
     ]
     await unwell.save(ledger, unpolled)
+    current = {source_status(name) for name in (*sources, WEBHOOK)}
+    for name, status in (await ledger.tx.statuses()).items():
+        if status.error and name.startswith(source_status("")) and name not in current:
+            await ledger.tx.save_status(TargetStatus(name))

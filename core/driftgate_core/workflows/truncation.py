@@ -7,12 +7,11 @@ from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.target import ScanResult
-from driftgate_core.workflows.alerts import source_status
+from driftgate_core.workflows.alerts import WEBHOOK, source_status
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
-# No source to poll can have a space in its name.
-_NAME = source_status("the webhook")
+_NAME = source_status(WEBHOOK)
 # A group that still fires is sent again every `repeat_interval`. One that has ended never is.
 _FORGOTTEN_AFTER = timedelta(hours=25)
 

@@ -159,11 +159,26 @@ async def redraw_proposals(ledger: Ledger, target: str) -> None:
     symptoms = await symptoms_of(ledger.tx, target) if waiting else []
     for old in waiting:
         proposal = replace(old, symptoms=shown_with(old.plan, symptoms))
-        if old.cured and not proposal.cured and not old.requester and not old.resumes:
+        if old.requester or old.resumes:
+            kept = await _open_elsewhere(ledger, old, proposal.cured)
+            proposal = replace(proposal, symptoms=(*proposal.symptoms, *kept))
+        elif old.cured and not proposal.cured:
             await _close(ledger, old)
-        elif proposal != old and old.plan.order:
+            continue
+        if proposal != old and old.plan.order:
             await ledger.tx.save_proposal(proposal, was=old.state)
             await ledger.publish(proposal)
+
+
+async def _open_elsewhere(
+    ledger: Ledger, proposal: Proposal, offered: Sequence[Symptom]
+) -> list[Symptom]:
+    """The alerts that it was for and is no longer offered for. They still have to clear."""
+    here = {each.address for each in offered}
+    lost = [it for it in proposal.cured if it.kind is Kind.ALERT and it.address not in here]
+    found = await ledger.tx.latest_findings([each.address for each in lost])
+    still = {address for address, each in found.items() if each.state is FindingState.OPEN}
+    return [each for each in lost if each.address in still]
 
 
 async def _close(ledger: Ledger, proposal: Proposal) -> None:
