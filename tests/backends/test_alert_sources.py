@@ -5,6 +5,7 @@ import signal
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
+import aiohttp
 import pytest
 from aiohttp import web
 
@@ -55,6 +56,11 @@ class Prometheus:
         argv = (program("prometheus"), f"--web.listen-address={self.url[7:]}")
         async with daemon(self.folder, *argv, ready=f"{self.url}/-/ready") as self.process:
             yield
+
+    async def finds(self, query):
+        url = f"{self.url}/api/v1/query"
+        async with aiohttp.request("GET", url, params={"query": query}) as response:
+            return (await response.json())["data"]["result"]
 
     def reload(self, *rules):
         self.configure(*rules)
@@ -138,6 +144,7 @@ class TestPrometheus:
             prometheus.reload()
             await polled_until(world, "its rule was removed")
             prometheus.metrics = 'disk 10\nweight{of="a"} 1\nweight{of="b"} 1\n'
+            await eventually(lambda: prometheus.finds('weight{of="b"}'))
             prometheus.reload(rule)
             await polled_until(world, "its rule fails")
 

@@ -1,7 +1,7 @@
 """Reading alerts as Alertmanager, Grafana and Prometheus write them."""
 
 import hashlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any
@@ -38,6 +38,8 @@ _GRAFANA_REASONS = {
     "Updated": "its rule was changed",
 }
 
+# Adds an alert's rule to its listing. It is given the labels before they are redacted.
+Tie = Callable[[Listing, Mapping[str, str]], Listing]
 _Words = Annotated[dict[str, str], BeforeValidator(lambda it: {} if it is None else it)]
 
 
@@ -91,9 +93,8 @@ class Batch:
     resolved: list[Resolution] = field(default_factory=list)
     # Silenced, inhibited or pending.
     lingering: list[Symptom] = field(default_factory=list)
-    # By address, for all but the resolved. These labels aren't redacted, so are never stored.
+    # By address, for all but the resolved.
     listings: dict[str, Listing] = field(default_factory=dict)
-    labels: dict[str, dict[str, str]] = field(default_factory=dict, repr=False)
     # For a webhook: which of the sender's groups it is, and how many alerts it left out.
     group: str = ""
     left_out: int = 0
@@ -135,7 +136,7 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     )
 
 
-def _batch(alerts: Any, default: Any, redactor: Redactor) -> Batch:
+def _batch(alerts: Any, default: Any, redactor: Redactor, tie: Tie | None = None) -> Batch:
     try:
         parsed = _ALERTS.validate_python(alerts)
     except ValidationError as invalid:
@@ -160,8 +161,8 @@ def _batch(alerts: Any, default: Any, redactor: Redactor) -> Batch:
         if status not in lists:
             raise Malformed(f"alerts.{number}.status: it should be firing or resolved.")
         lists[status].append(symptom)
-        batch.listings[symptom.address] = Listing(True, alert.updated_at, alert.ends_at)
-        batch.labels[symptom.address] = alert.labels
+        listing = Listing(received_at=alert.updated_at, expires_at=alert.ends_at)
+        batch.listings[symptom.address] = tie(listing, alert.labels) if tie else listing
     return batch
 
 
@@ -185,10 +186,10 @@ def from_webhook(raw: bytes, redactor: Redactor) -> Batch:
     return batch
 
 
-def from_poll(raw: bytes, alertmanager: bool, redactor: Redactor) -> Batch:
+def from_poll(raw: bytes, alertmanager: bool, redactor: Redactor, tie: Tie | None = None) -> Batch:
     try:
         listed = _json(raw)
-        return _batch(listed if alertmanager else listed["data"]["alerts"], None, redactor)
+        return _batch(listed if alertmanager else listed["data"]["alerts"], None, redactor, tie)
     except PastLimit as error:
         raise BackendError(f"Its answer is refused. {error}") from None
     except (Malformed, KeyError, TypeError):

@@ -9,7 +9,7 @@ import yarl
 from pydantic import BaseModel
 
 from driftgate_adapters.monitoring.alertmanager import Alertmanager, Status
-from driftgate_adapters.monitoring.alerts import Batch, from_poll, from_rules
+from driftgate_adapters.monitoring.alerts import from_poll, from_rules
 from driftgate_adapters.monitoring.prometheus import Prometheus, Rules, Runtime, Vector
 from driftgate_adapters.monitoring.settings import SourceSettings
 from driftgate_adapters.nesting import load_json
@@ -87,14 +87,14 @@ async def poll(
     async with open_client(source, variables) as client:
         lister = _Server(client, str(source.alertmanager or source.prometheus))
         raw = await lister.get("api/v2/alerts" if source.alertmanager else "api/v1/alerts")
-        batch = await asyncio.to_thread(from_poll, raw, bool(source.alertmanager), redactor)
         if source.alertmanager:
             alertmanager = await _alertmanager(lister, clock)
         if source.prometheus:
-            server = _Server(client, str(source.prometheus))
-            prometheus = await _prometheus(server)
-            if alertmanager and isinstance(prometheus, Prometheus):
-                batch.lingering += from_rules(prometheus.pending, redactor)
+            prometheus = await _prometheus(_Server(client, str(source.prometheus)))
+    tie = prometheus.tied if isinstance(prometheus, Prometheus) else None
+    batch = await asyncio.to_thread(from_poll, raw, bool(alertmanager), redactor, tie)
+    if alertmanager and isinstance(prometheus, Prometheus):
+        batch.lingering += from_rules(prometheus.pending, redactor)
 
     def doubt(alert: Symptom, listing: Listing) -> str:
         # Alertmanager also has alerts from other senders, which no rule here accounts for.
@@ -104,13 +104,4 @@ async def poll(
             return prometheus.doubt(alert, listing)
         return redactor.text(f"it is no longer listed, and Prometheus can't say why. {prometheus}")
 
-    return Poll(batch.firing, batch.lingering, _listings(batch, prometheus), doubt)
-
-
-def _listings(batch: Batch, prometheus: Prometheus | str | None) -> dict[str, Listing]:
-    if not isinstance(prometheus, Prometheus):
-        return batch.listings
-    return {
-        address: prometheus.tied(listing, batch.labels[address])
-        for address, listing in batch.listings.items()
-    }
+    return Poll(batch.firing, batch.lingering, batch.listings, doubt)
