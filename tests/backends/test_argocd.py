@@ -1,4 +1,5 @@
 import asyncio
+import copy
 from dataclasses import replace
 from datetime import timedelta
 
@@ -222,3 +223,20 @@ async def test_a_sync_has_not_settled_while_argo_cd_cannot_compare(world, app):
         app.conditions = [{"type": "ComparisonError", "message": "no such repo"}]
         with pytest.raises(Unsettled, match="compared nothing"):
             await session.settle()
+
+
+@pytest.mark.slow
+async def test_an_injected_certificate_and_reordered_metrics_are_no_drift(world, app):
+    app.commit(
+        item("APIService", "api", spec={"caBundle": ""}),
+        item("HorizontalPodAutoscaler", "scaler", spec={"metrics": [{"type": "A"}, {"type": "B"}]}),
+    )
+    app.live["api"] = item("APIService", "api", spec={"caBundle": "aW5qZWN0ZWQ="})
+    app.live["scaler"] = copy.deepcopy(app.declared()["scaler"])
+    app.live["scaler"]["spec"]["metrics"].reverse()
+    scanned = await world.scan()
+    assert (scanned.result, scanned.survey.gaps, len(scanned.survey.seen)) == ("clean", (), 4)
+    app.live["web"] = web(9)
+    plan = (await world.scan()).survey.plan
+    assert plan.addresses == ["shop: deployment/web"] and "spec.caBundle" in plan.unchecked[0]
+    assert (await world.approve()).state == "verified"

@@ -185,7 +185,13 @@ class _Session(Session):
                 if not now.is_compared:
                     return f"Argo CD has compared nothing of {now.name}."
                 planned = {write.ref for write in synced.writes}
-                differing = [it for it in now.resources if it.get("status") != "Synced"]
+                # The fresh plan that follows judges those that are never in sync.
+                differing = [
+                    it
+                    for it in now.resources
+                    if it.get("status") != "Synced"
+                    and reading.ref_of(it) not in synced.never_in_sync
+                ]
                 # What was deliberately not pruned keeps an application OutOfSync.
                 if any(
                     reading.ref_of(it) in planned or not it.get("requiresPruning")

@@ -26,7 +26,7 @@ def _unjudged(app: Application, planned: Collection[str]) -> Iterator[Gap]:
             why = "wasn't asked for" if app.can_be_pinned else "is left to Argo CD's own sync"
         elif resource.get("requiresPruning"):
             why = "has left git and is not to be pruned"
-        elif resource.get("status") != "Synced":
+        elif not app.is_right(resource):
             why = "Argo CD hasn't compared"
         else:
             continue
@@ -59,7 +59,7 @@ async def survey_of(
     seen, health_seen = set[str](), set[str]()
     unwell = {finding.name: finding for finding in earlier if finding.kind is Kind.SYMPTOM}
     for app in apps:
-        synced = (ref_of(each) for each in app.resources if each.get("status") == "Synced")
+        synced = (ref_of(each) for each in app.resources if app.is_right(each))
         seen.update(map(app.address, (*synced, *(write.ref for write in app.writes))))
         gaps += _unjudged(app, planned)
         for address, gap in _dropped(app, earlier):

@@ -5,7 +5,8 @@ from dataclasses import dataclass, field
 
 from driftgate_adapters import nesting
 from driftgate_adapters.infra.argocd.api import Argo
-from driftgate_adapters.infra.kubernetes import edits, secrets
+from driftgate_adapters.infra.kubernetes import edits, filled, secrets
+from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.infra.kubernetes.writes import Write
 from driftgate_core.errors import BackendError
@@ -25,6 +26,8 @@ class Application:
     # Argo CD masks a Secret's values, so its version has to stand for them.
     secret_versions: list[object] = field(default_factory=list)
     unwell: list[Symptom] = field(default_factory=list)
+    # Resources that a controller's value, or an order that means nothing, keeps OutOfSync.
+    never_in_sync: set[Ref] = field(default_factory=set)
 
     def status(self, *keys: str) -> str:
         return str(dig(self.whole, "status", *keys) or "")
@@ -39,6 +42,11 @@ class Application:
     @property
     def resources(self) -> list[Json]:
         return [it for it in dig(self.whole, "status", "resources") or () if not it.get("hook")]
+
+    def is_right(self, resource: Json) -> bool:
+        ref = ref_of(resource)
+        tolerated = ref in self.never_in_sync and all(write.ref != ref for write in self.writes)
+        return tolerated or resource.get("status") == "Synced"
 
     @property
     def is_compared(self) -> bool:
@@ -126,6 +134,12 @@ def _write(resource: Json, difference: Json, app_options: list[str], argo: Argo)
     return write
 
 
+def _filled_in(write: Write) -> list[Edit]:
+    if write.action is not Action.UPDATE or not write.wanted:
+        return []
+    return [edit for edit in write.edits if filled.is_left_open(write.wanted, edit)]
+
+
 def _hook_name(metadata: Json) -> object:
     return metadata.get("name") or metadata.get("generateName")
 
@@ -155,17 +169,26 @@ async def _read_differences(argo: Argo, app: Application) -> None:
     name = app.name
     differences = {ref_of(each): each for each in await argo.differences(name)}
     options = dig(app.whole, "spec", "syncPolicy", "syncOptions") or []
+    resets: list[str] = []
     for resource in app.resources:
         difference = differences.get(ref_of(resource))
         if resource.get("status") != "OutOfSync":
             continue
         if difference is None:
             raise BackendError("Argo CD's status and its diff disagree. Scan again.")
-        app.writes += filter(None, [_write(resource, difference, options, argo)])
+        if (write := _write(resource, difference, options, argo)) is None:
+            continue
+        injected = _filled_in(write)
+        resets += (f"{app.address(write.ref)} {edit.field}" for edit in injected)
+        if injected or (write.live and write.wanted and edits.cosmetic(write.live, write.wanted)):
+            app.never_in_sync.add(write.ref)
+            if write.action is Action.UPDATE and write.edits == injected:
+                continue
+        app.writes.append(write)
         if resource["kind"] == "Secret":
             app.secret_versions.append(difference.get("resourceVersion"))
     if not app.writes:
-        if any(resource.get("requiresPruning") for resource in app.resources):
+        if app.never_in_sync or any(resource.get("requiresPruning") for resource in app.resources):
             return
         raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
     app.unseen = [
@@ -173,6 +196,7 @@ async def _read_differences(argo: Argo, app: Application) -> None:
         for it in await argo.manifests(name)
         if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
     ]
+    app.unseen += (argo.quote(f"the reset of {it}, which a controller filled in") for it in resets)
     if (
         app.whole["spec"].get("ignoreDifferences")
         and "RespectIgnoreDifferences=true" not in options
