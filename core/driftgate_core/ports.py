@@ -267,7 +267,7 @@ class Claiming(Protocol):
         """False if another worker has it, or is taking it."""
 
 
-class Transaction(Reader, Claiming, Protocol):
+class Transaction(Reader, Protocol):
     """Commits whole or not at all, with no other writer in between."""
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:

@@ -169,6 +169,19 @@ async def test_the_hold_after_a_crash_stays_in_force(world, changes, channel, he
     assert await world.work() == [True]
 
 
+async def test_a_hold_passes_through_one_uncertain_rename_after_another(world):
+    await crash(world)
+    for changes, held in (
+        ([RENAME, REPOINT], "core"),
+        ([("targets.core", "targets.edge"), ('"other"', '"third"')], "edge"),
+        ([("targets.edge", "targets.last")], "last"),
+    ):
+        edit(world, *changes, network=held)
+        assert held in (await status(world))["held"]
+    await world.scan("last")
+    assert await world.refused(ANA, "approve 2") == "target_held"
+
+
 async def test_a_removed_targets_hold_is_released_only_by_its_own_approvers(make_world):
     world = await make_world(prod='roles.approvers = ["bob"]')
     await crash(world)
@@ -446,6 +459,33 @@ async def test_an_alert_that_arrived_under_both_names_is_one_finding(make_world)
     assert await listed(world) == [(1, "shop", "open")]
 
 
+async def test_two_interrupted_runs_on_one_thing_each_need_unlocking(world):
+    await crash(world)
+    async with world.ctx.store.write() as tx:
+        await tx.add_proposal(replace(await tx.proposal(1), target="core"))
+    edit(world, RENAME)
+    unlocked = [(await world.ok(ANA, "unlock core")).data["proposal"]["id"] for _ in range(2)]
+    assert unlocked == [1, 2] and (await status(world))["held"] == []
+
+
+async def test_many_edits_at_once_are_one_message_and_only_a_hold_keeps_its_successors(world):
+    def many(name):
+        table = '[targets.{0}{1}]\nkind = "helm"\nenvironment = "prod"\nrelease = "{0}{1}"\n'
+        return "".join(table.format(name, number) for number in range(20))
+
+    world.reconfigure(fake_estate() + many("a"))
+    await crash(world)
+    world.reconfigure(edited(fake_estate(), RENAME, REPOINT) + many("b"))
+    await status(world)
+    async with world.ctx.store.read() as reader:
+        removed = (await reader.known_targets(only_removed=True)).values()
+    assert {it.name: it.successors for it in removed if it.successors} == {"network": ("core",)}
+    world.reconfigure(world.path.read_text().replace("[targets.b", "[targets.c"))
+    await world.work()
+    assert world.chat.said().count("The configuration changed") == 2
+    assert "and 5 more" in words(world.chat.top()[-1])
+
+
 async def test_a_shell_that_differs_from_the_server_changes_nothing(world):
     await crash(world)
     await world.loops().announce()
@@ -453,7 +493,7 @@ async def test_a_shell_that_differs_from_the_server_changes_nothing(world):
     for _ in range(2):
         seen = await status(world)
         assert seen["held"] == ["network"] and "reload" in seen["mismatched"][0]["reason"]
-    assert await world.refused(OLGA, "run restart core name=web") == "target_changed"
+    assert await world.refused(OLGA, "fix core") == "target_changed"
     assert await listed(world) == [(1, "network", "open")] and await events(world, "target_") == []
     world.clock.advance(seconds=3 * presence.BEAT.total_seconds())
     assert (await status(world))["held"] == ["core"]

@@ -58,28 +58,33 @@ class Known(Queries):
     async def rename_targets(self, names: Mapping[str, str], /) -> None:
         # A name that is given up and taken at once is cleared first. No name has a space.
         spare = {old: f"{old} " for old in names.keys() & set(names.values())}
-        for old, temporary in spare.items():
-            await self._rename(old, temporary)
-        for old, new in names.items():
-            await self._rename(spare.get(old, old), new)
-        self.made_work |= bool(names)
+        await self._rename(spare)
+        await self._rename({spare.get(old, old): new for old, new in names.items()})
 
-    async def _rename(self, old: str, new: str) -> None:
+    async def _rename(self, names: Mapping[str, str]) -> None:
+        if not names:
+            return
+        self.made_work = True
+        old, new = sa.bindparam("old", type_=sa.Text), sa.bindparam("new", type_=sa.Text)
+        statements: list[sa.Executable] = []
         for table, live in ((findings, OPEN), (holds, sa.true()), (memos, sa.true())):
             ours = sa.select(table.c.address).where(table.c.target == old, live).correlate(None)
-            await self.changed(
-                table.delete().where(table.c.target == new, live, table.c.address.in_(ours))
-            )
-            await self.changed(table.update().filter_by(target=old).values(target=new))
-        if await self.row(sa.select(statuses.c.name).filter_by(name=old)):
-            await self.changed(statuses.delete().filter_by(name=new))
-            await self.changed(statuses.update().filter_by(name=old).values(name=new))
+            statements += [
+                table.delete().where(table.c.target == new, live, table.c.address.in_(ours)),
+                table.update().where(table.c.target == old).values(target=new),
+            ]
+        scanned = sa.select(statuses.c.name).where(statuses.c.name == old).correlate(None)
         # Only one run can hold a name. A second goes on holding the old one.
-        if not await self.row(sa.select(proposals.c.id).filter_by(holds=new)):
-            await self.changed(
-                proposals.update().filter_by(holds=old).values(target=new, holds=new)
-            )
-        await self.changed(proposals.update().filter_by(target=old, holds=None).values(target=new))
+        held = sa.select(proposals.c.id).where(proposals.c.holds == new).correlate(None)
+        c, runs = proposals.c, proposals.update().values(target=new)
+        statements += [
+            statuses.delete().where(statuses.c.name == new, scanned.exists()),
+            statuses.update().where(statuses.c.name == old).values(name=new),
+            runs.where(c.holds == old, ~held.exists()).values(holds=new),
+            runs.where(c.target == old, c.holds.is_(None)),
+        ]
+        for statement in statements:
+            await self.execute(statement, [{"old": it, "new": to} for it, to in names.items()])
 
     async def rename_environment(self, old: str, new: str) -> None:
         ended = proposals.update().where(proposals.c.state.not_in(NEXT))

@@ -13,6 +13,7 @@ from driftgate_core.messages.message import (
     joined,
     line,
     strong,
+    text,
 )
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.hold import Hold
@@ -25,7 +26,11 @@ _MOST = 15
 
 
 def notice(lines: Sequence[Line]) -> Message:
-    return Message("The configuration changed", (bullets(first_of(lines, _MOST)),), Tone.ATTENTION)
+    rest = text(
+        code("status"), " shows what needs a person, and ", code("history"), " each change."
+    )
+    blocks = (bullets(first_of(lines, _MOST)), *([rest] if len(lines) > _MOST else []))
+    return Message("The configuration changed", blocks, Tone.ATTENTION)
 
 
 def events(edit: TargetEdit) -> Iterator[tuple[str, str]]:

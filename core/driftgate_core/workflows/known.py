@@ -66,8 +66,8 @@ async def differences(ctx: Context, reader: Reader) -> Differences:
     if followed:
         return Differences(known.environments, absent)
     why = _WHY[await precedence(ctx, reader, known)]
-    edits = renames.affected(renames.compare(targets, known.environments, estate))
-    mismatched = {name: f"{_recorded_as(name, edit)} {why}" for name, edit in edits}
+    edits = dict(renames.affected(renames.compare(targets, known.environments, estate)))
+    mismatched = {name: f"{_recorded_as(name, edit)} {why}" for name, edit in edits.items()}
     return Differences(known.environments, absent, mismatched)
 
 
@@ -84,9 +84,12 @@ def _recorded_as(name: str, edit: TargetEdit) -> str:
 
 
 async def require_match(ctx: Context, target: str) -> None:
-    """Its hold, its freeze and its mutes may be stored elsewhere, and a run may be under way."""
-    async with ctx.store.read() as reader:
-        (await differences(ctx, reader)).require_match(target)
+    """Its hold, its freeze and its mutes may be stored elsewhere, and a run may be under way.
+
+    As a writer, so that it waits for an edit that is being followed and didn't see our lease.
+    """
+    async with ctx.store.write() as tx:
+        (await differences(ctx, tx)).require_match(target)
 
 
 async def leftovers(reader: Reader, targets: Collection[KnownTarget]) -> list[Leftovers]:

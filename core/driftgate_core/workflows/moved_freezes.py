@@ -30,12 +30,14 @@ async def carry(ledger: Ledger, edits: Collection[TargetEdit]) -> dict[str, Free
     """Returns the freezes that targets now have of their own, by target."""
     estate, before = ledger.ctx.estate, await ledger.tx.frosts()
     after = {name: dict(frost.carried) for name, frost in before.items()}
-    homes = {edit: (await ledger.rules_for(edit.old.environment)).name for edit in edits}
+    left = {edit.old.environment for edit in edits}
+    homes = {name: (await ledger.rules_for(name)).name for name in left}
     # A removed target keeps its own, in case it comes back.
     for edit in (each for each in edits if not each.new.removed):
-        after.get(homes[edit], {}).pop(edit.old.name, None)
+        after.get(homes[edit.old.environment], {}).pop(edit.old.name, None)
     given = {}
-    for edit, home in homes.items():
+    for edit in edits:
+        home = homes[edit.old.environment]
         if not (held := _on(ledger, home, before.get(home) or Frost(), edit.old.name)):
             continue
         held = replace(held, source=held.source or home)

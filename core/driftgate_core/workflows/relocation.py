@@ -1,6 +1,6 @@
 """What happens to one target's stored state when it is renamed, moved, repointed or removed."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import renames as words
@@ -23,22 +23,21 @@ _REPOINTED = "Its target's settings have changed since."
 async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
     """Together, since targets may have traded names."""
     tx = ledger.tx
-    for edit in edits:
-        if edit.changes_digests or edit.new.removed:
-            await _expire_waiting(ledger, edit)
+    closing = {edit.old.name: edit for edit in edits if edit.changes_digests or edit.new.removed}
+    await _expire_waiting(ledger, closing)
     await tx.rename_targets({edit.old.name: edit.new.name for edit in edits if edit.renamed})
-    for edit in edits:
-        before = await tx.open_findings([edit.new.name])
-        after = [_as_it_stands(edit, finding) for finding in before]
-        await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
-        if edit.new.removed:
-            continue
-        await _update_status(ledger, edit)
-        if edit.changes_digests:
-            await _redraw(ledger, after)
-        if edit.renamed:
+    by_name = {edit.new.name: edit for edit in edits}
+    before = await tx.open_findings(by_name)
+    after = [_as_it_stands(by_name[finding.target], finding) for finding in before]
+    await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
+    await _redraw(ledger, [each for each in after if by_name[each.target].changes_digests])
+    statuses = await tx.statuses()
+    for name, edit in by_name.items():
+        if name in statuses and not edit.new.removed:
+            await _update_status(ledger, edit, statuses[name])
+        if edit.renamed and not edit.new.removed:
             await _keep_timetable(ledger, edit)
-    await _route_alerts(ledger, [edit.new.name for edit in edits])
+    await _route_alerts(ledger, after)
 
 
 async def hand_on_mutes(ledger: Ledger, edits: Sequence[TargetEdit]) -> dict[str, list[Hold]]:
@@ -58,18 +57,19 @@ async def hand_on_mutes(ledger: Ledger, edits: Sequence[TargetEdit]) -> dict[str
     return given
 
 
-async def _expire_waiting(ledger: Ledger, edit: TargetEdit) -> None:
+async def _expire_waiting(ledger: Ledger, edits: Mapping[str, TargetEdit]) -> None:
     """Their digests have the old name, so none could run. What they were for is offered again."""
-    tx, name = ledger.tx, edit.old.name
-    if not (waiting := await tx.proposals(*WAITING, targets=[name])):
-        return
+    tx = ledger.tx
+    waiting = await tx.proposals(*WAITING, targets=edits)
     for proposal in waiting:
+        edit = edits[proposal.target]
         await ledger.move(proposal, State.EXPIRED, words.expired(edit, proposal))
+        if not edit.new.removed and proposal.plan.order is None:
+            await tx.save_status(replace(await tx.status(proposal.target), wanted=True))
     numbers = {proposal.id for proposal in waiting}
-    shown = [finding for finding in await tx.open_findings([name]) if finding.proposal in numbers]
+    found = await tx.open_findings({each.target for each in waiting}, kinds=unwell.KINDS)
+    shown = (finding for finding in found if finding.proposal in numbers)
     await tx.save_findings([replace(finding, card=None, proposal=None) for finding in shown])
-    if not edit.new.removed and any(proposal.plan.order is None for proposal in waiting):
-        await tx.save_status(replace(await tx.status(name), wanted=True))
 
 
 def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
@@ -82,9 +82,8 @@ def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
     return replace(finding, unseen="") if finding.unseen == _REMOVED else finding
 
 
-async def _update_status(ledger: Ledger, edit: TargetEdit) -> None:
-    tx, name = ledger.tx, edit.new.name
-    status = before = await tx.status(name)
+async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus) -> None:
+    tx, name, status = ledger.tx, edit.new.name, before
     if edit.changes_digests and status.declined:
         for proposal in await tx.proposals(State.DECLINED, targets=[name]):
             if proposal.plan.digest == status.declined:
@@ -97,9 +96,9 @@ async def _update_status(ledger: Ledger, edit: TargetEdit) -> None:
         await tx.save_status(status)
 
 
-async def _route_alerts(ledger: Ledger, names: Sequence[str]) -> None:
+async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """One that no target matches stays, where only its own environment sees it."""
-    firing = await ledger.tx.open_findings(names, kinds=[Kind.ALERT])
+    firing = (each for each in findings if each.kind is Kind.ALERT)
     matched = [each for each in firing if offers.route(ledger.ctx.estate, each.symptom.labels)]
     await alerts.reroute(ledger, matched)
 

@@ -1,13 +1,14 @@
 """Making what is stored follow targets and environments through an edit to the configuration."""
 
 import logging
-from collections.abc import Collection, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import renames as words
 from driftgate_core.messages.message import Line
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.calendar import Freeze, Frost
+from driftgate_core.model.calendar import Frost
 from driftgate_core.model.known import (
     Edits,
     KnownConfiguration,
@@ -17,7 +18,7 @@ from driftgate_core.model.known import (
 )
 from driftgate_core.policy import renames
 from driftgate_core.policy.freeze import longest
-from driftgate_core.ports import Reader
+from driftgate_core.ports import Reader, Transaction
 from driftgate_core.workflows import known, moved_freezes, relocation
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.known import Precedence
@@ -52,38 +53,40 @@ async def follow(ledger: Ledger) -> None:
     edits = renames.compare(targets, last.environments, estate)
     waiting = renames.waiting_for(edits.targets, await _in_use(ledger, edits.targets))
     ready = [edit for edit in edits.targets if not edit.names & waiting]
+    added = [target for target in edits.added if target.name not in waiting]
     environments = _environments_after(ledger, last.environments, edits)
     fingerprint = "" if waiting else estate.fingerprint
     await tx.save_configuration(KnownConfiguration(fingerprint, estate.version, environments))
 
     news = _News(ledger)
     await _follow_environments(ledger, last.environments, edits.environments, news)
-    added = [target for target in edits.added if target.name not in waiting]
-    after = _targets_after(targets, ready, added, environments)
-    await tx.save_known_targets([it for name, it in after.items() if it != targets.get(name)])
-    scanned = {name for name, status in (await tx.statuses()).items() if status.result}
-    await relocation.move_state(ledger, ready)
-    muted = await relocation.hand_on_mutes(ledger, ready)
+    await _save_targets(tx, targets, _targets_after(targets, ready, added, environments))
+    if ready:
+        await _follow_targets(ledger, ready, news)
     for name, environment in environments.items():
         if environment.renamed_to:
             await tx.rename_environment(name, environment.renamed_to)
-    carried = await moved_freezes.carry(ledger, ready)
-    for edit in ready:
-        await _report(ledger, edit, carried, news)
-        if edit.repointed and edit.old.name in scanned:
-            await news.add([edit.new.environment], words.repointed(edit.new.name))
-    for name, holds in muted.items():
-        await news.add([_home(ledger, name)], words.mutes_kept(name, holds))
     await news.post()
 
 
 async def _in_use(ledger: Ledger, edits: Collection[TargetEdit]) -> set[str]:
-    """Each free name's lease is taken until the commit, so that no work starts in between."""
-    tx, now = ledger.tx, ledger.now
     names = {name for it in edits if it.renamed or not it.new.removed for name in it.names}
-    running = {each.target for each in await tx.holders(names) if not each.state.final}
-    taken = {name for name in sorted(names) if not await tx.take_lease(name, "", now, now)}
-    return taken | (running & names)
+    running = {each.target for each in await ledger.tx.holders(names) if not each.state.final}
+    return names & {*running, *await ledger.tx.leases(ledger.now)}
+
+
+async def _save_targets(
+    tx: Transaction, before: Mapping[str, KnownTarget], after: Mapping[str, KnownTarget]
+) -> None:
+    """Successors are kept only where they inherit something. There can be thousands of each."""
+    changed = [target for name, target in after.items() if target != before.get(name)]
+    # One that is being given a spare name still has its runs under the old one.
+    names = {it.name for it in changed if it.removed and not it.renamed_to and it.name in before}
+    names -= {run.target for run in await tx.holders(names)}
+    names -= {record.target for record in await tx.records(names) if record.suspended_by}
+    await tx.save_known_targets(
+        [replace(target, successors=()) if target.name in names else target for target in changed]
+    )
 
 
 def _environments_after(
@@ -128,16 +131,24 @@ class _News:
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
-        self._lines: dict[str, dict[Line, None]] = {}
+        self._lines: list[tuple[Collection[str], Line]] = []
 
-    async def add(self, environments: Collection[str], said: Line) -> None:
-        for environment in environments:
-            for channel in (await self._ledger.rules_for(environment)).channels:
-                self._lines.setdefault(channel, {})[said] = None
+    def add(self, environment: str, said: Line) -> None:
+        self._lines.append(([environment], said))
+
+    def about(self, target: str, said: Line, also: str = "") -> None:
+        """For a configured target's environment, and `also` for the one that it came from."""
+        self._lines.append(([self._ledger.ctx.estate.targets[target].environment, also], said))
 
     async def post(self) -> None:
-        for channel, lines in self._lines.items():
-            await self._ledger.post([channel], Outgoing(words.notice([*lines])))
+        names = {name for environments, _ in self._lines for name in environments}
+        channels = {name: (await self._ledger.rules_for(name)).channels for name in names}
+        by_channel: defaultdict[str, list[Line]] = defaultdict(list)
+        for environments, said in self._lines:
+            for channel in {channel for name in environments for channel in channels[name]}:
+                by_channel[channel].append(said)
+        for channel, lines in sorted(by_channel.items()):
+            await self._ledger.post([channel], Outgoing(words.notice(lines)))
 
 
 async def _follow_environments(
@@ -148,34 +159,38 @@ async def _follow_environments(
             frozen = await moved_freezes.rename(ledger, name, new)
             log.info("the environment %s is now called %s", name, new)
             await ledger.audit("environment_renamed", None, note=f"{name} is now {new}")
-            await news.add([new], words.environment_renamed(name, new, frozen))
+            news.add(new, words.environment_renamed(name, new, frozen))
         elif not last.removed and name not in ledger.ctx.estate.environments:
             await ledger.audit("environment_removed", None, note=name)
             frost = (await ledger.tx.frosts()).get(name) or Frost()
             if frozen := longest(ledger.now, frost.ordered):
-                await news.add([name], words.environment_removed(name, frozen))
+                news.add(name, words.environment_removed(name, frozen))
 
 
-async def _report(
-    ledger: Ledger, edit: TargetEdit, carried: Mapping[str, Freeze], news: _News
-) -> None:
-    old, new = edit.old, edit.new
-    for event, note in words.events(edit):
-        log.info("%s: %s%s", new.name, event, note and f" ({note})", extra={"target": new.name})
-        await ledger.audit(event, new.name, note=note)
-    if new.removed:
-        for left in await known.leftovers(ledger.tx, [new]):
-            await news.add([old.environment], words.leftovers(left))
-    elif edit.renamed or edit.moved:
-        await news.add([old.environment, new.environment], words.followed(edit))
-    if edit.renamed or edit.moved or new.removed:
-        for held in await ledger.tx.holders([new.name]):
-            for name in edit.heirs if held.state.final else ():
-                await news.add([_home(ledger, name)], words.held(name, held))
-    for name in carried.keys() & edit.heirs:
-        await news.add([old.environment, _home(ledger, name)], words.frozen(name, carried[name]))
+async def _follow_targets(ledger: Ledger, edits: Sequence[TargetEdit], news: _News) -> None:
+    tx = ledger.tx
+    scanned = {name for name, status in (await tx.statuses()).items() if status.result}
+    await relocation.move_state(ledger, edits)
+    muted = await relocation.hand_on_mutes(ledger, edits)
+    carried = await moved_freezes.carry(ledger, edits)
+    for edit in edits:
+        name = edit.new.name
+        for event, note in words.events(edit):
+            log.info("%s: %s%s", name, event, note and f" ({note})", extra={"target": name})
+            await ledger.audit(event, name, note=note)
 
-
-def _home(ledger: Ledger, name: str) -> str:
-    target = ledger.ctx.estate.targets.get(name)
-    return target.environment if target else ""
+    for edit in (each for each in edits if not each.new.removed):
+        if edit.renamed or edit.moved:
+            news.about(edit.new.name, words.followed(edit), also=edit.old.environment)
+        if edit.repointed and edit.old.name in scanned:
+            news.about(edit.new.name, words.repointed(edit.new.name))
+    by_name = {edit.new.name: edit for edit in edits}
+    for left in await known.leftovers(tx, [edit.new for edit in edits if edit.new.removed]):
+        news.add(left.target.environment, words.leftovers(left))
+    for run in await tx.holders(by_name):
+        for name in by_name[run.target].heirs if run.state.final and run.target in by_name else ():
+            news.about(name, words.held(name, run))
+    for name, freeze in carried.items():
+        news.about(name, words.frozen(name, freeze), also=freeze.source)
+    for name, holds in muted.items():
+        news.about(name, words.mutes_kept(name, holds))
