@@ -109,6 +109,16 @@ async def test_a_failed_fix_names_the_plays_that_it_did_not_get_to(make_world, b
         await fix(await watching(make_world, book))
 
 
+@slow
+async def test_a_host_that_a_play_on_localhost_adds_can_be_fixed(make_world, book):
+    book.on("new").parent.mkdir()
+    adds = play("Find", "localhost", {"add_host": {"name": "new", "groups": "found"}})
+    book.write(json.dumps([adds, play("Web", "web", MOTD), play("New", "found", MOTD)]))
+    world = await watching(make_world, book)
+    await world.scan()
+    assert (await world.approve()).state == "verified" and book.on("new").exists()
+
+
 async def test_what_a_pattern_names_and_the_inventory_has_lost_is_a_gap(make_world, book):
     patterns = ["web:db", ["web2", "web7"], "web,none", "web:!none", "web:!canary", "web:&prod"]
     book.write(json.dumps([play(str(n), it, MOTD) for n, it in enumerate(patterns)]))

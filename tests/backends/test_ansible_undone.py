@@ -189,6 +189,28 @@ async def test_a_task_that_waits_for_a_change_is_remembered_too(make_world, book
 
 
 @pytest.mark.slow
+async def test_a_change_that_the_scan_really_makes_owes_its_handler(make_world, book):
+    book.play(CONF.replace("notify", "check_mode: false, notify"), RESTART)
+    world = await watching(make_world, book)
+    await look(world)
+    await world.scan()
+    assert await open_addresses(world) == [LOST] and not book.on("web1", "log").exists()
+    assert (await world.approve()).state == "verified" and book.on("web1", "log").exists()
+
+
+@pytest.mark.slow
+async def test_it_outlasts_a_failure_under_the_free_strategy_and_in_batches(make_world, book):
+    book.hosts("web1", "web2", "web3").play(CONF + FLAKY, RESTART + "\nstrategy: free\nserial: 2")
+    world = await lose(make_world, book)
+    for host in ("web2", "web3"):
+        book.on(host, "go").touch()
+    await world.scan()
+    assert await open_addresses(world) == [LOST, "web2: Restart (handler)", "web3: Conf"]
+    assert (await world.approve()).state == "verified"
+    assert {book.on(f"web{n}", "log").read_text() for n in "123"} == {"restart\n"}
+
+
+@pytest.mark.slow
 async def test_a_cancelled_run_names_its_handler(make_world, book):
     world = await make_world(team(top='lease = "3s"') + book.play(CONF + SLOW, RESTART).target())
     await world.scan()

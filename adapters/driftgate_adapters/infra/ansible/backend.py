@@ -83,9 +83,16 @@ class AnsibleSession(Session):
 
     async def _check(self, limit: Sequence[str]) -> Report:
         again = undone.for_callback(self._undone)
-        return await self._program.play(
+        report = await self._program.play(
             "--check", "--diff", limit=limit, files=self._files, undone=again
         )
+        known = undone.located(self._undone, report)
+        if more := [
+            it for it in undone.left_by_check(report.tasks, self._redactor) if it not in known
+        ]:
+            self._undone = [*self._undone, *more]
+            await self._memory.keep_undone(self._undone)
+        return report
 
     async def _hash(self) -> dict[str, str]:
         """The code as it is now, with any roles and includes that lie outside the folder."""
@@ -115,7 +122,7 @@ class AnsibleSession(Session):
         settings = self._settings
         self._plan, self._report = None, Report(self._redactor)
         recalled = await self._memory.recall()
-        self._undone, recalled.marks = recalled.undone, self._marks | recalled.marks
+        self._undone = recalled.undone
         before = await self._hash()
         problems = await self._check_all()
         if not self._report.tasks:
@@ -129,6 +136,7 @@ class AnsibleSession(Session):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
         self._hashes = await self._hash()
         choices = settings.model_dump(include=_CHOICES)
+        recalled = replace(recalled, undone=self._undone, marks=self._marks | recalled.marks)
         given = survey.Circumstances(
             self._redactor,
             self._digest,
@@ -154,8 +162,8 @@ class AnsibleSession(Session):
         )
         self._plan = looked.plan
         self._done |= recalled.done
-        # Work that was done is no reason to call a check that covered nothing a look.
         done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
+        # Remembered work doesn't make up for a check that covered nothing.
         return replace(looked, seen=looked.seen | done) if looked.seen else looked
 
     @property

@@ -112,7 +112,7 @@ _SHAPES: dict[str, TypeAdapter[Any]] = {
 def unreadable(cause: str) -> BackendError:
     return BackendError(
         f"driftgate can't read this Ansible's results ({clip(one_line(cause), 200)}). "
-        "It is tested with ansible-core 2.19."
+        "It is tested with ansible-core 2.19 and 2.20."
     )
 
 

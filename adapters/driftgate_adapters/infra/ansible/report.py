@@ -23,6 +23,7 @@ _IMPLICIT: Json = {
     "name": "(implicit)",
     "action": "meta",
     "handler": False,
+    "really_runs": False,
     **dict.fromkeys(("play", "label", "subject"), ""),
     **dict.fromkeys(("includes", "handles", "follows", "reads", "sets"), ()),
 }

@@ -115,6 +115,18 @@ class Forecast:
         return [each for each in later if each not in self.needless]
 
 
+def left_by_check(tasks: Sequence[Task], redactor: Redactor) -> list[Undone]:
+    """A task with `check_mode: false` makes its change in a check, and its handlers don't run."""
+    real = [task for task in tasks if task.start["really_runs"]]
+    # A command runs again in the apply, and notifies them then.
+    causes = [it for it in real if it.changed and not (it.is_command or it.is_inert)]
+    if not causes:
+        return []
+    forecast = Forecast.of(tasks, {task.host for task in causes}, redactor)
+    called = (each for task in causes for each in forecast.called_by(task, redactor))
+    return [each for each in called if not any(map(each.is_done_by, real))]
+
+
 def _may_have_changed(task: Task) -> bool:
     """Ansible notifies nothing for a loop in which one item changed and another failed."""
     if task.status in (None, "unreachable"):
