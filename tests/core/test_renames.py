@@ -411,6 +411,17 @@ async def test_a_name_that_a_run_still_has_is_not_given_to_a_new_target(world):
     assert results == {"core": "clean", "network": None}
 
 
+async def test_a_look_at_another_thing_closes_no_finding(world):
+    await world.drift(a="2", b="2")
+    edit(world, REPOINT)
+    await world.drift(a="1")
+    assert [bool(it.unseen) for it in await world.findings()] == [True, False]
+    await world.drift(b="1")
+    assert [it.address for it in await world.findings()] == ["a"]
+    edit(world, text=fake_estate())
+    assert (await world.scan()).result == "clean"
+
+
 async def test_a_repointed_target_is_not_clean_on_the_old_evidence(world):
     await world.scan()
     edit(world, ('kind = "kubernetes"', 'kind = "kubernetes"\ntimeout = "5m"'))

@@ -50,6 +50,8 @@ class Finding:
     note: str = ""
     # Why the latest look couldn't see it. It stands as it was last seen.
     unseen: str = ""
+    # The identity that its target had then, if the target has been pointed elsewhere since.
+    seen_on: str = ""
     # Who closed it, where no look did.
     dismissed_by: str | None = None
     # For all but drift: it was closed because it was seen right. Nothing else verifies a run.
@@ -70,7 +72,7 @@ class Finding:
         return replace(self.resolved(now), recovered=True)
 
     def seen_wrong(self) -> "Finding":
-        return replace(self, unseen="", gave_way_to="")
+        return replace(self, unseen="", seen_on="", gave_way_to="")
 
     def not_seen(self, why: str) -> "Finding":
         return replace(self, unseen=why, gave_way_to="")

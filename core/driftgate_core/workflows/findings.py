@@ -68,7 +68,7 @@ async def record_survey(
         if old is None:
             opened.append(Finding(0, target.name, subject, cure, ledger.now))
         elif (old.subject, old.remedy, old.unseen) != (subject, cure, ""):
-            updated.append(replace(old, subject=subject, remedy=cure, unseen=""))
+            updated.append(replace(old.seen_wrong(), subject=subject, remedy=cure))
         same = old and _unchanged(old, subject) and old.remedy is cure
         if address not in held and not (same and old and old.weakens == subject.weakens):
             news.add(cure)
@@ -122,9 +122,12 @@ async def _keep_unseen(
     covered, marked = [], []
     for finding in findings:
         ignored = isinstance(finding.subject, Change) and is_ignored(target, finding.subject)
-        if ignored or survey.says_of(finding.subject) is not Seen.NOT_AT_ALL:
+        seen, why = survey.says_of(finding.subject), survey.why_unseen(finding.subject)
+        if finding.seen_on not in ("", target.identity) and seen is not Seen.WRONG:
+            seen, why = Seen.NOT_AT_ALL, "the target's settings now point at something else"
+        if ignored or seen is not Seen.NOT_AT_ALL:
             covered.append(finding)
-        elif finding.unseen != (why := survey.why_unseen(finding.subject)):
+        elif finding.unseen != why:
             marked.append(replace(finding, unseen=why))
     await unwell.save(ledger, marked)
     return covered
