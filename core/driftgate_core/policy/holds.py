@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 
 from driftgate_core.model.hold import Aside, Hold, Rule, Why
-from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.target import Target
 from driftgate_core.text import some
 
@@ -29,10 +29,17 @@ def _ignored_paths(target: Target, change: Change) -> list[str]:
 
 
 def is_ignored(target: Target, change: Change) -> bool:
-    """Values that merely follow from an ignored one don't keep a change in view."""
-    decided = {diff.path for diff in change.diffs if diff.decided}
-    whole = ignores(target.ignore, change.address)
-    return whole or bool(decided and decided <= set(_ignored_paths(target, change)))
+    """Ignored attributes hide a change only where they are the reason for it.
+
+    Values that merely follow from them don't keep it in view.
+    """
+    if ignores(target.ignore, change.address):
+        return True
+    forcing = {diff.path for diff in change.diffs if diff.forces_replacement}
+    if change.action is not Action.UPDATE and not forcing:
+        return False
+    reasons = forcing | {diff.path for diff in change.diffs if diff.decided}
+    return bool(reasons) and reasons <= set(_ignored_paths(target, change))
 
 
 def heeded(target: Target, changes: Iterable[Change]) -> list[Change]:
