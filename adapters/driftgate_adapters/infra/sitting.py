@@ -6,15 +6,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from driftgate_adapters.infra.fetching import fetch
+from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.git import leftovers
 from driftgate_adapters.infra.git.clone import Clone
 from driftgate_adapters.infra.git.settings import TOP
 from driftgate_adapters.infra.relay import Relay
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.plan import Change, Plan, Revision
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Backend, Session
+from driftgate_core.ports import Backend, Journal, Session
+from driftgate_core.text import one_line, some
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,8 @@ class _AtCommit(Relay):
     def __init__(self, inner: Session, sat: Sitting) -> None:
         super().__init__(inner)
         self._checkout, self._failure = sat.checkout, sat.failure
+        self._is_order = False
+        self._discarded: list[str] = []
 
     def passed(self, plan: Plan, order: Order | None) -> Plan:
         if self._checkout is None:
@@ -69,6 +74,28 @@ class _AtCommit(Relay):
         if self._failure:
             raise self._failure
         return await super().plan(only)
+
+    async def prepare(self, order: Order) -> Plan | None:
+        self._is_order = True
+        return await super().prepare(order)
+
+    async def apply(self, journal: Journal) -> None:
+        """A fix is verified as the next scan will find it: without what it wrote in here."""
+        checkout = self._checkout
+        if checkout is None or self._is_order:
+            await super().apply(journal)
+            return
+        before = await off_the_loop(leftovers.stamps, checkout.folder)
+        await super().apply(journal)
+        self._discarded = await leftovers.discard(checkout.clone.git, checkout.folder, before)
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        if not self._discarded:
+            return super().ignore_rule(changes)
+        return one_line(
+            f"The fix wrote {some(self._discarded, 3)} into a checkout of the repository, which is "
+            "thrown away after each run. Write such files to a path outside the repository."
+        )
 
     async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
         plan = None if self._failure else await self._inner.plan_narrowly(reviewed)
