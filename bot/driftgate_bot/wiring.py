@@ -91,7 +91,7 @@ def _configured(
 ) -> App:
     file = config.file
     provisions = {
-        name: replace(each, memory=StoredMemory(store, name))
+        name: replace(each, memory=StoredMemory(store, name, config.estate))
         for name, each in provisions_for(config, key).items()
     }
     ctx = Context(

@@ -55,6 +55,9 @@ class Memory(Protocol):
     async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
         """Write these addresses' entries, all or none. None forgets one."""
 
+    async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
+        """What the other targets of its environment have under these addresses."""
+
     async def open_findings(self) -> list[Finding]:
         """Its drift and symptoms, so that a look can go back to what its code no longer lists."""
 
@@ -192,6 +195,9 @@ class Reader(Protocol):
     async def holds(self, targets: Collection[str]) -> list[Hold]: ...
 
     async def memos(self, target: str) -> dict[str, Memo]: ...
+
+    async def memos_at(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
+        """Every target's, each with its target and address."""
 
     async def holds_until(self, now: datetime) -> list[Hold]:
         """Those whose time is up, by target."""

@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.argocd import open_argo
+from tests.support.aws import open_account
 from tests.support.cluster import Kube, control_plane
 from tests.support.roots import Root
 from tests.support.wheels import install_example_plugin
@@ -57,6 +58,12 @@ def watch_cluster(make_world, kube):
         )
 
     return make
+
+
+@pytest.fixture
+async def aws(monkeypatch):
+    async with open_account(monkeypatch) as account:
+        yield account
 
 
 @pytest.fixture

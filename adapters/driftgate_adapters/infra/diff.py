@@ -17,7 +17,6 @@ from driftgate_core.text import one_line
 _MOST_PAIRS = 10_000
 _REORDERED = "(the same items, in another order)"
 _REFORMATTED = "(the same JSON, formatted differently)"
-COSMETIC = (_REORDERED, _REFORMATTED)
 
 
 @dataclass(frozen=True)

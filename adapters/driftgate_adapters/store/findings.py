@@ -1,14 +1,13 @@
 """Findings."""
 
-import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, stored
+from driftgate_adapters.store.queries import Queries, batches, stored
 from driftgate_adapters.store.tables import findings
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.finding import Finding, FindingState
@@ -17,7 +16,6 @@ from driftgate_core.model.symptom import Kind
 # A literal, because SQLite uses a partial index only when it can see the value.
 OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _NOT_DRIFT = [each for each in Kind if each is not Kind.DRIFT]
-_MOST_VARIABLES = 5000
 
 
 def _columns(finding: Finding) -> dict[str, Any]:
@@ -35,12 +33,6 @@ def _columns(finding: Finding) -> dict[str, Any]:
 
 def _on(targets: Collection[str] | None) -> sa.ColumnElement[bool]:
     return sa.true() if targets is None else findings.c.target.in_(list(targets))
-
-
-def _batches(values: Collection[str]) -> Iterator[list[str]]:
-    left = iter(values)
-    while batch := list(itertools.islice(left, _MOST_VARIABLES)):
-        yield batch
 
 
 class Findings(Queries):
@@ -69,7 +61,7 @@ class Findings(Queries):
 
     async def latest_findings(self, addresses: Collection[str]) -> dict[str, Finding]:
         found: dict[str, Finding] = {}
-        for batch in _batches(addresses):
+        for batch in batches(addresses):
             newest = sa.select(sa.func.max(findings.c.id)).where(findings.c.address.in_(batch))
             newest = newest.group_by(findings.c.address).correlate(None)
             found |= {it.address: it for it in await self._findings(findings.c.id.in_(newest))}
@@ -90,7 +82,7 @@ class Findings(Queries):
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
         most = 0
-        for batch in _batches(likenesses):
+        for batch in batches(likenesses):
             query = sa.select(sa.func.count(findings.c.target.distinct()))
             query = query.where(OPEN, findings.c.likeness.in_(batch)).group_by(findings.c.likeness)
             most = max([most, *(row[0] for row in await self.rows(query))])

@@ -1,10 +1,10 @@
 """What each target's backend keeps from one look to the next."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.queries import Queries, batches
 from driftgate_adapters.store.tables import memos
 from driftgate_core.model.memo import Memo
 
@@ -13,6 +13,13 @@ class Memos(Queries):
     async def memos(self, target: str) -> dict[str, Memo]:
         rows = await self.rows(sa.select(memos).filter_by(target=target))
         return {row.address: Memo(row.data, row.dismissed) for row in rows}
+
+    async def memos_at(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
+        found = []
+        for batch in batches(addresses):
+            rows = await self.rows(sa.select(memos).where(memos.c.address.in_(batch)))
+            found += [(row.target, row.address, Memo(row.data, row.dismissed)) for row in rows]
+        return found
 
     async def save_memos(self, target: str, changed: Mapping[str, Memo | None], /) -> None:
         if not changed:

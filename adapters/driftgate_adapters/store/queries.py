@@ -1,6 +1,7 @@
 """What every group of queries shares: one connection, inside one transaction."""
 
-from collections.abc import Callable, Sequence
+import itertools
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -12,6 +13,14 @@ Row = sa.Row[*tuple[Any, ...]]
 T = TypeVar("T")
 # Each is slow to build, and a command needs few of them.
 _FORMATS: dict[type, TypeAdapter[Any]] = {}
+_MOST_VARIABLES = 5000
+
+
+def batches(values: Collection[str]) -> Iterator[list[str]]:
+    """As many at a time as one statement can take."""
+    left = iter(values)
+    while batch := list(itertools.islice(left, _MOST_VARIABLES)):
+        yield batch
 
 
 def stored(kind: type[T]) -> TypeAdapter[T]:

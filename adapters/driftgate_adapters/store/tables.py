@@ -78,6 +78,7 @@ memos = sa.Table(
     sa.Column("address", Words, primary_key=True),
     sa.Column("data", sa.JSON, nullable=False),
     sa.Column("dismissed", sa.Boolean, nullable=False),
+    sa.Index("memos_by_address", "address"),
 )
 
 # On a target, a channel, or one turn of a chore.

@@ -1,9 +1,10 @@
 """The memory that a target's backend is given."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.symptom import Kind
@@ -14,6 +15,7 @@ from driftgate_core.ports import Memory, Store
 class StoredMemory:
     store: Store
     target: str
+    estate: Estate
 
     async def recall(self) -> dict[str, Memo]:
         async with self.store.read() as reader:
@@ -23,6 +25,15 @@ class StoredMemory:
         if entries:
             async with self.store.write() as tx:
                 await tx.save_memos(self.target, _memos(entries))
+
+    async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
+        if not addresses:
+            return []
+        async with self.store.read() as reader:
+            found = await reader.memos_at(addresses)
+        environment = self.estate.targets[self.target].environment
+        others = set(self.estate.targets_in(environment)) - {self.target}
+        return [(address, memo) for target, address, memo in found if target in others]
 
     async def open_findings(self) -> list[Finding]:
         async with self.store.read() as reader:
@@ -42,6 +53,9 @@ class TemporaryMemory:
 
     async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
         self.written.update(_memos(entries))
+
+    async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
+        return await self.base.recall_from_others(addresses) if self.base else []
 
     async def open_findings(self) -> list[Finding]:
         return await self.base.open_findings() if self.base else []

@@ -5,7 +5,8 @@ import tomllib
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cache, cached_property
+from ipaddress import ip_network
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,6 +25,8 @@ _Values = Annotated[
         json_schema_input_type=_Scalar | list[_Scalar],
     ),
 ]
+# Takes the secrets out of a text.
+Hide = Callable[[str], str]
 _MOST_COMBINATIONS = 10_000
 _MOST_SHOWN = 3
 
@@ -37,6 +40,9 @@ class RuleSettings(Table):
     show: _Texts = ()
     of: Text | None = None
     protects: StrictBool = False
+    switches: _Texts = ()
+    covered_by: _Texts = ()
+    never_default: StrictBool = False
 
 
 def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
@@ -52,7 +58,7 @@ def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
             yield from _values(value, rest)
             yield from (found for item in value.values() for found in _values(item, steps))
         else:
-            keys = [key for key in value if first in ("*", key)]
+            keys = [key for key in value if fnmatchcase(key, first)]
             yield from (found for key in keys for found in _values(value[key], rest))
 
 
@@ -71,6 +77,18 @@ def _is_any(element: Any, path: str, patterns: Iterable[object]) -> bool:
     return any(fnmatchcase(it, _word(pattern).lower()) for it in found for pattern in patterns)
 
 
+def _includes(wide: str, narrow: str) -> bool:
+    if "*" in wide:
+        return fnmatchcase(narrow, wide.replace("[", "[[]"))
+    try:
+        outer, inner = ip_network(wide, strict=False), ip_network(narrow, strict=False)
+    except ValueError:
+        return wide == narrow
+    if outer.prefixlen == 0 and inner.prefixlen > 0:
+        return True
+    return inner[0] in outer and inner[-1] in outer
+
+
 @dataclass(frozen=True)
 class Match:
     says: str
@@ -78,19 +96,24 @@ class Match:
     details: tuple[str, ...]
 
     def covers(self, other: "Match") -> bool:
-        """Narrowing a wildcard grants nothing new."""
+        """Narrowing a wildcard or a range of addresses grants nothing new."""
         alike = (self.says, self.owner, len(self.details)) == (
             other.says,
             other.owner,
             len(other.details),
         )
-        return alike and all(
-            a in ("*", b) for a, b in zip(self.details, other.details, strict=True)
-        )
+        return alike and all(map(_includes, self.details, other.details))
 
 
 def _matches(rule: RuleSettings, state: Any) -> Iterator[Match]:
     owner = _word(_at(state, rule.of)) if rule.of else ""
+    if rule.switches:
+        yield from (
+            Match(rule.says, owner, (it.rpartition("**.")[2],))
+            for it in rule.switches
+            if _is_any(state, it, [True])
+        )
+        return
     for element in (each for path in rule.at for each in _at(state, path)):
         if any(_is_any(element, *pair) for pair in rule.unless.items()):
             continue
@@ -112,45 +135,56 @@ class Rules:
     own: Mapping[str, RuleSettings | None] = field(default_factory=dict)
 
     @cached_property
-    def _all(self) -> list[RuleSettings]:
-        rules = shipped() | dict(self.own)
-        return [each for each in rules.values() if each]
+    def _all(self) -> dict[str, RuleSettings]:
+        return {name: each for name, each in (shipped() | dict(self.own)).items() if each}
 
-    def _for(self, kind: str) -> list[RuleSettings]:
-        return [it for it in self._all if any(fnmatchcase(kind, each) for each in it.types)]
+    @cached_property
+    def _by_kind(self) -> dict[str, dict[str, RuleSettings]]:
+        return {}
 
-    def declared(self, resources: Iterable[tuple[str, Any]]) -> set[Match]:
-        """What these grant to others, as a rule of its own does to its security group."""
-        pairs = ((rule, state) for kind, state in resources for rule in self._for(kind) if rule.of)
-        return {match for rule, state in pairs for match in _matches(rule, state)}
+    def _for(self, kind: str) -> dict[str, RuleSettings]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = {
+                name: rule
+                for name, rule in self._all.items()
+                if any(fnmatchcase(kind, each) for each in rule.types)
+            }
+        return self._by_kind[kind]
 
-    def weakened(
-        self,
-        kind: str,
-        old: Any,
-        new: Any,
-        hide: Callable[[str], str],
-        declared: Iterable[Match] = (),
-    ) -> tuple[str, ...]:
+    @cached_property
+    def never_default(self) -> "Rules":
+        """Those for what no cloud sets by itself, which needs no earlier look to be noticed."""
+        chosen = {name: rule for name, rule in self._all.items() if rule.never_default}
+        return Rules(dict.fromkeys(shipped()) | chosen)
+
+    def weakened(self, kind: str, old: Any, new: Any, hide: Hide) -> tuple[str, ...]:
         """What going from one state to the other gives up. None is a resource that isn't there."""
+        rules = self._for(kind)
+        broken = {name: it for name, rule in rules.items() if (it := _broken(rule, old, new))}
         found: dict[str, list[str]] = {}
-        for rule in self._for(kind):
-            had, has = list(_matches(rule, old)), list(_matches(rule, new))
-            if rule.protects:
-                # What has gone altogether needs no protection, unless it was the protection.
-                is_itself = not rule.where and rule.at == (".",)
-                news = had if had and not has and (new is not None or is_itself) else []
-            else:
-                known = {*had, *declared} if has else set()
-                wide = [each for each in known if "*" in each.details]
-                news = [
-                    it
-                    for it in has
-                    if it not in known and not any(each.covers(it) for each in wide)
-                ]
-            for match in news:
-                found.setdefault(rule.says, []).append(" ".join(filter(None, match.details)))
+        for name, matches in broken.items():
+            if broken.keys().isdisjoint(rules[name].covered_by):
+                details = (" ".join(filter(None, match.details)) for match in matches)
+                found.setdefault(rules[name].says, []).extend(details)
         return tuple(one_line(hide(_said(says, details))) for says, details in found.items())
+
+
+def _broken(rule: RuleSettings, old: Any, new: Any) -> list[Match]:
+    had, has = list(_matches(rule, old)), list(_matches(rule, new))
+    if not (rule.protects or rule.switches):
+        return _uncovered(has, had)
+    # What has gone altogether needs no protection, unless it was the protection.
+    is_itself = not (rule.where or rule.switches) and rule.at == (".",)
+    return _uncovered(had, has) if new is not None or is_itself else []
+
+
+def _uncovered(matches: Sequence[Match], others: Sequence[Match]) -> list[Match]:
+    known = set(others)
+    new = [match for match in matches if match not in known]
+    wide = [each for each in known if any("*" in it or "/" in it for it in each.details)]
+    if len(new) * len(wide) > _MOST_COMBINATIONS:
+        wide = [each for each in wide if "*" in each.details]
+    return [match for match in new if not any(each.covers(match) for each in wide)]
 
 
 def _said(says: str, details: Iterable[str]) -> str:
@@ -159,6 +193,7 @@ def _said(says: str, details: Iterable[str]) -> str:
     return says + f" ({'; '.join(listed[:_MOST_SHOWN])}{rest})" * bool(listed)
 
 
+@cache
 def shipped() -> dict[str, RuleSettings | None]:
     tables = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
     return {name: RuleSettings.model_validate(each) for name, each in tables["security"].items()}

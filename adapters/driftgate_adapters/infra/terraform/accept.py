@@ -1,6 +1,5 @@
 """Bringing a root's code in line with what is running."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Mapping
@@ -10,11 +9,12 @@ from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.git.program import Git
 from driftgate_adapters.infra.patches import text
 from driftgate_adapters.infra.patches.text import Left, Splice
-from driftgate_adapters.infra.terraform import blocks, hcl, secrets
+from driftgate_adapters.infra.terraform import blocks, hcl, schema, secrets
 from driftgate_adapters.infra.terraform.changes import action_of
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_adapters.infra.terraform.hcl import Piece
 from driftgate_adapters.infra.terraform.program import Program
+from driftgate_adapters.infra.terraform.schema import Schema
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
@@ -31,7 +31,9 @@ def _sources(root: Path) -> dict[str, Piece]:
 
 
 class _Rewriter:
-    def __init__(self, program: Program, files: dict[str, Piece], schemas: Json) -> None:
+    def __init__(
+        self, program: Program, files: dict[str, Piece], schemas: Mapping[str, Schema]
+    ) -> None:
         self._program, self._files, self._schemas = program, files, schemas
         self._splices: defaultdict[str, list[Splice]] = defaultdict(list)
         self._restored: dict[str, str] = {}
@@ -42,7 +44,7 @@ class _Rewriter:
         return max(found, key=lambda it: "override." in it.name, default=None)
 
     def _schema(self, entry: Json) -> Json:
-        return dict(self._schemas.get(entry["type"], {}).get("block", {}))
+        return self._schemas.get(entry["type"], Schema({})).block
 
     async def take_in(self, entry: Json) -> str:
         if module := entry.get("module_address"):
@@ -145,15 +147,7 @@ class _Rewriter:
 
 async def rewrite(program: Program, entries: Mapping[str, Json | None]) -> Rewrite:
     """`entries` has the plan's entry for each address that is a resource's."""
-    listed = await program.run("providers", "schema", "-json", *program.early_vars)
-    if listed.code:
-        raise BackendError(f"{program.name} can't give its providers' schemas.")
-    providers = (await off_the_loop(json.loads, listed.stdout)).get("provider_schemas", {})
-    schemas = {
-        name: it
-        for each in providers.values()
-        for name, it in each.get("resource_schemas", {}).items()
-    }
+    schemas = await schema.load(program, {it["type"] for it in entries.values() if it})
     rewriter = _Rewriter(program, await off_the_loop(_sources, program.root), schemas)
     done, left = {}, {}
     for address, entry in entries.items():

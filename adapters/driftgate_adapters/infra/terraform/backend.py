@@ -3,11 +3,11 @@
 import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager
+from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
 
-from driftgate_adapters import process
+from driftgate_adapters import locks, process
 from driftgate_adapters.infra.files import off_the_loop
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.terraform import (
@@ -21,11 +21,13 @@ from driftgate_adapters.infra.terraform import (
 )
 from driftgate_adapters.infra.terraform.captured import Captured
 from driftgate_adapters.infra.terraform.changes import Describer
+from driftgate_adapters.infra.terraform.hand_edits import HandEdits
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
+from driftgate_adapters.infra.terraform.source import Source
 from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
@@ -46,31 +48,52 @@ class TerraformBackend:
             yield Captured(settings, provisions)
             return
         program = Program(settings, settings.path, provisions)
-        async with process.scratch() as folder:
-            yield _Live(program, folder / "plan", provisions)
+        async with process.scratch() as folder, AsyncExitStack() as held:
+            yield _Live(program, folder, provisions, held)
 
 
 class _Live(Session):
-    def __init__(self, program: Program, plan_file: Path, provisions: Provisions) -> None:
-        self._program, self._file = program, plan_file
+    def __init__(
+        self, program: Program, folder: Path, provisions: Provisions, held: AsyncExitStack
+    ) -> None:
+        self._program, self._folder, self._file = program, folder, folder / "plan"
+        self._provisions, self._held = provisions, held
         self._digest, self._security = provisions.digest, provisions.security
         self._settings, self._redactor = program.settings, program.redactor
         self.reading: survey.Reading | None = None
         self._whole: survey.Reading | None = None
         self._targets: dict[str, str] = {}
-        self._checked_out = False
+        self._hand_edits: HandEdits | None = None
+        self._is_ready = self._has_applied = False
         # What the last apply changed, if that can be looked at alone.
         self._applied: Sequence[str] = ()
 
     async def _get_ready(self) -> None:
-        if self._settings.git and not self._checked_out:
+        if self._is_ready:
+            return
+        if self._settings.git:
             await self._init()
             self._program.require_lasting_state()
-            self._checked_out = True
+        else:
+            await self._update_modules()
+        self._is_ready = True
+
+    async def _update_modules(self) -> None:
+        """A pipeline fetches modules anew, so an old copy of a branch would undo its applies."""
+        program = self._program
+        source = await off_the_loop(Source, program.root, program.data_dir)
+        if not await off_the_loop(source.has_moving_modules):
+            return
+        # Another target with this root would replace them in the middle of this session's plan.
+        await self._held.enter_async_context(locks.held(program.modules_lock))
+        fetched = await program.run("get", "-update", "-no-color", *program.early_vars)
+        if fetched.code:
+            raise await self._failure("get", fetched.stderr)
 
     async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
         if not reviewed.shortcut:
             return None
+        self._hand_edits = None
         await self._get_ready()
         # New code may add what the reviewed changes go with, so people should see it whole.
         if not reviewed.shortcut.startswith(
@@ -94,19 +117,47 @@ class _Live(Session):
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         """A part comes after the whole, which has the root's conditions, secrets and triggers."""
-        if not only or self._whole is None:
+        if not only or self._whole is None or self._hand_edits is None:
+            self._hand_edits = None
             self._whole = await self._plan((), may_narrow=True)
+            self._hand_edits = await HandEdits.find(
+                self._program, self._provisions, self._whole, self._folder / "copy"
+            )
         if not only:
-            return self._whole.survey
-        wanted = list(only)
+            return await self._with_withdrawn(await self._hand_edits.added_to(self._whole.survey))
+        part = await self._hand_edits.added_to(await self._plan_part(only, self._whole), only)
+        return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
+
+    async def _plan_part(self, only: Sequence[str], whole: survey.Reading) -> Survey:
+        # Targeting a resource that has only a hand edit would pull in its dependencies for nothing.
+        planned = {change.address for change in whole.survey.changes}
+        wanted = [address for address in only if address in planned]
+        if not wanted:
+            self.reading = None
+            return replace(whole.survey, plan=None)
         while True:
             part = (await self._plan(wanted)).survey
             inside = {*wanted, *(change.address for change in part.changes)}
             # Once its trigger was applied without it, nothing would ask for the replacement again.
-            following = {it for each in inside for it in self._whole.sets_off.get(each, ())}
+            following = {it for each in inside for it in whole.sets_off.get(each, ())}
             if following <= inside:
-                return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
+                return part
             wanted += sorted(following - inside)
+
+    async def _with_withdrawn(self, looked: Survey) -> Survey:
+        """A difference that was only in the code is over once the code drops its address."""
+        findings = await self._provisions.memory.open_findings()
+        withdrawn = {
+            each.address
+            for each in findings
+            if isinstance(each.subject, Change)
+            and each.subject.cause in (Cause.CODE, Cause.KNOCK_ON)
+            and not each.weakens
+        }
+        # What this session has applied must be seen for itself, and so must anything at all.
+        if self._has_applied or not looked.seen:
+            return looked
+        return replace(looked, seen=looked.seen | withdrawn)
 
     async def _plan(self, only: Sequence[str], *, may_narrow: bool = False) -> survey.Reading:
         program, settings = self._program, self._settings
@@ -192,7 +243,7 @@ class _Live(Session):
             secrets.learn_inputs(
                 self._redactor, program.root, self._settings.var_files, program.env
             )
-            if step != "init":
+            if step not in ("init", "get"):
                 await self._learn()
         return self._error(step, said)
 
@@ -204,15 +255,22 @@ class _Live(Session):
         from driftgate_adapters.infra.terraform import accept
 
         entries = self.reading.entries if self.reading else {}
-        return await accept.rewrite(self._program, {each: entries.get(each) for each in addresses})
+        refused = self._hand_edits.why_not_accepted() if self._hand_edits else {}
+        left = {each: refused[each] for each in addresses if each in refused}
+        asked = {each: entries.get(each) for each in addresses if each not in left}
+        rewritten = await accept.rewrite(self._program, asked)
+        return replace(rewritten, left={**rewritten.left, **left})
 
     def snapshot(self) -> dict[str, str]:
-        return self.reading.snapshot if self.reading else {}
+        planned = self.reading.snapshot if self.reading else {}
+        return planned | (self._hand_edits.snapshot() if self._hand_edits else {})
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         rules = []
         for change in changes[:3]:
-            if change.action in (Action.UPDATE, Action.REPLACE):
+            if change.remembered:
+                rule = "if something else adds it, dismiss the finding, or use the target's ignore"
+            elif change.action in (Action.UPDATE, Action.REPLACE):
                 decided = [diff for diff in change.diffs if diff.decided]
                 names = {diff.attribute for diff in decided or change.diffs[:1]}
                 rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
@@ -222,15 +280,18 @@ class _Live(Session):
         return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
 
     async def apply(self, journal: Journal) -> None:
-        program = self._program
-        if self.reading is None or self.reading.survey.plan is None:
+        program, last = self._program, self.reading or self._whole
+        plan = self.reading.survey.plan if self.reading else None
+        undo = self._hand_edits if self._hand_edits and self._hand_edits.has_plan else None
+        if last is None or not (plan or undo):
             raise NoPlan
-        plan = self.reading.survey.plan
-        planned = {change.address: change.action for change in plan.changes}
+        planned = {change.address: change.action for change in plan.changes} if plan else {}
         # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
-        variables = program.var_files if self.reading.version >= (1, 10) else ()
-        self.reading = self._whole = None
-        self._applied = plan.addresses if plan.shortcut else ()
+        variables = program.var_files if last.version >= (1, 10) else ()
+        is_narrow = plan and plan.shortcut and not (self._hand_edits and self._hand_edits.found_any)
+        self._applied = list(planned) if is_narrow else ()
+        self.reading = self._whole = self._hand_edits = None
+        self._has_applied = True
         name = Describer(self._redactor, self._digest).address
         halves: set[str] = set()
 
@@ -242,17 +303,16 @@ class _Live(Session):
                 halves.add(address)
             journal.step(address, step)
 
-        transcript = events.Transcript(on_step)
+        transcript, ended = events.Transcript(), process.Finished(0, "", "")
         try:
-            ended = await program.run(
-                "apply",
-                "-json",
-                "-input=false",
-                program.lock_wait,
-                *variables,
-                str(self._file),
-                on_line=transcript.feed,
-            )
+            # First, as it was planned against the resources before any other change to them.
+            if undo:
+                transcript.on_step = undo.steps_for(journal.step, unfinished=planned)
+                ended = await undo.apply(transcript, variables)
+            if plan and not ended.code:
+                transcript.on_step = on_step
+                flags = ("-json", "-input=false", program.lock_wait, *variables, str(self._file))
+                ended = await program.run("apply", *flags, on_line=transcript.feed)
         finally:
             self._file.unlink(missing_ok=True)
             # An apply can make secrets that no plan knew, and a provisioner can print them.

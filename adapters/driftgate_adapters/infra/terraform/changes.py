@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 from typing import Any
 
-from driftgate_adapters.infra.diff import COSMETIC, Differ, Placeholder, as_document, is_empty
+from driftgate_adapters.infra.diff import Differ, Placeholder, as_document, is_empty
 from driftgate_adapters.infra.terraform import secrets
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_adapters.nesting import DEEPEST
@@ -108,18 +108,6 @@ class Describer:
             note="; ".join(self._notes(entry, action, cause)),
         )
 
-    def outside(self, drift: Json) -> Change | None:
-        """A change made outside that the plan leaves alone. None if it is only noise."""
-        before, after = secrets.sides(drift["change"])
-        gone = "delete" in drift["change"]["actions"]
-        diffs = () if gone else tuple(self._differ.between(before, after))
-        diffs = tuple(diff for diff in _without_echoes(diffs) if diff.after not in COSMETIC)
-        if not gone and not diffs:
-            return None
-        fingerprint = self._digest(drift["address"], drift["change"].get("after"))
-        action = Action.DELETE if gone else Action.UPDATE
-        return Change(self.address_of(drift), action, Cause.OUTSIDE, fingerprint, diffs)
-
     @staticmethod
     def _outcome(entry: Json, diffs: list[Diff]) -> Any:
         """What the change sets, without the attributes that it merely carries along."""
@@ -160,7 +148,7 @@ class Describer:
             wanted = secrets.masked(entry["change"]["after"], entry["change"].get("after_unknown"))
             touched = [name for name in {diff.attribute for diff in decided} if name in wanted]
             by_hand = any(not _alike(recorded.get(name), live.get(name)) for name in touched)
-            in_code = any(not _alike(recorded.get(name), wanted.get(name)) for name in touched)
+            in_code = any(_is_new(wanted[it], recorded.get(it), live.get(it)) for it in touched)
             if by_hand:
                 return Cause.BOTH if in_code else Cause.OUTSIDE
         tainted = entry.get("action_reason") == "replace_because_tainted"
@@ -211,6 +199,18 @@ def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
         return actual in around or any(actual[:length] in forced for length in lengths)
 
     return forces
+
+
+def _is_new(wanted: Any, recorded: Any, live: Any) -> bool:
+    """Whether the code asks for something other than both the state and reality have."""
+    sides = (wanted, recorded, live)
+    if all(isinstance(it, list) and len(it) == 1 and isinstance(it[0], dict) for it in sides):
+        # A block carries along the live values that its code leaves out.
+        return any(
+            not _alike(recorded[0].get(key), it) and not _alike(live[0].get(key), it)
+            for key, it in wanted[0].items()
+        )
+    return not _alike(recorded, wanted)
 
 
 def _all_among(recorded: list[Any], others: list[Any]) -> bool:

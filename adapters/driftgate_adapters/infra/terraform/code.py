@@ -37,14 +37,26 @@ def _json(path: Path) -> Json:
     return dict(json.loads(path.read_bytes())) if path.exists() else {}
 
 
+def installed_modules(data_dir: Path) -> list[Json]:
+    return list(_json(data_dir / "modules" / "modules.json").get("Modules", ()))
+
+
+def sources_in(folder: Path) -> list[Path]:
+    return [it for it in folder.glob("[!.]*") if it.name.endswith(_SOURCES) and it.is_file()]
+
+
+def text_of(source: Path) -> str:
+    return source.read_text(encoding="utf-8-sig", errors="replace")
+
+
 def read_files(root: Path, data_dir: Path) -> Files:
-    installed = _json(data_dir / "modules" / "modules.json").get("Modules", ())
+    installed = installed_modules(data_dir)
     backend = (_json(data_dir / "terraform.tfstate").get("backend") or {}).get("config") or {}
     found = Files(backend={key: it for key, it in backend.items() if not is_secret_name(key)})
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
-        sources = [it for it in folder.glob("[!.]*") if it.name.endswith(_SOURCES) and it.is_file()]
+        sources = sources_in(folder)
         found.sources.update({f"{key}/{path.name}": files.sha256(path) for path in sources})
-        texts = [path.read_text(errors="replace") for path in sources]
+        texts = [text_of(path) for path in sources]
         found.data_reads.update(each for text in texts for each in _DATA_READ.findall(text))
         found.runs_on_removal |= any(map(_REMOVED.search, texts))
         literals = [each for text in texts for each in _PATH_LITERAL.findall(text)]

@@ -10,6 +10,7 @@ from driftgate_adapters.infra.terraform import shape
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.model.proposal import Step
 
+OnStep = Callable[[str, Step], None]
 _STEPS = {"apply_start": Step.STARTED, "apply_complete": Step.DONE, "apply_errored": Step.FAILED}
 _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progress", "diagnostic"}
 _OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"}
@@ -33,8 +34,8 @@ def _event(line: str) -> Json:
 class Transcript:
     """What a run said, not yet redacted."""
 
-    def __init__(self, on_step: Callable[[str, Step], None] | None = None) -> None:
-        self._on_step = on_step
+    def __init__(self, on_step: OnStep | None = None) -> None:
+        self.on_step = on_step
         self._errors: list[Json] = []
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._count = 0
@@ -61,8 +62,8 @@ class Transcript:
         if "output suppressed" in str(hook.get("output")):
             self._suppressed = True
         self.quotes_others |= kind not in _OWN_WORDS
-        if kind in _STEPS and self._on_step and "resource" in hook and hook.get("action") != "read":
-            self._on_step(hook["resource"]["addr"], _STEPS[kind])
+        if kind in _STEPS and self.on_step and "resource" in hook and hook.get("action") != "read":
+            self.on_step(hook["resource"]["addr"], _STEPS[kind])
         if kind not in _QUIET:
             # An ID is often a hash of the resource's content, which may be a secret.
             self._lines.append(str(event.get("@message", "")).partition(" [id=")[0])
@@ -88,6 +89,14 @@ class Transcript:
                 detail = "Its command and output are withheld, because they hold a secret."
             texts.append("\n".join(filter(None, [heading, detail])))
         return "\n\n".join(texts)
+
+    def errors_about(self, address: str, file: str) -> str:
+        """The summaries of those that name this resource or file."""
+        return "; ".join(
+            error["summary"]
+            for error in self._errors
+            if address == error.get("address") or file == (error.get("range") or {}).get("filename")
+        )
 
     def needs_init(self, stderr: str) -> bool:
         return _NEEDS_INIT.search(f"{self.errors()}\n{self.said()}\n{stderr}") is not None

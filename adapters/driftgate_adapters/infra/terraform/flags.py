@@ -1,16 +1,13 @@
 """Holding a plan's entries against the security rules."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 from driftgate_adapters.infra.diff import Placeholder
-from driftgate_adapters.infra.security.rules import Match, Rules
+from driftgate_adapters.infra.security.rules import Hide, Rules
 from driftgate_adapters.infra.terraform import secrets
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.model.plan import Change
-from driftgate_core.redaction import Redactor
 
 
 def _settled(after: Any, before: Any) -> Any:
@@ -24,32 +21,15 @@ def _settled(after: Any, before: Any) -> Any:
     return before if isinstance(after, Placeholder) else after
 
 
-class Flagger:
-    def __init__(self, rules: Rules, redactor: Redactor, entries: Sequence[Json]) -> None:
-        self._rules, self._hide, self._entries = rules, redactor.text, entries
-
-    @cached_property
-    def _declared(self) -> set[Match]:
-        """A group shows its standalone rules as its own drift. An untouched group declares none."""
-        pairs = ((it.get("type", ""), it["change"].get("after")) for it in self._entries)
-        return self._rules.declared((kind, it) for kind, it in pairs if kind.endswith("_rule"))
-
-    def outside(self, drift: Json, change: Change) -> Change:
-        recorded, live = secrets.sides(drift["change"])
-        found = self._rules.weakened(
-            drift.get("type", ""), recorded, live, self._hide, self._declared
-        )
-        return replace(change, weakens=found)
-
-    def planned(self, entry: Json, drift: Json | None, change: Change) -> Change:
-        kind, (live, after) = entry.get("type", ""), secrets.sides(entry["change"])
-        wanted = _settled(after, live)
-        found = self.outside(drift, change).weakens if drift else ()
-        if live and wanted:
-            # Once an apply has recorded a hand edit, only the code still differs from it.
-            differs = self._rules.weakened(kind, wanted, live, self._hide, self._declared)
-            known = {each.partition(" (")[0] for each in differs}
-            found = (*differs, *(it for it in found if it.partition(" (")[0] not in known))
-        return replace(
-            change, weakens=found, fix_weakens=self._rules.weakened(kind, live, wanted, self._hide)
-        )
+def flagged(change: Change, entry: Json, drift: Json | None, rules: Rules, hide: Hide) -> Change:
+    """A planned change, with how the real thing is weaker than its code and how the fix is."""
+    kind, (live, after) = entry.get("type", ""), secrets.sides(entry["change"])
+    wanted = _settled(after, live)
+    if live and wanted:
+        found = rules.weakened(kind, wanted, live, hide)
+    elif drift:
+        # One of the two isn't there to compare, so the state says what was lost.
+        found = rules.weakened(kind, *secrets.sides(drift["change"]), hide)
+    else:
+        found = ()
+    return replace(change, weakens=found, fix_weakens=rules.weakened(kind, live, wanted, hide))

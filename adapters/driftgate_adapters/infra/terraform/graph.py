@@ -1,7 +1,7 @@
 """Which resources depend on which."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Collection, Iterable
 
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform.document import Json, without_keys
@@ -14,7 +14,9 @@ class Graph:
     all there is for a resource that doesn't exist yet.
     """
 
-    def __init__(self, plan: Json) -> None:
+    def __init__(self, plan: Json, shown: Callable[[str], str]) -> None:
+        managed = (it for it in document.prior_resources(plan) if it.get("mode") != "data")
+        self._shown = {each["address"]: shown(each["address"]) for each in managed}
         self._needed_by: defaultdict[str, set[str]] = defaultdict(set)
         for resource in document.prior_resources(plan):
             for needed in resource.get("depends_on") or ():
@@ -33,6 +35,15 @@ class Graph:
             parts = without_keys(name).split(".")
             needed = ".".join(parts[: 3 if parts[0] in ("data", "module") else 2])
             self._needed_by[prefix + needed].add(dependent)
+
+    def dependents(self, addresses: Iterable[str], but: Collection[str] = ()) -> list[str]:
+        """The resources in the state that depend on these, as people are shown them."""
+        affected = self.downstream(addresses)
+        return sorted(
+            shown
+            for address, shown in self._shown.items()
+            if address not in but and without_keys(address) in affected
+        )
 
     def downstream(self, addresses: Iterable[str]) -> set[str]:
         """Everything that depends on these, directly or not."""

@@ -1,6 +1,8 @@
 """Running `tofu` or `terraform` in one root."""
 
 import asyncio
+import copy
+import hashlib
 import json
 from collections import defaultdict
 from collections.abc import Callable
@@ -47,6 +49,10 @@ class Program:
             # With no lock file the cache would go unused, and a checkout's own is thrown away.
             self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
         self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
+        own_name = provisions.digest("schemas")[:16]
+        self.schema_cache = provisions.cache / "schemas" / f"{own_name}.json"
+        shared = hashlib.sha256(bytes(self.data_dir.resolve())).hexdigest()[:16]
+        self.modules_lock = provisions.cache / "modules" / f"{shared}.lock"
         self.path = _locate(settings.binary, self.env)
         self.name = Path(self.path).name
         self.tool = "OpenTofu" if "tofu" in self.name else "Terraform"
@@ -54,6 +60,20 @@ class Program:
         self.var_files = [f"-var-file={path}" for path in settings.var_files]
         # OpenTofu takes variables in backends, module sources and the settings for encryption.
         self.early_vars = self.var_files if self.tool == "OpenTofu" else []
+
+    def moved_to(self, root: Path, data_dir: Path) -> "Program":
+        """For a copy of the root that keeps a plain state of its own."""
+        moved = copy.copy(self)
+        moved.root, moved.data_dir = root, data_dir
+        moved.env = {name: it for name, it in self.env.items() if name != "TF_ENCRYPTION"}
+        moved.env["TF_DATA_DIR"] = str(data_dir)
+        return moved
+
+    def provider_versions(self) -> str:
+        """Text that changes when the tool or one of the root's providers does."""
+        lock = self.root / ".terraform.lock.hcl"
+        locked = _read(lock) if lock.exists() else ""
+        return f"{self.path} {Path(self.path).stat().st_mtime_ns} {locked}"
 
     async def show(self, *plan_file: str) -> process.Finished:
         return await self.run("show", "-json", "-no-color", *self.early_vars, *plan_file)

@@ -7,6 +7,7 @@ from driftgate_core.model.plan import Action, Cause, Change
 
 # A plan that changes or affects more resources than this reaches beyond one service.
 SERVICE_SIZE = 10
+HAND_EDIT = "The hand edit is overwritten; the receipt keeps its values, except secrets."
 
 
 def envelope(reach: int, loses_data: bool) -> Envelope:
@@ -24,7 +25,7 @@ def way_back(changes: Sequence[Change], lost: Collection[str], runs_code: bool) 
     elif any(action.destroys for action, _ in kinds):
         yield "What is destroyed is of a type listed as replaceable, so it can be made again."
     if (Action.UPDATE, True) in kinds:
-        yield "The hand edit is overwritten; the receipt keeps its values, except secrets."
+        yield HAND_EDIT
     if (Action.CREATE, True) in kinds:
         yield "Whatever stands in a missing resource's place may be overwritten, with no copy kept."
     if any(change.cause in (Cause.CODE, Cause.BOTH) for change in changes):

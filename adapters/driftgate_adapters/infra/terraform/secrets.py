@@ -5,7 +5,7 @@ learnt, to be hidden wherever else it turns up.
 """
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -17,6 +17,7 @@ from driftgate_core.model.plan import NOT_YET_KNOWN
 from driftgate_core.redaction import Redactor, is_secret_name
 
 UNKNOWN = Placeholder(NOT_YET_KNOWN)
+_EVERYDAY = re.compile(r"[A-Z]?[a-z]{1,12}|[\d.]{1,5}")
 _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"(?!\s*[:=])|<<-?(\w+)\s(.*?)\2', re.S)
 _VARIABLE_BLOCK = re.compile(r'^\s*variable\s+"[^"]*"\s*\{(.*?)(?=^\w+\s+["{]|\Z)', re.S | re.M)
 
@@ -55,29 +56,52 @@ def sides(change: Json) -> tuple[Any, Any]:
     )
 
 
-def _learn_marked(redactor: Redactor, value: Any, marks: Any) -> None:
+def _is_plain_parameter(kind: object, values: Any) -> bool:
+    """The AWS provider marks every parameter's value, though its type says if it is a secret."""
+    plain = isinstance(values, dict) and values.get("type") in ("String", "StringList")
+    return kind == "aws_ssm_parameter" and plain
+
+
+def _marked(value: Any, marks: Any) -> Iterator[Any]:
     if marks is True:
-        redactor.learn(value)
+        yield value
     elif isinstance(marks, dict | list):
         for key, inner in marks.items() if isinstance(marks, dict) else enumerate(marks):
             if inner:
-                _learn_marked(redactor, _inside(value, key), inner)
+                yield from _marked(_inside(value, key), inner)
+
+
+def _with_marks(shown: Json) -> Iterator[tuple[object, Any, Any]]:
+    """The type, values and marks of each resource and output, wherever they stand."""
+    prior = (shown.get("prior_state") or {}).get("values")
+    for values in (shown.get("values"), shown.get("planned_values"), prior):
+        for resource in document.resources(values):
+            yield resource.get("type"), resource.get("values"), resource.get("sensitive_values")
+        for output in ((values or {}).get("outputs") or {}).values():
+            yield None, output.get("value"), output.get("sensitive")
+    for kind, change in _changes(shown):
+        for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
+            yield kind, change.get("before"), marks
+            yield kind, change.get("after"), marks
+
+
+def _changes(shown: Json) -> Iterator[tuple[object, Json]]:
+    for entry in (*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ())):
+        yield entry.get("type"), entry["change"]
+    yield from ((None, change) for change in (shown.get("output_changes") or {}).values())
 
 
 def learn_from(redactor: Redactor, shown: Json) -> None:
     """Learn from a plan or a state."""
-    prior = (shown.get("prior_state") or {}).get("values")
-    for values in (shown.get("values"), shown.get("planned_values"), prior):
-        for resource in document.resources(values):
-            _learn_marked(redactor, resource.get("values"), resource.get("sensitive_values"))
-        for output in ((values or {}).get("outputs") or {}).values():
-            _learn_marked(redactor, output.get("value"), output.get("sensitive"))
-    entries = [*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ())]
-    outputs = (shown.get("output_changes") or {}).values()
-    for change in [*(entry["change"] for entry in entries), *outputs]:
-        for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
-            _learn_marked(redactor, change.get("before"), marks)
-            _learn_marked(redactor, change.get("after"), marks)
+    marked, everyday = list[Any](), set[str]()
+    for kind, values, marks in _with_marks(shown):
+        if not _is_plain_parameter(kind, values):
+            marked += _marked(values, marks)
+        elif _EVERYDAY.fullmatch(word := str(values.get("value"))):
+            everyday.add(word)
+    # Whatever takes a parameter's value takes its mark too.
+    redactor.learn([it for it in marked if not (everyday and str(it) in everyday)])
+    for _, change in _changes(shown):
         redactor.learn_named([change.get("before"), change.get("after")])
     given = shown.get("variables") or {}
     # Innermost first, so that a variable which feeds a secret one is known to be secret too.

@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING, ClassVar, Self
 from pydantic import model_validator
 
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, require_paths
-from driftgate_adapters.settings import FilePath, Text, Wait
+from driftgate_adapters.settings import Duration, FilePath, Text, Wait
 
 if TYPE_CHECKING:
     from driftgate_core.ports import Backend
@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 class TerraformSettings(TargetSettings):
     path: FilePath | None = None
     plan_json: FilePath | None = None
+    max_age: Duration = timedelta(hours=24)
     binary: Text | None = None
     workspace: Text = "default"
     var_files: tuple[FilePath, ...] = ()

@@ -9,11 +9,20 @@ from functools import cached_property
 from typing import Any
 
 from driftgate_adapters.infra.security.rules import Rules
-from driftgate_adapters.infra.terraform import code, document, narrow, risk, secrets
+from driftgate_adapters.infra.terraform import (
+    code,
+    conditions,
+    document,
+    flags,
+    narrow,
+    resources,
+    risk,
+    secrets,
+)
 from driftgate_adapters.infra.terraform.changes import Describer, action_of
 from driftgate_adapters.infra.terraform.document import Json, without_keys
-from driftgate_adapters.infra.terraform.flags import Flagger
 from driftgate_adapters.infra.terraform.graph import Graph
+from driftgate_adapters.infra.terraform.resources import Resource
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -41,7 +50,14 @@ class Circumstances:
 
 @dataclass(frozen=True)
 class Reading:
+    """The survey has only what the plan itself shows."""
+
     survey: Survey
+    resources: list[Resource] = field(repr=False)
+    graph: Graph
+    # What decides which infrastructure its providers reach.
+    where: Any = field(repr=False)
+    timestamp: str | None
     snapshot: dict[str, str] = field(default_factory=dict)
     # What to give `-target` for each address as shown.
     targets: dict[str, str] = field(default_factory=dict)
@@ -103,8 +119,7 @@ class _Reader:
             for entry in plan.get("resource_drift") or ()
             if not entry.get("deposed") and entry.get("mode") != "data"
         }
-        self._flags = Flagger(about.security, redactor, self.entries)
-        self.graph = Graph(plan)
+        self.graph = Graph(plan, self.describe.address)
         self.declared = document.declarations(plan)
 
     @cached_property
@@ -142,19 +157,19 @@ class _Reader:
 
     def read(self, secrets_found: Redactor) -> Reading:
         name = self.describe.address_of
-        acted_on = {entry["address"] for entry, _ in self.acting}
-        left_alone = [entry for address, entry in self.drift.items() if address not in acted_on]
-        outside = ((entry, self.describe.outside(entry)) for entry in left_alone)
-        unmanaged = tuple(self._flags.outside(entry, it) for entry, it in outside if it)
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
-        if not (self.acting or self.outputs or self.invocations):
-            return Reading(Survey(None, seen, unmanaged, complete=True))
-        plan = self._plan()
-        if self.about.may_narrow and narrow.is_safe(self.plan, plan, [it for it, _ in self.acting]):
+        plan = self._plan() if self.acting or self.outputs or self.invocations else None
+        changed = [entry for entry, _ in self.acting]
+        if plan and self.about.may_narrow and narrow.is_safe(self.plan, plan, changed):
             values = narrow.of_values(self.plan, secrets_found, self.digest)
             plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
+        survey = Survey(plan, seen, complete=not self.about.only)
         return Reading(
-            Survey(plan, seen, unmanaged, complete=not self.about.only),
+            conditions.with_checks(survey, self.plan, self.describe, self.redactor),
+            resources=resources.of_plan(self.plan, self.describe),
+            graph=self.graph,
+            where=(self.about.where, code.facts(self.plan, (), self.about.files)),
+            timestamp=self.plan.get("timestamp"),
             snapshot={
                 name(entry): self.describe.as_it_stands(entry)
                 for entry, _ in [*self.acting, *self.outputs]
@@ -167,9 +182,8 @@ class _Reader:
 
     def _plan(self) -> Plan:
         real = [entry for entry, action in self.acting if action not in _STATE_ONLY]
-        affected = self.graph.downstream(
-            entry[key] for entry in real for key in ("address", "previous_address") if key in entry
-        )
+        touched = [it[key] for it in real for key in ("address", "previous_address") if key in it]
+        affected = self.graph.downstream(touched)
         changes = [
             self.describe.change(
                 entry,
@@ -181,20 +195,14 @@ class _Reader:
             for entry, action in self.acting
         ]
         pairs = zip(self.acting, changes, strict=True)
+        rules, hide = self.about.security, self.redactor.text
         changes = [
-            self._flags.planned(it, self.drift.get(it["address"]), change)
+            flags.flagged(change, it, self.drift.get(it["address"]), rules, hide)
             for (it, _), change in pairs
         ]
         changes += map(self._invocation, self.invocations)
         outputs = [self.describe.change(each, action, None) for each, action in self.outputs]
-        acted_on = {entry["address"] for entry, _ in self.acting}
-        dependents = sorted(
-            self.describe.address(resource["address"])
-            for resource in document.prior_resources(self.plan)
-            if resource.get("mode") != "data"
-            and resource["address"] not in acted_on
-            and without_keys(resource["address"]) in affected
-        )
+        dependents = self.graph.dependents(touched, but={it["address"] for it, _ in self.acting})
         lost = [
             entry["address"]
             for entry, action in self.acting

@@ -18,6 +18,7 @@ def upgrade() -> None:
         sa.Column("data", sa.JSON, nullable=False),
         sa.Column("dismissed", sa.Boolean, nullable=False),
     )
+    op.create_index("memos_by_address", "memos", ["address"])
     op.add_column("installation", sa.Column("configuration", sa.JSON))
     op.create_table(
         "known_targets",

@@ -1,0 +1,179 @@
+"""Which of a parent's entries the code declares. The values have the AWS provider's shapes."""
+
+import json
+
+import pytest
+
+from driftgate_adapters.infra.security.rules import Rules
+from driftgate_adapters.infra.terraform import secrets
+from driftgate_adapters.infra.terraform.baseline import Baseline
+from driftgate_adapters.infra.terraform.children import Relations
+from driftgate_adapters.infra.terraform.resources import Resource
+from driftgate_adapters.infra.terraform.schema import Schema
+from driftgate_adapters.infra.terraform.unplanned import Comparison, Tools
+from driftgate_adapters.infra.terraform.values import Hasher
+from driftgate_core.digest import Digester
+from driftgate_core.model.memo import Memo
+from driftgate_core.redaction import Redactor
+
+HASHED = Hasher(Digester(b"key", "", ""))
+LOOSE = {"optional": True, "computed": True}
+
+
+def resource(kind, live, recorded=None):
+    entry = {"address": f"{kind}.a", "type": kind, "change": {"actions": ["no-op"]}}
+    return Resource(f"{kind}.{id(live)}", entry, recorded or live, live, live, {})
+
+
+def look(kind, live, *others, recorded=None, memo=None):
+    """What is unplanned in the first resource, and its memo afterwards."""
+    attributes = {
+        name: LOOSE | {"type": ["set", "string"] if isinstance(value, list) else "string"}
+        for name, value in live.items()
+    }
+    attributes["count"] = {"computed": True, "type": "number"}
+    parent = resource(kind, live, recorded)
+    relations = Relations([parent, *(resource(*each) for each in others)], {}, HASHED)
+    tools = Tools(relations, Rules(), Redactor(), HASHED)
+    old = memo and Baseline.of(memo)
+    comparison = Comparison(parent, Schema({"attributes": attributes}), old, tools)
+    changes = list(comparison.changes())
+    return changes, Memo(json.loads(json.dumps(comparison.baseline(changes).stored())))
+
+
+def rule(port, *ranges, **more):
+    item = {"protocol": "tcp", "from_port": port, "to_port": port, "cidr_blocks": list(ranges)}
+    return item | {"security_groups": [], "self": False, "description": ""} | more
+
+
+def group(*rules):
+    return {"id": "sg-1", "ingress": list(rules), "egress": []}
+
+
+def own(port, kind="ingress", **source):
+    values = {"security_group_id": "sg-1", "ip_protocol": "tcp", "from_port": port, "to_port": port}
+    return f"aws_vpc_security_group_{kind}_rule", values | source
+
+
+def legacy(port, kind="ingress", **more):
+    values = {"security_group_id": "sg-1", "protocol": "tcp", "from_port": port, "to_port": port}
+    return "aws_security_group_rule", values | {"type": kind, "self": False} | more
+
+
+LAN, VPN = "10.0.0.0/8", "192.168.0.0/16"
+ALL = {"protocol": "-1", "from_port": 0, "to_port": 0}
+
+
+@pytest.mark.parametrize(
+    ("item", "child", "declared"),
+    [
+        (rule(443, LAN), own(443, cidr_ipv4=LAN), True),
+        (rule(443, LAN), legacy(443, cidr_blocks=[LAN, VPN]), True),
+        (rule(443, LAN, description="edited"), own(443, cidr_ipv4=LAN), True),
+        (rule(0, LAN, **ALL), own(None, cidr_ipv4=LAN, ip_protocol="-1"), True),
+        (rule(80, self=True), own(80, referenced_security_group_id="sg-1"), True),
+        (rule(80, self=True), legacy(80, self=True), True),
+        (rule(80, security_groups=["1/sg-2"]), legacy(80, source_security_group_id="sg-2"), True),
+        (rule(22, LAN), own(443, cidr_ipv4=LAN), False),
+        (rule(443, LAN, protocol="udp"), own(443, cidr_ipv4=LAN), False),
+        (rule(0, LAN, **ALL), own(443, cidr_ipv4=LAN), False),
+        (rule(443, LAN), own(None, cidr_ipv4=LAN, ip_protocol="-1"), False),
+        (rule(443, LAN), own(443, "egress", cidr_ipv4=LAN), False),
+        (rule(443, LAN), legacy(443, "egress", cidr_blocks=[LAN]), False),
+        (rule(443, LAN), own(443, cidr_ipv4=LAN, security_group_id="sg-2"), False),
+        (rule(80, self=True), own(80, cidr_ipv4=LAN), False),
+        (
+            rule(80, security_groups=["sg-2"]),
+            own(80, security_group_id="sg-2", referenced_security_group_id="sg-1"),
+            False,
+        ),
+    ],
+)
+def test_a_rule_is_declared_only_by_that_very_rule(item, child, declared):
+    changes, _ = look("aws_security_group", group(item), child, recorded=group())
+    assert [it.expected for it in changes] == ([] if declared else [[]])
+
+
+def test_a_range_added_to_a_declared_rule_is_taken_out_alone():
+    live, child = group(rule(443, LAN, VPN)), own(443, cidr_ipv4=LAN)
+    ((change,), _) = look("aws_security_group", live, child)
+    assert change.expected == [rule(443, LAN)] and VPN in change.weakens[0]
+
+
+def test_a_user_of_the_same_name_declares_nothing_for_a_role():
+    live = {"id": "ci", "managed_policy_arns": ["arn:a"]}
+    for owner, found in (("role", 0), ("user", 1)):
+        child = f"aws_iam_{owner}_policy_attachment", {owner: "ci", "policy_arn": "arn:a"}
+        assert len(look("aws_iam_role", live, child, recorded={"id": "ci"})[0]) == found
+
+
+def test_at_first_sight_only_what_no_cloud_sets_is_an_addition():
+    live = group(rule(443, LAN), rule(22, "0.0.0.0/0"))
+    ((change,), _) = look("aws_security_group", live)
+    assert change.expected == [rule(443, LAN)]
+
+
+def test_an_addition_outlasts_a_refresh_and_a_dismissal_covers_only_what_was_reported():
+    _, memo = look("aws_security_group", group())
+    for _ in range(2):
+        changes, memo = look("aws_security_group", group(rule(22, LAN)), memo=memo)
+        assert len(changes) == 1
+    later = group(rule(22, LAN), rule(23, LAN))
+    ((change,), _) = look("aws_security_group", later, memo=Memo(memo.data, dismissed=True))
+    assert change.expected == [rule(22, LAN)] and not change.obstacle
+
+
+def test_an_entry_that_replaced_an_undeclared_one_is_not_simply_removed():
+    _, memo = look("aws_security_group", group(rule(443, LAN)))
+    for _ in range(2):
+        ((change,), memo) = look("aws_security_group", group(rule(443, VPN)), memo=memo)
+        assert "took the place" in change.obstacle
+
+
+@pytest.mark.parametrize(
+    ("recorded", "live", "found", "fixable"),
+    [
+        ({"count": 0}, {"count": 1}, False, False),
+        ({"zone": ""}, {"zone": "us-east-1a"}, False, False),
+        ({"policy": '{"A": ["x"]}'}, {"policy": '{ "A":"x" }'}, False, False),
+        ({"size": 2}, {"size": 5}, True, False),
+        ({"enable_key_rotation": True}, {"enable_key_rotation": False}, True, True),
+        ({"policy": ""}, {"policy": '{"A": "x"}'}, True, True),
+    ],
+)
+def test_a_setting_that_the_code_leaves_out(recorded, live, found, fixable):
+    changes, memo = look("aws_thing", live, recorded=recorded)
+    assert [not it.obstacle for it in changes] == ([fixable] if found else [])
+    after_a_refresh, memo = look("aws_thing", live, memo=memo)
+    assert [it.expected for it in after_a_refresh] == [it.expected for it in changes]
+    if found:
+        assert look("aws_thing", recorded, recorded=live, memo=memo)[0] == []
+
+
+def test_a_memo_holds_no_text_that_could_be_a_secret():
+    old, new = (json.dumps({"db_password": it}) for it in ("0ld-s3cret", "n3w-s3cret"))
+    live = {"config": new, "script": "unnamed-s3cret", "hosts": ["s3cret.internal"]}
+    changes, memo = look("aws_thing", live, recorded=live | {"config": old})
+    assert len(changes) == 1 and "s3cret" not in json.dumps(memo.data)
+
+
+@pytest.mark.parametrize(
+    ("kind", "text", "copy_is_marked", "hidden"),
+    [
+        ("String", "30", False, False),
+        ("String", "production", True, False),
+        ("String", "x9-Tq2-made-elsewhere", True, True),
+        ("SecureString", "production", False, True),
+    ],
+)
+def test_a_plain_parameter_hides_nothing_else(kind, text, copy_is_marked, hidden):
+    def entry(of, values, marked):
+        change = {"after": values, "after_sensitive": {"value": marked}}
+        return {"type": of, "change": change}
+
+    entries = [
+        entry("aws_ssm_parameter", {"name": "/a", "type": kind, "value": text}, True),
+        entry("aws_thing", {"value": text}, copy_is_marked),
+    ]
+    secrets.learn_from(redactor := Redactor(), {"resource_changes": entries})
+    assert redactor.reveals(f"it is {text} now") is hidden
