@@ -25,11 +25,8 @@ test-slow: tools
 	$(BIN)/pytest -n 3 --dist worksteal -m 'slow or (second_tool and not both_tools)'
 
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
-test-aws: tools
-	$(BIN)/python -m tests.support.programs aws
-	$(PYTHON) -m venv .tools/moto
-	.tools/moto/bin/pip install --quiet 'moto[server]'
-	$(BIN)/pytest -m aws
+test-aws: tools .tools/moto/.ready
+	$(BIN)/pytest -n 2 --dist worksteal -m aws
 
 bench: tools
 	@$(BIN)/python -m benchmarks
@@ -57,6 +54,12 @@ manifests: .venv/.ready
 
 .tools/.ready: .venv/.ready tests/support/programs.py
 	$(BIN)/python -m tests.support.programs
+	touch $@
+
+.tools/moto/.ready: .tools/.ready
+	$(BIN)/python -m tests.support.programs aws
+	$(PYTHON) -m venv $(@D)
+	$(@D)/bin/pip install --quiet 'moto[server]==5.2.7'
 	touch $@
 
 # What the tests need to build and install driftgate with no index.
