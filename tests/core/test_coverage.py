@@ -30,7 +30,8 @@ async def drop_out(world):
 
 async def test_a_finding_that_drops_out_of_a_look_stays_open(world):
     assert (await drop_out(world)).result == "drifted"
-    assert "didn't see it right" in (await world.proposal()).note
+    assert "Its finding stays open" in (await world.proposal()).note
+    assert "Not checked: 1 open finding" in words((await world.ok(OLGA, "status")).message)
     listed = await world.ok(OLGA, "findings")
     assert listed.data["findings"][0]["unseen"] and "dismiss F1" in words(listed.message)
 

@@ -129,7 +129,7 @@ def left_out(number: int) -> str:
 
 def truncated(number: int) -> Message:
     if not number:
-        said = "Alerts were left out of the webhook. Each group has since come whole, or stopped."
+        said = "Some alerts were missing from the webhook earlier. None has been left out lately."
         return say(said)
     advice = "They have no finding here, and nothing says when they clear. Raise that limit, or "
     blocks = (text(left_out(number)), text(advice, "poll Alertmanager as well."))

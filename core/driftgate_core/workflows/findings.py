@@ -10,10 +10,11 @@ from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.plan import Change
-from driftgate_core.model.survey import Seen, Survey
+from driftgate_core.model.survey import Gap, Seen, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy.holds import heeded, is_ignored
+from driftgate_core.text import count
 from driftgate_core.workflows import holds, unwell
 from driftgate_core.workflows.ledger import Ledger
 
@@ -90,13 +91,14 @@ async def record_survey(
     on_card = Remedy.OBSERVE in news or (
         offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
     )
-    was_unwell = await _keep_unseen(
-        ledger, target, survey, await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
-    )
+    symptoms = await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
+    was_unwell = await _keep_unseen(ledger, target, survey, symptoms)
     await unwell.record(
         ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
     )
 
+    if unseen := len(unlisted) - len(resolved) + len(symptoms) - len(was_unwell):
+        survey = replace(survey, gaps=(Gap(count(unseen, "open finding")), *survey.gaps))
     status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
     if survey.error:
         await tx.save_status(status)

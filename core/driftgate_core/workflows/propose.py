@@ -129,8 +129,8 @@ def nothing_left(plan: Plan, survey: Survey) -> str:
     if not open_still:
         return "The drift went away by itself. Nothing was applied."
     return (
-        f"Nothing was applied. A fresh look has no fix for {some(open_still, 3)}, "
-        "but didn't see it right either, so it stays among the findings."
+        f"Nothing was applied. This plan no longer fits {some(open_still, 3)}, but a fresh look "
+        "doesn't show that the drift is gone. Its finding stays open."
     )
 
 
