@@ -3,7 +3,7 @@
 import hashlib
 import hmac
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 
 def canonical(value: object) -> bytes:
@@ -17,6 +17,10 @@ class Digester:
     key: bytes = field(repr=False)
     target: str
     environment: str
+
+    def for_any_target(self) -> "Digester":
+        """For hashes that are stored, and must outlast a rename."""
+        return replace(self, target="", environment="")
 
     def __call__(self, *facts: object) -> str:
         material = canonical([self.target, self.environment, facts])

@@ -5,9 +5,11 @@ from dataclasses import replace
 import pytest
 
 from driftgate_core.model.survey import Gap
+from driftgate_core.model.target import ScanResult, TargetStatus
 from driftgate_core.ports import Session
+from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeSession, words
-from tests.support.world import NOBODY, OLGA
+from tests.support.world import ANA, NOBODY, OLGA, fake_estate
 
 
 @pytest.fixture
@@ -93,3 +95,30 @@ async def test_a_backend_that_implements_nothing_reports_no_success(world, monke
     await world.drift()
     await world.approve(2)
     assert await world.states() == ["unverified", "failed"]
+
+
+async def test_a_target_is_not_clean_while_an_alert_fires(make_world):
+    world = await alerting(make_world)
+    async with world.ctx.store.write() as tx:
+        await tx.save_status(TargetStatus("api", ScanResult.CLEAN, world.clock.now()))
+    await send(world, alert())
+    for verb in ("status", "targets"):
+        results = {it["name"]: it["result"] for it in (await world.ok(OLGA, verb)).data["targets"]}
+        assert results["api"] == "drifted"
+
+
+async def test_a_declined_change_does_not_run_unattended_in_a_larger_plan(world):
+    await world.drift(a="2")
+    await world.ok(ANA, "decline 1")
+    grant = 'bound.recoverable = "service"\nautonomy = { targets = "network", after_verified = 0 }'
+    world.reconfigure(fake_estate(prod=grant))
+    await world.drift(b="2")
+    await world.work()
+    assert (await world.proposal(2)).brake == "part of it was declined in #1"
+    assert world.network.applies == []
+
+    await world.drift(a="1", b="1")
+    world.clock.advance(minutes=1)
+    await world.drift(a="3")
+    await world.work()
+    assert (await world.proposal(3)).state == "verified"

@@ -417,6 +417,12 @@ async def test_a_look_at_another_thing_closes_no_finding(world):
     await world.drift(a="1")
     assert [bool(it.unseen) for it in await world.findings()] == [True, False]
     await world.drift(b="1")
+    await world.drift(b="2")
+    edit(world, ('"other"', '"third"'))
+    await world.drift(b="1")
+    assert "Its finding stays open" in (await world.proposals())[-1].note
+    edit(world, ('"third"', '"other"'))
+    await world.scan()
     assert [it.address for it in await world.findings()] == ["a"]
     edit(world, text=fake_estate())
     assert (await world.scan()).result == "clean"

@@ -1,7 +1,7 @@
 """A command on its way in, and its answer on the way out."""
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
 from typing import Any
@@ -15,7 +15,7 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.known import KnownTarget
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Kind
-from driftgate_core.model.target import Target, TargetStatus
+from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
 from driftgate_core.text import as_id, clip, read_duration, some, suggestion
 from driftgate_core.workflows import known
@@ -206,9 +206,14 @@ class Call:
         moved_here = proposal.was_applied or proposal.holds_target
         return self.sees(proposal.environment) or (moved_here and proposal.target in self.targets)
 
-    def status_of(self, name: str, stored: Mapping[str, TargetStatus]) -> TargetStatus:
+    def status_of(
+        self, name: str, stored: Mapping[str, TargetStatus], findings: int
+    ) -> TargetStatus:
         """What is stored under a mismatched target's name may be about something else."""
         status = None if name in self.differences.mismatched else stored.get(name)
+        # An alert or a check can open a finding between scans.
+        if status and status.result is ScanResult.CLEAN and findings:
+            return replace(status, result=ScanResult.DRIFTED)
         return status or TargetStatus(name)
 
     def chosen_targets(self, name: str) -> list[Target]:

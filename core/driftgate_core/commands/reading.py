@@ -35,7 +35,7 @@ async def targets(call: Call) -> Reply:
     async with call.ctx.store.read() as reader:
         statuses, counts = await reader.statuses(), await reader.count_findings()
     items = [
-        (target, call.status_of(name, statuses), counts.get(name, 0))
+        (target, call.status_of(name, statuses, counts.get(name, 0)), counts.get(name, 0))
         for name, target in sorted(call.targets.items())
     ]
     return page.reply(

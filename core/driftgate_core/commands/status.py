@@ -51,7 +51,7 @@ async def status(call: Call) -> Reply:
         channels = [each for each in await reader.channels() if each.name in routed]
         duties = await presence.duties(ctx, reader)
     active = [each for each in active if call.shows(each)]
-    statuses = {name: call.status_of(name, known) for name in targets}
+    statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
     deaf = (
         [it for it in known.values() if it.name.startswith(source_status("")) and it.error]
         if "" in call.scopes

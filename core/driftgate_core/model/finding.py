@@ -74,6 +74,10 @@ class Finding:
     def seen_wrong(self) -> "Finding":
         return replace(self, unseen="", seen_on="", gave_way_to="")
 
+    def was_seen_elsewhere(self, identity: str) -> bool:
+        """Whether it is about another real thing than the target with this identity."""
+        return self.seen_on not in ("", identity)
+
     def not_seen(self, why: str) -> "Finding":
         return replace(self, unseen=why, gave_way_to="")
 

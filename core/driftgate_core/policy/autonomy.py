@@ -21,6 +21,8 @@ class Facts:
     recent: Sequence[Proposal]
     # How many targets have one of the findings that it is for.
     targets_alike: int
+    # The declined proposals that had one of its changes.
+    declined: Sequence[int] = ()
 
 
 def earned(record: Record, grant: Grant) -> str | None:
@@ -48,6 +50,8 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
         yield "its card has a caution"
     if any(each.included for each in proposal.asides):
         yield "it changes something that is muted or ignored"
+    if facts.declined:
+        yield f"part of it was declined in #{facts.declined[-1]}"
     if why := earned(facts.record, grant):
         yield why
     if any(window.open_until(now) for window in grant.quiet_hours):

@@ -159,7 +159,10 @@ class _Run:
         if survey.hides_any(self.plan.addresses) and survey.plan is None:
             raise BackendError(survey.error or "It can't be compared until it is healthy again.")
         if survey.plan is None:
-            return Ending(State.NOOP, propose.nothing_left(self.plan, whole), whole)
+            async with self.ctx.store.read() as reader:
+                findings = await reader.open_findings([self.target.name])
+            note = propose.nothing_left(self.plan, whole, findings, self.target)
+            return Ending(State.NOOP, note, whole)
         return Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
 
     async def _preview_again(self, session: Session, order: Order) -> Ending | None:

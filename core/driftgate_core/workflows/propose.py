@@ -1,12 +1,13 @@
 """Turning plans into proposals, and keeping the waiting ones true."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_core.messages import health
 from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.agent import Claim
-from driftgate_core.model.finding import Remedy
+from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.hold import Aside
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
@@ -123,9 +124,14 @@ async def forget_rest(ledger: Ledger, number: int | None) -> None:
         number = old.replaced_by
 
 
-def nothing_left(plan: Plan, survey: Survey) -> str:
+def nothing_left(plan: Plan, survey: Survey, findings: Sequence[Finding], target: Target) -> str:
     """Why a plan is closed, when a fresh look has nothing to apply for it."""
-    open_still = [it.address for it in plan.changes if survey.says_of(it) is not Seen.RIGHT]
+    elsewhere = {each.address for each in findings if each.was_seen_elsewhere(target.identity)}
+    open_still = [
+        change.address
+        for change in plan.changes
+        if change.address in elsewhere or survey.says_of(change) is not Seen.RIGHT
+    ]
     if not open_still:
         return "The drift went away by itself. Nothing was applied."
     return (
@@ -190,7 +196,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                 await ledger.move(old, State.NOOP, "Nothing was applied. What is left is ignored.")
                 continue
             elif plan is None:
-                await ledger.move(old, State.NOOP, nothing_left(old.plan, survey))
+                await ledger.move(old, State.NOOP, nothing_left(old.plan, survey, findings, target))
                 continue
             current = await refresh(ledger, target, old, plan)
             covered |= not current.picked

@@ -34,7 +34,8 @@ class Keepsakes:
     """The JSON here is stored in receipts, so later releases must go on reading it."""
 
     def __init__(self, identity: str, redactor: Redactor, digest: Digester) -> None:
-        self._cluster, self._redactor, self._digest = digest(identity), redactor, digest
+        self._redactor, self._digest = redactor, digest.for_any_target()
+        self._cluster = self._digest(identity)
         self._objects: list[Json] = []
 
     def add(self, write: Write, left: Json | None) -> None:
@@ -53,12 +54,15 @@ class Keepsakes:
             )
 
     def order(self) -> Order | None:
-        saved = json.dumps({"cluster": self._cluster, "objects": self._objects})
+        saved = json.dumps({"cluster": self._cluster, "objects": self._objects, "any_target": True})
         return Order(ACTION, saved=saved) if self._objects else None
 
 
 async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Digester) -> Draft:
     saved = json.loads(order.saved)
+    # Without it, the receipt's hashes were made with the target's name.
+    if saved.get("any_target"):
+        digest = digest.for_any_target()
     if saved["cluster"] != digest(await cluster.identity()):
         raise BackendError("That run was on another cluster, or under another digest key.")
     writes, changed, gone, partly = [], [], [], []

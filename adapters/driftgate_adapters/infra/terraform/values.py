@@ -1,7 +1,7 @@
 """Comparing attribute values by what they mean, and keeping them without their secrets."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 from driftgate_adapters.infra.diff import as_document
@@ -42,11 +42,6 @@ class Hasher:
     """Short keyed hashes of values, which can be stored and compared but not read."""
 
     digest: Digester
-
-    @classmethod
-    def for_installation(cls, digest: Digester) -> "Hasher":
-        """The same for every target, so that hashes outlast a rename and can be shared."""
-        return cls(replace(digest, target="", environment=""))
 
     def __call__(self, value: Any) -> str:
         return self.digest(meaning(value))[:16]

@@ -52,7 +52,7 @@ class Watch:
 
     def __init__(self, provisions: Provisions, redactor: Redactor, root: Root | None) -> None:
         self._provisions, self._redactor, self._root = provisions, redactor, root
-        self._hashed = Hasher.for_installation(provisions.digest)
+        self._hashed = Hasher(provisions.digest.for_any_target())
         self._found = Watched()
         # The resources whose memos stay as they are, since this look can't judge them.
         self._unjudged: set[str] = set()
