@@ -3,6 +3,7 @@
 import pytest
 
 from tests.support.playbooks import Playbook, look, open_addresses, watching
+from tests.support.world import open_world, team, unseen
 
 CONF = "- {name: Conf, put: {name: conf, content: new}, register: conf}\n"
 MOTD = "- {name: Motd, put: {name: motd, content: welcome}}\n"
@@ -88,7 +89,7 @@ async def test_a_task_that_fails_in_the_check_closes_no_finding(make_world, book
     await world.scan()
     book.on("web1", "conf").mkdir()
     scanned = await world.scan()
-    assert scanned.survey.unchecked == ("Conf, which failed in the check (on web1)",)
+    assert "Conf, which failed in the check (on web1)" in scanned.survey.unchecked
     assert await open_addresses(world) == ["web1: Conf"]
 
 
@@ -133,7 +134,8 @@ async def test_a_skip_closes_no_finding(make_world, book, shape):
     world = await watching(make_world, book.write("wanted: true", "host_vars/web1.yml"))
     await world.scan()
     book.write("wanted: false", "host_vars/web1.yml")
-    assert (await world.scan()).result == "drifted"
+    scanned = await world.scan()
+    assert scanned.result == "drifted" and scanned.survey.gap_over("web1: Conf")
     assert await open_addresses(world) == ["web1: Conf"]
 
 
@@ -184,3 +186,76 @@ async def test_a_task_that_takes_over_a_name_closes_no_finding(make_world, book)
     book.write("[]", "conf.yml")
     await world.scan()
     assert await open_addresses(world) == ["web1: Conf"]
+
+
+@slow
+async def test_a_wrong_item_that_leaves_its_loop_is_not_seen(make_world, book):
+    book.play(
+        """
+- name: Gone
+  put: {name: "{{ item }}", content: ""}
+  loop: "{{ groups.retired | default([]) + ['old'] }}"
+- {name: Right, put: {name: empty, content: ""}}
+"""
+    )
+    book.edit("hosts: all", "hosts: web1")
+    book.hosts("web1", "mallory", groups={"retired": ["mallory"]})
+    book.on("web1", "mallory").write_text("a key")
+    world = await watching(make_world, book)
+    await world.scan()
+    book.hosts("web1")
+    assert (await world.scan()).result == "drifted"
+    assert "no longer has an item that was wrong" in (await unseen(world))["web1: Gone"]
+
+
+@slow
+async def test_a_loop_over_a_probes_results_is_known_again(make_world, book):
+    book.play(
+        """
+- {raw: "echo $$", loop: [conf], register: asked, check_mode: false, changed_when: false}
+- {name: Conf, put: {name: "{{ item.item }}", content: new}, loop: "{{ asked.results }}"}
+"""
+    )
+    world, done = await fixed(make_world, book)
+    assert done.state == "verified" and not await open_addresses(world)
+
+
+@slow
+async def test_a_check_whose_condition_is_false_is_seen_right(make_world, book):
+    book.play(
+        MOTD
+        + "- {stat: {path: '{{ home }}/motd'}, register: motd}\n"
+        + "- {name: Missing, debug: {}, when: not motd.stat.exists, changed_when: true}"
+    )
+    world, done = await fixed(make_world, book)
+    assert "web1: Missing" in done.plan.addresses
+    assert done.state == "verified" and not await open_addresses(world)
+
+
+@slow
+async def test_an_ignored_assert_is_not_worded_as_a_claim(make_world, book):
+    book.play(MOTD + "- {name: Firewall is on, assert: {that: false}, ignore_errors: true}")
+    (gap,) = (await look(await watching(make_world, book))).unchecked
+    assert gap.startswith("the assert “Firewall is on”, which fails")
+
+
+@slow
+async def test_tasks_of_one_name_are_known_again_after_the_target_is_renamed(make_world, book):
+    book.play("- put: {name: a, content: new}\n- put: {name: b, content: new}")
+    world = await watching(make_world, book)
+    await world.scan()
+    book.on("web1", "a").write_text("new")
+    async with open_world(world.path.parent, team() + book.target("renamed")) as later:
+        await later.scan("renamed")
+        assert await open_addresses(later, "renamed") == ["web1: put (2)"]
+
+
+@slow
+async def test_a_change_to_the_variables_or_tags_points_nowhere_else(make_world, book):
+    book.play("- {name: Release, put: {name: release, content: '{{ release }}'}}")
+    book.on("web1", "release").write_text("2.5")
+    world = await watching(make_world, book, 'extra_vars.release = "2.4"')
+    assert (await world.scan()).result == "drifted"
+    edited = book.target(extra='extra_vars.release = "2.5"\nskip_tags = "later"')
+    async with open_world(world.path.parent, team() + edited) as later:
+        assert (await later.scan()).result == "clean"

@@ -7,6 +7,7 @@ import pytest
 from driftgate_core.errors import BackendError
 from tests.support.fakes import words
 from tests.support.playbooks import Playbook, fix, look, watching
+from tests.support.world import OLGA
 
 MOTD = {"name": "Motd", "put": {"name": "motd", "content": "welcome"}}
 slow = pytest.mark.slow
@@ -105,8 +106,11 @@ async def test_plays_outside_the_limit_are_a_caution(
 @slow
 async def test_a_failed_fix_names_the_plays_that_it_did_not_get_to(make_world, book):
     book.write(json.dumps([play("Web", "web", MOTD, {"raw": "false"}), play("Enable", "lb")]))
-    with pytest.raises(BackendError, match="It didn't get to the play “Enable”"):
-        await fix(await watching(make_world, book))
+    world = await watching(make_world, book)
+    with pytest.raises(BackendError, match="It didn't get to the play “Enable”") as failed:
+        await fix(world)
+    assert "Left undone: lb1: Enable (step)." in str(failed.value)
+    assert [it.address for it in (await look(world)).unmanaged] == ["lb1: unfinished run"]
 
 
 @slow
@@ -131,3 +135,31 @@ async def test_what_a_pattern_names_and_the_inventory_has_lost_is_a_gap(make_wor
         "the play “5”, which matches no host: the inventory has none for “prod”",
         "“none” in the limit",
     ]
+
+
+@slow
+async def test_a_step_for_only_the_other_hosts_of_a_play_is_a_caution(make_world, book):
+    drain = {"name": "Drain", "raw": "true", "when": "'lb' in group_names"}
+    first = play("First", "lb:web", drain, {"name": "Everywhere", "raw": "true"})
+    book.write(json.dumps([first, play("Web", "web", MOTD)]))
+    plan = (await look(await watching(make_world, book))).plan
+    assert "only on hosts outside this fix: Drain (on lb1)." in plan.caution
+
+
+@slow
+async def test_a_play_whose_only_work_is_muted_drift_is_left_out(make_world, book):
+    setting = {**MOTD, "notify": "Restart", "register": "motd"}
+    reload = {"raw": "true", "when": "motd is changed"}
+    balancer = play("Balancer", "lb", setting, reload)
+    balancer["handlers"] = [{"name": "Restart", "raw": "touch {{ home }}/restarted"}]
+    book.write(json.dumps([play("Web", "web", MOTD), balancer]))
+    book.on("web1").write_text("welcome")
+    world = await watching(make_world, book)
+    await world.scan()
+    await world.ok(OLGA, "mute F1 it is meant")
+    book.on("web1").write_text("edited")
+    await world.scan()
+    done = await world.approve(2)
+    assert done.state == "verified" and done.plan.addresses == ["web1: Motd"]
+    assert "wasn't asked for: the play “Balancer”" in done.plan.reach
+    assert not book.on("lb1").exists() and not book.on("lb1", "restarted").exists()

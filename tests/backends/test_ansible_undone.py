@@ -205,7 +205,12 @@ async def test_it_outlasts_a_failure_under_the_free_strategy_and_in_batches(make
     for host in ("web2", "web3"):
         book.on(host, "go").touch()
     await world.scan()
-    assert await open_addresses(world) == [LOST, "web2: Restart (handler)", "web3: Conf"]
+    assert await open_addresses(world) == [
+        LOST,
+        "web2: Restart (handler)",
+        "web3: Conf",
+        "web3: unfinished run",
+    ]
     assert (await world.approve()).state == "verified"
     assert {book.on(f"web{n}", "log").read_text() for n in "123"} == {"restart\n"}
 
@@ -250,3 +255,81 @@ async def test_nothing_secret_is_remembered(make_world, book):
     assert memos and "SECRET" not in json.dumps(memos)
     assert (await world.approve()).state == "verified" and book.on("web1", "log").exists()
     assert b"SECRET" not in world.stored_bytes()
+
+
+UNFINISHED = "web1: unfinished run"
+DRAINED = """
+pre_tasks: [{name: Drain, raw: 'touch {{ home }}/drained', delegate_to: localhost}]
+post_tasks: [{name: Undrain, raw: 'rm {{ home }}/drained', delegate_to: localhost}]
+"""
+QUIET_CONF = CONF.replace(", notify: Restart", "")
+
+
+@pytest.mark.slow
+async def test_steps_that_a_failed_fix_did_not_reach_are_open_until_a_run_does_them(
+    make_world, book
+):
+    world = await watching(make_world, book.play(QUIET_CONF + FLAKY, DRAINED))
+    await world.scan()
+    assert "Left undone: web1: Undrain (step)." in (await world.approve()).receipt.error
+    assert UNFINISHED in await open_addresses(world)
+    assert (await world.scan()).result == "drifted" and await open_addresses(world) == [UNFINISHED]
+    assert "a run stopped before Undrain" in world.chat.said()
+    book.on("web1", "go").touch()
+    book.on("web1", "conf").write_text("edited again")
+    await world.scan()
+    assert (await world.approve(2)).state == "verified" and not await open_addresses(world)
+    assert not book.on("web1", "drained").exists()
+
+
+@pytest.mark.slow
+async def test_steps_of_one_name_are_told_apart_and_can_be_dismissed(make_world, book):
+    tasks = "- raw: 'true'\n" + QUIET_CONF + FLAKY + "- raw: 'true'\n- raw: 'true'"
+    world = await lose(make_world, book.play(tasks))
+    (left,) = (await world.scan()).survey.unmanaged
+    assert "stopped before raw (2), raw (3)." in left.note
+    await world.ok(OLGA, "dismiss F1 done by hand")
+    assert (await world.scan()).result == "clean"
+
+
+@pytest.mark.slow
+async def test_a_fix_that_failed_before_it_did_anything_leaves_no_steps(make_world, book):
+    refuse = "- {assert: {that: ansible_check_mode}}\n"
+    world = await watching(make_world, book.play(refuse + QUIET_CONF + FLAKY))
+    with pytest.raises(BackendError, match="Assertion failed"):
+        await fix(world)
+    assert not (await look(world)).unmanaged
+
+
+@pytest.mark.slow
+async def test_steps_are_stored_during_a_run_and_outlast_its_cancellation(make_world, book):
+    world = await watching(make_world, book.play(QUIET_CONF + SLOW, DRAINED))
+    async with world.ctx.backends["network"].session() as session:
+        await session.plan()
+        applying = asyncio.create_task(session.apply(Mock()))
+        await eventually(book.on("web1", "slow").exists)
+        assert "Undrain" in (await look(world)).unmanaged[0].note
+        applying.cancel()
+        await asyncio.wait([applying])
+    assert "stopped before Slow, Undrain." in (await look(world)).unmanaged[0].note
+
+
+@pytest.mark.slow
+async def test_a_lost_handler_is_a_finding_as_soon_as_the_run_fails(make_world, book):
+    world = await watching(make_world, book.play(CONF + FLAKY, RESTART))
+    await world.scan()
+    await world.approve()
+    assert LOST in await open_addresses(world)
+    listed = await world.ok(OLGA, "findings")
+    assert f"{LOST} left undone by an earlier run" in words(listed.message)
+    await world.scan()
+    assert "1 left undone by an earlier run" in world.chat.said()
+
+
+@pytest.mark.slow
+async def test_a_step_that_runs_once_is_due_in_each_batch(make_world, book):
+    undrain = "- {name: Undrain, raw: 'true', run_once: true}"
+    book.hosts("web1", "web2").play(QUIET_CONF + FLAKY + undrain, "serial: 1")
+    book.on("web1", "go").touch()
+    with pytest.raises(BackendError, match=r"web2: Undrain \(step\)"):
+        await fix(await watching(make_world, book))

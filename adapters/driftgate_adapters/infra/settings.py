@@ -38,6 +38,7 @@ from driftgate_adapters.settings import (
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.model.known import VARIANT
 from driftgate_core.ports import Backend, Memory, Probe
 from driftgate_core.redaction import Redactor, is_secret_name
 from driftgate_core.workflows.memory import TemporaryMemory
@@ -121,6 +122,8 @@ class TargetSettings(Table):
     orders_need_code: ClassVar[bool] = True
     # The kind's keys that say which real thing a target is. None for all that the kind adds.
     identity_keys: ClassVar[tuple[str, ...] | None] = None
+    # Those that tell two targets on one real thing apart. A change to them points nowhere else.
+    variant_keys: ClassVar[tuple[str, ...]] = ()
 
     # Its table, as the file has it.
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
@@ -166,7 +169,8 @@ class TargetSettings(Table):
             facts["env_from"] = self.env_from
         if self.git:
             facts["git"] = (place_of(self.git.url), self.git.ref)
-        return digest_of(self.kind, facts)
+        place, variant = digest_of(self.kind, facts), self._comparable(*self.variant_keys)
+        return place + VARIANT + digest_of(self.kind, variant) if variant else place
 
     def _comparable(self, *keys: str) -> dict[str, Any]:
         """Without defaults, so that a key that a later release adds changes no identity."""

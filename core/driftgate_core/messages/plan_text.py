@@ -32,6 +32,7 @@ def cause_words(cause: Cause, plan: Plan) -> str:
         Cause.BOTH: f"changed outside {tool} and in the code",
         Cause.CODE: "in the code but not applied yet",
         Cause.KNOCK_ON: "following from another change",
+        Cause.UNDONE: "left undone by an earlier run",
         Cause.UNKNOWN: "differing from the code",
         Cause.ORDERED: "",
     }[cause]

@@ -27,6 +27,7 @@ _CAUSES = {
     Cause.BOTH: "changed outside and in code",
     Cause.CODE: "code not applied",
     Cause.KNOCK_ON: "follows from another",
+    Cause.UNDONE: "left undone by an earlier run",
     Cause.UNKNOWN: "differs from the code",
 }
 
@@ -56,7 +57,8 @@ def finding(value: Finding, now: datetime, held: Line = ()) -> Line:
             f", “fix F{value.id}” proposes {offer.action}" if offer else ""
         )
     else:
-        action = "" if value.remedy is Remedy.NOTHING_TO_APPLY else f"{subject.action}, "
+        no_action = value.remedy is Remedy.NOTHING_TO_APPLY or subject.cause is Cause.UNDONE
+        action = "" if no_action else f"{subject.action}, "
         address, about = (
             subject.address,
             f"{action}{_CAUSES[subject.cause]}{_REMEDIES[value.remedy]}",

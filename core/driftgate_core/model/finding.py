@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.alert import Listing
+from driftgate_core.model.known import same_place
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind, Symptom
 
@@ -76,7 +77,7 @@ class Finding:
 
     def was_seen_elsewhere(self, identity: str) -> bool:
         """Whether it is about another real thing than the target with this identity."""
-        return self.seen_on not in ("", identity)
+        return bool(self.seen_on) and not same_place(self.seen_on, identity)
 
     def not_seen(self, why: str) -> "Finding":
         return replace(self, unseen=why, gave_way_to="")

@@ -7,6 +7,13 @@ from driftgate_core.model.estate import Version
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
 
+# In an identity, what follows this only tells apart targets that point at the same thing.
+VARIANT = "+"
+
+
+def same_place(identity: str, other: str) -> bool:
+    return identity.partition(VARIANT)[0] == other.partition(VARIANT)[0]
+
 
 @dataclass(frozen=True)
 class KnownTarget:
@@ -73,6 +80,10 @@ class TargetEdit:
     @property
     def repointed(self) -> bool:
         return (self.old.kind, self.old.identity) != (self.new.kind, self.new.identity)
+
+    @property
+    def points_elsewhere(self) -> bool:
+        return self.repointed and not same_place(self.old.identity, self.new.identity)
 
     @property
     def changes_digests(self) -> bool:

@@ -42,6 +42,7 @@ class Cause(StrEnum):
     BOTH = "both"
     CODE = "code"
     KNOCK_ON = "knock_on"
+    UNDONE = "undone"
     # The tool keeps no record that would tell a hand edit from new code.
     UNKNOWN = "unknown"
     ORDERED = "ordered"
@@ -84,6 +85,12 @@ class Change:
     # It is known from the backend's memory, so a person may dismiss it. See `Plan.shortcut` for
     # why it isn't in the repr.
     remembered: bool = field(default=False, repr=False)
+
+    @classmethod
+    def left_undone(cls, address: str, note: str) -> "Change":
+        return cls(
+            address, Action.INVOKE, Cause.UNDONE, address, note=note, verb="run", remembered=True
+        )
 
     @property
     def likeness(self) -> str:

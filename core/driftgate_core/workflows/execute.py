@@ -19,7 +19,7 @@ from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.failures import explain
-from driftgate_core.workflows.findings import record_mended, record_survey
+from driftgate_core.workflows.findings import record_mended, record_survey, record_undone
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
 from driftgate_core.workflows.scan import ask_for, compare
@@ -268,5 +268,7 @@ class _Run:
             if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
                 kept = self.plan.changes if self.proposal.reverts else ()
                 await record_survey(ledger, self.target, survey, ending.recurring, kept)
+            elif undone := [at for at, step in self.steps.items() if step is Step.UNDONE]:
+                await record_undone(ledger, self.target, undone)
 
         await self.lease.write(write)

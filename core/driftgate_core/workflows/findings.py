@@ -135,6 +135,16 @@ async def _keep_unseen(
     return covered
 
 
+async def record_undone(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
+    """Open findings for what the backend remembers of this work, since no scan may follow."""
+    tx, note = ledger.tx, "an earlier run left it undone"
+    known = {finding.address for finding in await tx.open_findings([target.name])}
+    if new := sorted((await tx.memos(target.name)).keys() & set(addresses) - known):
+        work = (Change.left_undone(address, note) for address in new)
+        await tx.add_findings([Finding(0, target.name, it, Remedy.FIX, ledger.now) for it in work])
+        await ledger.audit("drift_found", target.name, addresses=new)
+
+
 async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
     """After a look at these alone. The rest stands as the last scan saw it, and keeps its time."""
     tx = ledger.tx

@@ -77,7 +77,7 @@ def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
         finding = replace(finding, subject=replace(finding.subject, fingerprint=""))
     if finding.kind is Kind.ALERT:
         return finding
-    if edit.repointed and not edit.new.removed:
+    if edit.points_elsewhere and not edit.new.removed:
         finding = replace(finding, seen_on=finding.seen_on or edit.old.identity)
     if edit.new.removed or edit.repointed:
         return replace(finding, unseen=_REMOVED if edit.new.removed else _REPOINTED)

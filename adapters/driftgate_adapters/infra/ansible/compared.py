@@ -1,6 +1,6 @@
 """Which addresses a check really compared.
 
-An address is only a name. A task can be skipped, renamed or renumbered, and a loop can skip the
+An address is only a name. A task can be skipped, renamed or renumbered, and a loop can lose the
 very item that was wrong, so each finding has a mark by which its task is known again.
 """
 
@@ -34,8 +34,9 @@ def _items(task: Task) -> list[Json]:
 
 
 def _not_compared(mark: Mark, task: Task) -> set[str]:
-    """A loop that skips nothing was compared in full, as it is now written."""
-    return set(mark.items) - {it["item"] for it in _items(task)} if task.partly_skipped else set()
+    """The wrong items that its loop skips or no longer has. A check's skip is its answer."""
+    compared = task.parts[1:] if task.is_check else _items(task)
+    return set(mark.items) - {part["item"] for part in compared}
 
 
 class Tasks:
@@ -58,7 +59,7 @@ class Tasks:
         alike = [task for task in self._on[mark.host] if task.start["subject"] == mark.subject]
         if len(alike) == 1:
             return alike[0]
-        # The hashes are all new once the target has another name.
+        # The hashes are all new once the key that signs them is.
         named = alike if alike or mark.shared else self._on[mark.host]
         return next((task for task in named if task.address(self._redactor) == address), None)
 
@@ -88,7 +89,7 @@ class Tasks:
             task = self._find(address, mark)
             if task is None or task.status != "ok" or task in failed:
                 continue
-            # An item can hold a probe's result, which is never the same twice.
+            # In a check, the items can be a guess.
             changed = sum(1 for part in _items(task) if part.get("changed"))
             if not _not_compared(mark, task) or changed >= len(mark.items):
                 found[address] = replace(mark, applied=True)
@@ -103,13 +104,34 @@ class Tasks:
         return bool(gates) and blind.isdisjoint(gates) and not rescued
 
     def _is_right(self, address: str, mark: Mark, blind: Set[Task]) -> bool:
-        """A skip counts only after a fix ran the task, and so made its condition false."""
+        """A skip counts only after a fix ran the task, and so made its condition false.
+
+        The condition of a check is the very thing that it asks, so there a skip always counts.
+        """
         task = self._find(address, mark)
         if task is None:
             return mark.applied and self._is_left_out(mark, blind)
         if task in blind or task.changed or task.status not in ("ok", "skipped"):
             return False
-        return mark.applied or (task.status == "ok" and not _not_compared(mark, task))
+        answered = task.status == "ok" or (task.is_check and task.ruled_out)
+        return mark.applied or (answered and not _not_compared(mark, task))
+
+    def why_unseen(self, address: str, mark: Mark, blind: Collection[Task]) -> str:
+        """For a task that was seen neither right nor wrong. It reads on from the address."""
+        task = self._find(address, mark)
+        if task is None:
+            if not self._on[mark.host]:
+                return "whose host the playbook no longer runs on"
+            return "which is gone from the playbook, or left out by a tag, an include or meta"
+        if task.failed:
+            return "which failed in the check"
+        if task in blind:
+            return "which check mode can't preview now"
+        if task.changed:
+            return f"which is now {task.address(self._redactor)}"
+        if _not_compared(mark, task):
+            return "whose loop skips or no longer has an item that was wrong"
+        return "which is skipped now"
 
     def seen(self, blind: Collection[Task], marks: Mapping[str, Mark]) -> frozenset[str]:
         unsure = set(blind)

@@ -6,18 +6,12 @@ from dataclasses import asdict, dataclass, field
 from typing import Any
 
 from driftgate_adapters.infra.ansible.compared import Mark
-from driftgate_adapters.infra.ansible.undone import Undone
-from driftgate_core.model.plan import Action, Cause, Change
+from driftgate_adapters.infra.ansible.undone import Undone, note_on_steps
+from driftgate_core.model.plan import Change
 from driftgate_core.ports import Memory
 
 # The keys of a memo. A target of another kind has memos of its own beside these.
 _UNDONE, _MARK = "ansible_undone", "ansible_mark"
-
-
-def as_change(address: str, note: str) -> Change:
-    return Change(
-        address, Action.INVOKE, Cause.KNOCK_ON, address, note=note, verb="run", remembered=True
-    )
 
 
 @dataclass
@@ -28,6 +22,8 @@ class Recalled:
     # The addresses of work that was undone until a run did it.
     done: set[str] = field(default_factory=set)
     marks: dict[str, Mark] = field(default_factory=dict)
+    # The addresses of the target's open findings.
+    reported: set[str] = field(default_factory=set)
 
 
 class PlaybookMemory:
@@ -40,8 +36,11 @@ class PlaybookMemory:
         self._memory, self.playbook, self._remedy = memory, playbook, remedy
         self._stored: dict[str, dict[str, Any]] = {}
 
+    async def _reported(self) -> set[str]:
+        return {finding.address for finding in await self._memory.open_findings()}
+
     async def recall(self) -> Recalled:
-        found, self._stored = Recalled(), {}
+        found, self._stored = Recalled(reported=await self._reported()), {}
         for address, memo in sorted((await self._memory.recall()).items()):
             data = memo.data
             if memo.dismissed:
@@ -56,13 +55,15 @@ class PlaybookMemory:
                 found.undone += (Undone(**each) for each in data[_UNDONE])
                 self._stored[address] = data
             else:
+                steps = [work for each in data[_UNDONE] if (work := Undone(**each)).is_step]
                 note = f"an earlier run left it undone. {data['remedy']}"
-                found.elsewhere.append(as_change(address, note))
+                note = note_on_steps(steps) if steps else note
+                found.elsewhere.append(Change.left_undone(address, note))
         return found
 
     async def tidy(self, wrong: Iterable[str] = ()) -> None:
         """Forget what was dismissed, and what no finding needs any more."""
-        needed = {*wrong, *(finding.address for finding in await self._memory.open_findings())}
+        needed = {*wrong, *await self._reported()}
         spent = [
             address
             for address, memo in (await self._memory.recall()).items()

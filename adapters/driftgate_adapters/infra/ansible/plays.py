@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from driftgate_adapters.infra.ansible import unchecked
+from driftgate_adapters.infra.ansible import changes, unchecked, undone
 from driftgate_adapters.infra.ansible.report import Play, Report, Task
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, one_line, some
@@ -79,6 +79,27 @@ def _may_act(task: Task, blind: Set[Task]) -> bool:
     return bool(hides_changes) and task.status == "ok" and not (task.is_inert or task.only_reads)
 
 
+def _drift_and_its_work(tasks: Sequence[Task]) -> set[Task]:
+    """What happens on a host only because that host has drifted."""
+    handlers = (task for task in tasks if task.start["handler"])
+    return {*changes.drifted(tasks), *handlers, *(task for _, task in undone.follow_ups(tasks))}
+
+
+def _only_elsewhere(tasks: Sequence[Task], steps: Sequence[Task], hosts: Set[str]) -> list[Task]:
+    """The steps that a run on these hosts misses, though it goes through their play."""
+    here = [task for task in tasks if task.host in hosts]
+    entered, taken = {task.play for task in here}, set(unchecked.reaching(tasks, steps, hosts))
+    possible = {(task.play, task.step) for task in here if not task.ruled_out}
+    certain = {(task.play, task.step) for task in here if not task.skipped_by_condition}
+    return [
+        task
+        for task in steps
+        if task.play in entered
+        and task not in taken
+        and (task.play, task.step) not in (possible if task.skipped_by_condition else certain)
+    ]
+
+
 def scope(
     report: Report,
     blind: Set[Task],
@@ -87,10 +108,13 @@ def scope(
     limit: Sequence[str],
     redactor: Redactor,
 ) -> Scope:
-    """A play on other hosts may drain a load balancer, so it runs unless it would do nothing."""
+    """A play on other hosts may drain a load balancer, so it runs unless it only mends them."""
     tasks, beyond = report.tasks, beyond_limit(report, failed)
     acting = [task for task in tasks if _may_act(task, blind)]
-    busy = {task.play for task in acting}
+    mending = _drift_and_its_work(tasks)
+    steps = [task for task in acting if task not in mending]
+    busy = {task.play for task in steps}
+    only_mends = {task.play for task in acting} - busy
     others = [it for it in report.plays if it.hosts and it.hosts.isdisjoint(drifted)]
     others = [play for play in others if play not in beyond]
     # One play may put back what another does to its hosts from afar, which no check shows.
@@ -99,17 +123,19 @@ def scope(
         play
         for play in others
         if play.id in busy
-        or play.hosts <= _LOCALHOST
+        or (play.hosts <= _LOCALHOST and play.id not in only_mends)
         or play.hosts & touched
         or (play.hosts.isdisjoint(report.hosts) and play.hosts.intersection(failed))
     ]
     hosts = frozenset(drifted).union(*(play.hosts & report.hosts for play in added))
-    idle = [play for play in others if play not in added and play.hosts.isdisjoint(hosts)]
+    left_out = [play for play in others if play not in added and play.hosts.isdisjoint(hosts)]
 
     reach = []
     if more := sorted(hosts - drifted):
         reach.append(f"It includes {count(len(more), 'host')} for {named(added)}: {some(more)}.")
-    if idle:
+    if unasked := [play for play in left_out if play.id in only_mends]:
+        reach.append(f"Left out, as the drift there wasn't asked for: {named(unasked)}.")
+    if idle := [play for play in left_out if play.id not in only_mends]:
         reach.append(f"Left out, as the check shows nothing to do there: {named(idle)}.")
     obstacles = [
         f"{named([play])} can't run, since {some(down)} failed the check."
@@ -119,6 +145,11 @@ def scope(
     obstacles += filter(None, [undecided(beyond, limit)])
     cautions = [f"It can't run yet: {why}" for why in obstacles]
     cautions += not_run(beyond)
+    if missed := unchecked.listed(_only_elsewhere(tasks, steps, hosts), redactor):
+        cautions.append(
+            f"Not run, as they act only on hosts outside this fix: {some(missed, 10)}. "
+            "If the fix needs them, give them a play of their own."
+        )
     return Scope(
         hosts, tuple(added), *(_shown(it, redactor) for it in (reach, cautions, obstacles))
     )

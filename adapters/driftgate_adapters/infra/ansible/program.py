@@ -6,6 +6,7 @@ import re
 import shutil
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters import process
@@ -35,7 +36,9 @@ class Program:
         self.settings, self._scratch = settings, scratch
         self._env, self.redactor = settings.tool_environment(provisions)
         self.redactor.learn_named(settings.extra_vars)
-        self._key = provisions.digest("the key of the callback's hashes")
+        # The hashes are stored, and have to outlast a rename of the target.
+        nameless = replace(provisions.digest, target="", environment="")
+        self._key = nameless("the key of the callback's hashes")
         self._path = locate(settings.binary, self._env.get("PATH"))
         self._env |= {
             "ANSIBLE_STDOUT_CALLBACK": "driftgate",

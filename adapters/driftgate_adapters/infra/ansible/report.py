@@ -53,6 +53,8 @@ class Task:
     # The task's name, numbered if the host has met that name before.
     name: str
     start: Json
+    # Tells it from the other tasks of its play, even those with its name. It can be stored.
+    step: str
     result: Json = field(default_factory=dict)
     # Whether it used a value that an apply would find different. `unchecked.find` works it out.
     guessed: bool = False
@@ -130,9 +132,13 @@ class Task:
         )
 
     @property
+    def skipped_by_condition(self) -> bool:
+        return self.status == "skipped" and not self.skipped_by_check_mode
+
+    @property
     def ruled_out(self) -> bool:
         """Whether it was skipped for a reason that holds in an apply too."""
-        return self.status == "skipped" and not self.skipped_by_check_mode and not self.guessed
+        return self.skipped_by_condition and not self.guessed
 
     @property
     def failed(self) -> bool:
@@ -184,6 +190,7 @@ class Report:
         self._failed: list[str] | None = None
         self._running: dict[tuple[str, str], Task] = {}
         self._names: Counter[tuple[str, str]] = Counter()
+        self._labels: Counter[tuple[str, str, str]] = Counter()
 
     def feed(self, line: str) -> None:
         try:
@@ -218,7 +225,10 @@ class Report:
         host, name = event["host"], event["name"]
         self._names[host, name] += 1
         times = self._names[host, name]
-        task = Task(host, name if times == 1 else f"{name} ({times})", event)
+        place = host, event["play"], event["label"]
+        self._labels[place] += 1
+        step = f"{event['label']}.{self._labels[place]}"
+        task = Task(host, name if times == 1 else f"{name} ({times})", event, step)
         self.tasks.append(task)
         self._running[host, event["task"]] = task
         return task

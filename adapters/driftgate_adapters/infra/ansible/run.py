@@ -40,11 +40,13 @@ class Run:
     ) -> None:
         self._program, self._memory, self._redactor = program, memory, program.redactor
         self._earlier, self._forecast, self._on_task = earlier, forecast, on_task
+        self._steps = {step.id for step in forecast.steps}
         self._news, self._over = asyncio.Event(), False
         self.report = Report(self._redactor, self._note)
 
     def _note(self, task: Task) -> None:
-        if task.start["handler"] or self._forecast.called_by(task, self._redactor):
+        owed = task.start["handler"] or task.step in self._steps
+        if owed or self._forecast.called_by(task, self._redactor):
             self._news.set()
         if self._on_task:
             self._on_task(task)
@@ -62,7 +64,7 @@ class Run:
             try:
                 await self._write_ahead()
             except Refusal as refusal:
-                log.warning("the handlers that are due wait for the next write: %s", refusal)
+                log.warning("the work that is due waits for the next write: %s", refusal)
 
     async def play(self, limit: Sequence[str], files: Iterable[Path]) -> None:
         """A host that failed isn't an error here."""
@@ -83,16 +85,22 @@ class Run:
     async def _keep_left(self) -> None:
         await self._memory.keep_undone(self._left())
 
-    def _addresses(self, left: Iterable[Undone]) -> list[str]:
-        return sorted({each.address(self._memory.playbook) for each in left})
+    def _titles(self, left: Iterable[Undone]) -> list[str]:
+        return sorted({each.title(self._memory.playbook) for each in left})
+
+    def _left_here(self) -> list[Undone]:
+        """On the hosts of this run, whether or not it got to them."""
+        hosts = self.report.hosts | {step.host for step in self._forecast.steps}
+        return [each for each in self._left() if each.host in hosts]
 
     def undone_addresses(self) -> list[str]:
-        """On the hosts of this run."""
-        hosts = self.report.hosts
-        return self._addresses(each for each in self._left() if each.host in hosts)
+        """Each piece of work, and then the findings that stand for several."""
+        left = self._left_here()
+        findings = sorted({each.address(self._memory.playbook) for each in left})
+        return list(dict.fromkeys([*self._titles(left), *findings]))
 
     def left_undone(self) -> list[str]:
-        return _sentence(self.undone_addresses())
+        return _sentence(self._titles(self._left_here()))
 
     def shortfalls(self, promised: Iterable[Undone] = ()) -> list[str]:
         """Why a run in which no host failed is still no success.
@@ -105,4 +113,4 @@ class Run:
             said.append(f"The same goes for {len(failed) - _MOST_NAMED:,} more.")
         older = set(undone.located(self._earlier, self.report)).difference(promised)
         left = (each for each in self._left() if each not in older)
-        return [*said, *_sentence(self._addresses(left))]
+        return [*said, *_sentence(self._titles(left))]

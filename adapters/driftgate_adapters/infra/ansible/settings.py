@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictInt
 
@@ -71,9 +71,8 @@ class AnsibleSettings(AnsibleAccess):
     tags: Selection | None = None
     skip_tags: Selection | None = None
 
-    identity_keys: ClassVar[tuple[str, ...]] = (
-        "path", "playbook", "inventory", "limit", "tags", "skip_tags", "var_files", "extra_vars",
-    )  # fmt: skip
+    identity_keys = ("path", "playbook", "inventory", "limit", "var_files")
+    variant_keys = ("tags", "skip_tags", "extra_vars")
 
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.limit

@@ -1,11 +1,12 @@
 """Reading a check-mode run into a survey."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from driftgate_adapters.infra.ansible import changes, compared, plays, unchecked, undone
-from driftgate_adapters.infra.ansible.memory import Recalled, as_change
+from driftgate_adapters.infra.ansible.memory import Recalled
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
 from driftgate_adapters.infra.ansible.undone import Undone
 from driftgate_core.digest import Digester
@@ -77,16 +78,20 @@ def _sort_undone(
     """The work that a fix can do, and the findings for the rest."""
     handlers = [task for task in report.tasks if task.start["handler"]]
     runnable, stuck = [], {}
+    steps: defaultdict[str, list[Undone]] = defaultdict(list)
     for work in undone.located(given.recalled.undone, report):
         if work.host in failed:
             continue
-        if why := _why_stuck(work, report, handlers):
+        if work.is_step:
+            steps[work.address(given.playbook)].append(work)
+        elif why := _why_stuck(work, report, handlers):
             note = f"an earlier run left it undone, and {why}. Do it by hand, then dismiss it"
             stuck[work.address(given.playbook)] = note
         else:
             runnable.append(work)
+    stuck |= {address: undone.note_on_steps(left) for address, left in steps.items()}
     runnable = [work for work in runnable if work.address(given.playbook) not in stuck]
-    return runnable, [as_change(address, note) for address, note in stuck.items()]
+    return runnable, [Change.left_undone(address, note) for address, note in stuck.items()]
 
 
 def _plan(
@@ -115,7 +120,7 @@ def _plan(
     return Plan(
         changes=(
             *(changes.describe(task, redactor, digest) for task in differing),
-            *(as_change(address, _RUNS_AGAIN) for address in owed),
+            *(Change.left_undone(address, _RUNS_AGAIN) for address in owed),
         ),
         envelope=Envelope(Reversibility.RECOVERABLE, impact),
         digest=digest(
@@ -157,11 +162,19 @@ def read(report: Report, problems: Mapping[str, str], given: Circumstances) -> R
     scope = plays.scope(report, set(blind), drifted, problems, given.limit, redactor)
     again = [work for work in runnable if work.host in scope.hosts]
     known = compared.Tasks(tasks, redactor)
+    seen = known.seen(blind, recalled.marks)
+    unseen = [
+        Gap(f"{address}, {known.why_unseen(address, mark, blind)}", address)
+        for address, mark in recalled.marks.items()
+        if address in recalled.reported and address not in seen and mark.host not in problems
+    ]
     survey = Survey(
         plan=_plan(tasks, blind, scope, again, given) if drifted else None,
-        seen=known.seen(blind, recalled.marks),
+        seen=seen,
         unmanaged=(*stuck, *recalled.elsewhere),
         gaps=(
+            # A gap over a task “Conf” would also hide one called “Conf: nginx”.
+            *(gap for gap in unseen if not any(map(gap.hides, seen))),
             *map(Gap, plays.lost(report, given.limit, redactor)),
             *map(Gap, unchecked.listed(blind, redactor)),
             *(Gap.failure(one_line(host), why) for host, why in sorted(problems.items())),

@@ -62,10 +62,17 @@ def _why(task: Task) -> str:
     return f", which notifies {handlers}" if handlers and not task.changed else ""
 
 
+def _described(task: Task) -> str:
+    """An assert is named for what should be so, which reads as a claim that it is."""
+    if task.failed and task.module == "assert":
+        return f"the assert “{task.name}”, which fails, though the playbook goes on"
+    return task.name + _why(task)
+
+
 def listed(tasks: Iterable[Task], redactor: Redactor) -> tuple[str, ...]:
     """Each step once, with its hosts and with the handlers that it may set off."""
     hosts: defaultdict[str, list[str]] = defaultdict(list)
     for task in tasks:
         where = "one of the hosts" if task.start.get("run_once") else task.host
-        hosts[redactor.text(task.name + _why(task))].append(where)
+        hosts[redactor.text(_described(task))].append(where)
     return tuple(one_line(f"{name} (on {some(sorted(set(on)), 3)})") for name, on in hosts.items())

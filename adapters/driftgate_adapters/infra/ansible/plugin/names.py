@@ -49,6 +49,14 @@ class Names:
         does = [task.action, task.args, task.loop, task.delegate_to]
         return self.hash(self.plays[play._uuid], does, variables)
 
+    def item(self, result: Mapping[str, Any]) -> str:
+        """A loop's item. Where that is a probe's result, what the probe was about: times change."""
+        item: Any = result.get(result.get("ansible_loop_var", ""))
+        while isinstance(item, Mapping) and "ansible_loop_var" in item:
+            item = item.get(item["ansible_loop_var"])
+        is_found_file = isinstance(item, Mapping) and {"path", "inode"} <= item.keys()
+        return self.hash(item["path"] if is_found_file else item)
+
     def includes(self, task: Any) -> list[str]:
         """The labels of the includes that brought the task in."""
         return [self.label(it) for it in self.with_parents(task._parent) if hasattr(it, "action")]

@@ -77,6 +77,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._names = _beside("names").Names(given["key"], playbook.get_plays())
         self._undone = given["undone"]
         self._play: Any = None
+        self._batch = 0
         self._code: set[str] = set()
         self._endings: set[tuple[str, str]] = set()
         self._delegates: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
@@ -129,6 +130,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                 lost=[it for it in split_host_pattern(play.hosts) if self._is_lost(it)],
             )
         self._play = play
+        self._batch += 1
         self._handlers = self._handlers_of(play, self._names, self._undone, _emit)
 
     def _matching(self, pattern: Any) -> list[str]:
@@ -176,6 +178,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             host=host.name,
             where=[host.vars.get(f"ansible_{key}") for key in ("host", "port", "connection")],
             play=names.plays[self._play._uuid],
+            batch=self._batch,
             task=task._uuid,
             name=names.task(task),
             label=names.label(task),
@@ -220,7 +223,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         return {
             "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
             "items": [self._kept(*pair) for pair in items if isinstance(pair[0], Mapping)],
-            "item": self._names.hash(original.get(original.get("ansible_loop_var", ""))),
+            "item": self._names.item(original),
             **self._outcomes.of(original),
             **{key: result[key] for key in _KEPT if key in result},
         }
