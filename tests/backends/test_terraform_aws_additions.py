@@ -61,6 +61,10 @@ resource "aws_iam_role_policy_attachment" "read" {
   policy_arn = "arn:aws:iam::aws:policy/ReadOnlyAccess"
 }
 resource "aws_iam_user" "deploy" { name = "deploy" }
+resource "aws_iam_instance_profile" "peek" {
+  name = "peek"
+  role = aws_iam_role.build.name
+}
 resource "aws_s3_bucket" "files" { bucket = "files" }
 resource "aws_s3_bucket_versioning" "files" {
   bucket = aws_s3_bucket.files.id
@@ -100,6 +104,7 @@ async def test_additions_outlast_an_apply_and_are_removed_by_the_gate(aws, make_
 
     aws.do(EDITS)
     root.run("apply", "-auto-approve")
+    root.write('[{"locals": {"unused": 1}}]', "more.tf.json")
     code, state = files_of(root), root.run("state", "pull")
     await world.scan()
     flags = {it.address: " ".join(it.weakens) for it in await world.findings()}
@@ -178,3 +183,25 @@ async def test_another_root_or_a_person_can_vouch_for_an_addition(aws, make_worl
     await world.ok(OLGA, "dismiss F1 the monitoring's operator adds it")
     assert await world.findings() == [] and await world.states() == ["noop"]
     assert len(aws.ask('rules("web")')) == 3
+
+
+async def test_a_move_and_another_roots_attachment_hide_nothing_else(aws, make_world, tmp_path):
+    users = 'resource "aws_iam_user" "ann" { name = "ann" }\n'
+    users += 'resource "aws_iam_user" "old" { name = "cat" }\n'
+    root = Root(tmp_path / "aws").build(PROVIDER + users)
+    shared = f"""
+        resource "aws_iam_policy_attachment" "admins" {{
+          name       = "admins"
+          users      = ["cat"]
+          policy_arn = "{ADMIN}"
+        }}
+    """
+    other = Root(tmp_path / "app").build(PROVIDER + shared)
+    world = await make_world(team() + root.target() + other.target("app"))
+    assert (await world.scan("app")).result == "clean"
+    aws.do(f'iam.attach_user_policy(UserName="ann", PolicyArn="{ADMIN}")')
+    root.edit('"old"', '"new"')
+    root.write("moved {\n from = aws_iam_user.old\n to = aws_iam_user.new\n}\n", "moves.tf")
+    assert (await world.scan()).survey.gaps == ()
+    flagged = {it.address: bool(it.weakens) for it in await world.findings()}
+    assert flagged == {"aws_iam_user.ann": True, "aws_iam_user.new": False}

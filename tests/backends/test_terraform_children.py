@@ -10,6 +10,7 @@ from driftgate_adapters.infra.terraform.baseline import Baseline
 from driftgate_adapters.infra.terraform.children import Relations
 from driftgate_adapters.infra.terraform.resources import Resource
 from driftgate_adapters.infra.terraform.schema import Schema
+from driftgate_adapters.infra.terraform.source import Declaration
 from driftgate_adapters.infra.terraform.unplanned import Comparison, Tools
 from driftgate_adapters.infra.terraform.values import Hasher
 from driftgate_core.digest import Digester
@@ -25,18 +26,22 @@ def resource(kind, live, recorded=None):
     return Resource(f"{kind}.{id(live)}", entry, recorded or live, live, live, {})
 
 
-def look(kind, live, *others, recorded=None, memo=None):
+def look(kind, live, *others, recorded=None, memo=None, ignored=()):
     """What is unplanned in the first resource, and its memo afterwards."""
     attributes = {
         name: LOOSE | {"type": ["set", "string"] if isinstance(value, list) else "string"}
         for name, value in live.items()
     }
     attributes["count"] = {"computed": True, "type": "number"}
+    attributes |= {name: {"required": True, "type": "string"} for name in ignored}
+    attributes["attachment"] = LOOSE | {"type": ["set", ["object", {}]]}
     parent = resource(kind, live, recorded)
-    relations = Relations([parent, *(resource(*each) for each in others)], {}, HASHED)
+    schemas = {kind: Schema({"attributes": attributes}), "aws_sns_topic_policy": None}
+    relations = Relations([parent, *(resource(*each) for each in others)], schemas, HASHED, {})
     tools = Tools(relations, Rules(), Redactor(), HASHED)
+    declared = Declaration(ignored=set(ignored))
     old = memo and Baseline.of(memo)
-    comparison = Comparison(parent, Schema({"attributes": attributes}), old, tools)
+    comparison = Comparison(parent, schemas[kind], old, declared, tools)
     changes = list(comparison.changes())
     return changes, Memo(json.loads(json.dumps(comparison.baseline(changes).stored())))
 
@@ -105,6 +110,118 @@ def test_a_user_of_the_same_name_declares_nothing_for_a_role():
     for owner, found in (("role", 0), ("user", 1)):
         child = f"aws_iam_{owner}_policy_attachment", {owner: "ci", "policy_arn": "arn:a"}
         assert len(look("aws_iam_role", live, child, recorded={"id": "ci"})[0]) == found
+
+
+def statement(**more):
+    return json.dumps({"Statement": [{"Effect": "Allow", "Action": "*", **more}]})
+
+
+@pytest.mark.parametrize(
+    ("kind", "name", "item", "child", "declared"),
+    [
+        (
+            "aws_iam_role",
+            "inline_policy",
+            {"name": "web", "policy": statement()},
+            ("aws_iam_instance_profile", {"id": "web", "name": "web", "role": "a"}),
+            False,
+        ),
+        (
+            "aws_iam_role",
+            "inline_policy",
+            {"name": "web", "policy": statement()},
+            ("aws_iam_role_policy", {"name": "web", "role": "a", "policy": statement()}),
+            True,
+        ),
+        (
+            "aws_iam_user",
+            "policy_names",
+            "dev",
+            ("aws_iam_user_group_membership", {"user": "a", "groups": ["dev"]}),
+            False,
+        ),
+        (
+            "aws_iam_user",
+            "policy_names",
+            "dev",
+            ("aws_iam_user_policy", {"user": "a", "name": "dev", "policy": statement()}),
+            True,
+        ),
+        (
+            "aws_network_interface",
+            "security_groups",
+            "sg-1",
+            (
+                "aws_network_interface_sg_attachment",
+                {"network_interface_id": "a", "security_group_id": "sg-1"},
+            ),
+            True,
+        ),
+        (
+            "aws_network_interface",
+            "attachment",
+            {"instance": "i-1", "attachment_id": "x", "device_index": 0},
+            ("aws_instance", {"id": "i-1", "network_interface": [{"network_interface_id": "a"}]}),
+            True,
+        ),
+        (
+            "aws_autoscaling_group",
+            "target_group_arns",
+            "arn:t",
+            (
+                "aws_autoscaling_attachment",
+                {"autoscaling_group_name": "a", "lb_target_group_arn": "arn:t"},
+            ),
+            True,
+        ),
+    ],
+)
+def test_only_a_child_of_the_right_kind_declares_an_entry(kind, name, item, child, declared):
+    live = {"id": "a", "attachment": [], name: [item]}
+    assert len(look(kind, live, child, recorded={"id": "a"})[0]) == (0 if declared else 1)
+
+
+def test_a_rule_that_the_code_has_dropped_is_an_addition_if_it_is_there_still():
+    live = group(rule(22, LAN))
+    changes, memo = look("aws_security_group", live, own(22, cidr_ipv4=LAN))
+    assert changes == []
+    for _ in range(2):
+        changes, memo = look("aws_security_group", live, memo=memo)
+        assert [it.expected for it in changes] == [[]]
+
+
+def test_an_ignored_attribute_has_a_baseline_too():
+    def trusting(account):
+        return {"id": "a", "assume_role_policy": statement(Principal={"AWS": account})}
+
+    _, memo = look("aws_iam_role", trusting("1"), ignored=["assume_role_policy"])
+    ((change,), _) = look("aws_iam_role", trusting("6"), memo=memo, ignored=["assume_role_policy"])
+    assert "allows more (* 6)" in change.weakens[0]
+
+
+def test_what_a_dropped_child_had_set_is_never_put_back_or_shown():
+    shared = {"id": "t", "policy": statement(Principal={"AWS": "s3cret"})}
+    default = {"id": "t", "policy": statement(Principal={"AWS": "owner"})}
+    _, memo = look("aws_sns_topic", shared, ("aws_sns_topic_policy", shared))
+    for _ in range(2):
+        changes, memo = look("aws_sns_topic", default, recorded=shared, memo=memo)
+        assert changes == []
+    edited = {"id": "t", "policy": statement(Principal={"AWS": "stranger"})}
+    for earlier in (memo, None):
+        ((change,), kept) = look("aws_sns_topic", edited, recorded=shared, memo=earlier)
+        assert change.obstacle and "s3cret" not in f"{change.expected}{change.weakens}{kept}"
+
+
+def test_an_endpoint_is_open_by_default_and_a_bucket_is_not():
+    live = {"id": "a", "policy": statement(Principal="*")}
+    assert [len(look(it, live)[0]) for it in ("aws_vpc_endpoint", "aws_s3_bucket")] == [0, 1]
+
+
+def test_a_second_policy_that_allows_everything_is_flagged_too():
+    first, second = ({"name": it, "policy": statement()} for it in "ab")
+    child = "aws_iam_role_policy", first | {"role": "r"}
+    ((change,), _) = look("aws_iam_role", {"id": "r", "inline_policy": [first, second]}, child)
+    assert "wildcard" in change.weakens[0]
 
 
 def test_at_first_sight_only_what_no_cloud_sets_is_an_addition():

@@ -41,7 +41,7 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         ):
             yield glass
         if not proposal.plan.order:
-            yield from _other_ways(proposal.target, estate)
+            yield from _other_ways(proposal, estate)
     elif not proposal.state.final:
         if not proposal.stopped_by:
             yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
@@ -54,9 +54,12 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     yield from next_steps(proposal)
 
 
-def _other_ways(name: str, estate: Estate) -> Iterator[Button]:
+def _other_ways(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     """What can be done about a target's drift besides fixing it."""
-    if name in estate.targets and "accept" in estate.targets[name].amendments:
+    name = proposal.target
+    # No patch can be made for what only a backend's memory knows of.
+    patchable = not all(change.remembered for change in proposal.plan.changes)
+    if patchable and name in estate.targets and "accept" in estate.targets[name].amendments:
         yield Button("Accept into code", f"accept {name}")
     yield from holds.buttons(name)
 

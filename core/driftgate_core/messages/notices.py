@@ -71,7 +71,7 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
                 "the code doesn't set these, so no apply would put them back. "
                 "If one is unwanted, undo it by hand.",
             ),
-            footnote("An apply that covers them records them as normal, which ends the reports."),
+            footnote("If one is meant to stay, dismiss its finding. No apply closes it."),
         ),
     )
 

@@ -25,6 +25,8 @@ class Baseline:
     entries: dict[str, dict[str, bool]] = field(default_factory=dict)
     # For each attribute with an open change: the hashes of what was reported.
     reported: dict[str, list[str]] = field(default_factory=dict)
+    # The attributes that are a child resource's. The state keeps a copy after the child has gone.
+    mirrored: list[str] = field(default_factory=list)
 
     def stored(self) -> Json:
         return {
@@ -34,6 +36,7 @@ class Baseline:
             "known": self.known,
             "entries": self.entries,
             "reported": self.reported,
+            "mirrored": self.mirrored,
         }
 
     @classmethod
@@ -47,6 +50,7 @@ class Baseline:
             dict(data["known"]),
             dict(data["entries"]),
             dict(data["reported"]),
+            list(data["mirrored"]),
         )
         for attribute in list(found.reported) if memo.dismissed else ():
             hashes = found.reported.pop(attribute)

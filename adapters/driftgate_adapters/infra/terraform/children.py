@@ -52,11 +52,19 @@ def is_named_for(child_type: str, parent_type: str, attribute: str) -> bool:
     return rest != child_type and _stems(rest) == _stems(attribute)
 
 
-def owner_attribute(parent_type: str, attributes: Iterable[str]) -> str | None:
-    """The one that names the parent. A longer one is a peer's, as `source_security_group_id`."""
+def owner_attributes(parent_type: str, attributes: Iterable[str]) -> list[str]:
+    """Those that may name the parent. `source_group_id` beside `group_id` names a peer."""
     noun = parent_type.rpartition("_")[2]
-    named = (each for each in attributes if {noun, f"{noun}s"} & set(each.split("_")))
-    return min(named, key=len, default=None)
+    named = [each for each in attributes if {noun, f"{noun}s"} & set(each.split("_"))]
+    return [each for each in named if not any(each.endswith(f"_{other}") for other in named)]
+
+
+def _may_name_a_parent(resource_type: str, key: str, schema: Schema) -> bool:
+    """As `security_group_id`, `bucket` and `roles` do."""
+    if key.endswith(_REFERENCES):
+        return schema.is_required(key)
+    is_plural = schema.is_collection(key) and not schema.is_block(key) and "_" not in key
+    return schema.can_be_set(key) and (key in resource_type.split("_") or is_plural)
 
 
 def _keys(value: Any) -> Iterator[str]:
@@ -78,13 +86,17 @@ class Relations:
     """The resources of one root, and the children that other targets declare for them."""
 
     def __init__(
-        self, resources: Sequence[Resource], schemas: Mapping[str, Schema], hashed: Hasher
+        self,
+        resources: Sequence[Resource],
+        schemas: Mapping[str, Schema],
+        hashed: Hasher,
+        elsewhere: Mapping[str, Sequence[Child]],
     ) -> None:
+        """`elsewhere` has other targets' children, by the hash of their parent's name."""
         self._resources, self._schemas, self._hashed = resources, schemas, hashed
         self._referring: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
         self._described: dict[str, list[Child]] = {}
-        # By the hash of the name that they call their parent.
-        self.elsewhere: Mapping[str, Sequence[Child]] = {}
+        self._elsewhere = elsewhere
         for resource in resources:
             for side in (resource.live, resource.wanted):
                 for value in leaves([it for it in side.values() if not isinstance(it, dict)]):
@@ -118,12 +130,16 @@ class Relations:
         local = {name for resource in self._resources for name in names_of(resource)}
         found = defaultdict[str, list[Child]](list)
         for resource in self._resources:
-            schema, words = self._schemas.get(resource.type), resource.type.split("_")
+            schema = self._schemas.get(resource.type)
             for key, value in resource.live.items():
-                refers = (key.endswith(_REFERENCES) or key in words) and isinstance(value, str)
-                if refers and schema and schema.is_required(key) and value not in local:
-                    found[self._hashed(value)] += self._describe(resource)
+                if value and schema and _may_name_a_parent(resource.type, key, schema):
+                    for name in {it for it in leaves(value) if isinstance(it, str)} - local:
+                        found[self._hashed(name)] += self._describe(resource)
         return dict(found)
+
+    def has_resource_for(self, parent: Resource, attribute: str) -> bool:
+        """Whether the provider has a resource type that is this attribute."""
+        return any(is_named_for(kind, parent.type, attribute) for kind in self._schemas)
 
     def children_of(self, parent: Resource) -> "Children":
         names = names_of(parent)
@@ -131,17 +147,23 @@ class Relations:
         nearby = {key: it for name in names for key, it in self._referring.get(name, {}).items()}
         nearby.pop(parent.address, None)
         candidates = [child for each in nearby.values() for child in self._describe(each)]
-        candidates += [child for name in hashes for child in self.elsewhere.get(name, ())]
-        return Children(parent, hashes, candidates, self._hashed)
+        candidates += [child for name in hashes for child in self._elsewhere.get(name, ())]
+        return Children(parent, self._schemas.get(parent.type), hashes, candidates, self._hashed)
 
 
 class Children:
     """Those of one parent."""
 
     def __init__(
-        self, parent: Resource, names: Collection[str], candidates: Sequence[Child], hashed: Hasher
+        self,
+        parent: Resource,
+        schema: Schema | None,
+        names: Collection[str],
+        candidates: Sequence[Child],
+        hashed: Hasher,
     ) -> None:
         self._parent, self._names, self._hashed = parent, set(names), hashed
+        self._schema, self._referrers = schema, {child.id for child in candidates}
         # Each with the hashes of its values, less the one that names the parent.
         self._children: list[tuple[Child, dict[str, list[str]]]] = []
         self._one_each = [
@@ -150,9 +172,9 @@ class Children:
             if child.id in self._names and child.type.startswith(f"{parent.type}_")
         ]
         for child in candidates:
-            owner = owner_attribute(parent.type, child.values)
-            if owner and self._names.intersection(child.values[owner]):
-                rest = {k: v for k, v in child.values.items() if k not in {owner, *_INCIDENTAL}}
+            named = owner_attributes(parent.type, child.values)
+            if owners := [it for it in named if self._names.intersection(child.values[it])]:
+                rest = {k: v for k, v in child.values.items() if k not in {*owners, *_INCIDENTAL}}
                 self._children.append((child, rest))
 
     def manage(self, attribute: str) -> bool:
@@ -168,6 +190,15 @@ class Children:
         return any(wanted in each for _, values in self._children for each in values.values())
 
     def declare(self, attribute: str, entry: Entry) -> bool:
+        if isinstance(entry.base, dict):
+            # As an interface's attachment names the instance that asks for the interface.
+            ids = (it for key, it in entry.base.items() if it and key != "name")
+            if any(self._hashed(each) in self._referrers for each in ids):
+                return True
+        elif attribute.endswith("_names"):
+            # Many things share a name, so it must be a child that has such a thing itself.
+            kind, name = attribute.removesuffix("_names"), [self._hashed(entry.base)]
+            return any(kind in it and it.get("name") == name for _, it in self._children)
         return any(
             not self._is_for_another(attribute, child, values) and self._is(entry, child, values)
             for child, values in self._children
@@ -181,8 +212,10 @@ class Children:
             in_type = name in child.type.split("_")
             return in_type or child.switches.get(name, False) or self._hashed(name) in held
 
-        others = (key for key, it in self._parent.live.items() if isinstance(it, list))
-        names_another = any(names(key) for key in others if key != attribute)
+        schema = self._schema
+        lists = (key for key, it in self._parent.live.items() if isinstance(it, list))
+        twins = (key for key in lists if not schema or schema.shape(key) == schema.shape(attribute))
+        names_another = any(names(key) for key in twins if key != attribute)
         return child.switches.get(attribute) is False or (names_another and not names(attribute))
 
     def _is(self, entry: Entry, child: Child, values: dict[str, list[str]]) -> bool:
@@ -191,7 +224,9 @@ class Children:
             return self._hashed(entry.base) in held
         base = {key: _hashes(self._hashed, key, value) for key, value in entry.base.items()}
         if base.get("name") and "name" in values:
-            return base["name"] == values["name"]
+            # An instance profile often has its role's name, and so may the role's inline policy.
+            is_same_kind = len(base) == 1 or len(base.keys() & values.keys()) > 1
+            return is_same_kind and base["name"] == values["name"]
         if any(set(base[key]) != set(values[key]) for key in base.keys() & values.keys()):
             return False
         shown = {it for each in base.values() for it in each}

@@ -92,11 +92,12 @@ class Transcript:
 
     def errors_about(self, address: str, file: str) -> str:
         """The summaries of those that name this resource or file."""
-        return "; ".join(
+        summaries = (
             error["summary"]
             for error in self._errors
             if address == error.get("address") or file == (error.get("range") or {}).get("filename")
         )
+        return "; ".join(dict.fromkeys(summaries))
 
     def needs_init(self, stderr: str) -> bool:
         return _NEEDS_INIT.search(f"{self.errors()}\n{self.said()}\n{stderr}") is not None

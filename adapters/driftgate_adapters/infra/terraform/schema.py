@@ -62,6 +62,10 @@ class Schema:
         kind = self._attribute(name).get("type")
         return isinstance(kind, list) and kind[0] in ("set", "list")
 
+    def shape(self, name: str) -> object:
+        """Equal for two attributes that hold the same kind of value."""
+        return self.inside(name) if self.is_block(name) else self._attribute(name).get("type")
+
     def inside(self, name: str) -> "Schema":
         return Schema(self.block["block_types"][name]["block"])
 

@@ -4,6 +4,7 @@ The copy has no backend and a data folder of its own, so the tool can't reach th
 it. It lies in the session's private folder, and the user's files are only read.
 """
 
+import asyncio
 import copy
 import json
 import shutil
@@ -18,6 +19,7 @@ from driftgate_adapters.infra.terraform import code, document, events, hcl, secr
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.resources import Resource
+from driftgate_adapters.infra.terraform.source import json_blocks
 from driftgate_adapters.process import Finished
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
@@ -26,6 +28,7 @@ from driftgate_core.text import clip, one_line
 _DROPPED = ("moved", "import", "removed", "check")
 _STATE_SETTINGS = ("backend", "cloud", "encryption")
 _PREFIX = "driftgate_"
+_NOT_IN_STATE = "a move or an import must be applied first"
 
 
 class Refused(BackendError):
@@ -67,16 +70,19 @@ def literal(value: Any) -> Any:
     return hcl.escaped(value) if isinstance(value, str) else value
 
 
+def _without_in_json(file: Json) -> Json:
+    settings = [
+        {key: it for key, it in block.items() if key not in _STATE_SETTINGS}
+        for block in json_blocks(file.get("terraform"))
+    ]
+    kept = {key: it for key, it in file.items() if key not in (*_DROPPED, "terraform")}
+    return {**kept, "terraform": settings} if settings else kept
+
+
 def _without_state_settings(path: Path) -> str:
     source = code.text_of(path)
     if path.suffix == ".json":
-        whole = {key: it for key, it in json.loads(source).items() if key not in _DROPPED}
-        settings = whole.get("terraform", [])
-        whole["terraform"] = [
-            {key: it for key, it in block.items() if key not in _STATE_SETTINGS}
-            for block in (settings if isinstance(settings, list) else [settings])
-        ]
-        return json.dumps(whole)
+        return json.dumps([_without_in_json(each) for each in json_blocks(json.loads(source))])
     file = hcl.parse(path.name, source)
     dropped = [block for name in _DROPPED for block in file.blocks(name)]
     for settings in file.blocks("terraform"):
@@ -113,8 +119,11 @@ class ScratchRoot:
             pulled = await self._real.run("state", "pull", *self._real.early_vars)
             if pulled.code:
                 raise Refused("the state can't be pulled", {})
-            await off_the_loop(self._make)
-            self._state = await off_the_loop(json.loads, pulled.stdout)
+            try:
+                await asyncio.to_thread(self._make)
+                self._state = await asyncio.to_thread(json.loads, pulled.stdout)
+            except (OSError, ValueError) as error:
+                raise Refused(f"the root can't be copied ({type(error).__name__})", {}) from None
         assert self._state is not None
         return self._state
 
@@ -140,7 +149,7 @@ class ScratchRoot:
                 "mode": "managed",
                 "type": each.type,
                 "name": each.name,
-                "provider": _locate(state, each.parent)[0]["provider"],
+                "provider": _provider_of(state, each.parent),
                 "instances": [{"schema_version": each.schema_version, "attributes": each.state}],
             }
             for each in stand_ins
@@ -152,7 +161,7 @@ class ScratchRoot:
         """What the root's code would change, if these resources had these values."""
         state = copy.deepcopy(await self._pulled())
         for resource, values in pretended:
-            _, instance = _locate(state, resource)
+            instance = _instance_of(state, resource)
             instance |= {"attributes": values, "schema_version": resource.schema_version}
         targets = [f"-target={resource.entry['address']}" for resource, _ in pretended]
         return await self._plan(state, (), ["-refresh=false", *targets])
@@ -189,13 +198,28 @@ class ScratchRoot:
         return await self._program.run("apply", *flags, on_line=transcript.feed)
 
 
-def _locate(state: Json, resource: Resource) -> tuple[Json, Json]:
-    """A resource's record in a state, and its instance."""
+def _provider_of(state: Json, resource: Resource) -> str:
+    """It is found by its ID, as the state has its old address while a move waits."""
+    for record in state["resources"]:
+        ids = (instance.get("attributes", {}).get("id") for instance in record["instances"])
+        same_kind = (record["mode"], record["type"]) == ("managed", resource.type)
+        alias = record["provider"].rpartition("]")[2].lstrip(".")
+        if (
+            same_kind
+            and alias == resource.provider.partition(".")[2]
+            and resource.live.get("id") in ids
+        ):
+            return str(record["provider"])
+    raise Refused(_NOT_IN_STATE, {})
+
+
+def _instance_of(state: Json, resource: Resource) -> Json:
     entry = resource.entry
     wanted = ("managed", entry.get("module_address"), entry["type"], entry["name"])
     for record in state["resources"]:
         if (record["mode"], record.get("module"), record["type"], record["name"]) == wanted:
             for instance in record["instances"]:
                 if instance.get("index_key") == entry.get("index") and "deposed" not in instance:
-                    return record, instance
-    raise Refused("the resource has a move or an import that must be applied first", {})
+                    found: Json = instance
+                    return found
+    raise Refused(_NOT_IN_STATE, {})

@@ -60,24 +60,24 @@ def _read_hcl(name: str, text: str) -> _File:
     return found
 
 
-def _objects(value: Any) -> list[Json]:
+def json_blocks(value: Any) -> list[Json]:
     """In JSON syntax, any block may be written as a list of them."""
     return [it for it in (value if isinstance(value, list) else [value]) if isinstance(it, dict)]
 
 
 def _labelled(value: Any) -> Iterator[tuple[str, Json]]:
-    for each in _objects(value):
-        yield from ((label, body) for label, inner in each.items() for body in _objects(inner))
+    for each in json_blocks(value):
+        yield from ((label, body) for label, inner in each.items() for body in json_blocks(inner))
 
 
 def _read_json(text: str) -> _File:
     found = _File()
-    for file in _objects(json.loads(text)):
+    for file in json_blocks(json.loads(text)):
         for kind, named in _labelled(file.get("resource")):
             for name, body in _labelled(named):
                 declared = found.resources[kind, name]
                 declared.dynamic.update(label for label, _ in _labelled(body.get("dynamic")))
-                for lifecycle in _objects(body.get("lifecycle")):
+                for lifecycle in json_blocks(body.get("lifecycle")):
                     listed = lifecycle.get("ignore_changes", [])
                     items = listed if isinstance(listed, list) else [listed]
                     declared.ignored.update(map(_first_word, items))
@@ -87,7 +87,7 @@ def _read_json(text: str) -> _File:
 
 @lru_cache(maxsize=512)
 def _parse(name: str, text: str) -> _File:
-    if not re.search(r"dynamic|ignore_changes|version", text):
+    if not re.search(r'ignore_changes|\b(dynamic|module)("|\s+["\w])', text):
         return _File()
     try:
         return _read_json(text) if name.endswith(".json") else _read_hcl(name, text)

@@ -71,7 +71,8 @@ class Undoer:
         if meaning(change.expected) is not None:
             return None
         for kind, schema in self._schemas.items():
-            owner = children.owner_attribute(parent.type, schema.attributes)
+            required = filter(schema.is_required, schema.attributes)
+            owner = next(iter(children.owner_attributes(parent.type, required)), None)
             if owner and children.is_named_for(kind, parent.type, name):
                 state = {"id": parent.live["id"], owner: parent.live.get(owner, parent.live["id"])}
                 if "region" in schema.attributes:

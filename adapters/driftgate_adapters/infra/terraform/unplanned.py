@@ -18,6 +18,7 @@ from driftgate_adapters.infra.terraform.children import Children, Relations
 from driftgate_adapters.infra.terraform.entries import Entry
 from driftgate_adapters.infra.terraform.resources import Resource
 from driftgate_adapters.infra.terraform.schema import Schema
+from driftgate_adapters.infra.terraform.source import Declaration
 from driftgate_adapters.infra.terraform.values import Hasher, alike, leaves, meaning
 from driftgate_core.redaction import Redactor
 
@@ -69,11 +70,17 @@ class Comparison:
     """One live resource against its state and its baseline."""
 
     def __init__(
-        self, resource: Resource, schema: Schema | None, old: Baseline | None, tools: Tools
+        self,
+        resource: Resource,
+        schema: Schema | None,
+        old: Baseline | None,
+        declared: Declaration,
+        tools: Tools,
     ) -> None:
         """With no schema, only what the refresh shows or showed can be judged."""
         self.resource, self._schema, self._old = resource, schema, old
         self._tools, self._hashed = tools, tools.hashed
+        self._declared = declared
         self._reported = old.reported if old else {}
         in_code = {key: resource.live.get(key) for key in resource.expressions if key != "tags"}
         self._code = self._hashed(in_code)
@@ -91,7 +98,8 @@ class Comparison:
             if schema and schema.follows_reality(name):
                 return True
             drifted = resource.recorded.get(name) != resource.live[name]
-            return (drifted or name in kept) and (not schema or schema.can_be_set(name))
+            matters = drifted or name in kept or self._declared.ignores(name)
+            return matters and (not schema or schema.can_be_set(name))
 
         return [name for name in resource.live if name not in _ALWAYS_PLANNED and is_watched(name)]
 
@@ -106,12 +114,13 @@ class Comparison:
         return isinstance(self.resource.live[name], list)
 
     def _weakens(
-        self, name: str, expected: Any, *, at_first_sight: bool = False
+        self, name: str, expected: Any, live: Any = None, *, at_first_sight: bool = False
     ) -> tuple[str, ...]:
         resource, rules = self.resource, self._tools.rules
         before = resource.masked({**resource.live, name: expected})
+        after = resource.masked({**resource.live, name: live or resource.live[name]})
         return (rules.never_default if at_first_sight else rules).weakened(
-            resource.type, before, resource.masked(resource.live), self._tools.redactor.text
+            resource.type, before, after, self._tools.redactor.text
         )
 
     def _follows_the_code(self, name: str) -> bool:
@@ -136,18 +145,22 @@ class Comparison:
     def _additions(self, name: str) -> Unplanned | None:
         live = entries.of(self.resource.live[name])
         right = self._old.entries.get(name, {}) if self._old else {}
-        new = [entry for entry in live if self._hash(entry) not in right]
+        # An entry that was right because code declared it has to be declared still.
+        new = [entry for entry in live if right.get(self._hash(entry), True)]
         if not new or self._children.manage(name):
             return None
         added = [entry for entry in new if not self._children.declare(name, entry)]
         # Where code declares some of the entries, the rest aren't defaults or side effects.
-        is_managed = added and any(self._children.declare(name, entry) for entry in live)
+        is_managed = any(right.values()) or added != new
         has_baseline = self._old and (self._schema or name in self._old.entries)
         if not has_baseline and not is_managed:
             added = self._at_first_sight(name, added)
         if not added:
             return None
-        weakens = self._weakens(name, expected := self._without(name, added))
+        expected = self._without(name, added)
+        # A second policy that allows everything is as bad as the first.
+        alone = entries.only(self.resource.live[name], lambda entry: entry in added)
+        weakens = self._weakens(name, expected) or self._weakens(name, [], alone)
         if not weakens and not is_managed and self._follows_the_code(name):
             return None
         gone = right.keys() - set(map(self._hash, live))
@@ -167,27 +180,40 @@ class Comparison:
             or self._weakens(name, self._without(name, [entry]), at_first_sight=True)
         ]
 
+    def _is_mirrored(self, name: str) -> bool:
+        live = self.resource.live[name]
+        return self._children.manage(name) or (isinstance(live, str) and self._children.have(live))
+
+    def _right_hash(self, name: str) -> str | None:
+        """The hash of the value that the baseline takes to be right. None at first sight."""
+        old = self._old
+        if old is None or name in old.mirrored:
+            return None
+        # Of these the baseline leaves out only what is unset.
+        if self._schema and self._schema.follows_reality(name):
+            return old.values.get(name, self._hashed(None))
+        return old.values.get(name)
+
+    def _earlier(self, name: str) -> Any:
+        """What a setting should be. That is its live value where nothing says otherwise."""
+        old, resource = self._old, self.resource
+        live, recorded = resource.live[name], resource.recorded.get(name)
+        if old and (right := self._right_hash(name)):
+            for value in (live, None, recorded):
+                if self._hashed(value) == right:
+                    return value
+            return old.known.get(name, NOT_KEPT)
+        if not alike(recorded, live) and not (old and name in old.mirrored):
+            # What the state has may be left from a child that the code has dropped on purpose.
+            has_child = self._tools.relations.has_resource_for(resource, name)
+            return NOT_KEPT if has_child and meaning(recorded) is not None else recorded
+        return None if meaning(live) and self._weakens(name, None, at_first_sight=True) else live
+
     def _setting(self, name: str) -> Unplanned | None:
-        old, live, recorded = self._old, self.resource.live[name], self.resource.recorded.get(name)
-        now, unset = self._hashed(live), self._hashed(None)
-        refreshed = not alike(recorded, live)
-        # Of other attributes there is a baseline only once they have changed.
-        tracked = self._schema and self._schema.follows_reality(name)
-        if old and (tracked or name in old.values):
-            was = old.values.get(name, unset)
-            if was == now:
-                return None
-            expected = None if was == unset else old.known.get(name, NOT_KEPT)
-            if refreshed and (self._hashed(recorded) == was or name not in old.reported):
-                expected = recorded
-        elif refreshed:
-            expected = recorded
-        elif meaning(live) and self._weakens(name, None, at_first_sight=True):
-            expected = None
-        else:
+        live, expected = self.resource.live[name], self._earlier(name)
+        if alike(expected, live) or self._is_mirrored(name):
             return None
-        if self._children.manage(name) or (isinstance(live, str) and self._children.have(live)):
-            return None
+        refreshed = not alike(self.resource.recorded.get(name), live)
         if meaning(expected) is None:
             # One form of unset, or the fix would differ before and after a refresh.
             expected = type(live)() if isinstance(live, int | float) else None
@@ -203,7 +229,8 @@ class Comparison:
             obstacle = "its earlier value isn't known"
         elif not (weakens or has_parts):
             obstacle = "the cloud or a controller may have set it"
-        return Unplanned(self.resource, name, expected, (now,), weakens, is_addition, obstacle)
+        news = (self._hashed(live),)
+        return Unplanned(self.resource, name, expected, news, weakens, is_addition, obstacle)
 
     def _is_public(self, name: str, value: Any) -> bool:
         redactor = self._tools.redactor
@@ -224,15 +251,17 @@ class Comparison:
             if change:
                 new.reported[name] = list(change.news)
             if self._is_collection(name):
-                before = old.entries.get(name, {}) if old else {}
+                before = old.entries.get(name, {}) if old and change else {}
                 # An entry that was replaced is kept, so that the next look sees that too.
-                new.entries[name] = dict(before) if change else {}
+                new.entries[name] = {key: False for key, declared in before.items() if not declared}
                 for entry in entries.of(value):
-                    declared = before.get(key := self._hash(entry))
-                    new.entries[name][key] = declared or self._children.declare(name, entry)
-            elif old and value == NOT_KEPT:
-                new.values[name] = old.values[name]
-            elif change or meaning(value) is not None:
+                    new.entries[name][self._hash(entry)] = self._children.declare(name, entry)
+            elif value == NOT_KEPT:
+                recorded = self._hashed(self.resource.recorded.get(name))
+                new.values[name] = self._right_hash(name) or recorded
+            elif not change and value and is_document(value) and self._is_mirrored(name):
+                new.mirrored.append(name)
+            elif change or meaning(value) is not None or self._declared.ignores(name):
                 new.values[name] = self._hashed(value)
                 has_text = any(isinstance(each, str) and each for each in leaves(value))
                 if (change or not has_text) and self._is_public(name, value):

@@ -14,7 +14,7 @@ from driftgate_adapters.infra.terraform.document import Json
 from driftgate_adapters.infra.terraform.resources import Resource
 from driftgate_adapters.infra.terraform.schema import Schema
 from driftgate_adapters.infra.terraform.scratch import Refused, ScratchRoot
-from driftgate_adapters.infra.terraform.source import Source
+from driftgate_adapters.infra.terraform.source import Declaration, Source
 from driftgate_adapters.infra.terraform.unplanned import NOT_KEPT, Comparison, Unplanned
 from driftgate_adapters.infra.terraform.values import Hasher, alike
 from driftgate_core.model.memo import Memo
@@ -64,15 +64,10 @@ class Watch:
         memos = {key: it for key, it in recalled if _is_baseline(it) or key.startswith(_CHILDREN)}
         resources = await self._with_listings(resources, memos)
         schemas = self._schemas()
-        relations = await asyncio.to_thread(Relations, resources, schemas, self._hashed)
-        comparisons = await asyncio.to_thread(self._compare, resources, schemas, memos, relations)
+        elsewhere = await self._declared_elsewhere(resources)
+        relations = await asyncio.to_thread(Relations, resources, schemas, self._hashed, elsewhere)
+        comparisons = await off_the_loop(self._compare, resources, schemas, memos, relations)
         suspects = await asyncio.to_thread(_changes, comparisons)
-        if elsewhere := await self._declared_elsewhere(suspects):
-            relations.elsewhere = elsewhere
-            comparisons = await asyncio.to_thread(
-                self._compare, resources, schemas, memos, relations
-            )
-            suspects = await asyncio.to_thread(_changes, comparisons)
         if self._root:
             self._found.changes = await self._against_the_code(suspects, self._root)
         else:
@@ -91,18 +86,27 @@ class Watch:
     ) -> list[Resource]:
         root = self._root
         asked = [it for it in resources if it.live and root and it.type in root.listings]
+        # The state has no record to go by until the import is applied.
+        importing = [it for it in asked if it.entry["change"].get("importing") is not None]
+        self._pass_over(importing, "it isn't imported yet", memos)
+        asked = [each for each in asked if each.address not in self._unjudged]
         if not (root and asked):
             return list(resources)
         try:
             listed = await listings.read(root.scratch, asked, root.listings)
         except Refused as why:
-            for each in asked:
-                self._unjudged.add(each.address)
-                is_open = each.address in memos and memos[each.address].data["reported"]
-                words = f"what is attached to {each.address}, since {why}"
-                self._found.gaps.append(Gap(words, each.address if is_open else None))
+            self._pass_over(asked, str(why), memos)
             return list(resources)
         return [listed.get(each.address, each) for each in resources]
+
+    def _pass_over(
+        self, resources: Sequence[Resource], why: str, memos: Mapping[str, Memo]
+    ) -> None:
+        for each in resources:
+            self._unjudged.add(each.address)
+            is_open = each.address in memos and memos[each.address].data["reported"]
+            words = f"what is attached to {each.address}, since {why}"
+            self._found.gaps.append(Gap(words, each.address if is_open else None))
 
     def _compare(
         self,
@@ -126,11 +130,14 @@ class Watch:
                 old = baselines[left[identity]]
             elif old and old.identity != identity:
                 old = None
-            comparisons.append(Comparison(resource, schemas.get(resource.type), old, tools))
+            declared = self._root.source.declaration(resource) if self._root else Declaration()
+            schema = schemas.get(resource.type)
+            comparisons.append(Comparison(resource, schema, old, declared, tools))
         return comparisons
 
-    async def _declared_elsewhere(self, suspects: Sequence[Unplanned]) -> dict[str, list[Child]]:
-        names = {self._hashed(name) for it in suspects for name in children.names_of(it.resource)}
+    async def _declared_elsewhere(self, resources: Sequence[Resource]) -> dict[str, list[Child]]:
+        every = {name for resource in resources for name in children.names_of(resource)}
+        names = await asyncio.to_thread(lambda: [self._hashed(name) for name in every])
         shared = await self._provisions.memory.recall_from_others([_CHILDREN + it for it in names])
         found = defaultdict[str, list[Child]](list)
         for address, memo in shared:
@@ -152,7 +159,7 @@ class Watch:
         standing, doubtful = [], []
         for change in suspects:
             resource, name = change.resource, change.attribute
-            declared = await off_the_loop(root.source.declaration, resource)
+            declared = root.source.declaration(resource)
             expression, schema = resource.expressions.get(name), self._schemas().get(resource.type)
             if declared.ignores(name):
                 if change.weakens:
