@@ -197,3 +197,15 @@ async def test_a_rollback_that_another_revision_followed_is_not_settled(kube, wa
         release.upgrade()
         with pytest.raises(Unsettled, match="at revision 4, not at 3"):
             await session.settle()
+
+
+@pytest.mark.slow
+async def test_a_fix_can_be_reverted_after_its_target_is_renamed(kube, watch_cluster, make_world):
+    kube.deploy()
+    kube("set env deployment/web DEBUG=1")
+    world = await watch_cluster()
+    await world.scan()
+    assert (await world.approve()).state == "verified"
+    world = await make_world(world.path.read_text().replace("targets.network", "targets.shop"))
+    revert = await world.run("revert 1")
+    assert (revert.target, revert.plan.addresses) == ("shop", ["deployment/web"])

@@ -125,7 +125,7 @@ async def _keep_unseen(
     for finding in findings:
         ignored = isinstance(finding.subject, Change) and is_ignored(target, finding.subject)
         seen, why = survey.says_of(finding.subject), survey.why_unseen(finding.subject)
-        if finding.was_seen_elsewhere(target.identity) and seen is not Seen.WRONG:
+        if finding.was_seen_elsewhere(target.identity) and seen is Seen.RIGHT:
             seen, why = Seen.NOT_AT_ALL, "the target's settings now point at something else"
         if ignored or seen is not Seen.NOT_AT_ALL:
             covered.append(finding)
