@@ -259,3 +259,15 @@ async def test_a_change_to_the_variables_or_tags_points_nowhere_else(make_world,
     edited = book.target(extra='extra_vars.release = "2.5"\nskip_tags = "later"')
     async with open_world(world.path.parent, team() + edited) as later:
         assert (await later.scan()).result == "clean"
+
+
+@slow
+async def test_an_approved_fix_whose_task_is_skipped_by_now_says_so(make_world, book):
+    book.play(MOTD + GUARDED["task"].replace("WHEN", "true"))
+    book.on("web1").write_text("welcome")
+    world = await watching(make_world, book)
+    await world.scan()
+    book.edit("when: true", "when: false")
+    assert (
+        await world.approve()
+    ).receipt.error == "Not seen now: web1: Conf, which is skipped now."

@@ -15,6 +15,7 @@ from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
 from driftgate_core.ports import Session, Transaction
+from driftgate_core.text import some
 from driftgate_core.workflows import checks, propose
 from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
@@ -157,7 +158,8 @@ class _Run:
                 "The new plan covered nothing. Check that the target's code hasn't moved."
             )
         if survey.hides_any(self.plan.addresses) and survey.plan is None:
-            raise BackendError(survey.error or "It can't be compared until it is healthy again.")
+            gaps = dict.fromkeys(filter(None, map(survey.gap_over, self.plan.addresses)))
+            raise BackendError(survey.error or f"Not seen now: {some([it.text for it in gaps])}.")
         if survey.plan is None:
             async with self.ctx.store.read() as reader:
                 findings = await reader.open_findings([self.target.name])
