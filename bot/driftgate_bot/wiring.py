@@ -58,17 +58,22 @@ def _probes(config: Config) -> dict[str, Probe]:
 
 
 def _runbook_backend(
-    runbooks: Mapping[str, RunbookSettings], target: TargetSettings, provisions: Provisions
+    runbooks: Mapping[str, RunbookSettings],
+    configured: TargetSettings,
+    target: TargetSettings,
+    provisions: Provisions,
 ) -> Backend:
     from driftgate_adapters.infra.runbooks.backend import RunbookBackend
 
-    return RunbookBackend(runbooks, target, provisions)
+    return RunbookBackend(runbooks, configured, target, provisions)
 
 
 def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
     targets = config.file.targets
     return {
-        name: Fresh(targets[name], provisions[name], partial(_runbook_backend, runbooks))
+        name: Fresh(
+            targets[name], provisions[name], partial(_runbook_backend, runbooks, targets[name])
+        )
         for name, runbooks in by_target(config.file).items()
     }
 

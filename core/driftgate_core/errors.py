@@ -68,7 +68,7 @@ class NothingLooked(BackendError):
 
 
 class Unsettled(BackendError):
-    """A change was made, but didn't come to rest as it should."""
+    """A change was made, but what it changed didn't become healthy."""
 
     def __init__(self, text: str, *, worse: bool = True) -> None:
         super().__init__(text)

@@ -30,6 +30,7 @@ class Prometheus:
     def __init__(self, folder):
         self.folder, self.url = folder, f"http://127.0.0.1:{free_port()}"
         self.metrics, self.exporter, self.more = "disk 95\n", "", {}
+        self.labels, self.jobs = {}, []
 
     async def export(self, _):
         return web.Response(text=self.metrics, status=200 if self.metrics else 500)
@@ -42,11 +43,14 @@ class Prometheus:
     def configure(self, *rules, every="200ms"):
         groups = [{"name": "disks", "interval": every, "rules": rules}]
         (self.folder / "rules.yml").write_text(json.dumps({"groups": groups}))
-        job = {"job_name": "node", "static_configs": [{"targets": [self.exporter]}]}
+        job = {
+            "job_name": "node",
+            "static_configs": [{"targets": [self.exporter], "labels": self.labels}],
+        }
         config = {
             "global": {"scrape_interval": "200ms", "external_labels": {"site": "one"}},
             "rule_files": ["rules.yml"],
-            "scrape_configs": [job],
+            "scrape_configs": [job, *self.jobs],
         }
         (self.folder / "prometheus.yml").write_text(json.dumps(config | self.more))
 
@@ -61,6 +65,10 @@ class Prometheus:
         url = f"{self.url}/api/v1/query"
         async with aiohttp.request("GET", url, params={"query": query}) as response:
             return (await response.json())["data"]["result"]
+
+    async def read(self, path):
+        async with aiohttp.request("GET", f"{self.url}/api/v1/{path}") as response:
+            return (await response.json())["data"]
 
     def reload(self, *rules):
         self.configure(*rules)
@@ -134,6 +142,53 @@ class TestPrometheus:
             prometheus.metrics = "disk 10\n"
             await polled_until(world, "recovered")
         assert [it.title for it in world.chat.top()] == ["Cleared: DiskFull on api (prod)"]
+
+    @pytest.mark.parametrize(
+        ("labels", "by", "why"),
+        [
+            ({"service": "web"}, "service", "an instance that has its labels"),
+            ({}, "instance", "an instance that has its labels"),
+            ({}, "service", "has begun to fail"),
+        ],
+    )
+    async def test_a_rule_that_aggregates(self, make_world, prometheus, labels, by, why):
+        world = await watching(make_world, prometheus=prometheus)
+        retired = {"targets": [f"127.0.0.1:{free_port()}"], "labels": {"team": "api"}}
+        prometheus.labels = labels
+        prometheus.jobs = [{"job_name": "retired", "static_configs": [retired]}]
+        async with prometheus.running({**FULL, "expr": f"max by ({by}) (disk) > 90"}):
+            await eventually(lambda: prometheus.finds('up{job="retired"} offset 1s'))
+            await polled_until(world, "firing")
+            prometheus.metrics = None
+            await polled_until(world, why)
+            prometheus.metrics = "disk 10\n"
+            await polled_until(world, "recovered")
+
+    async def test_a_warning_that_is_pending_again_after_its_critical(
+        self, make_world, prometheus, stack
+    ):
+        alertmanager = prometheus.sending_to(Alertmanager(prometheus.folder))
+        await stack.enter_async_context(alertmanager.running())
+        world = await watching(make_world, prometheus=prometheus, alertmanager=alertmanager)
+        critical = {"expr": "disk >= 98", "labels": {"team": "api", "severity": "critical"}}
+        warning = {**FULL, "expr": "disk > 90 < 98"}
+
+        async def has_reloaded():
+            """Until it has found Alertmanager again, it drops what it would send."""
+            (group,) = (await prometheus.read("rules"))["groups"]
+            waits = any(rule["duration"] for rule in group["rules"])
+            return waits and (await prometheus.read("alertmanagers"))["activeAlertmanagers"]
+
+        async with prometheus.running(FULL | critical, warning):
+            await polled_until(world, "firing")
+            prometheus.metrics = "disk 99\n"
+            await polled_until(world, "gave way to DiskFull (critical), F2")
+            prometheus.reload(FULL | critical, warning | {"for": "1h"})
+            await eventually(has_reloaded)
+            prometheus.metrics = "disk 95\n"
+            await polled_until(world, "its rule in Prometheus still has it")
+            prometheus.metrics = "disk 10\n"
+            await polled_until(world, "recovered")
 
     async def test_a_rule_that_fails(self, make_world, prometheus):
         world = await watching(make_world, prometheus=prometheus)
@@ -299,3 +354,15 @@ async def test_one_of_a_pair_does_not_clear_what_the_other_lists(make_world):
         await polled_until(world, "firing")
         other.alerts = []
         await polled_until(world, "recovered")
+
+
+async def test_another_server_under_the_same_name_clears_nothing(make_world):
+    one, other = Listed(), Listed()
+    other.alerts = []
+    async with one.serving() as one.url, other.serving() as other.url:
+        await polled_until(await watching(make_world, alertmanager=one), "firing")
+        repointed = await watching(make_world, alertmanager=other)
+        for _ in range(2):
+            await polled_until(repointed, "main now polls another server")
+        one.alerts = []
+        await polled_until(await watching(make_world, alertmanager=one), "recovered")

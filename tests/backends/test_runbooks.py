@@ -2,12 +2,14 @@
 
 import json
 import shlex
+from dataclasses import replace
 
 import pytest
 from aiohttp import web
 
 from driftgate_adapters.infra.runbooks.template import code_in, names_in
 from driftgate_core.errors import Refusal
+from driftgate_core.model.catalog import Order
 from tests.support.alerting import SERVICE, alert, alerting, probe, send
 from tests.support.fakes import words
 from tests.support.loopback import serving
@@ -135,6 +137,51 @@ class TestReverts:
         assert "Can't be verified: it has no “verify_undo” steps" in words(world.chat.top()[1])
         assert (await world.approve(2)).state == "unverified"
 
+    async def test_one_is_refused_while_the_target_points_elsewhere(self, runbook, tmp_path):
+        body = self.STEPS % "rm" + self.GONE
+        await ran(await runbook(body, service=f'{SERVICE}env.WHERE = "blue"\n'))
+        green = await runbook(body, service=f'{SERVICE}env.WHERE = "green"\n')
+        assert "settings have changed" in str((await green.say(OLGA, "revert 1")).refusal)
+        assert (tmp_path / "made").exists()
+        blue = await runbook(body, service=f'{SERVICE}env.WHERE = "blue"\nenv.API_TOKEN = "x1y2"\n')
+        revert = await ran(blue, "revert 1")
+        assert (revert.state, revert.plan.caution) == ("verified", "")
+
+    async def test_one_that_an_earlier_release_stored_still_runs(self, runbook):
+        world = await runbook(self.STEPS % "rm" + self.GONE)
+        done = await ran(world)
+        receipt = replace(done.receipt, inverse=Order("mend", undoes=True))
+        async with world.ctx.store.write() as tx:
+            await tx.save_proposal(replace(done, receipt=receipt), was=done.state)
+        assert (await ran(world, "revert 1")).state == "verified"
+
+    async def test_one_of_a_renamed_runbook_says_why_it_is_refused(self, runbook, make_world):
+        await ran(await runbook(self.STEPS % "rm"))
+        world = await alerting(make_world, HEAD.replace(".mend", ".other") + self.STEPS % "rm")
+        refusal = (await world.say(OLGA, "revert 1")).refusal
+        assert "api no longer has the runbook “mend”" in str(refusal)
+
+    async def test_a_run_is_reverted_once(self, runbook, log):
+        world = await runbook(f"steps = [{note('do')}]\nundo = [{note('undo')}]")
+        await ran(world)
+        assert [(await world.run("revert 1", who)).id for who in (OLGA, BOB)] == [2, 3]
+        await world.approve(2)
+        assert (await world.approve(3)).state == "noop" and log() == ["do", "undo"]
+        assert "already reverted by #2" in str((await world.say(OLGA, "revert 1")).refusal)
+
+    @pytest.mark.parametrize(("fails", "then"), [("a", "revert 1"), ("b", "resume 2")])
+    async def test_one_that_failed_is_repeated_only_if_it_did_nothing(
+        self, runbook, script, log, fails, then
+    ):
+        world = await runbook(f"steps = [{note('do')}]\nundo = [{note('a')}, {note('b')}]")
+        await ran(world)
+        script.with_name(f"fail-{fails}").touch()
+        assert (await ran(world, "revert 1")).state == "failed"
+        script.with_name(f"fail-{fails}").unlink()
+        assert bool((await world.say(OLGA, "revert 1")).refusal) is (fails == "b")
+        await ran(world, then)
+        assert log() == ["do", "a", fails, "b"]
+
     async def test_the_digest_covers_that_look(self, runbook):
         world = await runbook(self.STEPS % "rm" + self.GONE)
         await ran(world)
@@ -183,6 +230,14 @@ async def test_one_whose_steps_changed_is_not_resumed(runbook, script):
     await ran(await runbook(f"steps = [{note('a')}, {note('b')}]"))
     changed = await runbook(f"steps = [{note('new')}, {note('a')}, {note('b')}]")
     assert "from the start" in str((await changed.say(OLGA, "resume 1")).refusal)
+
+
+async def test_one_is_not_resumed_on_a_target_that_points_elsewhere(runbook, script):
+    script.with_name("fail-b").touch()
+    steps = f"steps = [{note('a')}, {note('b')}]"
+    await ran(await runbook(steps))
+    changed = await runbook(steps, service=f'{SERVICE}env.WHERE = "green"\n')
+    assert "settings have changed" in str((await changed.say(OLGA, "resume 1")).refusal)
 
 
 async def test_a_pause_waits_for_a_new_approval_even_where_the_runbook_is_routine(runbook, log):

@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 import pytest
+from aiohttp import web
 
 from driftgate_bot.config.load import load
 from driftgate_bot.wiring import reconfigured
@@ -21,6 +22,7 @@ from tests.support.alerting import (
     work_until_it_clears,
 )
 from tests.support.fakes import words
+from tests.support.loopback import serving
 from tests.support.processes import free_port
 from tests.support.world import ANA, OLGA, STAGING, fake_estate
 
@@ -66,7 +68,11 @@ async def reload(world, text):
     world.ctx.outdated.set()
     new = reconfigured(world.app, load(world.path)).ctx
     world.ctx = replace(
-        world.ctx, estate=new.estate, runbooks=new.runbooks, outdated=asyncio.Event()
+        world.ctx,
+        estate=new.estate,
+        runbooks=new.runbooks,
+        probes=new.probes,
+        outdated=asyncio.Event(),
     )
     await reconcile(world.ctx)
     await world.triage()
@@ -171,6 +177,65 @@ class TestGivingWay:
         await world.ok(OLGA, "dismiss F2 known")
         await send(world, ended(WARNING))
         assert [each.id for each in await world.findings()] == [1]
+
+    async def test_the_card_says_that_the_critical_was_dismissed(self, world):
+        await send(world, WARNING)
+        await send(world, CRITICAL, ended(WARNING))
+        await world.ok(OLGA, "dismiss F2 known")
+        assert "(critical), F2, which was dismissed" in await said(world, "findings")
+
+    async def test_dismissing_one_that_only_coincided_leaves_the_recovery(self, world):
+        await send(world, alert())
+        world.clock.advance(minutes=5)
+        await send(world, alert("Slow"), ended(alert()))
+        assert len(await world.findings()) == 2
+        await world.ok(OLGA, "dismiss F2 noise")
+        assert await world.findings() == [] and "cleared" in (await world.proposal()).note
+
+    async def test_one_that_only_coincides_starts_no_undo(self, world, tmp_path):
+        await send(world, alert())
+        world.clock.advance(minutes=5)
+        proposal = await run_while(world, alert("Slow"), ended(alert()))
+        assert proposal.state == "unverified" and (tmp_path / "trimmed").exists()
+
+    async def test_it_stays_open_while_a_second_successor_fires(self, world):
+        await send(world, WARNING)
+        await send(world, CRITICAL, alert(severity="page"), ended(WARNING))
+        await send(world, ended(CRITICAL), ended(WARNING))
+        assert 1 in [each.id for each in await world.findings()]
+
+    @pytest.mark.parametrize(
+        ("subject", "routes"),
+        [
+            ({}, ('{ alertname = "DiskFull" }', '{ alertname = "Old" }')),
+            ({}, ('[{ alertname = "DiskFull" }, { alertname = "Old" }]', '{ team = "lab" }')),
+            ({"site": "one"}, ('{ alertname = "DiskFull" }', '{ alertname = "Old" }')),
+        ],
+    )
+    async def test_another_name_needs_a_subject_and_the_same_target(
+        self, make_world, subject, routes
+    ):
+        service = SERVICE.replace('{ team = "api" }', routes[0])
+        lab = f'[targets.lab]\nkind = "service"\nenvironment = "staging"\nalerts = {routes[1]}\n'
+        runbook = PATIENT.replace('from_label = "service"', 'default = "web"')
+        world = await alerting(make_world, lab + runbook, service)
+        own, other = (
+            alert() | {"labels": {"alertname": name, "severity": "critical", **subject}}
+            for name in ("DiskFull", "Old")
+        )
+        await send(world, own)
+        world.clock.advance(minutes=5)
+        proposal = await run_while(world, other, ended(own))
+        assert proposal.state == "verified" and "Old" not in proposal.note
+
+    @pytest.mark.parametrize(
+        ("first", "then", "shown"),
+        [({}, {"disk": "/"}, "(disk=/)"), ({"disk": "/"}, {}, "(without disk)")],
+    )
+    async def test_one_of_the_same_name_is_told_apart(self, world, first, then, shown):
+        await send(world, alert(**first))
+        await send(world, alert(**then), ended(alert(**first)))
+        assert f"it gave way to DiskFull {shown}, F2" in await said(world, "findings")
 
     async def test_a_warning_that_fires_again_outlasts_the_critical(self, world):
         await send(world, WARNING)
@@ -378,6 +443,49 @@ class TestChecks:
         )
 
 
+class TestEditedChecks:
+    @pytest.fixture
+    async def site(self, stack):
+        """Its `/good` always works, and `/home` once it has been mended."""
+        self.mended = False
+
+        async def answer(request):
+            return web.Response(status=200 if self.mended or request.path == "/good" else 500)
+
+        return await stack.enter_async_context(serving([web.get("/{page}", answer)]))
+
+    @pytest.mark.parametrize("edit", ['/good"', '/home"\nchecks.home.status = 500'])
+    async def test_only_the_check_that_failed_closes_its_finding(self, make_world, site, edit):
+        check = f'checks.home.http = "{site}'
+        world = await alerting(make_world, f'{check}/home"')
+        await world.scan("api")
+        await reload(world, SERVICE + check + edit)
+        assert "api: degraded" in await said(world, "health api")
+        (finding,) = await world.findings()
+        assert "the check was changed" in finding.unseen
+        self.mended = True
+        await reload(world, f'{SERVICE}{check}/home"\nchecks.home.timeout = "9s"')
+        assert (await world.scan("api")).result == "clean"
+
+    async def test_it_verifies_no_run(self, make_world, site, tmp_path):
+        check = f'checks.home.http = "{site}/home"\n'
+        world = await alerting(make_world, check + ON_HOME)
+        await world.scan("api")
+        await reload(world, SERVICE + check.replace("/home", "/good") + ON_HOME)
+        assert (await world.approve()).state == "superseded"
+        proposal = await world.approve(2)
+        assert proposal.state == "unverified" and "the check was changed" in proposal.note
+        assert (tmp_path / "trimmed").exists()
+
+    async def test_a_finding_with_no_hash_goes_by_its_targets(self, make_world, site):
+        world = await alerting(make_world, f'checks.home.http = "{site}/home"')
+        await reconcile(world.ctx)
+        probe(world, "api", home=lambda: "down")
+        await world.scan("api")
+        await reload(world, f'{SERVICE}checks.home.http = "{site}/good"')
+        assert (await world.scan("api")).result == "drifted"
+
+
 class TestTruncation:
     async def test_it_is_reported_once_and_shown_until_each_group_comes_whole(self, world):
         for group, number in [("a", 400), ("a", 410), ("b", 7), ("c", 0)]:
@@ -385,7 +493,8 @@ class TestTruncation:
         assert titles(world) == ["Alerts are missing"] and "417 alerts" in world.chat.said()
         assert "left out 417 alerts" in await said(world, "status")
         await send(world, groupKey="a", truncatedAlerts=0)
-        assert "left out 7 alerts" in await said(world, "status")
+        status = await said(world, "status")
+        assert "Missing alerts from the webhook: The sender left out 7 alerts" in status
         await send(world, groupKey="b")
         assert "left out" not in await said(world, "status")
         events = [each.event for each in await world.events()]

@@ -130,3 +130,11 @@ async def test_only_a_run_that_has_an_inverse_can_be_reverted(world):
     assert await world.refused(NOBODY, "revert 2") == "forbidden"
     await world.run("revert 2", ANA)
     assert await world.refused(ANA, "approve 3") == "self_approval"
+
+
+async def test_an_action_is_reverted_once(world):
+    await world.run(f"{SCALE}3")
+    await world.approve()
+    await world.run("revert 1")
+    assert (await world.approve(2)).was_applied
+    assert "already reverted by #2" in str((await world.say(OLGA, "revert 1")).refusal)

@@ -44,7 +44,8 @@ class Checker:
             # One lost packet shouldn't wake anybody.
             if health is not Health.WORKING:
                 health, evidence = await self._once(check)
-        return Reading(name, health, clip(one_line(self._redactor.text(evidence)), 400))
+        shown = clip(one_line(self._redactor.text(evidence)), 400)
+        return Reading(name, health, shown, check.identity())
 
     async def _once(self, check: CheckSettings) -> _Seen:
         look = (

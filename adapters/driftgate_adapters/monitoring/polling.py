@@ -71,9 +71,12 @@ async def _prometheus(server: _Server) -> Prometheus | str:
         rules = await server.read(Rules, "api/v1/rules", type="alert")
         runtime = await server.read_if_there(Runtime, "api/v1/status/runtimeinfo")
         down = await server.read_if_there(Vector, "api/v1/query", **rules.failed_scrapes)
+        long_down = None
+        if down and down.result:
+            long_down = await server.read(Vector, "api/v1/query", **rules.long_failed_scrapes)
     except BackendError as error:
         return str(error)
-    return Prometheus(rules, runtime, down)
+    return Prometheus(rules, runtime, down, long_down)
 
 
 async def poll(
@@ -104,4 +107,4 @@ async def poll(
             return prometheus.doubt(alert, listing)
         return redactor.text(f"it is no longer listed, and Prometheus can't say why. {prometheus}")
 
-    return Poll(batch.firing, batch.lingering, batch.listings, doubt)
+    return Poll(batch.firing, batch.lingering, batch.listings, doubt, source.identity())

@@ -13,9 +13,12 @@ from pydantic import AwareDatetime, BaseModel, BeforeValidator, Field
 from driftgate_adapters.monitoring.alerts import key_of
 from driftgate_core.model.alert import Listing
 from driftgate_core.model.symptom import Symptom
+from driftgate_core.redaction import HIDDEN
 
 # Prometheus's default lookback. Sooner after a start, a rule may only be short of samples.
 WARM_UP = timedelta(minutes=5)
+# A rule can go on firing on the last samples of a scrape that has failed, if it reads a range.
+LONG_DOWN = timedelta(minutes=15)
 _HEALTHY = "ok"
 _Labels = Annotated[dict[str, str], BeforeValidator(lambda it: it or {})]
 
@@ -56,7 +59,14 @@ class Rules(BaseModel):
         """A query for the scrapes that may have failed when a rule was last evaluated."""
         longest = max((group.interval for group in self.groups), default=1)
         seconds = max(1, math.ceil(min(2 * longest, WARM_UP.total_seconds())))
-        query = {"query": f"up == 0 or min_over_time(up[{seconds}s]) == 0"}
+        return self._as_evaluated(f"up == 0 or min_over_time(up[{seconds}s]) == 0")
+
+    @property
+    def long_failed_scrapes(self) -> dict[str, str]:
+        return self._as_evaluated(f"max_over_time(up[{LONG_DOWN.total_seconds():.0f}s]) == 0")
+
+    def _as_evaluated(self, expression: str) -> dict[str, str]:
+        query = {"query": expression}
         rules = (rule for group in self.groups for rule in group.rules)
         times = [rule.evaluated_at for rule in rules if rule.health == _HEALTHY]
         return query | {"time": f"{max(times).timestamp():.3f}"} if times else query
@@ -79,15 +89,29 @@ class Vector(BaseModel):
 
 
 def _scrape(labels: Mapping[str, str]) -> str:
-    return key_of([labels.get("job"), labels["instance"]]) if "instance" in labels else ""
+    """Empty unless the labels name one scrape."""
+    names_one = "job" in labels and "instance" in labels
+    return key_of([labels["job"], labels["instance"]]) if names_one else ""
+
+
+def _by_scrape(vector: Vector | None) -> dict[str, dict[str, str]]:
+    found = (series.metric for series in vector.result) if vector else ()
+    return {_scrape(labels) or key_of(labels): labels for labels in found}
+
+
+def _matches(scrape: Mapping[str, str], labels: Mapping[str, str]) -> bool:
+    shared = scrape.keys() & labels.keys()
+    return bool(shared) and all(scrape[name] == labels[name] for name in shared)
 
 
 class Prometheus:
-    """`runtime` and `down` are None where the server is a ruler that has no such API."""
+    """All but `rules` are None where the server is a ruler that has no such API."""
 
-    def __init__(self, rules: Rules, runtime: Runtime | None, down: Vector | None) -> None:
+    def __init__(
+        self, rules: Rules, runtime: Runtime | None, down: Vector | None, long_down: Vector | None
+    ) -> None:
         self._started_at = runtime and runtime.started_at
-        self._down = {_scrape(series.metric) for series in down.result} - {""} if down else set()
+        self._down, self._long_down = _by_scrape(down), tuple(sorted(_by_scrape(long_down)))
         self._rules: defaultdict[str, list[_Rule]] = defaultdict(list)
         # The rule of each pending or firing alert, and the names of their labels by alert name.
         self._active: dict[str, _Rule] = {}
@@ -114,7 +138,9 @@ class Prometheus:
             key = key_of({name: labels.get(name) for name in names})
             # After a reload, an edited rule shows the old one's alerts until it is evaluated.
             if (rule := self._active.get(key)) and rule.health == _HEALTHY:
-                return replace(listing, rule=rule.key, key=key, scrape=_scrape(labels))
+                scrape = _scrape(labels)
+                long_down = () if scrape else self._long_down
+                return replace(listing, rule=rule.key, key=key, scrape=scrape, long_down=long_down)
         return listing
 
     def doubt(self, alert: Symptom, listing: Listing) -> str:
@@ -132,6 +158,20 @@ class Prometheus:
         started, evaluated = self._started_at, min(rule.evaluated_at for rule in rules)
         if started and (not alert.since or alert.since < started) and evaluated - started < WARM_UP:
             return "Prometheus has restarted, and may not have the samples for its rule yet"
-        if listing.scrape in self._down:
-            return "Prometheus has failed to scrape its instance"
+        return self._failed_scrape(alert, listing, rules[0])
+
+    def _failed_scrape(self, alert: Symptom, listing: Listing, rule: _Rule) -> str:
+        if listing.scrape:
+            failed = listing.scrape in self._down
+            return "Prometheus has failed to scrape its instance" if failed else ""
+        # The rule's own labels, such as a team, don't say where its series came from.
+        labels = {
+            name: value
+            for name, value in alert.labels.items()
+            if name not in rule.labels and HIDDEN not in value
+        }
+        if any(_matches(scrape, labels) for scrape in self._down.values()):
+            return "Prometheus has failed to scrape an instance that has its labels"
+        if self._down.keys() - listing.long_down:
+            return "a scrape in Prometheus has begun to fail, and its rule may depend on that one"
         return ""

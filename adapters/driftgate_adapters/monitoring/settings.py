@@ -6,6 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StrictFloat, StrictInt, model_validator
 
+from driftgate_adapters.infra.identity import comparable, digest_of
 from driftgate_adapters.settings import (
     Address,
     Connection,
@@ -32,6 +33,13 @@ _KINDS = {
     "tls": {"min_days", "ca_file"},
     "promql": {"prometheus", "min", "max", "headers_from", "cert_file", "key_file", "ca_file"},
 }
+
+
+def _identity(settings: Connection, *left_out: str) -> str:
+    """Without defaults or credentials. A header can choose a tenant or a site, so it counts."""
+    unrelated = {"ca_file", "cert_file", "key_file", *left_out}
+    facts = comparable(settings.model_dump(exclude=unrelated, exclude_defaults=True))
+    return digest_of("", {key: value for key, value in facts.items() if value != {}})[:16]
 
 
 class CheckSettings(Connection):
@@ -64,6 +72,10 @@ class CheckSettings(Connection):
             raise ValueError("promql needs prometheus, and a min or a max for its values")
         return self
 
+    def identity(self) -> str:
+        """A hash of what it looks at, and what it expects there."""
+        return _identity(self, "timeout")
+
 
 class SourceSettings(Connection):
     alertmanager: Url | None = None
@@ -75,6 +87,10 @@ class SourceSettings(Connection):
         if not (self.alertmanager or self.prometheus):
             raise ValueError("give alertmanager, prometheus or both")
         return self
+
+    def identity(self) -> str:
+        """A hash of which servers it asks."""
+        return _identity(self, "every")
 
 
 class AlertsSettings(Table):

@@ -23,7 +23,7 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate, orders
 from driftgate_core.text import clip, some
-from driftgate_core.workflows.order import place
+from driftgate_core.workflows.order import already_reverted, place
 from driftgate_core.workflows.order import resume as resume_runbook
 
 _MOST_TARGETS = 20
@@ -119,6 +119,9 @@ async def revert(call: Call) -> Reply:
         kept = f"\nAs it was before:\n{clip(before, 2000)}" if before else ""
         steps = " ".join(done.plan.revert)
         raise Refusal(Code.NO_INVERSE, f"#{done.id} can't be reverted from here. {steps}{kept}")
+    async with call.ctx.store.read() as reader:
+        if why := await already_reverted(reader, done.id):
+            raise Refusal(Code.WRONG_STATE, why)
     if call.request.clicked:
         return ask(forms.revert(done))
     await call.waiting(f"Previewing the revert of #{done.id}…")

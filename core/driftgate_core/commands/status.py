@@ -25,7 +25,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows import freeze, holds, presence
-from driftgate_core.workflows.alerts import source_status
+from driftgate_core.workflows.alerts import source_status, source_trouble
 from driftgate_core.workflows.unwell import KINDS, most_urgent_first
 
 _MOST = 8
@@ -80,7 +80,7 @@ async def status(call: Call) -> Reply:
         for name, each in statuses.items()
         if each.error
     ]
-    urgent += [line(f"Can't read {it.name}: {rows.first_line(it.error or '')}") for it in deaf]
+    urgent += [line(f"{source_trouble(it.name)}: {rows.first_line(it.error or '')}") for it in deaf]
     moving = [rows.proposal(each, ctx.estate) for each in active if each.state is not State.PENDING]
     health = [
         _health(

@@ -15,7 +15,7 @@ from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt
 from driftgate_core.model.report import Report
-from driftgate_core.model.symptom import Symptom
+from driftgate_core.model.symptom import Reading, Symptom
 from driftgate_core.model.target import Target, TargetStatus
 
 Json = dict[str, Any]
@@ -102,6 +102,10 @@ def proposal(value: Proposal) -> Json:
     }
 
 
+def reading(value: Reading) -> Json:
+    return {"name": value.name, "health": value.health, "evidence": value.evidence}
+
+
 def _receipt(value: Receipt) -> Json:
     return {
         "started_at": moment(value.started_at),
@@ -111,8 +115,8 @@ def _receipt(value: Receipt) -> Json:
         "output": value.output,
         "error": value.error,
         "advice": value.advice,
-        "checks_before": [asdict(each) for each in value.checks_before],
-        "checks_after": [asdict(each) for each in value.checks_after],
+        "checks_before": [reading(each) for each in value.checks_before],
+        "checks_after": [reading(each) for each in value.checks_after],
         "commit": value.revision and value.revision.commit,
         "undone": value.undone,
         "resumable": value.rest is not None,

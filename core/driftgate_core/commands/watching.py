@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterator
-from dataclasses import asdict
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call, Reply
@@ -45,8 +44,11 @@ async def health(call: Call) -> Reply:
     async with ctx.store.read() as reader:
         for target, readings in zip(targets, every, strict=True):
             found = await unwell.symptoms_of(reader, target.name)
-            read = {each.name for each in readings}
-            others = [it for it in found if it.kind is not Kind.CHECK or it.about not in read]
+            others = [
+                it
+                for it in found
+                if it.kind is not Kind.CHECK or not any(each.repeats(it) for each in readings)
+            ]
             verdict = checks.overall(readings, others)
             worst_first = sorted(readings, key=lambda each: -each.health.rank)
             checked = [
@@ -61,7 +63,7 @@ async def health(call: Call) -> Reply:
                 {
                     "name": target.name,
                     "health": verdict,
-                    "checks": [asdict(each) for each in readings],
+                    "checks": [views.reading(each) for each in readings],
                     "symptoms": [views.symptom(each, target.name) for each in others],
                 }
             )

@@ -50,6 +50,19 @@ def with_severity(alert: Symptom) -> str:
     return f"{alert.about} ({clip(severity, 30)})" if severity else alert.about
 
 
+def told_apart(alert: Symptom, other: Symptom) -> str:
+    """Its name, with the labels that tell it from another alert of that name."""
+    if alert.about != other.about:
+        return with_severity(alert)
+    differing = [
+        clip(value if name == "severity" else f"{name}={value}", 40)
+        for name, value in sorted(alert.labels.items(), key=lambda label: label[0] != "severity")
+        if other.labels.get(name) != value
+    ]
+    missing = [f"without {clip(name, 30)}" for name in other.labels if name not in alert.labels]
+    return f"{alert.about} ({some(differing or missing, 3)})"
+
+
 def as_shown(finding: Finding) -> Symptom:
     """Its symptom, whose evidence starts with why it isn't seen, if it isn't."""
     symptom = finding.symptom

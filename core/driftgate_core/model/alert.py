@@ -31,12 +31,20 @@ class Listing:
     rule: str = ""
     key: str = ""
     scrape: str = ""
+    # For an alert that names no scrape: those that had long been down, and so didn't feed it.
+    long_down: tuple[str, ...] = ()
+    # A hash of the servers that were asked. Empty in what earlier releases stored.
+    server: str = ""
+
+    def is_from(self, server: str) -> bool:
+        return self.server in ("", server)
 
     def after(self, earlier: "Listing | None") -> "Listing":
         """A poll that couldn't tie the alert to its rule keeps what an earlier one knew."""
-        if self.rule or earlier is None or not earlier.rule:
+        if self.rule or earlier is None or not earlier.rule or not earlier.is_from(self.server):
             return self
-        return replace(self, rule=earlier.rule, key=earlier.key, scrape=earlier.scrape)
+        times = replace(earlier, received_at=self.received_at, expires_at=self.expires_at)
+        return replace(times, current=self.current, server=self.server)
 
 
 @dataclass(frozen=True)
@@ -50,3 +58,5 @@ class Poll:
     listings: Mapping[str, Listing]
     # For an alert that it no longer lists: why that is no recovery. Empty if it is one.
     doubt: Callable[[Symptom, Listing], str]
+    # A hash of the servers that answered. Empty if none did.
+    server: str = ""

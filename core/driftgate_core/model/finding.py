@@ -1,5 +1,6 @@
 """One thing wrong on one target."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import StrEnum
@@ -88,6 +89,9 @@ class Finding:
     def unlisted(self) -> "Finding":
         """No poll has a say in it, until one lists it again."""
         return replace(self, subject=replace(self.symptom, source=""), listings={})
+
+    def polled_by(self, sources: Collection[str]) -> dict[str, Listing]:
+        return {name: it for name, it in self.listed_by.items() if name in sources}
 
     @property
     def listed_by(self) -> dict[str, Listing]:

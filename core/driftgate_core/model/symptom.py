@@ -32,6 +32,8 @@ class Symptom:
     since: datetime | None = None
     # Who polls for it. Only in what earlier releases stored, which has no `Finding.listings`.
     source: str = ""
+    # For a check: the `identity` of the reading that failed.
+    identity: str = ""
 
     @property
     def likeness(self) -> str:
@@ -66,3 +68,9 @@ class Reading:
     name: str
     health: Health
     evidence: str
+    # A hash of what the check looks at and expects. Empty in what earlier releases stored.
+    identity: str = ""
+
+    def repeats(self, failed: Symptom) -> bool:
+        """Whether it comes from the very check that failed."""
+        return self.name == failed.about and failed.identity in ("", self.identity)

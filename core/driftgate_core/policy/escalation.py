@@ -72,26 +72,34 @@ class Firing:
                 index.setdefault(_values(finding.symptom, shared), []).append(finding)
         return self._indexes[names, shared].get(_values(alert, shared), [])
 
-    def beside(self, alert: Symptom) -> Iterator[Finding]:
-        """The others on its subject.
-
-        One of the two may have more labels, if they have one name or one `instance`.
-        """
-        own = _subject(alert)
+    def beside(self, finding: Finding) -> Iterator[Finding]:
+        """The others on its subject."""
+        alert, own = finding.symptom, _subject(finding.symptom)
         for names in self._by_names:
             if not (names <= own or own <= names):
                 continue
             shared = names & own
+            same_subject = bool(shared) and (names == own or "instance" in shared)
             for other in self._agreeing(names, shared, alert):
-                related = names == own or "instance" in shared or other.name == alert.about
+                related = other.name == finding.name or (same_subject and _is_on(other, finding))
                 # Two alerts that look alike differ in a masked label, so in their subject.
                 if related and other.symptom.labels != alert.labels:
                     yield other
 
     def successor(self, finding: Finding, ended_at: datetime) -> Finding | None:
         """The alert that this one gave way to."""
-        others = self.beside(finding.symptom)
+        others = self.beside(finding)
         return next((it for it in others if _succeeds(it, finding, ended_at)), None)
+
+
+def _is_on(other: Finding, finding: Finding) -> bool:
+    """A pending alert has no number, and may not have the label yet that routes it to a target."""
+    return other.target == finding.target or not (other.id or other.target)
+
+
+def is_escalation(successor: Finding, finding: Finding) -> bool:
+    """One of another name and no higher severity may only have fired at the same time."""
+    return successor.name == finding.name or _worse_by(successor.symptom, finding.symptom) > 0
 
 
 def _succeeds(other: Finding, finding: Finding, ended_at: datetime) -> bool:

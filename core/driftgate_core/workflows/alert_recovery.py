@@ -1,6 +1,6 @@
 """Closing the alerts that have ended, unless they only gave way to others."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
@@ -9,11 +9,13 @@ from driftgate_core.messages import health, thread
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
-from driftgate_core.policy.escalation import LONGEST_HANDOVER, Firing
+from driftgate_core.policy import offers
+from driftgate_core.policy.escalation import LONGEST_HANDOVER, Firing, is_escalation
 from driftgate_core.workflows import unwell
 from driftgate_core.workflows.ledger import Ledger, latest, load
 
 _ENDED_WELL = (State.NOOP, State.VERIFIED)
+_AWAITS_POLL = "the alert that it gave way to is closed, and it hasn't been polled since"
 
 
 async def record(
@@ -25,26 +27,74 @@ async def record(
     """`opened` has the addresses of the new alerts, and `lingering` the pending and silenced."""
     if not (ended or opened or lingering):
         return
+    # A webhook repeats itself. One that gave way earlier waits for its successor.
+    ended = [each for each in ended if not each.gave_way_to]
     gone = {each.address for each in ended}
     every = await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
     others = [each for each in every if each.address not in gone]
-    firing = Firing(each for each in others if not each.unseen)
-    quiet = Firing(_stand_in(alert, ledger.now) for alert in lingering)
-    kept, recovered = [], []
-    for finding in ended:
-        if replaced := _given_way(finding, ledger.now, firing, quiet):
-            kept.append(replaced)
-        # A webhook repeats itself. One that gave way earlier waits for its successor's recovery.
-        elif not finding.gave_way_to or finding.gave_way_to in gone:
-            recovered.append(finding)
-    recovered += _predecessors(recovered, others)
-    await unwell.save(ledger, [*kept, *(each.seen_right(ledger.now) for each in recovered)])
+    quiet = Firing(_stand_in(ledger, alert) for alert in lingering)
+    await _judge(ledger, ended, [], others, quiet)
     if opened or lingering:
         await _reopen(ledger, Firing(each for each in others if each.address in opened), quiet)
 
 
-def _stand_in(alert: Symptom, now: datetime) -> Finding:
-    return Finding(0, "", alert, Remedy.NOTHING_TO_APPLY, min(alert.since or now, now))
+async def after_dismissal(ledger: Ledger, dismissed: Sequence[Finding]) -> None:
+    """Judge again the alerts that gave way to these. Dismissing an escalation clears nothing."""
+    by_address = {each.address: each for each in dismissed if each.kind is Kind.ALERT}
+    if not by_address:
+        return
+    every = await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+    kept, released = [], []
+    for finding in (each for each in every if each.gave_way_to in by_address):
+        successor = by_address[finding.gave_way_to]
+        if is_escalation(successor, finding):
+            why = f"{_gave_way(finding, successor)}, which was dismissed"
+            kept.append(replace(finding, unseen=why))
+        else:
+            released.append(finding)
+    await unwell.save(ledger, kept)
+    await _judge(ledger, [], released, every, Firing(()))
+
+
+async def _judge(
+    ledger: Ledger,
+    ended: Sequence[Finding],
+    released: Sequence[Finding],
+    others: Sequence[Finding],
+    quiet: Firing,
+) -> None:
+    """`released` gave way to an alert that is now closed. Each that recovers releases its own."""
+    firing = Firing(each for each in others if not each.unseen)
+    waiting = defaultdict(list)
+    for finding in others:
+        waiting[finding.gave_way_to].append(finding)
+    judged, queue = [], deque([*ended, *released])
+    while queue:
+        finding = queue.popleft()
+        # It ended a while ago, and may be pending again by now.
+        if finding.gave_way_to and finding.polled_by(ledger.ctx.estate.alert_sources):
+            judged.append(finding.not_seen(_AWAITS_POLL))
+        elif replaced := _given_way(finding, ledger.now, firing, quiet):
+            judged.append(replaced)
+        else:
+            judged.append(finding.seen_right(ledger.now))
+            queue += waiting.pop(finding.address, [])
+    await unwell.save(ledger, judged)
+
+
+def target_of(ledger: Ledger, alert: Symptom) -> str:
+    target = offers.route(ledger.ctx.estate, alert.labels)
+    return target.name if target else ""
+
+
+def _stand_in(ledger: Ledger, alert: Symptom) -> Finding:
+    since = min(alert.since or ledger.now, ledger.now)
+    return Finding(0, target_of(ledger, alert), alert, Remedy.NOTHING_TO_APPLY, since)
+
+
+def _gave_way(finding: Finding, successor: Finding) -> str:
+    name = health.told_apart(successor.symptom, finding.symptom)
+    return f"it gave way to {name}, F{successor.id}" if successor.id else f"it gave way to {name}"
 
 
 def _given_way(
@@ -54,26 +104,12 @@ def _given_way(
     if cause := firing.not_evaluated.get(finding.name):
         return finding.not_seen(f"Grafana can't evaluate its rule ({cause.name}, F{cause.id})")
     if successor := firing.successor(finding, ended_at):
-        why = f"it gave way to {health.with_severity(successor.symptom)}, F{successor.id}"
+        why = _gave_way(finding, successor)
         return replace(finding.not_seen(why), gave_way_to=successor.address)
     # Only a poll will see a quiet one end, and it then judges this one again.
     if finding.listings and (successor := quiet.successor(finding, ended_at)):
-        name = health.with_severity(successor.symptom)
-        return finding.not_seen(f"it gave way to {name}, which is pending or silenced")
+        return finding.not_seen(f"{_gave_way(finding, successor)}, which is pending or silenced")
     return None
-
-
-def _predecessors(recovered: Sequence[Finding], others: Sequence[Finding]) -> list[Finding]:
-    """Those that gave way to one of these, directly or not. Their own end was reported then."""
-    waiting = defaultdict(list)
-    for finding in others:
-        waiting[finding.gave_way_to].append(finding)
-    found, addresses = [], [each.address for each in recovered]
-    while addresses:
-        earlier = waiting.pop(addresses.pop(), [])
-        found += earlier
-        addresses += [each.address for each in earlier]
-    return found
 
 
 async def _reopen(ledger: Ledger, new: Firing, quiet: Firing) -> None:

@@ -11,7 +11,6 @@ from driftgate_core.model.alert import Listing, Poll, Resolution
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import ScanResult, TargetStatus
-from driftgate_core.policy import offers
 from driftgate_core.workflows import alert_recovery, unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
@@ -28,10 +27,6 @@ def _is_older(alert: Symptom, finding: Finding) -> bool:
     return bool(alert.since and known and alert.since < known)
 
 
-def _polled_by(ctx: Context, finding: Finding) -> dict[str, Listing]:
-    return {name: it for name, it in finding.listed_by.items() if name in ctx.estate.alert_sources}
-
-
 async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Resolution]) -> None:
     """When this returns, all of it is stored."""
     async with ctx.store.write() as tx:
@@ -41,7 +36,7 @@ async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Re
         endings = {it.alert.address: it for it in resolved if it.alert.address not in still}
         ended, unseen = [], []
         for address, old in (await tx.latest_findings(endings)).items():
-            ending, listings = endings[address], _polled_by(ctx, old).values()
+            ending, listings = endings[address], old.polled_by(ctx.estate.alert_sources).values()
             if old.state is not FindingState.OPEN or _is_older(ending.alert, old):
                 continue
             if ending.gave_up:
@@ -85,14 +80,18 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
         earlier = old.listed_by.get(source)
         if listing := poll.listings.get(old.address):
             # This takes over a webhook's alert too. No webhook says when a silenced one ends.
-            new = old.with_listing(source, listing.after(earlier)).seen_wrong()
+            listing = replace(listing, server=poll.server).after(earlier)
+            new = old.with_listing(source, listing).seen_wrong()
         elif earlier is None:
             continue
         else:
             doubt = poll.doubt(old.symptom, earlier)
+            if poll.server and not earlier.is_from(poll.server):
+                doubt = f"{source} now polls another server than the one that listed it"
             expires_at = earlier.expires_at if doubt else None
-            new = old.with_listing(source, replace(earlier, current=False, expires_at=expires_at))
-            listings = _polled_by(ledger.ctx, new)
+            absent = replace(earlier, current=False, expires_at=expires_at)
+            new = old.with_listing(source, replace(absent, server=earlier.server or poll.server))
+            listings = new.polled_by(ledger.ctx.estate.alert_sources)
             undecided = not old.gave_way_to and not any(it.current for it in listings.values())
             if undecided and not doubt:
                 ended.append(new)
@@ -123,9 +122,9 @@ def source_status(source: str) -> str:
     return f"alerts from {source}"
 
 
-def _target_of(ledger: Ledger, alert: Symptom) -> str:
-    target = offers.route(ledger.ctx.estate, alert.labels)
-    return target.name if target else ""
+def source_trouble(status: str) -> str:
+    """What an error under that name means. The webhook's is only that its sender left some out."""
+    return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
 
 
 async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
@@ -135,7 +134,7 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
     known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
     opened, moved = set(), {}
     for alert in firing:
-        was, name = latest.get(alert.address), _target_of(ledger, alert)
+        was, name = latest.get(alert.address), alert_recovery.target_of(ledger, alert)
         if was and was.state is FindingState.OPEN:
             known[name][was.address] = was
             if _is_older(alert, was):
@@ -177,7 +176,9 @@ async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
     routed: defaultdict[str, list[Finding]] = defaultdict(list)
     moved = {}
     for finding in findings:
-        name = _target_of(ledger, finding.symptom) if finding.kind is Kind.ALERT else finding.target
+        name = finding.target
+        if finding.kind is Kind.ALERT:
+            name = alert_recovery.target_of(ledger, finding.symptom)
         routed[name].append(finding)
         if name != finding.target:
             moved[finding.target, finding.address] = name

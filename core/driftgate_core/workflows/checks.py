@@ -1,6 +1,7 @@
 """Running a target's checks."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.survey import Gap, Survey
@@ -10,19 +11,29 @@ from driftgate_core.workflows import unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 
+_EDITED = "the check was changed in the configuration after it failed"
+
 
 async def read(ctx: Context, target: Target) -> tuple[Reading, ...]:
     probe = ctx.probes.get(target.name)
     return tuple(await probe()) if probe else ()
 
 
-def why_unseen(reading: Reading | None) -> str:
-    """Why it says nothing of the service. Empty if it does."""
+def why_unseen(reading: Reading | None, failed: Symptom | None = None) -> str:
+    """Why it says nothing of the service, or of what `failed` earlier. Empty if it does."""
     if reading is None:
         return "the check is no longer in the configuration"
-    return (
-        f"the check gave no answer: {reading.evidence}" if reading.health is Health.UNKNOWN else ""
-    )
+    if reading.health is Health.UNKNOWN:
+        return f"the check gave no answer: {reading.evidence}"
+    edited = failed is not None and not reading.repeats(failed)
+    return _EDITED if edited and reading.health is Health.WORKING else ""
+
+
+def _as_failed(finding: Finding, target: Target) -> Symptom:
+    """Where the check left no hash, the target's own tells whether it looks elsewhere now."""
+    if not finding.symptom.identity and finding.seen_on not in ("", target.identity):
+        return replace(finding.symptom, identity=finding.seen_on)
+    return finding.symptom
 
 
 async def record(ledger: Ledger, target: Target, readings: Sequence[Reading]) -> None:
@@ -30,20 +41,27 @@ async def record(ledger: Ledger, target: Target, readings: Sequence[Reading]) ->
     by_name, covered, unseen = {each.name: each for each in readings}, [], []
     for finding in await ledger.tx.open_findings([target.name], kinds=[Kind.CHECK]):
         reading = by_name.get(finding.name)
-        why = why_unseen(reading)
-        if not why or (reading and finding.symptom.summary == Health.UNKNOWN):
+        why = why_unseen(reading, _as_failed(finding, target))
+        if not why or (reading and finding.symptom.summary == reading.health):
             covered.append(finding)
             continue
         by_name.pop(finding.name, None)
         if finding.unseen != why:
             unseen.append(finding.not_seen(why))
-    failing = [
-        Symptom(it.name, it.health, (it.evidence,), kind=Kind.CHECK, labels={Kind.CHECK: it.name})
-        for it in by_name.values()
-        if it.health is not Health.WORKING
-    ]
+    failing = [_symptom(each) for each in by_name.values() if each.health is not Health.WORKING]
     await unwell.save(ledger, unseen)
     await unwell.record(ledger, target, failing, covered)
+
+
+def _symptom(reading: Reading) -> Symptom:
+    return Symptom(
+        reading.name,
+        reading.health,
+        (reading.evidence,),
+        kind=Kind.CHECK,
+        labels={Kind.CHECK: reading.name},
+        identity=reading.identity,
+    )
 
 
 def survey(readings: Sequence[Reading], findings: Sequence[Finding]) -> Survey:

@@ -55,8 +55,9 @@ class Clearing:
         alerts = self._cured(Kind.ALERT)
         async with self._ctx.store.read() as reader:
             firing = await reader.open_findings(None, kinds=[Kind.ALERT]) if alerts else []
+            cleared = await reader.latest_findings([each.address for each in alerts])
         index = escalation.Firing(firing)
-        return [other.symptom for alert in alerts for other in index.beside(alert)]
+        return [other.symptom for each in cleared.values() for other in index.beside(each)]
 
     def _cured(self, kind: Kind) -> list[Symptom]:
         return [each for each in self._proposal.cured if each.kind is kind]
@@ -74,8 +75,9 @@ class Clearing:
         left = []
         for check in cured:
             reading = readings.get(check.about)
-            if why := checks.why_unseen(reading):
-                left.append(Uncleared(check, False, why, closed=reading is None))
+            if why := checks.why_unseen(reading, check):
+                closed = reading is None or reading.health is Health.WORKING
+                left.append(Uncleared(check, False, why, closed))
             elif reading and reading.health is not Health.WORKING:
                 left.append(Uncleared(check, True))
         return left
@@ -109,6 +111,8 @@ class Clearing:
     def _refutes(self, successor: Finding | None, finding: Finding) -> bool:
         """An alert of another name that fired before the run says nothing against the run."""
         if successor is None or successor.state is not FindingState.OPEN or successor.unseen:
+            return False
+        if not escalation.is_escalation(successor, finding):
             return False
         receipt = self._proposal.receipt
         is_new = receipt is not None and successor.opened_at >= receipt.started_at

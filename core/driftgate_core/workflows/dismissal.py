@@ -11,7 +11,7 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import State
 from driftgate_core.model.symptom import Kind
-from driftgate_core.workflows import holds, unwell
+from driftgate_core.workflows import alert_recovery, holds, unwell
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.lease import leased
 from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
@@ -68,6 +68,7 @@ async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: 
     for proposal in waiting:
         await ledger.move(proposal, State.NOOP, "Nothing was applied. Its finding was dismissed.")
     await unwell.save(ledger, closed)
+    await alert_recovery.after_dismissal(ledger, closed)
     message = notices.dismissed(closed, ledger.actor, reason, ledger.ctx.estate)
     await holds.tell(ledger, name, message, next(iter(waiting), None))
     return message

@@ -23,6 +23,7 @@ from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_mended, record_survey, record_undone
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
+from driftgate_core.workflows.order import already_reverted
 from driftgate_core.workflows.scan import ask_for, compare
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 
@@ -103,6 +104,10 @@ class _Run:
 
     async def _attempt(self, session: Session) -> Ending:
         order, guard = self.plan.order, self.lease.guard
+        if reverts := self.proposal.reverts:
+            async with self.ctx.store.read() as reader:
+                if why := await already_reverted(reader, reverts, self.proposal.resumes):
+                    return Ending(State.NOOP, f"Nothing was changed. {why}")
         # First, so that as little time as possible lies between the new plan and its apply.
         before = await self._readings()
         again = self._preview_again(session, order) if order else self._plan_again(session)

@@ -7,9 +7,10 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
+from driftgate_core.model.proposal import WAITING, Proposal, State, Step, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
+from driftgate_core.ports import Reader
 from driftgate_core.workflows import agents, propose
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.decide import require_free
@@ -58,6 +59,25 @@ async def resume(
         return await agents.with_claim(ledger, rest, claim)
 
 
+async def already_reverted(reader: Reader, number: int, resumes: int | None = None) -> str:
+    """Says which revert has undone this run, if one has. `resumes` is a revert being carried on."""
+    done = await load(reader, number)
+    ended = await reader.proposals(*(it for it in State if it.final), targets=[done.target])
+    reverts = {each.id: each for each in ended if each.reverts == number}
+    while resumes in reverts:
+        resumes = reverts.pop(resumes).resumes
+    applied = [each.id for each in reverts.values() if _applied_something(each)]
+    if not applied:
+        return ""
+    return f"#{number} was already reverted by #{applied[-1]}. See “show {applied[-1]}”."
+
+
+def _applied_something(revert: Proposal) -> bool:
+    if revert.state is State.FAILED and revert.receipt:
+        return bool(revert.receipt.addresses(Step.STARTED, Step.DONE))
+    return revert.was_applied
+
+
 def _rest(stopped: Proposal) -> Order:
     if stopped.state.final and stopped.receipt and stopped.receipt.rest:
         return stopped.receipt.rest
@@ -68,6 +88,12 @@ def _rest(stopped: Proposal) -> Order:
 async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
     """It only reads, so it needn't wait for a scan or a run that has the target."""
     gate.require_changeable(target)
+    if order.undoes and not target.is_runbook(order.action):
+        raise Refusal(
+            Code.NO_INVERSE,
+            f"{target.name} no longer has the runbook “{order.action}”, so its undo steps are "
+            "unknown. If it was renamed, give it that name again to revert this run.",
+        )
     async with ctx.store.read() as reader:
         await require_free(reader, target.name)
     try:
@@ -84,7 +110,7 @@ async def _put_forward(
     ledger: Ledger, target: Target, plan: Plan, requester: str | None, reverts: int | None
 ) -> Proposal:
     for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
-        if (old.plan.order, old.requester) == (plan.order, requester):
+        if (old.plan.order, old.requester, old.reverts) == (plan.order, requester, reverts):
             return await propose.refresh(ledger, target, old, plan)
     return await propose.propose(
         ledger, target, plan, picked=True, requester=requester, reverts=reverts

@@ -45,7 +45,7 @@ def _refuted(note: str, error: str = "") -> Ending:
 
 
 def unsettled(plan: Plan, why: Unsettled) -> Ending:
-    how = "its verification failed" if plan.script else "didn't come to rest as it should"
+    how = "its verification failed" if plan.script else "it didn't become healthy"
     return replace(_refuted(f"It was applied, but {how}.", str(why)), refuted=why.worse)
 
 

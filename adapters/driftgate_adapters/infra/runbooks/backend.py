@@ -5,6 +5,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
+from driftgate_adapters.infra.identity import comparable, digest_of
 from driftgate_adapters.infra.runbooks.settings import RunbookSettings
 from driftgate_adapters.infra.runbooks.steps import Pause, Step, Workplace, step_for
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
@@ -20,13 +21,22 @@ from driftgate_core.redaction import named_in
 from driftgate_core.text import clip, one_line
 
 
+def _identity(target: TargetSettings) -> str:
+    """A service with no hosts leaves its variables out of its identity, but the steps get them."""
+    variables = comparable({"env": target.env, "env_command": target.env_command})
+    return digest_of(target.identity(), {**variables, "env_from": target.env_from})
+
+
 class RunbookBackend:
     def __init__(
         self,
         runbooks: Mapping[str, RunbookSettings],
+        configured: TargetSettings,
         target: TargetSettings,
         provisions: Provisions,
     ) -> None:
+        """`target` is the `configured` one as this session has it, with its code checked out."""
+        self.identity = _identity(configured)
         self.runbooks, self.target, self.provisions = runbooks, target, provisions
 
     @asynccontextmanager
@@ -58,6 +68,12 @@ class _Session(Session):
     async def prepare(self, order: Order) -> Plan | None:
         backend, self._order = self._backend, order
         self._runbook = runbook = backend.runbooks[order.action]
+        saved = json.loads(order.saved or "{}")
+        if saved.get("target", backend.identity) != backend.identity:
+            raise BackendError(
+                "The target's settings have changed since that run, so these steps could run "
+                "somewhere else. Put the settings back first, or do the steps by hand."
+            )
         # The configuration may have changed since these were first checked.
         args = orders.order_for(runbook.action(order.action), "TARGET", [], order.args).args
         where = Workplace(
@@ -78,7 +94,6 @@ class _Session(Session):
             steps, self._verify = self._undo, self._verify_undo
             self._undo, self._verify_undo = [], []
         self._shape = self._digest([step.text for step in steps])
-        saved = json.loads(order.saved or "{}")
         if saved.get("shape", self._shape) != self._shape:
             raise BackendError(f"{order.action}'s steps have changed, so run it from the start.")
         self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
@@ -111,12 +126,12 @@ class _Session(Session):
         way_back = "A revert runs its undo steps." if self._undo else "It has no undo steps."
         if order.undoes:
             way_back = "Run the runbook again."
-        caution = ""
-        if order.saved:
+        caution, saved = "", json.loads(order.saved or "{}")
+        if "done" in saved:
             caution = (
                 f"It carries on from step {first}." if first else "Only its verification is left."
             )
-            if paused := json.loads(order.saved).get("paused"):
+            if paused := saved.get("paused"):
                 caution = f"Approve once this has been done: {paused}"
         return Plan(
             changes=tuple(changes),
@@ -140,10 +155,12 @@ class _Session(Session):
             ),
         )
 
-    def _rest(self, done: int, paused: str = "") -> Order:
+    def _saving(self, **saved: object) -> Order:
         """Its `saved` is stored in receipts, so later releases must go on reading it."""
-        saved = {"done": done, "shape": self._shape, "paused": paused}
-        return replace(self._order, saved=json.dumps(saved))
+        return replace(self._order, saved=json.dumps({**saved, "target": self._backend.identity}))
+
+    def _rest(self, done: int, paused: str = "") -> Order:
+        return self._saving(done=done, shape=self._shape, paused=paused)
 
     async def _as_reviewed(self, step: Step) -> str:
         """A runbook can take long enough for someone to deploy a new version of its scripts."""
@@ -180,7 +197,7 @@ class _Session(Session):
                 raise Paused(asked)
             journal.resume_with(self._rest(number - 1))
             if self._undo:
-                journal.undo_with(replace(self._order, saved="", undoes=True))
+                journal.undo_with(replace(self._saving(), undoes=True))
             await self._perform(self._address(number, step), step, journal)
         journal.resume_with(None)
 
