@@ -1,4 +1,5 @@
-# Scrape every process as the job `driftgate`, and send these alerts by a way that doesn't need it.
+# Scrape every process as the job `driftgate`, with DRIFTGATE_METRICS_TOKEN as a bearer token.
+# Send these alerts by a way that doesn't need it.
 groups:
 - name: driftgate-processes
   rules:
@@ -8,7 +9,7 @@ groups:
     labels: {severity: critical}
     annotations:
       summary: No driftgate process answers Prometheus.
-      next_step: Check that it is running with an [http] table, and that its scrape job is named driftgate.
+      next_step: Check that it is running with an [http] table, and that its scrape job is named driftgate and sends DRIFTGATE_METRICS_TOKEN.
 
   - alert: DriftgateProcessDown
     expr: up{job="driftgate"} == 0 and on (job) up{job="driftgate"} == 1
@@ -16,7 +17,7 @@ groups:
     labels: {severity: warning}
     annotations:
       summary: "{{ $labels.instance }} doesn't answer, though other driftgate processes do."
-      next_step: Read its log. A mistake in the configuration stops start-up, and the log names the key.
+      next_step: Read its log. A mistake in the configuration stops start-up, and the log names the key. If it is up, check its DRIFTGATE_METRICS_TOKEN.
 
   - alert: DriftgateDatabaseUnreachable
     expr: driftgate_ready{check="database"} == 0

@@ -89,10 +89,17 @@ class Server:
         for platform in app.platforms.values():
             await stack.enter_async_context(platform.listening(loops.ctx, app.store.alone))
         if http := app.config.file.http:
+            if not self._metrics_token():
+                log.info("/metrics is closed until DRIFTGATE_METRICS_TOKEN is set")
             host, _, port = http.listen.rpartition(":")
             await stack.enter_async_context(
                 server.listening(
-                    host.strip("[]"), int(port), self._checks, self._metrics, self._posts
+                    host.strip("[]"),
+                    int(port),
+                    self._checks,
+                    self._metrics,
+                    self._metrics_token,
+                    self._posts,
                 )
             )
         await loops.announce()
@@ -114,6 +121,9 @@ class Server:
             **{name: it.ready for name, it in self.app.platforms.items()},
         }
         return dict(zip(checks, await asyncio.gather(*map(passes, checks.values())), strict=True))
+
+    def _metrics_token(self) -> str | None:
+        return reveal(self.app.config.secrets.driftgate_metrics_token)
 
     async def _metrics(self) -> bytes:
         ready = {(name,): passed for name, passed in (await self._checks()).items()}

@@ -256,6 +256,9 @@ class Reader(Protocol):
     async def backlog(self, channel: str) -> list[Delivery]:
         """The messages not yet tried that would show in the channel, and not only in a thread."""
 
+    async def is_known_request(self, request: str) -> bool:
+        """Whether `first_time` remembers it."""
+
     async def count_requests(self, prefix: str, since: datetime) -> int:
         """How many of those that `first_time` remembers start like this."""
 

@@ -143,9 +143,6 @@ async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, pos
         await world.work()
 
     await world.ok(ANA, "freeze prod 1h Launch")
-    await tick()
-    assert await world.proposals() == []
-    await world.ok(ANA, "unfreeze prod")
     for _ in range(3):
         await tick()
     done = [(it.routine, it.state) for it in await world.proposals()]

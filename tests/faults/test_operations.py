@@ -18,13 +18,17 @@ from tests.support.slow_apply import mid_apply
 ROOT = Path(__file__).parents[2]
 
 
+BEARER = {"Authorization": "Bearer for-prometheus"}
+
+
 @pytest.fixture
-def address():
+def address(monkeypatch):
+    monkeypatch.setenv("DRIFTGATE_METRICS_TOKEN", "for-prometheus")
     return f"127.0.0.1:{free_port()}"
 
 
 async def scrape(address):
-    async with aiohttp.request("GET", f"http://{address}/metrics") as response:
+    async with aiohttp.request("GET", f"http://{address}/metrics", headers=BEARER) as response:
         return await response.text()
 
 
@@ -74,6 +78,28 @@ async def test_the_metrics_and_the_log_follow_a_fix(
     lines = [json.loads(it) for it in (tmp_path / "serve.log").read_text().splitlines()]
     about = [it for it in lines if it.get("proposal") == 1]
     assert len(about) == 7 and {it["target"] for it in about} == {"network"}
+
+
+@pytest.mark.slow
+async def test_without_the_token_no_route_names_anything(tmp_path, configure, address, monkeypatch):
+    async def get(route, token=None):
+        headers = {} if token is None else {"Authorization": f"Bearer {token}"}
+        async with aiohttp.request("GET", f"http://{address}/{route}", headers=headers) as response:
+            assert response.headers["Server"] == "driftgate"
+            return response.status, "network" in await response.text()
+
+    monkeypatch.delenv("DRIFTGATE_METRICS_TOKEN")
+    configure(top=f'http.listen = "{address}"', target="")
+    async with server(tmp_path, {"DRIFTGATE_ALERTS_TOKEN": "for-alerts"}) as process:
+        await answers(f"http://{address}/readyz", 200)
+        assert await get("healthz") == await get("readyz") == (200, False)
+        assert await get("metrics") == await get("metrics", "") == (401, False)
+
+        (tmp_path / ".env").write_text("DRIFTGATE_METRICS_TOKEN=for-prometheus\n")
+        process.send_signal(signal.SIGHUP)
+        await logged(tmp_path, "reloaded")
+        assert await get("metrics") == await get("metrics", "for-alerts") == (401, False)
+        assert await get("metrics", "for-prometheus") == (200, True)
 
 
 @pytest.mark.usefixtures("slow_root")

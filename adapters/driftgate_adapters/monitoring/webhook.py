@@ -1,12 +1,11 @@
 """`POST /alerts`."""
 
 import asyncio
-import hmac
 
 from aiohttp import web
 
 from driftgate_adapters.monitoring import alerts
-from driftgate_adapters.web.server import refuse
+from driftgate_adapters.web.server import check_bearer, refuse
 from driftgate_core.errors import Refusal
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows import truncation
@@ -23,17 +22,12 @@ async def store(ctx: Context, batch: alerts.Batch) -> None:
 
 class Webhook:
     def __init__(self, ctx: Context, token: str, redactor: Redactor) -> None:
-        self._ctx, self._token, self._redactor = ctx, token.encode(), redactor
+        self._ctx, self._token, self._redactor = ctx, token, redactor
 
     async def handle(self, request: web.Request) -> web.Response:
-        scheme, _, given = request.headers.get("Authorization", "").partition(" ")
-        matches = hmac.compare_digest(given.strip().encode(errors="replace"), self._token)
-        if scheme.lower() != "bearer" or not matches:
-            return refuse(
-                401,
-                "Send DRIFTGATE_ALERTS_TOKEN as a bearer token.",
-                {"WWW-Authenticate": "Bearer"},
-            )
+        refusal = check_bearer(request, self._token, "DRIFTGATE_ALERTS_TOKEN")
+        if refusal is not None:
+            return refusal
         try:
             raw = await request.clone(client_max_size=LARGEST_BODY).read()
             batch = await asyncio.to_thread(alerts.from_webhook, raw, self._redactor)

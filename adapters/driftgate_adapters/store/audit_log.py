@@ -85,8 +85,11 @@ class AuditLog(Queries):
         (row,) = await self.rows(sa.select(sa.func.count()).where(requests.c.at > since, alike))
         return int(row[0])
 
+    async def is_known_request(self, request: str) -> bool:
+        return bool(await self.row(sa.select(requests).where(requests.c.key == request)))
+
     async def first_time(self, request: str, now: datetime) -> bool:
-        if await self.row(sa.select(requests).where(requests.c.key == request)):
+        if await self.is_known_request(request):
             return False
         await self.changed(requests.delete().where(requests.c.at < now - _REMEMBER_REQUESTS))
         return await self.changed(requests.insert().values(key=request, at=now))

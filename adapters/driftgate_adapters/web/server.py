@@ -1,5 +1,6 @@
 """The routes, and the listener that serves them."""
 
+import hmac
 from collections.abc import AsyncIterator, Awaitable, Callable, Mapping
 from contextlib import asynccontextmanager
 
@@ -16,15 +17,29 @@ def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) 
     return web.json_response(body, status=status, headers=headers)
 
 
+def check_bearer(request: web.Request, token: str | None, variable: str) -> web.Response | None:
+    """The refusal, unless the request has the token. While none is set, no request has it."""
+    scheme, _, given = request.headers.get("Authorization", "").partition(" ")
+    sent = given.strip().encode(errors="replace")
+    if token and scheme.lower() == "bearer" and hmac.compare_digest(sent, token.encode()):
+        return None
+    return refuse(401, f"Send {variable} as a bearer token.", {"WWW-Authenticate": "Bearer"})
+
+
+async def _hide_versions(_: web.Request, response: web.StreamResponse) -> None:
+    response.headers["Server"] = "driftgate"
+
+
 @asynccontextmanager
 async def listening(
     host: str,
     port: int,
     checks: Callable[[], Awaitable[Mapping[str, bool]]],
     measure: Callable[[], Awaitable[bytes]],
+    metrics_token: Callable[[], str | None],
     posts: Mapping[str, Handler],
 ) -> AsyncIterator[None]:
-    """`posts` may change meanwhile."""
+    """The token and `posts` may change meanwhile."""
 
     async def healthz(_: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})
@@ -35,7 +50,10 @@ async def listening(
         body = {"status": "ok" if ready else "error", "checks": results}
         return web.json_response(body, status=200 if ready else 503)
 
-    async def metrics(_: web.Request) -> web.Response:
+    async def metrics(request: web.Request) -> web.Response:
+        refusal = check_bearer(request, metrics_token(), "DRIFTGATE_METRICS_TOKEN")
+        if refusal is not None:
+            return refusal
         return web.Response(body=await measure(), headers={"Content-Type": _METRICS_TYPE})
 
     async def posted(request: web.Request) -> web.StreamResponse:
@@ -46,6 +64,7 @@ async def listening(
         return await posts[request.path](request)
 
     app = web.Application()
+    app.on_response_prepare.append(_hide_versions)
     app.add_routes(web.get(f"/{each.__name__}", each) for each in (healthz, readyz, metrics))
     app.router.add_route("*", "/{path:.*}", posted)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)

@@ -20,6 +20,7 @@ class Secrets(PlatformSecrets):
     )
 
     driftgate_alerts_token: SecretStr | None = None
+    driftgate_metrics_token: SecretStr | None = None
     driftgate_push_secret: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None
     driftgate_database: str | None = Field(None, repr=False)

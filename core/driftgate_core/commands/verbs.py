@@ -267,7 +267,7 @@ VERBS: dict[str, Verb] = {
         ),
         Verb(
             "freeze",
-            "Stop every run in an environment for a while, except by break-glass.",
+            "Stop every change in an environment for a while, except by break-glass.",
             "watching.freeze",
             (
                 _ENVIRONMENT,

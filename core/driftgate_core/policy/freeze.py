@@ -2,8 +2,11 @@
 
 from datetime import datetime
 
+from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.calendar import Freeze, Frost
+from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.estate import Environment
+from driftgate_core.model.proposal import Proposal
 
 # Windows that cover the whole week between them would have no end.
 _MOST_JOINED = 10
@@ -36,6 +39,12 @@ def longest(now: datetime, *freezes: Freeze | None) -> Freeze | None:
 
 def on_target(environment: Environment, frost: Frost, target: str, now: datetime) -> Freeze | None:
     return longest(now, in_force(environment, frost.ordered, now), frost.carried.get(target))
+
+
+def is_exempt(proposal: Proposal) -> bool:
+    """A freeze stops changes. A scheduled backup makes none, and is needed most at such a time."""
+    lossless = proposal.plan.envelope.reversibility is Reversibility.LOSSLESS
+    return proposal.requester == SYSTEM and lossless
 
 
 def came_between(environment: Environment, earlier: datetime, later: datetime) -> bool:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.policy import gate
-from driftgate_core.policy.freeze import came_between
+from driftgate_core.policy.freeze import came_between, is_exempt
 from driftgate_core.ports import Transaction
 from driftgate_core.workflows import freeze, unattended
 from driftgate_core.workflows.context import Context
@@ -25,7 +25,8 @@ async def _as_now(ctx: Context, actor: Actor) -> Actor:
 async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
     environment = ledger.ctx.estate.environment(proposal.environment)
     approved_at = max(vote.at for vote in proposal.votes)
-    if proposal.freeze or came_between(environment, approved_at, ledger.now):
+    was_frozen = came_between(environment, approved_at, ledger.now) and not is_exempt(proposal)
+    if proposal.freeze or was_frozen:
         await freeze.send_back(ledger, proposal)
         return True
     if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
@@ -59,8 +60,8 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
         ):
             return None
         standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
-        frozen = await freeze.current(ctx, tx, proposal.environment, proposal.target)
-        proposal = replace(proposal, votes=standing.valid, tier=standing.tier, freeze=frozen)
+        proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
+        proposal = await freeze.applied_to(ctx, tx, proposal)
         if standing.met:
             if not standing.overridden and await _held_back(ledger, proposal):
                 return None

@@ -34,9 +34,7 @@ async def vote(
 ) -> Proposal:
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
-        proposal = await load(tx, number)
-        frozen = await freeze.current(ctx, tx, proposal.environment, proposal.target)
-        proposal = replace(proposal, freeze=frozen)
+        proposal = await freeze.applied_to(ctx, tx, await load(tx, number))
         gate.check_voter(proposal, actor, ctx.estate, break_glass=break_glass)
         (await known.differences(ctx, tx)).require_match(proposal.target)
         await require_free(tx, proposal.target)

@@ -14,7 +14,7 @@ from driftgate_core.model.known import KnownConfiguration, KnownEnvironment
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access, gate
-from driftgate_core.policy.freeze import in_force, longest, on_target
+from driftgate_core.policy.freeze import in_force, is_exempt, longest, on_target
 from driftgate_core.ports import Reader
 from driftgate_core.text import some
 from driftgate_core.workflows.context import Context
@@ -27,6 +27,12 @@ async def current(
     """With a target, also the freeze that it brought from another environment."""
     frost = (await reader.frosts()).get(environment) or Frost()
     return on_target(ctx.estate.environment(environment), frost, target, ctx.clock.now())
+
+
+async def applied_to(ctx: Context, reader: Reader, proposal: Proposal) -> Proposal:
+    """With the freeze that stops it now, if one does."""
+    frozen = await current(ctx, reader, proposal.environment, proposal.target)
+    return replace(proposal, freeze=None if is_exempt(proposal) else frozen)
 
 
 async def send_back(ledger: Ledger, proposal: Proposal) -> None:
@@ -45,7 +51,7 @@ async def store(ledger: Ledger, environment: Environment, frost: Frost) -> Freez
     await ledger.tx.save_frost(environment.name, frost)
     for old in await ledger.tx.proposals(*WAITING):
         freeze = longest(ledger.now, frost.shown, frost.carried.get(old.target))
-        if old.environment == environment.name and old.freeze != freeze:
+        if old.environment == environment.name and old.freeze != freeze and not is_exempt(old):
             proposal = replace(old, freeze=freeze)
             overridden = gate.standing(proposal, ledger.ctx.estate).overridden
             if freeze and proposal.state is State.APPROVED and not overridden:

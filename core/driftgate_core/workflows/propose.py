@@ -80,12 +80,11 @@ async def propose(
         takes_card=takes_card,
         wave=replacing.wave if replacing else wave,
         asides=await _asides(ledger, target, plan),
-        freeze=await freeze.current(ledger.ctx, ledger.tx, environment.name, target.name),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
     )
-    return await ledger.add(proposal)
+    return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
 
 
 async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:

@@ -1,6 +1,6 @@
 """Asking for the actions that the configuration schedules. The gate treats them like any other."""
 
-from driftgate_core.errors import Refusal
+from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import notices
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import SYSTEM, Actor
@@ -8,7 +8,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target
 from driftgate_core.policy.schedule import last_due, request_key
-from driftgate_core.workflows import freeze
+from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger
 from driftgate_core.workflows.order import place
@@ -17,21 +17,38 @@ from driftgate_core.workflows.order import place
 async def keep(ctx: Context, target: Target) -> None:
     """One at a time and in their order, since each is previewed on what the last one left."""
     for action, cron in target.timetable:
-        now = ctx.clock.now()
-        if (due := last_due(cron, target.timezone, now)) is None:
+        if (due := last_due(cron, target.timezone, ctx.clock.now())) is None:
             continue
-        async with ctx.store.write() as tx:
-            if await tx.proposals(State.APPROVED, State.RUNNING, targets=[target.name]):
-                return
-            if await freeze.current(ctx, tx, target.environment, target.name):
-                return
-            if not await tx.first_time(request_key(target.name, action, due), now):
+        key = request_key(target.name, action, due)
+        async with ctx.store.read() as reader:
+            if await reader.is_known_request(key):
                 continue
-        try:
-            await place(ctx, Actor(SYSTEM), target, Order(action))
-        except Refusal as refusal:
-            async with ctx.store.write() as tx:
-                ledger = Ledger(ctx, tx)
+            if await _must_wait(reader, target):
+                return
+        refusal = await _ask(ctx, target, Order(action))
+        # Only now, so that a crash during the preview doesn't lose this time.
+        async with ctx.store.write() as tx:
+            ledger = Ledger(ctx, tx)
+            if await tx.first_time(key, ledger.now) and refusal:
                 await ledger.audit("schedule_missed", target.name, note=f"{action}: {refusal}")
                 notice = notices.not_started(target, Order(action), str(refusal))
                 await ledger.send(target.environment, Outgoing(notice))
+
+
+async def _must_wait(reader: Reader, target: Target) -> bool:
+    """Only for what ends by itself. A hold or someone's approved proposal may stay for days."""
+    if holders := await reader.holders([target.name]):
+        return any(holder.state is State.RUNNING for holder in holders)
+    approved = await reader.proposals(State.APPROVED, targets=[target.name])
+    return any(proposal.requester == SYSTEM for proposal in approved)
+
+
+async def _ask(ctx: Context, target: Target, order: Order) -> Refusal | None:
+    """A refusal that comes from a shutdown or the database is raised, so that it is asked again."""
+    try:
+        await place(ctx, Actor(SYSTEM), target, order)
+    except Refusal as refusal:
+        if refusal.code is Code.STORE or ctx.halt.is_set():
+            raise
+        return refusal
+    return None
