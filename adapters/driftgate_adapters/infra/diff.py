@@ -4,7 +4,7 @@ import itertools
 import json
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +15,6 @@ from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import one_line
 
 _MOST_PAIRS = 10_000
-_REORDERED = "(the same items, in another order)"
 _REFORMATTED = "(the same JSON, formatted differently)"
 
 
@@ -151,8 +150,9 @@ class Differ:
     def _lists(self, before: list[Any], after: list[Any], path: str) -> Iterator[Diff]:
         """Many lists are really sets, so items are matched by value and not by position."""
         gone, new = _unmatched(before, after), _unmatched(after, before)
-        if not gone and not new and _identity(before) != _identity(after):
-            yield Diff(path, None, _REORDERED)
+        if moved := _moved(_without(before, gone), _without(after, new)):
+            old_order, new_order = (f"in the order {self.show(side)}" for side in moved)
+            yield Diff(path, old_order, new_order)
         for index, twin in _twins(gone, new):
             yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
         if any(map(self._is_secret, [*gone.values(), *new.values()])):
@@ -186,6 +186,20 @@ def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:
         if spare[key] < 0:
             left[index] = item
     return left
+
+
+def _without(items: list[Any], places: Collection[int]) -> list[Any]:
+    return [item for place, item in enumerate(items) if place not in places]
+
+
+def _moved(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]] | None:
+    """Of two lists with the same items, the stretch in which their order differs."""
+    pairs = enumerate(zip(before, after, strict=True))
+    places = [place for place, (old, new) in pairs if _identity(old) != _identity(new)]
+    if not places:
+        return None
+    stretch = slice(places[0], places[-1] + 1)
+    return before[stretch], after[stretch]
 
 
 def _twins(gone: dict[int, Any], new: dict[int, Any]) -> list[tuple[int, int]]:
