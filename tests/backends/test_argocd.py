@@ -83,6 +83,42 @@ async def test_a_prune_is_break_glass_and_the_rest_can_go_without_it(world, app)
     assert (await world.break_glass(3)).state == "verified" and "old" not in app.live
 
 
+def claim(size, options=None):
+    made = item("PersistentVolumeClaim", "data", spec={"size": size})
+    if options:
+        made["metadata"]["annotations"] = {"argocd.argoproj.io/sync-options": options}
+    return made
+
+
+RECREATE = "Replace=true, Force=true"
+
+
+@pytest.mark.parametrize(
+    ("declared", "live", "own", "recreated"),
+    [
+        (claim(2, RECREATE), claim(1, RECREATE), [], True),
+        (claim(2), claim(1, RECREATE), [], True),
+        (claim(2, " Force=true "), claim(1), [], True),
+        (claim(1, RECREATE), claim(1, RECREATE), [], True),
+        (claim(1, "Force=true"), claim(1, "Force=true"), ["Replace=true"], True),
+        (claim(1, "Force=true"), claim(1, "Force=true"), [], False),
+        (claim(1, RECREATE), claim(1, RECREATE), ["ApplyOutOfSyncOnly=true"], False),
+    ],
+)
+async def test_what_a_sync_would_recreate_takes_break_glass(
+    world, app, declared, live, own, recreated
+):
+    app.spec["syncPolicy"] = {"syncOptions": own}
+    app.commit(web(3), declared)
+    app.live["data"] = live
+    plan = (await world.scan()).survey.plan
+    destroyed = [change.address for change in plan.changes if change.action.destroys]
+    assert destroyed == (["shop: persistentvolumeclaim/data"] if recreated else [])
+    assert (plan.envelope.reversibility == "irreversible", plan.safe) == (recreated, ())
+    assert ("deployment/web that git doesn't set" in str(plan.unchecked)) == ("Replace=true" in own)
+    assert (await world.break_glass(1) if recreated else await world.approve()).state == "verified"
+
+
 async def test_synced_but_degraded_is_unverified_and_a_symptom(world, app):
     app.commit(web(3))
     app.health = "Degraded"

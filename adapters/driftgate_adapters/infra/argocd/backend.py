@@ -17,7 +17,7 @@ from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.waiting import until
 from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
@@ -46,7 +46,8 @@ def _prunes(app: Application) -> bool:
 
 def _narrowed(app: Application, only: Sequence[str]) -> Application:
     """A sync takes the whole application. All that can be left out of it is the pruning."""
-    asked = [write for write in app.writes if not only or app.address(write.ref) in only]
+    drifted = [write for write in app.writes if write.cause is not Cause.KNOCK_ON]
+    asked = [write for write in drifted if not only or app.address(write.ref) in only]
     prune = any(write.action is Action.DELETE for write in asked)
     writes = [it for it in app.writes if asked and (prune or it.action is not Action.DELETE)]
     return replace(app, writes=writes if app.can_be_pinned else [])
@@ -90,6 +91,14 @@ class _Session(Session):
             for write in app.writes
         ]
         destroys = any(change.action.destroys for change in changes)
+        # A sync can leave out the pruning, but nothing else.
+        safe = [
+            app.address(write.ref)
+            for app in apps
+            if all(write.action is not Action.REPLACE for write in app.writes)
+            for write in app.writes
+            if not write.action.destroys
+        ]
         envelope = Envelope(
             Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE,
             Impact.TENANT if apps[1:] else Impact.SERVICE,
@@ -112,10 +121,10 @@ class _Session(Session):
             digest=self._digest(self._settings.url, facts),
             tool="Argo CD",
             source="git",
-            revert=("What is pruned loses its data.",) * destroys + (_WAY_BACK,),
+            revert=("What is deleted loses its data.", _WAY_BACK) if destroys else (_WAY_BACK,),
             unchecked=tuple(it for app in apps for it in app.unseen),
             only=only,
-            safe=tuple(it.address for it in changes if destroys and not it.action.destroys),
+            safe=tuple(safe) if destroys else (),
             reach=self._argo.quote(f"Argo CD syncs the whole of {some(pinned)}."),
         )
 

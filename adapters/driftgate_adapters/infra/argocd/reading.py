@@ -1,10 +1,11 @@
 """One application, as Argo CD sees it now."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from driftgate_adapters import nesting
 from driftgate_adapters.infra.argocd.api import Argo
+from driftgate_adapters.infra.argocd.options import SyncOptions
 from driftgate_adapters.infra.kubernetes import edits, filled, secrets
 from driftgate_adapters.infra.kubernetes.edits import Edit
 from driftgate_adapters.infra.kubernetes.objects import Json, Ref, dig
@@ -13,7 +14,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause
 from driftgate_core.model.symptom import Symptom
 
-_OPTIONS = "argocd.argoproj.io/sync-options"
+_RECREATED = "because of Replace=true and Force=true"
 _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
@@ -28,6 +29,8 @@ class Application:
     unwell: list[Symptom] = field(default_factory=list)
     # Resources that a controller's value, or an order that means nothing, keeps OutOfSync.
     never_in_sync: set[Ref] = field(default_factory=set)
+    # With Replace=true, a sync drops what git doesn't set, which Argo CD's diff leaves out.
+    replaced_whole: list[Ref] = field(default_factory=list)
 
     def status(self, *keys: str) -> str:
         return str(dig(self.whole, "status", *keys) or "")
@@ -104,19 +107,24 @@ def ref_of(resource: Json) -> Ref:
     )
 
 
-def _write(resource: Json, difference: Json, app_options: list[str], argo: Argo) -> Write | None:
-    live, wanted, target = (
-        nesting.load_json(difference.get(key) or "null", "An object from Argo CD")
-        for key in ("normalizedLiveState", "predictedLiveState", "targetState")
+def _states(difference: Json, *keys: str) -> list[Json | None]:
+    return [
+        nesting.load_json(difference.get(key) or "null", "An object from Argo CD") for key in keys
+    ]
+
+
+def _options(app: Application, difference: Json) -> SyncOptions:
+    return SyncOptions(app.whole, *_states(difference, "targetState", "liveState"))
+
+
+def _write(resource: Json, difference: Json, options: SyncOptions, argo: Argo) -> Write | None:
+    live, wanted, target = _states(
+        difference, "normalizedLiveState", "predictedLiveState", "targetState"
     )
     for item in (live, target):
         # What a Secret holds here is only Argo CD's mask.
         secrets.learn_from(argo.redactor, None if resource["kind"] == "Secret" else item)
     ref = ref_of(resource)
-    options = [
-        *app_options,
-        *str(dig(target or live, "metadata", "annotations", _OPTIONS)).split(","),
-    ]
     if resource.get("requiresPruning"):
         if "Prune=false" in options:
             return None
@@ -129,9 +137,33 @@ def _write(resource: Json, difference: Json, app_options: list[str], argo: Argo)
     )
     if live and "Force=true" in options:
         write.action = Action.REPLACE
+        certain = options.recreate(ref.kind)
+        write.notes.append(_RECREATED if certain else "Force=true: if the update is refused")
     if not changed:
         write.notes.append("Argo CD shows no difference that can be read")
     return write
+
+
+def _add_rewrites(app: Application, differences: Mapping[Ref, Json]) -> None:
+    """A sync writes the objects that are in sync too, and its options apply to them."""
+    planned = {write.ref for write in app.writes}
+    skips_synced = "ApplyOutOfSyncOnly=true" in SyncOptions(app.whole)
+    for resource in app.resources:
+        ref = ref_of(resource)
+        if resource.get("requiresPruning") or (skips_synced and resource.get("status") == "Synced"):
+            continue
+        difference = differences.get(ref, {})
+        options, (live,) = _options(app, difference), _states(difference, "normalizedLiveState")
+        if not live:
+            continue
+        if not options.recreate(ref.kind):
+            if "Replace=true" in options:
+                app.replaced_whole.append(ref)
+        elif ref not in planned:
+            notes = [f"{_RECREATED}, at every sync"]
+            app.writes.append(
+                Write(ref, Action.REPLACE, live, live, [], Cause.KNOCK_ON, notes=notes)
+            )
 
 
 def _filled_in(write: Write) -> list[Edit]:
@@ -168,7 +200,6 @@ async def read(argo: Argo, name: str) -> Application:
 async def _read_differences(argo: Argo, app: Application) -> None:
     name = app.name
     differences = {ref_of(each): each for each in await argo.differences(name)}
-    options = dig(app.whole, "spec", "syncPolicy", "syncOptions") or []
     resets: list[str] = []
     for resource in app.resources:
         difference = differences.get(ref_of(resource))
@@ -176,7 +207,7 @@ async def _read_differences(argo: Argo, app: Application) -> None:
             continue
         if difference is None:
             raise BackendError("Argo CD's status and its diff disagree. Scan again.")
-        if (write := _write(resource, difference, options, argo)) is None:
+        if (write := _write(resource, difference, _options(app, difference), argo)) is None:
             continue
         injected = _filled_in(write)
         resets += (f"{app.address(write.ref)} {edit.field}" for edit in injected)
@@ -191,14 +222,17 @@ async def _read_differences(argo: Argo, app: Application) -> None:
         if app.never_in_sync or any(resource.get("requiresPruning") for resource in app.resources):
             return
         raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
+    _add_rewrites(app, differences)
     app.unseen = [
         argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
         for it in await argo.manifests(name)
         if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
     ]
     app.unseen += (argo.quote(f"the reset of {it}, which a controller filled in") for it in resets)
-    if (
-        app.whole["spec"].get("ignoreDifferences")
-        and "RespectIgnoreDifferences=true" not in options
-    ):
+    app.unseen += (
+        argo.quote(f"the loss of the fields of {app.address(ref)} that git doesn't set")
+        for ref in app.replaced_whole
+    )
+    respected = "RespectIgnoreDifferences=true" in SyncOptions(app.whole)
+    if app.whole["spec"].get("ignoreDifferences") and not respected:
         app.unseen.append(f"the reset of the fields in {name}'s ignoreDifferences")

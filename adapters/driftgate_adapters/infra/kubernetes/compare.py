@@ -193,7 +193,8 @@ class Comparer:
             own = await self._wanted(live, declared, with_additions=False)
             changed = edits.between(live, own) or edits.between(live, wanted)
             await self._check_afresh(ref, declared)
-            write = Write(ref, Action.REPLACE, live, declared, changed, immutable=denied.fields)
+            write = Write(ref, Action.REPLACE, live, declared, changed)
+            write.refused_in_place, write.immutable = True, denied.fields
         if write:
             editors = list(edited_by(live, write.edits))
             write.cause = Cause.OUTSIDE if editors else Cause.UNKNOWN

@@ -62,7 +62,7 @@ def change_of(write: Write, address: str, redactor: Redactor, provisions: Provis
     # Labels matter less than what runs.
     diffs.sort(key=lambda it: (not it.forces_replacement, it.attribute == "metadata"))
     notes = [*write.notes]
-    if write.action is Action.REPLACE and not any(it.forces_replacement for it in diffs):
+    if write.refused_in_place and not any(it.forces_replacement for it in diffs):
         notes.append("it can't be changed in place")
     note = one_line(redactor.text("; ".join(notes)))
     weakened = partial(provisions.security.weakened, write.ref.kind, hide=redactor.text)

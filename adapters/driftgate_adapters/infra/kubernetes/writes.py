@@ -28,7 +28,8 @@ class Write:
     cause: Cause = Cause.ORDERED
     notes: list[str] = field(default_factory=list)
     verb: str = ""
-    # The fields that can't be changed in place.
+    # Whether the server refused it as an update, and the fields that it named.
+    refused_in_place: bool = False
     immutable: list[str] = field(default_factory=list)
     # It sets replicas that nothing declares. As the deployer's, its next apply would drop them.
     keeps_replicas: bool = False
