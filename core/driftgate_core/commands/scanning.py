@@ -127,7 +127,7 @@ def _scan_row(
         after = line("Nothing to approve.")
     else:
         fix = code(f"fix {scanned.target.name}")
-        after = line("It was approved, declined, held back or tried before. To propose it: ", fix)
+        after = line("No new proposal was made. To ask for one: ", fix)
     what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
     also = f"; {unwell:,} unhealthy" if unwell else ""
     return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)

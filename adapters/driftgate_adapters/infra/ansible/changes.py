@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any
 
-from driftgate_adapters.infra.ansible import lines
+from driftgate_adapters.infra.ansible import lines, removals
 from driftgate_adapters.infra.ansible.report import Json, Task, diffs_of
 from driftgate_adapters.infra.diff import Differ
 from driftgate_core.digest import Digester
@@ -66,6 +66,10 @@ def material(task: Task, *sides: str) -> Any:
 def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
     raw = _raw_diffs(task)
     notes = ["a guess: it uses a value that only the apply will know"] if task.guessed else []
+    action, verb = Action.UPDATE, ""
+    if removals.removes(task):
+        action, verb = Action.DELETE, "" if removals.loses_data(task) else "remove"
+        notes.insert(0, removals.note(task, redactor))
     if permissions := _permissions(task):
         notes.append(f"sets {redactor.text(', '.join(permissions))}")
     notes += [words for key, words in _UNSHOWN.items() if any(key in diff for diff in raw)]
@@ -83,7 +87,7 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
         notes.append(f"on {redactor.text(some(task.delegates))}")
     return Change(
         address=task.address(redactor),
-        action=Action.UPDATE,
+        action=action,
         cause=Cause.UNKNOWN,
         fingerprint=digest(material(task, "after")),
         diffs=tuple(
@@ -93,6 +97,7 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
             for diff in _diffs(each, part["given"], redactor)
         ),
         note=one_line("; ".join(dict.fromkeys(notes))),
+        verb=verb,
     )
 
 

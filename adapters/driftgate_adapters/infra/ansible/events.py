@@ -78,6 +78,7 @@ class _Part(TypedDict):
     given: dict[str, Any]
     items: "list[_Part]"
     item: str
+    removes: Literal["", "setting", "data"]
 
 
 class _Result(_Part):

@@ -58,6 +58,8 @@ class Task:
     result: Json = field(default_factory=dict)
     # Whether it used a value that an apply would find different. `unchecked.find` works it out.
     guessed: bool = False
+    # Whether check mode had nothing for that value, not even what is there before the apply.
+    uninformed: bool = False
 
     @property
     def status(self) -> str | None:

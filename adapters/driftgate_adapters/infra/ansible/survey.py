@@ -5,7 +5,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from driftgate_adapters.infra.ansible import changes, compared, plays, unchecked, undone
+from driftgate_adapters.infra.ansible import changes, compared, plays, removals, unchecked, undone
 from driftgate_adapters.infra.ansible.memory import Recalled
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
 from driftgate_adapters.infra.ansible.undone import Undone
@@ -16,9 +16,7 @@ from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, one_line, some
 
-_WAY_BACK = (
-    "There is no automatic revert. The receipt keeps the overwritten lines, except secrets.",
-)
+_WAY_BACK = "There is no automatic revert. The receipt keeps the overwritten lines, except secrets."
 _RUNS_AGAIN = "an earlier run notified it, and it wasn't seen to finish"
 
 
@@ -117,12 +115,22 @@ def _plan(
     if delegates:
         reach.append(f"Some tasks act on {redactor.text(some(sorted(delegates)))}.")
     impact = _impact(len(hosts | delegates), given.max_hosts)
+    described = {task: changes.describe(task, redactor, digest) for task in differing}
+    losing = [task for task in (*differing, *unforeseen, *called) if removals.loses_data(task)]
+    at_risk = {task.host for task in losing}
+    reversibility, way_back, safe = Reversibility.RECOVERABLE, [_WAY_BACK], []
+    if losing:
+        reversibility = Reversibility.IRREVERSIBLE
+        way_back.insert(0, one_line(removals.way_back(losing, redactor)))
+        # A fix runs every task on its hosts, so only a whole host can do without the removal.
+        at_risk |= {task.host for task, change in described.items() if change.action.destroys}
+        safe = [change.address for task, change in described.items() if task.host not in at_risk]
     return Plan(
         changes=(
-            *(changes.describe(task, redactor, digest) for task in differing),
+            *described.values(),
             *(Change.left_undone(address, _RUNS_AGAIN) for address in owed),
         ),
-        envelope=Envelope(Reversibility.RECOVERABLE, impact),
+        envelope=Envelope(reversibility, impact),
         digest=digest(
             given.code,
             given.max_hosts,
@@ -132,9 +140,11 @@ def _plan(
             *owed,
             *scope.reach,
             *scope.cautions,
+            *(task.name for task in losing),
         ),
         tool="Ansible",
-        revert=_WAY_BACK,
+        revert=tuple(way_back),
+        safe=tuple(safe),
         unchecked=steps,
         side_effects=tuple(
             Change(task.address(redactor), Action.INVOKE, Cause.KNOCK_ON, "")

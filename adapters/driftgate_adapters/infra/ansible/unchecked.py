@@ -14,25 +14,31 @@ def find(tasks: Sequence[Task]) -> list[Task]:
     found = []
     # By host, the variables whose value in check mode says nothing about an apply.
     unreliable = {task.host: {"ansible_check_mode"} for task in tasks}
+    # Those of them that don't even tell how things are now, as a probe's result does.
+    unknown = {host: set(names) for host, names in unreliable.items()}
     changing, answers = set[str](), failures.answers(tasks)
     for task in tasks:
         reads, sets = set(task.start.get("reads", ())), task.start.get("sets", ())
         sources = unreliable if "hostvars" in reads else [task.host]
         task.guessed = any(reads & unreliable[host] for host in sources)
-        blind = (
-            task.guessed
+        task.uninformed = any(reads & unknown[host] for host in sources)
+        unanswered = (
+            task.uninformed
             or task.skipped_by_check_mode
             or (task.failed and task not in answers)
             or task.changes_quietly
             or (task.changed and task.is_command)
         )
+        blind = task.guessed or unanswered
         hosts = set(unreliable) if task.start.get("shares") else {task.host}
         # In an apply, a probe would see the changes that came before it.
         if blind or (task.is_probe and not changing.isdisjoint({*hosts, *task.delegates})):
             for host in hosts:
                 unreliable[host].update(sets)
+                unknown[host].update(sets if unanswered else ())
         elif len(hosts) == 1 and not task.partly_skipped:
             unreliable[task.host].difference_update(sets)
+            unknown[task.host].difference_update(sets)
         if task.changed and not task.is_probe and not task.is_inert:
             changing.update([task.host, *task.delegates])
         # An exit code is a command's answer. A module that failed has compared nothing.

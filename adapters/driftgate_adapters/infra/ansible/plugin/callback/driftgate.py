@@ -19,7 +19,7 @@ from ansible.plugins.callback import CallbackBase
 
 _SAID = ("censored", "msg", "stderr", "reason")
 _KEPT = ("changed", "diff", *_SAID)
-_ARGUMENTS = ("src", "dest", "mode", "owner", "group")
+_ARGUMENTS = ("src", "dest", "mode", "owner", "group", "path", "name")
 _CHANGED = re.compile(r"""(\w+)(?:\.changed\b|\[["']changed["']\]|\s+is\s+changed?\b)""")
 
 
@@ -50,6 +50,12 @@ def _watched(method: Callable[..., None]) -> Callable[..., None]:
     return watched
 
 
+def _given(result: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Unlike the task's own arguments, these are filled in, and for each item."""
+    given = result.get("invocation")
+    return given.get("module_args", given) if isinstance(given, Mapping) else {}
+
+
 def _is_false(conditions: list[Any]) -> bool:
     return any(str(each).strip().lower() in ("false", "no") for each in conditions)
 
@@ -72,6 +78,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._reads = _beside("reads").of
         self._outcomes = _beside("outcomes")
         self._outcomes.install()
+        self._removals = _beside("removals")
         self._handlers_of = _beside("handlers").Handlers
         given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
         self._names = _beside("names").Names(given["key"], playbook.get_plays())
@@ -158,7 +165,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         if task.action.endswith("meta"):
             for host in task.notified_hosts:
                 self._started(host, task)
-                bare = self._kept({}, {})
+                bare = self._kept(task, {}, {})
                 self._ended(host.name, task._uuid, "ok", delegates=[], notifies=[], **bare)
 
     @_watched
@@ -214,15 +221,16 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     v2_runner_item_on_skipped = v2_runner_item_on_failed = v2_runner_item_on_ok
 
-    def _kept(self, result: Mapping[str, Any], original: Mapping[str, Any]) -> dict[str, Any]:
+    def _kept(
+        self, task: Any, result: Mapping[str, Any], original: Mapping[str, Any]
+    ) -> dict[str, Any]:
         results = result.get("results")
         items = zip(results, original["results"], strict=True) if isinstance(results, list) else ()
-        # Unlike the task's own arguments, these are filled in, and for each item.
-        given = result.get("invocation")
-        given = given.get("module_args", given) if isinstance(given, Mapping) else {}
+        given, arguments = _given(result), {**task.args, **_given(original)}
         return {
             "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
-            "items": [self._kept(*pair) for pair in items if isinstance(pair[0], Mapping)],
+            "items": [self._kept(task, *pair) for pair in items if isinstance(pair[0], Mapping)],
+            "removes": self._removals.of(task.action, arguments, original),
             "item": self._names.item(original),
             **self._outcomes.of(original),
             **{key: result[key] for key in _KEPT if key in result},
@@ -246,7 +254,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             status,
             delegates=sorted(self._delegates.pop((host, task), ())),
             notifies=self._handlers.notified_by(self._outcomes.topics(original)),
-            **self._kept(result._result, original),
+            **self._kept(result._task, result._result, original),
         )
 
     def v2_runner_on_ok(self, result: Any) -> None:
