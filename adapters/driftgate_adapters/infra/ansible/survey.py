@@ -115,19 +115,18 @@ def _plan(
     if delegates:
         reach.append(f"Some tasks act on {redactor.text(some(sorted(delegates)))}.")
     impact = _impact(len(hosts | delegates), given.max_hosts)
-    described = {task: changes.describe(task, redactor, digest) for task in differing}
     losing = [task for task in (*differing, *unforeseen, *called) if removals.loses_data(task)]
-    at_risk = {task.host for task in losing}
-    reversibility, way_back, safe = Reversibility.RECOVERABLE, [_WAY_BACK], []
+    worst_first = sorted(differing, key=lambda task: task not in losing)
+    # A fix runs every task on its hosts, so only a whole host can do without a removal.
+    at_risk = {task.host for task in (*losing, *filter(removals.removes, differing))}
+    safe = [task.address(redactor) for task in differing if task.host not in at_risk]
+    reversibility, way_back = Reversibility.RECOVERABLE, [_WAY_BACK]
     if losing:
         reversibility = Reversibility.IRREVERSIBLE
         way_back.insert(0, one_line(removals.way_back(losing, redactor)))
-        # A fix runs every task on its hosts, so only a whole host can do without the removal.
-        at_risk |= {task.host for task, change in described.items() if change.action.destroys}
-        safe = [change.address for task, change in described.items() if task.host not in at_risk]
     return Plan(
         changes=(
-            *described.values(),
+            *(changes.describe(task, redactor, digest) for task in worst_first),
             *(Change.left_undone(address, _RUNS_AGAIN) for address in owed),
         ),
         envelope=Envelope(reversibility, impact),
@@ -144,7 +143,7 @@ def _plan(
         ),
         tool="Ansible",
         revert=tuple(way_back),
-        safe=tuple(safe),
+        safe=tuple(safe) if at_risk else (),
         unchecked=steps,
         side_effects=tuple(
             Change(task.address(redactor), Action.INVOKE, Cause.KNOCK_ON, "")
