@@ -9,10 +9,11 @@ import aiohttp
 import pytest
 from aiohttp import web
 
+from driftgate_adapters.infra.git.clone import Clone
 from driftgate_adapters.infra.git.settings import GitSettings
 from driftgate_adapters.infra.git.webhook import Webhook
 from driftgate_bot.config.load import load
-from driftgate_core.errors import Refusal
+from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.policy.schedule import next_scan
 from tests.support.cluster import WEB
 from tests.support.github import TOKEN, open_github
@@ -200,4 +201,23 @@ async def test_a_signed_push_rescans_just_what_it_touches(tmp_path, repository, 
         ]
     assert await push("common/shared.tf", headers=gitlab) == [us]
     assert await push("README.md", forced=True) == [eu, us]
+    assert await push("envs/us/main.tf", ref="refs/tags/main") == []
     assert await push("README.md", headers=gitlab, total_commits_count=21) == [eu, us]
+
+
+async def test_a_tag_never_takes_the_place_of_the_branch(tmp_path, repository, make_world):
+    old = repository.commit({"infra/main.tf": ""})
+    new = repository.commit({"infra/main.tf": "# new"})
+    for name in ("main", "HEAD", "v1"):
+        repository.git("update-ref", f"refs/tags/{name}", old)
+    refs = {"main": new, "HEAD": new, "refs/tags/main": old, "v1": old, old: old}
+    tables = (f'git = {{ url = "origin", ref = "{ref}" }}' for ref in refs)
+    text = "".join(target(git, name=f"t{number}") for number, git in enumerate(tables))
+    world = await make_world(team() + text)
+    targets = world.app.config.file.targets
+    clones = [Clone(each, world.app.provisions[name]) for name, each in targets.items()]
+    assert [await clone.fetch() for clone in clones] == list(refs.values())
+
+    repository.git("branch", "--move", "main", "trunk")
+    with pytest.raises(BackendError, match="branch “main” is gone"):
+        await clones[0].fetch()

@@ -330,6 +330,15 @@ def test_content_at_each_limit_is_rendered_within_it(character, over):
     [
         ("<@UBOT> scan <http://db.prod|db.prod>", "scan db.prod"),
         ("hey <@UBOT|driftgate>: scan <http://evil.example|db.prod>", "scan db.prod"),
+        ("<@UBOT> scan <https://db.prod|db.prod>", "scan db.prod"),
+        ("<@UBOT> to=<http://a.io/x|a.io/x>", "to=a.io/x"),
+        ("<@UBOT> to=<https://a.io/x|a.io/x>", "to=https://a.io/x"),
+        ("<@UBOT> to=<http://www.a.io/x/y/z|a.io/x/…/z>", "to=http://www.a.io/x/y/z"),
+        (
+            "<@UBOT> to=<https://a.io/x?p=1&amp;q=2|https://a.io/x?p...>",
+            "to=https://a.io/x?p=1&q=2",
+        ),
+        ("<@UBOT> to=<https://evil.example/x/z|a.io/…/z>", "to=a.io/…/z"),
         ("status <@UBOT>", "status"),
         ("<@UBOT> decline ask <mailto:a@b.c|a@b.c> &amp; <@U2>", "decline ask a@b.c & @U2"),
         ("<@UBOT> decline &lt;!here&gt; &amp;lt;", "decline <!here> &lt;"),

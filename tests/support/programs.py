@@ -29,6 +29,7 @@ SETS = {
         "terraform-provider-random ==3.9.0",
     ],
     "postgres": ["postgresql ==18.6"],
+    "lfs": ["git-lfs ==3.7.1"],
     "helm3": ["kubernetes-helm ==3.15.1"],
     "aws": ["terraform-provider-aws ==6.46.0"],
 }
@@ -136,7 +137,7 @@ def mirror_providers():
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or ["base", "helm3", "postgres"]:
+    for wanted in sys.argv[1:] or ["base", "helm3", "lfs", "postgres"]:
         asyncio.run(install(wanted))
     if not sys.argv[1:]:
         install_from_debian()

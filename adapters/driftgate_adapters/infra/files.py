@@ -12,6 +12,7 @@ from driftgate_core.errors import BackendError
 
 P = ParamSpec("P")
 T = TypeVar("T")
+LFS_POINTER = "version https://git-lfs.github.com/spec/v1"
 _SCRIPTS = (".sh", ".bash", ".py", ".rb", ".pl", ".js", ".ps1", ".sql", ".yml", ".yaml")
 _PATH_LIKE = re.compile(r"[\w.@+/-]+")
 _NOT_CODE = {"node_modules", "__pycache__", "site-packages"}
@@ -27,6 +28,11 @@ async def off_the_loop(read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) 
 def sha256(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def is_lfs_pointer(content: bytes) -> bool:
+    is_short = len(content) <= 1024
+    return is_short and content.startswith(LFS_POINTER.encode()) and b"\noid sha256:" in content
 
 
 def walk(top: Path) -> Iterator[Path]:

@@ -42,7 +42,7 @@ class _Held(Relay):
         )
         # Whatever its own digest leaves out, what people were shown is covered.
         shown = replace(plan, envelope=envelope, order=order)
-        return replace(shown, digest=self._digest(repr(replace(shown, only=()))))
+        return replace(shown, digest=self._digest(shown.for_digest()))
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
         """A plugin lists all that it manages, and names in a gap what it couldn't."""
@@ -74,13 +74,14 @@ class Unloadable(TargetSettings):
         return str(self.backend(provisions))
 
 
+def _for_plugin(provisions: Provisions) -> Provisions:
+    return replace(provisions, digest=replace(provisions.digest, takes_objects=True))
+
+
 def backend_of(target: TargetSettings, provisions: Provisions) -> Backend:
-    made = target.backend(provisions)
-    return (
-        made
-        if target.kind in KINDS.shipped
-        else _Plugged(made, provisions.digest, target.actions())
-    )
+    if target.kind in KINDS.shipped:
+        return target.backend(provisions)
+    return _Plugged(target.backend(_for_plugin(provisions)), provisions.digest, target.actions())
 
 
 def _offered(name: str) -> CatalogAction:
@@ -97,4 +98,5 @@ def extra_actions(target: TargetSettings) -> list[CatalogAction]:
 
 
 def extra_backend(name: str, target: TargetSettings, provisions: Provisions) -> Backend:
-    return _Plugged(ACTIONS[name](target, provisions), provisions.digest, [_offered(name)])
+    action = ACTIONS[name](target, _for_plugin(provisions))
+    return _Plugged(action, provisions.digest, [_offered(name)])

@@ -124,6 +124,8 @@ class TargetSettings(Table):
     identity_keys: ClassVar[tuple[str, ...] | None] = None
     # Those that tell two targets on one real thing apart. A change to them points nowhere else.
     variant_keys: ClassVar[tuple[str, ...]] = ()
+    # Those that decide what an order does, besides the identity's.
+    digest_keys: ClassVar[tuple[str, ...]] = ()
 
     # Its table, as the file has it.
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
@@ -159,12 +161,14 @@ class TargetSettings(Table):
             settings._written = table
         return settings
 
+    def _identity_keys(self) -> tuple[str, ...]:
+        if self.identity_keys is None:
+            return tuple(type(self).model_fields.keys() - TargetSettings.model_fields.keys())
+        return self.identity_keys
+
     def identity(self) -> str:
         """A digest that stays the same when the target is renamed, or moved to an environment."""
-        keys = self.identity_keys
-        if keys is None:
-            keys = tuple(type(self).model_fields.keys() - TargetSettings.model_fields.keys())
-        facts = self._comparable(*keys, "env", "env_command")
+        facts = self._comparable(*self._identity_keys(), "env", "env_command")
         if self.env_from:
             facts["env_from"] = self.env_from
         if self.git:
@@ -225,9 +229,12 @@ class TargetSettings(Table):
         return ()
 
     def for_digest(self) -> object:
-        """Credentials can be renewed, and a checkout can lie elsewhere, without harm."""
-        passing = {"env", *(self.code_keys if self.git else ())}
-        return self.model_dump(exclude=passing), self.plain_env()
+        """The keys that decide where and how an order runs, unless they have their defaults."""
+        keys = {*self._identity_keys(), *self.digest_keys, "env_from", "env_command"}
+        # A checkout can lie elsewhere each time.
+        keys -= set(self.code_keys if self.git else ())
+        source = self.git and (place_of(self.git.url), self.git.ref)
+        return self.kind, self._comparable(*keys), source, self.plain_env()
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:

@@ -88,6 +88,8 @@ class _AtCommit(Relay):
         before = await off_the_loop(leftovers.stamps, checkout.folder)
         await super().apply(journal)
         self._discarded = await leftovers.discard(checkout.clone.git, checkout.folder, before)
+        if self._discarded:
+            await checkout.clone.fill_large_files(checkout.commit, checkout.folder)
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
         if not self._discarded:

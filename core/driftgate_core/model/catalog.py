@@ -50,5 +50,8 @@ class Order:
     def pairs(self) -> list[str]:
         return [f'{name}="{it}"' if " " in it else f"{name}={it}" for name, it in self.args.items()]
 
+    def for_digest(self) -> object:
+        return self.action, self.args, self.saved, self.undoes
+
     def command(self, target: str) -> str:
         return " ".join(["run", self.action, target, *self.pairs])

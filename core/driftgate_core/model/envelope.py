@@ -31,6 +31,9 @@ class Envelope:
     reversibility: Reversibility
     impact: Impact
 
+    def for_digest(self) -> object:
+        return self.reversibility, self.impact
+
 
 class Tier(StrEnum):
     ROUTINE = "routine"

@@ -66,6 +66,9 @@ class Diff:
         """The top-level attribute that the path starts with."""
         return re.split(r"[.\[ ]", self.path)[0]
 
+    def for_digest(self) -> object:
+        return self.path, self.before, self.after, self.forces_replacement
+
 
 @dataclass(frozen=True)
 class Change:
@@ -82,9 +85,8 @@ class Change:
     # How the real thing is less safe than its code, and how the change would make it so.
     weakens: tuple[str, ...] = ()
     fix_weakens: tuple[str, ...] = ()
-    # It is known from the backend's memory, so a person may dismiss it. See `Plan.shortcut` for
-    # why it isn't in the repr.
-    remembered: bool = field(default=False, repr=False)
+    # It is known from the backend's memory, so a person may dismiss it.
+    remembered: bool = False
 
     @classmethod
     def left_undone(cls, address: str, note: str) -> "Change":
@@ -95,6 +97,11 @@ class Change:
     @property
     def likeness(self) -> str:
         return self.address
+
+    def for_digest(self) -> object:
+        diffs = [diff.for_digest() for diff in self.diffs]
+        words = (self.note, self.verb, self.weakens, self.fix_weakens)
+        return self.address, self.action, self.cause, self.fingerprint, diffs, words
 
     def has_effect_of(self, other: "Change") -> bool:
         """A fingerprint is keyed by the target's name, so a rename leaves a stored one empty."""
@@ -116,9 +123,12 @@ class Script:
     # What a reviewer should read before the steps, such as the commits of a deploy.
     preface: tuple[str, ...] = ()
     # How long that has to stay clear, if not as long as usual, and what verifies the undo steps.
-    # See `Plan.shortcut` for why they aren't in the repr.
-    clear_for: timedelta | None = field(default=None, repr=False)
-    verify_undo: tuple[str, ...] = field(default=(), repr=False)
+    clear_for: timedelta | None = None
+    verify_undo: tuple[str, ...] = ()
+
+    def for_digest(self) -> object:
+        waits = (self.clear_timeout, self.clear_for)
+        return self.verify, self.undo, self.verify_undo, self.preface, waits
 
 
 @dataclass(frozen=True)
@@ -161,13 +171,30 @@ class Plan:
     script: Script | None = None
     revision: Revision | None = None
     # Where its backend could plan it again narrowly: a digest of what mustn't change for that.
-    # A plugin's digest covers the repr, which has to stay as it was for the plans that wait.
-    shortcut: str = field(default="", repr=False)
+    shortcut: str = ""
+    # Short hashes of the files and accounts in the digest, by name, to tell people which changed.
+    inputs: dict[str, str] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         order = list(Action)
         ranked = sorted(self.changes, key=lambda it: (order.index(it.action), not it.weakens))
         object.__setattr__(self, "changes", tuple(ranked))
+
+    def for_digest(self) -> object:
+        """Its own digest, and all that its card shows."""
+        return (
+            (self.digest, self.envelope.for_digest(), self.order and self.order.for_digest()),
+            [change.for_digest() for change in self.changes],
+            [change.for_digest() for change in self.side_effects],
+            (self.dependents, self.unchecked, self.safe, self.tree, self.revert, self.revertible),
+            (self.tool, self.source, self.subject, self.reach, self.caution),
+            self.script and self.script.for_digest(),
+        )
+
+    def inputs_changed_since(self, earlier: "Plan") -> list[str]:
+        if not (self.inputs and earlier.inputs):
+            return []
+        return sorted({name for name, _ in self.inputs.items() ^ earlier.inputs.items()})
 
     @property
     def outline(self) -> str:

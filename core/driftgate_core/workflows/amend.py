@@ -49,7 +49,7 @@ async def _record(
     estate, accepts = ledger.ctx.estate, wish.action == "accept"
     await ledger.audit("patch_made", target.name, note=patch.title, url=sent and sent.url)
     beside = await holds.waiting_on(ledger.tx, target.name, set(patch.done))
-    key = f"patch:{target.name}:{ledger.ctx.sign(patch.diff, sent)[:12]}"
+    key = f"patch:{target.name}:{ledger.ctx.sign(patch.diff, sent and sent.ticket)[:12]}"
     message = words.patch(patch, sent, target, card.people([ledger.actor], estate))
     file = Attachment(f"{wish.action}-{key.rpartition(':')[2][:6]}.patch", patch.diff)
     parent = f"card:{beside[0].card}" if beside else None

@@ -3,6 +3,18 @@
 import re
 
 _LINK = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_START = re.compile(r"^(https?://)?(www\.)?", re.I)
+_ELLIPSIS = re.compile(r"…|\.\.\.")
+
+
+def _is_shortened(target: str, label: str) -> bool:
+    """Slack shows a pasted address without its scheme, and cuts parts out of a long one."""
+    # This is how it links a name that was typed with no scheme.
+    if target == f"http://{label}":
+        return False
+    whole = _START.sub("", target).lower()
+    start, *after_cuts = _ELLIPSIS.split(_START.sub("", label).lower())
+    return bool(start) and whole.startswith(start) and bool(after_cuts or "/" in start)
 
 
 def _unwrap(found: re.Match[str]) -> str:
@@ -10,7 +22,9 @@ def _unwrap(found: re.Match[str]) -> str:
     if target.startswith(("@", "#", "!")):
         sigil = "#" if target[0] == "#" else "@"
         return sigil + (label or target[1:]).lstrip("@")
-    # A label can differ from where it leads, and the label is what the person saw.
+    if label and _is_shortened(target, label):
+        return target
+    # Any other label can differ from where it leads, and the label is what the person saw.
     return label or target.removeprefix("mailto:")
 
 

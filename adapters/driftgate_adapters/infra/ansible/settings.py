@@ -45,6 +45,11 @@ class AnsibleAccess(TargetSettings):
     binary: Text = "ansible-playbook"
     ssh_keys: SshKeys | None = None
 
+    def for_digest(self) -> object:
+        """With the values of secret variables too, since a task may write them."""
+        files = (self.inventory, self.var_files)
+        return super().for_digest(), files, self.chosen_hosts(), self.extra_vars, self.binary
+
     def inside(self, name: str) -> Path:
         return self.path / Path(name).expanduser()
 

@@ -157,7 +157,7 @@ class Project(Observing):
     def _changes(self, address: str, service: Json | None, own: list[Json]) -> Iterator[Change]:
         if found := self._difference(service, own):
             action, diffs, note = found
-            fingerprint = self._digest(address, action, diffs)
+            fingerprint = self._digest(address, action, [it.for_digest() for it in diffs])
             yield Change(address, action, Cause.UNKNOWN, fingerprint, diffs, note)
 
     def _difference(

@@ -13,10 +13,12 @@ from pathlib import Path
 
 from driftgate_adapters import locks
 from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.git import lfs
 from driftgate_adapters.infra.git.program import Git
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_core.errors import BackendError, Unset
 
+_NO_BRANCH_NAME = re.compile(r"HEAD|refs/.*|[0-9a-f]{40}|[0-9a-f]{64}")
 _WAY_UP = r"(\.\./)+[A-Za-z0-9_./-]*"
 
 
@@ -43,6 +45,8 @@ class Clone:
         self.url = self.git.signed_in(self.settings.url, provisions.folder, self.token)
         self.folder = provisions.cache / "git" / _short(self.url)
         self._ref = f"refs/driftgate/{_short(self.settings.ref)}"
+        self._branch_mark = self.folder / f"{_short(self.settings.ref)}.branch"
+        self._paths = target.repository_paths()
 
     async def fetch(self) -> str:
         """The commit that the ref names now.
@@ -59,12 +63,40 @@ class Clone:
             (self.folder / f"{self._ref}.lock").unlink(missing_ok=True)
             now = time.time_ns()
             if not (began.exists() and asked < int(began.read_text() or 0) <= now):
-                wanted = f"+{self.settings.ref}:{self._ref}"
-                await self.git.run(
-                    "fetch", "--quiet", "--no-tags", "--", self.url, wanted, cwd=self.folder
-                )
+                await self._fetch_ref()
                 began.write_text(str(now))
             return await self._commit()
+
+    async def _fetch_ref(self) -> None:
+        """Given the name alone, git would prefer a tag to the branch."""
+
+        async def fetch(name: str) -> None:
+            wanted = f"+{name}:{self._ref}"
+            await self.git.run(
+                "fetch", "--quiet", "--no-tags", "--", self.url, wanted, cwd=self.folder
+            )
+
+        name = self.settings.ref
+        if _NO_BRANCH_NAME.fullmatch(name):
+            await fetch(name)
+            return
+        try:
+            await fetch(f"refs/heads/{name}")
+            self._branch_mark.touch()
+        except BackendError as error:
+            if "couldn't find remote ref" not in str(error).lower():
+                raise
+            if self.follows_a_branch:
+                raise BackendError(
+                    f"The branch “{name}” is gone from the repository. Restore it, or change "
+                    f"git.ref. To follow a tag of that name, write refs/tags/{name}."
+                ) from None
+            await fetch(name)
+
+    @property
+    def follows_a_branch(self) -> bool:
+        """Whether the ref is a name that a fetch has found to be a branch's."""
+        return self._branch_mark.exists()
 
     async def _commit(self) -> str:
         return (await self.git.run("rev-parse", f"{self._ref}^{{commit}}", cwd=self.folder)).strip()
@@ -123,6 +155,17 @@ class Clone:
         await self.git.run("init", "--quiet", cwd=folder)
         (folder / ".git/objects/info/alternates").write_text(f"{self.folder / 'objects'}\n")
         await self.git.run("checkout", "--quiet", "--detach", commit, cwd=folder)
-        if (folder / ".gitmodules").exists():
-            await self.git.run("remote", "add", "origin", self.url, cwd=folder)
-            await self.git.fill_submodules(folder)
+        await self.git.run("remote", "add", "origin", self.url, cwd=folder)
+        await self.git.fill_submodules(folder)
+        await self.fill_large_files(commit, folder)
+
+    async def fill_large_files(self, commit: str, folder: Path) -> None:
+        """Those of Git LFS that the target's code can reach."""
+
+        async def needed(names: list[str]) -> list[str]:
+            # So that each is downloaded once, and not for every checkout.
+            await self.git.run("config", "lfs.storage", str(self.folder / "lfs"), cwd=folder)
+            reached = await self.reach(commit, self._paths)
+            return [name for name in names if any(is_under(name, each) for each in reached)]
+
+        await lfs.fill(self.git, folder, needed)

@@ -20,6 +20,8 @@ class Git:
     def __init__(self, env: Mapping[str, str], redactor: Redactor, timeout: timedelta) -> None:
         self._env = {name: it for name, it in env.items() if name not in ELSEWHERE}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        # Some of its errors are read, and `lfs.py` fetches only the large files that are needed.
+        self._env |= {"LANGUAGE": "en", "GIT_LFS_SKIP_SMUDGE": "1"}
         self._redactor, self._timeout = redactor, timeout
         self._path = locate(["git"], self._env)[0]
         # A server that has gone silent is given up on long before the target's timeout.

@@ -31,6 +31,7 @@ class Push:
     refs: set[str]
     # None where the event doesn't list them all.
     files: set[str] | None
+    is_tag: bool
 
 
 def _place(url: str) -> tuple[str, str]:
@@ -46,6 +47,7 @@ def _read(event: Any) -> Push:
     )
     urls = (project.get(key) for key in ("clone_url", "ssh_url", "git_http_url", "git_ssh_url"))
     refs = {ref, ref.split("/", 2)[-1]}
+    refs.discard("HEAD")
     if ref == f"refs/heads/{project.get('default_branch')}":
         refs.add("HEAD")
     files = {
@@ -53,7 +55,8 @@ def _read(event: Any) -> Push:
     }
     cut = event.get("total_commits_count", 0) > len(commits) or len(commits) >= _MOST_COMMITS
     whole = files and not cut and not event.get("forced")
-    return Push({_place(url) for url in urls if url}, refs, files if whole else None)
+    places = {_place(url) for url in urls if url}
+    return Push(places, refs, files if whole else None, ref.startswith("refs/tags/"))
 
 
 class Webhook:
@@ -81,10 +84,12 @@ class Webhook:
             return False
         if _place(target.git.url) not in push.places or target.git.ref not in push.refs:
             return False
-        if push.files is None:
-            return True
         try:
             clone = Clone(target, self._provisions[name])
+            if push.is_tag and clone.follows_a_branch:
+                return False
+            if push.files is None:
+                return True
             commit = await clone.last_fetched()
             watched = await clone.reach(commit, target.repository_paths()) if commit else {"."}
         except BackendError:

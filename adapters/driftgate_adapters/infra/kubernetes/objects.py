@@ -51,6 +51,13 @@ class Ref:
         namespace = dig(item, "metadata", "namespace") or ""
         return cls(item["apiVersion"], item["kind"], namespace, name_of(item))
 
+    def for_digest(self) -> str:
+        """Findings and declined plans store hashes of this text, so it never changes."""
+        return (
+            f"Ref(api_version='{self.api_version}', kind='{self.kind}', "
+            f"namespace='{self.namespace}', name='{self.name}')"
+        )
+
     @property
     def group(self) -> str:
         return self.api_version.rpartition("/")[0]

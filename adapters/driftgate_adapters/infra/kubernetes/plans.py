@@ -42,7 +42,12 @@ def _forces(edit: Edit, immutable: Iterable[str]) -> bool:
 def _facts(write: Write, *sides: str) -> object:
     edits = [(it.path, *(getattr(it, side) for side in sides)) for it in write.edits]
     # A restart's mark is the time of the plan.
-    return [write.ref, write.action, write.verb, edits if write.verb != "restart" else None]
+    return [
+        write.ref.for_digest(),
+        write.action,
+        write.verb,
+        edits if write.verb != "restart" else None,
+    ]
 
 
 def digest_of(writes: Sequence[Write]) -> object:

@@ -276,7 +276,7 @@ class ClusterSession(Session):
         self._identity = await self.cluster.identity()
         facts = [
             order and order.action,
-            envelope,
+            envelope.for_digest(),
             touched.dependents,
             draft.caution,
             draft.unchecked,

@@ -9,6 +9,7 @@ from pathlib import Path
 from driftgate_adapters import process
 from driftgate_adapters.infra.fetching import fetch
 from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.git import lfs
 from driftgate_adapters.infra.patches import mirror, text
 from driftgate_adapters.infra.patches.delivery import Parcel
 from driftgate_adapters.infra.registry import DELIVERIES
@@ -49,6 +50,7 @@ def _diff(rewrite: Rewrite, files: Mapping[Path, str], top: Path) -> str:
 @asynccontextmanager
 async def _patched(sat: Sitting, files: Mapping[Path, str]) -> AsyncIterator[TargetSettings]:
     if checkout := sat.checkout:
+        await lfs.refuse_edits(checkout.clone.git, checkout.folder, list(files))
         for path, new in files.items():
             path.write_bytes(new.encode())
         await checkout.clone.git.run("add", "--force", "--", *map(str, files), cwd=checkout.folder)

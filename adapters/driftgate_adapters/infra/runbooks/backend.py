@@ -100,11 +100,14 @@ class _Session(Session):
         every = [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
         for step in every:
             self._redactor.learn(named_in(step.text, separators="=:"))
-        facts = [(step.text, step.settings.model_dump(), await step.facts()) for step in every]
+        facts = [(step.text, comparable(step.settings), await step.facts()) for step in every]
         self._reviewed = {step: await step.code() for step in every}
         place = (runbook.path, backend.target.for_digest())
         self._plan = self._review(
-            order, self._digest(order, runbook.envelope, self._shape, facts, place)
+            order,
+            self._digest(
+                order.for_digest(), runbook.envelope.for_digest(), self._shape, facts, place
+            ),
         )
         return self._plan
 

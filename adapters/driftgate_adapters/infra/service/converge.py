@@ -34,7 +34,7 @@ class Converge(Operation):
         self._plan = replace(
             survey.plan,
             order=self.order,
-            digest=provisions.digest(self.order, survey.plan.digest, missed),
+            digest=provisions.digest(self.order.for_digest(), survey.plan.digest, missed),
             caution=" ".join(cautions).strip(),
         )
         return self._plan

@@ -102,7 +102,7 @@ class Cutover(Operation):
         return replace(
             plan,
             order=order,
-            digest=self.bench.provisions.digest(order, plan.digest),
+            digest=self.bench.provisions.digest(order.for_digest(), plan.digest),
             caution=f"{plan.caution} {where}".strip(),
         )
 

@@ -65,6 +65,13 @@ class Seen:
         kept = [self.live, *(name for name in self.retained if name in self.records)][: keep - 1]
         return sorted(name for name in self.records if name not in kept)
 
+    def for_digest(self) -> object:
+        releases = {
+            name: (it.commit, it.sha256, it.recipe, it.previous, it.served)
+            for name, it in self.records.items()
+        }
+        return self.where, self.root, self.restart, self.ready, self.live, releases, self.folders
+
     @property
     def restart_text(self) -> str:
         return shlex.join(map(str, self.restart))

@@ -99,7 +99,9 @@ class Operation:
                 Change(it, Action.INVOKE, Cause.ORDERED, "") for it, _ in self._numbered()
             ),
             envelope=envelope,
-            digest=self.bench.provisions.digest(self.order, envelope, place, titles, facts),
+            digest=self.bench.provisions.digest(
+                self.order.for_digest(), envelope.for_digest(), place, titles, facts
+            ),
             tool="driftgate",
             revert=(shown(way_back),),
             reach=shown(summary),

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Iterable, Mapping
-from dataclasses import asdict
 from functools import partial
 from json import dumps
 
@@ -57,7 +56,7 @@ class Rollout(Operation):
         return look.seen, left_out * bool(look.problems)
 
     def facts(self) -> object:
-        return {name: asdict(each) for name, each in self.seen.items()}
+        return {name: each.for_digest() for name, each in self.seen.items()}
 
     def turn(self, host: str, change: str = "") -> Task:
         restart = self.seen[host].restart_text

@@ -90,6 +90,10 @@ class DatabaseSettings(Table):
             raise ValueError("give either source_from or source_file, not both")
         return self
 
+    def for_digest(self) -> object:
+        sources = (self.url_from, self.scratch_from, self.source_from, self.source_file)
+        return sources, self.programs, self.backups, self.keep
+
     @property
     def has_source(self) -> bool:
         return bool(self.source_from or self.source_file)
@@ -114,6 +118,10 @@ _NEEDS = {
 class ServiceSettings(AnsibleAccess):
     has_drift: ClassVar[bool] = False
     identity_keys = ("path", "inventory", "hosts", "root", "unit")
+    digest_keys = (
+        *("repository", "build", "artifact", "keep", "restart", "ready", "patience"),
+        *("env_file", "env_names", "playbooks", "domains", "checks"),
+    )
 
     hosts: Selection | None = None
     root: Annotated[str, like(r"(/|\{\{).+", 'write a full path, such as "/srv/api"')] | None = None
@@ -157,6 +165,9 @@ class ServiceSettings(AnsibleAccess):
         if self.database:
             return digest_of(self.kind, {"database": self.database.url_from})
         return digest_of(self.kind, self._comparable("alerts", "checks", "domains"))
+
+    def for_digest(self) -> object:
+        return super().for_digest(), self.database and self.database.for_digest()
 
     @property
     def restart_command(self) -> tuple[str, ...]:

@@ -1,6 +1,7 @@
 """A service's repository: resolving a ref, listing commits, and building one artifact."""
 
 import gzip
+import posixpath
 import re
 import tarfile
 from dataclasses import replace
@@ -8,6 +9,8 @@ from pathlib import Path
 
 from driftgate_adapters import process
 from driftgate_adapters.infra import files
+from driftgate_adapters.infra.git import lfs
+from driftgate_adapters.infra.git.clone import is_under
 from driftgate_adapters.infra.git.program import ELSEWHERE, Git
 from driftgate_adapters.infra.service.operation import Bench
 from driftgate_adapters.infra.settings import command_line
@@ -89,6 +92,12 @@ class Source:
             "worktree", "add", "--quiet", "--detach", str(checkout), commit, cwd=await self._clone()
         )
         await self._git.fill_submodules(checkout)
+
+        async def needed(names: list[str]) -> list[str]:
+            packed = posixpath.normpath(settings.artifact)
+            return [name for name in names if settings.build or is_under(name, packed)]
+
+        await lfs.fill(self._git, checkout, needed)
         if settings.build:
             # What the service needs at run time mustn't be built into its artifact.
             unfetched = replace(self._bench.provisions, fetched={})

@@ -1,0 +1,102 @@
+"""Files that Git LFS holds, with the real git-lfs and without it."""
+
+import os
+import shutil
+import tarfile
+
+import pytest
+
+from driftgate_adapters.infra.git import lfs
+from driftgate_adapters.infra.service.operation import Bench
+from driftgate_adapters.infra.service.source import Source
+from driftgate_adapters.infra.sitting import sitting
+from driftgate_core.errors import BackendError
+from tests.support.programs import program
+from tests.support.repository import Repository
+from tests.support.world import team
+
+TARGETS = """
+[targets.web]
+kind = "ansible"
+environment = "prod"
+path = "web"
+playbook = "site.yml"
+git = { url = "origin" }
+
+[targets.api]
+kind = "service"
+environment = "prod"
+inventory = "hosts"
+hosts = "all"
+root = "/srv/api"
+ready = "http://127.0.0.1:1/"
+repository = "origin"
+artifact = "web"
+"""
+
+
+def with_large_files(path, files):
+    repository = Repository(path)
+    repository.git("lfs", "install", "--local")
+    repository.commit({".gitattributes": "*.bin filter=lfs -text\n", **files})
+    return repository
+
+
+@pytest.fixture
+def origin(tmp_path, monkeypatch):
+    monkeypatch.setenv("GIT_CONFIG_GLOBAL", os.devnull)
+    monkeypatch.setenv("PATH", f"{program('git-lfs', 'lfs').parent}:{os.environ['PATH']}")
+    return with_large_files(tmp_path / "origin", {"web/app.bin": "the app", "docs/a.bin": "art"})
+
+
+@pytest.fixture
+async def app(origin, make_world):
+    return (await make_world(team() + TARGETS)).app
+
+
+def checkout(app):
+    return sitting(app.config.file.targets["web"], app.provisions["web"])
+
+
+async def release(app, folder):
+    source = Source(Bench(app.config.file.targets["api"], app.provisions["api"], folder))
+    artifact, _ = await source.build(await source.resolve("main"), "release")
+    with tarfile.open(artifact) as archive:
+        return archive.extractfile("./app.bin").read()
+
+
+async def test_a_target_and_a_release_get_the_file_itself(app, tmp_path):
+    async with checkout(app) as sat:
+        folder = sat.checkout.folder
+        assert (folder / "web/app.bin").read_text() == "the app"
+        assert not (folder / "docs/a.bin").exists()
+        with pytest.raises(BackendError, match=r"Git LFS holds app\.bin"):
+            await lfs.refuse_edits(sat.checkout.clone.git, folder, [folder / "web/app.bin"])
+    assert await release(app, tmp_path) == b"the app"
+
+
+@pytest.mark.slow
+async def test_a_submodule_gets_its_own(app, origin, tmp_path, monkeypatch):
+    with_large_files(tmp_path / "vendor", {"lib.bin": "the library"})
+    add = ("submodule", "add", str(tmp_path / "vendor"), "web/vendor")
+    origin.git("-c", "protocol.file.allow=always", *add)
+    origin.commit()
+    monkeypatch.setenv("GIT_ALLOW_PROTOCOL", "file")
+    async with checkout(app) as sat:
+        assert (sat.checkout.folder / "web/vendor/lib.bin").read_text() == "the library"
+
+
+@pytest.mark.parametrize("missing", ["git-lfs", "the content"])
+async def test_a_file_that_cannot_be_had_is_an_error(app, origin, tmp_path, monkeypatch, missing):
+    if missing == "git-lfs":
+        (tmp_path / "bin").mkdir()
+        (tmp_path / "bin/git").symlink_to(shutil.which("git"))
+        monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    else:
+        shutil.rmtree(origin.path / ".git/lfs/objects")
+    said = "web/app.bin, and git-lfs isn't installed" if missing == "git-lfs" else "git lfs failed"
+    with pytest.raises(BackendError, match=said):
+        async with checkout(app):
+            pass
+    with pytest.raises(BackendError, match=said):
+        await release(app, tmp_path)
