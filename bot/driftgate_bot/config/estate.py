@@ -92,11 +92,13 @@ def _agents(
         ]
         offered = [it.name for each in targets if each.environment in scope for it in each.actions]
         what = "action or runbook in its environments"
+        person = table.acts_for and known(f"{key}.acts_for", table.acts_for, file.people, "person")
         agent = Agent(
             table.propose,
             frozenset(known(f"{key}.actions", word, offered, what) for word in table.actions),
             table.calls_per_minute,
             table.proposals_per_hour,
+            tuple(file.people[person].accounts) if person else (),
         )
         for environment in scope:
             found[environment][f"{AGENT}:{name}"] = agent

@@ -82,6 +82,7 @@ class AgentTable(Table):
     environments: Annotated[_Names, Field(min_length=1)]
     propose: StrictBool = False
     actions: _Names = ()
+    acts_for: Name | None = None
     calls_per_minute: _Count = Agent.calls_per_minute
     proposals_per_hour: _Count = Agent.proposals_per_hour
 

@@ -23,8 +23,9 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate, orders
 from driftgate_core.text import clip, some
-from driftgate_core.workflows.order import already_reverted, place
+from driftgate_core.workflows.order import place
 from driftgate_core.workflows.order import resume as resume_runbook
+from driftgate_core.workflows.reverts import already_reverted
 
 _MOST_TARGETS = 20
 _TAKES = {

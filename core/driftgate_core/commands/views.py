@@ -77,6 +77,7 @@ def proposal(value: Proposal) -> Json:
         "claim": value.claim and asdict(value.claim),
         "held": [{**hold(it.hold), "included": it.included} for it in value.asides],
         "requester": value.requester,
+        "requesters": value.requesters,
         "reverts": value.reverts,
         "resumes": value.resumes,
         "unattended": value.unattended,

@@ -21,7 +21,7 @@ from driftgate_core.messages.message import (
     who,
 )
 from driftgate_core.messages.review import named, review, security
-from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.actor import SYSTEM, is_group
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
@@ -68,8 +68,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     blocks = list(outcome(proposal, estate))
     if not proposal.state.final:
         blocks += security(plan.changes)
-    if plan.order and (proposal.requester or proposal.proposer != SYSTEM):
-        by = people([proposal.requester or proposal.proposer], estate)
+    if plan.order and (proposal.requesters or proposal.proposer != SYSTEM):
+        by = people(proposal.requesters or [proposal.proposer], estate)
         blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
     if claim := proposal.claim:
         blocks.append(text(strong(f"{claim.agent} claims: "), f"“{claim.reason}”"))
@@ -219,10 +219,9 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
         return line(f"{wanted}, but nobody is listed under “{role}”.")
     votes = [vote for vote in standing.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
     voted = {estate.identity(vote.actor.account) for vote in votes}
-    barred = {
-        name for name in granted if role is Role.APPROVER and gate.is_own(name, proposal, estate)
-    }
-    left = sorted(name for name in granted - barred if estate.identity(name) not in voted)
+    accounts = (name for name in granted if role is Role.APPROVER and not is_group(name))
+    barred = {name for name in accounts if gate.is_own(name, proposal, estate)}
+    left = sorted(set(map(estate.identity, granted - barred)) - voted)
     apart = " Votes from different platforms add up only for accounts listed under [people]."
     nobody = ", but nobody else is listed" + " and self_approval is off" * bool(barred)
     source = line(" from ", people(left, estate, "or")) if left else nobody

@@ -11,6 +11,11 @@ def platform_of(name: str) -> str:
     return name.partition(":")[0]
 
 
+def is_group(name: str) -> bool:
+    """Whether a name in a role's list is one such as `slack-group:S01` or `discord-role:12`."""
+    return "-" in platform_of(name)
+
+
 @dataclass(frozen=True)
 class Actor:
     """An account as its platform describes it. No display name: anyone can take one."""

@@ -10,6 +10,8 @@ class Agent:
     actions: frozenset[str] = frozenset()
     calls_per_minute: int = 60
     proposals_per_hour: int = 10
+    # The accounts of the person it works for. Its requests are that person's.
+    acts_for: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -115,6 +115,11 @@ class Estate:
     def identity(self, account: str) -> str:
         return self.people.get(account, account)
 
+    def accounts_of(self, account: str) -> tuple[str, ...]:
+        """With those that are linked to it."""
+        person = self.people.get(account)
+        return tuple(each for each, name in self.people.items() if name == person) or (account,)
+
     def channels(self, platform: str) -> list[str]:
         routed = (name for each in self.environments.values() for name in each.channels)
         return [name for name in dict.fromkeys(routed) if platform_of(name) == platform]

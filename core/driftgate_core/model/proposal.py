@@ -135,6 +135,8 @@ class Proposal:
     # Who asked for this change, and so may not approve it. A fix for drift has no requester:
     # what it does comes from the code.
     requester: str | None = None
+    # Those who said `resume` on the way here. They have asked for it too.
+    resumed_by: tuple[str, ...] = ()
     claim: Claim | None = None
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
@@ -168,6 +170,10 @@ class Proposal:
     @property
     def card(self) -> int:
         return self.takes_card or self.id
+
+    @property
+    def requesters(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(filter(None, (self.requester, *self.resumed_by))))
 
     @property
     def routine(self) -> str:

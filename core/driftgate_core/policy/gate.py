@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import SYSTEM, Actor, platform_of
@@ -53,9 +54,9 @@ def standing(proposal: Proposal, estate: Estate) -> Standing:
     return Standing(
         tier=tier,
         valid=valid,
-        approvals=_heads((vote for vote in valid if not vote.break_glass), estate),
+        approvals=_heads((vote.actor.account for vote in valid if not vote.break_glass), estate),
         approvals_needed=1 if tier is Tier.ROUTINE else environment.approvals,
-        overrides=_heads((vote for vote in valid if vote.break_glass), estate),
+        overrides=_heads((vote.actor.account for vote in valid if vote.break_glass), estate),
         overrides_needed=environment.break_glass_approvals,
     )
 
@@ -83,24 +84,55 @@ def _may_run_alone(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
 
 
 def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:
+    return bool(_own_requests(account, proposal, estate))
+
+
+def _own_requests(account: str, proposal: Proposal, estate: Estate) -> list[str]:
+    """The requesters that bar this account from approving, as each may be the same person."""
     environment = estate.environment(proposal.environment)
-    return (
-        proposal.requester is not None
-        and not environment.self_approval
-        and tier_of(proposal.plan.envelope, environment.bound) is not Tier.ROUTINE
-        and estate.identity(account) == estate.identity(proposal.requester)
-    )
+    routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
+    if environment.self_approval or routine:
+        return []
+    return [
+        requester
+        for requester in proposal.requesters
+        if (theirs := _person_behind(requester, estate))
+        and all(_heads(pair, estate) == 1 for pair in product(estate.accounts_of(account), theirs))
+    ]
 
 
-def _heads(votes: Iterable[Vote], estate: Estate) -> int:
-    """The most voters that are certainly different people.
+def _person_behind(requester: str, estate: Estate) -> tuple[str, ...]:
+    """Their accounts. A schedule has none, and nor has an agent that acts for nobody."""
+    if Actor(requester).is_person:
+        return estate.accounts_of(requester)
+    return estate.agent(requester).acts_for
+
+
+def _self_approval(account: str, requester: str, number: int, estate: Estate) -> Refusal:
+    theirs, asked = _person_behind(requester, estate), f"{requester} asked for #{number}"
+    if estate.identity(account) != estate.identity(theirs[0]):
+        unlinked = [it for it in (requester, account) if it not in estate.people]
+        unlisted = " and ".join(it for it in unlinked if Actor(it).is_person)
+        places = " or ".join(dict.fromkeys(f"{platform_of(it)}:" for it in theirs))
+        text = (
+            f"{asked}, and nothing shows that {account} is someone else. Approve it from your own "
+            f"“{places}” account, or have {unlisted} listed under [people]."
+        )
+    elif Actor(requester).is_agent:
+        text = f"{asked} on your behalf, so someone else must approve it."
+    else:
+        text = f"You asked for #{number}, so someone else must approve it."
+    return Refusal(Code.SELF_APPROVAL, text)
+
+
+def _heads(accounts: Iterable[str], estate: Estate) -> int:
+    """The most of these that are certainly different people.
 
     Accounts on one platform are told apart by the platform, and linked people by the
     configuration. An unlinked account could be the other account of anybody elsewhere.
     """
     distinct: defaultdict[str | None, set[str]] = defaultdict(set)
-    for vote in votes:
-        account = vote.actor.account
+    for account in accounts:
         distinct[platform_of(account)].add(estate.identity(account))
         if account in estate.people:
             distinct[None].add(estate.identity(account))
@@ -166,10 +198,8 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
             f"{clip(freeze.reason, 200)}. Approve it after that, or have someone say "
             f"“break-glass {proposal.id} --reason TEXT”.",
         )
-    if is_own(actor.account, proposal, estate):
-        raise Refusal(
-            Code.SELF_APPROVAL, f"You asked for #{proposal.id}, so someone else must approve it."
-        )
+    if own := _own_requests(actor.account, proposal, estate):
+        raise _self_approval(actor.account, own[-1], proposal.id, estate)
 
 
 def again(proposal: Proposal, renamed_to: str = "") -> str:

@@ -23,7 +23,7 @@ from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_mended, record_survey, record_undone
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
-from driftgate_core.workflows.order import already_reverted
+from driftgate_core.workflows.reverts import already_reverted
 from driftgate_core.workflows.scan import ask_for, compare
 from driftgate_core.workflows.verify import Ending, Verifier, unsettled
 

@@ -7,10 +7,9 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.proposal import WAITING, Proposal, State, Step, Vote
+from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.ports import Reader
 from driftgate_core.workflows import agents, propose
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.decide import require_free
@@ -51,31 +50,15 @@ async def resume(
         last = await latest(tx, stopped)
         if last.state in WAITING and last.resumes == stopped.id:
             rest = await propose.refresh(ledger, target, last, plan)
+            if rest.state is State.PENDING and actor.account not in rest.requesters:
+                rest = replace(rest, resumed_by=(*rest.resumed_by, actor.account))
+                await ledger.amend(rest, "resume_requested")
             return await agents.with_claim(ledger, rest, claim)
         ran = last.was_applied or last.state is State.RUNNING or last.resumes != stopped.id
         if last.id != stopped.id and ran:
             raise Refusal(Code.WRONG_STATE, f"#{stopped.id} was carried on. See “show {last.id}”.")
-        rest = await propose.carry_on(ledger, target, stopped, plan)
+        rest = await propose.carry_on(ledger, target, stopped, plan, actor.account)
         return await agents.with_claim(ledger, rest, claim)
-
-
-async def already_reverted(reader: Reader, number: int, resumes: int | None = None) -> str:
-    """Says which revert has undone this run, if one has. `resumes` is a revert being carried on."""
-    done = await load(reader, number)
-    ended = await reader.proposals(*(it for it in State if it.final), targets=[done.target])
-    reverts = {each.id: each for each in ended if each.reverts == number}
-    while resumes in reverts:
-        resumes = reverts.pop(resumes).resumes
-    applied = [each.id for each in reverts.values() if _applied_something(each)]
-    if not applied:
-        return ""
-    return f"#{number} was already reverted by #{applied[-1]}. See “show {applied[-1]}”."
-
-
-def _applied_something(revert: Proposal) -> bool:
-    if revert.state is State.FAILED and revert.receipt:
-        return bool(revert.receipt.addresses(Step.STARTED, Step.DONE))
-    return revert.was_applied
 
 
 def _rest(stopped: Proposal) -> Order:

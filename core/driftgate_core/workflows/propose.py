@@ -52,6 +52,7 @@ async def propose(
     *,
     picked: bool = False,
     requester: str | None = None,
+    resumed_by: tuple[str, ...] = (),
     reverts: int | None = None,
     resumes: int | None = None,
     takes_card: int | None = None,
@@ -73,6 +74,7 @@ async def propose(
         remind_at=ledger.now + environment.remind_after,
         proposer=replacing.proposer if replacing else ledger.actor,
         requester=replacing.requester if replacing else requester,
+        resumed_by=replacing.resumed_by if replacing else resumed_by,
         claim=replacing.claim if replacing else claim,
         picked=replacing.picked if replacing else picked,
         reverts=replacing.reverts if replacing else reverts,
@@ -96,14 +98,17 @@ async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -
     return new
 
 
-async def carry_on(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
+async def carry_on(
+    ledger: Ledger, target: Target, old: Proposal, plan: Plan, asker: str | None = None
+) -> Proposal:
     """Propose the rest of a runbook. Whoever asked for it in the first place still did."""
     new = await propose(
         ledger,
         target,
         plan,
         picked=True,
-        requester=old.requester,
+        requester=old.requester or asker,
+        resumed_by=(*old.resumed_by, asker) if asker else old.resumed_by,
         reverts=old.reverts,
         resumes=old.id,
         claim=old.claim,
