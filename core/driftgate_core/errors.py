@@ -48,6 +48,17 @@ class Refusal(Exception):
         self.form: str | None = None
 
 
+class DatabaseBusy(Refusal):
+    """The database works, but another writer has kept it for too long."""
+
+    def __init__(self) -> None:
+        super().__init__(
+            Code.STORE,
+            "The database is busy: another writer has held it for too long. If that goes on, "
+            "look for a program with an open transaction on it.",
+        )
+
+
 class BackendError(Exception):
     """A tool refused or broke. The text is already redacted."""
 

@@ -262,6 +262,9 @@ class Reader(Protocol):
     async def count_requests(self, prefix: str, since: datetime) -> int:
         """How many of those that `first_time` remembers start like this."""
 
+    async def has_lease(self, name: str, worker: str) -> bool:
+        """Whether it is still this worker's, even if its time has run out."""
+
     async def leases(self, now: datetime) -> dict[str, datetime]:
         """Until when each thing that is leased now is."""
 
@@ -270,13 +273,16 @@ class Reader(Protocol):
 
 
 class Claiming(Protocol):
-    """A transaction that need wait for no writer."""
+    """A short transaction, which doesn't queue behind the writers."""
 
     async def take_lease(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
         """False if another worker has it, or is taking it."""
 
+    async def renew_lease(self, name: str, worker: str, until: datetime) -> bool:
+        """False if it is no longer this worker's."""
 
-class Transaction(Reader, Protocol):
+
+class Transaction(Reader, Claiming, Protocol):
     """Commits whole or not at all, with no other writer in between."""
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
@@ -309,10 +315,7 @@ class Transaction(Reader, Protocol):
     async def rename_environment(self, old: str, new: str) -> None:
         """In the proposals that have ended."""
 
-    async def audit(self, event: Event) -> None: ...
-
-    async def renew_lease(self, name: str, worker: str, until: datetime) -> bool:
-        """False if it is no longer this worker's."""
+    async def audit(self, *events: Event) -> None: ...
 
     async def drop_lease(self, name: str, worker: str) -> None: ...
 

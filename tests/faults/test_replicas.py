@@ -1,13 +1,16 @@
 """Real servers that share a real PostgreSQL, and a database that goes away."""
 
 import asyncio
+import re
 import resource
 import time
+from datetime import timedelta
 from types import SimpleNamespace
 
 import pytest
 
 from driftgate_adapters.store.location import Server, open_store
+from driftgate_bot.config.load import load
 from tests.support.gateway import TOKEN
 from tests.support.postgres import open_postgres
 from tests.support.processes import (
@@ -119,6 +122,26 @@ async def test_a_run_and_a_command_outlast_a_restart_of_the_database(
             await slack.until(lambda: "#1 verified" in slack.thread_text(card))
             await answers(ready, 200)
     assert len(runs(root)) == 1 and "Traceback" not in (tmp_path / "serve.log").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("slow_root")
+@pytest.mark.parametrize("store", ["sqlite", "postgres"])
+async def test_no_server_takes_a_run_for_dead_when_the_database_was_busy(
+    request, tmp_path, root, slack, configure, store
+):
+    if store == "postgres":
+        request.getfixturevalue("on_postgres")
+    configure(top='lease = "2s"')
+    async with server(tmp_path, SOCKET_MODE), server(tmp_path, SOCKET_MODE, log="second.log"):
+        card = await mid_apply(slack, root)
+        async with open_store(load(tmp_path / "driftgate.toml").database) as own, own.write():
+            stalled_until = own.clock.now() + timedelta(seconds=7)
+            await eventually(lambda: own.clock.now() > stalled_until)
+        assert "#1 is running" in (await cli(tmp_path, "scan")).out
+        (root / "go").touch()
+        await slack.until(lambda: re.search("#1 (verified|failed|inter)", slack.thread_text(card)))
+    assert "Fixed and verified" in card.text and len(runs(root)) == 1
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")

@@ -9,7 +9,6 @@ import signal
 import sys
 
 from driftgate_adapters.chat.slack.chat import SlackChat
-from driftgate_adapters.store.audit_log import AuditLog
 from driftgate_adapters.store.sqlite import SqliteStore
 from driftgate_bot.cli import main
 
@@ -30,12 +29,6 @@ def doom(owner, method, is_the_one):
     setattr(owner, method, wrapped)
 
 
-async def noted(tx, event, audit=AuditLog.audit):
-    tx.fatal = getattr(tx, "fatal", False) or event.event == WHAT
-    await audit(tx, event)
-
-
-AuditLog.audit = noted
-doom(SqliteStore, "_commit", lambda tx: getattr(tx, "fatal", False))
+doom(SqliteStore, "_commit", lambda tx: any(each.event == WHAT for each in tx.audited))
 doom(SlackChat, "post", lambda delivery: (delivery.key or "").startswith(WHAT))
 main()

@@ -24,20 +24,26 @@ def _event(row: Row) -> Event:
 
 
 class AuditLog(Queries):
-    async def audit(self, event: Event) -> None:
-        link = (await self.audit_head()).then(event)
-        await self.changed(
-            audit.insert().values(
-                seq=link.seq,
-                hash=link.hash,
-                at=event.at,
-                actor=event.actor,
-                event=event.event,
-                target=event.target,
-                proposal=event.proposal,
-                detail=canonical(event.detail).decode(),
+    async def audit(self, *events: Event) -> None:
+        if not events:
+            return
+        link, rows = await self.audit_head(), []
+        for event in events:
+            link = link.then(event)
+            self.audited.append(event)
+            rows.append(
+                {
+                    "seq": link.seq,
+                    "hash": link.hash,
+                    "at": event.at,
+                    "actor": event.actor,
+                    "event": event.event,
+                    "target": event.target,
+                    "proposal": event.proposal,
+                    "detail": canonical(event.detail).decode(),
+                }
             )
-        )
+        await self.execute(audit.insert(), rows)
         await self.changed(installation.update().values(audit_seq=link.seq, audit_hash=link.hash))
 
     async def audit_head(self) -> Link:

@@ -28,7 +28,7 @@ from driftgate_adapters.store.outbox import Outbox
 from driftgate_adapters.store.questions import Questions
 from driftgate_adapters.store.records import Records
 from driftgate_adapters.store.retention import Retention
-from driftgate_core.errors import Code, Refusal
+from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.ports import Clock
 from driftgate_core.workflows.presence import BEAT
 
@@ -73,12 +73,19 @@ class SqlStore(ABC):
         """And if it made work, let the processes that `listen` know."""
 
     @abstractmethod
+    def _is_busy(self, cause: object) -> bool:
+        """Whether the driver's error says that the wait for a lock ran out."""
+
+    @abstractmethod
     async def listen(self) -> None:
         """Call `on_work` for other processes' commits too. Runs until it is cancelled or fails."""
 
     @abstractmethod
     async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         """Wait until no other process does this work, then do it. Losing the lock cancels it."""
+
+    def _locks(self, mode: Mode) -> list[asyncio.Lock]:
+        return [self._writing] if mode is Mode.WRITE else []
 
     def wake(self) -> None:
         for each in tuple(self.on_work):
@@ -92,6 +99,8 @@ class SqlStore(ABC):
             raise
         except self.failures as error:
             cause = getattr(error, "orig", error)
+            if self._is_busy(cause):
+                raise DatabaseBusy from None
             said = str(cause).partition("\n")[0].rstrip(".") or "it didn't answer in time"
             raise Refusal(Code.STORE, f"The database can't be used: {said}. {self.mend}") from None
 
@@ -113,8 +122,8 @@ class SqlStore(ABC):
         time = asyncio.get_running_loop().time
         deadline = time() + self.patience
         async with AsyncExitStack() as stack:
-            if mode is Mode.WRITE:
-                await stack.enter_async_context(self._writing)
+            for lock in self._locks(mode):
+                await stack.enter_async_context(lock)
             while True:
                 try:
                     tx = await self._open(mode, stack)

@@ -6,7 +6,8 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries
-from driftgate_adapters.store.tables import leases, servers
+from driftgate_adapters.store.tables import leases, proposals, servers
+from driftgate_core.model.proposal import State
 
 _ENSURE = sa.text("INSERT INTO leases (name) VALUES (:name) ON CONFLICT DO NOTHING")
 
@@ -16,7 +17,11 @@ class Leases(Queries):
         this = sa.select(leases.c.name).filter_by(name=name)
         if not await self.row(this):
             await self.execute(_ENSURE, {"name": name})
-        free = this.where(leases.c.until.is_(None) | (leases.c.until <= now))
+        # A run's lease ends only by its worker's word, or by the run being marked as interrupted.
+        run = sa.exists().where(
+            proposals.c.state == State.RUNNING, proposals.c.worker == leases.c.worker
+        )
+        free = this.where(leases.c.until.is_(None) | ((leases.c.until <= now) & ~run))
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = leases.update().where(leases.c.name.in_(free))
         return await self.changed(take.values(worker=worker, until=until))
@@ -28,6 +33,9 @@ class Leases(Queries):
     async def drop_lease(self, name: str, worker: str) -> None:
         ours = leases.update().filter_by(name=name, worker=worker)
         self.made_work |= await self.changed(ours.values(worker=None, until=None))
+
+    async def has_lease(self, name: str, worker: str) -> bool:
+        return bool(await self.row(sa.select(leases).filter_by(name=name, worker=worker)))
 
     async def leases(self, now: datetime) -> dict[str, datetime]:
         rows = await self.rows(sa.select(leases).where(leases.c.until > now))

@@ -88,6 +88,9 @@ class PostgresStore(SqlStore):
         if mode is not Mode.READ:
             self._clock.correct(result.scalar_one(), asked_at)
 
+    def _is_busy(self, cause: object) -> bool:
+        return getattr(cause, "sqlstate", None) == asyncpg.LockNotAvailableError.sqlstate
+
     async def _commit(self, tx: SqlTransaction) -> None:
         if tx.made_work:
             await tx.connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")

@@ -9,6 +9,8 @@ import sqlalchemy as sa
 from pydantic import TypeAdapter
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from driftgate_core.model.audit import Event
+
 Row = sa.Row[*tuple[Any, ...]]
 T = TypeVar("T")
 # Each is slow to build, and a command needs few of them.
@@ -37,6 +39,7 @@ class Queries:
         self.connection, self._refusing = connection, refusing
         # Whether this transaction has given a worker or the outbox something to do.
         self.made_work = False
+        self.audited: list[Event] = []
 
     async def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
         with self._refusing():

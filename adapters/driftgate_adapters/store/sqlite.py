@@ -5,7 +5,6 @@ import fcntl
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import (
-    AbstractAsyncContextManager,
     ExitStack,
     asynccontextmanager,
     contextmanager,
@@ -35,12 +34,16 @@ class SqliteStore(SqlStore):
 
     def __init__(self, engine: AsyncEngine, path: Path) -> None:
         super().__init__(engine, SystemClock())
-        self._path = path
+        self._path, self._turn = path, asyncio.Lock()
         # Touched after each commit that made work. Watching it costs less than a query.
         self._bell = _beside(path, "lock")
 
-    def claim(self) -> AbstractAsyncContextManager[SqlTransaction]:
-        return self.write()
+    def _locks(self, mode: Mode) -> list[asyncio.Lock]:
+        """A claim needs SQLite's one lock too, but goes before the writers that are queueing."""
+        return [] if mode is Mode.READ else [*super()._locks(mode), self._turn]
+
+    def _is_busy(self, cause: object) -> bool:
+        return getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
     async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
         await connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")

@@ -1,6 +1,7 @@
 """Everything the configuration says about targets, people and rules."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -12,6 +13,7 @@ from driftgate_core.model.actor import platform_of
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.calendar import Window
+from driftgate_core.model.catalog import Labels
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
 from driftgate_core.model.target import Target
 
@@ -92,6 +94,16 @@ class Estate:
     @cached_property
     def unresolved(self) -> tuple[str, ...]:
         return tuple(name for name, target in self.targets.items() if target.unresolved)
+
+    @cached_property
+    def alert_rules(self) -> Mapping[tuple[str, str] | None, list[tuple[Labels, str]]]:
+        """Each with its target, under its rarest label, so that an alert needn't try them all."""
+        rules = [(rule, name) for name, target in self.targets.items() for rule in target.alerts]
+        uses = Counter(label for rule, _ in rules for label in rule)
+        index: dict[tuple[str, str] | None, list[tuple[Labels, str]]] = {}
+        for rule, name in rules:
+            index.setdefault(min(rule, key=uses.__getitem__, default=None), []).append((rule, name))
+        return index
 
     def cannot_tell(self, name: str) -> bool:
         """Whether this is a target that couldn't be resolved, or may be one of its roots."""

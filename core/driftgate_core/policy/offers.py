@@ -18,9 +18,9 @@ _MISFIT = " isn't offered, since a label doesn't fit it: "
 def route(estate: Estate, labels: Mapping[str, str]) -> Target | None:
     """The target whose rule matches the most labels. Among equals, the first by name."""
     fits = [
-        (-len(rule), target.name)
-        for target in estate.targets.values()
-        for rule in target.alerts
+        (-len(rule), target)
+        for label in (None, *labels.items())
+        for rule, target in estate.alert_rules.get(label, ())
         if all(labels.get(name) == value for name, value in rule)
     ]
     return estate.targets[min(fits)[1]] if fits else None

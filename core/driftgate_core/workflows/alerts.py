@@ -148,9 +148,12 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
             moved[was.target, was.address] = name
         seen[name][alert.address] = alert
     await _move_holds(ledger, moved)
-    for name in sorted(seen):
-        target = ledger.ctx.estate.targets.get(name)
-        await unwell.record(ledger, target, list(seen[name].values()), known[name].values())
+    targets = ledger.ctx.estate.targets
+    looks = [
+        unwell.Look(targets.get(name), list(seen[name].values()), known[name].values())
+        for name in sorted(seen)
+    ]
+    await unwell.record_all(ledger, looks)
     return opened
 
 
@@ -173,18 +176,16 @@ async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None
 
 async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """Give these alerts and failing checks the target and the runbook that suit them now."""
-    routed: defaultdict[str, list[Finding]] = defaultdict(list)
-    moved = {}
+    routed, moved = [], {}
     for finding in findings:
         name = finding.target
         if finding.kind is Kind.ALERT:
             name = alert_recovery.target_of(ledger, finding.symptom)
-        routed[name].append(finding)
+        routed.append((finding, name))
         if name != finding.target:
             moved[finding.target, finding.address] = name
     await _move_holds(ledger, moved)
-    for name, group in sorted(routed.items()):
-        await unwell.offer_afresh(ledger, ledger.ctx.estate.targets.get(name), group)
+    await unwell.offer_afresh(ledger, routed)
 
 
 async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:

@@ -8,9 +8,9 @@ from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
 from typing import Any, TypeVar
 
-from driftgate_core.errors import Code, Refusal
+from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.model.proposal import State
-from driftgate_core.ports import Transaction
+from driftgate_core.ports import Claiming, Transaction
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows import known
 from driftgate_core.workflows.context import Context
@@ -31,16 +31,22 @@ class Taken(Exception):
     """Another worker has the lease."""
 
 
+def beat_of(ctx: Context) -> float:
+    """The seconds between a lease's renewals."""
+    return min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
+
+
 class Lease:
     def __init__(self, ctx: Context, name: str) -> None:
         self.ctx, self.name = ctx, name
         self.worker = uuid.uuid4().hex
-        # Called with each renewal, inside its transaction.
+        # Called about as often as the lease is renewed, in a transaction of its own.
         self.on_beat: Callable[[Transaction], Awaitable[None]] | None = None
         self._stop = asyncio.Event()
         self._why = _HALTED
-        self._until = ctx.clock.now()
-        self._pause = min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
+        self._pause = beat_of(ctx)
+        # When the database last showed that the lease is this worker's, and the beats since.
+        self._confirmed_at, self._missed = ctx.clock.now(), 0
 
     def stop(self, why: str) -> None:
         if not self._stop.is_set():
@@ -65,15 +71,16 @@ class Lease:
             raise Stopped(self._why)
         return task.result()
 
-    async def renew(self, tx: Transaction) -> None:
+    async def renew(self, tx: Claiming) -> None:
         """Call this before writing results: a worker that was given up on changes nothing."""
         if not await tx.renew_lease(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
             self.stop(_LOST)
             raise Stopped(_LOST)
 
     async def write(self, change: Callable[[Transaction], Awaitable[T]]) -> T:
-        """Renew, and write what mustn't be lost. It outwaits a database that is away for a while.
+        """Renew, and write what mustn't be lost. It outwaits a database that is busy.
 
+        One that is broken or away gets as long as a lease lasts.
         A commit can succeed and seem to fail, so the change must bear being made twice.
         """
         time = asyncio.get_running_loop().time
@@ -84,24 +91,42 @@ class Lease:
                     await self.renew(tx)
                     return await change(tx)
             except Refusal as refusal:
+                if isinstance(refusal, DatabaseBusy) and not self.ctx.halt.is_set():
+                    deadline = time() + self.ctx.lease.total_seconds()
                 if refusal.code is not Code.STORE or time() >= deadline:
                     raise
             await asyncio.sleep(self._pause)
 
     async def _take(self) -> bool:
         async with self.ctx.store.claim() as tx:
-            now = self.ctx.clock.now()
-            self._until = now + self.ctx.lease
-            return await tx.take_lease(self.name, self.worker, now, self._until)
+            now = self._confirmed_at = self.ctx.clock.now()
+            return await tx.take_lease(self.name, self.worker, now, now + self.ctx.lease)
+
+    def _confirmed(self) -> None:
+        self._confirmed_at, self._missed = self.ctx.clock.now(), 0
 
     async def _renewal(self) -> None:
-        try:
+        async with self.ctx.store.claim() as tx:
+            await self.renew(tx)
+        self._confirmed()
+
+    async def _look(self) -> None:
+        """A database that is too busy for a renewal can still be read."""
+        async with self.ctx.store.read() as reader:
+            if await reader.has_lease(self.name, self.worker):
+                self._confirmed()
+            else:
+                self.stop(_LOST)
+
+    async def _report(self) -> None:
+        if self.on_beat:
             async with self.ctx.store.write() as tx:
-                until = self.ctx.clock.now() + self.ctx.lease
                 await self.renew(tx)
-                if self.on_beat:
-                    await self.on_beat(tx)
-            self._until = until
+                await self.on_beat(tx)
+
+    async def _attempt(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
         except Stopped:
             pass
         except Refusal as refusal:
@@ -109,14 +134,26 @@ class Lease:
         except Exception:
             log.exception("can't renew the lease on %s", self.name)
 
+    def _is_cut_off(self) -> bool:
+        """Beats count as well as time, since this process may be the one that was held up."""
+        lease = self.ctx.lease
+        unanswered = self._missed * self._pause > lease.total_seconds()
+        return unanswered and self.ctx.clock.now() - self._confirmed_at >= lease
+
     async def _beat(self, done: asyncio.Event) -> None:
+        # A database that is cut off doesn't fail. It only never answers, so no step is awaited.
+        tasks: dict[object, asyncio.Task[None]] = {}
         while not await set_within(done, self._pause):
-            renewal = asyncio.create_task(self._renewal())
-            # A database that is cut off doesn't fail. It only never answers.
-            while not renewal.done():
-                await asyncio.wait([renewal], timeout=self._pause)
-                if self.ctx.clock.now() >= self._until:
-                    self.stop(_LOST)
+            steps = [self._renewal, self._report]
+            if self._missed:
+                steps.append(self._look)
+            self._missed += 1
+            if self._is_cut_off():
+                self.stop(_LOST)
+            for step in steps:
+                if step not in tasks or tasks[step].done():
+                    tasks[step] = asyncio.create_task(self._attempt(step))
+        await asyncio.gather(*tasks.values())
 
     async def _release(self) -> None:
         # If this fails, the lease runs out by itself.
@@ -127,12 +164,11 @@ class Lease:
 
 async def _require_no_run(ctx: Context, target: str) -> None:
     async with ctx.store.read() as reader:
-        if target in await reader.leases(ctx.clock.now()):
-            for running in await reader.proposals(State.RUNNING, targets=[target]):
-                raise Refusal(
-                    Code.TARGET_BUSY,
-                    f"#{running.id} is running on {target}. Try again when it has ended.",
-                )
+        for running in await reader.proposals(State.RUNNING, targets=[target]):
+            raise Refusal(
+                Code.TARGET_BUSY,
+                f"#{running.id} is running on {target}. Try again when it has ended.",
+            )
 
 
 @asynccontextmanager

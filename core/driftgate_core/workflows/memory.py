@@ -1,9 +1,11 @@
 """The memory that a target's backend is given."""
 
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftgate_core.errors import DatabaseBusy
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.memo import Memo
@@ -22,9 +24,12 @@ class StoredMemory:
             return await reader.memos(self.target)
 
     async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
-        if entries:
-            async with self.store.write() as tx:
-                await tx.save_memos(self.target, _memos(entries))
+        # A run may be in mid-step, and mustn't fail because the database is busy.
+        while entries:
+            with suppress(DatabaseBusy):
+                async with self.store.write() as tx:
+                    await tx.save_memos(self.target, _memos(entries))
+                return
 
     async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
         if not addresses:

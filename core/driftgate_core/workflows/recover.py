@@ -11,19 +11,40 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
 from driftgate_core.workflows import freeze, holds, renames
 from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.lease import beat_of
 from driftgate_core.workflows.ledger import Ledger
+
+# A worker whose lease has run out gets this many beats of a free database to renew it.
+_LAST_BEATS = 2
+
+
+async def _still_silent(ctx: Context) -> set[int]:
+    """The runs whose worker hasn't renewed its lease, though the database was free for that."""
+    beat = beat_of(ctx)
+    for _ in range(2 * _LAST_BEATS):
+        asked_at = ctx.clock.now()
+        async with ctx.store.claim():
+            if (ctx.clock.now() - asked_at).total_seconds() > beat:
+                return set()
+        await ctx.clock.sleep(beat / 2)
+    async with ctx.store.read() as reader:
+        return {each.id for each in await reader.overdue(ctx.clock.now())}
 
 
 async def sweep(ctx: Context) -> None:
     async with ctx.store.read() as reader:
         now = ctx.clock.now()
+        overdue = await reader.overdue(now)
         if not (
-            await reader.overdue(now)
+            overdue
             or await reader.holds_until(now)
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
         ):
             return
+    silent = {each.id for each in overdue if each.state is State.RUNNING}
+    if silent:
+        silent &= await _still_silent(ctx)
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
         await freeze.keep_up(ledger)
@@ -34,6 +55,8 @@ async def sweep(ctx: Context) -> None:
                 continue
             if proposal.state is not State.RUNNING:
                 await ledger.move(proposal, State.EXPIRED, "Its time ran out. Nothing was applied.")
+                continue
+            if proposal.id not in silent:
                 continue
             # Should the worker wake up, it finds that the lease is no longer its own.
             await tx.drop_lease(proposal.target, proposal.worker or "")

@@ -3,9 +3,11 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.audit import Event
 from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
@@ -18,6 +20,15 @@ from driftgate_core.workflows.ledger import MOST_AUDITED, Ledger
 KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)
 # A finding's `card` where a proposal's card shows it.
 ON_A_PROPOSAL = "proposal"
+
+
+class Look(NamedTuple):
+    """What one look at one target saw. `record` explains the fields."""
+
+    target: Target | None
+    seen: Sequence[Symptom]
+    covered: Collection[Finding]
+    carded: Plan | None = None
 
 
 async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
@@ -52,31 +63,40 @@ async def record(
     `covered` has the open findings that the look did see. Those not in `seen` were seen right.
     `carded` is a plan for drift whose card will show the symptoms that it bears on.
     """
-    name, before = target.name if target else "", {each.address: each for each in covered}
-    opened, changes = [], []
-    for plain in seen:
-        symptom, remedy = _offered(target, plain)
-        on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
-        card = ON_A_PROPOSAL if on_card else None
-        if (old := before.pop(symptom.address, None)) is None:
-            opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
-            continue
-        new = _with_news(replace(old.seen_wrong(), target=name, remedy=remedy), symptom, card)
-        if old.gave_way_to and old.card == ON_A_PROPOSAL:
-            # It had ended, so its proposal may have too.
-            new = replace(new, card=None)
-        changes.append((old, new))
+    await record_all(ledger, [Look(target, seen, covered, carded)])
+
+
+async def record_all(ledger: Ledger, looks: Iterable[Look]) -> None:
+    """In one go, since the targets in a storm share a card that is slow to draw."""
+    opened, changes, gone = [], [], list[Finding]()
+    for target, seen, covered, carded in looks:
+        name, before = target.name if target else "", {each.address: each for each in covered}
+        for plain in seen:
+            symptom, remedy = _offered(target, plain)
+            on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
+            card = ON_A_PROPOSAL if on_card else None
+            if (old := before.pop(symptom.address, None)) is None:
+                opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
+                continue
+            new = _with_news(replace(old.seen_wrong(), target=name, remedy=remedy), symptom, card)
+            if old.gave_way_to and old.card == ON_A_PROPOSAL:
+                # It had ended, so its proposal may have too.
+                new = replace(new, card=None)
+            changes.append((old, new))
+        gone += (each.seen_right(ledger.now) for each in before.values())
     await ledger.tx.add_findings(opened)
     await audit(ledger, "found", opened)
     await _update(ledger, changes)
-    await save(ledger, [each.seen_right(ledger.now) for each in before.values()])
+    await save(ledger, gone)
 
 
-async def offer_afresh(ledger: Ledger, target: Target | None, findings: Sequence[Finding]) -> None:
-    """Put these alerts or checks on this target, with the runbooks that it has for them now."""
-    name, changes = target.name if target else "", []
-    for old in findings:
+async def offer_afresh(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> None:
+    """Put each alert or check on the target named, with the runbooks that it has for it now."""
+    changes = []
+    for old, wanted in routed:
+        target = ledger.ctx.estate.targets.get(wanted)
         symptom, remedy = _offered(target, offers.without_runbook(old.symptom))
+        name = target.name if target else ""
         changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
     await _update(ledger, changes)
 
@@ -131,13 +151,13 @@ async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None
     groups = defaultdict(list)
     for finding in findings:
         groups[finding.kind, finding.target].append(finding.address)
+    events = []
     for (kind, target), addresses in groups.items():
-        await ledger.audit(
-            f"{kind}_{event}",
-            target or None,
-            addresses=addresses[:MOST_AUDITED],
-            count=len(addresses),
+        detail = {"addresses": addresses[:MOST_AUDITED], "count": len(addresses)}
+        events.append(
+            Event(ledger.now, ledger.actor, f"{kind}_{event}", target or None, None, detail)
         )
+    await ledger.tx.audit(*events)
 
 
 async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
@@ -149,8 +169,10 @@ async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
         else:
             channels = await ledger.channels_for(finding.target)
             await ledger.post(channels, Outgoing(health.moved(finding), card))
-    for name in dict.fromkeys(each.target for each in findings):
-        await redraw_proposals(ledger, name)
+    if targets := {each.target for each in findings}:
+        waiting = await ledger.tx.proposals(*WAITING, targets=targets)
+        for name in dict.fromkeys(each.target for each in waiting):
+            await redraw_proposals(ledger, name)
 
 
 async def redraw_proposals(ledger: Ledger, target: str) -> None:

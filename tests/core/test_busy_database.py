@@ -1,0 +1,109 @@
+"""A database that is busy for everyone ends no run, and a storm doesn't keep it busy."""
+
+import asyncio
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+import pytest
+import sqlalchemy as sa
+
+from driftgate_adapters.store.location import open_store
+from driftgate_core.errors import DatabaseBusy
+from driftgate_core.model.proposal import State
+from driftgate_core.workflows import recover
+from driftgate_core.workflows.lease import Taken, leased
+from tests.support.alerting import alert, send
+from tests.support.processes import eventually
+from tests.support.world import ANA, team
+
+
+@pytest.fixture
+def _impatient(monkeypatch):
+    for module in ("sqlite", "postgres"):
+        monkeypatch.setattr(f"driftgate_adapters.store.{module}.BUSY_SECONDS", 0.05)
+
+
+@pytest.fixture
+async def silent(world):
+    """A run whose lease has run out, and a way for its worker to renew it."""
+    await world.drift()
+    await world.ok(ANA, "approve 1")
+    async with world.ctx.store.write() as tx:
+        now, approved = world.clock.now(), await tx.proposal(1)
+        await tx.take_lease("network", "slow", now, now + world.ctx.lease)
+        running = replace(approved, state=State.RUNNING, worker="slow")
+        await tx.save_proposal(running, was=approved.state)
+    world.clock.advance(minutes=5)
+
+    async def renew(*_):
+        async with world.ctx.store.claim() as tx:
+            assert await tx.renew_lease("network", "slow", world.clock.now() + world.ctx.lease)
+
+    return renew
+
+
+async def test_a_worker_that_renews_as_soon_as_it_can_keeps_its_run(world, silent):
+    with pytest.raises(Taken):
+        await leased(world.ctx, "network", wait=False).__aenter__()
+    world.clock.sleep = silent
+    await recover.sweep(world.ctx)
+    assert await world.states() == ["running"]
+
+
+async def test_silence_counts_only_while_the_database_is_free(world, silent, monkeypatch):
+    claim = world.ctx.store.claim
+
+    @asynccontextmanager
+    async def slow_claim():
+        async with claim() as tx:
+            world.clock.advance(seconds=40)
+            yield tx
+
+    with monkeypatch.context() as patch:
+        patch.setattr(world.ctx.store, "claim", slow_claim)
+        await recover.sweep(world.ctx)
+    assert await world.states() == ["running"]
+    await recover.sweep(world.ctx)
+    assert await world.states() == ["interrupted"]
+
+
+@pytest.mark.slow
+async def test_a_run_outlasts_a_writer_that_holds_the_database(_impatient, world, caplog):
+    world.ctx, world.ctx.store.patience = replace(world.ctx, lease=timedelta(seconds=0.2)), 0
+    await world.drift()
+    await world.ok(ANA, "approve 1")
+    world.network.may_finish.clear()
+    working = asyncio.create_task(world.work())
+    await world.network.applying.wait()
+
+    async def gives_up(times):
+        caplog.clear()
+        await eventually(lambda: caplog.text.count(str(DatabaseBusy())) >= times or working.done())
+
+    async with open_store(world.app.config.database) as other, other.write():
+        world.clock.advance(minutes=5)
+        await gives_up(8)
+        world.network.may_finish.set()
+        await gives_up(8)
+    await working
+    assert await world.states() == ["verified"] and len(world.network.applies) == 1
+
+
+async def test_a_storm_takes_no_more_statements_for_more_targets(make_world):
+    target = '[targets.s{0}]\nkind = "service"\nenvironment = "prod"\nalerts.service = "s{0}"\n'
+    world = await make_world(team() + "".join(map(target.format, range(60))))
+    statements = []
+    engine = world.app.store._engine.sync_engine
+    sa.event.listen(engine, "before_cursor_execute", lambda *call: statements.append(call[2]))
+
+    async def cost(targets, **changes):
+        statements.clear()
+        await send(world, *({**alert(service=f"s{it}"), **changes} for it in targets))
+        return len(statements)
+
+    for changes in ({}, {"annotations": {"summary": "Fuller"}}, {"status": "resolved"}):
+        few = await cost(range(15), **changes)
+        assert await cost(range(15, 60), **changes) <= few
+    assert await world.findings() == [] and "Cleared: DiskFull on 55 targets" in world.chat.said()
+    await world.verify_audit()
