@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import asynccontextmanager
+from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 
 from driftgate_adapters.chat import plain
@@ -89,7 +90,7 @@ class FakeSession(Session):
             self.last = Plan(
                 changes=changes,
                 envelope=Envelope(reversibility, infra.impact),
-                digest=infra.digest([(each.address, each.diffs) for each in changes]),
+                digest=infra.digest([(it.address, [*map(astuple, it.diffs)]) for it in changes]),
                 tool="OpenTofu",
                 revert=("Put the old value back.",),
                 only=tuple(only),
@@ -105,7 +106,7 @@ class FakeSession(Session):
         self.last = Plan(
             changes=(Change(address, Action.UPDATE, Cause.ORDERED, "", diffs),),
             envelope=ENVELOPES[order.action],
-            digest=self.infra.digest(diffs),
+            digest=self.infra.digest([*map(astuple, diffs)]),
             tool="Kubernetes",
             revert=("Set it back.",),
             order=order,
