@@ -2,7 +2,6 @@
 
 import pytest
 
-from driftgate_adapters.infra.ansible import code
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
 from driftgate_core.errors import BackendError
 from tests.support.fakes import words
@@ -172,13 +171,15 @@ async def test_the_implicit_localhost_is_fixed_only_where_no_other_host_would_be
     assert book.on("localhost").exists()
 
 
-@pytest.mark.parametrize("name", ["templates/run", "tools/web1.sh", "scripts/web1", "hook"])
-def test_a_script_or_template_is_hashed_although_nothing_names_it(book, name):
-    book.play(MOTD).write("#!/bin/sh", "hook").write("#!/bin/sh", name).write("", "README.md")
-    (book / "hook").chmod(0o755)
-    settings = AnsibleSettings.model_construct(path=book.path, playbook="site.yml")
-    hashes = code.hashes(settings, code.find(settings))
-    assert name in hashes and "README.md" not in hashes
+@pytest.mark.slow
+async def test_a_file_that_each_check_writes_keeps_no_fix_from_running(make_world, book):
+    stamp = "- {raw: 'date +%N > {{ playbook_dir }}/stamp', check_mode: false, changed_when: false}"
+    book.play(MOTD + stamp).write("0", "stamp").write("one", "notes/any")
+    world = await watching(make_world, book)
+    await world.scan()
+    book.write("two", "notes/any")
+    assert "since it was proposed: notes/any." in (await world.approve()).note
+    assert (await world.approve(2)).state == "verified"
 
 
 async def test_the_digest_covers_code_that_changes_no_preview(make_world, book):

@@ -88,6 +88,27 @@ async def test_the_digest_covers_the_scripts_that_it_names_but_not_their_data(
     assert (await world.approve(2)).state == "verified"
 
 
+async def test_what_a_script_calls_is_covered_and_driftgates_own_files_are_not(runbook, tmp_path):
+    files = {"start": "sh lib/$1", "lib/inner": "true", "app/main.py": "one", "queue": "one"}
+    for name, text in files.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    body = f'steps = [{{ run = ["sh", "start", "inner"] }}]\nverify = [{note("v")}]'
+    world = await runbook(body)
+    await world.run("run mend api")
+    (tmp_path / "lib/inner").write_text("true # edited")
+    assert "since it was proposed: lib/inner." in (await world.approve()).note
+    (tmp_path / "queue").write_text("two")
+    assert "list it under not_code" in (await world.approve(2)).note
+
+    world = await runbook(body, top='not_code = "queue"')
+    proposal = await world.run("run mend api")
+    for name in ("queue", "app/main.py", ".env"):
+        (tmp_path / name).write_text("A=three")
+    world = await runbook(body, top='not_code = "queue"', service=f'{SERVICE}ignore = "x"\n')
+    assert (await world.approve(proposal.id)).state == "verified"
+
+
 @pytest.mark.parametrize("undo_fails", [False, True])
 async def test_a_failed_verification_runs_the_undo_that_the_card_showed(
     runbook, script, log, undo_fails
@@ -294,6 +315,18 @@ async def test_a_playbook_step(runbook, tmp_path):
     assert (await world.approve()).state == "superseded"
     assert "web1: put: changed" in (await world.approve(2)).receipt.output
     assert playbook.on("web1").read_text() == "hello"
+
+
+async def test_a_playbooks_roles_are_covered_wherever_they_lie(runbook, tmp_path, tmp_path_factory):
+    installed = tmp_path_factory.mktemp("roles")
+    playbook = Playbook(tmp_path / "site").play()
+    (tmp_path / "books").mkdir()
+    (tmp_path / "books/ansible.cfg").write_text(f"[defaults]\nroles_path = {installed}")
+    world = await runbook('path = "books"\nsteps = [{ playbook = "../site/site.yml" }]')
+    await world.run("run mend api")
+    for number, name in enumerate(["roles/a/tasks/main.yml", f"{installed}/b/tasks/main.yml"], 1):
+        playbook.write("- raw: reboot", name)
+        assert name in (await world.approve(number)).note
 
 
 async def test_an_action_step_is_offered_on_a_symptom_and_verified_by_its_going(

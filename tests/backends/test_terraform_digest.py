@@ -25,6 +25,11 @@ CASES = {
         ' input = templatefile("boot.sh", { id = terraform_data.seed.id })\n}',
         "boot.sh",
     ),
+    "an upload": ('resource "local_file" "x" {\n filename = "out"\n source = "in"\n}', "in"),
+    "a computed script beside the root": (
+        HOOK + 'locals {\n stage = "prod"\n command = "sh ../hooks/${local.stage}.sh"\n}',
+        "../hooks/prod.sh",
+    ),
 }
 
 
@@ -40,7 +45,31 @@ async def test_what_decides_the_outcome_is_in_the_digest(root, watch, case):
     await world.scan()
     assert (await world.proposal()).plan.digest == await digest(world)
     root.edit("old", "new", edited)
-    assert (await world.approve()).state == "superseded"
+    ended = await world.approve()
+    assert ended.state == "superseded" and f"since it was proposed: {edited}." in ended.note
+
+
+async def test_a_file_is_covered_wherever_a_variable_leads(root, watch, tmp_path_factory):
+    (upload := tmp_path_factory.mktemp("builds") / "app.zip").write_text("old")
+    root.write(
+        'variable "zip" {}\nresource "local_file" "x" {\n filename = "out"\n source = var.zip\n}'
+    )
+    world = await watch(f'env.TF_VAR_zip = "{upload}"')
+    before = await digest(world)
+    upload.write_text("new")
+    assert await digest(world) != before
+
+
+async def test_what_cannot_alter_the_run_leaves_its_approval(root, watch):
+    root.build(MOTD + 'resource "terraform_data" "x" {}')
+    (root / "motd.txt").write_text("edited")
+    world = await watch()
+    await world.scan()
+    root.write("# A comment", "more.tf").write("elsewhere", "../other/main.tf").write(
+        "x", "crash.log"
+    )
+    root.run("apply", "-auto-approve", "-replace=terraform_data.x", "-target=terraform_data.x")
+    assert (await world.approve()).state == "verified"
 
 
 async def test_a_wider_blast_radius_is_a_different_plan(root, watch):

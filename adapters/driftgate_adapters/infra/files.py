@@ -1,10 +1,9 @@
-"""Finding and hashing the files that a tool's code consists of."""
+"""Listing and hashing files, off the event loop."""
 
 import asyncio
 import hashlib
 import os
-import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import ParamSpec, TypeVar
 
@@ -13,8 +12,6 @@ from driftgate_core.errors import BackendError
 P = ParamSpec("P")
 T = TypeVar("T")
 LFS_POINTER = "version https://git-lfs.github.com/spec/v1"
-_SCRIPTS = (".sh", ".bash", ".py", ".rb", ".pl", ".js", ".ps1", ".sql", ".yml", ".yaml")
-_PATH_LIKE = re.compile(r"[\w.@+/-]+")
 _NOT_CODE = {"node_modules", "__pycache__", "site-packages"}
 
 
@@ -47,29 +44,3 @@ def walk(top: Path) -> Iterator[Path]:
         visited.add(real)
         inside[:] = sorted(it for it in inside if it[0] != "." and it not in _NOT_CODE)
         yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())
-
-
-def is_script(path: Path) -> bool:
-    if path.suffix in _SCRIPTS:
-        return True
-    if not os.access(path, os.X_OK):
-        return False
-    with path.open("rb") as file:
-        return file.read(2) == b"#!"
-
-
-def named_in(sources: Iterable[Path], folders: Sequence[Path]) -> dict[str, Path]:
-    """The files that the sources mention, by a name that doesn't depend on where the code lies."""
-    words = {word for it in sources for word in _PATH_LIKE.findall(it.read_text(errors="replace"))}
-    found = {}
-    for word in words:
-        # What follows a variable for the code's folder looks like an absolute path, and may be one.
-        absolute = [Path(word)] if word.startswith("/") and word.endswith(_SCRIPTS) else []
-        # Nearly every word is no file, and making paths of them all would take most of the time.
-        if not absolute and not any(os.access(f"{each}/{word}", os.F_OK) for each in {*folders}):
-            continue
-        places = [*(folder / word.lstrip("/") for folder in folders), *absolute]
-        for number, path in enumerate(dict.fromkeys(places)):
-            if os.path.isfile(path):  # noqa: PTH113 - this one takes a name that is too long
-                found[f"{number}/{word}"] = path
-    return found

@@ -43,6 +43,8 @@ from driftgate_core.ports import Backend, Memory, Probe
 from driftgate_core.redaction import Redactor, is_secret_name
 from driftgate_core.workflows.memory import TemporaryMemory
 
+_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_CREDENTIAL_EXPIRATION", "GOOGLE_CREDENTIALS")
+
 
 @dataclass(frozen=True)
 class Provisions:
@@ -58,6 +60,8 @@ class Provisions:
     folder: Path = Path()
     # Where clones and other things that can be fetched again are kept.
     cache: Path = Path()
+    # The patterns of the files that no digest covers: driftgate's own, and the `not_code` key's.
+    not_code: tuple[str, ...] = ()
     security: Rules = field(default_factory=Rules)
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
@@ -220,6 +224,10 @@ class TargetSettings(Table):
         keys = (key for key in self.code_keys if hasattr(self, key))
         return self.model_copy(update={key: move(getattr(self, key)) for key in keys})
 
+    def output_paths(self) -> list[Path]:
+        """Where driftgate itself writes for this target."""
+        return []
+
     def root_marks(self) -> tuple[str, ...]:
         """How a file's name ends, if a folder that has it is code for this kind."""
         return (".yaml", ".yml", ".json")
@@ -234,7 +242,7 @@ class TargetSettings(Table):
         # A checkout can lie elsewhere each time.
         keys -= set(self.code_keys if self.git else ())
         source = self.git and (place_of(self.git.url), self.git.ref)
-        return self.kind, self._comparable(*keys), source, self.plain_env()
+        return self.kind, self._comparable(*keys), source, self.digested_env()
 
     @model_validator(mode="after")
     def _one_schedule(self) -> Self:
@@ -289,8 +297,12 @@ class TargetSettings(Table):
         raise NotImplementedError
 
     def plain_env(self) -> dict[str, str]:
-        """The part of `env` that a digest covers. Credentials can be renewed without harm."""
+        """`env` without its secrets."""
         return {name: value for name, value in self.env.items() if not is_secret_name(name)}
+
+    def digested_env(self) -> dict[str, str]:
+        """Credentials can be renewed without harm. Digests cover the account that they lead to."""
+        return {name: it for name, it in self.plain_env().items() if name not in _CREDENTIALS}
 
     def tool_environment(
         self, provisions: Provisions, unwanted: tuple[str, ...] = ()

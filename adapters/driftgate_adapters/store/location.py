@@ -42,6 +42,14 @@ class Server:
 Location = Path | Server
 
 
+def files_of(location: Location) -> list[Path]:
+    """A SQLite database, and what is kept beside it that has any content."""
+    if isinstance(location, Server):
+        return []
+    endings = ("", "-wal", "-shm", "-journal", ".moved")
+    return [location.with_name(location.name + ending) for ending in endings]
+
+
 def open_store(location: Location) -> "AbstractAsyncContextManager[SqlStore]":
     """Its tables are created and migrated as needed."""
     if isinstance(location, Path):

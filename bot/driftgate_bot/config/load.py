@@ -15,7 +15,7 @@ from pydantic_core import ErrorDetails
 
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.settings import Table
-from driftgate_adapters.store.location import Location, Server
+from driftgate_adapters.store.location import Location, Server, files_of
 from driftgate_bot.config.estate import build_estate
 from driftgate_bot.config.globs import expand
 from driftgate_bot.config.names import Mistake
@@ -67,7 +67,8 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
     path = locate(given)
     file = _parse(path, ConfigFile)
     try:
-        file = _with_included(file, path.parent)
+        included = _included(file, path.parent)
+        file = _with_runbooks_of(included, file)
         secrets, variables = _secrets(path.parent / ".env")
         key = "DRIFTGATE_DATABASE" if secrets.driftgate_database else "database"
         database = _database(key, secrets.driftgate_database or file.database, path.parent)
@@ -75,7 +76,10 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
             database.parent if isinstance(database, Path) else path.parent / _STATE_DIR
         )
         own = (*secrets.values, *(() if isinstance(database, Path) else database.passwords))
-        provisions = shared(file, own, variables, path.parent, state_dir.resolve() / "cache")
+        own_files = [path, *included, path.parent / ".env", *files_of(database)]
+        if folder := variables.get("DRIFTGATE_SECRETS_DIR"):
+            own_files.append(Path(folder))
+        provisions = shared(file, own, variables, path.parent, state_dir.resolve(), own_files)
         file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
         estate = build_estate(file, _version(path))
     except Mistake as mistake:
@@ -102,15 +106,19 @@ def _parse(path: Path, form: type[_File]) -> _File:
         raise mistaken(path, *map(_describe, own)) from None
 
 
-def _with_included(file: ConfigFile, base: Path) -> ConfigFile:
-    runbooks = dict(file.runbooks)
+def _included(file: ConfigFile, base: Path) -> list[Path]:
     paths = {
         pattern: sorted(glob.glob(pattern, root_dir=base, recursive=True))  # noqa: PTH207
         for pattern in file.include
     }
     for pattern in (each for each, found in paths.items() if not found):
         raise Mistake("include", f"no file matches “{pattern}”.")
-    for path in dict.fromkeys(base / name for found in paths.values() for name in found):
+    return list(dict.fromkeys(base / name for found in paths.values() for name in found))
+
+
+def _with_runbooks_of(paths: list[Path], file: ConfigFile) -> ConfigFile:
+    runbooks = dict(file.runbooks)
+    for path in paths:
         for name, runbook in _parse(path, RunbookFile).runbooks.items():
             if runbooks.setdefault(name, runbook) is not runbook:
                 raise mistaken(path, f"runbooks.{name}: it is defined twice. Rename one.")

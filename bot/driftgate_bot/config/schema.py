@@ -120,6 +120,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     include: Annotated[tuple[Text, ...], OneOrMore] = ()
     database: str = Field("sqlite:///.driftgate/state.db", repr=False)
     state_dir: FilePath | None = None
+    not_code: Annotated[tuple[Text, ...], OneOrMore] = ()
     retention: Duration | None = None
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     commands_per_minute: Count = COMMANDS_PER_MINUTE

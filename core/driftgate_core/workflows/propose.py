@@ -92,6 +92,10 @@ async def propose(
 async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
     new = await propose(ledger, target, plan, replacing=old)
     note = f"The plan changed, so nothing was applied. #{new.id} takes its place, with no votes."
+    if changed := plan.inputs_changed_since(old.plan):
+        note += f" What changed since it was proposed: {some(changed, 5)}."
+        if old.replaces:
+            note += " If a file only holds data that keeps changing, list it under not_code."
     if new.churn > LOUD_REPLACEMENTS:
         note += " It keeps changing, so the latest card is only in this thread."
     await ledger.move(replace(old, replaced_by=new.id), State.SUPERSEDED, note)

@@ -1,6 +1,6 @@
 """Check mode as the plan, and a run on the drifted hosts as the apply."""
 
-from collections.abc import AsyncIterator, Iterable, Sequence
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -23,17 +23,18 @@ from driftgate_adapters.infra.ansible.progress import Progress
 from driftgate_adapters.infra.ansible.report import SEPARATOR, Report, Task
 from driftgate_adapters.infra.ansible.run import Run, failure
 from driftgate_adapters.infra.ansible.settings import AnsibleSettings
-from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.inputs.accounts import Accounts
+from driftgate_adapters.infra.inputs.covered import Covered, around, clouds_given
+from driftgate_adapters.infra.inputs.tree import Tree
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Journal, Session
-from driftgate_core.text import some
+from driftgate_core.text import one_line, some
 
 _MOST_ROUNDS = 10
-_CHOICES = {"playbook", "inventory", "var_files", "tags", "skip_tags", "extra_vars"}
 
 
 class AnsibleBackend:
@@ -72,8 +73,8 @@ class AnsibleSession(Session):
         self._plan: Plan | None = None
         self._report = Report(self._redactor)
         self._limit: Sequence[str] = ()
-        self._files: set[Path] = set()
-        self._hashes: dict[str, str] = {}
+        self._files: list[Path] = []
+        self._covered = Covered()
         self._undone: list[undone.Undone] = []
         # Of what the last apply set out to change.
         self._marks: dict[str, compared.Mark] = {}
@@ -94,10 +95,23 @@ class AnsibleSession(Session):
             await self._memory.keep_undone(self._undone)
         return report
 
-    async def _hash(self) -> dict[str, str]:
+    async def _read_tree(self) -> Tree:
         """The code as it is now, with any roles and includes that lie outside the folder."""
-        self._files = await off_the_loop(code.find, self._settings)
-        return await off_the_loop(code.hashes, self._settings, self._files | self._report.code)
+        tree = await code.tree_of(self._settings, self._provisions, self._report.code)
+        self._files = tree.paths()
+        return tree
+
+    async def _accounts(self, tree: Tree) -> Mapping[str, Any]:
+        settings, provisions = self._settings, self._provisions
+        env, _ = settings.tool_environment(provisions)
+        clouds = tree.clouds() | clouds_given(settings, provisions)
+        return await Accounts(env, settings.path).of(clouds)
+
+    def _choices(self) -> object:
+        settings = self._settings
+        files = (settings.playbook, settings.inventory, settings.var_files)
+        tags = (settings.tags, settings.skip_tags)
+        return files, tags, settings.extra_vars, settings.digested_env()
 
     async def _check_all(self) -> dict[str, str]:
         """Check every host that can be checked. Returns why the others can't."""
@@ -123,8 +137,7 @@ class AnsibleSession(Session):
         self._plan, self._report = None, Report(self._redactor)
         recalled = await self._memory.recall()
         self._undone = recalled.undone
-        before = await self._hash()
-        problems = await self._check_all()
+        problems, tree, written = await around(self._check_all, self._read_tree)
         if not self._report.tasks:
             raise BackendError(
                 "The scan covered nothing: no task ran on any host. "
@@ -134,13 +147,12 @@ class AnsibleSession(Session):
         alone = not report.candidates and report.hosts <= report.implicit
         if alone and settings.inventory and not (settings.limit or problems):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
-        self._hashes = await self._hash()
-        choices = settings.model_dump(include=_CHOICES)
+        self._covered = Covered(tree, await self._accounts(tree), written)
         recalled = replace(recalled, undone=self._undone, marks=self._marks | recalled.marks)
         given = survey.Circumstances(
             self._redactor,
             self._digest,
-            code=(before, self._hashes, choices, settings.plain_env()),
+            code=self._choices(),
             max_hosts=settings.max_hosts,
             recalled=recalled,
             limit=settings.limit or (),
@@ -149,6 +161,8 @@ class AnsibleSession(Session):
         )
         self._reading = reading = survey.read(report, problems, given)
         looked = reading.survey
+        if looked.plan:
+            looked = replace(looked, plan=self._covered.added_to(looked.plan, self._digest))
         if not looked.seen and problems:
             raise failure(problems)
         if not looked.seen and looked.unchecked:
@@ -224,9 +238,11 @@ class AnsibleSession(Session):
                     f"Nothing was run: on {some(hosts)} alone, the playbook also runs "
                     f"{self._redactor.text(some(more))}, which wasn't reviewed."
                 )
-        if await self._hash() != self._hashes:
+        now = replace(self._covered, tree=await self._read_tree()).hashes()
+        if edited := sorted({name for name, _ in now.items() ^ self._covered.hashes().items()}):
             raise BackendError(
-                "Nothing was run: the playbook's files changed after it was checked. Scan again."
+                "Nothing was run: the playbook's files changed after it was checked "
+                f"({one_line(some(edited, 3))}). Scan again."
             )
 
     async def apply(self, journal: Journal) -> None:

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from driftgate_adapters import process
-from driftgate_adapters.infra import files
 from driftgate_adapters.infra.ansible import code, plays
 from driftgate_adapters.infra.ansible.memory import PlaybookMemory
 from driftgate_adapters.infra.ansible.program import Program
@@ -46,7 +45,7 @@ class PlaybookStep:
         """Returns its output, redacted."""
         async with process.scratch() as folder:
             program = Program(self._settings, self._provisions, folder)
-            found = await files.off_the_loop(code.find, self._settings)
+            found = (await code.tree_of(self._settings, self._provisions)).paths()
             if self._limit:
                 await self._require_local_plays(program)
             run = Run(program, self._memory, (await self._memory.recall()).undone, Forecast())

@@ -6,6 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
 from driftgate_adapters.infra.identity import comparable, digest_of
+from driftgate_adapters.infra.runbooks.inputs import Inputs
 from driftgate_adapters.infra.runbooks.settings import RunbookSettings
 from driftgate_adapters.infra.runbooks.steps import Pause, Step, Workplace, step_for
 from driftgate_adapters.infra.settings import Provisions, TargetSettings
@@ -101,14 +102,12 @@ class _Session(Session):
         for step in every:
             self._redactor.learn(named_in(step.text, separators="=:"))
         facts = [(step.text, comparable(step.settings), await step.facts()) for step in every]
-        self._reviewed = {step: await step.code() for step in every}
         place = (runbook.path, backend.target.for_digest())
-        self._plan = self._review(
-            order,
-            self._digest(
-                order.for_digest(), runbook.envelope.for_digest(), self._shape, facts, place
-            ),
-        )
+        envelope = runbook.envelope.for_digest()
+        digest = self._digest(order.for_digest(), envelope, self._shape, facts, place)
+        self._inputs = Inputs(every, where)
+        covered = await self._inputs.cover()
+        self._plan = covered.added_to(self._review(order, digest), self._digest)
         return self._plan
 
     def _address(self, number: int, step: Step) -> str:
@@ -167,8 +166,7 @@ class _Session(Session):
 
     async def _as_reviewed(self, step: Step) -> str:
         """A runbook can take long enough for someone to deploy a new version of its scripts."""
-        was, now = self._reviewed[step], await step.code()
-        if edited := [name for name in was if now.get(name) != was[name]]:
+        if edited := await self._inputs.edited_code(step):
             raise BackendError(f"It wasn't run: {self._shown(edited[0])} changed after approval.")
         return await step.perform()
 

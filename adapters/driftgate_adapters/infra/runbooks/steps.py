@@ -1,21 +1,22 @@
 """One step with its parameters filled in: what it says, what it rests on, and doing it."""
 
 import json
-import re
+import os
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
 from driftgate_adapters import process
-from driftgate_adapters.infra import files
-from driftgate_adapters.infra.ansible import code
+from driftgate_adapters.infra.ansible.code import code_of
 from driftgate_adapters.infra.ansible.settings import AnsibleAccess, AnsibleSettings
 from driftgate_adapters.infra.ansible.step import PlaybookStep
+from driftgate_adapters.infra.inputs.tree import Code, File
 from driftgate_adapters.infra.runbooks.settings import StepSettings
-from driftgate_adapters.infra.runbooks.template import code_in, filled
+from driftgate_adapters.infra.runbooks.template import code_in, filled, words_in
 from driftgate_adapters.infra.settings import (
     Provisions,
     TargetSettings,
@@ -69,13 +70,22 @@ class Step:
     def title(self) -> str:
         return self._filled(self.settings.name) or self.text
 
+    @property
+    def argv(self) -> list[str]:
+        """Empty unless it is a command."""
+        return list(self._filled(self.settings.run or ()))
+
     async def facts(self) -> object:
         """What decides its outcome besides its text."""
         return None
 
-    async def code(self) -> Mapping[str, str]:
-        """The hashes of the files that it executes."""
-        return {}
+    def code(self) -> Code | None:
+        """Where the files are that it can read, if it runs a program."""
+        return None
+
+    def runs(self, file: File) -> bool:
+        """Whether it may execute this file of its tree, and not just read or write it."""
+        return False
 
     async def perform(self) -> str:
         """Returns its output, redacted."""
@@ -94,28 +104,29 @@ class Pause(Step):
 class _Command(Step):
     @property
     def text(self) -> str:
-        return shlex.join(self._filled(self.settings.run))
+        return shlex.join(self.argv)
 
     def _argv(self) -> list[str]:
-        return command_line(self._filled(self.settings.run), self._where.folder, self._where.env)
+        return command_line(self.argv, self._where.folder, self._where.env)
 
     async def facts(self) -> object:
         self._argv()
-        return await files.off_the_loop(self._scripts, self._filled(self.settings.run))
+        return None
 
-    async def code(self) -> Mapping[str, str]:
-        return await files.off_the_loop(self._scripts, code_in(self.settings.run or ()))
+    @cached_property
+    def _executed(self) -> list[Path]:
+        words = words_in(code_in(self.settings.run or ()))
+        paths = (self._where.folder / word for word in words)
+        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
 
-    def _scripts(self, given: Sequence[str]) -> dict[str, str]:
-        """Not every file that it names: a log that it trims changes all the time."""
-        folder, executed = self._where.folder, code_in(self.settings.run or ())
-        words = {it for arg in given for it in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
-        named = {word: folder / word for word in words if 0 < len(word) < 250}
-        return {
-            word: files.sha256(path)
-            for word, path in named.items()
-            if path.is_file() and (files.is_script(path) or word in executed)
-        }
+    def code(self) -> Code:
+        folder = self._where.folder
+        named = [folder / word for word in words_in(self.argv) if not word.startswith("/")]
+        return Code(folder, [folder, *named], self.text, self._executed)
+
+    def runs(self, file: File) -> bool:
+        is_named = any(path.name == Path(file.path).name for path in self._executed)
+        return is_named or bool(self._executed and file.content.is_script)
 
     async def perform(self) -> str:
         where, argv = self._where, self._argv()
@@ -170,14 +181,16 @@ class _Playbook(Step):
         )
 
     async def facts(self) -> object:
-        self._undone = await PlaybookStep(self._ansible(), self._where.provisions).undone()
-        return (await self.code(), self._undone) if self._undone else await self.code()
-
-    async def code(self) -> Mapping[str, str]:
         settings = self._ansible()
         require_paths(settings.inside(settings.playbook))
-        found = await files.off_the_loop(code.find, settings)
-        return await files.off_the_loop(code.hashes, settings, found)
+        self._undone = await PlaybookStep(settings, self._where.provisions).undone()
+        return self._undone
+
+    def code(self) -> Code:
+        return code_of(self._ansible(), self._where.env)
+
+    def runs(self, file: File) -> bool:
+        return file.content.is_script or file.path.endswith((".yml", ".yaml", ".j2", ".cfg"))
 
     async def perform(self) -> str:
         return self._tail(await PlaybookStep(self._ansible(), self._where.provisions).perform())

@@ -39,6 +39,12 @@ def filled(value: Any, args: Mapping[str, str], encode: Callable[[str], str] = s
     )
 
 
+def words_in(argv: Sequence[str]) -> set[str]:
+    """Each argument, and its parts as a shell might split it. Any may be a file's name."""
+    words = {it for arg in argv for it in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
+    return {word for word in words if 0 < len(word) < 250}
+
+
 def code_in(argv: Sequence[str]) -> list[str]:
     """The words that name the program or its script, or that are read as code."""
     return [*_programs(argv), *_inline_code(argv)]

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from datetime import timedelta
 from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
 from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
@@ -175,6 +175,9 @@ class ServiceSettings(AnsibleAccess):
 
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.hosts
+
+    def output_paths(self) -> list[Path]:
+        return [self.database.backups] if self.database and self.database.backups else []
 
     def has_hosts(self) -> bool:
         return bool(self.hosts)

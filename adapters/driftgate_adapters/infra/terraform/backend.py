@@ -9,6 +9,8 @@ from pathlib import Path
 
 from driftgate_adapters import locks, process
 from driftgate_adapters.infra.files import off_the_loop
+from driftgate_adapters.infra.inputs.covered import Covered, around
+from driftgate_adapters.infra.inputs.tree import Tree
 from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.terraform import (
     code,
@@ -22,6 +24,7 @@ from driftgate_adapters.infra.terraform import (
 from driftgate_adapters.infra.terraform.captured import Captured
 from driftgate_adapters.infra.terraform.changes import Describer
 from driftgate_adapters.infra.terraform.hand_edits import HandEdits
+from driftgate_adapters.infra.terraform.inputs import Inputs
 from driftgate_adapters.infra.terraform.program import Program
 from driftgate_adapters.infra.terraform.settings import TerraformSettings
 from driftgate_adapters.infra.terraform.source import Source
@@ -64,6 +67,8 @@ class _Live(Session):
         self._whole: survey.Reading | None = None
         self._targets: dict[str, str] = {}
         self._hand_edits: HandEdits | None = None
+        self._inputs = Inputs(program, provisions, folder / "account")
+        self._covered = Covered()
         self._is_ready = self._has_applied = False
         # What the last apply changed, if that can be looked at alone.
         self._applied: Sequence[str] = ()
@@ -101,11 +106,27 @@ class _Live(Session):
         ):
             return None
         try:
-            plan = (await self._plan(reviewed.addresses, may_narrow=True)).survey.plan
+            reading, tree, written = await self._plan_with_files(reviewed.addresses)
         except BackendError:
             # Some roots can only be planned whole. Any other fault will show again there.
             return None
-        return plan if plan and plan.shortcut == reviewed.shortcut else None
+        plan = reading.survey.plan
+        if plan is None or plan.shortcut != reviewed.shortcut:
+            return None
+        return (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
+
+    async def _plan_with_files(self, only: Sequence[str]) -> tuple[survey.Reading, Tree, set[str]]:
+        async def look() -> survey.Reading:
+            reading = await self._plan(only, may_narrow=True)
+            self._inputs.uses = reading.uses
+            return reading
+
+        return await around(look, self._inputs.read_tree)
+
+    def _with_inputs(self, looked: Survey) -> Survey:
+        return replace(
+            looked, plan=looked.plan and self._covered.added_to(looked.plan, self._digest)
+        )
 
     async def shows_applied(self) -> bool:
         """A target that matches nothing gives no changes too, so each must be seen being read."""
@@ -119,13 +140,17 @@ class _Live(Session):
         """A part comes after the whole, which has the root's conditions, secrets and triggers."""
         if not only or self._whole is None or self._hand_edits is None:
             self._hand_edits = None
-            self._whole = await self._plan((), may_narrow=True)
+            self._whole, tree, written = await self._plan_with_files(())
             self._hand_edits = await HandEdits.find(
                 self._program, self._provisions, self._whole, self._folder / "copy"
             )
+            if self._whole.survey.plan or self._hand_edits.found_any:
+                self._covered = await self._inputs.cover(tree, written)
         if not only:
-            return await self._with_withdrawn(await self._hand_edits.added_to(self._whole.survey))
+            whole = await self._hand_edits.added_to(self._whole.survey)
+            return await self._with_withdrawn(self._with_inputs(whole))
         part = await self._hand_edits.added_to(await self._plan_part(only, self._whole), only)
+        part = self._with_inputs(part)
         return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
 
     async def _plan_part(self, only: Sequence[str], whole: survey.Reading) -> Survey:
@@ -178,7 +203,12 @@ class _Live(Session):
             only=tuple(only),
             # Taken on both sides of the plan, so that an edit made during it can't slip through.
             files=(before, after),
-            where=(program.tool, settings.workspace, program.backend_files, settings.plain_env()),
+            where=(
+                program.tool,
+                settings.workspace,
+                program.backend_files,
+                settings.digested_env(),
+            ),
             security=self._security,
             may_narrow=may_narrow,
         )

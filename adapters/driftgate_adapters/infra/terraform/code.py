@@ -12,20 +12,16 @@ from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.redaction import is_secret_name
 
 _SOURCES = (".tf", ".tf.json", ".tofu", ".tofu.json")
-# A string that is a path and nothing else, and the argument that it is given to, if any.
-_PATH_LITERAL = re.compile(r'(?:(\w+)\s*=\s*)?"(?:\$\{[^}"]*\})?([\w.@+/-]+)"')
-_WRITTEN_TO = ("filename", "output_path")
 _DATA_READ = re.compile(r"\b(data\.\w+\.[\w-]+)(?:\[[^]]*\])?(?:\.(\w+))?")
 _REMOVED = re.compile(r'^\s*"?removed"?\s*[:{].*provisioner', re.S | re.M)
 
 
 @dataclass
 class Files:
-    """What a root's files say that its plan doesn't. The first three are hashes."""
+    """What a root's files say that its plan doesn't."""
 
+    # The hashes of its own code and its modules'. `inputs.py` covers every other file.
     sources: dict[str, str] = field(default_factory=dict)
-    inputs: dict[str, str] = field(default_factory=dict)
-    scripts: dict[str, str] = field(default_factory=dict)
     # Each data source that the code mentions, with the attribute that it takes.
     data_reads: set[tuple[str, str]] = field(default_factory=set)
     # The JSON leaves out a provisioner in a `removed` block.
@@ -41,6 +37,10 @@ def installed_modules(data_dir: Path) -> list[Json]:
     return list(_json(data_dir / "modules" / "modules.json").get("Modules", ()))
 
 
+def backend_of(data_dir: Path) -> Json:
+    return (_json(data_dir / "terraform.tfstate").get("backend") or {}).get("config") or {}
+
+
 def sources_in(folder: Path) -> list[Path]:
     return [it for it in folder.glob("[!.]*") if it.name.endswith(_SOURCES) and it.is_file()]
 
@@ -51,7 +51,7 @@ def text_of(source: Path) -> str:
 
 def read_files(root: Path, data_dir: Path) -> Files:
     installed = installed_modules(data_dir)
-    backend = (_json(data_dir / "terraform.tfstate").get("backend") or {}).get("config") or {}
+    backend = backend_of(data_dir)
     found = Files(backend={key: it for key, it in backend.items() if not is_secret_name(key)})
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
         sources = sources_in(folder)
@@ -59,14 +59,6 @@ def read_files(root: Path, data_dir: Path) -> Files:
         texts = [text_of(path) for path in sources]
         found.data_reads.update(each for text in texts for each in _DATA_READ.findall(text))
         found.runs_on_removal |= any(map(_REMOVED.search, texts))
-        literals = [each for text in texts for each in _PATH_LITERAL.findall(text)]
-        written = {word for argument, word in literals if argument in _WRITTEN_TO}
-        read = {word for _, word in literals if ".tfstate" not in word} - written
-        for name, path in files.named_in(sources, [folder, root]).items():
-            if name.partition("/")[2] in read:
-                found.inputs[f"{key}/{name}"] = files.sha256(path)
-            elif files.is_script(path):
-                found.scripts[f"{key}/{name}"] = files.sha256(path)
     return found
 
 
@@ -124,9 +116,7 @@ def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
         "variables": {k: v for k, v in (plan.get("variables") or {}).items() if matters(k)},
     }
     if open_ended or indirect:
-        found["code"] = [(each.sources, each.inputs) for each in hashed]
-    if runs_code:
-        found["scripts"] = [each.scripts for each in hashed]
+        found["code"] = [each.sources for each in hashed]
     if open_ended:
         named = {
             prefix + document.without_keys(name)

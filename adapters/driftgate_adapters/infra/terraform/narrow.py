@@ -35,8 +35,8 @@ def is_safe(plan_json: Json, plan: Plan, entries: Sequence[Json]) -> bool:
 
 
 def of_code(hashed: Sequence[Files], digest: Digester) -> str:
-    """How a shortcut starts. It changes with any edit to the code, or to a file that it reads."""
-    return digest(sorted({digest(each.sources, each.inputs) for each in hashed}))
+    """How a shortcut starts. It changes with any edit to the code."""
+    return digest(sorted({digest(each.sources) for each in hashed}))
 
 
 def of_values(plan_json: Json, secrets: Redactor, digest: Digester) -> str:

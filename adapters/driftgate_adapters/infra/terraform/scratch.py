@@ -166,6 +166,26 @@ class ScratchRoot:
         targets = [f"-target={resource.entry['address']}" for resource, _ in pretended]
         return await self._plan(state, (), ["-refresh=false", *targets])
 
+    async def read(self, data_source: str, providers: Sequence[str]) -> list[Json]:
+        """What each provider says for a data source that takes no arguments. It needs no state."""
+        program = self._program
+        blocks = {f"{_PREFIX}{number}": {"provider": it} for number, it in enumerate(providers)}
+        try:
+            await asyncio.to_thread(self._make)
+            content = json.dumps({"data": {data_source: blocks}})
+            (self._root / f"{_PREFIX}data.tf.json").write_text(content, encoding="utf-8")
+        except (OSError, ValueError) as error:
+            raise Refused(f"the root can't be copied ({type(error).__name__})", {}) from None
+        targets = [f"-target=data.{data_source}.{name}" for name in blocks]
+        usual = ("-input=false", f"-out={self._plan_file}", *program.var_files)
+        if (await program.run("plan", *usual, *targets)).code:
+            raise Refused("its plan failed", {})
+        shown = await program.show(str(self._plan_file))
+        if shown.code:
+            raise Refused("its plan can't be shown", {})
+        plan = await off_the_loop(document.parse, shown.stdout, "The plan")
+        return [it["values"] for it in document.prior_resources(plan) if it["name"] in blocks]
+
     async def _plan(
         self, state: Json, stand_ins: Sequence[StandIn], flags: Sequence[str]
     ) -> dict[str, Json]:

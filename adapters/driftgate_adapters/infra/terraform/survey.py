@@ -23,6 +23,7 @@ from driftgate_adapters.infra.terraform.changes import Describer, action_of
 from driftgate_adapters.infra.terraform.document import Json, without_keys
 from driftgate_adapters.infra.terraform.graph import Graph
 from driftgate_adapters.infra.terraform.resources import Resource
+from driftgate_adapters.infra.terraform.uses import Uses, uses_of
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -66,6 +67,7 @@ class Reading:
     version: tuple[int, ...] = ()
     # For each change that sets off a `replace_triggered_by`, the resources that it may replace.
     sets_off: dict[str, list[str]] = field(default_factory=dict)
+    uses: Uses = field(default_factory=Uses)
 
 
 def read_shown(
@@ -164,6 +166,8 @@ class _Reader:
             values = narrow.of_values(self.plan, secrets_found, self.digest)
             plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
         survey = Survey(plan, seen, complete=not self.about.only)
+        files = self.about.files
+        hooks = [it for each in changed for it in code.provisioners(each, self._block(each), files)]
         return Reading(
             conditions.with_checks(survey, self.plan, self.describe, self.redactor),
             resources=resources.of_plan(self.plan, self.describe),
@@ -178,6 +182,7 @@ class _Reader:
             targets={name(entry): entry["address"] for entry, _ in self.acting},
             entries={name(entry): entry for entry, _ in self.acting},
             sets_off=self.sets_off,
+            uses=uses_of(self.plan, changed, hooks),
         )
 
     def _plan(self) -> Plan:

@@ -1,0 +1,167 @@
+"""Which files a digest covers, and which it leaves out."""
+
+import os
+from dataclasses import replace
+
+import pytest
+
+from driftgate_adapters.infra.inputs import tree
+from driftgate_adapters.infra.inputs.covered import Covered, around
+from driftgate_adapters.infra.inputs.tree import Code
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Plan
+
+PLAN = Plan((), Envelope(Reversibility.RECOVERABLE, Impact.ONE), "digest", "tool", ())
+DIGEST = Digester(b"key", "network", "prod")
+
+
+@pytest.fixture
+def write(tmp_path):
+    def make(*names, text="words"):
+        for path in (tmp_path / name for name in names):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+
+    return make
+
+
+@pytest.fixture
+def read(tmp_path):
+    def make(home="envs/prod", not_code=(), **more):
+        return tree.read(Code(tmp_path / home, [tmp_path / home], **more), tmp_path, not_code)
+
+    return make
+
+
+def test_the_whole_folder_counts_whatever_git_ignores(write, read):
+    names = {"main.tf", ".hidden/x", "build/app.zip", "node_modules/a/b.js", "app.log.j2"}
+    write(*(f"envs/prod/{name}" for name in names), "envs/test/main.tf", "README.md")
+    write("envs/prod/.gitignore", text="build\nnode_modules\n../test")
+    assert read().files.keys() == names | {".gitignore"}
+
+
+def test_what_tools_write_as_they_work_does_not(tmp_path, write, read):
+    names = ["terraform.tfstate", "terraform.tfstate.backup", ".terraform/x", "site.retry"]
+    names += ["a/__pycache__/b.pyc", "out.log", "out.log.2.gz", ".git/index", "venv/pyvenv.cfg"]
+    write(*(f"envs/prod/{name}" for name in [*names, "uploads/a", "b/c.csv", "made"]))
+    write("envs/prod/lock", text="")
+    os.mkfifo(tmp_path / "envs/prod/pipe")
+    assert not read(not_code=["uploads", "*.csv"], left_out=[tmp_path / "envs/prod/made"]).files
+
+
+@pytest.mark.parametrize(
+    ("text", "reached"),
+    [
+        ('source = "../../modules/net"', {"modules/net/main.tf"}),
+        ('"${path.module}/../../hooks/${var.stage}.sh"', {"hooks/prod.sh", "hooks/lib"}),
+        ("sh ../../hooks/prod.sh", {"hooks/prod.sh", "hooks/lib"}),
+        ("src: {{ playbook_dir }}/../../data/eu-{{ zone }}.json", {"data/eu-a.json"}),
+        ("cd ../.. && sh hooks/$1", {"hooks/prod.sh", "hooks/lib", "Makefile"}),
+        ("see ../../nowhere and 1..5", set()),
+    ],
+)
+def test_a_path_that_leaves_the_folder_is_followed(write, read, text, reached):
+    write("modules/net/main.tf", "modules/dns/main.tf", "hooks/prod.sh", "hooks/lib", "Makefile")
+    write("data/eu-a.json", "data/us-a.json", "README.md")
+    write("envs/prod/code", text=text)
+    assert read().files.keys() == {"code", *(f"../../{name}" for name in reached)}
+
+
+def test_links_are_followed_and_a_loop_ends(tmp_path, write, read):
+    write("shared/a", "other/b", "envs/prod/own")
+    for name, to in {
+        "dir": "../../shared",
+        "file": "../../other/b",
+        "loop": ".",
+        "x": "gone",
+    }.items():
+        (tmp_path / "envs/prod" / name).symlink_to(to)
+    before = read()
+    write("shared/a", "other/b", text="edited")
+    assert read().edited_since(before) == {"dir/a", "file"}
+
+
+def test_in_the_configurations_folder_only_named_folders_count(write, read):
+    write("deploy", text="sh steps/$1")
+    write("steps/one", text="cat conf/a")
+    write("conf/a", "k8s/web.yaml", "app/main.py", "README.md")
+    assert read(".", text="apply -f k8s").files.keys() == {
+        "deploy",
+        "steps/one",
+        "conf/a",
+        "k8s/web.yaml",
+    }
+
+
+def test_a_file_that_is_run_always_counts(tmp_path, write, read):
+    write("envs/prod/log")
+    assert list(read(not_code=["log"], executed=[tmp_path / "envs/prod/log"]).files) == ["log"]
+
+
+def test_a_checkout_elsewhere_gives_the_same_digest(write, read):
+    for top in ("0", "1"):
+        write(f"{top}/.git/HEAD", f"{top}/net/main.tf", f"{top}/lib/a", text="../lib")
+    first, second = (Covered(read(f"{top}/net")).added_to(PLAN, DIGEST) for top in "01")
+    assert first == second and first.inputs.keys() == {"main.tf", "../lib/a"}
+
+
+def test_an_unchanged_file_is_read_once_and_an_edit_is_still_seen(
+    tmp_path, write, read, monkeypatch
+):
+    monkeypatch.setattr("driftgate_adapters.infra.inputs.content._SETTLED_AFTER", -60)
+    write("envs/prod/a", "envs/prod/b")
+    before = read()
+    write("envs/prod/b", text="other words")
+    after = read()
+    assert after.files["a"].content is before.files["a"].content
+    assert after.edited_since(before) == {"b"}
+    (tmp_path / "envs/prod/a").chmod(0o755)
+    assert read().edited_since(after) == {"a"}
+
+
+def test_many_files_are_stored_and_named_by_folder(write, read):
+    write(*(f"envs/prod/roles/{role}/{number}" for role in "ab" for number in range(80)))
+    before = Covered(read()).added_to(PLAN, DIGEST)
+    write("envs/prod/roles/b/7", text="edited")
+    after = Covered(read()).added_to(PLAN, DIGEST)
+    assert len(after.inputs) == 2 and after.inputs_changed_since(before) == ["roles/b/"]
+    assert (
+        after.digest != before.digest
+        and after.inputs_changed_since(replace(before, inputs={})) == []
+    )
+
+
+async def test_what_each_look_writes_is_told_from_an_edit_during_one(write, read):
+    write("envs/prod/stamp", "envs/prod/script")
+    looks = []
+
+    async def look():
+        looks.append(None)
+        write("envs/prod/stamp", text=str(len(looks)))
+        write("envs/prod/script", text="edited")
+
+    async def files():
+        return read()
+
+    covered = [
+        Covered(now, written=written)
+        for _, now, written in [await around(look, files) for _ in range(2)]
+    ]
+    assert [each.written for each in covered] == [{"stamp"}, {"stamp"}]
+    assert covered[0].added_to(PLAN, DIGEST) == covered[1].added_to(PLAN, DIGEST)
+
+
+def test_a_pointer_in_someones_own_clone_is_refused(write, read):
+    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1\n"
+    write("envs/prod/app.zip", text=pointer)
+    with pytest.raises(BackendError, match=r"pointer for app\.zip"):
+        Covered(read()).added_to(PLAN, DIGEST)
+
+
+def test_too_many_files_are_an_error_that_names_one(write, read, monkeypatch):
+    monkeypatch.setattr(tree, "MOST_FILES", 1)
+    write("envs/prod/data/a", "envs/prod/data/b")
+    with pytest.raises(BackendError, match=r"such as data/b\. List .* not_code"):
+        read()
