@@ -9,7 +9,7 @@ from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.quieting import propose_the_rest
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import holds as words
-from driftgate_core.messages.message import code, say
+from driftgate_core.messages.message import code, say, text
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
@@ -34,9 +34,13 @@ async def _propose(call: Call, target: Target, wish: Order, addresses: Sequence[
     await call.waiting(f"Making a patch for {target.name}, and trying it…")
     made = await amend(call.ctx, call.actor.account, target, wish, addresses)
     await propose_the_rest(call, made.closed)
+    async with call.ctx.store.read() as reader:
+        held = await reader.holds([target.name])
+    waiting = [text(words.why_blocked(it)) for it in held if it.blocks and it.sent == made.sent]
+    message = replace(made.message, blocks=(*made.message.blocks, *waiting))
     data = {"target": target.name, "patch": views.patch(made.patch), "sent": views.sent(made.sent)}
     brief = replace(made.message, blocks=made.message.blocks[-1:])
-    return Reply(made.message, data, brief=brief, file=None if made.sent else made.file)
+    return Reply(message, data, brief=brief, file=None if made.sent else made.file)
 
 
 async def accept(call: Call) -> Reply:

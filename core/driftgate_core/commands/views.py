@@ -76,6 +76,10 @@ def proposal(value: Proposal) -> Json:
         **plan(value.plan),
         "claim": value.claim and asdict(value.claim),
         "held": [{**hold(it.hold), "included": it.included} for it in value.asides],
+        "declined_before": [
+            {"id": it.number, "by": it.by, "reason": it.reason, "addresses": it.addresses}
+            for it in value.declines
+        ],
         "requester": value.requester,
         "requesters": value.requesters,
         "reverts": value.reverts,
@@ -220,6 +224,7 @@ def hold(value: Hold) -> Json:
         "reason": value.reason,
         "until": moment(value.until),
         "sent": sent(value.sent),
+        "blocks": value.blocks,
     }
 
 

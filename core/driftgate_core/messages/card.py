@@ -10,6 +10,7 @@ from driftgate_core.messages.message import (
     Tone,
     bullets,
     code,
+    first_of,
     footnote,
     joined,
     line,
@@ -85,6 +86,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     if not proposal.state.final:
         blocks += health.verified_by(proposal)
         blocks += holds.on_card(proposal.asides, estate)
+        blocks += _declined_before(proposal, estate)
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
     blocks += _people(proposal, estate)
@@ -141,6 +143,22 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         unlock = code(f"unlock {proposal.target}")
         check = "checks that its tool has stopped and left no lock, and says "
         yield text("Nothing runs on this target until an approver ", check, unlock, ".")
+
+
+def _declined_before(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    rows = [
+        line(
+            named(each.addresses) if each.addresses else "This was",
+            " declined by ",
+            people([each.by], estate),
+            f" in #{each.number}",
+            f": {clip(each.reason, 200)}" if each.reason else ".",
+        )
+        for each in proposal.declines
+    ]
+    if rows:
+        yield text(strong("Declined before:"))
+        yield bullets(first_of(rows, 4))
 
 
 def _can_be_asked_again(proposal: Proposal, estate: Estate) -> bool:

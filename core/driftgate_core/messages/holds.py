@@ -45,6 +45,20 @@ def on_card(asides: Sequence[Aside], estate: Estate) -> Iterator[Block]:
         if rows := [line(code(clip(it.address, 80)), " ", why(it, estate)) for it in chosen]:
             yield text(strong(label))
             yield bullets(first_of(rows, _MOST))
+    for hold in [each.hold for each in asides if each.hold.blocks][:_MOST]:
+        yield text(strong("Left out: "), why_blocked(hold))
+
+
+def why_blocked(hold: Hold) -> str:
+    patch = hold.sent.label if hold.sent else "a patch"
+    return (
+        f"{some(hold.blocks, 3)} can't be fixed without changing {clip(hold.address, 100)}, which "
+        f"{patch} accepts. Merge or close that, or say “unmute {hold.address}” to fix both."
+    )
+
+
+def blocking(hold: Hold) -> Message:
+    return Message(blocks=(text(strong(f"{hold.target}: "), why_blocked(hold)),))
 
 
 def buttons(finding: str) -> tuple[Button, ...]:

@@ -53,5 +53,10 @@ class Order:
     def for_digest(self) -> object:
         return self.action, self.args, self.saved, self.undoes
 
+    @property
+    def as_step(self) -> str:
+        """How a runbook shows it among its steps."""
+        return " ".join(["action", self.action, *self.pairs])
+
     def command(self, target: str) -> str:
         return " ".join(["run", self.action, target, *self.pairs])

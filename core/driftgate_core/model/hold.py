@@ -32,6 +32,8 @@ class Hold:
     despite: tuple[str, ...] = ()
     # The drift that its patch takes in. None once that has changed again.
     taken: tuple[Diff, ...] | None = None
+    # Other drift that waits for its patch too, since no fix for that can leave this out.
+    blocks: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)

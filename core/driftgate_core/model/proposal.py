@@ -67,6 +67,17 @@ class Vote:
         return self.asked or self.unattended
 
 
+@dataclass(frozen=True)
+class Decline:
+    """An earlier proposal that a person turned down, as a later one meets it."""
+
+    number: int
+    by: str
+    reason: str
+    # The changes that are in both. Empty where the same action or runbook is.
+    addresses: tuple[str, ...] = ()
+
+
 class Phase(StrEnum):
     PLANNING = "planning"
     APPLYING = "applying"
@@ -147,6 +158,7 @@ class Proposal:
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
     asides: tuple[Aside, ...] = ()
+    declines: tuple[Decline, ...] = ()
     # It was closed because something in it was muted, snoozed or accepted.
     held: bool = False
     freeze: Freeze | None = None

@@ -21,8 +21,8 @@ class Facts:
     recent: Sequence[Proposal]
     # How many targets have one of the findings that it is for.
     targets_alike: int
-    # The declined proposals that had one of its changes.
-    declined: Sequence[int] = ()
+    # Why an earlier decline stands in its way.
+    declined: str | None = None
 
 
 def earned(record: Record, grant: Grant) -> str | None:
@@ -51,7 +51,7 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
     if any(each.included for each in proposal.asides):
         yield "it changes something that is muted or ignored"
     if facts.declined:
-        yield f"part of it was declined in #{facts.declined[-1]}"
+        yield facts.declined
     if why := earned(facts.record, grant):
         yield why
     if any(window.open_until(now) for window in grant.quiet_hours):

@@ -8,7 +8,7 @@ from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.policy import access, gate
 from driftgate_core.ports import Reader
-from driftgate_core.workflows import freeze, known
+from driftgate_core.workflows import declines, freeze, known
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import Ledger, load
 
@@ -82,4 +82,6 @@ async def _turn_down(ledger: Ledger, proposal: Proposal, reason: str) -> Proposa
     if not proposal.picked:
         status = await ledger.tx.status(proposal.target)
         await ledger.tx.save_status(replace(status, declined=proposal.plan.digest))
-    return await ledger.move(replace(proposal, stopped_by=ledger.actor), State.DECLINED, reason)
+    ended = await ledger.move(replace(proposal, stopped_by=ledger.actor), State.DECLINED, reason)
+    await declines.show_on_waiting(ledger, proposal.target)
+    return ended

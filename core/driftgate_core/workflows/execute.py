@@ -21,6 +21,7 @@ from driftgate_core.workflows.claim import claim
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.failures import explain
 from driftgate_core.workflows.findings import record_mended, record_survey, record_undone
+from driftgate_core.workflows.fix_planner import FixPlanner
 from driftgate_core.workflows.lease import Lease, Stopped, Taken, leased
 from driftgate_core.workflows.ledger import Ledger, load
 from driftgate_core.workflows.reverts import already_reverted
@@ -152,10 +153,14 @@ class _Run:
 
     async def _plan_again(self, session: Session) -> Ending | None:
         """None if the plan is still the one that was approved."""
-        if self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
+        async with self.ctx.store.read() as reader:
+            held = await reader.holds([self.target.name])
+        # An earlier release let a fix take along what a patch accepts.
+        allowed = {hold.address for hold in held if hold.sent}.isdisjoint(self.plan.addresses)
+        if allowed and self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
             return None
         survey = await self.lease.guard(session.plan(self.plan.only))
-        if self._is_reviewed(survey.plan):
+        if allowed and self._is_reviewed(survey.plan):
             return None
         whole = await self.lease.guard(session.plan()) if self.plan.only else survey
         if not whole.seen and not whole.plan:
@@ -165,12 +170,17 @@ class _Run:
         if survey.hides_any(self.plan.addresses) and survey.plan is None:
             gaps = dict.fromkeys(filter(None, map(survey.gap_over, self.plan.addresses)))
             raise BackendError(survey.error or f"Not seen now: {some([it.text for it in gaps])}.")
+        planner = await FixPlanner.after(self.lease, session, self.target, whole)
         if survey.plan is None:
-            async with self.ctx.store.read() as reader:
-                findings = await reader.open_findings([self.target.name])
-            note = propose.nothing_left(self.plan, whole, findings, self.target)
+            note = propose.nothing_left(self.plan, whole, planner.findings, self.target)
             return Ending(State.NOOP, note, whole)
-        return Ending(State.SUPERSEDED, survey=whole, new_plan=survey.plan)
+        plan = await planner.instead_of(self.proposal)
+        if plan is None:
+            return Ending(State.NOOP, propose.SET_ASIDE, whole)
+        # All that has changed since the review may be ignored or muted.
+        if allowed and self._is_reviewed(plan):
+            return None
+        return Ending(State.SUPERSEDED, survey=whole, new_plan=plan)
 
     async def _preview_again(self, session: Session, order: Order) -> Ending | None:
         try:

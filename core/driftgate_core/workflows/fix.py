@@ -1,20 +1,20 @@
 """Proposing a fix that someone has asked for."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages import holds as words
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.envelope import Reversibility
-from driftgate_core.model.hold import Hold
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.policy.holds import heeded
 from driftgate_core.workflows import agents, holds, propose
 from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.fix_planner import FixPlanner
 from driftgate_core.workflows.lease import Stopped, leased
 from driftgate_core.workflows.ledger import Ledger
 from driftgate_core.workflows.scan import look, record
@@ -41,14 +41,14 @@ async def fix(
             ctx.backends[target.name].session() as session,
         ):
             survey = await look(lease, session)
+            planner = await FixPlanner.after(lease, session, target, survey)
             try:
-                async with ctx.store.read() as reader:
-                    held = await holds.on(reader, target.name)
-                only = _chosen(target, survey, addresses, safe, held)
-                plan = (await lease.guard(session.plan(only))).plan if only else survey.plan
+                chosen = _chosen(target, survey, planner, addresses, safe)
+                picked = chosen != planner.active
+                plan = await planner.plan(chosen, picked=picked)
                 if plan is None:
-                    raise _nothing_to_fix(target)
-                if safe and only and any(change.action.destroys for change in plan.changes):
+                    raise _waits(planner, chosen) or _nothing_to_fix(target)
+                if safe and plan.only and any(change.action.destroys for change in plan.changes):
                     raise _needs_a_destroy(target)
             except Refusal:
                 # The look is as good as a scan, but an agent's changes nothing unconfirmed.
@@ -61,8 +61,9 @@ async def fix(
             async with ctx.store.write() as tx:
                 await lease.renew(tx)
                 ledger = Ledger(ctx, tx, actor.account)
+                await planner.record(ledger)
                 return await agents.with_claim(
-                    ledger, await _put_forward(ledger, target, plan), claim
+                    ledger, await _put_forward(ledger, target, plan, picked), claim
                 )
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't plan {target.name}: {error}") from None
@@ -84,13 +85,17 @@ def _needs_a_destroy(target: Target) -> Refusal:
     )
 
 
+def _waits(planner: FixPlanner, chosen: set[str]) -> Refusal | None:
+    hold = next((each for each in planner.blocking if chosen.intersection(each.blocks)), None)
+    return Refusal(Code.HELD_BACK, words.why_blocked(hold)) if hold else None
+
+
 def _chosen(
-    target: Target, survey: Survey, asked: Sequence[str], safe: bool, held: Mapping[str, Hold]
-) -> tuple[str, ...]:
-    """The addresses to plan for, or none where that would be all of them."""
-    drifted = {change.address for change in survey.changes}
-    heard = {change.address for change in heeded(target, survey.changes)}
-    chosen = drifted.intersection(asked) if asked else heard - held.keys()
+    target: Target, survey: Survey, planner: FixPlanner, asked: Sequence[str], safe: bool
+) -> set[str]:
+    """The addresses to plan for."""
+    heard, held = planner.drifted - planner.ignored, planner.held
+    chosen = heard.intersection(asked) if asked else planner.active
     for hold in (held[it] for it in sorted(chosen or heard) if it in held):
         if hold.sent or not chosen:
             why = f"waits for {hold.sent.label}" if hold.sent else f"is {hold.why}"
@@ -104,11 +109,10 @@ def _chosen(
         chosen.intersection_update(plan.safe)
         if not chosen:
             raise _needs_a_destroy(target)
-    return () if chosen == drifted else tuple(sorted(chosen))
+    return chosen
 
 
-async def _put_forward(ledger: Ledger, target: Target, plan: Plan) -> Proposal:
-    picked = bool(plan.only)
+async def _put_forward(ledger: Ledger, target: Target, plan: Plan, picked: bool) -> Proposal:
     for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
         same = old.picked == picked and (not picked or old.plan.only == plan.only)
         if same and old.plan.order is None:

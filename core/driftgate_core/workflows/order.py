@@ -10,7 +10,7 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.workflows import agents, propose
+from driftgate_core.workflows import agents, declines, propose
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.decide import require_free
 from driftgate_core.workflows.lease import Lease, Stopped
@@ -104,10 +104,11 @@ async def _clear(ledger: Ledger, proposal: Proposal, actor: Actor) -> Proposal:
     """A plan with a caution waits, so that somebody reads it."""
     asked = replace(proposal, votes=(Vote(actor, ledger.now, asked=True),))
     routine = gate.standing(asked, ledger.ctx.estate).met
-    if (
-        proposal.state is State.PENDING
-        and routine
-        and not (proposal.plan.needs_reading or proposal.freeze)
-    ):
-        return await ledger.move(asked, State.APPROVED)
-    return proposal
+    ready = proposal.state is State.PENDING and routine
+    if not ready or proposal.plan.needs_reading or proposal.freeze:
+        return proposal
+    if actor.is_agent and (why := await declines.brake(ledger, proposal)):
+        proposal = replace(proposal, brake=why)
+        await ledger.amend(proposal, "braked", note=why)
+        return proposal
+    return await ledger.move(asked, State.APPROVED)

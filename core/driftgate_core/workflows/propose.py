@@ -7,7 +7,7 @@ from datetime import timedelta
 from driftgate_core.messages import health
 from driftgate_core.messages.message import Message, Tone
 from driftgate_core.model.agent import Claim
-from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Aside
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
@@ -18,12 +18,14 @@ from driftgate_core.policy import gate
 from driftgate_core.policy.holds import asides
 from driftgate_core.ports import Session
 from driftgate_core.text import some
-from driftgate_core.workflows import freeze, holds, unattended, unwell
+from driftgate_core.workflows import declines, freeze, holds, unattended, unwell
+from driftgate_core.workflows.fix_planner import FixPlanner
 from driftgate_core.workflows.lease import Lease
 from driftgate_core.workflows.ledger import LOUD_REPLACEMENTS, Ledger, load
 
 # This many targets get a card of their own in this long. The rest share a summary.
 _STAND_ALONE, _AT_ONCE = 2, timedelta(minutes=10)
+SET_ASIDE = "Nothing was applied. What is left is ignored or held back."
 
 
 async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
@@ -86,6 +88,7 @@ async def propose(
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
     )
+    proposal = await declines.noted(ledger, proposal)
     return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
 
 
@@ -156,6 +159,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
     known = {(each.about, each.summary) for each in old.symptoms}
     news = [it for it in symptoms if (it.about, it.summary) not in known]
     old = replace(old, symptoms=symptoms, asides=await _asides(ledger, target, plan))
+    old = await declines.noted(ledger, old)
     await ledger.tx.save_proposal(old, was=old.state)
     await ledger.publish(old)
     if news:
@@ -166,27 +170,29 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
 async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
     """After a look at the whole target, make its waiting proposals match what was seen."""
     ctx = lease.ctx
+    planner = await FixPlanner.after(lease, session, target, survey)
     async with ctx.store.read() as reader:
-        findings = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
         waiting = await reader.proposals(*WAITING, targets=[target.name])
-        held = await holds.on(reader, target.name)
     # An order isn't about drift. It is held against a fresh preview when it runs.
-    waiting = [each for each in waiting if each.plan.order is None]
+    fixes = [each for each in waiting if each.plan.order is None]
+    whole, findings, drifted = await planner.for_scan(), planner.findings, planner.drifted
 
-    async def plan_for(addresses: tuple[str, ...]) -> Plan | None:
-        if target.observe_only or not drifted.intersection(addresses):
-            return None
-        return (await lease.guard(session.plan(addresses))).plan
+    async def plan_for(old: Proposal) -> Plan | None:
+        if old.picked:
+            return await planner.instead_of(old)
+        # Someone may have asked for the whole plan, recurring changes and all.
+        if planner.not_offered.intersection(old.plan.addresses):
+            asked = await planner.instead_of(old)
+            if asked and asked.digest == old.plan.digest:
+                return asked
+        return whole
 
-    drifted = {change.address for change in survey.changes}
-    fixable = {it.address for it in findings if it.remedy is Remedy.FIX} - held.keys()
-    fresh = tuple(sorted(drifted & fixable))
-    whole = survey.plan if len(fresh) == len(survey.changes) else await plan_for(fresh)
-    plans = {each.id: await plan_for(each.plan.only) if each.picked else whole for each in waiting}
+    plans = {each.id: await plan_for(each) for each in fixes}
 
     async with ctx.store.write() as tx:
         await lease.renew(tx)
         ledger = Ledger(ctx, tx)
+        await planner.record(ledger)
         covered = False
         for number, plan in plans.items():
             old = await load(tx, number)
@@ -197,13 +203,10 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                 continue
             if plan is None and survey.hides_any(old.plan.addresses):
                 continue
-            # Someone may have asked for the whole plan, recurring changes and all.
-            if survey.plan and survey.plan.digest == old.plan.digest:
-                plan = survey.plan
-            elif plan is None and drifted.intersection(old.plan.addresses):
-                await ledger.move(old, State.NOOP, "Nothing was applied. What is left is ignored.")
+            if plan is None and drifted.intersection(old.plan.addresses):
+                await ledger.move(old, State.NOOP, SET_ASIDE)
                 continue
-            elif plan is None:
+            if plan is None:
                 await ledger.move(old, State.NOOP, nothing_left(old.plan, survey, findings, target))
                 continue
             current = await refresh(ledger, target, old, plan)

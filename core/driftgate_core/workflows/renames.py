@@ -16,6 +16,7 @@ from driftgate_core.model.known import (
     KnownTarget,
     TargetEdit,
 )
+from driftgate_core.model.proposal import State
 from driftgate_core.policy import renames
 from driftgate_core.policy.freeze import longest
 from driftgate_core.ports import Reader, Transaction
@@ -84,6 +85,7 @@ async def _save_targets(
     names = {it.name for it in changed if it.removed and not it.renamed_to and it.name in before}
     names -= {run.target for run in await tx.holders(names)}
     names -= {record.target for record in await tx.records(names) if record.suspended_by}
+    names -= {each.target for each in await tx.proposals(State.DECLINED, targets=names)}
     await tx.save_known_targets(
         [replace(target, successors=()) if target.name in names else target for target in changed]
     )

@@ -5,26 +5,9 @@ from dataclasses import replace
 from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.proposal import Proposal, State, Vote
-from driftgate_core.model.symptom import Kind
 from driftgate_core.policy import autonomy, gate
-from driftgate_core.ports import Reader
-from driftgate_core.workflows import known
+from driftgate_core.workflows import declines, known
 from driftgate_core.workflows.ledger import Ledger
-
-
-async def _declined(reader: Reader, proposal: Proposal) -> list[int]:
-    """A decline holds for as long as the finding that it was about stays open."""
-    if proposal.plan.order:
-        return []
-    addresses = set(proposal.plan.addresses)
-    findings = await reader.open_findings([proposal.target], kinds=[Kind.DRIFT])
-    opened = {each.address: each.opened_at for each in findings if each.address in addresses}
-    return [
-        old.id
-        for old in await reader.proposals(State.DECLINED, targets=[proposal.target])
-        if old.ended_at and not old.plan.order
-        if any(opened[it] <= old.ended_at for it in old.plan.addresses if it in opened)
-    ]
 
 
 async def brake(ledger: Ledger, proposal: Proposal) -> str:
@@ -44,7 +27,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
         record=records[0] if records else Record(proposal.target, proposal.routine),
         recent=[each for each in recent if each.id != proposal.id],
         targets_alike=await tx.most_targets_with(likeness or proposal.plan.addresses),
-        declined=await _declined(tx, proposal),
+        declined=await declines.brake(ledger, proposal),
     )
     reasons = list(autonomy.brakes(proposal, environment.autonomy, facts))
     if any(held.state.final for held in await tx.holders([proposal.target])):

@@ -203,8 +203,7 @@ class _Action(Step):
 
     @property
     def text(self) -> str:
-        order = self._order()
-        return " ".join(["action", order.action, *order.pairs])
+        return self._order().as_step
 
     async def facts(self) -> object:
         return await (await self._where.backend()).place()
