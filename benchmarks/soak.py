@@ -18,10 +18,12 @@ import time
 from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import timedelta
 from functools import partial
 from pathlib import Path
 
 from driftgate_adapters.store.location import Server, open_store
+from driftgate_core.errors import Code
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows import audit
@@ -32,6 +34,7 @@ from tests.support.slack import open_slack_stand_in
 
 REPLICAS, TARGETS, CHANNELS = 3, 12, 4
 APPROVERS, ASKER, STRANGER = ("UANA", "UBOB", "UCY"), "UOLGA", "UEVE"
+NOT_STORED = re.compile("isn't stored yet|couldn't be stored")
 # How long a person waits for the card to change before trying again.
 PATIENCE = 12
 ENDED = re.compile(r"#\d+ (Verified|Unverified|Failed|Interrupted|Declined|Superseded|Expired)")
@@ -62,6 +65,10 @@ def configuration(url):
     return "\n".join(tables)
 
 
+def is_top_level(post):
+    return post.channel.startswith("C") and not post.thread_ts
+
+
 @dataclass
 class Story:
     """What people did about one proposal, as they know it."""
@@ -69,8 +76,9 @@ class Story:
     mark: str
     card: object = None
     approving: set = field(default_factory=set)
-    # For each acknowledged click: who, by when it should have been stored, and any excuse.
-    clicks: list = field(default_factory=list)
+    # By person: how many clicks were sent, and the response URL of each that was acknowledged.
+    sent: Counter = field(default_factory=Counter)
+    acknowledged: dict = field(default_factory=lambda: defaultdict(list))
 
     @property
     def number(self):
@@ -111,47 +119,38 @@ class Soak:
                     self.replicas[place] = await self.replica()
 
     async def to_any_replica(self, send):
-        """The socket that it went to, and what was sent if that was acknowledged."""
+        """What was sent, if that was acknowledged."""
         await self.slack.until(lambda: self.slack.sockets)
         self.random.shuffle(self.slack.sockets)
-        socket = self.slack.sockets[-1]
         with suppress(TimeoutError, ConnectionError):
-            return socket, await send()
-        return socket, None
+            return await send()
+        return None
 
     def card_for(self, mark):
         for post in self.slack.posts[self._indexed :]:
-            if not post.thread_ts and (found := re.search(r"mark=(k\d+)", post.text)):
+            if is_top_level(post) and (found := re.search(r"mark=(k\d+)", post.text)):
                 self._cards.setdefault(found[1], post)
         self._indexed = len(self.slack.posts)
         return self._cards.get(mark)
 
     async def insist(self, act, seen):
-        """Act until it shows. An act may return something to do after each wait."""
+        """Act until it shows."""
         while not seen():
-            after = await act()
+            await act()
             with suppress(TimeoutError):
                 await eventually(seen, PATIENCE)
-            if after:
-                after()
 
     async def type(self, user, words, channel):
         await self.to_any_replica(lambda: self.slack.slash(user, words, channel))
 
     async def click(self, story, user, button):
         self.did["clicks"] += 1
-        socket, payload = await self.to_any_replica(
-            lambda: self.slack.click(user, story.card, button)
-        )
-        sockets = [socket] if payload else []
-        if payload and self.random.random() < 0.3:
-            self.did["redeliveries"] += 1
-            # Either replica may be the one that takes it. The other drops it as a repeat.
-            second, _ = await self.to_any_replica(
-                partial(self.slack.deliver, "interactive", payload)
-            )
-            sockets.append(second)
-        return user, sockets
+        story.sent[user] += 1
+        if payload := await self.to_any_replica(lambda: self.slack.click(user, story.card, button)):
+            story.acknowledged[user].append(payload["response_url"])
+            if self.random.random() < 0.3:
+                self.did["redeliveries"] += 1
+                await self.to_any_replica(partial(self.slack.deliver, "interactive", payload))
 
     async def one_proposal(self, mark, target, channel):
         self.stories.append(story := Story(mark))
@@ -168,17 +167,7 @@ class Soak:
             clicks = [
                 self.click(story, user, approve) for user in self.random.sample(users, len(users))
             ]
-            told = len(self.slack.private)
-            clicked = await asyncio.gather(*clicks, *[decline() for _ in range(0.15 <= luck < 0.3)])
-
-            def note_excuses():
-                warned = {it.user for it in self.slack.private[told:] if "database" in it.text}
-                for user, sockets in filter(lambda it: it and it[1], clicked):
-                    died = any(each.closed for each in sockets)
-                    excuse = "died" if died else "told" if user in warned else None
-                    story.clicks.append((user, time.time(), excuse))
-
-            return note_excuses
+            await asyncio.gather(*clicks, *[decline() for _ in range(0.15 <= luck < 0.3)])
 
         def ended():
             return ENDED.search(story.card.text)
@@ -200,9 +189,11 @@ class Soak:
         async def quiet():
             async with store.read() as reader:
                 live, channels = await reader.proposals(*NEXT), await reader.channels()
+                later = store.clock.now() + timedelta(days=1)
+                unanswered = await reader.abandoned_commands("slack", later)
             for each in live:
                 await self.type("UCY", f"decline {each.id}", f"C{each.environment[1:]}")
-            return not live and not any(each.waiting for each in channels)
+            return not live and not unanswered and not any(each.waiting for each in channels)
 
         await eventually(quiet, 120)
 
@@ -212,13 +203,14 @@ class Soak:
             events = [entry.event async for entry in reader.audit_log()]
             await audit.verify(reader)
         ran = Counter((self.folder / "runs").read_text().split())
-        threads, cards, heard = defaultdict(list), {}, {}
+        threads, cards, heard = defaultdict(list), {}, Counter()
         for post in self.slack.posts:
             threads[post.thread_ts].append(post.text)
-            if not post.thread_ts and (found := re.match(r"\W*#(\d+) ", post.text)):
+            if is_top_level(post) and (found := re.match(r"\W*#(\d+) ", post.text)):
                 cards[int(found[1])] = post
         for event in events:
-            heard.setdefault((event.proposal, event.actor), event.at.timestamp())
+            refused = event.detail.get("verb") == "approve" and event.detail["code"] != Code.STORE
+            heard[event.proposal, event.actor] += event.event == "vote" or refused
         wrong = Counter(dict.fromkeys(FAULTS, 0))
         wrong["double runs"] = sum(times > 1 for times in ran.values())
         for story in self.stories:
@@ -232,15 +224,22 @@ class Soak:
             )
             shown = sum(f" approved #{proposal.id}" in text for text in thread)
             wrong["lost decisions"] += shown != len(voters)
-            for user, by, excuse in story.clicks:
-                stored = heard.get((proposal.id, f"slack:{user}"), float("inf")) <= by
-                if user in story.approving and not stored and proposal.ended_at.timestamp() > by:
-                    (self.did if excuse else wrong)[UNSTORED[excuse]] += 1
+            for user, sent in story.sent.items():
+                answers = [" ".join(self.slack.answers[url]) for url in story.acknowledged[user]]
+                taken = sum(not NOT_STORED.search(each) for each in answers)
+                handled = heard[proposal.id, f"slack:{user}"]
+                wrong["acknowledged clicks lost"] += max(0, taken - handled)
+                wrong["clicks carried out twice"] += max(0, handled - sent)
+                self.did["clicks not acknowledged"] += sent - len(answers)
+                self.did["clicks answered with “not stored”"] += len(answers) - taken
         for number, proposal in proposals.items():
             card, last = cards.get(number), re.compile(rf"\W*#{number} {proposal.state}")
             finals = sum(bool(last.match(text)) for text in threads[card.ts]) if card else 0
             wrong["proposals without a final message"] += not (finals and ENDED.search(card.text))
-        nonces = Counter(it.metadata["event_payload"]["nonce"] for it in self.slack.posts)
+        direct = [it for it in self.slack.posts if it.channel.startswith("U")]
+        self.did["commands taken up after a fault"] = len(direct)
+        shared = (it for it in self.slack.posts if not it.channel.startswith("U"))
+        nonces = Counter(it.metadata["event_payload"]["nonce"] for it in shared)
         wrong["messages sent twice"] = sum(times > 1 for times in nonces.values())
         wrong["messages that Slack would refuse"] = len(self.slack.violations)
         self.did.update(proposals=len(proposals), messages=len(nonces), runs=ran.total())
@@ -248,11 +247,6 @@ class Soak:
         return wrong
 
 
-UNSTORED = {
-    None: "lost decisions",
-    "died": "clicks repeated as their replica was killed before storing them",
-    "told": "clicks repeated as the person was told that the database was down",
-}
 FAULTS = ("double runs", "runs without their quorum", "lost decisions")
 
 

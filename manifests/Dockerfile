@@ -18,7 +18,7 @@ RUN python -m venv /opt/driftgate \
 FROM ${BASE}
 # ssh refuses to run as a user who isn't in /etc/passwd.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client tini \
+    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 driftgate \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/driftgate driftgate \
@@ -31,7 +31,7 @@ ENV PATH=/opt/driftgate/bin:$PATH \
 USER 10001:10001
 WORKDIR /var/lib/driftgate
 EXPOSE 8080
-# tini reaps what ssh and the providers leave behind, and passes signals to driftgate alone.
-# It exits with driftgate, so if that is killed outright, its tools get no time to save their state.
-ENTRYPOINT ["tini", "--", "driftgate"]
+# As process 1, driftgate forks. The parent passes signals on and reaps orphans, and if the server is
+# killed, keeps the container up until the tools have saved their state. Put no other init before it.
+ENTRYPOINT ["driftgate"]
 CMD ["serve"]

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
+from driftgate_adapters.container_init import held_by_keepers
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import is_secret_name
 from driftgate_core.text import duration
@@ -53,6 +54,7 @@ async def _keeper(
         stdout=output,
         stderr=output,
         start_new_session=True,
+        pass_fds=held_by_keepers,
     )
 
 

@@ -110,11 +110,11 @@ class Conversation:
         async def on_wait(text: str) -> None:
             self._output.progress(text)
 
-        request = Request(self.actor, Origin(), command, answers, clicked, None, _PAGE, on_wait)
+        request = Request(
+            self.actor, Origin(), command, answers, clicked, page_size=_PAGE, on_wait=on_wait
+        )
         with self._output.working():
-            reply = await dispatch(self.ctx, request)
-        assert reply, "a request with no key is never a repeat"
-        return reply
+            return await dispatch(self.ctx, request)
 
     async def _fill(self, form: Form, prompt: Prompt) -> Reply:
         self.chat.show(Message(form.title, form.blocks, Tone.DANGER))

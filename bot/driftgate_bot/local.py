@@ -52,7 +52,6 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         size = None if output.as_json else _PAGE
         request = Request(local_actor(), Origin(), tuple(words), page_size=size, on_wait=on_wait)
         reply = await dispatch(ctx, request)
-        assert reply, "a request with no key is never a repeat"
 
         if reply.file and not output.as_json:
             reply = _with_file_saved(reply, reply.file, config.state_dir / "patches")

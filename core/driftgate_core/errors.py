@@ -27,6 +27,7 @@ class Code(StrEnum):
     TARGET_CHANGED = "target_changed"
     FROZEN = "frozen"
     RATE_LIMITED = "rate_limited"
+    TOO_LATE = "too_late"
     TARGET_HELD = "target_held"
     TARGET_BUSY = "target_busy"
     NO_WORKER = "no_worker"

@@ -13,6 +13,7 @@ from driftgate_core.model.audit import Entry, Event, Link
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.command import StoredCommand
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
@@ -262,6 +263,9 @@ class Reader(Protocol):
     async def count_requests(self, prefix: str, since: datetime) -> int:
         """How many of those that `first_time` remembers start like this."""
 
+    async def abandoned_commands(self, platform: str, now: datetime) -> set[str]:
+        """The keys of those that are unanswered, and that no worker has renewed in time."""
+
     async def has_lease(self, name: str, worker: str) -> bool:
         """Whether it is still this worker's, even if its time has run out."""
 
@@ -281,9 +285,30 @@ class Claiming(Protocol):
     async def renew_lease(self, name: str, worker: str, until: datetime) -> bool:
         """False if it is no longer this worker's."""
 
+    async def add_commands(
+        self, new: Sequence[StoredCommand], worker: str, until: datetime
+    ) -> set[str]:
+        """Returns the keys of those that weren't known already."""
+
+    async def renew_commands(self, keys: Collection[str], worker: str, until: datetime) -> None: ...
+
+    async def take_commands(
+        self, keys: Collection[str], worker: str, now: datetime, until: datetime
+    ) -> list[StoredCommand]:
+        """Those of them that are still abandoned."""
+
+    async def close_commands(self, keys: Collection[str], worker: str, now: datetime) -> None:
+        """They have been answered, so keep only what tells a repeat."""
+
 
 class Transaction(Reader, Claiming, Protocol):
     """Commits whole or not at all, with no other writer in between."""
+
+    # The events that it has added so far.
+    audited: list[Event]
+
+    async def save_outcome(self, key: str, worker: str, outcome: str) -> bool:
+        """Of a stored command. False if another worker has taken it over."""
 
     async def add_proposal(self, proposal: Proposal) -> Proposal:
         """Returns it with its ID."""

@@ -5,6 +5,7 @@ import os
 import re
 import shlex
 import shutil
+import signal
 import subprocess
 import tomllib
 from pathlib import Path
@@ -43,7 +44,13 @@ def unit(key):
 
 
 def test_the_unit_waits_for_the_longest_stop_and_signals_only_driftgate():
-    assert int(*unit("TimeoutStopSec")) > LONGEST_STOP and unit("KillMode") == ["mixed"]
+    assert int(*unit("TimeoutStopSec")) > LONGEST_STOP
+    assert unit("KillMode") == ["control-group"] and unit("KillSignal") == ["SIGCONT"]
+    with subprocess.Popen(["cat"], stdin=subprocess.PIPE) as main:
+        stop = shlex.split(unit("ExecStop")[0].replace("$$", "$"))
+        subprocess.run(stop, env={"MAINPID": str(main.pid)}, check=True)
+        assert main.wait() == -signal.SIGTERM
+    assert subprocess.run(stop, env={}).returncode == 0
 
 
 def test_every_secret_is_read_from_the_units_credentials(tmp_path, monkeypatch):

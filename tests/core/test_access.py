@@ -156,11 +156,11 @@ async def test_members_read_in_the_channel_and_only_role_holders_elsewhere(world
 
 async def test_one_person_may_give_only_so_many_commands_a_minute(make_world):
     world = await make_world(top="commands_per_minute = 3")
-    for key in "abc":
-        await world.ok(ANA, "status", key=key)
-    for key in "de":
-        assert await world.refused(ANA, "status", key=key) == "rate_limited"
-    await world.ok(BOB, "status", key="f")
+    for _ in range(3):
+        await world.ok(ANA, "status", rate_limited=True)
+    for _ in range(2):
+        assert await world.refused(ANA, "status", rate_limited=True) == "rate_limited"
+    await world.ok(BOB, "status", rate_limited=True)
     assert [it.detail["code"] for it in await world.events()] == ["rate_limited"]
     world.clock.advance(minutes=1)
-    await world.ok(ANA, "status", key="d")
+    await world.ok(ANA, "status", rate_limited=True)

@@ -49,16 +49,6 @@ async def test_twenty_clicks_and_three_workers_make_one_run(world):
     assert len(world.network.applies) == 1
 
 
-async def test_a_request_delivered_again_later_is_ignored(world):
-    await world.drift()
-    await world.ok(ANA, "decline 1")
-    await world.ok(ANA, "fix network", key="event-1")
-    await world.ok(ANA, "decline 2")
-    world.clock.advance(minutes=5)
-    assert await world.say(ANA, "fix network", key="event-1") is None
-    assert await world.states() == ["declined", "declined"]
-
-
 @pytest.mark.parametrize(
     "command", ["decline 1", "cancel 1", "approve 1", "break-glass 1 --reason x"]
 )

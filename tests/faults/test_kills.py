@@ -24,7 +24,7 @@ RUN = ["proposed", "vote", "approved", "running", "applying", "verifying", "veri
 NEVER_BEGAN, MAYBE = "nothing was changed", "local_file.motd"
 # The state that it ends in, how many applies there were, and what its card says.
 OUTCOMES = {
-    "before vote": ("pending", 0, "Needs"),
+    "before vote": ("verified", 1, "Fixed"),
     "after vote": ("verified", 1, "Fixed"),
     "before vote:": ("verified", 1, "Fixed"),
     "after vote:": ("verified", 1, "Fixed"),
@@ -64,8 +64,10 @@ async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, 
     async with server(tmp_path, SOCKET_MODE):
 
         async def settled():
+            shown = (await cli(tmp_path, "show", "1", "--json")).json["proposal"]
             status = (await cli(tmp_path, "status", "--json")).json
-            return not status["running"] and not any(it["waiting"] for it in status["channels"])
+            busy = status["running"] or shown["state"] in ("pending", "approved")
+            return not busy and not any(it["waiting"] for it in status["channels"])
 
         await eventually(settled)
     proposal = (await cli(tmp_path, "show", "1", "--json")).json["proposal"]
@@ -74,13 +76,12 @@ async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, 
     if not (moment.endswith("vote:") and proposal["state"] == "interrupted" and ran <= 1):
         assert (proposal["state"], ran) == (state, applies) and said in card.text
     texts = [it.text for it in slack.thread(card)]
-    voted = state != "pending"
-    assert sum(" approved #1." in it for it in texts) == voted
-    assert sum(it.lstrip("✅🚨 ").startswith(f"#1 {proposal['state']}") for it in texts) == voted
+    assert sum(" approved #1." in it for it in texts) == 1
+    assert sum(it.lstrip("✅🚨 ").startswith(f"#1 {proposal['state']}") for it in texts) == 1
     assert len(set(texts)) == len(texts), "a message was sent twice"
     assert ("unlock network" in card.text) == (proposal["state"] == "interrupted")
 
     history = (await cli(tmp_path, "history", "--json")).json["events"]
     events = [it["event"] for it in reversed(history) if it["proposal"] == 1]
-    assert events[:-1] == RUN[: len(events) - 1] and events[-1] in (proposal["state"], "proposed")
+    assert events[:-1] == RUN[: len(events) - 1] and events[-1] == proposal["state"]
     await eventually(lambda: not list((tmp_path / "tmp").glob("driftgate-*")))

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 from driftgate_adapters.chat import plain
 from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
 from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, DatabaseBusy
 from driftgate_core.messages.outgoing import Posted
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.catalog import Order
@@ -33,6 +33,13 @@ class FakeClock:
     async def sleep(self, seconds):
         self.slept.append(seconds)
         await asyncio.sleep(0)
+
+
+@asynccontextmanager
+async def busy():
+    """In place of one of a store's kinds of transaction."""
+    raise DatabaseBusy
+    yield
 
 
 class FakeInfra:

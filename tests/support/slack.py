@@ -68,12 +68,15 @@ class SlackStandIn:
         self.scopes = set(MANIFEST["oauth_config"]["scopes"]["bot"])
         self.channels = {"CPROD", "CSTAGING", "COTHER"}
         self.users = defaultdict(dict)
+        self.messages_tab = MANIFEST["features"]["app_home"]["messages_tab_enabled"]
         self.may_ping, self.homes = None, {}
         self.groups = {"SSRE": []}
         self.posts, self.private, self.views, self.calls, self.violations = [], [], [], [], []
         # For each method, what to do to its next calls: an error code, ("429", seconds), or
         # "drop", which carries the call out and then hangs up.
         self.faults = defaultdict(list)
+        # The texts sent to each response URL.
+        self.answers = defaultdict(list)
         self.sockets, self.silent, self.connections = [], False, 0
         # Set to the bot's /slack/events to deliver over HTTP instead of the socket.
         self.events_url = None
@@ -178,7 +181,11 @@ class SlackStandIn:
         return {"url": self.url.replace("http", "ws") + "/socket"}
 
     def _chat_postMessage(self, args):
-        channel = self._joined(args["channel"])
+        channel = args["channel"]
+        if not channel.startswith("U"):
+            self._joined(channel)
+        elif not self.messages_tab:
+            raise Refuse("messages_tab_disabled")
         assert args["unfurl_links"] is False and args["unfurl_media"] is False
         thread = args.get("thread_ts")
         assert not any(it.ts == thread and it.thread_ts for it in self.posts), "a reply's reply"
@@ -274,6 +281,7 @@ class SlackStandIn:
         try:
             assert body["response_type"] == "ephemeral"
             blocks, clicked = self._content(body), slot["post"]
+            self.answers[f"{self.url}{request.path}"].append(block_kit.text_of(blocks))
             # Left unsaid, Slack replaces the message that was clicked.
             if clicked and body.get("replace_original", True):
                 assert clicked.user, "a private answer replaced a public message"
@@ -299,7 +307,8 @@ class SlackStandIn:
                 await socket.pong(message.data)
             elif message.type is aiohttp.WSMsgType.TEXT:
                 ack = message.json()
-                self._acks.pop(ack["envelope_id"]).set_result(ack.get("payload") or {})
+                if not (waiting := self._acks.pop(ack["envelope_id"])).cancelled():
+                    waiting.set_result(ack.get("payload") or {})
         self.sockets.remove(socket)
         self._notify()
         return socket

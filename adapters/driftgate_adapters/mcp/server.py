@@ -40,7 +40,6 @@ class Desk:
 
     async def _command(self, name: str, arguments: dict[str, Any]) -> Reply:
         reply = await dispatch(self._ctx, tools.request(self._actor, name, arguments))
-        assert reply, "a request with no key is never a repeat"
         for number in filter(None, (reply.started, *reply.unattended)):
             self._keep(asyncio.create_task(follow.see_through(self._ctx, number, lambda _: None)))
         return reply

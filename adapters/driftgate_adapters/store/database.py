@@ -18,6 +18,7 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from driftgate_adapters.store import schema
 from driftgate_adapters.store.audit_log import AuditLog
+from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
@@ -46,7 +47,18 @@ class Mode(Enum):
 
 
 class SqlTransaction(
-    Records, Findings, Holds, Memos, Known, AuditLog, Outbox, Leases, Questions, Retention, Figures
+    Records,
+    Findings,
+    Holds,
+    Memos,
+    Known,
+    AuditLog,
+    Outbox,
+    Leases,
+    Questions,
+    Retention,
+    Figures,
+    Commands,
 ):
     pass
 

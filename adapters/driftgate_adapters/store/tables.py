@@ -244,3 +244,17 @@ requests = sa.Table(
     sa.Column("at", Moment, nullable=False),
     sa.Index("requests_by_age", "at"),
 )
+
+# Commands from chat. Once one is answered, only its key and time are kept.
+commands = sa.Table(
+    "commands",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("received_at", Moment, nullable=False),
+    sa.Column("body", sa.JSON),
+    sa.Column("outcome", Words),
+    sa.Column("worker", sa.Text),
+    sa.Column("until", Moment),
+    sa.Index("commands_by_age", "received_at"),
+    sa.Index("commands_by_lease", "until"),
+)

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import os
 import sys
 from collections.abc import Callable
 from pathlib import Path
@@ -121,6 +122,10 @@ def _usage(error: typer.TyperException) -> Refusal:
 
 
 def main() -> None:
+    if os.getpid() == 1:
+        from driftgate_adapters.container_init import stay_behind
+
+        stay_behind()
     # Collecting among the imports, and again on the way out, takes a quarter of a command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)

@@ -33,8 +33,8 @@ class Request:
     answers: Mapping[str, str] = field(default_factory=dict)
     # It came from a button, so a form can be opened in reply.
     clicked: bool = False
-    # The platform's ID for it. A second request with the same one is ignored.
-    key: str | None = None
+    # It counts towards `commands_per_minute`, as those from chat do.
+    rate_limited: bool = False
     # None lists everything.
     page_size: int | None = 15
     # Tells the person that slow work has begun.

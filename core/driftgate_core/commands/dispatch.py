@@ -44,11 +44,11 @@ def handler_of(verb: grammar.Verb) -> Callable[[Call], Awaitable[Reply]]:
     return handler
 
 
-async def dispatch(ctx: Context, request: Request) -> Reply | None:
-    """Carry out a command. None for a request that has been delivered before."""
+async def dispatch(ctx: Context, request: Request) -> Reply:
+    """Carry out a command."""
     try:
-        if not await admit(ctx, request.actor, request.key):
-            return None
+        if request.rate_limited or request.actor.is_agent:
+            await admit(ctx, request.actor)
         return await _carry_out(ctx, request)
     except agents.Unconfirmed as shown:
         return _to_confirm(ctx, request, shown)

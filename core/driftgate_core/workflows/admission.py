@@ -1,4 +1,4 @@
-"""Letting a request in: once, and not too often. It is counted in the store, for all processes."""
+"""Limiting how often an account may ask. It is counted in the store, for all processes."""
 
 import secrets
 from datetime import timedelta
@@ -10,20 +10,18 @@ from driftgate_core.text import count
 from driftgate_core.workflows.context import Context
 
 
-async def admit(ctx: Context, actor: Actor, key: str | None) -> bool:
-    """False for a request that has been delivered before. A terminal's have no key or limit."""
+async def admit(ctx: Context, actor: Actor) -> None:
     if actor.is_agent:
         most = ctx.estate.agent(actor.account).calls_per_minute
         words = f"{actor.account} may make {count(most, 'call')} a minute. Wait a minute."
-    elif key:
+    else:
         most = ctx.commands_per_minute
         words = f"Nothing was done: you may give {count(most, 'command')} a minute. Wait a minute."
-    else:
-        return True
     async with ctx.store.write() as tx:
         calls, now = f"call:{actor.account}:", ctx.clock.now()
         if await tx.count_requests(calls, now - timedelta(minutes=1)) < most:
-            return await tx.first_time(calls + (key or secrets.token_hex(8)), now)
+            await tx.first_time(calls + secrets.token_hex(8), now)
+            return
         # A loop mustn't fill the audit log.
         if await tx.first_time(f"limited:{actor.account}:{now:%F %R}", now):
             detail = {"code": Code.RATE_LIMITED, "note": words}

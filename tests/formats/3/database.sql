@@ -102,6 +102,17 @@ CREATE TABLE channels (
 );
 INSERT INTO "channels" VALUES('slack:CPROD',1,'Slack didn''t answer (TimeoutError).','2025-01-07 09:28:01.000000');
 INSERT INTO "channels" VALUES('slack:CSTAGING',0,NULL,NULL);
+CREATE TABLE commands (
+	"key" TEXT NOT NULL, 
+	received_at DATETIME NOT NULL, 
+	body JSON, 
+	outcome TEXT, 
+	worker TEXT, 
+	until DATETIME, 
+	PRIMARY KEY ("key")
+);
+CREATE INDEX commands_by_age ON commands (received_at);
+CREATE INDEX commands_by_lease ON commands (until);
 CREATE TABLE findings (
 	id INTEGER NOT NULL PRIMARY KEY AUTOINCREMENT, 
 	target TEXT NOT NULL, 

@@ -84,7 +84,7 @@ class Discord:
     def use(self, ctx: Context) -> None:
         self._directory.estate = ctx.estate
         if self.listener:
-            self.listener.ctx = ctx
+            self.listener.intake.ctx = ctx
 
     async def register_commands(self) -> None:
         async with self._api.calling() as client:
@@ -130,14 +130,11 @@ class Discord:
     async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
         """Discord sends every event to every connection, so only one replica may have one."""
         listener, hold = self.attach(ctx), partial(alone, "discord", self._hold_gateway)
-        try:
-            async with kept_going("the connection to Discord", hold):
-                try:
-                    yield
-                finally:
-                    self.listener = None
-        finally:
-            await listener.errands.finished()
+        async with listener.intake.running(), kept_going("the connection to Discord", hold):
+            try:
+                yield
+            finally:
+                self.listener = None
 
     async def ready(self) -> bool:
         """A replica that waits for the gateway is ready if it could take it."""

@@ -13,13 +13,16 @@ from driftgate_adapters.chat.discord import render
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.manifest import GROUP
+from driftgate_adapters.chat.intake import Intake, Ticket
 from driftgate_adapters.chat.platform import Errands, addressed
-from driftgate_core.commands.call import Reply, Request
+from driftgate_core.commands.call import Reply
 from driftgate_core.commands.completion import complete
-from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.commands.verbs import VERBS
-from driftgate_core.messages.message import Message, Tone, code, say
+from driftgate_core.errors import MessageRejected
+from driftgate_core.messages import delays
+from driftgate_core.messages.message import Message, Tone, code, say, who
 from driftgate_core.model.actor import Origin
+from driftgate_core.model.command import Command
 from driftgate_core.text import clip
 from driftgate_core.workflows.context import Context
 
@@ -29,6 +32,7 @@ Json = dict[str, Any]
 _FORM_SECONDS = 2
 _MOST_CHOICES = 25
 _NOT_THE_ROLE = "That is my role, so I can't read the message. Mention the app itself, or use "
+_HELD_UP = ": a restart or an outage held up your command, and I can't message you directly. "
 
 
 def _origin(channel: object) -> Origin:
@@ -57,10 +61,19 @@ def _names_our_role(message: discord.Message) -> bool:
     return any(role.managed and role in ours for role in message.role_mentions)
 
 
+async def _acknowledge(interaction: discord.Interaction) -> None:
+    """If that is too late, the command is stored all the same, and its answer goes directly."""
+    if not interaction.response.is_done():
+        typed = interaction.type is InteractionType.application_command
+        with suppress(discord.HTTPException):
+            await interaction.response.defer(ephemeral=typed, thinking=typed)
+
+
 class Listener:
     def __init__(self, api: Api, directory: Directory, ctx: Context) -> None:
-        self._api, self._directory, self.ctx = api, directory, ctx
+        self._api, self._directory = api, directory
         self.errands = Errands()
+        self.intake = Intake(ctx, "discord", self.errands, self._tell_later)
 
     async def interaction(self, interaction: discord.Interaction) -> None:
         data: Json = dict(interaction.data or {})
@@ -68,16 +81,13 @@ class Listener:
         if interaction.type is InteractionType.autocomplete:
             await self._complete(interaction, _subcommand(data))
         elif interaction.type is InteractionType.application_command:
-            await interaction.response.defer(ephemeral=True, thinking=True)
             verb = _subcommand(data)
             given = {it["name"]: str(it["value"]) for it in verb.get("options", ()) if it["value"]}
-            await self._answer(interaction, await self._ask(interaction, verb["name"], given))
+            await self._receive(interaction, verb["name"], given)
         elif interaction.type is InteractionType.modal_submit:
-            await interaction.response.defer()
-            answers = dict(_filled(data["components"]))
-            await self._answer(interaction, await self._ask(interaction, command, answers))
+            await self._receive(interaction, command, dict(_filled(data["components"])))
         elif interaction.type is InteractionType.component:
-            await self._click(interaction, command)
+            await self._receive(interaction, command, {})
 
     async def _complete(self, interaction: discord.Interaction, given: Json) -> None:
         focused = next(it for it in given["options"] if it.get("focused"))
@@ -87,47 +97,74 @@ class Listener:
             discord.app_commands.Choice(name=clip(f"{it.value} · {it.about}", 100), value=it.value)
             for param in params
             if param.name == focused["name"]
-            for it in await complete(self.ctx, actor, origin, param, str(focused["value"]))
+            for it in await complete(self.intake.ctx, actor, origin, param, str(focused["value"]))
             if len(it.value) <= 100
         ]
         await interaction.response.autocomplete(choices[:_MOST_CHOICES])
 
-    async def _click(self, interaction: discord.Interaction, command: str) -> None:
-        verb = VERBS.get(command.partition(" ")[0])
-        if not (verb and verb.asks):
-            await interaction.response.defer()
-        asking = self.errands.start(self._ask(interaction, command, {}))
-        if not interaction.response.is_done():
-            await asyncio.wait([asking], timeout=_FORM_SECONDS)
-            if asking.done() and (reply := asking.result()) and reply.form:
-                await interaction.response.send_modal(render.modal(reply.form))
-                return
-            await interaction.response.defer()
-        await self._answer(interaction, await asking)
+    async def _receive(
+        self, interaction: discord.Interaction, text: str, answers: Mapping[str, str]
+    ) -> None:
+        loop, response = asyncio.get_running_loop(), interaction.response
+        deadline = loop.time() + _FORM_SECONDS
+        clicked = interaction.type is InteractionType.component
+        account, origin = f"discord:{interaction.user.id}", _origin(interaction.channel)
+        command = Command(f"discord:{interaction.id}", account, origin, text, answers, clicked)
 
-    async def _ask(
-        self, interaction: discord.Interaction, command: str, answers: Mapping[str, str]
-    ) -> Reply | None:
+        async def warn(message: Message) -> bool:
+            if not response.is_done():
+                with suppress(discord.HTTPException):
+                    await response.send_message(ephemeral=True, **render.content(message))
+                    return True
+            await self._tell(interaction, message)
+            return True
+
+        async def handle(ticket: Ticket) -> None:
+            verb = VERBS.get(text.partition(" ")[0])
+            if not (clicked and verb and verb.asks):
+                await _acknowledge(interaction)
+            asking = self.errands.start(self._ask(interaction, ticket))
+            if not response.is_done():
+                await asyncio.wait([asking], timeout=max(0, deadline - loop.time()))
+                if asking.done() and (reply := asking.result()) and reply.form:
+                    with suppress(discord.HTTPException):
+                        await response.send_modal(render.modal(reply.form))
+                        return
+                await _acknowledge(interaction)
+            if reply := await asking:
+                await self._answer(interaction, reply, ticket)
+
+        await self.intake.receive(command, warn, handle)
+
+    async def _ask(self, interaction: discord.Interaction, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
             await self._tell(interaction, say(text, tone=Tone.WORKING))
 
-        request = Request(
-            actor=await self._directory.actor(interaction.user),
-            origin=_origin(interaction.channel),
-            command=command,
-            answers=answers,
-            clicked=interaction.type is InteractionType.component,
-            key=f"discord:{interaction.id}",
-            on_wait=on_wait,
-        )
-        return await dispatch(self.ctx, request)
+        return await ticket.carry_out(await self._directory.actor(interaction.user), on_wait)
 
-    async def _answer(self, interaction: discord.Interaction, reply: Reply | None) -> None:
+    async def _answer(self, interaction: discord.Interaction, reply: Reply, ticket: Ticket) -> None:
         on_card = interaction.message is not None and not interaction.message.flags.ephemeral
-        if reply is None or (reply.announced and on_card and interaction.guild_id):
+        if reply.announced and on_card and interaction.guild_id and not ticket.warned:
             return
-        late = reply.form and say("That took too long to open a form. Click again.")
+        late = reply.form and delays.form_not_opened()
         await self._tell(interaction, late or reply.brief or reply.message)
+
+    async def _tell_later(self, command: Command, message: Message) -> None:
+        """Only an interaction can be answered privately in place, and its token isn't stored."""
+        place = command.origin.thread or (command.origin.channel or "").partition(":")[2]
+        notice = say(who(command.account), _HELD_UP, code("/driftgate history"), " says more.")
+        try:
+            async with self._api.calling() as client:
+                try:
+                    user = await client.fetch_user(int(command.account.partition(":")[2]))
+                    await user.send(**render.content(message))
+                except (discord.Forbidden, discord.NotFound):
+                    if place:
+                        channel = client.get_partial_messageable(int(place))
+                        with suppress(discord.Forbidden, discord.NotFound):
+                            await channel.send(**render.content(notice))
+        except MessageRejected as error:
+            log.warning("can't answer %s: %s", command.account, error)
 
     async def _tell(self, interaction: discord.Interaction, message: Message) -> None:
         """Privately: by the interaction while its token lasts, and by direct message after that."""
@@ -173,16 +210,23 @@ class Listener:
                 await answer(say(_NOT_THE_ROLE, code("/driftgate"), "."))
             return
 
-        origin = _origin(message.channel)
-        actor = await self._directory.actor(message.author)
-        request = Request(
-            actor, origin, text, key=f"discord:{message.id}", on_wait=on_wait, aside=aside
-        )
-        reply = await dispatch(self.ctx, request)
-        if reply is None or (reply.announced and origin.thread):
-            return
-        if reply.refusal is None or message.guild is None:
-            await answer(reply.brief or reply.message)
-        # Only an interaction can be answered privately in place.
-        elif not message.author.bot and not await self._direct(message.author, reply.message):
-            await answer(say("I can't message you directly. Use ", code("/driftgate"), " instead."))
+        async def refuse(content: Message) -> bool:
+            if message.guild is None:
+                await answer(content)
+            # Only an interaction can be answered privately in place.
+            elif not message.author.bot and not await self._direct(message.author, content):
+                await answer(
+                    say("I can't message you directly. Use ", code("/driftgate"), " instead.")
+                )
+            return True
+
+        async def handle(ticket: Ticket) -> None:
+            reply = await ticket.carry_out(await self._directory.actor(message.author), on_wait)
+            if reply and reply.refusal:
+                await refuse(reply.message)
+            elif reply and (ticket.warned or not (reply.announced and origin.thread)):
+                await answer(reply.brief or reply.message)
+
+        account, origin = f"discord:{message.author.id}", _origin(message.channel)
+        command = Command(f"discord:{message.id}", account, origin, text, aside=aside)
+        await self.intake.receive(command, refuse, handle)

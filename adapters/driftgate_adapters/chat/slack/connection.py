@@ -13,10 +13,7 @@ from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
-from slack_bolt.request.async_request import AsyncBoltRequest
 from slack_sdk.signature import SignatureVerifier
-from slack_sdk.socket_mode.aiohttp import SocketModeClient
-from slack_sdk.socket_mode.request import SocketModeRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
@@ -45,21 +42,11 @@ class SlackAccess:
     ping: float = 5
 
 
-class _Socket(AsyncSocketModeHandler):
-    async def handle(self, client: SocketModeClient, req: SocketModeRequest) -> None:  # type: ignore[override]
-        """Bolt only polls for a listener's acknowledgement, and just a form's has content."""
-        if req.payload.get("type") == "view_submission":
-            await super().handle(client, req)
-        else:
-            await client.send_socket_mode_response({"envelope_id": req.envelope_id})
-            await self.app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=req.payload))
-
-
 class Slack:
     def __init__(self, client: AsyncWebClient, access: SlackAccess, estate: Estate) -> None:
         self._client, self._access = client, access
         self._directory = Directory(client, estate)
-        self._listener: Listener | None = None
+        self.listener: Listener | None = None
         self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
         self.errands = Errands()
@@ -69,8 +56,8 @@ class Slack:
 
     def use(self, ctx: Context) -> None:
         self._directory.estate = ctx.estate
-        if self._listener:
-            self._listener.ctx = ctx
+        if self.listener:
+            self.listener.intake.ctx = ctx
 
     @asynccontextmanager
     async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
@@ -85,23 +72,27 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        self._listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
+        self.listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,
             client=self._client,
             authorize=authorize,
+            # Or Bolt would acknowledge an event before its listener has stored it.
+            process_before_response=True,
             # `_events` checks the signature itself, before a stranger's body is parsed.
             request_verification_enabled=False,
             ignoring_self_events_enabled=False,
         )
-        self._listener.attach(self._app)
+        self.listener.attach(self._app)
         secret, app_token = self._access.signing_secret, self._access.app_token
         self._verifier = SignatureVerifier(secret) if secret else None
         async with AsyncExitStack() as stack:
-            stack.push_async_callback(self.errands.finished)
+            await stack.enter_async_context(self.listener.intake.running())
             if app_token:
-                self._socket = _Socket(self._app, app_token, ping_interval=self._access.ping)
+                self._socket = AsyncSocketModeHandler(
+                    self._app, app_token, ping_interval=self._access.ping
+                )
                 stack.push_async_callback(self._socket.client.close)
                 connect = partial(self._connect, self._socket, app_token)
                 await stack.enter_async_context(kept_going("the connection to Slack", connect))

@@ -1,30 +1,37 @@
-"""Slash commands, mentions, clicks and forms, turned into requests and answered."""
+"""Slash commands, mentions, clicks and forms, turned into requests and answered.
+
+What a listener returns is the acknowledgement.
+"""
 
 import asyncio
 import hashlib
 import json
 import logging
 import re
-from collections.abc import Awaitable, Mapping
-from dataclasses import dataclass, replace
+import uuid
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import aiohttp
-from slack_bolt.async_app import AsyncAck, AsyncApp
+from slack_bolt import BoltResponse
+from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
+from driftgate_adapters.chat.intake import Intake, Ticket
 from driftgate_adapters.chat.platform import Errands, addressed
 from driftgate_adapters.chat.slack import render
-from driftgate_adapters.chat.slack.api import sorted_failures
+from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
-from driftgate_core.commands.call import Reply, Request
-from driftgate_core.commands.dispatch import dispatch
+from driftgate_core.commands.call import Reply
 from driftgate_core.commands.inbox import inbox
-from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_core.errors import ChatUnavailable, MessageRejected, Refusal
 from driftgate_core.messages.message import Message, Tone, say
 from driftgate_core.model.actor import Origin
+from driftgate_core.model.command import Command
 from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -53,6 +60,25 @@ class _Asker:
         return Origin() if direct else Origin(f"slack:{self.channel}", self.thread)
 
 
+def _command_of(
+    asker: _Asker,
+    text: str,
+    delivery: str | None,
+    answers: Mapping[str, str] | None = None,
+    *,
+    clicked: bool = False,
+) -> Command:
+    identity = json.dumps([delivery or uuid.uuid4().hex, asker.user, text])
+    key = f"slack:{hashlib.sha256(identity.encode()).hexdigest()}"
+    account = f"slack:{asker.user}"
+    return Command(key, account, asker.origin, text, answers or {}, clicked, asker.aside)
+
+
+def _acknowledgement(ticket: Ticket) -> BoltResponse:
+    """Without one, Slack itself shows that the request failed, and sends an event again."""
+    return BoltResponse(status=200 if ticket.may_acknowledge else 503)
+
+
 class Listener:
     def __init__(
         self,
@@ -63,7 +89,8 @@ class Listener:
         ctx: Context,
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self.errands, self.ctx = errands, ctx
+        self.errands = errands
+        self.intake = Intake(ctx, "slack", errands, self._tell_later)
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -75,41 +102,48 @@ class Listener:
         # Slack retries an event that isn't acknowledged, and then turns the app's events off.
         app.event(re.compile(".*"))(_ignore)
 
-    async def _command(self, ack: AsyncAck, body: Json) -> None:
-        await ack()
+    async def _receive(
+        self, asker: _Asker, command: Command, handle: Callable[[Ticket], Awaitable[None]]
+    ) -> Ticket:
+        return await self.intake.receive(command, partial(self._tell, asker), handle)
+
+    async def _command(self, body: Json) -> BoltResponse:
         asker = _Asker(body["user_id"], body["channel_id"], response_url=body.get("response_url"))
-        self.errands.start(
-            self._handle(asker, as_typed(body.get("text") or ""), body.get("trigger_id"))
-        )
+        command = _command_of(asker, as_typed(body.get("text") or ""), body.get("trigger_id"))
+        return _acknowledgement(await self._receive(asker, command, partial(self._handle, asker)))
 
-    async def _mention(self, body: Json) -> None:
+    async def _mention(self, body: Json) -> BoltResponse:
         event = body["event"]
-        user = event.get("user") or event.get("bot_id")
+        user, text = event.get("user") or event.get("bot_id"), event.get("text") or ""
         # Editing an old message mustn't run it again.
-        if user and not event.get("edited"):
-            asker = _Asker(user, event["channel"], event.get("thread_ts"), mention=event["ts"])
-            self.errands.start(self._mentioned(asker, event.get("text") or "", body["event_id"]))
-
-    async def _mentioned(self, asker: _Asker, text: str, event_id: str) -> None:
+        if not user or event.get("edited"):
+            return BoltResponse(status=200)
         home = await self._directory.home() or {}
         words, aside = addressed(text, home.get("user_id") or r"\w+") or (text, True)
-        await self._handle(replace(asker, aside=aside), as_typed(words), event_id)
+        thread = event.get("thread_ts")
+        asker = _Asker(user, event["channel"], thread, mention=event["ts"], aside=aside)
+        command = _command_of(asker, as_typed(words), body["event_id"])
+        return _acknowledgement(await self._receive(asker, command, partial(self._handle, asker)))
 
     async def _home_opened(self, event: Json) -> None:
         if event.get("tab") == "home":
             self.errands.start(self._show_home(event["user"]))
 
-    async def _show_home(self, user: str, *answer: Message) -> None:
-        messages = await inbox(self.ctx, await self._directory.actor(f"slack:{user}"))
+    async def _show_home(self, user: str, *answer: Message) -> bool:
+        try:
+            messages = await inbox(self.intake.ctx, await self._directory.actor(f"slack:{user}"))
+        except Refusal as refusal:
+            messages = [] if answer else [say(str(refusal), tone=Tone.DANGER)]
         view = render.home([await self._chat.render(each) for each in (*answer, *messages)])
         try:
             with sorted_failures():
                 await self._client.views_publish(user_id=user, view=view)
         except (ChatUnavailable, MessageRejected) as error:
             log.warning("can't show %s the app's home: %s", user, error)
+            return False
+        return True
 
-    async def _click(self, ack: AsyncAck, body: Json) -> None:
-        await ack()
+    async def _click(self, body: Json) -> BoltResponse:
         action, container = body["actions"][0], body.get("container") or {}
         message = body.get("message") or {}
         # A card that has replies names itself as its thread, but is read in the channel.
@@ -123,11 +157,11 @@ class Listener:
             replaces=bool(container.get("is_ephemeral")),
         )
         delivery = f"{body.get('trigger_id')} {action.get('action_ts')}"
-        self.errands.start(
-            self._handle(asker, action.get("value") or "", delivery, body.get("trigger_id"))
-        )
+        command = _command_of(asker, action.get("value") or "", delivery, clicked=True)
+        handle = partial(self._handle, asker, trigger=body.get("trigger_id"))
+        return _acknowledgement(await self._receive(asker, command, handle))
 
-    async def _form(self, ack: AsyncAck, body: Json) -> None:
+    async def _form(self, body: Json) -> BoltResponse:
         view = body["view"]
         context = json.loads(view["private_metadata"])
         asker = _Asker(body["user"]["id"], context["channel"], context["thread"], context["url"])
@@ -137,48 +171,39 @@ class Listener:
             for name, field in block.items()
         }
         delivery = f"{view['id']} {body.get('trigger_id')} {sorted(answers.items())}"
-        task = self.errands.start(self._ask(asker, context["command"], delivery, answers=answers))
-        await asyncio.wait([task], timeout=_FORM_SECONDS)
-        reply = task.result() if task.done() else None
-        if reply and reply.refusal and reply.refusal.field in answers:
-            await ack(response_action="errors", errors={reply.refusal.field: str(reply.refusal)})
-            return
-        await ack()
-        self.errands.start(self._answer_when_done(asker, task))
+        command = _command_of(asker, context["command"], delivery, answers)
+        loop = asyncio.get_running_loop()
+        deadline = loop.time() + _FORM_SECONDS
+        errors: asyncio.Future[dict[str, str]] = loop.create_future()
 
-    async def _answer_when_done(self, asker: _Asker, task: Awaitable[Reply | None]) -> None:
-        if reply := await task:
-            await self._answer(asker, reply)
+        async def handle(ticket: Ticket) -> None:
+            reply = await self._ask(asker, ticket)
+            if not errors.done():
+                if reply and reply.refusal and (field := reply.refusal.field) and field in answers:
+                    errors.set_result({field: str(reply.refusal)})
+                    return
+                errors.set_result({})
+            if reply:
+                await self._answer(asker, reply, ticket)
 
-    async def _ask(
-        self,
-        asker: _Asker,
-        command: str,
-        delivery: str | None,
-        *,
-        clicked: bool = False,
-        answers: Mapping[str, str] | None = None,
-    ) -> Reply | None:
+        ticket = await self._receive(asker, command, handle)
+        if ticket.refused:
+            # The form stays open, with what was typed in it.
+            return BoltResponse(status=503)
+        await asyncio.wait([errors], timeout=max(0, deadline - loop.time()))
+        if not errors.cancel() and errors.result():
+            wrong = {"response_action": "errors", "errors": errors.result()}
+            return BoltResponse(status=200, body=wrong)
+        return _acknowledgement(ticket)
+
+    async def _ask(self, asker: _Asker, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
             await self._tell(asker, say(text, tone=Tone.WORKING))
 
-        key = hashlib.sha256(json.dumps([delivery, asker.user, command]).encode()).hexdigest()
-        request = Request(
-            actor=await self._directory.actor(f"slack:{asker.user}"),
-            origin=asker.origin,
-            command=command,
-            answers=answers or {},
-            clicked=clicked,
-            key=f"slack:{key}" if delivery else None,
-            on_wait=on_wait,
-            aside=asker.aside,
-        )
-        return await dispatch(self.ctx, request)
+        return await ticket.carry_out(await self._directory.actor(f"slack:{asker.user}"), on_wait)
 
-    async def _handle(
-        self, asker: _Asker, command: str, delivery: str | None, trigger: str | None = None
-    ) -> None:
-        reply = await self._ask(asker, command, delivery, clicked=trigger is not None)
+    async def _handle(self, asker: _Asker, ticket: Ticket, trigger: str | None = None) -> None:
+        reply = await self._ask(asker, ticket)
         if reply and reply.form and trigger:
             context = {"channel": asker.channel, "thread": asker.thread, "url": asker.response_url}
             try:
@@ -189,29 +214,51 @@ class Listener:
                 again = f"Click again, or type “{reply.form.command}”."
                 await self._tell(asker, say(f"The form didn't open. {error} {again}"))
         elif reply:
-            await self._answer(asker, reply, from_card=trigger is not None)
+            await self._answer(asker, reply, ticket)
 
-    async def _answer(self, asker: _Asker, reply: Reply, *, from_card: bool = False) -> None:
-        if reply.announced and (from_card or asker.thread) and asker.channel and not asker.replaces:
+    async def _answer(self, asker: _Asker, reply: Reply, ticket: Ticket) -> None:
+        beside_card = (ticket.stored.command.clicked or asker.thread) and asker.channel
+        if reply.announced and beside_card and not (asker.replaces or ticket.warned):
             return
         private = reply.refusal is not None or reply.announced
         await self._tell(asker, reply.brief or reply.message, public=not private)
 
-    async def _tell(self, asker: _Asker, message: Message, *, public: bool = False) -> None:
+    async def _tell(self, asker: _Asker, message: Message, *, public: bool = False) -> bool:
         if not asker.channel:
-            await self._show_home(asker.user, message)
-            return
+            return await self._show_home(asker.user, message)
         content = await self._chat.render(message)
         for _ in range(_ANSWER_TRIES):
             try:
                 with sorted_failures():
                     await self._send(asker, content, public)
-                return
+                return True
             except (ChatUnavailable, MessageRejected) as error:
                 log.warning("can't answer %s in %s: %s", asker.user, asker.channel, error)
                 if not isinstance(error, ChatUnavailable) or error.retry_after is None:
-                    return
+                    break
                 await asyncio.sleep(error.retry_after)
+        return False
+
+    async def _tell_later(self, command: Command, message: Message) -> None:
+        """By direct message, which waits for someone who has left. Failing that, in place."""
+        user, content = command.account.partition(":")[2], await self._chat.render(message)
+        sends = [partial(self._client.chat_postMessage, channel=user, **content, **INERT)]
+        if channel := command.origin.channel:
+            where: Json = {"channel": channel.partition(":")[2], "thread_ts": command.origin.thread}
+            sends.append(
+                partial(
+                    self._client.chat_postEphemeral, user=user, parse="none", **where, **content
+                )
+            )
+        for send in sends:
+            try:
+                with sorted_failures():
+                    await send()
+                return
+            except (SlackRefused, MessageRejected) as error:
+                if isinstance(error, SlackRefused) and error.maybe_sent:
+                    raise
+                log.warning("can't answer %s: %s", user, error)
 
     async def _send(self, asker: _Asker, content: Json, public: bool) -> None:
         where: Json = {"channel": asker.channel, "thread_ts": asker.thread}

@@ -30,7 +30,11 @@ def manifest(url: str | None = None) -> dict[str, Any]:
             "description": "Turns infrastructure drift into a reviewed, verified fix",
         },
         "features": {
-            "app_home": {"home_tab_enabled": True, "messages_tab_enabled": False},
+            "app_home": {
+                "home_tab_enabled": True,
+                "messages_tab_enabled": True,
+                "messages_tab_read_only_enabled": True,
+            },
             "bot_user": {"display_name": "driftgate", "always_online": True},
             "slash_commands": [
                 {

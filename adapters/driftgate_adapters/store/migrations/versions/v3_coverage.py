@@ -19,6 +19,17 @@ def upgrade() -> None:
         sa.Column("dismissed", sa.Boolean, nullable=False),
     )
     op.create_index("memos_by_address", "memos", ["address"])
+    op.create_table(
+        "commands",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.JSON),
+        sa.Column("outcome", sa.Text),
+        sa.Column("worker", sa.Text),
+        sa.Column("until", sa.DateTime),
+    )
+    op.create_index("commands_by_age", "commands", ["received_at"])
+    op.create_index("commands_by_lease", "commands", ["until"])
     op.add_column("installation", sa.Column("configuration", sa.JSON))
     op.create_table(
         "known_targets",

@@ -1,0 +1,213 @@
+"""Storing each command before it is acknowledged, and taking up those that a crash left."""
+
+import asyncio
+import logging
+import uuid
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_adapters.background import kept_going
+from driftgate_adapters.chat.platform import Errands
+from driftgate_core.commands import once
+from driftgate_core.commands.call import Reply
+from driftgate_core.errors import ChatUnavailable, Code, Refusal
+from driftgate_core.messages import delays
+from driftgate_core.messages.message import Message
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.command import Command, StoredCommand
+from driftgate_core.workflows.context import Context
+
+log = logging.getLogger(__name__)
+# Both platforms want an acknowledgement within three seconds, and a warning has to go first.
+STORE_SECONDS = 2
+_LONGEST_LEASE, _GIVE_UP = timedelta(seconds=10), timedelta(days=1)
+# Tells the person something in place. False if that failed.
+Warn = Callable[[Message], Awaitable[bool]]
+# Tells the person with no response URL or token. It raises `ChatUnavailable` to be tried again.
+TellLater = Callable[[Command, Message], Awaitable[None]]
+
+
+def _needs_the_database(reply: Reply | None) -> bool:
+    return bool(reply and reply.refusal and reply.refusal.code is Code.STORE)
+
+
+class Intake:
+    """One platform's commands in one process. Each is leased to it until it is answered."""
+
+    def __init__(self, ctx: Context, platform: str, errands: Errands, tell: TellLater) -> None:
+        self.ctx, self.worker = ctx, uuid.uuid4().hex
+        self._platform, self._errands, self._tell = platform, errands, tell
+        # By key, what is being handled here, with the write that stores it.
+        self._active: dict[str, asyncio.Future[set[str]]] = {}
+        # The commands that wait for the next write, since a burst mustn't take one write each.
+        self._batch: tuple[list[StoredCommand], asyncio.Task[set[str]]] | None = None
+        # What has been answered, and isn't yet recorded as such.
+        self._answered: set[str] = set()
+
+    @property
+    def _lease(self) -> timedelta:
+        return min(self.ctx.lease, _LONGEST_LEASE)
+
+    async def receive(
+        self, command: Command, warn: Warn, handle: Callable[["Ticket"], Awaitable[None]]
+    ) -> "Ticket":
+        """Store it, or warn that it isn't stored yet. `handle` is then started, once at most."""
+        stored = StoredCommand(command, self.ctx.clock.now())
+        is_repeat = command.key in self._active
+        if not is_repeat:
+            self._active[command.key] = self._store(stored)
+        writing, ticket = self._active[command.key], Ticket(self, stored)
+        try:
+            await asyncio.wait([writing], timeout=STORE_SECONDS)
+            if not writing.done():
+                ticket.warned = True
+                ticket.may_acknowledge = await warn(delays.not_stored_yet())
+            elif error := writing.exception():
+                ticket.warned = ticket.refused = True
+                ticket.may_acknowledge = await warn(delays.not_taken(error))
+        finally:
+            if not is_repeat:
+                self._errands.start(self._handle(ticket, writing, warn, handle))
+        return ticket
+
+    def _store(self, stored: StoredCommand) -> asyncio.Task[set[str]]:
+        if self._batch is None:
+            new: list[StoredCommand] = []
+            self._batch = (new, asyncio.create_task(self._write(new)))
+        self._batch[0].append(replace(stored, command=once.fit_to_store(stored.command)))
+        return self._batch[1]
+
+    async def _write(self, new: list[StoredCommand]) -> set[str]:
+        try:
+            async with self.ctx.store.claim() as tx:
+                self._batch = None
+                return await tx.add_commands(new, self.worker, self.ctx.clock.now() + self._lease)
+        finally:
+            if self._batch and self._batch[0] is new:
+                self._batch = None
+
+    async def _handle(
+        self,
+        ticket: "Ticket",
+        writing: Awaitable[set[str]],
+        warn: Warn,
+        handle: Callable[["Ticket"], Awaitable[None]],
+    ) -> None:
+        key = ticket.stored.command.key
+        try:
+            if key in await writing:
+                await handle(ticket)
+                if not ticket.postponed:
+                    self._answered.add(key)
+        except Refusal as refusal:
+            # A commit can succeed and seem to fail, and then nobody must take the command up.
+            self._answered.add(key)
+            if not ticket.refused:
+                await warn(delays.not_taken(refusal))
+        finally:
+            del self._active[key]
+        with suppress(Refusal):
+            await self._close()
+
+    async def _close(self) -> None:
+        if not self._answered:
+            return
+        async with self.ctx.store.claim() as tx:
+            if keys := set(self._answered):
+                await tx.close_commands(keys, self.worker, self.ctx.clock.now())
+        self._answered -= keys
+
+    async def catch_up(self) -> None:
+        """Renew what is being handled here, and take up what nobody is handling."""
+        ctx = self.ctx
+        await self._close()
+        if self._active:
+            async with ctx.store.claim() as tx:
+                await tx.renew_commands([*self._active], self.worker, ctx.clock.now() + self._lease)
+        async with ctx.store.read() as reader:
+            keys = await reader.abandoned_commands(self._platform, ctx.clock.now())
+        keys -= {*self._active, *self._answered}
+        if not keys or ctx.halt.is_set():
+            return
+        async with ctx.store.claim() as tx:
+            now = ctx.clock.now()
+            taken = await tx.take_commands(keys, self.worker, now, now + self._lease)
+        by_account = defaultdict(list)
+        for stored in sorted(taken, key=lambda each: each.received_at):
+            if stored.command.key not in self._active:
+                self._active[stored.command.key] = written = asyncio.Future[set[str]]()
+                written.set_result(set())
+                by_account[stored.command.account].append(stored)
+        for commands in by_account.values():
+            self._errands.start(self._take_up(commands))
+
+    async def _take_up(self, commands: Sequence[StoredCommand]) -> None:
+        """One person's, in the order that they were given. What fails is taken up again."""
+        try:
+            for stored in commands:
+                if await self._answer_late(stored):
+                    self._answered.add(stored.command.key)
+        finally:
+            for stored in commands:
+                del self._active[stored.command.key]
+        with suppress(Refusal):
+            await self._close()
+
+    async def _answer_late(self, stored: StoredCommand) -> bool:
+        ctx, account = self.ctx, stored.command.account
+        log.info("taking up a command of %s that was left unanswered", account)
+        actor = await ctx.chats[self._platform].identify(account)
+        reply = await once.carry_out(ctx, stored, self.worker, actor)
+        if reply is None or _needs_the_database(reply):
+            return False
+        answer = delays.form_not_opened() if reply.form else reply.brief or reply.message
+        try:
+            await self._tell(stored.command, delays.answered_late(stored, answer))
+        except ChatUnavailable as error:
+            log.warning("can't answer %s: %s", account, error)
+            return ctx.clock.now() - stored.received_at > _GIVE_UP
+        return True
+
+    async def _keep_up(self) -> None:
+        while True:
+            # The server's own rounds log that the database can't be used.
+            with suppress(Refusal):
+                await self.catch_up()
+            await asyncio.sleep(self._lease.total_seconds() / 3)
+
+    @asynccontextmanager
+    async def running(self) -> AsyncIterator[None]:
+        """At its end, it waits for what is being handled."""
+        try:
+            async with kept_going(f"taking up commands from {self._platform}", self._keep_up):
+                yield
+                await self._errands.finished()
+        finally:
+            await self._errands.finished()
+
+
+class Ticket:
+    """One command that has been received."""
+
+    def __init__(self, intake: Intake, stored: StoredCommand) -> None:
+        self._intake, self.stored = intake, stored
+        # True once it is stored, or the person knows that it isn't.
+        self.may_acknowledge = True
+        # The person was told that it wasn't stored, so they are owed an answer whatever comes.
+        self.warned = False
+        # Whether storing it failed at once, and whether it is left for when the database is back.
+        self.refused = self.postponed = False
+
+    async def carry_out(
+        self, actor: Actor, on_wait: Callable[[str], Awaitable[None]]
+    ) -> Reply | None:
+        """None if another server answers it."""
+        intake = self._intake
+        reply = await once.carry_out(intake.ctx, self.stored, intake.worker, actor, on_wait)
+        if reply and reply.refusal and _needs_the_database(reply):
+            self.postponed = True
+            return replace(reply, message=delays.postponed(reply.refusal, once.LONGEST_DELAY))
+        return reply

@@ -1,0 +1,85 @@
+"""Commands from chat, from before they are acknowledged until they are answered."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import asdict
+from datetime import datetime, timedelta
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import Moment, commands
+from driftgate_core.model.actor import Origin
+from driftgate_core.model.command import Command, StoredCommand
+
+# The key of one that was answered is kept for far longer than a platform repeats a delivery.
+_REMEMBERED = timedelta(days=1)
+_ADD = sa.text(
+    "INSERT INTO commands (key, received_at, body, worker, until) "
+    "VALUES (:key, :received_at, :body, :worker, :until) ON CONFLICT DO NOTHING"
+).bindparams(
+    sa.bindparam("received_at", type_=Moment),
+    sa.bindparam("until", type_=Moment),
+    sa.bindparam("body", type_=sa.JSON),
+)
+
+
+def _abandoned(platform: str, now: datetime) -> sa.Select[str]:
+    there = commands.c.key.startswith(f"{platform}:")
+    return sa.select(commands.c.key).where(commands.c.until <= now, there)
+
+
+def _own(keys: Collection[str], worker: str) -> sa.ColumnElement[bool]:
+    return commands.c.key.in_(list(keys)) & (commands.c.worker == worker)
+
+
+class Commands(Queries):
+    async def add_commands(
+        self, new: Sequence[StoredCommand], worker: str, until: datetime
+    ) -> set[str]:
+        rows = [
+            {
+                "key": each.command.key,
+                "received_at": each.received_at,
+                "body": asdict(each.command),
+                "worker": worker,
+                "until": until,
+            }
+            # In one order everywhere, so that two replicas can't deadlock.
+            for each in sorted(new, key=lambda each: each.command.key)
+        ]
+        await self.execute(_ADD, rows)
+        ours = sa.select(commands.c.key).where(_own([it.command.key for it in new], worker))
+        return {row.key for row in await self.rows(ours.where(commands.c.until == until))}
+
+    async def renew_commands(self, keys: Collection[str], worker: str, until: datetime) -> None:
+        await self.changed(commands.update().where(_own(keys, worker)).values(until=until))
+
+    async def abandoned_commands(self, platform: str, now: datetime) -> set[str]:
+        return {row.key for row in await self.rows(_abandoned(platform, now))}
+
+    async def take_commands(
+        self, keys: Collection[str], worker: str, now: datetime, until: datetime
+    ) -> list[StoredCommand]:
+        c = commands.c
+        free = sa.select(c.key).where(c.key.in_(list(keys)), c.until <= now)
+        free = free.with_for_update(skip_locked=True).correlate(None)
+        take = commands.update().where(c.key.in_(free)).values(worker=worker, until=until)
+        return [
+            StoredCommand(
+                Command(**row.body | {"origin": Origin(**row.body["origin"])}),
+                row.received_at,
+                row.outcome,
+            )
+            for row in await self.rows(take.returning(commands))
+        ]
+
+    async def save_outcome(self, key: str, worker: str, outcome: str) -> bool:
+        return await self.changed(
+            commands.update().where(_own([key], worker)).values(outcome=outcome)
+        )
+
+    async def close_commands(self, keys: Collection[str], worker: str, now: datetime) -> None:
+        close = commands.update().where(_own(keys, worker))
+        await self.changed(close.values(body=sa.null(), outcome=None, worker=None, until=None))
+        old = commands.c.worker.is_(None) & (commands.c.received_at < now - _REMEMBERED)
+        await self.changed(commands.delete().where(old))

@@ -1,0 +1,131 @@
+"""Carrying out a stored command once, whichever process gets to it."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_core.commands.call import Reply, Request
+from driftgate_core.commands.dispatch import dispatch, parse, refused
+from driftgate_core.commands.grammar import Verb
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages.message import say
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.audit import Event
+from driftgate_core.model.command import Command, StoredCommand
+from driftgate_core.ports import Claiming, Reader, Store, Transaction
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import duration
+from driftgate_core.workflows.context import Context
+
+# After this long, whoever gave a command no longer expects it to happen.
+LONGEST_DELAY = timedelta(minutes=5)
+_RECORDED = "It was carried out, but its answer was lost. “history” shows what it did."
+_NOT_STORED = "Nothing was done, as its words weren't stored. Send it again."
+_TOO_LATE = (
+    f"Nothing was done, as it had waited for over {duration(LONGEST_DELAY)}. "
+    "If you still want it, do it again."
+)
+
+
+def verb_of(command: Command) -> Verb | None:
+    try:
+        return None if command.text is None else parse(command.text, command.answers)[0]
+    except Refusal:
+        return None
+
+
+def fit_to_store(command: Command) -> Command:
+    """Without its words where they aren't a command, or look as if they hold a secret."""
+    words, redactor = [command.text or "", *command.answers.values()], Redactor()
+    redactor.learn_named([command.text, dict(command.answers)])
+    if verb_of(command) and all(redactor.text(each) == each for each in words):
+        return command
+    return replace(command, text=None, answers={})
+
+
+def _outcome(verb: Verb | None, events: Sequence[Event]) -> str | None:
+    """What the person's events in one transaction come to. None if it could safely be repeated."""
+    for event in (each for each in events if each.event == "refused"):
+        return None if event.detail["code"] == Code.STORE else str(event.detail["note"])
+    if verb is None or verb.scans or not verb.acts:
+        return None
+    # One that proposes may first record what it saw, as a scan does.
+    if verb.proposes:
+        events = [each for each in events if each.event in ("proposed", "approved")]
+    return "" if events else None
+
+
+class _TakenOver(Refusal):
+    def __init__(self) -> None:
+        super().__init__(Code.USAGE, "Another server has taken this command over.")
+
+
+class _RecordingStore:
+    """Commits a command's outcome with its effect, and only while the command is this worker's."""
+
+    def __init__(self, store: Store, command: Command, worker: str) -> None:
+        self._store, self._command, self._worker = store, command, worker
+        self._verb = verb_of(command)
+
+    def read(self) -> AbstractAsyncContextManager[Reader]:
+        return self._store.read()
+
+    def claim(self) -> AbstractAsyncContextManager[Claiming]:
+        return self._store.claim()
+
+    @asynccontextmanager
+    async def write(self) -> AsyncIterator[Transaction]:
+        key, account = self._command.key, self._command.account
+        async with self._store.write() as tx:
+            yield tx
+            outcome = _outcome(self._verb, [each for each in tx.audited if each.actor == account])
+            if outcome is not None and not await tx.save_outcome(key, self._worker, outcome):
+                raise _TakenOver
+
+
+async def carry_out(
+    ctx: Context,
+    stored: StoredCommand,
+    worker: str,
+    actor: Actor,
+    on_wait: Callable[[str], Awaitable[None]] | None = None,
+) -> Reply | None:
+    """None if another worker has taken it over, and so will answer."""
+    command = stored.command
+    if stored.outcome is not None:
+        return Reply(say(stored.outcome or _RECORDED))
+    if command.text is None:
+        return Reply(say(_NOT_STORED))
+    ctx = replace(ctx, store=_RecordingStore(ctx.store, command, worker))
+    if ctx.clock.now() - stored.received_at > LONGEST_DELAY:
+        reply = await _too_late(ctx, command)
+    else:
+        request = Request(
+            actor,
+            command.origin,
+            command.text,
+            command.answers,
+            clicked=command.clicked,
+            rate_limited=True,
+            on_wait=on_wait,
+            aside=command.aside,
+        )
+        reply = await dispatch(ctx, request)
+    return None if isinstance(reply.refusal, _TakenOver) else reply
+
+
+async def _too_late(ctx: Context, command: Command) -> Reply:
+    verb = verb_of(command)
+    detail = {
+        "verb": verb and verb.name,
+        "code": Code.TOO_LATE,
+        "channel": command.origin.channel,
+        "note": _TOO_LATE,
+    }
+    try:
+        async with ctx.store.write() as tx:
+            await tx.audit(Event(ctx.clock.now(), command.account, "refused", None, None, detail))
+    except Refusal as refusal:
+        return refused(refusal)
+    return refused(Refusal(Code.TOO_LATE, _TOO_LATE))

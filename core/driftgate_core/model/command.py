@@ -1,0 +1,30 @@
+"""A command from chat, as it is stored until it has been answered."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from driftgate_core.model.actor import Origin
+
+
+@dataclass(frozen=True)
+class Command:
+    """It never has a response URL or an interaction's token, since those are credentials."""
+
+    # The platform's name, a colon, and the platform's ID for it.
+    key: str
+    account: str
+    origin: Origin
+    # None where the words weren't stored.
+    text: str | None
+    answers: Mapping[str, str] = field(default_factory=dict)
+    clicked: bool = False
+    aside: bool = False
+
+
+@dataclass(frozen=True)
+class StoredCommand:
+    command: Command
+    received_at: datetime
+    # Written together with its effect: empty if it was carried out, or else why it was refused.
+    outcome: str | None = None
