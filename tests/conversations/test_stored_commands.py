@@ -7,8 +7,6 @@ import pytest
 
 from driftgate_adapters.chat import intake
 from driftgate_core.commands import once
-from driftgate_core.errors import DatabaseBusy
-from driftgate_core.messages import delays
 from tests.support import venues
 from tests.support.discord import answer, text_of
 from tests.support.fakes import busy

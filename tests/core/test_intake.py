@@ -1,13 +1,12 @@
 """A command that was stored is carried out once, by whichever process gets to it."""
 
 import asyncio
-from contextlib import asynccontextmanager
 
 import pytest
 
 from driftgate_adapters.chat import intake
 from driftgate_adapters.chat.platform import Errands
-from driftgate_core.errors import ChatUnavailable, DatabaseBusy
+from driftgate_core.errors import ChatUnavailable
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.command import Command
 from tests.support.fakes import busy, words
