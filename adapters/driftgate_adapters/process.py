@@ -12,7 +12,6 @@ from pathlib import Path
 
 from driftgate_adapters.container_init import held_by_keepers
 from driftgate_core.errors import BackendError
-from driftgate_core.redaction import is_secret_name
 from driftgate_core.text import duration
 
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
@@ -35,10 +34,6 @@ class Finished:
 def inherited_environment() -> dict[str, str]:
     """This process's environment, less the bot's own tokens and settings."""
     return {key: value for key, value in os.environ.items() if not key.startswith(OWN_PREFIXES)}
-
-
-def secrets_in(environment: Mapping[str, str]) -> list[str]:
-    return [value for name, value in environment.items() if is_secret_name(name)]
 
 
 async def _keeper(

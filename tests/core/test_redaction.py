@@ -9,7 +9,7 @@ import markupsafe
 import pytest
 
 from driftgate_core.digest import Digester
-from driftgate_core.redaction import HIDDEN, Redactor, secrets_in_code
+from driftgate_core.redaction import HIDDEN, Redactor
 
 SECRET = 'p@ss "word"/Ünï-0123'
 
@@ -66,23 +66,6 @@ def test_the_small_parts_of_a_secret_object_hide_nothing_unrelated():
 def test_a_secret_is_hidden_when_quoted_for_a_shell_or_a_page(quoted):
     secret = 'it\'s <a> "marker"'
     assert "marker" not in Redactor([secret]).text(str(quoted(secret)))
-
-
-@pytest.mark.parametrize(
-    ("code", "found"),
-    [
-        ("+  export DB_PASSWORD=hunter22", ["hunter22"]),
-        (" # admin password: hunter22", ["hunter22"]),
-        ('-  api_key = "hunter22"', ["hunter22"]),
-        ('+  args: ["--db-password", "hunter22"]', ["hunter22"]),
-        ("+  - --db-password\n+  - hunter22", ["hunter22"]),
-        ("+-----BEGIN OPENSSH PRIVATE KEY-----", ["-----BEGIN OPENSSH PRIVATE KEY"]),
-        ('password = var.password\ntoken = "${local.a}"\nsecret: "{{ a }}"', []),
-        ("automountServiceAccountToken: false\nsecret:\n  name: a\n--token $(TOKEN)", []),
-    ],
-)
-def test_secrets_that_code_spells_out(code, found):
-    assert secrets_in_code(code) == found
 
 
 def test_a_script_or_a_flag_in_a_value_names_a_secret_too():

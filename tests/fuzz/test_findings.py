@@ -13,7 +13,7 @@ from driftgate_adapters.infra.terraform import changes
 from driftgate_adapters.infra.terraform.events import Transcript
 from driftgate_adapters.monitoring.alerts import from_webhook
 from driftgate_core.errors import BackendError
-from driftgate_core.redaction import HIDDEN, Redactor, named_in, without_named
+from driftgate_core.redaction import HIDDEN, Redactor
 from tests.fuzz.bench import check_storable, entry, plan_of, play_of, read_plan, read_play
 from tests.fuzz.mutation import examples
 from tests.support.alerting import alert
@@ -116,19 +116,12 @@ def test_a_yaml_value_that_cant_be_made_leaves_its_file_alone(text):
 
 
 def test_hiding_one_named_value_makes_no_more_to_hide():
-    assert without_named("token=s token=e token=i") == " ".join(
-        f"tok{HIDDEN}n={HIDDEN}" for _ in range(3)
-    )
+    assert Redactor().text("token=s token=e token=i") == " ".join([f"token={HIDDEN}"] * 3)
 
 
 def test_of_secrets_that_start_alike_the_longest_is_hidden_whole():
     secrets = ["abc", "abc-d", "abc-de", "abc-def", "abc-def-g", "abd-ef"]
     assert Redactor(secrets).text(" ".join(secrets)) == " ".join([HIDDEN] * len(secrets))
-
-
-def test_a_chain_of_names_gives_a_few_values_and_not_one_for_each():
-    assert named_in("secret:token=abc") == ["token=abc", "abc"]
-    assert len(named_in("token=" * 1000)) < 10
 
 
 def test_a_reordered_list_is_not_compared_pair_by_pair(monkeypatch):

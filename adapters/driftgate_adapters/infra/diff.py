@@ -9,9 +9,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from driftgate_adapters import nesting
-from driftgate_adapters.infra.hunks import hunks
+from driftgate_adapters.infra import changed_lines
 from driftgate_core.model.plan import Diff
-from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
+from driftgate_core.redaction import HIDDEN, Redactor, after_flags, is_named_secret, name_of
 from driftgate_core.text import one_line
 
 _MOST_PAIRS = 10_000
@@ -40,7 +40,18 @@ def is_empty(value: Any) -> bool:
 
 
 def _by_name(owner: dict[str, Any], key: str) -> Any:
-    return Secret(owner[key]) if is_named_secret(owner, key) else owner.get(key)
+    value = owner.get(key)
+    return Secret(value) if is_named_secret(name_of(owner, key), value) else value
+
+
+def _by_flag(items: list[Any]) -> list[Any]:
+    secret = set(after_flags(items))
+    return [Secret(item) if place in secret else item for place, item in enumerate(items)]
+
+
+def _quoted(redacted: str) -> str:
+    is_all_secret = redacted.strip() == HIDDEN
+    return HIDDEN if is_all_secret else one_line(json.dumps(redacted, ensure_ascii=False))
 
 
 def _parsed(value: Any) -> Any:
@@ -97,13 +108,11 @@ class Differ:
             )
             return "{" + ", ".join(pairs) + "}"
         if isinstance(value, list):
-            return "[" + ", ".join(map(self.show, value)) + "]"
-        if (document := as_document(value)) and not self._redactor.reveals(value):
+            return "[" + ", ".join(map(self.show, _by_flag(value))) + "]"
+        if (document := as_document(value)) and not self._is_secret(value):
             return self.show(document)
         if isinstance(value, str):
-            # The whole value goes, because what surrounds a known secret is often another one.
-            hidden = self._redactor.reveals(value)
-            return HIDDEN if hidden else one_line(json.dumps(value, ensure_ascii=False))
+            return _quoted(self._redactor.replace(value))
         text = json.dumps(value)
         return HIDDEN if self._redactor.reveals(text) else text
 
@@ -118,22 +127,23 @@ class Differ:
                 if old != new:
                     yield from self.between(old, new, self._step(path, key))
         elif isinstance(before, list) and isinstance(after, list):
-            yield from self._lists(before, after, path)
+            yield from self._lists(_by_flag(before), _by_flag(after), path)
         elif any(map(self._is_secret, sides)):
             # The old value of a secret is one too, though nothing may be left that says so.
             yield Diff(path, self._hidden(before), self._hidden(after))
         elif isinstance(before, str) and isinstance(after, str):
             yield from self._texts(before, after, path)
         else:
-            yield self._whole(before, after, path)
+            yield self.whole(before, after, path)
 
-    def _whole(self, before: Any, after: Any, path: str) -> Diff:
+    def whole(self, before: Any, after: Any, path: str) -> Diff:
         old, new = (None if side is None else self.show(side) for side in (before, after))
-        return Diff(path, old, new)
+        return Diff(path, changed_lines.old_value(old, new) if old and new else old, new)
 
     def _is_secret(self, value: Any) -> bool:
+        """Whether all of it is."""
         if isinstance(value, str | int | float) and not isinstance(value, bool):
-            return self._redactor.reveals(str(value))
+            return self._redactor.replace(str(value)).strip() == HIDDEN
         return isinstance(value, Secret)
 
     def _hidden(self, value: Any) -> str | None:
@@ -142,7 +152,7 @@ class Differ:
         return None if is_empty(value) else HIDDEN
 
     def _step(self, path: str, key: str) -> str:
-        name = one_line(self._redactor.text(key))
+        name = one_line(self._redactor.name(key))
         if re.fullmatch(r"[\w-]+", name):
             return f"{path}.{name}" if path else name
         return f'{path}["{name}"]' if path else f'"{name}"'
@@ -155,11 +165,9 @@ class Differ:
             yield Diff(path, old_order, new_order)
         for index, twin in _twins(gone, new):
             yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
-        if any(map(self._is_secret, [*gone.values(), *new.values()])):
-            yield Diff(path, HIDDEN if gone else None, HIDDEN if new else None)
-            return
-        yield from (Diff(path, self.show(item), None) for item in gone.values())
-        yield from (Diff(path, None, self.show(item)) for item in new.values())
+        removed, added = ([self.show(item) for item in side.values()] for side in (gone, new))
+        yield from (Diff(path, item, None) for item in changed_lines.old_items(removed, added))
+        yield from (Diff(path, None, item) for item in added)
 
     def _texts(self, before: str, after: str, path: str) -> Iterator[Diff]:
         old, new = as_document(before), as_document(after)
@@ -169,13 +177,11 @@ class Differ:
             return
         old, new = before.splitlines(), after.splitlines()
         if max(len(old), len(new)) < 2 or old == new:
-            yield self._whole(before, after, path)
+            yield self.whole(before, after, path)
             return
-        for gone, come in hunks(old, new):
-            for number in gone:
-                yield Diff(f"{path} line {number + 1}", self.show(old[number]), None)
-            for number in come:
-                yield Diff(f"{path} line {number + 1}", None, self.show(new[number]))
+        for line in changed_lines.between(before, after, self._redactor):
+            where, text = f"{path} line {line.number}", _quoted(line.text)
+            yield Diff(where, None, text) if line.is_new else Diff(where, text, None)
 
 
 def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:

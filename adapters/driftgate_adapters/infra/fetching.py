@@ -10,7 +10,6 @@ from dotenv.parser import parse_stream
 from driftgate_adapters import nesting, process
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, command_line
 from driftgate_core.errors import BackendError
-from driftgate_core.redaction import without_named
 from driftgate_core.text import clip
 
 _PATIENCE = timedelta(minutes=2)
@@ -66,6 +65,6 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
     )
     if ended.code:
         redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])
-        said = clip(without_named(redactor.text(ended.stderr).strip()[:6000]), 600)
+        said = clip(redactor.text(ended.stderr).strip(), 600)
         raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
     return replace(provisions, fetched=_variables(ended.stdout))

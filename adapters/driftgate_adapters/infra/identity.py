@@ -11,7 +11,7 @@ from pydantic import BaseModel
 
 from driftgate_adapters.infra.git.settings import TOP
 from driftgate_core.digest import canonical
-from driftgate_core.redaction import is_secret_name
+from driftgate_core.redaction import is_credential_name
 
 _CREDENTIALS = re.compile(r"(?<=//)[^/@\s]*@")
 
@@ -31,7 +31,7 @@ def comparable(value: Any, written: Any = None) -> Any:
         return {
             str(key): comparable(each, inner.get(key))
             for key, each in value.items()
-            if not is_secret_name(str(key))
+            if not is_credential_name(str(key))
         }
     if isinstance(value, (set, frozenset)):
         return sorted(map(str, value))

@@ -40,7 +40,7 @@ from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports import Backend, Memory, Probe
-from driftgate_core.redaction import Redactor, is_secret_name
+from driftgate_core.redaction import Redactor, is_secret_name, secrets_in
 from driftgate_core.workflows.memory import TemporaryMemory
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_CREDENTIAL_EXPIRATION", "GOOGLE_CREDENTIALS")
@@ -72,7 +72,7 @@ class Provisions:
         """A header's value is often a scheme and then the secret itself."""
         private = [self.variables.get(name, "") for name in self.private]
         bare = (re.sub(r"(?i)^(bearer|basic|token) +", "", each) for each in private)
-        return [*self.own_secrets, *private, *bare]
+        return [*self.own_secrets, *private, *bare, *secrets_in(dict(self.variables))]
 
 
 def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:
@@ -322,7 +322,8 @@ class TargetSettings(Table):
             if not name.startswith(unwanted) and name not in provisions.private
         }
         env |= self.env | named
-        redactor = Redactor([*provisions.secrets, *process.secrets_in(env)])
+        redactor = Redactor([*provisions.secrets, *secrets_in(env)])
+        redactor.keep_in_names(f"{rule.address} {rule.attribute}" for rule in self.ignore)
         # A command such as `env` also prints what it inherited, which is no more secret for that.
         news = {name: it for name, it in provisions.fetched.items() if env.get(name) != it}
         redactor.learn(news)

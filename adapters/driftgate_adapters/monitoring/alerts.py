@@ -22,7 +22,7 @@ from driftgate_core.digest import canonical
 from driftgate_core.errors import BackendError
 from driftgate_core.model.alert import Listing, Resolution
 from driftgate_core.model.symptom import Kind, Symptom
-from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name, without_named
+from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
@@ -108,14 +108,15 @@ def _gave_up(alert: _Alert, redactor: Redactor) -> str:
     if not (reason := alert.annotations.get("grafana_state_reason", "").strip()):
         return ""
     meaning = _GRAFANA_REASONS.get(reason, "of something other than recovery")
-    shown = clip(one_line(redactor.text(without_named(reason[:_LONGEST]))), 60)
+    shown = clip(one_line(redactor.text(reason[:_LONGEST])), 60)
     return f"Grafana ended it because {meaning} ({shown})"
 
 
 def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
-        text = without_named(text[: 2 * _LONGEST])
-        return HIDDEN if is_secret_name(name) else clip(one_line(redactor.text(text)), _LONGEST)
+        if is_named_secret(name, text):
+            return HIDDEN
+        return clip(one_line(redactor.text(text[: 2 * _LONGEST])), _LONGEST)
 
     labels = {shown("", name): shown(name, value) for name, value in sorted(alert.labels.items())}
     notes = [

@@ -8,7 +8,7 @@ from driftgate_adapters.infra.ansible.settings import AnsibleAccess
 from driftgate_adapters.infra.patches import text, yaml_text
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.redaction import Redactor, named_in
+from driftgate_core.redaction import Redactor, secrets_in
 from driftgate_core.text import some
 
 _VARIABLES = {"address": "ansible_host", "user": "ansible_user", "port": "ansible_port"}
@@ -73,7 +73,7 @@ def _in_yaml(old: str, name: str, group: str | None, variables: Mapping[str, obj
 
 def _knowing(old: str) -> Redactor:
     """Only names say what is secret in these files."""
-    return Redactor(each for each in named_in(old, ":=") if not each.startswith(("{{", "!vault")))
+    return Redactor(secrets_in(old))
 
 
 def server(settings: AnsibleAccess, args: Mapping[str, str]) -> Rewrite:

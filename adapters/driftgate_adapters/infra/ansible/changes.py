@@ -111,8 +111,7 @@ def _diffs(diff: Json, given: Json, redactor: Redactor) -> Iterator[Diff]:
     elif isinstance(before, str) and isinstance(after, str) and before != after:
         name = _file_name(diff.get("before_header") or _new_file(diff, given), redactor)
         yield from lines.between(name, before, after, redactor)
-    prepared = str(diff.get("prepared") or "").splitlines()
-    yield from (Diff("", None, lines.shown(line, redactor)) for line in prepared if line.strip())
+    yield from lines.prepared(str(diff.get("prepared") or ""), redactor)
 
 
 def _new_file(diff: Json, given: Json) -> str:
@@ -125,4 +124,4 @@ def _new_file(diff: Json, given: Json) -> str:
 
 def _file_name(header: object, redactor: Redactor) -> str:
     name = str(header or "content").removesuffix(" (content)").rpartition("/")[2]
-    return one_line(redactor.text(name))
+    return one_line(redactor.name(name))

@@ -1,51 +1,31 @@
-"""A file's changed lines, without its secrets, new or old."""
+"""A file's changed lines, as differences."""
 
-import re
 from collections.abc import Iterator
 
-from driftgate_adapters.infra.hunks import hunks
+from driftgate_adapters.infra import changed_lines
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
 from driftgate_core.text import one_line
 
-_PASSWORD_HASH = re.compile(r"\$(\d[a-z]?|y|apr1|argon2\w+)\$\S{8}")
+
+def prepared(text: str, redactor: Redactor) -> Iterator[Diff]:
+    """What a module has put into words itself."""
+    shown = redactor.lines(text, short_words=True)
+    return (Diff("", None, one_line(line)) for line in shown if line.strip())
 
 
-def _is_secret(line: str, redactor: Redactor) -> bool:
-    names = re.findall(r"(?<![\w.-])([\w.-]+)[\"']?\s*[:=]\s*\S", line) + line.split()[:-1][:1]
-    # A short secret is known only as a whole value, so each word is tried as one.
-    return (
-        any(map(redactor.reveals, (line, *re.findall(r"\w+", line))))
-        or any(map(is_secret_name, names))
-        or _PASSWORD_HASH.search(line) is not None
-    )
-
-
-def shown(line: str, redactor: Redactor, hide: bool = False) -> str:
-    return HIDDEN if hide or _is_secret(line, redactor) else one_line(line) or "(empty line)"
-
-
-def _key(line: str) -> str:
-    return "".join(re.findall(r"\w+", line)[:1])
+def _is_one_secret(name: str, *texts: str) -> bool:
+    """As a file called `db_password`. `/etc/passwd` and PAM's `common-password` have many lines."""
+    is_short = all(len(text.strip().splitlines()) < 2 for text in texts)
+    return is_secret_name(name) and (is_short or not name.endswith(("passwd", "-password")))
 
 
 def between(name: str, old: str, new: str, redactor: Redactor) -> Iterator[Diff]:
-    before, after = old.splitlines(), new.splitlines()
-    if before == after:
+    if old.splitlines() == new.splitlines():
         yield Diff(name, None, "(only the line endings differ)")
         return
-    sealed = is_secret_name(name) or "PRIVATE KEY-----" in old + new
-    differing = list(hunks(before, after))
-    secret = {line for line in set(after) if _is_secret(line, redactor)}
-    added = {after[number] for _, numbers in differing for number in numbers}
-    secret_keys, plain_keys = set(map(_key, secret)), set(map(_key, added - secret))
-    gains_a_secret = bool(added & secret)
-    for gone, come in differing:
-        for number in gone:
-            # An older or hand-typed secret is unknown to us, and needn't be on the same line.
-            key = _key(before[number])
-            suspect = key in secret_keys or (gains_a_secret and key not in plain_keys)
-            text = shown(before[number], redactor, sealed or suspect)
-            yield Diff(f"{name}:{number + 1}", text, None)
-        for number in come:
-            yield Diff(f"{name}:{number + 1}", None, shown(after[number], redactor, sealed))
+    sealed = _is_one_secret(name, old, new)
+    for line in changed_lines.between(old, new, redactor, short_words=True):
+        text = HIDDEN if sealed else one_line(line.text) or "(empty line)"
+        path = f"{name}:{line.number}"
+        yield Diff(path, None, text) if line.is_new else Diff(path, text, None)

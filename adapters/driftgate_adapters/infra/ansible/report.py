@@ -168,7 +168,7 @@ class Task:
         return clip(" ".join(redactor.text(self.complaint).split()), 500)
 
     def address(self, redactor: Redactor) -> str:
-        return as_address(self.host + SEPARATOR + redactor.text(self.name))
+        return as_address(self.host + SEPARATOR + redactor.name(self.name))
 
 
 class Report:
@@ -225,8 +225,10 @@ class Report:
 
     def _started(self, event: Json) -> Task:
         host, name = event["host"], event["name"]
-        self._names[host, name] += 1
-        times = self._names[host, name]
+        # Names that differ only in a secret still need addresses of their own.
+        shown = host, self._redactor.name(name)
+        self._names[shown] += 1
+        times = self._names[shown]
         place = host, event["play"], event["label"]
         self._labels[place] += 1
         step = f"{event['label']}.{self._labels[place]}"

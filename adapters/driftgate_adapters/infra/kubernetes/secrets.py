@@ -3,10 +3,7 @@
 import base64
 import json
 import re
-from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import replace
-from typing import Any
 
 from driftgate_adapters.infra.diff import Differ, Secret
 from driftgate_adapters.infra.kubernetes.edits import Edit
@@ -16,10 +13,10 @@ from driftgate_core.redaction import (
     HIDDEN,
     SHORT,
     Redactor,
-    after_flags,
+    is_everyday,
     is_named_secret,
     is_secret_name,
-    named_in,
+    secrets_in,
 )
 from driftgate_core.text import one_line
 
@@ -41,25 +38,18 @@ def as_stored(item: Json) -> Json:
     return {**rest, "data": {**(item.get("data") or {}), **encoded}}
 
 
-def _named(value: Any) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from [str(item)] if is_named_secret(value, key) else _named(item)
-    elif isinstance(value, list):
-        yield from after_flags(value)
-        yield from (found for item in value for found in _named(item))
-    elif isinstance(value, str):
-        yield from named_in(value)
-
-
 def learn_from(redactor: Redactor, item: Json | None) -> None:
     """Short values aren't learnt. A Secret often holds a port or a flag, as other fields do."""
-    values = list(_named(content(item))) if item else []
+    values = list(secrets_in(content(item))) if item else []
     if item and item.get("kind") == "Secret" and isinstance(item.get("data"), dict):
-        for encoded in (it for key, it in item["data"].items() if not _NAMES_A_THING.search(key)):
-            values.append(str(encoded))
-            with suppress(ValueError):
-                values.append(base64.b64decode(str(encoded)).decode(errors="replace"))
+        for key, encoded in item["data"].items():
+            try:
+                value = base64.b64decode(str(encoded)).decode(errors="replace")
+            except ValueError:
+                value = str(encoded)
+            is_ordinary = _NAMES_A_THING.search(key) or is_everyday(value.strip())
+            if is_secret_name(key) or not is_ordinary:
+                values += [str(encoded), value]
     redactor.learn([each for each in values if len(each) >= SHORT])
 
 
@@ -68,8 +58,8 @@ def _by_place(kind: str, edit: Edit) -> bool:
     if kind == "Secret":
         return edit.path[0] in ("data", "stringData") or "annotations" in edit.path[:2]
     name = dig(above[-1], "name") if last == "value" and above else last
-    plain = any(isinstance(side, str) for side in (edit.before, edit.after))
-    return plain and isinstance(name, str) and is_secret_name(name)
+    texts = (side for side in (edit.before, edit.after) if isinstance(side, str))
+    return isinstance(name, str) and any(is_named_secret(name, text) for text in texts)
 
 
 def _moved(differ: Differ, edit: Edit, names: list[str]) -> str:
@@ -86,7 +76,7 @@ def _moved(differ: Differ, edit: Edit, names: list[str]) -> str:
 
 def shown(kind: str, edit: Edit, redactor: Redactor) -> list[Diff]:
     differ, sides = Differ(redactor), [edit.before, edit.after]
-    field = one_line(redactor.text(edit.short_field))
+    field = one_line(redactor.name(edit.short_field))
     if edit.reorders:
         was, now = (_moved(differ, edit, side) for side in sides)
         return [Diff(f"{field} (order)", was, now)]
@@ -101,10 +91,7 @@ def shown(kind: str, edit: Edit, redactor: Redactor) -> list[Diff]:
     inside = None not in sides and edit.path[-1] not in ("args", "command")
     if inside and (diffs := list(differ.between(sides[0], sides[1], field))):
         return diffs
-    before, after = (None if side is None else differ.show(side) for side in sides)
-    if HIDDEN in f"{after}" and before is not None:
-        before = HIDDEN
-    return [Diff(field, before, after)]
+    return [differ.whole(sides[0], sides[1], field)]
 
 
 def can_be_kept(kind: str, edit: Edit, redactor: Redactor) -> bool:

@@ -18,7 +18,6 @@ from driftgate_adapters.infra.sitting import Sitting, sitting
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.patch import Patch, Rewrite, Sent
-from driftgate_core.redaction import secrets_in_code
 from driftgate_core.text import clip
 from driftgate_core.workflows.memory import TemporaryMemory
 
@@ -42,7 +41,7 @@ def _diff(rewrite: Rewrite, files: Mapping[Path, str], top: Path) -> str:
             text.diff(path.relative_to(top).as_posix(), old[path], new, context)
             for path, new in sorted(files.items())
         )
-        if not rewrite.redactor.reveals(made) and not secrets_in_code(made):
+        if not rewrite.redactor.reveals(made):
             return made
     raise BackendError("A line of it, or one next to those, holds a secret. Edit the code by hand.")
 

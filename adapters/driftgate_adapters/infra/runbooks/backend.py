@@ -18,7 +18,6 @@ from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
 from driftgate_core.model.survey import Survey
 from driftgate_core.policy import orders
 from driftgate_core.ports import Journal, Session
-from driftgate_core.redaction import named_in
 from driftgate_core.text import clip, one_line
 
 
@@ -100,7 +99,7 @@ class _Session(Session):
         self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
         every = [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
         for step in every:
-            self._redactor.learn(named_in(step.text, separators="=:"))
+            self._redactor.learn_named(step.text)
         facts = [(step.text, comparable(step.settings), await step.facts()) for step in every]
         place = (runbook.path, backend.target.for_digest())
         envelope = runbook.envelope.for_digest()

@@ -33,7 +33,7 @@ from driftgate_adapters.settings import (
 from driftgate_core.model.catalog import CatalogAction, Parameter
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.policy.orders import checked
-from driftgate_core.redaction import is_secret_name
+from driftgate_core.redaction import is_credential_name
 from driftgate_core.text import some
 
 # A form has room for this many on Discord.
@@ -63,7 +63,7 @@ def _parameter_name(value: str) -> str:
         "parameters",
     ):
         raise ValueError("name it in lower-case letters, and not action, target or parameters")
-    if is_secret_name(value):
+    if is_credential_name(value):
         raise ValueError("a parameter is shown and stored. Give the target env_from for a secret")
     return value
 

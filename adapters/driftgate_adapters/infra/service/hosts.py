@@ -16,7 +16,7 @@ from driftgate_adapters.infra.ansible.report import Report
 from driftgate_adapters.infra.service.operation import Bench
 from driftgate_core.errors import BackendError
 from driftgate_core.model.inventory import Host
-from driftgate_core.redaction import Redactor, named_in, without_named
+from driftgate_core.redaction import Redactor
 
 _PLAYBOOKS = Path(__file__).with_name("playbooks")
 
@@ -89,7 +89,7 @@ class Look:
 
 
 def failure(problems: Mapping[str, str]) -> str:
-    return "\n".join(f"{host}: {without_named(why)}" for host, why in sorted(problems.items()))
+    return "\n".join(f"{host}: {why}" for host, why in sorted(problems.items()))
 
 
 def _encoded(text: str) -> str:
@@ -146,7 +146,7 @@ class Hosts:
         """These are shown on cards, and may have been filled in from a vault."""
         words = [str(it) for it in (*found.restart, found.ready, found.root) if it]
         self._bench.redactor.learn([it for it in words if ansibles.reveals(it)])
-        self._bench.redactor.learn(named_in(" ".join(words), separators="=:"))
+        self._bench.redactor.learn_named([" ".join(words), words])
 
     async def stage(self, hosts: Sequence[str], artifact: Path, record: Release, env: str) -> None:
         """The artifact's file is named after the release."""

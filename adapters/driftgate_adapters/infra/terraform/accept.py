@@ -18,7 +18,6 @@ from driftgate_adapters.infra.terraform.schema import Schema
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
-from driftgate_core.redaction import named_in
 from driftgate_core.text import one_line
 
 _SOURCES = (".tf", ".tofu")
@@ -88,11 +87,14 @@ class _Rewriter:
         if not path.is_file():
             return None
         content = text.read(path) if path.stat().st_size <= _LARGEST_CONTENT else None
-        if content is None or entry["type"] != "local_file" or named_in(content, ":="):
+        if content is None or entry["type"] != "local_file" or self._is_secret(content):
             raise Left("the file was edited, and is too large or too secret for a patch")
         if after.get("content") in (None, content):
             raise Left("the file isn't gone, and its content isn't what differs from the code")
         return content
+
+    def _is_secret(self, content: str) -> bool:
+        return self._program.redactor.reveals(content)
 
     async def _from_history(self, labels: list[str]) -> tuple[str, str] | None:
         """The file that last had the block, and its text there, comments and all."""

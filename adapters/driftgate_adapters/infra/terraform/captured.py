@@ -39,7 +39,7 @@ class Captured(Observing):
         )
         shown, redactor = (
             await asyncio.to_thread(self._load, path),
-            Redactor(provisions.own_secrets),
+            Redactor(provisions.secrets),
         )
         reading = await reader.read(shown, str(path), about, redactor, provisions.digest)
         found = await Watch(provisions, redactor, root=None).over(reading.resources)

@@ -12,7 +12,7 @@ from driftgate_adapters.nesting import DEEPEST
 from driftgate_core.digest import Digester, canonical
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Diff
-from driftgate_core.redaction import Redactor
+from driftgate_core.redaction import HIDDEN, Redactor
 from driftgate_core.text import as_address, one_line
 
 _ACTIONS: dict[tuple[str, ...], Action | None] = {
@@ -70,7 +70,7 @@ class Describer:
         """An instance's key can be a secret that lost its mark."""
 
         def hide(key: re.Match[str]) -> str:
-            secret = self._redactor.reveals(key[0])
+            secret = HIDDEN in self._redactor.name(key[0])
             return f"(sensitive {self._digest(key[0])[:8]})" if secret else key[0]
 
         shown = _KEY.sub(hide, address)

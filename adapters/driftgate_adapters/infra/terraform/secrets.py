@@ -14,12 +14,11 @@ from driftgate_adapters.infra.diff import Placeholder, Secret
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform.document import Json
 from driftgate_core.model.plan import NOT_YET_KNOWN
-from driftgate_core.redaction import Redactor, is_secret_name
+from driftgate_core.redaction import Redactor, is_everyday, is_secret_name
 
 UNKNOWN = Placeholder(NOT_YET_KNOWN)
-_EVERYDAY = re.compile(r"[A-Z]?[a-z]{1,12}|[\d.]{1,5}")
-_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*)"(?!\s*[:=])|<<-?(\w+)\s(.*?)\2', re.S)
-_VARIABLE_BLOCK = re.compile(r'^\s*variable\s+"[^"]*"\s*\{(.*?)(?=^\w+\s+["{]|\Z)', re.S | re.M)
+_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?+(\s*+[:=])?|<<-?(\w++)\s(.*?)(?:\3|\Z)', re.S)
+_VARIABLE_BLOCK = re.compile(r'^[ \t]*+variable\s+"[^"]*"\s*\{(.*?)(?=^\w+\s+["{]|\Z)', re.S | re.M)
 
 
 def _inside(marks: Any, key: str | int) -> Any:
@@ -97,7 +96,7 @@ def learn_from(redactor: Redactor, shown: Json) -> None:
     for kind, values, marks in _with_marks(shown):
         if not _is_plain_parameter(kind, values):
             marked += _marked(values, marks)
-        elif _EVERYDAY.fullmatch(word := str(values.get("value"))):
+        elif is_everyday(word := str(values.get("value"))):
             everyday.add(word)
     # Whatever takes a parameter's value takes its mark too.
     redactor.learn([it for it in marked if not (everyday and str(it) in everyday)])
@@ -132,4 +131,5 @@ def learn_inputs(
             else:
                 texts.append(text)
     for text in texts:
-        redactor.learn([quoted or heredoc for quoted, _, heredoc in _STRING.findall(text)])
+        found = _STRING.findall(text)
+        redactor.learn([quoted or heredoc for quoted, is_key, _, heredoc in found if not is_key])

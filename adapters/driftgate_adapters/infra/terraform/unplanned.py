@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from driftgate_adapters.infra.diff import as_document
+from driftgate_adapters.infra.diff import Differ, as_document
 from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.infra.terraform import entries
 from driftgate_adapters.infra.terraform.baseline import Baseline
@@ -20,7 +20,7 @@ from driftgate_adapters.infra.terraform.resources import Resource
 from driftgate_adapters.infra.terraform.schema import Schema
 from driftgate_adapters.infra.terraform.source import Declaration
 from driftgate_adapters.infra.terraform.values import Hasher, alike, leaves, meaning
-from driftgate_core.redaction import Redactor
+from driftgate_core.redaction import HIDDEN, Redactor
 
 # The provider plans any difference in these itself.
 _ALWAYS_PLANNED = ("tags_all", "timeouts")
@@ -235,10 +235,8 @@ class Comparison:
     def _is_public(self, name: str, value: Any) -> bool:
         redactor = self._tools.redactor
         unmarked = self.resource.masked({name: value}) == {name: value}
-        named = Redactor()
-        named.learn_named({name: as_document(value) or value})
-        text = json.dumps(value)
-        return bool(unmarked) and not redactor.reveals(text) and not named.reveals(text)
+        shown = Differ(redactor).show({name: value})
+        return bool(unmarked) and HIDDEN not in shown and not redactor.reveals(json.dumps(value))
 
     def baseline(self, changes: Collection[Unplanned]) -> Baseline:
         """What to remember, given the changes that stand. All else that is live is right."""
