@@ -12,9 +12,15 @@ from driftgate_adapters.monitoring.settings import SourceSettings
 from driftgate_bot.config.load import Config
 from driftgate_bot.duties import Duties
 from driftgate_core.errors import BackendError
-from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
-from driftgate_core.workflows import alerts, checks, retention, timetable, truncation
+from driftgate_core.workflows import (
+    alerts,
+    checks,
+    retention,
+    shared_secrets,
+    timetable,
+    truncation,
+)
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.report import post_digest
 
@@ -35,9 +41,8 @@ class Chore:
 
 
 def polls(ctx: Context, config: Config) -> list[Chore]:
-    redactor = Redactor(config.provisions.secrets)
-
     async def ask(name: str, source: SourceSettings) -> None:
+        redactor = await shared_secrets.redactor_for(ctx)
         try:
             answer = await poll(source, config.variables, redactor, ctx.clock)
         except BackendError as error:

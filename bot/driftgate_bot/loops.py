@@ -17,9 +17,9 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
-from driftgate_core.text import some
+from driftgate_core.text import as_address, some
 from driftgate_core.waiting import set_within
-from driftgate_core.workflows import deliver, known, presence, recover
+from driftgate_core.workflows import deliver, known, presence, recover, shared_secrets
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.lease import take_turn
@@ -43,6 +43,7 @@ class Loops:
         self._exchange, self._duties = exchange, duties
         self._started = self._next_due = ctx.clock.now()
         self._marked: tuple[datetime, list[str]] | None = None
+        self._published: Context | None = None
         self._not_before: dict[Hashable, datetime] = {}
         self._mismatched: Mapping[str, str] = {}
         self._woken = asyncio.Event()
@@ -84,6 +85,11 @@ class Loops:
             *map(presence.chatting, ctx.chats),
             *map(presence.working, filter(self._works_on, ctx.estate.environments)),
         ]
+        if self._published is not ctx:
+            places = " ".join(sorted(filter(self._duties.works_on, ctx.estate.environments)))
+            source = as_address(f"servers for {places}")
+            await shared_secrets.publish(ctx.store, ctx.sign, source, ctx.redactor)
+            self._published = ctx
         if not self._marked or self._marked[0] <= now or self._marked[1] != duties:
             await presence.mark(ctx, self._exchange.server, duties)
             self._marked = (now + presence.BEAT, duties)

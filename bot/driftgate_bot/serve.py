@@ -24,7 +24,6 @@ from driftgate_bot.remote.elsewhere import shared_out
 from driftgate_bot.remote.exchange import Exchange
 from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.errors import Refusal
-from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, duration, some
 from driftgate_core.workflows import presence
 from driftgate_core.workflows.ledger import Ledger
@@ -76,8 +75,7 @@ class Server:
             platform.use(ctx)
             self._posts.update(platform.routes)
         if self._duties.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
-            redactor = Redactor(config.provisions.secrets)
-            self._posts["/alerts"] = Webhook(ctx, token, redactor).handle
+            self._posts["/alerts"] = Webhook(ctx, token).handle
         if self._duties.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
             pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
             self._posts["/push"] = pushes.handle

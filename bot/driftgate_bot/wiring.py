@@ -21,6 +21,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows import shared_secrets
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.memory import StoredMemory
 
@@ -96,7 +97,11 @@ def _configured(
 ) -> App:
     file = config.file
     provisions = {
-        name: replace(each, memory=StoredMemory(store, name, config.estate))
+        name: replace(
+            each,
+            memory=StoredMemory(store, name, config.estate),
+            publish_secrets=partial(shared_secrets.publish, store, each.digest, f"target {name}"),
+        )
         for name, each in provisions_for(config, key).items()
     }
     ctx = Context(
@@ -117,6 +122,7 @@ def _configured(
         runbooks=runbooks_for(config, provisions),
         chats={name: platform.chat for name, platform in platforms.items()},
         sign=Digester(key, "", ""),
+        redactor=Redactor(config.provisions.secrets),
         lease=file.lease,
         verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
         commands_per_minute=file.commands_per_minute,

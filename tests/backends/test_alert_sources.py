@@ -11,7 +11,6 @@ from aiohttp import web
 
 from driftgate_adapters.monitoring import prometheus as evidence
 from driftgate_adapters.monitoring.webhook import Webhook
-from driftgate_core.redaction import Redactor
 from tests.support.alerting import alert, alerting, poll_once, send
 from tests.support.alertmanager import Alertmanager
 from tests.support.fakes import words
@@ -250,7 +249,7 @@ class TestAlertmanager:
         world.clock.now = lambda: datetime.now(UTC)
 
         async def hook(request):
-            response = await Webhook(world.ctx, "sesame", Redactor()).handle(request)
+            response = await Webhook(world.ctx, "sesame").handle(request)
             statuses.append(json.loads(response.text)["resolved"])
             return response
 
@@ -267,7 +266,7 @@ class TestAlertmanager:
         async def is_reported():
             return "left out 3 alerts" in words((await world.ok(ANA, "status")).message)
 
-        hook = Webhook(world.ctx, "sesame", Redactor()).handle
+        hook = Webhook(world.ctx, "sesame").handle
         async with serving([web.post("/alerts", hook)]) as url, alertmanager.running(url, 2):
             for instance in "abcde":
                 await alertmanager.alert({**LABELS, "instance": instance}, timedelta(hours=1))

@@ -104,7 +104,8 @@ async def test_a_copy_shows_its_name_and_permissions_and_no_named_secret(make_wo
         """)
     conf, vault = (await look(await watching(make_world, book, SETTINGS))).changes
     shown = [f"is {value}" for value in plain.values()]
-    assert [diff.after for diff in conf.diffs] == [f"is {HIDDEN}"] * len(secrets) + shown
+    hidden = ["is §", "is ['§']", "is {'app': '§'}", "is 2§", "is §", "is §"]
+    assert [diff.after for diff in conf.diffs] == [it.replace("§", HIDDEN) for it in hidden] + shown
     assert vault.diffs == (Diff("ana:1", None, HIDDEN),)
     assert vault.note == "sets mode 0666, owner ana"
 

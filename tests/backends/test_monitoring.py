@@ -143,7 +143,7 @@ async def webhook(world):
         ) as response:
             return response.status
 
-    async with serving([web.post("/", Webhook(world.ctx, "right", Redactor()).handle)]) as url:
+    async with serving([web.post("/", Webhook(world.ctx, "right").handle)]) as url:
         yield post
 
 

@@ -2,6 +2,7 @@ import base64
 import hashlib
 import html
 import json
+import pickle
 import shlex
 from urllib.parse import quote
 
@@ -74,3 +75,17 @@ def test_a_script_or_a_flag_in_a_value_names_a_secret_too():
         {"user_data": "export DB_PASSWORD=hunter22", "args": ["--token", "hunter33"]}
     )
     assert redactor.text("hunter22 hunter33") == f"{HIDDEN} {HIDDEN}"
+
+
+def test_secrets_that_overlap_are_both_hidden():
+    assert Redactor(["abc-123-x", "123-x-def"]).text("<abc-123-x-def>") == f"<{HIDDEN}>"
+
+
+def test_a_secret_that_is_an_everyday_word_leaves_longer_words_alone():
+    assert Redactor(["postgres"]).text("postgresql://postgres") == f"postgresql://{HIDDEN}"
+
+
+def test_a_redactor_that_has_been_used_can_be_sent_to_another_process():
+    redactor = Redactor([SECRET, "half \ud800 a pair"])
+    assert redactor.reveals("\udfff half \ud800 a pair")
+    assert pickle.loads(pickle.dumps(redactor)).text(SECRET) == HIDDEN

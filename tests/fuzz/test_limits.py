@@ -113,7 +113,7 @@ async def test_an_alert_webhook(world):
     def body(*listed, **more):
         return json.dumps({"alerts": listed, **more})
 
-    routes = [web.post("/", Webhook(world.ctx, "token", Redactor()).handle)]
+    routes = [web.post("/", Webhook(world.ctx, "token").handle)]
     signed = {"Authorization": "Bearer token"}
     async with serving(routes) as url, aiohttp.ClientSession(headers=signed) as http:
         for sent, status, said in [

@@ -8,7 +8,7 @@ from driftgate_adapters.monitoring.alerts import from_webhook
 from driftgate_adapters.monitoring.webhook import store
 from driftgate_bot.chores import polls
 from driftgate_core.model.symptom import Health, Reading
-from driftgate_core.redaction import Redactor
+from driftgate_core.workflows.shared_secrets import redactor_for
 from tests.support.world import fake_estate
 
 SERVICE = """
@@ -40,7 +40,8 @@ def alert(name="DiskFull", status="firing", began="03:00", **labels):
 
 
 async def send(world, *alerts, **more):
-    batch = from_webhook(json.dumps({"alerts": alerts, **more}).encode(), Redactor())
+    redactor = await redactor_for(world.ctx)
+    batch = from_webhook(json.dumps({"alerts": alerts, **more}).encode(), redactor)
     await store(world.ctx, batch)
     await world.triage()
 

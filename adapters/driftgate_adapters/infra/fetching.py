@@ -1,15 +1,13 @@
 """A target's `env_command`: variables that are fetched for one sitting, and kept nowhere."""
 
-import io
 import json
 from dataclasses import replace
 from datetime import timedelta
 
-from dotenv.parser import parse_stream
-
-from driftgate_adapters import nesting, process
+from driftgate_adapters import env_file, nesting, process
 from driftgate_adapters.infra.settings import Provisions, TargetSettings, command_line
 from driftgate_core.errors import BackendError
+from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip
 
 _PATIENCE = timedelta(minutes=2)
@@ -30,12 +28,12 @@ def _variables(printed: str) -> dict[str, str]:
                 raise BackendError("env_command's JSON must be one flat object of values.")
             found[name] = value if isinstance(value, str) else json.dumps(value)
     else:
-        for entry in parse_stream(io.StringIO(printed, newline=None)):
+        for entry in env_file.entries(printed):
             if entry.error or (entry.key and entry.value is None):
                 raise BackendError(
                     f"Line {entry.original.line} of what env_command printed isn't NAME=VALUE."
                 )
-            raw = entry.original.string.partition("=")[2].lstrip(" ").removesuffix("\n")
+            raw = env_file.written_value(entry)
             # Some tools print a value as it is, and others escape it. Nothing tells which.
             if entry.key and raw[:1] not in ("'", '"') and (raw != entry.value or "\\n" in raw):
                 raise BackendError(
@@ -67,4 +65,9 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
         redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])
         said = clip(redactor.text(ended.stderr).strip(), 600)
         raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
-    return replace(provisions, fetched=_variables(ended.stdout))
+    provisions = replace(provisions, fetched=_variables(ended.stdout))
+    if provisions.publish_secrets:
+        fetched = Redactor()
+        fetched.learn({name: it for name, it in provisions.fetched.items() if env.get(name) != it})
+        await provisions.publish_secrets(fetched)
+    return provisions

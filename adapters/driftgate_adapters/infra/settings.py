@@ -3,7 +3,7 @@
 import posixpath
 import re
 import shutil
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from pathlib import Path
@@ -66,6 +66,8 @@ class Provisions:
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
     memory: Memory = field(default_factory=TemporaryMemory, repr=False)
+    # Lets alerts and reasons be rid of what `env_command` printed.
+    publish_secrets: Callable[[Redactor], Awaitable[None]] | None = field(default=None, repr=False)
 
     @property
     def secrets(self) -> list[str]:

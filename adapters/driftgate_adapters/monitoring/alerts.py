@@ -118,7 +118,12 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
             return HIDDEN
         return clip(one_line(redactor.text(text[: 2 * _LONGEST])), _LONGEST)
 
-    labels = {shown("", name): shown(name, value) for name, value in sorted(alert.labels.items())}
+    labels, hashes = {}, {}
+    for real in sorted(alert.labels.items()):
+        name, value = shown("", real[0]), shown(*real)
+        labels[name] = value
+        if (name, value) != real:
+            hashes[name] = redactor.stand_in(*real)
     notes = [
         shown("", " ".join(alert.annotations[name].split()))
         for name in ("summary", "description", "message", "runbook_url")
@@ -131,6 +136,7 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
         evidence=tuple(filter(None, [listed, *notes[1:]])),
         kind=Kind.ALERT,
         labels=labels,
+        label_hashes=hashes,
         # From the labels, so that a webhook and a poll agree on which alert this is.
         key=key_of(alert.labels),
         since=_aware(alert.starts_at or alert.active_at),

@@ -7,8 +7,7 @@ from aiohttp import web
 from driftgate_adapters.monitoring import alerts
 from driftgate_adapters.web.server import check_bearer, refuse
 from driftgate_core.errors import Refusal
-from driftgate_core.redaction import Redactor
-from driftgate_core.workflows import truncation
+from driftgate_core.workflows import shared_secrets, truncation
 from driftgate_core.workflows.alerts import receive
 from driftgate_core.workflows.context import Context
 
@@ -21,8 +20,8 @@ async def store(ctx: Context, batch: alerts.Batch) -> None:
 
 
 class Webhook:
-    def __init__(self, ctx: Context, token: str, redactor: Redactor) -> None:
-        self._ctx, self._token, self._redactor = ctx, token, redactor
+    def __init__(self, ctx: Context, token: str) -> None:
+        self._ctx, self._token = ctx, token
 
     async def handle(self, request: web.Request) -> web.Response:
         refusal = check_bearer(request, self._token, "DRIFTGATE_ALERTS_TOKEN")
@@ -30,15 +29,15 @@ class Webhook:
             return refusal
         try:
             raw = await request.clone(client_max_size=LARGEST_BODY).read()
-            batch = await asyncio.to_thread(alerts.from_webhook, raw, self._redactor)
+            redactor = await shared_secrets.redactor_for(self._ctx)
+            batch = await asyncio.to_thread(alerts.from_webhook, raw, redactor)
+            await store(self._ctx, batch)
         except web.HTTPRequestEntityTooLarge:
             return refuse(413, f"A body can have {LARGEST_BODY >> 20} MB at most. Set max_alerts.")
         except alerts.TooMany as error:
             return refuse(413, f"{error} Set max_alerts.")
         except (alerts.Malformed, web.RequestPayloadError) as error:
             return refuse(400, str(error))
-        try:
-            await store(self._ctx, batch)
         except Refusal:
             # The sender tries again after any 5xx.
             return refuse(503, "The alerts couldn't be stored.")

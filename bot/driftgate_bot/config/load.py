@@ -21,7 +21,7 @@ from driftgate_bot.config.globs import expand
 from driftgate_bot.config.names import Mistake
 from driftgate_bot.config.provisions import shared
 from driftgate_bot.config.schema import ConfigFile, RunbookFile
-from driftgate_bot.config.secrets import ENCODING, Secrets, read_variables
+from driftgate_bot.config.secrets import ENCODING, Secrets, read_env_file, read_secrets
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.estate import Estate, Version
 from driftgate_core.text import printable, suggestion
@@ -156,11 +156,12 @@ def _read(path: Path) -> dict[str, Any]:
 
 def _secrets(env_file: Path) -> tuple[Secrets, dict[str, str]]:
     try:
-        variables = read_variables(env_file)
+        from_file = read_env_file(env_file)
+        variables = {**from_file, **os.environ}
         folder = variables.get("DRIFTGATE_SECRETS_DIR") or None
         if folder and not Path(folder).is_dir():
             raise Mistake("DRIFTGATE_SECRETS_DIR", f"{folder} isn't a folder.")
-        return Secrets(_env_file=env_file, _secrets_dir=folder), variables
+        return read_secrets(from_file, folder), variables
     except UnicodeDecodeError:
         raise mistaken(env_file, "it isn't UTF-8. Save it again with that encoding.") from None
     except OSError as error:

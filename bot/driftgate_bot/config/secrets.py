@@ -1,23 +1,25 @@
 """What comes from the environment, `.env` or a secrets folder, in that order."""
 
+import logging
 import os
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from dotenv import dotenv_values
+from dotenv.variables import parse_variables
 from pydantic import Field, SecretStr
 from pydantic_settings import SettingsConfigDict
 
+from driftgate_adapters import env_file
 from driftgate_bot.config.platforms import PlatformSecrets
 
+log = logging.getLogger(__name__)
 # Also takes the byte-order mark that some Windows editors write.
 ENCODING = "utf-8-sig"
 
 
 class Secrets(PlatformSecrets):
-    # `.env` is shared with other programs, so a name that isn't ours is no mistake.
-    model_config = SettingsConfigDict(
-        extra="ignore", env_ignore_empty=True, env_file_encoding=ENCODING, str_strip_whitespace=True
-    )
+    model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
     driftgate_alerts_token: SecretStr | None = None
     driftgate_metrics_token: SecretStr | None = None
@@ -30,6 +32,27 @@ class Secrets(PlatformSecrets):
         return tuple(it.get_secret_value() for _, it in self if isinstance(it, SecretStr))
 
 
-def read_variables(env_file: Path) -> dict[str, str]:
-    from_file = dotenv_values(env_file, encoding=ENCODING)
-    return {**{name: value for name, value in from_file.items() if value}, **os.environ}
+def read_env_file(path: Path) -> dict[str, str]:
+    """`${NAME}` is filled in, except between single quotes."""
+    found: dict[str, str] = {}
+    text = path.read_text(encoding=ENCODING) if path.is_file() or path.is_fifo() else ""
+    for entry in env_file.entries(text):
+        if entry.error:
+            log.warning(
+                "line %s of %s isn't NAME=VALUE, and is left out", entry.original.line, path
+            )
+        elif entry.key and env_file.written_value(entry).startswith("'"):
+            found[entry.key] = entry.value or ""
+        elif entry.key:
+            known = {**os.environ, **found}
+            found[entry.key] = "".join(
+                it.resolve(known) for it in parse_variables(entry.value or "")
+            )
+    return {name: value for name, value in found.items() if value}
+
+
+def read_secrets(from_file: Mapping[str, str], folder: str | None) -> Secrets:
+    """What is passed in would win over the environment, so that is left out."""
+    wanted = Secrets.model_fields.keys() - {name.lower() for name, it in os.environ.items() if it}
+    given: dict[str, Any] = {name.lower(): it for name, it in from_file.items()}
+    return Secrets(_secrets_dir=folder, **{name: given[name] for name in wanted & given.keys()})

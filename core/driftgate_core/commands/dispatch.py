@@ -10,7 +10,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Button, Message, Tone, say, text, verbatim
 from driftgate_core.model.audit import Event
 from driftgate_core.policy import access, gate
-from driftgate_core.workflows import agents, known, recover
+from driftgate_core.workflows import agents, known, recover, shared_secrets
 from driftgate_core.workflows.admission import admit
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.failures import explain
@@ -77,6 +77,8 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
         args = grammar.take(verb, request.given) if verb.for_agents else {}
     if verb.acts and request.aside:
         raise Refusal(Code.USAGE, f"Nothing was done. To {verb.name}, start the message with me.")
+    if reason := args.get("reason"):
+        args["reason"] = [(await shared_secrets.redactor_for(ctx)).text(" ".join(reason))]
     # With no server running, this is what notices an expiry, a dead worker or a rename.
     await recover.sweep(ctx)
     async with ctx.store.read() as reader:

@@ -34,6 +34,8 @@ class Symptom:
     source: str = ""
     # For a check: the `identity` of the reading that failed.
     identity: str = ""
+    # For each label that is redacted or cut short: a keyed hash of the real one, to match it by.
+    label_hashes: dict[str, str] = field(default_factory=dict)
 
     @property
     def likeness(self) -> str:

@@ -41,7 +41,7 @@ def _subject(alert: Symptom) -> _Names:
 
 
 def _values(alert: Symptom, names: _Names) -> tuple[str, ...]:
-    return tuple(alert.labels[name] for name in sorted(names))
+    return tuple(alert.label_hashes.get(name) or alert.labels[name] for name in sorted(names))
 
 
 def clear_for(symptom: Symptom) -> timedelta:

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.catalog import CatalogAction, Order, Parameter
 from driftgate_core.model.target import Target
+from driftgate_core.redaction import HIDDEN
 from driftgate_core.text import clip, some, suggestion
 
 _NEVER = re.compile(r"^-|\{[{%#]|(^|/)\.\.(/|$)")
@@ -54,6 +55,8 @@ def order_for(
 
     args = {}
     for name, parameter in known.items():
+        if HIDDEN in given.get(name, ""):
+            raise wrong(f"{name} is given as {HIDDEN}, which stands for a hidden value.", name)
         if name in given:
             if (value_ := checked(parameter, given[name])) is None:
                 raise wrong(f"{name} should be {parameter.form}.", name)

@@ -3,6 +3,7 @@
 Every pattern in this package takes time in proportion to the text, whatever the text is.
 """
 
+from driftgate_core.redaction.fingerprints import label_hash
 from driftgate_core.redaction.names import (
     is_credential_name,
     is_named_secret,
@@ -23,6 +24,7 @@ __all__ = [
     "is_named_secret",
     "is_readable",
     "is_secret_name",
+    "label_hash",
     "name_of",
     "secrets_in",
 ]

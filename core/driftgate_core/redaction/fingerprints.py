@@ -4,6 +4,7 @@ import hashlib
 import zlib
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from driftgate_core.digest import Digester
 from driftgate_core.redaction.forms import counts_at, encodable
@@ -18,8 +19,14 @@ _BUCKETS = 256
 Fingerprint = tuple[int, int, str]
 
 
+@lru_cache(maxsize=4096)
+def label_hash(digest: Digester, name: str, value: str) -> str:
+    return digest.for_any_target()("label", name, value)[:32]
+
+
 class Fingerprints:
     def __init__(self, digest: Digester, known: Iterable[Fingerprint] = ()) -> None:
+        self.digest = digest
         self._key = bytes.fromhex(digest.for_any_target()("fingerprints of secrets"))
         self._seed = int.from_bytes(hashlib.sha256(self._key).digest()[:4])
         self._hashes: set[str] = set()

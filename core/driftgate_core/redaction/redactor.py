@@ -7,7 +7,7 @@ from typing import Any
 
 from driftgate_core.digest import Digester
 from driftgate_core.redaction import forms, recognition
-from driftgate_core.redaction.fingerprints import Fingerprint, Fingerprints
+from driftgate_core.redaction.fingerprints import Fingerprint, Fingerprints, label_hash
 from driftgate_core.redaction.names import is_secret_name
 from driftgate_core.redaction.values import HIDDEN, SHORT, Span
 from driftgate_core.text import printable
@@ -82,6 +82,10 @@ class Redactor:
         copy.learn_all(self)
         copy._matcher, copy._others = self._built(), Fingerprints(digest, known)
         return copy
+
+    def stand_in(self, name: str, value: str) -> str:
+        """What a hidden label can still be matched by. Empty unless it came from `with_others`."""
+        return label_hash(self._others.digest, name, value) if self._others else ""
 
     def keep_in_names(self, patterns: Iterable[str]) -> None:
         """A word that the configuration spells out to match a name must stay in that name."""

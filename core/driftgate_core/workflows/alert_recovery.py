@@ -83,7 +83,7 @@ async def _judge(
 
 
 def target_of(ledger: Ledger, alert: Symptom) -> str:
-    target = offers.route(ledger.ctx.estate, alert.labels)
+    target = offers.route(ledger.ctx.estate, alert, ledger.ctx.sign)
     return target.name if target else ""
 
 

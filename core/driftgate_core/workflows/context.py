@@ -12,6 +12,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Backend, Chat, Clock, Editor, Probe, Store
+from driftgate_core.redaction import Redactor
 
 COMMANDS_PER_MINUTE = 120
 
@@ -35,6 +36,8 @@ class Context:
     vouch: Callable[[str], Awaitable[Actor | None]] | None = None
     # Makes the tokens that agents confirm a plan with.
     sign: Digester = field(default_factory=lambda: Digester(secrets.token_bytes(32), "", ""))
+    # Knows this process's own secrets.
+    redactor: Redactor = field(default_factory=Redactor)
     lease: timedelta = timedelta(seconds=30)
     # Seconds to wait before each further look, when the first doesn't show the fix.
     verify_waits: tuple[float, ...] = (1, 3, 8)

@@ -101,7 +101,9 @@ async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus)
 async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """One that no target matches stays, where only its own environment sees it."""
     firing = (each for each in findings if each.kind is Kind.ALERT)
-    matched = [each for each in firing if offers.route(ledger.ctx.estate, each.symptom.labels)]
+    matched = [
+        each for each in firing if offers.route(ledger.ctx.estate, each.symptom, ledger.ctx.sign)
+    ]
     await alerts.reroute(ledger, matched)
 
 

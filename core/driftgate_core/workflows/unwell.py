@@ -45,8 +45,8 @@ def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(it for it in symptoms if plan.bears_on(it) or plan.answers(it))
 
 
-def _offered(target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
-    symptom = offers.with_runbook(target, plain) if target else plain
+def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
+    symptom = offers.with_runbook(target, plain, ledger.ctx.sign) if target else plain
     suited = symptom.offer and target and not target.observe_only
     return symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
 
@@ -72,7 +72,7 @@ async def record_all(ledger: Ledger, looks: Iterable[Look]) -> None:
     for target, seen, covered, carded in looks:
         name, before = target.name if target else "", {each.address: each for each in covered}
         for plain in seen:
-            symptom, remedy = _offered(target, plain)
+            symptom, remedy = _offered(ledger, target, plain)
             on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
             card = ON_A_PROPOSAL if on_card else None
             if (old := before.pop(symptom.address, None)) is None:
@@ -95,7 +95,7 @@ async def offer_afresh(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) ->
     changes = []
     for old, wanted in routed:
         target = ledger.ctx.estate.targets.get(wanted)
-        symptom, remedy = _offered(target, offers.without_runbook(old.symptom))
+        symptom, remedy = _offered(ledger, target, offers.without_runbook(old.symptom))
         name = target.name if target else ""
         changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
     await _update(ledger, changes)

@@ -24,6 +24,11 @@ class _Secret(TypedDict):
     value: Any
 
 
+class _Lookup(_Secret):
+    plugin: str
+    terms: Any
+
+
 class _Code(TypedDict):
     path: Annotated[str, AfterValidator(_path)]
 
@@ -99,6 +104,7 @@ class _Broken(TypedDict):
 
 _SHAPES: dict[str, TypeAdapter[Any]] = {
     "secret": TypeAdapter(_Secret),
+    "lookup": TypeAdapter(_Lookup),
     "code": TypeAdapter(_Code),
     "inventory": TypeAdapter(_Inventory),
     "play": TypeAdapter(_Play),

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from driftgate_adapters.infra.ansible import events
+from driftgate_adapters.infra.ansible import events, looked_up
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import as_address, clip
@@ -206,6 +206,8 @@ class Report:
         kind = event["driftgate"]
         if kind == "secret":
             self._redactor.learn(event["value"])
+        elif kind == "lookup":
+            looked_up.learn(self._redactor, event["plugin"], event["terms"], event["value"])
         elif kind == "code":
             self.code.add(Path(event["path"]))
         elif kind == "inventory":

@@ -17,7 +17,7 @@ import yaml
 _VAULT = re.compile(rb"\$ANSIBLE_VAULT;[^\n]*\n(?:[ \t]*[0-9a-f]+[ \t\r]*(?:\n|\Z))+")
 _LARGEST_VAULT = 2**22
 _SECRET_WORD = re.compile(
-    r"(?:pass(?:word|wd|phrase)|_pass|secret(?:_?string)?|token|(?:api|private|secret|access)_?key"
+    r"(?:pass(?:word|wd|phrase)|_pass|_pwd?|secret(?:_?string)?|token|(?:api|private|secret|access)_?key"
     r"|key_base)(?:e?s)?\d*(?![a-z])"
 )
 # After a secret word, these name something about the secret, as in `password_length`.
@@ -32,8 +32,8 @@ _NOT_SECRET = {"dest", "path", "src", "mode", "owner", "group", "name", "state",
 _OUTPUTS = ("stdout", "content", "json", "value", "secret", "data")
 _NOT_SEARCHED = {"hostvars", "groups", "vars", "ansible_facts"}
 _ANSIBLES_OWN = re.compile(r"inventory_\w+|group_names|groups|hostvars|ansible_(?!\w*pass)\w+")
-_EXPRESSION = re.compile(r"\{\{(.*?)\}\}", re.S)
-_JINJA = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
+_EXPRESSION = re.compile(r"\{\{(.*?)(?:\}\}|\Z)", re.S)
+_JINJA = re.compile(r"\{\{.*?(?:\}\}|\Z)|\{%.*?(?:%\}|\Z)", re.S)
 # A quoted string that can end up in an expression's value, unlike a lookup's argument.
 _QUOTED = re.compile(r"""(?:\{\{|[~+]|\b(?:or|else|default\(|d\())\s*(['"])(.*?)\1""")
 _SHORTEST_PART = 6

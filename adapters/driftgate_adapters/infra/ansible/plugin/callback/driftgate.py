@@ -78,6 +78,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._reads = _beside("reads").of
         self._outcomes = _beside("outcomes")
         self._outcomes.install()
+        self._lookups = _beside("lookups")
+        self._lookups.install(_emit)
         self._removals = _beside("removals")
         self._handlers_of = _beside("handlers").Handlers
         given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
@@ -242,6 +244,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     @_watched
     def _report(self, status: str, result: Any) -> None:
         host, task, original = result._host.name, result._task._uuid, result.driftgate_original
+        for lookup in self._lookups.of(original):
+            _emit("lookup", **lookup)
         if status in ("ok", "skipped", "ignored"):
             self._handlers.notify_after(result._host, result._task)
         if self._handlers.is_ours(result._task):
