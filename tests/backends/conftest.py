@@ -3,6 +3,7 @@ import pytest
 from tests.support.argocd import open_argo
 from tests.support.aws import open_account
 from tests.support.cluster import Kube, control_plane
+from tests.support.observed import bundle_reporter, open_engine
 from tests.support.roots import Root
 from tests.support.wheels import install_example_plugin
 from tests.support.world import team
@@ -70,3 +71,14 @@ async def aws(monkeypatch):
 async def argo():
     async with open_argo() as stand_in:
         yield stand_in
+
+
+@pytest.fixture
+async def engine(monkeypatch, tmp_path):
+    async with open_engine(monkeypatch, tmp_path) as containers:
+        yield containers
+
+
+@pytest.fixture
+def bundle(kube):
+    return bundle_reporter(kube)

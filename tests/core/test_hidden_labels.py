@@ -73,8 +73,8 @@ async def test_what_env_command_printed_is_hidden_in_a_later_alert(make_world):
 
 
 async def test_a_secret_that_is_typed_as_a_reason_is_not_kept(world):
-    await world.drift()
-    await world.ok(ANA, "decline 1 use password=hunter22 for now")
+    assert (await world.drift()).result == "drifted"
+    await world.ok(ANA, "decline #1 use password=hunter22 for now")
     await world.flush()
     assert "use password=(sensitive) for now" in world.chat.said()
     assert "hunter22" not in everything(world)

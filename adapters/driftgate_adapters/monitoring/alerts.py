@@ -104,19 +104,24 @@ def key_of(value: object) -> str:
     return hashlib.sha256(canonical(value)).hexdigest()[:16]
 
 
+def _redacted(text: str, redactor: Redactor) -> str:
+    """Only the start of a long text is read. The end of that goes too: it may be half a secret."""
+    read = redactor.replace(text[: 2 * _LONGEST])
+    return read if len(text) <= 2 * _LONGEST else f"{read[:-_LONGEST] or clip(read, 100)}…"
+
+
 def _gave_up(alert: _Alert, redactor: Redactor) -> str:
     if not (reason := alert.annotations.get("grafana_state_reason", "").strip()):
         return ""
     meaning = _GRAFANA_REASONS.get(reason, "of something other than recovery")
-    shown = clip(one_line(redactor.text(reason[:_LONGEST])), 60)
+    shown = clip(one_line(_redacted(reason, redactor)), 60)
     return f"Grafana ended it because {meaning} ({shown})"
 
 
 def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
-        if is_named_secret(name, text):
-            return HIDDEN
-        return clip(one_line(redactor.text(text[: 2 * _LONGEST])), _LONGEST)
+        hidden = HIDDEN if is_named_secret(name, text) else _redacted(text, redactor)
+        return clip(one_line(hidden), _LONGEST)
 
     labels, hashes = {}, {}
     for real in sorted(alert.labels.items()):
@@ -125,7 +130,7 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
         if (name, value) != real:
             hashes[name] = redactor.stand_in(*real)
     notes = [
-        shown("", " ".join(alert.annotations[name].split()))
+        clip(one_line(" ".join(_redacted(alert.annotations[name], redactor).split())), _LONGEST)
         for name in ("summary", "description", "message", "runbook_url")
         if alert.annotations.get(name)
     ]
