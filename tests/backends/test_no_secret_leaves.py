@@ -227,11 +227,15 @@ async def test_a_service(plant, make_world, tmp_path):
 async def test_alerts_and_reasons(plant, make_world, monkeypatch):
     monkeypatch.setenv("GIVEN", given := plant.bare())
     world = await alerting(make_world, "", f'{SERVICE}env_from.A = "GIVEN"\n')
+    # So many alerts share one card, which has no room for them all.
+    labels, notes = plant.texts(shown=False), plant.texts(shown=False)
     quoting = [
         alert(f"Alert{number}", detail=text, login=given) | {"annotations": {"summary": note}}
-        for number, (text, note) in enumerate(zip(plant.texts(), plant.texts(), strict=True))
+        for number, (text, note) in enumerate(zip(labels, notes, strict=True))
     ]
     await send(world, *quoting)
+    kept = repr(await world.findings())
+    assert all(text.split()[0] in kept for text in (*labels, *notes))
     await world.ok(ANA, f"freeze prod 1h {given} and password: {plant.bare()} have leaked")
     await plant.check(world, "(sensitive) and password: (sensitive) have leaked")
 
