@@ -120,6 +120,14 @@ async def test_what_needs_an_accepted_change_waits_for_its_pull_request(world, b
     assert (await world.proposals("pending"))[0].plan.addresses == ["a", "b"]
 
 
+async def test_a_partial_cards_accept_button_accepts_only_its_part(world, b_needs_a):
+    await world.drift(a="2", c="2")
+    await world.run("fix c")
+    (accept,) = (it for it in world.chat.top()[-1].buttons if it.label == "Accept into code")
+    await world.ok(OLGA, accept.command)
+    assert b_needs_a.asked == [["c"]]
+
+
 async def test_a_run_does_not_take_along_what_is_accepted_either(world, b_needs_a):
     await world.drift(a="2", c="2")
     await world.ok(OLGA, "accept a")

@@ -2,8 +2,8 @@
 
 from dataclasses import replace
 
-from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply, require_open
+from driftgate_core.commands import naming, views
+from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.reading import shown
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import forms, health, rows
@@ -35,11 +35,13 @@ async def fix(call: Call) -> Reply:
     whole: set[str] = set()
     chosen: list[Finding] = []
     for word in call.args["finding"]:
-        if name := await call.find_name(word):
+        if name := await naming.whole_target(call, word):
             whole.add(name)
+        elif (number := naming.proposal_number(word)) is not None:
+            chosen += await _asked_for_on(call, await call.numbered(number))
         else:
-            chosen += await call.findings(word)
-    name = call.one_target(chosen, whole)
+            chosen += naming.still_open(await naming.findings(call, word, harmless=True))
+    name = naming.one_target(chosen, whole)
     if not name:
         raise Refusal(
             Code.NOTHING_TO_FIX,
@@ -47,7 +49,7 @@ async def fix(call: Call) -> Reply:
         )
     target = call.target(name)
     require_operator(call, target, "propose a fix")
-    require_open(chosen, Code.NOTHING_TO_FIX)
+    naming.require_open(chosen, Code.NOTHING_TO_FIX)
     await call.waiting(f"Planning {target.name}…")
     if symptoms := [each.subject for each in chosen if isinstance(each.subject, Symptom)]:
         return await _treat(call, target, symptoms[0], alone=len(chosen) == 1 and not whole)
@@ -61,6 +63,12 @@ async def fix(call: Call) -> Reply:
         petition=call.request.petition,
     )
     return _changed(call, proposal)
+
+
+async def _asked_for_on(call: Call, card: Proposal) -> list[Finding]:
+    """Something muted that the card only takes along isn't asked for by name."""
+    found, only = await naming.on_card(call, card), card.plan.only
+    return [each for each in found if each.address in only] or found
 
 
 async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> Reply:

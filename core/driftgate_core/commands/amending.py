@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from driftgate_core.commands import views
+from driftgate_core.commands import naming, views
 from driftgate_core.commands.acting import require_operator
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.quieting import propose_the_rest
@@ -44,7 +44,7 @@ async def _propose(call: Call, target: Target, wish: Order, addresses: Sequence[
 
 
 async def accept(call: Call) -> Reply:
-    name, findings = await call.open_findings(call.args["finding"])
+    name, findings = await naming.open_findings(call, call.args["finding"])
     if any(each.kind is not Kind.DRIFT for each in findings):
         raise Refusal(Code.NO_PATCH, "Only drift can be accepted. “mute” quiets anything else.")
     target = call.target(name)
@@ -53,7 +53,9 @@ async def accept(call: Call) -> Reply:
         held = await holds.on(reader, name)
     sent = {address: hold for address, hold in held.items() if hold.taken is not None}
     if addresses := [each.address for each in findings if each.address not in sent]:
-        whole = any(call.find_target(word) for word in call.args["finding"])
+        whole = any(
+            naming.proposal_number(word) or call.find_target(word) for word in call.args["finding"]
+        )
         return await _propose(
             call, target, Order("accept", {"only": "by hand"} if whole else {}), addresses
         )

@@ -1,6 +1,6 @@
 """A command on its way in, and its answer on the way out."""
 
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import cached_property
@@ -11,13 +11,11 @@ from driftgate_core.messages.message import Attachment, Form, Message
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import Petition
 from driftgate_core.model.estate import Environment
-from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.known import KnownTarget
-from driftgate_core.model.proposal import Proposal
-from driftgate_core.model.symptom import Kind
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
-from driftgate_core.text import as_id, clip, read_duration, some, suggestion
+from driftgate_core.text import as_id, clip, read_duration, suggestion
 from driftgate_core.workflows import known
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.ledger import load
@@ -78,11 +76,6 @@ class Reply:
 
 def no_proposal(number: int) -> Refusal:
     return Refusal(Code.NOT_FOUND, f"There is no proposal #{number} here. “pending” lists them.")
-
-
-def require_open(findings: Iterable[Finding], code: Code) -> None:
-    for each in (it for it in findings if it.state is not FindingState.OPEN):
-        raise Refusal(code, f"F{each.id} is already {each.state}. “findings” lists what is open.")
 
 
 class Call:
@@ -224,18 +217,33 @@ class Call:
     async def proposal(self, *, to_vote: bool = False) -> Proposal:
         word = self.value("id")
         number = as_id(word) if word else await self._from_thread(to_vote)
+        if number is None and (finding := as_id(word, "f")) is not None:
+            raise await self._not_a_proposal(finding)
         if number is None:
             raise Refusal(
                 Code.USAGE, f"“{clip(word, 80)}” isn't a proposal's number. “pending” lists them."
             )
         # In “decline 2 of these are fine”, the number may be the start of the reason.
         loose = word.isdigit() and self.value("reason") and not self.request.answers
-        if loose and (cards := await self._cards()) and number not in cards:
+        if loose and (cards := await self.cards_here()) and number not in cards:
             raise Refusal(
                 Code.AMBIGUOUS,
                 f"This is the thread of #{cards[-1]}. Start with “#{cards[-1]}” or “#{number}” to "
                 "say which you mean.",
             )
+        return await self.numbered(number)
+
+    async def _not_a_proposal(self, number: int) -> Refusal:
+        mend = "“pending” lists the proposals."
+        async with self.ctx.store.read() as reader:
+            finding = await reader.finding(number)
+            if finding and finding.target in self.targets:
+                for each in await reader.proposals(State.PENDING, targets=[finding.target]):
+                    if finding.address in each.subjects:
+                        mend = f"It is on the card #{each.id}."
+        return Refusal(Code.USAGE, f"F{number} is a finding, and this takes a proposal. {mend}")
+
+    async def numbered(self, number: int) -> Proposal:
         async with self.ctx.store.read() as reader:
             proposal = await reader.proposal(number)
         if proposal:
@@ -249,7 +257,8 @@ class Call:
             )
         return proposal
 
-    async def _cards(self) -> list[int]:
+    async def cards_here(self) -> list[int]:
+        """The proposals in the thread that the command was given in."""
         origin = self.request.origin
         if not (origin.channel and origin.thread):
             return []
@@ -257,7 +266,7 @@ class Call:
             return await reader.cards_in(origin.channel, origin.thread)
 
     async def _from_thread(self, to_vote: bool) -> int:
-        cards = await self._cards()
+        cards = await self.cards_here()
         if not cards:
             raise Refusal(Code.USAGE, "Which proposal? Give its number. “pending” lists them.")
         if len(cards) == 1:
@@ -275,55 +284,3 @@ class Call:
                 f"The plan in this thread has changed. Read #{cards[-1]}, then give its number.",
             )
         return cards[-1]
-
-    @staticmethod
-    def one_target(findings: Iterable[Finding], also: Iterable[str] = ()) -> str:
-        first, *others = sorted({*also, *(each.target for each in findings)})
-        if others:
-            raise Refusal(
-                Code.AMBIGUOUS,
-                f"That covers {some([first, *others])}. "
-                "Give the numbers that “findings” shows, one target at a time.",
-            )
-        return first
-
-    async def open_findings(self, words: Sequence[str]) -> tuple[str, list[Finding]]:
-        """Some on one target, and its name. A target's name stands for all its drift.
-
-        The name of one that has been removed stands for all that it has left.
-        """
-        found: dict[int, Finding] = {}
-        for word in words:
-            if name := await self.find_name(word):
-                kinds = [Kind.DRIFT] if name in self.targets else list(Kind)
-                async with self.ctx.store.read() as reader:
-                    more = await reader.open_findings([name], kinds=kinds)
-                if not more:
-                    raise Refusal(
-                        Code.NOT_FOUND, f"{name} has no open drift. “findings” lists the rest."
-                    )
-            else:
-                more = await self.findings(word)
-            found |= {each.id: each for each in more}
-        require_open(found.values(), Code.WRONG_STATE)
-        return self.one_target(found.values()), list(found.values())
-
-    async def findings(self, word: str) -> list[Finding]:
-        """The finding with this number, or the open ones at this address."""
-        targets, number = self.scopes, as_id(word, "f")
-        async with self.ctx.store.read() as reader:
-            if number is not None:
-                found = await reader.finding(number)
-                matches, names = [found] if found and found.target in targets else [], []
-            else:
-                everything = await reader.open_findings(targets)
-                names = [each.address for each in everything]
-                matches = [each for each in everything if each.address == word] or [
-                    each
-                    for each in everything
-                    if word.casefold() in (each.address.casefold(), each.name.casefold())
-                ]
-        if not matches:
-            hint = suggestion(word, [*names, *targets]) or " “findings” lists them."
-            raise Refusal(Code.NOT_FOUND, f"There is no finding “{clip(word, 80)}” here.{hint}")
-        return matches

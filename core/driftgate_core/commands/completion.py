@@ -25,14 +25,17 @@ async def complete(
 ) -> list[Choice]:
     """In a parameter of several words, the last is completed and the others are kept."""
     kept, space, last = typed.rpartition(" ") if param.shape is Shape.WORDS else ("", "", typed)
+    # Where a finding is wanted, “#4” stands for those on a card.
+    card = param.subject is Subject.FINDING and last.strip().startswith("#")
+    subject, mark = (Subject.PENDING, "#") if card else (param.subject, "")
     try:
-        choices = await _choices(Call(ctx, Request(actor, origin, ""), {}), param.subject)
+        choices = await _choices(Call(ctx, Request(actor, origin, ""), {}), subject)
     except Refusal:
         return []
     wanted = last.strip().casefold().removeprefix("#")
     starts = [each for each in choices if each.value.casefold().startswith(wanted)]
     mentions = [each for each in choices if wanted in f"{each.value} {each.about}".casefold()]
-    return [Choice(kept + space + each.value, each.about) for each in starts or mentions]
+    return [Choice(kept + space + mark + each.value, each.about) for each in starts or mentions]
 
 
 async def _choices(call: Call, subject: Subject | None) -> list[Choice]:

@@ -1,6 +1,6 @@
 """`dismiss`."""
 
-from driftgate_core.commands import views
+from driftgate_core.commands import naming, views
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.commands.quieting import require_operator_for
 from driftgate_core.workflows import dismissal
@@ -9,7 +9,7 @@ from driftgate_core.workflows.scan import scan
 
 async def dismiss(call: Call) -> Reply:
     ctx, word = call.ctx, call.value("finding")
-    name, findings = await call.open_findings([word])
+    name, findings = await naming.open_findings(call, [word])
     require_operator_for(call, name, "dismiss")
     done = await dismissal.dismiss(ctx, call.actor.account, name, findings, call.value("reason"))
     if done.needs_scan:

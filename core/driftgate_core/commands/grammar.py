@@ -140,7 +140,7 @@ def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[
             continue
         if filling is None:
             # In a thread the ID may be left out, and the words then belong to what follows it.
-            if len(positions) > 1 and positions[0].name == "id" and as_id(value) is None:
+            if len(positions) > 1 and positions[0].name == "id" and as_id(value, "f") is None:
                 positions.pop(0)
             if not positions:
                 raise wrong(f"“{clip(value, 80)}” is one word too many.")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.commands import views
+from driftgate_core.commands import naming, views
 from driftgate_core.commands.acting import ask
 from driftgate_core.commands.call import Call, Reply
 from driftgate_core.errors import Code, Refusal
@@ -42,10 +42,11 @@ async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
 
 async def _hold(call: Call, verb: str, why: Why) -> Reply:
     ctx, word = call.ctx, call.value("finding")
-    name, findings = await call.open_findings([word])
+    name, findings = await naming.open_findings(call, [word])
     require_operator_for(call, name, verb)
     if call.request.clicked:
-        return ask(forms.hold(verb, word, [each.name for each in findings]))
+        plan = f" --plan {digest}" if (digest := call.value("plan")) else ""
+        return ask(forms.hold(verb, word + plan, findings))
     until = None
     if why is Why.SNOOZED:
         until = ctx.clock.now() + call.span("duration", "For how long?", _LONGEST_SNOOZE_DAYS)
@@ -60,7 +61,7 @@ async def _hold(call: Call, verb: str, why: Why) -> Reply:
         if not placed:
             raise Refusal(Code.WRONG_STATE, "That is held back already, while its patch is open.")
         closed = await holds.place(ledger, placed)
-        undo = f"F{findings[0].id}" if len(findings) == 1 else name or word
+        undo = [each.id for each in findings if each.address not in accepted]
         message = words.held(placed, undo, ctx.estate)
         await holds.tell(ledger, name, message, next(iter(closed), None))
     await propose_the_rest(call, closed)
@@ -77,9 +78,9 @@ async def snooze(call: Call) -> Reply:
 
 async def unmute(call: Call) -> Reply:
     ctx, word = call.ctx, call.value("finding")
-    whole = await call.find_name(word)
-    findings: list[Finding] = [] if whole else await call.findings(word)
-    name = whole or call.one_target(findings)
+    whole = await naming.whole_target(call, word)
+    findings: list[Finding] = [] if whole else await naming.findings(call, word)
+    name = whole or naming.one_target(findings)
     require_operator_for(call, name, "unmute")
     async with ctx.store.write() as tx:
         addresses = {each.address for each in findings}

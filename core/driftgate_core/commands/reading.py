@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from driftgate_core.commands import views
+from driftgate_core.commands import naming, views
 from driftgate_core.commands.call import Call, Reply, no_proposal
 from driftgate_core.commands.paging import Page
 from driftgate_core.messages import card, plan_text, rows
@@ -93,7 +93,7 @@ async def show(call: Call) -> Reply:
 
 
 async def _show_finding(call: Call, word: str) -> Reply:
-    (finding,) = await call.findings(word)
+    (finding,) = await naming.findings(call, word)
     async with call.ctx.store.read() as reader:
         hold = (await holds.on(reader, finding.target)).get(finding.address)
     if isinstance(subject := finding.subject, Symptom):

@@ -26,7 +26,10 @@ _ENVIRONMENT = Param(
     "environment", "Which one.", required=True, placeholder="ENV", subject=Subject.ENVIRONMENT
 )
 _FINDING = Param(
-    "finding", "A number, an address or a target.", required=True, subject=Subject.FINDING
+    "finding",
+    "A finding as F4, a card as #4, an address or a target.",
+    required=True,
+    subject=Subject.FINDING,
 )
 _WHOSE = Param("target", "Which target.", required=True, subject=Subject.TARGET)
 _WHY = Param("reason", "Why, for the record.", Shape.TEXT)
@@ -131,6 +134,7 @@ VERBS: dict[str, Verb] = {
             (
                 replace(_FINDING, shape=Shape.WORDS),
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
+                _PLAN,
             ),
             acts=True,
             proposes=True,
@@ -172,14 +176,14 @@ VERBS: dict[str, Verb] = {
             "accept",
             "Make a patch that brings the code in line with what is running.",
             "amending.accept",
-            (replace(_FINDING, shape=Shape.WORDS),),
+            (replace(_FINDING, shape=Shape.WORDS), _PLAN),
             acts=True,
         ),
         Verb(
             "mute",
             "Stop hearing of a finding, and keep it out of fixes.",
             "quieting.mute",
-            (_FINDING, _WHY),
+            (_FINDING, _WHY, _PLAN),
             acts=True,
             asks=True,
         ),
@@ -187,7 +191,12 @@ VERBS: dict[str, Verb] = {
             "snooze",
             "Mute a finding for a while.",
             "quieting.snooze",
-            (_FINDING, Param("duration", "For how long, such as 4h or 2d.", required=True), _WHY),
+            (
+                _FINDING,
+                Param("duration", "For how long, such as 4h or 2d.", required=True),
+                _WHY,
+                _PLAN,
+            ),
             acts=True,
             asks=True,
         ),

@@ -33,7 +33,7 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
                 yield Button("Approve", f"approve {this}", Tone.GOOD)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
-            yield Button(label, f"fix {proposal.target} --safe", Tone.GOOD)
+            yield Button(label, f"fix #{this} --safe", Tone.GOOD)
         yield Button("Decline…", f"decline {this}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
         if standing.tier is Tier.BREAK_GLASS or (
@@ -56,12 +56,12 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
 
 def _other_ways(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     """What can be done about a target's drift besides fixing it."""
-    name = proposal.target
+    name, shown = proposal.target, f"#{_this(proposal)}"
     # No patch can be made for what only a backend's memory knows of.
     patchable = not all(change.remembered for change in proposal.plan.changes)
     if patchable and name in estate.targets and "accept" in estate.targets[name].amendments:
-        yield Button("Accept into code", f"accept {name}")
-    yield from holds.buttons(name)
+        yield Button("Accept into code", f"accept {shown}")
+    yield from holds.buttons(shown)
 
 
 def next_steps(proposal: Proposal) -> Iterator[Button]:

@@ -1,11 +1,15 @@
 """The questions a button asks before its command goes ahead."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from driftgate_core.messages import plan_text
 from driftgate_core.messages.message import Block, Field, Form, strong, text, verbatim
+from driftgate_core.messages.review import security
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
 from driftgate_core.text import some
@@ -51,14 +55,17 @@ def revert(proposal: Proposal) -> Form:
     )
 
 
-def hold(verb: str, word: str, names: Sequence[str]) -> Form:
+def hold(verb: str, word: str, findings: Sequence[Finding]) -> Form:
     how_long = [Field("duration", "For how long?", example="2d")] * (verb == "snooze")
+    changes = [
+        replace(it.subject, fix_weakens=()) for it in findings if isinstance(it.subject, Change)
+    ]
     what = "It gets no new card, and is kept out of fixes: "
     return Form(
         title=verb.capitalize(),
         submit=verb.capitalize(),
         command=f"{verb} {word}",
-        blocks=(text(what, strong(some(names, 8))),),
+        blocks=(text(what, strong(some([each.name for each in findings], 8))), *security(changes)),
         fields=(*how_long, Field("reason", "Reason", required=False, long=True)),
     )
 

@@ -212,7 +212,7 @@ def notice(
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
     if len(live) == 1:
-        buttons += holds.buttons(f"F{live[0].id}")
+        buttons += holds.buttons_for([live[0].id])
     heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
     heading, tone = (heading, Tone.DANGER) if seen else ("Not seen now", Tone.ATTENTION)
     return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons))

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
+from driftgate_core import finding_lists
 from driftgate_core.messages.message import (
     Attachment,
     Block,
@@ -69,10 +70,16 @@ def buttons(finding: str) -> tuple[Button, ...]:
     )
 
 
-def held(holds: Sequence[Hold], undo: str, estate: Estate) -> Message:
+def buttons_for(findings: Sequence[int]) -> tuple[Button, ...]:
+    word = finding_lists.write(findings)
+    return buttons(word) if word else ()
+
+
+def held(holds: Sequence[Hold], findings: Sequence[int], estate: Estate) -> Message:
     first, what = holds[0], some([each.address for each in holds], 3)
     said = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
-    return Message(blocks=(said,), buttons=(Button("Unmute", f"unmute {undo}"),))
+    word = finding_lists.write(findings)
+    return Message(blocks=(said,), buttons=(Button("Unmute", f"unmute {word}"),) if word else ())
 
 
 def released(holds: Sequence[Hold], because: Line) -> Message:
@@ -81,7 +88,7 @@ def released(holds: Sequence[Hold], because: Line) -> Message:
     return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
 
 
-def outdated(hold: Hold) -> Message:
+def outdated(hold: Hold, finding: int) -> Message:
     where = link(hold.sent.label, hold.sent.url) if hold.sent else "its patch"
     said = text(
         strong(f"{hold.target}: "),
@@ -91,8 +98,8 @@ def outdated(hold: Hold) -> Message:
         " was made.",
     )
     buttons = (
-        Button("Accept it as it is now", f"accept {hold.target}"),
-        Button("Unmute", f"unmute {hold.target}"),
+        Button("Accept it as it is now", f"accept F{finding}"),
+        Button("Unmute", f"unmute F{finding}"),
     )
     return Message(blocks=(said,), tone=Tone.ATTENTION, buttons=buttons)
 

@@ -33,12 +33,14 @@ from driftgate_core.text import clip, count
 _MOST_IN_A_WAVE = 15
 
 
-def observed(target: Target, plan: Plan, symptoms: Sequence[Symptom] = ()) -> Message:
+def observed(
+    target: Target, plan: Plan, symptoms: Sequence[Symptom] = (), findings: Sequence[int] = ()
+) -> Message:
     weakened = any(change.weakens for change in plan.changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Drift'}: {target.where}",
         tone=Tone.DANGER if weakened else Tone.ATTENTION,
-        buttons=holds.buttons(target.name),
+        buttons=holds.buttons_for(findings),
         blocks=(
             *security(plan.changes),
             *health.on_card([each for each in symptoms if plan.bears_on(each)]),

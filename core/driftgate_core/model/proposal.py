@@ -213,6 +213,11 @@ class Proposal:
         return [each for each in self.symptoms if self.plan.answers(each)]
 
     @property
+    def subjects(self) -> set[str]:
+        """The addresses of the findings that its card is about."""
+        return {each.address for each in (self.cured if self.plan.order else self.plan.changes)}
+
+    @property
     def was_applied(self) -> bool:
         return self.receipt is not None and self.receipt.phase is not Phase.PLANNING
 

@@ -24,7 +24,7 @@ class Declined:
 
 def holding(old: Proposal, open_findings: Sequence[Finding], now: datetime) -> Declined | None:
     ended = old.ended_at or now
-    about = {each.address for each in old.cured} if old.plan.order else set(old.plan.addresses)
+    about = old.subjects
     findings = [
         each
         for each in open_findings
@@ -59,7 +59,7 @@ def _repeats_order(proposal: Proposal, declined: Declined) -> bool:
     plan, old = proposal.plan, declined.proposal.plan
     as_step = plan.script and old.order and old.order.as_step in plan.unchecked
     # The runbook may have been renamed, or be given other values.
-    cures = {each.address for each in proposal.cured}
+    cures = proposal.subjects
     same_cause = any(each.address in cures for each in declined.findings)
     return bool(same_order(plan, old) or as_step or same_cause)
 

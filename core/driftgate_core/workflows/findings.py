@@ -59,7 +59,9 @@ async def record_survey(
         for change in heeded(target, survey.unmanaged)
     }
     seen |= {change.address: (change, remedy(change)) for change in heeded(target, survey.changes)}
-    held = await _still_held(ledger, target, {address: it for address, (it, _) in seen.items()})
+    held = await _still_held(
+        ledger, target, {address: it for address, (it, _) in seen.items()}, known
+    )
 
     opened: list[Finding] = []
     updated: list[Finding] = []
@@ -165,7 +167,7 @@ async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> N
 
 
 async def _still_held(
-    ledger: Ledger, target: Target, seen: Mapping[str, Change]
+    ledger: Ledger, target: Target, seen: Mapping[str, Change], known: Mapping[str, Finding]
 ) -> dict[str, Hold]:
     """Nobody muted a weakness that they hadn't seen."""
     held = await holds.on(ledger.tx, target.name)
@@ -182,7 +184,8 @@ async def _still_held(
     for address, hold in kept.items():
         if hold.taken is not None and address in seen and seen[address].diffs != hold.taken:
             await ledger.tx.save_holds([replace(hold, taken=None)])
-            await holds.tell(ledger, target.name, outdated(hold), None)
+            if finding := known.get(address):
+                await holds.tell(ledger, target.name, outdated(hold, finding.id), None)
     return kept
 
 
@@ -203,7 +206,10 @@ async def _report_drift(
     ledger: Ledger, target: Target, survey: Survey, news: set[Remedy], resolved: list[Finding]
 ) -> None:
     if survey.plan and Remedy.OBSERVE in news:
-        notice = notices.observed(target, survey.plan, survey.symptoms)
+        shown = set(survey.plan.addresses)
+        found = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT])
+        numbers = [each.id for each in found if each.address in shown]
+        notice = notices.observed(target, survey.plan, survey.symptoms, numbers)
         await _report(ledger, target, notice, thread.full_plan(survey.plan, target.name))
     elif (
         not survey.plan

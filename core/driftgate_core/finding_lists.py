@@ -1,0 +1,27 @@
+"""Several findings as one word, such as `F3-F6,F9`, so that a button can name just those."""
+
+import re
+from collections.abc import Iterable
+from itertools import groupby
+
+_PART = r"f(\d{1,9})(?:[-–]f?(\d{1,9}))?"
+# Discord has 100 characters for a button's whole command.
+_LONGEST, MOST = 70, 1000
+
+
+def write(numbers: Iterable[int]) -> str | None:
+    """None where no button has room for it."""
+    ordered, parts = sorted(set(numbers)), []
+    for _, pairs in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
+        first, *rest = (number for _, number in pairs)
+        parts.append(f"F{first}-F{rest[-1]}" if rest else f"F{first}")
+    word = ",".join(parts)
+    return word if 0 < len(word) <= _LONGEST and len(ordered) <= MOST else None
+
+
+def read(word: str) -> list[range]:
+    """Empty for any other word."""
+    text = word.casefold().removeprefix("#").rstrip(".,")
+    if not re.fullmatch(f"{_PART}(,{_PART})*", text, re.ASCII):
+        return []
+    return [range(int(first), int(last or first) + 1) for first, last in re.findall(_PART, text)]
