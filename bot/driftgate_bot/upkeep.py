@@ -5,16 +5,19 @@ import json
 import re
 import sys
 from collections.abc import AsyncIterator
+from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.store import copying
 from driftgate_adapters.store.location import Server, open_store
+from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config
+from driftgate_bot.local import local_actor
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Tone, code, say
-from driftgate_core.model.audit import Entry
+from driftgate_core.model.audit import Entry, Event
 from driftgate_core.text import count, one_line
 from driftgate_core.workflows import audit
 
@@ -80,6 +83,8 @@ async def back_up(config: Config, file: Path) -> Reply:
         raise Refusal(Code.USAGE, "This copies a SQLite database. For PostgreSQL, use pg_dump.")
     head = await copying.back_up(config.database, file)
     said = f" is a checked copy, with {count(head.seq, 'audit event')}."
+    if (key := digest_key(config)).file.exists():
+        said += f" Restoring it also takes {key.file}, so keep a copy of that somewhere else."
     return Reply(
         say(code(str(file)), said, tone=Tone.GOOD),
         {"file": str(file), "events": head.seq, "head": head.hash},
@@ -90,9 +95,29 @@ async def move_in(config: Config, file: Path) -> Reply:
     if not isinstance(config.database, Server):
         mend = "Set DRIFTGATE_DATABASE to the URL of an empty PostgreSQL database first."
         raise Refusal(Code.USAGE, f"The configured database is SQLite. {mend}")
-    head, kept = await copying.move(file, config.database)
+    key = digest_key(config)
+    old_key = replace(key, database=file, state_dir=config.file.state_dir or file.parent)
+    head, kept = await copying.move(file, config.database, old_key, key)
     moved = f"Moved to {config.database}, with {count(head.seq, 'audit event')} ending at "
     message = say(
         moved, code(head.hash), ". The old file is now ", code(str(kept)), ".", tone=Tone.GOOD
     )
     return Reply(message, {"file": str(kept), "events": head.seq, "head": head.hash})
+
+
+async def new_key(config: Config) -> Reply:
+    key = digest_key(config)
+    async with open_store(config.database) as store, store.write() as tx:
+        if await tx.servers(now := store.clock.now()):
+            raise Refusal(
+                Code.WRONG_STATE, "A server is using the old key. Stop every server first."
+            )
+        await key.replace(tx)
+        await tx.audit(Event(now, local_actor().account, "digest_key_replaced"))
+    where = "comes from DRIFTGATE_DIGEST_KEY" if key.secret else f"is the last line of {key.file}"
+    message = say(
+        f"The new digest key {where}. Waiting proposals will be superseded. The next Terraform "
+        "scans are first ones, so check by hand what was open about changes that no plan shows.",
+        tone=Tone.GOOD,
+    )
+    return Reply(message, {"file": None if key.secret else str(key.file)})

@@ -14,8 +14,9 @@ from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_adapters.infra.sitting import Fresh
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
+from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config
-from driftgate_bot.config.platforms import PLATFORMS, reveal
+from driftgate_bot.config.platforms import PLATFORMS
 from driftgate_bot.config.runbooks import by_target
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
@@ -143,8 +144,6 @@ def reconfigured(app: App, config: Config) -> App:
 async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(config.database))
-        async with store.read() as reader:
-            key = await reader.digest_key()
-        key += (reveal(config.secrets.driftgate_digest_key) or "").encode()
+        key = await digest_key(config).load(store)
         platforms = await stack.enter_async_context(open_platforms(config)) if chat else {}
         yield _configured(config, store, key, platforms)

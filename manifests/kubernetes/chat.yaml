@@ -35,6 +35,11 @@ spec:
       - name: driftgate
         image: driftgate
         args: [serve, --chat-only]
+        # Named, so that no pod starts without it.
+        env:
+        - name: DRIFTGATE_DIGEST_KEY
+          valueFrom:
+            secretKeyRef: {name: driftgate-shared, key: DRIFTGATE_DIGEST_KEY}
         envFrom:
         - secretRef: {name: driftgate-shared}
         - secretRef: {name: driftgate-chat}

@@ -36,6 +36,11 @@ spec:
       - name: driftgate
         image: driftgate
         args: [serve, --worker-only, --environment, prod]
+        # Named, so that no pod starts without it.
+        env:
+        - name: DRIFTGATE_DIGEST_KEY
+          valueFrom:
+            secretKeyRef: {name: driftgate-shared, key: DRIFTGATE_DIGEST_KEY}
         envFrom:
         - secretRef: {name: driftgate-shared}
         - secretRef: {name: driftgate-worker-prod}

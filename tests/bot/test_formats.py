@@ -31,6 +31,8 @@ def restore(folder, version):
     with closing(sqlite3.connect(path)) as connection:
         connection.executescript((FORMATS / version / "database.sql").read_text())
     (folder / "driftgate.toml").write_text((FORMATS / version / "driftgate.toml").read_text())
+    if (key := FORMATS / version / "digest.key").exists():
+        path.with_name(key.name).write_text(key.read_text())
     return path
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 from contextlib import asynccontextmanager
-from dataclasses import astuple
 from datetime import UTC, datetime, timedelta
 
 from driftgate_adapters.chat import plain
@@ -17,6 +16,15 @@ from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
 from driftgate_core.ports import Session
+
+
+def _texts(diffs):
+    """The waiting proposals in tests/formats have digests of this text."""
+    return [
+        f"Diff(path={it.path!r}, before={it.before!r}, after={it.after!r}, "
+        "forces_replacement=False)"
+        for it in diffs
+    ]
 
 
 class FakeClock:
@@ -97,7 +105,7 @@ class FakeSession(Session):
             self.last = Plan(
                 changes=changes,
                 envelope=Envelope(reversibility, infra.impact),
-                digest=infra.digest([(it.address, [*map(astuple, it.diffs)]) for it in changes]),
+                digest=infra.digest([(it.address, _texts(it.diffs)) for it in changes]),
                 tool="OpenTofu",
                 revert=("Put the old value back.",),
                 only=tuple(only),
@@ -113,7 +121,7 @@ class FakeSession(Session):
         self.last = Plan(
             changes=(Change(address, Action.UPDATE, Cause.ORDERED, "", diffs),),
             envelope=ENVELOPES[order.action],
-            digest=self.infra.digest([*map(astuple, diffs)]),
+            digest=self.infra.digest(_texts(diffs)),
             tool="Kubernetes",
             revert=("Set it back.",),
             order=order,

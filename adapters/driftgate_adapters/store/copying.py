@@ -10,6 +10,7 @@ import sqlalchemy as sa
 
 from driftgate_adapters.store import tables
 from driftgate_adapters.store.database import SqlTransaction
+from driftgate_adapters.store.digest_key import DigestKey
 from driftgate_adapters.store.location import Server, open_store
 from driftgate_adapters.store.sqlite import as_it_is, moved_to, using
 from driftgate_core.errors import Code, Refusal
@@ -59,13 +60,18 @@ async def back_up(source: Path, file: Path) -> Link:
     return head
 
 
-async def move(file: Path, server: Server) -> tuple[Link, Path]:
+async def move(
+    file: Path, server: Server, old_key: DigestKey, new_key: DigestKey
+) -> tuple[Link, Path]:
     """All of it or nothing. The file is renamed, so that no approved run can start from both."""
     _require_ours(file)
     _require_free(kept := moved_to(file))
     with using(file, alone=True):
         async with as_it_is(file) as old, open_store(server) as new:
             await old.migrate()
+            key = await old_key.load(old)
+            if not new_key.secret:
+                new_key.save(key)
             async with old.read() as source, new.write() as sink:
                 if (await sink.audit_head()).seq or await sink.servers(new.clock.now()):
                     mend = "Give an empty database."

@@ -22,6 +22,7 @@ from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
+from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
@@ -58,7 +59,10 @@ class SqlTransaction(
     Questions,
     Retention,
     Figures,
+<<<<<<< HEAD
     Commands,
+=======
+>>>>>>> 04a1971 (Keep the digest key out of the database, and say what an approval covers)
 ):
     pass
 
@@ -98,6 +102,9 @@ class SqlStore(ABC):
 
     def _locks(self, mode: Mode) -> list[asyncio.Lock]:
         return [self._writing] if mode is Mode.WRITE else []
+
+    async def erase_deleted(self) -> None:  # noqa: B027
+        """Leave nothing in the database's files of what was just deleted, where that takes work."""
 
     def wake(self) -> None:
         for each in tuple(self.on_work):

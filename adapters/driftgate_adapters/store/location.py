@@ -40,6 +40,8 @@ class Server:
 
 
 Location = Path | Server
+# In `state_dir`.
+KEY_FILE = "digest.key"
 
 
 def files_of(location: Location) -> list[Path]:

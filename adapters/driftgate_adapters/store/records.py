@@ -8,7 +8,7 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries, Row, stored
-from driftgate_adapters.store.tables import freezes, installation, known_targets, leases, proposals
+from driftgate_adapters.store.tables import freezes, known_targets, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
@@ -164,7 +164,3 @@ class Records(Queries):
         self.made_work |= status.wanted
         if not await self.changed(statuses.update().filter_by(name=status.name).values(values)):
             await self.changed(statuses.insert().values(values))
-
-    async def digest_key(self) -> bytes:
-        (row,) = await self.rows(sa.select(installation.c.digest_key))
-        return bytes.fromhex(row.digest_key)

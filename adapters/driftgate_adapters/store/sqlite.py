@@ -68,6 +68,12 @@ class SqliteStore(SqlStore):
         async with locks.held(_beside(self._path, f"{name}.lock"), retry=1):
             await work()
 
+    async def erase_deleted(self) -> None:
+        with self.refusing():
+            async with self._engine.connect() as connection:
+                await connection.exec_driver_sql("VACUUM")
+                await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
+
     async def copy_to(self, path: Path) -> None:
         """One consistent state of it, while others go on writing. The file must be empty."""
         with self.refusing():

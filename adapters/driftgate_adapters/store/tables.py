@@ -35,7 +35,9 @@ installation = sa.Table(
     "installation",
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
+    # These two are the `KeyRecord`.
     sa.Column("digest_key", sa.Text, nullable=False),
+    sa.Column("key_check", sa.Text),
     sa.Column("audit_seq", sa.Integer, nullable=False),
     sa.Column("audit_hash", sa.Text, nullable=False),
     # The `KnownConfiguration`, once a process has recorded one.

@@ -98,3 +98,11 @@ def move_in(context: typer.Context, file: Path) -> None:
     from driftgate_bot import upkeep
 
     run(context, lambda config: upkeep.move_in(config, file.expanduser()))
+
+
+@database.command("new-key")
+def new_key(context: typer.Context) -> None:
+    """Replace a lost digest key. Terraform's baselines and waiting approvals go with it."""
+    from driftgate_bot import upkeep
+
+    run(context, upkeep.new_key)

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from driftgate_adapters.infra.security.rules import Rules
 from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.store.location import KEY_FILE
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.digest import Digester
 
-KEY_FILE = "digest.key"
 _NAME_ONE = ("url_from", "source_from", "scratch_from", "token_from")
 _NAME_SEVERAL = ("env_from", "headers_from")
 

@@ -10,8 +10,9 @@ from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
 from driftgate_adapters.infra.sitting import sitting
-from driftgate_adapters.store.location import Location, open_store
+from driftgate_adapters.store.location import open_store
 from driftgate_bot import logs
+from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
@@ -58,11 +59,17 @@ def _plugins() -> Iterator[Check]:
                 yield Check(label, Verdict.FAILED, str(error))
 
 
-async def _database(location: Location) -> Check:
+async def _database(config: Config) -> Check:
+    location = config.database
     try:
-        async with open_store(location) as store, store.write() as tx:
-            # Taking the write lock succeeds on a file that can only be read.
-            await tx.forget_channel("terminal:doctor")
+        async with open_store(location) as store:
+            async with store.write() as tx:
+                # Taking the write lock succeeds on a file that can only be read.
+                await tx.forget_channel("terminal:doctor")
+            try:
+                await digest_key(config).load(store)
+            except Refusal as refusal:
+                return Check("digest key", Verdict.FAILED, str(refusal))
     except Refusal as refusal:
         mend = "Let this account write it and its folder, or set database to another path."
         said = f"{refusal} {mend}" if isinstance(location, Path) else f"{location}: {refusal}"
@@ -111,7 +118,7 @@ async def _checks(path: Path | None, share: Callable[[Estate], Duties]) -> Async
     duties = share(config.estate)
     yield Check("configuration", Verdict.OK, str(config.path))
     logs.configure(config.provisions.secrets)
-    yield await _database(config.database)
+    yield await _database(config)
     for check in [*_plugins(), *await _targets(config, duties), *_environments(config)]:
         yield check
     if not duties.listens:

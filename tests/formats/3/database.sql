@@ -154,10 +154,10 @@ CREATE TABLE installation (
 	id INTEGER NOT NULL, 
 	digest_key TEXT NOT NULL, 
 	audit_seq INTEGER NOT NULL, 
-	audit_hash TEXT NOT NULL, configuration JSON, 
+	audit_hash TEXT NOT NULL, configuration JSON, key_check TEXT, 
 	PRIMARY KEY (id)
 );
-INSERT INTO "installation" VALUES(1,'d93f9a4454903348565ebd7f07a8edf02097db9ac666a655d7daa245aa2f8560',78,'dd7b398b5c5e2c812b1bfb72b601b92805e4a6e1c04fb4c77ad38ec1b51734b4','{"fingerprint": "ef2fe9acf5d169c9e6b58263346dacd89f7f205c59d1741af143593fbcee02ca", "version": {"saved_at": 1798566044.9427383, "loaded_at": 1798566045.0064542}, "environments": {"staging": {"channels": ["slack:CSTAGING"], "removed": false, "renamed_to": ""}, "prod": {"channels": ["slack:CPROD"], "removed": false, "renamed_to": ""}}}');
+INSERT INTO "installation" VALUES(1,'d93f9a4454903348565ebd7f07a8edf02097db9ac666a655d7daa245aa2f8560',78,'dd7b398b5c5e2c812b1bfb72b601b92805e4a6e1c04fb4c77ad38ec1b51734b4','{"fingerprint": "ef2fe9acf5d169c9e6b58263346dacd89f7f205c59d1741af143593fbcee02ca", "version": {"saved_at": 1798566044.9427383, "loaded_at": 1798566045.0064542}, "environments": {"staging": {"channels": ["slack:CSTAGING"], "removed": false, "renamed_to": ""}, "prod": {"channels": ["slack:CPROD"], "removed": false, "renamed_to": ""}}}',NULL);
 CREATE TABLE known_targets (
 	name TEXT NOT NULL, 
 	kind TEXT NOT NULL, 

@@ -31,6 +31,7 @@ def upgrade() -> None:
     op.create_index("commands_by_age", "commands", ["received_at"])
     op.create_index("commands_by_lease", "commands", ["until"])
     op.add_column("installation", sa.Column("configuration", sa.JSON))
+    op.add_column("installation", sa.Column("key_check", sa.Text))
     op.create_table(
         "known_targets",
         sa.Column("name", sa.Text, primary_key=True),

@@ -1,0 +1,9 @@
+"""Where a configuration says that the digest key is."""
+
+from driftgate_adapters.store.digest_key import DigestKey
+from driftgate_bot.config.load import Config
+from driftgate_bot.config.platforms import reveal
+
+
+def digest_key(config: Config) -> DigestKey:
+    return DigestKey(config.database, config.state_dir, reveal(config.secrets.driftgate_digest_key))
