@@ -10,6 +10,7 @@ import argparse
 import asyncio
 import random
 import re
+import secrets
 import shutil
 import signal
 import sys
@@ -50,14 +51,14 @@ targets = {targets}
 reversibility = "recoverable"
 impact = "one"
 params.mark.pattern = "k[0-9]+"
-steps = [{{ run = ["sh", "-c", "echo $1 >> runs; sleep 0.2", "sh", "{{mark}}"] }}]
-verify = [{{ run = ["grep", "-qx", "{{mark}}", "runs"] }}]
+steps = [{{ run = ["sh", "-c", "echo $1 >> $2; sleep 0.2", "sh", "{{mark}}", "{runs}"] }}]
+verify = [{{ run = ["grep", "-qx", "{{mark}}", "{runs}"] }}]
 """
 
 
-def configuration(url):
+def configuration(url, runs):
     names = [f"t{number}" for number in range(TARGETS)]
-    tables = [CONFIG.format(url=url, targets=names)]
+    tables = [CONFIG.format(url=url, targets=names, runs=runs)]
     for number in range(CHANNELS):
         tables.append(f'[environments.e{number}]\napprovals = 2\nchannels = ["slack:C{number}"]')
     for number, name in enumerate(names):
@@ -91,14 +92,18 @@ class Soak:
         self.random, self.url = random.Random(seed), postgres.url(postgres.create())
         self.replicas, self.stories, self.did = [], [], Counter()
         self._cards, self._indexed = {}, 0
+        self.digest_key = secrets.token_hex(32)
         slack.channels = {f"C{number}" for number in range(CHANNELS)}
-        (folder / "driftgate.toml").write_text(configuration(slack.url))
+        # A runbook's digest covers its folder, so nothing that changes may be in there.
+        (folder / "config").mkdir()
+        (folder / "config/driftgate.toml").write_text(configuration(slack.url, folder / "runs"))
         (folder / "runs").touch()
 
     async def replica(self):
         env = {**SOCKET_MODE, "DRIFTGATE_DATABASE": self.url, "TMPDIR": str(self.folder)}
+        env["DRIFTGATE_DIGEST_KEY"] = self.digest_key
         with (self.folder / "serve.log").open("ab") as log:
-            return await start(self.folder, "serve", env=env, stdout=log, stderr=log)
+            return await start(self.folder / "config", "serve", env=env, stdout=log, stderr=log)
 
     async def break_things(self, every, done):
         """Two kills, then a crash of the database, and round again."""

@@ -22,7 +22,6 @@ from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
-from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
@@ -59,10 +58,7 @@ class SqlTransaction(
     Questions,
     Retention,
     Figures,
-<<<<<<< HEAD
     Commands,
-=======
->>>>>>> 04a1971 (Keep the digest key out of the database, and say what an approval covers)
 ):
     pass
 
