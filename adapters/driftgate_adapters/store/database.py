@@ -47,6 +47,7 @@ class Mode(Enum):
 
 
 class SqlTransaction(
+    KeyRecords,
     Records,
     Findings,
     Holds,
