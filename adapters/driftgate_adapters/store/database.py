@@ -22,6 +22,7 @@ from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.holds import Holds
+from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
