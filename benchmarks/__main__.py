@@ -5,7 +5,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from benchmarks import clicks, plans, processes, queries, scans, terraform
+from benchmarks import clicks, plans, processes, queries, redaction, scans, terraform
 from tests.support import programs
 
 BENCHMARKS = {
@@ -18,6 +18,7 @@ BENCHMARKS = {
         clicks.acknowledging,
         queries.commands,
         plans.reading,
+        redaction.secrets,
         processes.idle,
         processes.starting,
     )

@@ -55,6 +55,9 @@ vault_token : Renew the lease
 open /run/secrets/token: no such file or directory
 Basic authentication is off
 if password == other:
+id-token: write
+KEY_NAME=signing-key:key_name
+usage: login <token> and wait
 """
 
 

@@ -10,6 +10,8 @@ NAMED = [
     "DB_TOKEN=§",
     "export MYSQL_PWD='§' && ./migrate",
     "API_TOKEN=§ ./deploy --all",
+    "token=§; rm -rf /srv",
+    'TOKEN="§$(rm -rf /srv)"',
     'db.password: "§" # rotated in May',
     "adminPassword: §",
     "smtp_pass: §",

@@ -40,7 +40,7 @@ from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports import Backend, Memory, Probe
-from driftgate_core.redaction import Redactor, is_secret_name, secrets_in
+from driftgate_core.redaction import Redactor, is_named_secret, is_secret_name, secrets_in
 from driftgate_core.workflows.memory import TemporaryMemory
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_CREDENTIAL_EXPIRATION", "GOOGLE_CREDENTIALS")
@@ -74,7 +74,9 @@ class Provisions:
         """A header's value is often a scheme and then the secret itself."""
         private = [self.variables.get(name, "") for name in self.private]
         bare = (re.sub(r"(?i)^(bearer|basic|token) +", "", each) for each in private)
-        return [*self.own_secrets, *private, *bare, *secrets_in(dict(self.variables))]
+        named = (it for name, it in self.variables.items() if is_named_secret(name, it))
+        in_urls = secrets_in([it for it in self.variables.values() if "://" in it and "@" in it])
+        return [*self.own_secrets, *private, *bare, *named, *in_urls]
 
 
 def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:

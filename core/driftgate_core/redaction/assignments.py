@@ -19,7 +19,8 @@ _VALUE_BESIDE = re.compile(
 _DEFINED = re.compile(r"""(?:define|[Ss]etenv|setProperty)\(\s?["']$""")
 _NEXT_ARGUMENT = re.compile(r"""["'],\s*+(?=["'])""")
 _ELEMENT = re.compile(r"""(?:["']|(?: [\w:-]++="[^"<>]*+")*+)>(?:<!\[CDATA\[)?""")
-_ELEMENT_TEXT = re.compile(r"\s*+((?:[^<\]]|\](?!\]>))++)(?=</|\]\]>|\Z)")
+# A long key's closing tag may be out of sight.
+_ELEMENT_TEXT = re.compile(r"\s*+((?:[^<\]]|\](?!\]>))++(?=</|\]\]>)|[^\s<]{60}[^<]*+)")
 _AFTER_FLAG = re.compile(
     rf"(?:{_QUOTE})?+(?:,\s*+|[ \t]*+\r?\n[ \t+-]*(?<=- )|[ \t]++(?:\\\n\s*+)?)"
 )
@@ -40,7 +41,9 @@ _LINE = re.compile(r"([ \t]*+)([^\n]*+)\n?")
 # A template or a command counts as one piece, though it has spaces.
 _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}|\$\([^()\n]*+\)|\$\{[^{}\n]*+\}"
 _WORD = re.compile(rf"(?:{_EXPRESSION}|\\ |\S)++")
-_REST_OF_LINE = re.compile(r"(?:\S++|[ \t]++(?![#;]|//|[\w.-]++=|\r?\n|\Z))++")
+# Up to a comment, the next setting, or the next command.
+_REST_OF_LINE = re.compile(r"(?:\S++|(?<!;)[ \t]++(?![#;|]|&&|\.?/|[\w.-]++=|\r?\n|\Z))++")
+_COMMAND = re.compile(r"(?:\$\(|`)[a-z./][\w./-]{1,80}+ ")
 _UP_TO = {
     "?": re.compile(r"""[^\s&"']++"""),
     "&": re.compile(r"""[^\s&"']++"""),
@@ -157,7 +160,9 @@ class _Name:
             # `${TOKEN:-x}` has a default, and `token:9100` is a host and its port.
             if self.before.endswith("${"):
                 return (start + 1, end - word.endswith("}")) if word.startswith("-") else None
-            return None if _PORT_OR_TAG.fullmatch(word) or word.startswith("/") else (start, end)
+            is_a_name = naming(self.name) is not Naming.PASSWORD and is_readable(word)
+            is_a_place = _PORT_OR_TAG.fullmatch(word) or word.startswith("/")
+            return None if is_a_name or is_a_place else (start, end)
         if ":" in sign and self._is_sentence(sign, start, end):
             return None
         rest = _REST_OF_LINE.match(text, at) if self.starts_line else None
@@ -201,7 +206,11 @@ def _secret_after(text: str, name: re.Match[str]) -> Span | None:
         return None
     may_go_on = end > name.end() + _LOOK_AHEAD - _LONGEST_INDENT
     whole = _Name(text, *name.span()).value() if may_go_on else None
-    return whole or (start, end)
+    start, end = whole or (start, end)
+    # A reviewer must see a command that would be run to fill in the value.
+    command = _COMMAND.search(text, start, end)
+    end = command.start() if command else end
+    return (start, end) if start < end else None
 
 
 def _after_names(text: str) -> Iterator[Span]:

@@ -3,12 +3,14 @@
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
-from driftgate_core.redaction import assignments, formats
 from driftgate_core.redaction.names import is_named_secret, name_of
 from driftgate_core.redaction.values import SHORT, Span, is_everyday
 
 
 def spans(text: str) -> list[Span]:
+    # Their patterns are slow to compile, and most commands redact nothing.
+    from driftgate_core.redaction import assignments, formats
+
     return [*formats.spans(text), *assignments.spans(text)]
 
 

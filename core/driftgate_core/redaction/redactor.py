@@ -22,6 +22,8 @@ class Redactor:
 
     def __init__(self, secrets: Iterable[str] = ()) -> None:
         self._known: set[str] = set()
+        # Those whose forms haven't been worked out yet.
+        self._new: set[str] = set()
         self._forms: set[str] = set()
         # These are hidden only where they are the whole value.
         self._whole: set[str] = set()
@@ -59,12 +61,11 @@ class Redactor:
         if secret in self._known or not secret.strip():
             return
         self._known.add(secret)
-        self._forms |= forms.encodings(secret) | forms.parts(secret)
-        self._whole |= forms.whole_values(secret)
-        self._matcher = None
+        self._new.add(secret)
 
     def learn_all(self, other: "Redactor") -> None:
         self._known |= other._known
+        self._new |= other._new
         self._forms |= other._forms
         self._whole |= other._whole
         self._matcher = None
@@ -74,13 +75,14 @@ class Redactor:
 
     def for_others(self, digest: Digester) -> list[Fingerprint]:
         """What lets a process that has the digest's key hide these secrets without having them."""
+        self._built()
         return Fingerprints(digest).of(self._forms)
 
     def with_others(self, digest: Digester, known: Iterable[Fingerprint]) -> "Redactor":
         """A copy that also hides the secrets which other processes have told of."""
-        copy = Redactor()
+        copy, matcher = Redactor(), self._built()
         copy.learn_all(self)
-        copy._matcher, copy._others = self._built(), Fingerprints(digest, known)
+        copy._matcher, copy._others = matcher, Fingerprints(digest, known)
         return copy
 
     def stand_in(self, name: str, value: str) -> str:
@@ -125,19 +127,24 @@ class Redactor:
         return self.text(output).strip()[-most:]
 
     def _built(self) -> forms.Matcher | None:
-        if self._matcher is None and self._forms:
+        for secret in (new := set(self._new)):
+            self._forms |= forms.encodings(secret) | forms.parts(secret)
+            self._whole |= forms.whole_values(secret)
+        if self._forms and (new or self._matcher is None):
             self._matcher = forms.Matcher(self._forms)
+        self._new -= new
         return self._matcher
 
     def _spans(self, text: str) -> list[Span]:
+        self._built()
         if text in self._whole:
             return [(0, len(text))]
         return [*self._in_clear(text), *self._in_base64(text)]
 
     def _in_clear(self, text: str) -> list[Span]:
         spans = recognition.spans(text)
-        if matcher := self._built():
-            spans += matcher.spans(text)
+        if self._matcher:
+            spans += self._matcher.spans(text)
         return spans + self._others.spans(text) if self._others else spans
 
     def _in_base64(self, text: str) -> Iterator[Span]:

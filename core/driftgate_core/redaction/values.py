@@ -16,7 +16,7 @@ _ABBREVIATION = re.compile(r"[a-z]{0,4}\d{1,3}[a-z]{0,2}|[A-Z]{1,4}|(?:[A-Z]?[a-
 _PIECE = re.compile(r"[^\W_]++")
 _SETTING = re.compile(
     r"true|false|yes|no|on|off|null|none|nil|undefined|enabled|disabled|required|optional"
-    r"|always|on_create|\*++|[~01-]|\{\}|\[\]",
+    r"|always|on_create|read|write|\*++|[~01-]|\{\}|\[\]",
     re.I,
 )
 _REFERENCE = re.compile(
