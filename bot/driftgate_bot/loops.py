@@ -56,6 +56,7 @@ class Loops:
         """Work under way keeps the context that it began with."""
         self.ctx, self._chores = ctx, chores
         self._watching, self._reconciled = presence.watching(ctx.estate), False
+        self._marked = None
         self.wake()
 
     def wake(self) -> None:

@@ -14,6 +14,7 @@ from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import Frost
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import StoredCommand
+from driftgate_core.model.estate import ServerSettings, Stamp
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
@@ -275,6 +276,9 @@ class Reader(Protocol):
     async def servers(self, now: datetime) -> dict[str, list[str]]:
         """The duties of each server that is up."""
 
+    async def server_settings(self, now: datetime, unless: str) -> list[ServerSettings]:
+        """Of each server that is up. Nothing is read where all have the digest `unless`."""
+
 
 class Claiming(Protocol):
     """A short transaction, which doesn't queue behind the writers."""
@@ -366,8 +370,13 @@ class Transaction(Reader, Claiming, Protocol):
     async def first_time(self, request: str, now: datetime) -> bool:
         """Remember a request, for two days. False if it was already known."""
 
-    async def mark_server(
-        self, name: str, duties: Collection[str], now: datetime, until: datetime
+    async def renew_server(
+        self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
+    ) -> bool:
+        """False unless it is known with this stamp."""
+
+    async def add_server(
+        self, name: str, settings: ServerSettings, now: datetime, until: datetime
     ) -> None: ...
 
     async def prune(self, before: datetime) -> dict[str, int]:

@@ -103,6 +103,12 @@ def command_line(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> l
     return [str(folder / program), *args]
 
 
+_NOT_FOR_PLANS = {
+    *("environment", "git", "delivery", "timeout"),
+    *("every", "cron", "timezone", "alerts", "checks", "check_every"),
+}
+
+
 class TargetSettings(Table):
     kind: str
     environment: Name = "default"
@@ -239,6 +245,10 @@ class TargetSettings(Table):
     def amendments(self) -> tuple[str, ...]:
         """The verbs that can make a patch for its code."""
         return ()
+
+    def for_planning(self) -> object:
+        """All that bears on its plans, as the file has it. When and how it is watched doesn't."""
+        return self.identity(), self._comparable(*type(self).model_fields.keys() - _NOT_FOR_PLANS)
 
     def for_digest(self) -> object:
         """The keys that decide where and how an order runs, unless they have their defaults."""

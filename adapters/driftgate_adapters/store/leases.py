@@ -1,12 +1,14 @@
 """Who is working on what, and which servers are there."""
 
 from collections.abc import Collection
+from dataclasses import asdict
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import leases, proposals, servers
+from driftgate_core.model.estate import ServerSettings, Stamp
 from driftgate_core.model.proposal import State
 
 _ENSURE = sa.text("INSERT INTO leases (name) VALUES (:name) ON CONFLICT DO NOTHING")
@@ -42,13 +44,29 @@ class Leases(Queries):
         return {row.name: row.until for row in rows}
 
     async def servers(self, now: datetime) -> dict[str, list[str]]:
-        rows = await self.rows(sa.select(servers).where(servers.c.until > now))
-        return {row.name: row.duties for row in rows}
+        query = sa.select(servers.c.name, servers.c.duties).where(servers.c.until > now)
+        return {row.name: row.duties for row in await self.rows(query)}
 
-    async def mark_server(
-        self, name: str, duties: Collection[str], now: datetime, until: datetime
+    async def server_settings(self, now: datetime, unless: str) -> list[ServerSettings]:
+        up = (servers.c.until > now) & servers.c.digest.is_not(None)
+        if not await self.rows(sa.select(servers.c.name).where(up, servers.c.digest != unless)):
+            return []
+        return [
+            ServerSettings(Stamp(row.saved_at, row.digest), row.duties, row.targets)
+            for row in await self.rows(sa.select(servers).where(up))
+        ]
+
+    async def renew_server(
+        self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
+    ) -> bool:
+        known = servers.update().filter_by(name=name, **asdict(stamp))
+        return await self.changed(known.values(duties=list(duties), until=until))
+
+    async def add_server(
+        self, name: str, settings: ServerSettings, now: datetime, until: datetime
     ) -> None:
         await self.changed(
             servers.delete().where((servers.c.name == name) | (servers.c.until <= now))
         )
-        await self.changed(servers.insert().values(name=name, duties=list(duties), until=until))
+        values = {"duties": list(settings.duties), "targets": settings.targets, "until": until}
+        await self.changed(servers.insert().values(name=name, **asdict(settings.stamp), **values))

@@ -30,6 +30,7 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
         "expires_at": proposal.expires_at,
         "remind_at": proposal.remind_at,
         "routine": proposal.routine,
+        "version": proposal.plan.version,
         "created_at": proposal.created_at,
         "wave": proposal.wave,
         "unattended": bool(proposal.votes) and not proposal.by_people,
@@ -126,7 +127,7 @@ class Records(Queries):
 
     async def records(self, targets: Collection[str], routine: str | None = None) -> list[Record]:
         c = proposals.c
-        query = sa.select(c.id, c.target, c.routine, c.state, c.unattended)
+        query = sa.select(c.id, c.target, c.routine, c.version, c.state, c.unattended)
         query = query.where(
             c.target.in_(list(targets)), c.state.in_([State.VERIFIED, *_NOT_VERIFIED])
         )
@@ -139,7 +140,7 @@ class Records(Queries):
             if row.state != State.VERIFIED:
                 record = replace(record, suspended_by=row.id)
             elif not row.unattended:
-                record = replace(record, verified=record.verified + 1, suspended_by=None)
+                record = record.with_verified(row.version)
             found[key] = record
         return list(found.values())
 

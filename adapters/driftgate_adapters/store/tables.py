@@ -98,6 +98,10 @@ servers = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("duties", sa.JSON, nullable=False),
     sa.Column("until", Moment, nullable=False),
+    # The rest of its `ServerSettings`.
+    sa.Column("saved_at", sa.Double),
+    sa.Column("digest", sa.Text),
+    sa.Column("targets", sa.JSON),
 )
 
 questions = sa.Table(
@@ -162,6 +166,7 @@ proposals = sa.Table(
     sa.Column("waited", sa.Float),
     sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("environment", sa.Text, nullable=False, server_default=""),
+    sa.Column("version", sa.Text, nullable=False, server_default=""),
     sa.Index("proposals_by_outcome", "target", "state", "started_at", "waited"),
     sa.Index("proposals_to_prune", "pruned", "started_at"),
     sa.Index("proposals_by_state", "state", "target"),

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
+from driftgate_adapters.infra.identity import digest_of
 from driftgate_adapters.infra.plugged import Unloadable, extra_actions
 from driftgate_adapters.infra.security.rules import shipped
 from driftgate_adapters.infra.service.settings import ServiceSettings
@@ -133,6 +134,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
                 f"there is no [environments.{settings.environment}].{mend}",
             )
         own = [runbook.action(key) for key, runbook in runbooks[name].items()]
+        written = {key: runbook.as_written() for key, runbook in runbooks[name].items()}
         targets[name] = Target(
             name=name,
             kind=settings.kind,
@@ -152,6 +154,9 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
             amendments=settings.amendments(),
             has_hosts=settings.has_hosts(),
             identity=settings.identity(),
+            settings=digest_of(
+                settings.kind, {"target": settings.for_planning(), "runbooks": written}
+            ),
             unresolved=settings.pattern() is not None or isinstance(settings, Unloadable),
         )
     everywhere = _roles(file, file.roles, "roles")

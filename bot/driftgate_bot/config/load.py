@@ -81,16 +81,16 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
             own_files.append(Path(folder))
         provisions = shared(file, own, variables, path.parent, state_dir.resolve(), own_files)
         file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
-        estate = build_estate(file, _version(path))
+        estate = build_estate(file, _version(path, included))
     except Mistake as mistake:
         raise mistaken(path, str(mistake)) from None
     return Config(path, file, estate, database, state_dir, provisions, secrets, variables)
 
 
-def _version(path: Path) -> Version:
+def _version(path: Path, included: list[Path]) -> Version:
     """By ctime, which also moves on when an older copy is put back."""
     try:
-        return Version(path.stat().st_ctime, time.time())
+        return Version(max(each.stat().st_ctime for each in (path, *included)), time.time())
     except OSError as error:
         raise mistaken(path, f"it can't be read: {error.strerror}.") from None
 

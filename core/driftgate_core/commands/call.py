@@ -202,8 +202,8 @@ class Call:
     def status_of(
         self, name: str, stored: Mapping[str, TargetStatus], findings: int
     ) -> TargetStatus:
-        """What is stored under a mismatched target's name may be about something else."""
-        status = None if name in self.differences.mismatched else stored.get(name)
+        """What is stored under a misplaced target's name may be about something else."""
+        status = None if name in self.differences.misplaced else stored.get(name)
         # An alert or a check can open a finding between scans.
         if status and status.result is ScanResult.CLEAN and findings:
             return replace(status, result=ScanResult.DRIFTED)

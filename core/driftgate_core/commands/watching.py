@@ -25,7 +25,7 @@ from driftgate_core.model.symptom import Health, Kind
 from driftgate_core.policy import gate
 from driftgate_core.policy.autonomy import earned
 from driftgate_core.text import clip, count
-from driftgate_core.workflows import checks, known, unwell
+from driftgate_core.workflows import checks, known, unwell, versions
 from driftgate_core.workflows import freeze as freezing
 from driftgate_core.workflows.ledger import load
 from driftgate_core.workflows.triage import triage_for
@@ -120,13 +120,19 @@ def _unrun(call: Call, environment: Environment, records: list[Record]) -> Itera
         yield from (Record(name, it) for it in dict.fromkeys(routines) if (name, it) not in run)
 
 
+async def _records(call: Call, environment: str) -> list[Record]:
+    async with call.ctx.store.read() as reader:
+        stored = await known.records(reader, call.ctx.estate.targets_in(environment))
+    return [await versions.current(call.ctx, each) for each in stored]
+
+
 async def autonomy(call: Call) -> Reply:
     sections: dict[str, list[Line]] = {"suspended": [], "granted": [], "candidate": []}
     listed = []
+    by_environment = {name: await _records(call, name) for name in call.environments}
     async with call.ctx.store.read() as reader:
         for environment in call.environments.values():
-            grant = environment.autonomy
-            records = await known.records(reader, call.ctx.estate.targets_in(environment.name))
+            grant, records = environment.autonomy, by_environment[environment.name]
             for record in [*records, *_unrun(call, environment, records)]:
                 why = earned(record, grant)
                 offered = {it.name: it for it in call.targets[record.target].actions}

@@ -1,6 +1,6 @@
 """What may run with nobody's approval, and the record that it has earned."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from driftgate_core.model.calendar import Window
 
@@ -32,3 +32,16 @@ class Record:
     verified: int = 0
     # A run that wasn't verified, with no verified run by a person since.
     suspended_by: int | None = None
+    # `verified`, by the version of the runbook that ran.
+    versions: dict[str, int] = field(default_factory=dict)
+    # Some verified runs don't count, as they were of another version.
+    rewritten: bool = False
+
+    def with_verified(self, version: str) -> "Record":
+        versions = {**self.versions, version: self.versions.get(version, 0) + 1}
+        return replace(self, verified=self.verified + 1, versions=versions, suspended_by=None)
+
+    def of_version(self, version: str) -> "Record":
+        """A rewrite loses the verified runs, but doesn't end a suspension."""
+        verified = self.versions.get(version, 0)
+        return replace(self, verified=verified, rewritten=verified < self.verified)

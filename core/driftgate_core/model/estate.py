@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
@@ -69,6 +69,23 @@ class Version:
     loaded_at: float = 0
 
 
+@dataclass(frozen=True, order=True)
+class Stamp:
+    """Which settings something goes by, and when their file was saved."""
+
+    saved_at: float
+    # Keyed, since a runbook's steps may hold a password.
+    digest: str
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    stamp: Stamp
+    duties: Collection[str]
+    # The digest of each target's settings.
+    targets: Mapping[str, str]
+
+
 @dataclass(frozen=True)
 class Estate:
     targets: Mapping[str, Target]
@@ -90,6 +107,12 @@ class Estate:
             for it in self.targets.values()
         )
         return hashlib.sha256(canonical([targets, sorted(self.environments)])).hexdigest()
+
+    @cached_property
+    def settings(self) -> str:
+        """The same for configurations that make the same plans."""
+        each = {name: target.settings for name, target in self.targets.items()}
+        return hashlib.sha256(canonical(each)).hexdigest()
 
     @cached_property
     def unresolved(self) -> tuple[str, ...]:

@@ -174,6 +174,8 @@ class Plan:
     shortcut: str = ""
     # Short hashes of the files and accounts in the digest, by name, to tell people which changed.
     inputs: dict[str, str] = field(default_factory=dict)
+    # For a runbook: a digest of how it is written, whatever values it is run with.
+    version: str = ""
 
     def __post_init__(self) -> None:
         order = list(Action)

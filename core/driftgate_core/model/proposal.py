@@ -9,6 +9,7 @@ from driftgate_core.model.agent import Claim
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
+from driftgate_core.model.estate import Stamp
 from driftgate_core.model.hold import Aside
 from driftgate_core.model.plan import Plan, Revision
 from driftgate_core.model.symptom import Reading, Symptom
@@ -158,6 +159,8 @@ class Proposal:
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
     asides: tuple[Aside, ...] = ()
+    # The settings that it was planned with.
+    stamp: Stamp | None = None
     declines: tuple[Decline, ...] = ()
     # It was closed because something in it was muted, snoozed or accepted.
     held: bool = False

@@ -32,6 +32,8 @@ class Target:
     amendments: tuple[str, ...] = ()
     # A digest of the settings that say which real thing it is. Empty where they name none.
     identity: str = ""
+    # A digest of the settings and runbooks that its plans are made from.
+    settings: str = ""
     # What it stands for isn't known: its plugin is broken, or its `*` can't be expanded.
     unresolved: bool = False
 

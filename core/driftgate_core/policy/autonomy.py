@@ -30,7 +30,8 @@ def earned(record: Record, grant: Grant) -> str | None:
         return f"it is suspended since #{record.suspended_by} wasn't verified"
     if record.verified < grant.after_verified:
         needed = count(grant.after_verified, "verified run")
-        return f"it has {record.verified} of the {needed} by people that it needs"
+        since = ", since it was rewritten" if record.rewritten else ""
+        return f"it has {record.verified} of the {needed} by people that it needs{since}"
     return None
 
 

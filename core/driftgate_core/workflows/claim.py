@@ -36,6 +36,17 @@ async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
     return False
 
 
+def _is_newer(proposal: Proposal, ctx: Context) -> bool:
+    """Planning it again here would put older steps in its place."""
+    ours, its = ctx.stamp(ctx.estate.targets[proposal.target]), proposal.stamp
+    return its is not None and its.digest != ours.digest and its.saved_at > ours.saved_at
+
+
+async def _delay(ledger: Ledger, proposal: Proposal, note: str) -> None:
+    if proposal.note != note:
+        await ledger.amend(replace(proposal, note=note), "delayed", note=note)
+
+
 async def claim(lease: Lease, number: int) -> Proposal | None:
     """Move an approved proposal to `running`. None if it may not start, or not yet."""
     ctx = lease.ctx
@@ -59,6 +70,9 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
             or await tx.holders([proposal.target])
         ):
             return None
+        if _is_newer(proposal, ctx):
+            await _delay(ledger, proposal, NEEDS_RELOAD)
+            return None
         standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
         proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
         proposal = await freeze.applied_to(ctx, tx, proposal)
@@ -68,9 +82,7 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
             started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
             return await ledger.move(started, State.RUNNING)
         if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):
-            waiting = replace(seen, note=UNCONFIRMED)
-            if seen.note != UNCONFIRMED:
-                await ledger.amend(waiting, "delayed", note=UNCONFIRMED)
+            await _delay(ledger, seen, UNCONFIRMED)
             return None
         note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
         await ledger.move(proposal, State.PENDING, note)
@@ -80,3 +92,7 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
 
 
 UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."
+NEEDS_RELOAD = (
+    "It was planned with a newer configuration than its worker has, so a reload is needed. "
+    "It starts once a server has that configuration."
+)

@@ -9,7 +9,7 @@ from datetime import timedelta
 from driftgate_core.digest import Digester
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.estate import Estate
+from driftgate_core.model.estate import Estate, Stamp
 from driftgate_core.model.target import Target
 from driftgate_core.ports import Backend, Chat, Clock, Editor, Probe, Store
 from driftgate_core.redaction import Redactor
@@ -47,6 +47,11 @@ class Context:
     halt: asyncio.Event = field(default_factory=asyncio.Event)
     # Set when a reload has replaced it: what has yet to begin must go by the new one.
     outdated: asyncio.Event = field(default_factory=asyncio.Event)
+
+    def stamp(self, target: Target | None = None) -> Stamp:
+        """Of one target's settings, or of them all."""
+        settings = target.settings if target else self.estate.settings
+        return Stamp(self.estate.version.saved_at, self.sign(settings)[:16])
 
     def backend_for(self, target: Target, order: Order | None) -> Backend:
         if order and (extra := self.extras.get((target.name, order.action))):

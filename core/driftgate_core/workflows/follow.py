@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.workflows import known, presence, recover
-from driftgate_core.workflows.claim import UNCONFIRMED
+from driftgate_core.workflows.claim import NEEDS_RELOAD, UNCONFIRMED
 from driftgate_core.workflows.context import Context
 from driftgate_core.workflows.execute import execute
 from driftgate_core.workflows.ledger import load
@@ -53,7 +53,7 @@ async def see_through(
             on_progress(proposal)
             if running is None or running.done():
                 held = any(each.state is State.INTERRUPTED for each in holders)
-                stuck = running is not None and proposal.note == UNCONFIRMED
+                stuck = running is not None and proposal.note in (UNCONFIRMED, NEEDS_RELOAD)
                 stuck |= proposal.state is State.APPROVED and proposal.target in mismatched
                 unserved = working and not any(working) and proposal.state is State.APPROVED
                 if ctx.halt.is_set() or held or stuck or unserved:

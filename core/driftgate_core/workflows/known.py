@@ -50,6 +50,8 @@ class Differences:
     absent: Mapping[str, KnownTarget] = field(default_factory=dict)
     # Why each of these configured targets can't be scanned or changed from here yet.
     mismatched: Mapping[str, str] = field(default_factory=dict)
+    # Those of them that the database has under another name, or as another real thing.
+    misplaced: Collection[str] = ()
 
     def require_match(self, target: str) -> None:
         if why := self.mismatched.get(target):
@@ -58,17 +60,44 @@ class Differences:
 
 async def differences(ctx: Context, reader: Reader) -> Differences:
     estate, known = ctx.estate, await reader.configuration()
+    unlike = await _unlike_their_workers(ctx, reader)
     if known is None:
-        return Differences()
+        return Differences(mismatched=unlike)
     followed = known.fingerprint == estate.fingerprint
     targets = await reader.known_targets(only_removed=followed and not estate.unresolved)
     absent = {name: each for name, each in targets.items() if name not in estate.targets}
     if followed:
-        return Differences(known.environments, absent)
+        return Differences(known.environments, absent, unlike)
     why = _WHY[await precedence(ctx, reader, known)]
     edits = dict(renames.affected(renames.compare(targets, known.environments, estate)))
     mismatched = {name: f"{_recorded_as(name, edit)} {why}" for name, edit in edits.items()}
-    return Differences(known.environments, absent, mismatched)
+    return Differences(known.environments, absent, unlike | mismatched, mismatched.keys())
+
+
+async def _unlike_their_workers(ctx: Context, reader: Reader) -> dict[str, str]:
+    """Of the servers that work on a target, the one whose file was saved last has the say.
+
+    A plan made from other settings would only be replaced by that server's when it came to run.
+    """
+    servers = await reader.server_settings(ctx.clock.now(), unless=ctx.stamp().digest)
+    servers.sort(key=lambda each: each.stamp, reverse=True)
+    unlike = {}
+    for name, target in ctx.estate.targets.items() if servers else ():
+        duty, ours = presence.working(target.environment), ctx.stamp(target)
+        worker = next((it for it in servers if duty in it.duties and name in it.targets), None)
+        if worker is None or target.unresolved or worker.targets[name] == ours.digest:
+            continue
+        if worker.stamp.saved_at <= ours.saved_at:
+            unlike[name] = (
+                f"The server has older settings or runbooks for {name}, so a reload is needed. "
+                "Give every server this configuration, and send it SIGHUP."
+            )
+        else:
+            unlike[name] = (
+                f"A server has newer settings or runbooks for {name}. Use that configuration "
+                "here too, and reload any server that still has this one."
+            )
+    return unlike
 
 
 def _recorded_as(name: str, edit: TargetEdit) -> str:

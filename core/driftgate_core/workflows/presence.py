@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection
 from datetime import timedelta
 
-from driftgate_core.model.estate import Estate
+from driftgate_core.model.estate import Estate, ServerSettings
 from driftgate_core.ports import Reader
 from driftgate_core.workflows.context import Context
 
@@ -29,7 +29,10 @@ def watching(estate: Estate) -> str:
 async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool = True) -> None:
     async with ctx.store.write() as tx:
         now = ctx.clock.now()
-        await tx.mark_server(server, duties, now, now + 3 * BEAT * up)
+        stamp, until = ctx.stamp(), now + 3 * BEAT * up
+        if not await tx.renew_server(server, stamp, duties, until):
+            targets = {name: ctx.stamp(it).digest for name, it in ctx.estate.targets.items()}
+            await tx.add_server(server, ServerSettings(stamp, duties, targets), now, until)
 
 
 async def duties(ctx: Context, reader: Reader) -> Counter[str]:

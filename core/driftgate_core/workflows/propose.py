@@ -82,6 +82,7 @@ async def propose(
         reverts=replacing.reverts if replacing else reverts,
         resumes=replacing.resumes if replacing else resumes,
         takes_card=takes_card,
+        stamp=ledger.ctx.stamp(target),
         wave=replacing.wave if replacing else wave,
         asides=await _asides(ledger, target, plan),
         symptoms=await _symptoms(ledger, target, plan),
@@ -158,7 +159,8 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
     symptoms = await _symptoms(ledger, target, plan)
     known = {(each.about, each.summary) for each in old.symptoms}
     news = [it for it in symptoms if (it.about, it.summary) not in known]
-    old = replace(old, symptoms=symptoms, asides=await _asides(ledger, target, plan))
+    asides = await _asides(ledger, target, plan)
+    old = replace(old, symptoms=symptoms, asides=asides, stamp=ledger.ctx.stamp(target))
     old = await declines.noted(ledger, old)
     await ledger.tx.save_proposal(old, was=old.state)
     await ledger.publish(old)

@@ -16,6 +16,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     environment = estate.environment(proposal.environment)
     peers = [name for name, it in estate.targets.items() if it.environment == environment.name]
     records = await known.records(tx, [proposal.target], proposal.routine)
+    record = records[0] if records else Record(proposal.target, proposal.routine)
     recent = [
         *await tx.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
         *await tx.proposals(State.APPROVED, targets=peers),
@@ -24,7 +25,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     facts = autonomy.Facts(
         now=ledger.now,
         tier=gate.tier_of(proposal.plan.envelope, environment.bound),
-        record=records[0] if records else Record(proposal.target, proposal.routine),
+        record=record.of_version(proposal.plan.version),
         recent=[each for each in recent if each.id != proposal.id],
         targets_alike=await tx.most_targets_with(likeness or proposal.plan.addresses),
         declined=await declines.brake(ledger, proposal),

@@ -106,7 +106,11 @@ class _Session(Session):
         digest = self._digest(order.for_digest(), envelope, self._shape, facts, place)
         self._inputs = Inputs(every, where)
         covered = await self._inputs.cover()
-        self._plan = covered.added_to(self._review(order, digest), self._digest)
+        plan = covered.added_to(self._review(order, digest), self._digest)
+        # The rest of a runbook is the same version as the whole.
+        whole = Inputs([*steps, *every], where) if saved.get("done") else self._inputs
+        version = self._digest.for_any_target()(runbook.for_version(), await whole.executed())
+        self._plan = replace(plan, version="" if order.undoes else version)
         return self._plan
 
     def _address(self, number: int, step: Step) -> str:

@@ -1,5 +1,6 @@
 """The files and accounts that a runbook's steps depend on."""
 
+import os
 import shlex
 from collections.abc import Sequence
 
@@ -39,6 +40,15 @@ class Inputs:
         clouds = tree.clouds() | clouds_given(self._where.target, self._where.provisions)
         clouds.update(clouds_in("\n".join(shlex.join(step.argv) for step in self._steps)))
         return Covered(tree, await self._accounts.of(clouds))
+
+    async def executed(self) -> dict[str, str]:
+        """The hashes of the files that the steps may execute, by their paths from the folder."""
+        tree = self._reviewed if self._reviewed.files else await self._tree() or Tree()
+        return {
+            os.path.relpath(file.path, self._where.folder): file.content.hash
+            for file in tree.files.values()
+            if any(step.runs(file) for step in self._steps)
+        }
 
     async def edited_code(self, step: Step) -> list[str]:
         """What the step may execute that has changed since `cover`. Steps may write other files."""

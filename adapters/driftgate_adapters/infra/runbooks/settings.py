@@ -3,12 +3,14 @@
 import re
 from datetime import timedelta
 from pathlib import Path
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import (
     AfterValidator,
     Field,
     JsonValue,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
     StrictInt,
     model_validator,
 )
@@ -54,6 +56,10 @@ def _pattern(value: str) -> str:
     except re.error as error:
         raise ValueError(f"it isn't a regular expression: {error}") from None
     return value
+
+
+def _without(table: dict[str, Any], *keys: str) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key not in keys}
 
 
 def _parameter_name(value: str) -> str:
@@ -170,6 +176,17 @@ class RunbookSettings(Table):
     clear_timeout: Wait = timedelta(minutes=10)
     clear_for: Wait | None = None
 
+    # Its table, as the file has it.
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(table)
+        if isinstance(table, dict):
+            settings._written = table
+        return settings
+
     @property
     def every_step(self) -> tuple[StepSettings, ...]:
         return (*self.steps, *self.verify, *self.undo, *self.verify_undo)
@@ -194,6 +211,19 @@ class RunbookSettings(Table):
             if each.default is None and not each.from_label:
                 raise ValueError(f"with on, params.{name} needs a from_label or a default")
         return self
+
+    def as_written(self) -> dict[str, Any]:
+        """What it does and how. Its paths are the same wherever the configuration lies."""
+        return _without(self._written, "description", "targets", "on")
+
+    def for_version(self) -> object:
+        """Without its steps' names and its time limits, which change nothing that it does."""
+        written = self._written
+        steps = [
+            [_without(step, "name", "timeout") for step in written.get(part, ())]
+            for part in ("steps", "verify", "undo", "verify_undo")
+        ]
+        return steps, written.get("params"), written.get("path"), self.envelope.for_digest()
 
     def action(self, name: str) -> CatalogAction:
         parameters = tuple(each.parameter(key) for key, each in self.params.items())

@@ -44,6 +44,10 @@ def upgrade() -> None:
     )
     op.add_column("proposals", sa.Column("environment", sa.Text, nullable=False, server_default=""))
     _fill_in_environments()
+    op.add_column("proposals", sa.Column("version", sa.Text, nullable=False, server_default=""))
+    op.add_column("servers", sa.Column("saved_at", sa.Double))
+    op.add_column("servers", sa.Column("digest", sa.Text))
+    op.add_column("servers", sa.Column("targets", sa.JSON))
 
 
 def _fill_in_environments() -> None:
