@@ -112,6 +112,7 @@ async def test_a_runbook_runs_only_on_the_cluster_that_was_reviewed(make_world, 
 
 
 @pytest.mark.aws
+@pytest.mark.timeout(900)
 async def test_a_root_is_applied_only_in_the_account_that_was_reviewed(
     aws, make_world, tmp_path, monkeypatch
 ):

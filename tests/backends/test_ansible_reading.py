@@ -182,6 +182,16 @@ async def test_a_file_that_each_check_writes_keeps_no_fix_from_running(make_worl
     assert (await world.approve(2)).state == "verified"
 
 
+@pytest.mark.slow
+async def test_a_binary_from_elsewhere_is_covered(make_world, book, tmp_path_factory):
+    (binary := tmp_path_factory.mktemp("builds") / "app").write_text("\0one")
+    book.play("- copy: {src: '{{ build }}', dest: '{{ home }}/app'}")
+    world = await watching(make_world, book, f'extra_vars.build = "{binary}"')
+    await world.scan()
+    binary.write_text("\0two")
+    assert f"since it was proposed: {binary}." in (await world.approve()).note
+
+
 async def test_the_digest_covers_code_that_changes_no_preview(make_world, book):
     """Only the unchecked step uses what is edited, and most of it lies outside the folder."""
     book.play(

@@ -7,9 +7,13 @@ import tarfile
 import pytest
 
 from driftgate_adapters.infra.git import lfs
+from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
+from driftgate_adapters.infra.kubernetes.settings import ClusterSettings
 from driftgate_adapters.infra.service.operation import Bench
 from driftgate_adapters.infra.service.source import Source
+from driftgate_adapters.infra.settings import Provisions
 from driftgate_adapters.infra.sitting import sitting
+from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from tests.support.programs import program
 from tests.support.repository import Repository
@@ -100,3 +104,12 @@ async def test_a_file_that_cannot_be_had_is_an_error(app, origin, tmp_path, monk
             pass
     with pytest.raises(BackendError, match=said):
         await release(app, tmp_path)
+
+
+@pytest.mark.parametrize("generator", ["configMapGenerator", "secretGenerator"])
+async def test_a_pointer_in_someones_own_clone_never_reaches_a_cluster(origin, tmp_path, generator):
+    (tmp_path / "app.bin").write_text(origin.git("show", "HEAD:web/app.bin"))
+    (tmp_path / "kustomization.yaml").write_text(f"{generator}: [{{name: a, files: [app.bin]}}]")
+    settings = ClusterSettings(kind="kubernetes", kubectl=str(program("kubectl")))
+    with pytest.raises(BackendError, match="only Git LFS's pointer"):
+        await Kubectl(settings, Provisions(Digester(b"", "", ""))).read(tmp_path)

@@ -109,6 +109,18 @@ async def test_what_a_script_calls_is_covered_and_driftgates_own_files_are_not(r
     assert (await world.approve(proposal.id)).state == "verified"
 
 
+async def test_what_one_run_writes_leaves_another_waiting(runbook, tmp_path):
+    (tmp_path / "count.sh").write_text("# it > reads\necho $1 >> counted")
+    steps = '{ run = ["sh", "-c", "date > last"] }, { run = ["sh", "count.sh", "{n}"] }'
+    world = await runbook(f"params.n = {{ min = 1, max = 2 }}\nsteps = [{steps}]")
+    for number in (1, 2):
+        await world.run(f"run mend api n={number}")
+    assert [(await world.approve(number)).state for number in (1, 2)] == ["unverified"] * 2
+    await world.run("run mend api n=1")
+    (tmp_path / "reads").write_text("an input")
+    assert (await world.approve(3)).state == "superseded"
+
+
 @pytest.mark.parametrize("undo_fails", [False, True])
 async def test_a_failed_verification_runs_the_undo_that_the_card_showed(
     runbook, script, log, undo_fails

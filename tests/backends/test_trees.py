@@ -69,6 +69,19 @@ def test_a_path_that_leaves_the_folder_is_followed(write, read, text, reached):
     assert read().files.keys() == {"code", *(f"../../{name}" for name in reached)}
 
 
+def test_a_script_is_found_by_a_computed_absolute_path(write, read, tmp_path_factory):
+    (script := tmp_path_factory.mktemp("opt") / "prod.sh").write_text("reboot")
+    write("envs/prod/code", text=f"sh {script.parent}/${{var.stage}}.sh")
+    assert read().files.keys() == {"code", str(script)}
+
+
+def test_a_targets_checkout_has_one_name_wherever_it_lies(tmp_path, write):
+    for slot in "01":
+        write(hosts := f".driftgate/cache/checkouts/{'a' * 16}/{slot}/hosts")
+        found = tree.read(Code(tmp_path, [tmp_path / hosts]), tmp_path, ())
+        assert list(found.files) == ["(repository)/hosts"]
+
+
 def test_links_are_followed_and_a_loop_ends(tmp_path, write, read):
     write("shared/a", "other/b", "envs/prod/own")
     for name, to in {

@@ -42,7 +42,8 @@ async def open_account(monkeypatch):
     endpoint = f"http://127.0.0.1:{port}"
     for name, value in {
         "ENDPOINT_URL": endpoint,
-        "ACCESS_KEY_ID": "testing",
+        # As a real one does, it has its account in it: moto's own, 123456789012.
+        "ACCESS_KEY_ID": "AKIARZPUZDIKJEXAMPLE",
         "SECRET_ACCESS_KEY": "testing",
         "REGION": "us-east-1",
         "DEFAULT_REGION": "us-east-1",

@@ -40,7 +40,12 @@ from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports import Backend, Memory, Probe
-from driftgate_core.redaction import Redactor, is_named_secret, is_secret_name, secrets_in
+from driftgate_core.redaction import (
+    Redactor,
+    is_credential_name,
+    is_named_secret,
+    secrets_in,
+)
 from driftgate_core.workflows.memory import TemporaryMemory
 
 _CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_CREDENTIAL_EXPIRATION", "GOOGLE_CREDENTIALS")
@@ -312,7 +317,7 @@ class TargetSettings(Table):
 
     def plain_env(self) -> dict[str, str]:
         """`env` without its secrets."""
-        return {name: value for name, value in self.env.items() if not is_secret_name(name)}
+        return {name: value for name, value in self.env.items() if not is_credential_name(name)}
 
     def digested_env(self) -> dict[str, str]:
         """Credentials can be renewed without harm. Digests cover the account that they lead to."""

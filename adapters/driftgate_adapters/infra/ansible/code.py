@@ -65,7 +65,7 @@ def code_of(settings: AnsibleSettings, env: Mapping[str, str], used: Iterable[Pa
     return Code(
         settings.path,
         [*paths, *_configured(settings, env)],
-        json.dumps(settings.extra_vars, default=str, ensure_ascii=False),
+        json.dumps([settings.extra_vars, settings.digested_env()], default=str, ensure_ascii=False),
         left_out=[password] if password and not os.access(password, os.X_OK) else [],
     )
 

@@ -16,10 +16,13 @@ _MOST_CACHED = 100_000
 # File times are coarse, so a file this new can change again and keep its times.
 _SETTLED_AFTER = 2.0
 _PARENT = re.compile(r"\|\s*dirname\s*\}\}|dirname\(path\.\w+\)\}?")
+# It starts with plain text, which makes the search fast.
 _UPWARD = re.compile(
-    r"""(?<![\w.])(?:((?:\.\./)+[\w.@+/-]*)([$%{*]?)|(?:(?<=[/"'])|(?<=cd ))\.\.(?![\w.]))"""
+    r"""\.\.(?<![\w.]\.\.)(?:(/[\w.@+/-]*)([$%{*]?)|(?:(?<=[/"']\.\.)|(?<=cd \.\.))(?![\w.]))"""
 )
-_ABSOLUTE = re.compile(r"(?<![\w.@+/})~-])/[\w.@+/-]+")
+_SCRIPT_ENDING = re.compile(rf"\.(?:{'|'.join(it[1:] for it in SCRIPTS)})\b")
+_COMPUTED = re.compile(r"\$\{[^}\n]{1,80}\}|\{\{[^}\n]{1,80}\}\}|\$\w+")
+_ABSOLUTE = re.compile(r"(?<![\w.@+/})~*-])/[\w.@+-]+/[\w.@+/*-]+")
 _CLOUD_WORDS = {
     "aws": ("aws", "boto", "s3:", "eksctl"),
     "google": ("gcloud", "gcp", "gsutil", "google"),
@@ -42,14 +45,15 @@ class Content:
 def paths_in(text: str) -> tuple[str, ...]:
     """The paths that go up a folder, and the absolute ones of scripts.
 
-    One whose end is computed has a `*` there.
+    A `*` stands for a part that is computed.
     """
     if "dirname" in text:
         text = _PARENT.sub("/..", text)
-    upward = _UPWARD.findall(text) if ".." in text else ()
-    found = {f"{path}*" if computed else path or ".." for path, computed in upward}
-    if any(suffix in text for suffix in SCRIPTS):
-        found.update(path for path in _ABSOLUTE.findall(text) if path.endswith(SCRIPTS))
+    found = {f"..{rest}*" if computed else f"..{rest}" for rest, computed in _UPWARD.findall(text)}
+    for ending in _SCRIPT_ENDING.finditer(text):
+        line = text[max(ending.start() - 400, 0) : ending.end()].rpartition("\n")[2]
+        absolute = _ABSOLUTE.findall(_COMPUTED.sub("*", line))
+        found.update(path for path in absolute if path.endswith(SCRIPTS))
     return tuple(sorted(found))
 
 

@@ -23,6 +23,7 @@ _CACHES = re.compile(
     r"\.git|\.hg|\.svn|\.terraform|\.terragrunt-cache|terraform\.tfstate\.d|__pycache__"
     r"|\.(pytest|mypy|ruff)_cache|\.driftgate|\.idea|\.vscode"
 )
+_CHECKOUT = re.compile(r"^.*/cache/checkouts/[0-9a-f]{16}/\d+/")
 _BY_PRODUCTS = re.compile(
     r"(.*\.)?log([.-][\d-]+)?(\.(gz|xz|bz2|zst))?|nohup\.out|\.DS_Store|\.git|.*~"
     r"|.*\.(pid|retry|sw[op]|tfstate(\..*)?)|\.terraform\.lock\.hcl|\.(\w+_history|viminfo|lesshst)"
@@ -107,6 +108,9 @@ class _Walk:
         self._unnamed: dict[str, list[str]] = {}
 
     def _name(self, path: str) -> str:
+        # A runbook's playbook can take its inventory from the target's checkout.
+        if "/checkouts/" in path and not _CHECKOUT.match(f"{self._home}/"):
+            path = _CHECKOUT.sub("(repository)/", path)
         if _is_within(path, self._home):
             return path[len(self._home) :].lstrip("/")
         return os.path.relpath(path, self._home) if _is_within(path, self._project) else path
@@ -161,8 +165,8 @@ class _Walk:
                     self._reach(os.path.normpath(os.path.join(base, path)).removesuffix("/*"))
 
     def _reach(self, path: str) -> None:
-        is_computed = path.endswith("*")
-        for each in sorted(glob.glob(f"{glob.escape(path[:-1])}*")) if is_computed else [path]:
+        pattern = "*".join(map(glob.escape, path.split("*")))
+        for each in sorted(glob.glob(pattern)) if "*" in path else [path]:
             self._add(each)
             # A script finds its helpers beside it.
             file, folder = self.files.get(self._name(each)), os.path.dirname(each)

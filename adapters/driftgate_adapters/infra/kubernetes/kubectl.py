@@ -1,6 +1,7 @@
 """Running `kubectl` for one target: which cluster it is, its manifests, and a way in."""
 
 import asyncio
+import base64
 import json
 import re
 from collections.abc import AsyncIterator, Callable, Iterator
@@ -9,6 +10,7 @@ from datetime import timedelta
 from pathlib import Path
 
 from driftgate_adapters import nesting, process
+from driftgate_adapters.infra.files import LFS_POINTER
 from driftgate_adapters.infra.kubernetes.objects import Json, dig
 from driftgate_adapters.infra.kubernetes.settings import ClusterSettings
 from driftgate_adapters.infra.settings import Provisions, locate, require_paths
@@ -17,6 +19,8 @@ from driftgate_core.text import clip
 
 # Inherited, these would point Helm at another cluster or namespace than kubectl's.
 _UNWANTED = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
+# How a value starts that was made from one, in a ConfigMap and in a Secret.
+_LFS_POINTERS = (f'"{LFS_POINTER}\\noid ', f'"{base64.b64encode(LFS_POINTER.encode()).decode()}')
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Where an error quotes the input, which may be a Secret.
 _QUOTED_INPUT = re.compile(
@@ -95,6 +99,10 @@ class Kubectl:
             if re.search("no objects passed|recognized file extensions", str(error)):
                 return []
             raise
+        if any(start in printed for start in _LFS_POINTERS):
+            raise BackendError(
+                f"{path.name} has a file that is only Git LFS's pointer. Run “git lfs pull”."
+            )
         return list(_documents(printed, f"A manifest in {path.name}"))
 
     @asynccontextmanager

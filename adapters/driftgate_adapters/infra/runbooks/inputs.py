@@ -27,7 +27,9 @@ class Inputs:
         whole = Code(
             self._where.folder,
             [path for part in parts for path in part.paths],
-            "\n".join(part.text for part in parts),
+            "\n".join(
+                [*(part.text for part in parts), *self._where.target.digested_env().values()]
+            ),
             [path for part in parts for path in part.executed],
             [path for part in parts for path in part.left_out],
         )

@@ -2,8 +2,10 @@
 
 import json
 import os
+import re
 import shlex
 from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -14,6 +16,7 @@ from driftgate_adapters import process
 from driftgate_adapters.infra.ansible.code import code_of
 from driftgate_adapters.infra.ansible.settings import AnsibleAccess, AnsibleSettings
 from driftgate_adapters.infra.ansible.step import PlaybookStep
+from driftgate_adapters.infra.inputs.content import SCRIPTS
 from driftgate_adapters.infra.inputs.tree import Code, File
 from driftgate_adapters.infra.runbooks.settings import StepSettings
 from driftgate_adapters.infra.runbooks.template import code_in, filled, words_in
@@ -31,6 +34,7 @@ from driftgate_core.ports import Session
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import some
 
+_REDIRECT = re.compile(r"""(?:^|\s)[12&]?>>?\s*["']?([\w./@+-]+)["']?(?=[\s;&|)]|$)""")
 _KEPT_OUTPUT = 20_000
 _LARGEST_OUTPUT = 64 * 2**20
 
@@ -101,6 +105,15 @@ class Pause(Step):
         return f"pause: {self._filled(self.settings.pause)}"
 
 
+def _shell_script(path: Path) -> str:
+    """Its text without comments, or nothing if it is something else."""
+    with suppress(OSError), path.open(errors="replace") as file:
+        first = file.readline(200)
+        if path.suffix == ".sh" or re.match(r"#!.*sh\b", first):
+            return re.sub(r"(?m)(^|\s)#.*", "", first + file.read(2**20))
+    return ""
+
+
 class _Command(Step):
     @property
     def text(self) -> str:
@@ -115,14 +128,23 @@ class _Command(Step):
 
     @cached_property
     def _executed(self) -> list[Path]:
-        words = words_in(code_in(self.settings.run or ()))
-        paths = (self._where.folder / word for word in words)
-        return [path for path in paths if os.path.isfile(path)]  # noqa: PTH113
+        code, found = code_in(self.settings.run or ()), []
+        for word in words_in(code):
+            path = self._where.folder / word
+            # Inline code also names the files that it only reads or writes.
+            is_program = word in code or word.endswith(SCRIPTS) or os.access(path, os.X_OK)
+            if is_program and os.path.isfile(path):  # noqa: PTH113 - it takes any text
+                found.append(path)
+        return found
 
     def code(self) -> Code:
         folder = self._where.folder
         named = [folder / word for word in words_in(self.argv) if not word.startswith("/")]
-        return Code(folder, [folder, *named], self.text, self._executed)
+        scripts = [*self.argv, *map(_shell_script, self._executed)]
+        outputs = [folder / name for script in scripts for name in _REDIRECT.findall(script)]
+        # Otherwise each run would supersede every other proposal that waits in this folder.
+        written = [path for path in outputs if path.suffix not in SCRIPTS]
+        return Code(folder, [folder, *named], self.text, self._executed, written)
 
     def runs(self, file: File) -> bool:
         is_named = any(path.name == Path(file.path).name for path in self._executed)

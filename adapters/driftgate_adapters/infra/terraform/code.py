@@ -9,7 +9,7 @@ from pathlib import Path
 from driftgate_adapters.infra import files
 from driftgate_adapters.infra.terraform import document
 from driftgate_adapters.infra.terraform.document import Json
-from driftgate_core.redaction import is_secret_name
+from driftgate_core.redaction import is_credential_name
 
 _SOURCES = (".tf", ".tf.json", ".tofu", ".tofu.json")
 _DATA_READ = re.compile(r"\b(data\.\w+\.[\w-]+)(?:\[[^]]*\])?(?:\.(\w+))?")
@@ -52,7 +52,7 @@ def text_of(source: Path) -> str:
 def read_files(root: Path, data_dir: Path) -> Files:
     installed = installed_modules(data_dir)
     backend = backend_of(data_dir)
-    found = Files(backend={key: it for key, it in backend.items() if not is_secret_name(key)})
+    found = Files(backend={key: it for key, it in backend.items() if not is_credential_name(key)})
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
         sources = sources_in(folder)
         found.sources.update({f"{key}/{path.name}": files.sha256(path) for path in sources})
@@ -105,7 +105,7 @@ def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
 
     def matters(name: str) -> bool:
         # A provider's credentials can be renewed between review and run without changing the run.
-        if root_variables.get(name, {}).get("sensitive") or is_secret_name(name):
+        if root_variables.get(name, {}).get("sensitive") or is_credential_name(name):
             return open_ended and f"var.{name}" not in inputs
         return open_ended or indirect or f"var.{name}" in inputs
 

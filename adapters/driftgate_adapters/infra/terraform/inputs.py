@@ -42,7 +42,8 @@ class Inputs:
         states = [str(it) for key in ("path", "workspace_dir") if (it := backend.get(key))]
         written = [root / name for name in (*self.uses.written, *states) if "\0" not in name]
         paths = [*self._folders(), *program.settings.var_files, *filter(os.path.isfile, values)]
-        return Code(root, paths, left_out=[*written, program.data_dir])
+        variables = "\n".join(program.settings.digested_env().values())
+        return Code(root, paths, variables, left_out=[*written, program.data_dir])
 
     async def read_tree(self) -> Tree:
         return await read_tree(await off_the_loop(self._code), self._provisions, self._accounts())

@@ -19,6 +19,7 @@ from ansible.plugins.callback import CallbackBase
 
 _SAID = ("censored", "msg", "stderr", "reason")
 _KEPT = ("changed", "diff", *_SAID)
+_UPLOADS = ("copy", "unarchive", "synchronize")
 _ARGUMENTS = ("src", "dest", "mode", "owner", "group", "path", "name")
 _CHANGED = re.compile(r"""(\w+)(?:\.changed\b|\[["']changed["']\]|\s+is\s+changed?\b)""")
 
@@ -229,6 +230,14 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         results = result.get("results")
         items = zip(results, original["results"], strict=True) if isinstance(results, list) else ()
         given, arguments = _given(result), {**task.args, **_given(original)}
+        # A diff shows nothing of a binary or large file, and it can lie anywhere.
+        if original.get("changed") and task.action.endswith(_UPLOADS):
+            sources = (
+                () if arguments.get("remote_src") else (task.args.get("src"), arguments.get("src"))
+            )
+            self._uses(
+                *(it for it in map(str, sources) if it.startswith("/") and Path(it).exists())
+            )
         return {
             "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
             "items": [self._kept(task, *pair) for pair in items if isinstance(pair[0], Mapping)],
