@@ -1,5 +1,7 @@
 """From drift to a patch to a clean scan, on real repositories and with the real tools."""
 
+import json
+
 import pytest
 
 from tests.support.github import TOKEN, open_github
@@ -202,3 +204,39 @@ async def test_a_pull_request_that_is_closed_lets_the_fix_be_offered_again(on_gi
     hub.pulls[0]["state"] = "closed"
     await world.scan()
     assert (await world.states())[-1] == "pending"
+
+
+@pytest.mark.slow
+async def test_a_fix_that_depends_on_what_a_pull_request_accepts_waits(tmp_path, stack, make_world):
+    def code(value):
+        return f"""
+terraform {{
+  backend "local" {{ path = "{tmp_path}/state" }}
+}}
+resource "terraform_data" "pool" {{
+  input = "{value}"
+}}
+resource "terraform_data" "app" {{
+  input      = "{value}"
+  depends_on = [terraform_data.pool]
+}}
+resource "terraform_data" "apart" {{
+  input = "{value}"
+}}
+"""
+
+    root, repository = Root(tmp_path / "first"), Repository(tmp_path / "origin")
+    root.build(code("live"))
+    repository.commit({"net/main.tf": code("new")})
+    hub = await stack.enter_async_context(open_github(repository))
+    (tmp_path / ".env").write_text(f"GITHUB_TOKEN={TOKEN}")
+    target = root.target(extra=f'{hub.git_table()}\ndelivery = "github"')
+    world = await make_world(team() + target.replace(str(root.path), "net"))
+    await world.scan()
+    await accept(world, "terraform_data.pool")
+    assert (await world.approve(2)).plan.addresses == ["terraform_data.apart"]
+    assert "terraform_data.app can't be fixed without changing" in world.chat.said()
+    assert await world.refused(OLGA, "fix terraform_data.app") == "held_back"
+    values = json.loads(root.run("show", "-json"))["values"]["root_module"]["resources"]
+    inputs = {each["name"]: each["values"]["input"] for each in values}
+    assert inputs == {"pool": "live", "app": "live", "apart": "new"}

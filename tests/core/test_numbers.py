@@ -1,9 +1,15 @@
 """A number means what the person saw, and a button acts on what its card shows."""
 
+import io
+import re
+import shlex
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from rich.console import Console
 
+from driftgate_adapters.chat.terminal import render
 from driftgate_core import finding_lists
 from driftgate_core.commands.completion import complete
 from driftgate_core.commands.verbs import VERBS
@@ -50,7 +56,7 @@ async def test_a_bare_number_that_could_be_either_names_both(crossed):
     for command in ("mute 2", "snooze 2 1d", "unmute 2", "dismiss 2", "accept 2"):
         refusal = (await crossed.say(CLI, command)).refusal
         assert refusal.code == "ambiguous" and str(refusal).endswith(
-            "Say “#2” for the proposal on network, or “F2” for the finding about b on sandbox."
+            "Say “'#2'” for the proposal on network, or “F2” for the finding about b on sandbox."
         )
     assert await held(crossed) == []
 
@@ -124,6 +130,16 @@ async def test_the_buttons_of_a_notice_and_of_a_mute_name_their_findings(make_wo
     await world.ok(OLGA, "mute c")
     await world.ok(OLGA, unmute)
     assert await held(world) == [("network", "c")]
+
+
+async def test_the_commands_that_a_shell_is_shown_work_there(world):
+    world.network.declared["b"] = None
+    await world.drift()
+    console = Console(record=True, width=200, file=io.StringIO())
+    console.print(render.message(world.chat.top()[0], "driftgate "))
+    typed = re.search("safe change: driftgate (.*)", console.export_text())[1]
+    reply = await world.ok(CLI, tuple(shlex.split(typed, comments=True)))
+    assert [each["address"] for each in reply.data["proposal"]["changes"]] == ["a"]
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from driftgate_core import finding_lists
 from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.actor import platform_of
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal
@@ -158,7 +159,9 @@ async def _refuse_if_a_card(call: Call, number: int, matches: Sequence[Finding])
     in_view = carded or not proposal.state.final or number in await call.cards_here()
     if not in_view or (carded and [each.id for each in carded] == [each.id for each in matches]):
         return
-    card = f"“#{number}” for the proposal on {proposal.target}"
+    # A shell would take a bare # for a comment.
+    typed = f"'#{number}'" if platform_of(call.actor.account) == "cli" else f"#{number}"
+    card = f"“{typed}” for the proposal on {proposal.target}"
     if not matches:
         raise _no_finding(f"F{number}", f" Say {card}.")
     where = f"{clip(matches[0].name, 80)} on {matches[0].target or 'no target'}"

@@ -33,7 +33,7 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
                 yield Button("Approve", f"approve {this}", Tone.GOOD)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
-            yield Button(label, f"fix #{this} --safe", Tone.GOOD)
+            yield Button(label, f"fix --safe #{this}", Tone.GOOD)
         yield Button("Decline…", f"decline {this}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
         if standing.tier is Tier.BREAK_GLASS or (

@@ -1,5 +1,6 @@
 """The neutral message for a terminal."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from datetime import datetime
@@ -91,6 +92,9 @@ def _parts(message: Message, prefix: str) -> Iterator[RenderableType]:
         yield Text()
     for button in buttons:
         command = button.typed or button.command.partition(" --plan ")[0]
+        if prefix:
+            # A shell would take it for a comment.
+            command = re.sub(r"#\d+", r"'\g<0>'", command)
         label = button.label.rstrip("…")
         yield Text.assemble(f"{label}: ", (prefix + command, _TONES[button.tone] or "cyan"))
 
