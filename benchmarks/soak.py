@@ -122,6 +122,12 @@ class Soak:
             for place, each in enumerate(self.replicas):
                 if each.returncode is not None:
                     self.replicas[place] = await self.replica()
+            # On a busy machine, replicas would otherwise be killed faster than they start.
+            await eventually(self.has_started, 120)
+
+    def has_started(self):
+        running = sum(each.returncode is None for each in self.replicas)
+        return len(self.slack.sockets) >= running
 
     async def to_any_replica(self, send):
         """What was sent, if that was acknowledged."""
@@ -263,7 +269,7 @@ async def soak(folder, postgres, proposals, seed=1, every=6.0):
         try:
             await slack.until(lambda: len(slack.sockets) == REPLICAS)
             marks = (f"k{number}" for number in range(proposals))
-            async with asyncio.timeout(120 + 3 * proposals), asyncio.TaskGroup() as group:
+            async with asyncio.timeout(300 + 3 * proposals), asyncio.TaskGroup() as group:
                 group.create_task(run.break_things(every, done))
                 await asyncio.gather(*(run.lane(number, marks) for number in range(TARGETS)))
                 done.set()

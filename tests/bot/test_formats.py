@@ -7,6 +7,7 @@ Never rewrite one.
 import json
 import sqlite3
 from contextlib import closing, nullcontext
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -100,6 +101,17 @@ async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postg
     assert postgres.sql(on_postgres, "SELECT count(*) FROM proposals") == "0"
     await cli(tmp_path, "approve", "1")
     assert "in use already" in await refused()
+
+
+@pytest.mark.parametrize("version", ["1", "2"])
+async def test_a_declined_plan_is_still_known_though_its_digest_is_new(tmp_path, version):
+    with closing(sqlite3.connect(path := restore(tmp_path, version))) as connection, connection:
+        query = "SELECT json_extract(plan, '$.digest') FROM proposals WHERE state = 'declined'"
+        connection.execute(f"UPDATE targets SET declined = ({query} ORDER BY id)")
+    async with open_store(path) as store, store.read() as reader:
+        declined = min(await reader.proposals(State.DECLINED), key=lambda it: it.id)
+        status = await reader.status(declined.target)
+    assert replace(declined.plan, digest="new").is_known_as(status.declined)
 
 
 def beat_of(version):

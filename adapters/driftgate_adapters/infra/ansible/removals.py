@@ -33,7 +33,7 @@ def note(task: Task, redactor: Redactor) -> str:
         given = part["given"]
         named = given.get("path") or given.get("dest") or given.get("name") or []
         names += named if isinstance(named, list) else [named]
-    what = redactor.text(some(list(dict.fromkeys(map(str, names))), 3))
+    what = some([redactor.text(name) for name in dict.fromkeys(map(str, names))], 3)
     return f"{task.module}: {what}" if what else task.module
 
 

@@ -1,5 +1,8 @@
 """What a scan didn't cover, the age of its evidence, backends' memory, and known targets."""
 
+import hashlib
+import json
+
 import sqlalchemy as sa
 from alembic import op
 
@@ -44,6 +47,7 @@ def upgrade() -> None:
     )
     op.add_column("proposals", sa.Column("environment", sa.Text, nullable=False, server_default=""))
     _fill_in_environments()
+    _keep_declines()
     op.add_column("proposals", sa.Column("version", sa.Text, nullable=False, server_default=""))
     op.add_column("servers", sa.Column("saved_at", sa.Double))
     op.add_column("servers", sa.Column("digest", sa.Text))
@@ -65,3 +69,24 @@ def _fill_in_environments() -> None:
         values = [{"number": row.id, "environment": row.body["environment"]} for row in rows]
         connection.execute(update, values)
         last = rows[-1].id
+
+
+def _keep_declines() -> None:
+    """Digests now cover more, so a declined plan is known by its `Plan.outline` instead."""
+    targets = sa.table("targets", sa.column("name", sa.Text), sa.column("declined", sa.Text))
+    proposals = sa.table("proposals", sa.column("state", sa.Text), sa.column("plan", sa.JSON))
+    connection = op.get_bind()
+    digests = set(connection.scalars(sa.select(targets.c.declined)))
+    plans = connection.scalars(sa.select(proposals.c.plan).where(proposals.c.state == "declined"))
+    for plan in [each for each in plans if each["digest"] in digests]:
+        shown = [
+            (
+                change["address"],
+                change["action"],
+                [(diff["path"], diff["before"], diff["after"]) for diff in change["diffs"]],
+            )
+            for change in plan["changes"]
+        ]
+        outline = hashlib.sha256(json.dumps(shown, separators=(",", ":")).encode()).hexdigest()
+        update = targets.update().where(targets.c.declined == plan["digest"])
+        connection.execute(update.values(declined=outline))
