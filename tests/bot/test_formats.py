@@ -7,7 +7,7 @@ Never rewrite one.
 import json
 import sqlite3
 from contextlib import closing, nullcontext
-from dataclasses import replace
+from dataclasses import fields, replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,15 +15,21 @@ import pytest
 
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.copying import back_up
+from driftgate_adapters.store.forms import KEYS, stored
 from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.schema import SCHEMA
 from driftgate_core.errors import Refusal
-from driftgate_core.model.proposal import State
+from driftgate_core.messages.message import Message
+from driftgate_core.model.calendar import Frost
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.hold import Hold
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.workflows.presence import BEAT
 from tests.support.processes import cli
 from tests.support.world import ANA
 
 FORMATS = Path(__file__).parents[1] / "formats"
+RELEASED = [str(each + 1) for each in range(int(SCHEMA))]
 DUMPED_AT = datetime(2025, 1, 7, 9, 28, tzinfo=UTC)
 
 
@@ -47,7 +53,7 @@ def has(new, old):
 
 
 @pytest.mark.parametrize("moved", [False, True], ids=["in place", "moved to PostgreSQL"])
-@pytest.mark.parametrize("version", [str(each + 1) for each in range(int(SCHEMA))])
+@pytest.mark.parametrize("version", RELEASED)
 async def test_it_says_the_same_and_carries_on(request, tmp_path, make_world, version, moved):
     path = restore(tmp_path, version)
     if moved:
@@ -145,3 +151,31 @@ async def test_an_older_server_keeps_its_format_and_so_does_a_backup(
             pass
     formats = [sql(each, "SELECT * FROM alembic_version") for each in (path, copy)]
     assert formats == [[(version if alive else SCHEMA,)], [(version,)]]
+
+
+def test_every_stored_field_has_a_key_and_every_key_a_field():
+    for kind, keys in KEYS.items():
+        assert {field.name for field in fields(kind)} == set(keys), kind
+
+
+@pytest.mark.parametrize("version", RELEASED)
+def test_no_stored_value_is_lost_when_it_is_read_and_written_again(tmp_path, version):
+    """A key that no field reads would be dropped in silence."""
+    with closing(sqlite3.connect(restore(tmp_path, version))) as connection:
+        connection.row_factory = sqlite3.Row
+
+        def rows(table):
+            return connection.execute(f"SELECT * FROM {table}").fetchall()
+
+        forms = [(Message, json.loads(row["body"])) for row in rows("messages")]
+        forms += [(Frost, json.loads(row["body"])) for row in rows("freezes")]
+        for kind, table in ((Proposal, "proposals"), (Finding, "findings"), (Hold, "holds")):
+            for row in map(dict, rows(table)):
+                columns = {key: row[key] for key in ("id", "target", "environment") if key in row}
+                if kind is Proposal:
+                    columns["plan"] = json.loads(row["plan"])
+                forms.append((kind, columns | json.loads(row["body"])))
+    assert {kind for kind, _ in forms} == {Message, Frost, Proposal, Finding, Hold}
+    for kind, old in forms:
+        new = stored(kind).dump_python(stored(kind).validate_python(old), mode="json")
+        assert has(new, old), old

@@ -1,14 +1,13 @@
 """Commands from chat, from before they are acknowledged until they are answered."""
 
 from collections.abc import Collection, Sequence
-from dataclasses import asdict
 from datetime import datetime, timedelta
 
 import sqlalchemy as sa
 
+from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import Moment, commands
-from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command, StoredCommand
 
 # The key of one that was answered is kept for far longer than a platform repeats a delivery.
@@ -40,7 +39,7 @@ class Commands(Queries):
             {
                 "key": each.command.key,
                 "received_at": each.received_at,
-                "body": asdict(each.command),
+                "body": stored(Command).dump_python(each.command, mode="json"),
                 "worker": worker,
                 "until": until,
             }
@@ -65,11 +64,7 @@ class Commands(Queries):
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = commands.update().where(c.key.in_(free)).values(worker=worker, until=until)
         return [
-            StoredCommand(
-                Command(**row.body | {"origin": Origin(**row.body["origin"])}),
-                row.received_at,
-                row.outcome,
-            )
+            StoredCommand(stored(Command).validate_python(row.body), row.received_at, row.outcome)
             for row in await self.rows(take.returning(commands))
         ]
 

@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, batches, stored
+from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.queries import Queries, batches
 from driftgate_adapters.store.tables import findings
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.finding import Finding, FindingState

@@ -5,7 +5,8 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, stored
+from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import holds
 from driftgate_core.model.hold import Hold
 

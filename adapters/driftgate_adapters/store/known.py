@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 import sqlalchemy as sa
 
 from driftgate_adapters.store.findings import OPEN
-from driftgate_adapters.store.queries import Queries, stored
+from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import (
     findings,
     holds,

@@ -8,7 +8,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, Row, stored
+from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import channels as health
 from driftgate_adapters.store.tables import leases, messages
 from driftgate_core.messages.message import Message

@@ -3,18 +3,14 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any, TypeVar
+from typing import Any
 
 import sqlalchemy as sa
-from pydantic import TypeAdapter
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from driftgate_core.model.audit import Event
 
 Row = sa.Row[*tuple[Any, ...]]
-T = TypeVar("T")
-# Each is slow to build, and a command needs few of them.
-_FORMATS: dict[type, TypeAdapter[Any]] = {}
 _MOST_VARIABLES = 5000
 
 
@@ -23,13 +19,6 @@ def batches(values: Collection[str]) -> Iterator[list[str]]:
     left = iter(values)
     while batch := list(itertools.islice(left, _MOST_VARIABLES)):
         yield batch
-
-
-def stored(kind: type[T]) -> TypeAdapter[T]:
-    """A type's fields are its stored format: add ones with defaults, or migrate."""
-    if kind not in _FORMATS:
-        _FORMATS[kind] = TypeAdapter(kind)
-    return _FORMATS[kind]
 
 
 class Queries:

@@ -7,7 +7,8 @@ from typing import Any
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, Row, stored
+from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import freezes, known_targets, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
