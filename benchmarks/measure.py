@@ -7,7 +7,7 @@ from statistics import median
 
 from driftgate_bot.config.load import load
 from driftgate_bot.wiring import open_app
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.drift.scan import scan
 
 
 @dataclass(frozen=True)

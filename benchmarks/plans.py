@@ -16,7 +16,7 @@ from benchmarks.measure import Row, alternate, opened, timed
 from driftgate_adapters.chat.slack import render
 from driftgate_core.messages.card import card
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.drift.scan import scan
 from tests.support.roots import Root
 from tests.support.world import team
 
@@ -81,7 +81,7 @@ def megabytes(pid):
     with suppress(OSError):
         total += int((home / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
         for child in (home / f"task/{pid}/children").read_text().split():
-            if b"adapters.aside" in Path(f"/proc/{child}/cmdline").read_bytes():
+            if b"process.offload" in Path(f"/proc/{child}/cmdline").read_bytes():
                 total += megabytes(child)
     return total
 

@@ -10,7 +10,7 @@ from benchmarks.measure import Row, alternate, opened, timed
 from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.drift.scan import scan
 from tests.support.fakes import FakeInfra
 from tests.support.world import ANA, PROD, STAGING, team
 

@@ -27,7 +27,7 @@ from driftgate_adapters.store.location import Server, open_store
 from driftgate_core.errors import Code
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.waiting import set_within
-from driftgate_core.workflows import audit
+from driftgate_core.workflows.runtime import audit
 from tests.support.postgres import open_postgres
 from tests.support.processes import SOCKET_MODE, eventually, start
 from tests.support.programs import go_offline

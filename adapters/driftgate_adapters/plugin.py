@@ -1,8 +1,8 @@
 """Everything that a plugin may import. No other Python name in driftgate is public."""
 
-from driftgate_adapters.infra.extra import ExtraAction
-from driftgate_adapters.infra.patches.delivery import Delivery, Parcel
-from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.extra_action import ExtraAction
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.patches.delivery import Delivery, Parcel
 from driftgate_adapters.settings import FilePath
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order, Parameter

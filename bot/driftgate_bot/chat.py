@@ -25,11 +25,11 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.policy import access
 from driftgate_core.waiting import set_within
-from driftgate_core.workflows import recover
-from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.deliver import deliver
-from driftgate_core.workflows.follow import see_through
-from driftgate_core.workflows.ledger import Ledger, load
+from driftgate_core.workflows.notify.deliver import deliver
+from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import Ledger, load
+from driftgate_core.workflows.upkeep import recover
 
 _PAGE = 30
 _POLL = 1

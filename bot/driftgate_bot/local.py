@@ -18,7 +18,7 @@ from driftgate_core.messages import card, thread
 from driftgate_core.messages.message import Attachment, code, text, verbatim
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.workflows.follow import see_through
+from driftgate_core.workflows.run.follow import see_through
 
 _PAGE = 50
 

@@ -19,7 +19,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Tone, code, say
 from driftgate_core.model.audit import Entry, Event
 from driftgate_core.text import count, one_line
-from driftgate_core.workflows import audit
+from driftgate_core.workflows.runtime import audit
 
 _COLUMNS = ("seq", "at", "actor", "event", "target", "proposal", "note", "detail", "hash")
 # A spreadsheet runs a cell that starts with one of these. Some split cells at a semicolon too.

@@ -6,12 +6,12 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
+from driftgate_adapters.backends._shared import plugin_guard
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.workspace import PerSessionBackend
+from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.chat.platform import Platform
-from driftgate_adapters.infra import plugged
-from driftgate_adapters.infra.patches.editor import Editor
-from driftgate_adapters.infra.runbooks.settings import RunbookSettings
-from driftgate_adapters.infra.settings import Provisions, TargetSettings
-from driftgate_adapters.infra.sitting import Fresh
+from driftgate_adapters.patches.editor import Editor
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
 from driftgate_bot.config.key import digest_key
@@ -22,9 +22,9 @@ from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports import Backend, Probe
 from driftgate_core.redaction import Redactor
-from driftgate_core.workflows import shared_secrets
-from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.memory import StoredMemory
+from driftgate_core.workflows.runtime import shared_secrets
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.memory import StoredMemory
 
 _CHECKS_AT_ONCE = 32
 
@@ -65,7 +65,7 @@ def _runbook_backend(
     target: TargetSettings,
     provisions: Provisions,
 ) -> Backend:
-    from driftgate_adapters.infra.runbooks.backend import RunbookBackend
+    from driftgate_adapters.backends.runbooks.backend import RunbookBackend
 
     return RunbookBackend(runbooks, configured, target, provisions)
 
@@ -73,7 +73,7 @@ def _runbook_backend(
 def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
     targets = config.file.targets
     return {
-        name: Fresh(
+        name: PerSessionBackend(
             targets[name], provisions[name], partial(_runbook_backend, runbooks, targets[name])
         )
         for name, runbooks in by_target(config.file).items()
@@ -110,14 +110,16 @@ def _configured(
         store=store,
         clock=store.clock,
         backends={
-            name: Fresh(each, provisions[name], plugged.backend_of)
+            name: PerSessionBackend(each, provisions[name], plugin_guard.backend_of)
             for name, each in file.targets.items()
         },
         editors={name: Editor(it, provisions[name]) for name, it in file.targets.items()},
         extras={
-            (name, it.name): Fresh(each, provisions[name], partial(plugged.extra_backend, it.name))
+            (name, it.name): PerSessionBackend(
+                each, provisions[name], partial(plugin_guard.extra_backend, it.name)
+            )
             for name, each in file.targets.items()
-            for it in plugged.extra_actions(each)
+            for it in plugin_guard.extra_actions(each)
         },
         probes=_probes(config),
         runbooks=runbooks_for(config, provisions),

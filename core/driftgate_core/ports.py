@@ -11,18 +11,18 @@ from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, 
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Entry, Event, Link
 from driftgate_core.model.autonomy import Record
-from driftgate_core.model.calendar import Frost
+from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import StoredCommand
 from driftgate_core.model.estate import ServerSettings, Stamp
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.hold import Hold
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.known import KnownConfiguration, KnownTarget
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.patch import Patch, Rewrite, Sent
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.model.proposal import Brief, Proposal, State, Step
+from driftgate_core.model.proposal import Proposal, ProposalSummary, State, Step
+from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind, Reading
 from driftgate_core.model.target import TargetStatus
@@ -127,7 +127,7 @@ class Backend(Protocol):
 class Editor(Protocol):
     """Makes patches for one target's code. Failures are `BackendError`."""
 
-    async def amend(self, wish: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+    async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
         """Make one, try it on a copy, and deliver it. The same patch is never sent twice."""
 
     async def is_open(self, ticket: str) -> bool: ...
@@ -194,20 +194,22 @@ class Reader(Protocol):
     ) -> list[Finding]:
         """Those that were opened or resolved since then, oldest first."""
 
-    async def holds(self, targets: Collection[str]) -> list[Hold]: ...
+    async def holds(self, targets: Collection[str]) -> list[Suppression]: ...
 
     async def memos(self, target: str) -> dict[str, Memo]: ...
 
     async def memos_at(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
         """Every target's, each with its target and address."""
 
-    async def holds_until(self, now: datetime) -> list[Hold]:
+    async def holds_until(self, now: datetime) -> list[Suppression]:
         """Those whose time is up, by target."""
 
-    async def fixes_since(self, targets: Collection[str], moment: datetime) -> list[Brief]:
+    async def fixes_since(
+        self, targets: Collection[str], moment: datetime
+    ) -> list[ProposalSummary]:
         """The proposals for drift that were made since then, oldest first."""
 
-    async def wave(self, first: int) -> list[Brief]: ...
+    async def wave(self, first: int) -> list[ProposalSummary]: ...
 
     async def events_since(
         self, event: str, targets: Collection[str], moment: datetime
@@ -223,7 +225,7 @@ class Reader(Protocol):
         self, targets: Collection[str], routine: str | None = None
     ) -> list[Record]: ...
 
-    async def frosts(self) -> dict[str, Frost]: ...
+    async def freeze_states(self) -> dict[str, FreezeState]: ...
 
     async def count_findings(self, targets: Collection[str] | None = None) -> Counter[str]:
         """Open findings by target."""
@@ -323,16 +325,16 @@ class Transaction(Reader, Claiming, Protocol):
 
     async def save_findings(self, findings: Sequence[Finding], /) -> None: ...
 
-    async def save_holds(self, holds: Sequence[Hold], /) -> None: ...
+    async def save_holds(self, holds: Sequence[Suppression], /) -> None: ...
 
-    async def drop_holds(self, holds: Sequence[Hold], /) -> None: ...
+    async def drop_holds(self, holds: Sequence[Suppression], /) -> None: ...
 
     async def save_memos(self, target: str, memos: Mapping[str, Memo | None], /) -> None:
         """None removes an address's."""
 
     async def save_status(self, status: TargetStatus) -> None: ...
 
-    async def save_frost(self, environment: str, frost: Frost) -> None: ...
+    async def save_freeze_state(self, environment: str, freeze_state: FreezeState) -> None: ...
 
     async def save_configuration(self, configuration: KnownConfiguration, /) -> None: ...
 

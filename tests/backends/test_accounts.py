@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from driftgate_adapters.infra.inputs.accounts import Accounts
-from driftgate_adapters.infra.inputs.content import CLOUDS
+from driftgate_adapters.backends._shared.inputs.accounts import Accounts
+from driftgate_adapters.backends._shared.inputs.content import CLOUDS
 from tests.support.aws import PROVIDER
 from tests.support.roots import Root
 from tests.support.world import team

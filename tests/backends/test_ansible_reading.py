@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftgate_adapters.infra.ansible.settings import AnsibleSettings
+from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_core.errors import BackendError
 from tests.support.fakes import words
 from tests.support.playbooks import Playbook, fix, look, watching

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftgate_adapters.infra.ansible.plugin import removals
+from driftgate_adapters.backends.ansible.plugin import removals
 from tests.support.fakes import words
 from tests.support.playbooks import Playbook, look, watching
 from tests.support.world import ANA

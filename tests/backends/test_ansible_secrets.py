@@ -6,7 +6,7 @@ import textwrap
 
 import pytest
 
-from driftgate_adapters.infra.ansible import lines
+from driftgate_adapters.backends.ansible import lines
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor
 from tests.support.playbooks import VAULT_PASSWORD, Playbook, look, sealed, watching

@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftgate_adapters.infra.diff import Differ, Secret
+from driftgate_adapters.backends._shared.diff import Differ, Secret
 from driftgate_core.redaction import Redactor
 
 

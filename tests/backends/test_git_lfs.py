@@ -6,13 +6,13 @@ import tarfile
 
 import pytest
 
-from driftgate_adapters.infra.git import lfs
-from driftgate_adapters.infra.kubernetes.kubectl import Kubectl
-from driftgate_adapters.infra.kubernetes.settings import ClusterSettings
-from driftgate_adapters.infra.service.operation import Bench
-from driftgate_adapters.infra.service.source import Source
-from driftgate_adapters.infra.settings import Provisions
-from driftgate_adapters.infra.sitting import sitting
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends._shared.workspace import workspace
+from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
+from driftgate_adapters.backends.kubernetes.settings import ClusterSettings
+from driftgate_adapters.backends.service.operation import Bench
+from driftgate_adapters.backends.service.source import Source
+from driftgate_adapters.git import lfs
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from tests.support.programs import program
@@ -59,7 +59,7 @@ async def app(origin, make_world):
 
 
 def checkout(app):
-    return sitting(app.config.file.targets["web"], app.provisions["web"])
+    return workspace(app.config.file.targets["web"], app.provisions["web"])
 
 
 async def release(app, folder):

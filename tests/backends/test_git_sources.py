@@ -9,9 +9,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from driftgate_adapters.infra.git.clone import Clone
-from driftgate_adapters.infra.git.settings import GitSettings
-from driftgate_adapters.infra.git.webhook import Webhook
+from driftgate_adapters.git.clone import Clone
+from driftgate_adapters.git.settings import GitSettings
+from driftgate_adapters.git.webhook import Webhook
 from driftgate_bot.config.load import load
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.policy.schedule import next_scan

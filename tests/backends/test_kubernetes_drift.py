@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from driftgate_adapters.infra.kubernetes import fields
+from driftgate_adapters.backends.kubernetes import fields
 from tests.support.cluster import WEB, differences, wait_for
 from tests.support.fakes import words
 from tests.support.manifests import IN_FRONT, MARKER, OTHER, OTHER_KINDS, SECRET

@@ -13,7 +13,7 @@ from pathlib import Path
 import pytest
 import yaml
 
-from driftgate_adapters.process import GRACE
+from driftgate_adapters.process.runner import GRACE
 from driftgate_bot.config.load import load
 from driftgate_bot.config.platforms import reveal
 from driftgate_bot.config.schema import ConfigFile

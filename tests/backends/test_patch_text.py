@@ -8,9 +8,9 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftgate_adapters.infra.diff import Secret
-from driftgate_adapters.infra.patches import text, yaml_text
-from driftgate_adapters.infra.terraform import blocks, hcl
+from driftgate_adapters.backends._shared.diff import Secret
+from driftgate_adapters.backends.terraform import blocks, hcl
+from driftgate_adapters.patches import text, yaml_text
 from tests.support.repository import Repository
 
 RULE = {"attributes": {"port": {"optional": True}, "cidrs": {"optional": True}}}
@@ -105,7 +105,7 @@ def test_hcl_keeps_its_comments_and_layout(saved, before, wanted, live, after):
     ],
 )
 def test_what_is_not_a_literal_is_pointed_at(body, live, why):
-    with pytest.raises(text.Left, match=why):
+    with pytest.raises(text.CannotRewrite, match=why):
         edited(resource(body), {"v": 1}, {"v": live})
 
 
@@ -191,7 +191,7 @@ def test_any_value_can_be_put_anywhere_in_yaml(data):
 
 
 def test_a_value_that_an_anchor_shares_is_left_alone():
-    with pytest.raises(text.Left, match="anchor"):
+    with pytest.raises(text.CannotRewrite, match="anchor"):
         yaml_text.holding("a: &x {b: 1}\nc: *x\n", 0, {"a": {"b": 2}, "c": {"b": 1}})
 
 

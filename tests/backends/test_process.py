@@ -4,14 +4,14 @@ from datetime import timedelta
 
 import pytest
 
-from driftgate_adapters import process
+from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from tests.support.processes import eventually, is_alive
 
 
 def shell(folder, script, timeout=60, **options):
     limit = timedelta(seconds=timeout)
-    return process.run(["sh", "-c", script], cwd=folder, env=os.environ, timeout=limit, **options)
+    return runner.run(["sh", "-c", script], cwd=folder, env=os.environ, timeout=limit, **options)
 
 
 async def test_both_streams_and_the_exit_code_come_back(tmp_path):
@@ -20,7 +20,7 @@ async def test_both_streams_and_the_exit_code_come_back(tmp_path):
 
 
 async def test_a_missing_program_is_named(tmp_path):
-    ended = await process.run(["/no/such"], cwd=tmp_path, env={}, timeout=timedelta(minutes=1))
+    ended = await runner.run(["/no/such"], cwd=tmp_path, env={}, timeout=timedelta(minutes=1))
     assert ended.code and "Can't start /no/such" in ended.stderr
 
 

@@ -7,7 +7,7 @@ from dataclasses import replace
 import pytest
 from aiohttp import web
 
-from driftgate_adapters.infra.runbooks.template import code_in, names_in
+from driftgate_adapters.backends.runbooks.template import code_in, names_in
 from driftgate_core.errors import Refusal
 from driftgate_core.model.catalog import Order
 from tests.support.alerting import SERVICE, alert, alerting, probe, send

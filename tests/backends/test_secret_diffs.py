@@ -5,9 +5,9 @@ import json
 
 import pytest
 
-from driftgate_adapters.infra.ansible import lines, looked_up
-from driftgate_adapters.infra.diff import Differ
-from driftgate_adapters.infra.kubernetes import secrets
+from driftgate_adapters.backends._shared.diff import Differ
+from driftgate_adapters.backends.ansible import lines, looked_up
+from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_core.redaction import HIDDEN, Redactor
 
 KNOWN = "kn0wn-Xq7z"

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driftgate_adapters.infra.security.rules import Rules
+from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_core.messages.card import card
 from tests.support.cluster import WEB
 from tests.support.fakes import words

@@ -10,7 +10,7 @@ import pytest
 
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
-from driftgate_core.workflows import timetable
+from driftgate_core.workflows.approval import timetable
 from tests.support.postgres import PASSWORD
 from tests.support.site import approved, carried_out, propose
 from tests.support.world import ANA, OLGA, team

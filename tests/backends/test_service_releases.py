@@ -7,7 +7,7 @@ from unittest.mock import Mock
 
 import pytest
 
-from driftgate_adapters.infra.service.source import pack
+from driftgate_adapters.backends.service.source import pack
 from driftgate_core.errors import BackendError
 from driftgate_core.messages.card import card
 from driftgate_core.model.catalog import Order

@@ -8,12 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from driftgate_adapters.infra import plugged
-from driftgate_adapters.infra.kubernetes.objects import Ref
-from driftgate_adapters.infra.runbooks.backend import RunbookBackend
-from driftgate_adapters.infra.runbooks.settings import RunbookSettings
-from driftgate_adapters.infra.service.settings import ServiceSettings
-from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.backends._shared import plugin_guard
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes.objects import Ref
+from driftgate_adapters.backends.runbooks.backend import RunbookBackend
+from driftgate_adapters.backends.runbooks.settings import RunbookSettings
+from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_core.digest import Digester, canonical
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
@@ -62,7 +62,7 @@ async def test_a_runbooks_digest_is_pinned_and_covers_only_what_decides():
 def test_a_plugins_digest_is_pinned():
     change = Change("a", Action.UPDATE, Cause.OUTSIDE, "print", (Diff("size", "1", "2"),))
     plan = Plan((change,), ENVELOPE, "its own", "tool", (), script=Script(("look",), ()))
-    held = plugged._Held(None, DIGEST, ())
+    held = plugin_guard._Held(None, DIGEST, ())
     assert held.passed(plan, Order("mend", {"a": "b"})).digest[:16] == "2ed9451d71e9df8a"
 
 

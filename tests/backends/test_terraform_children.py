@@ -4,15 +4,15 @@ import json
 
 import pytest
 
-from driftgate_adapters.infra.security.rules import Rules
-from driftgate_adapters.infra.terraform import secrets
-from driftgate_adapters.infra.terraform.baseline import Baseline
-from driftgate_adapters.infra.terraform.children import Relations
-from driftgate_adapters.infra.terraform.resources import Resource
-from driftgate_adapters.infra.terraform.schema import Schema
-from driftgate_adapters.infra.terraform.source import Declaration
-from driftgate_adapters.infra.terraform.unplanned import Comparison, Tools
-from driftgate_adapters.infra.terraform.values import Hasher
+from driftgate_adapters.backends._shared.security.rules import Rules
+from driftgate_adapters.backends.terraform import secrets
+from driftgate_adapters.backends.terraform.baseline import Baseline
+from driftgate_adapters.backends.terraform.children import Relations
+from driftgate_adapters.backends.terraform.resources import Resource
+from driftgate_adapters.backends.terraform.schema import Schema
+from driftgate_adapters.backends.terraform.source import Declaration
+from driftgate_adapters.backends.terraform.unplanned import Comparison, Tools
+from driftgate_adapters.backends.terraform.values import Hasher
 from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
 from driftgate_core.redaction import Redactor

@@ -2,8 +2,8 @@
 
 import pytest
 
-from driftgate_adapters.infra.terraform import reader
-from driftgate_adapters.infra.terraform.program import Program
+from driftgate_adapters.backends.terraform import reader
+from driftgate_adapters.backends.terraform.program import Program
 from driftgate_core.errors import BackendError
 from tests.support.roots import MOTD
 from tests.support.world import ANA

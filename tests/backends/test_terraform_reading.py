@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driftgate_adapters.infra.terraform import survey
+from driftgate_adapters.backends.terraform import survey
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.messages import plan_text
@@ -42,7 +42,7 @@ SAMPLES = {
 
 
 def read(plan):
-    about = survey.Circumstances("Terraform")
+    about = survey.SurveyContext("Terraform")
     return survey.read(plan, about, Redactor(), Digester(b"k", "t", "e")).survey
 
 

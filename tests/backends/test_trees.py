@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import pytest
 
-from driftgate_adapters.infra.inputs import tree
-from driftgate_adapters.infra.inputs.covered import Covered, around
-from driftgate_adapters.infra.inputs.tree import Code
+from driftgate_adapters.backends._shared.inputs import tree
+from driftgate_adapters.backends._shared.inputs.covered import Covered, around
+from driftgate_adapters.backends._shared.inputs.tree import Code
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
@@ -123,7 +123,7 @@ def test_a_checkout_elsewhere_gives_the_same_digest(write, read):
 def test_an_unchanged_file_is_read_once_and_an_edit_is_still_seen(
     tmp_path, write, read, monkeypatch
 ):
-    monkeypatch.setattr("driftgate_adapters.infra.inputs.content._SETTLED_AFTER", -60)
+    monkeypatch.setattr("driftgate_adapters.backends._shared.inputs.content._SETTLED_AFTER", -60)
     write("envs/prod/a", "envs/prod/b")
     before = read()
     write("envs/prod/b", text="other words")

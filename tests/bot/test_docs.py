@@ -6,7 +6,7 @@ import pytest
 import typer
 
 from driftgate_adapters import plugin
-from driftgate_adapters.infra.registry import KINDS
+from driftgate_adapters.backends.registry import KINDS
 from driftgate_bot.cli.app import app
 from driftgate_bot.config.load import load
 from driftgate_bot.config.schema import ConfigFile

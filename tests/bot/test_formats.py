@@ -20,11 +20,11 @@ from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.schema import SCHEMA
 from driftgate_core.errors import Refusal
 from driftgate_core.messages.message import Message
-from driftgate_core.model.calendar import Frost
+from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.hold import Hold
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.workflows.presence import BEAT
+from driftgate_core.model.suppression import Suppression
+from driftgate_core.workflows.runtime.presence import BEAT
 from tests.support.processes import cli
 from tests.support.world import ANA
 
@@ -168,14 +168,14 @@ def test_no_stored_value_is_lost_when_it_is_read_and_written_again(tmp_path, ver
             return connection.execute(f"SELECT * FROM {table}").fetchall()
 
         forms = [(Message, json.loads(row["body"])) for row in rows("messages")]
-        forms += [(Frost, json.loads(row["body"])) for row in rows("freezes")]
-        for kind, table in ((Proposal, "proposals"), (Finding, "findings"), (Hold, "holds")):
+        forms += [(FreezeState, json.loads(row["body"])) for row in rows("freezes")]
+        for kind, table in ((Proposal, "proposals"), (Finding, "findings"), (Suppression, "holds")):
             for row in map(dict, rows(table)):
                 columns = {key: row[key] for key in ("id", "target", "environment") if key in row}
                 if kind is Proposal:
                     columns["plan"] = json.loads(row["plan"])
                 forms.append((kind, columns | json.loads(row["body"])))
-    assert {kind for kind, _ in forms} == {Message, Frost, Proposal, Finding, Hold}
+    assert {kind for kind, _ in forms} == {Message, FreezeState, Proposal, Finding, Suppression}
     for kind, old in forms:
         new = stored(kind).dump_python(stored(kind).validate_python(old), mode="json")
         assert has(new, old), old

@@ -31,10 +31,10 @@ def crashing(monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(once, "carry_out", crash)
             yield
-            await listener.errands.finished()
+            await listener.pending.finished()
         world.clock.advance(seconds=11)
         await listener.intake.catch_up()
-        await listener.errands.finished()
+        await listener.pending.finished()
 
     return block
 
@@ -46,7 +46,7 @@ async def test_slack_takes_up_what_it_acknowledged(
     (card,) = slack.top()
     monkeypatch.setattr("driftgate_adapters.chat.slack.listener._FORM_SECONDS", 0)
     form = await slack.form("UANA", card, "Decline…")
-    await adapter.errands.finished()
+    await adapter.pending.finished()
     async with crashing(world, adapter.listener):
         await {
             "click": lambda: slack.click("UANA", card, "Approve"),
@@ -88,7 +88,7 @@ async def test_slack_gets_no_acknowledgement_if_nobody_can_be_warned(
         patch.setattr(world.ctx.store, "claim", busy)
         await slack.mention("UANA", "approve 1")
     await slack.until(lambda: not slack.faults["chat.postEphemeral"])
-    await adapter.errands.finished()
+    await adapter.pending.finished()
     assert await world.states() == ["pending"]
 
 

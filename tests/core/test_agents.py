@@ -4,8 +4,10 @@ import pytest
 
 from driftgate_core.errors import Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.model.agent import Petition
-from driftgate_core.workflows import decide, freeze, recover
+from driftgate_core.model.agent import AgentRequest
+from driftgate_core.workflows.approval import decide
+from driftgate_core.workflows.proposals import freeze
+from driftgate_core.workflows.upkeep import recover
 from tests.support.processes import free_port
 from tests.support.world import ANA, fake_estate
 
@@ -26,7 +28,7 @@ def with_agent(make_world):
 
 
 async def ask(world, command, token="", reason="The pods are stuck."):
-    return await world.say(BOT, command, channel=None, petition=Petition(reason, token))
+    return await world.say(BOT, command, channel=None, agent_request=AgentRequest(reason, token))
 
 
 async def confirm(world, command, **extra):
@@ -68,7 +70,9 @@ async def test_a_fix_that_is_refused_proposes_nothing_else(with_agent):
 async def test_a_token_is_for_one_plan_one_agent_one_use_and_a_short_while(make_world):
     world = await make_world(top=agent() + agent().replace("bot", "other"))
     token = (await ask(world, SCALE)).data["token"]
-    theirs = await world.say(Actor("agent:other"), SCALE, None, petition=Petition("Why", token))
+    theirs = await world.say(
+        Actor("agent:other"), SCALE, None, agent_request=AgentRequest("Why", token)
+    )
     wrong = [theirs, await ask(world, SCALE.replace("3", "4"), token)]
     wrong += [await ask(world, SCALE, it) for it in ("x", "é.é.é", "9" + token, token + "0")]
     world.network.live["a"] = "7"

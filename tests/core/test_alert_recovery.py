@@ -9,8 +9,8 @@ from aiohttp import web
 
 from driftgate_bot.config.load import load
 from driftgate_bot.wiring import reconfigured
-from driftgate_core.workflows import truncation
-from driftgate_core.workflows.reconcile import reconcile
+from driftgate_core.workflows.health import truncation
+from driftgate_core.workflows.upkeep.reconcile import reconcile
 from tests.support.alerting import (
     SERVICE,
     TRIM,

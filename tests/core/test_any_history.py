@@ -19,7 +19,7 @@ from hypothesis.stateful import (
 
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.proposal import NEXT, State
-from driftgate_core.workflows.execute import execute
+from driftgate_core.workflows.run.execute import execute
 from tests.support.world import ANA, BOB, CY, NOBODY, OLGA, fake_estate, open_world
 
 DEE = "slack:UDEE"

@@ -3,7 +3,7 @@ import asyncio
 import pytest
 
 from driftgate_core.model.envelope import Impact
-from driftgate_core.workflows.execute import execute
+from driftgate_core.workflows.run.execute import execute
 from tests.support.fakes import words
 from tests.support.world import ANA, BOB, CY, OLGA, STAGING, fake_estate
 

@@ -11,8 +11,8 @@ import sqlalchemy as sa
 from driftgate_adapters.store.location import open_store
 from driftgate_core.errors import DatabaseBusy
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows import recover
-from driftgate_core.workflows.lease import Taken, leased
+from driftgate_core.workflows.runtime.lease import Taken, leased
+from driftgate_core.workflows.upkeep import recover
 from tests.support.alerting import alert, send
 from tests.support.processes import eventually
 from tests.support.world import ANA, team

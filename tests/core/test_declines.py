@@ -5,7 +5,7 @@ from dataclasses import replace
 import pytest
 
 from driftgate_core.model.actor import Actor
-from driftgate_core.model.agent import Petition
+from driftgate_core.model.agent import AgentRequest
 from tests.support.alerting import TRIM, alert, alerting, send
 from tests.support.fakes import FakeInfra, words
 from tests.support.world import ANA, BOB, OLGA, fake_estate
@@ -108,8 +108,8 @@ async def test_an_agent_does_not_run_what_was_declined_until_a_person_has(make_w
     world = await make_world(top=top, prod='bound.recoverable = "service"')
 
     async def ask(token=""):
-        petition = Petition("Load", token)
-        return await world.ok(Actor("agent:bot"), SCALE, channel=None, petition=petition)
+        agent_request = AgentRequest("Load", token)
+        return await world.ok(Actor("agent:bot"), SCALE, channel=None, agent_request=agent_request)
 
     await ask((await ask()).data["token"])
     await world.ok(ANA, "decline 1")

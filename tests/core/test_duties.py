@@ -7,19 +7,19 @@ import pytest
 import sqlalchemy as sa
 
 from driftgate_adapters.background import kept_going
-from driftgate_bot.duties import Duties, choose
+from driftgate_bot.server.server_role import ServerRole, choose
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.workflows import recover
-from driftgate_core.workflows.follow import see_through
-from driftgate_core.workflows.reconcile import reconcile
-from driftgate_core.workflows.scan import ask_for, scan
+from driftgate_core.workflows.drift.scan import ask_for, scan
+from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.upkeep import recover
+from driftgate_core.workflows.upkeep.reconcile import reconcile
 from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeSession, words
 from tests.support.processes import eventually
 from tests.support.world import ANA, BOB, OLGA, STAGING, fake_estate
 
-CHAT_ONLY, PROD_WORKER = Duties(True, frozenset()), Duties(False, frozenset({"prod"}))
+CHAT_ONLY, PROD_WORKER = ServerRole(True, frozenset()), ServerRole(False, frozenset({"prod"}))
 
 
 @pytest.fixture

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from driftgate_bot.duties import Duties
+from driftgate_bot.server.server_role import ServerRole
 from driftgate_core.redaction import Redactor
-from driftgate_core.workflows import alerts
-from driftgate_core.workflows.ledger import Ledger
+from driftgate_core.workflows.health import alerts
+from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support.alerting import SERVICE, TRIM, alert, alerting, send
 from tests.support.world import ANA, OLGA, fake_estate
 
@@ -54,7 +54,7 @@ async def test_a_hidden_label_is_never_a_parameter(make_world, value):
 
 async def test_a_chat_process_hides_what_only_a_worker_has(make_world):
     world = await alerting(make_world, "")
-    worker = knowing(world, SECRET).loops(Duties(False, frozenset({"prod"})))
+    worker = knowing(world, SECRET).loops(ServerRole(False, frozenset({"prod"})))
     await worker.announce()
     quoting = alert(query=f"a%3D{SECRET}b") | {"annotations": {"summary": f"{SECRET} is refused"}}
     await send(knowing(world), quoting)

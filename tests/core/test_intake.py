@@ -5,7 +5,7 @@ import asyncio
 import pytest
 
 from driftgate_adapters.chat import intake
-from driftgate_adapters.chat.platform import Errands
+from driftgate_adapters.chat.platform import PendingRequests
 from driftgate_core.errors import ChatUnavailable
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.command import Command
@@ -17,8 +17,8 @@ RESTART = "run restart network workload=deployment/web"
 
 class Replica:
     def __init__(self, world):
-        self.world, self.errands, self.told = world, Errands(), []
-        self.intake = intake.Intake(world.ctx, "slack", self.errands, self.tell_later)
+        self.world, self.pending, self.told = world, PendingRequests(), []
+        self.intake = intake.Intake(world.ctx, "slack", self.pending, self.tell_later)
         self.chat_is_down = False
 
     async def tell(self, message):
@@ -37,7 +37,7 @@ class Replica:
     async def receive(self, text, who=ANA, handle=None, **more):
         command = Command("slack:1", who, Origin(PROD), text, **more)
         ticket = await self.intake.receive(command, self.tell, handle or self.answer)
-        await self.errands.finished()
+        await self.pending.finished()
         return ticket
 
     async def crash(self, text, who=ANA, *, after_effect=False, **more):
@@ -51,7 +51,7 @@ class Replica:
     async def catch_up(self, seconds=11):
         self.world.clock.advance(seconds=seconds)
         await self.intake.catch_up()
-        await self.errands.finished()
+        await self.pending.finished()
 
 
 @pytest.fixture

@@ -15,7 +15,7 @@ class OpenPullRequests:
     def __init__(self, infra):
         self.infra, self.open, self.asked = infra, True, []
 
-    async def amend(self, wish, addresses):
+    async def amend(self, patch_kind, addresses):
         self.asked.append(list(addresses))
         changes = (await FakeSession(self.infra).plan(addresses)).changes
         taken = {each.address: each.diffs for each in changes if each.address in addresses}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from driftgate_core.model.hold import Rule
-from driftgate_core.policy.holds import ignores
-from driftgate_core.workflows.report import post_digest
+from driftgate_core.model.suppression import Rule
+from driftgate_core.policy.suppressions import ignores
+from driftgate_core.workflows.notify.report import post_digest
 from tests.support.fakes import FakeSession, words
 from tests.support.processes import free_port
 from tests.support.world import ANA, NOBODY, OLGA, fixed

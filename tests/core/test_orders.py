@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftgate_adapters.infra.kubernetes.catalog import ON_PODS
+from driftgate_adapters.backends.kubernetes.catalog import ON_PODS
 from driftgate_core.errors import Refusal
 from driftgate_core.model.actor import Actor
 from driftgate_core.policy.orders import order_for

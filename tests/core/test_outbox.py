@@ -7,9 +7,9 @@ from datetime import timedelta
 import pytest
 
 from driftgate_core.errors import ChatUnavailable
-from driftgate_core.workflows import recover
-from driftgate_core.workflows.deliver import deliver
-from driftgate_core.workflows.reconcile import reconcile
+from driftgate_core.workflows.notify.deliver import deliver
+from driftgate_core.workflows.upkeep import recover
+from driftgate_core.workflows.upkeep.reconcile import reconcile
 from tests.support.fakes import words
 from tests.support.world import ANA, PROD, fake_estate
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 import pytest
 
 from driftgate_bot.config.load import load
-from driftgate_bot.duties import Duties
+from driftgate_bot.server.server_role import ServerRole
 from driftgate_core.model.estate import Version
-from driftgate_core.workflows.follow import see_through
+from driftgate_core.workflows.run.follow import see_through
 from tests.support.alerting import SERVICE
 from tests.support.fakes import words
 from tests.support.world import ANA, OLGA, fake_estate
@@ -79,8 +79,8 @@ async def test_of_replicas_that_differ_the_newer_one_does_the_work(process, tmp_
 
 async def test_only_the_workers_of_its_environment_have_a_say(process):
     worker, chat = await process(RUNBOOK % "old"), await process(RUNBOOK % "new")
-    await worker.loops(Duties(False, frozenset({"prod"}))).announce()
-    await chat.loops(Duties(True, frozenset())).announce()
+    await worker.loops(ServerRole(False, frozenset({"prod"}))).announce()
+    await chat.loops(ServerRole(True, frozenset())).announce()
     assert "a reload is needed" in str((await chat.say(OLGA, "run mend api")).refusal)
     await worker.ok(OLGA, "run mend api")
 

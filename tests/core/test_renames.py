@@ -9,9 +9,11 @@ from driftgate_bot.config.load import load
 from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.proposal import Receipt, State
-from driftgate_core.workflows import presence, recover, timetable
-from driftgate_core.workflows.follow import see_through
-from driftgate_core.workflows.reconcile import reconcile
+from driftgate_core.workflows.approval import timetable
+from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.upkeep import recover
+from driftgate_core.workflows.upkeep.reconcile import reconcile
 from tests.support.alerting import SERVICE, TRIM, alert, alerting, send
 from tests.support.fakes import FakeInfra, words
 from tests.support.repository import Repository

@@ -4,7 +4,7 @@ import pytest
 
 from driftgate_core.errors import Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.model.agent import Petition
+from driftgate_core.model.agent import AgentRequest
 from tests.support.alerting import alerting
 from tests.support.world import ANA, BOB, CY, OLGA, fake_estate
 
@@ -63,8 +63,10 @@ async def test_two_unlinked_accounts_do_not_make_a_two_person_break_glass(make_w
 @pytest.mark.parametrize(("key", "barred"), [("", []), ('acts_for = "Ana"', [ANA, "cli:ana"])])
 async def test_an_agents_request_is_that_of_the_person_it_acts_for(make_world, key, barred):
     world, bot = await make_world(top=AGENT + key), Actor("agent:bot")
-    shown = await world.ok(bot, SCALE, channel=None, petition=Petition("Load"))
-    await world.ok(bot, SCALE, channel=None, petition=Petition("Load", shown.data["token"]))
+    shown = await world.ok(bot, SCALE, channel=None, agent_request=AgentRequest("Load"))
+    await world.ok(
+        bot, SCALE, channel=None, agent_request=AgentRequest("Load", shown.data["token"])
+    )
     for account in barred:
         assert "on your behalf" in str((await world.say(account, "approve 1")).refusal)
     await world.ok("cli:cy", "approve 1")

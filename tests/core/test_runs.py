@@ -143,5 +143,5 @@ def test_only_the_execution_workflow_applies():
         if isinstance(node, ast.Attribute) and node.attr == "apply"
     }
     # A runbook's own apply can have an action as one of its steps.
-    inside_an_apply = "adapters/driftgate_adapters/infra/runbooks/steps.py"
-    assert callers == {"core/driftgate_core/workflows/execute.py", inside_an_apply}
+    inside_an_apply = "adapters/driftgate_adapters/backends/runbooks/steps.py"
+    assert callers == {"core/driftgate_core/workflows/run/execute.py", inside_an_apply}

@@ -14,7 +14,7 @@ from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.outbox import Outbox
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows.retention import prune
+from driftgate_core.workflows.runtime.retention import prune
 from tests.support.world import ANA, NOBODY
 
 pytestmark = pytest.mark.both_tools

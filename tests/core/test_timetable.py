@@ -4,10 +4,10 @@ from dataclasses import replace
 
 import pytest
 
-from driftgate_adapters.infra.service.catalog import BACKUP
+from driftgate_adapters.backends.service.catalog import BACKUP
 from driftgate_core.errors import Refusal
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows import timetable
+from driftgate_core.workflows.approval import timetable
 from tests.support import fakes
 from tests.support.world import ANA, OLGA
 

@@ -5,13 +5,13 @@ import re
 from contextlib import asynccontextmanager
 from dataclasses import fields, is_dataclass, replace
 
+from driftgate_adapters.backends.ansible import survey as ansible
+from driftgate_adapters.backends.ansible.memory import RememberedWork
+from driftgate_adapters.backends.ansible.report import Report
+from driftgate_adapters.backends.terraform import document
+from driftgate_adapters.backends.terraform import survey as terraform
 from driftgate_adapters.chat.discord import render as discord
 from driftgate_adapters.chat.slack import render as slack
-from driftgate_adapters.infra.ansible import survey as ansible
-from driftgate_adapters.infra.ansible.memory import Recalled
-from driftgate_adapters.infra.ansible.report import Report
-from driftgate_adapters.infra.terraform import document
-from driftgate_adapters.infra.terraform import survey as terraform
 from driftgate_core.digest import Digester
 from driftgate_core.ports import Session
 from driftgate_core.redaction import Redactor
@@ -41,7 +41,7 @@ def play_of(name="Write", **more):
 
 def read_plan(plan):
     parsed = document.parse(written(plan), "The plan")
-    return terraform.read(parsed, terraform.Circumstances("OpenTofu"), Redactor(), DIGEST).survey
+    return terraform.read(parsed, terraform.SurveyContext("OpenTofu"), Redactor(), DIGEST).survey
 
 
 def read_play(events):
@@ -52,7 +52,9 @@ def read_play(events):
         report.feed(event if isinstance(event, str) else written(event))
     if report.broken:
         raise report.broken
-    given = ansible.Circumstances(redactor, DIGEST, code=None, max_hosts=5, recalled=Recalled())
+    given = ansible.SurveyContext(
+        redactor, DIGEST, code=None, max_hosts=5, recalled=RememberedWork()
+    )
     return ansible.read(report, report.problems(), given).survey
 
 

@@ -6,12 +6,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftgate_adapters.infra import hunks
-from driftgate_adapters.infra.patches import yaml_text
-from driftgate_adapters.infra.patches.text import Left
-from driftgate_adapters.infra.terraform import changes
-from driftgate_adapters.infra.terraform.events import Transcript
+from driftgate_adapters.backends._shared import hunks
+from driftgate_adapters.backends.terraform import changes
+from driftgate_adapters.backends.terraform.events import Transcript
 from driftgate_adapters.monitoring.alerts import from_webhook
+from driftgate_adapters.patches import yaml_text
+from driftgate_adapters.patches.text import CannotRewrite
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import HIDDEN, Redactor
 from tests.fuzz.bench import check_storable, entry, plan_of, play_of, read_plan, read_play
@@ -111,7 +111,7 @@ def test_a_modules_diff_can_have_a_mapping_on_one_side_and_text_on_the_other():
 
 @pytest.mark.parametrize("text", ["a: !!int x", "a: !!bool x", "a: 0x_", 'a: "\\U00110000"'])
 def test_a_yaml_value_that_cant_be_made_leaves_its_file_alone(text):
-    with pytest.raises(Left, match="YAML"):
+    with pytest.raises(CannotRewrite, match="YAML"):
         yaml_text.value_of(*yaml_text.documents(text))
 
 

@@ -10,25 +10,25 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from driftgate_adapters import process
-from driftgate_adapters.infra import fetching
-from driftgate_adapters.infra.diff import as_document
-from driftgate_adapters.infra.git import webhook as pushes
-from driftgate_adapters.infra.kubernetes import kubectl
-from driftgate_adapters.infra.patches import yaml_text
-from driftgate_adapters.infra.patches.text import Left
-from driftgate_adapters.infra.runbooks import steps
-from driftgate_adapters.infra.service import source
+from driftgate_adapters.backends._shared import env_command
+from driftgate_adapters.backends._shared.diff import as_document
+from driftgate_adapters.backends.kubernetes import kubectl
+from driftgate_adapters.backends.runbooks import steps
+from driftgate_adapters.backends.service import source
+from driftgate_adapters.git import webhook as pushes
 from driftgate_adapters.monitoring import alerts, checks
 from driftgate_adapters.monitoring.webhook import LARGEST_BODY, Webhook
 from driftgate_adapters.nesting import DEEPEST, load_json
+from driftgate_adapters.patches import yaml_text
+from driftgate_adapters.patches.text import CannotRewrite
+from driftgate_adapters.process import runner
 from driftgate_adapters.settings import Connection
 from driftgate_adapters.web.client import open_client
 from driftgate_core.commands.grammar import LONGEST_COMMAND
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import LONGEST_ADDRESS, as_address
-from driftgate_core.workflows.context import COMMANDS_PER_MINUTE
+from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
 from tests.fuzz.bench import entry, plan_of, play_of, read_plan, read_play
 from tests.fuzz.mutation import nested
 from tests.support.alerting import alert
@@ -50,11 +50,11 @@ def test_the_docs_give_the_figures_of_the_code():
     assert stated == {
         "A command": LONGEST_COMMAND,
         "Commands from one person in chat": COMMANDS_PER_MINUTE,
-        "A plan, live or in `plan_json`": process.LARGEST_OUTPUT,
-        "A tool's output": process.LARGEST_OUTPUT,
+        "A plan, live or in `plan_json`": runner.LARGEST_OUTPUT,
+        "A tool's output": runner.LARGEST_OUTPUT,
         "The output of a runbook's step or a service's `build`": steps._LARGEST_OUTPUT,
-        "The output of `env_command`": fetching._LARGEST,
-        "An answer from a cluster, Argo CD, GitHub or a source of alerts": process.LARGEST_OUTPUT,
+        "The output of `env_command`": env_command._LARGEST,
+        "An answer from a cluster, Argo CD, GitHub or a source of alerts": runner.LARGEST_OUTPUT,
         "The page of an `http` check": checks._LARGEST_PAGE,
         "The body of an alert webhook": LARGEST_BODY,
         "Alerts in one webhook or poll": alerts.MOST_ALERTS,
@@ -84,10 +84,10 @@ async def test_a_plan_file_is_refused_by_its_size_or_for_having_none(
     world, file = await make_world(team() + CAPTURED), tmp_path / "plan.json"
     monkeypatch.setattr(Path, "read_bytes", lambda _: b"{}")
     file.touch()
-    os.truncate(file, process.LARGEST_OUTPUT)
+    os.truncate(file, runner.LARGEST_OUTPUT)
     assert "isn't the output" in (await world.scan()).error
     monkeypatch.delattr(Path, "read_bytes")
-    os.truncate(file, process.LARGEST_OUTPUT + 1)
+    os.truncate(file, runner.LARGEST_OUTPUT + 1)
     assert "larger than 256 MB" in (await world.scan()).error
     file.unlink()
     os.mkfifo(file)
@@ -186,7 +186,7 @@ def test_nesting_in_an_ansible_result():
 def test_nesting_in_yaml(text):
     deepest = yaml_text.holding(json.dumps(nested(DEEPEST)), 0, nested(DEEPEST, 2))
     assert json.loads(deepest) == nested(DEEPEST, 2)
-    with pytest.raises(Left, match=TOO_DEEP):
+    with pytest.raises(CannotRewrite, match=TOO_DEEP):
         yaml_text.documents(text)
 
 
@@ -197,7 +197,7 @@ def test_aliases_in_yaml():
 
     assert len(yaml_text.value_of(*yaml_text.documents(doubled(11)))) == 12
     for times in (12, 90):
-        with pytest.raises(Left, match="aliases add more than 4 MB"):
+        with pytest.raises(CannotRewrite, match="aliases add more than 4 MB"):
             yaml_text.documents(doubled(times))
 
 

@@ -6,15 +6,15 @@ from contextlib import suppress
 from hypothesis import given
 from hypothesis import strategies as st
 
-from driftgate_adapters.infra.terraform import document, secrets
-from driftgate_adapters.infra.terraform.changes import Describer
-from driftgate_adapters.infra.terraform.events import Transcript
+from driftgate_adapters.backends.terraform import document, secrets
+from driftgate_adapters.backends.terraform.changes import Describer
+from driftgate_adapters.backends.terraform.events import Transcript
 from driftgate_adapters.monitoring import alerts
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import BackendError, Code
 from driftgate_core.model.alert import Resolution
 from driftgate_core.redaction import Redactor
-from driftgate_core.workflows.alerts import receive
+from driftgate_core.workflows.health.alerts import receive
 from tests.fuzz.bench import DIGEST, check_renders, check_storable, read_plan, read_play
 from tests.fuzz.mutation import examples, odd_texts, sample, spoilt, written
 from tests.support.alerting import alert

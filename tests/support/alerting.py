@@ -6,9 +6,9 @@ from dataclasses import replace
 
 from driftgate_adapters.monitoring.alerts import from_webhook
 from driftgate_adapters.monitoring.webhook import store
-from driftgate_bot.chores import polls
+from driftgate_bot.server.periodic import polls
 from driftgate_core.model.symptom import Health, Reading
-from driftgate_core.workflows.shared_secrets import redactor_for
+from driftgate_core.workflows.runtime.shared_secrets import redactor_for
 from tests.support.world import fake_estate
 
 SERVICE = """
@@ -72,8 +72,8 @@ async def work_until_it_clears(world, *alerts):
 
 
 async def poll_once(world):
-    for chore in polls(world.ctx, world.app.config):
-        await chore.work()
+    for periodic_task in polls(world.ctx, world.app.config):
+        await periodic_task.work()
     await world.triage()
 
 

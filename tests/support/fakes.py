@@ -4,8 +4,8 @@ import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
 
+from driftgate_adapters.backends.kubernetes.catalog import ENVELOPES
 from driftgate_adapters.chat import plain
-from driftgate_adapters.infra.kubernetes.catalog import ENVELOPES
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, DatabaseBusy
 from driftgate_core.messages.outgoing import Posted

@@ -28,10 +28,10 @@ async def join_slack(world, slack, stack):
 
 class OnSlack:
     def __init__(self, world, slack, adapter):
-        self.world, self.slack, self.errands = world, slack, adapter.errands
+        self.world, self.slack, self.pending = world, slack, adapter.pending
 
     async def _told(self):
-        await self.errands.finished()
+        await self.pending.finished()
         await self.world.work()
         private, self.slack.private = self.slack.private, []
         return "\n".join(it.text for it in private)
@@ -45,7 +45,7 @@ class OnSlack:
             it for it in self.slack.top() if re.match(rf"\W*#{number} ", it.text) and it.buttons
         )
         await self.slack.click(f"U{who.upper()}", post, label)
-        await self.errands.finished()
+        await self.pending.finished()
         wrong = {}
         if self.slack.views:
             wrong = (await self.slack.submit(self.slack.views.pop(), **answers)).get("errors", {})

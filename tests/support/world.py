@@ -8,21 +8,23 @@ from dataclasses import replace
 import sqlalchemy as sa
 
 from driftgate_adapters.store.location import Server
-from driftgate_bot.chores import chores
 from driftgate_bot.config.load import load
-from driftgate_bot.duties import Duties
-from driftgate_bot.loops import Loops
-from driftgate_bot.remote.elsewhere import shared_out
-from driftgate_bot.remote.exchange import Exchange
+from driftgate_bot.server.loops import Loops
+from driftgate_bot.server.periodic import chores
+from driftgate_bot.server.remote.exchange import Exchange
+from driftgate_bot.server.remote.remote_backend import shared_out
+from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows import audit, deliver, recover
-from driftgate_core.workflows.execute import execute
-from driftgate_core.workflows.scan import scan
-from driftgate_core.workflows.triage import triage
+from driftgate_core.workflows.drift.scan import scan
+from driftgate_core.workflows.health.triage import triage
+from driftgate_core.workflows.notify import deliver
+from driftgate_core.workflows.run.execute import execute
+from driftgate_core.workflows.runtime import audit
+from driftgate_core.workflows.upkeep import recover
 from tests.support.fakes import FakeChat, FakeClock, FakeInfra
 from tests.support.programs import program
 
@@ -198,7 +200,7 @@ class World:
 
     def loops(self, duties=None):
         """Those of one more server."""
-        duties, exchange = duties or Duties(), Exchange(self.app.store)
+        duties, exchange = duties or ServerRole(), Exchange(self.app.store)
         ctx = shared_out(self.ctx, duties, exchange)
         return Loops(ctx, exchange, duties, [*chores(ctx, self.app.config, duties)])
 

@@ -10,7 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_adapters.background import kept_going
-from driftgate_adapters.chat.platform import Errands
+from driftgate_adapters.chat.platform import PendingRequests
 from driftgate_core.commands import once
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import ChatUnavailable, Code, Refusal
@@ -18,7 +18,7 @@ from driftgate_core.messages import delays
 from driftgate_core.messages.message import Message
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.command import Command, StoredCommand
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 # Both platforms want an acknowledgement within three seconds, and a warning has to go first.
@@ -37,9 +37,11 @@ def _needs_the_database(reply: Reply | None) -> bool:
 class Intake:
     """One platform's commands in one process. Each is leased to it until it is answered."""
 
-    def __init__(self, ctx: Context, platform: str, errands: Errands, tell: TellLater) -> None:
+    def __init__(
+        self, ctx: Context, platform: str, pending: PendingRequests, tell: TellLater
+    ) -> None:
         self.ctx, self.worker = ctx, uuid.uuid4().hex
-        self._platform, self._errands, self._tell = platform, errands, tell
+        self._platform, self._pending, self._tell = platform, pending, tell
         # By key, what is being handled here, with the write that stores it.
         self._active: dict[str, asyncio.Future[set[str]]] = {}
         # The commands that wait for the next write, since a burst mustn't take one write each.
@@ -70,7 +72,7 @@ class Intake:
                 ticket.may_acknowledge = await warn(delays.not_taken(error))
         finally:
             if not is_repeat:
-                self._errands.start(self._handle(ticket, writing, warn, handle))
+                self._pending.start(self._handle(ticket, writing, warn, handle))
         return ticket
 
     def _store(self, stored: StoredCommand) -> asyncio.Task[set[str]]:
@@ -142,7 +144,7 @@ class Intake:
                 written.set_result(set())
                 by_account[stored.command.account].append(stored)
         for commands in by_account.values():
-            self._errands.start(self._take_up(commands))
+            self._pending.start(self._take_up(commands))
 
     async def _take_up(self, commands: Sequence[StoredCommand]) -> None:
         """One person's, in the order that they were given. What fails is taken up again."""
@@ -184,9 +186,9 @@ class Intake:
         try:
             async with kept_going(f"taking up commands from {self._platform}", self._keep_up):
                 yield
-                await self._errands.finished()
+                await self._pending.finished()
         finally:
-            await self._errands.finished()
+            await self._pending.finished()
 
 
 class Ticket:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Protocol
 
 from driftgate_adapters.checkup import Check
 from driftgate_core.ports import Chat
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -47,7 +47,7 @@ def addressed(text: str, bot: object) -> tuple[str, bool] | None:
     return after or before, bool(before)
 
 
-class Errands:
+class PendingRequests:
     """Requests that have been acknowledged and are still being worked on."""
 
     def __init__(self) -> None:

@@ -17,9 +17,9 @@ from driftgate_core.commands.call import Reply
 from driftgate_core.commands.dispatch import dispatch, refused
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.workflows import follow
-from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.failures import explain
+from driftgate_core.workflows.run import follow
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.failures import explain
 
 _INSTRUCTIONS = (
     "driftgate gates changes to infrastructure. Look first, with status, findings, health and "
@@ -29,7 +29,7 @@ _INSTRUCTIONS = (
 )
 
 
-class Desk:
+class ToolHandler:
     def __init__(self, ctx: Context, actor: Actor) -> None:
         self._ctx, self._actor = ctx, actor
         self._work: set[asyncio.Task[Any]] = set()
@@ -73,7 +73,7 @@ class Desk:
 
 
 async def serve(ctx: Context, actor: Actor) -> None:
-    desk = Desk(ctx, actor)
+    desk = ToolHandler(ctx, actor)
     proposes = ctx.estate.agent(actor.account).proposes
     listed = [tool.listed() for tool in tools.TOOLS.values() if proposes or tool.read_only]
 

@@ -11,9 +11,9 @@ from driftgate_core.commands.grammar import Param, Shape, Verb
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.model.agent import Petition
+from driftgate_core.model.agent import AgentRequest
 from driftgate_core.text import clip, suggestion
-from driftgate_core.workflows.agents import LONGEST_REASON
+from driftgate_core.workflows.proposals.agents import LONGEST_REASON
 
 _PAGE = 50
 _TYPES: dict[Shape, Any] = {
@@ -34,7 +34,7 @@ _HELP = {
     "id": "A proposal's number.",
     "parameters": 'Such as {"workload": "deployment/web"}. “actions” lists them.',
 }
-_PETITION: dict[str, Any] = {
+_AGENT_REQUEST: dict[str, Any] = {
     "reason": Annotated[
         str, Field(max_length=LONGEST_REASON, description="Why. People see it as your claim.")
     ],
@@ -95,7 +95,7 @@ def _field(verb: Verb, param: Param) -> Any:
 
 def _tool(verb: Verb) -> Tool:
     fields = {each.name: _field(verb, each) for each in verb.params}
-    fields |= _PETITION if verb.proposes else {}
+    fields |= _AGENT_REQUEST if verb.proposes else {}
     return Tool(
         verb.name,
         verb.summary + _TWO_CALLS * verb.proposes,
@@ -123,6 +123,8 @@ def request(actor: Actor, name: str, arguments: dict[str, Any]) -> Request:
         hint = suggestion(name, TOOLS)
         raise Refusal(Code.UNKNOWN_VERB, f"There is no tool “{clip(name, 40)}”.{hint}")
     values = TOOLS[name].read(arguments) if name in TOOLS else {}
-    petition = Petition(values.pop("reason", ""), values.pop("token", ""))
+    agent_request = AgentRequest(values.pop("reason", ""), values.pop("token", ""))
     given = {key: _words(it) for key, it in values.items() if it is not None and it is not False}
-    return Request(actor, Origin(), (name,), given=given, petition=petition, page_size=_PAGE)
+    return Request(
+        actor, Origin(), (name,), given=given, agent_request=agent_request, page_size=_PAGE
+    )

@@ -6,7 +6,7 @@ from datetime import datetime
 from pydantic import AwareDatetime, BaseModel
 
 from driftgate_core.model.alert import Listing
-from driftgate_core.workflows.alerts import TIMED_OUT
+from driftgate_core.workflows.health.alerts import TIMED_OUT
 
 
 class Status(BaseModel):

@@ -7,9 +7,10 @@ from aiohttp import web
 from driftgate_adapters.monitoring import alerts
 from driftgate_adapters.web.server import check_bearer, refuse
 from driftgate_core.errors import Refusal
-from driftgate_core.workflows import shared_secrets, truncation
-from driftgate_core.workflows.alerts import receive
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.health import truncation
+from driftgate_core.workflows.health.alerts import receive
+from driftgate_core.workflows.runtime import shared_secrets
+from driftgate_core.workflows.runtime.context import Context
 
 LARGEST_BODY = 4 * 2**20
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 
 from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
-from driftgate_adapters.store.tables import Moment, commands
+from driftgate_adapters.store.tables import UtcTime, commands
 from driftgate_core.model.command import Command, StoredCommand
 
 # The key of one that was answered is kept for far longer than a platform repeats a delivery.
@@ -16,8 +16,8 @@ _ADD = sa.text(
     "INSERT INTO commands (key, received_at, body, worker, until) "
     "VALUES (:key, :received_at, :body, :worker, :until) ON CONFLICT DO NOTHING"
 ).bindparams(
-    sa.bindparam("received_at", type_=Moment),
-    sa.bindparam("until", type_=Moment),
+    sa.bindparam("received_at", type_=UtcTime),
+    sa.bindparam("until", type_=UtcTime),
     sa.bindparam("body", type_=sa.JSON),
 )
 

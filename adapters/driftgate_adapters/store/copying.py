@@ -15,7 +15,7 @@ from driftgate_adapters.store.location import Server, open_store
 from driftgate_adapters.store.sqlite import as_it_is, moved_to, using
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.audit import Link
-from driftgate_core.workflows import audit
+from driftgate_core.workflows.runtime import audit
 
 _BATCH = 500
 

@@ -21,18 +21,18 @@ from driftgate_adapters.store.audit_log import AuditLog
 from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.figures import Figures
 from driftgate_adapters.store.findings import Findings
-from driftgate_adapters.store.holds import Holds
 from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
 from driftgate_adapters.store.outbox import Outbox
-from driftgate_adapters.store.questions import Questions
 from driftgate_adapters.store.records import Records
 from driftgate_adapters.store.retention import Retention
+from driftgate_adapters.store.rpc import Questions
+from driftgate_adapters.store.suppressions import Suppressions
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.ports import Clock
-from driftgate_core.workflows.presence import BEAT
+from driftgate_core.workflows.runtime.presence import BEAT
 
 # How long a writer waits for its turn.
 BUSY_SECONDS = 30
@@ -51,7 +51,7 @@ class SqlTransaction(
     KeyRecords,
     Records,
     Findings,
-    Holds,
+    Suppressions,
     Memos,
     Known,
     AuditLog,

@@ -10,19 +10,19 @@ from pydantic import ConfigDict, TypeAdapter, with_config
 
 from driftgate_core.messages.message import Attachment, Block, Button, Message, Span
 from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.model.agent import Claim
+from driftgate_core.model.agent import AgentReason
 from driftgate_core.model.alert import Listing
-from driftgate_core.model.calendar import Freeze, Frost
+from driftgate_core.model.calendar import Freeze, FreezeState
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import Command
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.hold import Aside, Hold
 from driftgate_core.model.known import KnownConfiguration, KnownEnvironment
 from driftgate_core.model.patch import Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
+from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.symptom import Reading, Symptom
 
 T = TypeVar("T")
@@ -35,14 +35,14 @@ def _keys(names: str, **renamed: str) -> dict[str, str]:
 
 KEYS: dict[type, dict[str, str]] = {
     Actor: _keys("account groups outsider deactivated unconfirmed"),
-    Aside: _keys("hold included"),
+    SuppressedChange: _keys("hold included"),
     Attachment: _keys("name text"),
     Block: _keys("layout lines"),
     Button: _keys("label command tone typed form_only"),
     Change: _keys(
         "address action cause fingerprint diffs note verb weakens fix_weakens remembered"
     ),
-    Claim: _keys("agent reason"),
+    AgentReason: _keys("agent reason"),
     Command: _keys("key account origin text answers clicked aside"),
     Decline: _keys("number by reason addresses"),
     Diff: _keys("path before after forces_replacement"),
@@ -52,8 +52,8 @@ KEYS: dict[type, dict[str, str]] = {
         "seen_on dismissed_by recovered gave_way_to listings"
     ),
     Freeze: _keys("until reason by source"),
-    Frost: _keys("ordered shown carried"),
-    Hold: _keys("target address why by reason until sent despite taken blocks"),
+    FreezeState: _keys("ordered shown carried"),
+    Suppression: _keys("target address why by reason until sent despite taken blocks"),
     KnownConfiguration: _keys("fingerprint version environments"),
     KnownEnvironment: _keys("channels removed renamed_to"),
     Listing: _keys("current received_at expires_at rule key scrape long_down server"),

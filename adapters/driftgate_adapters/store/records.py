@@ -12,8 +12,8 @@ from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import freezes, known_targets, leases, proposals
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.autonomy import Record
-from driftgate_core.model.calendar import Frost
-from driftgate_core.model.proposal import WAITING, Brief, Proposal, State
+from driftgate_core.model.calendar import FreezeState
+from driftgate_core.model.proposal import WAITING, Proposal, ProposalSummary, State
 from driftgate_core.model.target import ScanResult, TargetStatus
 
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
@@ -110,20 +110,22 @@ class Records(Queries):
             proposals.c.target.in_(list(targets)), proposals.c.started_at >= moment, ran
         )
 
-    async def _briefs(self, *where: sa.ColumnElement[bool]) -> list[Brief]:
+    async def _briefs(self, *where: sa.ColumnElement[bool]) -> list[ProposalSummary]:
         c = proposals.c
         rows = await self.rows(
             sa.select(c.id, c.target, c.state, c.wave).where(*where).order_by(c.id)
         )
-        return [Brief(row.id, row.target, State(row.state), row.wave) for row in rows]
+        return [ProposalSummary(row.id, row.target, State(row.state), row.wave) for row in rows]
 
-    async def fixes_since(self, targets: Collection[str], moment: datetime) -> list[Brief]:
+    async def fixes_since(
+        self, targets: Collection[str], moment: datetime
+    ) -> list[ProposalSummary]:
         c = proposals.c
         return await self._briefs(
             c.created_at >= moment, c.routine == "fix", c.target.in_(list(targets))
         )
 
-    async def wave(self, first: int) -> list[Brief]:
+    async def wave(self, first: int) -> list[ProposalSummary]:
         return await self._briefs(proposals.c.wave == first)
 
     async def records(self, targets: Collection[str], routine: str | None = None) -> list[Record]:
@@ -145,13 +147,13 @@ class Records(Queries):
             found[key] = record
         return list(found.values())
 
-    async def frosts(self) -> dict[str, Frost]:
+    async def freeze_states(self) -> dict[str, FreezeState]:
         rows = await self.rows(sa.select(freezes))
-        return {row.environment: stored(Frost).validate_python(row.body) for row in rows}
+        return {row.environment: stored(FreezeState).validate_python(row.body) for row in rows}
 
-    async def save_frost(self, environment: str, frost: Frost) -> None:
+    async def save_freeze_state(self, environment: str, freeze_state: FreezeState) -> None:
         await self.changed(freezes.delete().filter_by(environment=environment))
-        body = stored(Frost).dump_python(frost, mode="json")
+        body = stored(FreezeState).dump_python(freeze_state, mode="json")
         await self.changed(freezes.insert().values(environment=environment, body=body))
 
     async def status(self, target: str) -> TargetStatus:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.tables import Moment
+from driftgate_adapters.store.tables import UtcTime
 from driftgate_core.errors import Code, Refusal
 
 SCHEMA = "3"
@@ -26,7 +26,7 @@ def last_beat(connection: sa.Connection) -> datetime | None:
     # Later formats keep the end of each server's lease, which moves on with every beat too.
     table, column = ("installation", "server_seen") if version == "1" else ("servers", "until")
     seen: datetime | None = connection.scalar(
-        sa.select(sa.func.max(sa.column(column, Moment))).select_from(sa.table(table))
+        sa.select(sa.func.max(sa.column(column, UtcTime))).select_from(sa.table(table))
     )
     return seen
 

@@ -7,7 +7,7 @@ import sqlalchemy as sa
 metadata = sa.MetaData()
 
 
-class Moment(sa.TypeDecorator[datetime]):
+class UtcTime(sa.TypeDecorator[datetime]):
     """A time in UTC. SQLite would otherwise drop the zone."""
 
     impl = sa.DateTime
@@ -20,7 +20,7 @@ class Moment(sa.TypeDecorator[datetime]):
         return value and value.replace(tzinfo=UTC)
 
 
-class Words(sa.TypeDecorator[str]):
+class SafeText(sa.TypeDecorator[str]):
     """Text from outside. PostgreSQL can't store a NUL, and neither database half a character."""
 
     impl = sa.Text
@@ -63,13 +63,13 @@ targets = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("result", sa.Text),
-    sa.Column("scanned_at", Moment),
-    sa.Column("error", Words),
+    sa.Column("scanned_at", UtcTime),
+    sa.Column("error", SafeText),
     sa.Column("unchecked", sa.Integer, nullable=False),
     sa.Column("declined", sa.Text),
     sa.Column("wanted", sa.Boolean, nullable=False),
     sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
-    sa.Column("observed_at", Moment),
+    sa.Column("observed_at", UtcTime),
 )
 
 # What each target's backend keeps from one look to the next.
@@ -77,7 +77,7 @@ memos = sa.Table(
     "memos",
     metadata,
     sa.Column("target", sa.Text, primary_key=True),
-    sa.Column("address", Words, primary_key=True),
+    sa.Column("address", SafeText, primary_key=True),
     sa.Column("data", sa.JSON, nullable=False),
     sa.Column("dismissed", sa.Boolean, nullable=False),
     sa.Index("memos_by_address", "address"),
@@ -89,7 +89,7 @@ leases = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("worker", sa.Text),
-    sa.Column("until", Moment),
+    sa.Column("until", UtcTime),
 )
 
 servers = sa.Table(
@@ -97,7 +97,7 @@ servers = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("duties", sa.JSON, nullable=False),
-    sa.Column("until", Moment, nullable=False),
+    sa.Column("until", UtcTime, nullable=False),
     # The rest of its `ServerSettings`.
     sa.Column("saved_at", sa.Double),
     sa.Column("digest", sa.Text),
@@ -121,11 +121,11 @@ findings = sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True),
     sa.Column("target", sa.Text, nullable=False),
-    sa.Column("address", Words, nullable=False),
+    sa.Column("address", SafeText, nullable=False),
     sa.Column("kind", sa.Text, nullable=False),
-    sa.Column("likeness", Words, nullable=False),
+    sa.Column("likeness", SafeText, nullable=False),
     sa.Column("card", sa.Text),
-    sa.Column("touched_at", Moment, nullable=False),
+    sa.Column("touched_at", UtcTime, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
     sa.Index("findings_by_address", "address"),
@@ -152,13 +152,13 @@ proposals = sa.Table(
     # The target's name while this proposal holds it. Being unique, it is the per-target lock.
     sa.Column("holds", sa.Text, unique=True),
     sa.Column("worker", sa.Text),
-    sa.Column("expires_at", Moment, nullable=False),
-    sa.Column("remind_at", Moment),
+    sa.Column("expires_at", UtcTime, nullable=False),
+    sa.Column("remind_at", UtcTime),
     sa.Column("routine", sa.Text, nullable=False),
-    sa.Column("created_at", Moment, nullable=False),
+    sa.Column("created_at", UtcTime, nullable=False),
     sa.Column("wave", sa.Integer),
     sa.Column("unattended", sa.Boolean, nullable=False),
-    sa.Column("started_at", Moment),
+    sa.Column("started_at", UtcTime),
     # Written once. What was reviewed can't be changed afterwards.
     sa.Column("plan", sa.JSON, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
@@ -180,8 +180,8 @@ holds = sa.Table(
     "holds",
     metadata,
     sa.Column("target", sa.Text, primary_key=True),
-    sa.Column("address", Words, primary_key=True),
-    sa.Column("until", Moment),
+    sa.Column("address", SafeText, primary_key=True),
+    sa.Column("until", UtcTime),
     sa.Column("body", sa.JSON, nullable=False),
 )
 
@@ -196,7 +196,7 @@ audit = sa.Table(
     "audit",
     metadata,
     sa.Column("seq", sa.Integer, primary_key=True, autoincrement=False),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", UtcTime, nullable=False),
     sa.Column("actor", sa.Text, nullable=False),
     sa.Column("event", sa.Text, nullable=False),
     sa.Column("target", sa.Text),
@@ -222,12 +222,12 @@ messages = sa.Table(
     sa.Column("body", sa.JSON, nullable=False),
     sa.Column("revision", sa.Integer, nullable=False),
     sa.Column("owed", sa.Boolean, nullable=False),
-    sa.Column("in_doubt_since", Moment),
+    sa.Column("in_doubt_since", UtcTime),
     sa.Column("ref", sa.Text),
     sa.Column("thread", sa.Text),
-    sa.Column("rejected", Words),
+    sa.Column("rejected", SafeText),
     # When it last came to be owed.
-    sa.Column("since", Moment),
+    sa.Column("since", UtcTime),
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),
     sa.Index("messages_by_thread", "channel", "thread"),
@@ -240,15 +240,15 @@ channels = sa.Table(
     metadata,
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("failures", sa.Integer, nullable=False),
-    sa.Column("error", Words),
-    sa.Column("not_before", Moment),
+    sa.Column("error", SafeText),
+    sa.Column("not_before", UtcTime),
 )
 
 requests = sa.Table(
     "requests",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("at", Moment, nullable=False),
+    sa.Column("at", UtcTime, nullable=False),
     sa.Index("requests_by_age", "at"),
 )
 
@@ -257,11 +257,11 @@ commands = sa.Table(
     "commands",
     metadata,
     sa.Column("key", sa.Text, primary_key=True),
-    sa.Column("received_at", Moment, nullable=False),
+    sa.Column("received_at", UtcTime, nullable=False),
     sa.Column("body", sa.JSON),
-    sa.Column("outcome", Words),
+    sa.Column("outcome", SafeText),
     sa.Column("worker", sa.Text),
-    sa.Column("until", Moment),
+    sa.Column("until", UtcTime),
     sa.Index("commands_by_age", "received_at"),
     sa.Index("commands_by_lease", "until"),
 )

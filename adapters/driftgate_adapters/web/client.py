@@ -8,7 +8,7 @@ from typing import Any
 import aiohttp
 import yarl
 
-from driftgate_adapters.process import LARGEST_OUTPUT
+from driftgate_adapters.process.runner import LARGEST_OUTPUT
 from driftgate_adapters.settings import Connection
 from driftgate_core.errors import BackendError, Unset
 

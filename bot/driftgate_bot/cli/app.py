@@ -80,14 +80,14 @@ def _add(verb: Verb) -> None:
         context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
     )
     def command(context: typer.Context) -> None:
-        from driftgate_core.commands import dispatch, helping
+        from driftgate_core.commands import dispatch, usage
 
         options: Options = context.obj
         words = [verb.name, *("--help" if word == "-h" else word for word in context.args)]
         parsed, args = dispatch.parse(words)
         if parsed.name == "help":
             about = verbs.lookup(args["verb"][0]) if args else None
-            raise typer.Exit(options.output.finish(helping.help_for(about)))
+            raise typer.Exit(options.output.finish(usage.help_for(about)))
         from driftgate_bot import local
 
         run(context, lambda config: local.command(config, words, options.output, acts=verb.acts))
@@ -123,7 +123,7 @@ def _usage(error: typer.TyperException) -> Refusal:
 
 def main() -> None:
     if os.getpid() == 1:
-        from driftgate_adapters.container_init import stay_behind
+        from driftgate_adapters.process.container_init import stay_behind
 
         stay_behind()
     # Collecting among the imports, and again on the way out, takes a quarter of a command's time.

@@ -26,8 +26,8 @@ def serve(
     """Scan on schedule, listen to chat, and run what is approved."""
     # A reload that is asked for during start-up then waits, and doesn't end the process.
     signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGHUP])
-    from driftgate_bot.duties import choose
-    from driftgate_bot.serve import serve
+    from driftgate_bot.server.serve import serve
+    from driftgate_bot.server.server_role import choose
 
     def work(config: "Config") -> Awaitable[None]:
         return serve(config, choose(config.estate, chat_only, worker_only, environment or ()))

@@ -3,10 +3,10 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from driftgate_adapters.infra.identity import digest_of
-from driftgate_adapters.infra.plugged import Unloadable, extra_actions
-from driftgate_adapters.infra.security.rules import shipped
-from driftgate_adapters.infra.service.settings import ServiceSettings
+from driftgate_adapters.backends._shared.identity import digest_of
+from driftgate_adapters.backends._shared.plugin_guard import Unloadable, extra_actions
+from driftgate_adapters.backends._shared.security.rules import shipped
+from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_adapters.settings import labels_of
 from driftgate_bot.config.names import Mistake, known, spelled
 from driftgate_bot.config.platforms import GROUP_FORMS, ID_FORMS

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from pydantic import TypeAdapter, ValidationError
 
-from driftgate_adapters.infra.fetching import fetch
-from driftgate_adapters.infra.git.clone import Clone
-from driftgate_adapters.infra.git.settings import TOP
-from driftgate_adapters.infra.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.env_command import fetch
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.git.clone import Clone
+from driftgate_adapters.git.settings import TOP
 from driftgate_adapters.settings import Name
 from driftgate_bot.config.names import Mistake
 from driftgate_core.errors import BackendError

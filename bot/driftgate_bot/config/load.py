@@ -13,7 +13,7 @@ from typing import Any, TypeVar
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.settings import Table
 from driftgate_adapters.store.location import Location, Server, files_of
 from driftgate_bot.config.estate import build_estate

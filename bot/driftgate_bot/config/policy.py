@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, StrictBool, StrictInt, model_validat
 from driftgate_adapters.settings import Name, OneOrMore, Table, Text, Zone, check_cron
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.calendar import Window
-from driftgate_core.model.estate import Digest
+from driftgate_core.model.estate import ReportSchedule
 
 _DAYS = ("sunday", "monday", "tuesday", "wednesday", "thursday", "friday", "saturday")
 _MONTHS = (
@@ -62,7 +62,7 @@ _Names = Annotated[tuple[Name, ...], OneOrMore]
 _Count = Annotated[StrictInt, Field(ge=1)]
 
 
-class DigestTable(Table):
+class ReportScheduleTable(Table):
     # A time of day, or of the week.
     at: Annotated[str, AfterValidator(_cron)]
     timezone: Zone = "UTC"
@@ -74,8 +74,10 @@ class DigestTable(Table):
         return self
 
     @property
-    def digest(self) -> Digest:
-        return Digest(self.at, self.timezone, timedelta(days=1 if self.at.endswith("*") else 7))
+    def digest(self) -> ReportSchedule:
+        return ReportSchedule(
+            self.at, self.timezone, timedelta(days=1 if self.at.endswith("*") else 7)
+        )
 
 
 class AgentTable(Table):

@@ -6,8 +6,8 @@ import posixpath
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 
-from driftgate_adapters.infra.security.rules import Rules
-from driftgate_adapters.infra.settings import Provisions
+from driftgate_adapters.backends._shared.security.rules import Rules
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.store.location import KEY_FILE
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.digest import Digester

@@ -1,8 +1,8 @@
 """The checks on runbooks that need the rest of the configuration."""
 
-from driftgate_adapters.infra.runbooks import template
-from driftgate_adapters.infra.runbooks.settings import RunbookSettings, StepSettings
-from driftgate_adapters.infra.settings import TargetSettings
+from driftgate_adapters.backends._shared.settings import TargetSettings
+from driftgate_adapters.backends.runbooks import template
+from driftgate_adapters.backends.runbooks.settings import RunbookSettings, StepSettings
 from driftgate_bot.config.names import Mistake, known
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.model.catalog import CatalogAction

@@ -6,11 +6,11 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
 
-from driftgate_adapters.infra.plugged import Unloadable
-from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken
-from driftgate_adapters.infra.runbooks.settings import RunbookSettings
-from driftgate_adapters.infra.security.rules import RuleSettings
-from driftgate_adapters.infra.settings import TargetSettings
+from driftgate_adapters.backends._shared.plugin_guard import Unloadable
+from driftgate_adapters.backends._shared.security.rules import RuleSettings
+from driftgate_adapters.backends._shared.settings import TargetSettings
+from driftgate_adapters.backends.registry import ACTIONS, DELIVERIES, KINDS, Broken
+from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
 from driftgate_adapters.settings import (
     AnyCase,
@@ -30,10 +30,10 @@ from driftgate_bot.config.platforms import (
     PlatformTables,
     qualified,
 )
-from driftgate_bot.config.policy import AgentTable, AutonomyTable, DigestTable, WindowTable
+from driftgate_bot.config.policy import AgentTable, AutonomyTable, ReportScheduleTable, WindowTable
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
-from driftgate_core.workflows.context import COMMANDS_PER_MINUTE
+from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
 
 
 def _listen(value: str) -> str:
@@ -96,7 +96,7 @@ class EnvironmentTable(Table):
     expires_after: Duration = timedelta(hours=24)
     ping: Annotated[list[Group], OneOrMore] = []
     freezes: tuple[WindowTable, ...] = ()
-    digest: DigestTable | None = None
+    digest: ReportScheduleTable | None = None
     autonomy: AutonomyTable = AutonomyTable()
     roles: Roles = Roles()
     bound: BoundTable = {}

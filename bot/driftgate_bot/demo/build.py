@@ -8,8 +8,8 @@ import tempfile
 from datetime import timedelta
 from pathlib import Path
 
-from driftgate_adapters import process
-from driftgate_adapters.infra.ansible.program import locate
+from driftgate_adapters.backends.ansible.program import locate
+from driftgate_adapters.process import runner
 from driftgate_bot.local import local_actor
 from driftgate_core.errors import BackendError
 
@@ -45,7 +45,7 @@ binary = "{binary}"
 def confine(folder: Path) -> None:
     """Keep this process and its tools inside the folder, and away from the user's own settings."""
     for name in list(os.environ):
-        if name.startswith(("ANSIBLE_", "TF_", "XDG_", *process.OWN_PREFIXES)):
+        if name.startswith(("ANSIBLE_", "TF_", "XDG_", *runner.OWN_PREFIXES)):
             del os.environ[name]
     for name in ("home", "tmp"):
         (folder / name).mkdir()
@@ -63,7 +63,7 @@ def confine(folder: Path) -> None:
 
 
 async def _run(folder: Path, *argv: str) -> None:
-    ended = await process.run(argv, cwd=folder, env=os.environ, timeout=timedelta(minutes=5))
+    ended = await runner.run(argv, cwd=folder, env=os.environ, timeout=timedelta(minutes=5))
     if ended.code:
         said = f"{ended.stdout}{ended.stderr}".strip()
         raise BackendError(f"{Path(argv[0]).name} couldn't build the demo's site.\n{said}")

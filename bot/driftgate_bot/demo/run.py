@@ -5,9 +5,9 @@ from pathlib import Path
 
 from rich.console import Console
 
-from driftgate_adapters import process
+from driftgate_adapters.backends.ansible.program import locate
 from driftgate_adapters.chat.terminal.chat import TerminalChat
-from driftgate_adapters.infra.ansible.program import locate
+from driftgate_adapters.process import runner
 from driftgate_bot.chat import conversation, converse
 from driftgate_bot.config.load import load
 from driftgate_bot.demo.build import build, confine
@@ -15,7 +15,7 @@ from driftgate_bot.demo.site import Site
 from driftgate_bot.output import Output
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.message import Message, code, say, text
-from driftgate_core.workflows.scan import scan
+from driftgate_core.workflows.drift.scan import scan
 
 
 async def demo(keep: Path | None) -> None:
@@ -23,7 +23,7 @@ async def demo(keep: Path | None) -> None:
     async with AsyncExitStack() as stack:
         try:
             locate()
-            folder = _claim(keep) if keep else await stack.enter_async_context(process.scratch())
+            folder = _claim(keep) if keep else await stack.enter_async_context(runner.scratch())
             screen.show(say("A shop of three web servers, in ", code(str(folder))))
             await _play(folder)
         except BackendError as error:

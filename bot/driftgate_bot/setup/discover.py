@@ -8,7 +8,7 @@ from typing import Any
 
 import yaml
 
-from driftgate_adapters.infra import files
+from driftgate_adapters import files
 
 _TERRAFORM = (".tf", ".tofu", ".tf.json", ".tofu.json")
 _LOCAL_MODULE = re.compile(r'^[^#\n]*\bsource"?\s*[=:]\s*"(\.\.?/[^"]*)"', re.M)

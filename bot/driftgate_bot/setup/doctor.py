@@ -6,17 +6,17 @@ from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
+from driftgate_adapters.backends._shared.workspace import workspace
+from driftgate_adapters.backends.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
 from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
-from driftgate_adapters.infra.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
-from driftgate_adapters.infra.sitting import sitting
 from driftgate_adapters.store.location import open_store
 from driftgate_bot import logs
 from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
-from driftgate_bot.duties import Duties, choose
+from driftgate_bot.server.server_role import ServerRole, choose
 from driftgate_bot.wiring import open_platforms, provisions_for
 from driftgate_core.commands.call import Reply
 from driftgate_core.errors import BackendError, Refusal
@@ -77,7 +77,7 @@ async def _database(config: Config) -> Check:
     return Check("database", Verdict.OK, str(location))
 
 
-async def _targets(config: Config, duties: Duties) -> list[Check]:
+async def _targets(config: Config, duties: ServerRole) -> list[Check]:
     if not config.file.targets:
         return [Check("targets", Verdict.WARNING, "Nothing is watched. Add one under [targets].")]
     provisions, slots = provisions_for(config, b""), asyncio.Semaphore(config.file.concurrency)
@@ -91,7 +91,7 @@ async def _targets(config: Config, duties: Duties) -> list[Check]:
                     (ACTIONS, target.extra_actions),
                 ):
                     [registry[each] for each in names]
-                async with sitting(target, provisions[name]) as sat:
+                async with workspace(target, provisions[name]) as sat:
                     found = await sat.target.checkup(sat.provisions)
                     found += f", at commit {sat.checkout.commit[:9]}" if sat.checkout else ""
         except BackendError as error:
@@ -102,7 +102,7 @@ async def _targets(config: Config, duties: Duties) -> list[Check]:
     return await asyncio.gather(*map(check, ours))
 
 
-async def _checks(path: Path | None, share: Callable[[Estate], Duties]) -> AsyncIterator[Check]:
+async def _checks(path: Path | None, share: Callable[[Estate], ServerRole]) -> AsyncIterator[Check]:
     if not os.path.lexists(locate(path)):
         mend = "“driftgate init” writes one, and --config points to another."
         yield Check("configuration", Verdict.FAILED, f"There is no {locate(path)}. {mend}")

@@ -4,7 +4,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
 
-from driftgate_adapters.infra.registry import KINDS
+from driftgate_adapters.backends.registry import KINDS
 from driftgate_adapters.settings import Table
 from driftgate_bot.config.schema import ConfigFile
 

@@ -9,16 +9,16 @@ from typing import Any
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Attachment, Form, Message
 from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.model.agent import Petition
+from driftgate_core.model.agent import AgentRequest
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.known import KnownTarget
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
 from driftgate_core.text import as_id, clip, read_duration, suggestion
-from driftgate_core.workflows import known
-from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.ledger import load
+from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import load
 
 
 @dataclass(frozen=True)
@@ -41,7 +41,7 @@ class Request:
     aside: bool = False
     # Arguments that a program has told apart already. The command is then the verb alone.
     given: Mapping[str, Sequence[str]] | None = None
-    petition: Petition | None = None
+    agent_request: AgentRequest | None = None
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ from driftgate_core.errors import Refusal
 from driftgate_core.messages import plan_text
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 _MOST_FINDINGS = 500
 

@@ -10,10 +10,12 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Button, Message, Tone, say, text, verbatim
 from driftgate_core.model.audit import Event
 from driftgate_core.policy import access, gate
-from driftgate_core.workflows import agents, known, recover, shared_secrets
-from driftgate_core.workflows.admission import admit
-from driftgate_core.workflows.context import Context
-from driftgate_core.workflows.failures import explain
+from driftgate_core.workflows.proposals import agents
+from driftgate_core.workflows.runtime import known, shared_secrets
+from driftgate_core.workflows.runtime.admission import admit
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.failures import explain
+from driftgate_core.workflows.upkeep import recover
 
 
 def refused(refusal: Refusal) -> Reply:
@@ -61,7 +63,7 @@ async def dispatch(ctx: Context, request: Request) -> Reply:
 def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Reply:
     target, plan = shown.target, shown.plan
     tier = gate.tier_of(plan.envelope, ctx.estate.environment(target.environment).bound)
-    stale = request.petition and request.petition.token
+    stale = request.agent_request and request.agent_request.token
     words = "That token has expired, or is for another plan. " * bool(stale)
     words += "Nothing was proposed. To propose this plan, call again with the token."
     about = {"target": target.name, "environment": target.environment, "tier": tier}

@@ -6,7 +6,7 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import State
 from driftgate_core.policy import access, gate
 from driftgate_core.text import count
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 _MOST_CARDS = 5
 

@@ -22,7 +22,7 @@ from driftgate_core.messages.message import (
 from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, some
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 _MOST_TARGETS, _MOST_HOSTS = 10, 20
 

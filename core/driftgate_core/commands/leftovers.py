@@ -11,7 +11,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.known import Leftovers
 from driftgate_core.policy.freeze import longest
 from driftgate_core.ports import Reader
-from driftgate_core.workflows import known
+from driftgate_core.workflows.runtime import known
 
 
 @dataclass(frozen=True)
@@ -39,21 +39,21 @@ class AfterEdits:
 
 
 async def after_edits(call: Call, reader: Reader) -> AfterEdits:
-    estate, now, frosts = call.ctx.estate, call.ctx.clock.now(), await reader.frosts()
+    estate, now, freeze_states = call.ctx.estate, call.ctx.clock.now(), await reader.freeze_states()
     gone = [each for each in call.absent.values() if each.removed]
     return AfterEdits(
         await known.leftovers(reader, gone),
         {
             name: freeze
-            for name, frost in frosts.items()
+            for name, freeze_state in freeze_states.items()
             if name not in estate.environments
-            and (freeze := longest(now, frost.ordered))
+            and (freeze := longest(now, freeze_state.ordered))
             and call.sees(name)
         },
         {
             name: freeze
-            for frost in frosts.values()
-            for name, freeze in frost.carried.items()
+            for freeze_state in freeze_states.values()
+            for name, freeze in freeze_state.carried.items()
             if name in call.targets
         },
         {name: why for name, why in call.differences.mismatched.items() if name in call.targets},

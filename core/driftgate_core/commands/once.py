@@ -16,7 +16,7 @@ from driftgate_core.model.command import Command, StoredCommand
 from driftgate_core.ports import Claiming, Reader, Store, Transaction
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 # After this long, whoever gave a command no longer expects it to happen.
 LONGEST_DELAY = timedelta(minutes=5)

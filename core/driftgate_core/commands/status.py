@@ -24,9 +24,11 @@ from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
-from driftgate_core.workflows import freeze, holds, presence
-from driftgate_core.workflows.alerts import source_status, source_trouble
-from driftgate_core.workflows.unwell import KINDS, most_urgent_first
+from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
+from driftgate_core.workflows.health.alerts import source_status, source_trouble
+from driftgate_core.workflows.proposals import freeze
+from driftgate_core.workflows.runtime import presence
 
 _MOST = 8
 
@@ -45,7 +47,7 @@ async def status(call: Call) -> Reply:
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
         unwell = await reader.open_findings(call.scopes, kinds=KINDS)
-        quiet = await holds.across(reader, call.scopes)
+        quiet = await suppressions.across(reader, call.scopes)
         unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.channels() if each.name in routed]

@@ -44,18 +44,18 @@ VERBS: dict[str, Verb] = {
         Verb(
             "status", "What needs a person now, and how each environment stands.", "status.status"
         ),
-        Verb("targets", "What is watched, and the last scan of each.", "reading.targets", (_PAGE,)),
+        Verb("targets", "What is watched, and the last scan of each.", "lists.targets", (_PAGE,)),
         Verb(
             "findings",
             "The drift, symptoms, alerts and failed checks that are open.",
-            "reading.findings",
+            "lists.findings",
             (Param("target", "Only this target's.", subject=Subject.TARGET), _PAGE),
         ),
-        Verb("pending", "The proposals that are waiting for people.", "reading.pending", (_PAGE,)),
+        Verb("pending", "The proposals that are waiting for people.", "lists.pending", (_PAGE,)),
         Verb(
             "show",
             "One proposal or finding in full.",
-            "reading.show",
+            "lists.show",
             (
                 Param(
                     "id", "A proposal's number, or a finding's, as in F3.", subject=Subject.ACTIVE
@@ -65,7 +65,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "history",
             "Who did what, newest first.",
-            "reading.history",
+            "lists.history",
             (
                 Param(
                     "of",
@@ -79,13 +79,13 @@ VERBS: dict[str, Verb] = {
         Verb(
             "actions",
             "What can be run, and what each action takes.",
-            "running.actions",
+            "actions.actions",
             (Param("target", "Only this target's.", subject=Subject.TARGET),),
         ),
         Verb(
             "health",
             "Run the checks, and say whether each target is working.",
-            "watching.health",
+            "health.health",
             (Param("target", "Only this one.", subject=Subject.TARGET),),
         ),
         Verb(
@@ -98,24 +98,22 @@ VERBS: dict[str, Verb] = {
         Verb(
             "report",
             "Open drift by age, fixes, repeat offenders and every break-glass.",
-            "reporting.report",
+            "report.report",
             (Param("span", "Over how long, such as 30d. A week by default."),),
             rare=True,
         ),
-        Verb(
-            "autonomy", "What may run unattended, and what might.", "watching.autonomy", rare=True
-        ),
-        Verb("whoami", "Your account and roles.", "reading.whoami"),
+        Verb("autonomy", "What may run unattended, and what might.", "health.autonomy", rare=True),
+        Verb("whoami", "Your account and roles.", "lists.whoami"),
         Verb(
             "help",
             "The commands.",
-            "helping.explain",
+            "usage.explain",
             (Param("verb", "The command to explain.", subject=Subject.VERB),),
         ),
         Verb(
             "scan",
             "Look for drift now.",
-            "scanning.scan",
+            "scan.scan",
             (
                 Param(
                     "target",
@@ -130,7 +128,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "fix",
             "Propose a fix for some findings, or for a whole target.",
-            "acting.fix",
+            "approvals.fix",
             (
                 replace(_FINDING, shape=Shape.WORDS),
                 Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
@@ -142,14 +140,14 @@ VERBS: dict[str, Verb] = {
         Verb(
             "approve",
             "Approve a proposal. It runs once it has enough approvals.",
-            "acting.approve",
+            "approvals.approve",
             (_ID, _PLAN),
             acts=True,
         ),
         Verb(
             "decline",
             "Turn a proposal down.",
-            "acting.decline",
+            "approvals.decline",
             (_ID, _WHY, _PLAN),
             acts=True,
             asks=True,
@@ -157,7 +155,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "break-glass",
             "Run a dangerous plan, or skip a quorum. It is announced.",
-            "acting.break_glass",
+            "approvals.break_glass",
             (
                 _ID,
                 Param("reason", "Why. Always needed.", Shape.TEXT, option=True, placeholder="TEXT"),
@@ -175,14 +173,14 @@ VERBS: dict[str, Verb] = {
         Verb(
             "accept",
             "Make a patch that brings the code in line with what is running.",
-            "amending.accept",
+            "patches.accept",
             (replace(_FINDING, shape=Shape.WORDS), _PLAN),
             acts=True,
         ),
         Verb(
             "mute",
             "Stop hearing of a finding, and keep it out of fixes.",
-            "quieting.mute",
+            "mute.mute",
             (_FINDING, _WHY, _PLAN),
             acts=True,
             asks=True,
@@ -190,7 +188,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "snooze",
             "Mute a finding for a while.",
-            "quieting.snooze",
+            "mute.snooze",
             (
                 _FINDING,
                 Param("duration", "For how long, such as 4h or 2d.", required=True),
@@ -203,7 +201,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unmute",
             "Take up a finding that is muted, snoozed or held back.",
-            "quieting.unmute",
+            "mute.unmute",
             (_FINDING,),
             acts=True,
             rare=True,
@@ -211,7 +209,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "dismiss",
             "Close a finding that no scan can close, such as one on a host that is gone.",
-            "dismissing.dismiss",
+            "dismiss.dismiss",
             (_FINDING, _WHY),
             acts=True,
             rare=True,
@@ -219,7 +217,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "add-server",
             "Make a patch that adds a host to a target's inventory.",
-            "amending.add_server",
+            "patches.add_server",
             (
                 _WHOSE,
                 Param("name", "What the inventory will call it.", required=True),
@@ -234,7 +232,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "add-ssh-key",
             "Make a patch that adds a public key to a target's variables.",
-            "amending.add_ssh_key",
+            "patches.add_ssh_key",
             (_WHOSE, Param("key", "The one line of its .pub file.", Shape.TEXT, required=True)),
             acts=True,
             rare=True,
@@ -242,7 +240,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "run",
             "Run a vetted action or a runbook. All but routine ones wait for approval.",
-            "running.run",
+            "actions.run",
             (
                 Param("action", "Which action.", required=True, subject=Subject.ACTION),
                 Param("target", "Where.", required=True, subject=Subject.TARGET),
@@ -260,7 +258,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "revert",
             "Propose undoing a finished run.",
-            "running.revert",
+            "actions.revert",
             (Param("id", _WHICH, subject=Subject.REVERTIBLE), _PLAN),
             acts=True,
             asks=True,
@@ -269,7 +267,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "resume",
             "Propose the rest of a runbook that failed or paused.",
-            "running.resume",
+            "actions.resume",
             (Param("id", _WHICH), _PLAN),
             acts=True,
             proposes=True,
@@ -277,7 +275,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "freeze",
             "Stop every change in an environment for a while, except by break-glass.",
-            "watching.freeze",
+            "health.freeze",
             (
                 _ENVIRONMENT,
                 Param("duration", "For how long, such as 2h or 1d.", required=True),
@@ -288,7 +286,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unfreeze",
             "End a freeze early.",
-            "watching.unfreeze",
+            "health.unfreeze",
             (
                 replace(
                     _ENVIRONMENT, help="The environment, or a target that has left a frozen one."
@@ -300,7 +298,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "cancel",
             "Withdraw a proposal, or interrupt its run.",
-            "acting.cancel",
+            "approvals.cancel",
             (Param("id", _WHICH, subject=Subject.ACTIVE), _PLAN),
             acts=True,
             asks=True,
@@ -308,7 +306,7 @@ VERBS: dict[str, Verb] = {
         Verb(
             "unlock",
             "Release a target that an interrupted run left held.",
-            "acting.unlock",
+            "approvals.unlock",
             (Param("target", "The held target.", required=True, subject=Subject.TARGET),),
             acts=True,
         ),

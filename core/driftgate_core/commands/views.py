@@ -9,12 +9,12 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding, FindingState
-from driftgate_core.model.hold import Hold
 from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt
 from driftgate_core.model.report import Report
+from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Reading, Symptom
 from driftgate_core.model.target import Target, TargetStatus
 
@@ -129,7 +129,7 @@ def _receipt(value: Receipt) -> Json:
     }
 
 
-def finding(value: Finding, held: Hold | None) -> Json:
+def finding(value: Finding, held: Suppression | None) -> Json:
     subject, quiet = value.subject, held and not held.sent and value.state is FindingState.OPEN
     return {
         "id": value.id,
@@ -215,7 +215,7 @@ def sent(value: Sent | None) -> Json | None:
     return {"label": value.label, "url": value.url} if value else None
 
 
-def hold(value: Hold) -> Json:
+def hold(value: Suppression) -> Json:
     return {
         "target": value.target or None,
         "address": value.address,

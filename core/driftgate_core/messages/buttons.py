@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from driftgate_core.messages import holds
+from driftgate_core.messages import suppressions
 from driftgate_core.messages.message import (
     Button,
     Tone,
@@ -61,7 +61,7 @@ def _other_ways(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     patchable = not all(change.remembered for change in proposal.plan.changes)
     if patchable and name in estate.targets and "accept" in estate.targets[name].amendments:
         yield Button("Accept into code", f"accept {shown}")
-    yield from holds.buttons(shown)
+    yield from suppressions.buttons(shown)
 
 
 def next_steps(proposal: Proposal) -> Iterator[Button]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from driftgate_core.messages import buttons, health, holds, plan_text
+from driftgate_core.messages import buttons, health, plan_text, suppressions
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -85,7 +85,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
     if not proposal.state.final:
         blocks += health.verified_by(proposal)
-        blocks += holds.on_card(proposal.asides, estate)
+        blocks += suppressions.on_card(proposal.asides, estate)
         blocks += _declined_before(proposal, estate)
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
@@ -125,7 +125,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     if note:
         yield text(note)
     if proposal.held:
-        yield from holds.on_card(proposal.asides, estate)
+        yield from suppressions.on_card(proposal.asides, estate)
     receipt = proposal.receipt
     if receipt and receipt.error:
         yield verbatim(clip(receipt.error, 700))

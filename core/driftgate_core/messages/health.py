@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from driftgate_core.messages import holds
+from driftgate_core.messages import suppressions
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -212,7 +212,7 @@ def notice(
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
     if len(live) == 1:
-        buttons += holds.buttons_for([live[0].id])
+        buttons += suppressions.buttons_for([live[0].id])
     heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
     heading, tone = (heading, Tone.DANGER) if seen else ("Not seen now", Tone.ATTENTION)
     return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons))

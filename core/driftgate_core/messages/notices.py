@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import card, coverage, health, holds, plan_text
+from driftgate_core.messages import card, coverage, health, plan_text, suppressions
 from driftgate_core.messages.message import (
     Button,
     Message,
@@ -24,7 +24,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Action, Change, Plan
-from driftgate_core.model.proposal import Brief, Proposal, State, Vote
+from driftgate_core.model.proposal import Proposal, ProposalSummary, State, Vote
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
@@ -40,7 +40,7 @@ def observed(
     return Message(
         title=f"{'Security drift' if weakened else 'Drift'}: {target.where}",
         tone=Tone.DANGER if weakened else Tone.ATTENTION,
-        buttons=holds.buttons_for(findings),
+        buttons=suppressions.buttons_for(findings),
         blocks=(
             *security(plan.changes),
             *health.on_card([each for each in symptoms if plan.bears_on(each)]),
@@ -78,7 +78,7 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
     )
 
 
-def wave(environment: str, members: Sequence[Brief]) -> Message:
+def wave(environment: str, members: Sequence[ProposalSummary]) -> Message:
     latest = {each.target: each for each in members}.values()
     waiting_first = sorted(latest, key=lambda each: each.state is not State.PENDING)
     rows = [line(strong(f"#{it.id}"), f" {it.target}: {it.state}") for it in waiting_first]

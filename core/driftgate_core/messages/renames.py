@@ -16,9 +16,9 @@ from driftgate_core.messages.message import (
     text,
 )
 from driftgate_core.model.calendar import Freeze
-from driftgate_core.model.hold import Hold
 from driftgate_core.model.known import Leftovers, TargetEdit
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.suppression import Suppression
 from driftgate_core.policy import gate
 from driftgate_core.text import count, some
 
@@ -94,7 +94,7 @@ def held(target: str, run: Proposal) -> Line:
     return line(strong(target), said, code(f"unlock {target}"))
 
 
-def mutes_kept(target: str, holds: Sequence[Hold]) -> Line:
+def mutes_kept(target: str, holds: Sequence[Suppression]) -> Line:
     sources = some(list(dict.fromkeys(hold.target for hold in holds)))
     said = f" has been given {count(len(holds), 'mute')} from {sources}. If that is wrong: "
     return line(strong(target), said, code(f"unmute {target}"))

@@ -15,7 +15,7 @@ class Agent:
 
 
 @dataclass(frozen=True)
-class Petition:
+class AgentRequest:
     """What an agent sends along with a command that would change something."""
 
     reason: str = ""
@@ -24,7 +24,7 @@ class Petition:
 
 
 @dataclass(frozen=True)
-class Claim:
+class AgentReason:
     """Why an agent says that a proposal is needed. Nothing has checked it."""
 
     agent: str

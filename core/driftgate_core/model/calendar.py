@@ -38,7 +38,7 @@ class Freeze:
 
 
 @dataclass(frozen=True)
-class Frost:
+class FreezeState:
     """What is stored about an environment's freezes."""
 
     ordered: Freeze | None = None

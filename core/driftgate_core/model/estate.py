@@ -25,7 +25,7 @@ class Role(StrEnum):
 
 
 @dataclass(frozen=True)
-class Digest:
+class ReportSchedule:
     """When a report is posted, and how much time it covers."""
 
     cron: str
@@ -48,7 +48,7 @@ class Environment:
     ping: tuple[str, ...] = ()
     freezes: tuple[Window, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
-    digest: Digest | None = None
+    digest: ReportSchedule | None = None
     # The agents that may see it, by account.
     agents: Mapping[str, Agent] = field(default_factory=dict)
 

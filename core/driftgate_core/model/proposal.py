@@ -5,13 +5,13 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.actor import SYSTEM, Actor
-from driftgate_core.model.agent import Claim
+from driftgate_core.model.agent import AgentReason
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
-from driftgate_core.model.hold import Aside
 from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.symptom import Reading, Symptom
 
 
@@ -122,7 +122,7 @@ class Receipt:
 
 
 @dataclass(frozen=True)
-class Brief:
+class ProposalSummary:
     """As much of a proposal as a summary of many needs."""
 
     id: int
@@ -149,7 +149,7 @@ class Proposal:
     requester: str | None = None
     # Those who said `resume` on the way here. They have asked for it too.
     resumed_by: tuple[str, ...] = ()
-    claim: Claim | None = None
+    claim: AgentReason | None = None
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
     reverts: int | None = None
@@ -158,7 +158,7 @@ class Proposal:
     takes_card: int | None = None
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
-    asides: tuple[Aside, ...] = ()
+    asides: tuple[SuppressedChange, ...] = ()
     # The settings that it was planned with.
     stamp: Stamp | None = None
     declines: tuple[Decline, ...] = ()

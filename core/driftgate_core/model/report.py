@@ -6,7 +6,7 @@ from datetime import date, datetime, timedelta
 
 
 @dataclass(frozen=True)
-class Glass:
+class BreakGlassUse:
     """One use of break-glass."""
 
     at: datetime
@@ -17,7 +17,7 @@ class Glass:
 
 
 @dataclass(frozen=True)
-class Offender:
+class RecurringFinding:
     target: str
     address: str
     times: int
@@ -35,6 +35,6 @@ class Report:
     fixes: Mapping[str, int]
     # The median, from when drift was found until a verified fix resolved it.
     time_to_fix: timedelta | None
-    offenders: tuple[Offender, ...]
-    break_glass: tuple[Glass, ...]
+    offenders: tuple[RecurringFinding, ...]
+    break_glass: tuple[BreakGlassUse, ...]
     found_by_day: Mapping[date, int]

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from enum import StrEnum
 
 from driftgate_core.model.catalog import CatalogAction, Labels
-from driftgate_core.model.hold import Rule
+from driftgate_core.model.suppression import Rule
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from driftgate_core.model.actor import SYSTEM
-from driftgate_core.model.calendar import Freeze, Frost
+from driftgate_core.model.calendar import Freeze, FreezeState
 from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.proposal import Proposal
@@ -37,8 +37,12 @@ def longest(now: datetime, *freezes: Freeze | None) -> Freeze | None:
     return max(live, key=lambda freeze: freeze.until, default=None)
 
 
-def on_target(environment: Environment, frost: Frost, target: str, now: datetime) -> Freeze | None:
-    return longest(now, in_force(environment, frost.ordered, now), frost.carried.get(target))
+def on_target(
+    environment: Environment, freeze_state: FreezeState, target: str, now: datetime
+) -> Freeze | None:
+    return longest(
+        now, in_force(environment, freeze_state.ordered, now), freeze_state.carried.get(target)
+    )
 
 
 def is_exempt(proposal: Proposal) -> bool:

@@ -27,7 +27,7 @@ def tier_of(envelope: Envelope, bound: Bound) -> Tier:
 
 
 @dataclass(frozen=True)
-class Standing:
+class GateStatus:
     """Where a proposal stands under today's configuration."""
 
     tier: Tier
@@ -47,11 +47,11 @@ class Standing:
         return self.overrides >= self.overrides_needed
 
 
-def standing(proposal: Proposal, estate: Estate) -> Standing:
+def standing(proposal: Proposal, estate: Estate) -> GateStatus:
     environment = estate.environment(proposal.environment)
     tier = tier_of(proposal.plan.envelope, environment.bound)
     valid = tuple(vote for vote in proposal.votes if _counts(vote, proposal, estate))
-    return Standing(
+    return GateStatus(
         tier=tier,
         valid=valid,
         approvals=_heads((vote.actor.account for vote in valid if not vote.break_glass), estate),

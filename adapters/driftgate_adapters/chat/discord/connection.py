@@ -22,7 +22,7 @@ from driftgate_adapters.chat.platform import Alone
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -48,11 +48,11 @@ class _Client(discord.Client):
 
     async def on_interaction(self, interaction: discord.Interaction) -> None:
         if listener := self._owner.listener:
-            listener.errands.start(listener.interaction(interaction))
+            listener.pending.start(listener.interaction(interaction))
 
     async def on_message(self, message: discord.Message) -> None:
         if listener := self._owner.listener:
-            listener.errands.start(listener.message(message))
+            listener.pending.start(listener.message(message))
 
     async def on_connect(self) -> None:
         self._owner.connected = True

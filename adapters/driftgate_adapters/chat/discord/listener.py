@@ -14,7 +14,7 @@ from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.manifest import GROUP
 from driftgate_adapters.chat.intake import Intake, Ticket
-from driftgate_adapters.chat.platform import Errands, addressed
+from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_core.commands.call import Reply
 from driftgate_core.commands.completion import complete
 from driftgate_core.commands.verbs import VERBS
@@ -24,7 +24,7 @@ from driftgate_core.messages.message import Message, Tone, code, say, who
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
 from driftgate_core.text import clip
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -72,8 +72,8 @@ async def _acknowledge(interaction: discord.Interaction) -> None:
 class Listener:
     def __init__(self, api: Api, directory: Directory, ctx: Context) -> None:
         self._api, self._directory = api, directory
-        self.errands = Errands()
-        self.intake = Intake(ctx, "discord", self.errands, self._tell_later)
+        self.pending = PendingRequests()
+        self.intake = Intake(ctx, "discord", self.pending, self._tell_later)
 
     async def interaction(self, interaction: discord.Interaction) -> None:
         data: Json = dict(interaction.data or {})
@@ -123,7 +123,7 @@ class Listener:
             verb = VERBS.get(text.partition(" ")[0])
             if not (clicked and verb and verb.asks):
                 await _acknowledge(interaction)
-            asking = self.errands.start(self._ask(interaction, ticket))
+            asking = self.pending.start(self._ask(interaction, ticket))
             if not response.is_done():
                 await asyncio.wait([asking], timeout=max(0, deadline - loop.time()))
                 if asking.done() and (reply := asking.result()) and reply.form:

@@ -17,7 +17,7 @@ from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
-from driftgate_adapters.chat.platform import Alone, Errands
+from driftgate_adapters.chat.platform import Alone, PendingRequests
 from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
@@ -26,7 +26,7 @@ from driftgate_adapters.chat.slack.listener import Listener
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 _CALL_SECONDS = 15
@@ -49,7 +49,7 @@ class Slack:
         self.listener: Listener | None = None
         self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
-        self.errands = Errands()
+        self.pending = PendingRequests()
         self._socket: AsyncSocketModeHandler | None = None
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
@@ -72,7 +72,7 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        self.listener = Listener(self._client, self.chat, self._directory, self.errands, ctx)
+        self.listener = Listener(self._client, self.chat, self._directory, self.pending, ctx)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,

@@ -20,7 +20,7 @@ from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.intake import Intake, Ticket
-from driftgate_adapters.chat.platform import Errands, addressed
+from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
@@ -32,7 +32,7 @@ from driftgate_core.errors import ChatUnavailable, MessageRejected, Refusal
 from driftgate_core.messages.message import Message, Tone, say
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -85,12 +85,12 @@ class Listener:
         client: AsyncWebClient,
         chat: SlackChat,
         directory: Directory,
-        errands: Errands,
+        pending: PendingRequests,
         ctx: Context,
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self.errands = errands
-        self.intake = Intake(ctx, "slack", errands, self._tell_later)
+        self.pending = pending
+        self.intake = Intake(ctx, "slack", pending, self._tell_later)
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -127,7 +127,7 @@ class Listener:
 
     async def _home_opened(self, event: Json) -> None:
         if event.get("tab") == "home":
-            self.errands.start(self._show_home(event["user"]))
+            self.pending.start(self._show_home(event["user"]))
 
     async def _show_home(self, user: str, *answer: Message) -> bool:
         try:

@@ -20,7 +20,7 @@ from driftgate_core.commands.completion import Choice, complete
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.text import one_line
-from driftgate_core.workflows.context import Context
+from driftgate_core.workflows.runtime.context import Context
 
 PROMPT = "driftgate> "
 

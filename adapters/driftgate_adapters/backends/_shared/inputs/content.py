@@ -1,0 +1,119 @@
+"""Reading one file of a tree. A file that hasn't changed isn't read again."""
+
+import hashlib
+import os
+import re
+import time
+from dataclasses import dataclass
+from functools import lru_cache
+from pathlib import Path
+
+from driftgate_adapters.files import is_lfs_pointer
+
+SCRIPTS = (".sh", ".bash", ".py", ".rb", ".pl", ".js", ".ps1", ".sql")
+_LARGEST_TEXT = 2**20
+_MOST_CACHED = 100_000
+# File times are coarse, so a file this new can change again and keep its times.
+_SETTLED_AFTER = 2.0
+_PARENT = re.compile(r"\|\s*dirname\s*\}\}|dirname\(path\.\w+\)\}?")
+# It starts with plain text, which makes the search fast.
+_UPWARD = re.compile(
+    r"""\.\.(?<![\w.]\.\.)(?:(/[\w.@+/-]*)([$%{*]?)|(?:(?<=[/"']\.\.)|(?<=cd \.\.))(?![\w.]))"""
+)
+_SCRIPT_ENDING = re.compile(rf"\.(?:{'|'.join(it[1:] for it in SCRIPTS)})\b")
+_COMPUTED = re.compile(r"\$\{[^}\n]{1,80}\}|\{\{[^}\n]{1,80}\}\}|\$\w+")
+_ABSOLUTE = re.compile(r"(?<![\w.@+/})~*-])/[\w.@+-]+/[\w.@+/*-]+")
+_CLOUD_WORDS = {
+    "aws": ("aws", "boto", "s3:", "eksctl"),
+    "google": ("gcloud", "gcp", "gsutil", "google"),
+    "azure": ("azure", "az "),
+    "kubernetes": ("kube", "k8s", "helm", "flux", "oc "),
+}
+CLOUDS = frozenset(_CLOUD_WORDS)
+
+
+@dataclass(frozen=True, slots=True)
+class Content:
+    hash: str
+    is_script: bool = False
+    is_lfs_pointer: bool = False
+    # As `paths_in` and `clouds_in` give them.
+    paths: tuple[str, ...] = ()
+    clouds: tuple[str, ...] = ()
+
+
+def paths_in(text: str) -> tuple[str, ...]:
+    """The paths that go up a folder, and the absolute ones of scripts.
+
+    A `*` stands for a part that is computed.
+    """
+    if "dirname" in text:
+        text = _PARENT.sub("/..", text)
+    found = {f"..{rest}*" if computed else f"..{rest}" for rest, computed in _UPWARD.findall(text)}
+    for ending in _SCRIPT_ENDING.finditer(text):
+        line = text[max(ending.start() - 400, 0) : ending.end()].rpartition("\n")[2]
+        absolute = _ABSOLUTE.findall(_COMPUTED.sub("*", line))
+        found.update(path for path in absolute if path.endswith(SCRIPTS))
+    return tuple(sorted(found))
+
+
+def clouds_in(text: str) -> tuple[str, ...]:
+    """The kinds of account that code with this text may use."""
+    text = text.lower()
+    if "terraform " in text or "tofu " in text:
+        return tuple(_CLOUD_WORDS)
+    return tuple(name for name, words in _CLOUD_WORDS.items() if any(it in text for it in words))
+
+
+def names_in(text: str, names: frozenset[str]) -> frozenset[str]:
+    """Those that are in it as whole words. The shell's `*/` stands for them all."""
+    if re.search(r"[\s/\"'=]\*/[\w;$*]", text) and not re.search(r"\*/\d", text):
+        return names
+    present = (name for name in names if name in text)
+    return frozenset(it for it in present if re.search(rf"(?<!\w){re.escape(it)}(?!\w)", text))
+
+
+def _text(path: str, start: bytes) -> str:
+    """Nothing for prose, and for what isn't text."""
+    if len(start) > _LARGEST_TEXT or b"\0" in start or path.endswith((".md", "ignore")):
+        return ""
+    return start.decode(errors="replace")
+
+
+def _version(status: os.stat_result) -> object:
+    if time.time() - status.st_ctime < _SETTLED_AFTER:
+        return object()
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+@lru_cache(_MOST_CACHED)
+def _read(path: str, _version: object) -> Content:
+    with Path(path).open("rb") as file:
+        hashed = hashlib.sha256(start := file.read(_LARGEST_TEXT + 1))
+        while chunk := file.read(_LARGEST_TEXT):
+            hashed.update(chunk)
+    text, is_script = _text(path, start), path.endswith(SCRIPTS) or start.startswith(b"#!")
+    return Content(
+        hashed.hexdigest(), is_script, is_lfs_pointer(start), paths_in(text), clouds_in(text)
+    )
+
+
+def read(path: str, status: os.stat_result) -> Content:
+    try:
+        return _read(path, _version(status))
+    except OSError:
+        # A step may still get at it, with sudo.
+        return Content(f"unreadable {status.st_size} {status.st_mtime_ns}")
+
+
+@lru_cache(_MOST_CACHED)
+def _named(path: str, _version: object, names: frozenset[str]) -> frozenset[str]:
+    with Path(path).open("rb") as file:
+        return names_in(_text(path, file.read(_LARGEST_TEXT + 1)), names)
+
+
+def named_by(path: str, names: frozenset[str]) -> frozenset[str]:
+    try:
+        return _named(path, _version(Path(path).stat()), names)
+    except OSError:
+        return frozenset()

@@ -1,0 +1,31 @@
+"""What the kinds that are only ever observed have in common."""
+
+from collections.abc import Sequence
+
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Change, Plan
+from driftgate_core.ports import Journal, Session
+
+
+class ObserveOnlySession(Session):
+    async def apply(self, journal: Journal) -> None:
+        raise BackendError("This target can only be observed.")
+
+
+def observed(changes: Sequence[Change], tool: str, source: str, digest: Digester) -> Plan | None:
+    if not changes:
+        return None
+    destroys = any(change.action.destroys for change in changes)
+    return Plan(
+        changes=tuple(changes),
+        envelope=Envelope(
+            Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE,
+            Impact.TENANT if changes[1:] else Impact.SERVICE,
+        ),
+        digest=digest([change.fingerprint for change in changes]),
+        tool=tool,
+        source=source,
+        revert=(),
+    )

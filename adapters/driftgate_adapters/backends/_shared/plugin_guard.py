@@ -1,0 +1,104 @@
+"""What stands between a plugin and the gate, and what stands in for one that is broken."""
+
+from collections.abc import AsyncIterator, Collection, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+
+from pydantic import ConfigDict
+
+from driftgate_adapters.backends._shared.relay import Relay
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends.registry import ACTIONS, KINDS, Broken
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import CatalogAction, Order
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports import Backend, Session
+
+_WORST = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
+
+
+class _Held(Relay):
+    """Holds each plan to what the gate relies on."""
+
+    def __init__(
+        self, inner: Session, digest: Digester, offered: Collection[CatalogAction]
+    ) -> None:
+        super().__init__(inner)
+        self._digest, self._offered = digest, offered
+
+    def passed(self, plan: Plan, order: Order | None) -> Plan:
+        if not isinstance(plan.envelope, Envelope):
+            raise BackendError("The plugin's plan has no envelope, so it can't be judged.")
+        floors = [it.envelope for it in self._offered if order and it.name == order.action]
+        if any(change.action.destroys for change in plan.changes):
+            floors.append(Envelope(Reversibility.IRREVERSIBLE, Impact.ONE))
+        envelopes = [plan.envelope, *floors]
+        envelope = Envelope(
+            max((each.reversibility for each in envelopes), key=lambda it: it.rank),
+            max((each.impact for each in envelopes), key=lambda it: it.rank),
+        )
+        # Whatever its own digest leaves out, what people were shown is covered.
+        shown = replace(plan, envelope=envelope, order=order)
+        return replace(shown, digest=self._digest(shown.for_digest()))
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """A plugin lists all that it manages, and names in a gap what it couldn't."""
+        return replace(await super().plan(only), complete=True)
+
+
+@dataclass(frozen=True)
+class _GuardedBackend:
+    inner: Backend
+    digest: Digester
+    offered: Collection[CatalogAction]
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with self.inner.session() as session:
+            yield _Held(session, self.digest, self.offered)
+
+
+class Unloadable(TargetSettings):
+    """A target whose plugin is broken. Its keys can't be checked, and all work on it fails."""
+
+    model_config = ConfigDict(extra="ignore")
+
+    def backend(self, provisions: Provisions) -> Backend:
+        KINDS[self.kind]
+        raise Broken(f"The plugin for “{self.kind}” was mended after the start. Start again.")
+
+    async def checkup(self, provisions: Provisions) -> str:
+        return str(self.backend(provisions))
+
+
+def _for_plugin(provisions: Provisions) -> Provisions:
+    return replace(provisions, digest=replace(provisions.digest, takes_objects=True))
+
+
+def backend_of(target: TargetSettings, provisions: Provisions) -> Backend:
+    if target.kind in KINDS.shipped:
+        return target.backend(provisions)
+    return _GuardedBackend(
+        target.backend(_for_plugin(provisions)), provisions.digest, target.actions()
+    )
+
+
+def _offered(name: str) -> CatalogAction:
+    try:
+        return ACTIONS[name].offered(name)
+    except Broken as error:
+        return CatalogAction(name, str(error), _WORST)
+
+
+def extra_actions(target: TargetSettings) -> list[CatalogAction]:
+    """The kind's own action wins over a plugin's of the same name."""
+    own = {each.name for each in target.actions()}
+    return [_offered(name) for name in dict.fromkeys(target.extra_actions) if name not in own]
+
+
+def extra_backend(name: str, target: TargetSettings, provisions: Provisions) -> Backend:
+    action = ACTIONS[name](target, _for_plugin(provisions))
+    return _GuardedBackend(action, provisions.digest, [_offered(name)])

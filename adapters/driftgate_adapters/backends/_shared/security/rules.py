@@ -1,0 +1,199 @@
+"""The form of a security rule, and holding two states of a resource against the rules."""
+
+import itertools
+import tomllib
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from functools import cache, cached_property
+from ipaddress import ip_network
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator, Field, StrictBool
+
+from driftgate_adapters.backends._shared.diff import as_document, is_empty
+from driftgate_adapters.settings import OneOrMore, Table, Text
+from driftgate_core.text import clip, one_line
+
+_Texts = Annotated[tuple[Text, ...], OneOrMore]
+_Scalar = StrictBool | int | str
+_Values = Annotated[
+    tuple[_Scalar, ...],
+    BeforeValidator(
+        lambda it: it if isinstance(it, list) else [it],
+        json_schema_input_type=_Scalar | list[_Scalar],
+    ),
+]
+# Takes the secrets out of a text.
+Hide = Callable[[str], str]
+_MOST_COMBINATIONS = 10_000
+_MOST_SHOWN = 3
+
+
+class RuleSettings(Table):
+    says: Annotated[Text, Field(max_length=120)]
+    types: _Texts
+    at: _Texts = (".",)
+    where: dict[Text, _Values] = {}
+    unless: dict[Text, _Values] = {}
+    show: _Texts = ()
+    of: Text | None = None
+    protects: StrictBool = False
+    switches: _Texts = ()
+    covered_by: _Texts = ()
+    never_default: StrictBool = False
+
+
+def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
+    """Lists, and JSON in a string, are looked into wherever they are met."""
+    value = as_document(value) or value
+    if isinstance(value, list):
+        yield from (found for item in value for found in _values(item, steps))
+    elif not steps:
+        yield from () if is_empty(value) else [value]
+    elif isinstance(value, dict):
+        first, *rest = steps
+        if first == "**":
+            yield from _values(value, rest)
+            yield from (found for item in value.values() for found in _values(item, steps))
+        else:
+            keys = [key for key in value if fnmatchcase(key, first)]
+            yield from (found for key in keys for found in _values(value[key], rest))
+
+
+def _at(value: Any, path: str) -> list[Any]:
+    """A `|` parts paths of which any will do."""
+    ways = (filter(None, each.strip().split(".")) for each in path.split("|"))
+    return [found for way in ways for found in _values(value, list(way))]
+
+
+def _word(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
+
+
+def _is_any(element: Any, path: str, patterns: Iterable[object]) -> bool:
+    found = [_word(each).lower() for each in _at(element, path)]
+    return any(fnmatchcase(it, _word(pattern).lower()) for it in found for pattern in patterns)
+
+
+def _includes(wide: str, narrow: str) -> bool:
+    if "*" in wide:
+        return fnmatchcase(narrow, wide.replace("[", "[[]"))
+    try:
+        outer, inner = ip_network(wide, strict=False), ip_network(narrow, strict=False)
+    except ValueError:
+        return wide == narrow
+    if outer.prefixlen == 0 and inner.prefixlen > 0:
+        return True
+    return inner[0] in outer and inner[-1] in outer
+
+
+@dataclass(frozen=True)
+class Match:
+    says: str
+    owner: str
+    details: tuple[str, ...]
+
+    def covers(self, other: "Match") -> bool:
+        """Narrowing a wildcard or a range of addresses grants nothing new."""
+        alike = (self.says, self.owner, len(self.details)) == (
+            other.says,
+            other.owner,
+            len(other.details),
+        )
+        return alike and all(map(_includes, self.details, other.details))
+
+
+def _matches(rule: RuleSettings, state: Any) -> Iterator[Match]:
+    owner = _word(_at(state, rule.of)) if rule.of else ""
+    if rule.switches:
+        yield from (
+            Match(rule.says, owner, (it.rpartition("**.")[2],))
+            for it in rule.switches
+            if _is_any(state, it, [True])
+        )
+        return
+    for element in (each for path in rule.at for each in _at(state, path)):
+        if any(_is_any(element, *pair) for pair in rule.unless.items()):
+            continue
+        if not all(_is_any(element, *pair) for pair in rule.where.items()):
+            continue
+        columns = []
+        for path in rule.show:
+            # Of a list that it tests, only the items that matched are the trouble.
+            wanted = rule.where.get(path, ["*"])
+            found = (it for it in _at(element, path) if _is_any(it, "", wanted))
+            columns.append([_word(it) for it in found] or [""])
+        combinations = itertools.islice(itertools.product(*columns), _MOST_COMBINATIONS)
+        yield from (Match(rule.says, owner, details) for details in combinations)
+
+
+@dataclass(frozen=True)
+class Rules:
+    # By name. None turns a shipped rule off.
+    own: Mapping[str, RuleSettings | None] = field(default_factory=dict)
+
+    @cached_property
+    def _all(self) -> dict[str, RuleSettings]:
+        return {name: each for name, each in (shipped() | dict(self.own)).items() if each}
+
+    @cached_property
+    def _by_kind(self) -> dict[str, dict[str, RuleSettings]]:
+        return {}
+
+    def _for(self, kind: str) -> dict[str, RuleSettings]:
+        if kind not in self._by_kind:
+            self._by_kind[kind] = {
+                name: rule
+                for name, rule in self._all.items()
+                if any(fnmatchcase(kind, each) for each in rule.types)
+            }
+        return self._by_kind[kind]
+
+    @cached_property
+    def never_default(self) -> "Rules":
+        """Those for what no cloud sets by itself, which needs no earlier look to be noticed."""
+        chosen = {name: rule for name, rule in self._all.items() if rule.never_default}
+        return Rules(dict.fromkeys(shipped()) | chosen)
+
+    def weakened(self, kind: str, old: Any, new: Any, hide: Hide) -> tuple[str, ...]:
+        """What going from one state to the other gives up. None is a resource that isn't there."""
+        rules = self._for(kind)
+        broken = {name: it for name, rule in rules.items() if (it := _broken(rule, old, new))}
+        found: dict[str, list[str]] = {}
+        for name, matches in broken.items():
+            if broken.keys().isdisjoint(rules[name].covered_by):
+                details = (" ".join(filter(None, match.details)) for match in matches)
+                found.setdefault(rules[name].says, []).extend(details)
+        return tuple(one_line(hide(_said(says, details))) for says, details in found.items())
+
+
+def _broken(rule: RuleSettings, old: Any, new: Any) -> list[Match]:
+    had, has = list(_matches(rule, old)), list(_matches(rule, new))
+    if not (rule.protects or rule.switches):
+        return _uncovered(has, had)
+    # What has gone altogether needs no protection, unless it was the protection.
+    is_itself = not (rule.where or rule.switches) and rule.at == (".",)
+    return _uncovered(had, has) if new is not None or is_itself else []
+
+
+def _uncovered(matches: Sequence[Match], others: Sequence[Match]) -> list[Match]:
+    known = set(others)
+    new = [match for match in matches if match not in known]
+    wide = [each for each in known if any("*" in it or "/" in it for it in each.details)]
+    if len(new) * len(wide) > _MOST_COMBINATIONS:
+        wide = [each for each in wide if "*" in each.details]
+    return [match for match in new if not any(each.covers(match) for each in wide)]
+
+
+def _said(says: str, details: Iterable[str]) -> str:
+    listed = [clip(each, 80) for each in dict.fromkeys(details) if each]
+    rest = f"; {len(listed) - _MOST_SHOWN:,} more" * (len(listed) > _MOST_SHOWN)
+    return says + f" ({'; '.join(listed[:_MOST_SHOWN])}{rest})" * bool(listed)
+
+
+@cache
+def shipped() -> dict[str, RuleSettings | None]:
+    tables = tomllib.loads(Path(__file__).with_name("rules.toml").read_text(encoding="utf-8"))
+    return {name: RuleSettings.model_validate(each) for name, each in tables["security"].items()}

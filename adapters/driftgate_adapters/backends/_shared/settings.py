@@ -1,0 +1,350 @@
+"""The configuration that every kind of target shares."""
+
+import posixpath
+import re
+import shutil
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    ModelWrapValidatorHandler,
+    PrivateAttr,
+    StringConstraints,
+    model_validator,
+)
+
+from driftgate_adapters.backends._shared.identity import comparable, digest_of
+from driftgate_adapters.backends._shared.ignore_rules import IgnoreRule
+from driftgate_adapters.backends._shared.security.rules import Rules
+from driftgate_adapters.git.settings import TOP, GitSettings, place_of
+from driftgate_adapters.monitoring.settings import CheckSettings
+from driftgate_adapters.process import runner
+from driftgate_adapters.settings import (
+    AnyCase,
+    Command,
+    Duration,
+    LabelRules,
+    Name,
+    OneOrMore,
+    Table,
+    Variable,
+    Zone,
+    check_cron,
+)
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError, Unset
+from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.model.known import VARIANT
+from driftgate_core.ports import Backend, Memory, Probe
+from driftgate_core.redaction import (
+    Redactor,
+    is_credential_name,
+    is_named_secret,
+    secrets_in,
+)
+from driftgate_core.workflows.runtime.memory import TemporaryMemory
+
+_CREDENTIALS = ("AWS_ACCESS_KEY_ID", "AWS_CREDENTIAL_EXPIRATION", "GOOGLE_CREDENTIALS")
+
+
+@dataclass(frozen=True)
+class Provisions:
+    """What a backend is given besides its own settings."""
+
+    digest: Digester
+    # The bot's environment with `.env` beneath it, where `env_from` looks.
+    variables: Mapping[str, str] = field(default_factory=dict, repr=False)
+    own_secrets: tuple[str, ...] = field(default=(), repr=False)
+    # The variables that any `env_from` or `headers_from` names. No other target inherits them.
+    private: frozenset[str] = frozenset()
+    # Where the configuration is.
+    folder: Path = Path()
+    # Where clones and other things that can be fetched again are kept.
+    cache: Path = Path()
+    # The patterns of the files that no digest covers: driftgate's own, and the `not_code` key's.
+    not_code: tuple[str, ...] = ()
+    security: Rules = field(default_factory=Rules)
+    # What the target's `env_command` printed for this session.
+    fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
+    memory: Memory = field(default_factory=TemporaryMemory, repr=False)
+    # Lets alerts and reasons be rid of what `env_command` printed.
+    publish_secrets: Callable[[Redactor], Awaitable[None]] | None = field(default=None, repr=False)
+
+    @property
+    def secrets(self) -> list[str]:
+        """A header's value is often a scheme and then the secret itself."""
+        private = [self.variables.get(name, "") for name in self.private]
+        bare = (re.sub(r"(?i)^(bearer|basic|token) +", "", each) for each in private)
+        named = (it for name, it in self.variables.items() if is_named_secret(name, it))
+        in_urls = secrets_in([it for it in self.variables.values() if "://" in it and "@" in it])
+        return [*self.own_secrets, *private, *bare, *named, *in_urls]
+
+
+def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:
+    """Those of the programs that are installed. At least one is."""
+    if found := [path for name in names if (path := shutil.which(name, path=env.get("PATH")))]:
+        return found
+    raise BackendError(
+        f"{' or '.join(names)} isn't on PATH. Install it, or give the target its full path."
+    )
+
+
+def require_paths(*paths: Path | None) -> None:
+    for path in paths:
+        if path and not path.exists():
+            raise BackendError(f"{path} doesn't exist. Paths are relative to the configuration.")
+
+
+def command_line(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> list[str]:
+    """With the program's full path. One that has a slash is looked for from the folder."""
+    program, *args = argv
+    if "/" not in program:
+        return [locate([program], env)[0], *args]
+    require_paths(folder / program)
+    return [str(folder / program), *args]
+
+
+_NOT_FOR_PLANS = {
+    *("environment", "git", "delivery", "timeout"),
+    *("every", "cron", "timezone", "alerts", "checks", "check_every"),
+}
+
+
+class TargetSettings(Table):
+    kind: str
+    environment: Name = "default"
+    mode: Annotated[Literal["fix", "observe"], AnyCase] = "fix"
+    every: Duration | None = None
+    cron: Annotated[str, AfterValidator(check_cron)] | None = None
+    timezone: Zone = "UTC"
+    timeout: Duration = timedelta(hours=1)
+    env: dict[Variable, Annotated[str, StringConstraints(strip_whitespace=False)]] = {}
+    env_from: dict[Variable, Variable] = {}
+    env_command: Command | None = None
+    git: GitSettings | None = None
+    ignore: Annotated[tuple[IgnoreRule, ...], OneOrMore] = ()
+    delivery: Annotated[Name, AnyCase] = "file"
+    extra_actions: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMore] = ()
+
+    alerts: LabelRules = ()
+    checks: dict[Name, CheckSettings] = {}
+    check_every: Duration | None = None
+
+    has_drift: ClassVar[bool] = True
+    # The keys whose paths are inside the repository, where there is one.
+    code_keys: ClassVar[tuple[str, ...]] = ("path",)
+    # If not, a repository that can't be reached doesn't stand in the way of a restart.
+    orders_need_code: ClassVar[bool] = True
+    # The kind's keys that say which real thing a target is. None for all that the kind adds.
+    identity_keys: ClassVar[tuple[str, ...] | None] = None
+    # Those that tell two targets on one real thing apart. A change to them points nowhere else.
+    variant_keys: ClassVar[tuple[str, ...]] = ()
+    # Those that decide what an order does, besides the identity's.
+    digest_keys: ClassVar[tuple[str, ...]] = ()
+
+    # Its table, as the file has it.
+    _written: dict[str, Any] = PrivateAttr(default_factory=dict)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _into_the_repository(cls, table: Any) -> Any:
+        if not (isinstance(table, dict) and "git" in table):
+            return table
+        if "path" not in cls.model_fields:
+            raise ValueError("this kind reads no files, so git has no use here")
+
+        def inside(value: Any) -> Any:
+            if isinstance(value, list):
+                return [inside(each) for each in value]
+            if not isinstance(value, str) or value.strip().startswith(("/", "~")):
+                return value
+            if posixpath.normpath(value.strip()).startswith(".."):
+                raise ValueError(f"with git, “{value}” must be inside the repository")
+            return str(TOP / value.strip())
+
+        if not table.keys() & {"path", "plan_json"}:
+            table = {**table, "path": "."}
+        if str(table.get("path", "")).strip().startswith(("/", "~")):
+            raise ValueError("with git, path is inside the repository. Leave out its first /")
+        return {key: inside(it) if key in cls.code_keys else it for key, it in table.items()}
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _keep_as_written(cls, table: Any, validate: ModelWrapValidatorHandler[Self]) -> Self:
+        settings = validate(table)
+        if isinstance(table, dict):
+            settings._written = table
+        return settings
+
+    def _identity_keys(self) -> tuple[str, ...]:
+        if self.identity_keys is None:
+            return tuple(type(self).model_fields.keys() - TargetSettings.model_fields.keys())
+        return self.identity_keys
+
+    def identity(self) -> str:
+        """A digest that stays the same when the target is renamed, or moved to an environment."""
+        facts = self._comparable(*self._identity_keys(), "env", "env_command")
+        if self.env_from:
+            facts["env_from"] = self.env_from
+        if self.git:
+            facts["git"] = (place_of(self.git.url), self.git.ref)
+        place, variant = digest_of(self.kind, facts), self._comparable(*self.variant_keys)
+        return place + VARIANT + digest_of(self.kind, variant) if variant else place
+
+    def _comparable(self, *keys: str) -> dict[str, Any]:
+        """Without defaults, so that a key that a later release adds changes no identity."""
+        fields, given = type(self).model_fields, self.model_fields_set
+        values = {
+            key: comparable(value, self._written.get(key))
+            for key in keys
+            if key in given and (value := getattr(self, key)) != fields[key].default
+        }
+        return {key: value for key, value in values.items() if value != {}}
+
+    def pattern(self) -> Path | None:
+        """Its `path`, where that has a `*` and so stands for many roots."""
+        path = getattr(self, "path", None)
+        return path if isinstance(path, Path) and "*" in str(path) and not path.exists() else None
+
+    def for_root(self, pattern: Path, root: Path, folders: Sequence[str]) -> Self:
+        """For one of those roots. `folders` are what the parts with a `*` matched."""
+        settings, matched = self.moved(pattern, root), iter(folders)
+        parts = str(self._written.get("path", "")).split("/")
+        path = "/".join(next(matched, part) if "*" in part else part for part in parts)
+        settings._written = {**self._written, "path": path}
+        return settings
+
+    def code_paths(self) -> list[Path]:
+        values = (getattr(self, key, None) for key in self.code_keys)
+        return [it for each in values for it in (each if isinstance(each, tuple) else [each]) if it]
+
+    def repository_paths(self) -> list[str]:
+        return [
+            it.relative_to(TOP).as_posix() for it in self.code_paths() if it.is_relative_to(TOP)
+        ]
+
+    def moved(self, old: Path, new: Path) -> Self:
+        """With those of its code's paths that are in one folder in another."""
+
+        def move(value: Any) -> Any:
+            if isinstance(value, tuple):
+                return tuple(map(move, value))
+            inside = isinstance(value, Path) and value.is_relative_to(old)
+            return new / value.relative_to(old) if inside else value
+
+        keys = (key for key in self.code_keys if hasattr(self, key))
+        return self.model_copy(update={key: move(getattr(self, key)) for key in keys})
+
+    def output_paths(self) -> list[Path]:
+        """Where driftgate itself writes for this target."""
+        return []
+
+    def root_marks(self) -> tuple[str, ...]:
+        """How a file's name ends, if a folder that has it is code for this kind."""
+        return (".yaml", ".yml", ".json")
+
+    def amendments(self) -> tuple[str, ...]:
+        """The verbs that can make a patch for its code."""
+        return ()
+
+    def for_planning(self) -> object:
+        """All that bears on its plans, as the file has it. When and how it is watched doesn't."""
+        return self.identity(), self._comparable(*type(self).model_fields.keys() - _NOT_FOR_PLANS)
+
+    def for_digest(self) -> object:
+        """The keys that decide where and how an order runs, unless they have their defaults."""
+        keys = {*self._identity_keys(), *self.digest_keys, "env_from", "env_command"}
+        # A checkout can lie elsewhere each time.
+        keys -= set(self.code_keys if self.git else ())
+        source = self.git and (place_of(self.git.url), self.git.ref)
+        return self.kind, self._comparable(*keys), source, self.digested_env()
+
+    @model_validator(mode="after")
+    def _one_schedule(self) -> Self:
+        if self.every and self.cron:
+            raise ValueError("give either every or cron, not both")
+        if not self.is_checked() and (
+            self.check_every or (not self.has_drift and (self.every or self.cron))
+        ):
+            raise ValueError("it has no checks to run on that schedule")
+        return self
+
+    @model_validator(mode="after")
+    def _can_deliver(self) -> Self:
+        if self.delivery == "github":
+            if not (self.git and self.git.token_from):
+                raise ValueError("a pull request needs git, with a token_from")
+            if not (place_of(self.git.url)[0] or (self.git.api_url and self.git.project)):
+                raise ValueError("git.url names no host, so give git.api_url and git.project")
+        return self
+
+    def observe_only(self) -> str | None:
+        return 'this target has mode = "observe"' if self.mode == "observe" else None
+
+    def actions(self) -> tuple[CatalogAction, ...]:
+        return ()
+
+    def every_check(self) -> dict[str, CheckSettings]:
+        return self.checks
+
+    def own_readings(self) -> Probe | None:
+        """What is checked with no request to anything."""
+        return None
+
+    def is_checked(self) -> bool:
+        return bool(self.every_check() or self.own_readings())
+
+    def check_interval(self) -> timedelta | None:
+        return self.check_every
+
+    def timetable(self) -> Mapping[str, str]:
+        """The cron of each action that runs on a schedule."""
+        return {}
+
+    def has_hosts(self) -> bool:
+        return False
+
+    def backend(self, provisions: Provisions) -> Backend:
+        raise NotImplementedError
+
+    async def checkup(self, provisions: Provisions) -> str:
+        """What will run this target. Raises `BackendError`, with the mend, if it can't be run."""
+        raise NotImplementedError
+
+    def plain_env(self) -> dict[str, str]:
+        """`env` without its secrets."""
+        return {name: value for name, value in self.env.items() if not is_credential_name(name)}
+
+    def digested_env(self) -> dict[str, str]:
+        """Credentials can be renewed without harm. Digests cover the account that they lead to."""
+        return {name: it for name, it in self.plain_env().items() if name not in _CREDENTIALS}
+
+    def tool_environment(
+        self, provisions: Provisions, unwanted: tuple[str, ...] = ()
+    ) -> tuple[dict[str, str], Redactor]:
+        """The environment for this target's tool, and a redactor that knows its secrets.
+
+        `unwanted` has the prefixes of inherited variables that would change what the tool does.
+        """
+        for source in self.env_from.values():
+            if source not in provisions.variables:
+                raise Unset("env_from", source)
+        named = {name: provisions.variables[source] for name, source in self.env_from.items()}
+        inherited = runner.inherited_environment().items()
+        env = {
+            name: value
+            for name, value in inherited
+            if not name.startswith(unwanted) and name not in provisions.private
+        }
+        env |= self.env | named
+        redactor = Redactor([*provisions.secrets, *secrets_in(env)])
+        redactor.keep_in_names(f"{rule.address} {rule.attribute}" for rule in self.ignore)
+        # A command such as `env` also prints what it inherited, which is no more secret for that.
+        news = {name: it for name, it in provisions.fetched.items() if env.get(name) != it}
+        redactor.learn(news)
+        env |= news
+        return env, redactor

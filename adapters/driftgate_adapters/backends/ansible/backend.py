@@ -1,0 +1,280 @@
+"""Check mode as the plan, and a run on the drifted hosts as the apply."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from driftgate_adapters.backends._shared.inputs.accounts import Accounts
+from driftgate_adapters.backends._shared.inputs.covered import Covered, around, clouds_given
+from driftgate_adapters.backends._shared.inputs.tree import Tree
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible import (
+    changes,
+    code,
+    compared,
+    plays,
+    survey,
+    unchecked,
+    undone,
+)
+from driftgate_adapters.backends.ansible.hosts import listed
+from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.ansible.program import Program
+from driftgate_adapters.backends.ansible.progress import Progress
+from driftgate_adapters.backends.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.backends.ansible.run import Run, failure
+from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError, NoPlan, Unsettled
+from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import one_line, some
+
+_MOST_ROUNDS = 10
+
+
+class AnsibleBackend:
+    def __init__(self, settings: AnsibleSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with runner.scratch() as folder:
+            yield AnsibleSession(self._settings, self._provisions, folder)
+
+
+def _differences(tasks: Iterable[Task]) -> list[Any]:
+    differing = sorted(changes.drifted(tasks), key=lambda task: task.host)
+    return [changes.material(task, "before", "after") for task in differing]
+
+
+def _unforeseen(report: Report, hosts: list[str]) -> list[Task]:
+    return unchecked.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
+
+
+class AnsibleSession(Session):
+    _reading: survey.Reading
+
+    def __init__(
+        self,
+        settings: AnsibleSettings,
+        provisions: Provisions,
+        scratch: Path,
+        memory: PlaybookMemory | None = None,
+    ) -> None:
+        self._memory = memory or PlaybookMemory(provisions.memory)
+        self._settings, self._provisions, self._scratch = settings, provisions, scratch
+        self._program = Program(settings, provisions, scratch)
+        self._digest, self._redactor = provisions.digest, self._program.redactor
+        self._plan: Plan | None = None
+        self._report = Report(self._redactor)
+        self._limit: Sequence[str] = ()
+        self._files: list[Path] = []
+        self._covered = Covered()
+        self._undone: list[undone.Undone] = []
+        # Of what the last apply set out to change.
+        self._marks: dict[str, compared.Mark] = {}
+        self._done: set[str] = set()
+        # Why the last apply was no success, though no host failed.
+        self._shortfalls: list[str] = []
+
+    async def _check(self, limit: Sequence[str]) -> Report:
+        again = undone.for_callback(self._undone)
+        report = await self._program.play(
+            "--check", "--diff", limit=limit, files=self._files, undone=again
+        )
+        known = undone.located(self._undone, report)
+        if more := [
+            it for it in undone.left_by_check(report.tasks, self._redactor) if it not in known
+        ]:
+            self._undone = [*self._undone, *more]
+            await self._memory.keep_undone(self._undone)
+        return report
+
+    async def _read_tree(self) -> Tree:
+        """The code as it is now, with any roles and includes that lie outside the folder."""
+        tree = await code.tree_of(self._settings, self._provisions, self._report.code)
+        self._files = tree.paths()
+        return tree
+
+    async def _accounts(self, tree: Tree) -> Mapping[str, Any]:
+        settings, provisions = self._settings, self._provisions
+        env, _ = settings.tool_environment(provisions)
+        clouds = tree.clouds() | clouds_given(settings, provisions)
+        return await Accounts(env, settings.path).of(clouds)
+
+    def _choices(self) -> object:
+        settings = self._settings
+        files = (settings.playbook, settings.inventory, settings.var_files)
+        tags = (settings.tags, settings.skip_tags)
+        return files, tags, settings.extra_vars, settings.digested_env()
+
+    async def _check_all(self) -> dict[str, str]:
+        """Check every host that can be checked. Returns why the others can't."""
+        limit, problems = list(self._settings.limit or ()), dict[str, str]()
+        # Ansible can end a playbook early for every host when some fail, and says nothing of it.
+        for _ in range(_MOST_ROUNDS):
+            self._report = report = await self._check(limit)
+            self._limit = limit
+            if not report.problems():
+                if problems and not report.tasks:
+                    break
+                return problems
+            problems |= report.problems()
+            left = (report.candidates | report.hosts) - set(problems)
+            if left <= report.implicit:
+                break
+            # By name, since “!web” would also leave out a group called web.
+            limit = sorted((left | report.implicit) - set(problems))
+        raise failure(problems)
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        settings = self._settings
+        self._plan, self._report = None, Report(self._redactor)
+        recalled = await self._memory.recall()
+        self._undone = recalled.undone
+        problems, tree, written = await around(self._check_all, self._read_tree)
+        if not self._report.tasks:
+            raise BackendError(
+                "The scan covered nothing: no task ran on any host. "
+                "Check the inventory, the playbook's hosts, and the target's limit and tags."
+            )
+        report = self._report
+        alone = not report.candidates and report.hosts <= report.implicit
+        if alone and settings.inventory and not (settings.limit or problems):
+            raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
+        self._covered = Covered(tree, await self._accounts(tree), written)
+        recalled = replace(recalled, undone=self._undone, marks=self._marks | recalled.marks)
+        given = survey.SurveyContext(
+            self._redactor,
+            self._digest,
+            code=self._choices(),
+            max_hosts=settings.max_hosts,
+            recalled=recalled,
+            limit=settings.limit or (),
+            only=only,
+            playbook=self._memory.playbook,
+        )
+        self._reading = reading = survey.read(report, problems, given)
+        looked = reading.survey
+        if looked.plan:
+            looked = replace(looked, plan=self._covered.added_to(looked.plan, self._digest))
+        if not looked.seen and problems:
+            raise failure(problems)
+        if not looked.seen and looked.unchecked:
+            raise BackendError(
+                "The scan covered nothing: check mode can't preview any task. "
+                f"It skipped {some(looked.unchecked, 3)}."
+            )
+        await self._memory.tidy(reading.marks)
+        await self._memory.keep_marks(
+            {at: mark for at, mark in reading.marks.items() if mark != recalled.marks.get(at)}
+        )
+        self._plan = looked.plan
+        self._done |= recalled.done
+        done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
+        # Remembered work doesn't make up for a check that covered nothing.
+        return replace(looked, seen=looked.seen | done) if looked.seen else looked
+
+    @property
+    def stuck(self) -> Sequence[Change]:
+        """The work left undone that the last plan can't do."""
+        return self._reading.stuck
+
+    def snapshot(self) -> dict[str, str]:
+        return self._plan.as_it_stands() if self._plan else {}
+
+    async def inventory(self) -> Inventory:
+        return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)
+        return (
+            f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
+            "or a tag that the target lists in skip_tags."
+        )
+
+    def _limit_for(self, hosts: list[str]) -> Sequence[str]:
+        """Ansible refuses a limit that leaves none of the inventory's hosts."""
+        report = self._report
+        if not report.candidates or not report.implicit.issuperset(hosts):
+            return hosts
+        if report.hosts == set(hosts):
+            return self._limit
+        raise BackendError(
+            "Nothing was run: Ansible can't run on localhost alone unless the inventory lists it. "
+            "Add it, with ansible_connection=local."
+        )
+
+    async def _confirm(self, hosts: list[str]) -> None:
+        """A playbook is read again for the apply, and can behave differently on fewer hosts."""
+        if set(hosts) != self._report.hosts or self._report.groups.intersection(hosts):
+            limited = await self._check(hosts)
+            if others := sorted(limited.hosts - set(hosts)):
+                raise BackendError(
+                    f"Nothing was run: a limit of {some(hosts)} also reaches {some(others)}. "
+                    "Does a group have a host's name?"
+                )
+            if limited.problems():
+                raise failure(limited.problems())
+            reviewed = (task for task in self._report.tasks if task.host in hosts)
+            if _differences(limited.tasks) != _differences(reviewed):
+                raise BackendError(
+                    f"Nothing was run: on {some(hosts)} alone, the playbook makes other changes "
+                    "than those reviewed. It may need facts from other hosts."
+                )
+            listed = {task.name for task in _unforeseen(self._report, hosts)}
+            listed |= {task.name for task in self._report.tasks if task.start["handler"]}
+            steps = [
+                *_unforeseen(limited, hosts),
+                *(t for t in limited.tasks if t.start["handler"]),
+            ]
+            if more := sorted({task.name for task in steps} - listed):
+                raise BackendError(
+                    f"Nothing was run: on {some(hosts)} alone, the playbook also runs "
+                    f"{self._redactor.text(some(more))}, which wasn't reviewed."
+                )
+        now = replace(self._covered, tree=await self._read_tree()).hashes()
+        if edited := sorted({name for name, _ in now.items() ^ self._covered.hashes().items()}):
+            raise BackendError(
+                "Nothing was run: the playbook's files changed after it was checked "
+                f"({one_line(some(edited, 3))}). Scan again."
+            )
+
+    async def apply(self, journal: Journal) -> None:
+        if self._plan is None:
+            raise NoPlan
+        planned, self._plan, scope = set(self._plan.addresses), None, self._reading.scope
+        if scope.obstacles:
+            raise BackendError(f"Nothing was run: {' '.join(scope.obstacles)}")
+        hosts = sorted(scope.hosts)
+        limit = self._limit_for(hosts)
+        await self._confirm(hosts)
+        expected = planned | {it.address(self._redactor) for it in _unforeseen(self._report, hosts)}
+        forecast = undone.Forecast.of(self._report.tasks, scope.hosts, self._redactor)
+        again = {work: work.address(self._memory.playbook) for work in self._reading.again}
+        progress = Progress(journal, self._redactor, expected, again)
+        run = Run(self._program, self._memory, self._undone, forecast, progress.note)
+        self._marks = {at: mark for at, mark in self._reading.marks.items() if at in planned}
+        try:
+            await run.play(limit, self._files)
+        finally:
+            progress.close(run.report.tasks, run.undone_addresses())
+            applied = compared.Tasks(run.report.tasks, self._redactor).applied(self._marks)
+            self._marks |= applied
+            await self._memory.keep_marks(applied)
+        if problems := run.report.problems():
+            reached = {task.play for task in run.report.tasks}
+            missed = [play for play in scope.added if play.id not in reached]
+            stopped = [f"It didn't get to {plays.named(missed)}."] if missed else []
+            raise failure(problems, *run.left_undone(), *map(self._redactor.text, stopped))
+        self._shortfalls = run.shortfalls(again)
+
+    async def settle(self) -> None:
+        """No check shows a restart that failed, so the apply's own results have to count."""
+        if self._shortfalls:
+            raise Unsettled("\n".join(self._shortfalls), worse=False)

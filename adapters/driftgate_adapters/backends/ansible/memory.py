@@ -1,0 +1,92 @@
+"""What is kept of a playbook between runs: the work left undone, and its findings' marks."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+from driftgate_adapters.backends.ansible.compared import Mark
+from driftgate_adapters.backends.ansible.undone import Undone, note_on_steps
+from driftgate_core.model.plan import Change
+from driftgate_core.ports import Memory
+
+# The keys of a memo. A target of another kind has memos of its own beside these.
+_UNDONE, _MARK = "ansible_undone", "ansible_mark"
+
+
+@dataclass
+class RememberedWork:
+    undone: list[Undone] = field(default_factory=list)
+    # What the target's other playbooks left undone.
+    elsewhere: list[Change] = field(default_factory=list)
+    # The addresses of work that was undone until a run did it.
+    done: set[str] = field(default_factory=set)
+    marks: dict[str, Mark] = field(default_factory=dict)
+    # The addresses of the target's open findings.
+    reported: set[str] = field(default_factory=set)
+
+
+class PlaybookMemory:
+    """`playbook` tells it from the target's others, and is empty for an `ansible` target's own.
+
+    `remedy` is a sentence on how to run that playbook.
+    """
+
+    def __init__(self, memory: Memory, playbook: str = "", remedy: str = "") -> None:
+        self._memory, self.playbook, self._remedy = memory, playbook, remedy
+        self._stored: dict[str, dict[str, Any]] = {}
+
+    async def _reported(self) -> set[str]:
+        return {finding.address for finding in await self._memory.open_findings()}
+
+    async def recall(self) -> RememberedWork:
+        found, self._stored = RememberedWork(reported=await self._reported()), {}
+        for address, memo in sorted((await self._memory.recall()).items()):
+            data = memo.data
+            if memo.dismissed:
+                continue
+            if _MARK in data and not self.playbook:
+                found.marks[address] = Mark(**data[_MARK])
+            elif _UNDONE not in data:
+                continue
+            elif not data[_UNDONE]:
+                found.done.add(address)
+            elif data["playbook"] == self.playbook:
+                found.undone += (Undone(**each) for each in data[_UNDONE])
+                self._stored[address] = data
+            else:
+                steps = [work for each in data[_UNDONE] if (work := Undone(**each)).is_step]
+                note = f"an earlier run left it undone. {data['remedy']}"
+                note = note_on_steps(steps) if steps else note
+                found.elsewhere.append(Change.left_undone(address, note))
+        return found
+
+    async def tidy(self, wrong: Iterable[str] = ()) -> None:
+        """Forget what was dismissed, and what no finding needs any more."""
+        needed = {*wrong, *await self._reported()}
+        spent = [
+            address
+            for address, memo in (await self._memory.recall()).items()
+            if memo.data.keys() & {_UNDONE, _MARK}
+            and (memo.dismissed or not (memo.data.get(_UNDONE) or address in needed))
+        ]
+        await self._memory.remember(dict.fromkeys(spent))
+
+    async def keep_marks(self, marks: Mapping[str, Mark]) -> None:
+        """Only a target's own playbook has findings."""
+        if not self.playbook:
+            await self._memory.remember({at: {_MARK: asdict(it)} for at, it in marks.items()})
+
+    def _memo(self, undone: Sequence[Undone]) -> dict[str, Any]:
+        entries = [asdict(each) for each in undone]
+        return {_UNDONE: entries, "playbook": self.playbook, "remedy": self._remedy}
+
+    async def keep_undone(self, undone: Iterable[Undone]) -> None:
+        """In place of what was recalled or kept before. What is no longer among it is done."""
+        grouped: defaultdict[str, list[Undone]] = defaultdict(list)
+        for each in dict.fromkeys(undone):
+            grouped[each.address(self.playbook)].append(each)
+        memos = {at: self._memo(grouped[at]) for at in {*self._stored, *grouped}}
+        news = {at: memo for at, memo in memos.items() if memo != self._stored.get(at)}
+        await self._memory.remember(news)
+        self._stored = memos

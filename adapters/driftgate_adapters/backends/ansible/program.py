@@ -1,0 +1,143 @@
+"""Running `ansible-playbook` for one target."""
+
+import json
+import os
+import re
+import shutil
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from driftgate_adapters.backends._shared.settings import Provisions, require_paths
+from driftgate_adapters.backends.ansible.report import Report
+from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError
+from driftgate_core.text import clip
+
+_PLUGIN = Path(__file__).with_name("plugin") / "callback"
+_LINE_OF_SOURCE = re.compile(r"^([ \t]*(\d+|\^) .*|The offending line appears to be:.*)\n", re.M)
+
+
+def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> str:
+    """On PATH, or where the `ansible` extra puts it, which needn't be on PATH."""
+    beside_us = str(Path(sys.executable).parent)
+    found = shutil.which(binary, path=search_path) or shutil.which(binary, path=beside_us)
+    if found is None:
+        raise BackendError(
+            f"{binary} isn't installed. Install ansible-core, or driftgate's [ansible] extra."
+        )
+    return found
+
+
+class Program:
+    def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
+        self.settings, self._scratch = settings, scratch
+        self._env, self.redactor = settings.tool_environment(provisions)
+        self.redactor.learn_named(settings.extra_vars)
+        # The hashes are stored, and have to outlast a rename of the target.
+        nameless = replace(provisions.digest, target="", environment="")
+        self._key = nameless("the key of the callback's hashes")
+        self._path = locate(settings.binary, self._env.get("PATH"))
+        self._env |= {
+            "ANSIBLE_STDOUT_CALLBACK": "driftgate",
+            "ANSIBLE_CALLBACK_PLUGINS": str(_PLUGIN),
+            # Other callbacks, logs and temporary files would put diffs and secrets on disk.
+            "ANSIBLE_CALLBACKS_ENABLED": "driftgate",
+            "ANSIBLE_LOG_PATH": os.devnull,
+            "ANSIBLE_LOCAL_TEMP": str(scratch / "ansible"),
+            "ANSIBLE_KEEP_REMOTE_FILES": "0",
+            # Cached facts hold secrets too, and aren't a fresh look.
+            "ANSIBLE_CACHE_PLUGIN": "memory",
+            "ANSIBLE_DEBUG": "0",
+            "ANSIBLE_VERBOSITY": "0",
+            "ANSIBLE_ENABLE_TASK_DEBUGGER": "0",
+            "ANSIBLE_RETRY_FILES_ENABLED": "0",
+            # Otherwise a missing inventory is a warning, and the run succeeds on no host.
+            "ANSIBLE_INVENTORY_ANY_UNPARSED_IS_FAILED": "1",
+            # The warning is the only sign of a mistyped limit.
+            "ANSIBLE_HOST_PATTERN_MISMATCH": "warning",
+            "ANSIBLE_NOCOLOR": "1",
+            "DRIFTGATE_RUN": str(scratch / "run.json"),
+        }
+        named = [settings.playbook, *settings.var_files, settings.vault_password_file]
+        # An inventory with a comma is a list of hosts.
+        named += [each for each in settings.inventory if "," not in each]
+        require_paths(settings.path, *(settings.inside(name) for name in named if name))
+
+    async def _run(
+        self, *args: str, on_line: Callable[[str], None] | None = None
+    ) -> runner.Finished:
+        settings = self.settings
+        return await runner.run(
+            [self._path, *args],
+            cwd=settings.path,
+            env=self._env,
+            timeout=settings.timeout,
+            on_line=on_line,
+        )
+
+    async def version(self) -> str:
+        ended = await self._run("--version")
+        if ended.code:
+            raise BackendError(f"{self._path} doesn't run: {self.redactor.text(ended.stderr)}")
+        return ended.stdout.partition("\n")[0]
+
+    def _file(self, name: str, text: str) -> Path:
+        (self._scratch / name).write_text(text, encoding="utf-8")
+        return self._scratch / name
+
+    def _arguments(self, limit: Sequence[str]) -> list[str]:
+        settings = self.settings
+        # In files, so that no value shows in the process list and no host's name is split.
+        variables = self._file("variables.json", json.dumps(settings.extra_vars, default=str))
+        options: dict[str, Sequence[object]] = {
+            "inventory": [it if "," in it else settings.inside(it) for it in settings.inventory],
+            "extra-vars": [
+                f"@{it}" for it in (*map(settings.inside, settings.var_files), variables)
+            ],
+            "tags": settings.tags or (),
+            "skip-tags": settings.skip_tags or (),
+            # Without the comma, Ansible would split the file's path at any space.
+            "limit": [f"@{self._file('limit', chr(10).join(limit))},"] if limit else [],
+        }
+        if settings.vault_password_file:
+            options["vault-password-file"] = [settings.inside(settings.vault_password_file)]
+        flags = [f"--{name}={value}" for name, values in options.items() for value in values]
+        return [*flags, str(settings.inside(settings.playbook))]
+
+    async def play(
+        self,
+        *flags: str,
+        limit: Sequence[str],
+        files: Iterable[Path],
+        undone: Sequence[Mapping[str, object]] = (),
+        report: Report | None = None,
+    ) -> Report:
+        """Run the playbook. A failed host isn't an error here.
+
+        `files` are searched for vaults, and the `undone` handlers are notified. A `report` that is
+        given can be read during the run, and after one that was cut short.
+        """
+        given = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
+        self._file("run.json", json.dumps(given))
+        report = report or Report(self.redactor)
+        ended = await self._run(*flags, *self._arguments(limit), on_line=report.feed)
+        ignored = re.findall(r"host pattern, ignoring: (.+)", ended.stderr)
+        for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):
+            if pattern in ignored:
+                raise BackendError(
+                    f"The limit “{pattern}” matches no host. Check the inventory, "
+                    "and separate patterns with commas."
+                )
+        if report.broken:
+            raise report.broken
+        if not report.ended or (ended.code and not report.problems()):
+            said = self.redactor.text(_LINE_OF_SOURCE.sub("", ended.stderr))
+            errors = said[max(said.find("[ERROR]"), said.find("ERROR!"), 0) :].strip()
+            raise BackendError(
+                f"ansible-playbook failed: {clip(errors, 3000) or 'no reason given.'}"
+            )
+        report.code = {path for path in report.code if not path.is_relative_to(self._scratch)}
+        return report

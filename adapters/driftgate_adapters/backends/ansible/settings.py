@@ -1,0 +1,101 @@
+"""The keys of an `ansible` target."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, Field, StrictInt
+
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
+from driftgate_core.ports import Backend
+
+
+def _apart(values: tuple[str, ...]) -> tuple[str, ...]:
+    """To Ansible, an empty limit or tag means everything."""
+    parts = tuple(part.strip() for value in values for part in re.split(r"[,\n]", value))
+    if not all(parts):
+        raise ValueError("an empty entry would select everything. Remove it")
+    return parts
+
+
+Several = Annotated[tuple[Text, ...], OneOrMore]
+Selection = Annotated[Several, Field(min_length=1), AfterValidator(_apart)]
+
+
+class SshKeys(Table):
+    """The list that `add-ssh-key` adds to."""
+
+    # Inside `path`.
+    file: Text
+    variable: VariableName
+
+
+class AnsibleAccess(TargetSettings):
+    """How Ansible gets to a target's hosts."""
+
+    path: FilePath = Field(default=Path(), validate_default=True)
+    # These are inside `path`, where Ansible is run.
+    inventory: Several = ()
+    var_files: Several = ()
+    vault_password_file: Text | None = None
+    extra_vars: dict[str, Any] = {}
+    max_hosts: Annotated[StrictInt, Field(ge=1)] = 10
+    binary: Text = "ansible-playbook"
+    ssh_keys: SshKeys | None = None
+
+    def for_digest(self) -> object:
+        """With the values of secret variables too, since a task may write them."""
+        files = (self.inventory, self.var_files)
+        return super().for_digest(), files, self.chosen_hosts(), self.extra_vars, self.binary
+
+    def inside(self, name: str) -> Path:
+        return self.path / Path(name).expanduser()
+
+    def chosen_hosts(self) -> tuple[str, ...] | None:
+        raise NotImplementedError
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("add-server",) * bool(self.inventory) + ("add-ssh-key",) * bool(self.ssh_keys)
+
+    def playing(
+        self, playbook: str | Path, variables: Mapping[str, Any] | None = None
+    ) -> "AnsibleSettings":
+        """The settings for one playbook on these hosts."""
+        shared = {key: getattr(self, key) for key in AnsibleAccess.model_fields}
+        shared["extra_vars"] = {**self.extra_vars, **(variables or {})}
+        return AnsibleSettings.model_construct(
+            playbook=str(playbook), limit=self.chosen_hosts(), **shared
+        )
+
+
+class AnsibleSettings(AnsibleAccess):
+    playbook: Text
+    limit: Selection | None = None
+    tags: Selection | None = None
+    skip_tags: Selection | None = None
+
+    identity_keys = ("path", "playbook", "inventory", "limit", "var_files")
+    variant_keys = ("tags", "skip_tags", "extra_vars")
+
+    def chosen_hosts(self) -> tuple[str, ...] | None:
+        return self.limit
+
+    def root_marks(self) -> tuple[str, ...]:
+        return (Path(self.playbook).name,)
+
+    def has_hosts(self) -> bool:
+        return bool(self.inventory)
+
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.backends.ansible.program import Program
+        from driftgate_adapters.process import runner
+
+        async with runner.scratch() as folder:
+            return await Program(self, provisions, folder).version()
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.backends.ansible.backend import AnsibleBackend
+
+        return AnsibleBackend(self, provisions)

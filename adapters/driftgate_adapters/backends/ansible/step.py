@@ -1,0 +1,70 @@
+"""A playbook as a runbook's step, which is run with no check before it."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible import code, plays
+from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.ansible.program import Program
+from driftgate_adapters.backends.ansible.report import Report
+from driftgate_adapters.backends.ansible.run import Run, failure
+from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_adapters.backends.ansible.undone import Forecast
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError
+
+
+class PlaybookStep:
+    def __init__(self, settings: AnsibleSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+        self._limit = settings.limit or ()
+        remedy = "Run its runbook again, or dismiss it"
+        self._memory = PlaybookMemory(provisions.memory, settings.playbook, remedy)
+
+    async def undone(self) -> list[str]:
+        """The handlers that it will notify again."""
+        recalled = await self._memory.recall()
+        return sorted({f"{work.host}: {work.name}" for work in recalled.undone})
+
+    def _undecided(self, report: Report, program: Program) -> str:
+        beyond = plays.beyond_limit(report)
+        return program.redactor.text(plays.undecided(beyond, self._limit))
+
+    async def _require_local_plays(self, program: Program) -> None:
+        """With every tag skipped, Ansible goes through the plays and runs no task."""
+        report = Report(program.redactor)
+        # A play whose hosts come from an earlier task can't be resolved this way.
+        with suppress(BackendError):
+            flags = ("--check", "--skip-tags=all,always")
+            await program.play(*flags, limit=self._limit, files=(), report=report)
+        if why := self._undecided(report, program):
+            raise BackendError(f"Nothing was run: {why}")
+
+    async def perform(self) -> str:
+        """Returns its output, redacted."""
+        async with runner.scratch() as folder:
+            program = Program(self._settings, self._provisions, folder)
+            found = (await code.tree_of(self._settings, self._provisions)).paths()
+            if self._limit:
+                await self._require_local_plays(program)
+            run = Run(program, self._memory, (await self._memory.recall()).undone, Forecast())
+            await run.play(self._limit, found)
+        report = run.report
+        if problems := report.problems():
+            raise failure(problems, *run.left_undone())
+        if not report.tasks:
+            raise BackendError("The playbook matches no host. Check its hosts and the inventory.")
+        if shortfalls := run.shortfalls():
+            raise failure({}, *shortfalls)
+        if why := self._undecided(report, program):
+            raise BackendError(f"It ran only in part: {why}")
+        return "\n".join([*self._output(report, program), *run.left_undone()])
+
+    def _output(self, report: Report, program: Program) -> Sequence[str]:
+        redactor, beyond = program.redactor, plays.beyond_limit(report)
+        return [
+            *(f"{task.address(redactor)}: changed" for task in report.tasks if task.changed),
+            *(f"Not run: {gap}." for gap in plays.lost(report, self._limit, redactor)),
+            *map(redactor.text, plays.not_run(beyond)),
+        ]

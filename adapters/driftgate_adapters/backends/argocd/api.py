@@ -1,0 +1,115 @@
+"""Argo CD's API. An application is NAME or, outside Argo CD's own namespace, NAMESPACE/NAME."""
+
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from typing import Any
+
+import yarl
+
+from driftgate_adapters import nesting
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.argocd.settings import ArgoSettings
+from driftgate_adapters.backends.kubernetes.kubectl import without_input
+from driftgate_adapters.backends.kubernetes.objects import Json, dig, name_of
+from driftgate_adapters.web.client import Client, open_client
+from driftgate_core.errors import BackendError
+from driftgate_core.text import clip, one_line
+
+TOKEN = "ARGOCD_AUTH_TOKEN"
+_MENDS = {
+    401: f" Check {TOKEN}.",
+    # It answers so for an application that doesn't exist, too.
+    403: " Check the application's name, and what the token may do.",
+}
+
+
+class _NotFound(BackendError):
+    pass
+
+
+class Argo:
+    def __init__(self, client: Client, settings: ArgoSettings, provisions: Provisions) -> None:
+        self._client, self._settings = client, settings
+        env, self.redactor = settings.tool_environment(provisions)
+        shared = "" if TOKEN in provisions.private else provisions.variables.get(TOKEN, "")
+        self._token = (env.get(TOKEN) or shared).strip()
+        self.redactor.learn(self._token)
+        if not self._token:
+            raise BackendError(f"Set {TOKEN}, or name another variable with env_from.{TOKEN}.")
+
+    def quote(self, said: object) -> str:
+        return clip(one_line(self.redactor.text(without_input(str(said)))), 400)
+
+    async def _call(
+        self, method: str, name: str, *steps: str, body: Any = None, **query: str
+    ) -> Json:
+        namespace, _, own = name.rpartition("/")
+        url = yarl.URL(self._settings.url).joinpath(
+            "api", "v1", "applications", *filter(None, [own, *steps])
+        )
+        if namespace:
+            (query if body is None else body)["appNamespace"] = namespace
+        headers = {"Authorization": f"Bearer {self._token}", "Content-Type": "application/json"}
+        status, raw = await self._client.request(
+            method, str(url.with_query(query)), headers=headers, body=body
+        )
+        try:
+            answer = dict(nesting.load_json(raw, "Argo CD's answer"))
+        except (ValueError, TypeError):
+            raise BackendError(
+                f"{url.host} answered HTTP {status}, and not as Argo CD's API does. Check the url."
+            ) from None
+        if status != 200:
+            said = self.quote(answer.get("message") or f"HTTP {status}")
+            failure = _NotFound if status == 404 else BackendError
+            raise failure(f"Argo CD answered “{said}”.{_MENDS.get(status, '')}")
+        return answer
+
+    async def names(self) -> list[str]:
+        settings = self._settings
+        if settings.applications:
+            return sorted(set(settings.applications))
+        query = {"projects": settings.project, "selector": settings.selector}
+        listed = await self._call("GET", "", **{key: it for key, it in query.items() if it})
+        names = []
+        for each in listed.get("items") or ():
+            namespace, home = (
+                dig(each, "metadata", "namespace"),
+                dig(each, "status", "controllerNamespace"),
+            )
+            # Older servers ignore a filter that they know by another name.
+            if settings.project in (None, dig(each, "spec", "project")):
+                names.append(f"{namespace}/" * (home not in (None, namespace)) + name_of(each))
+        if not names:
+            raise BackendError("No application matches. Check the target's project and selector.")
+        return sorted(names)
+
+    async def application(self, name: str, *, refresh: bool = False) -> Json:
+        return await self._call("GET", name, **({"refresh": "normal"} if refresh else {}))
+
+    async def is_deleted(self, name: str) -> bool:
+        """A refusal proves nothing: it is also the answer for one that the token may not read."""
+        try:
+            await self.application(name)
+        except BackendError as error:
+            return isinstance(error, _NotFound)
+        return False
+
+    async def differences(self, name: str) -> list[Json]:
+        return list((await self._call("GET", name, "managed-resources")).get("items") or ())
+
+    async def manifests(self, name: str) -> list[Json]:
+        listed = (await self._call("GET", name, "manifests")).get("manifests") or ()
+        return [item for each in listed if (item := nesting.load_json(each, "A manifest"))]
+
+    async def sync(self, name: str, request: Json) -> None:
+        await self._call("POST", name, "sync", body=request)
+
+    async def terminate(self, name: str) -> None:
+        await self._call("DELETE", name, "operation")
+
+
+@asynccontextmanager
+async def open_argo(settings: ArgoSettings, provisions: Provisions) -> AsyncIterator[Argo]:
+    async with open_client(settings, provisions.variables) as client:
+        yield Argo(client, settings, provisions)

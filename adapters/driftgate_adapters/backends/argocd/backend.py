@@ -1,0 +1,219 @@
+"""Argo CD's own diff as the plan, and a sync to exactly that revision as the apply."""
+
+import asyncio
+import secrets
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+
+from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.polling import until
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.argocd import coverage, reading
+from driftgate_adapters.backends.argocd.api import Argo, open_argo
+from driftgate_adapters.backends.argocd.reading import Application
+from driftgate_adapters.backends.argocd.settings import ArgoSettings
+from driftgate_adapters.backends.kubernetes import plans
+from driftgate_adapters.backends.kubernetes.objects import MISSHAPEN, Json, dig
+from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
+from driftgate_core.model.envelope import Envelope, Impact, Reversibility
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import some
+
+_WAY_BACK = (
+    "There is no automatic revert: revert the commit, or roll back in Argo CD's history. "
+    "The receipt keeps the overwritten values, except secrets."
+)
+_STEPS = {"Synced": Step.DONE, "Pruned": Step.DONE, "SyncFailed": Step.FAILED}
+
+
+class ArgoBackend:
+    def __init__(self, settings: ArgoSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with open_argo(self._settings, self._provisions) as argo:
+            yield _Session(argo, self._settings, self._provisions)
+
+
+def _prunes(app: Application) -> bool:
+    return any(write.action is Action.DELETE for write in app.writes)
+
+
+def _narrowed(app: Application, only: Sequence[str]) -> Application:
+    """A sync takes the whole application. All that can be left out of it is the pruning."""
+    drifted = [write for write in app.writes if write.cause is not Cause.KNOCK_ON]
+    asked = [write for write in drifted if not only or app.address(write.ref) in only]
+    prune = any(write.action is Action.DELETE for write in asked)
+    writes = [it for it in app.writes if asked and (prune or it.action is not Action.DELETE)]
+    return replace(app, writes=writes if app.can_be_pinned else [])
+
+
+class _Session(Session):
+    def __init__(self, argo: Argo, settings: ArgoSettings, provisions: Provisions) -> None:
+        self._argo, self._settings = argo, settings
+        self._provisions, self._digest = provisions, provisions.digest
+        self._syncing: list[Application] = []
+        self._plan: Plan | None = None
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        apps, missed = [], {}
+        for name in await self._argo.names():
+            try:
+                apps.append(await reading.read(self._argo, name))
+            except BackendError as error:
+                missed[name] = str(error)
+            except MISSHAPEN:
+                missed[name] = "Argo CD's answer isn't shaped like an application."
+        if not apps:
+            raise BackendError("\n".join(f"{name}: {why}" for name, why in missed.items()))
+        self._syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
+        self._plan = self._review(tuple(only)) if self._syncing else None
+        memory, planned = self._provisions.memory, self._plan.addresses if self._plan else ()
+        earlier = await memory.open_findings()
+        survey = await coverage.survey_of(self._argo, apps, missed, set(planned), earlier)
+        places = {app.name: self._argo.quote(app.destination) for app in apps}
+        return await tied_to_place(
+            replace(survey, plan=self._plan),
+            memory,
+            lambda address: places.get(coverage.application_of(address)),
+        )
+
+    def _review(self, only: tuple[str, ...]) -> Plan:
+        apps, redactor = self._syncing, self._argo.redactor
+        changes = [
+            plans.change_of(write, app.address(write.ref), redactor, self._provisions)
+            for app in apps
+            for write in app.writes
+        ]
+        destroys = any(change.action.destroys for change in changes)
+        # A sync can leave out the pruning, but nothing else.
+        safe = [
+            app.address(write.ref)
+            for app in apps
+            if all(write.action is not Action.REPLACE for write in app.writes)
+            for write in app.writes
+            if not write.action.destroys
+        ]
+        envelope = Envelope(
+            Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE,
+            Impact.TENANT if apps[1:] else Impact.SERVICE,
+        )
+        pinned = [f"{app.name} to {', '.join(it[:12] for it in app.revisions)}" for app in apps]
+        facts = [
+            (
+                app.name,
+                app.whole["spec"],
+                app.revisions,
+                plans.digest_of(app.writes),
+                app.unseen,
+                app.secret_versions,
+            )
+            for app in apps
+        ]
+        return Plan(
+            changes=tuple(changes),
+            envelope=envelope,
+            digest=self._digest(self._settings.url, facts),
+            tool="Argo CD",
+            source="git",
+            revert=("What is deleted loses its data.", _WAY_BACK) if destroys else (_WAY_BACK,),
+            unchecked=tuple(it for app in apps for it in app.unseen),
+            only=only,
+            safe=tuple(safe) if destroys else (),
+            reach=self._argo.quote(f"Argo CD syncs the whole of {some(pinned)}."),
+        )
+
+    def snapshot(self) -> dict[str, str]:
+        return self._plan.as_it_stands() if self._plan else {}
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        return "If something else owns these, list them in the application's ignoreDifferences."
+
+    async def apply(self, journal: Journal) -> None:
+        if self._plan is None:
+            raise NoPlan
+        self._plan, said = None, []
+        for app in self._syncing:
+            operation = await self._sync(app, journal)
+            said.append(f"{app.name}: {self._argo.quote(operation.get('message'))}")
+            journal.output("\n".join(said))
+            if operation["phase"] != "Succeeded":
+                raise BackendError(f"The sync ended {operation['phase']}. {said[-1]}")
+
+    async def _sync(self, app: Application, journal: Journal) -> Json:
+        mark = {"name": "driftgate", "value": secrets.token_hex(8)}
+        # Argo CD would otherwise try a failed sync again by itself.
+        request: Json = {"prune": _prunes(app), "infos": [mark], "retryStrategy": {"limit": 0}}
+        if app.whole["spec"].get("sources"):
+            positions = list(range(1, len(app.revisions) + 1))
+            request |= {"revisions": app.revisions, "sourcePositions": positions}
+        else:
+            request["revision"] = app.revisions[0]
+        planned, operation = {app.address(write.ref) for write in app.writes}, dict[str, Json]()
+
+        async def unfinished() -> str | None:
+            state = dig(await self._argo.application(app.name), "status", "operationState") or {}
+            if mark not in (dig(state, "operation", "info") or ()):
+                return "Argo CD hasn't begun the sync."
+            operation.update(state)
+            for result in dig(state, "syncResult", "resources") or ():
+                address = app.address(reading.ref_of(result))
+                if address in planned and result.get("status") in _STEPS:
+                    journal.step(address, _STEPS[result["status"]])
+            return (
+                "the sync is still running."
+                if state["phase"] in ("Running", "Terminating")
+                else None
+            )
+
+        await self._argo.sync(app.name, request)
+        for address in planned:
+            journal.step(address, Step.STARTED)
+        try:
+            await until(unfinished, self._settings.timeout)
+        except (asyncio.CancelledError, Unsettled):
+            with suppress(BackendError):
+                await self._argo.terminate(app.name)
+            raise
+        return operation
+
+    async def settle(self) -> None:
+        if not self._syncing:
+            raise NothingLooked
+
+        async def obstacle() -> str | None:
+            for synced in self._syncing:
+                now = Application(
+                    synced.name, await self._argo.application(synced.name, refresh=True)
+                )
+                if not now.is_compared:
+                    return f"Argo CD has compared nothing of {now.name}."
+                planned = {write.ref for write in synced.writes}
+                # The fresh plan that follows judges those that are never in sync.
+                differing = [
+                    it
+                    for it in now.resources
+                    if it.get("status") != "Synced"
+                    and reading.ref_of(it) not in synced.never_in_sync
+                ]
+                # What was deliberately not pruned keeps an application OutOfSync.
+                if any(
+                    reading.ref_of(it) in planned or not it.get("requiresPruning")
+                    for it in differing
+                ):
+                    return f"{now.name} is {now.status('sync', 'status')}."
+                if (health := now.status("health", "status")) != "Healthy":
+                    return "\n".join(
+                        [
+                            f"{now.name} is {health or 'of unknown health'}.",
+                            *now.ill_health(self._argo),
+                        ][:6]
+                    )
+            return None
+
+        await until(obstacle, self._settings.rollout_timeout)

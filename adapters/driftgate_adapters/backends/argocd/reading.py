@@ -1,0 +1,238 @@
+"""One application, as Argo CD sees it now."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+
+from driftgate_adapters import nesting
+from driftgate_adapters.backends.argocd.api import Argo
+from driftgate_adapters.backends.argocd.options import SyncOptions
+from driftgate_adapters.backends.kubernetes import edits, filled, secrets
+from driftgate_adapters.backends.kubernetes.edits import Edit
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.backends.kubernetes.writes import Write
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause
+from driftgate_core.model.symptom import Symptom
+
+_RECREATED = "because of Replace=true and Force=true"
+_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
+
+
+@dataclass
+class Application:
+    name: str
+    whole: Json
+    writes: list[Write] = field(default_factory=list)
+    unseen: list[str] = field(default_factory=list)
+    # Argo CD masks a Secret's values, so its version has to stand for them.
+    secret_versions: list[object] = field(default_factory=list)
+    unwell: list[Symptom] = field(default_factory=list)
+    # Resources that a controller's value, or an order that means nothing, keeps OutOfSync.
+    never_in_sync: set[Ref] = field(default_factory=set)
+    # With Replace=true, a sync drops what git doesn't set, which Argo CD's diff leaves out.
+    replaced_whole: list[Ref] = field(default_factory=list)
+
+    def status(self, *keys: str) -> str:
+        return str(dig(self.whole, "status", *keys) or "")
+
+    @property
+    def revisions(self) -> list[str]:
+        """One for each of its sources."""
+        return list(
+            dig(self.whole, "status", "sync", "revisions") or [self.status("sync", "revision")]
+        )
+
+    @property
+    def resources(self) -> list[Json]:
+        return [it for it in dig(self.whole, "status", "resources") or () if not it.get("hook")]
+
+    def is_right(self, resource: Json) -> bool:
+        ref = ref_of(resource)
+        tolerated = ref in self.never_in_sync and all(write.ref != ref for write in self.writes)
+        return tolerated or resource.get("status") == "Synced"
+
+    @property
+    def is_compared(self) -> bool:
+        return self.status("sync", "status") in ("Synced", "OutOfSync") and bool(self.resources)
+
+    @property
+    def destination(self) -> str:
+        where = dig(self.whole, "spec", "destination") or {}
+        return f"namespace {where.get('namespace')} of {where.get('server') or where.get('name')}"
+
+    @property
+    def can_be_pinned(self) -> bool:
+        """While it syncs by itself, Argo CD refuses any revision but the one that it follows."""
+        spec = self.whole["spec"]
+        automated = dig(spec, "syncPolicy", "automated")
+        followed = [it.get("targetRevision") for it in spec.get("sources") or [spec["source"]]]
+        return automated is None or automated.get("enabled") is False or followed == self.revisions
+
+    def address(self, ref: Ref) -> str:
+        return (
+            f"{self.name}: {ref.address(dig(self.whole, 'spec', 'destination', 'namespace') or '')}"
+        )
+
+    def ill_health(self, argo: Argo) -> Iterator[str]:
+        for each in self.resources:
+            if (health := dig(each, "health", "status")) not in (None, "Healthy"):
+                said = dig(each, "health", "message")
+                yield argo.quote(
+                    f"{each['kind'].lower()}/{each['name']} is {health}"
+                    + (f": {said}" if said else "")
+                )
+
+    def symptoms(self, argo: Argo) -> Iterator[Symptom]:
+        found = {}
+        if self.status("health", "status") == "Degraded":
+            found["degraded"] = list(self.ill_health(argo)) or ["Argo CD gives no detail."]
+        if self.writes and not self.can_be_pinned:
+            found["out of sync"] = [
+                "It syncs by itself, so Argo CD won't pin a sync to a reviewed revision.",
+                *(f"{self.address(it.ref)} would {it.verb or it.action}" for it in self.writes[:8]),
+            ]
+        if found:
+            yield Symptom(
+                self.name, ", ".join(found), tuple(it for each in found.values() for it in each)
+            )
+
+
+def ref_of(resource: Json) -> Ref:
+    group = resource.get("group")
+    return Ref(
+        f"{group}/" if group else "",
+        resource["kind"],
+        resource.get("namespace", ""),
+        resource["name"],
+    )
+
+
+def _states(difference: Json, *keys: str) -> list[Json | None]:
+    return [
+        nesting.load_json(difference.get(key) or "null", "An object from Argo CD") for key in keys
+    ]
+
+
+def _options(app: Application, difference: Json) -> SyncOptions:
+    return SyncOptions(app.whole, *_states(difference, "targetState", "liveState"))
+
+
+def _write(resource: Json, difference: Json, options: SyncOptions, argo: Argo) -> Write | None:
+    live, wanted, target = _states(
+        difference, "normalizedLiveState", "predictedLiveState", "targetState"
+    )
+    for item in (live, target):
+        # What a Secret holds here is only Argo CD's mask.
+        secrets.learn_from(argo.redactor, None if resource["kind"] == "Secret" else item)
+    ref = ref_of(resource)
+    if resource.get("requiresPruning"):
+        if "Prune=false" in options:
+            return None
+        return Write(
+            ref, Action.DELETE, live, None, cause=Cause.UNKNOWN, notes=["pruned: no longer in git"]
+        )
+    changed = edits.between(live or {}, wanted or target or {})
+    write = Write(
+        ref, Action.UPDATE if live else Action.CREATE, live, wanted, changed, Cause.UNKNOWN
+    )
+    if live and "Force=true" in options:
+        write.action = Action.REPLACE
+        certain = options.recreate(ref.kind)
+        write.notes.append(_RECREATED if certain else "Force=true: if the update is refused")
+    if not changed:
+        write.notes.append("Argo CD shows no difference that can be read")
+    return write
+
+
+def _add_rewrites(app: Application, differences: Mapping[Ref, Json]) -> None:
+    """A sync writes the objects that are in sync too, and its options apply to them."""
+    planned = {write.ref for write in app.writes}
+    skips_synced = "ApplyOutOfSyncOnly=true" in SyncOptions(app.whole)
+    for resource in app.resources:
+        ref = ref_of(resource)
+        if resource.get("requiresPruning") or (skips_synced and resource.get("status") == "Synced"):
+            continue
+        difference = differences.get(ref, {})
+        options, (live,) = _options(app, difference), _states(difference, "normalizedLiveState")
+        if not live:
+            continue
+        if not options.recreate(ref.kind):
+            if "Replace=true" in options:
+                app.replaced_whole.append(ref)
+        elif ref not in planned:
+            notes = [f"{_RECREATED}, at every sync"]
+            app.writes.append(
+                Write(ref, Action.REPLACE, live, live, [], Cause.KNOCK_ON, notes=notes)
+            )
+
+
+def _filled_in(write: Write) -> list[Edit]:
+    if write.action is not Action.UPDATE or not write.wanted:
+        return []
+    return [edit for edit in write.edits if filled.is_left_open(write.wanted, edit)]
+
+
+def _hook_name(metadata: Json) -> object:
+    return metadata.get("name") or metadata.get("generateName")
+
+
+async def read(argo: Argo, name: str) -> Application:
+    app = Application(name, await argo.application(name, refresh=True))
+    if app.whole.get("operation") or app.status("operationState", "phase") in (
+        "Running",
+        "Terminating",
+    ):
+        raise BackendError("Argo CD is syncing it now. Scan again when that has ended.")
+    if not app.is_compared:
+        said = "; ".join(
+            str(it.get("message")) for it in dig(app.whole, "status", "conditions") or ()
+        )
+        raise BackendError(f"Argo CD has compared nothing. {argo.quote(said)}".strip())
+    # Reading every resource's name here makes one without a name this application's own failure.
+    for resource in app.resources:
+        ref_of(resource)
+    if app.status("sync", "status") == "OutOfSync":
+        await _read_differences(argo, app)
+    app.unwell = list(app.symptoms(argo))
+    return app
+
+
+async def _read_differences(argo: Argo, app: Application) -> None:
+    name = app.name
+    differences = {ref_of(each): each for each in await argo.differences(name)}
+    resets: list[str] = []
+    for resource in app.resources:
+        difference = differences.get(ref_of(resource))
+        if resource.get("status") != "OutOfSync":
+            continue
+        if difference is None:
+            raise BackendError("Argo CD's status and its diff disagree. Scan again.")
+        if (write := _write(resource, difference, _options(app, difference), argo)) is None:
+            continue
+        injected = _filled_in(write)
+        resets += (f"{app.address(write.ref)} {edit.field}" for edit in injected)
+        if injected or (write.live and write.wanted and edits.cosmetic(write.live, write.wanted)):
+            app.never_in_sync.add(write.ref)
+            if write.action is Action.UPDATE and write.edits == injected:
+                continue
+        app.writes.append(write)
+        if resource["kind"] == "Secret":
+            app.secret_versions.append(difference.get("resourceVersion"))
+    if not app.writes:
+        if app.never_in_sync or any(resource.get("requiresPruning") for resource in app.resources):
+            return
+        raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
+    _add_rewrites(app, differences)
+    app.unseen = [
+        argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
+        for it in await argo.manifests(name)
+        if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
+    ]
+    app.unseen += (argo.quote(f"the reset of {it}, which a controller filled in") for it in resets)
+    app.unseen += (
+        argo.quote(f"the loss of the fields of {app.address(ref)} that git doesn't set")
+        for ref in app.replaced_whole
+    )
+    respected = "RespectIgnoreDifferences=true" in SyncOptions(app.whole)
+    if app.whole["spec"].get("ignoreDifferences") and not respected:
+        app.unseen.append(f"the reset of the fields in {name}'s ignoreDifferences")

@@ -1,0 +1,21 @@
+"""The keys of a `fleet` target."""
+
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes.settings import ClusterSettings, Namespace
+from driftgate_adapters.settings import Text
+from driftgate_core.ports import Backend
+
+
+class FleetSettings(ClusterSettings):
+    namespace: Namespace | None = "fleet-default"
+    selector: Text | None = None
+
+    identity_keys = (*ClusterSettings.identity_keys, "selector")
+
+    def observe_only(self) -> str | None:
+        return "Fleet deploys these, so mend them in git or force an update in Rancher"
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.backends.fleet.backend import FleetBackend
+
+        return FleetBackend(self, provisions)

@@ -1,0 +1,49 @@
+"""A folder of manifests, or a Kustomization, against a cluster."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
+from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
+from driftgate_adapters.backends.kubernetes.objects import Json
+from driftgate_adapters.backends.kubernetes.session import ClusterSession
+from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
+from driftgate_adapters.files import off_the_loop
+from driftgate_core.model.patch import Rewrite
+from driftgate_core.ports import Session
+
+
+class KubernetesBackend:
+    def __init__(self, settings: KubernetesSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        kubectl = Kubectl(self._settings, self._provisions)
+        async with connect(kubectl) as cluster:
+            yield _Manifests(cluster, kubectl, self._settings, self._provisions)
+
+
+class _Manifests(ClusterSession):
+    def __init__(
+        self,
+        cluster: Cluster,
+        kubectl: Kubectl,
+        settings: KubernetesSettings,
+        provisions: Provisions,
+    ) -> None:
+        super().__init__(cluster, settings, provisions)
+        self._kubectl, self._path = kubectl, settings.path
+
+    async def declared(self) -> list[Json]:
+        return await self._kubectl.read(self._path)
+
+    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.backends.kubernetes import accept
+
+        planned = {self.address(it.ref): it for it in (self.draft.writes if self.draft else ())}
+        writes, cluster = {address: planned[address] for address in addresses}, self.cluster
+        return await off_the_loop(
+            accept.rewrite, writes, self._path, cluster.home, cluster.redactor
+        )

@@ -1,0 +1,184 @@
+"""The Kubernetes API of one cluster."""
+
+import asyncio
+import json
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from typing import Any
+from urllib.parse import quote
+
+import aiohttp
+
+from driftgate_adapters import nesting
+from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.web.client import read_body
+from driftgate_core.errors import BackendError
+from driftgate_core.text import clip
+
+MANAGER = "driftgate"
+_AT_ONCE = 16
+_CALL_SECONDS = 60
+_TRIES_WHEN_BUSY = 5
+# A refusal can quote a whole object before it gives its reason.
+_WHOLE_VALUE = re.compile(r'(?<=Invalid value: )"?[\w.&\[\]]*\{.*\}\]?"?: ', re.S)
+
+
+class Denied(BackendError):
+    """The server's answer to one request. Unlike its text, `said` isn't redacted."""
+
+    def __init__(self, text: str, status: int, said: Json) -> None:
+        super().__init__(text)
+        self.status, self.said = status, str(said.get("message"))
+        self.fields = [str(it.get("field")) for it in dig(said, "details", "causes") or ()]
+
+
+class Cluster:
+    def __init__(self, http: aiohttp.ClientSession, kubectl: Kubectl) -> None:
+        self._http, self._slots = http, asyncio.Semaphore(_AT_ONCE)
+        self.redactor, self.home, self.server = kubectl.redactor, kubectl.namespace, kubectl.server
+        self.context = kubectl.context
+        self._served: dict[str, asyncio.Future[Json | None]] = {}
+
+    async def _send(
+        self, method: str, path: str, body: Any, query: Mapping[str, str]
+    ) -> tuple[int, bytes]:
+        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        try:
+            async with (
+                self._slots,
+                self._http.request(
+                    method,
+                    f"http://localhost{path}",
+                    params=query,
+                    data=None if body is None else json.dumps(body),
+                    headers={"Content-Type": kind, "Accept": "application/json"},
+                    allow_redirects=False,
+                ) as response,
+            ):
+                return response.status, await read_body(response, "The cluster")
+        except (aiohttp.ClientError, TimeoutError):
+            raise BackendError(
+                self.redactor.text(f"The cluster at {self.server} didn't answer.")
+            ) from None
+
+    async def call(self, method: str, path: str, body: Any = None, **query: str) -> Json:
+        for attempt in range(_TRIES_WHEN_BUSY):
+            status, raw = await self._send(method, path, body, query)
+            if status != 429 or path.endswith("/eviction"):
+                break
+            await asyncio.sleep(attempt + 1)
+        try:
+            answer = dict(nesting.load_json(raw, "The cluster's answer"))
+        except (ValueError, TypeError):
+            answer = {"message": raw.decode(errors="replace").strip()}
+        if status < 300:
+            return answer
+        said = clip(self.redactor.text(_WHOLE_VALUE.sub("", str(answer.get("message")))), 600)
+        if status == 401 or (status >= 500 and answer.get("kind") != "Status"):
+            where = self.redactor.text(self.server)
+            raise BackendError(f"Can't use the cluster at {where}: {said or f'HTTP {status}'}")
+        denied = Denied(said, status, answer)
+        if body and re.search("/secrets(/|$)", path) and status != 403:
+            # The server's words can quote a value, or the whole object.
+            fields = ", ".join(denied.fields) or "no field named"
+            denied.args = (f"The server refused it: {answer.get('reason')} ({fields}).",)
+        raise denied
+
+    async def _maybe(self, path: str) -> Json | None:
+        try:
+            return await self.call("GET", path)
+        except Denied as denied:
+            if denied.status == 404:
+                return None
+            raise
+
+    async def _discover(self, path: str) -> Json | None:
+        if path not in self._served:
+            self._served[path] = asyncio.ensure_future(self._maybe(path))
+        return await asyncio.shield(self._served[path])
+
+    async def api_versions(self) -> Sequence[str]:
+        groups = dig(await self._discover("/apis"), "groups")
+        if not groups:
+            raise BackendError("The cluster lists no API groups.")
+        return ["v1", *(it["groupVersion"] for group in groups for it in group["versions"])]
+
+    async def resources(self, api_version: str) -> Sequence[Json]:
+        listed = dig(await self._discover(_base(api_version)), "resources") or ()
+        return [resource for resource in listed if "/" not in resource["name"]]
+
+    async def resource(self, api_version: str, kind: str) -> Json | None:
+        """How the server describes a kind. None if it doesn't have it."""
+        return next((it for it in await self.resources(api_version) if it["kind"] == kind), None)
+
+    def forget_kinds(self) -> None:
+        self._served.clear()
+
+    async def path(self, ref: Ref, *, named: bool = True) -> str:
+        resource = await self.resource(ref.api_version, ref.kind)
+        if resource is None:
+            text = f"The cluster has no kind {ref.kind} in {ref.api_version}."
+            raise Denied(self.redactor.text(text), 404, {})
+        within = ["namespaces", ref.namespace] if ref.namespace and resource["namespaced"] else []
+        steps = [*within, resource["name"], *([ref.name] if named else [])]
+        if {"", ".", ".."} & set(steps):
+            raise Denied("That isn't a name that an object can have.", 400, {})
+        return "/".join([_base(ref.api_version), *(quote(step, ":") for step in steps)])
+
+    async def get(self, ref: Ref) -> Json | None:
+        if await self.resource(ref.api_version, ref.kind) is None:
+            return None
+        return await self._maybe(await self.path(ref))
+
+    async def list(
+        self, api_version: str, kind: str, namespace: str = "", **query: str
+    ) -> list[Json]:
+        """With no namespace, from all of them."""
+        path = await self.path(Ref(api_version, kind, namespace, ""), named=False)
+        items: list[Json] = []
+        while True:
+            page = await self.call("GET", path, limit="500", **query)
+            items += ({**it, "apiVersion": api_version, "kind": kind} for it in page["items"] or ())
+            if not (more := dig(page, "metadata", "continue")):
+                return items
+            query = {**query, "continue": more}
+
+    async def write(
+        self, method: str, ref: Ref, body: Json, *, dry_run: bool = False, manager: str = MANAGER
+    ) -> Json:
+        """Create with POST, or send a merge patch."""
+        how = {"fieldManager": manager, "fieldValidation": "Strict"}
+        path = await self.path(ref, named=method != "POST")
+        return await self.call(method, path, body, **how, **({"dryRun": "All"} if dry_run else {}))
+
+    async def identity(self) -> str:
+        """An address can come to lead elsewhere. Where it may be read, this namespace can't."""
+        try:
+            system = await self.get(Ref("v1", "Namespace", "", "kube-system"))
+        except Denied:
+            system = None
+        return f"{self.server} {dig(system, 'metadata', 'uid')}"
+
+    @property
+    def place(self) -> str:
+        """Where it looks, in words that may be stored and shown."""
+        return f"namespace {self.home} of {self.redactor.text(self.server)}"
+
+
+def _base(api_version: str) -> str:
+    return ("/apis/" if "/" in api_version else "/api/") + quote(api_version)
+
+
+@asynccontextmanager
+async def connect(kubectl: Kubectl) -> AsyncIterator[Cluster]:
+    await kubectl.pin()
+    timeout = aiohttp.ClientTimeout(total=_CALL_SECONDS)
+    async with (
+        kubectl.proxy() as socket,
+        aiohttp.ClientSession(
+            connector=aiohttp.UnixConnector(str(socket)), timeout=timeout
+        ) as http,
+    ):
+        yield Cluster(http, kubectl)

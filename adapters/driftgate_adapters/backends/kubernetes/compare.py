@@ -1,0 +1,258 @@
+"""Declared objects against live ones, with the server's dry run as the judge."""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Protocol
+
+from driftgate_adapters.backends.kubernetes import edits, fields, secrets
+from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
+from driftgate_adapters.backends.kubernetes.edits import Edit
+from driftgate_adapters.backends.kubernetes.objects import (
+    CONTAINERS,
+    MISSHAPEN,
+    Json,
+    Ref,
+    dig,
+    moment,
+)
+from driftgate_adapters.backends.kubernetes.scaling import REPLICAS
+from driftgate_adapters.backends.kubernetes.writes import Write, patch_for
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause
+from driftgate_core.text import one_line
+
+_IMMUTABLE = re.compile(
+    "immutable|may not change|cannot change|may not be changed|updates to statefulset spec", re.I
+)
+# These write whole manifests, so a difference in their fields may well be new code.
+_DEPLOYING = ("kubectl-client-side-apply", "kubectl-create", "helm")
+_FIRST = (
+    *CONTAINERS, "PriorityClass", "StorageClass", "ServiceAccount", "Secret", "ConfigMap",
+    "PersistentVolumeClaim", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding", "Service",
+)  # fmt: skip
+
+
+class Wanted(Protocol):
+    async def __call__(self, live: Json, declared: Json, *, with_additions: bool = True) -> Json:
+        """What the live object should become. Without `with_additions`, they all stay."""
+
+
+@dataclass
+class Declared:
+    # Each by where it belongs, with its namespace filled in or taken out.
+    objects: dict[Ref, Json] = field(default_factory=dict)
+    # Those that can't be compared, and why.
+    missed: dict[Ref, str] = field(default_factory=dict)
+    skipped: list[str] = field(default_factory=list)
+
+
+@dataclass
+class Comparison:
+    # In the order to make them.
+    writes: list[Write] = field(default_factory=list)
+    live: dict[Ref, Json] = field(default_factory=dict)
+    seen: set[Ref] = field(default_factory=set)
+    missed: dict[Ref, str] = field(default_factory=dict)
+    # What there was nothing to compare with, in words.
+    skipped: list[str] = field(default_factory=list)
+
+
+def _why_not(error: Exception) -> str:
+    """Another error's own words could quote a secret."""
+    return str(error) if isinstance(error, BackendError) else "A field of it has the wrong shape."
+
+
+def edited_by(live: Json, changed: Sequence[Edit]) -> Iterator[str]:
+    """Who last wrote the fields that differ. The server keeps one time for each client."""
+    found = (entry for it in changed if not it.reorders for entry in fields.owners(live, it.path))
+    times = {
+        one_line(entry["manager"]): moment(entry.get("time"))
+        for entry in found
+        if entry["operation"] != "Apply"
+        or not fields.is_among(entry["manager"], ("kubectl", "helm"))
+        if entry["manager"] not in _DEPLOYING
+    }
+    for manager, at in sorted(times.items()):
+        yield manager + (f" on {at:%-d %b %H:%M} UTC" if at else "")
+
+
+def deployer_of(live: Collection[Json]) -> str | None:
+    """Who deploys these with server-side apply. A client that applies only a few fields doesn't."""
+    tally = Counter[str]()
+    for item in live:
+        deploying = (
+            it
+            for it in fields.entries(item)
+            if it["operation"] == "Apply" or it["manager"] in _DEPLOYING
+        )
+        main = max(deploying, key=lambda it: len(str(it["fieldsV1"])), default=None)
+        if main and main["operation"] == "Apply":
+            tally[main["manager"]] += 1
+    return min(tally, key=lambda name: (-tally[name], name), default=None)
+
+
+class Comparer:
+    def __init__(self, cluster: Cluster, wanted: Wanted) -> None:
+        self._cluster, self._wanted = cluster, wanted
+
+    async def placed(self, declared: Sequence[Json]) -> Declared:
+        scopes = {
+            (dig(it, "spec", "group"), dig(it, "spec", "names", "kind")): dig(it, "spec", "scope")
+            for it in declared
+            if it["kind"] == "CustomResourceDefinition"
+        }
+        found, by_address = Declared(), dict[str, Ref]()
+        for given in declared:
+            ref = Ref.of(given)
+            try:
+                item = secrets.as_stored(given)
+                secrets.learn_from(self._cluster.redactor, item)
+                if not dig(item, "metadata", "name"):
+                    found.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
+                    continue
+                ref = await self._in_its_namespace(ref, scopes.get((ref.group, ref.kind)))
+                item = _as_sent(ref, item)
+            except (BackendError, *MISSHAPEN) as error:
+                found.missed[ref] = _why_not(error)
+                continue
+            first = by_address.setdefault(ref.address(self._cluster.home), ref)
+            if found.objects.setdefault(first, item) != item:
+                found.missed[first] = "It is declared twice, in different ways. Remove one."
+        return found
+
+    async def _in_its_namespace(self, ref: Ref, declared_scope: str | None) -> Ref:
+        resource = await self._cluster.resource(ref.api_version, ref.kind)
+        namespaced = resource["namespaced"] if resource else declared_scope != "Cluster"
+        return replace(ref, namespace=(ref.namespace or self._cluster.home) if namespaced else "")
+
+    async def compare(self, placed: Declared) -> Comparison:
+        declared = placed.objects
+        made = Comparison(missed=dict(placed.missed), skipped=list(placed.skipped))
+
+        async def fetch(ref: Ref) -> None:
+            if live := await self._cluster.get(ref):
+                secrets.learn_from(self._cluster.redactor, live)
+                made.live[ref] = live
+
+        async def judge(ref: Ref) -> None:
+            live = made.live.get(ref)
+            write: Write | None
+            if live is None and _deletes_itself(declared[ref]):
+                made.skipped.append(
+                    f"{ref.address(self._cluster.home)}, which deletes itself when done"
+                )
+                return
+            if live is None:
+                write = await self._missing(ref, declared, made)
+            elif dig(live, "metadata", "deletionTimestamp"):
+                raise BackendError("It is being deleted. Scan again when it has gone.")
+            else:
+                write = await self._differing(ref, live, declared[ref])
+            made.writes += filter(None, [write])
+            made.seen.add(ref)
+
+        async def alone(step: Callable[[Ref], Awaitable[None]], ref: Ref) -> None:
+            try:
+                await step(ref)
+            except (BackendError, *MISSHAPEN) as error:
+                made.missed[ref] = _why_not(error)
+
+        for step in (fetch, judge):
+            await asyncio.gather(*(alone(step, ref) for ref in declared if ref not in made.missed))
+        rank = {kind: number for number, kind in enumerate(_FIRST)}
+        made.writes.sort(key=lambda it: (rank.get(it.ref.kind, len(rank)), it.ref.address("")))
+        return made
+
+    async def _missing(self, ref: Ref, declared: dict[Ref, Json], made: Comparison) -> Write:
+        item = declared[ref]
+        write = Write(ref, Action.CREATE, None, item, edits.between({}, item), Cause.UNKNOWN)
+        write.notes.append("it is missing")
+        ties = (key for key in ("finalizers", "ownerReferences") if item["metadata"].get(key))
+        write.edits += (Edit(("metadata", key), None, item["metadata"][key]) for key in ties)
+        try:
+            await self._cluster.write("POST", ref, item, dry_run=True)
+        except Denied as denied:
+            absent = [it for at, it in declared.items() if at not in made.live]
+            if denied.status != 404 or not any(needs(ref, each) for each in absent):
+                raise
+        return write
+
+    async def _differing(self, ref: Ref, live: Json, declared: Json) -> Write | None:
+        wanted = await self._wanted(live, declared)
+        if not edits.between(live, wanted):
+            return None
+        try:
+            write = await self.update(live, wanted)
+        except Denied as denied:
+            if denied.status != 422 or not _IMMUTABLE.search(denied.said) or ref.kind in CONTAINERS:
+                raise
+            # Without the server's defaults, what the manifest itself changes is the clearer diff.
+            own = await self._wanted(live, declared, with_additions=False)
+            changed = edits.between(live, own) or edits.between(live, wanted)
+            await self._check_afresh(ref, declared)
+            write = Write(ref, Action.REPLACE, live, declared, changed)
+            write.refused_in_place, write.immutable = True, denied.fields
+        if write:
+            editors = list(edited_by(live, write.edits))
+            write.cause = Cause.OUTSIDE if editors else Cause.UNKNOWN
+            if editors:
+                write.notes.append(f"edited by {', '.join(editors)}")
+            if dig(declared, *REPLICAS) is None:
+                _note_a_start(write)
+        return write
+
+    async def update(self, live: Json, wanted: Json) -> Write | None:
+        """What the server would make of it, less whatever its webhooks do to every write."""
+        ref, cluster = Ref.of(live), self._cluster
+        result = await cluster.write("PATCH", ref, patch_for(live, wanted), dry_run=True)
+        if not (changed := edits.between(live, result)):
+            return None
+        untouched = await cluster.write("PATCH", ref, {}, dry_run=True)
+        injected = [edit.path for edit in edits.between(live, untouched)]
+        changed = [edit for edit in changed if edit.path not in injected]
+        return Write(ref, Action.UPDATE, live, wanted, changed) if changed else None
+
+    async def _check_afresh(self, ref: Ref, declared: Json) -> None:
+        """Nothing is deleted for a manifest that the server would then refuse."""
+        try:
+            await self._cluster.write("POST", ref, declared, dry_run=True)
+        except Denied as denied:
+            # Its name, port and quota are taken only until the old one goes.
+            if denied.status != 409 and not re.search(
+                "already allocated|exceeded quota", denied.said
+            ):
+                raise
+
+
+def _as_sent(ref: Ref, item: Json) -> Json:
+    metadata = {**item["metadata"], "namespace": ref.namespace}
+    # A manifest that was saved from a cluster still has these.
+    for key in ("uid", "resourceVersion", "managedFields"):
+        metadata.pop(key, None)
+    # The server gives a Job with no labels those of its pods.
+    if ref.kind == "Job" and not metadata.get("labels"):
+        metadata["labels"] = dig(item, "spec", "template", "metadata", "labels")
+    return {**item, "metadata": metadata}
+
+
+def _deletes_itself(item: Json) -> bool:
+    return item["kind"] == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None
+
+
+def _note_a_start(write: Write) -> None:
+    """For a workload whose manifest leaves its replicas out."""
+    for edit in write.edits:
+        if edit.path == REPLICAS and edit.before == 0:
+            write.cause, write.keeps_replicas = Cause.OUTSIDE, edit.after != 1
+            write.notes.append("scaled to zero, and no number is declared")
+
+
+def needs(ref: Ref, other: Json) -> bool:
+    """Whether the other object is the namespace or the definition that this one has to have."""
+    if other["kind"] == "Namespace":
+        return bool(dig(other, "metadata", "name") == ref.namespace)
+    defines = (dig(other, "spec", "group"), dig(other, "spec", "names", "kind"))
+    return other["kind"] == "CustomResourceDefinition" and defines == (ref.group, ref.kind)

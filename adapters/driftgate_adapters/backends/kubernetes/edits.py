@@ -1,0 +1,191 @@
+"""The exact differences between two objects, in a form that can be made and undone."""
+
+import copy
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Any
+
+from driftgate_adapters.backends.kubernetes import ordering
+from driftgate_adapters.backends.kubernetes.objects import Json, content
+
+# A key of a mapping, or the fields that pick one item of a list.
+Step = str | Json
+_ITEM_KEYS = (("name",), ("mountPath",), ("containerPort", "protocol"), ("port", "protocol"))
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A side is None where the field is absent."""
+
+    path: tuple[Step, ...]
+    before: Any
+    after: Any
+    # Where an item of a list stood, so that it can be put back there.
+    place: int = 0
+    # Whether it is about the order of a list, with the names of its items as the two sides.
+    reorders: bool = False
+
+    @property
+    def keys(self) -> tuple[str, ...]:
+        """Its path without the steps that pick an item."""
+        return tuple(step for step in self.path if isinstance(step, str))
+
+    @property
+    def short_field(self) -> str:
+        """On a phone, the way to a container is most of the line."""
+        return self.field.removeprefix("spec.template.spec.")
+
+    @property
+    def field(self) -> str:
+        text = ""
+        for step in self.path:
+            if isinstance(step, dict):
+                text += f"[{next(iter(step.values()))}]"
+            else:
+                text += f".{step}" if re.fullmatch(r"[\w-]+", step) else f'["{step}"]'
+        return text.removeprefix(".")
+
+
+def matches(item: Any, key: Json) -> bool:
+    """A port's protocol is part of its key, and is usually left to its default."""
+    given = {"protocol": "TCP", **item} if isinstance(item, dict) else {}
+    return all(given.get(name) == value for name, value in key.items())
+
+
+def between(before: Json, after: Json) -> list[Edit]:
+    sets = ordering.sets_in(before or after)
+    found = _edits(content(before), content(after), ())
+    return [edit for edit in found if not _is_cosmetic(edit, sets)]
+
+
+def cosmetic(before: Json, after: Json) -> list[Edit]:
+    """What `between` leaves out: lists that differ only in an order that means nothing."""
+    sets = ordering.sets_in(before or after)
+    return [it for it in _edits(content(before), content(after), ()) if _is_cosmetic(it, sets)]
+
+
+def _is_cosmetic(edit: Edit, sets: frozenset[str]) -> bool:
+    if not isinstance(edit.before, list) or not isinstance(edit.after, list):
+        return False
+    old, new = (
+        ordering.with_sets_sorted(it, edit.path[-1], sets) for it in (edit.before, edit.after)
+    )
+    return bool(old == new)
+
+
+def entries_of(edit: Edit) -> list[Edit]:
+    """The removal of a mapping or a list, an entry at a time where its entries have keys."""
+    if not isinstance(edit.before, dict | list):
+        return []
+    found = _edits(edit.before, type(edit.before)(), edit.path)
+    return [entry for entry in found if entry.path != edit.path]
+
+
+def is_within(field: str, outer: str) -> bool:
+    return field == outer or field.startswith((f"{outer}.", f"{outer}["))
+
+
+def _keys(items: list[Any], names: tuple[str, ...]) -> list[Json] | None:
+    if not all(isinstance(it, dict) and isinstance(it.get(names[0]), str | int) for it in items):
+        return None
+    keys = [{name: it.get(name, "TCP") for name in names} for it in items]
+    return keys if len({str(key) for key in keys}) == len(keys) else None
+
+
+def _edits(before: Any, after: Any, path: tuple[Step, ...]) -> Iterator[Edit]:
+    if before == after:
+        return
+    sides = [side for side in (before, after) if side is not None]
+    # These are read an entry at a time, even when the first is added or the last removed.
+    of_entries = path[-1:] in (("labels",), ("annotations",), ("data",), ("metadata",), ("env",))
+    whole = len(sides) == 1 and not (of_entries and sides[0])
+    if not whole and all(isinstance(side, dict) for side in sides):
+        old, new = before or {}, after or {}
+        for key in sorted({*old, *new}):
+            yield from _edits(old.get(key), new.get(key), (*path, key))
+    elif not whole and all(isinstance(side, list) for side in sides):
+        yield from _in_list(before or [], after or [], path)
+    else:
+        yield Edit(path, before, after)
+
+
+def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Iterator[Edit]:
+    same_items = (
+        len(before) == len(after)
+        and all(it in after for it in before)
+        and all(it in before for it in after)
+    )
+    is_sequence = path[-1] in ordering.SEQUENCES
+    for names in () if same_items and not is_sequence else _ITEM_KEYS:
+        old, new = _keys(before, names), _keys(after, names)
+        if old is not None and new is not None:
+            for place, (key, item) in enumerate(zip(old, before, strict=True)):
+                if key in new:
+                    yield from _edits(item, after[new.index(key)], (*path, key))
+                else:
+                    yield Edit((*path, key), item, None, place)
+            added = (pair for pair in zip(new, after, strict=True) if pair[0] not in old)
+            yield from (Edit((*path, key), None, item) for key, item in added)
+            was = [key[names[0]] for key in old if key in new]
+            now = [key[names[0]] for key in new if key in old]
+            if is_sequence and was != now:
+                yield Edit(path, was, now, reorders=True)
+            return
+    yield Edit(path, before, after)
+
+
+def child(value: Any, step: Step) -> Any:
+    if isinstance(step, str):
+        return value.get(step) if isinstance(value, dict) else None
+    return next((it for it in value or () if matches(it, step)), None)
+
+
+def value_at(value: Any, path: tuple[Step, ...]) -> Any:
+    for step in path:
+        value = child(value, step)
+    return value
+
+
+def made(item: Json, edits: Iterable[Edit]) -> Json:
+    """A copy with each edit's `after` set."""
+    return undone(item, (replace(edit, before=edit.after, after=edit.before) for edit in edits))
+
+
+def undone(item: Json, edits: Iterable[Edit]) -> Json:
+    """A copy with each edit's `before` put back."""
+    item = copy.deepcopy(item)
+    # Items are taken out and sorted first, so that each one that comes back finds its old place.
+    for edit in sorted(edits, key=lambda it: (it.before is not None, not it.reorders)):
+        if edit.reorders:
+            ordering.put_in_order(value_at(item, edit.path) or [], edit.before)
+        else:
+            _put(item, edit.path, edit)
+    return item
+
+
+def _put(owner: Any, path: tuple[Step, ...], edit: Edit) -> None:
+    step, *rest = path
+    inner = child(owner, step)
+    if rest:
+        if inner is None and isinstance(step, str) and edit.before is not None:
+            inner = owner[step] = {} if isinstance(rest[0], str) else []
+        # A field of an item that has since been removed has nowhere to go.
+        if inner is not None:
+            _put(inner, tuple(rest), edit)
+    elif isinstance(step, str):
+        owner.pop(step, None)
+        owner.update({} if edit.before is None else {step: edit.before})
+    else:
+        place = edit.place if inner is None else owner.index(inner)
+        owner[place : place + (inner is not None)] = [] if edit.before is None else [edit.before]
+
+
+def merge_patch(before: Json, after: Json) -> Json:
+    """The JSON merge patch from one to the other."""
+    patch: Json = dict.fromkeys(before.keys() - after.keys())
+    for key, new in after.items():
+        if (old := before.get(key)) != new:
+            nested = isinstance(old, dict) and isinstance(new, dict)
+            patch[key] = merge_patch(before[key], new) if nested else new
+    return patch

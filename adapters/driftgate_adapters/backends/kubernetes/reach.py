@@ -1,0 +1,186 @@
+"""What a set of writes touches besides its own objects, as a small tree."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from driftgate_adapters.backends.kubernetes.objects import (
+    Json,
+    Ref,
+    dig,
+    name_of,
+    pod_template,
+    rolls,
+    selects,
+    wanted_pods,
+)
+from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
+from driftgate_adapters.backends.kubernetes.writes import EVICT, Write
+from driftgate_core.model.plan import Action
+from driftgate_core.text import count, one_line, some
+
+# For each kind that pods use, the fields of a pod that name one.
+_USED_THROUGH = {
+    "ConfigMap": ("configMap", "configMapRef", "configMapKeyRef"),
+    "Secret": ("secret", "secretRef", "secretKeyRef", "imagePullSecrets"),
+    "PersistentVolumeClaim": ("persistentVolumeClaim",),
+    "ServiceAccount": ("serviceAccountName",),
+}
+
+
+@dataclass
+class _Branch:
+    ref: Ref
+    remark: str = ""
+    below: list["_Branch"] = field(default_factory=list)
+
+    def walk(self) -> Iterator["_Branch"]:
+        yield self
+        for each in self.below:
+            yield from each.walk()
+
+    def lines(self, home: str, first: str = "", rest: str = "") -> Iterator[str]:
+        yield one_line(first + self.ref.address(home) + (f": {self.remark}" if self.remark else ""))
+        for each in self.below:
+            corner, bar = ("└ ", "  ") if each is self.below[-1] else ("├ ", "│ ")
+            yield from each.lines(home, rest + corner, rest + bar)
+
+
+@dataclass(frozen=True)
+class Reach:
+    sentence: str
+    tree: tuple[str, ...]
+    dependents: tuple[str, ...]
+    workloads: int
+
+
+def _named_under(value: Any, keys: Sequence[str], inside: bool = False) -> Iterator[str]:
+    if isinstance(value, list):
+        yield from (name for item in value for name in _named_under(item, keys, inside))
+    elif isinstance(value, dict):
+        for key, item in value.items():
+            naming = key in keys or (inside and key in ("name", "secretName", "claimName"))
+            yield from _named_under(item, keys, naming)
+    elif inside:
+        yield str(value)
+
+
+def _pods_lost(write: Write) -> tuple[int, bool]:
+    """How many of a workload's pods stop, and whether others take their place."""
+    if not write.live or not rolls(write.live):
+        return 0, False
+    before, after = wanted_pods(write.live), wanted_pods(write.wanted or write.live)
+    if write.wanted is None:
+        return before, False
+    if write.action is Action.REPLACE or any(
+        it.path[:2] == ("spec", "template") for it in write.edits
+    ):
+        return before, True
+    return max(0, before - after) * (write.ref.kind != "DaemonSet"), False
+
+
+class _Explorer:
+    def __init__(self, around: Surroundings, writes: Sequence[Write]) -> None:
+        self._around = around
+        # What is in front of a workload is drawn once, and at its own root if it has one.
+        self._drawn = {write.ref for write in writes}
+
+    async def branch(self, write: Write) -> _Branch:
+        ref, item = write.ref, write.live or write.wanted
+        if ref.kind in _USED_THROUGH:
+            return _Branch(ref, below=await self._users(ref))
+        if ref.kind == "Service":
+            return _Branch(ref, below=await self._ingresses(ref))
+        if ref.kind == "Pod":
+            return _Branch(
+                ref,
+                below=await self._budgets(ref, dig(item, "metadata", "labels"), 1)
+                if write.verb == EVICT
+                else [],
+            )
+        if not item or not rolls(item):
+            return _Branch(ref)
+        lost, replaced = _pods_lost(write)
+        strategy = dig(write.wanted, "spec", "strategy", "type")
+        at_once = write.action is Action.REPLACE or strategy == "Recreate"
+        remark = f"{count(lost, 'pod')} to {'restart' if replaced else 'stop'}" if lost else ""
+        remark += ", all at once" * bool(lost and replaced and at_once)
+        # A rolling update takes its pods down a few at a time.
+        down = min(lost, 1) if replaced and not at_once else lost
+        return _Branch(ref, remark, await self._in_front(item, down))
+
+    async def _users(self, ref: Ref) -> list[_Branch]:
+        found = []
+        for item in await self._around.workloads(ref.namespace, "CronJob"):
+            if ref.name in _named_under(pod_template(item), _USED_THROUGH[ref.kind]):
+                found.append(branch := _Branch(Ref.of(item)))
+                if rolls(item) and branch.ref not in self._drawn:
+                    self._drawn.add(branch.ref)
+                    branch.remark = f"{count(wanted_pods(item), 'pod')}, not restarted"
+                    branch.below = await self._in_front(item, 0)
+        for ingress in (
+            await self._around.all("Ingress", ref.namespace) if ref.kind == "Secret" else ()
+        ):
+            if any(it.get("secretName") == ref.name for it in dig(ingress, "spec", "tls") or ()):
+                found.append(_Branch(Ref.of(ingress), "its certificate"))
+        return found
+
+    async def _in_front(self, workload: Json, down: int) -> list[_Branch]:
+        ref, labels = Ref.of(workload), dig(pod_template(workload), "metadata", "labels")
+        found = [
+            _Branch(Ref.of(service), below=await self._ingresses(Ref.of(service)))
+            for service in await self._around.all("Service", ref.namespace)
+            if (selector := dig(service, "spec", "selector"))
+            and selects({"matchLabels": selector}, labels)
+        ]
+        return found + (await self._budgets(ref, labels, down) if down else [])
+
+    async def _budgets(self, ref: Ref, labels: Json | None, down: int) -> list[_Branch]:
+        found = []
+        for budget in await self._around.all("PodDisruptionBudget", ref.namespace):
+            if selects(dig(budget, "spec", "selector"), labels):
+                allowed = dig(budget, "status", "disruptionsAllowed") or 0
+                remark = f"{'AT STAKE, ' * (down > allowed)}allows {allowed} down"
+                found.append(
+                    _Branch(Ref("policy/v1", "PDB", ref.namespace, name_of(budget)), remark)
+                )
+        return found
+
+    async def _ingresses(self, service: Ref) -> list[_Branch]:
+        return [
+            _Branch(
+                Ref.of(it),
+                some(
+                    [rule["host"] for rule in dig(it, "spec", "rules") or () if "host" in rule], 2
+                ),
+            )
+            for it in await self._around.all("Ingress", service.namespace)
+            if service.name in _named_under(it.get("spec"), ("service",))
+        ]
+
+
+async def explore(writes: Sequence[Write], around: Surroundings, home: str) -> Reach:
+    explorer = _Explorer(around, writes)
+    roots = [await explorer.branch(write) for write in writes]
+    every = [branch for root in roots for branch in root.walk()]
+    own = {write.ref for write in writes}
+    losses = [_pods_lost(write) for write in writes]
+    sentences = [
+        f"{count(number, 'pod')} will {word}."
+        for word, replaced in (("restart", True), ("stop", False))
+        if (number := sum(lost for lost, again in losses if again is replaced))
+    ]
+    if not any(write.ref.kind in ("Pod", "Node") for write in writes):
+        sentences = sentences or ["No pod restarts."]
+    if any("AT STAKE" in branch.remark for branch in every):
+        sentences.append("A disruption budget is at stake.")
+    if around.hidden:
+        sentences.append(
+            f"There may be more: driftgate may not list {some(sorted(around.hidden))}."
+        )
+    return Reach(
+        sentence=" ".join(sentences),
+        tree=tuple(line for root in roots if root.below for line in root.lines(home)),
+        dependents=tuple(sorted({it.ref.address(home) for it in every if it.ref not in own})),
+        workloads=len({it.ref for it in every if it.ref.group in ("apps", "batch")}),
+    )

@@ -1,0 +1,98 @@
+"""Keeping what a run overwrote, and putting it back."""
+
+import json
+from dataclasses import asdict, astuple
+
+from driftgate_adapters.backends.kubernetes import edits, secrets
+from driftgate_adapters.backends.kubernetes.cluster import Cluster
+from driftgate_adapters.backends.kubernetes.compare import Comparer, edited_by
+from driftgate_adapters.backends.kubernetes.edits import Edit
+from driftgate_adapters.backends.kubernetes.objects import CONTAINERS, Json, Ref, content, dig
+from driftgate_adapters.backends.kubernetes.plans import Draft
+from driftgate_adapters.backends.kubernetes.writes import Write
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Action
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import some
+
+ACTION = "restore"
+
+
+def _kept(write: Write, redactor: Redactor) -> list[Edit]:
+    return [it for it in write.edits if secrets.can_be_kept(write.ref.kind, it, redactor)]
+
+
+def can_undo(write: Write, redactor: Redactor) -> bool:
+    if write.action is Action.CREATE:
+        return write.ref.kind not in CONTAINERS
+    return write.action is Action.UPDATE and bool(_kept(write, redactor))
+
+
+class RestorePoint:
+    """The JSON here is stored in receipts, so later releases must go on reading it."""
+
+    def __init__(self, identity: str, redactor: Redactor, digest: Digester) -> None:
+        self._redactor, self._digest = redactor, digest.for_any_target()
+        self._cluster = self._digest(identity)
+        self._objects: list[Json] = []
+
+    def add(self, write: Write, left: Json | None) -> None:
+        if left and can_undo(write, self._redactor):
+            created = write.action is Action.CREATE
+            kept = [] if created else _kept(write, self._redactor)
+            self._objects.append(
+                {
+                    "ref": astuple(write.ref),
+                    "uid": left["metadata"]["uid"],
+                    "left_as": self._digest(content(left)),
+                    "created": created,
+                    "edits": [{**asdict(edit), "after": None} for edit in kept],
+                    "partly": not created and len(kept) < len(write.edits),
+                }
+            )
+
+    def order(self) -> Order | None:
+        saved = json.dumps({"cluster": self._cluster, "objects": self._objects, "any_target": True})
+        return Order(ACTION, saved=saved) if self._objects else None
+
+
+async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Digester) -> Draft:
+    saved = json.loads(order.saved)
+    # Without it, the receipt's hashes were made with the target's name.
+    if saved.get("any_target"):
+        digest = digest.for_any_target()
+    if saved["cluster"] != digest(await cluster.identity()):
+        raise BackendError("That run was on another cluster, or under another digest key.")
+    writes, changed, gone, partly = [], [], [], []
+    # Settings go back before the pods that read them, and nothing is deleted while it is in use.
+    for kept in sorted(saved["objects"], key=lambda it: it["created"]):
+        ref = Ref(*kept["ref"])
+        live, address = await cluster.get(ref), ref.address(cluster.home)
+        if live is None or dig(live, "metadata", "uid") != kept["uid"]:
+            gone += [address] * (live is not None or not kept["created"])
+            continue
+        secrets.learn_from(cluster.redactor, live)
+        write: Write | None = Write(ref, Action.DELETE, live, None, notes=["the run created it"])
+        if not kept["created"]:
+            back = (Edit(**{**each, "path": tuple(each["path"])}) for each in kept["edits"])
+            write = await comparer.update(live, edits.undone(live, back))
+        if write:
+            writes.append(write)
+            partly += [address] * kept["partly"]
+            if digest(content(live)) != kept["left_as"]:
+                changed.append(address)
+                editors = ", ".join(
+                    it for it in edited_by(live, write.edits) if not it.startswith("driftgate")
+                )
+                write.notes.append("changed since" + (f", by {editors}" if editors else ""))
+    if gone and not writes:
+        raise BackendError(f"{some(gone)} has been deleted since, so there is nothing to put back.")
+    cautions = {
+        "has changed since. Only the fields that the run changed are put back.": changed,
+        "has been deleted since, and is left out.": gone,
+        "keeps its present secret values, since the old ones weren't kept.": partly,
+    }
+    caution = " ".join(f"{some(names, 3)} {words}" for words, names in cautions.items() if names)
+    return Draft(writes, caution=caution, restorable=True)

@@ -1,0 +1,356 @@
+"""One sitting with a cluster, for manifests and for Helm releases alike."""
+
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes import (
+    fields,
+    lookup,
+    plans,
+    reach,
+    restore,
+    rollout,
+    secrets,
+    settling,
+)
+from driftgate_adapters.backends.kubernetes.actions import PodActions, cannot
+from driftgate_adapters.backends.kubernetes.catalog import ENVELOPES
+from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
+from driftgate_adapters.backends.kubernetes.compare import (
+    Comparer,
+    Comparison,
+    Declared,
+    deployer_of,
+    needs,
+)
+from driftgate_adapters.backends.kubernetes.drift import DriftClassifier
+from driftgate_adapters.backends.kubernetes.health import HealthReader
+from driftgate_adapters.backends.kubernetes.lookup import Presence
+from driftgate_adapters.backends.kubernetes.nodes import NodeActions
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.backends.kubernetes.plans import Draft
+from driftgate_adapters.backends.kubernetes.scope import Scope
+from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
+from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
+from driftgate_adapters.backends.kubernetes.writes import Writer
+from driftgate_core.errors import BackendError, NoPlan, NothingLooked
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Gap, Survey
+from driftgate_core.model.symptom import Symptom
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import count
+
+
+class ClusterSession(Session):
+    tool, source = "Kubernetes", "the manifests"
+    # Whose undeclared fields are drift, besides people's.
+    deployers: tuple[str, ...] = ()
+    # Whether what is declared is known to have been deployed, so that nothing is new code.
+    already_deployed = False
+
+    def __init__(
+        self, cluster: Cluster, settings: DeployedSettings, provisions: Provisions
+    ) -> None:
+        self.cluster, self.settings = cluster, settings
+        self._provisions, self.digest = provisions, provisions.digest
+        self.hands = (*fields.HANDS, *self.deployers, *settings.hand_managers)
+        self.scope = Scope(tuple(dict.fromkeys([cluster.home, *settings.namespaces])))
+        self.writer = Writer(cluster, settings.rollout_timeout)
+        self._start_afresh()
+
+    def _start_afresh(self, drifted: Collection[Change] = ()) -> None:
+        self.cluster.forget_kinds()
+        self.around = Surroundings(self.cluster)
+        reported = {
+            change.address: [diff.path for diff in change.diffs if diff.before is not None]
+            for change in drifted
+        }
+        self._judge = DriftClassifier(
+            self.cluster,
+            self.around,
+            self.settings,
+            self.hands,
+            self._provisions.security,
+            reported,
+        )
+        self.comparer = Comparer(self.cluster, self._judge.wanted)
+        self.draft: Draft | None = None
+        self._plan: Plan | None = None
+        self._deployer: str | None = None
+        self._identity = ""
+
+    async def declared(self) -> list[Json]:
+        raise NotImplementedError
+
+    def address(self, ref: Ref) -> str:
+        return ref.address(self.cluster.home)
+
+    def deployer(self, live: Sequence[Json]) -> str | None:
+        return deployer_of(live)
+
+    def version(self) -> object:
+        """What else a digest covers."""
+        return None
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        earlier = [finding.subject for finding in await self._provisions.memory.open_findings()]
+        drifted = [subject for subject in earlier if isinstance(subject, Change)]
+        self._start_afresh(drifted)
+        survey = await self.look(only, drifted, [it for it in earlier if isinstance(it, Symptom)])
+        return await tied_to_place(survey, self._provisions.memory, lambda _: self.cluster.place)
+
+    async def look(
+        self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
+    ) -> Survey:
+        """`drifted` and `unwell` are what earlier looks saw wrong."""
+        declared = await self.comparer.placed(await self.declared())
+        found = await self.comparer.compare(declared)
+        failures = [Gap.failure(self.address(ref), why) for ref, why in found.missed.items()]
+        if failures and not found.seen:
+            reasons = set(found.missed.values())
+            for_all = failures[1:] and len(reasons) == 1
+            raise BackendError("\n".join(reasons if for_all else (gap.text for gap in failures)))
+        asked = [it for it in found.writes if not only or self.address(it.ref) in only]
+        writes = [
+            write
+            for write in found.writes
+            if write in asked
+            or (
+                write.action is Action.CREATE
+                and any(needs(it.ref, write.wanted or {}) for it in asked)
+            )
+        ]
+        for write in writes:
+            write.cause = Cause.OUTSIDE if self.already_deployed else write.cause
+        self._deployer = self.deployer(list(found.live.values()))
+        plan = await self._review(Draft(writes, restorable=True), None) if writes else None
+        health = await self.health(declared, unwell)
+        gone, undeclared = await self._revisit(drifted, found)
+        left_out = [self.address(write.ref) for write in found.writes if write not in writes]
+        return replace(
+            health,
+            plan=plan and replace(plan, only=tuple(only)),
+            seen=frozenset([*map(self.address, found.seen), *gone]),
+            gaps=(
+                *failures,
+                *undeclared,
+                *(Gap(f"{address}, which wasn't asked for", address) for address in left_out),
+                *(Gap(self.cluster.redactor.text(text)) for text in self._passed_over(found)),
+                *health.gaps,
+            ),
+            complete=True,
+        )
+
+    def _passed_over(self, found: Comparison) -> list[str]:
+        outdated = [
+            f"{count(pods, 'pod')} of {self.address(ref)}, kept on an earlier template"
+            for ref, item in found.live.items()
+            if (pods := rollout.outdated_pods(item))
+        ]
+        return [*sorted(outdated), *self._judge.doubts.sentences(), *sorted(found.skipped)]
+
+    async def _revisit(
+        self, drifted: Sequence[Change], found: Comparison
+    ) -> tuple[list[str], list[Gap]]:
+        """Of the findings that weren't compared: those whose object is gone, and the rest."""
+        handled = set(map(self.address, (*found.seen, *found.missed)))
+        gone, gaps = list[str](), list[Gap]()
+        # A look that compared nothing must stay one that covered nothing.
+        for change in drifted if found.seen else ():
+            if change.address in handled or change.action is Action.CREATE:
+                continue
+            presence, _ = await lookup.find(self.cluster, change.address)
+            if presence is Presence.GONE:
+                gone.append(change.address)
+            else:
+                state = "is still there" if presence is Presence.THERE else "can't be read"
+                text = f"{change.address}, which has left {self.source} and {state}"
+                gaps.append(Gap(text, change.address))
+        return gone, gaps
+
+    async def health(self, declared: Declared, earlier: Sequence[Symptom]) -> Survey:
+        """A look that compares nothing."""
+        reader = HealthReader(
+            self.cluster, self.around, self.settings, self.scope, declared.objects
+        )
+        health = await reader.read(earlier)
+        return Survey(
+            plan=None,
+            seen=frozenset(),
+            gaps=tuple(health.gaps),
+            symptoms=tuple(
+                replace(symptom, offer=self._within_reach(ref, symptom.offer))
+                if ref.namespace
+                else symptom
+                for ref, symptom in health.unwell
+            ),
+            health_seen=frozenset(health.seen),
+        )
+
+    def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
+        if offer is None or ref.namespace not in self.scope:
+            return None
+        alone = self.scope.names == (ref.namespace,)
+        return replace(
+            offer, args={k: v for k, v in offer.args.items() if k != "namespace" or not alone}
+        )
+
+    async def learn_secrets(self) -> Declared:
+        """For a look that compares nothing but may meet a copy of one. Returns the declared."""
+        declared = await self.comparer.placed(await self.declared())
+        for ref in (each for each in declared.objects if each.kind == "Secret"):
+            with suppress(Denied):
+                secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
+        return declared
+
+    async def draft_for(self, order: Order) -> Draft:
+        if order.action == restore.ACTION:
+            return await restore.draft(order, self.cluster, self.comparer, self.digest)
+        pods = PodActions(self.cluster, self.around, self.comparer, self.scope)
+        nodes = NodeActions(self.cluster, self.comparer, self.scope, self.settings)
+        drafting = {
+            "clear-evicted": pods.clear_evicted,
+            "clear-completed": pods.clear_completed,
+            "restart": pods.restart,
+            "scale": pods.scale,
+            "undo-rollout": pods.undo_rollout,
+            "cordon": nodes.cordon,
+            "uncordon": nodes.uncordon,
+            "drain": nodes.drain,
+            "delete-node": nodes.delete_node,
+        }
+        if order.action not in drafting:
+            raise BackendError(f"This kind of target can't {order.action}.")
+        return await drafting[order.action](order.args)
+
+    async def prepare(self, order: Order) -> Plan | None:
+        self._start_afresh()
+        declared: dict[Ref, Json] = {}
+        # A manifest that can't be read mustn't stand in the way of a restart.
+        with suppress(BackendError):
+            declared = (await self.learn_secrets()).objects
+        draft = await self.draft_for(order)
+        for write in draft.writes:
+            if order.action == restore.ACTION and write.ref not in declared:
+                self.scope.chosen(write.ref.namespace or self.cluster.home)
+            if order.action in ENVELOPES and plans.loses_volumes(write):
+                raise cannot(
+                    f"That deletes volumes of {self.address(write.ref)}, so do it by hand."
+                )
+        # The deployer's next apply would drop what it doesn't declare, and so undo or repeat this.
+        undeclared = order.action == "restart" or any(
+            edit.path == ("spec", "replicas")
+            and dig(declared.get(write.ref), "spec", "replicas") is None
+            for write in draft.writes
+            for edit in write.edits
+        )
+        if not undeclared:
+            self._deployer = self.deployer([it.live for it in draft.writes if it.live])
+        return await self._review(draft, order) if draft.writes else None
+
+    async def _review(self, draft: Draft, order: Order | None) -> Plan:
+        writes, redactor, home = draft.writes, self.cluster.redactor, self.cluster.home
+        touched = await reach.explore(writes, self.around, home)
+        envelope = ENVELOPES.get(order.action if order else "") or plans.envelope_of(
+            writes, touched
+        )
+        way_back = list(draft.way_back)
+        restorable = draft.restorable and any(restore.can_undo(it, redactor) for it in writes)
+        if restorable and not order:
+            created = any(it.action is Action.CREATE for it in writes)
+            way_back.append(
+                "A revert puts back what this overwrites"
+                + ", and deletes what it creates" * created
+                + "."
+            )
+        if draft.restorable:
+            way_back += plans.limits_of_revert(writes, redactor, home)
+        for write in filter(plans.loses_volumes, writes):
+            write.notes.append("the volumes of the pods that go are DELETED")
+        safe = [self.address(it.ref) for it in writes if not plans.loses_data(it)]
+        self._identity = await self.cluster.identity()
+        facts = [
+            order and order.action,
+            envelope.for_digest(),
+            touched.dependents,
+            draft.caution,
+            draft.unchecked,
+        ]
+        self.draft, self._plan = (
+            draft,
+            Plan(
+                changes=tuple(
+                    plans.change_of(it, self.address(it.ref), redactor, self._provisions)
+                    for it in writes
+                ),
+                envelope=envelope,
+                digest=self.digest(self._identity, self.version(), plans.digest_of(writes), facts),
+                tool=self.tool,
+                source=self.source,
+                revert=tuple(
+                    way_back or ["Delete by hand whatever this creates."] * (not restorable)
+                ),
+                dependents=touched.dependents,
+                unchecked=(*draft.unchecked, *plans.jobs_started(writes, home)),
+                safe=tuple(safe) if len(safe) < len(writes) and not order else (),
+                reach=" ".join(
+                    filter(None, [draft.remark, touched.sentence, self._which_cluster()])
+                ),
+                tree=tuple(map(redactor.text, touched.tree)),
+                order=order,
+                subject=draft.subject or (writes[0].ref.name if order and not writes[1:] else ""),
+                caution=draft.caution,
+                revertible=restorable or draft.inverse is not None,
+            ),
+        )
+        return self._plan
+
+    def _which_cluster(self) -> str:
+        """Where the target doesn't say, the card must."""
+        settings, context = self.settings, self.cluster.context
+        chosen = settings.context or settings.kubeconfig or not context
+        return "" if chosen else f"The cluster is the current context, {context}."
+
+    async def place(self) -> str:
+        return await self.cluster.identity()
+
+    def snapshot(self) -> dict[str, str]:
+        return self._plan.as_it_stands() if self._plan else {}
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        rules = [
+            f"'{it.address} {diff.path.partition(' ')[0]}'" for it in changes for diff in it.diffs
+        ]
+        listed = ", ".join(dict.fromkeys(rules[:5]))
+        return f"If something else owns these, add this to the target:\nignore = [{listed}]"
+
+    async def apply(self, journal: Journal) -> None:
+        if self.draft is None or self._plan is None:
+            raise NoPlan
+        draft, self._plan = self.draft, None
+        kept, done = restore.RestorePoint(self._identity, self.cluster.redactor, self.digest), []
+        for write in draft.writes:
+            address = self.address(write.ref)
+            journal.step(address, Step.STARTED)
+            try:
+                left = await self.writer.make(write, self._deployer)
+            except BackendError as error:
+                journal.step(address, Step.FAILED)
+                raise BackendError(f"{address}: {error}") from None
+            journal.step(address, Step.DONE)
+            done.append(f"{address}: {write.verb or write.action}")
+            journal.output("\n".join(done))
+            if draft.restorable:
+                kept.add(write, left)
+            if inverse := draft.inverse or kept.order():
+                journal.undo_with(inverse)
+
+    async def settle(self) -> None:
+        if self.draft is None or not self.draft.writes:
+            raise NothingLooked
+        await settling.wait_for(self.cluster, self.draft.writes, self.settings.rollout_timeout)

@@ -1,0 +1,86 @@
+"""The keys of a `kubernetes` target, and of the other kinds that live in a cluster."""
+
+import re
+from datetime import timedelta
+from fnmatch import fnmatchcase
+from typing import Annotated, ClassVar, Literal
+
+from pydantic import AfterValidator, BeforeValidator, StrictBool
+
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.backends.kubernetes import catalog
+from driftgate_adapters.settings import AnyCase, FilePath, OneOrMore, Text, Wait
+from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.ports import Backend
+
+
+def _namespace(value: str) -> str:
+    if not re.fullmatch(catalog.LABEL, value):
+        raise ValueError("a namespace's name has only letters, digits and dashes")
+    return value
+
+
+Namespace = Annotated[str, AnyCase, AfterValidator(_namespace)]
+Names = Annotated[tuple[Text, ...], OneOrMore]
+_Reached = Annotated[str, AnyCase, AfterValidator(lambda it: it if it == "*" else _namespace(it))]
+_Nodes = Annotated[
+    Names,
+    BeforeValidator(
+        lambda it: ["*"] * it if isinstance(it, bool) else it,
+        json_schema_input_type=StrictBool | str | list[str],
+    ),
+]
+
+
+class ClusterSettings(TargetSettings):
+    namespace: Namespace | None = None
+    kubeconfig: FilePath | None = None
+    context: Text | None = None
+    kubectl: Text = "kubectl"
+
+    identity_keys: ClassVar[tuple[str, ...]] = ("kubeconfig", "context", "namespace")
+
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.backends.kubernetes.cluster import connect
+        from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
+
+        async with connect(Kubectl(self, provisions)) as cluster:
+            version = (await cluster.call("GET", "/version")).get("gitVersion")
+            await cluster.resource("v1", "Pod")
+            return cluster.redactor.text(f"Kubernetes {version} at {cluster.server}")
+
+
+class DeployedSettings(ClusterSettings):
+    """For the kinds that driftgate compares with the cluster itself."""
+
+    namespaces: Annotated[tuple[_Reached, ...], OneOrMore] = ()
+    nodes: _Nodes = ()
+    hand_managers: Names = ()
+    controllers: Names = ()
+    symptoms: Annotated[Literal["namespace", "declared", "off"], AnyCase] = "namespace"
+    rollout_timeout: Wait = timedelta(minutes=5)
+
+    def allows_node(self, name: str) -> bool:
+        return any(fnmatchcase(name, pattern.lower()) for pattern in self.nodes)
+
+    def actions(self) -> tuple[CatalogAction, ...]:
+        return (*catalog.ON_PODS, *(catalog.ON_NODES if self.nodes else ()))
+
+
+class KubernetesSettings(DeployedSettings):
+    path: FilePath
+
+    orders_need_code: ClassVar[bool] = False
+    identity_keys = (*ClusterSettings.identity_keys, "path")
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("accept",)
+
+    async def checkup(self, provisions: Provisions) -> str:
+        require_paths(self.path)
+        return await super().checkup(provisions)
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.backends.kubernetes.backend import KubernetesBackend
+
+        return KubernetesBackend(self, provisions)

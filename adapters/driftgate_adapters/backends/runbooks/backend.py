@@ -1,0 +1,228 @@
+"""A runbook's steps as the plan, and doing them in order as the apply."""
+
+import json
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+
+from driftgate_adapters.backends._shared.identity import comparable, digest_of
+from driftgate_adapters.backends._shared.polling import until
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends.runbooks.inputs import Inputs
+from driftgate_adapters.backends.runbooks.settings import RunbookSettings
+from driftgate_adapters.backends.runbooks.steps import Pause, Step, StepContext, step_for
+from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
+from driftgate_core.model import proposal
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
+from driftgate_core.model.survey import Survey
+from driftgate_core.policy import orders
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import clip, one_line
+
+
+def _identity(target: TargetSettings) -> str:
+    """A service with no hosts leaves its variables out of its identity, but the steps get them."""
+    variables = comparable({"env": target.env, "env_command": target.env_command})
+    return digest_of(target.identity(), {**variables, "env_from": target.env_from})
+
+
+class RunbookBackend:
+    def __init__(
+        self,
+        runbooks: Mapping[str, RunbookSettings],
+        configured: TargetSettings,
+        target: TargetSettings,
+        provisions: Provisions,
+    ) -> None:
+        """`target` is the `configured` one as this session has it, with its code checked out."""
+        self.identity = _identity(configured)
+        self.runbooks, self.target, self.provisions = runbooks, target, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with AsyncExitStack() as stack:
+            yield _Session(self, stack)
+
+
+class _Session(Session):
+    def __init__(self, backend: RunbookBackend, stack: AsyncExitStack) -> None:
+        self._backend, self._stack, self._digest = backend, stack, backend.provisions.digest
+        self._env, self._redactor = backend.target.tool_environment(backend.provisions)
+        self._own: Session | None = None
+        self._said: list[str] = []
+        self._plan: Plan | None = None
+
+    async def _targets_own(self) -> Session:
+        if self._own is None:
+            opening = self._backend.target.backend(self._backend.provisions).session()
+            self._own = await self._stack.enter_async_context(opening)
+        return self._own
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        return await (await self._targets_own()).plan(only)
+
+    def _shown(self, text: str) -> str:
+        return one_line(self._redactor.text(text))
+
+    async def prepare(self, order: Order) -> Plan | None:
+        backend, self._order = self._backend, order
+        self._runbook = runbook = backend.runbooks[order.action]
+        saved = json.loads(order.saved or "{}")
+        if saved.get("target", backend.identity) != backend.identity:
+            raise BackendError(
+                "The target's settings have changed since that run, so these steps could run "
+                "somewhere else. Put the settings back first, or do the steps by hand."
+            )
+        # The configuration may have changed since these were first checked.
+        args = orders.order_for(runbook.action(order.action), "TARGET", [], order.args).args
+        where = StepContext(
+            runbook.path,
+            backend.target,
+            backend.provisions,
+            self._env,
+            self._redactor,
+            self._targets_own,
+        )
+        steps, self._verify, self._undo, self._verify_undo = (
+            [step_for(each, args, where) for each in listed]
+            for listed in (runbook.steps, runbook.verify, runbook.undo, runbook.verify_undo)
+        )
+        if order.undoes:
+            if not self._undo:
+                raise BackendError(f"{order.action} no longer has undo steps.")
+            steps, self._verify = self._undo, self._verify_undo
+            self._undo, self._verify_undo = [], []
+        self._shape = self._digest([step.text for step in steps])
+        if saved.get("shape", self._shape) != self._shape:
+            raise BackendError(f"{order.action}'s steps have changed, so run it from the start.")
+        self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
+        every = [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
+        for step in every:
+            self._redactor.learn_named(step.text)
+        facts = [(step.text, comparable(step.settings), await step.facts()) for step in every]
+        place = (runbook.path, backend.target.for_digest())
+        envelope = runbook.envelope.for_digest()
+        digest = self._digest(order.for_digest(), envelope, self._shape, facts, place)
+        self._inputs = Inputs(every, where)
+        covered = await self._inputs.cover()
+        plan = covered.added_to(self._review(order, digest), self._digest)
+        # The rest of a runbook is the same version as the whole.
+        whole = Inputs([*steps, *every], where) if saved.get("done") else self._inputs
+        version = self._digest.for_any_target()(runbook.for_version(), await whole.executed())
+        self._plan = replace(plan, version="" if order.undoes else version)
+        return self._plan
+
+    def _address(self, number: int, step: Step) -> str:
+        return f"{number}. {self._shown(step.title)}"
+
+    def _review(self, order: Order, digest: str) -> Plan:
+        runbook, first = self._runbook, self._steps[0][0] if self._steps else 0
+        changes = [
+            Change(
+                self._address(number, step),
+                Action.INVOKE,
+                Cause.ORDERED,
+                "",
+                note=self._shown(step.text) if step.settings.name else "",
+            )
+            for number, step in self._steps
+        ]
+        way_back = "A revert runs its undo steps." if self._undo else "It has no undo steps."
+        if order.undoes:
+            way_back = "Run the runbook again."
+        caution, saved = "", json.loads(order.saved or "{}")
+        if "done" in saved:
+            caution = (
+                f"It carries on from step {first}." if first else "Only its verification is left."
+            )
+            if paused := saved.get("paused"):
+                caution = f"Approve once this has been done: {paused}"
+        return Plan(
+            changes=tuple(changes),
+            envelope=runbook.envelope,
+            digest=digest,
+            tool="the runbook",
+            revert=(way_back,),
+            unchecked=tuple(
+                self._shown(it.text) for _, it in self._steps if not isinstance(it, Pause)
+            ),
+            reach=self._shown(f"{'Undo: ' if order.undoes else ''}{runbook.action('').summary}"),
+            order=order,
+            caution=caution,
+            revertible=bool(self._undo),
+            script=Script(
+                tuple(self._shown(step.text) for step in self._verify),
+                tuple(self._shown(step.text) for step in self._undo),
+                runbook.clear_timeout,
+                clear_for=runbook.clear_for,
+                verify_undo=tuple(self._shown(step.text) for step in self._verify_undo),
+            ),
+        )
+
+    def _saving(self, **saved: object) -> Order:
+        """Its `saved` is stored in receipts, so later releases must go on reading it."""
+        return replace(self._order, saved=json.dumps({**saved, "target": self._backend.identity}))
+
+    def _rest(self, done: int, paused: str = "") -> Order:
+        return self._saving(done=done, shape=self._shape, paused=paused)
+
+    async def _as_reviewed(self, step: Step) -> str:
+        """A runbook can take long enough for someone to deploy a new version of its scripts."""
+        if edited := await self._inputs.edited_code(step):
+            raise BackendError(f"It wasn't run: {self._shown(edited[0])} changed after approval.")
+        return await step.perform()
+
+    async def _perform(self, address: str, step: Step, journal: Journal) -> None:
+        journal.step(address, proposal.Step.STARTED)
+        try:
+            said = await self._as_reviewed(step)
+        except (BackendError, Refusal) as error:
+            journal.step(address, proposal.Step.FAILED)
+            self._report(f"{address}\n{error}", journal)
+            first, *rest = str(error).splitlines()
+            raise BackendError("\n".join([f"{clip(address, 200)}: {first}", *rest[-5:]])) from None
+        journal.step(address, proposal.Step.DONE)
+        if said:
+            self._report(f"{address}\n{said}", journal)
+
+    def _report(self, said: str, journal: Journal) -> None:
+        self._said.append(said)
+        journal.output("\n\n".join(self._said))
+
+    async def apply(self, journal: Journal) -> None:
+        if self._plan is None:
+            raise NoPlan
+        self._plan = None
+        for number, step in self._steps:
+            if isinstance(step, Pause):
+                asked = self._shown(step.text.removeprefix("pause: "))
+                journal.resume_with(self._rest(number, asked))
+                raise Paused(asked)
+            journal.resume_with(self._rest(number - 1))
+            if self._undo:
+                journal.undo_with(replace(self._saving(), undoes=True))
+            await self._perform(self._address(number, step), step, journal)
+        journal.resume_with(None)
+
+    async def settle(self) -> None:
+        await self._until_passing(self._verify)
+
+    async def _until_passing(self, steps: Sequence[Step]) -> None:
+        async def failure() -> str | None:
+            for step in steps:
+                try:
+                    await self._as_reviewed(step)
+                except BackendError as error:
+                    return f"{self._shown(step.title)}: {clip(str(error), 600)}"
+            return None
+
+        await until(failure, self._runbook.verify_timeout)
+
+    async def undo(self, journal: Journal) -> str:
+        for number, step in enumerate(self._undo, 1):
+            await self._perform(f"undo {self._address(number, step)}", step, journal)
+        if not self._verify_undo:
+            return "Its undo steps have run."
+        await self._until_passing(self._verify_undo)
+        return "Its undo steps have run, and their verification passed."

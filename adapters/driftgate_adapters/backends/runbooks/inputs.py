@@ -1,0 +1,61 @@
+"""The files and accounts that a runbook's steps depend on."""
+
+import os
+import shlex
+from collections.abc import Sequence
+
+from driftgate_adapters.backends._shared.inputs.accounts import Accounts
+from driftgate_adapters.backends._shared.inputs.content import clouds_in
+from driftgate_adapters.backends._shared.inputs.covered import Covered, clouds_given, read_tree
+from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
+from driftgate_adapters.backends.runbooks.steps import Step, StepContext
+from driftgate_adapters.backends.runbooks.template import words_in
+from driftgate_adapters.files import off_the_loop
+
+
+class Inputs:
+    def __init__(self, steps: Sequence[Step], where: StepContext) -> None:
+        self._steps, self._where = steps, where
+        self._words = words_in([word for step in steps for word in step.argv])
+        self._accounts = Accounts(where.env, where.folder, self._words)
+        self._reviewed = Tree()
+
+    async def _tree(self) -> Tree | None:
+        parts = await off_the_loop(lambda: [it for step in self._steps if (it := step.code())])
+        if not parts:
+            return None
+        whole = Code(
+            self._where.folder,
+            [path for part in parts for path in part.paths],
+            "\n".join(
+                [*(part.text for part in parts), *self._where.target.digested_env().values()]
+            ),
+            [path for part in parts for path in part.executed],
+            [path for part in parts for path in part.left_out],
+        )
+        return await read_tree(whole, self._where.provisions, self._accounts)
+
+    async def cover(self) -> Covered:
+        if (tree := await self._tree()) is None:
+            return Covered()
+        self._reviewed = tree
+        clouds = tree.clouds() | clouds_given(self._where.target, self._where.provisions)
+        clouds.update(clouds_in("\n".join(shlex.join(step.argv) for step in self._steps)))
+        return Covered(tree, await self._accounts.of(clouds))
+
+    async def executed(self) -> dict[str, str]:
+        """The hashes of the files that the steps may execute, by their paths from the folder."""
+        tree = self._reviewed if self._reviewed.files else await self._tree() or Tree()
+        return {
+            os.path.relpath(file.path, self._where.folder): file.content.hash
+            for file in tree.files.values()
+            if any(step.runs(file) for step in self._steps)
+        }
+
+    async def edited_code(self, step: Step) -> list[str]:
+        """What the step may execute that has changed since `cover`. Steps may write other files."""
+        reviewed = {name: file for name, file in self._reviewed.files.items() if step.runs(file)}
+        now = (await self._tree() or Tree()).files if reviewed else {}
+        return [
+            name for name, it in reviewed.items() if name not in now or now[name].hash != it.hash
+        ]

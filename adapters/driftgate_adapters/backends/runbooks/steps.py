@@ -1,0 +1,281 @@
+"""One step with its parameters filled in: what it says, what it rests on, and doing it."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+from urllib.parse import quote
+
+from driftgate_adapters.backends._shared.inputs.content import SCRIPTS
+from driftgate_adapters.backends._shared.inputs.tree import Code, File
+from driftgate_adapters.backends._shared.settings import (
+    Provisions,
+    TargetSettings,
+    command_line,
+    require_paths,
+)
+from driftgate_adapters.backends.ansible.code import code_of
+from driftgate_adapters.backends.ansible.settings import AnsibleAccess, AnsibleSettings
+from driftgate_adapters.backends.ansible.step import PlaybookStep
+from driftgate_adapters.backends.runbooks.settings import StepSettings
+from driftgate_adapters.backends.runbooks.template import code_in, filled, words_in
+from driftgate_adapters.process import runner
+from driftgate_adapters.web.client import open_client
+from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.model.catalog import Order
+from driftgate_core.policy import orders
+from driftgate_core.ports import Session
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import some
+
+_REDIRECT = re.compile(r"""(?:^|\s)[12&]?>>?\s*["']?([\w./@+-]+)["']?(?=[\s;&|)]|$)""")
+_KEPT_OUTPUT = 20_000
+_LARGEST_OUTPUT = 64 * 2**20
+
+
+@dataclass(frozen=True)
+class StepContext:
+    folder: Path
+    target: TargetSettings
+    provisions: Provisions
+    env: Mapping[str, str]
+    redactor: Redactor
+    # The target's own session, opened when a step first needs it.
+    backend: Callable[[], Awaitable[Session]]
+
+
+class _Quiet:
+    """An action's own progress is one step of the runbook's."""
+
+    def step(self, address: str, step: object) -> None: ...
+    def output(self, text: str) -> None: ...
+    def undo_with(self, order: Order) -> None: ...
+    def resume_with(self, order: Order | None) -> None: ...
+
+
+class Step:
+    def __init__(self, settings: StepSettings, args: Mapping[str, str], where: StepContext) -> None:
+        self.settings, self._args, self._where = settings, args, where
+
+    def _filled(self, value: Any) -> Any:
+        return filled(value, self._args)
+
+    @property
+    def text(self) -> str:
+        raise NotImplementedError
+
+    @property
+    def title(self) -> str:
+        return self._filled(self.settings.name) or self.text
+
+    @property
+    def argv(self) -> list[str]:
+        """Empty unless it is a command."""
+        return list(self._filled(self.settings.run or ()))
+
+    async def facts(self) -> object:
+        """What decides its outcome besides its text."""
+        return None
+
+    def code(self) -> Code | None:
+        """Where the files are that it can read, if it runs a program."""
+        return None
+
+    def runs(self, file: File) -> bool:
+        """Whether it may execute this file of its tree, and not just read or write it."""
+        return False
+
+    async def perform(self) -> str:
+        """Returns its output, redacted."""
+        raise NotImplementedError
+
+    def _tail(self, output: str) -> str:
+        return self._where.redactor.tail(output, _KEPT_OUTPUT)
+
+
+class Pause(Step):
+    @property
+    def text(self) -> str:
+        return f"pause: {self._filled(self.settings.pause)}"
+
+
+def _shell_script(path: Path) -> str:
+    """Its text without comments, or nothing if it is something else."""
+    with suppress(OSError), path.open(errors="replace") as file:
+        first = file.readline(200)
+        if path.suffix == ".sh" or re.match(r"#!.*sh\b", first):
+            return re.sub(r"(?m)(^|\s)#.*", "", first + file.read(2**20))
+    return ""
+
+
+class _Command(Step):
+    @property
+    def text(self) -> str:
+        return shlex.join(self.argv)
+
+    def _argv(self) -> list[str]:
+        return command_line(self.argv, self._where.folder, self._where.env)
+
+    async def facts(self) -> object:
+        self._argv()
+        return None
+
+    @cached_property
+    def _executed(self) -> list[Path]:
+        code, found = code_in(self.settings.run or ()), []
+        for word in words_in(code):
+            path = self._where.folder / word
+            # Inline code also names the files that it only reads or writes.
+            is_program = word in code or word.endswith(SCRIPTS) or os.access(path, os.X_OK)
+            if is_program and os.path.isfile(path):  # noqa: PTH113 - it takes any text
+                found.append(path)
+        return found
+
+    def code(self) -> Code:
+        folder = self._where.folder
+        named = [folder / word for word in words_in(self.argv) if not word.startswith("/")]
+        scripts = [*self.argv, *map(_shell_script, self._executed)]
+        outputs = [folder / name for script in scripts for name in _REDIRECT.findall(script)]
+        # Otherwise each run would supersede every other proposal that waits in this folder.
+        written = [path for path in outputs if path.suffix not in SCRIPTS]
+        return Code(folder, [folder, *named], self.text, self._executed, written)
+
+    def runs(self, file: File) -> bool:
+        is_named = any(path.name == Path(file.path).name for path in self._executed)
+        return is_named or bool(self._executed and file.content.is_script)
+
+    async def perform(self) -> str:
+        where, argv = self._where, self._argv()
+        ended = await runner.run(
+            argv,
+            cwd=where.folder,
+            env=where.env,
+            timeout=self.settings.timeout,
+            largest=_LARGEST_OUTPUT,
+        )
+        said = self._tail(ended.stdout + ended.stderr)
+        if ended.code:
+            raise BackendError(f"It exited with {ended.code}.\n{said}".strip())
+        return said
+
+
+class _Playbook(Step):
+    _undone: Sequence[str] = ()
+
+    @property
+    def title(self) -> str:
+        again = f" (also runs what was left undone: {some(self._undone)})" if self._undone else ""
+        return super().title + again
+
+    @property
+    def text(self) -> str:
+        step = self.settings
+        variables = [f"{name}={json.dumps(it)}" for name, it in self._filled(step.vars).items()]
+        on = [f"on {', '.join(step.inventory)}"] * bool(step.inventory)
+        return " ".join(["playbook", str(step.playbook), *on, *variables])
+
+    def _ansible(self) -> AnsibleSettings:
+        step, target = self.settings, self._where.target
+        given: dict[str, Any] = {"env": target.env, "env_from": target.env_from, "kind": "ansible"}
+        if isinstance(target, AnsibleAccess):
+            shared = {"inventory", "var_files", "vault_password_file"}
+            given |= {
+                "limit": target.chosen_hosts(),
+                "binary": target.binary,
+                "extra_vars": target.extra_vars,
+            }
+            for key, value in target.model_dump(include=shared, exclude_none=True).items():
+                inside = [
+                    it if "," in it else str(target.inside(it))
+                    for it in ([value] if isinstance(value, str) else value)
+                ]
+                given[key] = inside[0] if isinstance(value, str) else tuple(inside)
+        given |= {"inventory": step.inventory} if step.inventory else {}
+        given["extra_vars"] = {**given.get("extra_vars", {}), **self._filled(step.vars)}
+        return AnsibleSettings.model_construct(
+            path=self._where.folder, playbook=str(step.playbook), timeout=step.timeout, **given
+        )
+
+    async def facts(self) -> object:
+        settings = self._ansible()
+        require_paths(settings.inside(settings.playbook))
+        self._undone = await PlaybookStep(settings, self._where.provisions).undone()
+        return self._undone
+
+    def code(self) -> Code:
+        return code_of(self._ansible(), self._where.env)
+
+    def runs(self, file: File) -> bool:
+        return file.content.is_script or file.path.endswith((".yml", ".yaml", ".j2", ".cfg"))
+
+    async def perform(self) -> str:
+        return self._tail(await PlaybookStep(self._ansible(), self._where.provisions).perform())
+
+
+class _Action(Step):
+    def _order(self) -> Order:
+        (action,) = (it for it in self._where.target.actions() if it.name == self.settings.action)
+        return orders.order_for(action, "TARGET", [], self._filled(self.settings.params))
+
+    @property
+    def text(self) -> str:
+        return self._order().as_step
+
+    async def facts(self) -> object:
+        return await (await self._where.backend()).place()
+
+    async def perform(self) -> str:
+        session = await self._where.backend()
+        plan = await session.prepare(self._order())
+        if plan is None:
+            return "There was nothing to do."
+        try:
+            await session.apply(_Quiet())
+            seen = await session.settle()
+        except Unsettled as why:
+            if why.worse and plan.script and plan.script.undo:
+                raise BackendError(f"{why}\n{await session.undo(_Quiet())}") from None
+            raise
+        return seen or "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
+
+
+class _Request(Step):
+    def _url(self) -> str:
+        return str(filled(self.settings.http, self._args, lambda it: quote(it, safe="")))
+
+    @property
+    def text(self) -> str:
+        body = [json.dumps(self._filled(self.settings.send))] * (self.settings.send is not None)
+        return " ".join([self.settings.method.upper(), self._url(), *body])
+
+    async def perform(self) -> str:
+        """The answer's body isn't kept, as nothing says what in it is secret."""
+        step = self.settings
+        async with open_client(step, self._where.provisions.variables) as client:
+            status, _ = await client.request(
+                step.method.upper(),
+                self._url(),
+                body=self._filled(step.send),
+                seconds=step.timeout.total_seconds(),
+            )
+        if not (status == step.status if step.status else 200 <= status < 300):
+            raise BackendError(f"It answered HTTP {status}, not {step.status or '2xx'}.")
+        return f"HTTP {status}"
+
+
+def step_for(settings: StepSettings, args: Mapping[str, str], where: StepContext) -> Step:
+    kinds = {
+        "run": _Command,
+        "playbook": _Playbook,
+        "action": _Action,
+        "http": _Request,
+        "pause": Pause,
+    }
+    (kind,) = settings.model_fields_set & kinds.keys()
+    return kinds[kind](settings, args, where)

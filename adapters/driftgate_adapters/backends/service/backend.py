@@ -1,0 +1,129 @@
+"""A service has no code to compare with, so all that it does is carry out orders."""
+
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+
+from driftgate_adapters.backends._shared.settings import Provisions, require_paths
+from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.service.backups import Backup, VerifyBackup
+from driftgate_adapters.backends.service.converge import Converge
+from driftgate_adapters.backends.service.cutover import Cutover
+from driftgate_adapters.backends.service.deploy import Deploy
+from driftgate_adapters.backends.service.hosts import Hosts, failure
+from driftgate_adapters.backends.service.migrate import Migrate
+from driftgate_adapters.backends.service.operation import Operation, OperationContext
+from driftgate_adapters.backends.service.postgres import Database
+from driftgate_adapters.backends.service.recover import Restart, Rollback
+from driftgate_adapters.backends.service.settings import ServiceSettings
+from driftgate_adapters.backends.service.source import Source
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages.coverage import not_checked
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import count
+
+_OPERATIONS: dict[str, type[Operation]] = {
+    "deploy": Deploy,
+    "rollback": Rollback,
+    "restart": Restart,
+    "converge": Converge,
+    "backup": Backup,
+    "verify-backup": VerifyBackup,
+    "migrate-database": Migrate,
+    "cutover": Cutover,
+}
+
+
+class ServiceBackend:
+    def __init__(self, settings: ServiceSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        async with runner.scratch() as folder:
+            yield _Session(OperationContext(self._settings, self._provisions, folder))
+
+
+def _database(context: OperationContext) -> Database | None:
+    keys = context.settings.database
+    return Database.named_by(context, keys, keys.url_from) if keys else None
+
+
+class _Session(Session):
+    _operation: Operation
+
+    def __init__(self, context: OperationContext) -> None:
+        self._context, self._settings = context, context.settings
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """All that it can have as drift is the work that its playbooks left undone."""
+        memory = PlaybookMemory(self._context.provisions.memory)
+        await memory.tidy()
+        recalled = await memory.recall()
+        seen = recalled.done | {change.address for change in recalled.elsewhere}
+        return Survey(None, frozenset(seen), unmanaged=tuple(recalled.elsewhere))
+
+    async def prepare(self, order: Order) -> Plan | None:
+        # The configuration may have changed since the order was placed.
+        playbook = order.args.get("playbook")
+        offered = order.action in (each.name for each in self._settings.actions())
+        if not offered or (playbook and playbook not in self._settings.playbooks):
+            raise BackendError(f"It is no longer set up for that {order.action}.")
+        self._operation = _OPERATIONS[order.action](self._context, order)
+        plan = await self._operation.preview()
+        if plan is None and (gaps := self._operation.gaps):
+            said = f"Nothing differs in what check mode could see.{not_checked(gaps)}"
+            raise Refusal(Code.NOTHING_TO_FIX, said)
+        return plan
+
+    def snapshot(self) -> dict[str, str]:
+        return self._operation.snapshot()
+
+    async def apply(self, journal: Journal) -> None:
+        await self._operation.apply(journal)
+
+    async def settle(self) -> str:
+        return await self._operation.settle()
+
+    async def undo(self, journal: Journal) -> str:
+        return await self._operation.undo(journal)
+
+    async def place(self) -> str:
+        """Where a runbook's steps would act, and on which releases."""
+        seen = (await Hosts(self._context).look()).seen if self._settings.hosts else {}
+        database = _database(self._context)
+        hosts = {name: (each.where, each.root, each.live) for name, each in seen.items()}
+        return self._context.provisions.digest(hosts, database and database.where)
+
+    async def inventory(self) -> Inventory:
+        settings, database = self._settings, _database(self._context)
+        return Inventory(
+            (await Hosts(self._context).look()).inventory,
+            settings.unit,
+            tuple(settings.domains),
+            self._context.shown(database.where) if database else None,
+        )
+
+
+async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
+    found = [count(len(settings.every_check()), "check")]
+    async with runner.scratch() as folder:
+        context = OperationContext(settings, provisions, folder)
+        require_paths(*map(settings.inside, settings.playbooks.values()))
+        if settings.hosts:
+            look = await Hosts(context).look()
+            if look.problems:
+                raise BackendError(failure(look.problems))
+            found.append(count(len(look.seen), "host"))
+        if settings.repository:
+            await Source(context).reachable()
+            found.append("a repository")
+        if database := _database(context):
+            for name in ("pg_dump", "pg_restore"):
+                database.program(name)
+            found.append(f"a database of {count(len(await database.tables()), 'table')}")
+    return f"a service with {', '.join(found)}"

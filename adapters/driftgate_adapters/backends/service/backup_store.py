@@ -1,0 +1,117 @@
+"""The folder of a database's dumps. Each NAME.dump has its record in NAME.json."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from pydantic import AwareDatetime, TypeAdapter, ValidationError
+
+from driftgate_adapters.files import off_the_loop, sha256
+from driftgate_core.errors import BackendError
+from driftgate_core.model.symptom import Health, Reading
+from driftgate_core.text import clip, duration
+
+
+@dataclass(frozen=True)
+class Dump:
+    """These fields are a stored format, so a new one needs a default."""
+
+    name: str
+    made_at: AwareDatetime
+    sha256: str
+    size: int
+    rows: Mapping[str, int]
+    proved_at: AwareDatetime | None = None
+
+
+_RECORD = TypeAdapter(Dump)
+_NAME = "[0-9]" * 8 + "-*"
+
+
+class BackupStore:
+    def __init__(self, folder: Path) -> None:
+        self.folder, self._failure = folder, folder / "failed-proof.txt"
+
+    def file(self, dump: Dump) -> Path:
+        return self.folder / f"{dump.name}.dump"
+
+    def dumps(self) -> list[Dump]:
+        """Newest first."""
+        found = []
+        for path in self.folder.glob(f"{_NAME}.json"):
+            try:
+                dump = _RECORD.validate_json(path.read_bytes())
+            except ValidationError:
+                dump = None
+            if dump is None or dump.name != path.stem:
+                raise BackendError(f"{path} isn't the record of a dump. Move it away.")
+            found.append(dump)
+        return sorted(found, key=lambda it: it.made_at, reverse=True)
+
+    def draft(self) -> Path:
+        """Where a dump is written. What a killed run left there is overwritten."""
+        self.folder.mkdir(0o700, parents=True, exist_ok=True)
+        return self.folder / "incoming.part"
+
+    def add(self, dump: Dump) -> None:
+        with self.draft().open("rb") as file:
+            os.fsync(file.fileno())
+        self.draft().rename(self.file(dump))
+        self.note(dump)
+
+    def note(self, dump: Dump) -> None:
+        draft = self.folder / "record.part"
+        with draft.open("wb") as file:
+            file.write(_RECORD.dump_json(dump, indent=2))
+            file.flush()
+            os.fsync(file.fileno())
+        draft.replace(self.file(dump).with_suffix(".json"))
+
+    def surplus(self, days: int) -> list[Dump]:
+        """What goes after one more today. Counted in days, so that a burst can't wipe the past."""
+        dumps = self.dumps()
+        kept = sorted({datetime.now(UTC).date(), *(it.made_at.date() for it in dumps)})[-days:]
+        proved = next((it for it in dumps if it.proved_at), None)
+        return [it for it in dumps if it.made_at.date() not in kept and it is not proved]
+
+    def record_proof(self, dump: Dump, fault: str) -> None:
+        """A failure stands until a proof passes. A whole file keeps its earlier proof."""
+        if not fault:
+            self.note(replace(dump, proved_at=datetime.now(UTC)))
+            self._failure.unlink(missing_ok=True)
+            return
+        self._failure.write_text(f"the proof of {dump.name} failed: {fault}", encoding="utf-8")
+        if not self.file(dump).exists() or sha256(self.file(dump)) != dump.sha256:
+            self.note(replace(dump, proved_at=None))
+
+    def remove(self, dump: Dump) -> None:
+        self.file(dump).with_suffix(".json").unlink()
+        self.file(dump).unlink(missing_ok=True)
+
+    def standing(self, max_age: timedelta) -> tuple[Health, str]:
+        """Never `down`: the service itself may be perfectly well."""
+        if self._failure.exists():
+            return Health.DEGRADED, clip(self._failure.read_text(encoding="utf-8"), 300)
+        dumps = self.dumps()
+        last = next((it for it in dumps if it.proved_at), None)
+        if last is None:
+            missing = (
+                "no dump is proved. Run verify-backup" if dumps else "it has no dump. Run backup"
+            )
+            return Health.DEGRADED, missing
+        if not self.file(last).exists() or self.file(last).stat().st_size != last.size:
+            return Health.DEGRADED, f"{self.file(last).name} has gone or changed since its proof"
+        age = datetime.now(UTC) - last.made_at
+        said = f"the newest proved dump is {duration(age)} old"
+        if age > max_age:
+            return Health.DEGRADED, f"{said}, which is over {duration(max_age)}"
+        return Health.WORKING, said
+
+
+async def readings(name: str, folder: Path, max_age: timedelta) -> list[Reading]:
+    try:
+        return [Reading(name, *await off_the_loop(BackupStore(folder).standing, max_age))]
+    except BackendError as error:
+        return [Reading(name, Health.UNKNOWN, str(error))]

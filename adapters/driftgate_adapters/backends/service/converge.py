@@ -1,0 +1,63 @@
+"""`converge`: one of a service's playbooks, planned and applied as an `ansible` target's is."""
+
+from dataclasses import replace
+
+from driftgate_adapters.backends.ansible.backend import AnsibleSession
+from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.service.operation import Operation
+from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.messages.coverage import not_checked
+from driftgate_core.model.plan import Plan
+from driftgate_core.policy.verification import judge
+from driftgate_core.ports import Journal
+from driftgate_core.text import some
+
+
+class Converge(Operation):
+    async def preview(self) -> Plan | None:
+        context, provisions, name = (
+            self.context,
+            self.context.provisions,
+            self.order.args["playbook"],
+        )
+        playing = self.settings.playing(self.settings.playbooks[name])
+        memory = PlaybookMemory(provisions.memory, name, "Run converge again, or dismiss it")
+        self._ansible = AnsibleSession(playing, provisions, context.folder(), memory)
+        survey = await self._ansible.plan()
+        self.gaps = survey.unchecked
+        if survey.plan is None:
+            if survey.error:
+                raise BackendError(survey.error)
+            if stuck := self._ansible.stuck:
+                raise BackendError("\n".join(f"{it.address}: {it.note}." for it in stuck))
+            return None
+        missed = some([gap.address for gap in survey.gaps if gap.failed and gap.address])
+        cautions = [survey.plan.caution]
+        if missed:
+            cautions.append(f"Left out, since check mode failed there: {missed}.")
+        self._plan = replace(
+            survey.plan,
+            order=self.order,
+            digest=provisions.digest(self.order.for_digest(), survey.plan.digest, missed),
+            caution=" ".join(cautions).strip(),
+        )
+        return self._plan
+
+    def snapshot(self) -> dict[str, str]:
+        return self._ansible.snapshot()
+
+    async def apply(self, journal: Journal) -> None:
+        await self._ansible.apply(journal)
+
+    async def settle(self) -> str:
+        await self._ansible.settle()
+        survey = await self._ansible.plan()
+        verdict = judge(self._plan, survey)
+        if verdict.unseen:
+            raise Unsettled(f"A fresh check didn't cover {some(verdict.unseen)}.")
+        if verdict.remaining:
+            left = some([change.address for change in verdict.remaining])
+            advice = self._ansible.ignore_rule(verdict.remaining)
+            raise Unsettled(f"A fresh check would still change {left}. {advice}")
+        gaps = not_checked([gap.text for gap in survey.gaps])
+        return f"A fresh check with Ansible shows that the difference is gone.{gaps}"

@@ -1,0 +1,362 @@
+"""Plan and apply, for a live root or a captured plan."""
+
+import asyncio
+import re
+from collections.abc import AsyncIterator, Sequence
+from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from driftgate_adapters import locks
+from driftgate_adapters.backends._shared.inputs.covered import Covered, around
+from driftgate_adapters.backends._shared.inputs.tree import Tree
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.terraform import (
+    code,
+    document,
+    events,
+    narrow,
+    reader,
+    secrets,
+    survey,
+)
+from driftgate_adapters.backends.terraform.captured import Captured
+from driftgate_adapters.backends.terraform.changes import Describer
+from driftgate_adapters.backends.terraform.hand_edits import HandEdits
+from driftgate_adapters.backends.terraform.inputs import Inputs
+from driftgate_adapters.backends.terraform.program import Program
+from driftgate_adapters.backends.terraform.settings import TerraformSettings
+from driftgate_adapters.backends.terraform.source import Source
+from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError, NoPlan
+from driftgate_core.model.patch import Rewrite
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.proposal import Step
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports import Journal, Session
+from driftgate_core.text import clip
+
+_LONGEST_ERROR = 6000
+_WITHHELD = "The output is withheld: the state couldn't be read to learn its new secrets."
+
+
+class TerraformBackend:
+    def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
+        self._settings, self._provisions = settings, provisions
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        settings, provisions = self._settings, self._provisions
+        if settings.path is None:
+            yield Captured(settings, provisions)
+            return
+        program = Program(settings, settings.path, provisions)
+        async with runner.scratch() as folder, AsyncExitStack() as held:
+            yield _Live(program, folder, provisions, held)
+
+
+class _Live(Session):
+    def __init__(
+        self, program: Program, folder: Path, provisions: Provisions, held: AsyncExitStack
+    ) -> None:
+        self._program, self._folder, self._file = program, folder, folder / "plan"
+        self._provisions, self._held = provisions, held
+        self._digest, self._security = provisions.digest, provisions.security
+        self._settings, self._redactor = program.settings, program.redactor
+        self.reading: survey.Reading | None = None
+        self._whole: survey.Reading | None = None
+        self._targets: dict[str, str] = {}
+        self._hand_edits: HandEdits | None = None
+        self._inputs = Inputs(program, provisions, folder / "account")
+        self._covered = Covered()
+        self._is_ready = self._has_applied = False
+        # What the last apply changed, if that can be looked at alone.
+        self._applied: Sequence[str] = ()
+
+    async def _get_ready(self) -> None:
+        if self._is_ready:
+            return
+        if self._settings.git:
+            await self._init()
+            self._program.require_lasting_state()
+        else:
+            await self._update_modules()
+        self._is_ready = True
+
+    async def _update_modules(self) -> None:
+        """A pipeline fetches modules anew, so an old copy of a branch would undo its applies."""
+        program = self._program
+        source = await off_the_loop(Source, program.root, program.data_dir)
+        if not await off_the_loop(source.has_moving_modules):
+            return
+        # Another target with this root would replace them in the middle of this session's plan.
+        await self._held.enter_async_context(locks.held(program.modules_lock))
+        fetched = await program.run("get", "-update", "-no-color", *program.early_vars)
+        if fetched.code:
+            raise await self._failure("get", fetched.stderr)
+
+    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
+        if not reviewed.shortcut:
+            return None
+        self._hand_edits = None
+        await self._get_ready()
+        # New code may add what the reviewed changes go with, so people should see it whole.
+        if not reviewed.shortcut.startswith(
+            narrow.of_code([await self._hash_files()], self._digest)
+        ):
+            return None
+        try:
+            reading, tree, written = await self._plan_with_files(reviewed.addresses)
+        except BackendError:
+            # Some roots can only be planned whole. Any other fault will show again there.
+            return None
+        plan = reading.survey.plan
+        if plan is None or plan.shortcut != reviewed.shortcut:
+            return None
+        return (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
+
+    async def _plan_with_files(self, only: Sequence[str]) -> tuple[survey.Reading, Tree, set[str]]:
+        async def look() -> survey.Reading:
+            reading = await self._plan(only, may_narrow=True)
+            self._inputs.uses = reading.uses
+            return reading
+
+        return await around(look, self._inputs.read_tree)
+
+    def _with_inputs(self, looked: Survey) -> Survey:
+        return replace(
+            looked, plan=looked.plan and self._covered.added_to(looked.plan, self._digest)
+        )
+
+    async def shows_applied(self) -> bool:
+        """A target that matches nothing gives no changes too, so each must be seen being read."""
+        if not self._applied:
+            return False
+        transcript, targets = events.Transcript(), self._targeting(self._applied)
+        ended = await self._run_plan(transcript, "-detailed-exitcode", *targets)
+        return not ended.code and transcript.refreshed.issuperset(self._applied)
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """A part comes after the whole, which has the root's conditions, secrets and triggers."""
+        if not only or self._whole is None or self._hand_edits is None:
+            self._hand_edits = None
+            self._whole, tree, written = await self._plan_with_files(())
+            self._hand_edits = await HandEdits.find(
+                self._program, self._provisions, self._whole, self._folder / "copy"
+            )
+            if self._whole.survey.plan or self._hand_edits.found_any:
+                self._covered = await self._inputs.cover(tree, written)
+        if not only:
+            whole = await self._hand_edits.added_to(self._whole.survey)
+            return await self._with_withdrawn(self._with_inputs(whole))
+        part = await self._hand_edits.added_to(await self._plan_part(only, self._whole), only)
+        part = self._with_inputs(part)
+        return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
+
+    async def _plan_part(self, only: Sequence[str], whole: survey.Reading) -> Survey:
+        # Targeting a resource that has only a hand edit would pull in its dependencies for nothing.
+        planned = {change.address for change in whole.survey.changes}
+        wanted = [address for address in only if address in planned]
+        if not wanted:
+            self.reading = None
+            return replace(whole.survey, plan=None)
+        while True:
+            part = (await self._plan(wanted)).survey
+            inside = {*wanted, *(change.address for change in part.changes)}
+            # Once its trigger was applied without it, nothing would ask for the replacement again.
+            following = {it for each in inside for it in whole.sets_off.get(each, ())}
+            if following <= inside:
+                return part
+            wanted += sorted(following - inside)
+
+    async def _with_withdrawn(self, looked: Survey) -> Survey:
+        """A difference that was only in the code is over once the code drops its address."""
+        findings = await self._provisions.memory.open_findings()
+        withdrawn = {
+            each.address
+            for each in findings
+            if isinstance(each.subject, Change)
+            and each.subject.cause in (Cause.CODE, Cause.KNOCK_ON)
+            and not each.weakens
+        }
+        # What this session has applied must be seen for itself, and so must anything at all.
+        if self._has_applied or not looked.seen:
+            return looked
+        return replace(looked, seen=looked.seen | withdrawn)
+
+    async def _plan(self, only: Sequence[str], *, may_narrow: bool = False) -> survey.Reading:
+        program, settings = self._program, self._settings
+        self.reading = None
+        await self._get_ready()
+        targets = self._targeting(only)
+        before = await self._make_plan(targets)
+        showing = asyncio.create_task(program.show(str(self._file)))
+        try:
+            after = await self._hash_files()
+        finally:
+            shown = await showing
+        if shown.code:
+            raise await self._failure("show", shown.stderr)
+        about = survey.SurveyContext(
+            tool=program.tool,
+            replaceable=settings.replaceable,
+            only=tuple(only),
+            # Taken on both sides of the plan, so that an edit made during it can't slip through.
+            files=(before, after),
+            where=(
+                program.tool,
+                settings.workspace,
+                program.backend_files,
+                settings.digested_env(),
+            ),
+            security=self._security,
+            may_narrow=may_narrow,
+        )
+        self.reading = await reader.read(
+            shown.stdout, "The plan", about, self._redactor, self._digest
+        )
+        self._targets |= self.reading.targets
+        return self.reading
+
+    def _targeting(self, only: Sequence[str]) -> list[str]:
+        """An address as shown may hide a key or name a deposed object. A whole plan knew better."""
+        # An output can't be targeted. The whole plan is then the honest one.
+        if any(address.startswith(("output.", "action.")) for address in only):
+            return []
+        real = (self._targets.get(address, address.partition(" (deposed ")[0]) for address in only)
+        return [f"-target={address}" for address in real]
+
+    async def _hash_files(self) -> code.Files:
+        return await off_the_loop(code.read_files, self._program.root, self._program.data_dir)
+
+    async def _run_plan(self, transcript: events.Transcript, *flags: str) -> runner.Finished:
+        program = self._program
+        usual = ("-json", "-input=false", program.lock_wait, *program.var_files)
+        return await program.check_workspace() or await program.run(
+            "plan", *usual, *flags, on_line=transcript.feed
+        )
+
+    async def _make_plan(self, targets: list[str], *, may_init: bool = True) -> code.Files:
+        transcript = events.Transcript()
+        self._file.unlink(missing_ok=True)
+        files = await self._hash_files()
+        ended = await self._run_plan(transcript, f"-out={self._file}", *targets)
+        if not ended.code:
+            return files
+        if not may_init or not transcript.needs_init(ended.stderr):
+            raise await self._failure(
+                "plan", transcript.errors() or ended.stderr or transcript.said()
+            )
+        await self._init()
+        return await self._make_plan(targets, may_init=False)
+
+    async def _init(self) -> None:
+        initialised = await self._program.init()
+        if initialised.code:
+            raise await self._failure("init", initialised.stderr)
+
+    async def _learn(self, *plan_file: str) -> bool:
+        """Learn the secrets in a plan file or, with none, in the state."""
+        try:
+            shown = await self._program.show(*plan_file)
+            secrets.learn_from(self._redactor, document.parse(shown.stdout, "It"))
+        except BackendError:
+            return False
+        return True
+
+    async def _failure(self, step: str, said: str) -> BackendError:
+        if locked := events.lock_held(said):
+            return BackendError(self._redactor.text(locked))
+        program = self._program
+        # A plan that ended in an error is often still written, and says which inputs are secret.
+        if not (self._file.exists() and await self._learn(str(self._file))):
+            secrets.learn_inputs(
+                self._redactor, program.root, self._settings.var_files, program.env
+            )
+            if step not in ("init", "get"):
+                await self._learn()
+        return self._error(step, said)
+
+    def _error(self, step: str, said: str) -> BackendError:
+        words = clip(self._redactor.text(_without_snippets(said).strip()), _LONGEST_ERROR)
+        return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
+
+    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.backends.terraform import accept
+
+        entries = self.reading.entries if self.reading else {}
+        refused = self._hand_edits.why_not_accepted() if self._hand_edits else {}
+        left = {each: refused[each] for each in addresses if each in refused}
+        asked = {each: entries.get(each) for each in addresses if each not in left}
+        rewritten = await accept.rewrite(self._program, asked)
+        return replace(rewritten, left={**rewritten.left, **left})
+
+    def snapshot(self) -> dict[str, str]:
+        planned = self.reading.snapshot if self.reading else {}
+        return planned | (self._hand_edits.snapshot() if self._hand_edits else {})
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        rules = []
+        for change in changes[:3]:
+            if change.remembered:
+                rule = "if something else adds it, dismiss the finding, or use the target's ignore"
+            elif change.action in (Action.UPDATE, Action.REPLACE):
+                decided = [diff for diff in change.diffs if diff.decided]
+                names = {diff.attribute for diff in decided or change.diffs[:1]}
+                rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
+            else:
+                rule = "if something else owns it, a removed block stops managing it"
+            rules.append(f"{change.address}:\n  {rule}")
+        return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
+
+    async def apply(self, journal: Journal) -> None:
+        program, last = self._program, self.reading or self._whole
+        plan = self.reading.survey.plan if self.reading else None
+        undo = self._hand_edits if self._hand_edits and self._hand_edits.has_plan else None
+        if last is None or not (plan or undo):
+            raise NoPlan
+        planned = {change.address: change.action for change in plan.changes} if plan else {}
+        # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
+        variables = program.var_files if last.version >= (1, 10) else ()
+        is_narrow = plan and plan.shortcut and not (self._hand_edits and self._hand_edits.found_any)
+        self._applied = list(planned) if is_narrow else ()
+        self.reading = self._whole = self._hand_edits = None
+        self._has_applied = True
+        name = Describer(self._redactor, self._digest).address
+        halves: set[str] = set()
+
+        def on_step(raw: str, step: Step) -> None:
+            address = name(raw)
+            # A replacement completes twice, and is only half done after the first.
+            if step is Step.DONE and planned.get(address) is Action.REPLACE:
+                step = Step.DONE if address in halves else Step.STARTED
+                halves.add(address)
+            journal.step(address, step)
+
+        transcript, ended = events.Transcript(), runner.Finished(0, "", "")
+        try:
+            # First, as it was planned against the resources before any other change to them.
+            if undo:
+                transcript.on_step = undo.steps_for(journal.step, unfinished=planned)
+                ended = await undo.apply(transcript, variables)
+            if plan and not ended.code:
+                transcript.on_step = on_step
+                flags = ("-json", "-input=false", program.lock_wait, *variables, str(self._file))
+                ended = await program.run("apply", *flags, on_line=transcript.feed)
+        finally:
+            self._file.unlink(missing_ok=True)
+            # An apply can make secrets that no plan knew, and a provisioner can print them.
+            known = not transcript.quotes_others or await self._learn()
+            journal.output(self._redactor.text(transcript.said()) if known else _WITHHELD)
+        if ended.code:
+            said = transcript.errors(details=known) or (ended.stderr if known else "")
+            locked = events.lock_held(said)
+            raise (
+                BackendError(self._redactor.text(locked)) if locked else self._error("apply", said)
+            )
+
+
+def _without_snippets(said: str) -> str:
+    """Errors in plain text quote lines of code, which can hold anything."""
+    return re.sub(r"^[ \t]*\d+: .*\n", "", said, flags=re.M).replace("Error: ", "", 1)

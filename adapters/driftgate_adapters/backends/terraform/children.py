@@ -1,0 +1,245 @@
+"""Which parts of a resource are declared as resources of their own.
+
+A parent mirrors its children: a security group lists its rules, and a bucket its policy. No schema
+says which resource is whose child, so this goes by references, names and values. A child is kept
+as hashes, since other targets read it too.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from driftgate_adapters.backends.terraform.document import Json
+from driftgate_adapters.backends.terraform.entries import LABEL, Entry
+from driftgate_adapters.backends.terraform.resources import Resource
+from driftgate_adapters.backends.terraform.schema import Schema
+from driftgate_adapters.backends.terraform.values import Hasher, leaves
+
+_NAMES = ("id", "name", "arn")
+_REFERENCES = ("_id", "_arn", "_url", "_name")
+_INCIDENTAL = {"id", "region", "tags", "tags_all", "timeouts", LABEL}
+_FILLER_WORDS = {"rule", "status", "configuration"}
+_PROTOCOLS = {"all": "-1", "icmp": "1", "tcp": "6", "udp": "17", "icmpv6": "58"}
+
+
+@dataclass(frozen=True)
+class Child:
+    type: str
+    # The hashes of each attribute's values. One that is there but unset has none.
+    values: dict[str, list[str]]
+    # The attributes that code can set.
+    arguments: list[str]
+    switches: dict[str, bool]
+    # The names of its attributes, at any depth.
+    keys: list[str]
+    # The hash of its ID, or of the ID's first part.
+    id: str
+
+
+def names_of(resource: Resource) -> set[str]:
+    """What other resources call it."""
+    return {it for key in _NAMES if isinstance(it := resource.live.get(key), str) and it}
+
+
+def _stems(name: str) -> set[str]:
+    return {word[:3] for word in name.split("_") if word not in _FILLER_WORDS}
+
+
+def is_named_for(child_type: str, parent_type: str, attribute: str) -> bool:
+    """As `aws_s3_bucket_cors_configuration` is for a bucket's `cors_rule`."""
+    rest = child_type.removeprefix(f"{parent_type}_")
+    return rest != child_type and _stems(rest) == _stems(attribute)
+
+
+def owner_attributes(parent_type: str, attributes: Iterable[str]) -> list[str]:
+    """Those that may name the parent. `source_group_id` beside `group_id` names a peer."""
+    noun = parent_type.rpartition("_")[2]
+    named = [each for each in attributes if {noun, f"{noun}s"} & set(each.split("_"))]
+    return [each for each in named if not any(each.endswith(f"_{other}") for other in named)]
+
+
+def _may_name_a_parent(resource_type: str, key: str, schema: Schema) -> bool:
+    """As `security_group_id`, `bucket` and `roles` do."""
+    if key.endswith(_REFERENCES):
+        return schema.is_required(key)
+    is_plural = schema.is_collection(key) and not schema.is_block(key) and "_" not in key
+    return schema.can_be_set(key) and (key in resource_type.split("_") or is_plural)
+
+
+def _keys(value: Any) -> Iterator[str]:
+    if isinstance(value, dict):
+        yield from value
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _keys(item)
+
+
+def _hashes(hashed: Hasher, key: str, value: Any) -> list[str]:
+    """For a port or an ICMP type, 0 and -1 both mean any."""
+    if "protocol" in key and isinstance(value, str):
+        value = _PROTOCOLS.get(value.lower(), value)
+    return [hashed(it) for it in leaves(value) if it and it != -1 and not isinstance(it, bool)]
+
+
+class Relations:
+    """The resources of one root, and the children that other targets declare for them."""
+
+    def __init__(
+        self,
+        resources: Sequence[Resource],
+        schemas: Mapping[str, Schema],
+        hashed: Hasher,
+        elsewhere: Mapping[str, Sequence[Child]],
+    ) -> None:
+        """`elsewhere` has other targets' children, by the hash of their parent's name."""
+        self._resources, self._schemas, self._hashed = resources, schemas, hashed
+        self._referring: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
+        self._described: dict[str, list[Child]] = {}
+        self._elsewhere = elsewhere
+        for resource in resources:
+            for side in (resource.live, resource.wanted):
+                for value in leaves([it for it in side.values() if not isinstance(it, dict)]):
+                    if isinstance(value, str):
+                        self._referring[value][resource.address] = resource
+
+    def _describe(self, resource: Resource) -> list[Child]:
+        """As it is, and as the code wants it: either makes a part the code's."""
+        if resource.address not in self._described:
+            schema = self._schemas.get(resource.type)
+            own_id = str(resource.live.get("id") or resource.recorded.get("id") or "")
+            sides = [resource.live, resource.wanted][: 1 if resource.live == resource.wanted else 2]
+            self._described[resource.address] = [
+                Child(
+                    type=resource.type,
+                    values={key: _hashes(self._hashed, key, it) for key, it in side.items()},
+                    arguments=[key for key in side if not schema or schema.can_be_set(key)],
+                    switches={key: it for key, it in side.items() if isinstance(it, bool)},
+                    keys=sorted(
+                        set(_keys({k: v for k, v in side.items() if k not in _INCIDENTAL}))
+                    ),
+                    id=self._hashed(own_id.partition(",")[0]),
+                )
+                for side in sides
+                if side
+            ]
+        return self._described[resource.address]
+
+    def for_others(self) -> dict[str, list[Child]]:
+        """The children whose parent may be in another root, by the hash of its name."""
+        local = {name for resource in self._resources for name in names_of(resource)}
+        found = defaultdict[str, list[Child]](list)
+        for resource in self._resources:
+            schema = self._schemas.get(resource.type)
+            for key, value in resource.live.items():
+                if value and schema and _may_name_a_parent(resource.type, key, schema):
+                    for name in {it for it in leaves(value) if isinstance(it, str)} - local:
+                        found[self._hashed(name)] += self._describe(resource)
+        return dict(found)
+
+    def has_resource_for(self, parent: Resource, attribute: str) -> bool:
+        """Whether the provider has a resource type that is this attribute."""
+        return any(is_named_for(kind, parent.type, attribute) for kind in self._schemas)
+
+    def children_of(self, parent: Resource) -> "Children":
+        names = names_of(parent)
+        hashes = {self._hashed(name) for name in names}
+        nearby = {key: it for name in names for key, it in self._referring.get(name, {}).items()}
+        nearby.pop(parent.address, None)
+        candidates = [child for each in nearby.values() for child in self._describe(each)]
+        candidates += [child for name in hashes for child in self._elsewhere.get(name, ())]
+        return Children(parent, self._schemas.get(parent.type), hashes, candidates, self._hashed)
+
+
+class Children:
+    """Those of one parent."""
+
+    def __init__(
+        self,
+        parent: Resource,
+        schema: Schema | None,
+        names: Collection[str],
+        candidates: Sequence[Child],
+        hashed: Hasher,
+    ) -> None:
+        self._parent, self._names, self._hashed = parent, set(names), hashed
+        self._schema, self._referrers = schema, {child.id for child in candidates}
+        # Each with the hashes of its values, less the one that names the parent.
+        self._children: list[tuple[Child, dict[str, list[str]]]] = []
+        self._one_each = [
+            child
+            for child in candidates
+            if child.id in self._names and child.type.startswith(f"{parent.type}_")
+        ]
+        for child in candidates:
+            named = owner_attributes(parent.type, child.values)
+            if owners := [it for it in named if self._names.intersection(child.values[it])]:
+                rest = {k: v for k, v in child.values.items() if k not in {*owners, *_INCIDENTAL}}
+                self._children.append((child, rest))
+
+    def manage(self, attribute: str) -> bool:
+        """Whether one of them is the whole attribute, so that its own plan shows any change."""
+        return any(
+            attribute in child.keys or is_named_for(child.type, self._parent.type, attribute)
+            for child in self._one_each
+        )
+
+    def have(self, value: Any) -> bool:
+        """Whether one of them holds this string."""
+        wanted = self._hashed(value)
+        return any(wanted in each for _, values in self._children for each in values.values())
+
+    def declare(self, attribute: str, entry: Entry) -> bool:
+        if isinstance(entry.base, dict):
+            # As an interface's attachment names the instance that asks for the interface.
+            ids = (it for key, it in entry.base.items() if it and key != "name")
+            if any(self._hashed(each) in self._referrers for each in ids):
+                return True
+        elif attribute.endswith("_names"):
+            # Many things share a name, so it must be a child that has such a thing itself.
+            kind, name = attribute.removesuffix("_names"), [self._hashed(entry.base)]
+            return any(kind in it and it.get("name") == name for _, it in self._children)
+        return any(
+            not self._is_for_another(attribute, child, values) and self._is(entry, child, values)
+            for child, values in self._children
+        )
+
+    def _is_for_another(self, attribute: str, child: Child, values: Json) -> bool:
+        """An egress rule doesn't declare an ingress rule that looks the same."""
+        held = {it for each in values.values() for it in each}
+
+        def names(name: str) -> bool:
+            in_type = name in child.type.split("_")
+            return in_type or child.switches.get(name, False) or self._hashed(name) in held
+
+        schema = self._schema
+        lists = (key for key, it in self._parent.live.items() if isinstance(it, list))
+        twins = (key for key in lists if not schema or schema.shape(key) == schema.shape(attribute))
+        names_another = any(names(key) for key in twins if key != attribute)
+        return child.switches.get(attribute) is False or (names_another and not names(attribute))
+
+    def _is(self, entry: Entry, child: Child, values: dict[str, list[str]]) -> bool:
+        held = {it for each in values.values() for it in each}
+        if not isinstance(entry.base, dict):
+            return self._hashed(entry.base) in held
+        base = {key: _hashes(self._hashed, key, value) for key, value in entry.base.items()}
+        if base.get("name") and "name" in values:
+            # An instance profile often has its role's name, and so may the role's inline policy.
+            is_same_kind = len(base) == 1 or len(base.keys() & values.keys()) > 1
+            return is_same_kind and base["name"] == values["name"]
+        if any(set(base[key]) != set(values[key]) for key in base.keys() & values.keys()):
+            return False
+        shown = {it for each in base.values() for it in each}
+        # An attachment has less than the entry that mirrors it, such as a disk with its size.
+        arguments = {it for key in child.arguments for it in values.get(key, ())}
+        if len(arguments) > 1 and arguments <= shown:
+            return True
+        if entry.source is None:
+            return bool(shown) and shown <= held
+        key, source = entry.source
+        if source is True:
+            # A group's `self` is also written as a reference to the group.
+            return shown <= held and bool(child.switches.get(key) or held & self._names)
+        # Another account's group is listed as ACCOUNT/GROUP.
+        forms = {self._hashed(it) for it in (source, str(source).rpartition("/")[2])}
+        return shown <= held and not held.isdisjoint(forms)

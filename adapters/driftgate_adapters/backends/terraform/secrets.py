@@ -1,0 +1,135 @@
+"""Finding the secrets in a plan, a state and a root's inputs.
+
+Terraform's marks don't follow a value into computed attributes, so each marked value is also
+learnt, to be hidden wherever else it turns up.
+"""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from driftgate_adapters.backends._shared.diff import Placeholder, Secret
+from driftgate_adapters.backends.terraform import document
+from driftgate_adapters.backends.terraform.document import Json
+from driftgate_core.model.plan import NOT_YET_KNOWN
+from driftgate_core.redaction import Redactor, is_everyday, is_secret_name
+
+UNKNOWN = Placeholder(NOT_YET_KNOWN)
+_STRING = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?+(\s*+[:=])?|<<-?(\w++)\s(.*?)(?:\3|\Z)', re.S)
+_VARIABLE_BLOCK = re.compile(r'^[ \t]*+variable\s+"[^"]*"\s*\{(.*?)(?=^\w+\s+["{]|\Z)', re.S | re.M)
+
+
+def _inside(marks: Any, key: str | int) -> Any:
+    if isinstance(marks, dict):
+        return marks.get(key)
+    fits = isinstance(marks, list) and isinstance(key, int) and key < len(marks)
+    return marks[key] if fits else None
+
+
+def masked(value: Any, unknown: Any, *sensitive: Any) -> Any:
+    """The value with `UNKNOWN` and `Secret` put in wherever the parallel trees say so."""
+    if unknown is True:
+        return UNKNOWN
+    if any(marks is True for marks in sensitive):
+        return None if value is None else Secret(value)
+
+    def descend(key: str | int, item: Any) -> Any:
+        return masked(item, _inside(unknown, key), *(_inside(marks, key) for marks in sensitive))
+
+    if isinstance(value, dict):
+        keys = [*value, *(unknown if isinstance(unknown, dict) else ())]
+        return {key: descend(key, value.get(key)) for key in dict.fromkeys(keys)}
+    if isinstance(value, list):
+        return [descend(index, item) for index, item in enumerate(value)]
+    return value
+
+
+def sides(change: Json) -> tuple[Any, Any]:
+    """Before and after, masked. What is marked on either side is hidden on both."""
+    marks = change.get("before_sensitive"), change.get("after_sensitive")
+    return (
+        masked(change.get("before"), None, *marks),
+        masked(change.get("after"), change.get("after_unknown"), *marks),
+    )
+
+
+def _is_plain_parameter(kind: object, values: Any) -> bool:
+    """The AWS provider marks every parameter's value, though its type says if it is a secret."""
+    plain = isinstance(values, dict) and values.get("type") in ("String", "StringList")
+    return kind == "aws_ssm_parameter" and plain
+
+
+def _marked(value: Any, marks: Any) -> Iterator[Any]:
+    if marks is True:
+        yield value
+    elif isinstance(marks, dict | list):
+        for key, inner in marks.items() if isinstance(marks, dict) else enumerate(marks):
+            if inner:
+                yield from _marked(_inside(value, key), inner)
+
+
+def _with_marks(shown: Json) -> Iterator[tuple[object, Any, Any]]:
+    """The type, values and marks of each resource and output, wherever they stand."""
+    prior = (shown.get("prior_state") or {}).get("values")
+    for values in (shown.get("values"), shown.get("planned_values"), prior):
+        for resource in document.resources(values):
+            yield resource.get("type"), resource.get("values"), resource.get("sensitive_values")
+        for output in ((values or {}).get("outputs") or {}).values():
+            yield None, output.get("value"), output.get("sensitive")
+    for kind, change in _changes(shown):
+        for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
+            yield kind, change.get("before"), marks
+            yield kind, change.get("after"), marks
+
+
+def _changes(shown: Json) -> Iterator[tuple[object, Json]]:
+    for entry in (*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ())):
+        yield entry.get("type"), entry["change"]
+    yield from ((None, change) for change in (shown.get("output_changes") or {}).values())
+
+
+def learn_from(redactor: Redactor, shown: Json) -> None:
+    """Learn from a plan or a state."""
+    marked, everyday = list[Any](), set[str]()
+    for kind, values, marks in _with_marks(shown):
+        if not _is_plain_parameter(kind, values):
+            marked += _marked(values, marks)
+        elif is_everyday(word := str(values.get("value"))):
+            everyday.add(word)
+    # Whatever takes a parameter's value takes its mark too.
+    redactor.learn([it for it in marked if not (everyday and str(it) in everyday)])
+    for _, change in _changes(shown):
+        redactor.learn_named([change.get("before"), change.get("after")])
+    given = shown.get("variables") or {}
+    # Innermost first, so that a variable which feeds a secret one is known to be secret too.
+    feeding: set[tuple[str, str]] = set()
+    for prefix, module, arguments in sorted(document.modules(shown), key=lambda it: -len(it[0])):
+        for name, variable in (module.get("variables") or {}).items():
+            if variable.get("sensitive") or is_secret_name(name) or (prefix, name) in feeding:
+                argument = arguments.get(name) or {}
+                redactor.learn(variable.get("default"))
+                redactor.learn(argument.get("constant_value"))
+                redactor.learn(None if prefix else (given.get(name) or {}).get("value"))
+                for parts in (each.split(".") for each in document.references(argument)):
+                    if parts[0] == "var" and parts[1:]:
+                        feeding.add((document.caller_of(prefix), parts[1]))
+
+
+def learn_inputs(
+    redactor: Redactor, root: Path, var_files: Iterable[Path], env: Mapping[str, str]
+) -> None:
+    """With no plan to say which inputs are secret, take every one that could be."""
+    texts = [value for name, value in env.items() if name.startswith("TF_VAR_")]
+    redactor.learn(texts)
+    for path in [*var_files, *root.glob("*.tfvars*"), *root.glob("*.tf")]:
+        with suppress(OSError):
+            text = path.read_text(encoding="utf-8-sig", errors="replace")
+            if path.suffix == ".tf":
+                texts += [block for block in _VARIABLE_BLOCK.findall(text) if "sensitive" in block]
+            else:
+                texts.append(text)
+    for text in texts:
+        found = _STRING.findall(text)
+        redactor.learn([quoted or heredoc for quoted, is_key, _, heredoc in found if not is_key])

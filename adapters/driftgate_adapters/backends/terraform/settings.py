@@ -1,0 +1,59 @@
+"""The keys of a `terraform` target."""
+
+from datetime import timedelta
+from typing import TYPE_CHECKING, ClassVar, Self
+
+from pydantic import model_validator
+
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.settings import Duration, FilePath, Text, Wait
+
+if TYPE_CHECKING:
+    from driftgate_core.ports import Backend
+
+
+class TerraformSettings(TargetSettings):
+    path: FilePath | None = None
+    plan_json: FilePath | None = None
+    max_age: Duration = timedelta(hours=24)
+    binary: Text | None = None
+    workspace: Text = "default"
+    var_files: tuple[FilePath, ...] = ()
+    backend_config: tuple[FilePath, ...] = ()
+    replaceable: tuple[Text, ...] = ()
+    lock_timeout: Wait = timedelta(seconds=5)
+
+    code_keys: ClassVar[tuple[str, ...]] = ("path", "plan_json", "var_files", "backend_config")
+    identity_keys: ClassVar[tuple[str, ...]] = (*code_keys, "workspace")
+
+    def root_marks(self) -> tuple[str, ...]:
+        return (".tf", ".tofu", ".tf.json")
+
+    def amendments(self) -> tuple[str, ...]:
+        return ("accept",) if self.path else ()
+
+    @model_validator(mode="after")
+    def _one_source(self) -> Self:
+        if (self.path is None) == (self.plan_json is None):
+            raise ValueError("give either path, for a root, or plan_json, for a captured plan")
+        if "TF_WORKSPACE" in self.env | self.env_from:
+            raise ValueError("TF_WORKSPACE has no effect here. Set workspace instead")
+        return self
+
+    def observe_only(self) -> str | None:
+        if self.plan_json:
+            return "this target is a captured plan, which can't be applied"
+        return super().observe_only()
+
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.backends.terraform.program import Program
+
+        require_paths(self.path, self.plan_json, *self.var_files)
+        if self.path is None:
+            return "a captured plan"
+        return await Program(self, self.path, provisions).version()
+
+    def backend(self, provisions: Provisions) -> "Backend":
+        from driftgate_adapters.backends.terraform.backend import TerraformBackend
+
+        return TerraformBackend(self, provisions)

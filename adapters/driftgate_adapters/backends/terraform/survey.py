@@ -1,0 +1,279 @@
+"""Reading a whole plan into a survey."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+from driftgate_adapters.backends._shared.security.rules import Rules
+from driftgate_adapters.backends.terraform import (
+    code,
+    conditions,
+    document,
+    flags,
+    narrow,
+    resources,
+    risk,
+    secrets,
+)
+from driftgate_adapters.backends.terraform.changes import Describer, action_of
+from driftgate_adapters.backends.terraform.document import Json, without_keys
+from driftgate_adapters.backends.terraform.graph import Graph
+from driftgate_adapters.backends.terraform.resources import Resource
+from driftgate_adapters.backends.terraform.uses import Uses, uses_of
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import clip, one_line
+
+_STATE_ONLY = (Action.MOVE, Action.IMPORT, Action.FORGET)
+_PLAN_TIME = "(the time of the plan)"
+
+
+@dataclass(frozen=True)
+class SurveyContext:
+    """What is known about a plan besides its JSON."""
+
+    tool: str
+    replaceable: Collection[str] = ()
+    only: tuple[str, ...] = ()
+    files: Sequence[code.Files] = ()
+    # The settings that decide which infrastructure the plan is for.
+    where: Any = None
+    security: Rules = field(default_factory=Rules)
+    may_narrow: bool = False
+
+
+@dataclass(frozen=True)
+class Reading:
+    """The survey has only what the plan itself shows."""
+
+    survey: Survey
+    resources: list[Resource] = field(repr=False)
+    graph: Graph
+    # What decides which infrastructure its providers reach.
+    where: Any = field(repr=False)
+    timestamp: str | None
+    snapshot: dict[str, str] = field(default_factory=dict)
+    # What to give `-target` for each address as shown.
+    targets: dict[str, str] = field(default_factory=dict)
+    # The plan's own entry for each of them.
+    entries: dict[str, Json] = field(default_factory=dict, repr=False)
+    version: tuple[int, ...] = ()
+    # For each change that sets off a `replace_triggered_by`, the resources that it may replace.
+    sets_off: dict[str, list[str]] = field(default_factory=dict)
+    uses: Uses = field(default_factory=Uses)
+
+
+def read_shown(
+    shown: str | bytes, what: str, about: SurveyContext, redactor: Redactor, digest: Digester
+) -> tuple[Reading, Redactor]:
+    """With the redactor, which has learnt the plan's secrets."""
+    plan = document.parse(shown, what)
+    version = tuple(map(int, re.findall(r"\d{1,9}", str(plan.get("terraform_version")))))
+    return replace(read(plan, about, redactor, digest), version=version), redactor
+
+
+def read(plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester) -> Reading:
+    try:
+        secrets.learn_from(found := Redactor(), plan)
+        redactor.learn_all(found)
+        if plan.get("errored"):
+            raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
+        if plan.get("deferred_changes"):
+            raise BackendError(
+                "The plan defers some changes, so it can't be reviewed whole. Apply it by hand."
+            )
+        if "planned_values" not in plan and "resource_changes" not in plan:
+            raise BackendError("This is a state, not a plan. Give “show -json” a plan file.")
+        planned = document.resources(plan.get("planned_values"))
+        if sum(it.get("mode") != "data" for it in planned) > len(
+            plan.get("resource_changes") or ()
+        ):
+            raise BackendError(
+                "The plan has resources that its resource_changes leave out, so it is incomplete. "
+                "Make it again."
+            )
+        return _Reader(plan, about, redactor, digest).read(found)
+    except (KeyError, TypeError, AttributeError, ValueError) as error:
+        raise BackendError(
+            f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
+        ) from None
+
+
+class _Reader:
+    def __init__(
+        self, plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester
+    ) -> None:
+        self.plan, self.about, self.redactor, self.digest = plan, about, redactor, digest
+        self.describe = Describer(redactor, digest)
+        self.entries: list[Json] = plan.get("resource_changes") or []
+        self.acting = self._acting(self.entries)
+        self.outputs = self._acting(self._output_entries())
+        self.invocations: list[Json] = plan.get("action_invocations") or []
+        self.drift = {
+            entry["address"]: entry
+            for entry in plan.get("resource_drift") or ()
+            if not entry.get("deposed") and entry.get("mode") != "data"
+        }
+        self.graph = Graph(plan, self.describe.address)
+        self.declared = document.declarations(plan)
+
+    @cached_property
+    def sets_off(self) -> dict[str, list[str]]:
+        """The JSON doesn't name a trigger, so it is taken to be any change that is depended on."""
+        changed = [entry for entry, _ in self.acting]
+        triggered = [it for it in changed if it.get("action_reason") == "replace_by_triggers"]
+        name, found = self.describe.address_of, defaultdict(list)
+        reach = {name(it): self.graph.downstream([it["address"]]) for it in changed if triggered}
+        for each in triggered:
+            causes = [it for it in reach if without_keys(each["address"]) in reach[it]]
+            for cause in causes or reach:
+                found[cause].append(name(each))
+        return dict(found)
+
+    def _acting(self, entries: Sequence[Json]) -> list[tuple[Json, Action]]:
+        return [(self._timeless(each), action) for each in entries if (action := action_of(each))]
+
+    def _timeless(self, entry: Json) -> Json:
+        """`plantimestamp()` would otherwise make every plan differ from the reviewed one."""
+        time, after = self.plan.get("timestamp"), json.dumps(entry["change"].get("after"))
+        if not time or time not in after:
+            return entry
+        change = {**entry["change"], "after": json.loads(after.replace(time, _PLAN_TIME))}
+        return {**entry, "change": change}
+
+    def _output_entries(self) -> list[Json]:
+        # These versions call every output new in every plan.
+        if str(self.plan.get("terraform_version")).startswith(("0.12.", "0.13.")):
+            return []
+        return [
+            {"address": f"output.{name}", "mode": "output", "change": change}
+            for name, change in (self.plan.get("output_changes") or {}).items()
+        ]
+
+    def read(self, secrets_found: Redactor) -> Reading:
+        name = self.describe.address_of
+        seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
+        plan = self._plan() if self.acting or self.outputs or self.invocations else None
+        changed = [entry for entry, _ in self.acting]
+        if plan and self.about.may_narrow and narrow.is_safe(self.plan, plan, changed):
+            values = narrow.of_values(self.plan, secrets_found, self.digest)
+            plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
+        survey = Survey(plan, seen, complete=not self.about.only)
+        files = self.about.files
+        hooks = [it for each in changed for it in code.provisioners(each, self._block(each), files)]
+        return Reading(
+            conditions.with_checks(survey, self.plan, self.describe, self.redactor),
+            resources=resources.of_plan(self.plan, self.describe),
+            graph=self.graph,
+            where=(self.about.where, code.facts(self.plan, (), self.about.files)),
+            timestamp=self.plan.get("timestamp"),
+            snapshot={
+                name(entry): self.describe.as_it_stands(entry)
+                for entry, _ in [*self.acting, *self.outputs]
+                if entry["change"].get("before") is not None
+            },
+            targets={name(entry): entry["address"] for entry, _ in self.acting},
+            entries={name(entry): entry for entry, _ in self.acting},
+            sets_off=self.sets_off,
+            uses=uses_of(self.plan, changed, hooks),
+        )
+
+    def _plan(self) -> Plan:
+        real = [entry for entry, action in self.acting if action not in _STATE_ONLY]
+        touched = [it[key] for it in real for key in ("address", "previous_address") if key in it]
+        affected = self.graph.downstream(touched)
+        changes = [
+            self.describe.change(
+                entry,
+                action,
+                self.drift.get(entry["address"]),
+                undecided=code.undecided(entry, self._block(entry)),
+                follows=without_keys(entry["address"]) in affected,
+            )
+            for entry, action in self.acting
+        ]
+        pairs = zip(self.acting, changes, strict=True)
+        rules, hide = self.about.security, self.redactor.text
+        changes = [
+            flags.flagged(change, it, self.drift.get(it["address"]), rules, hide)
+            for (it, _), change in pairs
+        ]
+        changes += map(self._invocation, self.invocations)
+        outputs = [self.describe.change(each, action, None) for each, action in self.outputs]
+        dependents = self.graph.dependents(touched, but={it["address"] for it, _ in self.acting})
+        lost = [
+            entry["address"]
+            for entry, action in self.acting
+            if action.destroys and entry.get("type") not in self.about.replaceable
+        ]
+        code_runs = list(self._code_that_runs())
+        reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
+        counted = [entry for entry, _ in self.acting]
+        envelope = risk.envelope(len(changes or outputs) + len(dependents), bool(lost))
+        return Plan(
+            changes=tuple(changes or outputs),
+            side_effects=tuple(outputs if changes else ()),
+            envelope=envelope,
+            digest=self.digest(
+                self.about.where,
+                sorted(counted, key=lambda entry: (entry["address"], entry.get("deposed") or "")),
+                [entry for entry, _ in self.outputs],
+                self.invocations,
+                reads,
+                (envelope.reversibility, envelope.impact, dependents),
+                code.facts(self.plan, [*counted, *reads], self.about.files),
+            ),
+            tool=self.about.tool,
+            revert=tuple(risk.way_back(changes or outputs, lost, bool(code_runs))),
+            dependents=tuple(dependents),
+            unchecked=(
+                *code_runs,
+                *(f"{self.describe.address_of(each)} is read during the apply" for each in reads),
+            ),
+            only=self.about.only,
+            safe=self._safe(lost),
+        )
+
+    def _block(self, entry: Json) -> Json:
+        return self.declared.get(without_keys(entry["address"]), ("", {}))[1]
+
+    def _invocation(self, invocation: Json) -> Change:
+        address = self.describe.address(invocation["address"])
+        return Change(address, Action.INVOKE, Cause.CODE, self.digest(invocation))
+
+    def _code_that_runs(self) -> Iterator[str]:
+        for invocation in self.invocations:
+            yield self.describe.address(invocation["address"])
+        for entry, _ in self.acting:
+            block = self._block(entry)
+            for provisioner in code.provisioners(entry, block, self.about.files):
+                arguments = provisioner.get("expressions") or {}
+                command = (arguments.get("command") or {}).get("constant_value")
+                shown = f": {clip(self.redactor.text(str(command)), 300)}" if command else ""
+                yield f"{one_line(provisioner['type'])} on {self.describe.address_of(entry)}{shown}"
+
+    def _safe(self, lost: Sequence[str]) -> tuple[str, ...]:
+        """`-target` pulls in dependencies, so whatever depends on a destroy isn't safe either."""
+        if not lost:
+            return ()
+        tied, gone = self.graph.downstream(lost), set(lost)
+        return tuple(
+            self.describe.address_of(entry)
+            for entry, action in self.acting
+            if not action.destroys
+            and entry["address"] not in gone
+            and self.describe.address_of(entry) not in self.sets_off
+            and without_keys(entry["address"]) not in tied
+            # What an unknown value waits for can't be followed through a local.
+            and not any(
+                name.startswith("local.")
+                for name in document.references(code.undecided(entry, self._block(entry)))
+            )
+        )

@@ -1,0 +1,47 @@
+"""Comparing attribute values by what they mean, and keeping them without their secrets."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from driftgate_adapters.backends._shared.diff import as_document
+from driftgate_core.digest import Digester, canonical
+
+
+def meaning(value: Any) -> Any:
+    """The value without what providers and clouds change freely. None if nothing is left.
+
+    That is the order of items, the layout of JSON in a string, a list around a single item, and
+    null against "", 0 or false.
+    """
+    value = as_document(value) or value
+    if isinstance(value, dict):
+        pairs = ((key, meaning(item)) for key, item in value.items())
+        return {key: item for key, item in pairs if item is not None} or None
+    if isinstance(value, list):
+        items = sorted((it for it in map(meaning, value) if it is not None), key=canonical)
+        return items[0] if len(items) == 1 else items or None
+    return value or None
+
+
+def alike(one: Any, other: Any) -> bool:
+    return bool(one == other or meaning(one) == meaning(other))
+
+
+def leaves(value: Any) -> Iterator[Any]:
+    """The strings, numbers and booleans in a value, at any depth."""
+    if isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from leaves(item)
+    elif value is not None:
+        yield value
+
+
+@dataclass(frozen=True)
+class Hasher:
+    """Short keyed hashes of values, which can be stored and compared but not read."""
+
+    digest: Digester
+
+    def __call__(self, value: Any) -> str:
+        return self.digest(meaning(value))[:16]

@@ -1,0 +1,32 @@
+"""Taking out of a checkout what an apply wrote there, since the checkout won't last."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+
+from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.git.program import Git
+
+# By path: when a file was last changed, and its size.
+Stamps = Mapping[Path, tuple[int, int]]
+
+
+def stamps(checkout: Path) -> Stamps:
+    found = {}
+    for folder, inside, names in os.walk(checkout):
+        inside[:] = [each for each in inside if each != ".git"]
+        for path in (Path(folder, name) for name in names):
+            status = path.lstat()
+            found[path] = (status.st_ctime_ns, status.st_size)
+    return found
+
+
+async def discard(git: Git, checkout: Path, before: Stamps) -> list[str]:
+    """Put the checkout back as it was. Returns the names of the files that differed."""
+    after = await off_the_loop(stamps, checkout)
+    changed = sorted(it for it in {*before, *after} if before.get(it) != after.get(it))
+    for path in (each for each in changed if each not in before):
+        await off_the_loop(path.unlink)
+    if any(each in before for each in changed):
+        await git.run("checkout", "--quiet", "--force", "HEAD", cwd=checkout)
+    return [path.relative_to(checkout).as_posix() for path in changed]

@@ -1,0 +1,65 @@
+"""Running git, with no credential in its arguments, on disk or in what it says."""
+
+import base64
+from collections.abc import Mapping
+from datetime import timedelta
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from driftgate_adapters.backends._shared.settings import locate
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError
+from driftgate_core.redaction import Redactor
+from driftgate_core.text import clip
+
+# These would point git at the repository that driftgate was started from.
+ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+
+
+class Git:
+    def __init__(self, env: Mapping[str, str], redactor: Redactor, timeout: timedelta) -> None:
+        self._env = {name: it for name, it in env.items() if name not in ELSEWHERE}
+        self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
+        # Some of its errors are read, and `lfs.py` fetches only the large files that are needed.
+        self._env |= {"LANGUAGE": "en", "GIT_LFS_SKIP_SMUDGE": "1"}
+        self._redactor, self._timeout = redactor, timeout
+        self._path = locate(["git"], self._env)[0]
+        # A server that has gone silent is given up on long before the target's timeout.
+        self.configure("http.lowSpeedLimit", "1")
+        self.configure("http.lowSpeedTime", "30")
+
+    def configure(self, key: str, value: str) -> None:
+        number = int(self._env.get("GIT_CONFIG_COUNT") or 0)
+        self._env |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        self._env["GIT_CONFIG_COUNT"] = str(number + 1)
+
+    def signed_in(self, url: str, base: Path, token: str | None = None) -> str:
+        """The URL to give git. Its credentials, or the token, go in a header for that host."""
+        if not url.lower().startswith(("http://", "https://")):
+            return url if ":" in url.partition("/")[0] else str(base / Path(url).expanduser())
+        scheme, _, rest = url.partition("://")
+        account, _, rest = rest.rpartition("@")
+        if "/" in account:
+            # Either reading could send the token to a host that it isn't for.
+            raise BackendError("The repository's URL has a / before an @. Percent-encode one.")
+        user, _, password = map(unquote, account.partition(":"))
+        if token or account:
+            self._redactor.learn([token, password or user])
+            pair = f"{user or 'x-access-token'}:{token or password}".encode()
+            header = f"Authorization: Basic {base64.b64encode(pair).decode()}"
+            self.configure(f"http.{scheme}://{urlsplit('//' + rest).netloc}/.extraHeader", header)
+        return f"{scheme}://{rest}"
+
+    async def attempt(self, *args: str, cwd: Path) -> runner.Finished:
+        return await runner.run([self._path, *args], cwd=cwd, env=self._env, timeout=self._timeout)
+
+    async def run(self, *args: str, cwd: Path) -> str:
+        ended = await self.attempt(*args, cwd=cwd)
+        if ended.code:
+            said = clip(self._redactor.text(ended.stderr).strip(), 600)
+            raise BackendError(f"git {args[0]} failed: {said}")
+        return ended.stdout
+
+    async def fill_submodules(self, checkout: Path) -> None:
+        if (checkout / ".gitmodules").exists():
+            await self.run("submodule", "update", "--quiet", "--init", "--recursive", cwd=checkout)

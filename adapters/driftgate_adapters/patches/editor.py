@@ -1,0 +1,106 @@
+"""From a wish to a delivered patch. Nobody's own files are ever written."""
+
+import re
+from collections.abc import AsyncIterator, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from pathlib import Path
+
+from driftgate_adapters.backends._shared.env_command import fetch
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.workspace import Workspace, workspace
+from driftgate_adapters.backends.registry import DELIVERIES
+from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.git import lfs
+from driftgate_adapters.patches import mirror, text
+from driftgate_adapters.patches.delivery import Parcel
+from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.patch import Patch, Rewrite, Sent
+from driftgate_core.text import clip
+from driftgate_core.workflows.runtime.memory import TemporaryMemory
+
+
+def _top(sat: Workspace, files: Sequence[Path]) -> Path:
+    """The folder that the patch's names start from."""
+    if sat.checkout:
+        return sat.checkout.folder
+    home = sat.provisions.folder.resolve()
+    repository = next((it for it in files[0].parents if (it / ".git").exists()), None)
+    return repository or (home if files[0].is_relative_to(home) else files[0].parent)
+
+
+def _diff(rewrite: Rewrite, files: Mapping[Path, str], top: Path) -> str:
+    """The lines around a change are part of a patch too. `git apply` needs one of them at least."""
+    if outside := [it.name for it in files if not it.is_relative_to(top)]:
+        raise BackendError(f"{outside[0]} lies outside the repository.")
+    old = {path: text.read(path) if path.exists() else None for path in files}
+    for context in (3, 2, 1):
+        made = "".join(
+            text.diff(path.relative_to(top).as_posix(), old[path], new, context)
+            for path, new in sorted(files.items())
+        )
+        if not rewrite.redactor.reveals(made):
+            return made
+    raise BackendError("A line of it, or one next to those, holds a secret. Edit the code by hand.")
+
+
+@asynccontextmanager
+async def _patched(sat: Workspace, files: Mapping[Path, str]) -> AsyncIterator[TargetSettings]:
+    if checkout := sat.checkout:
+        await lfs.refuse_edits(checkout.clone.git, checkout.folder, list(files))
+        for path, new in files.items():
+            path.write_bytes(new.encode())
+        await checkout.clone.git.run("add", "--force", "--", *map(str, files), cwd=checkout.folder)
+        yield sat.target
+        return
+    async with runner.scratch() as folder:
+        await off_the_loop(mirror.make, folder, sat.target.code_paths(), files)
+        yield sat.target.moved(Path("/"), folder)
+
+
+class Editor:
+    def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
+        self._target, self._provisions = target, provisions
+
+    async def amend(self, order: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+        # Every command makes an editor, and few need a YAML parser.
+        from driftgate_adapters.patches.patch_kinds import PATCH_KINDS
+
+        async with workspace(self._target, self._provisions) as sat:
+            delivery = DELIVERIES[self._target.delivery](self._target, sat.provisions)
+            trial = replace(sat.provisions, memory=TemporaryMemory(sat.provisions.memory))
+            patch_kind = PATCH_KINDS[order.action](order.args, addresses, trial)
+            rewrite = await patch_kind.rewrite(sat.target)
+            if not rewrite.done:
+                reasons = [f"{address}: {why}" for address, why in rewrite.left.items()]
+                several = "none of it can be written into the code.\n" * bool(reasons[1:])
+                raise BackendError(several + clip("\n".join(reasons), 2000))
+            for link in (path for path in rewrite.files if path.is_symlink()):
+                shared = f"{link.name} is a link to {link.readlink()}, which others may share"
+                raise BackendError(f"{shared}. Edit that by hand.")
+            files = {path.resolve(): new for path, new in rewrite.files.items()}
+            diff = await off_the_loop(_diff, rewrite, files, _top(sat, list(files)))
+            async with _patched(sat, files) as copy:
+                proved, proof = await patch_kind.prove(copy)
+            patch = Patch(
+                patch_kind.title,
+                diff,
+                rewrite.done,
+                proof,
+                proved,
+                rewrite.left,
+                patch_kind.weakens,
+                patch_kind.diffs,
+            )
+            # Without the line numbers, which move as other commits land.
+            own = sat.provisions.digest(sorted(patch.done), re.findall(r"^[-+].*", diff, re.M))[:10]
+            name = re.sub(r"[^\w-]+", "-", f"{order.action}-{sat.provisions.digest.target}-{own}")
+            return patch, await delivery.send(
+                Parcel(patch, name, sat.checkout.folder if sat.checkout else None)
+            )
+
+    async def is_open(self, ticket: str) -> bool:
+        provisions = await fetch(self._target, self._provisions)
+        return await DELIVERIES[self._target.delivery](self._target, provisions).is_open(ticket)

@@ -1,0 +1,1 @@
+"""Running other programs, and cleaning up after them."""

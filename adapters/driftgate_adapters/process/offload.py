@@ -1,0 +1,63 @@
+"""Computing in a process of its own. A thread would hold the interpreter, and clicks would wait.
+
+Run as a module, it reads a pickled call on standard input and writes the outcome, so that no secret
+in them touches a disk.
+"""
+
+import asyncio
+import gc
+import os
+import pickle
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, TypeVar
+
+from driftgate_adapters.process.runner import inherited_environment
+from driftgate_core.errors import BackendError
+
+T = TypeVar("T")
+_NICENESS = 10
+
+
+async def offload(work: Callable[[], T]) -> T:
+    """What the work changes in its arguments is lost, so it must return that."""
+    child = await asyncio.create_subprocess_exec(
+        *(sys.executable, "-P", "-m", __name__),
+        env=inherited_environment(),
+        stdin=asyncio.subprocess.PIPE,
+        stdout=asyncio.subprocess.PIPE,
+        # A traceback can quote what was being read.
+        stderr=asyncio.subprocess.DEVNULL,
+        start_new_session=True,
+    )
+    try:
+        os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + _NICENESS)
+        printed, _ = await child.communicate(pickle.dumps(work))
+    finally:
+        with suppress(ProcessLookupError):
+            child.kill()
+        await child.wait()
+    if child.returncode:
+        raise BackendError(
+            f"The process that reads large output ended with code {child.returncode}. "
+            "Check that the machine has enough memory."
+        )
+    outcome: T | BackendError = pickle.loads(printed)
+    if isinstance(outcome, BackendError):
+        raise outcome
+    return outcome
+
+
+def _outcome(work: Callable[[], Any]) -> Any:
+    try:
+        return work()
+    except BackendError as error:
+        return BackendError(str(error))
+    except Exception as error:
+        return BackendError(f"driftgate hit an unexpected {type(error).__name__} in large output.")
+
+
+if __name__ == "__main__":
+    gc.disable()
+    sys.stdout.buffer.write(pickle.dumps(_outcome(pickle.load(sys.stdin.buffer))))

@@ -1,0 +1,131 @@
+"""The one way a tool is run: argv only, with a timeout, bounded output and no orphans."""
+
+import asyncio
+import os
+import sys
+import tempfile
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from pathlib import Path
+
+from driftgate_adapters.process.container_init import held_by_supervisors
+from driftgate_core.errors import BackendError
+from driftgate_core.text import duration
+
+_SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
+OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
+LARGEST_OUTPUT = 256 * 2**20
+_KEPT_ERRORS = 2**20
+# The whole path of a socket can have only about 100 bytes.
+_DEEPEST_SOCKET_FOLDER = 70
+# How long an interrupted tool has to save its state before it is killed.
+GRACE = timedelta(minutes=2)
+
+
+@dataclass(frozen=True)
+class Finished:
+    code: int
+    stdout: str
+    stderr: str
+
+
+def inherited_environment() -> dict[str, str]:
+    """This process's environment, less the bot's own tokens and settings."""
+    return {key: value for key, value in os.environ.items() if not key.startswith(OWN_PREFIXES)}
+
+
+async def _supervisor(
+    *args: str, cwd: Path | None = None, env: Mapping[str, str], output: int
+) -> asyncio.subprocess.Process:
+    # Its own session keeps a terminal's Ctrl-C from reaching the tool as a second interrupt.
+    return await asyncio.create_subprocess_exec(
+        *_SUPERVISOR,
+        *args,
+        cwd=cwd,
+        env=env,
+        stdin=asyncio.subprocess.PIPE,
+        stdout=output,
+        stderr=output,
+        start_new_session=True,
+        pass_fds=held_by_supervisors,
+    )
+
+
+def _let_go(supervisor: asyncio.subprocess.Process) -> None:
+    if supervisor.stdin:
+        supervisor.stdin.close()
+
+
+@asynccontextmanager
+async def scratch(*, for_socket: bool = False) -> AsyncIterator[Path]:
+    """A private folder that is removed afterwards, even if this process is killed."""
+    too_deep = for_socket and len(os.fsencode(tempfile.gettempdir())) > _DEEPEST_SOCKET_FOLDER
+    folder = tempfile.mkdtemp(prefix="driftgate-", dir="/tmp" if too_deep else None)
+    supervisor = await _supervisor(
+        "remove", folder, env=inherited_environment(), output=asyncio.subprocess.DEVNULL
+    )
+    try:
+        yield Path(folder)
+    finally:
+        _let_go(supervisor)
+        await supervisor.wait()
+
+
+async def run(
+    argv: Sequence[str],
+    *,
+    cwd: Path,
+    env: Mapping[str, str],
+    timeout: timedelta,
+    on_line: Callable[[str], None] | None = None,
+    grace: timedelta = GRACE,
+    largest: int = LARGEST_OUTPUT,
+) -> Finished:
+    """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
+
+    On a timeout, a flood or cancellation the tool is interrupted, and waited for.
+    """
+    name = Path(argv[0]).name
+    if not cwd.is_dir():
+        raise BackendError(f"The folder {cwd} doesn't exist. Check the target's path.")
+    supervisor = await _supervisor(
+        "run", str(grace.total_seconds()), *argv, cwd=cwd, env=env, output=asyncio.subprocess.PIPE
+    )
+    out, err, size = bytearray(), bytearray(), 0
+
+    async def collect(stream: asyncio.StreamReader | None, into: bytearray, most: int) -> None:
+        nonlocal size
+        while stream and (chunk := await stream.read(1 << 16)):
+            size += len(chunk)
+            if size > largest:
+                _let_go(supervisor)
+            elif len(into) < most:
+                into += chunk
+                if on_line and into is out and b"\n" in chunk:
+                    *lines, into[:] = into.split(b"\n")
+                    for line in lines:
+                        on_line(line.decode(errors="replace"))
+
+    ended = asyncio.gather(
+        collect(supervisor.stdout, out, largest),
+        collect(supervisor.stderr, err, _KEPT_ERRORS),
+        supervisor.wait(),
+    )
+    try:
+        async with asyncio.timeout(timeout.total_seconds()):
+            await asyncio.shield(ended)
+    except TimeoutError:
+        raise BackendError(
+            f"{name} was interrupted after {duration(timeout)}. "
+            "If it needs longer, raise the target's timeout."
+        ) from None
+    finally:
+        _let_go(supervisor)
+        await ended
+    if size > largest:
+        raise BackendError(f"{name} was interrupted: it printed more than {largest >> 20} MB.")
+    return Finished(
+        await supervisor.wait(), out.decode(errors="replace"), err.decode(errors="replace")
+    )

@@ -1,0 +1,1 @@
+"""The long-running server: its loops, its periodic tasks and its metrics."""

@@ -1,0 +1,135 @@
+"""What `/metrics` says. Nearly all of it is read from the database, so replicas agree."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+from datetime import datetime
+from types import SimpleNamespace
+from typing import Any
+
+from prometheus_client import generate_latest
+from prometheus_client.core import (
+    CounterMetricFamily,
+    GaugeMetricFamily,
+    HistogramMetricFamily,
+    Metric,
+)
+
+from driftgate_adapters.store.database import SqlStore, SqlTransaction
+from driftgate_core.messages.outgoing import ChannelStatus
+from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.model.symptom import Kind
+from driftgate_core.model.target import ScanResult, TargetStatus
+from driftgate_core.policy.schedule import next_scan
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.context import Context
+
+_WAITS = (30, 60, 300, 900, 1800, 3600, 4 * 3600, 24 * 3600)
+# By the values of their labels, as a tuple.
+_Series = Mapping[Any, float]
+
+
+def gauge(name: str, meaning: str, labels: str, series: _Series) -> Metric:
+    family = GaugeMetricFamily(f"driftgate_{name}", meaning, labels=labels.split())
+    for key, value in series.items():
+        family.add_metric(key, value)
+    return family
+
+
+def render(families: Iterable[Metric]) -> bytes:
+    return generate_latest(SimpleNamespace(collect=lambda: families))
+
+
+async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metric]:
+    async with store.read() as tx:
+        return [
+            *await _targets(ctx, tx, started),
+            *await _environments(ctx, tx),
+            await _approvals(ctx, tx),
+            *_outbox(ctx, await tx.channels()),
+        ]
+
+
+async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[Metric]:
+    now, targets = ctx.clock.now(), ctx.estate.targets
+    known, counts = await tx.statuses(), await tx.findings_by_kind()
+    held = {each.target for each in await tx.holders(targets) if each.state.final}
+    removed = await tx.known_targets(only_removed=True)
+    held.update(*(removed[name].successors for name in held & removed.keys()))
+    statuses = {
+        (it.environment, name): known.get(name) or TargetStatus(name)
+        for name, it in targets.items()
+    }
+    # Drift is always there, so that a graph of it comes down to zero.
+    found = {(*key, Kind.DRIFT.value): 0 for key in statuses} | {
+        (targets[name].environment if name else "", name, kind): number
+        for (name, kind), number in counts.items()
+        if name in targets or not name
+    }
+    ages = {
+        key: (now - it.scanned_at).total_seconds() for key, it in statuses.items() if it.scanned_at
+    }
+    dues = {key: next_scan(targets[it.name], it, started) or now for key, it in statuses.items()}
+    late = {key: max(0, (now - due).total_seconds()) for key, due in dues.items()}
+    failing = {key: it.result is ScanResult.ERROR for key, it in statuses.items()}
+    labels = "environment target"
+    return [
+        gauge("open_findings", "Findings that are open.", f"{labels} kind", found),
+        gauge("scan_age_seconds", "Time since the last scan.", labels, ages),
+        gauge("scan_overdue_seconds", "How late the next scan is.", labels, late),
+        gauge("scan_failing", "Whether the last scan failed.", labels, failing),
+        gauge(
+            "target_held",
+            "Whether an interrupted run holds it.",
+            labels,
+            {key: key[1] in held for key in statuses},
+        ),
+    ]
+
+
+async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
+    estate, duties = ctx.estate, await presence.duties(ctx, tx)
+    names = sorted({each.environment for each in estate.targets.values()})
+
+    def summed(counts: Mapping[tuple[str, str], int], states: Iterable[State]) -> _Series:
+        totals = Counter[tuple[str, str]]()
+        for (name, state), number in counts.items():
+            if target := estate.targets.get(name):
+                totals[target.environment, state] += number
+        return {(name, it.value): totals[name, it] for it in sorted(states) for name in names}
+
+    runs = CounterMetricFamily(
+        "driftgate_runs", "Runs that have ended.", labels=["environment", "outcome"]
+    )
+    for key, number in summed(await tx.runs_by_state(), NEXT[State.RUNNING]).items():
+        runs.add_metric(key, number)
+    live = summed(await tx.proposals_by_state(), NEXT)
+    workers = {(name,): duties[presence.working(name)] for name in names}
+    return [
+        runs,
+        gauge("proposals", "Proposals that haven't ended.", "environment state", live),
+        gauge("workers", "Servers that run its tools.", "environment", workers),
+    ]
+
+
+async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
+    meaning = "Time from a proposal to the approval that let it run."
+    family = HistogramMetricFamily("driftgate_approval_seconds", meaning, labels=["environment"])
+    rows = defaultdict(list)
+    for name, *figures in await tx.waits(_WAITS):
+        if target := ctx.estate.targets.get(name):
+            rows[target.environment].append(figures)
+    for environment, each in rows.items():
+        total, *within = map(sum, zip(*each, strict=True))
+        buckets = zip([*map(str, map(float, _WAITS)), "+Inf"], within, strict=True)
+        family.add_metric([environment], list(buckets), total)
+    return family
+
+
+def _outbox(ctx: Context, statuses: Iterable[ChannelStatus]) -> Iterator[Metric]:
+    known, now = {each.name: each for each in statuses}, ctx.clock.now()
+    routed = (name for each in ctx.estate.environments.values() for name in each.channels)
+    channels = {(name,): known.get(name) or ChannelStatus(name) for name in routed}
+    waiting = {key: it.waiting for key, it in channels.items()}
+    lag = {key: (now - (it.since or now)).total_seconds() for key, it in channels.items()}
+    yield gauge("outbox_messages", "Messages waiting to be sent.", "channel", waiting)
+    yield gauge("outbox_lag_seconds", "How long the oldest has waited.", "channel", lag)

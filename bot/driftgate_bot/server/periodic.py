@@ -1,0 +1,86 @@
+"""What is done every so often, by whichever server gets to it first."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import timedelta
+from functools import cached_property, partial
+
+from driftgate_adapters.background import Work
+from driftgate_adapters.monitoring.polling import poll
+from driftgate_adapters.monitoring.settings import SourceSettings
+from driftgate_bot.config.load import Config
+from driftgate_bot.server.server_role import ServerRole
+from driftgate_core.errors import BackendError
+from driftgate_core.text import duration
+from driftgate_core.workflows.approval import timetable
+from driftgate_core.workflows.findings import checks
+from driftgate_core.workflows.health import alerts, truncation
+from driftgate_core.workflows.notify.report import post_digest
+from driftgate_core.workflows.runtime import retention, shared_secrets
+from driftgate_core.workflows.runtime.context import Context
+
+log = logging.getLogger(__name__)
+_SCHEDULES, _HEAD, _PRUNING = timedelta(seconds=20), timedelta(minutes=10), timedelta(hours=1)
+
+
+@dataclass(frozen=True)
+class PeriodicTask:
+    name: str
+    every: timedelta
+    work: Work
+
+    @cached_property
+    def turn(self) -> str:
+        """The name of its lease. A new interval needn't wait for the old one to pass."""
+        return f"{self.name}, every {duration(self.every)}"
+
+
+def polls(ctx: Context, config: Config) -> list[PeriodicTask]:
+    async def ask(name: str, source: SourceSettings) -> None:
+        redactor = await shared_secrets.redactor_for(ctx)
+        try:
+            answer = await poll(source, config.variables, redactor, ctx.clock)
+        except BackendError as error:
+            await alerts.poll_failed(ctx, name, redactor.text(str(error)))
+        else:
+            await alerts.polled(ctx, name, answer)
+
+    sources = config.file.alerts.poll.items()
+    return [
+        PeriodicTask(f"the poll of {name}", it.every, partial(ask, name, it))
+        for name, it in sources
+    ]
+
+
+async def _log_head(ctx: Context) -> None:
+    """Logs that are shipped elsewhere then hold what `audit verify --expect` needs."""
+    async with ctx.store.read() as reader:
+        head = await reader.audit_head()
+    log.info("the audit log ends at event %s, with the hash %s", head.seq, head.hash)
+
+
+def chores(ctx: Context, config: Config, duties: ServerRole) -> Iterator[PeriodicTask]:
+    yield PeriodicTask("the audit log's head", _HEAD, partial(_log_head, ctx))
+    if keep := config.file.retention:
+        yield PeriodicTask(
+            f"pruning after {duration(keep)}", _PRUNING, partial(retention.prune, ctx, keep)
+        )
+    if duties.listens:
+        yield from polls(ctx, config)
+        yield PeriodicTask(
+            "forgetting truncated alerts", _PRUNING, partial(truncation.forget_old, ctx)
+        )
+    for name, target in ctx.estate.targets.items():
+        if target.check_every and duties.works_on(target.environment):
+            work = partial(checks.check, ctx, target)
+            yield PeriodicTask(f"the checks of {name}", target.check_every, work)
+        if target.timetable and duties.works_on(target.environment):
+            yield PeriodicTask(
+                f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target)
+            )
+    for name, environment in ctx.estate.environments.items():
+        if environment.digest:
+            yield PeriodicTask(
+                f"the digest of {name}", _SCHEDULES, partial(post_digest, ctx, environment)
+            )

@@ -1,0 +1,136 @@
+"""Putting a question, waiting for its answer, and answering those of others."""
+
+import asyncio
+import uuid
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from pydantic_core import to_jsonable_python
+
+from driftgate_adapters.background import attempt
+from driftgate_adapters.store.database import SqlStore
+from driftgate_adapters.store.rpc import Question
+from driftgate_bot.server.remote import rpc
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.waiting import set_within
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.failures import explain
+from driftgate_core.workflows.runtime.lease import Lease, Stopped
+
+P = ParamSpec("P")
+T = TypeVar("T")
+_LOOK_EVERY, _VOUCH_SECONDS = 1, 20
+
+
+class _NoWorker(Refusal):
+    def __init__(self, of: str) -> None:
+        super().__init__(
+            Code.NO_WORKER, f"No worker for {of} is running. Start one, and try again."
+        )
+
+
+class Exchange:
+    """One server's end."""
+
+    def __init__(self, store: SqlStore) -> None:
+        self._store = store
+        self.server = uuid.uuid4().hex
+
+    async def ask(
+        self,
+        duty: str,
+        question: Callable[Concatenate[Context, P], Awaitable[T]],
+        *args: P.args,
+        **_: P.kwargs,
+    ) -> T:
+        store, name = self._store, question.__name__
+        async with store.write() as tx:
+            number = await tx.ask(self.server, duty, [name, *to_jsonable_python(args)])
+        try:
+            answer = await self._wait(number, duty)
+        finally:
+            with suppress(Refusal):
+                async with store.write() as tx:
+                    others = await tx.servers(store.clock.now())
+                    await tx.drop_question(number, [self.server, *others])
+        if "code" in answer:
+            raise Refusal(Code(answer["code"]), answer["error"])
+        if "error" in answer:
+            raise BackendError(answer["error"])
+        value: T = rpc.types(name)[-1].validate_python(answer["value"])
+        return value
+
+    async def _look(self, number: int) -> tuple[Question | None, dict[str, list[str]]]:
+        async with self._store.read() as tx:
+            return await tx.question(number), await tx.servers(self._store.clock.now())
+
+    async def _wait(self, number: int, duty: str) -> Any:
+        woken, of = asyncio.Event(), duty.partition(":")[2]
+        self._store.on_work.append(woken.set)
+        try:
+            while True:
+                woken.clear()
+                asked, servers = await self._look(number)
+                if asked and asked.answer:
+                    return asked.answer
+                if asked is None or (asked.taker and asked.taker not in servers):
+                    raise Refusal(Code.NO_WORKER, f"The worker for {of} went silent. Try again.")
+                if not asked.taker and not any(duty in each for each in servers.values()):
+                    raise _NoWorker(of)
+                await set_within(woken, _LOOK_EVERY)
+        finally:
+            self._store.on_work.remove(woken.set)
+
+    async def waiting(self, duties: Sequence[str]) -> list[int]:
+        async with self._store.read() as tx:
+            return await tx.open_questions(duties, self.server)
+
+    async def answer(self, ctx: Context, number: int) -> None:
+        async with self._store.claim() as tx:
+            taken = await tx.take_question(number, self.server)
+        if taken is None:
+            return
+        guard = Lease(ctx, taken.duty)
+        watching = asyncio.create_task(self._stop_when_unwanted(number, guard))
+        try:
+            answer = {"value": to_jsonable_python(await guard.guard(rpc.work_out(ctx, taken)))}
+        except Stopped as why:
+            answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
+        except Refusal as refusal:
+            answer = {"error": str(refusal), "code": refusal.code}
+        except Exception as error:
+            answer = {"error": explain(error)}
+        finally:
+            watching.cancel()
+        # Its asker waits for as long as this server is up, so this mustn't be given up on.
+        while not await attempt("an answer", partial(self._send, number, answer)):
+            if ctx.halt.is_set():
+                return
+            await asyncio.sleep(_LOOK_EVERY)
+
+    async def _send(self, number: int, answer: Any) -> None:
+        async with self._store.write() as tx:
+            await tx.answer(number, answer)
+
+    async def _stop_when_unwanted(self, number: int, guard: Lease) -> None:
+        while True:
+            await asyncio.sleep(_LOOK_EVERY)
+            with suppress(Refusal):
+                asked, servers = await self._look(number)
+                if asked is None or asked.asker not in servers:
+                    guard.stop("nobody seemed to be waiting")
+
+    async def vouch(self, account: str) -> Actor | None:
+        try:
+            async with asyncio.timeout(_VOUCH_SECONDS):
+                return await self.ask(
+                    presence.chatting(platform_of(account)), rpc.identify, account
+                )
+        except _NoWorker:
+            return None
+        except (BackendError, Refusal, TimeoutError):
+            return Actor(account, outsider=True, unconfirmed=True)

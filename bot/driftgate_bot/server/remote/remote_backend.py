@@ -1,0 +1,86 @@
+"""What stands in for the tools of a target that isn't this server's."""
+
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, replace
+from typing import Concatenate, ParamSpec, TypeVar
+
+from driftgate_bot.server.remote import rpc
+from driftgate_bot.server.remote.exchange import Exchange
+from driftgate_bot.server.server_role import ServerRole
+from driftgate_core.errors import BackendError
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.model.symptom import Reading
+from driftgate_core.model.target import Target
+from driftgate_core.ports import Journal, Session
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.context import Context
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class RemoteBackend(Session):
+    """The backend, editor and checks of a target that other servers work on."""
+
+    exchange: Exchange
+    target: Target
+
+    async def _ask(
+        self,
+        question: Callable[Concatenate[Context, str, P], Awaitable[T]],
+        *args: P.args,
+        **named: P.kwargs,
+    ) -> T:
+        duty = presence.working(self.target.environment)
+        return await self.exchange.ask(duty, question, self.target.name, *args, **named)
+
+    @asynccontextmanager
+    async def session(self) -> AsyncIterator[Session]:
+        yield self
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        return await self._ask(rpc.plan, only)
+
+    async def prepare(self, order: Order) -> Plan | None:
+        return await self._ask(rpc.prepare, order)
+
+    async def inventory(self) -> Inventory:
+        return await self._ask(rpc.inventory)
+
+    async def apply(self, journal: Journal) -> None:
+        raise BackendError(f"Only a worker for {self.target.environment} can apply this.")
+
+    async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+        return await self._ask(rpc.amend, patch_kind, addresses)
+
+    async def is_open(self, ticket: str) -> bool:
+        return await self._ask(rpc.is_open, ticket)
+
+    async def check(self) -> Sequence[Reading]:
+        return await self._ask(rpc.check)
+
+
+def shared_out(ctx: Context, duties: ServerRole, exchange: Exchange) -> Context:
+    """With no way left to run a tool for an environment that isn't this server's."""
+    others = {
+        name: RemoteBackend(exchange, target)
+        for name, target in ctx.estate.targets.items()
+        if not duties.works_on(target.environment)
+    }
+    return replace(
+        ctx,
+        backends={**ctx.backends, **others},
+        runbooks={**ctx.runbooks, **others},
+        editors={**ctx.editors, **others},
+        extras={key: others.get(key[0], each) for key, each in ctx.extras.items()},
+        probes={
+            name: others[name].check if name in others else it for name, it in ctx.probes.items()
+        },
+        vouch=exchange.vouch,
+    )

@@ -1,0 +1,75 @@
+"""What can be asked. The annotations are the format of each question and its answer."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from functools import cache
+from typing import Any, get_type_hints
+
+from pydantic import TypeAdapter
+
+from driftgate_adapters.store.rpc import Question
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.inventory import Inventory
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.model.symptom import Reading
+from driftgate_core.workflows.findings import checks
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.context import Context
+
+
+async def plan(ctx: Context, target: str, only: Sequence[str]) -> Survey:
+    async with ctx.backends[target].session() as session:
+        return await session.plan(only)
+
+
+async def prepare(ctx: Context, target: str, order: Order) -> Plan | None:
+    async with ctx.backend_for(ctx.estate.targets[target], order).session() as session:
+        return await session.prepare(order)
+
+
+async def inventory(ctx: Context, target: str) -> Inventory:
+    async with ctx.backends[target].session() as session:
+        return await session.inventory()
+
+
+async def check(ctx: Context, target: str) -> Sequence[Reading]:
+    return await checks.read(ctx, ctx.estate.targets[target])
+
+
+async def amend(
+    ctx: Context, target: str, patch_kind: Order, addresses: Sequence[str]
+) -> tuple[Patch, Sent | None]:
+    return await ctx.editors[target].amend(patch_kind, addresses)
+
+
+async def is_open(ctx: Context, target: str, ticket: str) -> bool:
+    return await ctx.editors[target].is_open(ticket)
+
+
+async def identify(ctx: Context, account: str) -> Actor:
+    return await ctx.chats[platform_of(account)].identify(account)
+
+
+_QUESTIONS: dict[str, Callable[..., Awaitable[Any]]] = {
+    each.__name__: each for each in (plan, prepare, inventory, check, amend, is_open, identify)
+}
+
+
+@cache
+def types(name: str) -> list[TypeAdapter[Any]]:
+    """Of its arguments after the context, and last of its answer."""
+    return [TypeAdapter(each) for each in [*get_type_hints(_QUESTIONS[name]).values()][1:]]
+
+
+async def work_out(ctx: Context, question: Question) -> Any:
+    name, *given = question.body
+    if name != identify.__name__:
+        target = ctx.estate.targets.get(given[0])
+        if target is None or presence.working(target.environment) != question.duty:
+            mend = "Give every server the same one, and reload them."
+            raise Refusal(Code.NO_WORKER, f"The worker's configuration has no such target. {mend}")
+    args = (kind.validate_python(it) for kind, it in zip(types(name), given, strict=False))
+    return await _QUESTIONS[name](ctx, *args)

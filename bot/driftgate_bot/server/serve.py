@@ -1,0 +1,224 @@
+"""`driftgate serve`: listen, work, reload, and stop gently."""
+
+import asyncio
+import logging
+import signal
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, suppress
+from functools import partial
+
+from aiohttp.typedefs import Handler
+
+from driftgate_adapters.background import attempt, kept_going
+from driftgate_adapters.git.webhook import Webhook as PushWebhook
+from driftgate_adapters.monitoring.webhook import Webhook
+from driftgate_adapters.web import server
+from driftgate_bot import logs
+from driftgate_bot.config.load import Config, load, mistaken
+from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
+from driftgate_bot.config.tokens import HALF_SET, token_problems
+from driftgate_bot.server import metrics
+from driftgate_bot.server.loops import Loops
+from driftgate_bot.server.periodic import chores
+from driftgate_bot.server.remote.exchange import Exchange
+from driftgate_bot.server.remote.remote_backend import shared_out
+from driftgate_bot.server.server_role import ServerRole
+from driftgate_bot.wiring import App, open_app, reconfigured
+from driftgate_core.errors import Refusal
+from driftgate_core.text import count, duration, some
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+log = logging.getLogger(__name__)
+_LAST_MESSAGES_SECONDS = 5
+_PROBE_SECONDS = 3
+# Connections are made with these, and a reload keeps every connection.
+_FIXED_TABLES = ("http", *PLATFORMS)
+_FIXED_SECRETS = (*PlatformSecrets.model_fields, "driftgate_digest_key")
+
+
+def _check_tokens(config: Config, duties: ServerRole) -> None:
+    if not duties.listens:
+        if any(each.token(config.secrets) for each in PLATFORMS.values()):
+            log.warning("a worker-only server uses no chat token, so take it away from this one")
+        return
+    for check in token_problems(config):
+        if check.name == HALF_SET:
+            raise mistaken(config.path, check.detail)
+        log.warning("%s", check.detail)
+    for name, environment in config.estate.environments.items():
+        if not environment.channels:
+            log.warning("%s has no channels, so its cards are posted nowhere", name)
+
+
+def _needing_a_restart(old: Config, new: Config) -> Iterator[str]:
+    yield from ["database"] * (old.database != new.database)
+    yield from (it for it in _FIXED_TABLES if getattr(old.file, it) != getattr(new.file, it))
+    for name in _FIXED_SECRETS:
+        yield from [name.upper()] * (getattr(old.secrets, name) != getattr(new.secrets, name))
+
+
+class Server:
+    def __init__(self, app: App, duties: ServerRole) -> None:
+        self._first, self._duties = app.config, duties
+        self._exchange, self._started = Exchange(app.store), app.ctx.clock.now()
+        self._posts: dict[str, Handler] = {}
+        self._reload_failed = False
+        self.loops = Loops(app.ctx, self._exchange, duties, ())
+        self._use(app)
+
+    def _use(self, app: App) -> None:
+        self.app = app
+        config, ctx = app.config, shared_out(app.ctx, self._duties, self._exchange)
+        self.loops.use(ctx, [*chores(ctx, config, self._duties)])
+        self._posts.clear()
+        for platform in app.platforms.values():
+            platform.use(ctx)
+            self._posts.update(platform.routes)
+        if self._duties.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
+            self._posts["/alerts"] = Webhook(ctx, token).handle
+        if self._duties.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
+            pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
+            self._posts["/push"] = pushes.handle
+
+    async def listen(self, stack: AsyncExitStack) -> None:
+        app, loops = self.app, self.loops
+        app.store.on_work.append(loops.wake)
+        await stack.enter_async_context(kept_going("listening to the database", app.store.listen))
+        for platform in app.platforms.values():
+            await stack.enter_async_context(platform.listening(loops.ctx, app.store.alone))
+        if http := app.config.file.http:
+            if not self._metrics_token():
+                log.info("/metrics is closed until DRIFTGATE_METRICS_TOKEN is set")
+            host, _, port = http.listen.rpartition(":")
+            await stack.enter_async_context(
+                server.listening(
+                    host.strip("[]"),
+                    int(port),
+                    self._checks,
+                    self._metrics,
+                    self._metrics_token,
+                    self._posts,
+                )
+            )
+        await loops.announce()
+
+    async def _checks(self) -> dict[str, bool]:
+        async def database() -> bool:
+            async with self.app.store.read() as reader:
+                # It has to have been written lately, which a full disk doesn't allow.
+                return self._exchange.server in await reader.servers(self.app.ctx.clock.now())
+
+        async def passes(check: Callable[[], Awaitable[bool]]) -> bool:
+            with suppress(Refusal, TimeoutError):
+                async with asyncio.timeout(_PROBE_SECONDS):
+                    return await check()
+            return False
+
+        checks = {
+            "database": database,
+            **{name: it.ready for name, it in self.app.platforms.items()},
+        }
+        return dict(zip(checks, await asyncio.gather(*map(passes, checks.values())), strict=True))
+
+    def _metrics_token(self) -> str | None:
+        return reveal(self.app.config.secrets.driftgate_metrics_token)
+
+    async def _metrics(self) -> bytes:
+        ready = {(name,): passed for name, passed in (await self._checks()).items()}
+        stale = {(): self._reload_failed}
+        families = [
+            metrics.gauge("ready", "Whether this server can use it.", "check", ready),
+            metrics.gauge("reload_failed", "Whether this server's last reload failed.", "", stale),
+        ]
+        if ready["database",]:
+            with suppress(Refusal):
+                families += await metrics.collect(self.loops.ctx, self.app.store, self._started)
+        return await asyncio.to_thread(metrics.render, families)
+
+    async def reload_when(self, asked: asyncio.Event) -> None:
+        while True:
+            await asked.wait()
+            asked.clear()
+            self._reload_failed = not await attempt("reloading the configuration", self._reload)
+            if self._reload_failed:
+                log.error("the configuration stays as it was")
+
+    async def _reload(self) -> None:
+        config = await asyncio.to_thread(load, self._first.path, fetch=True)
+        _check_tokens(config, self._duties)
+        app = reconfigured(self.app, config)
+        async with app.store.write() as tx:
+            await Ledger(app.ctx, tx).audit("reloaded", None)
+        self.app.ctx.outdated.set()
+        self._use(app)
+        logs.configure(
+            [*self._first.provisions.secrets, *config.provisions.secrets],
+            config.file.log_format,
+            serving=True,
+        )
+        if fixed := [*_needing_a_restart(self._first, config)]:
+            log.warning("the change to %s takes a restart", some(fixed))
+        self.say_what_it_does("reloaded; ")
+
+    def say_what_it_does(self, before: str = "") -> None:
+        targets = self.app.ctx.estate.targets.values()
+        ours = count(sum(self._duties.works_on(each.environment) for each in targets), "target")
+        chat_only = self._duties.environments == frozenset()
+        log.info(
+            "%s%s",
+            before,
+            "serving chat, and running no tools" if chat_only else f"watching {ours}",
+        )
+
+    async def drain(self, hurry: asyncio.Event) -> None:
+        loops, drain = self.loops, self.app.config.file.drain
+        log.info("stopping; runs have %s to finish", duration(drain))
+        loops.accepting = False
+        loops.wake()
+        waits = [asyncio.create_task(each) for each in (loops.runs.finished(), hurry.wait())]
+        await asyncio.wait(
+            waits, timeout=drain.total_seconds(), return_when=asyncio.FIRST_COMPLETED
+        )
+        for wait in waits:
+            wait.cancel()
+        loops.ctx.halt.set()
+        await asyncio.gather(loops.runs.finished(), loops.scans.finished())
+
+    async def leave(self) -> None:
+        """Whatever isn't sent now stays in the outbox for another server, or the next start."""
+        loops = self.loops
+        with suppress(TimeoutError, Refusal):
+            async with asyncio.timeout(_LAST_MESSAGES_SECONDS):
+                await presence.mark(loops.ctx, self._exchange.server, (), up=False)
+                await loops.deliveries.finished()
+                await loops.start_deliveries()
+                await loops.deliveries.finished()
+        await loops.deliveries.abandon()
+
+
+async def serve(config: Config, duties: ServerRole) -> None:
+    """The first SIGTERM or Ctrl-C lets runs finish for a while. A second interrupts them."""
+    _check_tokens(config, duties)
+    stop, hurry, done, hangup = (asyncio.Event() for _ in range(4))
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
+    loop.add_signal_handler(signal.SIGHUP, hangup.set)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
+    async with open_app(config, chat=duties.listens) as app:
+        running = Server(app, duties)
+        async with AsyncExitStack() as stack:
+            await running.listen(stack)
+            reloading = partial(running.reload_when, hangup)
+            await stack.enter_async_context(kept_going("waiting for a reload", reloading))
+            working = asyncio.create_task(running.loops.run(until=done))
+            # It survives any failure of a round. Should it end even so, the process does too.
+            working.add_done_callback(lambda _: stop.set())
+            running.say_what_it_does()
+            await stop.wait()
+            await running.drain(hurry)
+        done.set()
+        running.loops.wake()
+        await working
+        await running.leave()

@@ -1,0 +1,17 @@
+"""The verb that gives the digest on request."""
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.messages import report as words
+from driftgate_core.text import some
+from driftgate_core.workflows.notify.report import compile_report
+
+_LONGEST_DAYS = 366
+
+
+async def report(call: Call) -> Reply:
+    span = call.span("span", "Over how long?", _LONGEST_DAYS, "7d")
+    async with call.ctx.store.read() as reader:
+        made = await compile_report(reader, call.targets, call.ctx.clock.now(), span)
+    message = words.report(made, some(list(call.environments), 3), call.ctx.estate)
+    return Reply(message, {"report": views.report(made)})

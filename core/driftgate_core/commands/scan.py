@@ -1,0 +1,144 @@
+"""`scan`."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.mute import require_operator_for
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import card, coverage, health, notices, plan_text, rows
+from driftgate_core.messages.message import (
+    Block,
+    Line,
+    Message,
+    Tone,
+    bullets,
+    code,
+    line,
+    strong,
+    text,
+    verbatim,
+)
+from driftgate_core.model.estate import Role
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Kind
+from driftgate_core.model.target import ScanResult
+from driftgate_core.policy import access
+from driftgate_core.policy.suppressions import heeded
+from driftgate_core.text import count, some
+from driftgate_core.workflows.drift.scan import Scanned, scan_all
+from driftgate_core.workflows.findings.health_findings import symptoms_of
+from driftgate_core.workflows.health.triage import triage_for
+
+_MOST_TARGETS = 20
+
+
+async def scan(call: Call) -> Reply:
+    targets = call.chosen_targets("target")
+    if not call.value("target"):
+        allowed = [
+            target
+            for target in targets
+            if access.holds(call.actor, Role.OPERATOR, call.environments[target.environment])
+        ]
+        targets = [it for it in allowed or targets if it.has_drift or it.name in call.ctx.probes]
+    if not targets:
+        raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
+    for target in targets:
+        # One that doesn't match the database fails by itself, and the others are scanned.
+        require_operator_for(call, target.name, "scan")
+    names = [target.name for target in targets]
+    await call.waiting(f"Scanning {some(names)}…")
+    scans = await scan_all(call.ctx, targets, call.actor.account)
+    started = await triage_for(call.ctx, targets)
+    async with call.ctx.store.read() as reader:
+        unwell = {name: await symptoms_of(reader, name) for name in names}
+        statuses = {name: await reader.status(name) for name in names}
+        drift = await reader.open_findings(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
+        pending = await reader.proposals(State.PENDING, targets=names)
+    unseen = Counter(each.target for each in drift if each.unseen)
+    results = {each.result for each in scans}
+    worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
+    lines = [
+        _scan_row(call, each, pending, len(unwell[each.target.name]), unseen[each.target.name])
+        for each in worst_first[:_MOST_TARGETS]
+    ]
+    if rest := len(scans) - len(lines):
+        lines.append(line(f"and {rest:,} more, which ", code("targets"), " lists"))
+    tone = Tone.GOOD if results == {ScanResult.CLEAN} else Tone.ATTENTION
+    brief = message = Message(f"Scanned {count(len(scans), 'target')}", (bullets(lines),), tone)
+    fixes = [each for each in pending if not each.plan.order]
+    if started:
+        going = text(f"Running unattended: {some([f'#{number}' for number in started])}.")
+        brief = message = replace(brief, blocks=(*brief.blocks, going))
+    elif len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
+        message = card.card(fixes[0], call.ctx.estate)
+        others = [each for each in unwell[names[0]] if each not in fixes[0].symptoms]
+        message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
+    elif len(scans) == 1:
+        message = replace(
+            brief,
+            blocks=(*brief.blocks, *health.on_card(unwell[names[0]]), *_scan_detail(scans[0])),
+        )
+    data = {
+        "targets": [
+            {
+                "name": each.target.name,
+                "result": each.result,
+                "error": each.error,
+                "unchecked": each.survey.unchecked if each.survey else (),
+                "observed_at": views.moment(statuses[each.target.name].observed_at),
+            }
+            for each in scans
+        ],
+        "proposals": [views.proposal(each) for each in pending],
+    }
+    failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
+    return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
+
+
+def _scan_row(
+    call: Call, scanned: Scanned, pending: list[Proposal], unwell: int, unseen: int
+) -> Line:
+    name = strong(scanned.target.name)
+    error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
+    if scanned.survey is None or (error and not scanned.survey.changes):
+        return line(name, error.rstrip())
+    if scanned.result is ScanResult.CLEAN:
+        made = scanned.survey.observed_at
+        age = f", as of {rows.ago(made, call.ctx.clock.now())}" if made else ""
+        gaps = coverage.not_checked(scanned.survey.unchecked)
+        return line(name, f": clean ({len(scanned.survey.seen):,} checked{age}).{gaps}")
+    changes = heeded(scanned.target, scanned.survey.changes)
+    if unseen and not changes and not scanned.survey.unmanaged:
+        still = f": this scan couldn't see {count(unseen, 'open finding')}. See "
+        return line(name, still, code(f"findings {scanned.target.name}"))
+    if unwell and not changes:
+        return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
+    if waiting := [
+        f"#{each.id}"
+        for each in pending
+        if each.target == scanned.target.name and not each.plan.order
+    ]:
+        after = line(f"Waiting for review: {some(waiting)}.")
+    elif scanned.target.observe_only or not changes:
+        after = line("Nothing to approve.")
+    else:
+        fix = code(f"fix {scanned.target.name}")
+        after = line("No new proposal was made. To ask for one: ", fix)
+    what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
+    also = f"; {unwell:,} unhealthy" if unwell else ""
+    return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
+
+
+def _scan_detail(scanned: Scanned) -> Iterator[Block]:
+    first, _, rest = (scanned.error or "").partition("\n")
+    if rest := rest if first == rows.first_line(first) else scanned.error or "":
+        yield verbatim(rest)
+    if survey := scanned.survey:
+        if survey.plan and scanned.target.observe_only:
+            yield from notices.observed(scanned.target, survey.plan).blocks
+        if survey.unmanaged:
+            yield from notices.unmanaged(scanned.target, survey.unmanaged).blocks

@@ -1,0 +1,1 @@
+"""People's requests and decisions."""

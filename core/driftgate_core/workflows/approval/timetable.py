@@ -1,0 +1,54 @@
+"""Asking for the actions that the configuration schedules. The gate treats them like any other."""
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import notices
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.proposal import State
+from driftgate_core.model.target import Target
+from driftgate_core.policy.schedule import last_due, request_key
+from driftgate_core.ports import Reader
+from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+
+async def keep(ctx: Context, target: Target) -> None:
+    """One at a time and in their order, since each is previewed on what the last one left."""
+    for action, cron in target.timetable:
+        if (due := last_due(cron, target.timezone, ctx.clock.now())) is None:
+            continue
+        key = request_key(target.name, action, due)
+        async with ctx.store.read() as reader:
+            if await reader.is_known_request(key):
+                continue
+            if await _must_wait(reader, target):
+                return
+        refusal = await _ask(ctx, target, Order(action))
+        # Only now, so that a crash during the preview doesn't lose this time.
+        async with ctx.store.write() as tx:
+            ledger = Ledger(ctx, tx)
+            if await tx.first_time(key, ledger.now) and refusal:
+                await ledger.audit("schedule_missed", target.name, note=f"{action}: {refusal}")
+                notice = notices.not_started(target, Order(action), str(refusal))
+                await ledger.send(target.environment, Outgoing(notice))
+
+
+async def _must_wait(reader: Reader, target: Target) -> bool:
+    """Only for what ends by itself. A hold or someone's approved proposal may stay for days."""
+    if holders := await reader.holders([target.name]):
+        return any(holder.state is State.RUNNING for holder in holders)
+    approved = await reader.proposals(State.APPROVED, targets=[target.name])
+    return any(proposal.requester == SYSTEM for proposal in approved)
+
+
+async def _ask(ctx: Context, target: Target, order: Order) -> Refusal | None:
+    """A refusal that comes from a shutdown or the database is raised, so that it is asked again."""
+    try:
+        await place(ctx, Actor(SYSTEM), target, order)
+    except Refusal as refusal:
+        if refusal.code is Code.STORE or ctx.halt.is_set():
+            raise
+        return refusal
+    return None

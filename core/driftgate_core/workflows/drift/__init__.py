@@ -1,0 +1,1 @@
+"""Scanning targets, and proposing a fix or a patch for their drift."""

@@ -1,0 +1,73 @@
+"""Proposing a change to a target's code. People merge it elsewhere, so it changes nothing here."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.messages import card
+from driftgate_core.messages import suppressions as words
+from driftgate_core.messages.message import Attachment, Message
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.suppression import Suppression, Why
+from driftgate_core.model.target import Target
+from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.lease import Stopped, leased
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+
+@dataclass(frozen=True)
+class Amended:
+    patch: Patch
+    sent: Sent | None
+    message: Message
+    file: Attachment
+    # The proposals that it has held back.
+    closed: Sequence[Proposal]
+
+
+async def amend(
+    ctx: Context, actor: str, target: Target, patch_kind: Order, addresses: Sequence[str] = ()
+) -> Amended:
+    """The lease keeps the opposite fix from starting meanwhile."""
+    try:
+        async with ctx.scan_slots, leased(ctx, target.name) as lease:
+            patch, sent = await lease.guard(ctx.editors[target.name].amend(patch_kind, addresses))
+            async with ctx.store.write() as tx:
+                await lease.renew(tx)
+                return await _record(Ledger(ctx, tx, actor), target, patch_kind, patch, sent)
+    except (BackendError, Stopped) as error:
+        raise Refusal(Code.BACKEND, f"No patch for {target.name}: {error}") from None
+
+
+async def _record(
+    ledger: Ledger, target: Target, patch_kind: Order, patch: Patch, sent: Sent | None
+) -> Amended:
+    estate, accepts = ledger.ctx.estate, patch_kind.action == "accept"
+    await ledger.audit("patch_made", target.name, note=patch.title, url=sent and sent.url)
+    beside = await suppressions.waiting_on(ledger.tx, target.name, set(patch.done))
+    key = f"patch:{target.name}:{ledger.ctx.sign(patch.diff, sent and sent.ticket)[:12]}"
+    message = words.patch(patch, sent, target, card.people([ledger.actor], estate))
+    file = Attachment(f"{patch_kind.action}-{key.rpartition(':')[2][:6]}.patch", patch.diff)
+    parent = f"card:{beside[0].card}" if beside else None
+    await ledger.send(target.environment, Outgoing(message, key, parent))
+    await ledger.send(target.environment, Outgoing(words.file(patch, file), f"{key}:file", key))
+    closed = []
+    if sent and accepts:
+        accepted = [
+            Suppression(
+                target.name,
+                address,
+                Why.ACCEPTED,
+                ledger.actor,
+                sent=sent,
+                despite=patch.weakens,
+                taken=diffs,
+            )
+            for address, diffs in patch.taken.items()
+        ]
+        closed = await suppressions.place(ledger, accepted)
+    return Amended(patch, sent, message, file, closed)

@@ -1,0 +1,175 @@
+"""Looking at targets, on a schedule or on request."""
+
+import asyncio
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext, suppress
+from dataclasses import dataclass, replace
+from datetime import datetime
+
+from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.proposal import State
+from driftgate_core.model.survey import Survey
+from driftgate_core.model.symptom import Reading
+from driftgate_core.model.target import ScanResult, Target
+from driftgate_core.policy.schedule import next_scan
+from driftgate_core.ports import Session
+from driftgate_core.workflows.findings import checks, suppressions
+from driftgate_core.workflows.findings.drift_findings import (
+    record_failure,
+    record_survey,
+    with_gaps,
+)
+from driftgate_core.workflows.proposals import propose
+from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.failures import explain
+from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+from driftgate_core.workflows.runtime.ledger import Ledger
+from driftgate_core.workflows.upkeep import recover
+
+
+@dataclass(frozen=True)
+class Scanned:
+    target: Target
+    result: ScanResult
+    survey: Survey | None = None
+    error: str | None = None
+    readings: tuple[Reading, ...] = ()
+
+
+async def _mark(ctx: Context, names: Sequence[str], wanted: bool) -> None:
+    async with ctx.store.write() as tx:
+        for name in names:
+            if (status := await tx.status(name)).wanted is not wanted:
+                await tx.save_status(replace(status, wanted=wanted))
+
+
+async def ask_for(ctx: Context, names: Sequence[str]) -> None:
+    """Have the server scan these. If a scan of one has begun already, another follows it."""
+    await _mark(ctx, names, wanted=True)
+
+
+async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[Scanned]:
+    return await asyncio.gather(*(scan(ctx, target, actor) for target in targets))
+
+
+async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
+    try:
+        if not target.has_drift:
+            await known.require_match(ctx, target.name)
+            return await _scan(Lease(ctx, target.name), target, actor)
+        async with ctx.scan_slots, leased(ctx, target.name) as lease:
+            return await _scan(lease, target, actor)
+    except Stopped as stop:
+        return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
+    except Refusal as busy:
+        return Scanned(target, ScanResult.ERROR, error=str(busy))
+
+
+async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanned | None:
+    """The schedule is read under the lease, so that of many servers only one makes each scan."""
+    slot = ctx.scan_slots if target.has_drift else nullcontext()
+    with suppress(Taken, Stopped):
+        async with slot, leased(ctx, target.name, wait=False) as lease:
+            async with ctx.store.read() as reader:
+                due = next_scan(target, await reader.status(target.name), started)
+            if due and due <= ctx.clock.now() and not (ctx.halt.is_set() or ctx.outdated.is_set()):
+                return await _scan(lease, target, SYSTEM)
+    return None
+
+
+async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
+    ctx = lease.ctx
+    async with ctx.store.read() as reader:
+        wanted = (await reader.status(target.name)).wanted
+    if wanted:
+        await _mark(ctx, [target.name], wanted=False)
+    try:
+        readings = await checks.check(ctx, target)
+        if target.has_drift:
+            await recover.sweep(ctx)
+            await suppressions.follow_up(ctx, target)
+            scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
+        else:
+            await _recall(ctx, target, actor)
+            scanned = await _tally(ctx, target, readings)
+    except (Stopped, Refusal):
+        if wanted:
+            await ask_for(ctx, [target.name])
+        raise
+    return replace(scanned, readings=readings)
+
+
+async def _recall(ctx: Context, target: Target, actor: str) -> None:
+    """A target with no code to compare can still have work that a run left undone."""
+    async with ctx.store.read() as reader:
+        running = await reader.proposals(State.RUNNING, targets=[target.name])
+        if running or not await reader.memos(target.name):
+            return
+    with suppress(BackendError):
+        async with ctx.backends[target.name].session() as session:
+            survey = await session.plan()
+        if survey.seen:
+            async with ctx.store.write() as tx:
+                await record_survey(Ledger(ctx, tx, actor), target, survey)
+
+
+async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
+    """The scan of a target that has only checks."""
+    async with ctx.store.write() as tx:
+        findings = await tx.open_findings([target.name])
+        survey = checks.survey(readings, findings)
+        result, error = ScanResult.DRIFTED if findings else ScanResult.CLEAN, None
+        if not survey.seen:
+            why = readings[0].evidence if readings else "It has no checks."
+            result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
+        status, now = with_gaps(await tx.status(target.name), survey), ctx.clock.now()
+        observed = status.observed_at if error else now
+        await tx.save_status(
+            replace(status, result=result, error=error, scanned_at=now, observed_at=observed)
+        )
+    return Scanned(target, result, None if error else survey, error)
+
+
+async def compare(
+    lease: Lease,
+    workspace: AbstractAsyncContextManager[Session],
+    target: Target,
+    actor: str = SYSTEM,
+) -> Scanned:
+    """Look at the whole target, and bring its findings and proposals into line."""
+    ctx = lease.ctx
+    try:
+        async with workspace as session:
+            survey = await look(lease, session)
+            result = await record(lease, target, survey, actor)
+            await propose.offer(lease, session, target, survey)
+    except Stopped:
+        raise
+    except Exception as error:
+        # These say nothing about the target.
+        if isinstance(error, Refusal) and error.code in (Code.STORE, Code.NO_WORKER):
+            raise
+        words = explain(error)
+        async with ctx.store.write() as tx:
+            await lease.renew(tx)
+            await record_failure(Ledger(ctx, tx, actor), target, words)
+        return Scanned(target, ScanResult.ERROR, error=words)
+    return Scanned(target, result, survey, survey.error)
+
+
+async def look(lease: Lease, session: Session) -> Survey:
+    survey = await lease.guard(session.plan())
+    if not survey.seen and not survey.plan:
+        raise BackendError(
+            "The scan covered nothing, so it can't call the target clean. "
+            "Check that the target's settings point at the right code."
+        )
+    return survey
+
+
+async def record(lease: Lease, target: Target, survey: Survey, actor: str) -> ScanResult:
+    async with lease.ctx.store.write() as tx:
+        await lease.renew(tx)
+        return await record_survey(Ledger(lease.ctx, tx, actor), target, survey)

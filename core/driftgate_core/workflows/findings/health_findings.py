@@ -1,0 +1,242 @@
+"""Recording symptoms, alerts and failed checks, and keeping the cards that show them true."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+from driftgate_core.messages import health
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.audit import Event
+from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.target import Target
+from driftgate_core.policy import offers
+from driftgate_core.ports import Reader
+from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
+
+KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)
+# A finding's `card` where a proposal's card shows it.
+ON_A_PROPOSAL = "proposal"
+
+
+class Look(NamedTuple):
+    """What one look at one target saw. `record` explains the fields."""
+
+    target: Target | None
+    seen: Sequence[Symptom]
+    covered: Collection[Finding]
+    carded: Plan | None = None
+
+
+async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
+    return [health.as_shown(each) for each in await reader.open_findings([target], kinds=KINDS)]
+
+
+def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
+    """A key for sorting."""
+    labels = finding.subject.labels if isinstance(finding.subject, Symptom) else {}
+    return finding.remedy is not Remedy.ACTION, labels.get("severity") != "critical"
+
+
+def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
+    return tuple(it for it in symptoms if plan.bears_on(it) or plan.answers(it))
+
+
+def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
+    symptom = offers.with_runbook(target, plain, ledger.ctx.sign) if target else plain
+    suited = symptom.offer and target and not target.observe_only
+    return symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
+
+
+async def record(
+    ledger: Ledger,
+    target: Target | None,
+    seen: Sequence[Symptom],
+    covered: Collection[Finding],
+    carded: Plan | None = None,
+) -> None:
+    """Open or update what was seen wrong.
+
+    `covered` has the open findings that the look did see. Those not in `seen` were seen right.
+    `carded` is a plan for drift whose card will show the symptoms that it bears on.
+    """
+    await record_all(ledger, [Look(target, seen, covered, carded)])
+
+
+async def record_all(ledger: Ledger, looks: Iterable[Look]) -> None:
+    """In one go, since the targets in a storm share a card that is slow to draw."""
+    opened, changes, gone = [], [], list[Finding]()
+    for target, seen, covered, carded in looks:
+        name, before = target.name if target else "", {each.address: each for each in covered}
+        for plain in seen:
+            symptom, remedy = _offered(ledger, target, plain)
+            on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
+            card = ON_A_PROPOSAL if on_card else None
+            if (old := before.pop(symptom.address, None)) is None:
+                opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
+                continue
+            new = _with_news(replace(old.seen_wrong(), target=name, remedy=remedy), symptom, card)
+            if old.gave_way_to and old.card == ON_A_PROPOSAL:
+                # It had ended, so its proposal may have too.
+                new = replace(new, card=None)
+            changes.append((old, new))
+        gone += (each.seen_right(ledger.now) for each in before.values())
+    await ledger.tx.add_findings(opened)
+    await audit(ledger, "found", opened)
+    await _update(ledger, changes)
+    await save(ledger, gone)
+
+
+async def offer_afresh(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> None:
+    """Put each alert or check on the target named, with the runbooks that it has for it now."""
+    changes = []
+    for old, wanted in routed:
+        target = ledger.ctx.estate.targets.get(wanted)
+        symptom, remedy = _offered(ledger, target, offers.without_runbook(old.symptom))
+        name = target.name if target else ""
+        changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
+    await _update(ledger, changes)
+
+
+def _with_news(old: Finding, symptom: Symptom, card: str | None) -> Finding:
+    """A trouble that it hasn't had before is news, as when a few evictions become a crash loop."""
+    if symptom == old.subject:
+        return old
+    had = old.symptom.summary.split(", ")
+    told = tuple(dict.fromkeys([*old.told, *had])) if symptom.kind is not Kind.ALERT else ()
+    news = told and not set(symptom.summary.split(", ")) <= set(told)
+    return replace(old, subject=symptom, told=told, card=card if news else old.card)
+
+
+async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> bool:
+    estate, offer = ledger.ctx.estate, new.symptom.offer
+    moved, reoffered = old.target != new.target, old.symptom.offer != offer
+    if old.card == HELD or not (moved or reoffered):
+        return False
+    if old.proposal:
+        # The same runbook isn't proposed a second time while it runs under the target's old name.
+        running = await ledger.tx.proposals(State.RUNNING)
+        return reoffered or all(each.id != old.proposal for each in running)
+    target = estate.targets.get(new.target)
+    has_runbook = offer and target and target.is_runbook(offer.action)
+    return moved or bool(has_runbook)
+
+
+async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) -> None:
+    """Each is a finding as it is stored, and as it is to be."""
+    before, after = [], []
+    for old, new in changes:
+        if await _needs_another_card(ledger, old, new):
+            new = replace(new, card=None, proposal=None, note="")
+        if new != old:
+            before.append(old)
+            after.append(new)
+    await ledger.tx.save_findings(after)
+    moved = [new for old, new in zip(before, after, strict=True) if old.target != new.target]
+    await audit(ledger, "moved", moved)
+    await _redraw_for(ledger, [*before, *after])
+
+
+async def save(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Store findings that have changed, and redraw what shows them. Drift has no card here."""
+    await ledger.tx.save_findings(findings)
+    await audit(ledger, "gone", [each for each in findings if each.recovered])
+    await _redraw_for(ledger, [each for each in findings if each.kind in KINDS])
+
+
+async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None:
+    groups = defaultdict(list)
+    for finding in findings:
+        groups[finding.kind, finding.target].append(finding.address)
+    events = []
+    for (kind, target), addresses in groups.items():
+        detail = {"addresses": addresses[:MOST_AUDITED], "count": len(addresses)}
+        events.append(
+            Event(ledger.now, ledger.actor, f"{kind}_{event}", target or None, None, detail)
+        )
+    await ledger.tx.audit(*events)
+
+
+async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    for card, finding in {each.card: each for each in reversed(findings)}.items():
+        if card in (ON_A_PROPOSAL, HELD) or not card:
+            continue
+        if shown := await ledger.tx.findings_on(card):
+            await _draw(ledger, card, shown)
+        else:
+            channels = await ledger.channels_for(finding.target)
+            await ledger.post(channels, Outgoing(health.moved(finding), card))
+    if targets := {each.target for each in findings}:
+        waiting = await ledger.tx.proposals(*WAITING, targets=targets)
+        for name in dict.fromkeys(each.target for each in waiting):
+            await redraw_proposals(ledger, name)
+
+
+async def redraw_proposals(ledger: Ledger, target: str) -> None:
+    """Close the proposals that are no longer for anything, and show the others what is wrong."""
+    waiting = await ledger.tx.proposals(*WAITING, targets=[target])
+    symptoms = await symptoms_of(ledger.tx, target) if waiting else []
+    for old in waiting:
+        proposal = replace(old, symptoms=shown_with(old.plan, symptoms))
+        if old.requester or old.resumes:
+            kept = await _open_elsewhere(ledger, old, proposal.cured)
+            proposal = replace(proposal, symptoms=(*proposal.symptoms, *kept))
+        elif old.cured and not proposal.cured:
+            await _close(ledger, old)
+            continue
+        if proposal != old and old.plan.order:
+            await ledger.tx.save_proposal(proposal, was=old.state)
+            await ledger.publish(proposal)
+
+
+async def _open_elsewhere(
+    ledger: Ledger, proposal: Proposal, offered: Sequence[Symptom]
+) -> list[Symptom]:
+    """The alerts that it was for and is no longer offered for. They still have to clear."""
+    here = {each.address for each in offered}
+    lost = [it for it in proposal.cured if it.kind is Kind.ALERT and it.address not in here]
+    found = await ledger.tx.latest_findings([each.address for each in lost])
+    still = {address for address, each in found.items() if each.state is FindingState.OPEN}
+    return [each for each in lost if each.address in still]
+
+
+async def _close(ledger: Ledger, proposal: Proposal) -> None:
+    """It says what the findings record, since dropping off a proposal is not recovering."""
+    findings = await _findings_behind(ledger, proposal)
+    still = [each for each in findings if each.state is FindingState.OPEN]
+    if still:
+        await ledger.move(proposal, State.EXPIRED, health.no_longer_offered(proposal, still))
+    elif len(findings) == len(proposal.cured) and all(each.recovered for each in findings):
+        note = f"Nothing was run, as {health.named(proposal.cured)} cleared."
+        await ledger.move(proposal, State.NOOP, note)
+    else:
+        note = (
+            f"Nothing was run, as {health.named(proposal.cured)} was closed with no recovery seen."
+        )
+        await ledger.move(proposal, State.NOOP, note)
+
+
+async def _findings_behind(ledger: Ledger, proposal: Proposal) -> list[Finding]:
+    """An alert has one finding on whichever target. The others' addresses are a target's own."""
+    tx, cured = ledger.tx, {each.address: each.kind for each in proposal.cured}
+    found = await tx.latest_findings([it for it, kind in cured.items() if kind is Kind.ALERT])
+    if kinds := set(cured.values()) - {Kind.ALERT}:
+        closed = await tx.touched_since([proposal.target], proposal.created_at, kinds)
+        still = await tx.open_findings([proposal.target], kinds=kinds)
+        found |= {each.address: each for each in (*closed, *still) if each.address in cured}
+    return list(found.values())
+
+
+async def redraw(ledger: Ledger, card: str) -> None:
+    """Draw a notice from the findings that are on it."""
+    await _draw(ledger, card, await ledger.tx.findings_on(card))
+
+
+async def _draw(ledger: Ledger, card: str, findings: Sequence[Finding]) -> None:
+    estate, names = ledger.ctx.estate, {each.target for each in findings}
+    drifted = await ledger.tx.open_findings(names, kinds=[Kind.DRIFT])
+    message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
+    await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))

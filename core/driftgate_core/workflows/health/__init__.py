@@ -1,0 +1,1 @@
+"""Taking in alerts and symptoms, and giving each a card."""

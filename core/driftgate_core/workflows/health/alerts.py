@@ -1,0 +1,202 @@
+"""Taking in alerts, from a webhook or a poll."""
+
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_core.messages import notices
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.alert import Listing, Poll, Resolution
+from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.target import ScanResult, TargetStatus
+from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.health import alert_recovery
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+# Alertmanager's API cuts times to milliseconds, and its webhook doesn't.
+_SAME_MOMENT = timedelta(milliseconds=2)
+# No source to poll can have a space in its name.
+WEBHOOK = "the webhook"
+TIMED_OUT = "it timed out in Alertmanager, as its sender stopped sending it"
+
+
+def _is_older(alert: Symptom, finding: Finding) -> bool:
+    known = finding.symptom.since
+    return bool(alert.since and known and alert.since < known)
+
+
+async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Resolution]) -> None:
+    """When this returns, all of it is stored."""
+    async with ctx.store.write() as tx:
+        ledger = Ledger(ctx, tx)
+        opened = await _record_firing(ledger, firing)
+        still = {each.address for each in firing}
+        endings = {it.alert.address: it for it in resolved if it.alert.address not in still}
+        ended, unseen = [], []
+        for address, old in (await tx.latest_findings(endings)).items():
+            ending, listings = endings[address], old.polled_by(ctx.estate.alert_sources).values()
+            if old.state is not FindingState.OPEN or _is_older(ending.alert, old):
+                continue
+            if ending.gave_up:
+                # A poll would take the sender's giving up for a recovery.
+                unseen.append(old.unlisted().not_seen(ending.gave_up))
+            elif any(_timed_out(ending, each) for each in listings):
+                unseen.append(old.not_seen(TIMED_OUT))
+            # Where its rule is known, the next poll has better evidence than this.
+            elif not any(each.rule for each in listings):
+                ended.append(old)
+        await health_findings.save(ledger, unseen)
+        await alert_recovery.record(ledger, ended, opened)
+
+
+def _timed_out(ending: Resolution, listing: Listing) -> bool:
+    """Alertmanager calls an alert resolved when it expires, too."""
+    ended, expires = ending.ended_at, listing.expires_at
+    return bool(ended and expires and abs(ended - expires) <= _SAME_MOMENT)
+
+
+async def polled(ctx: Context, source: str, poll: Poll) -> None:
+    async with ctx.store.write() as tx:
+        await _record_poll(Ledger(ctx, tx), source, poll)
+        await _note_source(Ledger(ctx, tx), source, None)
+
+
+async def poll_failed(ctx: Context, source: str, error: str) -> None:
+    """Its alerts stay open, since nobody has seen them clear."""
+    nothing = Poll((), (), {}, lambda *_: f"the alerts of {source} can't be read")
+    async with ctx.store.write() as tx:
+        await _record_poll(Ledger(ctx, tx), source, nothing)
+        await _note_source(Ledger(ctx, tx), source, error)
+
+
+async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
+    opened = await _record_firing(ledger, poll.firing)
+    quietly: list[Finding] = []
+    shown: list[Finding] = []
+    ended = []
+    for old in await ledger.tx.open_findings(None, kinds=[Kind.ALERT]):
+        earlier = old.listed_by.get(source)
+        if listing := poll.listings.get(old.address):
+            # This takes over a webhook's alert too. No webhook says when a silenced one ends.
+            listing = replace(listing, server=poll.server).after(earlier)
+            new = old.with_listing(source, listing).seen_wrong()
+        elif earlier is None:
+            continue
+        else:
+            doubt = poll.doubt(old.symptom, earlier)
+            if poll.server and not earlier.is_from(poll.server):
+                doubt = f"{source} now polls another server than the one that listed it"
+            expires_at = earlier.expires_at if doubt else None
+            absent = replace(earlier, current=False, expires_at=expires_at)
+            new = old.with_listing(source, replace(absent, server=earlier.server or poll.server))
+            listings = new.polled_by(ledger.ctx.estate.alert_sources)
+            undecided = not old.gave_way_to and not any(it.current for it in listings.values())
+            if undecided and not doubt:
+                ended.append(new)
+                continue
+            # Of several sources, one gives the reason, or they would overwrite each other's.
+            if undecided and (not old.unseen or source == min(listings, default=source)):
+                new = new.not_seen(doubt)
+        if new != old:
+            (quietly if new.unseen == old.unseen else shown).append(new)
+    await ledger.tx.save_findings(quietly)
+    await health_findings.save(ledger, shown)
+    await alert_recovery.record(ledger, ended, opened, poll.lingering)
+
+
+async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
+    name = source_status(source)
+    was = (await ledger.tx.status(name)).error
+    result = ScanResult.ERROR if error else ScanResult.CLEAN
+    await ledger.tx.save_status(TargetStatus(name, result, ledger.now, error))
+    if bool(error) != bool(was):
+        await ledger.audit("poll_failed" if error else "poll_recovered", None, note=error or source)
+        notice = Outgoing(notices.alert_source(source, error))
+        await ledger.post(ledger.ctx.estate.channels_for(""), notice)
+
+
+def source_status(source: str) -> str:
+    """The name that a source's status is kept under, which no target can have."""
+    return f"alerts from {source}"
+
+
+def source_trouble(status: str) -> str:
+    """What an error under that name means. The webhook's is only that its sender left some out."""
+    return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
+
+
+async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
+    """Returns the addresses of those that are new."""
+    latest = await ledger.tx.latest_findings({each.address for each in firing})
+    seen: defaultdict[str, dict[str, Symptom]] = defaultdict(dict)
+    known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
+    opened, moved = set(), {}
+    for alert in firing:
+        was, name = latest.get(alert.address), alert_recovery.target_of(ledger, alert)
+        if was and was.state is FindingState.OPEN:
+            known[name][was.address] = was
+            if _is_older(alert, was):
+                alert = replace(alert, since=was.symptom.since)
+        # One with the same start may be a late copy, but a timed-out alert returns so too.
+        elif was and _is_older(alert, was):
+            continue
+        else:
+            opened.add(alert.address)
+        if was and was.target != name:
+            moved[was.target, was.address] = name
+        seen[name][alert.address] = alert
+    await _move_holds(ledger, moved)
+    targets = ledger.ctx.estate.targets
+    looks = [
+        health_findings.Look(targets.get(name), list(seen[name].values()), known[name].values())
+        for name in sorted(seen)
+    ]
+    await health_findings.record_all(ledger, looks)
+    return opened
+
+
+async def _move_holds(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
+    """`moved` has the new target, by the old one and the address."""
+    if moved:
+        on_old = await ledger.tx.holds({target for target, _ in moved})
+        holds = [each for each in on_old if (each.target, each.address) in moved]
+        await ledger.tx.drop_holds(holds)
+        await ledger.tx.save_holds(
+            [replace(each, target=moved[each.target, each.address]) for each in holds]
+        )
+
+
+async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
+    """After a reload, since the next word of an alert may be hours away."""
+    await reroute(ledger, await ledger.tx.open_findings(targets, kinds=[Kind.ALERT, Kind.CHECK]))
+    await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
+
+
+async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Give these alerts and failing checks the target and the runbook that suit them now."""
+    routed, moved = [], {}
+    for finding in findings:
+        name = finding.target
+        if finding.kind is Kind.ALERT:
+            name = alert_recovery.target_of(ledger, finding.symptom)
+        routed.append((finding, name))
+        if name != finding.target:
+            moved[finding.target, finding.address] = name
+    await _move_holds(ledger, moved)
+    await health_findings.offer_afresh(ledger, routed)
+
+
+async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
+    unpolled = [
+        each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
+        for each in await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+        if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
+    ]
+    await health_findings.save(ledger, unpolled)
+    current = {source_status(name) for name in (*sources, WEBHOOK)}
+    for name, status in (await ledger.tx.statuses()).items():
+        if status.error and name.startswith(source_status("")) and name not in current:
+            await ledger.tx.save_status(TargetStatus(name))

@@ -1,0 +1,1 @@
+"""Sending messages and reports to channels."""

@@ -1,0 +1,120 @@
+"""Emptying the outbox: in order within a channel, and with no channel waiting on another."""
+
+import asyncio
+import logging
+from dataclasses import replace
+from datetime import timedelta
+from functools import partial
+
+from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
+from driftgate_core.messages import notices
+from driftgate_core.messages.message import Tone
+from driftgate_core.messages.outgoing import Delivery, Outgoing
+from driftgate_core.model.actor import platform_of
+from driftgate_core.ports import Chat, Transaction
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+
+log = logging.getLogger(__name__)
+_LONGEST_PAUSE = 60
+# A message that has waited this long is in a backlog, which goes out at this many seconds each.
+_LATE, _PACE = timedelta(minutes=5), 1
+# So many late messages that need nobody are put under one summary.
+_WORTH_A_SUMMARY, _SUMMARY = 3, "backlog:"
+
+
+async def owed_channels(ctx: Context) -> list[str]:
+    """The channels to try from here now. One that is no longer routed gets nothing."""
+    routed = {channel for platform in ctx.chats for channel in ctx.estate.channels(platform)}
+    async with ctx.store.read() as reader:
+        return [it for it in await reader.owed_channels(ctx.clock.now()) if it in routed]
+
+
+async def deliver(ctx: Context, channel: str) -> float | None:
+    """Send until the channel is owed nothing. If it takes no more, returns the seconds to wait."""
+    # A process that is going down still sends its last messages.
+    ctx = replace(ctx, halt=asyncio.Event())
+    try:
+        async with leased(ctx, channel, wait=False) as lease:
+            return await _ChannelSender(lease).go()
+    except (Taken, Stopped):
+        return None
+
+
+class _ChannelSender:
+    def __init__(self, lease: Lease) -> None:
+        self._lease, self._ctx, self._channel = lease, lease.ctx, lease.name
+        self._chat = lease.ctx.chats[platform_of(lease.name)]
+        self._first, self._summarised = True, False
+
+    async def go(self) -> float | None:
+        lease = self._lease
+        delivery = await lease.write(self._next)
+        while delivery:
+            try:
+                sent, rejected = await lease.guard(_send(self._chat, delivery)), None
+            except (MessageRejected, MessageGone) as rejection:
+                log.error("%s rejected a message: %s", self._channel, rejection)
+                sent, rejected = delivery, str(rejection) or "it has been deleted"
+            except ChatUnavailable as outage:
+                return await lease.write(partial(self._defer, delivery, outage))
+            if self._is_late(delivery):
+                await self._ctx.clock.sleep(_PACE)
+            delivery = await lease.write(partial(self._done, sent, rejected))
+        return None
+
+    def _is_late(self, delivery: Delivery) -> bool:
+        return self._ctx.clock.now() - delivery.since >= _LATE
+
+    async def _next(self, tx: Transaction) -> Delivery | None:
+        now = self._ctx.clock.now()
+        # Another process may have been told to wait since this one last looked.
+        if self._first and self._channel not in await tx.owed_channels(now):
+            return None
+        if delivery := await tx.next_delivery(self._channel):
+            # Written first: after a crash, the next process looks before it posts again.
+            await tx.save_delivery(replace(delivery, in_doubt_since=delivery.in_doubt_since or now))
+        return delivery
+
+    async def _done(self, sent: Delivery, rejected: str | None, tx: Transaction) -> Delivery | None:
+        await tx.save_delivery(replace(sent, in_doubt_since=None), done=True, rejected=rejected)
+        if self._first:
+            await tx.clear_channel(self._channel)
+        # Only now is the channel known to be back, so one outage gets one summary.
+        if (late := self._is_late(sent)) and not self._summarised:
+            await self._summarise(tx)
+        following = await self._next(tx)
+        self._first, self._summarised = False, self._summarised or late
+        return following
+
+    async def _summarise(self, tx: Transaction) -> None:
+        backlog, now = await tx.backlog(self._channel), self._ctx.clock.now()
+        # A notice with no key may be what ends an earlier one, as "unfroze" does "froze".
+        keyed = (it for it in backlog if it.key and not it.key.startswith(_SUMMARY))
+        settled = [it for it in keyed if it.message.tone in (Tone.GOOD, Tone.PLAIN)]
+        if len(settled) >= _WORTH_A_SUMMARY:
+            key, summary = f"{_SUMMARY}{now.isoformat()}", notices.backlog(settled)
+            await tx.put_under(key, settled)
+            await tx.send([self._channel], Outgoing(summary, key), now)
+
+    async def _defer(self, delivery: Delivery, outage: ChatUnavailable, tx: Transaction) -> float:
+        if not outage.maybe_sent:
+            await tx.save_delivery(delivery)
+        failures = sum(it.failures for it in await tx.channels() if it.name == self._channel)
+        pause = outage.retry_after or min(_LONGEST_PAUSE, 1 << min(failures, 10))
+        until = self._ctx.clock.now() + timedelta(seconds=pause)
+        await tx.defer_channel(self._channel, str(outage), until)
+        log.warning("%s: %s Trying again in %gs.", self._channel, outage, pause)
+        return pause
+
+
+async def _send(chat: Chat, delivery: Delivery) -> Delivery:
+    if delivery.posted is None and delivery.in_doubt_since:
+        delivery = replace(delivery, posted=await chat.find(delivery))
+    if delivery.posted:
+        try:
+            await chat.edit(delivery)
+            return delivery
+        except MessageGone:
+            log.info("a message in %s was deleted, so it is posted again", delivery.channel)
+    return replace(delivery, posted=await chat.post(delivery))

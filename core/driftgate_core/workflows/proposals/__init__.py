@@ -1,0 +1,1 @@
+"""Opening, superseding and closing proposals."""

@@ -1,0 +1,168 @@
+"""Freezing an environment, and keeping its waiting proposals in step with that."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import notices
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.actor import Actor
+from driftgate_core.model.calendar import Freeze, FreezeState
+from driftgate_core.model.estate import Environment, Role
+from driftgate_core.model.known import KnownConfiguration, KnownEnvironment
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.target import Target
+from driftgate_core.policy import access, gate
+from driftgate_core.policy.freeze import in_force, is_exempt, longest, on_target
+from driftgate_core.ports import Reader
+from driftgate_core.text import some
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+
+async def current(
+    ctx: Context, reader: Reader, environment: str, target: str = ""
+) -> Freeze | None:
+    """With a target, also the freeze that it brought from another environment."""
+    freeze_state = (await reader.freeze_states()).get(environment) or FreezeState()
+    return on_target(ctx.estate.environment(environment), freeze_state, target, ctx.clock.now())
+
+
+async def applied_to(ctx: Context, reader: Reader, proposal: Proposal) -> Proposal:
+    """With the freeze that stops it now, if one does."""
+    frozen = await current(ctx, reader, proposal.environment, proposal.target)
+    return replace(proposal, freeze=None if is_exempt(proposal) else frozen)
+
+
+async def send_back(ledger: Ledger, proposal: Proposal) -> None:
+    note = "It didn't start: a freeze began first. It needs approving again."
+    await ledger.move(replace(proposal, votes=()), State.PENDING, note)
+
+
+def _as_of(now: datetime, environment: Environment, freeze_state: FreezeState) -> FreezeState:
+    carried = {name: freeze for name, freeze in freeze_state.carried.items() if freeze.until > now}
+    return FreezeState(
+        freeze_state.ordered, in_force(environment, freeze_state.ordered, now), carried
+    )
+
+
+async def store(
+    ledger: Ledger, environment: Environment, freeze_state: FreezeState
+) -> Freeze | None:
+    """And show it on the waiting cards. Returns what is in force on the whole environment."""
+    freeze_state = _as_of(ledger.now, environment, freeze_state)
+    await ledger.tx.save_freeze_state(environment.name, freeze_state)
+    for old in await ledger.tx.proposals(*WAITING):
+        freeze = longest(ledger.now, freeze_state.shown, freeze_state.carried.get(old.target))
+        if old.environment == environment.name and old.freeze != freeze and not is_exempt(old):
+            proposal = replace(old, freeze=freeze)
+            overridden = gate.standing(proposal, ledger.ctx.estate).overridden
+            if freeze and proposal.state is State.APPROVED and not overridden:
+                await send_back(ledger, proposal)
+            else:
+                await ledger.amend(proposal, "frozen" if freeze else "thawed")
+    return freeze_state.shown
+
+
+async def stale(ctx: Context, reader: Reader) -> list[tuple[Environment, FreezeState]]:
+    """Where a freeze has begun or ended by the clock."""
+    stored, now = await reader.freeze_states(), ctx.clock.now()
+    every = [
+        (it, stored.get(name) or FreezeState()) for name, it in ctx.estate.environments.items()
+    ]
+    return [
+        (it, freeze_state)
+        for it, freeze_state in every
+        if _as_of(now, it, freeze_state) != freeze_state
+    ]
+
+
+async def keep_up(ledger: Ledger) -> None:
+    for environment, freeze_state in await stale(ledger.ctx, ledger.tx):
+        await store(ledger, environment, freeze_state)
+
+
+async def freeze(
+    ctx: Context, actor: Actor, environment: Environment, span: timedelta, reason: str
+) -> Freeze | None:
+    access.require(actor, Role.OPERATOR, environment, "freeze")
+    async with ctx.store.write() as tx:
+        ledger = Ledger(ctx, tx, actor.account)
+        known = (await tx.configuration() or KnownConfiguration()).environments
+        if renamed_to := known.get(environment.name, KnownEnvironment()).renamed_to:
+            raise Refusal(
+                Code.TARGET_CHANGED,
+                f"Nothing was frozen: the database has {environment.name} under the name "
+                f"{renamed_to}. Use the configuration that calls it that.",
+            )
+        freeze_state = (await tx.freeze_states()).get(environment.name) or FreezeState()
+        ordered = Freeze(ledger.now + span, reason, actor.account)
+        if freeze_state.ordered and freeze_state.ordered.until > ordered.until:
+            access.require(actor, Role.APPROVER, environment, "shorten a freeze")
+        return await _set(ledger, environment, replace(freeze_state, ordered=ordered), "freeze")
+
+
+async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Freeze | None:
+    """Returns the recurring freeze that is still in force, if there is one."""
+    access.require(actor, Role.APPROVER, environment, "unfreeze")
+    async with ctx.store.write() as tx:
+        ledger = Ledger(ctx, tx, actor.account)
+        released = await _release(ledger, lambda _, freeze: freeze.source == environment.name)
+        freeze_state = (await tx.freeze_states()).get(environment.name) or FreezeState()
+        if not released and not longest(ledger.now, freeze_state.ordered):
+            why = "isn't frozen."
+            for name, freeze in freeze_state.carried.items():
+                why = f"isn't frozen, but {name} still is, from {freeze.source}. "
+                why += f"“unfreeze {name}” ends that."
+            if in_force(environment, None, ledger.now):
+                why = "is frozen by the configuration, which only break-glass gets past."
+            raise Refusal(Code.WRONG_STATE, f"{environment.name} {why}")
+        return await _set(ledger, environment, replace(freeze_state, ordered=None), "unfreeze")
+
+
+async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze | None:
+    """End the freeze that it brought along. Returns its own environment's, if there is one."""
+    async with ctx.store.write() as tx:
+        freeze_state = (await tx.freeze_states()).get(target.environment) or FreezeState()
+        if not (carried := freeze_state.carried.get(target.name)):
+            raise Refusal(
+                Code.WRONG_STATE,
+                f"{target.name} has no freeze of its own. “unfreeze {target.environment}” ends "
+                "its environment's.",
+            )
+        ledger = Ledger(ctx, tx, actor.account)
+        access.require(actor, Role.APPROVER, await ledger.rules_for(carried.source), "unfreeze")
+        await _release(ledger, lambda name, _: name == target.name)
+        return await current(ctx, tx, target.environment)
+
+
+async def _release(ledger: Ledger, chosen: Callable[[str, Freeze], bool]) -> bool:
+    """End some of the freezes that targets brought along. False if there were none."""
+    estate, released = ledger.ctx.estate, False
+    for environment, freeze_state in (await ledger.tx.freeze_states()).items():
+        if ended := [name for name, freeze in freeze_state.carried.items() if chosen(name, freeze)]:
+            released = True
+            kept = {
+                name: freeze for name, freeze in freeze_state.carried.items() if name not in ended
+            }
+            still = await store(
+                ledger, estate.environment(environment), replace(freeze_state, carried=kept)
+            )
+            for name in ended:
+                await ledger.audit("unfreeze", name, environment=freeze_state.carried[name].source)
+            notice = notices.freeze(some(ended), still, ledger.actor, "unfreeze", estate)
+            await ledger.send(environment, Outgoing(notice))
+    return released
+
+
+async def _set(
+    ledger: Ledger, environment: Environment, freeze_state: FreezeState, event: str
+) -> Freeze | None:
+    ordered = freeze_state.ordered
+    detail = {"note": ordered.reason, "until": ordered.until.isoformat()} if ordered else {}
+    await ledger.audit(event, None, environment=environment.name, **detail)
+    now_in_force = await store(ledger, environment, freeze_state)
+    notice = notices.freeze(environment.name, now_in_force, ledger.actor, event, ledger.ctx.estate)
+    await ledger.send(environment.name, Outgoing(notice))
+    return now_in_force

@@ -1,0 +1,226 @@
+"""Turning plans into proposals, and keeping the waiting ones true."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_core.messages import health
+from driftgate_core.messages.message import Message, Tone
+from driftgate_core.model.agent import AgentReason
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.suppression import SuppressedChange
+from driftgate_core.model.survey import Seen, Survey
+from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.target import Target
+from driftgate_core.policy import gate
+from driftgate_core.policy.suppressions import asides
+from driftgate_core.ports import Session
+from driftgate_core.text import some
+from driftgate_core.workflows.findings import health_findings, suppressions
+from driftgate_core.workflows.proposals import declines, freeze, unattended
+from driftgate_core.workflows.proposals.fix_planner import FixPlanner
+from driftgate_core.workflows.runtime.lease import Lease
+from driftgate_core.workflows.runtime.ledger import LOUD_REPLACEMENTS, Ledger, load
+
+# This many targets get a card of their own in this long. The rest share a summary.
+_STAND_ALONE, _AT_ONCE = 2, timedelta(minutes=10)
+SET_ASIDE = "Nothing was applied. What is left is ignored or held back."
+
+
+async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
+    return health_findings.shown_with(
+        plan, await health_findings.symptoms_of(ledger.tx, target.name)
+    )
+
+
+async def _asides(ledger: Ledger, target: Target, plan: Plan) -> tuple[SuppressedChange, ...]:
+    held = await suppressions.on(ledger.tx, target.name)
+    found = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT]) if held else []
+    return asides(target, plan, held, [each.address for each in found])
+
+
+async def _wave(ledger: Ledger, target: Target) -> int | None:
+    """The summary that a scan's new card goes under, once too many have come at once."""
+    peers = ledger.ctx.estate.targets_in(target.environment)
+    recent = await ledger.tx.fixes_since(peers, ledger.now - _AT_ONCE)
+    if len({each.target for each in recent} - {target.name}) < _STAND_ALONE:
+        return None
+    return next((each.wave for each in reversed(recent) if each.wave), recent[0].id)
+
+
+async def propose(
+    ledger: Ledger,
+    target: Target,
+    plan: Plan,
+    *,
+    picked: bool = False,
+    requester: str | None = None,
+    resumed_by: tuple[str, ...] = (),
+    reverts: int | None = None,
+    resumes: int | None = None,
+    takes_card: int | None = None,
+    claim: AgentReason | None = None,
+    wave: int | None = None,
+    replacing: Proposal | None = None,
+) -> Proposal:
+    environment = ledger.ctx.estate.environment(target.environment)
+    tier = gate.tier_of(plan.envelope, environment.bound)
+    ignored = replacing and not replacing.votes and replacing.tier is tier
+    proposal = Proposal(
+        id=0,
+        target=target.name,
+        environment=environment.name,
+        plan=plan,
+        tier=tier,
+        created_at=ledger.now,
+        expires_at=ledger.now + environment.expires_after,
+        remind_at=ledger.now + environment.remind_after,
+        proposer=replacing.proposer if replacing else ledger.actor,
+        requester=replacing.requester if replacing else requester,
+        resumed_by=replacing.resumed_by if replacing else resumed_by,
+        claim=replacing.claim if replacing else claim,
+        picked=replacing.picked if replacing else picked,
+        reverts=replacing.reverts if replacing else reverts,
+        resumes=replacing.resumes if replacing else resumes,
+        takes_card=takes_card,
+        stamp=ledger.ctx.stamp(target),
+        wave=replacing.wave if replacing else wave,
+        asides=await _asides(ledger, target, plan),
+        symptoms=await _symptoms(ledger, target, plan),
+        churn=replacing.churn + 1 if replacing and ignored else 0,
+        replaces=replacing.id if replacing else None,
+    )
+    proposal = await declines.noted(ledger, proposal)
+    return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
+
+
+async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
+    new = await propose(ledger, target, plan, replacing=old)
+    note = f"The plan changed, so nothing was applied. #{new.id} takes its place, with no votes."
+    if changed := plan.inputs_changed_since(old.plan):
+        note += f" What changed since it was proposed: {some(changed, 5)}."
+        if old.replaces:
+            note += " If a file only holds data that keeps changing, list it under not_code."
+    if new.churn > LOUD_REPLACEMENTS:
+        note += " It keeps changing, so the latest card is only in this thread."
+    await ledger.move(replace(old, replaced_by=new.id), State.SUPERSEDED, note)
+    return new
+
+
+async def carry_on(
+    ledger: Ledger, target: Target, old: Proposal, plan: Plan, asker: str | None = None
+) -> Proposal:
+    """Propose the rest of a runbook. Whoever asked for it in the first place still did."""
+    new = await propose(
+        ledger,
+        target,
+        plan,
+        picked=True,
+        requester=old.requester or asker,
+        resumed_by=(*old.resumed_by, asker) if asker else old.resumed_by,
+        reverts=old.reverts,
+        resumes=old.id,
+        claim=old.claim,
+    )
+    await ledger.amend(replace(old, replaced_by=new.id), "continued", note=f"as #{new.id}")
+    return new
+
+
+async def forget_rest(ledger: Ledger, number: int | None) -> None:
+    """What is left of a runbook rests on the steps that its revert now takes back."""
+    while number:
+        old = await load(ledger.tx, number)
+        if old.state in WAITING:
+            await ledger.move(old, State.NOOP, "Nothing was run, as the steps before are reverted.")
+        elif old.receipt and old.receipt.rest:
+            await ledger.amend(replace(old, receipt=replace(old.receipt, rest=None)), "abandoned")
+        number = old.replaced_by
+
+
+def nothing_left(plan: Plan, survey: Survey, findings: Sequence[Finding], target: Target) -> str:
+    """Why a plan is closed, when a fresh look has nothing to apply for it."""
+    elsewhere = {each.address for each in findings if each.was_seen_elsewhere(target.identity)}
+    open_still = [
+        change.address
+        for change in plan.changes
+        if change.address in elsewhere or survey.says_of(change) is not Seen.RIGHT
+    ]
+    if not open_still:
+        return "The drift went away by itself. Nothing was applied."
+    return (
+        f"Nothing was applied. This plan no longer fits {some(open_still, 3)}, but a fresh look "
+        "doesn't show that the drift is gone. Its finding stays open."
+    )
+
+
+async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
+    """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
+    if plan.digest != old.plan.digest:
+        return await supersede(ledger, target, old, plan)
+    symptoms = await _symptoms(ledger, target, plan)
+    known = {(each.about, each.summary) for each in old.symptoms}
+    news = [it for it in symptoms if (it.about, it.summary) not in known]
+    asides = await _asides(ledger, target, plan)
+    old = replace(old, symptoms=symptoms, asides=asides, stamp=ledger.ctx.stamp(target))
+    old = await declines.noted(ledger, old)
+    await ledger.tx.save_proposal(old, was=old.state)
+    await ledger.publish(old)
+    if news:
+        await ledger.reply(old, Message(blocks=tuple(health.on_card(news)), tone=Tone.DANGER))
+    return old
+
+
+async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
+    """After a look at the whole target, make its waiting proposals match what was seen."""
+    ctx = lease.ctx
+    planner = await FixPlanner.after(lease, session, target, survey)
+    async with ctx.store.read() as reader:
+        waiting = await reader.proposals(*WAITING, targets=[target.name])
+    # An order isn't about drift. It is held against a fresh preview when it runs.
+    fixes = [each for each in waiting if each.plan.order is None]
+    whole, findings, drifted = await planner.for_scan(), planner.findings, planner.drifted
+
+    async def plan_for(old: Proposal) -> Plan | None:
+        if old.picked:
+            return await planner.instead_of(old)
+        # Someone may have asked for the whole plan, recurring changes and all.
+        if planner.not_offered.intersection(old.plan.addresses):
+            asked = await planner.instead_of(old)
+            if asked and asked.digest == old.plan.digest:
+                return asked
+        return whole
+
+    plans = {each.id: await plan_for(each) for each in fixes}
+
+    async with ctx.store.write() as tx:
+        await lease.renew(tx)
+        ledger = Ledger(ctx, tx)
+        await planner.record(ledger)
+        covered = False
+        for number, plan in plans.items():
+            old = await load(tx, number)
+            if old.state not in WAITING:
+                continue
+            if target.observe_only:
+                await ledger.move(old, State.EXPIRED, "The target is now observe-only.")
+                continue
+            if plan is None and survey.hides_any(old.plan.addresses):
+                continue
+            if plan is None and drifted.intersection(old.plan.addresses):
+                await ledger.move(old, State.NOOP, SET_ASIDE)
+                continue
+            if plan is None:
+                await ledger.move(old, State.NOOP, nothing_left(old.plan, survey, findings, target))
+                continue
+            current = await refresh(ledger, target, old, plan)
+            covered |= not current.picked
+        status = await tx.status(target.name)
+        if any(plan and plan.is_known_as(status.declined) for plan in (whole, survey.plan)):
+            return
+        if not survey.hides_any(each.address for each in findings):
+            await tx.save_status(replace(status, declined=None))
+        if whole and not covered:
+            made = await propose(ledger, target, whole, wave=await _wave(ledger, target))
+            await unattended.consider(ledger, made)

@@ -1,0 +1,40 @@
+"""A run is reverted once, however many proposals it took."""
+
+from driftgate_core.model.proposal import Phase, Proposal, State, Step
+from driftgate_core.ports import Reader
+from driftgate_core.workflows.runtime.ledger import load
+
+
+async def already_reverted(reader: Reader, number: int, resumes: int | None = None) -> str:
+    """Says what has undone this run, if anything has. `resumes` is a revert being carried on."""
+    done = await load(reader, number)
+    parts = await _parts(reader, done)
+    for part in parts:
+        if part.receipt and part.receipt.phase is Phase.UNDOING:
+            return f"The undo steps for #{number} already ran in #{part.id}. See “show {part.id}”."
+    inverse = done.receipt and done.receipt.inverse
+    same = {part.id for part in parts if part.receipt and part.receipt.inverse == inverse}
+    ended = await reader.proposals(*(it for it in State if it.final), targets=[done.target])
+    reverts = {each.id: each for each in ended if each.reverts in same}
+    while resumes in reverts:
+        resumes = reverts.pop(resumes).resumes
+    applied = [each.id for each in reverts.values() if _applied_something(each)]
+    if not applied:
+        return ""
+    return f"#{number} was already reverted by #{applied[-1]}. See “show {applied[-1]}”."
+
+
+async def _parts(reader: Reader, run: Proposal) -> list[Proposal]:
+    """A runbook that stopped and was resumed is one run, with one set of undo steps."""
+    while run.resumes:
+        run = await load(reader, run.resumes)
+    parts = [run]
+    while following := parts[-1].replaced_by:
+        parts.append(await load(reader, following))
+    return parts
+
+
+def _applied_something(revert: Proposal) -> bool:
+    if revert.state is State.FAILED and revert.receipt:
+        return bool(revert.receipt.addresses(Step.STARTED, Step.DONE))
+    return revert.was_applied

@@ -1,0 +1,50 @@
+"""Clearing a proposal to run with nobody's approval, where that is granted and no brake holds."""
+
+from dataclasses import replace
+
+from driftgate_core.model.actor import SYSTEM, Actor
+from driftgate_core.model.autonomy import Record
+from driftgate_core.model.proposal import Proposal, State, Vote
+from driftgate_core.policy import autonomy, gate
+from driftgate_core.workflows.proposals import declines
+from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+
+async def brake(ledger: Ledger, proposal: Proposal) -> str:
+    """Why people must decide, or nothing."""
+    estate, tx = ledger.ctx.estate, ledger.tx
+    environment = estate.environment(proposal.environment)
+    peers = [name for name, it in estate.targets.items() if it.environment == environment.name]
+    records = await known.records(tx, [proposal.target], proposal.routine)
+    record = records[0] if records else Record(proposal.target, proposal.routine)
+    recent = [
+        *await tx.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
+        *await tx.proposals(State.APPROVED, targets=peers),
+    ]
+    likeness = [each.likeness for each in proposal.cured]
+    facts = autonomy.Facts(
+        now=ledger.now,
+        tier=gate.tier_of(proposal.plan.envelope, environment.bound),
+        record=record.of_version(proposal.plan.version),
+        recent=[each for each in recent if each.id != proposal.id],
+        targets_alike=await tx.most_targets_with(likeness or proposal.plan.addresses),
+        declined=await declines.brake(ledger, proposal),
+    )
+    reasons = list(autonomy.brakes(proposal, environment.autonomy, facts))
+    if any(held.state.final for held in await tx.holders([proposal.target])):
+        reasons.append("the target is held after an interrupted run")
+    return "; ".join(reasons)
+
+
+async def consider(ledger: Ledger, proposal: Proposal) -> Proposal:
+    """Only for a proposal that driftgate itself has just made."""
+    grant = ledger.ctx.estate.environment(proposal.environment).autonomy
+    if not grant.covers(proposal.target, proposal.routine):
+        return proposal
+    if why := await brake(ledger, proposal):
+        proposal = replace(proposal, brake=why)
+        await ledger.amend(proposal, "braked", note=why)
+        return proposal
+    vote = Vote(Actor(SYSTEM), ledger.now, unattended=True)
+    return await ledger.move(replace(proposal, votes=(vote,)), State.APPROVED)

@@ -1,0 +1,1 @@
+"""Running an approved proposal. No other code changes infrastructure."""

@@ -1,0 +1,98 @@
+"""The last check before a run: the approvals must still hold, as people and rules are now."""
+
+from dataclasses import replace
+
+from driftgate_core.model.actor import Actor, platform_of
+from driftgate_core.model.proposal import Proposal, Receipt, State
+from driftgate_core.policy import gate
+from driftgate_core.policy.freeze import came_between, is_exempt
+from driftgate_core.ports import Transaction
+from driftgate_core.workflows.proposals import freeze, unattended
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.lease import Lease
+from driftgate_core.workflows.runtime.ledger import Ledger, load
+
+
+async def _as_now(ctx: Context, actor: Actor) -> Actor:
+    if chat := ctx.chats.get(platform_of(actor.account)):
+        return await chat.identify(actor.account)
+    if ctx.vouch and (vouched := await ctx.vouch(actor.account)):
+        return vouched
+    # With no way to ask, a role given to the account itself still counts. A group's doesn't.
+    return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
+
+
+async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
+    environment = ledger.ctx.estate.environment(proposal.environment)
+    approved_at = max(vote.at for vote in proposal.votes)
+    was_frozen = came_between(environment, approved_at, ledger.now) and not is_exempt(proposal)
+    if proposal.freeze or was_frozen:
+        await freeze.send_back(ledger, proposal)
+        return True
+    if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
+        braked = replace(proposal, votes=(), brake=why)
+        await ledger.move(braked, State.PENDING, "It didn't start: people must decide after all.")
+        return True
+    return False
+
+
+def _is_newer(proposal: Proposal, ctx: Context) -> bool:
+    """Planning it again here would put older steps in its place."""
+    ours, its = ctx.stamp(ctx.estate.targets[proposal.target]), proposal.stamp
+    return its is not None and its.digest != ours.digest and its.saved_at > ours.saved_at
+
+
+async def _delay(ledger: Ledger, proposal: Proposal, note: str) -> None:
+    if proposal.note != note:
+        await ledger.amend(replace(proposal, note=note), "delayed", note=note)
+
+
+async def claim(lease: Lease, number: int) -> Proposal | None:
+    """Move an approved proposal to `running`. None if it may not start, or not yet."""
+    ctx = lease.ctx
+    async with ctx.store.read() as reader:
+        seen = await load(reader, number)
+    votes = tuple(
+        [replace(it, actor=await lease.guard(_as_now(ctx, it.actor))) for it in seen.votes]
+    )
+
+    async def write(tx: Transaction) -> Proposal | None:
+        ledger = Ledger(ctx, tx)
+        proposal = await load(tx, number)
+        # The last try did commit, though it seemed to fail.
+        if proposal.state is State.RUNNING and proposal.worker == lease.worker:
+            return proposal
+        if (
+            proposal.state is not State.APPROVED
+            or ctx.outdated.is_set()
+            or proposal.votes != seen.votes
+            or proposal.expires_at <= ledger.now
+            or await tx.holders([proposal.target])
+        ):
+            return None
+        if _is_newer(proposal, ctx):
+            await _delay(ledger, proposal, NEEDS_RELOAD)
+            return None
+        standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
+        proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
+        proposal = await freeze.applied_to(ctx, tx, proposal)
+        if standing.met:
+            if not standing.overridden and await _held_back(ledger, proposal):
+                return None
+            started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
+            return await ledger.move(started, State.RUNNING)
+        if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):
+            await _delay(ledger, seen, UNCONFIRMED)
+            return None
+        note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
+        await ledger.move(proposal, State.PENDING, note)
+        return None
+
+    return await lease.write(write)
+
+
+UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."
+NEEDS_RELOAD = (
+    "It was planned with a newer configuration than its worker has, so a reload is needed. "
+    "It starts once a server has that configuration."
+)

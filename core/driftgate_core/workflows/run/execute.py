@@ -1,0 +1,296 @@
+"""The only workflow that changes infrastructure.
+
+Claim, plan again, compare digests, snapshot, apply, verify, record.
+"""
+
+import logging
+from contextlib import nullcontext
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_core.errors import BackendError, Code, Paused, Refusal, Unsettled
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
+from driftgate_core.model.symptom import Reading
+from driftgate_core.policy import gate
+from driftgate_core.ports import Session, Transaction
+from driftgate_core.text import some
+from driftgate_core.workflows.drift.scan import ask_for, compare
+from driftgate_core.workflows.findings import checks
+from driftgate_core.workflows.findings.drift_findings import (
+    record_mended,
+    record_survey,
+    record_undone,
+)
+from driftgate_core.workflows.proposals import propose
+from driftgate_core.workflows.proposals.fix_planner import FixPlanner
+from driftgate_core.workflows.proposals.reverts import already_reverted
+from driftgate_core.workflows.run.claim import claim
+from driftgate_core.workflows.run.verify import Outcome, Verifier, unsettled
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.failures import explain
+from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+from driftgate_core.workflows.runtime.ledger import Ledger, load
+
+log = logging.getLogger(__name__)
+
+_PROGRESS_EVERY = timedelta(seconds=10)
+_CANCELLED = "it was cancelled"
+
+
+async def execute(ctx: Context, proposal: Proposal, *, wait: bool = True) -> bool | None:
+    """Run an approved proposal to its end. False if it didn't start here.
+
+    A server doesn't `wait` for a scan to end, since its rules may be reloaded meanwhile. It gets
+    None when another worker has the target.
+    """
+    if not gate.is_runnable(proposal, ctx.estate):
+        return False
+    try:
+        async with leased(ctx, proposal.target, wait=wait) as lease:
+            claimed = None if ctx.halt.is_set() else await claim(lease, proposal.id)
+            if claimed:
+                await _Run(lease, claimed).go()
+            return claimed is not None
+    except Taken:
+        return None
+    except (Refusal, Stopped) as reason:
+        log.info("#%s is left to another worker: %s", proposal.id, reason)
+        return False
+
+
+class _Run:
+    def __init__(self, lease: Lease, proposal: Proposal) -> None:
+        self.lease, self.ctx = lease, lease.ctx
+        self.proposal, self.plan = proposal, proposal.plan
+        self.target = self.ctx.estate.targets[proposal.target]
+        self.receipt = proposal.receipt or Receipt(self.ctx.clock.now())
+        self.steps: dict[str, Step] = {}
+        self.shown_at, self.shown_steps = self.receipt.started_at, dict(self.steps)
+
+    def step(self, address: str, step: Step) -> None:
+        self.steps[address] = step
+
+    def output(self, text: str) -> None:
+        self.receipt = replace(self.receipt, output=text)
+
+    def undo_with(self, order: Order) -> None:
+        self.receipt = replace(self.receipt, inverse=order)
+
+    def resume_with(self, order: Order | None) -> None:
+        self.receipt = replace(self.receipt, rest=order)
+
+    async def go(self) -> None:
+        self.lease.on_beat = self._keep_up
+        ending = None
+        try:
+            async with self.ctx.backend_for(self.target, self.plan.order).session() as session:
+                ending = await self._attempt(session)
+                await self._record(ending)
+                if ending.narrow:
+                    await self._look_at_the_rest(session)
+                elif ending.survey and ending.survey.seen and not self.plan.order:
+                    await propose.offer(self.lease, session, self.target, ending.survey)
+        except Exception as error:
+            if ending is None:
+                await self._record(self._cut_short(error))
+                if Step.UNDONE in self.steps.values():
+                    await ask_for(self.ctx, [self.target.name])
+            elif isinstance(error, BackendError):
+                log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
+            else:
+                raise
+
+    async def _look_at_the_rest(self, session: Session) -> None:
+        try:
+            await compare(self.lease, nullcontext(session), self.target)
+        except Stopped:
+            await ask_for(self.ctx, [self.target.name])
+
+    async def _attempt(self, session: Session) -> Outcome:
+        order, guard = self.plan.order, self.lease.guard
+        if reverts := self.proposal.reverts:
+            async with self.ctx.store.read() as reader:
+                if why := await already_reverted(reader, reverts, self.proposal.resumes):
+                    return Outcome(State.NOOP, f"Nothing was changed. {why}")
+        # First, so that as little time as possible lies between the new plan and its apply.
+        before = await self._readings()
+        again = self._preview_again(session, order) if order else self._plan_again(session)
+        if ending := await again:
+            return ending
+        applying = replace(self.receipt, phase=Phase.APPLYING, checks_before=before)
+        await self._enter(replace(applying, snapshot=session.snapshot()))
+        try:
+            await guard(session.apply(self))
+        except Paused as pause:
+            return await self._pause(session, pause)
+        except Unsettled as why:
+            if not self.plan.script:
+                raise
+            ending = replace(unsettled(self.plan, why), readings=await self._readings())
+        else:
+            await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
+            ending = await Verifier(self.lease, session, self.proposal).verify(before)
+        if ending.refuted and self.plan.script and self.plan.script.undo:
+            return await self._undo(session, ending)
+        return ending
+
+    async def _pause(self, session: Session, pause: Paused) -> Outcome:
+        rest, readings = self.receipt.rest, await self._readings()
+        try:
+            plan = await self.lease.guard(session.prepare(rest)) if rest else None
+        except BackendError as error:
+            note = "Its steps so far have run, but the rest can't be previewed."
+            return Outcome(State.FAILED, note, error=str(error), readings=readings)
+        note = f"It is waiting for a person: {pause}"
+        return Outcome(State.PAUSED, note, new_plan=plan, readings=readings)
+
+    async def _readings(self) -> tuple[Reading, ...]:
+        return await self.lease.guard(checks.read(self.ctx, self.target))
+
+    def _is_reviewed(self, plan: Plan | None) -> bool:
+        """The one comparison that lets an apply begin."""
+        if plan is None or plan.digest != self.plan.digest:
+            return False
+        self.receipt = replace(self.receipt, revision=plan.revision)
+        return True
+
+    async def _plan_again(self, session: Session) -> Outcome | None:
+        """None if the plan is still the one that was approved."""
+        async with self.ctx.store.read() as reader:
+            held = await reader.holds([self.target.name])
+        # An earlier release let a fix take along what a patch accepts.
+        allowed = {hold.address for hold in held if hold.sent}.isdisjoint(self.plan.addresses)
+        if allowed and self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
+            return None
+        survey = await self.lease.guard(session.plan(self.plan.only))
+        if allowed and self._is_reviewed(survey.plan):
+            return None
+        whole = await self.lease.guard(session.plan()) if self.plan.only else survey
+        if not whole.seen and not whole.plan:
+            raise BackendError(
+                "The new plan covered nothing. Check that the target's code hasn't moved."
+            )
+        if survey.hides_any(self.plan.addresses) and survey.plan is None:
+            gaps = dict.fromkeys(filter(None, map(survey.gap_over, self.plan.addresses)))
+            raise BackendError(survey.error or f"Not seen now: {some([it.text for it in gaps])}.")
+        planner = await FixPlanner.after(self.lease, session, self.target, whole)
+        if survey.plan is None:
+            note = propose.nothing_left(self.plan, whole, planner.findings, self.target)
+            return Outcome(State.NOOP, note, whole)
+        plan = await planner.instead_of(self.proposal)
+        if plan is None:
+            return Outcome(State.NOOP, propose.SET_ASIDE, whole)
+        # All that has changed since the review may be ignored or muted.
+        if allowed and self._is_reviewed(plan):
+            return None
+        return Outcome(State.SUPERSEDED, survey=whole, new_plan=plan)
+
+    async def _preview_again(self, session: Session, order: Order) -> Outcome | None:
+        try:
+            plan = await self.lease.guard(session.prepare(order))
+        except Refusal as refusal:
+            if refusal.code is not Code.NOTHING_TO_FIX:
+                raise
+            return Outcome(State.NOOP, f"Nothing was changed. {refusal}")
+        if plan is None:
+            return Outcome(State.NOOP, "Nothing was left to do, so nothing was changed.")
+        return None if self._is_reviewed(plan) else Outcome(State.SUPERSEDED, new_plan=plan)
+
+    async def _undo(self, session: Session, ending: Outcome) -> Outcome:
+        await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
+        try:
+            outcome, error = await self.lease.guard(session.undo(self)), ending.error
+            self.receipt = replace(self.receipt, undone=True)
+            ending = replace(ending, readings=await self._readings())
+        except (BackendError, Stopped) as failure:
+            how = "weren't seen to work" if isinstance(failure, Unsettled) else "didn't finish"
+            outcome = f"Its undo steps {how}, so it may be partly undone."
+            error = f"{failure}\n{ending.error}".strip()
+        return replace(ending, note=f"{ending.note} {outcome}", error=error, survey=None)
+
+    def _cut_short(self, error: Exception) -> Outcome:
+        phase, said = self.receipt.phase, ""
+        if isinstance(error, Stopped):
+            note = f"The run was stopped: {error}."
+        else:
+            said = explain(error)
+            note = {
+                Phase.PLANNING: "The plan couldn't be made again.",
+                Phase.APPLYING: "The apply failed.",
+                Phase.VERIFYING: "The look afterwards failed.",
+                Phase.UNDOING: "Its undo steps failed.",
+            }[phase]
+        if phase in (Phase.VERIFYING, Phase.UNDOING):
+            return Outcome(
+                State.UNVERIFIED, f"It was applied, but not seen to work. {note}", error=said
+            )
+        return Outcome(State.FAILED, note, error=said)
+
+    async def _current(self, tx: Transaction) -> Proposal:
+        stored = await load(tx, self.proposal.id)
+        return replace(stored, receipt=replace(self.receipt, steps=dict(self.steps)))
+
+    async def _enter(self, receipt: Receipt) -> None:
+        """Write a phase down before it begins, so that a crash in it is read correctly."""
+        before, self.receipt = self.receipt, receipt
+        changes = receipt.phase is not Phase.VERIFYING
+
+        async def write(tx: Transaction) -> None:
+            proposal = await self._current(tx)
+            if proposal.stopped_by and changes:
+                raise Stopped(_CANCELLED)
+            ledger = Ledger(self.ctx, tx)
+            await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
+            await ledger.show_progress(proposal)
+            if receipt.phase is Phase.APPLYING:
+                await propose.forget_rest(ledger, proposal.reverts)
+
+        try:
+            await self.lease.write(write)
+        except Exception:
+            if changes:
+                self.receipt = before
+            raise
+
+    async def _keep_up(self, tx: Transaction) -> None:
+        proposal = await self._current(tx)
+        if proposal.state is not State.RUNNING:
+            return
+        if proposal.stopped_by:
+            self.lease.stop(_CANCELLED)
+        await tx.save_proposal(proposal, was=State.RUNNING)
+        ledger = Ledger(self.ctx, tx)
+        stepped = self.plan.script and self.steps != self.shown_steps
+        if stepped or ledger.now - self.shown_at >= _PROGRESS_EVERY:
+            self.shown_at, self.shown_steps = ledger.now, dict(self.steps)
+            await ledger.show_progress(proposal)
+
+    async def _record(self, ending: Outcome) -> None:
+        self.receipt = replace(
+            self.receipt, error=ending.error, advice=ending.advice, checks_after=ending.readings
+        )
+
+        async def write(tx: Transaction) -> None:
+            ledger, proposal = Ledger(self.ctx, tx), await self._current(tx)
+            if proposal.state is not State.RUNNING:
+                return
+            if ending.new_plan and ending.state is State.SUPERSEDED:
+                await propose.supersede(ledger, self.target, proposal, ending.new_plan)
+            else:
+                proposal = await ledger.move(proposal, ending.state, ending.note)
+                if ending.new_plan:
+                    await propose.carry_on(ledger, self.target, proposal, ending.new_plan)
+            if ending.readings and (self.receipt.undone or self.receipt.phase is not Phase.UNDOING):
+                await checks.record(ledger, self.target, ending.readings)
+            if ending.narrow:
+                await record_mended(ledger, self.target, set(self.plan.addresses))
+            survey = ending.survey
+            if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
+                kept = self.plan.changes if self.proposal.reverts else ()
+                await record_survey(ledger, self.target, survey, ending.recurring, kept)
+            elif undone := [at for at, step in self.steps.items() if step is Step.UNDONE]:
+                await record_undone(ledger, self.target, undone)
+
+        await self.lease.write(write)

@@ -1,0 +1,69 @@
+"""Staying with a proposal until it ends, for callers that have no thread to watch."""
+
+import asyncio
+from collections.abc import Callable
+from datetime import timedelta
+
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.workflows.run.claim import NEEDS_RELOAD, UNCONFIRMED
+from driftgate_core.workflows.run.execute import execute
+from driftgate_core.workflows.runtime import known, presence
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import load
+from driftgate_core.workflows.upkeep import recover
+
+# A server gets the first chance, since it is the one that was given the credentials.
+_SERVERS_TURN = timedelta(seconds=3)
+_POLL, _IDLE_POLL = 0.1, 0.3
+
+
+async def wait_for(ctx: Context, number: int, seconds: float) -> Proposal:
+    """The proposal once it has ended, or as it is when the time is up. This runs nothing."""
+    deadline = ctx.clock.now() + timedelta(seconds=seconds)
+    while True:
+        await recover.sweep(ctx)
+        async with ctx.store.read() as reader:
+            proposal = await load(reader, number)
+        if proposal.state.final or ctx.clock.now() >= deadline:
+            return proposal
+        await ctx.clock.sleep(_IDLE_POLL)
+
+
+async def see_through(
+    ctx: Context, number: int, on_progress: Callable[[Proposal], None]
+) -> Proposal:
+    """Wait for the run, and do it here if no worker takes it.
+
+    Returns early, with the proposal still approved, if nothing here can start it.
+    """
+    began = ctx.clock.now()
+    running: asyncio.Task[bool | None] | None = None
+    try:
+        while True:
+            await recover.sweep(ctx)
+            async with ctx.store.read() as reader:
+                proposal = await load(reader, number)
+                holders = await reader.holders([proposal.target])
+                mismatched = (await known.differences(ctx, reader)).mismatched
+                servers = (await reader.servers(ctx.clock.now())).values()
+            working = [presence.working(proposal.environment) in each for each in servers]
+            # Where the work is split, this machine may well be one without the credentials.
+            ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)
+            if proposal.state not in (State.APPROVED, State.RUNNING):
+                return proposal
+            on_progress(proposal)
+            if running is None or running.done():
+                held = any(each.state is State.INTERRUPTED for each in holders)
+                stuck = running is not None and proposal.note in (UNCONFIRMED, NEEDS_RELOAD)
+                stuck |= proposal.state is State.APPROVED and proposal.target in mismatched
+                unserved = working and not any(working) and proposal.state is State.APPROVED
+                if ctx.halt.is_set() or held or stuck or unserved:
+                    return proposal
+                if not holders and ours:
+                    if running:
+                        running.result()
+                    running = asyncio.create_task(execute(ctx, proposal))
+            await ctx.clock.sleep(_POLL)
+    finally:
+        if running:
+            await running

@@ -1,0 +1,1 @@
+"""What every workflow needs: its context, the ledger and leases."""

@@ -1,0 +1,150 @@
+"""How this process's configuration stands to the one that the database has followed."""
+
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass, field, replace
+from enum import Enum, auto
+
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.model.autonomy import Record
+from driftgate_core.model.known import (
+    KnownConfiguration,
+    KnownEnvironment,
+    KnownTarget,
+    Leftovers,
+    TargetEdit,
+)
+from driftgate_core.policy import renames
+from driftgate_core.ports import Reader
+from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.context import Context
+
+
+class Precedence(Enum):
+    """Whether the database goes by this process's configuration."""
+
+    OURS = auto()
+    SERVER_DIFFERS = auto()
+    OLDER = auto()
+
+
+_WHY = {
+    Precedence.OURS: "The change takes effect when the scan or run under way on it has ended.",
+    Precedence.SERVER_DIFFERS: "Give every server the same configuration, and reload them.",
+    Precedence.OLDER: "That came from a newer configuration. Use it, or save this one again.",
+}
+
+
+async def precedence(ctx: Context, reader: Reader, known: KnownConfiguration) -> Precedence:
+    """Servers decide, once they agree. With none up, the later configuration does."""
+    if servers := await reader.servers(ctx.clock.now()):
+        agreed = all(presence.watching(ctx.estate) in duties for duties in servers.values())
+        return Precedence.OURS if agreed else Precedence.SERVER_DIFFERS
+    return Precedence.OURS if ctx.estate.version >= known.version else Precedence.OLDER
+
+
+@dataclass(frozen=True)
+class Differences:
+    environments: Mapping[str, KnownEnvironment] = field(default_factory=dict)
+    # The known targets that this configuration doesn't have.
+    absent: Mapping[str, KnownTarget] = field(default_factory=dict)
+    # Why each of these configured targets can't be scanned or changed from here yet.
+    mismatched: Mapping[str, str] = field(default_factory=dict)
+    # Those of them that the database has under another name, or as another real thing.
+    misplaced: Collection[str] = ()
+
+    def require_match(self, target: str) -> None:
+        if why := self.mismatched.get(target):
+            raise Refusal(Code.TARGET_CHANGED, why)
+
+
+async def differences(ctx: Context, reader: Reader) -> Differences:
+    estate, known = ctx.estate, await reader.configuration()
+    unlike = await _unlike_their_workers(ctx, reader)
+    if known is None:
+        return Differences(mismatched=unlike)
+    followed = known.fingerprint == estate.fingerprint
+    targets = await reader.known_targets(only_removed=followed and not estate.unresolved)
+    absent = {name: each for name, each in targets.items() if name not in estate.targets}
+    if followed:
+        return Differences(known.environments, absent, unlike)
+    why = _WHY[await precedence(ctx, reader, known)]
+    edits = dict(renames.affected(renames.compare(targets, known.environments, estate)))
+    mismatched = {name: f"{_recorded_as(name, edit)} {why}" for name, edit in edits.items()}
+    return Differences(known.environments, absent, unlike | mismatched, mismatched.keys())
+
+
+async def _unlike_their_workers(ctx: Context, reader: Reader) -> dict[str, str]:
+    """Of the servers that work on a target, the one whose file was saved last has the say.
+
+    A plan made from other settings would only be replaced by that server's when it came to run.
+    """
+    servers = await reader.server_settings(ctx.clock.now(), unless=ctx.stamp().digest)
+    servers.sort(key=lambda each: each.stamp, reverse=True)
+    unlike = {}
+    for name, target in ctx.estate.targets.items() if servers else ():
+        duty, ours = presence.working(target.environment), ctx.stamp(target)
+        worker = next((it for it in servers if duty in it.duties and name in it.targets), None)
+        if worker is None or target.unresolved or worker.targets[name] == ours.digest:
+            continue
+        if worker.stamp.saved_at <= ours.saved_at:
+            unlike[name] = (
+                f"The server has older settings or runbooks for {name}, so a reload is needed. "
+                "Give every server this configuration, and send it SIGHUP."
+            )
+        else:
+            unlike[name] = (
+                f"A server has newer settings or runbooks for {name}. Use that configuration "
+                "here too, and reload any server that still has this one."
+            )
+    return unlike
+
+
+def _recorded_as(name: str, edit: TargetEdit) -> str:
+    if edit.renamed and name == edit.old.name:
+        return f"The database has another target under the name {name}."
+    if edit.new.removed:
+        return f"{name} may be the target that the database has as {edit.old.name}."
+    if edit.renamed:
+        return f"The database has {name} under the name {edit.old.name}."
+    if edit.changes_digests:
+        return f"The database has {name} in {edit.old.environment or 'no environment'}."
+    return f"The database has other settings for {name}."
+
+
+async def require_match(ctx: Context, target: str) -> None:
+    """Its hold, its freeze and its mutes may be stored elsewhere, and a run may be under way.
+
+    As a writer, so that it waits for an edit that is being followed and didn't see our lease.
+    """
+    async with ctx.store.write() as tx:
+        (await differences(ctx, tx)).require_match(target)
+
+
+async def leftovers(reader: Reader, targets: Collection[KnownTarget]) -> list[Leftovers]:
+    """For those that have any."""
+    if not (names := [each.name for each in targets]):
+        return []
+    findings = await reader.count_findings(names)
+    holds = Counter(hold.target for hold in await reader.holds(names))
+    held = {each.target: each for each in await reader.holders(names) if each.state.final}
+    found = (Leftovers(it, findings[it.name], holds[it.name], held.get(it.name)) for it in targets)
+    return [each for each in found if each]
+
+
+async def records(
+    reader: Reader, targets: Collection[str], routine: str | None = None
+) -> list[Record]:
+    """With the suspensions of the removed targets that these may be."""
+    found = {(it.target, it.routine): it for it in await reader.records(targets, routine)}
+    heirs = {
+        name: names
+        for name, removed in (await reader.known_targets(only_removed=True)).items()
+        if (names := set(removed.successors).intersection(targets))
+    }
+    for old in await reader.records(heirs, routine) if heirs else ():
+        for name in sorted(heirs[old.target]) if old.suspended_by else ():
+            own = found.get((name, old.routine)) or Record(name, old.routine)
+            if not own.verified and not own.suspended_by:
+                found[name, old.routine] = replace(own, suspended_by=old.suspended_by)
+    return list(found.values())

@@ -1,0 +1,199 @@
+"""One worker at a time on a target or a channel, across every process."""
+
+import asyncio
+import logging
+import uuid
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager, suppress
+from datetime import timedelta
+from typing import Any, TypeVar
+
+from driftgate_core.errors import Code, DatabaseBusy, Refusal
+from driftgate_core.model.proposal import State
+from driftgate_core.ports import Claiming, Transaction
+from driftgate_core.waiting import set_within
+from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.context import Context
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+_LONGEST_BEAT = 1.0
+_RETRY = 0.1
+_LOST = "this worker lost its lease on the target"
+_HALTED = "driftgate was told to stop"
+
+
+class Stopped(Exception):
+    """The work was interrupted on purpose. The text says why."""
+
+
+class Taken(Exception):
+    """Another worker has the lease."""
+
+
+def beat_of(ctx: Context) -> float:
+    """The seconds between a lease's renewals."""
+    return min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
+
+
+class Lease:
+    def __init__(self, ctx: Context, name: str) -> None:
+        self.ctx, self.name = ctx, name
+        self.worker = uuid.uuid4().hex
+        # Called about as often as the lease is renewed, in a transaction of its own.
+        self.on_beat: Callable[[Transaction], Awaitable[None]] | None = None
+        self._stop = asyncio.Event()
+        self._why = _HALTED
+        self._pause = beat_of(ctx)
+        # When the database last showed that the lease is this worker's, and the beats since.
+        self._confirmed_at, self._missed = ctx.clock.now(), 0
+
+    def stop(self, why: str) -> None:
+        if not self._stop.is_set():
+            self._why = why
+            self._stop.set()
+
+    async def guard(self, work: Coroutine[Any, Any, T]) -> T:
+        """Do slow work, and cancel it if told to stop. The lease is renewed until it has ended."""
+        signals = (self._stop, self.ctx.halt)
+        if any(signal.is_set() for signal in signals):
+            work.close()
+            raise Stopped(self._why)
+        task = asyncio.create_task(work)
+        waits = [asyncio.create_task(signal.wait()) for signal in signals]
+        try:
+            await asyncio.wait([task, *waits], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in (task, *waits):
+                each.cancel()
+            await asyncio.wait([task])
+        if task.cancelled():
+            raise Stopped(self._why)
+        return task.result()
+
+    async def renew(self, tx: Claiming) -> None:
+        """Call this before writing results: a worker that was given up on changes nothing."""
+        if not await tx.renew_lease(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
+            self.stop(_LOST)
+            raise Stopped(_LOST)
+
+    async def write(self, change: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Renew, and write what mustn't be lost. It outwaits a database that is busy.
+
+        One that is broken or away gets as long as a lease lasts.
+        A commit can succeed and seem to fail, so the change must bear being made twice.
+        """
+        time = asyncio.get_running_loop().time
+        deadline = time() + self.ctx.lease.total_seconds()
+        while True:
+            try:
+                async with self.ctx.store.write() as tx:
+                    await self.renew(tx)
+                    return await change(tx)
+            except Refusal as refusal:
+                if isinstance(refusal, DatabaseBusy) and not self.ctx.halt.is_set():
+                    deadline = time() + self.ctx.lease.total_seconds()
+                if refusal.code is not Code.STORE or time() >= deadline:
+                    raise
+            await asyncio.sleep(self._pause)
+
+    async def _take(self) -> bool:
+        async with self.ctx.store.claim() as tx:
+            now = self._confirmed_at = self.ctx.clock.now()
+            return await tx.take_lease(self.name, self.worker, now, now + self.ctx.lease)
+
+    def _confirmed(self) -> None:
+        self._confirmed_at, self._missed = self.ctx.clock.now(), 0
+
+    async def _renewal(self) -> None:
+        async with self.ctx.store.claim() as tx:
+            await self.renew(tx)
+        self._confirmed()
+
+    async def _look(self) -> None:
+        """A database that is too busy for a renewal can still be read."""
+        async with self.ctx.store.read() as reader:
+            if await reader.has_lease(self.name, self.worker):
+                self._confirmed()
+            else:
+                self.stop(_LOST)
+
+    async def _report(self) -> None:
+        if self.on_beat:
+            async with self.ctx.store.write() as tx:
+                await self.renew(tx)
+                await self.on_beat(tx)
+
+    async def _attempt(self, step: Callable[[], Awaitable[None]]) -> None:
+        try:
+            await step()
+        except Stopped:
+            pass
+        except Refusal as refusal:
+            log.warning("can't renew the lease on %s: %s", self.name, refusal)
+        except Exception:
+            log.exception("can't renew the lease on %s", self.name)
+
+    def _is_cut_off(self) -> bool:
+        """Beats count as well as time, since this process may be the one that was held up."""
+        lease = self.ctx.lease
+        unanswered = self._missed * self._pause > lease.total_seconds()
+        return unanswered and self.ctx.clock.now() - self._confirmed_at >= lease
+
+    async def _beat(self, done: asyncio.Event) -> None:
+        # A database that is cut off doesn't fail. It only never answers, so no step is awaited.
+        tasks: dict[object, asyncio.Task[None]] = {}
+        while not await set_within(done, self._pause):
+            steps = [self._renewal, self._report]
+            if self._missed:
+                steps.append(self._look)
+            self._missed += 1
+            if self._is_cut_off():
+                self.stop(_LOST)
+            for step in steps:
+                if step not in tasks or tasks[step].done():
+                    tasks[step] = asyncio.create_task(self._attempt(step))
+        await asyncio.gather(*tasks.values())
+
+    async def _release(self) -> None:
+        # If this fails, the lease runs out by itself.
+        with suppress(Refusal):
+            async with self.ctx.store.write() as tx:
+                await tx.drop_lease(self.name, self.worker)
+
+
+async def _require_no_run(ctx: Context, target: str) -> None:
+    async with ctx.store.read() as reader:
+        for running in await reader.proposals(State.RUNNING, targets=[target]):
+            raise Refusal(
+                Code.TARGET_BUSY,
+                f"#{running.id} is running on {target}. Try again when it has ended.",
+            )
+
+
+@asynccontextmanager
+async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator[Lease]:
+    """With `wait`, wait for a scan of the target to end, but refuse at once if a run has it."""
+    lease = Lease(ctx, name)
+    while not await lease._take():
+        if not wait:
+            raise Taken(f"another worker has {name}")
+        await _require_no_run(ctx, name)
+        await lease.guard(ctx.clock.sleep(_RETRY))
+    done = asyncio.Event()
+    beating = asyncio.create_task(lease._beat(done))
+    try:
+        if name in ctx.estate.targets:
+            await known.require_match(ctx, name)
+        yield lease
+    finally:
+        done.set()
+        await beating
+        await lease._release()
+
+
+async def take_turn(ctx: Context, periodic_task: str, every: timedelta) -> bool:
+    """True for one process in each such spell. This lease is left to run out."""
+    async with ctx.store.claim() as tx:
+        now = ctx.clock.now()
+        return await tx.take_lease(periodic_task, "", now, now + every)

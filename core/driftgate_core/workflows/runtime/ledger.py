@@ -1,0 +1,185 @@
+"""The one place where a proposal's change, its audit event and its messages are written."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+from driftgate_core.messages import card, notices, thread
+from driftgate_core.messages.message import Message
+from driftgate_core.messages.outgoing import Outgoing
+from driftgate_core.model.actor import SYSTEM
+from driftgate_core.model.audit import Event
+from driftgate_core.model.estate import Environment
+from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
+from driftgate_core.policy import gate
+from driftgate_core.policy.renames import rules_for
+from driftgate_core.ports import Reader, Transaction
+from driftgate_core.workflows.runtime.context import Context
+
+log = logging.getLogger(__name__)
+# A plan that differs at every scan mustn't fill the channel.
+LOUD_REPLACEMENTS = 2
+# How many addresses one audit event lists.
+MOST_AUDITED = 100
+
+
+async def load(reader: Reader, number: int) -> Proposal:
+    """A proposal that is known to exist, as it is now."""
+    proposal = await reader.proposal(number)
+    if proposal is None:
+        raise LookupError(f"proposal {number} is not in the store")
+    return proposal
+
+
+async def latest(reader: Reader, proposal: Proposal) -> Proposal:
+    """The last of those that have taken its place, one after another."""
+    while proposal.replaced_by:
+        proposal = await load(reader, proposal.replaced_by)
+    return proposal
+
+
+def _reminder(proposal: Proposal) -> str:
+    return f"reminder:{proposal.id}"
+
+
+class Ledger:
+    def __init__(self, ctx: Context, tx: Transaction, actor: str = SYSTEM) -> None:
+        self.ctx, self.tx, self.actor = ctx, tx, actor
+        self.now = ctx.clock.now()
+
+    async def audit(self, event: str, target: str | None, **detail: Any) -> None:
+        await self.tx.audit(Event(self.now, self.actor, event, target, None, detail))
+
+    async def add(self, proposal: Proposal) -> Proposal:
+        proposal = await self.tx.add_proposal(proposal)
+        asked = {"note": gate.again(proposal)} if proposal.plan.order else {}
+        await self._audit(
+            proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest, **asked
+        )
+        await self.publish(proposal)
+        return proposal
+
+    async def amend(self, proposal: Proposal, event: str, **detail: Any) -> None:
+        """Record something that happened to a proposal without changing its state."""
+        await self.tx.save_proposal(proposal, was=proposal.state)
+        await self._audit(proposal, event, **detail)
+        await self._card(proposal)
+
+    async def move(self, proposal: Proposal, state: State, note: str = "") -> Proposal:
+        if state not in NEXT.get(proposal.state, ()):
+            raise ValueError(f"proposal {proposal.id} can't go from {proposal.state} to {state}")
+        moved = replace(
+            proposal, state=state, note=note, ended_at=self.now if state.final else None
+        )
+        await self.tx.save_proposal(moved, was=proposal.state)
+        event = "reopened" if state is State.PENDING else state.value
+        await self._audit(moved, event, **({"note": note} if note else {}))
+        await self._card(moved)
+        if proposal.state is State.PENDING and not proposal.remind_at:
+            channels = self.ctx.estate.environment(moved.environment).channels
+            await self.tx.withdraw(channels, _reminder(moved))
+        if moved.receipt:
+            await self.show_progress(moved)
+            if moved.receipt.output:
+                await self.reply(moved, thread.output(moved, moved.receipt))
+        if state.final or state is State.PENDING:
+            # A bad ending shouldn't depend on someone having the thread open.
+            loud = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+            key = f"result:{moved.id}" if state.final else None
+            await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=loud)
+        return moved
+
+    async def remind(self, proposal: Proposal) -> None:
+        """If it is decided before the reminder can be sent, nobody is pinged."""
+        await self.amend(replace(proposal, remind_at=None), "reminded")
+        await self.reply(proposal, thread.reminder(proposal, self.ctx.estate), _reminder(proposal))
+
+    async def catch_up(self, channel: str, proposal: Proposal) -> None:
+        """Show one channel a proposal that was moved by a process that doesn't know the channel."""
+        estate, key = self.ctx.estate, f"card:{proposal.card}"
+        await self.post([channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id))
+        for vote in (each for each in proposal.votes if not each.implied):
+            for outgoing in self._about(proposal, vote):
+                await self.post([channel], outgoing)
+        if proposal.state.final:
+            result = Outgoing(thread.result(proposal, estate), f"result:{proposal.id}", parent=key)
+            await self.post([channel], result)
+
+    async def announce(self, proposal: Proposal, vote: Vote) -> None:
+        for outgoing in self._about(proposal, vote):
+            await self.send(proposal.environment, outgoing)
+
+    def _about(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
+        estate = self.ctx.estate
+        key = f"vote:{proposal.id}:{vote.actor.account}:{vote.break_glass}:{vote.at.isoformat()}"
+        yield Outgoing(thread.voted(proposal, vote, estate), key, parent=f"card:{proposal.card}")
+        if vote.break_glass:
+            yield Outgoing(notices.break_glass(proposal, vote, estate), f"announced:{key}")
+
+    async def publish(self, proposal: Proposal) -> None:
+        """Give the card and plan to every channel that doesn't have them as they are now."""
+        await self._card(proposal)
+        plan = thread.full_plan(proposal.plan, f"#{proposal.id}")
+        await self.reply(proposal, plan, key=f"plan:{proposal.id}")
+
+    async def show_progress(self, proposal: Proposal) -> None:
+        message = thread.progress(proposal, self.now)
+        await self.reply(proposal, message, key=f"progress:{proposal.id}")
+
+    async def reply(
+        self, proposal: Proposal, message: Message, key: str | None = None, broadcast: bool = False
+    ) -> None:
+        outgoing = Outgoing(message, key, parent=f"card:{proposal.card}", broadcast=broadcast)
+        await self.send(proposal.environment, outgoing)
+
+    async def send(self, environment: str, outgoing: Outgoing) -> None:
+        await self.post((await self.rules_for(environment)).channels, outgoing)
+
+    async def rules_for(self, environment: str) -> Environment:
+        """Also for one that has been renamed or removed."""
+        estate = self.ctx.estate
+        known = None if environment in estate.environments else await self.tx.configuration()
+        return rules_for(environment, known.environments if known else {}, estate)
+
+    async def rules_of(self, target: str) -> Environment:
+        found = self.ctx.estate.targets.get(target) or (await self.tx.known_targets()).get(target)
+        return await self.rules_for(found.environment if found else "")
+
+    async def channels_for(self, target: str) -> Sequence[str]:
+        """What is left of a removed target is shown only where the target was."""
+        return (
+            (await self.rules_of(target)).channels if target else self.ctx.estate.channels_for("")
+        )
+
+    async def post(self, channels: Sequence[str], outgoing: Outgoing) -> None:
+        await self.tx.send(channels, outgoing, self.now)
+
+    async def _card(self, proposal: Proposal) -> None:
+        earlier = proposal.replaces or proposal.resumes
+        parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else None
+        loud = proposal.churn <= LOUD_REPLACEMENTS
+        if proposal.wave:
+            parent = f"wave:{proposal.wave}"
+            loud = loud and any(change.weakens for change in proposal.plan.changes)
+            summary = notices.wave(proposal.environment, await self.tx.wave(proposal.wave))
+            await self.send(proposal.environment, Outgoing(summary, parent))
+        outgoing = Outgoing(
+            card.card(proposal, self.ctx.estate),
+            key=f"card:{proposal.card}",
+            parent=parent,
+            broadcast=loud,
+            card_of=proposal.id,
+        )
+        await self.send(proposal.environment, outgoing)
+
+    async def _audit(self, proposal: Proposal, event: str, **detail: Any) -> None:
+        if any(vote.break_glass for vote in proposal.votes):
+            detail["break_glass"] = True
+        if proposal.unattended:
+            detail["unattended"] = True
+        about = {"proposal": proposal.id, "target": proposal.target}
+        log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor, extra=about)
+        await self.tx.audit(
+            Event(self.now, self.actor, event, proposal.target, proposal.id, detail)
+        )

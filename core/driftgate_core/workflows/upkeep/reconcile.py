@@ -1,0 +1,49 @@
+"""Bringing the waiting proposals into line with a configuration that has just been loaded."""
+
+from dataclasses import replace
+
+from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.policy import gate
+from driftgate_core.workflows.health import alerts
+from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.ledger import Ledger, load
+from driftgate_core.workflows.upkeep import recover
+
+
+async def reconcile(ctx: Context) -> None:
+    """Only once every server agrees on the targets, or one would close what another has added."""
+    await recover.sweep(ctx)
+    async with ctx.store.read() as reader:
+        differences = await known.differences(ctx, reader)
+        waiting = await reader.proposals(*WAITING)
+    # These are closed when the edit is followed.
+    later = {
+        *differences.mismatched,
+        *(it.name for it in differences.absent.values() if not it.removed),
+    }
+    numbers = [each.id for each in waiting if each.target not in later]
+    for number in numbers:
+        async with ctx.store.write() as tx:
+            if ctx.outdated.is_set() or ctx.halt.is_set():
+                return
+            if (proposal := await load(tx, number)).state in WAITING:
+                await _hold_to_the_rules(Ledger(ctx, tx), proposal)
+    async with ctx.store.write() as tx:
+        if not (ctx.outdated.is_set() or ctx.halt.is_set()):
+            settled = {"", *ctx.estate.targets} - later
+            await alerts.follow_configuration(Ledger(ctx, tx), settled)
+
+
+async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
+    estate, name = ledger.ctx.estate, proposal.target
+    if not gate.is_runnable(proposal, estate):
+        if name in estate.targets or not estate.cannot_tell(name):
+            note = "Its target was removed, moved or made observe-only. Nothing was applied."
+            await ledger.move(proposal, State.EXPIRED, note)
+        return
+    standing = gate.standing(proposal, estate)
+    if standing.tier is not proposal.tier:
+        proposal = replace(proposal, tier=standing.tier)
+        await ledger.amend(proposal, "tier_changed", tier=standing.tier)
+    await ledger.publish(proposal)
