@@ -11,7 +11,7 @@ from driftgate_core.model.patch import Sent
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 
 __all__ = [
     "Action", "BackendError", "Cause", "Change", "Delivery", "Diff", "Envelope", "ExtraAction",

@@ -20,7 +20,7 @@ from driftgate_bot.config.platforms import PLATFORMS
 from driftgate_bot.config.runbooks import by_target
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
-from driftgate_core.ports import Backend, Probe
+from driftgate_core.ports.backend import Backend, Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime import shared_secrets
 from driftgate_core.workflows.runtime.context import Context

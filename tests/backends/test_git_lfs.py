@@ -10,7 +10,7 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends._shared.workspace import workspace
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 from driftgate_adapters.backends.kubernetes.settings import ClusterSettings
-from driftgate_adapters.backends.service.operation import Bench
+from driftgate_adapters.backends.service.operation import OperationContext
 from driftgate_adapters.backends.service.source import Source
 from driftgate_adapters.git import lfs
 from driftgate_core.digest import Digester
@@ -63,7 +63,7 @@ def checkout(app):
 
 
 async def release(app, folder):
-    source = Source(Bench(app.config.file.targets["api"], app.provisions["api"], folder))
+    source = Source(OperationContext(app.config.file.targets["api"], app.provisions["api"], folder))
     artifact, _ = await source.build(await source.resolve("main"), "release")
     with tarfile.open(artifact) as archive:
         return archive.extractfile("./app.bin").read()

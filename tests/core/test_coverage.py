@@ -6,7 +6,7 @@ import pytest
 
 from driftgate_core.model.survey import Gap
 from driftgate_core.model.target import ScanResult, TargetStatus
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeSession, words
 from tests.support.world import ANA, NOBODY, OLGA, fake_estate

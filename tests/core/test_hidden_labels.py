@@ -6,7 +6,7 @@ import pytest
 
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_core.redaction import Redactor
-from driftgate_core.workflows.health import alerts
+from driftgate_core.workflows.findings import alert_routing
 from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support.alerting import SERVICE, TRIM, alert, alerting, send
 from tests.support.world import ANA, OLGA, fake_estate
@@ -40,7 +40,7 @@ async def test_a_stored_alert_is_routed_again_by_its_real_labels(make_world):
     assert await world.findings() == []
     world.reconfigure(fake_estate() + SERVICE.replace('"api" }', '"payments" }'))
     async with world.ctx.store.write() as tx:
-        await alerts.follow_configuration(Ledger(world.ctx, tx), [""])
+        await alert_routing.follow_configuration(Ledger(world.ctx, tx), [""])
     assert [each.target for each in await world.findings()] == ["api"]
 
 

@@ -13,7 +13,7 @@ from driftgate_adapters.backends.terraform import survey as terraform
 from driftgate_adapters.chat.discord import render as discord
 from driftgate_adapters.chat.slack import render as slack
 from driftgate_core.digest import Digester
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.redaction import Redactor
 from tests.fuzz.mutation import sample, written
 from tests.support import block_kit

@@ -15,7 +15,7 @@ from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 
 
 def _texts(diffs):

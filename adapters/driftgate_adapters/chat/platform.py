@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from typing import TYPE_CHECKING, Any, Protocol
 
 from driftgate_adapters.checkup import Check
-from driftgate_core.ports import Chat
+from driftgate_core.ports.chat import Chat
 from driftgate_core.workflows.runtime.context import Context
 
 if TYPE_CHECKING:

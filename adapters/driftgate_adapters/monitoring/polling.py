@@ -17,7 +17,7 @@ from driftgate_adapters.web.client import Client, open_client
 from driftgate_core.errors import BackendError
 from driftgate_core.model.alert import Listing, Poll
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports import Clock
+from driftgate_core.ports.clock import Clock
 from driftgate_core.redaction import Redactor
 
 _Model = TypeVar("_Model", bound=BaseModel)

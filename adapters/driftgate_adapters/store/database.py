@@ -31,7 +31,7 @@ from driftgate_adapters.store.retention import Retention
 from driftgate_adapters.store.rpc import Questions
 from driftgate_adapters.store.suppressions import Suppressions
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
-from driftgate_core.ports import Clock
+from driftgate_core.ports.clock import Clock
 from driftgate_core.workflows.runtime.presence import BEAT
 
 # How long a writer waits for its turn.

@@ -10,7 +10,7 @@ from driftgate_core.messages.message import Line, line
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.known import Leftovers
 from driftgate_core.policy.freeze import longest
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime import known
 
 

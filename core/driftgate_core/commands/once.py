@@ -13,7 +13,7 @@ from driftgate_core.messages.message import say
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Event
 from driftgate_core.model.command import Command, StoredCommand
-from driftgate_core.ports import Claiming, Reader, Store, Transaction
+from driftgate_core.ports.store import Claiming, Reader, Store, Transaction
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
 from driftgate_core.workflows.runtime.context import Context

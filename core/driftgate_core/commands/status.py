@@ -25,8 +25,8 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.findings.alert_routing import source_status, source_trouble
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
-from driftgate_core.workflows.health.alerts import source_status, source_trouble
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime import presence
 

@@ -6,7 +6,7 @@ from typing import ClassVar
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_core.model.catalog import CatalogAction, Parameter
 from driftgate_core.model.envelope import Envelope
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 
 
 class ExtraAction:

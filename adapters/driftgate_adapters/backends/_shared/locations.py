@@ -9,7 +9,7 @@ from typing import Any
 
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports import Memory
+from driftgate_core.ports.backend import Memory
 
 
 async def tied_to_place(

@@ -6,7 +6,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 
 
 class ObserveOnlySession(Session):

@@ -15,7 +15,7 @@ from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Backend, Session
+from driftgate_core.ports.backend import Backend, Session
 
 _WORST = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
 

@@ -8,7 +8,7 @@ from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 
 
 class Relay(Session):

@@ -39,7 +39,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError, Unset
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.known import VARIANT
-from driftgate_core.ports import Backend, Memory, Probe
+from driftgate_core.ports.backend import Backend, Memory, Probe
 from driftgate_core.redaction import (
     Redactor,
     is_credential_name,

@@ -16,7 +16,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Change, Plan, Revision
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Backend, Journal, Session
+from driftgate_core.ports.backend import Backend, Journal, Session
 from driftgate_core.text import one_line, some
 
 

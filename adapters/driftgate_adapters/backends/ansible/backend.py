@@ -31,7 +31,7 @@ from driftgate_core.errors import BackendError, NoPlan, Unsettled
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 from driftgate_core.text import one_line, some
 
 _MOST_ROUNDS = 10

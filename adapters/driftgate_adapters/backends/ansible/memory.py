@@ -8,7 +8,7 @@ from typing import Any
 from driftgate_adapters.backends.ansible.compared import Mark
 from driftgate_adapters.backends.ansible.undone import Undone, note_on_steps
 from driftgate_core.model.plan import Change
-from driftgate_core.ports import Memory
+from driftgate_core.ports.backend import Memory
 
 # The keys of a memo. A target of another kind has memos of its own beside these.
 _UNDONE, _MARK = "ansible_undone", "ansible_mark"

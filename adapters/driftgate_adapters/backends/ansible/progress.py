@@ -6,7 +6,7 @@ from driftgate_adapters.backends.ansible import failures
 from driftgate_adapters.backends.ansible.report import Task
 from driftgate_adapters.backends.ansible.undone import Undone
 from driftgate_core.model.proposal import Step
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.redaction import Redactor
 
 _KEPT_LINES = 5000

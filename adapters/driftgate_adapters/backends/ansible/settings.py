@@ -9,7 +9,7 @@ from pydantic import AfterValidator, Field, StrictInt
 
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 
 
 def _apart(values: tuple[str, ...]) -> tuple[str, ...]:

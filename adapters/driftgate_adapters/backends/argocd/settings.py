@@ -8,7 +8,7 @@ from pydantic import StringConstraints, model_validator
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends.kubernetes.catalog import LABEL, NAME
 from driftgate_adapters.settings import AnyCase, Connection, OneOrMore, Text, Url, Wait
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 from driftgate_core.text import count
 
 _Application = Annotated[str, StringConstraints(pattern=f"^({LABEL}/)?{NAME}$"), AnyCase]

@@ -15,7 +15,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.text import clip, one_line
 
 Json = dict[str, Any]

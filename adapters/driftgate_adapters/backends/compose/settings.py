@@ -5,7 +5,7 @@ from typing import Annotated
 
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Text
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 from driftgate_core.workflows.runtime.memory import TemporaryMemory
 
 

@@ -15,7 +15,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change
 from driftgate_core.model.survey import Gap, Survey
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 
 
 class FleetBackend:

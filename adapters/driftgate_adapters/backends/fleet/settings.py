@@ -3,7 +3,7 @@
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.settings import ClusterSettings, Namespace
 from driftgate_adapters.settings import Text
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 
 
 class FleetSettings(ClusterSettings):

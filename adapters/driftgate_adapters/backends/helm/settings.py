@@ -11,7 +11,7 @@ from driftgate_adapters.backends.kubernetes import catalog
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
 from driftgate_adapters.settings import AnyCase, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 
 
 def _release(value: str) -> str:

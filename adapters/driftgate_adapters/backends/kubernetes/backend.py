@@ -11,7 +11,7 @@ from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.files import off_the_loop
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 
 
 class KubernetesBackend:

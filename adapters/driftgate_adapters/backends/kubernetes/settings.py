@@ -11,7 +11,7 @@ from driftgate_adapters.backends._shared.settings import Provisions, TargetSetti
 from driftgate_adapters.backends.kubernetes import catalog
 from driftgate_adapters.settings import AnyCase, FilePath, OneOrMore, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports import Backend
+from driftgate_core.ports.backend import Backend
 
 
 def _namespace(value: str) -> str:

@@ -17,7 +17,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
 from driftgate_core.model.survey import Survey
 from driftgate_core.policy import orders
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 from driftgate_core.text import clip, one_line
 
 

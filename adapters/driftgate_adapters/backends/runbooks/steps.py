@@ -30,7 +30,7 @@ from driftgate_adapters.web.client import open_client
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.policy import orders
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import some
 

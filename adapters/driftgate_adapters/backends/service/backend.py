@@ -23,7 +23,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 from driftgate_core.text import count
 
 _OPERATIONS: dict[str, type[Operation]] = {

@@ -11,7 +11,7 @@ from driftgate_adapters.files import off_the_loop
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.text import count, some
 
 _MOST_LISTED = 500

@@ -9,7 +9,7 @@ from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.plan import Plan
 from driftgate_core.policy.verification import judge
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.text import some
 
 

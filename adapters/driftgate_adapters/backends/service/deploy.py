@@ -16,7 +16,7 @@ from driftgate_adapters.backends.service.rollout import Rollout
 from driftgate_adapters.backends.service.source import Source, short
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Plan
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.text import clip, count, some
 
 _MOST_COMMITS = 200

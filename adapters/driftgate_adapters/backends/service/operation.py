@@ -12,7 +12,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
 from driftgate_core.model.proposal import Step
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.text import one_line
 
 

@@ -14,7 +14,7 @@ from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.symptom import Health, Reading
-from driftgate_core.ports import Journal
+from driftgate_core.ports.backend import Journal
 from driftgate_core.text import some
 
 _CHECKS_AT_ONCE = 8

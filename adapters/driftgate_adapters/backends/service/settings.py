@@ -28,7 +28,7 @@ from driftgate_adapters.settings import (
     like,
 )
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports import Backend, Probe
+from driftgate_core.ports.backend import Backend, Probe
 
 BACKUP_CHECK = "backup"
 # So that a proof which has gone stale is noticed even if nothing else is scheduled.

@@ -34,7 +34,7 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000

@@ -9,7 +9,7 @@ from driftgate_adapters.backends._shared.settings import Provisions, TargetSetti
 from driftgate_adapters.settings import Duration, FilePath, Text, Wait
 
 if TYPE_CHECKING:
-    from driftgate_core.ports import Backend
+    from driftgate_core.ports.backend import Backend
 
 
 class TerraformSettings(TargetSettings):

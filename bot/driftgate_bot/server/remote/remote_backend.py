@@ -16,7 +16,7 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import Target
-from driftgate_core.ports import Journal, Session
+from driftgate_core.ports.backend import Journal, Session
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 

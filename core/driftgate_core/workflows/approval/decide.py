@@ -7,7 +7,7 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.policy import access, gate
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.proposals import declines, freeze
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context

@@ -8,7 +8,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target
 from driftgate_core.policy.schedule import last_due, request_key
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.approval.order import place
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger

@@ -13,7 +13,7 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.findings import checks, suppressions
 from driftgate_core.workflows.findings.drift_findings import (
     record_failure,

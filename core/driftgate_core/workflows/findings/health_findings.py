@@ -14,7 +14,7 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
 
 KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)

@@ -13,7 +13,7 @@ from driftgate_core.model.finding import HELD
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
 

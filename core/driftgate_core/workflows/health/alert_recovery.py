@@ -9,9 +9,9 @@ from driftgate_core.messages import health, thread
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
-from driftgate_core.policy import offers
 from driftgate_core.policy.escalation import LONGEST_HANDOVER, Firing, is_escalation
 from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.findings.alert_routing import target_of
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 _ENDED_WELL = (State.NOOP, State.VERIFIED)
@@ -80,11 +80,6 @@ async def _judge(
             judged.append(finding.seen_right(ledger.now))
             queue += waiting.pop(finding.address, [])
     await health_findings.save(ledger, judged)
-
-
-def target_of(ledger: Ledger, alert: Symptom) -> str:
-    target = offers.route(ledger.ctx.estate, alert, ledger.ctx.sign)
-    return target.name if target else ""
 
 
 def _stand_in(ledger: Ledger, alert: Symptom) -> Finding:

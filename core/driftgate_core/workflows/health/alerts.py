@@ -1,7 +1,7 @@
 """Taking in alerts, from a webhook or a poll."""
 
 from collections import defaultdict
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from datetime import timedelta
 
@@ -12,14 +12,17 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import ScanResult, TargetStatus
 from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.findings.alert_routing import (
+    move_suppressions,
+    source_status,
+    target_of,
+)
 from driftgate_core.workflows.health import alert_recovery
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 # Alertmanager's API cuts times to milliseconds, and its webhook doesn't.
 _SAME_MOMENT = timedelta(milliseconds=2)
-# No source to poll can have a space in its name.
-WEBHOOK = "the webhook"
 TIMED_OUT = "it timed out in Alertmanager, as its sender stopped sending it"
 
 
@@ -118,16 +121,6 @@ async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
         await ledger.post(ledger.ctx.estate.channels_for(""), notice)
 
 
-def source_status(source: str) -> str:
-    """The name that a source's status is kept under, which no target can have."""
-    return f"alerts from {source}"
-
-
-def source_trouble(status: str) -> str:
-    """What an error under that name means. The webhook's is only that its sender left some out."""
-    return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
-
-
 async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
     """Returns the addresses of those that are new."""
     latest = await ledger.tx.latest_findings({each.address for each in firing})
@@ -135,7 +128,7 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
     known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
     opened, moved = set(), {}
     for alert in firing:
-        was, name = latest.get(alert.address), alert_recovery.target_of(ledger, alert)
+        was, name = latest.get(alert.address), target_of(ledger, alert)
         if was and was.state is FindingState.OPEN:
             known[name][was.address] = was
             if _is_older(alert, was):
@@ -148,7 +141,7 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
         if was and was.target != name:
             moved[was.target, was.address] = name
         seen[name][alert.address] = alert
-    await _move_holds(ledger, moved)
+    await move_suppressions(ledger, moved)
     targets = ledger.ctx.estate.targets
     looks = [
         health_findings.Look(targets.get(name), list(seen[name].values()), known[name].values())
@@ -156,47 +149,3 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
     ]
     await health_findings.record_all(ledger, looks)
     return opened
-
-
-async def _move_holds(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
-    """`moved` has the new target, by the old one and the address."""
-    if moved:
-        on_old = await ledger.tx.holds({target for target, _ in moved})
-        holds = [each for each in on_old if (each.target, each.address) in moved]
-        await ledger.tx.drop_holds(holds)
-        await ledger.tx.save_holds(
-            [replace(each, target=moved[each.target, each.address]) for each in holds]
-        )
-
-
-async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
-    """After a reload, since the next word of an alert may be hours away."""
-    await reroute(ledger, await ledger.tx.open_findings(targets, kinds=[Kind.ALERT, Kind.CHECK]))
-    await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
-
-
-async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
-    """Give these alerts and failing checks the target and the runbook that suit them now."""
-    routed, moved = [], {}
-    for finding in findings:
-        name = finding.target
-        if finding.kind is Kind.ALERT:
-            name = alert_recovery.target_of(ledger, finding.symptom)
-        routed.append((finding, name))
-        if name != finding.target:
-            moved[finding.target, finding.address] = name
-    await _move_holds(ledger, moved)
-    await health_findings.offer_afresh(ledger, routed)
-
-
-async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
-    unpolled = [
-        each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
-        for each in await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
-        if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
-    ]
-    await health_findings.save(ledger, unpolled)
-    current = {source_status(name) for name in (*sources, WEBHOOK)}
-    for name, status in (await ledger.tx.statuses()).items():
-        if status.error and name.startswith(source_status("")) and name not in current:
-            await ledger.tx.save_status(TargetStatus(name))

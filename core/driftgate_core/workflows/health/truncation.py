@@ -7,7 +7,7 @@ from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.target import ScanResult
-from driftgate_core.workflows.health.alerts import WEBHOOK, source_status
+from driftgate_core.workflows.findings.alert_routing import WEBHOOK, source_status
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 

@@ -11,7 +11,8 @@ from driftgate_core.messages import notices
 from driftgate_core.messages.message import Tone
 from driftgate_core.messages.outgoing import Delivery, Outgoing
 from driftgate_core.model.actor import platform_of
-from driftgate_core.ports import Chat, Transaction
+from driftgate_core.ports.chat import Chat
+from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
 

@@ -13,7 +13,7 @@ from driftgate_core.model.proposal import State
 from driftgate_core.model.report import BreakGlassUse, RecurringFinding, Report
 from driftgate_core.model.symptom import Kind
 from driftgate_core.policy.schedule import last_due
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger

@@ -12,7 +12,7 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy.suppressions import heeded
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import Ledger

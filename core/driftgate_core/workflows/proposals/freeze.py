@@ -15,7 +15,7 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access, gate
 from driftgate_core.policy.freeze import in_force, is_exempt, longest, on_target
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.text import some
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger

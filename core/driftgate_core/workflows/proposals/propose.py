@@ -16,7 +16,7 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.policy.suppressions import asides
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended

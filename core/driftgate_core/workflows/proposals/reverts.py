@@ -1,7 +1,7 @@
 """A run is reverted once, however many proposals it took."""
 
 from driftgate_core.model.proposal import Phase, Proposal, State, Step
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.ledger import load
 
 

@@ -6,7 +6,7 @@ from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.policy import gate
 from driftgate_core.policy.freeze import came_between, is_exempt
-from driftgate_core.ports import Transaction
+from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.proposals import freeze, unattended
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease

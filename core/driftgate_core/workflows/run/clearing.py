@@ -10,7 +10,7 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.survey import Seen
 from driftgate_core.model.symptom import Health, Kind, Symptom
 from driftgate_core.policy import escalation
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.runtime.lease import Lease
 

@@ -14,7 +14,8 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
-from driftgate_core.ports import Session, Transaction
+from driftgate_core.ports.backend import Session
+from driftgate_core.ports.store import Transaction
 from driftgate_core.text import some
 from driftgate_core.workflows.drift.scan import ask_for, compare
 from driftgate_core.workflows.findings import checks

@@ -13,7 +13,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
 from driftgate_core.policy.verification import Verdict, judge
-from driftgate_core.ports import Session
+from driftgate_core.ports.backend import Session
 from driftgate_core.text import clip, count, duration, some
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.run.clearing import Clearing, Uncleared

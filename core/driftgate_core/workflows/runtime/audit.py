@@ -2,7 +2,7 @@
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.audit import Link
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 
 
 async def verify(reader: Reader, expected: str | None = None) -> Link:

@@ -11,7 +11,10 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate, Stamp
 from driftgate_core.model.target import Target
-from driftgate_core.ports import Backend, Chat, Clock, Editor, Probe, Store
+from driftgate_core.ports.backend import Backend, Editor, Probe
+from driftgate_core.ports.chat import Chat
+from driftgate_core.ports.clock import Clock
+from driftgate_core.ports.store import Store
 from driftgate_core.redaction import Redactor
 
 COMMANDS_PER_MINUTE = 120

@@ -15,7 +15,7 @@ from driftgate_core.model.known import (
     TargetEdit,
 )
 from driftgate_core.policy import renames
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.model.proposal import State
-from driftgate_core.ports import Claiming, Transaction
+from driftgate_core.ports.store import Claiming, Transaction
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context

@@ -14,7 +14,7 @@ from driftgate_core.model.estate import Environment
 from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
 from driftgate_core.policy import gate
 from driftgate_core.policy.renames import rules_for
-from driftgate_core.ports import Reader, Transaction
+from driftgate_core.ports.store import Reader, Transaction
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)

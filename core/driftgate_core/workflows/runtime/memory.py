@@ -10,7 +10,8 @@ from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.symptom import Kind
-from driftgate_core.ports import Memory, Store
+from driftgate_core.ports.backend import Memory
+from driftgate_core.ports.store import Store
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from datetime import timedelta
 
 from driftgate_core.model.estate import Estate, ServerSettings
-from driftgate_core.ports import Reader
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
 
 BEAT = timedelta(seconds=5)

@@ -2,7 +2,7 @@
 
 from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
-from driftgate_core.ports import Store
+from driftgate_core.ports.store import Store
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime.context import Context
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import gate
-from driftgate_core.workflows.health import alerts
+from driftgate_core.workflows.findings import alert_routing
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, load
@@ -32,7 +32,7 @@ async def reconcile(ctx: Context) -> None:
     async with ctx.store.write() as tx:
         if not (ctx.outdated.is_set() or ctx.halt.is_set()):
             settled = {"", *ctx.estate.targets} - later
-            await alerts.follow_configuration(Ledger(ctx, tx), settled)
+            await alert_routing.follow_configuration(Ledger(ctx, tx), settled)
 
 
 async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:

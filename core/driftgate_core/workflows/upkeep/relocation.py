@@ -13,8 +13,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
 from driftgate_core.policy.schedule import last_due, request_key
-from driftgate_core.workflows.findings import health_findings
-from driftgate_core.workflows.health import alerts
+from driftgate_core.workflows.findings import alert_routing, health_findings
 from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
 
 _REMOVED = "Its target is no longer in the configuration."
@@ -107,7 +106,7 @@ async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
     matched = [
         each for each in firing if offers.route(ledger.ctx.estate, each.symptom, ledger.ctx.sign)
     ]
-    await alerts.reroute(ledger, matched)
+    await alert_routing.reroute(ledger, matched)
 
 
 async def _redraw(ledger: Ledger, findings: Sequence[Finding]) -> None:

@@ -19,7 +19,7 @@ from driftgate_core.model.known import (
 from driftgate_core.model.proposal import State
 from driftgate_core.policy import renames
 from driftgate_core.policy.freeze import longest
-from driftgate_core.ports import Reader, Transaction
+from driftgate_core.ports.store import Reader, Transaction
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.known import Precedence

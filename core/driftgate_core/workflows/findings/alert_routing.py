@@ -1,0 +1,73 @@
+"""Which target and source an alert belongs to, also after the configuration has changed."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.symptom import Kind, Symptom
+from driftgate_core.model.target import TargetStatus
+from driftgate_core.policy import offers
+from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.runtime.ledger import Ledger
+
+# No source to poll can have a space in its name.
+WEBHOOK = "the webhook"
+
+
+def source_status(source: str) -> str:
+    """The name that a source's status is kept under, which no target can have."""
+    return f"alerts from {source}"
+
+
+def source_trouble(status: str) -> str:
+    """What an error under that name means. The webhook's is only that its sender left some out."""
+    return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
+
+
+def target_of(ledger: Ledger, alert: Symptom) -> str:
+    target = offers.route(ledger.ctx.estate, alert, ledger.ctx.sign)
+    return target.name if target else ""
+
+
+async def move_suppressions(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
+    """`moved` has the new target, by the old one and the address."""
+    if moved:
+        on_old = await ledger.tx.holds({target for target, _ in moved})
+        holds = [each for each in on_old if (each.target, each.address) in moved]
+        await ledger.tx.drop_holds(holds)
+        await ledger.tx.save_holds(
+            [replace(each, target=moved[each.target, each.address]) for each in holds]
+        )
+
+
+async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
+    """After a reload, since the next word of an alert may be hours away."""
+    await reroute(ledger, await ledger.tx.open_findings(targets, kinds=[Kind.ALERT, Kind.CHECK]))
+    await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
+
+
+async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Give these alerts and failing checks the target and the runbook that suit them now."""
+    routed, moved = [], {}
+    for finding in findings:
+        name = finding.target
+        if finding.kind is Kind.ALERT:
+            name = target_of(ledger, finding.symptom)
+        routed.append((finding, name))
+        if name != finding.target:
+            moved[finding.target, finding.address] = name
+    await move_suppressions(ledger, moved)
+    await health_findings.offer_afresh(ledger, routed)
+
+
+async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
+    unpolled = [
+        each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
+        for each in await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+        if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
+    ]
+    await health_findings.save(ledger, unpolled)
+    current = {source_status(name) for name in (*sources, WEBHOOK)}
+    for name, status in (await ledger.tx.statuses()).items():
+        if status.error and name.startswith(source_status("")) and name not in current:
+            await ledger.tx.save_status(TargetStatus(name))
