@@ -15,7 +15,7 @@ from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Code
 
 ROOT = Path(__file__).parents[2]
-PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *(ROOT / "docs").glob("*.md")]}
+PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *(ROOT / "docs").rglob("*.md")]}
 
 
 def blocks(language):
@@ -78,7 +78,9 @@ def test_every_verb_error_code_and_key_is_documented():
 
 
 def test_the_public_names_are_those_that_the_docs_list():
-    assert [it for it in plugin.__all__ if f"`{it}`" not in PAGES[ROOT / "docs/plugins.md"]] == []
+    assert [
+        it for it in plugin.__all__ if f"`{it}`" not in PAGES[ROOT / "docs/how-to/plugins.md"]
+    ] == []
 
 
 def test_every_link_between_pages_leads_somewhere():
