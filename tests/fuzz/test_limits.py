@@ -13,8 +13,6 @@ from aiohttp import web
 from driftgate_adapters.backends._shared import env_command
 from driftgate_adapters.backends._shared.diff import as_document
 from driftgate_adapters.backends.kubernetes import kubectl
-from driftgate_adapters.backends.runbooks import steps
-from driftgate_adapters.backends.service import source
 from driftgate_adapters.git import webhook as pushes
 from driftgate_adapters.monitoring import alerts, checks
 from driftgate_adapters.monitoring.webhook import LARGEST_BODY, Webhook
@@ -46,13 +44,12 @@ def test_the_docs_give_the_figures_of_the_code():
     rows = re.findall(r"^\| (.+?) \| ([\d,]+)( MB)?", page, re.M)
     stated = {what: int(size.replace(",", "")) * (MB if mb else 1) for what, size, mb in rows}
     any_body = inspect.signature(web.Application).parameters["client_max_size"].default
-    assert steps._LARGEST_OUTPUT == source._LARGEST_OUTPUT
     assert stated == {
         "A command": LONGEST_COMMAND,
         "Commands from one person in chat": COMMANDS_PER_MINUTE,
         "A plan, live or in `plan_json`": runner.LARGEST_OUTPUT,
         "A tool's output": runner.LARGEST_OUTPUT,
-        "The output of a runbook's step or a service's `build`": steps._LARGEST_OUTPUT,
+        "The output of a runbook's step or a service's `build`": runner.LARGEST_COMMAND_OUTPUT,
         "The output of `env_command`": env_command._LARGEST,
         "An answer from a cluster, Argo CD, GitHub or a source of alerts": runner.LARGEST_OUTPUT,
         "The page of an `http` check": checks._LARGEST_PAGE,

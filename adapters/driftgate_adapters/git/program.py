@@ -8,9 +8,9 @@ from urllib.parse import unquote, urlsplit
 
 from driftgate_adapters.backends._shared.settings import locate
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import clip
 
 # These would point git at the repository that driftgate was started from.
 ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
@@ -50,14 +50,16 @@ class Git:
             self.configure(f"http.{scheme}://{urlsplit('//' + rest).netloc}/.extraHeader", header)
         return f"{scheme}://{rest}"
 
+    def _tool(self, cwd: Path) -> Tool:
+        return Tool([self._path], cwd, self._env, self._timeout, self._redactor)
+
     async def attempt(self, *args: str, cwd: Path) -> runner.Finished:
-        return await runner.run([self._path, *args], cwd=cwd, env=self._env, timeout=self._timeout)
+        return await self._tool(cwd).run(*args)
 
     async def run(self, *args: str, cwd: Path) -> str:
         ended = await self.attempt(*args, cwd=cwd)
         if ended.code:
-            said = clip(self._redactor.text(ended.stderr).strip(), 600)
-            raise BackendError(f"git {args[0]} failed: {said}")
+            raise self._tool(cwd).failure(f"git {args[0]}", ended.stderr, longest=600)
         return ended.stdout
 
     async def fill_submodules(self, checkout: Path) -> None:

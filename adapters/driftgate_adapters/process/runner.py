@@ -17,6 +17,8 @@ from driftgate_core.text import duration
 _SUPERVISOR = (sys.executable, "-I", "-S", str(Path(__file__).with_name("supervisor.py")))
 OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
 LARGEST_OUTPUT = 256 * 2**20
+# For a command that the configuration gives: a runbook's step, or a service's build.
+LARGEST_COMMAND_OUTPUT = 64 * 2**20
 _KEPT_ERRORS = 2**20
 # The whole path of a socket can have only about 100 bytes.
 _DEEPEST_SOCKET_FOLDER = 70

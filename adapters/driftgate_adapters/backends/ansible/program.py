@@ -5,14 +5,14 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions, require_paths
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
-from driftgate_adapters.process import runner
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
@@ -34,13 +34,13 @@ def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> 
 class Program:
     def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
         self.settings, self._scratch = settings, scratch
-        self._env, self.redactor = settings.tool_environment(provisions)
+        env, self.redactor = settings.tool_environment(provisions)
         self.redactor.learn_named(settings.extra_vars)
         # The hashes are stored, and have to outlast a rename of the target.
         nameless = replace(provisions.digest, target="", environment="")
         self._key = nameless("the key of the callback's hashes")
-        self._path = locate(settings.binary, self._env.get("PATH"))
-        self._env |= {
+        path = locate(settings.binary, env.get("PATH"))
+        env |= {
             "ANSIBLE_STDOUT_CALLBACK": "driftgate",
             "ANSIBLE_CALLBACK_PLUGINS": str(_PLUGIN),
             # Other callbacks, logs and temporary files would put diffs and secrets on disk.
@@ -65,24 +65,10 @@ class Program:
         # An inventory with a comma is a list of hosts.
         named += [each for each in settings.inventory if "," not in each]
         require_paths(settings.path, *(settings.inside(name) for name in named if name))
-
-    async def _run(
-        self, *args: str, on_line: Callable[[str], None] | None = None
-    ) -> runner.Finished:
-        settings = self.settings
-        return await runner.run(
-            [self._path, *args],
-            cwd=settings.path,
-            env=self._env,
-            timeout=settings.timeout,
-            on_line=on_line,
-        )
+        self._tool = Tool([path], settings.path, env, settings.timeout, self.redactor)
 
     async def version(self) -> str:
-        ended = await self._run("--version")
-        if ended.code:
-            raise BackendError(f"{self._path} doesn't run: {self.redactor.text(ended.stderr)}")
-        return ended.stdout.partition("\n")[0]
+        return await self._tool.version("--version")
 
     def _file(self, name: str, text: str) -> Path:
         (self._scratch / name).write_text(text, encoding="utf-8")
@@ -123,7 +109,7 @@ class Program:
         given = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
         self._file("run.json", json.dumps(given))
         report = report or Report(self.redactor)
-        ended = await self._run(*flags, *self._arguments(limit), on_line=report.feed)
+        ended = await self._tool.run(*flags, *self._arguments(limit), on_line=report.feed)
         ignored = re.findall(r"host pattern, ignoring: (.+)", ended.stderr)
         for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):
             if pattern in ignored:

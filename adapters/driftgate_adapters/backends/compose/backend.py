@@ -10,13 +10,12 @@ from driftgate_adapters.backends._shared.locations import tied_to_place
 from driftgate_adapters.backends._shared.observe_only import ObserveOnlySession, observed
 from driftgate_adapters.backends._shared.settings import Provisions, locate, require_paths
 from driftgate_adapters.backends.compose.settings import ComposeSettings
-from driftgate_adapters.process import runner
-from driftgate_core.errors import BackendError
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports.backend import Session
-from driftgate_core.text import clip, one_line
+from driftgate_core.text import one_line
 
 Json = dict[str, Any]
 
@@ -75,25 +74,20 @@ class Project(ObserveOnlySession):
     def __init__(self, settings: ComposeSettings, provisions: Provisions) -> None:
         require_paths(settings.path)
         self._settings, self._digest, self._memory = settings, provisions.digest, provisions.memory
-        self._env, self._redactor = settings.tool_environment(provisions, ("COMPOSE_",))
+        env, self._redactor = settings.tool_environment(provisions, ("COMPOSE_",))
         names = [settings.binary] if settings.binary else ["docker-compose", "docker"]
-        found = locate(names, self._env)[0]
-        self._command = [found] if "compose" in found.rpartition("/")[2] else [found, "compose"]
-        self._command += [f"--file={each}" for each in settings.files]
-        self._command += [f"--profile={each}" for each in settings.profiles]
-        self._command += [f"--project-name={settings.project}"] * bool(settings.project)
+        found = locate(names, env)[0]
+        command = [found] if "compose" in found.rpartition("/")[2] else [found, "compose"]
+        command += [f"--file={each}" for each in settings.files]
+        command += [f"--profile={each}" for each in settings.profiles]
+        command += [f"--project-name={settings.project}"] * bool(settings.project)
+        self._tool = Tool(command, settings.path, env, settings.timeout, self._redactor)
 
     async def _run(self, *args: str, flags: Sequence[str] = ()) -> str:
-        settings = self._settings
-        ended = await runner.run(
-            [*self._command, *flags, *args, "--format=json"],
-            cwd=settings.path,
-            env=self._env,
-            timeout=settings.timeout,
-        )
+        ended = await self._tool.run(*flags, *args, "--format=json")
         if ended.code:
-            said = self._redactor.text(_QUOTED_LINE.sub(" (withheld)", ended.stderr.strip()))
-            raise BackendError(f"compose {args[0]} failed: {clip(said, 1500)}")
+            reason = _QUOTED_LINE.sub(" (withheld)", ended.stderr.strip())
+            raise self._tool.failure(f"compose {args[0]}", reason)
         return ended.stdout
 
     async def _config(self, *flags: str) -> Json:
@@ -149,9 +143,8 @@ class Project(ObserveOnlySession):
             health_seen=frozenset(health_seen),
             complete=True,
         )
-        engine = (
-            self._env.get("DOCKER_HOST") or self._env.get("DOCKER_CONTEXT") or "the default engine"
-        )
+        env = self._tool.env
+        engine = env.get("DOCKER_HOST") or env.get("DOCKER_CONTEXT") or "the default engine"
         place = one_line(self._redactor.text(f"project {config.get('name')} on {engine}"))
         return await tied_to_place(survey, self._memory, lambda _: place)
 

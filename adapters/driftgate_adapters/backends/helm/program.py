@@ -10,6 +10,7 @@ from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl, without_input
 from driftgate_adapters.backends.kubernetes.objects import Json, moment
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
@@ -27,7 +28,8 @@ class Revision:
 class Helm:
     def __init__(self, settings: HelmSettings, kubectl: Kubectl) -> None:
         self._settings, self._kubectl = settings, kubectl
-        self._path = locate([settings.binary], kubectl.env)[0]
+        path = locate([settings.binary], kubectl.env)[0]
+        self._tool = Tool([path], Path("/"), kubectl.env, settings.timeout, kubectl.redactor)
 
     def quote(self, said: str) -> str:
         return clip(self._kubectl.redactor.text(without_input(said)), 1500)
@@ -35,11 +37,8 @@ class Helm:
     async def _run(self, *command: str, args: tuple[str, ...] = ()) -> str:
         kubectl, release = self._kubectl, self._settings.release
         context = [f"--kube-context={kubectl.context}"] if kubectl.context else []
-        ended = await runner.run(
-            [self._path, *command, release, *args, f"--namespace={kubectl.namespace}", *context],
-            cwd=Path("/"),
-            env=kubectl.env,
-            timeout=self._settings.timeout,
+        ended = await self._tool.run(
+            *command, release, *args, f"--namespace={kubectl.namespace}", *context
         )
         if "release: not found" in ended.stderr:
             raise BackendError(
@@ -47,7 +46,7 @@ class Helm:
             )
         if ended.code:
             said = ended.stderr.rpartition("Error: ")[2].strip()
-            raise BackendError(f"helm {command[0]} failed: {self.quote(said)}")
+            raise self._tool.failure(f"helm {command[0]}", without_input(said))
         return ended.stdout
 
     async def history(self) -> list[Revision]:

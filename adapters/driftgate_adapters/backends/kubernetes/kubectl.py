@@ -15,8 +15,8 @@ from driftgate_adapters.backends.kubernetes.objects import Json, dig
 from driftgate_adapters.backends.kubernetes.settings import ClusterSettings
 from driftgate_adapters.files import LFS_POINTER
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
-from driftgate_core.text import clip
 
 # Inherited, these would point Helm at another cluster or namespace than kubectl's.
 _UNWANTED = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
@@ -54,16 +54,12 @@ class Kubectl:
         on_line: Callable[[str], None] | None = None,
     ) -> str:
         context = [f"--context={self.context}"] if self.context else []
-        ended = await runner.run(
-            [self._path, *context, *args],
-            cwd=Path("/"),
-            env=self.env,
-            timeout=timeout or self._timeout,
-            on_line=on_line,
-        )
+        timeout = timeout or self._timeout
+        tool = Tool([self._path, *context], Path("/"), self.env, timeout, self.redactor)
+        ended = await tool.run(*args, on_line=on_line)
         if ended.code:
-            said = without_input(ended.stderr.strip().removeprefix("error: "))
-            raise BackendError(f"kubectl failed: {clip(self.redactor.text(said), 1500)}")
+            reason = without_input(ended.stderr.strip().removeprefix("error: "))
+            raise tool.failure("kubectl", reason)
         return ended.stdout
 
     async def pin(self) -> None:

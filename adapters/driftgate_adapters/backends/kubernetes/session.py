@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from driftgate_adapters.backends._shared.locations import tied_to_place
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends._shared.steps import recorded_step
 from driftgate_adapters.backends.kubernetes import (
     fields,
     lookup,
@@ -39,7 +40,6 @@ from driftgate_adapters.backends.kubernetes.writes import Writer
 from driftgate_core.errors import BackendError, NoPlan, NothingLooked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
-from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports.backend import Journal, Session
@@ -336,13 +336,11 @@ class ClusterSession(Session):
         kept, done = restore.RestorePoint(self._identity, self.cluster.redactor, self.digest), []
         for write in draft.writes:
             address = self.address(write.ref)
-            journal.step(address, Step.STARTED)
             try:
-                left = await self.writer.make(write, self._deployer)
+                with recorded_step(journal, address):
+                    left = await self.writer.make(write, self._deployer)
             except BackendError as error:
-                journal.step(address, Step.FAILED)
                 raise BackendError(f"{address}: {error}") from None
-            journal.step(address, Step.DONE)
             done.append(f"{address}: {write.verb or write.action}")
             journal.output("\n".join(done))
             if draft.restorable:

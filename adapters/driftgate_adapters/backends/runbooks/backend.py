@@ -8,11 +8,11 @@ from dataclasses import replace
 from driftgate_adapters.backends._shared.identity import comparable, digest_of
 from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.steps import StepRunner
 from driftgate_adapters.backends.runbooks.inputs import Inputs
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.backends.runbooks.steps import Pause, Step, StepContext, step_for
 from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
-from driftgate_core.model import proposal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
 from driftgate_core.model.survey import Survey
@@ -50,7 +50,7 @@ class _Session(Session):
         self._backend, self._stack, self._digest = backend, stack, backend.provisions.digest
         self._env, self._redactor = backend.target.tool_environment(backend.provisions)
         self._own: Session | None = None
-        self._said: list[str] = []
+        self._step_runner = StepRunner()
         self._plan: Plan | None = None
 
     async def _targets_own(self) -> Session:
@@ -174,21 +174,16 @@ class _Session(Session):
         return await step.perform()
 
     async def _perform(self, address: str, step: Step, journal: Journal) -> None:
-        journal.step(address, proposal.Step.STARTED)
-        try:
-            said = await self._as_reviewed(step)
-        except (BackendError, Refusal) as error:
-            journal.step(address, proposal.Step.FAILED)
-            self._report(f"{address}\n{error}", journal)
-            first, *rest = str(error).splitlines()
-            raise BackendError("\n".join([f"{clip(address, 200)}: {first}", *rest[-5:]])) from None
-        journal.step(address, proposal.Step.DONE)
-        if said:
-            self._report(f"{address}\n{said}", journal)
+        async def work() -> str:
+            try:
+                return await self._as_reviewed(step)
+            except (BackendError, Refusal) as error:
+                self._step_runner.add_output(journal, address, str(error))
+                first, *rest = str(error).splitlines()
+                lines = [f"{clip(address, 200)}: {first}", *rest[-5:]]
+                raise BackendError("\n".join(lines)) from None
 
-    def _report(self, said: str, journal: Journal) -> None:
-        self._said.append(said)
-        journal.output("\n\n".join(self._said))
+        await self._step_runner.run(journal, address, work)
 
     async def apply(self, journal: Journal) -> None:
         if self._plan is None:

@@ -36,7 +36,6 @@ from driftgate_core.text import some
 
 _REDIRECT = re.compile(r"""(?:^|\s)[12&]?>>?\s*["']?([\w./@+-]+)["']?(?=[\s;&|)]|$)""")
 _KEPT_OUTPUT = 20_000
-_LARGEST_OUTPUT = 64 * 2**20
 
 
 @dataclass(frozen=True)
@@ -157,7 +156,7 @@ class _Command(Step):
             cwd=where.folder,
             env=where.env,
             timeout=self.settings.timeout,
-            largest=_LARGEST_OUTPUT,
+            largest=runner.LARGEST_COMMAND_OUTPUT,
         )
         said = self._tail(ended.stdout + ended.stderr)
         if ended.code:

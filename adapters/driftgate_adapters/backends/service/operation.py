@@ -6,12 +6,12 @@ from pathlib import Path
 from tempfile import mkdtemp
 
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends._shared.steps import StepRunner
 from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
-from driftgate_core.model.proposal import Step
 from driftgate_core.ports.backend import Journal
 from driftgate_core.text import one_line
 
@@ -46,7 +46,7 @@ class Operation:
         self.tasks: list[Task] = []
         # What its preview couldn't see.
         self.gaps: Sequence[str] = ()
-        self._said: list[str] = []
+        self._step_runner = StepRunner()
 
     async def preview(self) -> Plan | None:
         raise NotImplementedError
@@ -68,16 +68,10 @@ class Operation:
         return [(self.context.shown(f"{n}. {it.title}"), it) for n, it in enumerate(self.tasks, 1)]
 
     async def perform(self, address: str, task: Task, journal: Journal) -> None:
-        journal.step(address, Step.STARTED)
-        try:
-            said = await task.work()
-        except BackendError:
-            journal.step(address, Step.FAILED)
-            raise
-        journal.step(address, Step.DONE)
-        if said:
-            self._said.append(f"{address}\n{self.context.redactor.text(said)}")
-            journal.output("\n\n".join(self._said))
+        async def work() -> str:
+            return self.context.redactor.text(await task.work() or "")
+
+        await self._step_runner.run(journal, address, work)
 
     def plan(
         self,

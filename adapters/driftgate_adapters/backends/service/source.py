@@ -19,7 +19,6 @@ from driftgate_core.text import clip
 
 _COMMIT = re.compile(r"[0-9a-fA-F]{7,64}")
 _KEPT_OUTPUT = 4000
-_LARGEST_OUTPUT = 64 * 2**20
 
 
 def short(commit: str) -> str:
@@ -107,7 +106,7 @@ class Source:
                 cwd=checkout,
                 env=env,
                 timeout=settings.timeout,
-                largest=_LARGEST_OUTPUT,
+                largest=runner.LARGEST_COMMAND_OUTPUT,
             )
             said = self._context.redactor.tail(ended.stdout + ended.stderr, _KEPT_OUTPUT)
             if ended.code:

@@ -12,6 +12,7 @@ from driftgate_adapters import locks
 from driftgate_adapters.backends._shared.settings import Provisions, locate
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import suggestion
 
@@ -79,23 +80,17 @@ class Program:
     async def show(self, *plan_file: str) -> runner.Finished:
         return await self.run("show", "-json", "-no-color", *self.early_vars, *plan_file)
 
+    def _tool(self, *, workspace: bool = True) -> Tool:
+        env = self.env if workspace else {**self.env, "TF_WORKSPACE": "default"}
+        return Tool([self.path], self.root, env, self.settings.timeout, self.redactor)
+
     async def run(
         self, *args: str, on_line: Callable[[str], None] | None = None, workspace: bool = True
     ) -> runner.Finished:
-        env = self.env if workspace else {**self.env, "TF_WORKSPACE": "default"}
-        return await runner.run(
-            [self.path, *args],
-            cwd=self.root,
-            env=env,
-            timeout=self.settings.timeout,
-            on_line=on_line,
-        )
+        return await self._tool(workspace=workspace).run(*args, on_line=on_line)
 
     async def version(self) -> str:
-        ended = await self.run("version")
-        if ended.code:
-            raise BackendError(f"{self.path} doesn't run: {self.redactor.text(ended.stderr)}")
-        return ended.stdout.partition("\n")[0]
+        return await self._tool().version("version")
 
     async def init(self) -> runner.Finished:
         """Two at once trip over each other, in one root or in one cache of providers."""
