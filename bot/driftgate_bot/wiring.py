@@ -6,7 +6,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 
-from driftgate_adapters.backends._shared import plugin_guard
+from driftgate_adapters.backends import plugin_guard
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import PerSessionBackend
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings

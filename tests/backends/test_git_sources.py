@@ -9,9 +9,9 @@ import aiohttp
 import pytest
 from aiohttp import web
 
-from driftgate_adapters.git.clone import Clone
+from driftgate_adapters.backends._shared.repository import TargetClone
+from driftgate_adapters.events.push import Webhook
 from driftgate_adapters.git.settings import GitSettings
-from driftgate_adapters.git.webhook import Webhook
 from driftgate_bot.config.load import load
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.policy.schedule import next_scan
@@ -215,7 +215,7 @@ async def test_a_tag_never_takes_the_place_of_the_branch(tmp_path, repository, m
     text = "".join(target(git, name=f"t{number}") for number, git in enumerate(tables))
     world = await make_world(team() + text)
     targets = world.app.config.file.targets
-    clones = [Clone(each, world.app.provisions[name]) for name, each in targets.items()]
+    clones = [TargetClone(each, world.app.provisions[name]) for name, each in targets.items()]
     assert [await clone.fetch() for clone in clones] == list(refs.values())
 
     repository.git("branch", "--move", "main", "trunk")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 
 from driftgate_adapters.backends._shared.diff import Secret
 from driftgate_adapters.backends.terraform import blocks, hcl
-from driftgate_adapters.patches import text, yaml_text
+from driftgate_adapters.editing import text, yaml_text
 from tests.support.repository import Repository
 
 RULE = {"attributes": {"port": {"optional": True}, "cidrs": {"optional": True}}}

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from driftgate_adapters.backends._shared import plugin_guard
+from driftgate_adapters.backends import plugin_guard
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.objects import Ref
 from driftgate_adapters.backends.runbooks.backend import RunbookBackend

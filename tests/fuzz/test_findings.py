@@ -9,9 +9,9 @@ from hypothesis import strategies as st
 from driftgate_adapters.backends._shared import hunks
 from driftgate_adapters.backends.terraform import changes
 from driftgate_adapters.backends.terraform.events import Transcript
+from driftgate_adapters.editing import yaml_text
+from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.monitoring.alerts import from_webhook
-from driftgate_adapters.patches import yaml_text
-from driftgate_adapters.patches.text import CannotRewrite
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import HIDDEN, Redactor
 from tests.fuzz.bench import check_storable, entry, plan_of, play_of, read_plan, read_play

@@ -13,12 +13,12 @@ from aiohttp import web
 from driftgate_adapters.backends._shared import env_command
 from driftgate_adapters.backends._shared.diff import as_document
 from driftgate_adapters.backends.kubernetes import kubectl
-from driftgate_adapters.git import webhook as pushes
+from driftgate_adapters.editing import yaml_text
+from driftgate_adapters.editing.text import CannotRewrite
+from driftgate_adapters.events import push as pushes
 from driftgate_adapters.monitoring import alerts, checks
 from driftgate_adapters.monitoring.webhook import LARGEST_BODY, Webhook
 from driftgate_adapters.nesting import DEEPEST, load_json
-from driftgate_adapters.patches import yaml_text
-from driftgate_adapters.patches.text import CannotRewrite
 from driftgate_adapters.process import runner
 from driftgate_adapters.settings import Connection
 from driftgate_adapters.web.client import open_client

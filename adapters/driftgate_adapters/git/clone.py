@@ -7,16 +7,16 @@ import posixpath
 import re
 import shutil
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
 from driftgate_adapters import locks
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.git import lfs
 from driftgate_adapters.git.program import Git
-from driftgate_core.errors import BackendError, Unset
+from driftgate_adapters.git.settings import GitSettings
+from driftgate_core.errors import BackendError
 
 _NO_BRANCH_NAME = re.compile(r"HEAD|refs/.*|[0-9a-f]{40}|[0-9a-f]{64}")
 _WAY_UP = r"(\.\./)+[A-Za-z0-9_./-]*"
@@ -32,21 +32,15 @@ def is_under(path: str, folder: str) -> bool:
 
 
 class Clone:
-    def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
-        assert target.git, "only such a target has a clone"
-        self.settings, self._provisions = target.git, provisions
-        env, self.redactor = target.tool_environment(provisions)
-        self.token = None
-        if name := self.settings.token_from:
-            self.token = (env.get(name) or provisions.variables.get(name, "")).strip()
-            if not self.token:
-                raise Unset("git.token_from", name)
-        self.git = Git(env, self.redactor, target.timeout)
-        self.url = self.git.signed_in(self.settings.url, provisions.folder, self.token)
-        self.folder = provisions.cache / "git" / _short(self.url)
+    def __init__(
+        self, settings: GitSettings, git: Git, url: str, cache: Path, paths: Sequence[str]
+    ) -> None:
+        """`git` is signed in to `url`. `paths` say where in the repository the code is."""
+        self.settings, self.git, self.url = settings, git, url
+        self._cache, self._paths = cache, paths
+        self.folder = cache / "git" / _short(url)
         self._ref = f"refs/driftgate/{_short(self.settings.ref)}"
         self._branch_mark = self.folder / f"{_short(self.settings.ref)}.branch"
-        self._paths = target.repository_paths()
 
     async def fetch(self) -> str:
         """The commit that the ref names now.
@@ -138,9 +132,9 @@ class Clone:
         return found
 
     @asynccontextmanager
-    async def workplace(self) -> AsyncIterator[Path]:
-        """An empty folder. It is the same at each sitting, as a plan can hold absolute paths."""
-        home = self._provisions.cache / "checkouts" / _short(self._provisions.digest.target)
+    async def workplace(self, target: str) -> AsyncIterator[Path]:
+        """An empty folder. A target gets the same each time, as a plan can hold absolute paths."""
+        home = self._cache / "checkouts" / _short(target)
         with ExitStack() as stack:
             slots = (home / str(number) for number in itertools.count())
             folder = next(it for it in slots if locks.take(it.with_suffix(".lock"), stack))

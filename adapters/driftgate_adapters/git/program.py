@@ -6,8 +6,8 @@ from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from driftgate_adapters.backends._shared.settings import locate
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 
 from pydantic import AfterValidator, Field, StrictFloat, StrictInt, model_validator
 
-from driftgate_adapters.backends._shared.identity import comparable, digest_of
+from driftgate_adapters.identity import comparable, digest_of
 from driftgate_adapters.settings import (
     Address,
     Connection,

@@ -9,11 +9,12 @@ from pathlib import Path
 from driftgate_adapters.backends._shared.env_command import fetch
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import Workspace, workspace
-from driftgate_adapters.backends.registry import DELIVERIES
+from driftgate_adapters.editing import mirror, text
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.git import lfs
-from driftgate_adapters.patches import mirror, text
+from driftgate_adapters.patches.accept import Accept
 from driftgate_adapters.patches.delivery import Parcel
+from driftgate_adapters.patches.registry import DELIVERIES
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
@@ -65,13 +66,14 @@ class Editor:
         self._target, self._provisions = target, provisions
 
     async def amend(self, order: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
-        # Every command makes an editor, and few need a YAML parser.
-        from driftgate_adapters.patches.patch_kinds import PATCH_KINDS
-
         async with workspace(self._target, self._provisions) as sat:
             delivery = DELIVERIES[self._target.delivery](self._target, sat.provisions)
             trial = replace(sat.provisions, memory=TemporaryMemory(sat.provisions.memory))
-            patch_kind = PATCH_KINDS[order.action](order.args, addresses, trial)
+            patch_kind = (
+                Accept(order.args, addresses, trial)
+                if order.action == "accept"
+                else sat.target.patch_kind(order, trial)
+            )
             rewrite = await patch_kind.rewrite(sat.target)
             if not rewrite.done:
                 reasons = [f"{address}: {why}" for address, why in rewrite.left.items()]

@@ -7,8 +7,8 @@ from typing import Any
 from urllib.parse import urlencode
 
 from driftgate_adapters import nesting
+from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.clone import Clone
 from driftgate_adapters.git.settings import place_of
 from driftgate_adapters.patches.delivery import Delivery, Parcel
 from driftgate_adapters.settings import Connection
@@ -38,7 +38,7 @@ def _body(patch: Patch) -> str:
 class GitHub(Delivery):
     def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
         super().__init__(target, provisions)
-        self._clone = clone = Clone(target, provisions)
+        self._clone = clone = TargetClone(target, provisions)
         host, path = place_of(clone.settings.url)
         self._project = clone.settings.project or path
         own = "https://api.github.com/" if host == "github.com" else f"https://{host}/api/v3/"

@@ -3,10 +3,9 @@
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.identity import digest_of
-from driftgate_adapters.backends._shared.plugin_guard import Unloadable, extra_actions
 from driftgate_adapters.backends._shared.security.rules import shipped
-from driftgate_adapters.backends.service.settings import ServiceSettings
+from driftgate_adapters.backends.plugin_guard import Unloadable, extra_actions
+from driftgate_adapters.identity import digest_of
 from driftgate_adapters.settings import labels_of
 from driftgate_bot.config.names import Mistake, known, spelled
 from driftgate_bot.config.platforms import GROUP_FORMS, ID_FORMS
@@ -106,17 +105,17 @@ def _agents(
     return found
 
 
-def _check_backups(file: ConfigFile) -> None:
-    """One service's retention would remove the other's dumps."""
+def _check_outputs(file: ConfigFile) -> None:
+    """One target would remove the other's files, such as its old dumps."""
     owners: dict[Path, str] = {}
-    for name, each in file.targets.items():
-        folder = isinstance(each, ServiceSettings) and each.database and each.database.backups
-        if folder and (other := owners.setdefault(folder, name)) != name:
-            raise Mistake(f"targets.{name}.database.backups", f"{other} uses it. Choose another.")
+    for name, settings in file.targets.items():
+        for key, path in settings.output_paths().items():
+            if (other := owners.setdefault(path, name)) != name:
+                raise Mistake(f"targets.{name}.{key}", f"{other} uses it. Choose another.")
 
 
 def build_estate(file: ConfigFile, version: Version) -> Estate:
-    _check_backups(file)
+    _check_outputs(file)
     for name in (name for name, rule in file.security.items() if rule is None):
         known(f"security.{name}", name, shipped(), "shipped rule")
     for table in ("people", "agents", "environments", "targets"):

@@ -9,8 +9,8 @@ from pathlib import Path
 from pydantic import TypeAdapter, ValidationError
 
 from driftgate_adapters.backends._shared.env_command import fetch
+from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.clone import Clone
 from driftgate_adapters.git.settings import TOP
 from driftgate_adapters.settings import Name
 from driftgate_bot.config.names import Mistake
@@ -20,13 +20,13 @@ from driftgate_core.errors import BackendError
 async def _in_repository(target: TargetSettings, provisions: Provisions, fresh: bool) -> list[Path]:
     """Every command reads the configuration, so it goes by the last fetch where there is one."""
     try:
-        clone = Clone(target, provisions)
+        clone = TargetClone(target, provisions)
     except BackendError:
-        clone = Clone(target, await fetch(target, provisions))
+        clone = TargetClone(target, await fetch(target, provisions))
     commit = await clone.last_fetched()
     try:
         if fresh or commit is None:
-            commit = await Clone(target, await fetch(target, provisions)).fetch()
+            commit = await TargetClone(target, await fetch(target, provisions)).fetch()
     except BackendError:
         if commit is None:
             raise

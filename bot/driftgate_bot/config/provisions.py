@@ -32,7 +32,7 @@ def _private(table: object) -> Iterator[str]:
 
 def _not_code(file: ConfigFile, state_dir: Path, own_files: Iterable[Path]) -> Iterator[str]:
     kept = [state_dir / name for name in ("cache", "patches", "chat-history", KEY_FILE)]
-    outputs = [path for target in file.targets.values() for path in target.output_paths()]
+    outputs = [path for target in file.targets.values() for path in target.output_paths().values()]
     for path in (*own_files, *kept, *outputs):
         # It may be a link, and be met by either name.
         for each in {path.resolve(), path.parent.resolve() / path.name}:

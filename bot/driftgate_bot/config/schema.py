@@ -6,12 +6,14 @@ from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictInt, ValidationInfo
 
-from driftgate_adapters.backends._shared.plugin_guard import Unloadable
 from driftgate_adapters.backends._shared.security.rules import RuleSettings
 from driftgate_adapters.backends._shared.settings import TargetSettings
-from driftgate_adapters.backends.registry import ACTIONS, DELIVERIES, KINDS, Broken
+from driftgate_adapters.backends.plugin_guard import Unloadable
+from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
+from driftgate_adapters.patches.registry import DELIVERIES
+from driftgate_adapters.registry import Broken
 from driftgate_adapters.settings import (
     AnyCase,
     Duration,

@@ -10,7 +10,7 @@ from functools import partial
 from aiohttp.typedefs import Handler
 
 from driftgate_adapters.background import attempt, kept_going
-from driftgate_adapters.git.webhook import Webhook as PushWebhook
+from driftgate_adapters.events.push import Webhook as PushWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot import logs

@@ -7,9 +7,11 @@ from dataclasses import asdict
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.workspace import workspace
-from driftgate_adapters.backends.registry import ACTIONS, DELIVERIES, KINDS, Broken, package_of
+from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.chat.terminal import render
 from driftgate_adapters.checkup import Check, Verdict
+from driftgate_adapters.patches.registry import DELIVERIES
+from driftgate_adapters.registry import Broken, package_of
 from driftgate_adapters.store.location import open_store
 from driftgate_bot import logs
 from driftgate_bot.config.key import digest_key

@@ -1,5 +1,6 @@
 """The JSON Schema of driftgate.toml, for editors."""
 
+import re
 from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema, models_json_schema
@@ -30,11 +31,16 @@ def json_schema() -> dict[str, Any]:
     definitions = schema["$defs"]
     top = definitions.pop("ConfigFile")
     del definitions["TargetSettings"]
+    kinds: list[Any] = []
     for kind, model in shipped.items():
-        definitions[model.__name__]["properties"]["kind"] = {"const": kind}
-    kinds: list[Any] = [{"$ref": f"#/$defs/{model.__name__}"} for model in shipped.values()]
+        # An editor shows this name, and what it describes is the kind's settings.
+        name = re.sub(r"Kind$", "Settings", model.__name__)
+        definitions[name] = definitions.pop(model.__name__) | {"title": name}
+        definitions[name]["properties"]["kind"] = {"const": kind}
+        kinds.append({"$ref": f"#/$defs/{name}"})
     # The keys of an installed plugin's kind are its own.
     kinds += [{"properties": {"kind": {"const": it}}} for it in KINDS if it not in shipped]
     top["properties"]["targets"]["additionalProperties"] = {"oneOf": kinds}
     dialect = "https://json-schema.org/draft/2020-12/schema"
+    definitions = dict(sorted(definitions.items()))
     return {"$schema": dialect, **top, "title": "driftgate.toml", "$defs": definitions}

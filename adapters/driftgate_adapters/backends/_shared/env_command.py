@@ -5,8 +5,9 @@ from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_adapters import env_file, nesting
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings, command_line
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import command_line
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip

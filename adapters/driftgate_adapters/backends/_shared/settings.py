@@ -2,7 +2,6 @@
 
 import posixpath
 import re
-import shutil
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -17,10 +16,11 @@ from pydantic import (
     model_validator,
 )
 
-from driftgate_adapters.backends._shared.identity import comparable, digest_of
 from driftgate_adapters.backends._shared.ignore_rules import IgnoreRule
+from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_adapters.git.settings import TOP, GitSettings, place_of
+from driftgate_adapters.identity import comparable, digest_of
 from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.process import runner
 from driftgate_adapters.settings import (
@@ -36,8 +36,8 @@ from driftgate_adapters.settings import (
     check_cron,
 )
 from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError, Unset
-from driftgate_core.model.catalog import CatalogAction
+from driftgate_core.errors import Unset
+from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports.backend import Backend, Memory, Probe
 from driftgate_core.redaction import (
@@ -82,30 +82,6 @@ class Provisions:
         named = (it for name, it in self.variables.items() if is_named_secret(name, it))
         in_urls = secrets_in([it for it in self.variables.values() if "://" in it and "@" in it])
         return [*self.own_secrets, *private, *bare, *named, *in_urls]
-
-
-def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Those of the programs that are installed. At least one is."""
-    if found := [path for name in names if (path := shutil.which(name, path=env.get("PATH")))]:
-        return found
-    raise BackendError(
-        f"{' or '.join(names)} isn't on PATH. Install it, or give the target its full path."
-    )
-
-
-def require_paths(*paths: Path | None) -> None:
-    for path in paths:
-        if path and not path.exists():
-            raise BackendError(f"{path} doesn't exist. Paths are relative to the configuration.")
-
-
-def command_line(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> list[str]:
-    """With the program's full path. One that has a slash is looked for from the folder."""
-    program, *args = argv
-    if "/" not in program:
-        return [locate([program], env)[0], *args]
-    require_paths(folder / program)
-    return [str(folder / program), *args]
 
 
 _NOT_FOR_PLANS = {
@@ -239,9 +215,9 @@ class TargetSettings(Table):
         keys = (key for key in self.code_keys if hasattr(self, key))
         return self.model_copy(update={key: move(getattr(self, key)) for key in keys})
 
-    def output_paths(self) -> list[Path]:
-        """Where driftgate itself writes for this target."""
-        return []
+    def output_paths(self) -> dict[str, Path]:
+        """Where driftgate itself writes for this target, by key. No two targets may share one."""
+        return {}
 
     def root_marks(self) -> tuple[str, ...]:
         """How a file's name ends, if a folder that has it is code for this kind."""
@@ -250,6 +226,10 @@ class TargetSettings(Table):
     def amendments(self) -> tuple[str, ...]:
         """The verbs that can make a patch for its code."""
         return ()
+
+    def patch_kind(self, order: Order, provisions: Provisions) -> PatchKind[Self]:
+        """How one of those verbs makes its patch. `accept` goes through the backend instead."""
+        raise NotImplementedError
 
     def for_planning(self) -> object:
         """All that bears on its plans, as the file has it. When and how it is watched doesn't."""

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from driftgate_adapters.backends._shared.env_command import fetch
 from driftgate_adapters.backends._shared.relay import Relay
+from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.git import leftovers
@@ -45,8 +46,8 @@ async def workspace(
     if target.git is None:
         yield Workspace(target, provisions)
         return
-    clone = Clone(target, provisions)
-    async with clone.workplace() as folder:
+    clone = TargetClone(target, provisions)
+    async with clone.workplace(provisions.digest.target) as folder:
         try:
             await clone.check_out(commit := await clone.fetch(), folder)
             made = Workspace(target.moved(TOP, folder), provisions, Checkout(clone, folder, commit))

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from driftgate_adapters.backends.ansible.settings import AnsibleAccess
-from driftgate_adapters.patches import text, yaml_text
+from driftgate_adapters.editing import text, yaml_text
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.redaction import Redactor, secrets_in

@@ -9,9 +9,10 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.settings import Provisions, require_paths
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_adapters.process.paths import require_paths
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip

@@ -7,9 +7,8 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, Field, StrictInt
 
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
-from driftgate_core.ports.backend import Backend
 
 
 def _apart(values: tuple[str, ...]) -> tuple[str, ...]:
@@ -87,15 +86,3 @@ class AnsibleSettings(AnsibleAccess):
 
     def has_hosts(self) -> bool:
         return bool(self.inventory)
-
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.ansible.program import Program
-        from driftgate_adapters.process import runner
-
-        async with runner.scratch() as folder:
-            return await Program(self, provisions, folder).version()
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.ansible.backend import AnsibleBackend
-
-        return AnsibleBackend(self, provisions)

@@ -5,11 +5,9 @@ from typing import Annotated, Self
 
 from pydantic import StringConstraints, model_validator
 
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends.kubernetes.catalog import LABEL, NAME
 from driftgate_adapters.settings import AnyCase, Connection, OneOrMore, Text, Url, Wait
-from driftgate_core.ports.backend import Backend
-from driftgate_core.text import count
 
 _Application = Annotated[str, StringConstraints(pattern=f"^({LABEL}/)?{NAME}$"), AnyCase]
 
@@ -28,17 +26,3 @@ class ArgoSettings(TargetSettings, Connection):
         if bool(self.applications) == bool(self.project or self.selector):
             raise ValueError("give either applications, or a project or selector that picks them")
         return self
-
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.argocd.api import open_argo
-
-        async with open_argo(self, provisions) as argo:
-            names = await argo.names()
-            for name in names:
-                await argo.application(name)
-        return f"{count(len(names), 'application')} in Argo CD"
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.argocd.backend import ArgoBackend
-
-        return ArgoBackend(self, provisions)

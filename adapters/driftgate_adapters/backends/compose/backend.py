@@ -8,8 +8,9 @@ from typing import Any
 from driftgate_adapters import nesting
 from driftgate_adapters.backends._shared.locations import tied_to_place
 from driftgate_adapters.backends._shared.observe_only import ObserveOnlySession, observed
-from driftgate_adapters.backends._shared.settings import Provisions, locate, require_paths
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.compose.settings import ComposeSettings
+from driftgate_adapters.process.paths import locate, require_paths
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.model.survey import Gap, Survey

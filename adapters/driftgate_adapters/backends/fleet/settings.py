@@ -1,9 +1,7 @@
 """The keys of a `fleet` target."""
 
-from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.settings import ClusterSettings, Namespace
 from driftgate_adapters.settings import Text
-from driftgate_core.ports.backend import Backend
 
 
 class FleetSettings(ClusterSettings):
@@ -14,8 +12,3 @@ class FleetSettings(ClusterSettings):
 
     def observe_only(self) -> str | None:
         return "Fleet deploys these, so mend them in git or force an update in Rancher"
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.fleet.backend import FleetBackend
-
-        return FleetBackend(self, provisions)

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from datetime import datetime
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.settings import locate
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl, without_input
 from driftgate_adapters.backends.kubernetes.objects import Json, moment
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip

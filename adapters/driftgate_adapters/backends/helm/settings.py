@@ -6,12 +6,10 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator
 
-from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import catalog
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
 from driftgate_adapters.settings import AnyCase, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports.backend import Backend
 
 
 def _release(value: str) -> str:
@@ -30,17 +28,3 @@ class HelmSettings(DeployedSettings):
 
     def actions(self) -> tuple[CatalogAction, ...]:
         return (*super().actions(), catalog.HELM_ROLLBACK)
-
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.helm.program import Helm
-        from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
-
-        cluster, kubectl = await super().checkup(provisions), Kubectl(self, provisions)
-        await kubectl.pin()
-        latest = (await Helm(self, kubectl).history())[-1]
-        return f"revision {latest.number} is {latest.status}, on {cluster}"
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.helm.backend import HelmBackend
-
-        return HelmBackend(self, provisions)

@@ -7,7 +7,7 @@ from driftgate_adapters.backends.kubernetes import edits, secrets
 from driftgate_adapters.backends.kubernetes.kubectl import KUSTOMIZATIONS
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.writes import Write
-from driftgate_adapters.patches import text, yaml_text
+from driftgate_adapters.editing import text, yaml_text
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some

@@ -10,11 +10,12 @@ from datetime import timedelta
 from pathlib import Path
 
 from driftgate_adapters import nesting
-from driftgate_adapters.backends._shared.settings import Provisions, locate, require_paths
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 from driftgate_adapters.backends.kubernetes.settings import ClusterSettings
 from driftgate_adapters.files import LFS_POINTER
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import locate, require_paths
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 

@@ -7,11 +7,10 @@ from typing import Annotated, ClassVar, Literal
 
 from pydantic import AfterValidator, BeforeValidator, StrictBool
 
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends.kubernetes import catalog
 from driftgate_adapters.settings import AnyCase, FilePath, OneOrMore, Text, Wait
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports.backend import Backend
 
 
 def _namespace(value: str) -> str:
@@ -40,15 +39,6 @@ class ClusterSettings(TargetSettings):
 
     identity_keys: ClassVar[tuple[str, ...]] = ("kubeconfig", "context", "namespace")
 
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.kubernetes.cluster import connect
-        from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
-
-        async with connect(Kubectl(self, provisions)) as cluster:
-            version = (await cluster.call("GET", "/version")).get("gitVersion")
-            await cluster.resource("v1", "Pod")
-            return cluster.redactor.text(f"Kubernetes {version} at {cluster.server}")
-
 
 class DeployedSettings(ClusterSettings):
     """For the kinds that driftgate compares with the cluster itself."""
@@ -75,12 +65,3 @@ class KubernetesSettings(DeployedSettings):
 
     def amendments(self) -> tuple[str, ...]:
         return ("accept",)
-
-    async def checkup(self, provisions: Provisions) -> str:
-        require_paths(self.path)
-        return await super().checkup(provisions)
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.kubernetes.backend import KubernetesBackend
-
-        return KubernetesBackend(self, provisions)

@@ -5,13 +5,13 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
-from driftgate_adapters.backends._shared.identity import comparable, digest_of
 from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.steps import StepRunner
 from driftgate_adapters.backends.runbooks.inputs import Inputs
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.backends.runbooks.steps import Pause, Step, StepContext, step_for
+from driftgate_adapters.identity import comparable, digest_of
 from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script

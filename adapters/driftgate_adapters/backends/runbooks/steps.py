@@ -14,18 +14,14 @@ from urllib.parse import quote
 
 from driftgate_adapters.backends._shared.inputs.content import SCRIPTS
 from driftgate_adapters.backends._shared.inputs.tree import Code, File
-from driftgate_adapters.backends._shared.settings import (
-    Provisions,
-    TargetSettings,
-    command_line,
-    require_paths,
-)
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends.ansible.code import code_of
 from driftgate_adapters.backends.ansible.settings import AnsibleAccess, AnsibleSettings
 from driftgate_adapters.backends.ansible.step import PlaybookStep
 from driftgate_adapters.backends.runbooks.settings import StepSettings
 from driftgate_adapters.backends.runbooks.template import code_in, filled, words_in
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import command_line, require_paths
 from driftgate_adapters.web.client import open_client
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from driftgate_adapters.backends._shared.settings import Provisions, require_paths
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.service.backups import Backup, VerifyBackup
 from driftgate_adapters.backends.service.converge import Converge
@@ -17,6 +17,7 @@ from driftgate_adapters.backends.service.recover import Restart, Rollback
 from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_adapters.backends.service.source import Source
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import require_paths
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order

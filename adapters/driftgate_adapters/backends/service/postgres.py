@@ -6,10 +6,10 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
 
-from driftgate_adapters.backends._shared.settings import locate
 from driftgate_adapters.backends.service.operation import OperationContext
 from driftgate_adapters.backends.service.settings import DatabaseSettings
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import locate
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, count
 

@@ -8,11 +8,10 @@ from typing import Annotated, ClassVar, Self
 
 from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_validator
 
-from driftgate_adapters.backends._shared.identity import digest_of
-from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.settings import AnsibleAccess, Selection
 from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.git.settings import RepositoryUrl
+from driftgate_adapters.identity import digest_of
 from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.settings import (
     AnyCase,
@@ -28,7 +27,7 @@ from driftgate_adapters.settings import (
     like,
 )
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports.backend import Backend, Probe
+from driftgate_core.ports.backend import Probe
 
 BACKUP_CHECK = "backup"
 # So that a proof which has gone stale is noticed even if nothing else is scheduled.
@@ -176,8 +175,9 @@ class ServiceSettings(AnsibleAccess):
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.hosts
 
-    def output_paths(self) -> list[Path]:
-        return [self.database.backups] if self.database and self.database.backups else []
+    def output_paths(self) -> dict[str, Path]:
+        backups = self.database and self.database.backups
+        return {"database.backups": backups} if backups else {}
 
     def has_hosts(self) -> bool:
         return bool(self.hosts)
@@ -222,13 +222,3 @@ class ServiceSettings(AnsibleAccess):
             (self.repository and self.domains, catalog.CUTOVER),
         )
         return tuple(action for declared, action in offered if declared)
-
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.service.backend import checkup
-
-        return await checkup(self, provisions)
-
-    def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.service.backend import ServiceBackend
-
-        return ServiceBackend(self, provisions)

@@ -8,12 +8,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters import files
-from driftgate_adapters.backends._shared.settings import command_line
 from driftgate_adapters.backends.service.operation import OperationContext
 from driftgate_adapters.git import lfs
 from driftgate_adapters.git.clone import is_under
 from driftgate_adapters.git.program import ELSEWHERE, Git
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import command_line
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 

@@ -11,10 +11,10 @@ from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.hcl import Piece
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.schema import Schema
+from driftgate_adapters.editing import text
+from driftgate_adapters.editing.text import CannotRewrite, Splice
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.git.program import Git
-from driftgate_adapters.patches import text
-from driftgate_adapters.patches.text import CannotRewrite, Splice
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action

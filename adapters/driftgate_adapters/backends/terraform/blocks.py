@@ -16,7 +16,7 @@ from driftgate_adapters.backends._shared.diff import (
 from driftgate_adapters.backends.terraform import hcl
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.hcl import Piece
-from driftgate_adapters.patches.text import CannotRewrite, Splice, line_end, line_start, next_line
+from driftgate_adapters.editing.text import CannotRewrite, Splice, line_end, line_start, next_line
 
 # A provider would make these up, but a block without them no longer says which thing it is.
 _NAMING = ("name", "bucket", "identifier", "cidr_block", "vpc_id")

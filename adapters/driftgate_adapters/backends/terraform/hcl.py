@@ -9,7 +9,7 @@ from typing import Any
 import tree_sitter
 import tree_sitter_hcl
 
-from driftgate_adapters.patches.text import line_number, line_start
+from driftgate_adapters.editing.text import line_number, line_start
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_hcl.language())
 _WRAPPERS = ("expression", "collection_value", "template_expr", "literal_value", "operation")

@@ -9,9 +9,10 @@ from collections.abc import Callable
 from pathlib import Path
 
 from driftgate_adapters import locks
-from driftgate_adapters.backends._shared.settings import Provisions, locate
+from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import suggestion

@@ -18,8 +18,8 @@ from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.source import json_blocks
+from driftgate_adapters.editing import mirror, text
 from driftgate_adapters.files import off_the_loop
-from driftgate_adapters.patches import mirror, text
 from driftgate_adapters.process.runner import Finished
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line

@@ -1,15 +1,12 @@
 """The keys of a `terraform` target."""
 
 from datetime import timedelta
-from typing import TYPE_CHECKING, ClassVar, Self
+from typing import ClassVar, Self
 
 from pydantic import model_validator
 
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings, require_paths
+from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.settings import Duration, FilePath, Text, Wait
-
-if TYPE_CHECKING:
-    from driftgate_core.ports.backend import Backend
 
 
 class TerraformSettings(TargetSettings):
@@ -44,16 +41,3 @@ class TerraformSettings(TargetSettings):
         if self.plan_json:
             return "this target is a captured plan, which can't be applied"
         return super().observe_only()
-
-    async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.terraform.program import Program
-
-        require_paths(self.path, self.plan_json, *self.var_files)
-        if self.path is None:
-            return "a captured plan"
-        return await Program(self, self.path, provisions).version()
-
-    def backend(self, provisions: Provisions) -> "Backend":
-        from driftgate_adapters.backends.terraform.backend import TerraformBackend
-
-        return TerraformBackend(self, provisions)

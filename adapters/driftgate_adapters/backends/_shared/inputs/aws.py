@@ -9,8 +9,8 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.settings import command_line
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.paths import command_line
 from driftgate_core.errors import BackendError
 
 Profile = Mapping[str, str]

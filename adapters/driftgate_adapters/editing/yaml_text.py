@@ -12,7 +12,7 @@ import yaml
 from yaml import MappingNode, Node, ScalarNode, SequenceNode
 
 from driftgate_adapters import nesting
-from driftgate_adapters.patches.text import (
+from driftgate_adapters.editing.text import (
     CannotRewrite,
     Splice,
     line_end,

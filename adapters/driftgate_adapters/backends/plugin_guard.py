@@ -8,7 +8,8 @@ from pydantic import ConfigDict
 
 from driftgate_adapters.backends._shared.relay import Relay
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.backends.registry import ACTIONS, KINDS, Broken
+from driftgate_adapters.backends.registry import ACTIONS, KINDS
+from driftgate_adapters.registry import Broken
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import CatalogAction, Order

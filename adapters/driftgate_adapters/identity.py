@@ -1,4 +1,4 @@
-"""Telling from a target's settings which real thing it is, whatever it is called."""
+"""Telling from its settings which real thing a target or a check is, whatever its name."""
 
 import hashlib
 import posixpath

@@ -1,44 +1,27 @@
-"""What a patch can be asked for: how each rewrites the code, and how it is proved."""
+"""The patch of `accept`, which any backend that can write drift into its code gets."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.backends.ansible import additions, hosts
-from driftgate_adapters.backends.ansible.settings import AnsibleAccess
-from driftgate_adapters.files import off_the_loop
-from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.messages.plan_text import counts
-from driftgate_core.model.inventory import Host
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.model.plan import Action, Cause, Change
 from driftgate_core.text import count, some
-
-
-class PatchKind:
-    title = ""
-    weakens: tuple[str, ...] = ()
-    diffs: Mapping[str, tuple[Diff, ...]] = {}
-
-    def __init__(
-        self, args: Mapping[str, str], addresses: Sequence[str], provisions: Provisions
-    ) -> None:
-        self._args, self._addresses, self._provisions = args, addresses, provisions
-
-    async def rewrite(self, target: TargetSettings) -> Rewrite:
-        raise NotImplementedError
-
-    async def prove(self, patched: TargetSettings) -> tuple[bool, str]:
-        """Whether it does all that it should, and what was seen. A patch that breaks raises."""
-        raise NotImplementedError
 
 
 def _is_new_code(change: Change) -> bool:
     return change.cause in (Cause.CODE, Cause.BOTH) and change.action is not Action.DELETE
 
 
-class _Accept(PatchKind):
+class Accept(PatchKind[TargetSettings]):
+    def __init__(
+        self, args: Mapping[str, str], addresses: Sequence[str], provisions: Provisions
+    ) -> None:
+        self._args, self._addresses, self._provisions = args, addresses, provisions
+
     async def rewrite(self, target: TargetSettings) -> Rewrite:
         async with target.backend(self._provisions).session() as session:
             survey = await session.plan()
@@ -84,50 +67,3 @@ class _Accept(PatchKind):
             f"A fix would DESTROY {some(doomed, 3)}." if doomed else "Nothing would be destroyed."
         )
         return not still, " ".join(said)
-
-
-def _access(target: TargetSettings) -> AnsibleAccess:
-    assert isinstance(target, AnsibleAccess), "only these offer it"
-    return target
-
-
-class _AddServer(PatchKind):
-    async def _hosts(self, target: TargetSettings, everywhere: bool) -> list[Host]:
-        async with runner.scratch() as folder:
-            return await hosts.listed(_access(target), self._provisions, folder, everywhere)
-
-    async def rewrite(self, target: TargetSettings) -> Rewrite:
-        name, address = self._args["name"], self._args["address"]
-        self.title, self._before = f"Add server {name}", await self._hosts(target, True)
-        for host in self._before:
-            if host.name.lower() == name or (host.address == address and "port" not in self._args):
-                raise BackendError(f"the inventory already has {host.name}, at {host.address}.")
-        return await off_the_loop(additions.server, _access(target), self._args)
-
-    async def prove(self, patched: TargetSettings) -> tuple[bool, str]:
-        new = Host(self._args["name"], self._args["address"])
-        if set(await self._hosts(patched, True)) != {*self._before, new}:
-            raise BackendError("Ansible doesn't read the patched inventory as it should.")
-        said = f"Ansible reads {new.name} at {new.address}, and every other host as before."
-        limited = _access(patched).chosen_hosts() and new not in await self._hosts(patched, False)
-        outside = " It isn't among this target's own hosts." * bool(limited)
-        return not limited, f"{said}{outside} Nothing has connected to it."
-
-
-class _AddKey(PatchKind):
-    title = "Add an SSH key"
-
-    async def rewrite(self, target: TargetSettings) -> Rewrite:
-        return await off_the_loop(additions.ssh_key, _access(target), self._args)
-
-    async def prove(self, patched: TargetSettings) -> tuple[bool, str]:
-        async with runner.scratch() as folder:
-            await hosts.require_key(_access(patched), self._provisions, folder, self._args["key"])
-        return True, "Ansible finds the key in that list. No host has it until a playbook runs."
-
-
-PATCH_KINDS: dict[str, type[PatchKind]] = {
-    "accept": _Accept,
-    "add-server": _AddServer,
-    "add-ssh-key": _AddKey,
-}

@@ -10,8 +10,9 @@ from urllib.parse import parse_qs
 
 from aiohttp import web
 
+from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.clone import Clone, is_under
+from driftgate_adapters.git.clone import is_under
 from driftgate_adapters.git.settings import place_of
 from driftgate_adapters.web.server import refuse
 from driftgate_core.errors import BackendError, Refusal
@@ -85,7 +86,7 @@ class Webhook:
         if _place(target.git.url) not in push.places or target.git.ref not in push.refs:
             return False
         try:
-            clone = Clone(target, self._provisions[name])
+            clone = TargetClone(target, self._provisions[name])
             if push.is_tag and clone.follows_a_branch:
                 return False
             if push.files is None:

@@ -1,0 +1,22 @@
+"""One kind of change to a target's code: how it is written, and how it is tried."""
+
+from collections.abc import Mapping
+from typing import Generic, TypeVar
+
+from driftgate_core.model.patch import Rewrite
+from driftgate_core.model.plan import Diff
+
+Settings = TypeVar("Settings", contravariant=True)
+
+
+class PatchKind(Generic[Settings]):
+    title = ""
+    weakens: tuple[str, ...] = ()
+    diffs: Mapping[str, tuple[Diff, ...]] = {}
+
+    async def rewrite(self, target: Settings) -> Rewrite:
+        raise NotImplementedError
+
+    async def prove(self, patched: Settings) -> tuple[bool, str]:
+        """Whether it does all that it should, and what was seen. A patch that breaks raises."""
+        raise NotImplementedError

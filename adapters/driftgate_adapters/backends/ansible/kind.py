@@ -1,0 +1,28 @@
+"""The `ansible` kind, as the registry finds it. Its backend is imported only when needed."""
+
+from typing import Self
+
+from driftgate_adapters.backends._shared.patch_kind import PatchKind
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_core.model.catalog import Order
+from driftgate_core.ports.backend import Backend
+
+
+class AnsibleKind(AnsibleSettings):
+    async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.backends.ansible.program import Program
+        from driftgate_adapters.process import runner
+
+        async with runner.scratch() as folder:
+            return await Program(self, provisions, folder).version()
+
+    def backend(self, provisions: Provisions) -> Backend:
+        from driftgate_adapters.backends.ansible.backend import AnsibleBackend
+
+        return AnsibleBackend(self, provisions)
+
+    def patch_kind(self, order: Order, provisions: Provisions) -> PatchKind[Self]:
+        from driftgate_adapters.backends.ansible.patch_kinds import PATCH_KINDS
+
+        return PATCH_KINDS[order.action](order.args, provisions)

@@ -1,0 +1,1 @@
+"""Changing the text of source files, in a private copy of their folder."""

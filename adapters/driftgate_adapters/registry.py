@@ -1,0 +1,66 @@
+"""Finding a class by its name, whether driftgate ships it or a plugin does."""
+
+from collections.abc import Callable, Iterator, Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Generic, TypeVar
+
+from driftgate_core.errors import BackendError
+from driftgate_core.text import clip, one_line
+
+T = TypeVar("T")
+_HERE = "driftgate_adapters"
+
+
+class Broken(BackendError):
+    """A plugin is installed, but can't be used."""
+
+
+class Registry(Generic[T]):
+    """Nothing is imported until it is asked for, so a plugin can only break what needs it."""
+
+    def __init__(
+        self,
+        group: str,
+        base: type[T],
+        shipped: Mapping[str, str],
+        check: Callable[[type[T], str], object] | None = None,
+    ) -> None:
+        """`check` is given each class and its name, and raises if the class can't be used."""
+        self.group, self._base, self._check = group, base, check
+        self.shipped = {
+            name: EntryPoint(name, f"{_HERE}.{it}", group) for name, it in shipped.items()
+        }
+
+    def plugins(self) -> list[EntryPoint]:
+        return list(entry_points(group=self.group))
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(dict.fromkeys([*self.shipped, *(each.name for each in self.plugins())]))
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.shipped or any(each.name == name for each in self.plugins())
+
+    def __getitem__(self, name: str) -> type[T]:
+        found = (
+            [self.shipped[name]]
+            if name in self.shipped
+            else [it for it in self.plugins() if it.name == name]
+        )
+        if len(found) != 1:
+            raise Broken(
+                f"{len(found)} plugins offer “{name}” under {self.group}, and it takes one."
+            )
+        try:
+            loaded = found[0].load()
+            if not (isinstance(loaded, type) and issubclass(loaded, self._base)):
+                raise TypeError(f"it isn't a subclass of {self._base.__name__}")
+            if self._check:
+                self._check(loaded, name)
+        except (Exception, SystemExit) as error:
+            why = clip(one_line(f"{type(error).__name__}: {error}"), 300)
+            raise Broken(f"The plugin {package_of(found[0])} can't load “{name}”. {why}") from None
+        return loaded
+
+
+def package_of(entry: EntryPoint) -> str:
+    return entry.dist.name if entry.dist else entry.value
