@@ -66,7 +66,7 @@ async def _into_a_card(folder, text):
     async def read():
         await scan(app.ctx, app.ctx.estate.targets["large"])
         async with app.store.read() as reader:
-            (proposal,) = await reader.proposals(State.PENDING)
+            (proposal,) = await reader.proposals.in_state(State.PENDING)
         render.message(card(proposal, app.ctx.estate), {})
 
     async with opened(folder, text) as app:

@@ -33,7 +33,7 @@ async def idle(folder, _rounds):
             )
         async with opened(folder, text) as app, app.store.write() as tx:
             for name in app.ctx.estate.targets:
-                await tx.save_status(TargetStatus(name, ScanResult.CLEAN, app.ctx.clock.now()))
+                await tx.statuses.save(TargetStatus(name, ScanResult.CLEAN, app.ctx.clock.now()))
         async with server(folder, {**SOCKET_MODE, "DISCORD_TOKEN": TOKEN}) as process:
             await answers(f"http://{address}/readyz", 200)
             before = cpu_seconds(process.pid)

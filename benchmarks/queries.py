@@ -39,8 +39,8 @@ async def filled(folder, stack, findings, events):
         ctx.backends[name].live["a"] = "2" if number <= PENDING else "1"
         await scan(ctx, ctx.estate.targets[name])
     async with app.store.write() as tx:
-        await tx.execute(sa.text(_FINDINGS), {"rows": findings})
-        await tx.execute(sa.text(_EVENTS), {"rows": events})
+        await tx.sql.execute(sa.text(_FINDINGS), {"rows": findings})
+        await tx.sql.execute(sa.text(_EVENTS), {"rows": events})
     return ctx
 
 

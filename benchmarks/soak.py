@@ -199,9 +199,12 @@ class Soak:
 
         async def quiet():
             async with store.read() as reader:
-                live, channels = await reader.proposals(*NEXT), await reader.channels()
+                live, channels = (
+                    await reader.proposals.in_state(*NEXT),
+                    await reader.outbox.channel_statuses(),
+                )
                 later = store.clock.now() + timedelta(days=1)
-                unanswered = await reader.abandoned_commands("slack", later)
+                unanswered = await reader.commands.abandoned("slack", later)
             for each in live:
                 await self.type("UCY", f"decline {each.id}", f"C{each.environment[1:]}")
             return not live and not unanswered and not any(each.waiting for each in channels)
@@ -210,8 +213,8 @@ class Soak:
 
     async def judge(self, store):
         async with store.read() as reader:
-            proposals = {each.id: each for each in await reader.proposals(*State)}
-            events = [entry.event async for entry in reader.audit_log()]
+            proposals = {each.id: each for each in await reader.proposals.in_state(*State)}
+            events = [entry.event async for entry in reader.audit.entries()]
             await audit.verify(reader)
         ran = Counter((self.folder / "runs").read_text().split())
         threads, cards, heard = defaultdict(list), {}, Counter()

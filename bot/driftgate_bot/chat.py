@@ -85,20 +85,22 @@ class Conversation:
         async with self._refreshing:
             await recover.sweep(ctx)
             async with ctx.store.read() as reader:
-                news = (await reader.audit_head()).seq != self._seen
+                news = (await reader.audit.head()).seq != self._seen
             if news:
                 await self._catch_up()
             await deliver(ctx, self._channel)
 
     async def _catch_up(self) -> None:
         async with self.ctx.store.write() as tx:
-            self._seen = (await tx.audit_head()).seq
-            live = [it for it in await tx.proposals(*NEXT) if it.environment in self._visible]
+            self._seen = (await tx.audit.head()).seq
+            live = [
+                it for it in await tx.proposals.in_state(*NEXT) if it.environment in self._visible
+            ]
             if self._newest is None:
-                latest = await tx.latest(self.ctx.estate.targets, *State)
+                latest = await tx.proposals.latest(self.ctx.estate.targets, *State)
                 self._newest = max((each.id for each in latest), default=0)
             # A routine run can begin and end between two looks.
-            while new := await tx.proposal(self._newest + 1):
+            while new := await tx.proposals.get(self._newest + 1):
                 self._newest = new.id
                 self._following |= {new.id} if new.environment in self._visible else set()
             ended = [await load(tx, it) for it in self._following - {each.id for each in live}]
@@ -150,7 +152,7 @@ class Conversation:
 
     async def close(self) -> None:
         async with self._refreshing, self.ctx.store.write() as tx:
-            await tx.forget_channel(self._channel)
+            await tx.outbox.remove_channel(self._channel)
 
 
 @asynccontextmanager

@@ -66,10 +66,10 @@ async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None
         raise Refusal(Code.USAGE, "Choose --json or --format csv.")
     async with open_store(config.database) as store, store.read() as reader:
         if as_json:
-            events = [views.entry(entry) async for entry in reader.audit_log()]
+            events = [views.entry(entry) async for entry in reader.audit.entries()]
             return Reply(say(), {"events": events})
         try:
-            await (_write_csv if form == "csv" else _write_lines)(reader.audit_log())
+            await (_write_csv if form == "csv" else _write_lines)(reader.audit.entries())
             sys.stdout.flush()
         except BrokenPipeError:
             raise
@@ -108,12 +108,12 @@ async def move_in(config: Config, file: Path) -> Reply:
 async def new_key(config: Config) -> Reply:
     key = digest_key(config)
     async with open_store(config.database) as store, store.write() as tx:
-        if await tx.servers(now := store.clock.now()):
+        if await tx.servers.duties(now := store.clock.now()):
             raise Refusal(
                 Code.WRONG_STATE, "A server is using the old key. Stop every server first."
             )
         await key.replace(tx)
-        await tx.audit(Event(now, local_actor().account, "digest_key_replaced"))
+        await tx.audit.add(Event(now, local_actor().account, "digest_key_replaced"))
     where = "comes from DRIFTGATE_DIGEST_KEY" if key.secret else f"is the last line of {key.file}"
     message = say(
         f"The new digest key {where}. Waiting proposals will be superseded. The next Terraform "

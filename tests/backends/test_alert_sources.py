@@ -93,7 +93,7 @@ async def polled_until(world, expected):
     async def check():
         await poll_once(world)
         async with world.ctx.store.read() as reader:
-            finding = await reader.finding(1)
+            finding = await reader.findings.get(1)
         now = (
             "" if not finding else "recovered" if finding.recovered else finding.unseen or "firing"
         )

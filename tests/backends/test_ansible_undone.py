@@ -64,7 +64,7 @@ async def test_a_handler_that_fails_stays_undone_until_it_is_dismissed(make_worl
     await world.ok(OLGA, "dismiss F2 not needed")
     assert (await world.scan()).result == "clean"
     async with world.ctx.store.read() as reader:
-        assert not await reader.memos("network")
+        assert not await reader.memos.of_target("network")
 
 
 @pytest.mark.slow
@@ -251,7 +251,10 @@ async def test_nothing_secret_is_remembered(make_world, book):
     world = await lose(make_world, book, 'extra_vars.api_token = "name-SECRET"')
     await world.scan()
     async with world.ctx.store.read() as reader:
-        memos = {address: memo.data for address, memo in (await reader.memos("network")).items()}
+        memos = {
+            address: memo.data
+            for address, memo in (await reader.memos.of_target("network")).items()
+        }
     assert memos and "SECRET" not in json.dumps(memos)
     assert (await world.approve()).state == "verified" and book.on("web1", "log").exists()
     assert b"SECRET" not in world.stored_bytes()

@@ -195,7 +195,7 @@ async def test_a_signed_push_rescans_just_what_it_touches(tmp_path, repository, 
     assert await push("modules/dns/main.tf") == [eu]
     async with world.ctx.store.read() as reader:
         targets, now = world.ctx.estate.targets, world.clock.now()
-        assert [next_scan(targets[it], await reader.status(it), now) for it in (eu, us)] == [
+        assert [next_scan(targets[it], await reader.statuses.get(it), now) for it in (eu, us)] == [
             now,
             None,
         ]

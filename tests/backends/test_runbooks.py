@@ -185,7 +185,7 @@ class TestReverts:
         done = await ran(world)
         receipt = replace(done.receipt, inverse=Order("mend", undoes=True))
         async with world.ctx.store.write() as tx:
-            await tx.save_proposal(replace(done, receipt=receipt), was=done.state)
+            await tx.proposals.save(replace(done, receipt=receipt), was=done.state)
         assert (await ran(world, "revert 1")).state == "verified"
 
     async def test_one_of_a_renamed_runbook_says_why_it_is_refused(self, runbook, make_world):

@@ -115,8 +115,8 @@ async def test_a_declined_plan_is_still_known_though_its_digest_is_new(tmp_path,
         query = "SELECT json_extract(plan, '$.digest') FROM proposals WHERE state = 'declined'"
         connection.execute(f"UPDATE targets SET declined = ({query} ORDER BY id)")
     async with open_store(path) as store, store.read() as reader:
-        declined = min(await reader.proposals(State.DECLINED), key=lambda it: it.id)
-        status = await reader.status(declined.target)
+        declined = min(await reader.proposals.in_state(State.DECLINED), key=lambda it: it.id)
+        status = await reader.statuses.get(declined.target)
     assert replace(declined.plan, digest="new").is_known_as(status.declined)
 
 

@@ -34,7 +34,9 @@ async def until_unreachable(world, channel=PROD):
     """Returns when the outbox has given up on the channel for now."""
     while True:
         async with world.ctx.store.read() as reader:
-            if any(it.name == channel and it.error for it in await reader.channels()):
+            if any(
+                it.name == channel and it.error for it in await reader.outbox.channel_statuses()
+            ):
                 return
 
 

@@ -97,7 +97,7 @@ async def test_only_what_is_both_routine_and_granted_runs_without_people(with_ag
     assert await world.states() == ["verified", "pending"]
     assert "the configuration grants this to agent:bot" in world.chat.said()
     async with world.ctx.store.read() as reader:
-        assert [it.verified for it in await reader.records(["network"])] == [0]
+        assert [it.verified for it in await reader.proposals.track_records(["network"])] == [0]
 
 
 @pytest.mark.parametrize("change", ["the grant is withdrawn", "a freeze begins"])

@@ -30,15 +30,15 @@ async def silent(world):
     await world.drift()
     await world.ok(ANA, "approve 1")
     async with world.ctx.store.write() as tx:
-        now, approved = world.clock.now(), await tx.proposal(1)
-        await tx.take_lease("network", "slow", now, now + world.ctx.lease)
+        now, approved = world.clock.now(), await tx.proposals.get(1)
+        await tx.leases.take("network", "slow", now, now + world.ctx.lease)
         running = replace(approved, state=State.RUNNING, worker="slow")
-        await tx.save_proposal(running, was=approved.state)
+        await tx.proposals.save(running, was=approved.state)
     world.clock.advance(minutes=5)
 
     async def renew(*_):
         async with world.ctx.store.claim() as tx:
-            assert await tx.renew_lease("network", "slow", world.clock.now() + world.ctx.lease)
+            assert await tx.leases.renew("network", "slow", world.clock.now() + world.ctx.lease)
 
     return renew
 

@@ -100,7 +100,7 @@ async def test_a_backend_that_implements_nothing_reports_no_success(world, monke
 async def test_a_target_is_not_clean_while_an_alert_fires(make_world):
     world = await alerting(make_world)
     async with world.ctx.store.write() as tx:
-        await tx.save_status(TargetStatus("api", ScanResult.CLEAN, world.clock.now()))
+        await tx.statuses.save(TargetStatus("api", ScanResult.CLEAN, world.clock.now()))
     await send(world, alert())
     for verb in ("status", "targets"):
         results = {it["name"]: it["result"] for it in (await world.ok(OLGA, verb)).data["targets"]}

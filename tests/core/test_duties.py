@@ -242,9 +242,9 @@ async def test_a_commit_that_only_seems_to_fail_loses_and_repeats_nothing(
     commit = store._commit
 
     async def unanswered(tx):
-        taken = await tx.value(sa.text("SELECT count(taker) FROM questions"))
+        taken = await tx.sql.value(sa.text("SELECT count(taker) FROM questions"))
         newest = "SELECT event FROM audit WHERE proposal = 1 ORDER BY seq DESC LIMIT 1"
-        last = await tx.value(sa.text(newest))
+        last = await tx.sql.value(sa.text(newest))
         await commit(tx)
         if not lost and (taken if step == "question" else last == step):
             lost.append(step)

@@ -79,7 +79,7 @@ async def test_a_snooze_ends_by_itself_and_asks_for_a_scan(world):
     world.clock.advance(days=1)
     await world.work()
     async with world.ctx.store.read() as reader:
-        assert (await reader.status("network")).wanted
+        assert (await reader.statuses.get("network")).wanted
     await world.scan()
     assert await world.states() == ["noop", "pending"]
 

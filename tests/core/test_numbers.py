@@ -30,7 +30,10 @@ async def crossed(world):
 
 async def held(world):
     async with world.ctx.store.read() as reader:
-        return [(it.target, it.address) for it in await reader.holds(world.ctx.estate.targets)]
+        return [
+            (it.target, it.address)
+            for it in await reader.suppressions.on_targets(world.ctx.estate.targets)
+        ]
 
 
 def button(message, label):

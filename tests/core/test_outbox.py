@@ -128,7 +128,7 @@ async def test_a_send_that_outlasts_the_lease_is_still_made_once(world, make_wor
 
     async def leased_until():
         async with world.ctx.store.read() as reader:
-            return (await reader.leases(world.clock.now()))[PROD]
+            return (await reader.leases.active(world.clock.now()))[PROD]
 
     world.chat.post = slow
     scanning = asyncio.create_task(world.drift())

@@ -56,7 +56,7 @@ async def crash(world):
     await world.drift()
     async with world.ctx.store.write() as tx:
         started = {"state": State.RUNNING, "worker": "dead", "receipt": Receipt(world.clock.now())}
-        await tx.save_proposal(replace(await tx.proposal(1), **started), was=State.PENDING)
+        await tx.proposals.save(replace(await tx.proposals.get(1), **started), was=State.PENDING)
     await recover.sweep(world.ctx)
 
 
@@ -77,7 +77,7 @@ async def test_a_renamed_target_keeps_its_findings_mutes_memos_and_history(world
     await world.drift(a="2", b="2")
     await world.ok(OLGA, "mute a planned")
     async with world.ctx.store.write() as tx:
-        await tx.save_memos("network", {"a": Memo({"seen": 1})})
+        await tx.memos.save("network", {"a": Memo({"seen": 1})})
     before = (await status(world))["targets"][0]
     edit(world, RENAME)
 
@@ -473,7 +473,7 @@ async def test_an_alert_that_arrived_under_both_names_is_one_finding(make_world)
     await send(world, alert())
     (first,) = await world.findings()
     async with world.ctx.store.write() as tx:
-        await tx.add_findings([replace(first, target="shop")])
+        await tx.findings.add([replace(first, target="shop")])
     edit(world, ("[targets.api]", "[targets.shop]"))
     assert await listed(world) == [(1, "shop", "open")]
 
@@ -481,7 +481,7 @@ async def test_an_alert_that_arrived_under_both_names_is_one_finding(make_world)
 async def test_two_interrupted_runs_on_one_thing_each_need_unlocking(world):
     await crash(world)
     async with world.ctx.store.write() as tx:
-        await tx.add_proposal(replace(await tx.proposal(1), target="core"))
+        await tx.proposals.add(replace(await tx.proposals.get(1), target="core"))
     edit(world, RENAME)
     unlocked = [(await world.ok(ANA, "unlock core")).data["proposal"]["id"] for _ in range(2)]
     assert unlocked == [1, 2] and (await status(world))["held"] == []
@@ -497,7 +497,7 @@ async def test_many_edits_at_once_are_one_message_and_only_a_hold_keeps_its_succ
     world.reconfigure(edited(fake_estate(), RENAME, REPOINT) + many("b"))
     await status(world)
     async with world.ctx.store.read() as reader:
-        removed = (await reader.known_targets(only_removed=True)).values()
+        removed = (await reader.configuration.targets(only_removed=True)).values()
     assert {it.name: it.successors for it in removed if it.successors} == {"network": ("core",)}
     world.reconfigure(world.path.read_text().replace("[targets.b", "[targets.c"))
     await world.work()

@@ -22,7 +22,7 @@ pytestmark = pytest.mark.both_tools
 
 async def test_the_migrations_build_the_schema_that_the_code_expects(world):
     async with world.ctx.store.read() as tx:
-        differences = await tx.connection.run_sync(
+        differences = await tx.sql.connection.run_sync(
             lambda it: compare_metadata(MigrationContext.configure(it), tables.metadata)
         )
     assert differences == []
@@ -55,7 +55,7 @@ async def test_a_change_its_event_and_its_messages_commit_together(world, monkey
     async def broken(*_):
         raise OSError
 
-    monkeypatch.setattr(Outbox, "send", broken)
+    monkeypatch.setattr(Outbox, "add", broken)
     assert await world.refused(ANA, "approve 1") == "internal_error"
     assert (await world.proposal()).votes == () and await world.events() == before
 
@@ -65,8 +65,8 @@ async def test_the_database_itself_allows_one_run_on_a_target(world):
     await world.ok(ANA, "fix a")
     with pytest.raises(sa.exc.IntegrityError):
         async with world.ctx.store.write() as tx:
-            for proposal in await tx.proposals(State.PENDING):
-                await tx.save_proposal(replace(proposal, state=State.RUNNING), was=State.PENDING)
+            for proposal in await tx.proposals.in_state(State.PENDING):
+                await tx.proposals.save(replace(proposal, state=State.RUNNING), was=State.PENDING)
 
 
 @pytest.mark.parametrize(
@@ -114,7 +114,7 @@ async def test_of_many_workers_one_gets_a_lease_until_it_runs_out(world, make_wo
     async def take(store, worker):
         async with store.claim() as tx:
             now = world.clock.now()
-            return await tx.take_lease("network", worker, now, now + timedelta(seconds=30))
+            return await tx.leases.take("network", worker, now, now + timedelta(seconds=30))
 
     for seconds, taken in ((0, 1), (29, 0), (1, 1)):
         world.clock.advance(seconds=seconds)

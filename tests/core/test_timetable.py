@@ -65,8 +65,8 @@ async def test_the_channel_hears_of_a_backup_that_a_hold_stops(world):
     await world.drift()
     await world.ok(ANA, "approve 1")
     async with world.ctx.store.write() as tx:
-        approved = await tx.proposal(1)
-        await tx.save_proposal(replace(approved, state=State.INTERRUPTED), was=approved.state)
+        approved = await tx.proposals.get(1)
+        await tx.proposals.save(replace(approved, state=State.INTERRUPTED), was=approved.state)
     await keep(world)
     await world.flush()
     assert "The scheduled backup of network (prod) didn't start" in world.chat.said()

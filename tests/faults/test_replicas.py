@@ -171,11 +171,11 @@ async def test_a_lease_is_claimed_past_a_writer_and_one_that_is_being_renewed_is
 
         async def take(name, worker):
             async with other.claim() as tx:
-                return await tx.take_lease(name, worker, now := other.clock.now(), now)
+                return await tx.leases.take(name, worker, now := other.clock.now(), now)
 
         assert await take("network", "slow")
         async with one.write() as tx:
-            assert await tx.renew_lease("network", "slow", one.clock.now())
+            assert await tx.leases.renew("network", "slow", one.clock.now())
             assert not await take("network", "eager") and await take("cache", "eager")
 
 

@@ -29,6 +29,6 @@ def doom(owner, method, is_the_one):
     setattr(owner, method, wrapped)
 
 
-doom(SqliteStore, "_commit", lambda tx: any(each.event == WHAT for each in tx.audited))
+doom(SqliteStore, "_commit", lambda tx: any(each.event == WHAT for each in tx.audit.added))
 doom(SlackChat, "post", lambda delivery: (delivery.key or "").startswith(WHAT))
 main()

@@ -116,4 +116,4 @@ async def look(world, only=()):
 
 async def open_addresses(world, target="network"):
     async with world.ctx.store.read() as reader:
-        return sorted(finding.address for finding in await reader.open_findings([target]))
+        return sorted(finding.address for finding in await reader.findings.open([target]))

@@ -165,22 +165,22 @@ class World:
 
     async def proposal(self, number=1):
         async with self.ctx.store.read() as reader:
-            return await reader.proposal(number)
+            return await reader.proposals.get(number)
 
     async def proposals(self, *states):
         async with self.ctx.store.read() as reader:
-            return await reader.proposals(*(states or State))
+            return await reader.proposals.in_state(*(states or State))
 
     async def states(self):
         return [each.state for each in await self.proposals()]
 
     async def findings(self):
         async with self.ctx.store.read() as reader:
-            return await reader.open_findings(self.ctx.estate.targets)
+            return await reader.findings.open(self.ctx.estate.targets)
 
     async def events(self, number=None):
         async with self.ctx.store.read() as reader:
-            events = [entry.event async for entry in reader.audit_log()]
+            events = [entry.event async for entry in reader.audit.entries()]
         return [each for each in events if number in (None, each.proposal)]
 
     async def verify_audit(self, expected=None):
@@ -195,7 +195,7 @@ class World:
 
     async def sql(self, statement):
         async with self.app.store.write() as tx:
-            result = await tx.execute(sa.text(statement))
+            result = await tx.sql.execute(sa.text(statement))
             return [*map(tuple, result)] if result.returns_rows else None
 
     def loops(self, duties=None):

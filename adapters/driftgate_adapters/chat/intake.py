@@ -86,7 +86,7 @@ class Intake:
         try:
             async with self.ctx.store.claim() as tx:
                 self._batch = None
-                return await tx.add_commands(new, self.worker, self.ctx.clock.now() + self._lease)
+                return await tx.commands.add(new, self.worker, self.ctx.clock.now() + self._lease)
         finally:
             if self._batch and self._batch[0] is new:
                 self._batch = None
@@ -119,7 +119,7 @@ class Intake:
             return
         async with self.ctx.store.claim() as tx:
             if keys := set(self._answered):
-                await tx.close_commands(keys, self.worker, self.ctx.clock.now())
+                await tx.commands.close(keys, self.worker, self.ctx.clock.now())
         self._answered -= keys
 
     async def catch_up(self) -> None:
@@ -128,15 +128,15 @@ class Intake:
         await self._close()
         if self._active:
             async with ctx.store.claim() as tx:
-                await tx.renew_commands([*self._active], self.worker, ctx.clock.now() + self._lease)
+                await tx.commands.renew([*self._active], self.worker, ctx.clock.now() + self._lease)
         async with ctx.store.read() as reader:
-            keys = await reader.abandoned_commands(self._platform, ctx.clock.now())
+            keys = await reader.commands.abandoned(self._platform, ctx.clock.now())
         keys -= {*self._active, *self._answered}
         if not keys or ctx.halt.is_set():
             return
         async with ctx.store.claim() as tx:
             now = ctx.clock.now()
-            taken = await tx.take_commands(keys, self.worker, now, now + self._lease)
+            taken = await tx.commands.take(keys, self.worker, now, now + self._lease)
         by_account = defaultdict(list)
         for stored in sorted(taken, key=lambda each: each.received_at):
             if stored.command.key not in self._active:

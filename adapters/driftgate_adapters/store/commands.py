@@ -32,9 +32,7 @@ def _own(keys: Collection[str], worker: str) -> sa.ColumnElement[bool]:
 
 
 class Commands(Queries):
-    async def add_commands(
-        self, new: Sequence[StoredCommand], worker: str, until: datetime
-    ) -> set[str]:
+    async def add(self, new: Sequence[StoredCommand], worker: str, until: datetime) -> set[str]:
         rows = [
             {
                 "key": each.command.key,
@@ -46,17 +44,17 @@ class Commands(Queries):
             # In one order everywhere, so that two replicas can't deadlock.
             for each in sorted(new, key=lambda each: each.command.key)
         ]
-        await self.execute(_ADD, rows)
+        await self._sql.execute(_ADD, rows)
         ours = sa.select(commands.c.key).where(_own([it.command.key for it in new], worker))
-        return {row.key for row in await self.rows(ours.where(commands.c.until == until))}
+        return {row.key for row in await self._sql.rows(ours.where(commands.c.until == until))}
 
-    async def renew_commands(self, keys: Collection[str], worker: str, until: datetime) -> None:
-        await self.changed(commands.update().where(_own(keys, worker)).values(until=until))
+    async def renew(self, keys: Collection[str], worker: str, until: datetime) -> None:
+        await self._sql.changed(commands.update().where(_own(keys, worker)).values(until=until))
 
-    async def abandoned_commands(self, platform: str, now: datetime) -> set[str]:
-        return {row.key for row in await self.rows(_abandoned(platform, now))}
+    async def abandoned(self, platform: str, now: datetime) -> set[str]:
+        return {row.key for row in await self._sql.rows(_abandoned(platform, now))}
 
-    async def take_commands(
+    async def take(
         self, keys: Collection[str], worker: str, now: datetime, until: datetime
     ) -> list[StoredCommand]:
         c = commands.c
@@ -65,16 +63,16 @@ class Commands(Queries):
         take = commands.update().where(c.key.in_(free)).values(worker=worker, until=until)
         return [
             StoredCommand(stored(Command).validate_python(row.body), row.received_at, row.outcome)
-            for row in await self.rows(take.returning(commands))
+            for row in await self._sql.rows(take.returning(commands))
         ]
 
     async def save_outcome(self, key: str, worker: str, outcome: str) -> bool:
-        return await self.changed(
+        return await self._sql.changed(
             commands.update().where(_own([key], worker)).values(outcome=outcome)
         )
 
-    async def close_commands(self, keys: Collection[str], worker: str, now: datetime) -> None:
+    async def close(self, keys: Collection[str], worker: str, now: datetime) -> None:
         close = commands.update().where(_own(keys, worker))
-        await self.changed(close.values(body=sa.null(), outcome=None, worker=None, until=None))
+        await self._sql.changed(close.values(body=sa.null(), outcome=None, worker=None, until=None))
         old = commands.c.worker.is_(None) & (commands.c.received_at < now - _REMEMBERED)
-        await self.changed(commands.delete().where(old))
+        await self._sql.changed(commands.delete().where(old))

@@ -73,7 +73,7 @@ async def move(
             if not new_key.secret:
                 new_key.save(key)
             async with old.read() as source, new.write() as sink:
-                if (await sink.audit_head()).seq or await sink.servers(new.clock.now()):
+                if (await sink.audit.head()).seq or await sink.servers.duties(new.clock.now()):
                     mend = "Give an empty database."
                     raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {mend}")
                 for table in tables.metadata.sorted_tables:
@@ -89,12 +89,12 @@ async def move(
 
 
 async def _copy(table: sa.Table, source: SqlTransaction, sink: SqlTransaction) -> None:
-    await sink.execute(table.delete())
-    async with source.connection.stream(sa.select(table)) as rows:
+    await sink.sql.execute(table.delete())
+    async with source.sql.connection.stream(sa.select(table)) as rows:
         async for batch in rows.mappings().partitions(_BATCH):
-            await sink.execute(table.insert(), batch)
+            await sink.sql.execute(table.insert(), batch)
     # Numbers that were used and then pruned stay used.
     used = sa.text("SELECT seq FROM sqlite_sequence WHERE name = :name").bindparams(name=table.name)
-    if last := await source.value(used):
+    if last := await source.sql.value(used):
         sequence = sa.func.pg_get_serial_sequence(table.name, "id")
-        await sink.execute(sa.select(sa.func.setval(sequence, last)))
+        await sink.sql.execute(sa.select(sa.func.setval(sequence, last)))

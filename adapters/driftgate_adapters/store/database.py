@@ -19,16 +19,21 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 from driftgate_adapters.store import schema
 from driftgate_adapters.store.audit_log import AuditLog
 from driftgate_adapters.store.commands import Commands
-from driftgate_adapters.store.figures import Figures
+from driftgate_adapters.store.configuration import Configuration
 from driftgate_adapters.store.findings import Findings
+from driftgate_adapters.store.freezes import Freezes
 from driftgate_adapters.store.key_record import KeyRecords
-from driftgate_adapters.store.known import Known
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
+from driftgate_adapters.store.metrics import Metrics
 from driftgate_adapters.store.outbox import Outbox
-from driftgate_adapters.store.records import Records
+from driftgate_adapters.store.proposals import Proposals
+from driftgate_adapters.store.queries import Sql
+from driftgate_adapters.store.requests import Requests
 from driftgate_adapters.store.retention import Retention
 from driftgate_adapters.store.rpc import Questions
+from driftgate_adapters.store.servers import Servers
+from driftgate_adapters.store.statuses import Statuses
 from driftgate_adapters.store.suppressions import Suppressions
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.ports.clock import Clock
@@ -47,22 +52,28 @@ class Mode(Enum):
     CLAIM = auto()
 
 
-class SqlTransaction(
-    KeyRecords,
-    Records,
-    Findings,
-    Suppressions,
-    Memos,
-    Known,
-    AuditLog,
-    Outbox,
-    Leases,
-    Questions,
-    Retention,
-    Figures,
-    Commands,
-):
-    pass
+class SqlTransaction:
+    """One transaction, with its queries grouped by the kind of record."""
+
+    def __init__(self, sql: Sql) -> None:
+        self.sql = sql
+        self.audit = AuditLog(sql)
+        self.commands = Commands(sql)
+        self.configuration = Configuration(sql)
+        self.findings = Findings(sql)
+        self.freezes = Freezes(sql)
+        self.key_record = KeyRecords(sql)
+        self.leases = Leases(sql)
+        self.memos = Memos(sql)
+        self.metrics = Metrics(sql)
+        self.outbox = Outbox(sql)
+        self.proposals = Proposals(sql)
+        self.questions = Questions(sql)
+        self.requests = Requests(sql)
+        self.retention = Retention(sql)
+        self.servers = Servers(sql)
+        self.statuses = Statuses(sql)
+        self.suppressions = Suppressions(sql)
 
 
 class SqlStore(ABC):
@@ -128,7 +139,7 @@ class SqlStore(ABC):
                 attempt.push_async_callback(self._close, connection)
                 await self._begin(connection, mode)
             stack.push_async_exit(attempt.pop_all())
-        return SqlTransaction(connection, self.refusing)
+        return SqlTransaction(Sql(connection, self.refusing))
 
     async def _close(self, connection: AsyncConnection) -> None:
         with self.refusing():
@@ -152,7 +163,7 @@ class SqlStore(ABC):
             yield tx
             with self.refusing():
                 await self._commit(tx)
-        if tx.made_work:
+        if tx.sql.made_work:
             self.wake()
 
     def read(self) -> AbstractAsyncContextManager[SqlTransaction]:
@@ -167,16 +178,16 @@ class SqlStore(ABC):
     async def migrate(self) -> None:
         with self.refusing():
             async with self.read() as tx:
-                if await tx.connection.run_sync(schema.version_of) == schema.SCHEMA:
+                if await tx.sql.connection.run_sync(schema.version_of) == schema.SCHEMA:
                     return
             await self._require_no_older_server()
             async with self.write() as tx:
-                await tx.connection.run_sync(schema.upgrade)
+                await tx.sql.connection.run_sync(schema.upgrade)
 
     async def _require_no_older_server(self) -> None:
         async def last_beat() -> datetime | None:
             async with self.read() as tx:
-                return await tx.connection.run_sync(schema.last_beat)
+                return await tx.sql.connection.run_sync(schema.last_beat)
 
         if (seen := await last_beat()) and self.clock.now() - seen < 3 * BEAT:
             # One that was killed can't say that it has gone, so only a further beat counts.

@@ -129,24 +129,24 @@ class DigestKey:
     async def load(self, store: SqlStore) -> bytes:
         """The first call for a database takes the key out of it, unchanged."""
         async with store.read() as reader:
-            record = await reader.key_record()
+            record = await reader.key_record.get()
         if record and record.check:
             return self._matching(record.material, record.check)
         async with store.write() as tx:
-            record = await tx.key_record()
+            record = await tx.key_record.get()
             assert record, "only a writer that is replacing the row hides it"
             if record.check:
                 return self._matching(record.material, record.check)
             # A new database has hashed nothing yet, so its key can be one that it never held.
-            is_used = await tx.has_been_used()
+            is_used = await tx.key_record.has_been_used()
             key, salt = self._made_from(record.material if is_used else secrets.token_bytes(32))
             if is_used and not key.startswith(record.material):
                 raise self._wrong_secret(salt)
-            await tx.save_key_record(salt, _check_of(key))
+            await tx.key_record.save(salt, _check_of(key))
         if is_used and not salt:
             await store.erase_deleted()
         return key
 
     async def replace(self, tx: SqlTransaction) -> None:
         key, salt = self._made_from(secrets.token_bytes(32))
-        await tx.save_key_record(salt, _check_of(key))
+        await tx.key_record.save(salt, _check_of(key))

@@ -41,16 +41,16 @@ class Findings(Queries):
         self, *where: sa.ColumnElement[bool], offset: int = 0, limit: int | None = None
     ) -> list[Finding]:
         query = sa.select(findings).where(*where).order_by(findings.c.id)
-        rows = await self.rows(query.offset(offset).limit(limit))
+        rows = await self._sql.rows(query.offset(offset).limit(limit))
         return [
             stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
             for row in rows
         ]
 
-    async def finding(self, number: int) -> Finding | None:
+    async def get(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)
 
-    async def open_findings(
+    async def open(
         self,
         targets: Collection[str] | None,
         offset: int = 0,
@@ -60,7 +60,7 @@ class Findings(Queries):
         of_kinds = findings.c.kind.in_(list(kinds))
         return await self._findings(OPEN, _on(targets), of_kinds, offset=offset, limit=limit)
 
-    async def latest_findings(self, addresses: Collection[str]) -> dict[str, Finding]:
+    async def latest_alerts(self, addresses: Collection[str]) -> dict[str, Finding]:
         found: dict[str, Finding] = {}
         for batch in batches(addresses):
             newest = sa.select(sa.func.max(findings.c.id)).where(findings.c.address.in_(batch))
@@ -71,10 +71,10 @@ class Findings(Queries):
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
         return await self._findings(findings.c.card.is_(None), OPEN, _on(targets))
 
-    async def findings_on(self, card: str) -> list[Finding]:
+    async def on_card(self, card: str) -> list[Finding]:
         return await self._findings(findings.c.card == card)
 
-    async def touched_since(
+    async def changed_since(
         self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
     ) -> list[Finding]:
         return await self._findings(
@@ -86,32 +86,34 @@ class Findings(Queries):
         for batch in batches(likenesses):
             query = sa.select(sa.func.count(findings.c.target.distinct()))
             query = query.where(OPEN, findings.c.likeness.in_(batch)).group_by(findings.c.likeness)
-            most = max([most, *(row[0] for row in await self.rows(query))])
+            most = max([most, *(row[0] for row in await self._sql.rows(query))])
         return most
 
-    async def count_findings(self, targets: Collection[str] | None = None) -> Counter[str]:
+    async def count_open(self, targets: Collection[str] | None = None) -> Counter[str]:
         """Drift is counted a range of the index at a time, in half the time that grouping takes."""
         c, counts = findings.c, Counter[str]()
         if targets is not None:
             query = sa.select(c.target, sa.func.count()).where(OPEN, _on(targets))
-            return Counter({row[0]: row[1] for row in await self.rows(query.group_by(c.target))})
+            return Counter(
+                {row[0]: row[1] for row in await self._sql.rows(query.group_by(c.target))}
+            )
         drift = sa.select(sa.func.count()).where(
             OPEN, c.kind == Kind.DRIFT, c.target == statuses.c.name
         )
         others = sa.select(c.target, sa.func.count()).where(OPEN, c.kind.in_(_NOT_DRIFT))
         scanned = sa.select(statuses.c.name, drift.scalar_subquery())
-        for name, number in await self.rows(scanned.union_all(others.group_by(c.target))):
+        for name, number in await self._sql.rows(scanned.union_all(others.group_by(c.target))):
             counts[name] += number
         return counts
 
-    async def add_findings(self, new: Sequence[Finding], /) -> None:
+    async def add(self, new: Sequence[Finding], /) -> None:
         if new:
-            await self.execute(findings.insert(), list(map(_columns, new)))
-            self.made_work = True
+            await self._sql.execute(findings.insert(), list(map(_columns, new)))
+            self._sql.made_work = True
 
-    async def save_findings(self, changed: Sequence[Finding], /) -> None:
+    async def save(self, changed: Sequence[Finding], /) -> None:
         if changed:
-            await self.execute(
+            await self._sql.execute(
                 findings.update().where(findings.c.id == sa.bindparam("number")),
                 [{"number": each.id, **_columns(each)} for each in changed],
             )

@@ -17,20 +17,22 @@ class KeyRecord:
 
 
 class KeyRecords(Queries):
-    async def key_record(self) -> KeyRecord | None:
-        """None for a reader that began just before `save_key_record`, on PostgreSQL."""
-        row = await self.row(sa.select(installation.c.digest_key, installation.c.key_check))
+    async def get(self) -> KeyRecord | None:
+        """None for a reader that began just before `save`, on PostgreSQL."""
+        row = await self._sql.row(sa.select(installation.c.digest_key, installation.c.key_check))
         return KeyRecord(bytes.fromhex(row.digest_key), row.key_check) if row else None
 
-    async def save_key_record(self, salt: bytes, check: str) -> None:
-        (row,) = await self.rows(sa.select(installation))
+    async def save(self, salt: bytes, check: str) -> None:
+        (row,) = await self._sql.rows(sa.select(installation))
         # An update would leave the old row in PostgreSQL's file until a vacuum reuses its space.
-        on_server = self.connection.dialect.name == "postgresql"
-        await self.execute(sa.text("TRUNCATE installation") if on_server else installation.delete())
+        on_server = self._sql.connection.dialect.name == "postgresql"
+        await self._sql.execute(
+            sa.text("TRUNCATE installation") if on_server else installation.delete()
+        )
         kept = {name: value for name, value in row._asdict().items() if value is not None}
         values = kept | {"digest_key": salt.hex(), "key_check": check}
-        await self.execute(installation.insert().values(values))
+        await self._sql.execute(installation.insert().values(values))
 
     async def has_been_used(self) -> bool:
-        scanned = await self.value(sa.select(sa.func.count()).select_from(statuses))
-        return bool(scanned or await self.value(sa.select(installation.c.audit_seq)))
+        scanned = await self._sql.value(sa.select(sa.func.count()).select_from(statuses))
+        return bool(scanned or await self._sql.value(sa.select(installation.c.audit_seq)))

@@ -10,26 +10,26 @@ from driftgate_core.model.memo import Memo
 
 
 class Memos(Queries):
-    async def memos(self, target: str) -> dict[str, Memo]:
-        rows = await self.rows(sa.select(memos).filter_by(target=target))
+    async def of_target(self, target: str) -> dict[str, Memo]:
+        rows = await self._sql.rows(sa.select(memos).filter_by(target=target))
         return {row.address: Memo(row.data, row.dismissed) for row in rows}
 
-    async def memos_at(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
+    async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
         found = []
         for batch in batches(addresses):
-            rows = await self.rows(sa.select(memos).where(memos.c.address.in_(batch)))
+            rows = await self._sql.rows(sa.select(memos).where(memos.c.address.in_(batch)))
             found += [(row.target, row.address, Memo(row.data, row.dismissed)) for row in rows]
         return found
 
-    async def save_memos(self, target: str, changed: Mapping[str, Memo | None], /) -> None:
+    async def save(self, target: str, changed: Mapping[str, Memo | None], /) -> None:
         if not changed:
             return
         old = memos.delete().filter_by(target=target, address=sa.bindparam("old"))
-        await self.execute(old, [{"old": address} for address in changed])
+        await self._sql.execute(old, [{"old": address} for address in changed])
         rows = [
             {"target": target, "address": address, "data": memo.data, "dismissed": memo.dismissed}
             for address, memo in changed.items()
             if memo
         ]
         if rows:
-            await self.execute(memos.insert(), rows)
+            await self._sql.execute(memos.insert(), rows)

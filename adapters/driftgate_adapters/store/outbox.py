@@ -49,16 +49,16 @@ def _delivery(row: Row, thread: str | None) -> Delivery:
 
 
 class Outbox(Queries):
-    async def send(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None:
+    async def add(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None:
         body = stored(Message).dump_python(outgoing.message, mode="json")
         for channel in channels:
             same = sa.select(messages).filter_by(channel=channel, key=outgoing.key)
-            known = await self.row(same) if outgoing.key else None
+            known = await self._sql.row(same) if outgoing.key else None
             if known is None:
-                await self._add(channel, outgoing, body, now)
+                await self._insert(channel, outgoing, body, now)
             elif known.body != body:
                 edit = messages.update().filter_by(id=known.id)
-                await self.changed(
+                await self._sql.changed(
                     edit.values(
                         body=body,
                         card_of=outgoing.card_of,
@@ -67,12 +67,12 @@ class Outbox(Queries):
                         since=known.since if known.owed else now,
                     )
                 )
-            self.made_work = True
+            self._sql.made_work = True
 
-    async def _add(self, channel: str, outgoing: Outgoing, body: object, now: datetime) -> None:
-        if not await self.row(sa.select(health).filter_by(name=channel)):
-            await self.changed(health.insert().values(name=channel, failures=0))
-        await self.changed(
+    async def _insert(self, channel: str, outgoing: Outgoing, body: object, now: datetime) -> None:
+        if not await self._sql.row(sa.select(health).filter_by(name=channel)):
+            await self._sql.changed(health.insert().values(name=channel, failures=0))
+        await self._sql.changed(
             messages.insert().values(
                 channel=channel,
                 key=outgoing.key,
@@ -89,14 +89,14 @@ class Outbox(Queries):
 
     async def withdraw(self, channels: Sequence[str], key: str) -> None:
         there = messages.c.channel.in_(channels)
-        await self.changed(messages.delete().filter_by(key=key).where(there, _UNTRIED))
+        await self._sql.changed(messages.delete().filter_by(key=key).where(there, _UNTRIED))
 
     async def next_delivery(self, channel: str) -> Delivery | None:
         here = sa.select(messages).filter_by(channel=channel)
-        row = await self.row(here.where(_OWED).order_by(messages.c.id).limit(1))
+        row = await self._sql.row(here.where(_OWED).order_by(messages.c.id).limit(1))
         if row is None:
             return None
-        parent = await self.row(here.filter_by(key=row.parent)) if row.parent else None
+        parent = await self._sql.row(here.filter_by(key=row.parent)) if row.parent else None
         # A summary is younger than what was put under it.
         if parent and parent.owed and not parent.ref and not parent.parent:
             return _delivery(parent, None)
@@ -105,12 +105,12 @@ class Outbox(Queries):
     async def backlog(self, channel: str) -> list[Delivery]:
         seen = messages.c.parent.is_(None) | messages.c.broadcast
         query = sa.select(messages).filter_by(channel=channel).where(_UNTRIED, seen)
-        return [_delivery(row, None) for row in await self.rows(query.order_by(messages.c.id))]
+        return [_delivery(row, None) for row in await self._sql.rows(query.order_by(messages.c.id))]
 
-    async def put_under(self, key: str, deliveries: Sequence[Delivery]) -> None:
+    async def move_to_thread(self, key: str, deliveries: Sequence[Delivery]) -> None:
         move = messages.update().where(messages.c.id == sa.bindparam("number"))
         move = move.values(parent=sa.func.coalesce(messages.c.parent, key), broadcast=False)
-        await self.execute(move, [{"number": each.id} for each in deliveries])
+        await self._sql.execute(move, [{"number": each.id} for each in deliveries])
 
     async def save_delivery(
         self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
@@ -124,31 +124,31 @@ class Outbox(Queries):
                 # It may have been revised while it was being sent.
                 owed=messages.c.revision != delivery.revision,
             )
-        await self.changed(update)
+        await self._sql.changed(update)
 
-    async def cards_in(self, channel: str, thread: str) -> list[int]:
+    async def cards_in_thread(self, channel: str, thread: str) -> list[int]:
         query = sa.select(messages.c.card_of).filter_by(channel=channel, thread=thread)
-        return sorted(row.card_of for row in await self.rows(query) if row.card_of)
+        return sorted(row.card_of for row in await self._sql.rows(query) if row.card_of)
 
-    async def channels(self) -> list[ChannelStatus]:
-        return [ChannelStatus(**row._asdict()) for row in await self.rows(_CHANNELS)]
+    async def channel_statuses(self) -> list[ChannelStatus]:
+        return [ChannelStatus(**row._asdict()) for row in await self._sql.rows(_CHANNELS)]
 
-    async def owed_channels(self, now: datetime) -> list[str]:
+    async def due_channels(self, now: datetime) -> list[str]:
         owed = sa.exists().where(_OWED, messages.c.channel == health.c.name)
         free = health.c.not_before.is_(None) | (health.c.not_before <= now)
-        return [row.name for row in await self.rows(sa.select(health).where(owed, free))]
+        return [row.name for row in await self._sql.rows(sa.select(health).where(owed, free))]
 
-    async def forget_channel(self, channel: str) -> None:
-        await self.changed(messages.delete().filter_by(channel=channel))
+    async def remove_channel(self, channel: str) -> None:
+        await self._sql.changed(messages.delete().filter_by(channel=channel))
         for table in (health, leases):
-            await self.changed(table.delete().filter_by(name=channel))
+            await self._sql.changed(table.delete().filter_by(name=channel))
 
-    async def clear_channel(self, channel: str) -> None:
+    async def reset_channel(self, channel: str) -> None:
         update = health.update().filter_by(name=channel)
-        await self.changed(update.values(failures=0, error=None, not_before=None))
+        await self._sql.changed(update.values(failures=0, error=None, not_before=None))
 
     async def defer_channel(self, channel: str, error: str, until: datetime) -> None:
         update = health.update().filter_by(name=channel)
-        await self.changed(
+        await self._sql.changed(
             update.values(failures=health.c.failures + 1, error=error, not_before=until)
         )

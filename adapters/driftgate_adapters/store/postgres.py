@@ -92,9 +92,9 @@ class PostgresStore(SqlStore):
         return getattr(cause, "sqlstate", None) == asyncpg.LockNotAvailableError.sqlstate
 
     async def _commit(self, tx: SqlTransaction) -> None:
-        if tx.made_work:
-            await tx.connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
-        await tx.connection.commit()
+        if tx.sql.made_work:
+            await tx.sql.connection.exec_driver_sql(f"NOTIFY {_CHANNEL}")
+        await tx.sql.connection.commit()
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator["asyncpg.Connection[Any]"]:

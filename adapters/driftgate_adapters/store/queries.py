@@ -8,8 +8,6 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
-from driftgate_core.model.audit import Event
-
 Row = sa.Row[*tuple[Any, ...]]
 _MOST_VARIABLES = 5000
 
@@ -21,14 +19,15 @@ def batches(values: Collection[str]) -> Iterator[list[str]]:
         yield batch
 
 
-class Queries:
+class Sql:
+    """Runs statements in one transaction."""
+
     def __init__(
         self, connection: AsyncConnection, refusing: Callable[[], AbstractContextManager[None]]
     ) -> None:
         self.connection, self._refusing = connection, refusing
         # Whether this transaction has given a worker or the outbox something to do.
         self.made_work = False
-        self.audited: list[Event] = []
 
     async def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
         with self._refusing():
@@ -45,3 +44,10 @@ class Queries:
 
     async def changed(self, statement: sa.Executable) -> bool:
         return (await self.execute(statement)).rowcount > 0
+
+
+class Queries:
+    """The base of each class that has the queries for one kind of record."""
+
+    def __init__(self, sql: Sql) -> None:
+        self._sql = sql

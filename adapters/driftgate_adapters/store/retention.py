@@ -26,18 +26,18 @@ class Retention(Queries):
 
     async def _delete(self, table: sa.Table, where: sa.ColumnElement[bool]) -> int:
         some = sa.select(table.c.id).where(where).limit(_ROWS).correlate(None)
-        return (await self.execute(table.delete().where(table.c.id.in_(some)))).rowcount
+        return (await self._sql.execute(table.delete().where(table.c.id.in_(some)))).rowcount
 
     async def _prune_runs(self, before: datetime) -> int:
         c = proposals.c
         old = sa.select(c.id, c.body).where(c.pruned == sa.false(), c.started_at < before)
         # A run that still holds its target is what someone has yet to look into.
-        rows = await self.rows(
+        rows = await self._sql.rows(
             old.where(c.state.not_in(list(NEXT)), c.holds.is_(None)).limit(_RUNS)
         )
         for row in rows:
             body = {**row.body, "receipt": {**row.body["receipt"], "output": ""}}
-            await self.changed(
+            await self._sql.changed(
                 proposals.update().filter_by(id=row.id).values(body=body, pruned=True)
             )
         return len(rows)

@@ -29,30 +29,30 @@ def _for(taker: str) -> sa.ColumnElement[bool]:
 
 class Questions(Queries):
     async def ask(self, asker: str, duty: str, body: Any) -> int:
-        self.made_work = True
+        self._sql.made_work = True
         insert = questions.insert().values(asker=asker, duty=duty, body=body)
-        return int(await self.value(insert.returning(questions.c.id)))
+        return int(await self._sql.value(insert.returning(questions.c.id)))
 
-    async def question(self, number: int) -> Question | None:
-        row = await self.row(sa.select(questions).filter_by(id=number))
+    async def get(self, number: int) -> Question | None:
+        row = await self._sql.row(sa.select(questions).filter_by(id=number))
         return Question(**row._asdict()) if row else None
 
-    async def open_questions(self, duties: Collection[str], taker: str) -> list[int]:
+    async def open(self, duties: Collection[str], taker: str) -> list[int]:
         ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
-        return [row.id for row in await self.rows(ours.where(_for(taker)))]
+        return [row.id for row in await self._sql.rows(ours.where(_for(taker)))]
 
-    async def take_question(self, number: int, taker: str) -> Question | None:
+    async def take(self, number: int, taker: str) -> Question | None:
         free = sa.select(questions.c.id).filter_by(id=number).where(_for(taker))
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = questions.update().where(questions.c.id.in_(free)).values(taker=taker)
-        row = await self.row(take.returning(questions))
+        row = await self._sql.row(take.returning(questions))
         return Question(**row._asdict()) if row else None
 
     async def answer(self, number: int, answer: Any) -> None:
-        self.made_work = True
-        await self.changed(questions.update().filter_by(id=number).values(answer=answer))
+        self._sql.made_work = True
+        await self._sql.changed(questions.update().filter_by(id=number).values(answer=answer))
 
-    async def drop_question(self, number: int, servers: Collection[str]) -> None:
+    async def remove(self, number: int, servers: Collection[str]) -> None:
         """And any whose asker isn't among these servers any more."""
         orphaned = questions.c.asker.not_in(list(servers))
-        await self.changed(questions.delete().where((questions.c.id == number) | orphaned))
+        await self._sql.changed(questions.delete().where((questions.c.id == number) | orphaned))

@@ -49,8 +49,8 @@ class SqliteStore(SqlStore):
         await connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
 
     async def _commit(self, tx: SqlTransaction) -> None:
-        await tx.connection.commit()
-        if tx.made_work:
+        await tx.sql.connection.commit()
+        if tx.sql.made_work:
             # A server looks every few seconds anyway.
             with suppress(OSError):
                 os.utime(self._bell)

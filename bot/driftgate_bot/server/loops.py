@@ -106,11 +106,11 @@ class Loops:
         for number in await self._exchange.waiting(duties):
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         async with ctx.store.read() as reader:
-            leases, servers = await reader.leases(now), await reader.servers(now)
+            leases, servers = await reader.leases.active(now), await reader.servers.duties(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
             approved, untold = (
-                await reader.proposals(State.APPROVED),
-                await reader.without_card(None),
+                await reader.proposals.in_state(State.APPROVED),
+                await reader.findings.without_card(None),
             )
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
@@ -164,7 +164,7 @@ class Loops:
     async def _start_scans(self, busy: Collection[str], now: datetime) -> list[datetime]:
         """Returns the times of those that aren't due yet."""
         async with self.ctx.store.read() as reader:
-            statuses, later = await reader.statuses(), []
+            statuses, later = await reader.statuses.all(), []
         for name, target in self.ctx.estate.targets.items():
             if name in busy or name in self._not_before or not self._works_on(target.environment):
                 continue

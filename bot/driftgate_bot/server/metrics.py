@@ -45,15 +45,15 @@ async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metr
             *await _targets(ctx, tx, started),
             *await _environments(ctx, tx),
             await _approvals(ctx, tx),
-            *_outbox(ctx, await tx.channels()),
+            *_outbox(ctx, await tx.outbox.channel_statuses()),
         ]
 
 
 async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[Metric]:
     now, targets = ctx.clock.now(), ctx.estate.targets
-    known, counts = await tx.statuses(), await tx.findings_by_kind()
-    held = {each.target for each in await tx.holders(targets) if each.state.final}
-    removed = await tx.known_targets(only_removed=True)
+    known, counts = await tx.statuses.all(), await tx.metrics.findings_by_kind()
+    held = {each.target for each in await tx.proposals.locking(targets) if each.state.final}
+    removed = await tx.configuration.targets(only_removed=True)
     held.update(*(removed[name].successors for name in held & removed.keys()))
     statuses = {
         (it.environment, name): known.get(name) or TargetStatus(name)
@@ -100,9 +100,9 @@ async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
     runs = CounterMetricFamily(
         "driftgate_runs", "Runs that have ended.", labels=["environment", "outcome"]
     )
-    for key, number in summed(await tx.runs_by_state(), NEXT[State.RUNNING]).items():
+    for key, number in summed(await tx.metrics.runs_by_state(), NEXT[State.RUNNING]).items():
         runs.add_metric(key, number)
-    live = summed(await tx.proposals_by_state(), NEXT)
+    live = summed(await tx.metrics.proposals_by_state(), NEXT)
     workers = {(name,): duties[presence.working(name)] for name in names}
     return [
         runs,
@@ -115,7 +115,7 @@ async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
     meaning = "Time from a proposal to the approval that let it run."
     family = HistogramMetricFamily("driftgate_approval_seconds", meaning, labels=["environment"])
     rows = defaultdict(list)
-    for name, *figures in await tx.waits(_WAITS):
+    for name, *figures in await tx.metrics.waits(_WAITS):
         if target := ctx.estate.targets.get(name):
             rows[target.environment].append(figures)
     for environment, each in rows.items():

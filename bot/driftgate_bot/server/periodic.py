@@ -56,7 +56,7 @@ def polls(ctx: Context, config: Config) -> list[PeriodicTask]:
 async def _log_head(ctx: Context) -> None:
     """Logs that are shipped elsewhere then hold what `audit verify --expect` needs."""
     async with ctx.store.read() as reader:
-        head = await reader.audit_head()
+        head = await reader.audit.head()
     log.info("the audit log ends at event %s, with the hash %s", head.seq, head.hash)
 
 

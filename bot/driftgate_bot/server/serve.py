@@ -107,7 +107,9 @@ class Server:
         async def database() -> bool:
             async with self.app.store.read() as reader:
                 # It has to have been written lately, which a full disk doesn't allow.
-                return self._exchange.server in await reader.servers(self.app.ctx.clock.now())
+                return self._exchange.server in await reader.servers.duties(
+                    self.app.ctx.clock.now()
+                )
 
         async def passes(check: Callable[[], Awaitable[bool]]) -> bool:
             with suppress(Refusal, TimeoutError):

@@ -67,7 +67,7 @@ async def _database(config: Config) -> Check:
         async with open_store(location) as store:
             async with store.write() as tx:
                 # Taking the write lock succeeds on a file that can only be read.
-                await tx.forget_channel("terminal:doctor")
+                await tx.outbox.remove_channel("terminal:doctor")
             try:
                 await digest_key(config).load(store)
             except Refusal as refusal:

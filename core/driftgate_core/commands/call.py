@@ -236,16 +236,18 @@ class Call:
     async def _not_a_proposal(self, number: int) -> Refusal:
         mend = "“pending” lists the proposals."
         async with self.ctx.store.read() as reader:
-            finding = await reader.finding(number)
+            finding = await reader.findings.get(number)
             if finding and finding.target in self.targets:
-                for each in await reader.proposals(State.PENDING, targets=[finding.target]):
+                for each in await reader.proposals.in_state(
+                    State.PENDING, targets=[finding.target]
+                ):
                     if finding.address in each.subjects:
                         mend = f"It is on the card #{each.id}."
         return Refusal(Code.USAGE, f"F{number} is a finding, and this takes a proposal. {mend}")
 
     async def numbered(self, number: int) -> Proposal:
         async with self.ctx.store.read() as reader:
-            proposal = await reader.proposal(number)
+            proposal = await reader.proposals.get(number)
         if proposal:
             self.about = (proposal.target, proposal.id)
         if not (self.environments and proposal and self.shows(proposal)):
@@ -263,7 +265,7 @@ class Call:
         if not (origin.channel and origin.thread):
             return []
         async with self.ctx.store.read() as reader:
-            return await reader.cards_in(origin.channel, origin.thread)
+            return await reader.outbox.cards_in_thread(origin.channel, origin.thread)
 
     async def _from_thread(self, to_vote: bool) -> int:
         cards = await self.cards_here()

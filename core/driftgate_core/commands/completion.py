@@ -52,14 +52,14 @@ async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
         return [Choice(*each) for each in offered.items()]
     async with call.ctx.store.read() as reader:
         if subject is Subject.FINDING:
-            findings = await reader.open_findings(call.targets, limit=_MOST_FINDINGS)
+            findings = await reader.findings.open(call.targets, limit=_MOST_FINDINGS)
             return [Choice(f"F{it.id}", f"{it.target}: {it.address}") for it in findings]
         if subject is Subject.REVERTIBLE:
-            latest = await reader.latest(call.targets, *(it for it in State if it.final))
+            latest = await reader.proposals.latest(call.targets, *(it for it in State if it.final))
             proposals = [each for each in latest if each.receipt and each.receipt.inverse]
         else:
             states = [State.PENDING] if subject is Subject.PENDING else list(NEXT)
-            proposals = await reader.proposals(*states, targets=call.targets)
+            proposals = await reader.proposals.in_state(*states, targets=call.targets)
     return [
         Choice(str(it.id), f"{it.target} ({it.environment}): {plan_text.counts(it.plan.changes)}")
         for it in reversed(proposals)

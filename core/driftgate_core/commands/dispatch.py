@@ -98,7 +98,7 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
                 "note": str(refusal),
             }
             async with ctx.store.write() as tx:
-                await tx.audit(
+                await tx.audit.add(
                     Event(ctx.clock.now(), call.actor.account, "refused", *call.about, detail)
                 )
         raise

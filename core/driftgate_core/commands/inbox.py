@@ -17,7 +17,7 @@ async def inbox(ctx: Context, actor: Actor) -> list[Message]:
         nothing = text(str(access.nothing_visible(actor, Origin(), ctx.estate)))
         return [Message("Nothing is waiting for you", (nothing,))]
     async with ctx.store.read() as reader:
-        pending = await reader.proposals(State.PENDING)
+        pending = await reader.proposals.in_state(State.PENDING)
     mine = [each for each in pending if gate.awaits(each, actor, ctx.estate)]
     mine.sort(key=lambda each: each.expires_at)
     buttons = (Button("Show status", "status"),)

@@ -39,7 +39,7 @@ class AfterEdits:
 
 
 async def after_edits(call: Call, reader: Reader) -> AfterEdits:
-    estate, now, freeze_states = call.ctx.estate, call.ctx.clock.now(), await reader.freeze_states()
+    estate, now, freeze_states = call.ctx.estate, call.ctx.clock.now(), await reader.freezes.all()
     gone = [each for each in call.absent.values() if each.removed]
     return AfterEdits(
         await known.leftovers(reader, gone),

@@ -33,7 +33,7 @@ def shown(call: Call, proposal: Proposal) -> Reply:
 async def targets(call: Call) -> Reply:
     page, now = Page.of(call, "targets"), call.ctx.clock.now()
     async with call.ctx.store.read() as reader:
-        statuses, counts = await reader.statuses(), await reader.count_findings()
+        statuses, counts = await reader.statuses.all(), await reader.findings.count_open()
     items = [
         (target, call.status_of(name, statuses, counts.get(name, 0)), counts.get(name, 0))
         for name, target in sorted(call.targets.items())
@@ -55,7 +55,7 @@ async def findings(call: Call) -> Reply:
     names = [await call.name(word)] if (word := call.value("target")) else call.scopes
     page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
-        items = await reader.open_findings(names, page.offset, page.limit)
+        items = await reader.findings.open(names, page.offset, page.limit)
         held = await suppressions.across(reader, names)
     return page.reply(
         "findings",
@@ -69,7 +69,7 @@ async def findings(call: Call) -> Reply:
 async def pending(call: Call) -> Reply:
     page, environments = Page.of(call, "pending"), call.environments
     async with call.ctx.store.read() as reader:
-        items = await reader.proposals(State.PENDING, targets=call.targets)
+        items = await reader.proposals.in_state(State.PENDING, targets=call.targets)
     return page.reply(
         "proposals",
         page.cut([each for each in items if each.environment in environments]),
@@ -115,7 +115,7 @@ async def history(call: Call) -> Reply:
     names: list[str | None] = [*call.targets, *call.absent]
     if word and not await call.find_name(word) and (number := as_id(word)):
         async with call.ctx.store.read() as reader:
-            proposal = await reader.proposal(number)
+            proposal = await reader.proposals.get(number)
         if proposal is None or proposal.target not in names:
             raise no_proposal(number)
     elif word:
@@ -125,7 +125,7 @@ async def history(call: Call) -> Reply:
         names.append(None)
     page = Page.of(call, "history", word, always=True)
     async with call.ctx.store.read() as reader:
-        events = await reader.history(names, number, page.offset, page.limit)
+        events = await reader.audit.history(names, number, page.offset, page.limit)
     estate = call.ctx.estate
     return page.reply(
         "events", events, lambda each: rows.event(each, estate), views.event, "No events yet."

@@ -86,7 +86,11 @@ async def unmute(call: Call) -> Reply:
     require_operator_for(call, name, "unmute")
     async with ctx.store.write() as tx:
         addresses = {each.address for each in findings}
-        ended = [it for it in await tx.holds([name]) if whole or it.address in addresses]
+        ended = [
+            it
+            for it in await tx.suppressions.on_targets([name])
+            if whole or it.address in addresses
+        ]
         if not ended:
             raise Refusal(
                 Code.WRONG_STATE,

@@ -52,7 +52,7 @@ async def open_findings(call: Call, words: Sequence[str]) -> tuple[str, list[Fin
         if name := await whole_target(call, word):
             kinds = [Kind.DRIFT] if name in call.targets else list(Kind)
             async with call.ctx.store.read() as reader:
-                more = await reader.open_findings([name], kinds=kinds)
+                more = await reader.findings.open([name], kinds=kinds)
             if not more:
                 raise Refusal(
                     Code.NOT_FOUND, f"{name} has no open drift. “findings” lists the rest."
@@ -100,13 +100,13 @@ async def _numbered(call: Call, ranges: Sequence[range]) -> list[Finding]:
         raise Refusal(Code.USAGE, f"Name up to {most} findings, or else their target.")
     scopes = set(call.scopes)
     async with call.ctx.store.read() as reader:
-        found = [await reader.finding(number) for numbers in ranges for number in numbers]
+        found = [await reader.findings.get(number) for numbers in ranges for number in numbers]
     return [each for each in found if each and each.target in scopes]
 
 
 async def _at_address(call: Call, word: str) -> list[Finding]:
     async with call.ctx.store.read() as reader:
-        everything = await reader.open_findings(call.scopes)
+        everything = await reader.findings.open(call.scopes)
     matches = [each for each in everything if each.address == word] or [
         each
         for each in everything
@@ -122,7 +122,7 @@ async def _open_on(call: Call, proposal: Proposal) -> list[Finding]:
     subjects = proposal.subjects
     async with call.ctx.store.read() as reader:
         return [
-            it for it in await reader.open_findings([proposal.target]) if it.address in subjects
+            it for it in await reader.findings.open([proposal.target]) if it.address in subjects
         ]
 
 
@@ -152,7 +152,7 @@ async def on_card(call: Call, proposal: Proposal) -> list[Finding]:
 async def _refuse_if_a_card(call: Call, number: int, matches: Sequence[Finding]) -> None:
     """Where someone could be looking at a card with this number, and it is about other things."""
     async with call.ctx.store.read() as reader:
-        proposal = await reader.proposal(number)
+        proposal = await reader.proposals.get(number)
     if proposal is None or not call.shows(proposal):
         return
     carded = await _open_on(call, proposal)

@@ -79,8 +79,12 @@ class _RecordingStore:
         key, account = self._command.key, self._command.account
         async with self._store.write() as tx:
             yield tx
-            outcome = _outcome(self._verb, [each for each in tx.audited if each.actor == account])
-            if outcome is not None and not await tx.save_outcome(key, self._worker, outcome):
+            outcome = _outcome(
+                self._verb, [each for each in tx.audit.added if each.actor == account]
+            )
+            if outcome is not None and not await tx.commands.save_outcome(
+                key, self._worker, outcome
+            ):
                 raise _TakenOver
 
 
@@ -125,7 +129,9 @@ async def _too_late(ctx: Context, command: Command) -> Reply:
     }
     try:
         async with ctx.store.write() as tx:
-            await tx.audit(Event(ctx.clock.now(), command.account, "refused", None, None, detail))
+            await tx.audit.add(
+                Event(ctx.clock.now(), command.account, "refused", None, None, detail)
+            )
     except Refusal as refusal:
         return refused(refusal)
     return refused(Refusal(Code.TOO_LATE, _TOO_LATE))

@@ -37,7 +37,7 @@ async def _propose(
     made = await amend(call.ctx, call.actor.account, target, patch_kind, addresses)
     await propose_the_rest(call, made.closed)
     async with call.ctx.store.read() as reader:
-        held = await reader.holds([target.name])
+        held = await reader.suppressions.on_targets([target.name])
     waiting = [text(words.why_blocked(it)) for it in held if it.blocks and it.sent == made.sent]
     message = replace(made.message, blocks=(*made.message.blocks, *waiting))
     data = {"target": target.name, "patch": views.patch(made.patch), "sent": views.sent(made.sent)}

@@ -55,9 +55,9 @@ async def scan(call: Call) -> Reply:
     started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
         unwell = {name: await symptoms_of(reader, name) for name in names}
-        statuses = {name: await reader.status(name) for name in names}
-        drift = await reader.open_findings(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
-        pending = await reader.proposals(State.PENDING, targets=names)
+        statuses = {name: await reader.statuses.get(name) for name in names}
+        drift = await reader.findings.open(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
+        pending = await reader.proposals.in_state(State.PENDING, targets=names)
     unseen = Counter(each.target for each in drift if each.unseen)
     results = {each.result for each in scans}
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))

@@ -37,20 +37,20 @@ async def status(call: Call) -> Reply:
     ctx, targets, now = call.ctx, call.targets, call.ctx.clock.now()
     routed = {name for each in call.environments.values() for name in each.channels}
     async with ctx.store.read() as reader:
-        active = await reader.proposals(
+        active = await reader.proposals.in_state(
             State.PENDING, State.APPROVED, State.RUNNING, targets=call.scopes
         )
-        held = _held(call, await reader.holders(call.scopes))
+        held = _held(call, await reader.proposals.locking(call.scopes))
         edits = await after_edits(call, reader)
-        known, counts = await reader.statuses(), await reader.count_findings()
-        mishaps = await reader.latest(
+        known, counts = await reader.statuses.all(), await reader.findings.count_open()
+        mishaps = await reader.proposals.latest(
             [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
         )
-        unwell = await reader.open_findings(call.scopes, kinds=KINDS)
+        unwell = await reader.findings.open(call.scopes, kinds=KINDS)
         quiet = await suppressions.across(reader, call.scopes)
         unwell = [each for each in unwell if (each.target, each.address) not in quiet]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
-        channels = [each for each in await reader.channels() if each.name in routed]
+        channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
         duties = await presence.duties(ctx, reader)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}

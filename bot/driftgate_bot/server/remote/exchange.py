@@ -49,14 +49,14 @@ class Exchange:
     ) -> T:
         store, name = self._store, question.__name__
         async with store.write() as tx:
-            number = await tx.ask(self.server, duty, [name, *to_jsonable_python(args)])
+            number = await tx.questions.ask(self.server, duty, [name, *to_jsonable_python(args)])
         try:
             answer = await self._wait(number, duty)
         finally:
             with suppress(Refusal):
                 async with store.write() as tx:
-                    others = await tx.servers(store.clock.now())
-                    await tx.drop_question(number, [self.server, *others])
+                    others = await tx.servers.duties(store.clock.now())
+                    await tx.questions.remove(number, [self.server, *others])
         if "code" in answer:
             raise Refusal(Code(answer["code"]), answer["error"])
         if "error" in answer:
@@ -66,7 +66,7 @@ class Exchange:
 
     async def _look(self, number: int) -> tuple[Question | None, dict[str, list[str]]]:
         async with self._store.read() as tx:
-            return await tx.question(number), await tx.servers(self._store.clock.now())
+            return await tx.questions.get(number), await tx.servers.duties(self._store.clock.now())
 
     async def _wait(self, number: int, duty: str) -> Any:
         woken, of = asyncio.Event(), duty.partition(":")[2]
@@ -87,11 +87,11 @@ class Exchange:
 
     async def waiting(self, duties: Sequence[str]) -> list[int]:
         async with self._store.read() as tx:
-            return await tx.open_questions(duties, self.server)
+            return await tx.questions.open(duties, self.server)
 
     async def answer(self, ctx: Context, number: int) -> None:
         async with self._store.claim() as tx:
-            taken = await tx.take_question(number, self.server)
+            taken = await tx.questions.take(number, self.server)
         if taken is None:
             return
         guard = Lease(ctx, taken.duty)
@@ -114,7 +114,7 @@ class Exchange:
 
     async def _send(self, number: int, answer: Any) -> None:
         async with self._store.write() as tx:
-            await tx.answer(number, answer)
+            await tx.questions.answer(number, answer)
 
     async def _stop_when_unwanted(self, number: int, guard: Lease) -> None:
         while True:

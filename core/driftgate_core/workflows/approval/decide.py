@@ -15,7 +15,7 @@ from driftgate_core.workflows.runtime.ledger import Ledger, load
 
 
 async def require_free(reader: Reader, target: str) -> None:
-    for held in await reader.holders([target]):
+    for held in await reader.proposals.locking([target]):
         if held.state is State.INTERRUPTED:
             raise Refusal(
                 Code.TARGET_HELD,
@@ -81,8 +81,8 @@ async def cancel(ctx: Context, actor: Actor, number: int) -> Proposal:
 
 async def _turn_down(ledger: Ledger, proposal: Proposal, reason: str) -> Proposal:
     if not proposal.picked:
-        status = await ledger.tx.status(proposal.target)
-        await ledger.tx.save_status(replace(status, declined=proposal.plan.digest))
+        status = await ledger.tx.statuses.get(proposal.target)
+        await ledger.tx.statuses.save(replace(status, declined=proposal.plan.digest))
     ended = await ledger.move(replace(proposal, stopped_by=ledger.actor), State.DECLINED, reason)
     await declines.show_on_waiting(ledger, proposal.target)
     return ended

@@ -96,7 +96,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
 async def _put_forward(
     ledger: Ledger, target: Target, plan: Plan, requester: str | None, reverts: int | None
 ) -> Proposal:
-    for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
+    for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target.name]):
         if (old.plan.order, old.requester, old.reverts) == (plan.order, requester, reverts):
             return await propose.refresh(ledger, target, old, plan)
     return await propose.propose(

@@ -21,7 +21,7 @@ async def keep(ctx: Context, target: Target) -> None:
             continue
         key = request_key(target.name, action, due)
         async with ctx.store.read() as reader:
-            if await reader.is_known_request(key):
+            if await reader.requests.is_known(key):
                 continue
             if await _must_wait(reader, target):
                 return
@@ -29,7 +29,7 @@ async def keep(ctx: Context, target: Target) -> None:
         # Only now, so that a crash during the preview doesn't lose this time.
         async with ctx.store.write() as tx:
             ledger = Ledger(ctx, tx)
-            if await tx.first_time(key, ledger.now) and refusal:
+            if await tx.requests.add_if_new(key, ledger.now) and refusal:
                 await ledger.audit("schedule_missed", target.name, note=f"{action}: {refusal}")
                 notice = notices.not_started(target, Order(action), str(refusal))
                 await ledger.send(target.environment, Outgoing(notice))
@@ -37,9 +37,9 @@ async def keep(ctx: Context, target: Target) -> None:
 
 async def _must_wait(reader: Reader, target: Target) -> bool:
     """Only for what ends by itself. A hold or someone's approved proposal may stay for days."""
-    if holders := await reader.holders([target.name]):
+    if holders := await reader.proposals.locking([target.name]):
         return any(holder.state is State.RUNNING for holder in holders)
-    approved = await reader.proposals(State.APPROVED, targets=[target.name])
+    approved = await reader.proposals.in_state(State.APPROVED, targets=[target.name])
     return any(proposal.requester == SYSTEM for proposal in approved)
 
 

@@ -114,7 +114,7 @@ def _chosen(
 
 
 async def _put_forward(ledger: Ledger, target: Target, plan: Plan, picked: bool) -> Proposal:
-    for old in await ledger.tx.proposals(*WAITING, targets=[target.name]):
+    for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target.name]):
         same = old.picked == picked and (not picked or old.plan.only == plan.only)
         if same and old.plan.order is None:
             return await propose.refresh(ledger, target, old, plan)

@@ -41,8 +41,8 @@ class Scanned:
 async def _mark(ctx: Context, names: Sequence[str], wanted: bool) -> None:
     async with ctx.store.write() as tx:
         for name in names:
-            if (status := await tx.status(name)).wanted is not wanted:
-                await tx.save_status(replace(status, wanted=wanted))
+            if (status := await tx.statuses.get(name)).wanted is not wanted:
+                await tx.statuses.save(replace(status, wanted=wanted))
 
 
 async def ask_for(ctx: Context, names: Sequence[str]) -> None:
@@ -73,7 +73,7 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
     with suppress(Taken, Stopped):
         async with slot, leased(ctx, target.name, wait=False) as lease:
             async with ctx.store.read() as reader:
-                due = next_scan(target, await reader.status(target.name), started)
+                due = next_scan(target, await reader.statuses.get(target.name), started)
             if due and due <= ctx.clock.now() and not (ctx.halt.is_set() or ctx.outdated.is_set()):
                 return await _scan(lease, target, SYSTEM)
     return None
@@ -82,7 +82,7 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
 async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
     ctx = lease.ctx
     async with ctx.store.read() as reader:
-        wanted = (await reader.status(target.name)).wanted
+        wanted = (await reader.statuses.get(target.name)).wanted
     if wanted:
         await _mark(ctx, [target.name], wanted=False)
     try:
@@ -104,8 +104,8 @@ async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
 async def _recall(ctx: Context, target: Target, actor: str) -> None:
     """A target with no code to compare can still have work that a run left undone."""
     async with ctx.store.read() as reader:
-        running = await reader.proposals(State.RUNNING, targets=[target.name])
-        if running or not await reader.memos(target.name):
+        running = await reader.proposals.in_state(State.RUNNING, targets=[target.name])
+        if running or not await reader.memos.of_target(target.name):
             return
     with suppress(BackendError):
         async with ctx.backends[target.name].session() as session:
@@ -118,15 +118,15 @@ async def _recall(ctx: Context, target: Target, actor: str) -> None:
 async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
     """The scan of a target that has only checks."""
     async with ctx.store.write() as tx:
-        findings = await tx.open_findings([target.name])
+        findings = await tx.findings.open([target.name])
         survey = checks.survey(readings, findings)
         result, error = ScanResult.DRIFTED if findings else ScanResult.CLEAN, None
         if not survey.seen:
             why = readings[0].evidence if readings else "It has no checks."
             result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
-        status, now = with_gaps(await tx.status(target.name), survey), ctx.clock.now()
+        status, now = with_gaps(await tx.statuses.get(target.name), survey), ctx.clock.now()
         observed = status.observed_at if error else now
-        await tx.save_status(
+        await tx.statuses.save(
             replace(status, result=result, error=error, scanned_at=now, observed_at=observed)
         )
     return Scanned(target, result, None if error else survey, error)

@@ -32,17 +32,17 @@ def target_of(ledger: Ledger, alert: Symptom) -> str:
 async def move_suppressions(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
     """`moved` has the new target, by the old one and the address."""
     if moved:
-        on_old = await ledger.tx.holds({target for target, _ in moved})
+        on_old = await ledger.tx.suppressions.on_targets({target for target, _ in moved})
         holds = [each for each in on_old if (each.target, each.address) in moved]
-        await ledger.tx.drop_holds(holds)
-        await ledger.tx.save_holds(
+        await ledger.tx.suppressions.remove(holds)
+        await ledger.tx.suppressions.save(
             [replace(each, target=moved[each.target, each.address]) for each in holds]
         )
 
 
 async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
     """After a reload, since the next word of an alert may be hours away."""
-    await reroute(ledger, await ledger.tx.open_findings(targets, kinds=[Kind.ALERT, Kind.CHECK]))
+    await reroute(ledger, await ledger.tx.findings.open(targets, kinds=[Kind.ALERT, Kind.CHECK]))
     await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
 
 
@@ -63,11 +63,11 @@ async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
 async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
     unpolled = [
         each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
-        for each in await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+        for each in await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
         if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
     ]
     await health_findings.save(ledger, unpolled)
     current = {source_status(name) for name in (*sources, WEBHOOK)}
-    for name, status in (await ledger.tx.statuses()).items():
+    for name, status in (await ledger.tx.statuses.all()).items():
         if status.error and name.startswith(source_status("")) and name not in current:
-            await ledger.tx.save_status(TargetStatus(name))
+            await ledger.tx.statuses.save(TargetStatus(name))

@@ -39,7 +39,7 @@ def _as_failed(finding: Finding, target: Target) -> Symptom:
 async def record(ledger: Ledger, target: Target, readings: Sequence[Reading]) -> None:
     """A check that was failing stands as it was last seen, until it gives an answer."""
     by_name, covered, unseen = {each.name: each for each in readings}, [], []
-    for finding in await ledger.tx.open_findings([target.name], kinds=[Kind.CHECK]):
+    for finding in await ledger.tx.findings.open([target.name], kinds=[Kind.CHECK]):
         reading = by_name.get(finding.name)
         why = why_unseen(reading, _as_failed(finding, target))
         if not why or (reading and finding.symptom.summary == reading.health):

@@ -35,7 +35,7 @@ async def record_survey(
     tx = ledger.tx
     known = {
         finding.address: finding
-        for finding in await tx.open_findings([target.name], kinds=[Kind.DRIFT])
+        for finding in await tx.findings.open([target.name], kinds=[Kind.DRIFT])
     }
     came_back = {change.fingerprint for change in recurring}
 
@@ -77,13 +77,13 @@ async def record_survey(
             news.add(cure)
     unlisted = [finding for address, finding in known.items() if address not in seen]
     resolved = await _keep_unseen(ledger, target, survey, unlisted)
-    await tx.save_findings(updated)
-    await tx.add_findings(opened)
+    await tx.findings.save(updated)
+    await tx.findings.add(opened)
     if opened:
         await ledger.audit("drift_found", target.name, addresses=[each.address for each in opened])
     await _resolve(ledger, target, resolved)
 
-    status = await tx.status(target.name)
+    status = await tx.statuses.get(target.name)
     if status.result is ScanResult.ERROR and not survey.error:
         await ledger.audit("scan_recovered", target.name)
         await ledger.send(target.environment, Outgoing(notices.scan_recovered(target)))
@@ -93,7 +93,7 @@ async def record_survey(
     on_card = Remedy.OBSERVE in news or (
         offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
     )
-    symptoms = await tx.open_findings([target.name], kinds=[Kind.SYMPTOM])
+    symptoms = await tx.findings.open([target.name], kinds=[Kind.SYMPTOM])
     was_unwell = await _keep_unseen(ledger, target, survey, symptoms)
     await health_findings.record(
         ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
@@ -103,12 +103,12 @@ async def record_survey(
         survey = replace(survey, gaps=(Gap(count(unseen, "open finding")), *survey.gaps))
     status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
     if survey.error:
-        await tx.save_status(status)
+        await tx.statuses.save(status)
         await record_failure(ledger, target, survey.error, partly=True)
         return ScanResult.ERROR
-    anything = await tx.open_findings([target.name], limit=1)
+    anything = await tx.findings.open([target.name], limit=1)
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
-    await tx.save_status(replace(status, result=result, error=None, scanned_at=ledger.now))
+    await tx.statuses.save(replace(status, result=result, error=None, scanned_at=ledger.now))
     return result
 
 
@@ -140,29 +140,31 @@ async def _keep_unseen(
 async def record_undone(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
     """Open findings for what the backend remembers of this work, since no scan may follow."""
     tx, note = ledger.tx, "an earlier run left it undone"
-    known = {finding.address for finding in await tx.open_findings([target.name])}
-    if new := sorted((await tx.memos(target.name)).keys() & set(addresses) - known):
+    known = {finding.address for finding in await tx.findings.open([target.name])}
+    if new := sorted((await tx.memos.of_target(target.name)).keys() & set(addresses) - known):
         work = (Change.left_undone(address, note) for address in new)
-        await tx.add_findings([Finding(0, target.name, it, Remedy.FIX, ledger.now) for it in work])
+        await tx.findings.add([Finding(0, target.name, it, Remedy.FIX, ledger.now) for it in work])
         await ledger.audit("drift_found", target.name, addresses=new)
 
 
 async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
     """After a look at these alone. The rest stands as the last scan saw it, and keeps its time."""
     tx = ledger.tx
-    known, status = await tx.open_findings([target.name]), await tx.status(target.name)
+    known, status = await tx.findings.open([target.name]), await tx.statuses.get(target.name)
     mended = [each for each in known if each.kind is Kind.DRIFT and each.address in addresses]
     await _resolve(ledger, target, mended)
     if status.result is ScanResult.DRIFTED and mended == known:
-        await tx.save_status(replace(status, result=ScanResult.CLEAN))
+        await tx.statuses.save(replace(status, result=ScanResult.CLEAN))
 
 
 async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> None:
     if not gone:
         return
     tx, held = ledger.tx, await suppressions.on(ledger.tx, target.name)
-    await tx.save_findings([each.resolved(ledger.now) for each in gone])
-    await tx.drop_holds([it for each in gone if (it := held.get(each.address)) and it.sent])
+    await tx.findings.save([each.resolved(ledger.now) for each in gone])
+    await tx.suppressions.remove(
+        [it for each in gone if (it := held.get(each.address)) and it.sent]
+    )
     await ledger.audit("drift_gone", target.name, addresses=[each.address for each in gone])
 
 
@@ -183,7 +185,7 @@ async def _still_held(
     kept = {address: hold for address, hold in held.items() if hold not in worse}
     for address, hold in kept.items():
         if hold.taken is not None and address in seen and seen[address].diffs != hold.taken:
-            await ledger.tx.save_holds([replace(hold, taken=None)])
+            await ledger.tx.suppressions.save([replace(hold, taken=None)])
             if finding := known.get(address):
                 await suppressions.tell(ledger, target.name, outdated(hold, finding.id), None)
     return kept
@@ -207,14 +209,14 @@ async def _report_drift(
 ) -> None:
     if survey.plan and Remedy.OBSERVE in news:
         shown = set(survey.plan.addresses)
-        found = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT])
+        found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT])
         numbers = [each.id for each in found if each.address in shown]
         notice = notices.observed(target, survey.plan, survey.symptoms, numbers)
         await _report(ledger, target, notice, thread.full_plan(survey.plan, target.name))
     elif (
         not survey.plan
         and not survey.error
-        and not await ledger.tx.open_findings([target.name], limit=1, kinds=[Kind.DRIFT])
+        and not await ledger.tx.findings.open([target.name], limit=1, kinds=[Kind.DRIFT])
         and any(each.remedy is Remedy.OBSERVE for each in resolved)
     ):
         await ledger.send(target.environment, Outgoing(notices.drift_gone(target, survey)))
@@ -232,7 +234,7 @@ async def _report(
 ) -> None:
     key = (
         key
-        or f"report:{notice.title}:{(await ledger.tx.audit_head()).seq}:{ledger.now.isoformat()}"
+        or f"report:{notice.title}:{(await ledger.tx.audit.head()).seq}:{ledger.now.isoformat()}"
     )
     await ledger.send(target.environment, Outgoing(notice, key))
     await ledger.send(target.environment, Outgoing(whole, parent=key))
@@ -240,10 +242,10 @@ async def _report(
 
 async def record_failure(ledger: Ledger, target: Target, error: str, partly: bool = False) -> None:
     """The channel hears of the first failure only. Findings stay as they were last seen."""
-    status = await ledger.tx.status(target.name)
+    status = await ledger.tx.statuses.get(target.name)
     if status.result is not ScanResult.ERROR:
         await ledger.audit("scan_failed", target.name, note=error)
         await ledger.send(target.environment, Outgoing(notices.scan_failed(target, error, partly)))
-    await ledger.tx.save_status(
+    await ledger.tx.statuses.save(
         replace(status, result=ScanResult.ERROR, error=error, scanned_at=ledger.now)
     )

@@ -32,7 +32,7 @@ class Look(NamedTuple):
 
 
 async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
-    return [health.as_shown(each) for each in await reader.open_findings([target], kinds=KINDS)]
+    return [health.as_shown(each) for each in await reader.findings.open([target], kinds=KINDS)]
 
 
 def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
@@ -84,7 +84,7 @@ async def record_all(ledger: Ledger, looks: Iterable[Look]) -> None:
                 new = replace(new, card=None)
             changes.append((old, new))
         gone += (each.seen_right(ledger.now) for each in before.values())
-    await ledger.tx.add_findings(opened)
+    await ledger.tx.findings.add(opened)
     await audit(ledger, "found", opened)
     await _update(ledger, changes)
     await save(ledger, gone)
@@ -118,7 +118,7 @@ async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> boo
         return False
     if old.proposal:
         # The same runbook isn't proposed a second time while it runs under the target's old name.
-        running = await ledger.tx.proposals(State.RUNNING)
+        running = await ledger.tx.proposals.in_state(State.RUNNING)
         return reoffered or all(each.id != old.proposal for each in running)
     target = estate.targets.get(new.target)
     has_runbook = offer and target and target.is_runbook(offer.action)
@@ -134,7 +134,7 @@ async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) ->
         if new != old:
             before.append(old)
             after.append(new)
-    await ledger.tx.save_findings(after)
+    await ledger.tx.findings.save(after)
     moved = [new for old, new in zip(before, after, strict=True) if old.target != new.target]
     await audit(ledger, "moved", moved)
     await _redraw_for(ledger, [*before, *after])
@@ -142,7 +142,7 @@ async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) ->
 
 async def save(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """Store findings that have changed, and redraw what shows them. Drift has no card here."""
-    await ledger.tx.save_findings(findings)
+    await ledger.tx.findings.save(findings)
     await audit(ledger, "gone", [each for each in findings if each.recovered])
     await _redraw_for(ledger, [each for each in findings if each.kind in KINDS])
 
@@ -157,27 +157,27 @@ async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None
         events.append(
             Event(ledger.now, ledger.actor, f"{kind}_{event}", target or None, None, detail)
         )
-    await ledger.tx.audit(*events)
+    await ledger.tx.audit.add(*events)
 
 
 async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
     for card, finding in {each.card: each for each in reversed(findings)}.items():
         if card in (ON_A_PROPOSAL, HELD) or not card:
             continue
-        if shown := await ledger.tx.findings_on(card):
+        if shown := await ledger.tx.findings.on_card(card):
             await _draw(ledger, card, shown)
         else:
             channels = await ledger.channels_for(finding.target)
             await ledger.post(channels, Outgoing(health.moved(finding), card))
     if targets := {each.target for each in findings}:
-        waiting = await ledger.tx.proposals(*WAITING, targets=targets)
+        waiting = await ledger.tx.proposals.in_state(*WAITING, targets=targets)
         for name in dict.fromkeys(each.target for each in waiting):
             await redraw_proposals(ledger, name)
 
 
 async def redraw_proposals(ledger: Ledger, target: str) -> None:
     """Close the proposals that are no longer for anything, and show the others what is wrong."""
-    waiting = await ledger.tx.proposals(*WAITING, targets=[target])
+    waiting = await ledger.tx.proposals.in_state(*WAITING, targets=[target])
     symptoms = await symptoms_of(ledger.tx, target) if waiting else []
     for old in waiting:
         proposal = replace(old, symptoms=shown_with(old.plan, symptoms))
@@ -188,7 +188,7 @@ async def redraw_proposals(ledger: Ledger, target: str) -> None:
             await _close(ledger, old)
             continue
         if proposal != old and old.plan.order:
-            await ledger.tx.save_proposal(proposal, was=old.state)
+            await ledger.tx.proposals.save(proposal, was=old.state)
             await ledger.publish(proposal)
 
 
@@ -198,7 +198,7 @@ async def _open_elsewhere(
     """The alerts that it was for and is no longer offered for. They still have to clear."""
     here = {each.address for each in offered}
     lost = [it for it in proposal.cured if it.kind is Kind.ALERT and it.address not in here]
-    found = await ledger.tx.latest_findings([each.address for each in lost])
+    found = await ledger.tx.findings.latest_alerts([each.address for each in lost])
     still = {address for address, each in found.items() if each.state is FindingState.OPEN}
     return [each for each in lost if each.address in still]
 
@@ -222,21 +222,23 @@ async def _close(ledger: Ledger, proposal: Proposal) -> None:
 async def _findings_behind(ledger: Ledger, proposal: Proposal) -> list[Finding]:
     """An alert has one finding on whichever target. The others' addresses are a target's own."""
     tx, cured = ledger.tx, {each.address: each.kind for each in proposal.cured}
-    found = await tx.latest_findings([it for it, kind in cured.items() if kind is Kind.ALERT])
+    found = await tx.findings.latest_alerts(
+        [it for it, kind in cured.items() if kind is Kind.ALERT]
+    )
     if kinds := set(cured.values()) - {Kind.ALERT}:
-        closed = await tx.touched_since([proposal.target], proposal.created_at, kinds)
-        still = await tx.open_findings([proposal.target], kinds=kinds)
+        closed = await tx.findings.changed_since([proposal.target], proposal.created_at, kinds)
+        still = await tx.findings.open([proposal.target], kinds=kinds)
         found |= {each.address: each for each in (*closed, *still) if each.address in cured}
     return list(found.values())
 
 
 async def redraw(ledger: Ledger, card: str) -> None:
     """Draw a notice from the findings that are on it."""
-    await _draw(ledger, card, await ledger.tx.findings_on(card))
+    await _draw(ledger, card, await ledger.tx.findings.on_card(card))
 
 
 async def _draw(ledger: Ledger, card: str, findings: Sequence[Finding]) -> None:
     estate, names = ledger.ctx.estate, {each.target for each in findings}
-    drifted = await ledger.tx.open_findings(names, kinds=[Kind.DRIFT])
+    drifted = await ledger.tx.findings.open(names, kinds=[Kind.DRIFT])
     message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
     await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))

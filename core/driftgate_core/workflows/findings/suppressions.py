@@ -21,12 +21,14 @@ log = logging.getLogger(__name__)
 
 
 async def on(reader: Reader, target: str) -> dict[str, Suppression]:
-    return {hold.address: hold for hold in await reader.holds([target])}
+    return {hold.address: hold for hold in await reader.suppressions.on_targets([target])}
 
 
 async def across(reader: Reader, targets: Collection[str]) -> dict[tuple[str, str], Suppression]:
     """By target and address."""
-    return {(hold.target, hold.address): hold for hold in await reader.holds(targets)}
+    return {
+        (hold.target, hold.address): hold for hold in await reader.suppressions.on_targets(targets)
+    }
 
 
 async def tell(ledger: Ledger, target: str, message: Message, beside: Proposal | None) -> None:
@@ -45,14 +47,14 @@ def _is_about(proposal: Proposal, addresses: set[str]) -> bool:
 
 
 async def waiting_on(reader: Reader, target: str, addresses: set[str]) -> list[Proposal]:
-    waiting = await reader.proposals(*WAITING, targets=[target])
+    waiting = await reader.proposals.in_state(*WAITING, targets=[target])
     return [each for each in waiting if _is_about(each, addresses)]
 
 
 async def place(ledger: Ledger, holds: Sequence[Suppression]) -> list[Proposal]:
     """All on one target. Returns the proposals that it closed, which can no longer be approved."""
     first, addresses = holds[0], {each.address for each in holds}
-    await ledger.tx.save_holds(holds)
+    await ledger.tx.suppressions.save(holds)
     await ledger.audit(
         first.why,
         first.target or None,
@@ -62,9 +64,9 @@ async def place(ledger: Ledger, holds: Sequence[Suppression]) -> list[Proposal]:
         url=first.sent and first.sent.url,
     )
     # So that what is closed below is offered again when the hold ends.
-    shown = [it for it in await ledger.tx.open_findings([first.target]) if it.proposal]
+    shown = [it for it in await ledger.tx.findings.open([first.target]) if it.proposal]
     offered = (it for it in shown if it.address in addresses)
-    await ledger.tx.save_findings([replace(each, card=HELD, proposal=None) for each in offered])
+    await ledger.tx.findings.save([replace(each, card=HELD, proposal=None) for each in offered])
     closed = []
     for old in await waiting_on(ledger.tx, first.target, addresses):
         rest = not old.plan.order and not addresses.issuperset(old.plan.addresses)
@@ -79,25 +81,27 @@ async def place(ledger: Ledger, holds: Sequence[Suppression]) -> list[Proposal]:
 async def release(ledger: Ledger, holds: Sequence[Suppression], event: str, because: Line) -> None:
     """All on one target. What is still wrong there is shown again."""
     tx, target, addresses = ledger.tx, holds[0].target, {each.address for each in holds}
-    await tx.drop_holds(holds)
+    await tx.suppressions.remove(holds)
     await ledger.audit(event, target or None, addresses=sorted(addresses)[:MOST_AUDITED])
-    if still := [it for it in await tx.open_findings([target]) if it.address in addresses]:
-        await tx.save_findings([replace(each, card=None) for each in still if each.card == HELD])
+    if still := [it for it in await tx.findings.open([target]) if it.address in addresses]:
+        await tx.findings.save([replace(each, card=None) for each in still if each.card == HELD])
         await tell(ledger, target, words.released(holds, because), None)
 
 
 async def wake_snoozed(ledger: Ledger) -> None:
     tx = ledger.tx
-    for name, holds in groupby(await tx.holds_until(ledger.now), lambda it: it.target):
+    for name, holds in groupby(await tx.suppressions.expired(ledger.now), lambda it: it.target):
         await release(ledger, list(holds), "snooze_ended", line("its snooze has ended"))
         if name in ledger.ctx.estate.targets:
-            await tx.save_status(replace(await tx.status(name), wanted=True))
+            await tx.statuses.save(replace(await tx.statuses.get(name), wanted=True))
 
 
 async def follow_up(ctx: Context, target: Target) -> None:
     """Before the code is fetched, so that a patch that is seen to be merged is in it."""
     async with ctx.store.read() as reader:
-        tickets = {hold.sent for hold in await reader.holds([target.name]) if hold.sent}
+        tickets = {
+            hold.sent for hold in await reader.suppressions.on_targets([target.name]) if hold.sent
+        }
     for sent in tickets:
         try:
             if await ctx.editors[target.name].is_open(sent.ticket):
@@ -106,6 +110,10 @@ async def follow_up(ctx: Context, target: Target) -> None:
             log.warning("%s on %s is taken to be open still: %s", sent.label, target.name, error)
             continue
         async with ctx.store.write() as tx:
-            if ended := [hold for hold in await tx.holds([target.name]) if hold.sent == sent]:
+            if ended := [
+                hold
+                for hold in await tx.suppressions.on_targets([target.name])
+                if hold.sent == sent
+            ]:
                 because = line(link(sent.label, sent.url), " is merged or closed")
                 await release(Ledger(ctx, tx), ended, "acceptance_ended", because)

@@ -30,7 +30,7 @@ async def record(
     # A webhook repeats itself. One that gave way earlier waits for its successor.
     ended = [each for each in ended if not each.gave_way_to]
     gone = {each.address for each in ended}
-    every = await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+    every = await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
     others = [each for each in every if each.address not in gone]
     quiet = Firing(_stand_in(ledger, alert) for alert in lingering)
     await _judge(ledger, ended, [], others, quiet)
@@ -43,7 +43,7 @@ async def after_dismissal(ledger: Ledger, dismissed: Sequence[Finding]) -> None:
     by_address = {each.address: each for each in dismissed if each.kind is Kind.ALERT}
     if not by_address:
         return
-    every = await ledger.tx.open_findings(None, kinds=[Kind.ALERT])
+    every = await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
     kept, released = [], []
     for finding in (each for each in every if each.gave_way_to in by_address):
         successor = by_address[finding.gave_way_to]
@@ -110,8 +110,8 @@ def _given_way(
 async def _reopen(ledger: Ledger, new: Firing, quiet: Firing) -> None:
     """An alert's end can arrive before the alert that takes its place."""
     tx, targets = ledger.tx, ["", *ledger.ctx.estate.targets]
-    recent = await tx.touched_since(targets, ledger.now - LONGEST_HANDOVER, [Kind.ALERT])
-    newest = await tx.latest_findings({each.address for each in recent if each.recovered})
+    recent = await tx.findings.changed_since(targets, ledger.now - LONGEST_HANDOVER, [Kind.ALERT])
+    newest = await tx.findings.latest_alerts({each.address for each in recent if each.recovered})
     reopened = [
         replaced
         for finding in newest.values()
@@ -130,8 +130,8 @@ async def _correct_proposals(ledger: Ledger, findings: Sequence[Finding]) -> Non
     offered = {each.proposal for each in findings if each.proposal}
     candidates = [await latest(tx, await load(tx, number)) for number in sorted(offered)]
     # One that a person asked for isn't on the finding.
-    candidates += await tx.latest(targets, *_ENDED_WELL)
-    taken_cards = {each.card for each in await tx.proposals(*NEXT, targets=targets)}
+    candidates += await tx.proposals.latest(targets, *_ENDED_WELL)
+    taken_cards = {each.card for each in await tx.proposals.in_state(*NEXT, targets=targets)}
     for proposal in {each.id: each for each in candidates}.values():
         cured, ended_at = {each.address for each in proposal.cured}, proposal.ended_at
         if proposal.state not in _ENDED_WELL or proposal.held or proposal.card in taken_cards:

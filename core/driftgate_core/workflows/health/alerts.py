@@ -39,7 +39,7 @@ async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Re
         still = {each.address for each in firing}
         endings = {it.alert.address: it for it in resolved if it.alert.address not in still}
         ended, unseen = [], []
-        for address, old in (await tx.latest_findings(endings)).items():
+        for address, old in (await tx.findings.latest_alerts(endings)).items():
             ending, listings = endings[address], old.polled_by(ctx.estate.alert_sources).values()
             if old.state is not FindingState.OPEN or _is_older(ending.alert, old):
                 continue
@@ -80,7 +80,7 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
     quietly: list[Finding] = []
     shown: list[Finding] = []
     ended = []
-    for old in await ledger.tx.open_findings(None, kinds=[Kind.ALERT]):
+    for old in await ledger.tx.findings.open(None, kinds=[Kind.ALERT]):
         earlier = old.listed_by.get(source)
         if listing := poll.listings.get(old.address):
             # This takes over a webhook's alert too. No webhook says when a silenced one ends.
@@ -105,16 +105,16 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
                 new = new.not_seen(doubt)
         if new != old:
             (quietly if new.unseen == old.unseen else shown).append(new)
-    await ledger.tx.save_findings(quietly)
+    await ledger.tx.findings.save(quietly)
     await health_findings.save(ledger, shown)
     await alert_recovery.record(ledger, ended, opened, poll.lingering)
 
 
 async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
     name = source_status(source)
-    was = (await ledger.tx.status(name)).error
+    was = (await ledger.tx.statuses.get(name)).error
     result = ScanResult.ERROR if error else ScanResult.CLEAN
-    await ledger.tx.save_status(TargetStatus(name, result, ledger.now, error))
+    await ledger.tx.statuses.save(TargetStatus(name, result, ledger.now, error))
     if bool(error) != bool(was):
         await ledger.audit("poll_failed" if error else "poll_recovered", None, note=error or source)
         notice = Outgoing(notices.alert_source(source, error))
@@ -123,7 +123,7 @@ async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
 
 async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
     """Returns the addresses of those that are new."""
-    latest = await ledger.tx.latest_findings({each.address for each in firing})
+    latest = await ledger.tx.findings.latest_alerts({each.address for each in firing})
     seen: defaultdict[str, dict[str, Symptom]] = defaultdict(dict)
     known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
     opened, moved = set(), {}

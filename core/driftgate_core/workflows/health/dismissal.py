@@ -38,7 +38,7 @@ async def dismiss(
     """Under the target's lease, or a scan that is under way would write over the decision."""
     scanned = name in ctx.estate.targets and any(it.kind is not Kind.ALERT for it in asked)
     async with leased(ctx, name) if scanned else nullcontext(), ctx.store.write() as tx:
-        current = [await tx.finding(each.id) for each in asked]
+        current = [await tx.findings.get(each.id) for each in asked]
         unwatched = bool(name) and name not in ctx.estate.targets
         chosen = [
             each
@@ -58,8 +58,8 @@ async def dismiss(
 
 async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: str) -> Message:
     tx, addresses = ledger.tx, {each.address for each in closed}
-    memos = await tx.memos(name)
-    await tx.save_memos(
+    memos = await tx.memos.of_target(name)
+    await tx.memos.save(
         name, {it: replace(memos[it], dismissed=True) for it in addresses if it in memos}
     )
     await ledger.audit(

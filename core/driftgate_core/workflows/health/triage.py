@@ -48,26 +48,29 @@ async def triage(ctx: Context, environment: str) -> None:
     """An empty name stands for alerts that have no target."""
     names = ctx.estate.targets_in(environment) if environment else [""]
     async with ctx.store.read() as reader:
-        waiting, held = await reader.without_card(names), await suppressions.across(reader, names)
+        waiting, held = (
+            await reader.findings.without_card(names),
+            await suppressions.across(reader, names),
+        )
     if not waiting:
         return
     previews = await _preview(ctx, [it for it in waiting if (it.target, it.address) not in held])
     async with ctx.store.write() as tx:
         ledger, numbers = Ledger(ctx, tx), {each.id for each in waiting}
         # Another process may have dealt with some, and others may have resolved.
-        still = [each for each in await tx.without_card(names) if each.id in numbers]
+        still = [each for each in await tx.findings.without_card(names) if each.id in numbers]
         held = await suppressions.across(tx, names)
         quiet = [it for it in still if (it.target, it.address) in held]
-        await tx.save_findings([replace(each, card=HELD) for each in quiet])
+        await tx.findings.save([replace(each, card=HELD) for each in quiet])
         still = [it for it in still if (it.target, it.address) not in held]
         sorter = _Sorter(
             ledger,
             previews,
-            await tx.touched_since(names, ledger.now - FLAP, health_findings.KINDS),
+            await tx.findings.changed_since(names, ledger.now - FLAP, health_findings.KINDS),
         )
         for group in _groups(still):
             await sorter.place(group)
-        await tx.save_findings(sorter.placed)
+        await tx.findings.save(sorter.placed)
         for card in dict.fromkeys(each.card for each in sorter.placed):
             if card and card != health_findings.ON_A_PROPOSAL:
                 await health_findings.redraw(ledger, card)
@@ -81,7 +84,7 @@ async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]
     for environment in sorted(set(names.values())):
         await triage(ctx, environment)
     async with ctx.store.read() as reader:
-        cleared = await reader.proposals(State.APPROVED, targets=names)
+        cleared = await reader.proposals.in_state(State.APPROVED, targets=names)
     return tuple(each.id for each in cleared if each.unattended)
 
 
@@ -151,7 +154,9 @@ class _Sorter:
         """The number of the proposal that stands for it. None if a notice has to."""
         ledger = self._ledger
         if target.name not in self._live:
-            self._live[target.name] = [*await ledger.tx.proposals(*NEXT, targets=[target.name])]
+            self._live[target.name] = [
+                *await ledger.tx.proposals.in_state(*NEXT, targets=[target.name])
+            ]
         for live in self._live[target.name]:
             order = live.plan.order and replace(live.plan.order, saved="")
             if order == plan.order and (live.resumes or not live.requester):

@@ -19,12 +19,12 @@ _FORGOTTEN_AFTER = timedelta(hours=25)
 async def record(ctx: Context, group: str, left_out: int) -> None:
     """For every notification of a group, since one that is whole ends the report."""
     async with ctx.store.read() as reader:
-        if not left_out and group not in await reader.memos(_NAME):
+        if not left_out and group not in await reader.memos.of_target(_NAME):
             return
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
         memo = Memo({"left_out": left_out, "at": ledger.now.isoformat()})
-        await tx.save_memos(_NAME, {group: memo if left_out else None})
+        await tx.memos.save(_NAME, {group: memo if left_out else None})
         await _report(ledger)
 
 
@@ -33,21 +33,26 @@ async def forget_old(ctx: Context) -> None:
         ledger = Ledger(ctx, tx)
         old = [
             group
-            for group, memo in (await tx.memos(_NAME)).items()
+            for group, memo in (await tx.memos.of_target(_NAME)).items()
             if ledger.now - datetime.fromisoformat(memo.data["at"]) >= _FORGOTTEN_AFTER
         ]
         if old:
-            await tx.save_memos(_NAME, dict.fromkeys(old))
+            await tx.memos.save(_NAME, dict.fromkeys(old))
             await _report(ledger)
 
 
 async def _report(ledger: Ledger) -> None:
     """The channel has one message for all that begins on one day, which is kept up to date."""
-    left_out = sum(memo.data["left_out"] for memo in (await ledger.tx.memos(_NAME)).values())
-    was, error = await ledger.tx.status(_NAME), health.left_out(left_out) if left_out else None
+    left_out = sum(
+        memo.data["left_out"] for memo in (await ledger.tx.memos.of_target(_NAME)).values()
+    )
+    was, error = (
+        await ledger.tx.statuses.get(_NAME),
+        health.left_out(left_out) if left_out else None,
+    )
     began = was.scanned_at if was.error and was.scanned_at else ledger.now
     result = ScanResult.ERROR if error else ScanResult.CLEAN
-    await ledger.tx.save_status(replace(was, result=result, error=error, scanned_at=began))
+    await ledger.tx.statuses.save(replace(was, result=result, error=error, scanned_at=began))
     if error and not was.error:
         await ledger.audit("alerts_truncated", None, note=error, count=left_out)
     elif was.error and not error:

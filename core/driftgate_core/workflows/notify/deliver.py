@@ -28,7 +28,7 @@ async def owed_channels(ctx: Context) -> list[str]:
     """The channels to try from here now. One that is no longer routed gets nothing."""
     routed = {channel for platform in ctx.chats for channel in ctx.estate.channels(platform)}
     async with ctx.store.read() as reader:
-        return [it for it in await reader.owed_channels(ctx.clock.now()) if it in routed]
+        return [it for it in await reader.outbox.due_channels(ctx.clock.now()) if it in routed]
 
 
 async def deliver(ctx: Context, channel: str) -> float | None:
@@ -70,17 +70,21 @@ class _ChannelSender:
     async def _next(self, tx: Transaction) -> Delivery | None:
         now = self._ctx.clock.now()
         # Another process may have been told to wait since this one last looked.
-        if self._first and self._channel not in await tx.owed_channels(now):
+        if self._first and self._channel not in await tx.outbox.due_channels(now):
             return None
-        if delivery := await tx.next_delivery(self._channel):
+        if delivery := await tx.outbox.next_delivery(self._channel):
             # Written first: after a crash, the next process looks before it posts again.
-            await tx.save_delivery(replace(delivery, in_doubt_since=delivery.in_doubt_since or now))
+            await tx.outbox.save_delivery(
+                replace(delivery, in_doubt_since=delivery.in_doubt_since or now)
+            )
         return delivery
 
     async def _done(self, sent: Delivery, rejected: str | None, tx: Transaction) -> Delivery | None:
-        await tx.save_delivery(replace(sent, in_doubt_since=None), done=True, rejected=rejected)
+        await tx.outbox.save_delivery(
+            replace(sent, in_doubt_since=None), done=True, rejected=rejected
+        )
         if self._first:
-            await tx.clear_channel(self._channel)
+            await tx.outbox.reset_channel(self._channel)
         # Only now is the channel known to be back, so one outage gets one summary.
         if (late := self._is_late(sent)) and not self._summarised:
             await self._summarise(tx)
@@ -89,22 +93,24 @@ class _ChannelSender:
         return following
 
     async def _summarise(self, tx: Transaction) -> None:
-        backlog, now = await tx.backlog(self._channel), self._ctx.clock.now()
+        backlog, now = await tx.outbox.backlog(self._channel), self._ctx.clock.now()
         # A notice with no key may be what ends an earlier one, as "unfroze" does "froze".
         keyed = (it for it in backlog if it.key and not it.key.startswith(_SUMMARY))
         settled = [it for it in keyed if it.message.tone in (Tone.GOOD, Tone.PLAIN)]
         if len(settled) >= _WORTH_A_SUMMARY:
             key, summary = f"{_SUMMARY}{now.isoformat()}", notices.backlog(settled)
-            await tx.put_under(key, settled)
-            await tx.send([self._channel], Outgoing(summary, key), now)
+            await tx.outbox.move_to_thread(key, settled)
+            await tx.outbox.add([self._channel], Outgoing(summary, key), now)
 
     async def _defer(self, delivery: Delivery, outage: ChatUnavailable, tx: Transaction) -> float:
         if not outage.maybe_sent:
-            await tx.save_delivery(delivery)
-        failures = sum(it.failures for it in await tx.channels() if it.name == self._channel)
+            await tx.outbox.save_delivery(delivery)
+        failures = sum(
+            it.failures for it in await tx.outbox.channel_statuses() if it.name == self._channel
+        )
         pause = outage.retry_after or min(_LONGEST_PAUSE, 1 << min(failures, 10))
         until = self._ctx.clock.now() + timedelta(seconds=pause)
-        await tx.defer_channel(self._channel, str(outage), until)
+        await tx.outbox.defer_channel(self._channel, str(outage), until)
         log.warning("%s: %s Trying again in %gs.", self._channel, outage, pause)
         return pause
 

@@ -30,14 +30,14 @@ async def compile_report(
     reader: Reader, targets: Collection[str], now: datetime, span: timedelta
 ) -> Report:
     since = now - span
-    open_now = await reader.open_findings(targets, kinds=[Kind.DRIFT])
+    open_now = await reader.findings.open(targets, kinds=[Kind.DRIFT])
     ages = Counter(
         next(n for n, most in _AGES.items() if now - it.opened_at < most) for it in open_now
     )
     held = await suppressions.across(reader, targets)
-    lately = await reader.touched_since(targets, since, kinds=[Kind.DRIFT])
+    lately = await reader.findings.changed_since(targets, since, kinds=[Kind.DRIFT])
     found = [each for each in lately if each.opened_at >= since]
-    runs = await reader.started_since(targets, since)
+    runs = await reader.proposals.started_since(targets, since)
     fixes = [each for each in runs if each.routine == "fix" and each.state.final]
     # A verified fix resolves its findings in the transaction that ends it.
     mended = {
@@ -65,7 +65,7 @@ async def compile_report(
         offenders=tuple(RecurringFinding(*key, n) for key, n in times.most_common() if n > 1),
         break_glass=tuple(
             BreakGlassUse(it.at, it.actor, it.target or "", it.proposal or 0, it.detail["note"])
-            for it in await reader.events_since("break_glass", targets, since)
+            for it in await reader.audit.events_since("break_glass", targets, since)
         ),
         found_by_day={day: by_day[day] for day in days},
     )
@@ -78,13 +78,13 @@ async def post_digest(ctx: Context, environment: Environment) -> None:
     key = f"digest:{environment.name}:{due.timestamp()}"
     # It can take seconds, so no writer is kept waiting for it.
     async with ctx.store.read() as reader:
-        if await reader.count_requests(key, due - timedelta(seconds=1)):
+        if await reader.requests.count(key, due - timedelta(seconds=1)):
             return
         # From the last one's time, so that a late digest leaves no gap.
         span = digest.span + timedelta(minutes=(now - due) // timedelta(minutes=1))
         made = await compile_report(reader, ctx.estate.targets_in(environment.name), now, span)
     async with ctx.store.write() as tx:
-        if not await tx.first_time(key, now):
+        if not await tx.requests.add_if_new(key, now):
             return
         ledger = Ledger(ctx, tx)
         await ledger.send(

@@ -52,9 +52,9 @@ async def admit(
         raise Unconfirmed(target, plan, _token(ctx, actor, plan, expiry, secrets.token_hex(4)))
     most, spent = ctx.estate.agent(actor.account).proposals_per_hour, f"spent:{actor.account}:"
     async with ctx.store.write() as tx:
-        if not await tx.first_time(spent + agent_request.token, now):
+        if not await tx.requests.add_if_new(spent + agent_request.token, now):
             raise Refusal(Code.WRONG_STATE, "That token has been used. “history” shows for what.")
-        if await tx.count_requests(spent, now - timedelta(hours=1)) > most:
+        if await tx.requests.count(spent, now - timedelta(hours=1)) > most:
             raise Refusal(
                 Code.RATE_LIMITED,
                 f"{actor.account} may make {count(most, 'proposal')} an hour. Try again later.",

@@ -10,10 +10,10 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 async def on(ledger: Ledger, target: str) -> list[declines.Declined]:
     """Oldest first, and with those of the removed targets that it may be."""
     tx = ledger.tx
-    removed = await tx.known_targets(only_removed=True)
+    removed = await tx.configuration.targets(only_removed=True)
     names = [target, *(name for name, each in removed.items() if target in each.successors)]
-    declined = await tx.proposals(State.DECLINED, targets=names)
-    findings = await tx.open_findings(names) if declined else []
+    declined = await tx.proposals.in_state(State.DECLINED, targets=names)
+    findings = await tx.findings.open(names) if declined else []
     held = (declines.holding(each, findings, ledger.now) for each in declined)
     return [each for each in held if each and not await _run_since(ledger, each.proposal, target)]
 
@@ -24,7 +24,7 @@ async def _run_since(ledger: Ledger, old: Proposal, target: str) -> bool:
         return False
     return any(
         run.by_people and run.id > old.id and _does_the_same(run, old)
-        for run in await ledger.tx.started_since([target], old.ended_at or ledger.now)
+        for run in await ledger.tx.proposals.started_since([target], old.ended_at or ledger.now)
     )
 
 
@@ -45,7 +45,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str | None:
 
 async def show_on_waiting(ledger: Ledger, target: str) -> None:
     """A part may be declined while the card for the whole still waits."""
-    for old in await ledger.tx.proposals(*WAITING, targets=[target]):
+    for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target]):
         if (proposal := await noted(ledger, old)) != old:
-            await ledger.tx.save_proposal(proposal, was=old.state)
+            await ledger.tx.proposals.save(proposal, was=old.state)
             await ledger.publish(proposal)

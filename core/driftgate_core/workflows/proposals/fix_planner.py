@@ -50,7 +50,7 @@ class FixPlanner:
     ) -> "FixPlanner":
         async with lease.ctx.store.read() as reader:
             held = await suppressions.on(reader, target.name)
-            findings = await reader.open_findings([target.name], kinds=[Kind.DRIFT])
+            findings = await reader.findings.open([target.name], kinds=[Kind.DRIFT])
         return cls(lease, session, target, survey, held, findings)
 
     @property
@@ -123,6 +123,6 @@ class FixPlanner:
             if not hold.sent or blocks == hold.blocks:
                 continue
             updated = replace(hold, blocks=blocks)
-            await ledger.tx.save_holds([updated])
+            await ledger.tx.suppressions.save([updated])
             if not set(blocks).issubset(hold.blocks):
                 await suppressions.tell(ledger, name, words.blocking(updated), None)

@@ -25,7 +25,7 @@ async def current(
     ctx: Context, reader: Reader, environment: str, target: str = ""
 ) -> Freeze | None:
     """With a target, also the freeze that it brought from another environment."""
-    freeze_state = (await reader.freeze_states()).get(environment) or FreezeState()
+    freeze_state = (await reader.freezes.all()).get(environment) or FreezeState()
     return on_target(ctx.estate.environment(environment), freeze_state, target, ctx.clock.now())
 
 
@@ -52,8 +52,8 @@ async def store(
 ) -> Freeze | None:
     """And show it on the waiting cards. Returns what is in force on the whole environment."""
     freeze_state = _as_of(ledger.now, environment, freeze_state)
-    await ledger.tx.save_freeze_state(environment.name, freeze_state)
-    for old in await ledger.tx.proposals(*WAITING):
+    await ledger.tx.freezes.save(environment.name, freeze_state)
+    for old in await ledger.tx.proposals.in_state(*WAITING):
         freeze = longest(ledger.now, freeze_state.shown, freeze_state.carried.get(old.target))
         if old.environment == environment.name and old.freeze != freeze and not is_exempt(old):
             proposal = replace(old, freeze=freeze)
@@ -67,7 +67,7 @@ async def store(
 
 async def stale(ctx: Context, reader: Reader) -> list[tuple[Environment, FreezeState]]:
     """Where a freeze has begun or ended by the clock."""
-    stored, now = await reader.freeze_states(), ctx.clock.now()
+    stored, now = await reader.freezes.all(), ctx.clock.now()
     every = [
         (it, stored.get(name) or FreezeState()) for name, it in ctx.estate.environments.items()
     ]
@@ -89,14 +89,14 @@ async def freeze(
     access.require(actor, Role.OPERATOR, environment, "freeze")
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
-        known = (await tx.configuration() or KnownConfiguration()).environments
+        known = (await tx.configuration.get() or KnownConfiguration()).environments
         if renamed_to := known.get(environment.name, KnownEnvironment()).renamed_to:
             raise Refusal(
                 Code.TARGET_CHANGED,
                 f"Nothing was frozen: the database has {environment.name} under the name "
                 f"{renamed_to}. Use the configuration that calls it that.",
             )
-        freeze_state = (await tx.freeze_states()).get(environment.name) or FreezeState()
+        freeze_state = (await tx.freezes.all()).get(environment.name) or FreezeState()
         ordered = Freeze(ledger.now + span, reason, actor.account)
         if freeze_state.ordered and freeze_state.ordered.until > ordered.until:
             access.require(actor, Role.APPROVER, environment, "shorten a freeze")
@@ -109,7 +109,7 @@ async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Free
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         released = await _release(ledger, lambda _, freeze: freeze.source == environment.name)
-        freeze_state = (await tx.freeze_states()).get(environment.name) or FreezeState()
+        freeze_state = (await tx.freezes.all()).get(environment.name) or FreezeState()
         if not released and not longest(ledger.now, freeze_state.ordered):
             why = "isn't frozen."
             for name, freeze in freeze_state.carried.items():
@@ -124,7 +124,7 @@ async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Free
 async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze | None:
     """End the freeze that it brought along. Returns its own environment's, if there is one."""
     async with ctx.store.write() as tx:
-        freeze_state = (await tx.freeze_states()).get(target.environment) or FreezeState()
+        freeze_state = (await tx.freezes.all()).get(target.environment) or FreezeState()
         if not (carried := freeze_state.carried.get(target.name)):
             raise Refusal(
                 Code.WRONG_STATE,
@@ -140,7 +140,7 @@ async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze 
 async def _release(ledger: Ledger, chosen: Callable[[str, Freeze], bool]) -> bool:
     """End some of the freezes that targets brought along. False if there were none."""
     estate, released = ledger.ctx.estate, False
-    for environment, freeze_state in (await ledger.tx.freeze_states()).items():
+    for environment, freeze_state in (await ledger.tx.freezes.all()).items():
         if ended := [name for name, freeze in freeze_state.carried.items() if chosen(name, freeze)]:
             released = True
             kept = {

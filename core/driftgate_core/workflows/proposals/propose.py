@@ -37,14 +37,14 @@ async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom
 
 async def _asides(ledger: Ledger, target: Target, plan: Plan) -> tuple[SuppressedChange, ...]:
     held = await suppressions.on(ledger.tx, target.name)
-    found = await ledger.tx.open_findings([target.name], kinds=[Kind.DRIFT]) if held else []
+    found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT]) if held else []
     return asides(target, plan, held, [each.address for each in found])
 
 
 async def _wave(ledger: Ledger, target: Target) -> int | None:
     """The summary that a scan's new card goes under, once too many have come at once."""
     peers = ledger.ctx.estate.targets_in(target.environment)
-    recent = await ledger.tx.fixes_since(peers, ledger.now - _AT_ONCE)
+    recent = await ledger.tx.proposals.fixes_since(peers, ledger.now - _AT_ONCE)
     if len({each.target for each in recent} - {target.name}) < _STAND_ALONE:
         return None
     return next((each.wave for each in reversed(recent) if each.wave), recent[0].id)
@@ -165,7 +165,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
     asides = await _asides(ledger, target, plan)
     old = replace(old, symptoms=symptoms, asides=asides, stamp=ledger.ctx.stamp(target))
     old = await declines.noted(ledger, old)
-    await ledger.tx.save_proposal(old, was=old.state)
+    await ledger.tx.proposals.save(old, was=old.state)
     await ledger.publish(old)
     if news:
         await ledger.reply(old, Message(blocks=tuple(health.on_card(news)), tone=Tone.DANGER))
@@ -177,7 +177,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
     ctx = lease.ctx
     planner = await FixPlanner.after(lease, session, target, survey)
     async with ctx.store.read() as reader:
-        waiting = await reader.proposals(*WAITING, targets=[target.name])
+        waiting = await reader.proposals.in_state(*WAITING, targets=[target.name])
     # An order isn't about drift. It is held against a fresh preview when it runs.
     fixes = [each for each in waiting if each.plan.order is None]
     whole, findings, drifted = await planner.for_scan(), planner.findings, planner.drifted
@@ -216,11 +216,11 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                 continue
             current = await refresh(ledger, target, old, plan)
             covered |= not current.picked
-        status = await tx.status(target.name)
+        status = await tx.statuses.get(target.name)
         if any(plan and plan.is_known_as(status.declined) for plan in (whole, survey.plan)):
             return
         if not survey.hides_any(each.address for each in findings):
-            await tx.save_status(replace(status, declined=None))
+            await tx.statuses.save(replace(status, declined=None))
         if whole and not covered:
             made = await propose(ledger, target, whole, wave=await _wave(ledger, target))
             await unattended.consider(ledger, made)

@@ -14,7 +14,9 @@ async def already_reverted(reader: Reader, number: int, resumes: int | None = No
             return f"The undo steps for #{number} already ran in #{part.id}. See “show {part.id}”."
     inverse = done.receipt and done.receipt.inverse
     same = {part.id for part in parts if part.receipt and part.receipt.inverse == inverse}
-    ended = await reader.proposals(*(it for it in State if it.final), targets=[done.target])
+    ended = await reader.proposals.in_state(
+        *(it for it in State if it.final), targets=[done.target]
+    )
     reverts = {each.id: each for each in ended if each.reverts in same}
     while resumes in reverts:
         resumes = reverts.pop(resumes).resumes

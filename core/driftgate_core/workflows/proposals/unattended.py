@@ -19,8 +19,8 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     records = await known.records(tx, [proposal.target], proposal.routine)
     record = records[0] if records else Record(proposal.target, proposal.routine)
     recent = [
-        *await tx.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
-        *await tx.proposals(State.APPROVED, targets=peers),
+        *await tx.proposals.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
+        *await tx.proposals.in_state(State.APPROVED, targets=peers),
     ]
     likeness = [each.likeness for each in proposal.cured]
     facts = autonomy.Facts(
@@ -28,11 +28,11 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
         tier=gate.tier_of(proposal.plan.envelope, environment.bound),
         record=record.of_version(proposal.plan.version),
         recent=[each for each in recent if each.id != proposal.id],
-        targets_alike=await tx.most_targets_with(likeness or proposal.plan.addresses),
+        targets_alike=await tx.findings.most_targets_with(likeness or proposal.plan.addresses),
         declined=await declines.brake(ledger, proposal),
     )
     reasons = list(autonomy.brakes(proposal, environment.autonomy, facts))
-    if any(held.state.final for held in await tx.holders([proposal.target])):
+    if any(held.state.final for held in await tx.proposals.locking([proposal.target])):
         reasons.append("the target is held after an interrupted run")
     return "; ".join(reasons)
 

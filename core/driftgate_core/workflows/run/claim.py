@@ -67,7 +67,7 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
             or ctx.outdated.is_set()
             or proposal.votes != seen.votes
             or proposal.expires_at <= ledger.now
-            or await tx.holders([proposal.target])
+            or await tx.proposals.locking([proposal.target])
         ):
             return None
         if _is_newer(proposal, ctx):

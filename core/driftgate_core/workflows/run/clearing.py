@@ -54,8 +54,8 @@ class Clearing:
         """The other alerts that are open on the subjects of those that cleared."""
         alerts = self._cured(Kind.ALERT)
         async with self._ctx.store.read() as reader:
-            firing = await reader.open_findings(None, kinds=[Kind.ALERT]) if alerts else []
-            cleared = await reader.latest_findings([each.address for each in alerts])
+            firing = await reader.findings.open(None, kinds=[Kind.ALERT]) if alerts else []
+            cleared = await reader.findings.latest_alerts([each.address for each in alerts])
         index = escalation.Firing(firing)
         return [other.symptom for each in cleared.values() for other in index.beside(each)]
 
@@ -94,8 +94,10 @@ class Clearing:
     async def _alerts(self, cured: Sequence[Symptom]) -> list[Uncleared]:
         """By address alone, since the configuration may have put them on another target."""
         async with self._ctx.store.read() as reader:
-            found = await reader.latest_findings([each.address for each in cured])
-            successors = await reader.latest_findings({it.gave_way_to for it in found.values()})
+            found = await reader.findings.latest_alerts([each.address for each in cured])
+            successors = await reader.findings.latest_alerts(
+                {it.gave_way_to for it in found.values()}
+            )
         left = []
         for alert in cured:
             finding = found.get(alert.address)

@@ -160,7 +160,7 @@ class _Run:
     async def _plan_again(self, session: Session) -> Outcome | None:
         """None if the plan is still the one that was approved."""
         async with self.ctx.store.read() as reader:
-            held = await reader.holds([self.target.name])
+            held = await reader.suppressions.on_targets([self.target.name])
         # An earlier release let a fix take along what a patch accepts.
         allowed = {hold.address for hold in held if hold.sent}.isdisjoint(self.plan.addresses)
         if allowed and self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
@@ -261,7 +261,7 @@ class _Run:
             return
         if proposal.stopped_by:
             self.lease.stop(_CANCELLED)
-        await tx.save_proposal(proposal, was=State.RUNNING)
+        await tx.proposals.save(proposal, was=State.RUNNING)
         ledger = Ledger(self.ctx, tx)
         stepped = self.plan.script and self.steps != self.shown_steps
         if stepped or ledger.now - self.shown_at >= _PROGRESS_EVERY:

@@ -43,9 +43,9 @@ async def see_through(
             await recover.sweep(ctx)
             async with ctx.store.read() as reader:
                 proposal = await load(reader, number)
-                holders = await reader.holders([proposal.target])
+                holders = await reader.proposals.locking([proposal.target])
                 mismatched = (await known.differences(ctx, reader)).mismatched
-                servers = (await reader.servers(ctx.clock.now())).values()
+                servers = (await reader.servers.duties(ctx.clock.now())).values()
             working = [presence.working(proposal.environment) in each for each in servers]
             # Where the work is split, this machine may well be one without the credentials.
             ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)

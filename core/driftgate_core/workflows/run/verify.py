@@ -143,7 +143,7 @@ class Verifier:
         """Clouds can be slow to show a write, so a look that fails or disagrees is repeated."""
         waits = list(self._ctx.verify_waits)
         async with self._ctx.store.read() as reader:
-            findings = await reader.open_findings([self._target.name], kinds=[Kind.DRIFT])
+            findings = await reader.findings.open([self._target.name], kinds=[Kind.DRIFT])
         recurring = {
             each.subject.fingerprint
             for each in findings

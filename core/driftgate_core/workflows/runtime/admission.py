@@ -19,11 +19,11 @@ async def admit(ctx: Context, actor: Actor) -> None:
         words = f"Nothing was done: you may give {count(most, 'command')} a minute. Wait a minute."
     async with ctx.store.write() as tx:
         calls, now = f"call:{actor.account}:", ctx.clock.now()
-        if await tx.count_requests(calls, now - timedelta(minutes=1)) < most:
-            await tx.first_time(calls + secrets.token_hex(8), now)
+        if await tx.requests.count(calls, now - timedelta(minutes=1)) < most:
+            await tx.requests.add_if_new(calls + secrets.token_hex(8), now)
             return
         # A loop mustn't fill the audit log.
-        if await tx.first_time(f"limited:{actor.account}:{now:%F %R}", now):
+        if await tx.requests.add_if_new(f"limited:{actor.account}:{now:%F %R}", now):
             detail = {"code": Code.RATE_LIMITED, "note": words}
-            await tx.audit(Event(now, actor.account, "refused", None, None, detail))
+            await tx.audit.add(Event(now, actor.account, "refused", None, None, detail))
     raise Refusal(Code.RATE_LIMITED, words)

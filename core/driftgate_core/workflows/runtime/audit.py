@@ -12,8 +12,8 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
     """
     link = Link()
     met = expected in (None, link.hash)
-    head = await reader.audit_head()
-    async for entry in reader.audit_log():
+    head = await reader.audit.head()
+    async for entry in reader.audit.entries():
         link = link.then(entry.event)
         met |= link.hash == expected
         if entry.link.seq != link.seq:

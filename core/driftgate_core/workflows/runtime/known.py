@@ -37,7 +37,7 @@ _WHY = {
 
 async def precedence(ctx: Context, reader: Reader, known: KnownConfiguration) -> Precedence:
     """Servers decide, once they agree. With none up, the later configuration does."""
-    if servers := await reader.servers(ctx.clock.now()):
+    if servers := await reader.servers.duties(ctx.clock.now()):
         agreed = all(presence.watching(ctx.estate) in duties for duties in servers.values())
         return Precedence.OURS if agreed else Precedence.SERVER_DIFFERS
     return Precedence.OURS if ctx.estate.version >= known.version else Precedence.OLDER
@@ -59,12 +59,12 @@ class Differences:
 
 
 async def differences(ctx: Context, reader: Reader) -> Differences:
-    estate, known = ctx.estate, await reader.configuration()
+    estate, known = ctx.estate, await reader.configuration.get()
     unlike = await _unlike_their_workers(ctx, reader)
     if known is None:
         return Differences(mismatched=unlike)
     followed = known.fingerprint == estate.fingerprint
-    targets = await reader.known_targets(only_removed=followed and not estate.unresolved)
+    targets = await reader.configuration.targets(only_removed=followed and not estate.unresolved)
     absent = {name: each for name, each in targets.items() if name not in estate.targets}
     if followed:
         return Differences(known.environments, absent, unlike)
@@ -79,7 +79,7 @@ async def _unlike_their_workers(ctx: Context, reader: Reader) -> dict[str, str]:
 
     A plan made from other settings would only be replaced by that server's when it came to run.
     """
-    servers = await reader.server_settings(ctx.clock.now(), unless=ctx.stamp().digest)
+    servers = await reader.servers.settings(ctx.clock.now(), unless=ctx.stamp().digest)
     servers.sort(key=lambda each: each.stamp, reverse=True)
     unlike = {}
     for name, target in ctx.estate.targets.items() if servers else ():
@@ -125,9 +125,9 @@ async def leftovers(reader: Reader, targets: Collection[KnownTarget]) -> list[Le
     """For those that have any."""
     if not (names := [each.name for each in targets]):
         return []
-    findings = await reader.count_findings(names)
-    holds = Counter(hold.target for hold in await reader.holds(names))
-    held = {each.target: each for each in await reader.holders(names) if each.state.final}
+    findings = await reader.findings.count_open(names)
+    holds = Counter(hold.target for hold in await reader.suppressions.on_targets(names))
+    held = {each.target: each for each in await reader.proposals.locking(names) if each.state.final}
     found = (Leftovers(it, findings[it.name], holds[it.name], held.get(it.name)) for it in targets)
     return [each for each in found if each]
 
@@ -136,13 +136,15 @@ async def records(
     reader: Reader, targets: Collection[str], routine: str | None = None
 ) -> list[Record]:
     """With the suspensions of the removed targets that these may be."""
-    found = {(it.target, it.routine): it for it in await reader.records(targets, routine)}
+    found = {
+        (it.target, it.routine): it for it in await reader.proposals.track_records(targets, routine)
+    }
     heirs = {
         name: names
-        for name, removed in (await reader.known_targets(only_removed=True)).items()
+        for name, removed in (await reader.configuration.targets(only_removed=True)).items()
         if (names := set(removed.successors).intersection(targets))
     }
-    for old in await reader.records(heirs, routine) if heirs else ():
+    for old in await reader.proposals.track_records(heirs, routine) if heirs else ():
         for name in sorted(heirs[old.target]) if old.suspended_by else ():
             own = found.get((name, old.routine)) or Record(name, old.routine)
             if not own.verified and not own.suspended_by:

@@ -73,7 +73,7 @@ class Lease:
 
     async def renew(self, tx: Claiming) -> None:
         """Call this before writing results: a worker that was given up on changes nothing."""
-        if not await tx.renew_lease(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
+        if not await tx.leases.renew(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
             self.stop(_LOST)
             raise Stopped(_LOST)
 
@@ -100,7 +100,7 @@ class Lease:
     async def _take(self) -> bool:
         async with self.ctx.store.claim() as tx:
             now = self._confirmed_at = self.ctx.clock.now()
-            return await tx.take_lease(self.name, self.worker, now, now + self.ctx.lease)
+            return await tx.leases.take(self.name, self.worker, now, now + self.ctx.lease)
 
     def _confirmed(self) -> None:
         self._confirmed_at, self._missed = self.ctx.clock.now(), 0
@@ -113,7 +113,7 @@ class Lease:
     async def _look(self) -> None:
         """A database that is too busy for a renewal can still be read."""
         async with self.ctx.store.read() as reader:
-            if await reader.has_lease(self.name, self.worker):
+            if await reader.leases.is_held_by(self.name, self.worker):
                 self._confirmed()
             else:
                 self.stop(_LOST)
@@ -159,12 +159,12 @@ class Lease:
         # If this fails, the lease runs out by itself.
         with suppress(Refusal):
             async with self.ctx.store.write() as tx:
-                await tx.drop_lease(self.name, self.worker)
+                await tx.leases.release(self.name, self.worker)
 
 
 async def _require_no_run(ctx: Context, target: str) -> None:
     async with ctx.store.read() as reader:
-        for running in await reader.proposals(State.RUNNING, targets=[target]):
+        for running in await reader.proposals.in_state(State.RUNNING, targets=[target]):
             raise Refusal(
                 Code.TARGET_BUSY,
                 f"#{running.id} is running on {target}. Try again when it has ended.",
@@ -196,4 +196,4 @@ async def take_turn(ctx: Context, periodic_task: str, every: timedelta) -> bool:
     """True for one process in each such spell. This lease is left to run out."""
     async with ctx.store.claim() as tx:
         now = ctx.clock.now()
-        return await tx.take_lease(periodic_task, "", now, now + every)
+        return await tx.leases.take(periodic_task, "", now, now + every)

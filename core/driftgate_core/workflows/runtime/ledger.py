@@ -26,7 +26,7 @@ MOST_AUDITED = 100
 
 async def load(reader: Reader, number: int) -> Proposal:
     """A proposal that is known to exist, as it is now."""
-    proposal = await reader.proposal(number)
+    proposal = await reader.proposals.get(number)
     if proposal is None:
         raise LookupError(f"proposal {number} is not in the store")
     return proposal
@@ -49,10 +49,10 @@ class Ledger:
         self.now = ctx.clock.now()
 
     async def audit(self, event: str, target: str | None, **detail: Any) -> None:
-        await self.tx.audit(Event(self.now, self.actor, event, target, None, detail))
+        await self.tx.audit.add(Event(self.now, self.actor, event, target, None, detail))
 
     async def add(self, proposal: Proposal) -> Proposal:
-        proposal = await self.tx.add_proposal(proposal)
+        proposal = await self.tx.proposals.add(proposal)
         asked = {"note": gate.again(proposal)} if proposal.plan.order else {}
         await self._audit(
             proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest, **asked
@@ -62,7 +62,7 @@ class Ledger:
 
     async def amend(self, proposal: Proposal, event: str, **detail: Any) -> None:
         """Record something that happened to a proposal without changing its state."""
-        await self.tx.save_proposal(proposal, was=proposal.state)
+        await self.tx.proposals.save(proposal, was=proposal.state)
         await self._audit(proposal, event, **detail)
         await self._card(proposal)
 
@@ -72,13 +72,13 @@ class Ledger:
         moved = replace(
             proposal, state=state, note=note, ended_at=self.now if state.final else None
         )
-        await self.tx.save_proposal(moved, was=proposal.state)
+        await self.tx.proposals.save(moved, was=proposal.state)
         event = "reopened" if state is State.PENDING else state.value
         await self._audit(moved, event, **({"note": note} if note else {}))
         await self._card(moved)
         if proposal.state is State.PENDING and not proposal.remind_at:
             channels = self.ctx.estate.environment(moved.environment).channels
-            await self.tx.withdraw(channels, _reminder(moved))
+            await self.tx.outbox.withdraw(channels, _reminder(moved))
         if moved.receipt:
             await self.show_progress(moved)
             if moved.receipt.output:
@@ -139,11 +139,13 @@ class Ledger:
     async def rules_for(self, environment: str) -> Environment:
         """Also for one that has been renamed or removed."""
         estate = self.ctx.estate
-        known = None if environment in estate.environments else await self.tx.configuration()
+        known = None if environment in estate.environments else await self.tx.configuration.get()
         return rules_for(environment, known.environments if known else {}, estate)
 
     async def rules_of(self, target: str) -> Environment:
-        found = self.ctx.estate.targets.get(target) or (await self.tx.known_targets()).get(target)
+        found = self.ctx.estate.targets.get(target) or (await self.tx.configuration.targets()).get(
+            target
+        )
         return await self.rules_for(found.environment if found else "")
 
     async def channels_for(self, target: str) -> Sequence[str]:
@@ -153,7 +155,7 @@ class Ledger:
         )
 
     async def post(self, channels: Sequence[str], outgoing: Outgoing) -> None:
-        await self.tx.send(channels, outgoing, self.now)
+        await self.tx.outbox.add(channels, outgoing, self.now)
 
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes
@@ -162,7 +164,9 @@ class Ledger:
         if proposal.wave:
             parent = f"wave:{proposal.wave}"
             loud = loud and any(change.weakens for change in proposal.plan.changes)
-            summary = notices.wave(proposal.environment, await self.tx.wave(proposal.wave))
+            summary = notices.wave(
+                proposal.environment, await self.tx.proposals.in_wave(proposal.wave)
+            )
             await self.send(proposal.environment, Outgoing(summary, parent))
         outgoing = Outgoing(
             card.card(proposal, self.ctx.estate),
@@ -180,6 +184,6 @@ class Ledger:
             detail["unattended"] = True
         about = {"proposal": proposal.id, "target": proposal.target}
         log.info("#%s on %s: %s (%s)", proposal.id, proposal.target, event, self.actor, extra=about)
-        await self.tx.audit(
+        await self.tx.audit.add(
             Event(self.now, self.actor, event, proposal.target, proposal.id, detail)
         )

@@ -22,28 +22,28 @@ class StoredMemory:
 
     async def recall(self) -> dict[str, Memo]:
         async with self.store.read() as reader:
-            return await reader.memos(self.target)
+            return await reader.memos.of_target(self.target)
 
     async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
         # A run may be in mid-step, and mustn't fail because the database is busy.
         while entries:
             with suppress(DatabaseBusy):
                 async with self.store.write() as tx:
-                    await tx.save_memos(self.target, _memos(entries))
+                    await tx.memos.save(self.target, _memos(entries))
                 return
 
     async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
         if not addresses:
             return []
         async with self.store.read() as reader:
-            found = await reader.memos_at(addresses)
+            found = await reader.memos.at_addresses(addresses)
         environment = self.estate.targets[self.target].environment
         others = set(self.estate.targets_in(environment)) - {self.target}
         return [(address, memo) for target, address, memo in found if target in others]
 
     async def open_findings(self) -> list[Finding]:
         async with self.store.read() as reader:
-            return await reader.open_findings([self.target], kinds=[Kind.DRIFT, Kind.SYMPTOM])
+            return await reader.findings.open([self.target], kinds=[Kind.DRIFT, Kind.SYMPTOM])
 
 
 @dataclass(frozen=True)

@@ -30,12 +30,12 @@ async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool =
     async with ctx.store.write() as tx:
         now = ctx.clock.now()
         stamp, until = ctx.stamp(), now + 3 * BEAT * up
-        if not await tx.renew_server(server, stamp, duties, until):
+        if not await tx.servers.renew(server, stamp, duties, until):
             targets = {name: ctx.stamp(it).digest for name, it in ctx.estate.targets.items()}
-            await tx.add_server(server, ServerSettings(stamp, duties, targets), now, until)
+            await tx.servers.add(server, ServerSettings(stamp, duties, targets), now, until)
 
 
 async def duties(ctx: Context, reader: Reader) -> Counter[str]:
     """How many servers do each."""
-    servers = await reader.servers(ctx.clock.now())
+    servers = await reader.servers.duties(ctx.clock.now())
     return Counter(duty for each in servers.values() for duty in each)

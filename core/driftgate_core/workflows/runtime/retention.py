@@ -12,6 +12,6 @@ async def prune(ctx: Context, keep: timedelta) -> None:
         async with ctx.store.write() as tx:
             ledger = Ledger(ctx, tx)
             before = ledger.now - keep
-            if not (gone := +Counter(await tx.prune(before))):
+            if not (gone := +Counter(await tx.retention.prune(before))):
                 return
             await ledger.audit("pruned", None, before=before.isoformat(), **gone)

@@ -16,17 +16,17 @@ async def publish(store: Store, digest: Digester, source: str, redactor: Redacto
     """Store keyed hashes of what the redactor has learnt."""
     current = [list(each) for each in redactor.for_others(digest)]
     async with store.read() as reader:
-        memo = (await reader.memos(_NAME)).get(source)
+        memo = (await reader.memos.of_target(_NAME)).get(source)
     versions = memo.data["versions"] if memo else []
     if current and current not in versions:
         async with store.write() as tx:
             kept = Memo({"versions": [current, *versions][:_VERSIONS_KEPT]})
-            await tx.save_memos(_NAME, {source: kept})
+            await tx.memos.save(_NAME, {source: kept})
 
 
 async def redactor_for(ctx: Context) -> Redactor:
     """For text from outside, which can quote any process's secret: an alert, or a reason."""
     async with ctx.store.read() as reader:
-        memos = (await reader.memos(_NAME)).values()
+        memos = (await reader.memos.of_target(_NAME)).values()
     known = (each for memo in memos for version in memo.data["versions"] for each in version)
     return ctx.redactor.with_others(ctx.sign, known)

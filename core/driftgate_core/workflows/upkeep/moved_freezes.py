@@ -12,14 +12,14 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 
 async def rename(ledger: Ledger, old: str, new: str) -> Freeze | None:
     """Returns the freeze that is in force under the new name."""
-    tx, freeze_states = ledger.tx, await ledger.tx.freeze_states()
+    tx, freeze_states = ledger.tx, await ledger.tx.freezes.all()
     for name, freeze_state in freeze_states.items():
         carried = {
             target: replace(each, source=new) if each.source == old else each
             for target, each in freeze_state.carried.items()
         }
         freeze_states[name] = replace(freeze_state, carried=carried)
-        await tx.save_freeze_state(name, FreezeState() if name == old else freeze_states[name])
+        await tx.freezes.save(name, FreezeState() if name == old else freeze_states[name])
     before, own = freeze_states.get(old) or FreezeState(), freeze_states.get(new) or FreezeState()
     ordered = longest(ledger.now, before.ordered, own.ordered)
     merged = FreezeState(ordered, carried=before.carried | own.carried)
@@ -28,7 +28,7 @@ async def rename(ledger: Ledger, old: str, new: str) -> Freeze | None:
 
 async def carry(ledger: Ledger, edits: Collection[TargetEdit]) -> dict[str, Freeze]:
     """Returns the freezes that targets now have of their own, by target."""
-    estate, before = ledger.ctx.estate, await ledger.tx.freeze_states()
+    estate, before = ledger.ctx.estate, await ledger.tx.freezes.all()
     after = {name: dict(freeze_state.carried) for name, freeze_state in before.items()}
     left = {edit.old.environment for edit in edits}
     homes = {name: (await ledger.rules_for(name)).name for name in left}

@@ -16,7 +16,7 @@ async def reconcile(ctx: Context) -> None:
     await recover.sweep(ctx)
     async with ctx.store.read() as reader:
         differences = await known.differences(ctx, reader)
-        waiting = await reader.proposals(*WAITING)
+        waiting = await reader.proposals.in_state(*WAITING)
     # These are closed when the edit is followed.
     later = {
         *differences.mismatched,

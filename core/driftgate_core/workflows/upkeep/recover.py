@@ -30,16 +30,16 @@ async def _still_silent(ctx: Context) -> set[int]:
                 return set()
         await ctx.clock.sleep(beat / 2)
     async with ctx.store.read() as reader:
-        return {each.id for each in await reader.overdue(ctx.clock.now())}
+        return {each.id for each in await reader.proposals.overdue(ctx.clock.now())}
 
 
 async def sweep(ctx: Context) -> None:
     async with ctx.store.read() as reader:
         now = ctx.clock.now()
-        overdue = await reader.overdue(now)
+        overdue = await reader.proposals.overdue(now)
         if not (
             overdue
-            or await reader.holds_until(now)
+            or await reader.suppressions.expired(now)
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
         ):
@@ -51,7 +51,7 @@ async def sweep(ctx: Context) -> None:
         ledger = Ledger(ctx, tx)
         await freeze.keep_up(ledger)
         await suppressions.wake_snoozed(ledger)
-        for proposal in await tx.overdue(ledger.now):
+        for proposal in await tx.proposals.overdue(ledger.now):
             if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
                 await ledger.remind(proposal)
                 continue
@@ -61,7 +61,7 @@ async def sweep(ctx: Context) -> None:
             if proposal.id not in silent:
                 continue
             # Should the worker wake up, it finds that the lease is no longer its own.
-            await tx.drop_lease(proposal.target, proposal.worker or "")
+            await tx.leases.release(proposal.target, proposal.worker or "")
             note = "Its worker went silent during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
         # Last, since a name is only free to change once its dead run has been closed.
@@ -73,7 +73,7 @@ async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         access.require(actor, Role.APPROVER, await ledger.rules_of(target), "unlock")
-        for held in await tx.holders([target]):
+        for held in await tx.proposals.locking([target]):
             if held.state is State.RUNNING:
                 raise Refusal(
                     Code.TARGET_BUSY,

@@ -25,13 +25,15 @@ async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
     tx = ledger.tx
     closing = {edit.old.name: edit for edit in edits if edit.changes_digests or edit.new.removed}
     await _expire_waiting(ledger, closing)
-    await tx.rename_targets({edit.old.name: edit.new.name for edit in edits if edit.renamed})
+    await tx.configuration.rename_targets(
+        {edit.old.name: edit.new.name for edit in edits if edit.renamed}
+    )
     by_name = {edit.new.name: edit for edit in edits}
-    before = await tx.open_findings(by_name)
+    before = await tx.findings.open(by_name)
     after = [_as_it_stands(by_name[finding.target], finding) for finding in before]
-    await tx.save_findings([new for old, new in zip(before, after, strict=True) if new != old])
+    await tx.findings.save([new for old, new in zip(before, after, strict=True) if new != old])
     await _redraw(ledger, [each for each in after if by_name[each.target].changes_digests])
-    statuses = await tx.statuses()
+    statuses = await tx.statuses.all()
     for name, edit in by_name.items():
         if name in statuses and not edit.new.removed:
             await _update_status(ledger, edit, statuses[name])
@@ -51,8 +53,10 @@ async def hand_on_mutes(
     given: dict[str, list[Suppression]] = {}
     for edit in (each for each in edits if each.new.removed and len(each.heirs) == 1):
         home, heir = await ledger.rules_for(edit.old.environment), targets[edit.heirs[0]]
-        if heir.environment == home.name and (holds := await tx.holds([edit.new.name])):
-            await tx.save_holds([replace(hold, target=heir.name) for hold in holds])
+        if heir.environment == home.name and (
+            holds := await tx.suppressions.on_targets([edit.new.name])
+        ):
+            await tx.suppressions.save([replace(hold, target=heir.name) for hold in holds])
             addresses = [hold.address for hold in holds[:MOST_AUDITED]]
             await ledger.audit("mutes_copied", heir.name, addresses=addresses)
             given.setdefault(heir.name, []).extend(holds)
@@ -62,16 +66,16 @@ async def hand_on_mutes(
 async def _expire_waiting(ledger: Ledger, edits: Mapping[str, TargetEdit]) -> None:
     """Their digests have the old name, so none could run. What they were for is offered again."""
     tx = ledger.tx
-    waiting = await tx.proposals(*WAITING, targets=edits)
+    waiting = await tx.proposals.in_state(*WAITING, targets=edits)
     for proposal in waiting:
         edit = edits[proposal.target]
         await ledger.move(proposal, State.EXPIRED, words.expired(edit, proposal))
         if not edit.new.removed and proposal.plan.order is None:
-            await tx.save_status(replace(await tx.status(proposal.target), wanted=True))
+            await tx.statuses.save(replace(await tx.statuses.get(proposal.target), wanted=True))
     numbers = {proposal.id for proposal in waiting}
-    found = await tx.open_findings({each.target for each in waiting}, kinds=health_findings.KINDS)
+    found = await tx.findings.open({each.target for each in waiting}, kinds=health_findings.KINDS)
     shown = (finding for finding in found if finding.proposal in numbers)
-    await tx.save_findings([replace(finding, card=None, proposal=None) for finding in shown])
+    await tx.findings.save([replace(finding, card=None, proposal=None) for finding in shown])
 
 
 def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
@@ -89,7 +93,7 @@ def _as_it_stands(edit: TargetEdit, finding: Finding) -> Finding:
 async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus) -> None:
     tx, name, status = ledger.tx, edit.new.name, before
     if edit.changes_digests and status.declined:
-        for proposal in await tx.proposals(State.DECLINED, targets=[name]):
+        for proposal in await tx.proposals.in_state(State.DECLINED, targets=[name]):
             if proposal.plan.digest == status.declined:
                 status = replace(status, declined=proposal.plan.outline)
     if edit.repointed and status.result:
@@ -97,7 +101,7 @@ async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus)
         wanted = target.has_drift or name in ledger.ctx.probes
         status = TargetStatus(name, declined=status.declined, wanted=wanted)
     if status != before:
-        await tx.save_status(status)
+        await tx.statuses.save(status)
 
 
 async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
@@ -120,5 +124,5 @@ async def _keep_timetable(ledger: Ledger, edit: TargetEdit) -> None:
     tx, target = ledger.tx, ledger.ctx.estate.targets[edit.new.name]
     for action, cron in target.timetable:
         due = last_due(cron, target.timezone, ledger.now)
-        if due and await tx.count_requests(request_key(edit.old.name, action, due), due):
-            await tx.first_time(request_key(target.name, action, due), ledger.now)
+        if due and await tx.requests.count(request_key(edit.old.name, action, due), due):
+            await tx.requests.add_if_new(request_key(target.name, action, due), ledger.now)

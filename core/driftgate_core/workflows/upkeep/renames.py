@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 
 async def is_due(ctx: Context, reader: Reader) -> bool:
-    estate, last = ctx.estate, await reader.configuration()
+    estate, last = ctx.estate, await reader.configuration.get()
     if last is None:
         return True
     # A later file with the same targets may still have other channels.
@@ -45,20 +45,20 @@ async def follow(ledger: Ledger) -> None:
     tx, estate = ledger.tx, ledger.ctx.estate
     if not await is_due(ledger.ctx, tx):
         return
-    last = await tx.configuration() or KnownConfiguration()
+    last = await tx.configuration.get() or KnownConfiguration()
     unrecorded = {
         name: KnownTarget(name, environment=environment)
-        for name, environment in (await tx.names_in_use()).items()
+        for name, environment in (await tx.configuration.names_in_use()).items()
         if name not in estate.targets
     }
-    targets = unrecorded | await tx.known_targets()
+    targets = unrecorded | await tx.configuration.targets()
     edits = renames.compare(targets, last.environments, estate)
     waiting = renames.waiting_for(edits.targets, await _in_use(ledger, edits.targets))
     ready = [edit for edit in edits.targets if not edit.names & waiting]
     added = [target for target in edits.added if target.name not in waiting]
     environments = _environments_after(ledger, last.environments, edits)
     fingerprint = "" if waiting else estate.fingerprint
-    await tx.save_configuration(KnownConfiguration(fingerprint, estate.version, environments))
+    await tx.configuration.save(KnownConfiguration(fingerprint, estate.version, environments))
 
     news = _News(ledger)
     await _follow_environments(ledger, last.environments, edits.environments, news)
@@ -67,14 +67,16 @@ async def follow(ledger: Ledger) -> None:
         await _follow_targets(ledger, ready, news)
     for name, environment in environments.items():
         if environment.renamed_to:
-            await tx.rename_environment(name, environment.renamed_to)
+            await tx.configuration.rename_environment(name, environment.renamed_to)
     await news.post()
 
 
 async def _in_use(ledger: Ledger, edits: Collection[TargetEdit]) -> set[str]:
     names = {name for it in edits if it.renamed or not it.new.removed for name in it.names}
-    running = {each.target for each in await ledger.tx.holders(names) if not each.state.final}
-    return names & {*running, *await ledger.tx.leases(ledger.now)}
+    running = {
+        each.target for each in await ledger.tx.proposals.locking(names) if not each.state.final
+    }
+    return names & {*running, *await ledger.tx.leases.active(ledger.now)}
 
 
 async def _save_targets(
@@ -84,10 +86,12 @@ async def _save_targets(
     changed = [target for name, target in after.items() if target != before.get(name)]
     # One that is being given a spare name still has its runs under the old one.
     names = {it.name for it in changed if it.removed and not it.renamed_to and it.name in before}
-    names -= {run.target for run in await tx.holders(names)}
-    names -= {record.target for record in await tx.records(names) if record.suspended_by}
-    names -= {each.target for each in await tx.proposals(State.DECLINED, targets=names)}
-    await tx.save_known_targets(
+    names -= {run.target for run in await tx.proposals.locking(names)}
+    names -= {
+        record.target for record in await tx.proposals.track_records(names) if record.suspended_by
+    }
+    names -= {each.target for each in await tx.proposals.in_state(State.DECLINED, targets=names)}
+    await tx.configuration.save_targets(
         [replace(target, successors=()) if target.name in names else target for target in changed]
     )
 
@@ -165,14 +169,14 @@ async def _follow_environments(
             news.add(new, words.environment_renamed(name, new, frozen))
         elif not last.removed and name not in ledger.ctx.estate.environments:
             await ledger.audit("environment_removed", None, note=name)
-            freeze_state = (await ledger.tx.freeze_states()).get(name) or FreezeState()
+            freeze_state = (await ledger.tx.freezes.all()).get(name) or FreezeState()
             if frozen := longest(ledger.now, freeze_state.ordered):
                 news.add(name, words.environment_removed(name, frozen))
 
 
 async def _follow_targets(ledger: Ledger, edits: Sequence[TargetEdit], news: _News) -> None:
     tx = ledger.tx
-    scanned = {name for name, status in (await tx.statuses()).items() if status.result}
+    scanned = {name for name, status in (await tx.statuses.all()).items() if status.result}
     await relocation.move_state(ledger, edits)
     muted = await relocation.hand_on_mutes(ledger, edits)
     carried = await moved_freezes.carry(ledger, edits)
@@ -190,7 +194,7 @@ async def _follow_targets(ledger: Ledger, edits: Sequence[TargetEdit], news: _Ne
     by_name = {edit.new.name: edit for edit in edits}
     for left in await known.leftovers(tx, [edit.new for edit in edits if edit.new.removed]):
         news.add(left.target.environment, words.leftovers(left))
-    for run in await tx.holders(by_name):
+    for run in await tx.proposals.locking(by_name):
         for name in by_name[run.target].heirs if run.state.final and run.target in by_name else ():
             news.about(name, words.held(name, run))
     for name, freeze in carried.items():

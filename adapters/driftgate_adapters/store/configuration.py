@@ -20,28 +20,28 @@ from driftgate_core.model.known import KnownConfiguration, KnownTarget
 from driftgate_core.model.proposal import NEXT
 
 
-class Known(Queries):
-    async def configuration(self) -> KnownConfiguration | None:
-        body = await self.value(sa.select(installation.c.configuration))
+class Configuration(Queries):
+    async def get(self) -> KnownConfiguration | None:
+        body = await self._sql.value(sa.select(installation.c.configuration))
         return stored(KnownConfiguration).validate_python(body) if body else None
 
-    async def save_configuration(self, configuration: KnownConfiguration, /) -> None:
+    async def save(self, configuration: KnownConfiguration, /) -> None:
         body = stored(KnownConfiguration).dump_python(configuration, mode="json")
-        await self.changed(installation.update().values(configuration=body))
+        await self._sql.changed(installation.update().values(configuration=body))
 
-    async def known_targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]:
+    async def targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]:
         query = sa.select(known_targets).order_by(known_targets.c.name)
-        rows = await self.rows(query.where(known_targets.c.removed) if only_removed else query)
+        rows = await self._sql.rows(query.where(known_targets.c.removed) if only_removed else query)
         return {
             row.name: KnownTarget(**{**row._asdict(), "successors": tuple(row.successors)})
             for row in rows
         }
 
-    async def save_known_targets(self, changed: Sequence[KnownTarget], /) -> None:
+    async def save_targets(self, changed: Sequence[KnownTarget], /) -> None:
         if changed:
             old = known_targets.delete().filter_by(name=sa.bindparam("old"))
-            await self.execute(old, [{"old": each.name} for each in changed])
-            await self.execute(known_targets.insert(), [vars(each) for each in changed])
+            await self._sql.execute(old, [{"old": each.name} for each in changed])
+            await self._sql.execute(known_targets.insert(), [vars(each) for each in changed])
 
     async def names_in_use(self) -> dict[str, str]:
         c = proposals.c
@@ -53,7 +53,7 @@ class Known(Queries):
         newest = sa.select(sa.func.max(c.id)).group_by(c.target).correlate(None)
         last = sa.select(c.target, c.environment).where(c.id.in_(newest)).subquery()
         query = sa.select(names.c.target, last.c.environment)
-        rows = await self.rows(query.outerjoin(last, last.c.target == names.c.target))
+        rows = await self._sql.rows(query.outerjoin(last, last.c.target == names.c.target))
         return {name: environment or "" for name, environment in rows if name}
 
     async def rename_targets(self, names: Mapping[str, str], /) -> None:
@@ -65,7 +65,7 @@ class Known(Queries):
     async def _rename(self, names: Mapping[str, str]) -> None:
         if not names:
             return
-        self.made_work = True
+        self._sql.made_work = True
         old, new = sa.bindparam("old", type_=sa.Text), sa.bindparam("new", type_=sa.Text)
         statements: list[sa.Executable] = []
         for table, live in ((findings, OPEN), (holds, sa.true()), (memos, sa.true())):
@@ -85,8 +85,8 @@ class Known(Queries):
             runs.where(c.target == old, c.holds.is_(None)),
         ]
         for statement in statements:
-            await self.execute(statement, [{"old": it, "new": to} for it, to in names.items()])
+            await self._sql.execute(statement, [{"old": it, "new": to} for it, to in names.items()])
 
     async def rename_environment(self, old: str, new: str) -> None:
         ended = proposals.update().where(proposals.c.state.not_in(NEXT))
-        await self.changed(ended.filter_by(environment=old).values(environment=new))
+        await self._sql.changed(ended.filter_by(environment=old).values(environment=new))

@@ -1,20 +1,17 @@
-"""Proposals, freezes and the status of targets."""
+"""Proposals, and the track record that their runs add up to."""
 
 from collections.abc import Collection
-from dataclasses import asdict, replace
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from driftgate_adapters.store.forms import stored
-from driftgate_adapters.store.queries import Queries, Row
-from driftgate_adapters.store.tables import freezes, known_targets, leases, proposals
-from driftgate_adapters.store.tables import targets as statuses
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import known_targets, leases, proposals
 from driftgate_core.model.autonomy import Record
-from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.proposal import WAITING, Proposal, ProposalSummary, State
-from driftgate_core.model.target import ScanResult, TargetStatus
 
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
 # These have columns instead, so that a rename needn't rewrite each body.
@@ -41,14 +38,9 @@ def _proposal_columns(proposal: Proposal) -> dict[str, Any]:
     }
 
 
-def _status(row: Row) -> TargetStatus:
-    result = ScanResult(row.result) if row.result else None
-    return TargetStatus(**{**row._asdict(), "result": result, "gaps": tuple(row.gaps)})
-
-
-class Records(Queries):
+class Proposals(Queries):
     async def _proposals(self, *where: sa.ColumnElement[bool]) -> list[Proposal]:
-        rows = await self.rows(sa.select(proposals).where(*where).order_by(proposals.c.id))
+        rows = await self._sql.rows(sa.select(proposals).where(*where).order_by(proposals.c.id))
         return [
             stored(Proposal).validate_python(
                 row.body | {key: getattr(row, key) for key in _NOT_IN_THE_BODY}
@@ -56,10 +48,10 @@ class Records(Queries):
             for row in rows
         ]
 
-    async def proposal(self, number: int) -> Proposal | None:
+    async def get(self, number: int) -> Proposal | None:
         return next(iter(await self._proposals(proposals.c.id == number)), None)
 
-    async def proposals(
+    async def in_state(
         self, *states: State, targets: Collection[str] | None = None
     ) -> list[Proposal]:
         on_targets = sa.true() if targets is None else proposals.c.target.in_(list(targets))
@@ -81,28 +73,28 @@ class Records(Queries):
         newest = newest.group_by(proposals.c.target).correlate(None)
         return await self._proposals(proposals.c.id.in_(newest), proposals.c.state.in_(states))
 
-    async def holders(self, targets: Collection[str]) -> list[Proposal]:
+    async def locking(self, targets: Collection[str]) -> list[Proposal]:
         held = proposals.c.holds
         query = sa.select(held, known_targets.c.successors).where(held.is_not(None))
-        rows = await self.rows(query.outerjoin(known_targets, known_targets.c.name == held))
+        rows = await self._sql.rows(query.outerjoin(known_targets, known_targets.c.name == held))
         asked = set(targets)
         names = [name for name, heirs in rows if not asked.isdisjoint([name, *(heirs or ())])]
         return await self._proposals(held.in_(names)) if names else []
 
-    async def add_proposal(self, proposal: Proposal) -> Proposal:
+    async def add(self, proposal: Proposal) -> Proposal:
         plan = stored(Proposal).dump_python(proposal, mode="json", include={"plan"})["plan"]
         # People type these numbers, and PostgreSQL's sequences skip some after a crash.
-        number = (await self.value(sa.select(sa.func.max(proposals.c.id))) or 0) + 1
-        await self.changed(
+        number = (await self._sql.value(sa.select(sa.func.max(proposals.c.id))) or 0) + 1
+        await self._sql.changed(
             proposals.insert().values(id=number, plan=plan, **_proposal_columns(proposal))
         )
         return replace(proposal, id=number)
 
-    async def save_proposal(self, proposal: Proposal, was: State) -> None:
+    async def save(self, proposal: Proposal, was: State) -> None:
         update = proposals.update().where(proposals.c.id == proposal.id, proposals.c.state == was)
-        if not await self.changed(update.values(**_proposal_columns(proposal))):
+        if not await self._sql.changed(update.values(**_proposal_columns(proposal))):
             raise RuntimeError(f"proposal {proposal.id} is no longer {was}")
-        self.made_work |= proposal.state is not was
+        self._sql.made_work |= proposal.state is not was
 
     async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
         ran = proposals.c.state.not_in([State.NOOP, State.SUPERSEDED])
@@ -110,9 +102,9 @@ class Records(Queries):
             proposals.c.target.in_(list(targets)), proposals.c.started_at >= moment, ran
         )
 
-    async def _briefs(self, *where: sa.ColumnElement[bool]) -> list[ProposalSummary]:
+    async def _summaries(self, *where: sa.ColumnElement[bool]) -> list[ProposalSummary]:
         c = proposals.c
-        rows = await self.rows(
+        rows = await self._sql.rows(
             sa.select(c.id, c.target, c.state, c.wave).where(*where).order_by(c.id)
         )
         return [ProposalSummary(row.id, row.target, State(row.state), row.wave) for row in rows]
@@ -121,21 +113,23 @@ class Records(Queries):
         self, targets: Collection[str], moment: datetime
     ) -> list[ProposalSummary]:
         c = proposals.c
-        return await self._briefs(
+        return await self._summaries(
             c.created_at >= moment, c.routine == "fix", c.target.in_(list(targets))
         )
 
-    async def wave(self, first: int) -> list[ProposalSummary]:
-        return await self._briefs(proposals.c.wave == first)
+    async def in_wave(self, first: int) -> list[ProposalSummary]:
+        return await self._summaries(proposals.c.wave == first)
 
-    async def records(self, targets: Collection[str], routine: str | None = None) -> list[Record]:
+    async def track_records(
+        self, targets: Collection[str], routine: str | None = None
+    ) -> list[Record]:
         c = proposals.c
         query = sa.select(c.id, c.target, c.routine, c.version, c.state, c.unattended)
         query = query.where(
             c.target.in_(list(targets)), c.state.in_([State.VERIFIED, *_NOT_VERIFIED])
         )
         found: dict[tuple[str, str], Record] = {}
-        for row in await self.rows(
+        for row in await self._sql.rows(
             (query.filter_by(routine=routine) if routine else query).order_by(c.started_at, c.id)
         ):
             key = (row.target, row.routine)
@@ -146,25 +140,3 @@ class Records(Queries):
                 record = record.with_verified(row.version)
             found[key] = record
         return list(found.values())
-
-    async def freeze_states(self) -> dict[str, FreezeState]:
-        rows = await self.rows(sa.select(freezes))
-        return {row.environment: stored(FreezeState).validate_python(row.body) for row in rows}
-
-    async def save_freeze_state(self, environment: str, freeze_state: FreezeState) -> None:
-        await self.changed(freezes.delete().filter_by(environment=environment))
-        body = stored(FreezeState).dump_python(freeze_state, mode="json")
-        await self.changed(freezes.insert().values(environment=environment, body=body))
-
-    async def status(self, target: str) -> TargetStatus:
-        row = await self.row(sa.select(statuses).where(statuses.c.name == target))
-        return _status(row) if row else TargetStatus(target)
-
-    async def statuses(self) -> dict[str, TargetStatus]:
-        return {row.name: _status(row) for row in await self.rows(sa.select(statuses))}
-
-    async def save_status(self, status: TargetStatus) -> None:
-        values = asdict(status)
-        self.made_work |= status.wanted
-        if not await self.changed(statuses.update().filter_by(name=status.name).values(values)):
-            await self.changed(statuses.insert().values(values))

@@ -10,11 +10,11 @@ from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import findings, proposals
 
 
-class Figures(Queries):
+class Metrics(Queries):
     async def _tally(
         self, where: sa.ColumnElement[bool], *by: sa.Column[Any]
     ) -> dict[tuple[str, str], int]:
-        rows = await self.rows(sa.select(*by, sa.func.count()).where(where).group_by(*by))
+        rows = await self._sql.rows(sa.select(*by, sa.func.count()).where(where).group_by(*by))
         return {(row[0], row[1]): row[2] for row in rows}
 
     async def findings_by_kind(self) -> dict[tuple[str, str], int]:
@@ -33,4 +33,4 @@ class Figures(Queries):
         c = proposals.c
         within = (sa.func.count().filter(c.waited <= each) for each in bounds)
         query = sa.select(c.target, sa.func.sum(c.waited), *within, sa.func.count())
-        return await self.rows(query.where(c.waited.is_not(None)).group_by(c.target))
+        return await self._sql.rows(query.where(c.waited.is_not(None)).group_by(c.target))

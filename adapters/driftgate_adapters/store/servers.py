@@ -1,0 +1,45 @@
+"""The servers that are up."""
+
+from collections.abc import Collection
+from dataclasses import asdict
+from datetime import datetime
+
+import sqlalchemy as sa
+
+from driftgate_adapters.store.queries import Queries
+from driftgate_adapters.store.tables import servers
+from driftgate_core.model.estate import ServerSettings, Stamp
+
+
+class Servers(Queries):
+    async def duties(self, now: datetime) -> dict[str, list[str]]:
+        query = sa.select(servers.c.name, servers.c.duties).where(servers.c.until > now)
+        return {row.name: row.duties for row in await self._sql.rows(query)}
+
+    async def settings(self, now: datetime, unless: str) -> list[ServerSettings]:
+        up = (servers.c.until > now) & servers.c.digest.is_not(None)
+        if not await self._sql.rows(
+            sa.select(servers.c.name).where(up, servers.c.digest != unless)
+        ):
+            return []
+        return [
+            ServerSettings(Stamp(row.saved_at, row.digest), row.duties, row.targets)
+            for row in await self._sql.rows(sa.select(servers).where(up))
+        ]
+
+    async def renew(
+        self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
+    ) -> bool:
+        known = servers.update().filter_by(name=name, **asdict(stamp))
+        return await self._sql.changed(known.values(duties=list(duties), until=until))
+
+    async def add(
+        self, name: str, settings: ServerSettings, now: datetime, until: datetime
+    ) -> None:
+        await self._sql.changed(
+            servers.delete().where((servers.c.name == name) | (servers.c.until <= now))
+        )
+        values = {"duties": list(settings.duties), "targets": settings.targets, "until": until}
+        await self._sql.changed(
+            servers.insert().values(name=name, **asdict(settings.stamp), **values)
+        )

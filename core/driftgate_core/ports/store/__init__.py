@@ -1,0 +1,125 @@
+"""What the core needs from the database, grouped by the kind of record."""
+
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from driftgate_core.ports.store.audit import AuditReader, AuditWriter
+from driftgate_core.ports.store.commands import (
+    CommandClaims,
+    CommandReader,
+    CommandWriter,
+    RequestReader,
+    RequestWriter,
+)
+from driftgate_core.ports.store.findings import (
+    FindingReader,
+    FindingWriter,
+    SuppressionReader,
+    SuppressionWriter,
+)
+from driftgate_core.ports.store.outbox import OutboxReader, OutboxWriter
+from driftgate_core.ports.store.proposals import (
+    FreezeReader,
+    FreezeWriter,
+    ProposalReader,
+    ProposalWriter,
+)
+from driftgate_core.ports.store.retention import RetentionWriter
+from driftgate_core.ports.store.targets import (
+    ConfigurationReader,
+    ConfigurationWriter,
+    MemoReader,
+    MemoWriter,
+    StatusReader,
+    StatusWriter,
+)
+from driftgate_core.ports.store.workers import (
+    LeaseClaims,
+    LeaseReader,
+    LeaseWriter,
+    ServerReader,
+    ServerWriter,
+)
+
+
+class Reader(Protocol):
+    """One consistent view of the store."""
+
+    @property
+    def audit(self) -> AuditReader: ...
+    @property
+    def commands(self) -> CommandReader: ...
+    @property
+    def configuration(self) -> ConfigurationReader: ...
+    @property
+    def findings(self) -> FindingReader: ...
+    @property
+    def freezes(self) -> FreezeReader: ...
+    @property
+    def leases(self) -> LeaseReader: ...
+    @property
+    def memos(self) -> MemoReader: ...
+    @property
+    def outbox(self) -> OutboxReader: ...
+    @property
+    def proposals(self) -> ProposalReader: ...
+    @property
+    def requests(self) -> RequestReader: ...
+    @property
+    def servers(self) -> ServerReader: ...
+    @property
+    def statuses(self) -> StatusReader: ...
+    @property
+    def suppressions(self) -> SuppressionReader: ...
+
+
+class Claiming(Protocol):
+    """A short transaction, which doesn't queue behind the writers."""
+
+    @property
+    def commands(self) -> CommandClaims: ...
+    @property
+    def leases(self) -> LeaseClaims: ...
+
+
+class Transaction(Reader, Claiming, Protocol):
+    """Commits whole or not at all, with no other writer in between."""
+
+    @property
+    def audit(self) -> AuditWriter: ...
+    @property
+    def commands(self) -> CommandWriter: ...
+    @property
+    def configuration(self) -> ConfigurationWriter: ...
+    @property
+    def findings(self) -> FindingWriter: ...
+    @property
+    def freezes(self) -> FreezeWriter: ...
+    @property
+    def leases(self) -> LeaseWriter: ...
+    @property
+    def memos(self) -> MemoWriter: ...
+    @property
+    def outbox(self) -> OutboxWriter: ...
+    @property
+    def proposals(self) -> ProposalWriter: ...
+    @property
+    def requests(self) -> RequestWriter: ...
+    @property
+    def retention(self) -> RetentionWriter: ...
+    @property
+    def servers(self) -> ServerWriter: ...
+    @property
+    def statuses(self) -> StatusWriter: ...
+    @property
+    def suppressions(self) -> SuppressionWriter: ...
+
+
+class Store(Protocol):
+    """A database that can't be used is a `Refusal`."""
+
+    def read(self) -> AbstractAsyncContextManager[Reader]: ...
+
+    def write(self) -> AbstractAsyncContextManager[Transaction]: ...
+
+    def claim(self) -> AbstractAsyncContextManager[Claiming]: ...

@@ -1,0 +1,59 @@
+"""Stored findings, and what mutes or snoozes them."""
+
+from collections import Counter
+from collections.abc import Collection, Sequence
+from datetime import datetime
+from typing import Protocol
+
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.suppression import Suppression
+from driftgate_core.model.symptom import Kind
+
+
+class FindingReader(Protocol):
+    async def get(self, number: int) -> Finding | None: ...
+
+    async def open(
+        self,
+        targets: Collection[str] | None,
+        offset: int = 0,
+        limit: int | None = None,
+        kinds: Collection[Kind] = tuple(Kind),
+    ) -> list[Finding]: ...
+
+    async def latest_alerts(self, addresses: Collection[str]) -> dict[str, Finding]:
+        """The newest alert at each address, open or not, on whichever target."""
+
+    async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
+
+    async def on_card(self, card: str) -> list[Finding]: ...
+
+    async def changed_since(
+        self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
+    ) -> list[Finding]:
+        """The findings that were opened or resolved since then, oldest first."""
+
+    async def most_targets_with(self, likenesses: Collection[str]) -> int:
+        """On how many targets the commonest of these is open."""
+
+    async def count_open(self, targets: Collection[str] | None = None) -> Counter[str]:
+        """Open findings by target."""
+
+
+class FindingWriter(FindingReader, Protocol):
+    async def add(self, findings: Sequence[Finding], /) -> None: ...
+
+    async def save(self, findings: Sequence[Finding], /) -> None: ...
+
+
+class SuppressionReader(Protocol):
+    async def on_targets(self, targets: Collection[str]) -> list[Suppression]: ...
+
+    async def expired(self, now: datetime) -> list[Suppression]:
+        """The suppressions whose time is up, sorted by target."""
+
+
+class SuppressionWriter(SuppressionReader, Protocol):
+    async def save(self, suppressions: Sequence[Suppression], /) -> None: ...
+
+    async def remove(self, suppressions: Sequence[Suppression], /) -> None: ...

@@ -1,0 +1,42 @@
+"""The messages that wait to be sent, and the state of each channel."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Protocol
+
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
+
+
+class OutboxReader(Protocol):
+    async def cards_in_thread(self, channel: str, thread: str) -> list[int]: ...
+
+    async def channel_statuses(self) -> list[ChannelStatus]: ...
+
+    async def due_channels(self, now: datetime) -> list[str]:
+        """Channels that have messages waiting and may be tried now."""
+
+    async def next_delivery(self, channel: str) -> Delivery | None: ...
+
+    async def backlog(self, channel: str) -> list[Delivery]:
+        """The messages not yet tried that would show in the channel, and not only in a thread."""
+
+
+class OutboxWriter(OutboxReader, Protocol):
+    async def add(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None: ...
+
+    async def withdraw(self, channels: Sequence[str], key: str) -> None:
+        """Forget a message, where no attempt has been made to send it."""
+
+    async def move_to_thread(self, key: str, deliveries: Sequence[Delivery]) -> None:
+        """Keep these out of the channel. Any that has no thread goes under the message `key`."""
+
+    async def reset_channel(self, channel: str) -> None:
+        """The channel works, and may be used again at once."""
+
+    async def defer_channel(self, channel: str, error: str, until: datetime) -> None: ...
+
+    async def save_delivery(
+        self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
+    ) -> None: ...
+
+    async def remove_channel(self, channel: str) -> None: ...

@@ -1,0 +1,51 @@
+"""What is stored about each target: its last scan, its backend's memos and its configuration."""
+
+from collections.abc import Collection, Mapping, Sequence
+from typing import Protocol
+
+from driftgate_core.model.known import KnownConfiguration, KnownTarget
+from driftgate_core.model.memo import Memo
+from driftgate_core.model.target import TargetStatus
+
+
+class ConfigurationReader(Protocol):
+    async def get(self) -> KnownConfiguration | None: ...
+
+    async def targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]: ...
+
+    async def names_in_use(self) -> dict[str, str]:
+        """Targets with an open finding, a suppression or a lock, and their last environment."""
+
+
+class ConfigurationWriter(ConfigurationReader, Protocol):
+    async def save(self, configuration: KnownConfiguration, /) -> None: ...
+
+    async def save_targets(self, targets: Sequence[KnownTarget], /) -> None: ...
+
+    async def rename_targets(self, names: Mapping[str, str], /) -> None:
+        """Move all but the audit log. Where both names have an address, the old name's is kept."""
+
+    async def rename_environment(self, old: str, new: str) -> None:
+        """Rename it in the proposals that have ended."""
+
+
+class MemoReader(Protocol):
+    async def of_target(self, target: str) -> dict[str, Memo]: ...
+
+    async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
+        """The memos of every target at these addresses, each with its target and address."""
+
+
+class MemoWriter(MemoReader, Protocol):
+    async def save(self, target: str, memos: Mapping[str, Memo | None], /) -> None:
+        """Save them by address. None removes the memo at that address."""
+
+
+class StatusReader(Protocol):
+    async def get(self, target: str) -> TargetStatus: ...
+
+    async def all(self) -> dict[str, TargetStatus]: ...
+
+
+class StatusWriter(StatusReader, Protocol):
+    async def save(self, status: TargetStatus) -> None: ...
