@@ -7,9 +7,9 @@ from functools import partial
 import sqlalchemy as sa
 
 from benchmarks.measure import Row, alternate, opened, timed
-from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.request import Request
 from driftgate_core.workflows.drift.scan import scan
 from tests.support.fakes import FakeInfra
 from tests.support.world import ANA, PROD, STAGING, team

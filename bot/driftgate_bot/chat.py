@@ -16,13 +16,15 @@ from driftgate_bot.config.load import Config
 from driftgate_bot.local import local_actor
 from driftgate_bot.output import Output
 from driftgate_bot.wiring import open_app
-from driftgate_core.commands.call import Reply, Request
+from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.commands.dispatch import dispatch, parse
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import thread
 from driftgate_core.messages.message import Form, Message, Tone, code, say
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.model.request import Request
 from driftgate_core.policy import access
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.notify.deliver import deliver
@@ -218,7 +220,7 @@ def _prompt(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> 
     words = {"quit": "Leave.", **{name: each.summary for name, each in extras.items()}}
     config.state_dir.mkdir(0o700, parents=True, exist_ok=True)
     history = config.state_dir / "chat-history"
-    return Typed(Suggestions(talk.ctx, talk.actor, words), history)
+    return Typed(Suggestions(ChatService(talk.ctx), talk.actor, words), history)
 
 
 async def converse(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> None:

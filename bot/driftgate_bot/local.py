@@ -12,12 +12,13 @@ from driftgate_bot.config.load import Config
 from driftgate_bot.output import Output
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Reply, Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.messages import card, thread
 from driftgate_core.messages.message import Attachment, code, text, verbatim
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.request import Request
 from driftgate_core.workflows.run.follow import see_through
 
 _PAGE = 50

@@ -7,6 +7,7 @@ from driftgate_bot.config.load import Config
 from driftgate_bot.config.names import spelled
 from driftgate_bot.local import local_actor
 from driftgate_bot.wiring import open_app
+from driftgate_core.commands.agent_service import AgentService
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import AGENT, Actor, Origin
 from driftgate_core.model.agent import Agent
@@ -43,4 +44,8 @@ async def serve_agent(config: Config, name: str | None) -> None:
             Code.NOT_FOUND, f"The configuration has no [agents.{clip(name, 50)}].{others}"
         )
     async with open_app(config, chat=False) as app:
-        await serve(app.ctx, actor)
+        commands = AgentService(app.ctx)
+        try:
+            await serve(commands, actor, proposes=app.ctx.estate.agent(actor.account).proposes)
+        finally:
+            await commands.close()

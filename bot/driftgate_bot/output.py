@@ -11,8 +11,8 @@ from rich.status import Status
 from rich.text import Text
 
 from driftgate_adapters.chat.terminal import render
-from driftgate_core.commands.call import Reply
 from driftgate_core.errors import Code
+from driftgate_core.messages.reply import Reply
 from driftgate_core.text import clip
 
 # Piped output is for programs, which don't want lines folded.

@@ -14,9 +14,9 @@ from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config
 from driftgate_bot.local import local_actor
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Reply
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Tone, code, say
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.audit import Entry, Event
 from driftgate_core.text import count, one_line
 from driftgate_core.workflows.runtime import audit

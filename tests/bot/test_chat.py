@@ -13,6 +13,7 @@ from rich.console import Console
 
 from driftgate_adapters.chat.terminal.prompt import Suggestions
 from driftgate_bot.chat import Conversation
+from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.proposal import State
 from tests.support.processes import ME, cli, finish, start
@@ -165,7 +166,7 @@ async def test_completion_knows_verbs_ids_targets_options_and_extra_words(world)
     extra = {"drift": "", "drift all": ""}
 
     async def offered(typed, actor=ANA):
-        suggestions = Suggestions(world.ctx, actor, extra)
+        suggestions = Suggestions(ChatService(world.ctx), actor, extra)
         found = suggestions.get_completions_async(Document(typed), CompleteEvent())
         return [typed[: len(typed) + it.start_position] + it.text async for it in found]
 

@@ -5,8 +5,7 @@ from contextlib import asynccontextmanager
 
 import pytest
 
-from driftgate_adapters.chat import intake
-from driftgate_core.commands import once
+from driftgate_core.commands import intake, once
 from tests.support import venues
 from tests.support.discord import answer, text_of
 from tests.support.fakes import busy

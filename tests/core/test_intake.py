@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
-from driftgate_adapters.chat import intake
 from driftgate_adapters.chat.platform import PendingRequests
+from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.errors import ChatUnavailable
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.command import Command
@@ -18,7 +18,7 @@ RESTART = "run restart network workload=deployment/web"
 class Replica:
     def __init__(self, world):
         self.world, self.pending, self.told = world, PendingRequests(), []
-        self.intake = intake.Intake(world.ctx, "slack", self.pending, self.tell_later)
+        self.intake = ChatService(world.ctx).intake("slack", self.pending.start, self.tell_later)
         self.chat_is_down = False
 
     async def tell(self, message):

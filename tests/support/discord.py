@@ -8,6 +8,7 @@ import discord
 import simcord
 
 from driftgate_adapters.chat.discord.connection import Discord
+from driftgate_core.commands.chat_service import ChatService
 from tests.support.world import fake_estate
 
 
@@ -53,7 +54,7 @@ class Server:
         self.platform = Discord("token", world.ctx.estate)
         await self.env.restart_bot(self.platform.client)
         world.ctx = replace(world.ctx, chats={**world.ctx.chats, "discord": self.platform.chat})
-        self.platform.attach(world.ctx)
+        self.platform.attach(ChatService(world.ctx))
         await self.platform.register_commands()
 
     def top(self):

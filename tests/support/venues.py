@@ -11,6 +11,7 @@ from rich.console import Console
 
 from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
 from driftgate_bot.chat import Conversation
+from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.commands.dispatch import parse
 from driftgate_core.messages import card
 from driftgate_core.model.actor import Actor
@@ -22,7 +23,9 @@ async def join_slack(world, slack, stack):
     access = SlackAccess(f"{slack.url}/api/", BOT_TOKEN, APP_TOKEN)
     adapter = await stack.enter_async_context(open_slack(access, world.ctx.estate))
     world.ctx = replace(world.ctx, chats={**world.ctx.chats, "slack": adapter.chat})
-    await stack.enter_async_context(adapter.listening(world.ctx, world.app.store.alone))
+    await stack.enter_async_context(
+        adapter.listening(ChatService(world.ctx), world.app.store.alone)
+    )
     return adapter
 
 

@@ -15,10 +15,10 @@ from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.remote.remote_backend import shared_out
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import open_app
-from driftgate_core.commands.call import Request
 from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import State
+from driftgate_core.model.request import Request
 from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver

@@ -4,12 +4,14 @@ import asyncio
 import logging
 import re
 from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mapping
-from contextlib import AbstractAsyncContextManager
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
+from driftgate_adapters.background import kept_going
 from driftgate_adapters.checkup import Check
+from driftgate_core.model.estate import Estate
 from driftgate_core.ports.chat import Chat
-from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.ports.commands import Commands, Intake
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -27,10 +29,10 @@ class Platform(Protocol):
     def routes(self) -> Mapping[str, "Handler"]:
         """The paths that it takes POST requests on."""
 
-    def listening(self, ctx: Context, alone: Alone) -> AbstractAsyncContextManager[None]:
+    def listening(self, commands: Commands, alone: Alone) -> AbstractAsyncContextManager[None]:
         """Take commands. It connects in the background, so an outage holds nothing else up."""
 
-    def use(self, ctx: Context) -> None:
+    def use(self, estate: Estate) -> None:
         """From now on go by this configuration, on the same connection."""
 
     async def ready(self) -> bool: ...
@@ -67,3 +69,16 @@ class PendingRequests:
     async def finished(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks)
+
+
+@asynccontextmanager
+async def taking_commands(
+    platform: str, intake: Intake, pending: PendingRequests
+) -> AsyncIterator[None]:
+    """Keep the intake running during the block, and then wait for the requests in progress."""
+    try:
+        async with kept_going(f"taking up commands from {platform}", intake.keep_up):
+            yield
+            await pending.finished()
+    finally:
+        await pending.finished()

@@ -6,14 +6,13 @@ from typing import Annotated, Any
 from mcp import types
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from driftgate_core.commands.call import Request
 from driftgate_core.commands.grammar import Param, Shape, Verb
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.model.agent import AgentRequest
+from driftgate_core.model.agent import LONGEST_REASON, AgentRequest
+from driftgate_core.model.request import Request
 from driftgate_core.text import clip, suggestion
-from driftgate_core.workflows.proposals.agents import LONGEST_REASON
 
 _PAGE = 50
 _TYPES: dict[Shape, Any] = {

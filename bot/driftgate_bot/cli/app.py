@@ -135,7 +135,7 @@ def main() -> None:
         code = app(words, prog_name="driftgate", standalone_mode=False, obj=options)
     except (Refusal, typer.TyperException, typer.Abort) as error:
         from driftgate_bot.output import Exit
-        from driftgate_core.commands.dispatch import refused
+        from driftgate_core.messages.reply import refused
 
         if isinstance(error, typer.Abort):
             sys.exit(Exit.FAILED)

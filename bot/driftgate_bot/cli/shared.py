@@ -11,7 +11,7 @@ import typer
 if TYPE_CHECKING:
     from driftgate_bot.config.load import Config
     from driftgate_bot.output import Output
-    from driftgate_core.commands.call import Reply
+    from driftgate_core.messages.reply import Reply
 
 
 @dataclass

@@ -24,6 +24,7 @@ from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.remote.remote_backend import shared_out
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import App, open_app, reconfigured
+from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.errors import Refusal
 from driftgate_core.text import count, duration, some
 from driftgate_core.workflows.runtime import presence
@@ -65,15 +66,17 @@ class Server:
         self._posts: dict[str, Handler] = {}
         self._reload_failed = False
         self.loops = Loops(app.ctx, self._exchange, duties, ())
+        self._commands = ChatService(app.ctx)
         self._use(app)
 
     def _use(self, app: App) -> None:
         self.app = app
         config, ctx = app.config, shared_out(app.ctx, self._duties, self._exchange)
         self.loops.use(ctx, [*chores(ctx, config, self._duties)])
+        self._commands.ctx = ctx
         self._posts.clear()
         for platform in app.platforms.values():
-            platform.use(ctx)
+            platform.use(ctx.estate)
             self._posts.update(platform.routes)
         if self._duties.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
             self._posts["/alerts"] = Webhook(ctx, token).handle
@@ -86,7 +89,7 @@ class Server:
         app.store.on_work.append(loops.wake)
         await stack.enter_async_context(kept_going("listening to the database", app.store.listen))
         for platform in app.platforms.values():
-            await stack.enter_async_context(platform.listening(loops.ctx, app.store.alone))
+            await stack.enter_async_context(platform.listening(self._commands, app.store.alone))
         if http := app.config.file.http:
             if not self._metrics_token():
                 log.info("/metrics is closed until DRIFTGATE_METRICS_TOKEN is set")

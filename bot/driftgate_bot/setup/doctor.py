@@ -20,9 +20,9 @@ from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.tokens import token_problems
 from driftgate_bot.server.server_role import ServerRole, choose
 from driftgate_bot.wiring import open_platforms, provisions_for
-from driftgate_core.commands.call import Reply
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.messages.message import Message, Tone, bullets, line, strong, text
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import platform_of
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.text import count

@@ -6,9 +6,9 @@ from pathlib import Path
 from driftgate_bot.local import local_actor
 from driftgate_bot.setup.discover import discover
 from driftgate_bot.setup.drafts import Draft, drafts, main_playbooks, quoted
-from driftgate_core.commands.call import Reply
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
+from driftgate_core.messages.reply import Reply
 from driftgate_core.text import count, printable
 
 _HEAD = """\

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.commands import views
 from driftgate_core.commands.approvals import ask, decided, require_operator
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import forms
 from driftgate_core.messages.message import (
@@ -17,6 +17,7 @@ from driftgate_core.messages.message import (
     strong,
     text,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.proposal import Proposal

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from driftgate_core.commands import naming, views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.lists import shown
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import forms, health, rows
@@ -14,6 +14,7 @@ from driftgate_core.messages.message import (
     line,
     say,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State

@@ -1,77 +1,21 @@
-"""A command on its way in, and its answer on the way out."""
+"""What a verb's handler is given: the parsed request, and what its sender may see."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping
+from dataclasses import replace
 from datetime import timedelta
 from functools import cached_property
-from typing import Any
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import Attachment, Form, Message
-from driftgate_core.model.actor import Actor, Origin
-from driftgate_core.model.agent import AgentRequest
 from driftgate_core.model.estate import Environment
 from driftgate_core.model.known import KnownTarget
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.request import Request
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
 from driftgate_core.text import as_id, clip, read_duration, suggestion
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import load
-
-
-@dataclass(frozen=True)
-class Request:
-    actor: Actor
-    origin: Origin
-    # A line as typed, or the words a shell has already split.
-    command: str | tuple[str, ...]
-    # What a form's fields were filled with.
-    answers: Mapping[str, str] = field(default_factory=dict)
-    # It came from a button, so a form can be opened in reply.
-    clicked: bool = False
-    # It counts towards `commands_per_minute`, as those from chat do.
-    rate_limited: bool = False
-    # None lists everything.
-    page_size: int | None = 15
-    # Tells the person that slow work has begun.
-    on_wait: Callable[[str], Awaitable[None]] | None = None
-    # The message didn't start with the bot's name, so it may only be talking about a command.
-    aside: bool = False
-    # Arguments that a program has told apart already. The command is then the verb alone.
-    given: Mapping[str, Sequence[str]] | None = None
-    agent_request: AgentRequest | None = None
-
-
-@dataclass(frozen=True)
-class Reply:
-    message: Message
-    # The keys of the JSON answer.
-    data: Mapping[str, Any] = field(default_factory=dict)
-    refusal: Refusal | None = None
-    form: Form | None = None
-    # A proposal that this command cleared to run.
-    started: int | None = None
-    # Those that it found, and that autonomy cleared.
-    unattended: tuple[int, ...] = ()
-    # What chat says instead of the message, where the channel gets the card anyway.
-    brief: Message | None = None
-    # The proposal's card and thread show the outcome, so beside them nothing need be said.
-    announced: bool = False
-    failed: bool = False
-    drifted: bool = False
-    status: str = "ok"
-    # For a terminal to save. Chat gets it through the outbox.
-    file: Attachment | None = None
-
-    @property
-    def envelope(self) -> dict[str, Any]:
-        """The whole JSON answer."""
-        if self.refusal:
-            error = {"code": self.refusal.code, "message": str(self.refusal)}
-            return {"status": "error", "error": error}
-        return {"status": self.status, **self.data}
 
 
 def no_proposal(number: int) -> Refusal:

@@ -1,23 +1,17 @@
 """What a parameter could be, among the things this person may see from here."""
 
-from dataclasses import dataclass
-
-from driftgate_core.commands.call import Call, Request
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.grammar import Param, Shape, Subject
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import plan_text
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.model.request import Request
+from driftgate_core.ports.commands import Choice
 from driftgate_core.workflows.runtime.context import Context
 
 _MOST_FINDINGS = 500
-
-
-@dataclass(frozen=True)
-class Choice:
-    value: str
-    about: str
 
 
 async def complete(

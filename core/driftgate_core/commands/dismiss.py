@@ -1,8 +1,9 @@
 """`dismiss`."""
 
 from driftgate_core.commands import naming, views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.mute import require_operator_for
+from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health import dismissal
 

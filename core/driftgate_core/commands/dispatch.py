@@ -1,14 +1,15 @@
 """The way in for every command, from every surface."""
 
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import replace
 from pkgutil import resolve_name
 
 from driftgate_core.commands import grammar, verbs, views
-from driftgate_core.commands.call import Call, Reply, Request
+from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import Button, Message, Tone, say, text, verbatim
+from driftgate_core.messages.message import say
+from driftgate_core.messages.reply import Reply, refused
 from driftgate_core.model.audit import Event
+from driftgate_core.model.request import Request
 from driftgate_core.policy import access, gate
 from driftgate_core.workflows.proposals import agents
 from driftgate_core.workflows.runtime import known, shared_secrets
@@ -16,18 +17,6 @@ from driftgate_core.workflows.runtime.admission import admit
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
 from driftgate_core.workflows.upkeep import recover
-
-
-def refused(refusal: Refusal) -> Reply:
-    first, _, rest = str(refusal).partition("\n")
-    message = say(first, tone=Tone.DANGER)
-    if rest:
-        message = Message(blocks=(text(first), verbatim(rest)), tone=Tone.DANGER)
-    if refusal.form:
-        message = replace(
-            message, buttons=(Button("Fill in a form…", refusal.form, form_only=True),)
-        )
-    return Reply(message, refusal=refusal)
 
 
 def parse(

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.messages import notices
 from driftgate_core.messages.message import (
     Block,
@@ -18,6 +18,7 @@ from driftgate_core.messages.message import (
     strong,
     text,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Environment

@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Iterator
 from dataclasses import asdict
 
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.message import (
     Block,
@@ -19,6 +19,7 @@ from driftgate_core.messages.message import (
     text,
     verbatim,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, some

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from driftgate_core.commands import naming, views
-from driftgate_core.commands.call import Call, Reply, no_proposal
+from driftgate_core.commands.call import Call, no_proposal
 from driftgate_core.commands.paging import Page
 from driftgate_core.messages import card, plan_text, rows
 from driftgate_core.messages.message import (
@@ -16,6 +16,7 @@ from driftgate_core.messages.message import (
     text,
     verbatim,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.messages.suppressions import why
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import Proposal, State

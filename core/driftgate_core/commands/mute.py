@@ -4,11 +4,12 @@ from collections.abc import Sequence
 
 from driftgate_core.commands import naming, views
 from driftgate_core.commands.approvals import ask
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, forms
 from driftgate_core.messages import suppressions as words
 from driftgate_core.messages.message import line
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal

@@ -5,14 +5,15 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.commands.call import Reply, Request
-from driftgate_core.commands.dispatch import dispatch, parse, refused
+from driftgate_core.commands.dispatch import dispatch, parse
 from driftgate_core.commands.grammar import Verb
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import say
+from driftgate_core.messages.reply import Reply, refused
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Event
 from driftgate_core.model.command import Command, StoredCommand
+from driftgate_core.model.request import Request
 from driftgate_core.ports.store import Claiming, Reader, Store, Transaction
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration

@@ -4,9 +4,10 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Button, Line, Message, bullets, footnote, text
+from driftgate_core.messages.reply import Reply
 from driftgate_core.text import as_id
 
 T = TypeVar("T")

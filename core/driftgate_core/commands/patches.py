@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from driftgate_core.commands import naming, views
 from driftgate_core.commands.approvals import require_operator
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.mute import propose_the_rest
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import suppressions as words
 from driftgate_core.messages.message import code, say, text
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target

@@ -1,8 +1,9 @@
 """The verb that gives the digest on request."""
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.messages import report as words
+from driftgate_core.messages.reply import Reply
 from driftgate_core.text import some
 from driftgate_core.workflows.notify.report import compile_report
 

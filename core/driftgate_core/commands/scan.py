@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.mute import require_operator_for
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, coverage, health, notices, plan_text, rows
@@ -21,6 +21,7 @@ from driftgate_core.messages.message import (
     text,
     verbatim,
 )
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from driftgate_core.commands import views
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.leftovers import after_edits
 from driftgate_core.messages import card, coverage, renames, rows
 from driftgate_core.messages.message import (
@@ -21,6 +21,7 @@ from driftgate_core.messages.message import (
     text,
 )
 from driftgate_core.messages.outgoing import ChannelStatus
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count

@@ -1,9 +1,10 @@
 """`help`."""
 
-from driftgate_core.commands.call import Call, Reply
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.grammar import Verb
 from driftgate_core.commands.verbs import VERBS, lookup
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
+from driftgate_core.messages.reply import Reply
 
 
 def help_for(verb: Verb | None) -> Reply:

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+LONGEST_REASON = 500
+
 
 @dataclass(frozen=True)
 class Agent:

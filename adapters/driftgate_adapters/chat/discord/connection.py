@@ -18,11 +18,11 @@ from driftgate_adapters.chat.discord.chat import DiscordChat
 from driftgate_adapters.chat.discord.checkup import checkup
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.listener import Listener
-from driftgate_adapters.chat.platform import Alone
+from driftgate_adapters.chat.platform import Alone, taking_commands
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
-from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.ports.commands import Commands
 
 if TYPE_CHECKING:
     from aiohttp.typedefs import Handler
@@ -77,14 +77,12 @@ class Discord:
     def client(self) -> discord.Client:
         return self._api.client
 
-    def attach(self, ctx: Context) -> Listener:
-        self.listener = Listener(self._api, self._directory, ctx)
+    def attach(self, commands: Commands) -> Listener:
+        self.listener = Listener(self._api, self._directory, commands)
         return self.listener
 
-    def use(self, ctx: Context) -> None:
-        self._directory.estate = ctx.estate
-        if self.listener:
-            self.listener.intake.ctx = ctx
+    def use(self, estate: Estate) -> None:
+        self._directory.estate = estate
 
     async def register_commands(self) -> None:
         async with self._api.calling() as client:
@@ -127,10 +125,13 @@ class Discord:
                 await self._api.start_afresh()
 
     @asynccontextmanager
-    async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
+    async def listening(self, commands: Commands, alone: Alone) -> AsyncIterator[None]:
         """Discord sends every event to every connection, so only one replica may have one."""
-        listener, hold = self.attach(ctx), partial(alone, "discord", self._hold_gateway)
-        async with listener.intake.running(), kept_going("the connection to Discord", hold):
+        listener, hold = self.attach(commands), partial(alone, "discord", self._hold_gateway)
+        async with (
+            taking_commands("discord", listener.intake, listener.pending),
+            kept_going("the connection to Discord", hold),
+        ):
             try:
                 yield
             finally:

@@ -13,18 +13,16 @@ from driftgate_adapters.chat.discord import render
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.manifest import GROUP
-from driftgate_adapters.chat.intake import Intake, Ticket
 from driftgate_adapters.chat.platform import PendingRequests, addressed
-from driftgate_core.commands.call import Reply
-from driftgate_core.commands.completion import complete
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import MessageRejected
 from driftgate_core.messages import delays
 from driftgate_core.messages.message import Message, Tone, code, say, who
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
+from driftgate_core.ports.commands import Commands, Ticket
 from driftgate_core.text import clip
-from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -70,10 +68,10 @@ async def _acknowledge(interaction: discord.Interaction) -> None:
 
 
 class Listener:
-    def __init__(self, api: Api, directory: Directory, ctx: Context) -> None:
-        self._api, self._directory = api, directory
+    def __init__(self, api: Api, directory: Directory, commands: Commands) -> None:
+        self._api, self._directory, self._commands = api, directory, commands
         self.pending = PendingRequests()
-        self.intake = Intake(ctx, "discord", self.pending, self._tell_later)
+        self.intake = commands.intake("discord", self.pending.start, self._tell_later)
 
     async def interaction(self, interaction: discord.Interaction) -> None:
         data: Json = dict(interaction.data or {})
@@ -91,13 +89,13 @@ class Listener:
 
     async def _complete(self, interaction: discord.Interaction, given: Json) -> None:
         focused = next(it for it in given["options"] if it.get("focused"))
-        params = VERBS[given["name"]].params if given["name"] in VERBS else ()
         actor, origin = await self._directory.actor(interaction.user), _origin(interaction.channel)
+        found = await self._commands.complete(
+            actor, origin, given["name"], focused["name"], str(focused["value"])
+        )
         choices = [
             discord.app_commands.Choice(name=clip(f"{it.value} · {it.about}", 100), value=it.value)
-            for param in params
-            if param.name == focused["name"]
-            for it in await complete(self.intake.ctx, actor, origin, param, str(focused["value"]))
+            for it in found
             if len(it.value) <= 100
         ]
         await interaction.response.autocomplete(choices[:_MOST_CHOICES])

@@ -17,7 +17,7 @@ from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
-from driftgate_adapters.chat.platform import Alone, PendingRequests
+from driftgate_adapters.chat.platform import Alone, PendingRequests, taking_commands
 from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
@@ -26,7 +26,7 @@ from driftgate_adapters.chat.slack.listener import Listener
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
-from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.ports.commands import Commands
 
 log = logging.getLogger(__name__)
 _CALL_SECONDS = 15
@@ -54,13 +54,11 @@ class Slack:
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
 
-    def use(self, ctx: Context) -> None:
-        self._directory.estate = ctx.estate
-        if self.listener:
-            self.listener.intake.ctx = ctx
+    def use(self, estate: Estate) -> None:
+        self._directory.estate = estate
 
     @asynccontextmanager
-    async def listening(self, ctx: Context, alone: Alone) -> AsyncIterator[None]:
+    async def listening(self, commands: Commands, alone: Alone) -> AsyncIterator[None]:
         """Take requests over a socket where there is an app token, and over HTTP given a secret.
 
         Slack gives each request to one of an app's sockets, so every replica may have one.
@@ -72,7 +70,7 @@ class Slack:
                 enterprise_id=None, team_id=team_id, bot_token=self._client.token
             )
 
-        self.listener = Listener(self._client, self.chat, self._directory, self.pending, ctx)
+        self.listener = Listener(self._client, self.chat, self._directory, self.pending, commands)
         self._app = AsyncApp(
             name="driftgate",
             logger=_SDK_LOG,
@@ -88,7 +86,8 @@ class Slack:
         secret, app_token = self._access.signing_secret, self._access.app_token
         self._verifier = SignatureVerifier(secret) if secret else None
         async with AsyncExitStack() as stack:
-            await stack.enter_async_context(self.listener.intake.running())
+            intake = taking_commands("slack", self.listener.intake, self.pending)
+            await stack.enter_async_context(intake)
             if app_token:
                 self._socket = AsyncSocketModeHandler(
                     self._app, app_token, ping_interval=self._access.ping

@@ -19,20 +19,18 @@ from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.chat.intake import Intake, Ticket
 from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
-from driftgate_core.commands.call import Reply
-from driftgate_core.commands.inbox import inbox
 from driftgate_core.errors import ChatUnavailable, MessageRejected, Refusal
 from driftgate_core.messages.message import Message, Tone, say
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
-from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.ports.commands import Commands, Ticket
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -86,11 +84,11 @@ class Listener:
         chat: SlackChat,
         directory: Directory,
         pending: PendingRequests,
-        ctx: Context,
+        commands: Commands,
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
-        self.pending = pending
-        self.intake = Intake(ctx, "slack", pending, self._tell_later)
+        self._commands, self.pending = commands, pending
+        self.intake = commands.intake("slack", pending.start, self._tell_later)
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -131,7 +129,7 @@ class Listener:
 
     async def _show_home(self, user: str, *answer: Message) -> bool:
         try:
-            messages = await inbox(self.intake.ctx, await self._directory.actor(f"slack:{user}"))
+            messages = await self._commands.inbox(await self._directory.actor(f"slack:{user}"))
         except Refusal as refusal:
             messages = [] if answer else [say(str(refusal), tone=Tone.DANGER)]
         view = render.home([await self._chat.render(each) for each in (*answer, *messages)])

@@ -16,11 +16,10 @@ from prompt_toolkit.patch_stdout import patch_stdout
 from rich.console import Console
 from rich.text import Text
 
-from driftgate_core.commands.completion import Choice, complete
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.ports.commands import Choice, Commands
 from driftgate_core.text import one_line
-from driftgate_core.workflows.runtime.context import Context
 
 PROMPT = "driftgate> "
 
@@ -63,9 +62,9 @@ class Piped:
 class Suggestions(Completer):
     """`extra` has this terminal's own commands, of one word or two, and what each does."""
 
-    def __init__(self, ctx: Context, actor: Actor, extra: Mapping[str, str]) -> None:
-        self._ctx, self._actor = ctx, actor
-        self._commands = {**{name: verb.summary for name, verb in VERBS.items()}, **extra}
+    def __init__(self, commands: Commands, actor: Actor, extra: Mapping[str, str]) -> None:
+        self._commands, self._actor = commands, actor
+        self._summaries = {**{name: verb.summary for name, verb in VERBS.items()}, **extra}
 
     def get_completions(self, document: Document, _: CompleteEvent) -> Iterable[Completion]:
         return ()
@@ -81,7 +80,7 @@ class Suggestions(Completer):
         if not words or words[0] not in VERBS:
             return [
                 Choice(parts[-1], about)
-                for command, about in self._commands.items()
+                for command, about in self._summaries.items()
                 if (parts := command.split())[:-1] == words and parts[-1].startswith(last.lower())
             ]
         params = VERBS[words[0]].params
@@ -89,7 +88,9 @@ class Suggestions(Completer):
             options = (Choice(f"--{each.name}", each.help) for each in params if each.option)
             return [each for each in options if each.value.startswith(last)]
         if params and (len(words) == 1 or params[0].usage.endswith("…")):
-            return await complete(self._ctx, self._actor, Origin(), params[0], last)
+            return await self._commands.complete(
+                self._actor, Origin(), words[0], params[0].name, last
+            )
         return []
 
 

@@ -6,7 +6,7 @@ from datetime import timedelta
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.model.agent import AgentReason, AgentRequest
+from driftgate_core.model.agent import LONGEST_REASON, AgentReason, AgentRequest
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.target import Target
@@ -14,7 +14,6 @@ from driftgate_core.text import count, one_line
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
-LONGEST_REASON = 500
 TOKEN_LASTS = timedelta(minutes=15)
 
 

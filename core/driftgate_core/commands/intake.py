@@ -4,44 +4,38 @@ import asyncio
 import logging
 import uuid
 from collections import defaultdict
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
-from contextlib import asynccontextmanager, suppress
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_adapters.background import kept_going
-from driftgate_adapters.chat.platform import PendingRequests
 from driftgate_core.commands import once
-from driftgate_core.commands.call import Reply
 from driftgate_core.errors import ChatUnavailable, Code, Refusal
 from driftgate_core.messages import delays
-from driftgate_core.messages.message import Message
+from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.command import Command, StoredCommand
+from driftgate_core.ports.commands import StartTask, TellLater, Ticket, Warn
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 # Both platforms want an acknowledgement within three seconds, and a warning has to go first.
 STORE_SECONDS = 2
 _LONGEST_LEASE, _GIVE_UP = timedelta(seconds=10), timedelta(days=1)
-# Tells the person something in place. False if that failed.
-Warn = Callable[[Message], Awaitable[bool]]
-# Tells the person with no response URL or token. It raises `ChatUnavailable` to be tried again.
-TellLater = Callable[[Command, Message], Awaitable[None]]
 
 
 def _needs_the_database(reply: Reply | None) -> bool:
     return bool(reply and reply.refusal and reply.refusal.code is Code.STORE)
 
 
-class Intake:
+class DurableIntake:
     """One platform's commands in one process. Each is leased to it until it is answered."""
 
     def __init__(
-        self, ctx: Context, platform: str, pending: PendingRequests, tell: TellLater
+        self, current: Callable[[], Context], platform: str, start: StartTask, tell: TellLater
     ) -> None:
-        self.ctx, self.worker = ctx, uuid.uuid4().hex
-        self._platform, self._pending, self._tell = platform, pending, tell
+        self._current, self.worker = current, uuid.uuid4().hex
+        self._platform, self._start, self._tell = platform, start, tell
         # By key, what is being handled here, with the write that stores it.
         self._active: dict[str, asyncio.Future[set[str]]] = {}
         # The commands that wait for the next write, since a burst mustn't take one write each.
@@ -50,18 +44,21 @@ class Intake:
         self._answered: set[str] = set()
 
     @property
+    def ctx(self) -> Context:
+        return self._current()
+
+    @property
     def _lease(self) -> timedelta:
         return min(self.ctx.lease, _LONGEST_LEASE)
 
     async def receive(
-        self, command: Command, warn: Warn, handle: Callable[["Ticket"], Awaitable[None]]
-    ) -> "Ticket":
-        """Store it, or warn that it isn't stored yet. `handle` is then started, once at most."""
+        self, command: Command, warn: Warn, handle: Callable[[Ticket], Awaitable[None]]
+    ) -> Ticket:
         stored = StoredCommand(command, self.ctx.clock.now())
         is_repeat = command.key in self._active
         if not is_repeat:
             self._active[command.key] = self._store(stored)
-        writing, ticket = self._active[command.key], Ticket(self, stored)
+        writing, ticket = self._active[command.key], _Ticket(self, stored)
         try:
             await asyncio.wait([writing], timeout=STORE_SECONDS)
             if not writing.done():
@@ -72,7 +69,7 @@ class Intake:
                 ticket.may_acknowledge = await warn(delays.not_taken(error))
         finally:
             if not is_repeat:
-                self._pending.start(self._handle(ticket, writing, warn, handle))
+                self._start(self._handle(ticket, writing, warn, handle))
         return ticket
 
     def _store(self, stored: StoredCommand) -> asyncio.Task[set[str]]:
@@ -93,10 +90,10 @@ class Intake:
 
     async def _handle(
         self,
-        ticket: "Ticket",
+        ticket: "_Ticket",
         writing: Awaitable[set[str]],
         warn: Warn,
-        handle: Callable[["Ticket"], Awaitable[None]],
+        handle: Callable[[Ticket], Awaitable[None]],
     ) -> None:
         key = ticket.stored.command.key
         try:
@@ -144,7 +141,7 @@ class Intake:
                 written.set_result(set())
                 by_account[stored.command.account].append(stored)
         for commands in by_account.values():
-            self._pending.start(self._take_up(commands))
+            self._start(self._take_up(commands))
 
     async def _take_up(self, commands: Sequence[StoredCommand]) -> None:
         """One person's, in the order that they were given. What fails is taken up again."""
@@ -173,40 +170,25 @@ class Intake:
             return ctx.clock.now() - stored.received_at > _GIVE_UP
         return True
 
-    async def _keep_up(self) -> None:
+    async def keep_up(self) -> None:
         while True:
             # The server's own rounds log that the database can't be used.
             with suppress(Refusal):
                 await self.catch_up()
             await asyncio.sleep(self._lease.total_seconds() / 3)
 
-    @asynccontextmanager
-    async def running(self) -> AsyncIterator[None]:
-        """At its end, it waits for what is being handled."""
-        try:
-            async with kept_going(f"taking up commands from {self._platform}", self._keep_up):
-                yield
-                await self._pending.finished()
-        finally:
-            await self._pending.finished()
 
-
-class Ticket:
-    """One command that has been received."""
-
-    def __init__(self, intake: Intake, stored: StoredCommand) -> None:
+class _Ticket:
+    def __init__(self, intake: DurableIntake, stored: StoredCommand) -> None:
         self._intake, self.stored = intake, stored
-        # True once it is stored, or the person knows that it isn't.
         self.may_acknowledge = True
-        # The person was told that it wasn't stored, so they are owed an answer whatever comes.
-        self.warned = False
-        # Whether storing it failed at once, and whether it is left for when the database is back.
-        self.refused = self.postponed = False
+        self.warned = self.refused = False
+        # It is left for when the database is back.
+        self.postponed = False
 
     async def carry_out(
         self, actor: Actor, on_wait: Callable[[str], Awaitable[None]]
     ) -> Reply | None:
-        """None if another server answers it."""
         intake = self._intake
         reply = await once.carry_out(intake.ctx, self.stored, intake.worker, actor, on_wait)
         if reply and reply.refusal and _needs_the_database(reply):

@@ -1,0 +1,59 @@
+"""The answer to a command."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from driftgate_core.errors import Refusal
+from driftgate_core.messages.message import (
+    Attachment,
+    Button,
+    Form,
+    Message,
+    Tone,
+    say,
+    text,
+    verbatim,
+)
+
+
+@dataclass(frozen=True)
+class Reply:
+    message: Message
+    # The keys of the JSON answer.
+    data: Mapping[str, Any] = field(default_factory=dict)
+    refusal: Refusal | None = None
+    form: Form | None = None
+    # A proposal that this command cleared to run.
+    started: int | None = None
+    # Those that it found, and that autonomy cleared.
+    unattended: tuple[int, ...] = ()
+    # What chat says instead of the message, where the channel gets the card anyway.
+    brief: Message | None = None
+    # The proposal's card and thread show the outcome, so beside them nothing need be said.
+    announced: bool = False
+    failed: bool = False
+    drifted: bool = False
+    status: str = "ok"
+    # For a terminal to save. Chat gets it through the outbox.
+    file: Attachment | None = None
+
+    @property
+    def envelope(self) -> dict[str, Any]:
+        """The whole JSON answer."""
+        if self.refusal:
+            error = {"code": self.refusal.code, "message": str(self.refusal)}
+            return {"status": "error", "error": error}
+        return {"status": self.status, **self.data}
+
+
+def refused(refusal: Refusal) -> Reply:
+    first, _, rest = str(refusal).partition("\n")
+    message = say(first, tone=Tone.DANGER)
+    if rest:
+        message = Message(blocks=(text(first), verbatim(rest)), tone=Tone.DANGER)
+    if refusal.form:
+        message = replace(
+            message, buttons=(Button("Fill in a form…", refusal.form, form_only=True),)
+        )
+    return Reply(message, refusal=refusal)

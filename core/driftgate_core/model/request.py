@@ -1,0 +1,30 @@
+"""A command to carry out, from chat, the command line or an agent."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+
+from driftgate_core.model.actor import Actor, Origin
+from driftgate_core.model.agent import AgentRequest
+
+
+@dataclass(frozen=True)
+class Request:
+    actor: Actor
+    origin: Origin
+    # A line as typed, or the words a shell has already split.
+    command: str | tuple[str, ...]
+    # What a form's fields were filled with.
+    answers: Mapping[str, str] = field(default_factory=dict)
+    # It came from a button, so a form can be opened in reply.
+    clicked: bool = False
+    # It counts towards `commands_per_minute`, as those from chat do.
+    rate_limited: bool = False
+    # None lists everything.
+    page_size: int | None = 15
+    # Tells the person that slow work has begun.
+    on_wait: Callable[[str], Awaitable[None]] | None = None
+    # The message didn't start with the bot's name, so it may only be talking about a command.
+    aside: bool = False
+    # Arguments that a program has told apart already. The command is then the verb alone.
+    given: Mapping[str, Sequence[str]] | None = None
+    agent_request: AgentRequest | None = None
