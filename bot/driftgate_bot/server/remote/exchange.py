@@ -17,9 +17,9 @@ from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
-from driftgate_core.workflows.runtime.lease import Lease, Stopped
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -94,10 +94,10 @@ class Exchange:
             taken = await tx.questions.take(number, self.server)
         if taken is None:
             return
-        guard = Lease(ctx, taken.duty)
-        watching = asyncio.create_task(self._stop_when_unwanted(number, guard))
+        scope = CancelScope(ctx.halt)
+        watching = asyncio.create_task(self._stop_when_unwanted(number, scope))
         try:
-            answer = {"value": to_jsonable_python(await guard.guard(rpc.work_out(ctx, taken)))}
+            answer = {"value": to_jsonable_python(await scope.guard(rpc.work_out(ctx, taken)))}
         except Stopped as why:
             answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
         except Refusal as refusal:
@@ -116,13 +116,13 @@ class Exchange:
         async with self._store.write() as tx:
             await tx.questions.answer(number, answer)
 
-    async def _stop_when_unwanted(self, number: int, guard: Lease) -> None:
+    async def _stop_when_unwanted(self, number: int, scope: CancelScope) -> None:
         while True:
             await asyncio.sleep(_LOOK_EVERY)
             with suppress(Refusal):
                 asked, servers = await self._look(number)
                 if asked is None or asked.asker not in servers:
-                    guard.stop("nobody seemed to be waiting")
+                    scope.stop("nobody seemed to be waiting")
 
     async def vouch(self, account: str) -> Actor | None:
         try:

@@ -12,8 +12,8 @@ from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.workflows.approval.decide import require_free
 from driftgate_core.workflows.proposals import agents, declines, propose
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import Lease, Stopped
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 
@@ -85,7 +85,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
         await require_free(reader, target.name)
     try:
         async with ctx.backend_for(target, order).session() as session:
-            plan = await Lease(ctx, target.name).guard(session.prepare(order))
+            plan = await CancelScope(ctx.halt).guard(session.prepare(order))
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't preview that on {target.name}: {error}") from None
     if plan is None:

@@ -16,8 +16,9 @@ from driftgate_core.workflows.drift.scan import look, record
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.proposals import agents, propose
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import Stopped, leased
+from driftgate_core.workflows.runtime.lease import leased
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 

@@ -14,8 +14,9 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.suppression import Suppression, Why
 from driftgate_core.model.target import Target
 from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import Stopped, leased
+from driftgate_core.workflows.runtime.lease import leased
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 

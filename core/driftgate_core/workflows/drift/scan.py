@@ -22,9 +22,10 @@ from driftgate_core.workflows.findings.drift_findings import (
 )
 from driftgate_core.workflows.proposals import propose
 from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
-from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 from driftgate_core.workflows.runtime.ledger import Ledger
 from driftgate_core.workflows.upkeep import recover
 
@@ -58,9 +59,9 @@ async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
     try:
         if not target.has_drift:
             await known.require_match(ctx, target.name)
-            return await _scan(Lease(ctx, target.name), target, actor)
+            return await _scan(ctx, target, actor, lease=None)
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
-            return await _scan(lease, target, actor)
+            return await _scan(ctx, target, actor, lease)
     except Stopped as stop:
         return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
     except Refusal as busy:
@@ -75,19 +76,19 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
             async with ctx.store.read() as reader:
                 due = next_scan(target, await reader.statuses.get(target.name), started)
             if due and due <= ctx.clock.now() and not (ctx.halt.is_set() or ctx.outdated.is_set()):
-                return await _scan(lease, target, SYSTEM)
+                return await _scan(ctx, target, SYSTEM, lease)
     return None
 
 
-async def _scan(lease: Lease, target: Target, actor: str) -> Scanned:
-    ctx = lease.ctx
+async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -> Scanned:
+    """Only a target that has code to compare needs a lease."""
     async with ctx.store.read() as reader:
         wanted = (await reader.statuses.get(target.name)).wanted
     if wanted:
         await _mark(ctx, [target.name], wanted=False)
     try:
         readings = await checks.check(ctx, target)
-        if target.has_drift:
+        if lease and target.has_drift:
             await recover.sweep(ctx)
             await suppressions.follow_up(ctx, target)
             scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)

@@ -13,8 +13,9 @@ from driftgate_core.messages.outgoing import Delivery, Outgoing
 from driftgate_core.model.actor import platform_of
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.store import Transaction
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 
 log = logging.getLogger(__name__)
 _LONGEST_PAUSE = 60

@@ -29,9 +29,10 @@ from driftgate_core.workflows.proposals.fix_planner import FixPlanner
 from driftgate_core.workflows.proposals.reverts import already_reverted
 from driftgate_core.workflows.run.claim import claim
 from driftgate_core.workflows.run.verify import Outcome, Verifier, unsettled
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
-from driftgate_core.workflows.runtime.lease import Lease, Stopped, Taken, leased
+from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 from driftgate_core.workflows.runtime.ledger import Ledger, load
 
 log = logging.getLogger(__name__)

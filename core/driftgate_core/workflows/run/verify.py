@@ -17,7 +17,8 @@ from driftgate_core.ports.backend import Session
 from driftgate_core.text import clip, count, duration, some
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.run.clearing import Clearing, Uncleared
-from driftgate_core.workflows.runtime.lease import Lease, Stopped
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
+from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import load
 
 log = logging.getLogger(__name__)

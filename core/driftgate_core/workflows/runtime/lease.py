@@ -3,16 +3,17 @@
 import asyncio
 import logging
 import uuid
-from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.model.proposal import State
 from driftgate_core.ports.store import Claiming, Transaction
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -20,11 +21,6 @@ T = TypeVar("T")
 _LONGEST_BEAT = 1.0
 _RETRY = 0.1
 _LOST = "this worker lost its lease on the target"
-_HALTED = "driftgate was told to stop"
-
-
-class Stopped(Exception):
-    """The work was interrupted on purpose. The text says why."""
 
 
 class Taken(Exception):
@@ -36,40 +32,21 @@ def beat_of(ctx: Context) -> float:
     return min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
 
 
-class Lease:
+class Lease(CancelScope):
+    """A worker's sole right to a target or a channel, which `leased` takes and keeps renewed.
+
+    Losing it stops the work that it guards.
+    """
+
     def __init__(self, ctx: Context, name: str) -> None:
+        super().__init__(ctx.halt)
         self.ctx, self.name = ctx, name
         self.worker = uuid.uuid4().hex
         # Called about as often as the lease is renewed, in a transaction of its own.
         self.on_beat: Callable[[Transaction], Awaitable[None]] | None = None
-        self._stop = asyncio.Event()
-        self._why = _HALTED
         self._pause = beat_of(ctx)
         # When the database last showed that the lease is this worker's, and the beats since.
         self._confirmed_at, self._missed = ctx.clock.now(), 0
-
-    def stop(self, why: str) -> None:
-        if not self._stop.is_set():
-            self._why = why
-            self._stop.set()
-
-    async def guard(self, work: Coroutine[Any, Any, T]) -> T:
-        """Do slow work, and cancel it if told to stop. The lease is renewed until it has ended."""
-        signals = (self._stop, self.ctx.halt)
-        if any(signal.is_set() for signal in signals):
-            work.close()
-            raise Stopped(self._why)
-        task = asyncio.create_task(work)
-        waits = [asyncio.create_task(signal.wait()) for signal in signals]
-        try:
-            await asyncio.wait([task, *waits], return_when=asyncio.FIRST_COMPLETED)
-        finally:
-            for each in (task, *waits):
-                each.cancel()
-            await asyncio.wait([task])
-        if task.cancelled():
-            raise Stopped(self._why)
-        return task.result()
 
     async def renew(self, tx: Claiming) -> None:
         """Call this before writing results: a worker that was given up on changes nothing."""

@@ -1,0 +1,44 @@
+"""Stopping slow work from outside: on request, or because the process is shutting down."""
+
+import asyncio
+from collections.abc import Coroutine
+from typing import Any, TypeVar
+
+T = TypeVar("T")
+_HALTED = "driftgate was told to stop"
+
+
+class Stopped(Exception):
+    """The work was interrupted on purpose. The text says why."""
+
+
+class CancelScope:
+    """Cancels the work that it guards when `stop` is called, or when `halt` is set."""
+
+    def __init__(self, halt: asyncio.Event) -> None:
+        self._halt, self._stop = halt, asyncio.Event()
+        self._why = _HALTED
+
+    def stop(self, why: str) -> None:
+        """Cancel the work under way, and refuse any more. The first reason given is kept."""
+        if not self._stop.is_set():
+            self._why = why
+            self._stop.set()
+
+    async def guard(self, work: Coroutine[Any, Any, T]) -> T:
+        """Return the work's result. If it is stopped, let it clean up and raise `Stopped`."""
+        signals = (self._stop, self._halt)
+        if any(signal.is_set() for signal in signals):
+            work.close()
+            raise Stopped(self._why)
+        task = asyncio.create_task(work)
+        waits = [asyncio.create_task(signal.wait()) for signal in signals]
+        try:
+            await asyncio.wait([task, *waits], return_when=asyncio.FIRST_COMPLETED)
+        finally:
+            for each in (task, *waits):
+                each.cancel()
+            await asyncio.wait([task])
+        if task.cancelled():
+            raise Stopped(self._why)
+        return task.result()
