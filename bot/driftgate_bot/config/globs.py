@@ -13,7 +13,7 @@ from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.git.settings import TOP
 from driftgate_adapters.settings import Name
-from driftgate_bot.config.names import Mistake
+from driftgate_bot.config.mistakes import Mistake
 from driftgate_core.errors import BackendError
 
 

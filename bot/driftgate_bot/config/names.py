@@ -2,12 +2,8 @@
 
 from collections.abc import Collection, Iterable
 
+from driftgate_bot.config.mistakes import Mistake
 from driftgate_core.text import suggestion
-
-
-class Mistake(Exception):
-    def __init__(self, key: str, problem: str) -> None:
-        super().__init__(f"{key}: {problem}")
 
 
 def spelled(word: str, names: Iterable[str]) -> str | None:

@@ -7,20 +7,11 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Annotated
 
-from pydantic import (
-    AfterValidator,
-    Field,
-    SecretStr,
-    ValidationInfo,
-)
+from pydantic import AfterValidator, Field, SecretStr, ValidationInfo
 from pydantic_settings import BaseSettings
 
 from driftgate_adapters.chat.platform import Platform
-from driftgate_adapters.settings import (
-    Duration,
-    Table,
-    Url,
-)
+from driftgate_adapters.settings import Duration, Table, Url
 from driftgate_core.model.estate import Estate
 
 _SNOWFLAKE = r"\d{1,20}"

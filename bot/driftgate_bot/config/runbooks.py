@@ -3,7 +3,8 @@
 from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends.runbooks import template
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings, StepSettings
-from driftgate_bot.config.names import Mistake, known
+from driftgate_bot.config.mistakes import Mistake
+from driftgate_bot.config.names import known
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.policy import orders

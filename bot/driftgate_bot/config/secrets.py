@@ -11,6 +11,7 @@ from pydantic import Field, SecretStr
 from pydantic_settings import SettingsConfigDict
 
 from driftgate_adapters import env_file
+from driftgate_bot.config.mistakes import Mistake, mistaken
 from driftgate_bot.config.platforms import PlatformSecrets
 
 log = logging.getLogger(__name__)
@@ -56,3 +57,18 @@ def read_secrets(from_file: Mapping[str, str], folder: str | None) -> Secrets:
     wanted = Secrets.model_fields.keys() - {name.lower() for name, it in os.environ.items() if it}
     given: dict[str, Any] = {name.lower(): it for name, it in from_file.items()}
     return Secrets(_secrets_dir=folder, **{name: given[name] for name in wanted & given.keys()})
+
+
+def load_secrets(path: Path) -> tuple[Secrets, dict[str, str]]:
+    """Also gives every variable: the environment's, over those of the `.env` file at `path`."""
+    try:
+        from_file = read_env_file(path)
+        variables = {**from_file, **os.environ}
+        folder = variables.get("DRIFTGATE_SECRETS_DIR") or None
+        if folder and not Path(folder).is_dir():
+            raise Mistake("DRIFTGATE_SECRETS_DIR", f"{folder} isn't a folder.")
+        return read_secrets(from_file, folder), variables
+    except UnicodeDecodeError:
+        raise mistaken(path, "it isn't UTF-8. Save it again with that encoding.") from None
+    except OSError as error:
+        raise mistaken(Path(error.filename), f"it can't be read: {error.strerror}.") from None

@@ -14,7 +14,8 @@ from driftgate_adapters.events.push import Webhook as PushWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot import logs
-from driftgate_bot.config.load import Config, load, mistaken
+from driftgate_bot.config.load import Config, load
+from driftgate_bot.config.mistakes import mistaken
 from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics

@@ -1,11 +1,12 @@
 """`driftgate init`: a first configuration, from what the repository holds."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
+from driftgate_adapters.backends._shared.discovery import Discovery, Draft, SourceTree, quoted
+from driftgate_adapters.backends.registry import KINDS
 from driftgate_bot.local import local_actor
-from driftgate_bot.setup.discover import discover
-from driftgate_bot.setup.drafts import Draft, drafts, main_playbooks, quoted
+from driftgate_bot.setup.target_names import by_name
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
 from driftgate_core.messages.reply import Reply
@@ -34,11 +35,16 @@ _NOTHING = """
 """
 
 
-def _comment(heading: str, paths: list[str]) -> str:
+def _discover(top: Path) -> list[Discovery]:
+    tree = SourceTree(top)
+    return sorted((KINDS[kind].discover(tree) for kind in KINDS.shipped), key=lambda it: it.order)
+
+
+def _comment(heading: str, paths: Sequence[str]) -> str:
     return f"\n# {heading}\n" + "".join(f"#   {path}\n" for path in paths) if paths else ""
 
 
-def _content(targets: Mapping[str, Draft], jobs: list[str]) -> str:
+def _content(targets: Mapping[str, Draft], found: Sequence[Discovery]) -> str:
     tables = "".join(
         "\n".join(["", f"[targets.{name}]", f'kind = "{draft.kind}"', *draft.lines, ""])
         for name, draft in targets.items()
@@ -46,7 +52,7 @@ def _content(targets: Mapping[str, Draft], jobs: list[str]) -> str:
     return printable(
         _HEAD.format(account=quoted(local_actor().account))
         + (tables or _NOTHING)
-        + _comment("Other playbooks, which may be one-off jobs:", jobs)
+        + "".join(_comment(*note) for each in found for note in each.left_out.items())
     )
 
 
@@ -62,22 +68,15 @@ def _report(path: Path, targets: Mapping[str, Draft]) -> Iterator[Block]:
 
 
 def init(path: Path) -> Reply:
-    top = path.parent
     try:
         if path.exists() or path.is_symlink():
             raise Refusal(
                 Code.CONFIG, f"{path} already exists, and init never overwrites. Edit it."
             )
-        found = discover(top)
-        targets = drafts(top, found)
-        jobs = [
-            str((project.folder / playbook).relative_to(top))
-            for project in found.projects
-            for playbook in project.playbooks
-            if playbook not in main_playbooks(project)
-        ]
+        found = _discover(path.parent)
+        targets = by_name([draft for each in found for draft in each.drafts])
         with path.open("x", encoding="utf-8") as file:
-            file.write(_content(targets, jobs))
+            file.write(_content(targets, found))
     except OSError as error:
         problem = f"Can't use {error.filename or path}: {error.strerror}."
         raise Refusal(Code.CONFIG, f"{problem} Check its folder, or give --config.") from None

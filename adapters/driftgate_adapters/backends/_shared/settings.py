@@ -16,6 +16,7 @@ from pydantic import (
     model_validator,
 )
 
+from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.ignore_rules import IgnoreRule
 from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.security.rules import Rules
@@ -287,6 +288,11 @@ class TargetSettings(Table):
 
     def has_hosts(self) -> bool:
         return False
+
+    @classmethod
+    def discover(cls, tree: SourceTree) -> Discovery:
+        """The targets of this kind that `driftgate init` suggests for a repository."""
+        return Discovery(())
 
     def backend(self, provisions: Provisions) -> Backend:
         raise NotImplementedError

@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
@@ -10,6 +11,12 @@ from driftgate_core.ports.backend import Backend
 
 
 class AnsibleKind(AnsibleSettings):
+    @classmethod
+    def discover(cls, tree: SourceTree) -> Discovery:
+        from driftgate_adapters.backends.ansible.discover import discover
+
+        return discover(tree)
+
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.backends.ansible.program import Program
         from driftgate_adapters.process import runner

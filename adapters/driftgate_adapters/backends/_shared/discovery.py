@@ -1,0 +1,73 @@
+"""What `driftgate init` gives each kind to search, and the targets that the kind suggests."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from driftgate_adapters import files
+
+_NOT_DEPLOYED = {
+    *("modules", "roles", "ansible_collections", "vendor"),
+    *("example", "examples", "test", "tests", "molecule"),
+}
+# In one of these, a folder named “test” is an environment like any other.
+_ENVIRONMENTS = {"env", "envs", "environments", "live", "stacks", "overlays"}
+_LARGEST = 2**20
+
+
+@dataclass(frozen=True)
+class Draft:
+    kind: str
+    # What its name is made from, the most telling part last.
+    words: tuple[str, ...]
+    lines: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Discovery:
+    drafts: Sequence[Draft]
+    # Lower ones are written first: machines, then what is installed on them.
+    order: int = 100
+    # Files that were given no target, under the heading of a comment that lists them.
+    left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
+
+
+def quoted(value: object) -> str:
+    return json.dumps(str(value), ensure_ascii=False)
+
+
+def quoted_path(top: Path, path: Path) -> str:
+    """A relative path that starts with “~” would be read as someone's home."""
+    relative = str(path.relative_to(top))
+    return quoted(path if relative.startswith("~") else relative)
+
+
+def small_text(path: Path) -> str:
+    """Empty if the file is large or can't be read."""
+    try:
+        small = path.stat().st_size <= _LARGEST
+        return path.read_text(encoding="utf-8-sig", errors="replace") if small else ""
+    except OSError:
+        return ""
+
+
+def _is_deployed(path: Path) -> bool:
+    folders = path.parts[:-1]
+    return not any(
+        name in _NOT_DEPLOYED and parent not in _ENVIRONMENTS
+        for parent, name in zip(("", *folders), folders, strict=False)
+    )
+
+
+class SourceTree:
+    """The files in a folder, without modules, examples and tests."""
+
+    def __init__(self, top: Path) -> None:
+        self.top = top
+        deployed = [path for path in files.walk(top) if _is_deployed(path.relative_to(top))]
+        # A name that isn't text can't be written in the configuration.
+        self.files = [path for path in deployed if str(path.relative_to(top)).isprintable()]
+        self.yaml_texts = {
+            it: small_text(it) for it in self.files if it.suffix in (".yml", ".yaml")
+        }

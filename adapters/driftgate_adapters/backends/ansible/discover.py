@@ -1,0 +1,119 @@
+"""Finding the playbooks and inventories in a repository, for `driftgate init`."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from driftgate_adapters.backends._shared.discovery import (
+    Discovery,
+    Draft,
+    SourceTree,
+    quoted,
+    quoted_path,
+    small_text,
+)
+
+_IMPORTS = ("import_playbook", "ansible.builtin.import_playbook")
+_MAYBE_PLAYS = re.compile(r"\b(hosts|import_playbook):")
+_INVENTORY = re.compile(r"(hosts|inventory)(\.(ini|ya?ml))?|inventories")
+_NAMED_FOR_A_STAGE = re.compile(r"(prod|production|staging|dev|development)(\.ini)?")
+
+
+@dataclass(frozen=True)
+class Project:
+    """A folder that Ansible is run from. The other paths are relative to it."""
+
+    folder: Path
+    playbooks: tuple[Path, ...]
+    inventories: tuple[Path, ...]
+
+
+def _plays(text: str) -> list[dict[str, Any]]:
+    """Empty unless the text is a playbook."""
+    try:
+        # This loader makes only strings, lists and dicts, whatever the tags say.
+        plays: Any = yaml.load(text, yaml.BaseLoader) if _MAYBE_PLAYS.search(text) else []
+    except (yaml.YAMLError, RecursionError):
+        return []
+    valid = isinstance(plays, list) and all(
+        isinstance(play, dict) and play.keys() & {"hosts", *_IMPORTS} for play in plays
+    )
+    return plays if valid else []
+
+
+def _inventories(folder: Path) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        named = _INVENTORY.fullmatch(path.name) or _NAMED_FOR_A_STAGE.fullmatch(path.name)
+        if _INVENTORY.fullmatch(path.name) and path.is_dir():
+            # Given the folder, Ansible would take production and staging as one.
+            inside = [it for it in sorted(path.glob("[!.]*")) if not it.name.endswith("_vars")]
+            staged = [it for it in inside if it.is_dir() or _NAMED_FOR_A_STAGE.match(it.name)]
+            choices = [it for it in inside if it.suffix != ".md"] if staged else [path]
+            yield from (each.relative_to(folder) for each in choices)
+        elif named and path.is_file() and not _plays(small_text(path)):
+            yield Path(path.name)
+
+
+def _home(top: Path, playbook: Path) -> Path:
+    """Ansible is run from where its settings or inventory are, which may be above the playbook."""
+    for folder in (it for it in playbook.parents if it.is_relative_to(top)):
+        if (folder / "ansible.cfg").exists() or any(_inventories(folder)):
+            return folder
+    return playbook.parent
+
+
+def _projects(top: Path, texts: dict[Path, str]) -> list[Project]:
+    playbooks = {path: plays for path, text in texts.items() if (plays := _plays(text))}
+    imported = {
+        (path.parent / str(play[key])).resolve()
+        for path, plays in playbooks.items()
+        for play in plays
+        for key in play.keys() & _IMPORTS
+    }
+    homes: dict[Path, list[Path]] = {}
+    for path in playbooks:
+        if path.resolve() not in imported:
+            folder = _home(top, path)
+            homes.setdefault(folder, []).append(path.relative_to(folder))
+    return [Project(it, tuple(homes[it]), tuple(_inventories(it))) for it in sorted(homes)]
+
+
+def _main_playbooks(project: Project) -> tuple[Path, ...]:
+    """Beside a site.yml, the others are usually one-off jobs, such as a reboot."""
+    return tuple(it for it in project.playbooks if it.stem == "site") or project.playbooks
+
+
+def _drafts(top: Path, project: Project) -> Iterator[Draft]:
+    path, several = project.folder.relative_to(top), len(project.inventories) > 1
+    for playbook in _main_playbooks(project):
+        for inventory in project.inventories or [None]:
+            name = f"{playbook.stem}-{inventory.stem}" if inventory and several else playbook.stem
+            lines = (
+                f"path = {quoted_path(top, project.folder)}",
+                f"playbook = {quoted(playbook)}",
+                f"inventory = {quoted(inventory)}"
+                if inventory
+                else '# inventory = "hosts.ini"   # unless ansible.cfg names one',
+                # Check mode connects to real hosts, and a task can opt out of it.
+                '# every = "1h"   # once you have seen that its check mode is harmless',
+            )
+            yield Draft("ansible", (*path.parts, *playbook.parent.parts, name), lines)
+
+
+def discover(tree: SourceTree) -> Discovery:
+    projects = _projects(tree.top, tree.yaml_texts)
+    jobs = [
+        str((project.folder / playbook).relative_to(tree.top))
+        for project in projects
+        for playbook in project.playbooks
+        if playbook not in _main_playbooks(project)
+    ]
+    return Discovery(
+        [draft for project in projects for draft in _drafts(tree.top, project)],
+        order=20,
+        left_out={"Other playbooks, which may be one-off jobs:": jobs},
+    )
