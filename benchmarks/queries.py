@@ -34,9 +34,10 @@ async def filled(folder, stack, findings, events):
         for n, name in enumerate(["staging", *["prod"] * (TARGETS - 1)])
     )
     app = await stack.enter_async_context(opened(folder, team() + "".join(tables)))
-    ctx = replace(app.ctx, backends={name: FakeInfra(name) for name in app.ctx.estate.targets})
-    for number, name in enumerate(ctx.backends):
-        ctx.backends[name].live["a"] = "2" if number <= PENDING else "1"
+    tools = {name: replace(it, backend=FakeInfra(name)) for name, it in app.ctx.tools.items()}
+    ctx = replace(app.ctx, tools=tools)
+    for number, name in enumerate(tools):
+        tools[name].backend.live["a"] = "2" if number <= PENDING else "1"
         await scan(ctx, ctx.estate.targets[name])
     async with app.store.write() as tx:
         await tx.sql.execute(sa.text(_FINDINGS), {"rows": findings})

@@ -20,7 +20,8 @@ from driftgate_bot.config.platforms import PLATFORMS
 from driftgate_bot.config.runbooks import by_target
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
-from driftgate_core.ports.backend import Backend, Probe
+from driftgate_core.ports.backend import Backend
+from driftgate_core.ports.tools import Probe, TargetTools
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime import shared_secrets
 from driftgate_core.workflows.runtime.context import Context
@@ -70,13 +71,29 @@ def _runbook_backend(
     return RunbookBackend(runbooks, configured, target, provisions)
 
 
-def runbooks_for(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Backend]:
-    targets = config.file.targets
+def _added_actions(
+    target: TargetSettings, provisions: Provisions, runbooks: Mapping[str, RunbookSettings]
+) -> dict[str, Backend]:
+    """The backend of each runbook, and of each action that a plugin adds."""
+    backend_with = partial(PerSessionBackend, target, provisions)
+    actions: dict[str, Backend] = dict.fromkeys(
+        runbooks, backend_with(partial(_runbook_backend, runbooks, target))
+    )
+    for action in plugin_guard.extra_actions(target):
+        actions[action.name] = backend_with(partial(plugin_guard.extra_backend, action.name))
+    return actions
+
+
+def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, TargetTools]:
+    probes, runbooks = _probes(config), by_target(config.file)
     return {
-        name: PerSessionBackend(
-            targets[name], provisions[name], partial(_runbook_backend, runbooks, targets[name])
+        name: TargetTools(
+            backend=PerSessionBackend(target, provisions[name], plugin_guard.backend_of),
+            editor=Editor(target, provisions[name]),
+            probe=probes.get(name),
+            actions=_added_actions(target, provisions[name], runbooks[name]),
         )
-        for name, runbooks in by_target(config.file).items()
+        for name, target in config.file.targets.items()
     }
 
 
@@ -109,20 +126,7 @@ def _configured(
         estate=config.estate,
         store=store,
         clock=store.clock,
-        backends={
-            name: PerSessionBackend(each, provisions[name], plugin_guard.backend_of)
-            for name, each in file.targets.items()
-        },
-        editors={name: Editor(it, provisions[name]) for name, it in file.targets.items()},
-        extras={
-            (name, it.name): PerSessionBackend(
-                each, provisions[name], partial(plugin_guard.extra_backend, it.name)
-            )
-            for name, each in file.targets.items()
-            for it in plugin_guard.extra_actions(each)
-        },
-        probes=_probes(config),
-        runbooks=runbooks_for(config, provisions),
+        tools=_tools(config, provisions),
         chats={name: platform.chat for name, platform in platforms.items()},
         sign=Digester(key, "", ""),
         redactor=Redactor(config.provisions.secrets),

@@ -232,7 +232,7 @@ async def test_a_cancelled_run_names_its_handler(make_world, book):
 async def test_a_handler_is_stored_before_the_change_that_notifies_it(make_world, book):
     """Whenever the process dies, the store has it already."""
     world = await watching(make_world, book.play(SLOW + CONF, RESTART))
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.plan()
         applying = asyncio.create_task(session.apply(Mock()))
         await eventually(book.on("web1", "slow").exists)
@@ -307,7 +307,7 @@ async def test_a_fix_that_failed_before_it_did_anything_leaves_no_steps(make_wor
 @pytest.mark.slow
 async def test_steps_are_stored_during_a_run_and_outlast_its_cancellation(make_world, book):
     world = await watching(make_world, book.play(QUIET_CONF + SLOW, DRAINED))
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.plan()
         applying = asyncio.create_task(session.apply(Mock()))
         await eventually(book.on("web1", "slow").exists)

@@ -253,7 +253,7 @@ async def test_an_application_of_an_unknown_shape_costs_only_itself(watch_argo, 
 @pytest.mark.slow
 async def test_a_sync_has_not_settled_while_argo_cd_cannot_compare(world, app):
     app.commit(web(3))
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.plan()
         await session.apply(Unrecorded())
         app.conditions = [{"type": "ComparisonError", "message": "no such repo"}]

@@ -142,7 +142,7 @@ async def test_pods_that_a_fix_does_not_replace_are_named(kube, watch_cluster):
 @pytest.mark.slow
 async def test_an_order_is_settled_only_by_the_value_it_set(kube, watch_cluster):
     kube.deploy()
-    async with (await watch_cluster()).ctx.backends["network"].session() as session:
+    async with (await watch_cluster()).session() as session:
         with pytest.raises(NothingLooked):
             await session.settle()
         await session.prepare(Order("scale", {"workload": "deployment/web", "replicas": "4"}))
@@ -188,9 +188,7 @@ async def test_a_release_names_what_helm_leaves_in_the_cluster(kube, watch_clust
 @pytest.mark.slow
 async def test_a_rollback_that_another_revision_followed_is_not_settled(kube, watch_cluster):
     release = Release(kube).upgrade(SETTINGS).upgrade()
-    async with (
-        (await watch_cluster("", release.target)).ctx.backends["network"].session() as session
-    ):
+    async with (await watch_cluster("", release.target)).session() as session:
         await session.prepare(Order("helm-rollback", {}))
         await session.apply(Unrecorded())
         await session.settle()

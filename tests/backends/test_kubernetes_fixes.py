@@ -79,7 +79,7 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
     kube("delete service/web") if meanwhile == "created" else kube.patch(
         "service/web", {"spec": {"type": "LoadBalancer"}}
     )
-    async with (await watch_cluster()).ctx.backends["network"].session() as session:
+    async with (await watch_cluster()).session() as session:
         await session.plan()
         if meanwhile == "only its status":
             status = {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}

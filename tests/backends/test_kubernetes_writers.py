@@ -177,7 +177,7 @@ async def test_a_revert_and_an_accept_bring_the_edited_order_back(kube, watch_cl
     assert kube.container()["env"] == edited
 
     await world.scan()
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.plan()
         rewrite = await session.rewrite(["deployment/web"])
     for path, text in rewrite.files.items():

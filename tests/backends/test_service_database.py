@@ -215,7 +215,7 @@ async def test_rows_that_arrive_after_the_review_are_not_overwritten(serve, post
 async def test_a_row_that_arrives_during_the_copy_stops_it(serve, postgres):
     old, new = postgres.create(*SHOP), postgres.create("CREATE TABLE users (id int)")
     world = await serve(new, "", old)
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.prepare(Order("migrate-database"))
         postgres.sql(new, "INSERT INTO users VALUES (99)")
         with pytest.raises(BackendError, match="rows were written after the review"):
@@ -226,7 +226,7 @@ async def test_a_row_that_arrives_during_the_copy_stops_it(serve, postgres):
 async def test_a_source_that_is_still_written_to_is_not_verified(serve, postgres):
     old = postgres.create(*SHOP)
     world = await serve(postgres.create(), "", old)
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.prepare(Order("migrate-database"))
         await session.apply(Mock())
         postgres.sql(old, "INSERT INTO users VALUES (99)")

@@ -28,7 +28,7 @@ def site(tmp_path):
 
 async def deploy(world, ref="main", settle=False):
     """By the backend alone, which is two runs fewer than an approval."""
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.prepare(Order("deploy", {"ref": ref}))
         await session.apply(Mock())
         if settle:

@@ -118,7 +118,7 @@ WHOLE = {
 @pytest.mark.slow
 async def test_what_targeting_would_change_the_meaning_of_has_no_shortcut(root, drifted):
     async def shortcut():
-        async with drifted.ctx.backends["network"].session() as session:
+        async with drifted.session() as session:
             return (await session.plan()).plan.shortcut
 
     assert await shortcut()

@@ -67,13 +67,9 @@ async def reload(world, text):
     world.path.write_text(fake_estate() + text)
     world.ctx.outdated.set()
     new = reconfigured(world.app, load(world.path)).ctx
-    world.ctx = replace(
-        world.ctx,
-        estate=new.estate,
-        runbooks=new.runbooks,
-        probes=new.probes,
-        outdated=asyncio.Event(),
-    )
+    world.ctx = replace(world.ctx, estate=new.estate, outdated=asyncio.Event())
+    for name, tools in new.tools.items():
+        world.use(name, actions=tools.actions, probe=tools.probe)
     await reconcile(world.ctx)
     await world.triage()
 

@@ -3,6 +3,7 @@ import asyncio
 import pytest
 
 from driftgate_core.model.envelope import Impact
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
 from tests.support.fakes import words
 from tests.support.world import ANA, BOB, CY, OLGA, STAGING, fake_estate
@@ -45,7 +46,8 @@ async def test_twenty_clicks_and_three_workers_make_one_run(world):
     replies = await asyncio.gather(*(world.say(it, "approve 1") for it in [ANA, BOB] * 10))
     assert sum(reply.refusal is None for reply in replies) == 1
     proposal = await world.proposal()
-    assert sum(await asyncio.gather(*(execute(world.ctx, proposal) for _ in range(3)))) == 1
+    attempts = await asyncio.gather(*(execute(world.ctx, proposal) for _ in range(3)))
+    assert attempts.count(Attempt.RAN) == 1
     assert len(world.network.applies) == 1
 
 
@@ -72,7 +74,7 @@ async def test_an_approval_that_no_worker_took_in_time_expires(world):
     await world.drift()
     await world.ok(ANA, "approve 1")
     world.clock.advance(hours=5)
-    assert not await execute(world.ctx, await world.proposal())
+    assert await execute(world.ctx, await world.proposal()) is Attempt.NOT_STARTED
     await world.work()
     assert await world.states() == ["expired"] and world.network.applies == []
 

@@ -1,7 +1,5 @@
 """A declined change never runs without a person, and later cards say who declined it."""
 
-from dataclasses import replace
-
 import pytest
 
 from driftgate_core.model.actor import Actor
@@ -57,7 +55,7 @@ async def test_a_decline_outlasts_an_edit(make_world, name, more):
     world = await make_world(text)
     infra = FakeInfra(name)
     infra.live |= {"a": "2", "b": "2"}
-    world.ctx = replace(world.ctx, backends={name: infra})
+    world.use(name, backend=infra)
     await world.scan(name)
     assert (await newest(world)).brake == "part of it was declined in #1"
 

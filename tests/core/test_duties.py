@@ -90,7 +90,8 @@ async def test_a_worker_leaves_other_environments_alone_and_people_are_told(chat
     assert status.data["workers"] == {"prod": 1, "staging": 0}
     assert "staging has no worker" in words(status.message)
 
-    terminal = replace(chat.ctx, backends=worker.infra)
+    sandbox = replace(chat.ctx.tools["sandbox"], backend=worker.infra["sandbox"])
+    terminal = replace(chat.ctx, tools={"sandbox": sandbox})
     await scan(terminal, terminal.estate.targets["sandbox"])
     await chat.ok(ANA, "approve 1", channel=STAGING)
     for each in (chat, worker):
@@ -139,7 +140,8 @@ async def test_of_three_servers_one_makes_each_scan_and_each_check(make_world, m
         return ()
 
     for each in worlds:
-        each.ctx = replace(each.ctx, clock=clock, probes={"network": check})
+        each.ctx = replace(each.ctx, clock=clock)
+        each.use("network", probe=check)
     servers = [each.loops() for each in worlds]
     for minutes, scans, turns in ((0, 1, 1), (0, 1, 1), (1, 1, 2), (29, 2, 3)):
         clock.advance(minutes=minutes)

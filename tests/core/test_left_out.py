@@ -97,7 +97,7 @@ def b_needs_a(request, world, monkeypatch):
     monkeypatch.setattr(FakeSession, "plan", plan)
     world.network.declared["c"] = world.network.live["c"] = "1"
     editor = OpenPullRequests(world.network)
-    world.ctx = replace(world.ctx, editors={"network": editor})
+    world.use("network", editor=editor)
     return editor
 
 

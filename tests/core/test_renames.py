@@ -38,11 +38,10 @@ def edited(text, *changes):
 def edit(world, *changes, text=None, network="core"):
     """The fake network goes by its new name, and its digests change as real ones do."""
     world.reconfigure(edited(text or world.path.read_text(), *changes))
-    backends = dict(world.ctx.backends)
     for name, target in world.ctx.estate.targets.items():
         if name == network or (name == "network" and network not in world.ctx.estate.targets):
-            world.network = backends[name] = renamed(world.network, name, target.environment)
-    world.ctx = replace(world.ctx, backends=backends)
+            world.network = renamed(world.network, name, target.environment)
+            world.use(name, backend=world.network)
 
 
 def renamed(infra, name, environment):
@@ -576,7 +575,7 @@ environment = "prod"
 path = "live/*"
 git = {{ url = "{repository.path}" }}"""
     world = await make_world(team() + table)
-    world.ctx = replace(world.ctx, backends={"live/a": (infra := FakeInfra("live/a"))})
+    world.use("live/a", backend=(infra := FakeInfra("live/a")))
     infra.live["a"] = "2"
     await world.scan("live/a")
 

@@ -131,7 +131,7 @@ class Bench:
 
     async def scan(self, survey):
         check_storable(survey)
-        self.world.infra["network"] = _Seen(survey)
+        self.world.use("network", backend=_Seen(survey))
         scanned = await self.world.scan()
         assert "driftgate hit" not in (scanned.error or "")
         await self.check_sent()

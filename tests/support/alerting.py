@@ -2,7 +2,6 @@
 
 import asyncio
 import json
-from dataclasses import replace
 
 from driftgate_adapters.monitoring.alerts import from_webhook
 from driftgate_adapters.monitoring.webhook import store
@@ -48,9 +47,9 @@ async def send(world, *alerts, **more):
 
 async def alerting(make_world, more=TRIM, service=SERVICE, **options):
     world = await make_world(fake_estate(**options) + service + more)
-    real = world.ctx.backends
+    real = world.ctx.tools["api"].backend
     world.fake_backends()
-    world.ctx = replace(world.ctx, backends={**world.infra, "api": real["api"]})
+    world.use("api", backend=real)
     return world
 
 
@@ -83,4 +82,4 @@ def probe(world, target, **checks):
     async def read():
         return [Reading(name, Health(it()), f"seen {it()}") for name, it in checks.items()]
 
-    world.ctx = replace(world.ctx, probes={**world.ctx.probes, target: read})
+    world.use(target, probe=read)

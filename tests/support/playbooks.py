@@ -103,14 +103,14 @@ async def watching(make_world, playbook, extra=""):
 
 async def fix(world):
     """A plan and its apply by the backend alone: two runs fewer than an approval."""
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         await session.plan()
         await session.apply(Mock())
 
 
 async def look(world, only=()):
     """One survey by the backend alone, which leaves no proposal."""
-    async with world.ctx.backends["network"].session() as session:
+    async with world.session() as session:
         return await session.plan(only)
 
 

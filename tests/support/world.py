@@ -19,9 +19,11 @@ from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import State
 from driftgate_core.model.request import Request
+from driftgate_core.ports.tools import TargetTools
 from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.runtime import audit
 from driftgate_core.workflows.upkeep import recover
@@ -85,7 +87,17 @@ class World:
     def fake_backends(self):
         self.infra = {name: FakeInfra(name) for name in self.ctx.estate.targets}
         self.network = self.infra["network"]
-        self.ctx = replace(self.ctx, backends=self.infra)
+        for name, infra in self.infra.items():
+            self.use(name, backend=infra)
+
+    def use(self, target, **tools):
+        """Give a target other tools: a `backend`, an `editor` or a `probe`."""
+        before = self.ctx.tools.get(target) or TargetTools(backend=None, editor=None)
+        self.ctx = replace(self.ctx, tools={**self.ctx.tools, target: replace(before, **tools)})
+
+    def session(self, target="network"):
+        """With the target's backend alone, past the gate."""
+        return self.ctx.tools[target].backend.session()
 
     def reconfigure(self, text):
         self.path.write_text(text)
@@ -129,7 +141,7 @@ class World:
         approved = await self.proposals(State.APPROVED)
         started = await asyncio.gather(*(execute(self.ctx, each) for each in approved))
         await self.triage()
-        return started
+        return [attempt is Attempt.RAN for attempt in started]
 
     @asynccontextmanager
     async def running(self):

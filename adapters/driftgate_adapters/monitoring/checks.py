@@ -14,7 +14,7 @@ from driftgate_adapters.nesting import load_json
 from driftgate_adapters.web.client import Unreachable, open_client, trust
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
-from driftgate_core.ports.backend import Probe
+from driftgate_core.ports.tools import Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, count, one_line, some
 

@@ -22,6 +22,7 @@ from driftgate_core.waiting import set_within
 from driftgate_core.workflows.drift.scan import scan_if_due
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.runtime import known, presence, shared_secrets
 from driftgate_core.workflows.runtime.context import Context
@@ -208,7 +209,8 @@ class Loops:
             bound_contextvars(proposal=proposal.id, target=proposal.target),
         ):
             ctx = self.ctx
-            if await execute(ctx, proposal, wait=False) is not False or ctx is not self.ctx:
+            result = await execute(ctx, proposal, wait=False)
+            if result in (Attempt.RAN, Attempt.TARGET_BUSY) or ctx is not self.ctx:
                 return
             async with self.ctx.store.read() as reader:
                 if (await load(reader, proposal.id)).state is State.APPROVED:

@@ -30,7 +30,7 @@ _MOST_TARGETS, _MOST_HOSTS = 10, 20
 
 async def _look(ctx: Context, target: Target) -> Inventory:
     try:
-        async with ctx.scan_slots, ctx.backends[target.name].session() as session:
+        async with ctx.scan_slots, ctx.tools[target.name].backend.session() as session:
             return await session.inventory()
     except (BackendError, Refusal) as error:
         return Inventory(error=str(error))

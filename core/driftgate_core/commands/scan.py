@@ -44,7 +44,7 @@ async def scan(call: Call) -> Reply:
             for target in targets
             if access.holds(call.actor, Role.OPERATOR, call.environments[target.environment])
         ]
-        targets = [it for it in allowed or targets if it.has_drift or it.name in call.ctx.probes]
+        targets = [it for it in allowed or targets if it.has_drift or call.ctx.probe_of(it.name)]
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:

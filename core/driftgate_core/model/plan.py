@@ -7,6 +7,7 @@ from datetime import timedelta
 from enum import StrEnum
 
 from driftgate_core.digest import canonical
+from driftgate_core.model.address import Address
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.symptom import Kind, Symptom
@@ -234,8 +235,8 @@ class Plan:
         return bool(same and order and not order.undoes)
 
     def bears_on(self, symptom: Symptom) -> bool:
-        """An address such as "shop: deployment/web" is a part of "shop"."""
+        """Whether it changes the unhealthy thing, a part of it, or something that it depends on."""
         if symptom.kind is not Kind.SYMPTOM:
             return False
-        inside = (f"{each}: ".startswith(f"{symptom.about}: ") for each in self.addresses)
-        return symptom.about in self.dependents or any(inside)
+        about = Address(symptom.about)
+        return about in self.dependents or any(map(about.includes, self.addresses))

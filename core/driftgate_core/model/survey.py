@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
+from driftgate_core.model.address import Address
 from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.symptom import Symptom
 
@@ -39,7 +40,7 @@ class Gap:
     def hides(self, address: str) -> bool:
         if self.address is None:
             return False
-        return self.address in ("", address) or address.startswith(f"{self.address}: ")
+        return not self.address or Address(self.address).includes(address)
 
 
 @dataclass(frozen=True)

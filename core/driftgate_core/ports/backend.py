@@ -1,6 +1,6 @@
 """What the core needs from the tools of a target."""
 
-from collections.abc import Awaitable, Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Any, Protocol
 
@@ -9,11 +9,10 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.memo import Memo
-from driftgate_core.model.patch import Patch, Rewrite, Sent
+from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.model.symptom import Reading
 
 
 class Journal(Protocol):
@@ -104,16 +103,3 @@ class Session(Protocol):
 
 class Backend(Protocol):
     def session(self) -> AbstractAsyncContextManager[Session]: ...
-
-
-class Editor(Protocol):
-    """Makes patches for one target's code. Failures are `BackendError`."""
-
-    async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
-        """Make one, try it on a copy, and deliver it. The same patch is never sent twice."""
-
-    async def is_open(self, ticket: str) -> bool: ...
-
-
-# Runs a target's checks. A check that can't be made is `unknown`, and raises nothing.
-Probe = Callable[[], Awaitable[Sequence[Reading]]]

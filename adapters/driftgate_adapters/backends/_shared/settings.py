@@ -40,7 +40,8 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import Unset
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.known import VARIANT
-from driftgate_core.ports.backend import Backend, Memory, Probe
+from driftgate_core.ports.backend import Backend, Memory
+from driftgate_core.ports.tools import Probe
 from driftgate_core.redaction import (
     Redactor,
     is_credential_name,

@@ -23,11 +23,12 @@ from driftgate_adapters.backends.ansible.hosts import listed
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.progress import Progress
-from driftgate_adapters.backends.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.backends.ansible.report import Report, Task
 from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError, NoPlan, Unsettled
+from driftgate_core.model.address import Address
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.survey import Survey
@@ -192,7 +193,7 @@ class AnsibleSession(Session):
         return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
-        names = dict.fromkeys(change.address.partition(SEPARATOR)[2] for change in changes)
+        names = dict.fromkeys(Address(change.address).part for change in changes)
         return (
             f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
             "or a tag that the target lists in skip_tags."

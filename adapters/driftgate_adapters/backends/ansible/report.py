@@ -9,11 +9,11 @@ from typing import Any
 
 from driftgate_adapters.backends.ansible import events, looked_up
 from driftgate_core.errors import BackendError
+from driftgate_core.model.address import SEPARATOR
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import as_address, clip
 
 Json = dict[str, Any]
-SEPARATOR = ": "
 _BOOKKEEPING = re.compile(
     r"(ansible\.\w+\.)?(gather_facts|setup|debug|set_fact|meta|include\w*|import_\w+|add_host|group_by)"
 )

@@ -8,9 +8,10 @@ from pathlib import Path
 from driftgate_adapters.backends.ansible import failures, undone
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.ansible.program import Program
-from driftgate_adapters.backends.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.backends.ansible.report import Report, Task
 from driftgate_adapters.backends.ansible.undone import Forecast, Undone
 from driftgate_core.errors import BackendError, Refusal
+from driftgate_core.model.address import SEPARATOR
 from driftgate_core.text import one_line, some
 
 log = logging.getLogger(__name__)

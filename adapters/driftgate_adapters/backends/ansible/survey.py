@@ -14,9 +14,10 @@ from driftgate_adapters.backends.ansible import (
     undone,
 )
 from driftgate_adapters.backends.ansible.memory import RememberedWork
-from driftgate_adapters.backends.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.backends.ansible.report import Report, Task
 from driftgate_adapters.backends.ansible.undone import Undone
 from driftgate_core.digest import Digester
+from driftgate_core.model.address import SEPARATOR
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.survey import Gap, Survey

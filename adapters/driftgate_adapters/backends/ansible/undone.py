@@ -9,7 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
 from dataclasses import asdict, dataclass, field, replace
 
 from driftgate_adapters.backends.ansible import failures, unchecked
-from driftgate_adapters.backends.ansible.report import SEPARATOR, Report, Task
+from driftgate_adapters.backends.ansible.report import Report, Task
+from driftgate_core.model.address import SEPARATOR
 from driftgate_core.redaction import HIDDEN, Redactor
 from driftgate_core.text import as_address, some
 

@@ -5,6 +5,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from driftgate_adapters.backends.argocd.api import Argo
 from driftgate_adapters.backends.argocd.reading import Application, ref_of
 from driftgate_adapters.backends.kubernetes.objects import dig
+from driftgate_core.model.address import Address
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Action, Change
 from driftgate_core.model.survey import Gap, Survey
@@ -12,7 +13,7 @@ from driftgate_core.model.symptom import Kind
 
 
 def application_of(address: str) -> str:
-    return address.partition(": ")[0]
+    return Address(address).owner
 
 
 def _unjudged(app: Application, planned: Collection[str]) -> Iterator[Gap]:

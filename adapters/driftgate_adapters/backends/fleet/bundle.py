@@ -8,6 +8,7 @@ from driftgate_adapters.backends.kubernetes.kubectl import without_input
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig, name_of
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
+from driftgate_core.model.address import Address
 from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.model.survey import Gap
 from driftgate_core.model.symptom import Symptom
@@ -19,7 +20,7 @@ _MOST_LISTED = 10
 
 
 def bundle_of(address: str) -> str:
-    return address.partition(": ")[0]
+    return Address(address).owner
 
 
 def _ref(resource: Json) -> Ref:

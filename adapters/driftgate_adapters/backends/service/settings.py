@@ -27,7 +27,7 @@ from driftgate_adapters.settings import (
     like,
 )
 from driftgate_core.model.catalog import CatalogAction
-from driftgate_core.ports.backend import Probe
+from driftgate_core.ports.tools import Probe
 
 BACKUP_CHECK = "backup"
 # So that a proof which has gone stale is noticed even if nothing else is scheduled.

@@ -17,6 +17,7 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import Target
 from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.tools import TargetTools
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
@@ -68,19 +69,9 @@ class RemoteBackend(Session):
 
 def shared_out(ctx: Context, duties: ServerRole, exchange: Exchange) -> Context:
     """With no way left to run a tool for an environment that isn't this server's."""
-    others = {
-        name: RemoteBackend(exchange, target)
-        for name, target in ctx.estate.targets.items()
-        if not duties.works_on(target.environment)
-    }
-    return replace(
-        ctx,
-        backends={**ctx.backends, **others},
-        runbooks={**ctx.runbooks, **others},
-        editors={**ctx.editors, **others},
-        extras={key: others.get(key[0], each) for key, each in ctx.extras.items()},
-        probes={
-            name: others[name].check if name in others else it for name, it in ctx.probes.items()
-        },
-        vouch=exchange.vouch,
-    )
+    tools = dict(ctx.tools)
+    for name, target in ctx.estate.targets.items():
+        if not duties.works_on(target.environment):
+            remote = RemoteBackend(exchange, target)
+            tools[name] = TargetTools(remote, remote, remote.check if ctx.probe_of(name) else None)
+    return replace(ctx, tools=tools, vouch=exchange.vouch)

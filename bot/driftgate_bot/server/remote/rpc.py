@@ -21,17 +21,17 @@ from driftgate_core.workflows.runtime.context import Context
 
 
 async def plan(ctx: Context, target: str, only: Sequence[str]) -> Survey:
-    async with ctx.backends[target].session() as session:
+    async with ctx.tools[target].backend.session() as session:
         return await session.plan(only)
 
 
 async def prepare(ctx: Context, target: str, order: Order) -> Plan | None:
-    async with ctx.backend_for(ctx.estate.targets[target], order).session() as session:
+    async with ctx.tools[target].backend_for(order).session() as session:
         return await session.prepare(order)
 
 
 async def inventory(ctx: Context, target: str) -> Inventory:
-    async with ctx.backends[target].session() as session:
+    async with ctx.tools[target].backend.session() as session:
         return await session.inventory()
 
 
@@ -42,11 +42,11 @@ async def check(ctx: Context, target: str) -> Sequence[Reading]:
 async def amend(
     ctx: Context, target: str, patch_kind: Order, addresses: Sequence[str]
 ) -> tuple[Patch, Sent | None]:
-    return await ctx.editors[target].amend(patch_kind, addresses)
+    return await ctx.tools[target].editor.amend(patch_kind, addresses)
 
 
 async def is_open(ctx: Context, target: str, ticket: str) -> bool:
-    return await ctx.editors[target].is_open(ticket)
+    return await ctx.tools[target].editor.is_open(ticket)
 
 
 async def identify(ctx: Context, account: str) -> Actor:

@@ -84,7 +84,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
     async with ctx.store.read() as reader:
         await require_free(reader, target.name)
     try:
-        async with ctx.backend_for(target, order).session() as session:
+        async with ctx.tools[target.name].backend_for(order).session() as session:
             plan = await CancelScope(ctx.halt).guard(session.prepare(order))
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't preview that on {target.name}: {error}") from None

@@ -40,7 +40,7 @@ async def fix(
         async with (
             ctx.scan_slots,
             leased(ctx, target.name) as lease,
-            ctx.backends[target.name].session() as session,
+            ctx.tools[target.name].backend.session() as session,
         ):
             survey = await look(lease, session)
             planner = await FixPlanner.after(lease, session, target, survey)

@@ -36,7 +36,9 @@ async def amend(
     """The lease keeps the opposite fix from starting meanwhile."""
     try:
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
-            patch, sent = await lease.guard(ctx.editors[target.name].amend(patch_kind, addresses))
+            patch, sent = await lease.guard(
+                ctx.tools[target.name].editor.amend(patch_kind, addresses)
+            )
             async with ctx.store.write() as tx:
                 await lease.renew(tx)
                 return await _record(Ledger(ctx, tx, actor), target, patch_kind, patch, sent)

@@ -91,7 +91,7 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
         if lease and target.has_drift:
             await recover.sweep(ctx)
             await suppressions.follow_up(ctx, target)
-            scanned = await compare(lease, ctx.backends[target.name].session(), target, actor)
+            scanned = await compare(lease, ctx.tools[target.name].backend.session(), target, actor)
         else:
             await _recall(ctx, target, actor)
             scanned = await _tally(ctx, target, readings)
@@ -109,7 +109,7 @@ async def _recall(ctx: Context, target: Target, actor: str) -> None:
         if running or not await reader.memos.of_target(target.name):
             return
     with suppress(BackendError):
-        async with ctx.backends[target.name].session() as session:
+        async with ctx.tools[target.name].backend.session() as session:
             survey = await session.plan()
         if survey.seen:
             async with ctx.store.write() as tx:

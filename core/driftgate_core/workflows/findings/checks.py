@@ -15,7 +15,7 @@ _EDITED = "the check was changed in the configuration after it failed"
 
 
 async def read(ctx: Context, target: Target) -> tuple[Reading, ...]:
-    probe = ctx.probes.get(target.name)
+    probe = ctx.probe_of(target.name)
     return tuple(await probe()) if probe else ()
 
 

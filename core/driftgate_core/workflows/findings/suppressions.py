@@ -104,7 +104,7 @@ async def follow_up(ctx: Context, target: Target) -> None:
         }
     for sent in tickets:
         try:
-            if await ctx.editors[target.name].is_open(sent.ticket):
+            if await ctx.tools[target.name].editor.is_open(sent.ticket):
                 continue
         except BackendError as error:
             log.warning("%s on %s is taken to be open still: %s", sent.label, target.name, error)

@@ -97,7 +97,7 @@ async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
             if len({*previews, *((target.name, it) for it in offers)}) > _MOST_CARDS:
                 break
             try:
-                async with ctx.backend_for(target, order).session() as session:
+                async with ctx.tools[target.name].backend_for(order).session() as session:
                     plan = await session.prepare(order)
                 previews[target.name, command] = plan or f"{order.action} would change nothing."
             except (BackendError, Refusal) as error:

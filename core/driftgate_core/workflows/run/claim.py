@@ -8,9 +8,16 @@ from driftgate_core.policy import gate
 from driftgate_core.policy.freeze import came_between, is_exempt
 from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.proposals import freeze, unattended
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import Ledger, load
+
+_UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."
+_NEEDS_RELOAD = (
+    "It was planned with a newer configuration than its worker has, so a reload is needed. "
+    "It starts once a server has that configuration."
+)
 
 
 async def _as_now(ctx: Context, actor: Actor) -> Actor:
@@ -42,13 +49,14 @@ def _is_newer(proposal: Proposal, ctx: Context) -> bool:
     return its is not None and its.digest != ours.digest and its.saved_at > ours.saved_at
 
 
-async def _delay(ledger: Ledger, proposal: Proposal, note: str) -> None:
+async def _delay(ledger: Ledger, proposal: Proposal, note: str) -> Attempt:
     if proposal.note != note:
         await ledger.amend(replace(proposal, note=note), "delayed", note=note)
+    return Attempt.DELAYED
 
 
-async def claim(lease: Lease, number: int) -> Proposal | None:
-    """Move an approved proposal to `running`. None if it may not start, or not yet."""
+async def claim(lease: Lease, number: int) -> Proposal | Attempt:
+    """Move an approved proposal to `running`, or say why it doesn't start."""
     ctx = lease.ctx
     async with ctx.store.read() as reader:
         seen = await load(reader, number)
@@ -56,7 +64,7 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
         [replace(it, actor=await lease.guard(_as_now(ctx, it.actor))) for it in seen.votes]
     )
 
-    async def write(tx: Transaction) -> Proposal | None:
+    async def write(tx: Transaction) -> Proposal | Attempt:
         ledger = Ledger(ctx, tx)
         proposal = await load(tx, number)
         # The last try did commit, though it seemed to fail.
@@ -69,30 +77,21 @@ async def claim(lease: Lease, number: int) -> Proposal | None:
             or proposal.expires_at <= ledger.now
             or await tx.proposals.locking([proposal.target])
         ):
-            return None
+            return Attempt.NOT_STARTED
         if _is_newer(proposal, ctx):
-            await _delay(ledger, proposal, NEEDS_RELOAD)
-            return None
+            return await _delay(ledger, proposal, _NEEDS_RELOAD)
         standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
         proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
         proposal = await freeze.applied_to(ctx, tx, proposal)
         if standing.met:
             if not standing.overridden and await _held_back(ledger, proposal):
-                return None
+                return Attempt.NOT_STARTED
             started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
             return await ledger.move(started, State.RUNNING)
         if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):
-            await _delay(ledger, seen, UNCONFIRMED)
-            return None
+            return await _delay(ledger, seen, _UNCONFIRMED)
         note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
         await ledger.move(proposal, State.PENDING, note)
-        return None
+        return Attempt.NOT_STARTED
 
     return await lease.write(write)
-
-
-UNCONFIRMED = "It starts once the server can confirm that its approvers are still in their groups."
-NEEDS_RELOAD = (
-    "It was planned with a newer configuration than its worker has, so a reload is needed. "
-    "It starts once a server has that configuration."
-)

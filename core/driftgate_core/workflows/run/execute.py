@@ -27,6 +27,7 @@ from driftgate_core.workflows.findings.drift_findings import (
 from driftgate_core.workflows.proposals import propose
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
 from driftgate_core.workflows.proposals.reverts import already_reverted
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.claim import claim
 from driftgate_core.workflows.run.verify import Outcome, Verifier, unsettled
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
@@ -41,25 +42,25 @@ _PROGRESS_EVERY = timedelta(seconds=10)
 _CANCELLED = "it was cancelled"
 
 
-async def execute(ctx: Context, proposal: Proposal, *, wait: bool = True) -> bool | None:
-    """Run an approved proposal to its end. False if it didn't start here.
+async def execute(ctx: Context, proposal: Proposal, *, wait: bool = True) -> Attempt:
+    """Run an approved proposal to its end, if it can start here.
 
-    A server doesn't `wait` for a scan to end, since its rules may be reloaded meanwhile. It gets
-    None when another worker has the target.
+    A server doesn't `wait` for a scan to end, since its rules may be reloaded meanwhile.
     """
     if not gate.is_runnable(proposal, ctx.estate):
-        return False
+        return Attempt.NOT_STARTED
     try:
         async with leased(ctx, proposal.target, wait=wait) as lease:
-            claimed = None if ctx.halt.is_set() else await claim(lease, proposal.id)
-            if claimed:
-                await _Run(lease, claimed).go()
-            return claimed is not None
+            claimed = Attempt.NOT_STARTED if ctx.halt.is_set() else await claim(lease, proposal.id)
+            if isinstance(claimed, Attempt):
+                return claimed
+            await _Run(lease, claimed).go()
+            return Attempt.RAN
     except Taken:
-        return None
+        return Attempt.TARGET_BUSY
     except (Refusal, Stopped) as reason:
         log.info("#%s is left to another worker: %s", proposal.id, reason)
-        return False
+        return Attempt.NOT_STARTED
 
 
 class _Run:
@@ -87,7 +88,9 @@ class _Run:
         self.lease.on_beat = self._keep_up
         ending = None
         try:
-            async with self.ctx.backend_for(self.target, self.plan.order).session() as session:
+            async with (
+                self.ctx.tools[self.target.name].backend_for(self.plan.order).session() as session
+            ):
                 ending = await self._attempt(session)
                 await self._record(ending)
                 if ending.narrow:

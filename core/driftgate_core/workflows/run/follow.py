@@ -5,7 +5,7 @@ from collections.abc import Callable
 from datetime import timedelta
 
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.workflows.run.claim import NEEDS_RELOAD, UNCONFIRMED
+from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.runtime import known, presence
 from driftgate_core.workflows.runtime.context import Context
@@ -29,6 +29,10 @@ async def wait_for(ctx: Context, number: int, seconds: float) -> Proposal:
         await ctx.clock.sleep(_IDLE_POLL)
 
 
+def _was_delayed(ended: asyncio.Task[Attempt] | None) -> bool:
+    return ended is not None and not ended.exception() and ended.result() is Attempt.DELAYED
+
+
 async def see_through(
     ctx: Context, number: int, on_progress: Callable[[Proposal], None]
 ) -> Proposal:
@@ -37,9 +41,11 @@ async def see_through(
     Returns early, with the proposal still approved, if nothing here can start it.
     """
     began = ctx.clock.now()
-    running: asyncio.Task[bool | None] | None = None
+    running: asyncio.Task[Attempt] | None = None
     try:
         while True:
+            # Before the proposal is read, so that it has all that the last attempt wrote.
+            idle = running is None or running.done()
             await recover.sweep(ctx)
             async with ctx.store.read() as reader:
                 proposal = await load(reader, number)
@@ -52,12 +58,11 @@ async def see_through(
             if proposal.state not in (State.APPROVED, State.RUNNING):
                 return proposal
             on_progress(proposal)
-            if running is None or running.done():
+            if idle:
                 held = any(each.state is State.INTERRUPTED for each in holders)
-                stuck = running is not None and proposal.note in (UNCONFIRMED, NEEDS_RELOAD)
-                stuck |= proposal.state is State.APPROVED and proposal.target in mismatched
-                unserved = working and not any(working) and proposal.state is State.APPROVED
-                if ctx.halt.is_set() or held or stuck or unserved:
+                unserved = working and not any(working)
+                stuck = _was_delayed(running) or proposal.target in mismatched or unserved
+                if ctx.halt.is_set() or held or (stuck and proposal.state is State.APPROVED):
                     return proposal
                 if not holders and ours:
                     if running:

@@ -8,13 +8,12 @@ from datetime import timedelta
 
 from driftgate_core.digest import Digester
 from driftgate_core.model.actor import Actor
-from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate, Stamp
 from driftgate_core.model.target import Target
-from driftgate_core.ports.backend import Backend, Editor, Probe
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.clock import Clock
 from driftgate_core.ports.store import Store
+from driftgate_core.ports.tools import Probe, TargetTools
 from driftgate_core.redaction import Redactor
 
 COMMANDS_PER_MINUTE = 120
@@ -26,13 +25,7 @@ class Context:
     store: Store
     clock: Clock
     # By target name.
-    backends: Mapping[str, Backend]
-    # By target name, for those that have checks, and runbooks.
-    probes: Mapping[str, Probe] = field(default_factory=dict)
-    runbooks: Mapping[str, Backend] = field(default_factory=dict)
-    editors: Mapping[str, Editor] = field(default_factory=dict)
-    # The actions that plugins add, by target name and their own.
-    extras: Mapping[tuple[str, str], Backend] = field(default_factory=dict)
+    tools: Mapping[str, TargetTools]
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
     # Asks a server that has the token for an account's platform. None if there is no such server.
@@ -56,8 +49,6 @@ class Context:
         settings = target.settings if target else self.estate.settings
         return Stamp(self.estate.version.saved_at, self.sign(settings)[:16])
 
-    def backend_for(self, target: Target, order: Order | None) -> Backend:
-        if order and (extra := self.extras.get((target.name, order.action))):
-            return extra
-        is_runbook = order and target.is_runbook(order.action)
-        return (self.runbooks if is_runbook else self.backends)[target.name]
+    def probe_of(self, target: str) -> Probe | None:
+        tools = self.tools.get(target)
+        return tools.probe if tools else None

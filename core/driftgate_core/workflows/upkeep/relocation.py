@@ -98,7 +98,7 @@ async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus)
                 status = replace(status, declined=proposal.plan.outline)
     if edit.repointed and status.result:
         target = ledger.ctx.estate.targets[name]
-        wanted = target.has_drift or name in ledger.ctx.probes
+        wanted = target.has_drift or ledger.ctx.probe_of(name) is not None
         status = TargetStatus(name, declined=status.declined, wanted=wanted)
     if status != before:
         await tx.statuses.save(status)

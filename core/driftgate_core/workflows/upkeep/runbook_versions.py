@@ -17,7 +17,7 @@ async def current(ctx: Context, record: Record) -> Record:
         last = (await load(reader, record.latest)).plan
     assert last.order, "a runbook's run has an order"
     try:
-        async with ctx.backend_for(target, last.order).session() as session:
+        async with ctx.tools[target.name].backend_for(last.order).session() as session:
             plan = await session.prepare(replace(last.order, saved=""))
     except (BackendError, Refusal) as error:
         # Values that it no longer takes show a rewrite. Any other failure shows nothing.

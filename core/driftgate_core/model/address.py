@@ -1,0 +1,25 @@
+"""Addresses that name a part of something else."""
+
+# Addresses are stored, and covered by digests, so this can't change.
+SEPARATOR = ": "
+
+
+class Address(str):
+    """The name of one thing on a target, which can be a part of another.
+
+    "shop: deployment/web" is a part of the application "shop", and "web1: Restart" of a host.
+    """
+
+    @property
+    def owner(self) -> str:
+        """What it is a part of, or itself if it is no part."""
+        return self.partition(SEPARATOR)[0]
+
+    @property
+    def part(self) -> str:
+        """Its name within its owner. Empty if it is no part."""
+        return self.partition(SEPARATOR)[2]
+
+    def includes(self, other: str) -> bool:
+        """Whether the other address is this one, or a part of it."""
+        return other == self or other.startswith(self + SEPARATOR)

@@ -1,0 +1,37 @@
+"""All that the core can use on one target."""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.patch import Patch, Sent
+from driftgate_core.model.symptom import Reading
+from driftgate_core.ports.backend import Backend
+
+
+class Editor(Protocol):
+    """Makes patches for one target's code. Failures are `BackendError`."""
+
+    async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
+        """Make one, try it on a copy, and deliver it. The same patch is never sent twice."""
+
+    async def is_open(self, ticket: str) -> bool: ...
+
+
+# Runs a target's checks. A check that can't be made is `unknown`, and raises nothing.
+Probe = Callable[[], Awaitable[Sequence[Reading]]]
+
+
+@dataclass(frozen=True)
+class TargetTools:
+    backend: Backend
+    editor: Editor
+    # None if the target has no checks.
+    probe: Probe | None = None
+    # By action: the runbooks and plugins' actions, which its own backend doesn't carry out.
+    actions: Mapping[str, Backend] = field(default_factory=dict)
+
+    def backend_for(self, order: Order | None) -> Backend:
+        """The backend that carries out this order or, with none, a fix."""
+        return self.actions.get(order.action, self.backend) if order else self.backend
