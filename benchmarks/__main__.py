@@ -1,4 +1,4 @@
-"""Measure each row beside its baseline, and print the table of docs/performance.md."""
+"""Measure each row beside its baseline, and print the table of docs/reference/performance.md."""
 
 import argparse
 import asyncio

@@ -21,7 +21,7 @@ PAGES = {path: path.read_text() for path in [*ROOT.glob("*.md"), *(ROOT / "docs"
 def blocks(language):
     for path, text in sorted(PAGES.items()):
         for number, block in enumerate(re.findall(rf"```{language}\n(.*?)```", text, re.S)):
-            yield f"{path.stem}-{number}", textwrap.dedent(block)
+            yield f"{path.parent.name}-{path.stem}-{number}", textwrap.dedent(block)
 
 
 def lines(language):
@@ -91,3 +91,17 @@ def test_every_link_between_pages_leads_somewhere():
             titles = re.findall(r"^#+ (.*)", linked.read_text(), re.M) if heading else []
             slugs = [re.sub(r"[^\w -]", "", it).lower().replace(" ", "-") for it in titles]
             assert not heading or heading in slugs, f"{path.name} links to {file}#{heading}"
+
+
+def test_the_index_links_to_every_page():
+    index = ROOT / "docs/README.md"
+    linked = {index.parent / file for file in re.findall(r"\]\(([^)#]+)", PAGES[index])}
+    assert set(index.parent.rglob("*.md")) - linked == {index}
+
+
+def test_every_page_that_a_source_file_names_exists():
+    folders = ("core", "adapters", "bot", "benchmarks", "examples", "manifests")
+    files = [path for folder in folders for path in (ROOT / folder).rglob("*") if path.is_file()]
+    for path in [*PAGES, *(path for path in files if path.suffix != ".pyc")]:
+        for page in re.findall(rb"\bdocs/[\w/-]+\.md", path.read_bytes()):
+            assert (ROOT / page.decode()).exists(), f"{path.name} names {page.decode()}"

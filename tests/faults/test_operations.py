@@ -71,7 +71,7 @@ async def test_the_metrics_and_the_log_follow_a_fix(
     lint = [program("promtool", "debian"), "check", "metrics"]
     assert subprocess.run(lint, input=text, text=True).returncode == 0  # noqa: ASYNC221
     served = set(re.findall(r"^# TYPE (\w+)", text, re.M))
-    for file, exactly in (("manifests/alerts.yml", False), ("docs/operations.md", True)):
+    for file, exactly in (("manifests/alerts.yml", False), ("docs/how-to/monitor.md", True)):
         named = set(re.findall(r"\bdriftgate_[a-z_]+", (ROOT / file).read_text()))
         assert named == served if exactly else named <= served
 

@@ -40,7 +40,7 @@ WRAPS = {"lists": lambda it: [it], "objects": lambda it: {"a": it}}
 
 
 def test_the_docs_give_the_figures_of_the_code():
-    page = (Path(__file__).parents[2] / "docs/limits.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/reference/limits.md").read_text()
     rows = re.findall(r"^\| (.+?) \| ([\d,]+)( MB)?", page, re.M)
     stated = {what: int(size.replace(",", "")) * (MB if mb else 1) for what, size, mb in rows}
     any_body = inspect.signature(web.Application).parameters["client_max_size"].default

@@ -70,7 +70,7 @@ class DigestKey:
             raise Refusal(
                 Code.CONFIG,
                 f"A pod's files don't last, so the digest key can't go in {self.file}. Give every "
-                f"pod the same {_VARIABLE}, as docs/operations.md says.",
+                f"pod the same {_VARIABLE}, as docs/how-to/back-up.md says.",
             )
         try:
             self.state_dir.mkdir(0o700, parents=True, exist_ok=True)
