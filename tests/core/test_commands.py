@@ -1,10 +1,15 @@
 import inspect
+import pkgutil
+import subprocess
+import sys
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from driftgate_core.commands.dispatch import handler_of, parse
+from driftgate_core.commands import handlers
+from driftgate_core.commands.dispatch import parse
+from driftgate_core.commands.handler import handler_of
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from tests.support.fakes import words
@@ -135,5 +140,14 @@ async def test_status_leads_with_what_needs_a_person(world):
     assert lines[3:5] == ["Environments", "prod: 1 drifted; scanned 0s ago"]
 
 
-def test_every_verb_names_a_handler():
+def test_every_verb_has_a_handler_and_every_handler_a_verb():
     assert all(inspect.iscoroutinefunction(handler_of(each)) for each in VERBS.values())
+    files = {each.name.replace("_", "-") for each in pkgutil.iter_modules(handlers.__path__)}
+    assert files == VERBS.keys()
+
+
+def test_listing_the_verbs_loads_no_handler_or_workflow():
+    program = "import sys, driftgate_bot.cli; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert "driftgate_core.commands.verbs" in loaded
+    assert [name for name in loaded if ".handlers" in name or ".workflows" in name] == []

@@ -6,8 +6,8 @@ from typing import Annotated, Any
 from mcp import types
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, create_model
 
-from driftgate_core.commands.grammar import Param, Shape, Verb
-from driftgate_core.commands.verbs import VERBS
+from driftgate_core.commands.params import Param, Shape
+from driftgate_core.commands.verbs import VERBS, Verb
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import LONGEST_REASON, AgentRequest
@@ -94,10 +94,10 @@ def _field(verb: Verb, param: Param) -> Any:
 
 def _tool(verb: Verb) -> Tool:
     fields = {each.name: _field(verb, each) for each in verb.params}
-    fields |= _AGENT_REQUEST if verb.proposes else {}
+    fields |= _AGENT_REQUEST if verb.signature.proposes else {}
     return Tool(
         verb.name,
-        verb.summary + _TWO_CALLS * verb.proposes,
+        verb.summary + _TWO_CALLS * verb.signature.proposes,
         create_model(verb.name, __config__=_CONFIG, **fields),
         read_only=not verb.acts,
         destructive=verb.acts,

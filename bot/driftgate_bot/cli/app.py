@@ -14,7 +14,7 @@ from typer.core import TyperGroup
 from driftgate_bot.cli import machine, starting
 from driftgate_bot.cli.shared import Options, run
 from driftgate_core.commands import verbs
-from driftgate_core.commands.grammar import Verb
+from driftgate_core.commands.verbs import Verb
 from driftgate_core.errors import Code, Refusal
 
 

@@ -1,7 +1,7 @@
 """What a parameter could be, among the things this person may see from here."""
 
 from driftgate_core.commands.call import Call
-from driftgate_core.commands.grammar import Param, Shape, Subject
+from driftgate_core.commands.params import Param, Shape, Subject
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import plan_text

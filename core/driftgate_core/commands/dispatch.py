@@ -1,10 +1,10 @@
 """The way in for every command, from every surface."""
 
-from collections.abc import Awaitable, Callable, Mapping, Sequence
-from pkgutil import resolve_name
+from collections.abc import Mapping, Sequence
 
 from driftgate_core.commands import grammar, verbs, views
 from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler_of
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import say
 from driftgate_core.messages.reply import Reply, refused
@@ -21,18 +21,12 @@ from driftgate_core.workflows.upkeep import recover
 
 def parse(
     command: str | Sequence[str], answers: Mapping[str, str] | None = None
-) -> tuple[grammar.Verb, dict[str, list[str]]]:
+) -> tuple[verbs.Verb, dict[str, list[str]]]:
     first, *rest = grammar.split(command) or [grammar.Word("help")]
     verb = verbs.lookup(first.text)
     if any(word == grammar.Word("--help") for word in rest):
         return verbs.VERBS["help"], {"verb": [verb.name]}
     return verb, grammar.bind(verb, rest, answers or {})
-
-
-def handler_of(verb: grammar.Verb) -> Callable[[Call], Awaitable[Reply]]:
-    module, _, function = verb.handler.partition(".")
-    handler: Callable[[Call], Awaitable[Reply]] = resolve_name(f"{__package__}.{module}:{function}")
-    return handler
 
 
 async def dispatch(ctx: Context, request: Request) -> Reply:

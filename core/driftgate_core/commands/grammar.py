@@ -1,10 +1,11 @@
-"""What a verb takes, and how words as people type them become its arguments."""
+"""How words as people type them become a verb's arguments."""
 
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from enum import Enum, auto
 
+from driftgate_core.commands.params import Param, Shape
+from driftgate_core.commands.verbs import Verb
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.text import as_id, clip, printable, suggestion
 
@@ -13,72 +14,6 @@ _STRAIGHT = str.maketrans({"“": '"', "”": '"', "„": '"', "‘": "'", "’"
 # Quotes group only around whole words, so an apostrophe or a quoted key is left alone.
 _WORD = re.compile(r"""(--[\w-]+=)?(["'`])(.*?)\2(?=\s|$)|(?:\["[^"]*"\]|\S)+""", re.S)
 _OPTION = re.compile(r"(--|[—–]-?)([a-z][\w-]*)(?:=(.*))?", re.I | re.S)
-
-
-class Shape(Enum):
-    WORD = auto()
-    WORDS = auto()
-    # Everything up to the next option.
-    TEXT = auto()
-    FLAG = auto()
-
-
-class Subject(Enum):
-    """What a parameter names, for completion."""
-
-    PENDING = auto()
-    ACTIVE = auto()
-    TARGET = auto()
-    FINDING = auto()
-    VERB = auto()
-    ACTION = auto()
-    ENVIRONMENT = auto()
-    REVERTIBLE = auto()
-
-
-@dataclass(frozen=True)
-class Param:
-    name: str
-    help: str
-    shape: Shape = Shape.WORD
-    option: bool = False
-    required: bool = False
-    placeholder: str = ""
-    subject: Subject | None = None
-
-    @property
-    def usage(self) -> str:
-        value = (self.placeholder or self.name.upper()) + ("…" if self.shape is Shape.WORDS else "")
-        if not self.option:
-            return value
-        return f"--{self.name}" + ("" if self.shape is Shape.FLAG else f" {value}")
-
-
-@dataclass(frozen=True)
-class Verb:
-    name: str
-    summary: str
-    # A module of this package, and its function that takes the `Call`.
-    handler: str
-    params: tuple[Param, ...] = ()
-    acts: bool = False
-    # Its button opens a form.
-    asks: bool = False
-    # It ends in a proposal, whose plan an agent must first confirm.
-    proposes: bool = False
-    # Agents may only look, scan and propose.
-    scans: bool = False
-    # Left out of a menu that has no room for all.
-    rare: bool = False
-
-    @property
-    def for_agents(self) -> bool:
-        return not self.acts or self.scans or self.proposes
-
-    @property
-    def usage(self) -> str:
-        parts = (each.usage if each.required else f"[{each.usage}]" for each in self.params)
-        return " ".join([self.name, *parts])
 
 
 @dataclass(frozen=True)

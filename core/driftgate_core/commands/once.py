@@ -6,7 +6,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_core.commands.dispatch import dispatch, parse
-from driftgate_core.commands.grammar import Verb
+from driftgate_core.commands.verbs import Verb
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import say
 from driftgate_core.messages.reply import Reply, refused
@@ -49,10 +49,10 @@ def _outcome(verb: Verb | None, events: Sequence[Event]) -> str | None:
     """What the person's events in one transaction come to. None if it could safely be repeated."""
     for event in (each for each in events if each.event == "refused"):
         return None if event.detail["code"] == Code.STORE else str(event.detail["note"])
-    if verb is None or verb.scans or not verb.acts:
+    if verb is None or verb.signature.scans or not verb.acts:
         return None
     # One that proposes may first record what it saw, as a scan does.
-    if verb.proposes:
+    if verb.signature.proposes:
         events = [each for each in events if each.event in ("proposed", "approved")]
     return "" if events else None
 

@@ -1,8 +1,6 @@
-"""`help`."""
+"""The text of `help`, for chat and for the command line."""
 
-from driftgate_core.commands.call import Call
-from driftgate_core.commands.grammar import Verb
-from driftgate_core.commands.verbs import VERBS, lookup
+from driftgate_core.commands.verbs import VERBS, Verb
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
 from driftgate_core.messages.reply import Reply
 
@@ -24,8 +22,3 @@ def help_for(verb: Verb | None) -> Reply:
         for each in ([verb] if verb else VERBS.values())
     ]
     return Reply(Message(blocks=tuple(blocks)), {"verbs": described})
-
-
-async def explain(call: Call) -> Reply:
-    word = call.value("verb")
-    return help_for(lookup(word) if word else None)

@@ -119,7 +119,7 @@ class Listener:
 
         async def handle(ticket: Ticket) -> None:
             verb = VERBS.get(text.partition(" ")[0])
-            if not (clicked and verb and verb.asks):
+            if not (clicked and verb and verb.signature.asks):
                 await _acknowledge(interaction)
             asking = self.pending.start(self._ask(interaction, ticket))
             if not response.is_done():

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from driftgate_core.commands.grammar import Param, Shape, Verb
-from driftgate_core.commands.verbs import VERBS
+from driftgate_core.commands.params import Param, Shape
+from driftgate_core.commands.verbs import VERBS, Verb
 from driftgate_core.text import clip
 
 Json = dict[str, Any]
@@ -19,6 +19,12 @@ PERMISSIONS = {
     "create_public_threads": 35,
     "send_messages_in_threads": 38,
 }
+# The menu is full. Any other verb is under “more”.
+_MENU = {
+    "status", "targets", "findings", "pending", "show", "history", "actions", "health", "whoami",
+    "help", "scan", "fix", "approve", "decline", "break-glass", "accept", "mute", "snooze", "run",
+    "revert", "resume", "freeze", "cancel", "unlock",
+}  # fmt: skip
 
 
 def _option(param: Param) -> Json:
@@ -42,8 +48,8 @@ def _subcommand(verb: Verb) -> Json:
 
 def commands() -> list[Json]:
     """A command can have 25 subcommands, so the rarer verbs are a group that counts as one."""
-    subcommands = [_subcommand(verb) for verb in VERBS.values() if not verb.rare]
-    rare = [_subcommand(verb) for verb in VERBS.values() if verb.rare]
+    subcommands = [_subcommand(verb) for verb in VERBS.values() if verb.name in _MENU]
+    rare = [_subcommand(verb) for verb in VERBS.values() if verb.name not in _MENU]
     subcommands.append({"type": GROUP, "name": "more", "description": "The rest", "options": rare})
     return [
         {

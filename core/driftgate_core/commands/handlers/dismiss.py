@@ -1,14 +1,16 @@
-"""`dismiss`."""
+"""The `dismiss` verb."""
 
-from driftgate_core.commands import naming, views
+from driftgate_core.commands import naming, params, views
 from driftgate_core.commands.call import Call
-from driftgate_core.commands.mute import require_operator_for
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.roles import require_operator_for
 from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health import dismissal
 
 
-async def dismiss(call: Call) -> Reply:
+@handler(params.FINDING, params.REASON)
+async def handle(call: Call) -> Reply:
     ctx, word = call.ctx, call.value("finding")
     name, findings = await naming.open_findings(call, [word])
     require_operator_for(call, name, "dismiss")

@@ -1,4 +1,4 @@
-"""`status`: what needs a person now, then how each environment stands."""
+"""The `status` verb."""
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -6,6 +6,7 @@ from datetime import datetime
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
 from driftgate_core.commands.leftovers import after_edits
 from driftgate_core.messages import card, coverage, renames, rows
 from driftgate_core.messages.message import (
@@ -34,7 +35,8 @@ from driftgate_core.workflows.runtime import presence
 _MOST = 8
 
 
-async def status(call: Call) -> Reply:
+@handler()
+async def handle(call: Call) -> Reply:
     ctx, targets, now = call.ctx, call.targets, call.ctx.clock.now()
     routed = {name for each in call.environments.values() for name in each.channels}
     async with ctx.store.read() as reader:

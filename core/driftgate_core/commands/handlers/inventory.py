@@ -1,10 +1,12 @@
-"""The verb that shows hosts, services and live releases."""
+"""The `inventory` verb."""
 
 import asyncio
 from collections.abc import Iterator
 from dataclasses import asdict
 
 from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param, Subject
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.message import (
     Block,
@@ -26,6 +28,33 @@ from driftgate_core.text import clip, some
 from driftgate_core.workflows.runtime.context import Context
 
 _MOST_TARGETS, _MOST_HOSTS = 10, 20
+
+
+@handler(Param("target", "Only this one.", subject=Subject.TARGET))
+async def handle(call: Call) -> Reply:
+    targets = [each for each in call.chosen_targets("target") if each.has_hosts]
+    if call.value("target") and not targets:
+        raise Refusal(
+            Code.NOT_FOUND, "That target has no hosts. “inventory” alone shows those that have."
+        )
+    if targets:
+        await call.waiting(f"Looking at {some([each.name for each in targets])}…")
+    found = await asyncio.gather(*(_look(call.ctx, each) for each in targets))
+    pairs = list(zip(targets, found, strict=True))
+    blocks = [it for pair in pairs[:_MOST_TARGETS] for it in _blocks(*pair, alone=len(pairs) == 1)]
+    if rest := pairs[_MOST_TARGETS:]:
+        blocks.append(text(f"And {len(rest):,} more. ", code("inventory TARGET"), " shows one."))
+    failed = any(it.error or any(host.error for host in it.hosts) for it in found)
+    message = Message(
+        "Inventory",
+        tuple(blocks or [text("No target here has hosts.")]),
+        Tone.ATTENTION if failed else Tone.PLAIN,
+    )
+    listed = [
+        {"name": target.name, "kind": target.kind, "environment": target.environment, **asdict(it)}
+        for target, it in pairs
+    ]
+    return Reply(message, {"targets": listed}, failed=failed)
 
 
 async def _look(ctx: Context, target: Target) -> Inventory:
@@ -60,29 +89,3 @@ def _blocks(target: Target, found: Inventory, alone: bool) -> Iterator[Block]:
     yield from [bullets(rows)] * bool(rows)
     if found.error:
         yield verbatim(clip(found.error, 600))
-
-
-async def inventory(call: Call) -> Reply:
-    targets = [each for each in call.chosen_targets("target") if each.has_hosts]
-    if call.value("target") and not targets:
-        raise Refusal(
-            Code.NOT_FOUND, "That target has no hosts. “inventory” alone shows those that have."
-        )
-    if targets:
-        await call.waiting(f"Looking at {some([each.name for each in targets])}…")
-    found = await asyncio.gather(*(_look(call.ctx, each) for each in targets))
-    pairs = list(zip(targets, found, strict=True))
-    blocks = [it for pair in pairs[:_MOST_TARGETS] for it in _blocks(*pair, alone=len(pairs) == 1)]
-    if rest := pairs[_MOST_TARGETS:]:
-        blocks.append(text(f"And {len(rest):,} more. ", code("inventory TARGET"), " shows one."))
-    failed = any(it.error or any(host.error for host in it.hosts) for it in found)
-    message = Message(
-        "Inventory",
-        tuple(blocks or [text("No target here has hosts.")]),
-        Tone.ATTENTION if failed else Tone.PLAIN,
-    )
-    listed = [
-        {"name": target.name, "kind": target.kind, "environment": target.environment, **asdict(it)}
-        for target, it in pairs
-    ]
-    return Reply(message, {"targets": listed}, failed=failed)

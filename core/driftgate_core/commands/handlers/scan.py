@@ -1,4 +1,4 @@
-"""`scan`."""
+"""The `scan` verb."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
-from driftgate_core.commands.mute import require_operator_for
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param, Shape, Subject
+from driftgate_core.commands.roles import require_operator_for
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, coverage, health, notices, plan_text, rows
 from driftgate_core.messages.message import (
@@ -36,7 +38,16 @@ from driftgate_core.workflows.health.triage import triage_for
 _MOST_TARGETS = 20
 
 
-async def scan(call: Call) -> Reply:
+@handler(
+    Param(
+        "target",
+        "Which targets. With none, all that you may scan.",
+        Shape.WORDS,
+        subject=Subject.TARGET,
+    ),
+    scans=True,
+)
+async def handle(call: Call) -> Reply:
     targets = call.chosen_targets("target")
     if not call.value("target"):
         allowed = [

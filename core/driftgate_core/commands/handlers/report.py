@@ -1,7 +1,9 @@
-"""The verb that gives the digest on request."""
+"""The `report` verb."""
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param
 from driftgate_core.messages import report as words
 from driftgate_core.messages.reply import Reply
 from driftgate_core.text import some
@@ -10,7 +12,8 @@ from driftgate_core.workflows.notify.report import compile_report
 _LONGEST_DAYS = 366
 
 
-async def report(call: Call) -> Reply:
+@handler(Param("span", "Over how long, such as 30d. A week by default."))
+async def handle(call: Call) -> Reply:
     span = call.span("span", "Over how long?", _LONGEST_DAYS, "7d")
     async with call.ctx.store.read() as reader:
         made = await compile_report(reader, call.targets, call.ctx.clock.now(), span)

@@ -1,0 +1,26 @@
+"""The `cancel` verb."""
+
+from dataclasses import replace
+
+from driftgate_core.commands import params
+from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.replies import ask, decided
+from driftgate_core.messages import forms
+from driftgate_core.messages.reply import Reply
+from driftgate_core.policy import gate
+from driftgate_core.workflows.approval import decide
+
+
+@handler(Param("id", params.ID_HELP, subject=Subject.ACTIVE), params.PLAN, asks=True)
+async def handle(call: Call) -> Reply:
+    proposal = await call.proposal()
+    # A run can still be stopped after its environment has been renamed or removed.
+    rules = {proposal.environment: call.rules_for(proposal.environment)}
+    estate = replace(call.ctx.estate, environments={**call.ctx.estate.environments, **rules})
+    if call.request.clicked:
+        gate.check_cancel(proposal, call.actor, estate)
+        return ask(forms.cancel(proposal))
+    ctx = replace(call.ctx, estate=estate)
+    return decided(call, await decide.cancel(ctx, call.actor, proposal.id))

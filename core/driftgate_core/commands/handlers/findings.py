@@ -1,0 +1,26 @@
+"""The `findings` verb."""
+
+from driftgate_core.commands import params, views
+from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.paging import Page
+from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.replies import finding_row
+from driftgate_core.messages.reply import Reply
+from driftgate_core.workflows.findings import suppressions
+
+
+@handler(Param("target", "Only this target's.", subject=Subject.TARGET), params.PAGE)
+async def handle(call: Call) -> Reply:
+    names = [await call.name(word)] if (word := call.value("target")) else call.scopes
+    page = Page.of(call, "findings", call.value("target"))
+    async with call.ctx.store.read() as reader:
+        items = await reader.findings.open(names, page.offset, page.limit)
+        held = await suppressions.across(reader, names)
+    return page.reply(
+        "findings",
+        [(each, held.get((each.target, each.address))) for each in items],
+        lambda pair: finding_row(call, *pair),
+        lambda pair: views.finding(*pair),
+        "No open finding.",
+    )

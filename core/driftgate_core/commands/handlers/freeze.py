@@ -1,0 +1,24 @@
+"""The `freeze` verb."""
+
+from driftgate_core.commands import params, views
+from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param, Shape
+from driftgate_core.messages import notices
+from driftgate_core.messages.reply import Reply
+from driftgate_core.workflows.proposals import freeze as freezing
+
+_LONGEST_FREEZE_DAYS = 90
+
+
+@handler(
+    params.ENVIRONMENT,
+    Param("duration", "For how long, such as 2h or 1d.", required=True),
+    Param("reason", "Why, for the cards.", Shape.TEXT, required=True),
+)
+async def handle(call: Call) -> Reply:
+    environment = call.environment(call.value("environment"))
+    span = call.span("duration", "For how long?", _LONGEST_FREEZE_DAYS)
+    held = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))
+    message = notices.freeze(environment.name, held, call.actor.account, "freeze", call.ctx.estate)
+    return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})

@@ -1,0 +1,13 @@
+"""The `mute` verb."""
+
+from driftgate_core.commands import params
+from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.suppressing import suppress
+from driftgate_core.messages.reply import Reply
+from driftgate_core.model.suppression import Why
+
+
+@handler(params.FINDING, params.REASON, params.PLAN, asks=True)
+async def handle(call: Call) -> Reply:
+    return await suppress(call, "mute", Why.MUTED)

@@ -1,0 +1,51 @@
+"""The `revert` verb."""
+
+from driftgate_core.commands import params
+from driftgate_core.commands.call import Call
+from driftgate_core.commands.handler import handler
+from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.replies import ask, placed
+from driftgate_core.commands.roles import require_operator
+from driftgate_core.errors import Code, Refusal
+from driftgate_core.messages import forms
+from driftgate_core.messages.reply import Reply
+from driftgate_core.text import clip
+from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.proposals.reverts import already_reverted
+
+
+@handler(
+    Param("id", params.ID_HELP, subject=Subject.REVERTIBLE), params.PLAN, asks=True, proposes=True
+)
+async def handle(call: Call) -> Reply:
+    done = await call.proposal()
+    target = call.target(done.target)
+    require_operator(call, target, "revert")
+    call.about = (done.target, done.id)
+    receipt = done.receipt
+    if not done.state.final:
+        raise Refusal(Code.WRONG_STATE, f"#{done.id} hasn't finished. “cancel {done.id}” stops it.")
+    if receipt is None or not done.was_applied:
+        raise Refusal(Code.WRONG_STATE, f"#{done.id} changed nothing, so there is nothing to undo.")
+    if receipt.inverse is None:
+        before = "\n".join(
+            f"{name}\n  {clip(was, 600)}" for name, was in receipt.snapshot.items() if was
+        )
+        kept = f"\nAs it was before:\n{clip(before, 2000)}" if before else ""
+        steps = " ".join(done.plan.revert)
+        raise Refusal(Code.NO_INVERSE, f"#{done.id} can't be reverted from here. {steps}{kept}")
+    async with call.ctx.store.read() as reader:
+        if why := await already_reverted(reader, done.id):
+            raise Refusal(Code.WRONG_STATE, why)
+    if call.request.clicked:
+        return ask(forms.revert(done))
+    await call.waiting(f"Previewing the revert of #{done.id}…")
+    proposal = await place(
+        call.ctx,
+        call.actor,
+        target,
+        receipt.inverse,
+        reverts=done.id,
+        agent_request=call.request.agent_request,
+    )
+    return placed(call, proposal)

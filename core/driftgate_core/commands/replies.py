@@ -1,0 +1,39 @@
+"""The parts of an answer that several verbs share."""
+
+from dataclasses import replace
+
+from driftgate_core.commands import views
+from driftgate_core.commands.call import Call
+from driftgate_core.messages import card, rows
+from driftgate_core.messages.message import Form, Line, Message, say
+from driftgate_core.messages.reply import Reply
+from driftgate_core.messages.suppressions import why
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.suppression import Suppression
+
+
+def shown(call: Call, proposal: Proposal) -> Reply:
+    return Reply(card.card(proposal, call.ctx.estate), {"proposal": views.proposal(proposal)})
+
+
+def finding_row(call: Call, finding: Finding, hold: Suppression | None) -> Line:
+    return rows.finding(finding, call.ctx.clock.now(), why(hold, call.ctx.estate) if hold else ())
+
+
+def changed(call: Call, proposal: Proposal) -> Reply:
+    return replace(shown(call, proposal), brief=say(rows.proposal(proposal, call.ctx.estate)))
+
+
+def decided(call: Call, proposal: Proposal) -> Reply:
+    started = proposal.id if proposal.state is State.APPROVED else None
+    return replace(changed(call, proposal), started=started, announced=True)
+
+
+def ask(form: Form) -> Reply:
+    return Reply(Message(form.title, form.blocks), form=form)
+
+
+def placed(call: Call, proposal: Proposal) -> Reply:
+    """The answer may be far from the new card, so it always says what became of the request."""
+    return replace(decided(call, proposal), announced=False)
