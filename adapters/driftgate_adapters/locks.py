@@ -1,26 +1,27 @@
 """Locks on files, which hold across processes and go with a process that dies."""
 
 import asyncio
-import fcntl
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
+
+import filelock
 
 from driftgate_core.errors import BackendError
 
 
 def take(path: Path, stack: ExitStack) -> bool:
     """If it is free, hold it until the stack closes."""
-    with ExitStack() as attempt:
-        try:
-            path.parent.mkdir(0o700, parents=True, exist_ok=True)
-            fcntl.flock(attempt.enter_context(path.open("a")), fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            return False
-        except OSError as error:
-            raise BackendError(f"Can't lock {path}: {error.strerror}.") from None
-        stack.push(attempt.pop_all())
-        return True
+    # A soft lock, which is the fallback where there is no flock, would outlast a killed process.
+    lock = filelock.FileLock(path, blocking=False, thread_local=False, fallback_to_soft=False)
+    try:
+        path.parent.mkdir(0o700, parents=True, exist_ok=True)
+        stack.enter_context(lock)
+    except filelock.Timeout:
+        return False
+    except OSError as error:
+        raise BackendError(f"Can't lock {path}: {error.strerror}.") from None
+    return True
 
 
 @asynccontextmanager

@@ -21,16 +21,15 @@ SERVER = {
         Parameter("port", "a number from 1 to 65,535", "", range(1, 2**16)),
     )
 }
-# How many fields the key of each type has, after the one that names the type.
-_KEY_TYPES = {
-    "ssh-ed25519": 1,
-    "ssh-rsa": 2,
-    "ecdsa-sha2-nistp256": 2,
-    "ecdsa-sha2-nistp384": 2,
-    "ecdsa-sha2-nistp521": 2,
-    "sk-ssh-ed25519@openssh.com": 2,
-    "sk-ecdsa-sha2-nistp256@openssh.com": 3,
-}
+_KEY_TYPES = (
+    "ssh-ed25519",
+    "ssh-rsa",
+    "ecdsa-sha2-nistp256",
+    "ecdsa-sha2-nistp384",
+    "ecdsa-sha2-nistp521",
+    "sk-ssh-ed25519@openssh.com",
+    "sk-ecdsa-sha2-nistp256@openssh.com",
+)
 _SHORTEST_RSA = 2048
 
 
@@ -49,20 +48,12 @@ def server(given: Mapping[str, str]) -> dict[str, str]:
     return found
 
 
-def _fields(blob: bytes) -> list[bytes]:
-    """None at all if the key was cut short."""
-    fields = []
-    while blob:
-        size = int.from_bytes(blob[:4]) + 4
-        if size > len(blob):
-            return []
-        fields.append(blob[4:size])
-        blob = blob[size:]
-    return fields
-
-
 def ssh_key(typed: str) -> dict[str, str]:
     """No refusal quotes it, since it may be a private key."""
+    # It is slow to import, and no other command needs it.
+    from cryptography.exceptions import UnsupportedAlgorithm
+    from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey
+    from cryptography.hazmat.primitives.serialization import load_ssh_public_key
 
     def wrong(problem: str) -> Refusal:
         return Refusal(Code.BAD_PARAMETER, problem, field="key")
@@ -70,14 +61,15 @@ def ssh_key(typed: str) -> dict[str, str]:
     if "PRIVATE KEY" in typed.upper():
         raise wrong("That is a private key. Delete your message, and replace the key.")
     kind, encoded, *comment = [*typed.strip("`\"' ").split(), "", ""]
+    incomplete = wrong("That isn't a whole public key. Paste the one line of its .pub file.")
+    if kind not in _KEY_TYPES:
+        raise incomplete
     try:
         blob = base64.b64decode(encoded, validate=True)
-    except ValueError:
-        blob = b""
-    fields = _fields(blob)
-    if len(fields) - 1 != _KEY_TYPES.get(kind) or fields[0] != kind.encode():
-        raise wrong("That isn't a whole public key. Paste the one line of its .pub file.")
-    if kind == "ssh-rsa" and int.from_bytes(fields[2]).bit_length() < _SHORTEST_RSA:
+        key = load_ssh_public_key(f"{kind} {encoded}".encode())
+    except (ValueError, NotImplementedError, UnsupportedAlgorithm):
+        raise incomplete from None
+    if isinstance(key, RSAPublicKey) and key.key_size < _SHORTEST_RSA:
         raise wrong(f"An RSA key needs {_SHORTEST_RSA:,} bits or more.")
     label = " ".join(comment).strip()
     if not re.fullmatch(r"[\w @.,+=()-]{0,100}", label):

@@ -9,6 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 import aiohttp
+import tenacity
 
 from driftgate_adapters import nesting
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
@@ -64,11 +65,17 @@ class Cluster:
             ) from None
 
     async def call(self, method: str, path: str, body: Any = None, **query: str) -> Json:
-        for attempt in range(_TRIES_WHEN_BUSY):
-            status, raw = await self._send(method, path, body, query)
-            if status != 429 or path.endswith("/eviction"):
-                break
-            await asyncio.sleep(attempt + 1)
+        # For an eviction, 429 means that a disruption budget forbids it.
+        tries = 1 if path.endswith("/eviction") else _TRIES_WHEN_BUSY
+        send = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_result(lambda sent: sent[0] == 429),
+            wait=tenacity.wait_incrementing(start=1, increment=1),
+            stop=tenacity.stop_after_attempt(tries),
+        ).wraps(self._send)
+        try:
+            status, raw = await send(method, path, body, query)
+        except tenacity.RetryError as error:
+            status, raw = error.last_attempt.result()
         try:
             answer = dict(nesting.load_json(raw, "The cluster's answer"))
         except (ValueError, TypeError):

@@ -1,6 +1,5 @@
 """Putting the Discord adapter together, and keeping it connected."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
@@ -8,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any, cast
 
 import discord
+import tenacity
 import yarl
 from discord.gateway import DiscordWebSocket
 
@@ -89,29 +89,36 @@ class Discord:
             commands = cast("Any", manifest.commands())
             await client.http.bulk_upsert_global_commands(client.application_id or 0, commands)
 
+    async def _connect(self) -> None:
+        try:
+            await self.register_commands()
+        except MessageRejected as error:
+            log.error("Discord refused the slash commands, so only buttons work: %s", error)
+        async with self._api.calling() as client:
+            _, address, _ = await client.http.get_bot_gateway()
+        DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
+        # This reconnects by itself, and ends only when Discord turns the bot away.
+        await client.connect()
+
+    async def _before_reconnecting(self, state: tenacity.RetryCallState) -> None:
+        error, pause = state.outcome and state.outcome.exception(), state.upcoming_sleep
+        if isinstance(error, ChatUnavailable | MessageRejected):
+            log.warning("can't connect to Discord: %s Trying again in %gs.", error, pause)
+        elif isinstance(error, discord.ConnectionClosed):
+            log.error("Discord turned the bot away with code %s. %s", error.code, _MEND)
+        elif error:
+            log.error("the connection to Discord ended; trying again in %gs", pause, exc_info=error)
+        if self.client.is_closed():
+            await self._api.start_afresh()
+
     async def _stay_connected(self) -> None:
-        pause = 1
-        while True:
-            try:
-                try:
-                    await self.register_commands()
-                except MessageRejected as error:
-                    log.error("Discord refused the slash commands, so only buttons work: %s", error)
-                async with self._api.calling() as client:
-                    _, address, _ = await client.http.get_bot_gateway()
-                DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
-                # This reconnects by itself, and ends only when Discord turns the bot away.
-                await client.connect()
-            except (ChatUnavailable, MessageRejected) as error:
-                log.warning("can't connect to Discord: %s Trying again in %ss.", error, pause)
-            except discord.ConnectionClosed as closed:
-                log.error("Discord turned the bot away with code %s. %s", closed.code, _MEND)
-            except Exception:
-                log.exception("the connection to Discord ended; trying again in %ss", pause)
-            if self.client.is_closed():
-                await self._api.start_afresh()
-            await asyncio.sleep(pause)
-            pause = min(_LONGEST_PAUSE, pause * 2)
+        """Connect again however the connection ends, until this is cancelled."""
+        retrying = tenacity.AsyncRetrying(
+            retry=tenacity.retry_if_exception_type() | tenacity.retry_if_result(lambda _: True),
+            wait=tenacity.wait_exponential(max=_LONGEST_PAUSE),
+            before_sleep=self._before_reconnecting,
+        )
+        await retrying(self._connect)
 
     async def _hold_gateway(self) -> None:
         log.info("this server holds Discord's gateway")

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import aiohttp
+import tenacity
 from slack_sdk.errors import SlackApiError, SlackClientError
 
 from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
@@ -82,3 +83,9 @@ def _sorted(error: SlackApiError) -> Exception:
     if code == "message_not_found":
         return MessageGone()
     return MessageRejected(code) if code in _ABOUT_THE_MESSAGE else SlackRefused(code)
+
+
+def retry_after(state: tenacity.RetryCallState) -> float | None:
+    """The seconds that Slack asked to wait after this attempt, if it did."""
+    error = state.outcome and state.outcome.exception()
+    return error.retry_after if isinstance(error, ChatUnavailable) else None

@@ -1,6 +1,5 @@
 """Putting the Slack adapter together, and keeping it connected."""
 
-import asyncio
 import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
@@ -8,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 
 import aiohttp
+import tenacity
 from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
@@ -18,7 +18,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
 from driftgate_adapters.chat.platform import Alone, PendingRequests, taking_commands
-from driftgate_adapters.chat.slack.api import about_app_token, sorted_failures
+from driftgate_adapters.chat.slack.api import about_app_token, retry_after, sorted_failures
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
 from driftgate_adapters.chat.slack.directory import Directory
@@ -102,15 +102,21 @@ class Slack:
 
     async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
         """The SDK reconnects by itself, but its first failure is a traceback with no mend."""
-        while True:
+
+        @tenacity.retry(
+            retry=tenacity.retry_if_exception_type((ChatUnavailable, MessageRejected)),
+            wait=lambda state: retry_after(state) or 2 * self._access.ping,
+        )
+        async def socket_url() -> str:
             try:
                 with sorted_failures():
                     opened = await self._client.apps_connections_open(app_token=app_token)
-                break
             except (ChatUnavailable, MessageRejected) as error:
                 log.error("can't open Slack's socket: %s", about_app_token(error))
-                await asyncio.sleep(getattr(error, "retry_after", None) or 2 * self._access.ping)
-        socket.client.wss_uri = opened["url"]
+                raise
+            return str(opened["url"])
+
+        socket.client.wss_uri = await socket_url()
         await socket.client.connect()  # type: ignore[no-untyped-call]
 
     async def ready(self) -> bool:

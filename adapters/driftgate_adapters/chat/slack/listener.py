@@ -15,13 +15,14 @@ from functools import partial
 from typing import Any
 
 import aiohttp
+import tenacity
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_adapters.chat.slack import render
-from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
+from driftgate_adapters.chat.slack.api import SlackRefused, retry_after, sorted_failures
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
@@ -225,17 +226,23 @@ class Listener:
         if not asker.channel:
             return await self._show_home(asker.user, message)
         content = await self._chat.render(message)
-        for _ in range(_ANSWER_TRIES):
-            try:
-                with sorted_failures():
-                    await self._send(asker, content, public)
-                return True
-            except (ChatUnavailable, MessageRejected) as error:
-                log.warning("can't answer %s in %s: %s", asker.user, asker.channel, error)
-                if not isinstance(error, ChatUnavailable) or error.retry_after is None:
-                    break
-                await asyncio.sleep(error.retry_after)
-        return False
+
+        @tenacity.retry(
+            retry=lambda state: retry_after(state) is not None,
+            wait=lambda state: retry_after(state) or 0,
+            stop=tenacity.stop_after_attempt(_ANSWER_TRIES),
+            reraise=True,
+        )
+        async def send() -> None:
+            with sorted_failures():
+                await self._send(asker, content, public)
+
+        try:
+            await send()
+        except (ChatUnavailable, MessageRejected) as error:
+            log.warning("can't answer %s in %s: %s", asker.user, asker.channel, error)
+            return False
+        return True
 
     async def _tell_later(self, command: Command, message: Message) -> None:
         """By direct message, which waits for someone who has left. Failing that, in place."""
