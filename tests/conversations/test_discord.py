@@ -303,3 +303,11 @@ async def test_content_at_each_limit_is_rendered_within_it(character, over):
     about, field = modal["components"]
     assert width(modal["title"]) <= 45 and width(field["label"]) <= 45
     assert width(about["content"]) <= 4000
+
+
+def test_a_thread_is_named_by_its_topic_whatever_the_title_says():
+    card = m.Message("#7 Proposed say: hello: web (prod)", topic="#7 web (prod)")
+    assert render.thread_name(card) == "#7 web (prod)"
+    assert render.thread_name(m.Message("x" * 200)).startswith("xxx")
+    assert len(render.thread_name(m.Message("x" * 200))) <= 100
+    assert render.thread_name(m.say("No title")) == "driftgate"

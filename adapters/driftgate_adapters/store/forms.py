@@ -57,7 +57,7 @@ KEYS: dict[type, dict[str, str]] = {
     KnownConfiguration: _keys("fingerprint version environments"),
     KnownEnvironment: _keys("channels removed renamed_to"),
     Listing: _keys("current received_at expires_at rule key scrape long_down server"),
-    Message: _keys("title blocks tone buttons attachment ping"),
+    Message: _keys("title blocks tone buttons attachment ping topic"),
     Order: _keys("action args saved undoes"),
     Origin: _keys("channel thread"),
     Plan: _keys(

@@ -31,7 +31,7 @@ _CHANNELS = sa.select(
 ).order_by(health.c.name)
 
 
-def _delivery(row: Row, thread: str | None) -> Delivery:
+def _delivery(row: Row, parent: Row | None) -> Delivery:
     return Delivery(
         id=row.id,
         channel=row.channel,
@@ -41,10 +41,11 @@ def _delivery(row: Row, thread: str | None) -> Delivery:
         revision=row.revision,
         nonce=row.nonce,
         broadcast=row.broadcast,
-        thread=thread,
+        thread=parent.thread if parent else None,
         posted=Posted(row.ref, row.thread) if row.ref else None,
         in_doubt_since=row.in_doubt_since,
         since=row.since,
+        parent=stored(Message).validate_python(parent.body) if parent else None,
     )
 
 
@@ -56,7 +57,8 @@ class Outbox(Queries):
             known = await self._sql.row(same) if outgoing.key else None
             if known is None:
                 await self._insert(channel, outgoing, body, now)
-            elif known.body != body:
+            # A key that is newer than the stored message is no reason to edit it.
+            elif body | known.body != body:
                 edit = messages.update().filter_by(id=known.id)
                 await self._sql.changed(
                     edit.values(
@@ -100,7 +102,7 @@ class Outbox(Queries):
         # A summary is younger than what was put under it.
         if parent and parent.owed and not parent.ref and not parent.parent:
             return _delivery(parent, None)
-        return _delivery(row, parent.thread if parent else None)
+        return _delivery(row, parent)
 
     async def backlog(self, channel: str) -> list[Delivery]:
         seen = messages.c.parent.is_(None) | messages.c.broadcast

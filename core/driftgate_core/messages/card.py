@@ -95,8 +95,10 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
     replaces += f" · came back after #{proposal.takes_card}" if proposal.takes_card else ""
     blocks.append(footnote(f"{envelope} · plan {plan.digest[: buttons.DIGEST_SHOWN]}{replaces}"))
+    where = f"{proposal.target} ({proposal.environment})"
     return Message(
-        title=f"#{proposal.id} {headline}: {proposal.target} ({proposal.environment})",
+        title=f"#{proposal.id} {headline}: {where}",
+        topic=f"#{proposal.id} {where}",
         tone=tone,
         blocks=tuple(blocks),
         buttons=tuple(buttons.on_card(proposal, estate)),

@@ -133,7 +133,8 @@ def not_fixed(proposal: Proposal, why: str) -> Message:
 def moved(finding: Finding) -> Message:
     """For a notice that has nothing left on it."""
     said = text(f"It is still open as F{finding.id}, but no longer on this card.")
-    return Message(f"Moved: {clip(finding.name, 80)}", (said,), Tone.PLAIN)
+    name = clip(finding.name, 80)
+    return Message(f"Moved: {name}", (said,), Tone.PLAIN, topic=name)
 
 
 def left_out(number: int) -> str:
@@ -215,7 +216,7 @@ def notice(
         buttons += suppressions.buttons_for([live[0].id])
     heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
     heading, tone = (heading, Tone.DANGER) if seen else ("Not seen now", Tone.ATTENTION)
-    return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons))
+    return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons), topic=about)
 
 
 def _unseen(findings: Sequence[Finding]) -> Block:
@@ -230,11 +231,12 @@ def _closed(
     ended = when(max(each.resolved_at or each.opened_at for each in findings))
     dismissed = [each.dismissed_by for each in findings if each.dismissed_by]
     if not dismissed:
-        return Message(f"Cleared: {about}", (text("Cleared ", ended, "."), *notes), Tone.GOOD)
+        blocks = (text("Cleared ", ended, "."), *notes)
+        return Message(f"Cleared: {about}", blocks, Tone.GOOD, topic=about)
     by, rest = who(estate.identity(dismissed[-1])), len(findings) - len(dismissed)
     others = f" The other {rest:,} cleared." if rest else ""
     said = text("Dismissed by ", by, " ", ended, f". No recovery was seen.{others}")
-    return Message(f"Dismissed: {about}", (said, *notes), Tone.PLAIN)
+    return Message(f"Dismissed: {about}", (said, *notes), Tone.PLAIN, topic=about)
 
 
 def _tally(groups: Counter[tuple[str, str]]) -> Block:

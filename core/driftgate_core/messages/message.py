@@ -81,6 +81,8 @@ class Message:
     attachment: Attachment | None = None
     # Groups from the configuration. Nothing else in a message can notify anyone.
     ping: tuple[str, ...] = ()
+    # What the title is about, without the state, which changes. It names the message's thread.
+    topic: str = ""
 
 
 @dataclass(frozen=True)

@@ -39,6 +39,7 @@ def observed(
     weakened = any(change.weakens for change in plan.changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Drift'}: {target.where}",
+        topic=target.where,
         tone=Tone.DANGER if weakened else Tone.ATTENTION,
         buttons=suppressions.buttons_for(findings),
         blocks=(
@@ -54,6 +55,7 @@ def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
     how = "no fix can run these. “findings” lists them, and “dismiss” lets one go."
     return Message(
         title=f"Work left undone: {target.where}",
+        topic=target.where,
         blocks=(verbatim(plan_text.short(changes)), text(strong("Nothing to approve: "), how)),
     )
 
@@ -64,6 +66,7 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",
+        topic=target.where,
         tone=Tone.DANGER if weakened else Tone.PLAIN,
         blocks=(
             *security(changes),

@@ -49,6 +49,8 @@ class Delivery:
     in_doubt_since: datetime | None
     # When it came to be owed.
     since: datetime
+    # The message that it replies to.
+    parent: Message | None = None
 
 
 @dataclass(frozen=True)

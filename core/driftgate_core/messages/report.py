@@ -71,7 +71,8 @@ def report(made: Report, about: str, estate: Estate) -> Message:
     blocks += [bullets(first_of(uses, _MOST_LISTED))] * bool(uses)
     if any(made.found_by_day.values()):
         blocks += [text(strong("Drift found:")), verbatim(_chart(made.found_by_day))]
-    return Message(f"Report: {about}, last {duration(made.until - made.since)}", tuple(blocks))
+    topic = f"{about}, last {duration(made.until - made.since)}"
+    return Message(f"Report: {topic}", tuple(blocks), topic=topic)
 
 
 def every_break_glass(made: Report) -> Attachment | None:

@@ -121,7 +121,7 @@ def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
         at_top = " at the top of the repository, and commit it."
         blocks.append(text(strong("Next: "), "give the patch to ", code("git apply"), at_top))
     tone = Tone.PLAIN if made.proved and not made.weakens else Tone.ATTENTION
-    return Message(f"{made.title}: {target.where}", tuple(blocks), tone)
+    return Message(f"{made.title}: {target.where}", tuple(blocks), tone, topic=target.where)
 
 
 def file(made: Patch, attachment: Attachment) -> Message:

@@ -12,9 +12,9 @@ from driftgate_adapters.chat.discord import render
 from driftgate_adapters.chat.discord.api import Api, Error
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_core.errors import MessageGone
+from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Delivery, Posted
 from driftgate_core.model.actor import Actor
-from driftgate_core.text import clip
 
 log = logging.getLogger(__name__)
 _SKEW = timedelta(seconds=30)
@@ -82,7 +82,7 @@ class DiscordChat:
             try:
                 return await send()
             except discord.NotFound:
-                await self._start_thread(client, _channel(delivery), thread)
+                await self._start_thread(client, delivery, thread)
                 return await send()
         except discord.HTTPException as error:
             if error.status not in (400, 403, 404):
@@ -92,17 +92,11 @@ class DiscordChat:
             )
             return None
 
-    async def _start_thread(self, client: discord.Client, channel: int, card: int) -> None:
-        message = await client.get_partial_messageable(channel).fetch_message(card)
-        title = (message.embeds[0].title if message.embeds else None) or "driftgate"
-        # The card's state will change, and a thread's name doesn't follow it.
-        number, _, subject = title.replace("\\", "").partition(": ")
-        name = " ".join(
-            [*(word for word in number.split() if word.startswith("#")), subject or number]
-        )
+    async def _start_thread(self, client: discord.Client, delivery: Delivery, card: int) -> None:
+        name = render.thread_name(delivery.parent or Message())
         try:
             await client.http.start_thread_with_message(
-                channel, card, name=clip(name, 100), auto_archive_duration=10080
+                _channel(delivery), card, name=name, auto_archive_duration=10080
             )
         except discord.HTTPException as error:
             if error.code != Error.THREAD_EXISTS:

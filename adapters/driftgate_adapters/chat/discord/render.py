@@ -121,6 +121,12 @@ def embeds(message: Message) -> list[discord.Embed]:
     return made
 
 
+def thread_name(parent: Message) -> str:
+    """The name of the thread under a message. It stays the same when the message is edited."""
+    title = plain.ICONS[parent.tone] + parent.title if parent.title else "driftgate"
+    return clip(parent.topic or title, 100)
+
+
 def view(message: Message) -> discord.ui.View:
     """A button's ID is its command, so no click depends on what this process remembers."""
     made = discord.ui.View(timeout=None)
