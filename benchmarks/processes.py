@@ -16,7 +16,7 @@ IDLE_SECONDS = 60
 
 
 def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
+    fields = Path(f"/proc/{pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()
     return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
@@ -39,7 +39,9 @@ async def idle(folder, _rounds):
             before = cpu_seconds(process.pid)
             await asyncio.sleep(IDLE_SECONDS)
             share = (cpu_seconds(process.pid) - before) / IDLE_SECONDS * 100
-            resident = re.search(r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+            resident = re.search(
+                r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
+            )
     work = "Idle server, both platforms, 1,000 targets"
     return [
         Row(f"{work}: memory", int(resident[1]) / 1024, "MB", 150),

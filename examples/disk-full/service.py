@@ -16,5 +16,5 @@ class Handler(BaseHTTPRequestHandler):
 
 
 LOGS.mkdir(exist_ok=True)
-(LOGS / "api.log.1").write_text("an old line\n")
+(LOGS / "api.log.1").write_text("an old line\n", encoding="utf-8")
 HTTPServer(("127.0.0.1", int(sys.argv[1])), Handler).serve_forever()

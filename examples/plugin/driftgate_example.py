@@ -63,7 +63,7 @@ class _Comparing(dg.Session):
 
     async def apply(self, journal: dg.Journal) -> None:
         live = self._settings.live
-        live.write_text(json.dumps(_read(live) | self._wanted, indent=2))
+        live.write_text(json.dumps(_read(live) | self._wanted, indent=2), encoding="utf-8")
         for key in self._wanted:
             journal.step(key, dg.Step.DONE)
 

@@ -31,7 +31,7 @@ def argv():
 
 
 def child_of(pid):
-    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text().split()[0])
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text(encoding="utf-8").split()[0])
 
 
 @pytest.mark.parametrize("how", ["stopped", "killed"])

@@ -112,6 +112,6 @@ def is_alive(pid):
         os.kill(pid, 0)
         # A container's first process may never collect an orphan that has exited.
         stat = Path(f"/proc/{pid}/stat")
-        return not stat.exists() or ") Z " not in stat.read_text()
+        return not stat.exists() or ") Z " not in stat.read_text(encoding="utf-8")
     except (ProcessLookupError, FileNotFoundError):
         return False

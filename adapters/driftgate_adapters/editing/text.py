@@ -1,5 +1,6 @@
 """Editing source files in place, so that everything else in them stays as it is."""
 
+import codecs
 import difflib
 import re
 from collections.abc import Iterable
@@ -7,6 +8,8 @@ from pathlib import Path
 
 from driftgate_core.errors import BackendError
 
+# A patch must keep a file's byte-order mark, so it stays in the text, before the first line.
+BOM = codecs.BOM_UTF8.decode("utf-8")
 # The text from one place to another, and what stands there instead.
 Splice = tuple[int, int, str]
 
@@ -18,7 +21,7 @@ class CannotRewrite(Exception):
 def read(path: Path) -> str:
     """With its own line endings and byte-order mark."""
     try:
-        return path.read_bytes().decode()
+        return path.read_bytes().decode("utf-8")
     except UnicodeDecodeError:
         raise BackendError(f"{path.name} isn't UTF-8. Save it again with that encoding.") from None
 
@@ -32,7 +35,7 @@ def spliced(text: str, splices: Iterable[Splice]) -> str:
 
 
 def line_start(text: str, place: int) -> int:
-    return text.rfind("\n", 0, place) + 1 or int(text.startswith("\ufeff"))
+    return text.rfind("\n", 0, place) + 1 or int(text.startswith(BOM))
 
 
 def line_end(text: str, place: int) -> int:

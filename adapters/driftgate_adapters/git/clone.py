@@ -56,9 +56,9 @@ class Clone:
             # With the lock held, one of git's own can only be what a killed fetch left.
             (self.folder / f"{self._ref}.lock").unlink(missing_ok=True)
             now = time.time_ns()
-            if not (began.exists() and asked < int(began.read_text() or 0) <= now):
+            if not (began.exists() and asked < int(began.read_bytes() or 0) <= now):
                 await self._fetch_ref()
-                began.write_text(str(now))
+                began.write_text(str(now), encoding="ascii")
             return await self._commit()
 
     async def _fetch_ref(self) -> None:
@@ -147,7 +147,9 @@ class Clone:
 
     async def check_out(self, commit: str, folder: Path) -> None:
         await self.git.run("init", "--quiet", cwd=folder)
-        (folder / ".git/objects/info/alternates").write_text(f"{self.folder / 'objects'}\n")
+        (folder / ".git/objects/info/alternates").write_bytes(
+            bytes(self.folder / "objects") + b"\n"
+        )
         await self.git.run("checkout", "--quiet", "--detach", commit, cwd=folder)
         await self.git.run("remote", "add", "origin", self.url, cwd=folder)
         await self.git.fill_submodules(folder)

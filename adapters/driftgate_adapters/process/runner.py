@@ -84,6 +84,7 @@ async def run(
     on_line: Callable[[str], None] | None = None,
     grace: timedelta = GRACE,
     largest: int = LARGEST_OUTPUT,
+    encoding: str = "utf-8",
 ) -> Finished:
     """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
 
@@ -108,7 +109,7 @@ async def run(
                 if on_line and into is out and b"\n" in chunk:
                     *lines, into[:] = into.split(b"\n")
                     for line in lines:
-                        on_line(line.decode(errors="replace"))
+                        on_line(line.decode(encoding, "replace"))
 
     ended = asyncio.gather(
         collect(supervisor.stdout, out, largest),
@@ -129,5 +130,5 @@ async def run(
     if size > largest:
         raise BackendError(f"{name} was interrupted: it printed more than {largest >> 20} MB.")
     return Finished(
-        await supervisor.wait(), out.decode(errors="replace"), err.decode(errors="replace")
+        await supervisor.wait(), out.decode(encoding, "replace"), err.decode(encoding, "replace")
     )

@@ -75,7 +75,7 @@ class DigestKey:
         try:
             self.state_dir.mkdir(0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
-            with os.fdopen(descriptor, "w") as file:
+            with os.fdopen(descriptor, "w", encoding="utf-8") as file:
                 self._share_as_the_database(descriptor)
                 start = "\n" if os.fstat(descriptor).st_size else ""
                 file.write(f"{start}{_PREFIX}{key.hex()}\n")

@@ -115,7 +115,7 @@ def using(path: Path, *, alone: bool = False) -> Iterator[None]:
     with ExitStack() as stack:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-            users = stack.enter_context(_beside(path, "users").open("a"))
+            users = stack.enter_context(_beside(path, "users").open("ab"))
             fcntl.flock(users, (fcntl.LOCK_EX if alone else fcntl.LOCK_SH) | fcntl.LOCK_NB)
             if not path.exists() and not moved_to(path).exists():
                 path.touch(mode=0o600)

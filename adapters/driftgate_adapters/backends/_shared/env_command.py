@@ -18,7 +18,6 @@ _LARGEST = 2**20
 
 def _variables(printed: str) -> dict[str, str]:
     """No error quotes what was printed."""
-    printed = printed.removeprefix("\ufeff")
     found = {}
     if printed.lstrip().startswith("{"):
         try:
@@ -62,6 +61,7 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
         timeout=min(_PATIENCE, target.timeout),
         grace=timedelta(seconds=5),
         largest=_LARGEST,
+        encoding="utf-8-sig",
     )
     if ended.code:
         redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])

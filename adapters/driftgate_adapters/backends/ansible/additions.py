@@ -12,7 +12,7 @@ from driftgate_core.redaction import Redactor, secrets_in
 from driftgate_core.text import some
 
 _VARIABLES = {"address": "ansible_host", "user": "ansible_user", "port": "ansible_port"}
-_SECTION = re.compile(r"^\ufeff?[ \t]*\[([^]\n]+)\]", re.M)
+_SECTION = re.compile(rf"^{text.BOM}?[ \t]*\[([^]\n]+)\]", re.M)
 
 
 def _no_group(group: str, known: list[str]) -> BackendError:

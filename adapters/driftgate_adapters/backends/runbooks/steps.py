@@ -102,7 +102,7 @@ class Pause(Step):
 
 def _shell_script(path: Path) -> str:
     """Its text without comments, or nothing if it is something else."""
-    with suppress(OSError), path.open(errors="replace") as file:
+    with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
         first = file.readline(200)
         if path.suffix == ".sh" or re.match(r"#!.*sh\b", first):
             return re.sub(r"(?m)(^|\s)#.*", "", first + file.read(2**20))

@@ -38,7 +38,7 @@ def _templates(name: str, *folders: str) -> list[str]:
     paths = [Path(folder, name.removeprefix("*/")) for folder in folders]
     paths = [it for path in paths for it in path.parent.glob(path.name)]
     paths += [it for folder in folders for it in Path(folder, "templates").rglob(Path(name).name)]
-    return [path.read_text(errors="replace") for path in paths if path.is_file()]
+    return [path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file()]
 
 
 def of(task: Any, variables: Mapping[str, Any]) -> list[str]:
