@@ -116,7 +116,7 @@ _section(
 
 
 def _usage(error: typer.TyperException) -> Refusal:
-    text = error.format_message() if hasattr(error, "format_message") else str(error)
+    text = error.format_message()
     code = Code.UNKNOWN_VERB if text.startswith("No such command") else Code.USAGE
     return Refusal(code, f"{text} “driftgate --help” lists the commands.")
 

@@ -18,7 +18,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
 _PLUGIN = Path(__file__).with_name("plugin") / "callback"
-_LINE_OF_SOURCE = re.compile(r"^([ \t]*(\d+|\^) .*|The offending line appears to be:.*)\n", re.M)
+_LINE_OF_SOURCE = re.compile(r"^[ \t]*(\d+|\^) .*\n", re.M)
 
 
 def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> str:
@@ -122,7 +122,7 @@ class Program:
             raise report.broken
         if not report.ended or (ended.code and not report.problems()):
             said = self.redactor.text(_LINE_OF_SOURCE.sub("", ended.stderr))
-            errors = said[max(said.find("[ERROR]"), said.find("ERROR!"), 0) :].strip()
+            errors = said[max(said.find("[ERROR]"), 0) :].strip()
             raise BackendError(
                 f"ansible-playbook failed: {clip(errors, 3000) or 'no reason given.'}"
             )

@@ -317,8 +317,8 @@ class _Live(Session):
         if last is None or not (plan or undo):
             raise NoPlan
         planned = {change.address: change.action for change in plan.changes} if plan else {}
-        # A plan file leaves out ephemeral variables. Older versions refuse any beside one.
-        variables = program.var_files if last.version >= (1, 10) else ()
+        # A plan file leaves out ephemeral variables, so the apply is given them again.
+        variables = program.var_files
         is_narrow = plan and plan.shortcut and not (self._hand_edits and self._hand_edits.found_any)
         self._applied = list(planned) if is_narrow else ()
         self.reading = self._whole = self._hand_edits = None

@@ -1,7 +1,6 @@
 """Reading a whole plan into a survey."""
 
 import json
-import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
@@ -64,7 +63,6 @@ class Reading:
     targets: dict[str, str] = field(default_factory=dict)
     # The plan's own entry for each of them.
     entries: dict[str, Json] = field(default_factory=dict, repr=False)
-    version: tuple[int, ...] = ()
     # For each change that sets off a `replace_triggered_by`, the resources that it may replace.
     sets_off: dict[str, list[str]] = field(default_factory=dict)
     uses: Uses = field(default_factory=Uses)
@@ -75,8 +73,7 @@ def read_shown(
 ) -> tuple[Reading, Redactor]:
     """With the redactor, which has learnt the plan's secrets."""
     plan = document.parse(shown, what)
-    version = tuple(map(int, re.findall(r"\d{1,9}", str(plan.get("terraform_version")))))
-    return replace(read(plan, about, redactor, digest), version=version), redactor
+    return read(plan, about, redactor, digest), redactor
 
 
 def read(plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester) -> Reading:
@@ -149,9 +146,6 @@ class _Reader:
         return {**entry, "change": change}
 
     def _output_entries(self) -> list[Json]:
-        # These versions call every output new in every plan.
-        if str(self.plan.get("terraform_version")).startswith(("0.12.", "0.13.")):
-            return []
         return [
             {"address": f"output.{name}", "mode": "output", "change": change}
             for name, change in (self.plan.get("output_changes") or {}).items()

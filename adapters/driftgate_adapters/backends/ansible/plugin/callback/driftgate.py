@@ -215,9 +215,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     @_watched
     def _note_delegate(self, result: Any) -> None:
         """A loop can delegate each item elsewhere, and its last result names one at most."""
-        delegate = result._task.delegate_to
+        delegate = result.task.delegate_to
         if delegate and "{{" not in delegate:
-            self._delegates[result._host.name, result._task._uuid].add(str(delegate))
+            self._delegates[result.host.name, result.task._uuid].add(str(delegate))
 
     def v2_runner_item_on_ok(self, result: Any) -> None:
         self._note_delegate(result)
@@ -252,14 +252,14 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     @_watched
     def _report(self, status: str, result: Any) -> None:
-        host, task, original = result._host.name, result._task._uuid, result.driftgate_original
+        host, task, original = result.host.name, result.task._uuid, result.driftgate_original
         for lookup in self._lookups.of(original):
             _emit("lookup", **lookup)
         if status in ("ok", "skipped", "ignored"):
-            self._handlers.notify_after(result._host, result._task)
-        if self._handlers.is_ours(result._task):
+            self._handlers.notify_after(result.host, result.task)
+        if self._handlers.is_ours(result.task):
             return
-        self._uses(*result._result.get("ansible_included_var_files", ()))
+        self._uses(*result.result.get("ansible_included_var_files", ()))
         self._note_delegate(result)
         self._ended(
             host,
@@ -267,7 +267,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             status,
             delegates=sorted(self._delegates.pop((host, task), ())),
             notifies=self._handlers.notified_by(self._outcomes.topics(original)),
-            **self._kept(result._task, result._result, original),
+            **self._kept(result.task, result.result, original),
         )
 
     def v2_runner_on_ok(self, result: Any) -> None:
