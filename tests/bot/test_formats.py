@@ -7,7 +7,7 @@ Never rewrite one.
 import json
 import sqlite3
 from contextlib import closing, nullcontext
-from dataclasses import fields, replace
+from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -15,7 +15,7 @@ import pytest
 
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.copying import back_up
-from driftgate_adapters.store.forms import KEYS, stored
+from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.schema import SCHEMA
 from driftgate_core.errors import Refusal
@@ -151,11 +151,6 @@ async def test_an_older_server_keeps_its_format_and_so_does_a_backup(
             pass
     formats = [sql(each, "SELECT * FROM alembic_version") for each in (path, copy)]
     assert formats == [[(version if alive else SCHEMA,)], [(version,)]]
-
-
-def test_every_stored_field_has_a_key_and_every_key_a_field():
-    for kind, keys in KEYS.items():
-        assert {field.name for field in fields(kind)} == set(keys), kind
 
 
 @pytest.mark.parametrize("version", RELEASED)

@@ -16,6 +16,7 @@ from driftgate_adapters.store.tables import (
     proposals,
 )
 from driftgate_adapters.store.tables import targets as statuses
+from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.model.known import KnownConfiguration, KnownTarget
 from driftgate_core.model.proposal import NEXT
 
@@ -33,7 +34,9 @@ class Configuration(Queries):
         query = sa.select(known_targets).order_by(known_targets.c.name)
         rows = await self._sql.rows(query.where(known_targets.c.removed) if only_removed else query)
         return {
-            row.name: KnownTarget(**{**row._asdict(), "successors": tuple(row.successors)})
+            row.name: from_stored(
+                KnownTarget, row._asdict() | {"successors": tuple(row.successors)}
+            )
             for row in rows
         }
 
@@ -41,7 +44,7 @@ class Configuration(Queries):
         if changed:
             old = known_targets.delete().filter_by(name=sa.bindparam("old"))
             await self._sql.execute(old, [{"old": each.name} for each in changed])
-            await self._sql.execute(known_targets.insert(), [vars(each) for each in changed])
+            await self._sql.execute(known_targets.insert(), list(map(to_stored, changed)))
 
     async def names_in_use(self) -> dict[str, str]:
         c = proposals.c

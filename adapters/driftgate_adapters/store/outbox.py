@@ -2,7 +2,6 @@
 
 import secrets
 from collections.abc import Sequence
-from dataclasses import asdict
 from datetime import datetime
 from typing import Any
 
@@ -12,6 +11,7 @@ from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries, Row
 from driftgate_adapters.store.tables import channels as health
 from driftgate_adapters.store.tables import leases, messages
+from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
@@ -121,7 +121,7 @@ class Outbox(Queries):
         update = update.values(in_doubt_since=delivery.in_doubt_since)
         if done:
             update = update.values(
-                **(asdict(delivery.posted) if delivery.posted else {}),
+                **(to_stored(delivery.posted) if delivery.posted else {}),
                 rejected=rejected,
                 # It may have been revised while it was being sent.
                 owed=messages.c.revision != delivery.revision,
@@ -133,7 +133,9 @@ class Outbox(Queries):
         return sorted(row.card_of for row in await self._sql.rows(query) if row.card_of)
 
     async def channel_statuses(self) -> list[ChannelStatus]:
-        return [ChannelStatus(**row._asdict()) for row in await self._sql.rows(_CHANNELS)]
+        return [
+            from_stored(ChannelStatus, row._asdict()) for row in await self._sql.rows(_CHANNELS)
+        ]
 
     async def due_channels(self, now: datetime) -> list[str]:
         owed = sa.exists().where(_OWED, messages.c.channel == health.c.name)

@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import questions
+from driftgate_adapters.stored_keys import from_stored, pin_keys
 
 
 @dataclass(frozen=True)
@@ -18,6 +19,9 @@ class Question:
     body: Any
     taker: str | None
     answer: Any
+
+
+pin_keys(Question, "id asker duty body taker answer")
 
 
 def _for(taker: str) -> sa.ColumnElement[bool]:
@@ -35,7 +39,7 @@ class Questions(Queries):
 
     async def get(self, number: int) -> Question | None:
         row = await self._sql.row(sa.select(questions).filter_by(id=number))
-        return Question(**row._asdict()) if row else None
+        return from_stored(Question, row._asdict()) if row else None
 
     async def open(self, duties: Collection[str], taker: str) -> list[int]:
         ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
@@ -46,7 +50,7 @@ class Questions(Queries):
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = questions.update().where(questions.c.id.in_(free)).values(taker=taker)
         row = await self._sql.row(take.returning(questions))
-        return Question(**row._asdict()) if row else None
+        return from_stored(Question, row._asdict()) if row else None
 
     async def answer(self, number: int, answer: Any) -> None:
         self._sql.made_work = True

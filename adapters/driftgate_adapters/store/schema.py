@@ -9,6 +9,7 @@ from driftgate_adapters.store.tables import UtcTime
 from driftgate_core.errors import Code, Refusal
 
 SCHEMA = "3"
+_OLDER_FORMATS = [str(number) for number in range(1, int(SCHEMA))]
 
 
 def version_of(connection: sa.Connection) -> str | None:
@@ -21,7 +22,7 @@ def version_of(connection: sa.Connection) -> str | None:
 def last_beat(connection: sa.Connection) -> datetime | None:
     """When a server of an earlier format last said that it was up."""
     version = version_of(connection)
-    if version not in ("1", "2"):
+    if version not in _OLDER_FORMATS:
         return None
     # Later formats keep the end of each server's lease, which moves on with every beat too.
     table, column = ("installation", "server_seen") if version == "1" else ("servers", "until")

@@ -1,13 +1,13 @@
 """The servers that are up."""
 
 from collections.abc import Collection
-from dataclasses import asdict
 from datetime import datetime
 
 import sqlalchemy as sa
 
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import servers
+from driftgate_adapters.stored_keys import to_stored
 from driftgate_core.model.estate import ServerSettings, Stamp
 
 
@@ -30,7 +30,7 @@ class Servers(Queries):
     async def renew(
         self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
     ) -> bool:
-        known = servers.update().filter_by(name=name, **asdict(stamp))
+        known = servers.update().filter_by(name=name, **to_stored(stamp))
         return await self._sql.changed(known.values(duties=list(duties), until=until))
 
     async def add(
@@ -41,5 +41,5 @@ class Servers(Queries):
         )
         values = {"duties": list(settings.duties), "targets": settings.targets, "until": until}
         await self._sql.changed(
-            servers.insert().values(name=name, **asdict(settings.stamp), **values)
+            servers.insert().values(name=name, **to_stored(settings.stamp), **values)
         )

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 
 from driftgate_adapters.backends.ansible import changes, failures
 from driftgate_adapters.backends.ansible.report import Json, Task
+from driftgate_adapters.stored_keys import pin_keys
 from driftgate_core.redaction import Redactor
 
 
@@ -27,6 +28,9 @@ class Mark:
     items: list[str]
     # A fix has run it since, with success.
     applied: bool = False
+
+
+pin_keys(Mark, "host label subject shared includes items applied")
 
 
 def _items(task: Task) -> list[Json]:

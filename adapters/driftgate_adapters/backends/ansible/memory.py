@@ -2,11 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from typing import Any
 
 from driftgate_adapters.backends.ansible.compared import Mark
 from driftgate_adapters.backends.ansible.undone import Undone, note_on_steps
+from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.model.plan import Change
 from driftgate_core.ports.backend import Memory
 
@@ -24,6 +25,10 @@ class RememberedWork:
     marks: dict[str, Mark] = field(default_factory=dict)
     # The addresses of the target's open findings.
     reported: set[str] = field(default_factory=set)
+
+
+def _undone_in(memo: Mapping[str, Any]) -> list[Undone]:
+    return [from_stored(Undone, each) for each in memo[_UNDONE]]
 
 
 class PlaybookMemory:
@@ -46,16 +51,16 @@ class PlaybookMemory:
             if memo.dismissed:
                 continue
             if _MARK in data and not self.playbook:
-                found.marks[address] = Mark(**data[_MARK])
+                found.marks[address] = from_stored(Mark, data[_MARK])
             elif _UNDONE not in data:
                 continue
             elif not data[_UNDONE]:
                 found.done.add(address)
             elif data["playbook"] == self.playbook:
-                found.undone += (Undone(**each) for each in data[_UNDONE])
+                found.undone += _undone_in(data)
                 self._stored[address] = data
             else:
-                steps = [work for each in data[_UNDONE] if (work := Undone(**each)).is_step]
+                steps = [work for work in _undone_in(data) if work.is_step]
                 note = f"an earlier run left it undone. {data['remedy']}"
                 note = note_on_steps(steps) if steps else note
                 found.elsewhere.append(Change.left_undone(address, note))
@@ -75,10 +80,10 @@ class PlaybookMemory:
     async def keep_marks(self, marks: Mapping[str, Mark]) -> None:
         """Only a target's own playbook has findings."""
         if not self.playbook:
-            await self._memory.remember({at: {_MARK: asdict(it)} for at, it in marks.items()})
+            await self._memory.remember({at: {_MARK: to_stored(it)} for at, it in marks.items()})
 
     def _memo(self, undone: Sequence[Undone]) -> dict[str, Any]:
-        entries = [asdict(each) for each in undone]
+        entries = [to_stored(each) for each in undone]
         return {_UNDONE: entries, "playbook": self.playbook, "remedy": self._remedy}
 
     async def keep_undone(self, undone: Iterable[Undone]) -> None:

@@ -6,10 +6,11 @@ without a preview that a run stopped short of, such as the one that ends a drain
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence, Set
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from driftgate_adapters.backends.ansible import failures, unchecked
 from driftgate_adapters.backends.ansible.report import Report, Task
+from driftgate_adapters.stored_keys import pin_keys, to_stored
 from driftgate_core.model.address import SEPARATOR
 from driftgate_core.redaction import HIDDEN, Redactor
 from driftgate_core.text import as_address, some
@@ -51,6 +52,9 @@ class Undone:
         return self.id in (task.start["label"], task.step)
 
 
+pin_keys(Undone, "host play id name after is_handler is_step")
+
+
 def note_on_steps(steps: Iterable[Undone]) -> str:
     names = some([step.name for step in steps], 10)
     return f"a run stopped before {names}. Do that by hand, then dismiss it"
@@ -58,7 +62,7 @@ def note_on_steps(steps: Iterable[Undone]) -> str:
 
 def for_callback(undone: Sequence[Undone]) -> list[dict[str, object]]:
     return [
-        asdict(each) | {"number": number, "name": None if HIDDEN in each.name else each.name}
+        to_stored(each) | {"number": number, "name": None if HIDDEN in each.name else each.name}
         for number, each in enumerate(undone)
         if each.is_handler
     ]

@@ -8,6 +8,7 @@ from typing import Any
 
 from driftgate_adapters.backends.kubernetes import ordering
 from driftgate_adapters.backends.kubernetes.objects import Json, content
+from driftgate_adapters.stored_keys import pin_keys
 
 # A key of a mapping, or the fields that pick one item of a list.
 Step = str | Json
@@ -45,6 +46,9 @@ class Edit:
             else:
                 text += f".{step}" if re.fullmatch(r"[\w-]+", step) else f'["{step}"]'
         return text.removeprefix(".")
+
+
+pin_keys(Edit, "path before after place reorders")
 
 
 def matches(item: Any, key: Json) -> bool:

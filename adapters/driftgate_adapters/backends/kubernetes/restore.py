@@ -1,7 +1,6 @@
 """Keeping what a run overwrote, and putting it back."""
 
 import json
-from dataclasses import asdict, astuple
 
 from driftgate_adapters.backends.kubernetes import edits, secrets
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
@@ -10,6 +9,7 @@ from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import CONTAINERS, Json, Ref, content, dig
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Write
+from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
@@ -40,15 +40,15 @@ class RestorePoint:
 
     def add(self, write: Write, left: Json | None) -> None:
         if left and can_undo(write, self._redactor):
-            created = write.action is Action.CREATE
+            ref, created = write.ref, write.action is Action.CREATE
             kept = [] if created else _kept(write, self._redactor)
             self._objects.append(
                 {
-                    "ref": astuple(write.ref),
+                    "ref": [ref.api_version, ref.kind, ref.namespace, ref.name],
                     "uid": left["metadata"]["uid"],
                     "left_as": self._digest(content(left)),
                     "created": created,
-                    "edits": [{**asdict(edit), "after": None} for edit in kept],
+                    "edits": [to_stored(edit) | {"after": None} for edit in kept],
                     "partly": not created and len(kept) < len(write.edits),
                 }
             )
@@ -68,7 +68,8 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
     writes, changed, gone, partly = [], [], [], []
     # Settings go back before the pods that read them, and nothing is deleted while it is in use.
     for kept in sorted(saved["objects"], key=lambda it: it["created"]):
-        ref = Ref(*kept["ref"])
+        api_version, kind, namespace, name = kept["ref"]
+        ref = Ref(api_version=api_version, kind=kind, namespace=namespace, name=name)
         live, address = await cluster.get(ref), ref.address(cluster.home)
         if live is None or dig(live, "metadata", "uid") != kept["uid"]:
             gone += [address] * (live is not None or not kept["created"])
@@ -76,7 +77,7 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
         secrets.learn_from(cluster.redactor, live)
         write: Write | None = Write(ref, Action.DELETE, live, None, notes=["the run created it"])
         if not kept["created"]:
-            back = (Edit(**{**each, "path": tuple(each["path"])}) for each in kept["edits"])
+            back = (from_stored(Edit, it | {"path": tuple(it["path"])}) for it in kept["edits"])
             write = await comparer.update(live, edits.undone(live, back))
         if write:
             writes.append(write)

@@ -9,6 +9,7 @@ from pathlib import Path
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
 from driftgate_adapters.files import off_the_loop, sha256
+from driftgate_adapters.stored_keys import pin_keys
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
 from driftgate_core.text import clip, duration
@@ -16,7 +17,7 @@ from driftgate_core.text import clip, duration
 
 @dataclass(frozen=True)
 class Dump:
-    """These fields are a stored format, so a new one needs a default."""
+    """The record that is stored beside a dump of the database."""
 
     name: str
     made_at: AwareDatetime
@@ -24,6 +25,9 @@ class Dump:
     size: int
     rows: Mapping[str, int]
     proved_at: AwareDatetime | None = None
+
+
+pin_keys(Dump, "name made_at sha256 size rows proved_at")
 
 
 _RECORD = TypeAdapter(Dump)

@@ -4,7 +4,7 @@ import base64
 import json
 import shlex
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -14,6 +14,7 @@ from driftgate_adapters.backends.ansible.hosts import NO_HOSTS, host_of
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.service.operation import OperationContext
+from driftgate_adapters.stored_keys import pin_keys, to_stored
 from driftgate_core.errors import BackendError
 from driftgate_core.model.inventory import Host
 from driftgate_core.redaction import Redactor
@@ -23,7 +24,7 @@ _PLAYBOOKS = Path(__file__).with_name("playbooks")
 
 @dataclass(frozen=True)
 class Release:
-    """The record that lies beside a release on its host. A new field needs a default."""
+    """The record that lies beside a release on its host."""
 
     commit: str
     subject: str
@@ -33,6 +34,9 @@ class Release:
     previous: str | None = None
     # Whether it has ever been live.
     served: bool = False
+
+
+pin_keys(Release, "commit subject sha256 recipe previous served")
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,9 @@ class Seen:
     @property
     def restart_text(self) -> str:
         return shlex.join(map(str, self.restart))
+
+
+pin_keys(Seen, "root restart ready live records folders where")
 
 
 _SEEN = TypeAdapter(Seen)
@@ -156,7 +163,7 @@ class Hosts:
             hosts,
             artifact=str(artifact),
             release=artifact.name.removesuffix(".tar.gz"),
-            record=_encoded(json.dumps(asdict(record))),
+            record=_encoded(json.dumps(to_stored(record))),
             env_file=settings.env_file,
             env=_encoded(env),
         )

@@ -15,6 +15,7 @@ from driftgate_adapters.backends.terraform.entries import LABEL, Entry
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.values import Hasher, leaves
+from driftgate_adapters.stored_keys import pin_keys
 
 _NAMES = ("id", "name", "arn")
 _REFERENCES = ("_id", "_arn", "_url", "_name")
@@ -35,6 +36,9 @@ class Child:
     keys: list[str]
     # The hash of its ID, or of the ID's first part.
     id: str
+
+
+pin_keys(Child, "type values arguments switches keys id")
 
 
 def names_of(resource: Resource) -> set[str]:

@@ -3,7 +3,7 @@
 import asyncio
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import children, listings, unplanned
@@ -17,6 +17,7 @@ from driftgate_adapters.backends.terraform.source import Declaration, Source
 from driftgate_adapters.backends.terraform.unplanned import NOT_KEPT, Comparison, Unplanned
 from driftgate_adapters.backends.terraform.values import Hasher, alike
 from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.redaction import Redactor
@@ -141,7 +142,8 @@ class Watch:
         shared = await self._provisions.memory.recall_from_others([_CHILDREN + it for it in names])
         found = defaultdict[str, list[Child]](list)
         for address, memo in shared:
-            found[address.removeprefix(_CHILDREN)] += [Child(**it) for it in memo.data["children"]]
+            declared = [from_stored(Child, each) for each in memo.data["children"]]
+            found[address.removeprefix(_CHILDREN)] += declared
         return dict(found)
 
     def _without_the_code(self, suspects: Sequence[Unplanned]) -> list[Unplanned]:
@@ -210,7 +212,7 @@ class Watch:
             if address in self._found.moved or memo.dismissed or not memo.data.get("reported")
         }
         for name, declared in relations.for_others().items():
-            wanted[_CHILDREN + name] = {"children": [asdict(child) for child in declared]}
+            wanted[_CHILDREN + name] = {"children": [to_stored(child) for child in declared]}
         for each in comparisons:
             baseline = each.baseline(changes[each.resource.address])
             wanted[each.resource.address] = baseline.stored() if each.is_watched else None
