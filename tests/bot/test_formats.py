@@ -83,6 +83,35 @@ async def test_it_says_the_same_and_carries_on(request, tmp_path, make_world, ve
     await world.verify_audit(head.hash)
 
 
+@pytest.mark.parametrize("version", RELEASED)
+async def test_the_proposals_that_were_waiting_can_be_approved(tmp_path, make_world, version):
+    restore(tmp_path, version)
+    world = await make_world((tmp_path / "driftgate.toml").read_text())
+    world.fake_backends()
+    world.clock.time = DUMPED_AT
+    world.infra["sandbox"].live["a"] = "2"
+    for proposal in await world.proposals(State.PENDING):
+        await world.ok("cli:ana", f"approve {proposal.id}")
+        await world.work()
+    print(
+        [
+            (
+                p.id,
+                p.target,
+                p.state,
+                p.note,
+                p.replaces,
+                p.plan.order,
+                p.tier,
+                len(p.votes),
+                p.plan.changes,
+            )
+            for p in (await world.proposals())[9:]
+        ]
+    )
+    assert 0
+
+
 @pytest.mark.slow
 async def test_a_move_that_is_refused_loses_nothing(tmp_path, postgres, on_postgres):
     path = restore(tmp_path, "1")
@@ -125,11 +154,12 @@ def beat_of(version):
     now = datetime.now(UTC)
     if version == "1":
         return f"UPDATE installation SET server_seen = '{now:%F %T.%f}'"
-    return f"REPLACE INTO servers VALUES ('old', '[]', '{now + 3 * BEAT:%F %T.%f}')"
+    until = f"{now + 3 * BEAT:%F %T.%f}"
+    return f"REPLACE INTO servers (name, duties, until) VALUES ('old', '[]', '{until}')"
 
 
 @pytest.mark.parametrize("alive", [True, False])
-@pytest.mark.parametrize("version", ["1", "2"])
+@pytest.mark.parametrize("version", RELEASED[:-1])
 async def test_an_older_server_keeps_its_format_and_so_does_a_backup(
     tmp_path, monkeypatch, version, alive
 ):

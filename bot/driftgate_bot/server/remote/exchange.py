@@ -7,8 +7,6 @@ from contextlib import suppress
 from functools import partial
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
-from pydantic_core import to_jsonable_python
-
 from driftgate_adapters.background import attempt
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.rpc import Question
@@ -49,7 +47,7 @@ class Exchange:
     ) -> T:
         store, name = self._store, question.__name__
         async with store.write() as tx:
-            number = await tx.questions.ask(self.server, duty, [name, *to_jsonable_python(args)])
+            number = await tx.questions.ask(self.server, duty, rpc.body_of(name, args))
         try:
             answer = await self._wait(number, duty)
         finally:
@@ -97,7 +95,7 @@ class Exchange:
         scope = CancelScope(ctx.halt)
         watching = asyncio.create_task(self._stop_when_unwanted(number, scope))
         try:
-            answer = {"value": to_jsonable_python(await scope.guard(rpc.work_out(ctx, taken)))}
+            answer = {"value": await scope.guard(rpc.work_out(ctx, taken))}
         except Stopped as why:
             answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
         except Refusal as refusal:

@@ -64,7 +64,18 @@ def types(name: str) -> list[TypeAdapter[Any]]:
     return [TypeAdapter(each) for each in [*get_type_hints(_QUESTIONS[name]).values()][1:]]
 
 
+def _as_json(kind: TypeAdapter[Any], value: object) -> Any:
+    """With its stored keys, which only an adapter for its type knows."""
+    return kind.dump_python(value, mode="json", warnings=False)
+
+
+def body_of(name: str, args: Sequence[object]) -> list[Any]:
+    """The JSON of a question."""
+    return [name, *map(_as_json, types(name), args)]
+
+
 async def work_out(ctx: Context, question: Question) -> Any:
+    """The JSON of the answer."""
     name, *given = question.body
     if name != identify.__name__:
         target = ctx.estate.targets.get(given[0])
@@ -72,4 +83,4 @@ async def work_out(ctx: Context, question: Question) -> Any:
             mend = "Give every server the same one, and reload them."
             raise Refusal(Code.NO_WORKER, f"The worker's configuration has no such target. {mend}")
     args = (kind.validate_python(it) for kind, it in zip(types(name), given, strict=False))
-    return await _QUESTIONS[name](ctx, *args)
+    return _as_json(types(name)[-1], await _QUESTIONS[name](ctx, *args))
