@@ -2,6 +2,7 @@ import asyncio
 import copy
 from dataclasses import replace
 from datetime import timedelta
+from pathlib import Path
 
 import pytest
 import yaml
@@ -10,7 +11,6 @@ from driftgate_core.errors import Unsettled
 from tests.support.argocd import TOKEN, App, item
 from tests.support.cluster import differences
 from tests.support.fakes import Unrecorded, words
-from tests.support.shared import outside_data
 from tests.support.world import ANA, team, unseen
 
 
@@ -181,18 +181,15 @@ async def test_a_wrong_setting_is_an_error_with_its_mend(make_world, argo, app, 
     assert said in (await world.scan()).error
 
 
-async def test_argo_cds_own_sample_application_is_understood(watch_argo, argo, monkeypatch):
-    sample = yaml.safe_load(outside_data("argocd/diff-cache.yaml").read_text())
+async def test_an_application_with_every_part_is_understood(watch_argo, argo, monkeypatch):
+    sample = yaml.safe_load(
+        (Path(__file__).parents[1] / "samples/argocd_application.yaml").read_bytes()
+    )
     argo.add("shop")
     monkeypatch.setattr(App, "json", lambda _: sample)
     world = await watch_argo()
-    assert (await world.scan()).survey.seen == {
-        "shop: service/test-lla",
-        "shop: deployment/test-lla",
-    }
-    sample["status"] |= yaml.safe_load(
-        outside_data("argocd/application-degraded.yaml").read_text()
-    )["status"]
+    assert (await world.scan()).survey.seen == {"shop: service/web", "shop: deployment/web"}
+    sample["status"]["health"] = {"status": "Degraded"}
     assert (await world.scan()).survey.symptoms[0].summary == "degraded"
 
 

@@ -21,7 +21,6 @@ from tests.support.fakes import words
 from tests.support.loopback import serving
 from tests.support.processes import daemon, eventually, free_port
 from tests.support.programs import program
-from tests.support.shared import outside_data
 from tests.support.world import ANA
 
 
@@ -174,18 +173,36 @@ async def test_the_webhook_answers_success_only_for_what_it_has_stored(make_worl
 
 
 @pytest.mark.parametrize(
-    ("file", "firing", "resolved", "summary"),
+    ("group", "own", "firing", "resolved"),
     [
-        ("alertmanager_firing", ["something_happened"], [], "Oops, something happened!"),
-        ("alertmanager_resolved", [], ["something_happened"], "Oops, something happened!"),
-        ("prom_post_request", ["high_memory_load"], [], "Server High Memory usage"),
+        ({"version": "3", "groupKey": 2**65}, {"status": "firing"}, ["QueueLong"], []),
+        ({"version": "3", "status": "resolved"}, {"status": "resolved"}, [], ["QueueLong"]),
+        ({}, {"startsAt": "2025-01-06T21:59:30.123456789-05:00"}, ["QueueLong"], []),
     ],
+    ids=["a number as the group's key", "resolved with no end", "no status of its own"],
 )
-def test_sample_payloads(file, firing, resolved, summary):
-    batch = from_webhook(outside_data(f"alertmanager/{file}.json").read_bytes(), Redactor())
+def test_webhooks_without_fingerprints_are_understood(group, own, firing, resolved):
+    entry = {
+        "labels": {"alertname": "QueueLong", "instance": "mq-1.internal:9419", "severity": "page"},
+        "annotations": {"summary": "The queue is long!"},
+        "startsAt": "2025-01-07T02:59:30.123Z",
+        "endsAt": "0001-01-01T00:00:00Z",
+    }
+    payload = {
+        "version": "4",
+        "groupKey": '{}:{alertname="QueueLong"}',
+        "status": "firing",
+        "receiver": "driftgate",
+        "groupLabels": {"alertname": "QueueLong"},
+        "commonLabels": {"alertname": "QueueLong", "instance": "another:9419"},
+        "commonAnnotations": {"summary": "The summary of the group"},
+        "externalURL": "https://alerts.example.com",
+        "alerts": [entry | own],
+    }
+    batch = from_webhook(json.dumps(payload | group).encode(), Redactor())
     ended = [each.alert for each in batch.resolved]
     assert [[it.about for it in each] for each in (batch.firing, ended)] == [firing, resolved]
-    assert [*batch.firing, *ended][0].summary == summary
+    assert [*batch.firing, *ended][0].summary == "The queue is long!"
 
 
 def test_grafanas_extra_fields_are_no_obstacle():

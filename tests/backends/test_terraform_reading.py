@@ -11,34 +11,10 @@ from driftgate_core.messages import plan_text
 from driftgate_core.messages.review import review
 from driftgate_core.redaction import Redactor
 from tests.support.fakes import words
-from tests.support.shared import outside_data
+from tests.support.sample_plans import SAMPLES
 from tests.support.world import team
 
 CAPTURED = '[targets.network]\nkind = "terraform"\nenvironment = "prod"\nplan_json = "plan.json"'
-BASIC = {"create": 7}
-SAMPLES = {
-    "013_module_depends_on": {"create": 2},
-    "110_basic": BASIC,
-    "110_sensitive_values": BASIC,
-    "120_basic": BASIC,
-    "action_reason": {"replace": 1},
-    "actions": {"invoke": 1},
-    "basic": BASIC,
-    "basic-0.15": {"create": 1},
-    "config_resource_depends_on": {"replace": 1},
-    "deep_module": {"create": 1},
-    "explicit_null": {"create": 3},
-    "has_changes": {},
-    "has_checks": {"create": 2},
-    "identity": {"update": 1},
-    "moved_block": {"move": 1},
-    "nested_config_keys": {"create": 1},
-    "no_changes": {},
-    "numerics": {"create": 1},
-    "output_depends_on": {"create": 2},
-    "provider_version": {"create": 1},
-    "registry_module": {"create": 1},
-}
 
 
 def read(plan):
@@ -64,17 +40,14 @@ def diff_lines(before, after, **marks):
     return [line.strip() for line in plan_text.detail(change).splitlines()[1:]]
 
 
-def test_every_sample_is_listed():
-    assert {path.stem for path in outside_data("terraform-plans").glob("*.json")} == set(SAMPLES)
-
-
 @pytest.mark.parametrize("name", SAMPLES)
-async def test_hashicorps_sample_plans(make_world, tmp_path, name):
-    (tmp_path / "plan.json").write_bytes(outside_data(f"terraform-plans/{name}.json").read_bytes())
+async def test_the_plans_of_other_releases_are_understood(make_world, tmp_path, name):
+    plan, expected = SAMPLES[name]
+    (tmp_path / "plan.json").write_text(json.dumps(plan))
     world = await make_world(team() + CAPTURED)
     scanned = await world.scan()
     actions = [change.action for change in scanned.survey.changes]
-    assert {action: actions.count(action) for action in actions} == SAMPLES[name]
+    assert {action: actions.count(action) for action in actions} == expected
     assert scanned.result == ("drifted" if actions else "clean")
     assert all(change.address in words(world.chat.top()[0]) for change in scanned.survey.changes)
 

@@ -1,6 +1,4 @@
 import asyncio
-import json
-from urllib.parse import parse_qsl
 
 import jsonschema
 import pytest
@@ -10,9 +8,8 @@ from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.manifest import manifest
 from driftgate_adapters.chat.slack.typed import as_typed
 from driftgate_core.messages import message as m
-from tests.support import block_kit
+from tests.support import block_kit, slack_manifest
 from tests.support.fakes import words
-from tests.support.shared import outside_data
 from tests.support.slack import MANIFEST, SCOPES
 from tests.support.world import ANA, PROD
 
@@ -350,25 +347,45 @@ def test_slacks_markup_is_undone(delivered, typed):
     assert as_typed(addressed(delivered, "UBOT")[0]) == typed
 
 
-async def test_bolts_own_sample_payloads_are_understood(world, slack):
+async def test_payloads_from_an_enterprise_workspace_are_understood(world, slack):
+    """Its users' IDs start with W, and its payloads have fields that the stand-in leaves out."""
     slack.channels.add("C111")
-    form = dict(parse_qsl(outside_data("slack/slash_command.form.txt").read_text().strip()))
-    await slack.deliver("slash_commands", form | slack.interaction("W111", "C111"))
-    await slack.told("W111", "“Hi” isn't a command")
+    app = {"token": "unused", "api_app_id": "A111"}
+    workspace = {"team_id": "T111", "enterprise_id": "E111"}
+    typed = {"command": "/infra", "text": "Hi", "user_id": "W111", "channel_id": "C111"}
+    names = {"user_name": "wen", "channel_name": "ops", "enterprise_name": "Acme Inc"}
     await slack.deliver(
-        "events_api", json.loads(outside_data("slack/app_mention.json").read_text())
+        "slash_commands", app | workspace | typed | names | slack.interaction("W111", "C111")
+    )
+    await slack.told("W111", "“Hi” isn't a command")
+
+    mention = {"type": "app_mention", "user": "W222", "team": "T111", "channel": "C111"}
+    mention |= {"text": "<@W111> Good morning!", "client_msg_id": "m-1"}
+    mention |= {"ts": "1736218800.000100", "event_ts": "1736218800.000100"}
+    callback = {"type": "event_callback", "event_id": "Ev1", "event_time": 1736218800}
+    await slack.deliver(
+        "events_api", app | workspace | callback | {"event": mention, "authed_users": ["W111"]}
     )
     await slack.told("W222", "isn't a command")
-    click = json.loads(outside_data("slack/block_actions.json").read_text())
-    click["actions"][0] |= {"action_id": "driftgate:0", "value": "whoami"}
-    await slack.deliver("interactive", click | slack.interaction("W111", "C111"))
+
+    button = {"type": "button", "block_id": "b1", "action_id": "driftgate:0", "value": "whoami"}
+    button |= {"text": {"type": "plain_text", "text": "Me"}, "action_ts": "1736218860.000100"}
+    message = {"type": "message", "message_ts": "1.2", "channel_id": "C111", "is_ephemeral": True}
+    click = {
+        "type": "block_actions",
+        "user": {"id": "W111", "username": "wen", "team_id": "T111"},
+        "team": {"id": "T111", "enterprise_id": "E111", "enterprise_name": "Acme Inc"},
+        "channel": {"id": "C111", "name": "ops"},
+        "container": message,
+        "actions": [button],
+    }
+    await slack.deliver("interactive", app | click | slack.interaction("W111", "C111"))
     await slack.told("W111", "You are slack:W111")
 
 
 @pytest.mark.parametrize("url", [None, "https://bot.example.com"])
-def test_the_manifest_fits_slacks_schema(url):
-    schema = json.loads(outside_data("slack/manifest.schema.1.0.0.json").read_text())
-    jsonschema.validate(manifest(url), schema)
+def test_the_manifest_is_within_slacks_limits(url):
+    jsonschema.validate(manifest(url), slack_manifest.SCHEMA)
 
 
 def test_the_manifest_asks_for_no_scope_that_goes_unused():
