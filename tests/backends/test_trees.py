@@ -69,6 +69,44 @@ def test_a_path_that_leaves_the_folder_is_followed(write, read, text, reached):
     assert read().files.keys() == {"code", *(f"../../{name}" for name in reached)}
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        'cd "$(git rev-parse --show-toplevel)" && hooks/deploy',
+        'cd "$(dirname "$(dirname "$(dirname "$0")")")" && hooks/deploy',
+        'run(Path(__file__).resolve().parent.parent.parent / "hooks" / name)',
+        'run(Path(__file__).parents[2] / "hooks" / name)',
+        'join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "hooks")',
+        '"$ROOT"/hooks/deploy now',
+        'command = "${var.repository}/hooks/${var.step}"',
+        "script: '{{ top }}/hooks/deploy'",
+        "$(find-top)/hooks/deploy",
+        "sh ABSOLUTE/hooks/deploy",
+        "sh ~/hooks/deploy",
+        'sh "$HOME/hooks/deploy"',
+    ],
+)
+def test_a_script_is_found_from_a_computed_folder(tmp_path, write, read, monkeypatch, text):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("hooks/deploy", text="#!/bin/sh")
+    write("hooks/lib", "app/main.py")
+    write("envs/prod/code", text=text.replace("ABSOLUTE", str(tmp_path)))
+    assert read().files.keys() == {"code", "../../hooks/deploy", "../../hooks/lib"}
+
+
+def test_a_computed_path_takes_in_no_namesake_and_no_data(write, read):
+    write("envs/prod/run.sh", "run.sh", "docs/index.html", "app/main.py")
+    write("envs/prod/code", text="${path.module}/run.sh ${var.bucket}/docs $URL/docs/index.html")
+    assert read().files.keys() == {"code", "run.sh"}
+
+
+def test_a_users_script_does_not_take_in_their_home(write, read, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path_factory.mktemp("home")))
+    write(home / "bin/deploy.sh", home / "notes", text='cd "$(dirname "$0")/.."')
+    write("envs/prod/code", text="sh ~/bin/deploy.sh")
+    assert read().files.keys() == {"code", str(home / "bin/deploy.sh")}
+
+
 def test_a_script_is_found_by_a_computed_absolute_path(write, read, tmp_path_factory):
     (script := tmp_path_factory.mktemp("opt") / "prod.sh").write_text("reboot")
     write("envs/prod/code", text=f"sh {script.parent}/${{var.stage}}.sh")

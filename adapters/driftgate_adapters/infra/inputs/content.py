@@ -4,6 +4,7 @@ import hashlib
 import os
 import re
 import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
@@ -23,6 +24,14 @@ _UPWARD = re.compile(
 _SCRIPT_ENDING = re.compile(rf"\.(?:{'|'.join(it[1:] for it in SCRIPTS)})\b")
 _COMPUTED = re.compile(r"\$\{[^}\n]{1,80}\}|\{\{[^}\n]{1,80}\}\}|\$\w+")
 _ABSOLUTE = re.compile(r"(?<![\w.@+/})~*-])/[\w.@+-]+/[\w.@+/*-]+")
+# Ways to name a folder above a script without writing `..`.
+_PARENTS = re.compile(r"(?:\.parent){2,9}\b|\.parents\[([1-9])\]")
+_DIRNAMES = re.compile(r"""dirname(?:[\s"($`]{1,9}(?:(?:os\.)?path\.)?dirname){1,9}""")
+_ASKS_FOR_TOP = ("--show-toplevel", "--show-cdup")
+_LONG_PATH = re.compile(r"/[\w.@+-]+(?:/[\w.@+*-]+)*")
+_HOME = re.compile(r"\$HOME\b|\$\{HOME\}")
+# Among a file's paths, the top of its repository.
+TOP = "(top)"
 _CLOUD_WORDS = {
     "aws": ("aws", "boto", "s3:", "eksctl"),
     "google": ("gcloud", "gcp", "gsutil", "google"),
@@ -37,9 +46,17 @@ class Content:
     hash: str
     is_script: bool = False
     is_lfs_pointer: bool = False
-    # As `paths_in` and `clouds_in` give them.
+    # As `paths_in`, `clouds_in` and `programs_in` give them.
     paths: tuple[str, ...] = ()
     clouds: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
+
+
+def _computed_parents(text: str) -> set[str]:
+    levels = [int(it[1] or it[0].count(".") - 1) for it in _PARENTS.finditer(text)]
+    levels += (it.count("dirname") - 1 for it in _DIRNAMES.findall(text))
+    found = {"../" * level for level in levels}
+    return found | {TOP} if any(it in text for it in _ASKS_FOR_TOP) else found
 
 
 def paths_in(text: str) -> tuple[str, ...]:
@@ -54,6 +71,24 @@ def paths_in(text: str) -> tuple[str, ...]:
         line = text[max(ending.start() - 400, 0) : ending.end()].rpartition("\n")[2]
         absolute = _ABSOLUTE.findall(_COMPUTED.sub("*", line))
         found.update(path for path in absolute if path.endswith(SCRIPTS))
+    return tuple(sorted(found | _computed_parents(text)))
+
+
+def programs_in(text: str) -> tuple[str, ...]:
+    """The paths that may be a script's, and don't start in a known folder.
+
+    Each is absolute, starts with `~`, or is what follows a computed folder.
+    """
+    text = _COMPUTED.sub("*", _HOME.sub("~", text))
+    found = set()
+    for path in _LONG_PATH.finditer(text):
+        before = text[max(path.start() - 2, 0) : path.start()].rstrip("\"'")[-1:]
+        if before == "~":
+            found.add(f"~{path[0]}")
+        elif before in ("*", ")", "`"):
+            found.add(path[0][1:])
+        elif not before.isalnum() and before not in ("/", "."):
+            found.add(path[0])
     return tuple(sorted(found))
 
 
@@ -80,6 +115,19 @@ def _text(path: str, start: bytes) -> str:
     return start.decode(errors="replace")
 
 
+def _is_script(path: str, start: bytes) -> bool:
+    return path.endswith(SCRIPTS) or start.startswith(b"#!")
+
+
+def is_script(path: str) -> bool:
+    """It reads only the start, as the path may be that of large data."""
+    with suppress(OSError):
+        if Path(path).is_file():
+            with Path(path).open("rb") as file:
+                return _is_script(path, file.read(2))
+    return False
+
+
 def _version(status: os.stat_result) -> object:
     if time.time() - status.st_ctime < _SETTLED_AFTER:
         return object()
@@ -92,9 +140,14 @@ def _read(path: str, _version: object) -> Content:
         hashed = hashlib.sha256(start := file.read(_LARGEST_TEXT + 1))
         while chunk := file.read(_LARGEST_TEXT):
             hashed.update(chunk)
-    text, is_script = _text(path, start), path.endswith(SCRIPTS) or start.startswith(b"#!")
+    text = _text(path, start)
     return Content(
-        hashed.hexdigest(), is_script, is_lfs_pointer(start), paths_in(text), clouds_in(text)
+        hashed.hexdigest(),
+        _is_script(path, start),
+        is_lfs_pointer(start),
+        paths_in(text),
+        clouds_in(text),
+        programs_in(text),
     )
 
 

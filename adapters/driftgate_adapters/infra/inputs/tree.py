@@ -83,12 +83,24 @@ def _project_of(home: Path, configuration: Path) -> Path:
         return repository
     if home.is_relative_to(configuration):
         return configuration
-    is_broad = len(home.parent.parts) < 3 or home.parent == Path("~").expanduser()
-    return home if is_broad else home.parent
+    return home if _is_broad(home.parent) else home.parent
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
+def _matching(path: str) -> list[str]:
+    """What exists there. Only `*` has a meaning."""
+    if "*" not in path:
+        return [path] if os.path.lexists(path) else []
+    return sorted(glob.glob("*".join(map(glob.escape, path.split("*")))))
+
+
+def _is_broad(folder: Path) -> bool:
+    """Whether it holds much more than one program."""
+    user = Path("~").expanduser()
+    return len(folder.parts) < 3 or folder in (user, user / ".local", Path("/usr/local"))
 
 
 class _Walk:
@@ -103,6 +115,7 @@ class _Walk:
         self._tried: set[str] = set()
         self._visited: set[str] = set()
         self._followed: set[tuple[str, str]] = set()
+        self._sought: set[tuple[str, str]] = set()
         self._waiting: list[str] = []
         # In shared folders: what counts once the code names it, by that name.
         self._unnamed: dict[str, list[str]] = {}
@@ -149,7 +162,10 @@ class _Walk:
                 f"The code in {self._home} reaches more than {MOST_FILES:,} files, such as "
                 f"{self._name(file.path)}. List the folders that hold only data under not_code."
             )
-        if file.content.paths and "/node_modules/" not in file.path:
+        if "/node_modules/" in file.path:
+            return
+        self._find_programs(file.content.programs, os.path.dirname(file.path))
+        if file.content.paths:
             for folder in (
                 os.path.dirname(file.path),
                 os.path.dirname(os.path.realpath(file.path)),
@@ -158,15 +174,37 @@ class _Walk:
 
     def _follow(self, written: Iterable[str], folder: str) -> None:
         for path in written:
+            if path == content.TOP:
+                self._add(self._project)
+                continue
             # A bare `..` in a deep file is seldom meant from the top, and would take in too much.
             for base in (folder, self._home) if path.strip("./") else (folder,):
                 if (base, path) not in self._followed:
                     self._followed.add((base, path))
                     self._reach(os.path.normpath(os.path.join(base, path)).removesuffix("/*"))
 
+    def _places_of(self, program: str, folder: str) -> list[str]:
+        if program.startswith("~/"):
+            return [os.path.expanduser(program)]
+        if program.startswith("/"):
+            return [program] if _is_within(program, self._project) else []
+        # The computed folder is most often the file's own. Otherwise it may be any above.
+        if _matching(f"{folder}/{program}"):
+            return [f"{folder}/{program}"]
+        above = (str(it) for it in (Path(self._home), *Path(self._home).parents))
+        return [f"{it}/{program}" for it in above if _is_within(it, self._project)]
+
+    def _find_programs(self, written: Iterable[str], folder: str) -> None:
+        for program in written:
+            if (folder, program) in self._sought:
+                continue
+            self._sought.add((folder, program))
+            for place in self._places_of(program, folder):
+                for path in filter(content.is_script, _matching(os.path.normpath(place))):
+                    self._reach(path)
+
     def _reach(self, path: str) -> None:
-        pattern = "*".join(map(glob.escape, path.split("*")))
-        for each in sorted(glob.glob(pattern)) if "*" in path else [path]:
+        for each in _matching(path):
             self._add(each)
             # A script finds its helpers beside it.
             file, folder = self.files.get(self._name(each)), os.path.dirname(each)
@@ -180,7 +218,7 @@ class _Walk:
             return
         self._visited.add(real)
         is_shared = self._is_shared(real)
-        if is_shared and not _is_within(real, self._project):
+        if (is_shared or _is_broad(Path(real))) and not _is_within(real, self._project):
             return
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
@@ -213,6 +251,7 @@ class _Walk:
             if os.path.exists(path):
                 self._reach(located(path))
         self._follow(content.paths_in(self._code.text), self._home)
+        self._find_programs(content.programs_in(self._code.text), self._home)
         while self._waiting:
             self._list(self._waiting.pop(0))
             if self._unnamed and not self._waiting:
