@@ -14,6 +14,7 @@ from driftgate_adapters.container_init import held_by_keepers
 from driftgate_core.errors import BackendError
 from driftgate_core.text import duration
 
+_SCRATCH_PREFIX = "driftgate-"
 _KEEPER = (sys.executable, "-I", "-S", str(Path(__file__).with_name("keeper.py")))
 OWN_PREFIXES = ("SLACK_", "DISCORD_", "DRIFTGATE_")
 LARGEST_OUTPUT = 256 * 2**20
@@ -58,11 +59,16 @@ def _let_go(keeper: asyncio.subprocess.Process) -> None:
         keeper.stdin.close()
 
 
+def is_scratch(folder: str, name: str) -> bool:
+    """Whether this entry of a folder is one that `scratch` made, in any process."""
+    return name.startswith(_SCRATCH_PREFIX) and Path(folder).samefile(tempfile.gettempdir())
+
+
 @asynccontextmanager
 async def scratch(*, for_socket: bool = False) -> AsyncIterator[Path]:
     """A private folder that is removed afterwards, even if this process is killed."""
     too_deep = for_socket and len(os.fsencode(tempfile.gettempdir())) > _DEEPEST_SOCKET_FOLDER
-    folder = tempfile.mkdtemp(prefix="driftgate-", dir="/tmp" if too_deep else None)
+    folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir="/tmp" if too_deep else None)
     keeper = await _keeper(
         "remove", folder, env=inherited_environment(), output=asyncio.subprocess.DEVNULL
     )

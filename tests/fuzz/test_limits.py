@@ -14,6 +14,7 @@ from driftgate_adapters import process
 from driftgate_adapters.infra import fetching
 from driftgate_adapters.infra.diff import as_document
 from driftgate_adapters.infra.git import webhook as pushes
+from driftgate_adapters.infra.inputs.tree import MOST_FILES
 from driftgate_adapters.infra.kubernetes import kubectl
 from driftgate_adapters.infra.patches import yaml_text
 from driftgate_adapters.infra.patches.text import Left
@@ -51,6 +52,7 @@ def test_the_docs_give_the_figures_of_the_code():
         "A command": LONGEST_COMMAND,
         "Commands from one person in chat": COMMANDS_PER_MINUTE,
         "A plan, live or in `plan_json`": process.LARGEST_OUTPUT,
+        "The files that a digest covers": MOST_FILES,
         "A tool's output": process.LARGEST_OUTPUT,
         "The output of a runbook's step or a service's `build`": steps._LARGEST_OUTPUT,
         "The output of `env_command`": fetching._LARGEST,

@@ -15,6 +15,7 @@ from pathlib import Path
 
 from driftgate_adapters.infra.inputs import content
 from driftgate_adapters.infra.inputs.content import Content
+from driftgate_adapters.process import is_scratch
 from driftgate_core.errors import BackendError
 
 MOST_FILES = 100_000
@@ -227,6 +228,8 @@ class _Walk:
         if folder != self._home and any(entry.name == "pyvenv.cfg" for entry in entries):
             return
         for entry in entries:
+            if is_scratch(folder, entry.name):
+                continue
             if is_shared and (os.path.isdir(entry.path) or entry.name.endswith(".md")):
                 self._unnamed.setdefault(entry.name, []).append(entry.path)
             else:
