@@ -58,12 +58,12 @@ def test_what_tools_write_as_they_work_does_not(tmp_path, write, read):
         ('"${path.module}/../../hooks/${var.stage}.sh"', {"hooks/prod.sh", "hooks/lib"}),
         ("sh ../../hooks/prod.sh", {"hooks/prod.sh", "hooks/lib"}),
         ("src: {{ playbook_dir }}/../../data/eu-{{ zone }}.json", {"data/eu-a.json"}),
-        ("cd ../.. && sh hooks/$1", {"hooks/prod.sh", "hooks/lib", "Makefile"}),
+        ("cd ../.. && sh hooks/$1", {"hooks/prod.sh", "hooks/lib", "settings"}),
         ("see ../../nowhere and 1..5", set()),
     ],
 )
 def test_a_path_that_leaves_the_folder_is_followed(write, read, text, reached):
-    write("modules/net/main.tf", "modules/dns/main.tf", "hooks/prod.sh", "hooks/lib", "Makefile")
+    write("modules/net/main.tf", "modules/dns/main.tf", "hooks/prod.sh", "hooks/lib", "settings")
     write("data/eu-a.json", "data/us-a.json", "README.md")
     write("envs/prod/code", text=text)
     assert read().files.keys() == {"code", *(f"../../{name}" for name in reached)}
@@ -144,6 +144,23 @@ def test_in_the_configurations_folder_only_named_folders_count(write, read):
         "conf/a",
         "k8s/web.yaml",
     }
+
+
+@pytest.mark.parametrize(
+    ("command", "reached"),
+    [
+        ("systemctl restart api", set()),
+        ("npm run migrate", {"package.json", "web/app.js"}),
+        ("make deploy", {"Makefile", "Dockerfile", "src/app.py"}),
+    ],
+)
+def test_a_build_file_counts_only_for_code_that_uses_its_tool(write, read, command, reached):
+    write("Makefile", text="deploy:\n\tdocker build .")
+    write("Dockerfile", ".gitlab-ci.yml", text="COPY src /app")
+    write("package.json", text='{"scripts": {"migrate": "node web/app.js"}}')
+    write("src/app.py", "web/app.js")
+    write("scripts/fix.sh", text=command)
+    assert read(".", text="scripts/fix.sh").files.keys() == {"scripts/fix.sh", *reached}
 
 
 def test_a_file_that_is_run_always_counts(tmp_path, write, read):

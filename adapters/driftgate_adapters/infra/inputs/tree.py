@@ -13,7 +13,7 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from driftgate_adapters.infra.inputs import content
+from driftgate_adapters.infra.inputs import content, project_files
 from driftgate_adapters.infra.inputs.content import Content
 from driftgate_adapters.process import is_scratch
 from driftgate_core.errors import BackendError
@@ -102,6 +102,10 @@ def _is_broad(folder: Path) -> bool:
     """Whether it holds much more than one program."""
     user = Path("~").expanduser()
     return len(folder.parts) < 3 or folder in (user, user / ".local", Path("/usr/local"))
+
+
+def _names_for(entry: os.DirEntry[str]) -> tuple[str, ...]:
+    return (entry.name,) if os.path.isdir(entry.path) else project_files.names_for(entry.name)
 
 
 class _Walk:
@@ -230,19 +234,24 @@ class _Walk:
         for entry in entries:
             if is_scratch(folder, entry.name):
                 continue
-            if is_shared and (os.path.isdir(entry.path) or entry.name.endswith(".md")):
-                self._unnamed.setdefault(entry.name, []).append(entry.path)
-            else:
+            names = _names_for(entry) if is_shared else ()
+            for name in names:
+                self._unnamed.setdefault(name, []).append(entry.path)
+            if not names:
                 self._add(entry.path)
 
     def _add_named(self) -> None:
-        names = frozenset(self._unnamed)
-        named = set(content.names_in(self._code.text, names))
-        for file in self.files.values():
-            named |= content.named_by(file.path, names)
-        for name in sorted(named):
-            for path in self._unnamed.pop(name):
-                self._add(path)
+        """A file that is added may name more."""
+        while self._unnamed and not self._waiting:
+            names = frozenset(self._unnamed)
+            named = set(content.names_in(self._code.text, names))
+            for file in self.files.values():
+                named |= content.named_by(file.path, names)
+            if not named:
+                return
+            for name in sorted(named):
+                for path in self._unnamed.pop(name):
+                    self._add(path)
 
     def run(self) -> Tree:
         def located(path: Path) -> str:
@@ -257,8 +266,7 @@ class _Walk:
         self._find_programs(content.programs_in(self._code.text), self._home)
         while self._waiting:
             self._list(self._waiting.pop(0))
-            if self._unnamed and not self._waiting:
-                self._add_named()
+            self._add_named()
         return Tree(self.files)
 
 
