@@ -79,6 +79,18 @@ async def test_a_target_and_a_release_get_the_file_itself(app, tmp_path):
     assert await release(app, tmp_path) == b"the app"
 
 
+async def test_a_role_gets_what_it_names_from_the_playbook_or_by_a_computed_name(app, origin):
+    tasks = (
+        "- synchronize: {src: '{{ playbook_dir }}/../site/', dest: /srv, delete: true}\n"
+        "- copy: {src: '{{ role_path }}/../../../dist/app-{{ version }}.bin', dest: /srv}\n"
+    )
+    large = {"site/logo.bin": "the logo", "dist/app-2.bin": "the release"}
+    origin.commit({"web/roles/site/tasks/main.yml": tasks, **large})
+    async with checkout(app) as sat:
+        assert {name: (sat.checkout.folder / name).read_text() for name in large} == large
+        assert not (sat.checkout.folder / "docs/a.bin").exists()
+
+
 @pytest.mark.slow
 async def test_a_submodule_gets_its_own(app, origin, tmp_path, monkeypatch):
     with_large_files(tmp_path / "vendor", {"lib.bin": "the library"})

@@ -9,7 +9,7 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Iterable
 from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 from driftgate_adapters import locks
 from driftgate_adapters.infra.files import off_the_loop
@@ -19,7 +19,7 @@ from driftgate_adapters.infra.settings import Provisions, TargetSettings
 from driftgate_core.errors import BackendError, Unset
 
 _NO_BRANCH_NAME = re.compile(r"HEAD|refs/.*|[0-9a-f]{40}|[0-9a-f]{64}")
-_WAY_UP = r"(\.\./)+[A-Za-z0-9_./-]*"
+_WAY_UP = r"(\.\./)+[A-Za-z0-9_./@+-]*[$%{*]?"
 
 
 def _short(text: str) -> str:
@@ -29,6 +29,15 @@ def _short(text: str) -> str:
 def is_under(path: str, folder: str) -> bool:
     """Both are inside the repository."""
     return folder == "." or f"{path}/".startswith(f"{folder}/")
+
+
+def _meant_by(written: str, file: str, paths: Iterable[str]) -> list[str]:
+    """Where a path in this file can lead. A role's or a script's may start in a folder above."""
+    if written.endswith(tuple("$%{*")):
+        written = posixpath.dirname(written)
+    own, *above = (str(folder) for folder in PurePosixPath(file).parents)
+    starts = [it for it in above if written.strip("./") and any(is_under(it, top) for top in paths)]
+    return [posixpath.normpath(posixpath.join(start, written)) for start in (own, *starts)]
 
 
 class Clone:
@@ -123,14 +132,16 @@ class Clone:
     async def reach(self, commit: str, paths: Iterable[str]) -> set[str]:
         """These paths, and those that their files name by `../`, such as modules and bases."""
         found, unread = set[str](), set(paths)
+        given = tuple(unread)
         while unread:
             found |= unread
             search = ("grep", "-zIoE", "--no-color", "--no-line-number", "--no-column", _WAY_UP)
             ended = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
             named = [
-                posixpath.normpath(posixpath.join(posixpath.dirname(file), word))
+                path
                 for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", ended.stdout, re.M)
                 if not file.endswith(".md")
+                for path in _meant_by(word, file, given)
             ]
             named += await self._links(commit, unread)
             inside = (it for it in named if not it.startswith(".."))
