@@ -192,7 +192,8 @@ async def test_runbooks(plant, make_world, tmp_path, monkeypatch):
     (tmp_path / "printed").write_text(f"FETCHED={plant.bare()}")
     texts = plant.texts()
     # Only the end of a step's output is kept.
-    scripts = [f"echo {shlex.quote(chr(10).join(texts[at : at + 10]))}" for at in range(0, 60, 10)]
+    pages = ["\n".join(texts[at : at + 10]) for at in range(0, len(texts), 10)]
+    scripts = [f"echo {shlex.quote(page)}" for page in pages]
     for number, script in enumerate([*scripts, "echo has $A $INHERITED_TOKEN $FETCHED; false"]):
         (tmp_path / f"{number}.sh").write_text(script)
     steps = ", ".join(f'{{ run = ["sh", "{number}.sh"] }}' for number in range(len(scripts) + 1))

@@ -51,6 +51,12 @@ def test_a_list_of_accounts_is_no_secret_for_its_name():
     assert diff.before == "ana:x:1"
 
 
+@pytest.mark.parametrize("name", ["vault-token.txt", "mongo.key", ".erlang.cookie"])
+def test_a_file_of_one_generated_word_is_a_secret_if_its_name_hints_at_one(name):
+    (diff,) = lines.between(name, "", "q7Zk4Lm9Xw2Rt8Bn5Vc3\n", Redactor())
+    assert diff.after == HIDDEN
+
+
 def test_everyday_words_in_a_secret_hide_nothing_elsewhere():
     source = {"type": "prometheus", "url": "http://prometheus:9090", "header": KNOWN}
     data = {"a.json": json.dumps(source), "level": "warning", "password": "swordfish"}

@@ -58,6 +58,13 @@ if password == other:
 id-token: write
 KEY_NAME=signing-key:key_name
 usage: login <token> and wait
+--password="$$(cat /run/secrets/db)"
+echo "$TOKEN" | docker login --password-stdin registry
+echo "root:$(openssl rand -hex 9)" | chpasswd
+encrypt = true
+2001:4860:4860:0:0:0:0:8888
+authorization token has expired
+docker run --name mongo -p 27017:27017 mongo
 """
 
 
@@ -104,6 +111,19 @@ def test_a_password_can_be_an_everyday_word(template):
 )
 def test_a_name_and_a_value_are_judged_together(name, value, secret):
     assert is_named_secret(name, value) is secret
+
+
+@pytest.mark.parametrize(
+    ("path", "content", "secret"),
+    [
+        ("/etc/vault/api_token", "hunter22\n", True),
+        ("mongo.key", "9f86d081884c7d659a2feaa0c55ad015\n", True),
+        ("/etc/pam.d/common-password", "password required pam_unix.so\n", False),
+        ("secrets/version", "9f86d081884c7d659a2feaa0c55ad015", False),
+    ],
+)
+def test_a_file_of_one_word_goes_by_its_name(path, content, secret):
+    assert bool(list(secrets_in({"filename": path, "content": content}))) is secret
 
 
 def test_what_is_found_in_a_value_is_hidden_in_its_copies_unless_it_is_an_everyday_word():

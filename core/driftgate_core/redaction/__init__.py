@@ -7,6 +7,7 @@ from driftgate_core.redaction.fingerprints import label_hash
 from driftgate_core.redaction.names import (
     is_credential_name,
     is_named_secret,
+    is_one_word,
     is_secret_name,
     name_of,
 )
@@ -22,6 +23,7 @@ __all__ = [
     "is_credential_name",
     "is_everyday",
     "is_named_secret",
+    "is_one_word",
     "is_readable",
     "is_secret_name",
     "label_hash",

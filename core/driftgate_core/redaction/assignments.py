@@ -7,16 +7,22 @@ from driftgate_core.redaction.names import Naming, is_named_secret, naming
 from driftgate_core.redaction.values import HIDDEN, Span, is_everyday, is_readable, looks_generated
 
 # Nearly all text has none of these, and is passed over.
-_CLUE = re.compile(r"pass|pw|secret|token|key|auth|cred|psk|salt|sig|cookie")
+_CLUE = re.compile(r"pass|pw|secret|token|key|auth|cred|psk|salt|sig|cookie|_pat|encrypt|community")
 _NAME = re.compile(r"[\w.-]++")
 _QUOTE = r"""\\{0,3}+["']"""
-_SIGN = re.compile(rf"(?:{_QUOTE}\]?)?+([ \t]*+(?:=>|[:?]=|=(?![=~])|:(?!:))[ \t]*+)")
+_SIGN = re.compile(
+    rf"(?:{_QUOTE}\]?|: (?:str|[Ss]tring)(?= ?=))?+"
+    r"""([ \t]*+(?:=>|[:?]=|=(?![=~])|:(?!:)|(?:\|\||\?\?)(?= ?["']))[ \t]*+)"""
+)
 # A name and its value as two settings, in YAML, JSON, HCL or XML, or as two arguments of a call.
 _VALUE_BESIDE = re.compile(
-    rf"""(?:{_QUOTE})?+[\s,+-]{{1,80}}+(?:{_QUOTE})?+[Vv]alue(?:{_QUOTE})?+[ \t]*+[:=][ \t]*+"""
+    rf"(?:{_QUOTE})?+[\s,+-]{{1,80}}+(?:{_QUOTE})?+(?:Parameter)?[Vv]alue"
+    rf"(?:{_QUOTE})?+[ \t]*+[:=][ \t]*+"
     r"""|</(?:name|key)>\s{0,80}+<(?:value|string)>"""
 )
-_DEFINED = re.compile(r"""(?:define|[Ss]etenv|setProperty)\(\s?["']$""")
+_DEFINED = re.compile(
+    r"""(?:define|[Ee]nv|[gs]etProperty|environ\.(?:get|setdefault)|ENV\.fetch)\(\s?["']$"""
+)
 _NEXT_ARGUMENT = re.compile(r"""["'],\s*+(?=["'])""")
 _ELEMENT = re.compile(r"""(?:["']|(?: [\w:-]++="[^"<>]*+")*+)>(?:<!\[CDATA\[)?""")
 # A long key's closing tag may be out of sight.
@@ -26,7 +32,10 @@ _AFTER_FLAG = re.compile(
 )
 _SPACE = re.compile(r"[ \t]++(?:(?:is|was|to)[ \t]++(?:now[ \t]++)?)?")
 # Indentation, the marks of a list, a comment or a patch, and words that declare a variable.
-_LINE_START = re.compile(r"[\s#;+-]*+(?:(?:ENV|ARG|SetEnv|set) )?")
+_LINE_START = re.compile(
+    r"[\s#;+-]*+(?:(?:ENV|ARG|SetEnv|set|[a-z]{3,7}_(?:param|set_header)|RequestHeader set"
+    r"|aws configure set|git config(?: --[a-z]++)?) ++\$?)?"
+)
 _LONGEST_INDENT = 80
 # This much after a name decides whether a secret follows.
 _LOOK_AHEAD = 400
@@ -35,6 +44,10 @@ _QUOTED = {
     '"': re.compile(r'(?:[^"\\\n]|\\.)*+'),
     "'": re.compile(r"""(?:[^'\n]|''|'"'"'|'\\'')*+"""),
 }
+_TRIPLE_QUOTED = re.compile(r"""("{3}|'{3})\s*+(.*?\S)(?:\s*+\1|\s*+\Z)""", re.S)
+# In YAML and JSON: one value, or a list of them, on the lines below its name.
+_SCALAR = r"""(?:"[^"\n]*+"|[^\s:#{\[]++)(?=[ \t,]*+(?:\r?\n|\Z))"""
+_BELOW = re.compile(rf"\r?\n(?:[ \t]*+- ({_SCALAR}(?:\s++- {_SCALAR})*+)|[ \t]++({_SCALAR}))")
 _ESCAPED_QUOTED = re.compile(r"""(?:[^\\\n]|\\++(?!["']))*+""")
 _BLOCK = re.compile(r"(?:[|>][+-]?|<<-?(\w++))[ \t]*+\r?\n")
 _LINE = re.compile(r"([ \t]*+)([^\n]*+)\n?")
@@ -43,7 +56,7 @@ _EXPRESSION = r"\$?\{\{[^{}\n]*+\}\}|\$\([^()\n]*+\)|\$\{[^{}\n]*+\}"
 _WORD = re.compile(rf"(?:{_EXPRESSION}|\\ |\S)++")
 # Up to a comment, the next setting, or the next command.
 _REST_OF_LINE = re.compile(r"(?:\S++|(?<!;)[ \t]++(?![#;|]|&&|\.?/|[\w.-]++=|\r?\n|\Z))++")
-_COMMAND = re.compile(r"(?:\$\(|`)[a-z./][\w./-]{1,80}+ ")
+_COMMAND = re.compile(r"(?:\$?\$\(|`)[a-z./][\w./-]{1,80}+ ")
 _UP_TO = {
     "?": re.compile(r"""[^\s&"']++"""),
     "&": re.compile(r"""[^\s&"']++"""),
@@ -61,14 +74,30 @@ _NOT_VALUES = re.compile(
 _IN_COMMANDS = re.compile(
     r"""(?:mysql|mariadb)[a-z-]{0,10} [^\n|;&]{0,200}?(?<= )-p(?=\S)"""
     r"""|(?:sshpass|docker login|podman login)(?: [^\n|;&]{0,200}?)? -p ?"""
+    r"""|(?:az login|registry login|mongo(?:sh|dump|restore)?)(?: [^\n|;&]{0,200}?)? -p """
+    r"""(?!-|[\d.]++:\d)"""
+    r"""|ldap(?:search|add|modify|delete|whoami)(?: [^\n|;&]{0,200}?)? -w """
+    r"""|sqlcmd(?: [^\n|;&]{0,200}?)? -P """
+    r"""|htpasswd(?= (?:-\w{1,5} )?-\w{0,4}b)(?: -[a-mo-zA-Z]{1,5}+){1,3}+ \S{1,200}+ \S{1,80}+ """
+    r"""|rabbitmqctl (?:add_user|change_password) \S{1,80}+ """
     r"""|redis-cli(?: [^\n|;&]{0,200}?)? -a """
     r"""|curl(?: [^\n|;&]{0,200}?)? (?:-u|--user)[ =]["']?[\w.@-]{0,80}+:"""
-    r"""|IDENTIFIED (?:WITH \w{1,40} )?BY (?=')|identified by (?=')"""
-    r"""|Authorization["']?[:=] ?["']?(?:Bearer|Basic|[Tt]oken) """
+    r"""|IDENTIFIED (?:WITH \w{1,40} )?BY (?=["'])|identified by (?=["'])|PASSWORD\((?=')"""
+    r"""|[Aa]uthorization["']?[:= ] ?["']?(?:[Bb]earer|Basic|[Tt]oken) (?![a-z]++ )"""
 )
+# A password that is given to a program on its standard input.
+_PIPED = re.compile(
+    r"""echo (?:-n )?["']?(?:[\w.-]{1,40}+:([^\n]{1,200}?)["']? ?\| ?(?:sudo )?chpasswd"""
+    r"""|([^\n|]{1,200}?)["']? ?\| ?[^\n|;&]{0,200}?(?:--password-stdin|passwd --stdin))"""
+)
+# cloud-init's list of users and their passwords.
+_CHPASSWD = re.compile(r"chpasswd:\s++(?:expire: \w++\s++)?list: \|((?:\s++[\w.-]++:\S++)++)")
+_USERS_PASSWORD = re.compile(r":(\S++)")
 
 
 def _quoted(text: str, at: int) -> Span | None:
+    if triple := _TRIPLE_QUOTED.match(text, at):
+        return triple.span(2)
     if not (opening := _OPENING.match(text, at)):
         return None
     found = _QUOTED.get(opening[0], _ESCAPED_QUOTED).match(text, opening.end())
@@ -124,7 +153,8 @@ class _Name:
         if self.name.startswith("--") and (gap := _AFTER_FLAG.match(text, end)):
             return _quoted(text, gap.end()) or self._argument(gap.end())
         space = _SPACE.match(text, end)
-        return self._after_space(space.end()) if space and self.previous != "$" else None
+        is_read = self.previous == "$" and not self.starts_line
+        return self._after_space(space.end()) if space and not is_read else None
 
     def _element(self, at: int) -> Span | None:
         found = _ELEMENT_TEXT.match(self.text, at)
@@ -149,6 +179,8 @@ class _Name:
             return quoted
         if header := _BLOCK.match(text, at):
             return _block(text, header, len(self.before) - is_quoted)
+        if sign.strip() == ":" and (below := _BELOW.match(text, at)):
+            return below.span(1) if below[1] else _quoted(text, below.start(2)) or below.span(2)
         start, end = _word(text, at, "" if is_quoted else self.previous)
         word = text[start:end]
         if word in ("{", "[", "(") or word.startswith(('{"', '["', "{{")):
@@ -185,7 +217,8 @@ class _Name:
         word, is_password = text[start:end], naming(self.name) is Naming.PASSWORD
         is_a_word = self.name.lower() in ("secret", "secrets", "token", "pass")
         if quoted:
-            return quoted if is_password or (self.starts_line and not is_a_word) else None
+            is_a_setting = not is_a_word or text.startswith(";", end + 1)
+            return quoted if is_password or (self.starts_line and is_a_setting) else None
         if self.starts_line and not is_a_word and _ENDS_LINE.match(text, end):
             is_prose = "#" in self.before and is_everyday(word.rstrip("."))
             return None if is_prose or _NOT_VALUES.fullmatch(word) else (start, end)
@@ -207,8 +240,8 @@ def _secret_after(text: str, name: re.Match[str]) -> Span | None:
     may_go_on = end > name.end() + _LOOK_AHEAD - _LONGEST_INDENT
     whole = _Name(text, *name.span()).value() if may_go_on else None
     start, end = whole or (start, end)
-    # A reviewer must see a command that would be run to fill in the value.
-    command = _COMMAND.search(text, start, end)
+    # A reviewer must see a command that would fill in the value. Single quotes run none.
+    command = None if text[start - 1] == "'" else _COMMAND.search(text, start, end)
     end = command.start() if command else end
     return (start, end) if start < end else None
 
@@ -230,7 +263,20 @@ def _in_commands(text: str) -> Iterator[Span]:
             yield start, at
 
 
+def _beside_commands(text: str) -> Iterator[Span]:
+    for piped in _PIPED.finditer(text):
+        yield piped.span(piped.lastindex or 0)
+    for users in _CHPASSWD.finditer(text):
+        yield from (each.span(1) for each in _USERS_PASSWORD.finditer(text, *users.span(1)))
+
+
 def spans(text: str) -> Iterator[Span]:
     if _CLUE.search(text.lower()):
         yield from _after_names(text)
     yield from _in_commands(text)
+    if "passw" in text:
+        for start, end in _beside_commands(text):
+            if is_named_secret("password", text[start:end]) and not _COMMAND.search(
+                text, start, end
+            ):
+                yield start, end

@@ -44,6 +44,11 @@ _USER = re.compile(r"[^/:\[?#]*+:(?!\d{2,5}[/?,])")
 _TOKEN_AS_USER = re.compile(r"([\w.-]{16,}+)@")
 _PLAINLY_A_HOST = re.compile(r"@[\w-]++(?:(?:\.[\w-]++)++(?::\d++)?|:\d++)[/?,]")
 _GO_DSN = re.compile(r"(?<![^\s\"'=])[\w.-]++:(?!//)([^\s\"]{1,200}?)@(?:tcp|unix)\(")
+# A line of `.pgpass`: host, port, database, user and password.
+_PGPASS = re.compile(
+    r"^[\w.*/-]++:(?:\d{4,5}|\*):[\w.*-]++:[\w.*@-]++:((?:[^\s:\\]|\\.)++)\r?$", re.M
+)
+_ORACLE = re.compile(r"jdbc:oracle:\w++:[\w$#]++/([^\s@]{1,200}+)@")
 
 
 def _tokens(text: str) -> Iterator[Span]:
@@ -81,5 +86,8 @@ def spans(text: str) -> Iterator[Span]:
     yield from _private_keys(text)
     if "@" in text:
         yield from url_passwords(text)
+    if text.count(":") > 3:
+        for pattern in (_PGPASS, _ORACLE):
+            yield from (it.span(1) for it in pattern.finditer(text) if not is_no_secret(it[1]))
     if "@tcp(" in text or "@unix(" in text:
         yield from (it.span(1) for it in _GO_DSN.finditer(text) if not is_no_secret(it[1]))

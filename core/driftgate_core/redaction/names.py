@@ -18,7 +18,7 @@ _WORD = re.compile(r"[A-Z]?[a-z]++|[A-Z]+(?![a-z])")
 # The patterns below are for a name in lower case, with `_` between its words.
 _PASSWORD = (
     r"pass_?(?:word|wd|phrase)|(?:\b|_|db|require|store|key|root|admin|user|ssh|smtp|auth)pass"
-    r"|(?:_|root|bind|db|admin)pwd?|\bpw|masterauth"
+    r"|(?:_|root|bind|db|admin)pwd?|\bpw|masterauth|(?:\br[ow]|snmp_)community"
 )
 _OTHER = (
     r"secret(?:_?string|_value)?|token|key_base|(?:\b|_)psk|key_data|_auth_config"
@@ -27,6 +27,8 @@ _OTHER = (
 )
 _ENDS_AS_PASSWORD = re.compile(rf"(?:{_PASSWORD})$")
 _ENDS_AS_SECRET = re.compile(rf"(?:{_PASSWORD}|{_OTHER})$")
+# `encrypt` is Consul's and Nomad's key, and a PAT is a personal access token.
+_ENDS_AS_KEY = re.compile(r"(?:_key|_pat|\bencrypt)$")
 _HAS_A_SECRET_WORD = re.compile(
     rf"(?:{_PASSWORD}|{_OTHER}|(?:\b|_)(?:auth|authorization|credential|cred|salt|sig|signature"
     r"|cookie|pwd))(?:e?s)?(?:_|$)"
@@ -34,7 +36,7 @@ _HAS_A_SECRET_WORD = re.compile(
 # These say whether there is a secret, or which one, or aren't about secrets at all.
 _NOT_ONE = re.compile(
     r"\b(?:no|ask|use|has|is|allow|enable|disable|create|generate|show|skip|update)_"
-    r"(?:become_|vault_)?[a-z]+$|(?:\b|_)existing_|(?:pull|tls|cert|certificate|ca)_secret$"
+    r"(?:become_|vault_)?[a-z]+$|(?:\b|_)existing_|(?:pull|tls|cert|certificate|ca)_secret$|pull_secrets$"
     r"|(?:proxy|cgi|wsgi|grpc|memcached|first|second|single|multi)_pass$|\bnopasswd$"
     r"|(?:\b|_)checksum_"
 )
@@ -76,7 +78,7 @@ def _naming(name: str) -> Naming:
         return Naming.PASSWORD
     if _ENDS_AS_SECRET.search(words) or name == "_auth":
         return Naming.SECRET
-    if words.endswith("_key") and not _OTHER_KEY.search(words):
+    if _ENDS_AS_KEY.search(words) and not _OTHER_KEY.search(words):
         return Naming.KEY
     hints = _HAS_A_SECRET_WORD.search(words) and not _ABOUT_ONE.search(words)
     return Naming.HINT if hints else Naming.NOTHING
@@ -100,13 +102,20 @@ def is_named_secret(name: str, value: object) -> bool:
     if is_no_secret(text):
         return False
     if kind is Naming.KEY:
-        return _KEY_MATERIAL.fullmatch(text) is not None and looks_generated(text, 13)
+        return _KEY_MATERIAL.fullmatch(text.strip()) is not None and looks_generated(text, 13)
     return kind is not Naming.HINT or looks_generated(text)
 
 
+def is_one_word(value: object) -> bool:
+    return isinstance(value, str) and len(value.split(maxsplit=1)) == 1
+
+
 def name_of(owner: Mapping[str, object], key: str) -> str:
-    """An attribute's own name or, for a `value`, the name beside it."""
-    if key in ("value", "Value"):
-        beside = (owner.get(each) for each in ("name", "Name", "key", "Key"))
+    """An attribute's own name or, for a `value` or a one-word `content`, the name beside it."""
+    if key in ("value", "Value", "ParameterValue"):
+        beside = (owner.get(each) for each in ("name", "Name", "key", "Key", "ParameterKey"))
         return next((each for each in beside if isinstance(each, str)), key)
+    if key == "content" and is_one_word(owner.get(key)):
+        beside = (owner.get(each) for each in ("filename", "path", "key"))
+        return next((each.rpartition("/")[2] for each in beside if isinstance(each, str)), key)
     return str(key)

@@ -22,7 +22,7 @@ _SETTING = re.compile(
 _REFERENCE = re.compile(
     r"""
       \$\$?\{[\w.\[\]"'/-]++(?::?[?][^}]*+|:?-|:[\w./-]*+(?<=[A-Z_]{3}))?\}
-    | \$\([\w./-]++(?:\s.*+|\))                     # a command, or a container's variable
+    | \$\$?\([\w./-]++(?:\s.*+|\))                  # a command, or a container's variable
     | \$(?:[A-Z]++(?:_[A-Z\d]++)++|[a-z]++(?:_[a-z\d]++)++|\d)
     | \$(?i:[a-z]{0,12}(?:pass|password|pwd?|secret|token|key))
     | \$?\{\{(?:[^}]|\}(?!\}))*+\}\} | \{%.*+ | <%.*+ | %\(\w++\)s | %[A-Z_]++% | %s

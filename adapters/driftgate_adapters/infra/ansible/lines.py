@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from driftgate_adapters.infra import changed_lines
 from driftgate_core.model.plan import Diff
-from driftgate_core.redaction import HIDDEN, Redactor, is_secret_name
+from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret, is_one_word, is_secret_name
 from driftgate_core.text import one_line
 
 
@@ -17,6 +17,8 @@ def prepared(text: str, redactor: Redactor) -> Iterator[Diff]:
 def _is_one_secret(name: str, *texts: str) -> bool:
     """As a file called `db_password`. `/etc/passwd` and PAM's `common-password` have many lines."""
     is_short = all(len(text.strip().splitlines()) < 2 for text in texts)
+    if is_short and any(is_one_word(text) and is_named_secret(name, text) for text in texts):
+        return True
     return is_secret_name(name) and (is_short or not name.endswith(("passwd", "-password")))
 
 
