@@ -9,6 +9,8 @@ from driftgate_adapters.chat.platform import Errands
 from driftgate_core.errors import ChatUnavailable
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.command import Command
+from driftgate_core.redaction import Redactor
+from driftgate_core.workflows import shared_secrets
 from tests.support.fakes import busy, words
 from tests.support.world import ANA, OLGA, PROD
 
@@ -155,6 +157,18 @@ async def test_words_that_may_hold_a_secret_are_not_stored(world, first, second,
     assert b"marker-hunter2" not in world.stored_bytes()
     await second.catch_up()
     assert "Send it again" in second.told[0]
+
+
+@pytest.mark.parametrize(
+    ("text", "answers"),
+    [("decline 1 marker-hunter2 has leaked", {}), ("decline 1", {"reason": "marker-hunter2"})],
+)
+async def test_words_that_quote_a_workers_secret_are_not_stored(world, first, text, answers):
+    ctx = world.ctx
+    await shared_secrets.publish(ctx.store, ctx.sign, "worker", Redactor(["marker-hunter2"]))
+    await first.catch_up()
+    await first.crash(text, answers=answers)
+    assert b"marker-hunter2" not in world.stored_bytes()
 
 
 async def test_what_cannot_be_stored_is_never_done(world, first, monkeypatch):

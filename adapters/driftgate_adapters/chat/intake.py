@@ -18,6 +18,7 @@ from driftgate_core.messages import delays
 from driftgate_core.messages.message import Message
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.command import Command, StoredCommand
+from driftgate_core.workflows import shared_secrets
 from driftgate_core.workflows.context import Context
 
 log = logging.getLogger(__name__)
@@ -46,6 +47,8 @@ class Intake:
         self._batch: tuple[list[StoredCommand], asyncio.Task[set[str]]] | None = None
         # What has been answered, and isn't yet recorded as such.
         self._answered: set[str] = set()
+        # Read ahead of time, since storing a command can't wait for it.
+        self._redactor = ctx.redactor
 
     @property
     def _lease(self) -> timedelta:
@@ -77,7 +80,8 @@ class Intake:
         if self._batch is None:
             new: list[StoredCommand] = []
             self._batch = (new, asyncio.create_task(self._write(new)))
-        self._batch[0].append(replace(stored, command=once.fit_to_store(stored.command)))
+        command = once.fit_to_store(stored.command, self._redactor)
+        self._batch[0].append(replace(stored, command=command))
         return self._batch[1]
 
     async def _write(self, new: list[StoredCommand]) -> set[str]:
@@ -127,6 +131,7 @@ class Intake:
         if self._active:
             async with ctx.store.claim() as tx:
                 await tx.renew_commands([*self._active], self.worker, ctx.clock.now() + self._lease)
+        self._redactor = await shared_secrets.redactor_for(ctx)
         async with ctx.store.read() as reader:
             keys = await reader.abandoned_commands(self._platform, ctx.clock.now())
         keys -= {*self._active, *self._answered}

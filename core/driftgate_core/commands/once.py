@@ -35,11 +35,14 @@ def verb_of(command: Command) -> Verb | None:
         return None
 
 
-def fit_to_store(command: Command) -> Command:
+def fit_to_store(command: Command, known: Redactor) -> Command:
     """Without its words where they aren't a command, or look as if they hold a secret."""
     words, redactor = [command.text or "", *command.answers.values()], Redactor()
     redactor.learn_named([command.text, dict(command.answers)])
-    if verb_of(command) and all(redactor.text(each) == each for each in words):
+    # A button's own words are driftgate's, though a secret may equal one of them.
+    typed = command.answers.values() if command.clicked or command.answers else words
+    is_plain = all(redactor.text(each) == each for each in words)
+    if verb_of(command) and is_plain and not any(map(known.reveals, typed)):
         return command
     return replace(command, text=None, answers={})
 
