@@ -32,6 +32,13 @@ def book(tmp_path):
         ("ansible.posix.synchronize", {"delete": "true"}, "data"),
         ("filesystem", {"force": "no"}, ""),
         ("command", {"removes": "/srv/old"}, "data"),
+        ("command", {"_raw_params": "/bin/rm -rf /srv/uploads"}, "data"),
+        ("command", {"argv": ["userdel", "-r", "ana"]}, "data"),
+        ("shell", {"cmd": "cd /srv && ls | xargs -r rm"}, "data"),
+        ("shell", {"_raw_params": "find /srv -mtime +7 -delete"}, "data"),
+        ("raw", {"_raw_params": "sudo apt-get -y purge postgresql"}, "data"),
+        ("shell", {"_raw_params": "make install; rm -rf /tmp/build"}, ""),
+        ("shell", {"_raw_params": "docker run --rm app && echo rm done"}, ""),
     ],
 )
 def test_a_module_removes_data_unless_it_is_known_not_to(module, arguments, removed):
@@ -79,6 +86,7 @@ HIDDEN_REMOVALS = {
     + "- {name: Ask, raw: 'true', register: asked}\n"
     + TIDY % ", when: asked is not skipped",
     "handler": CONF.replace("}}", "}, notify: Tidy}") + "handlers:\n" + TIDY % "",
+    "command": CONF + "- {name: Tidy, command: 'rm -r {{ home }}/uploads'}\n",
     "link": "- {name: Tidy, file: {path: '{{ home }}/uploads', src: /, state: link, force: true}}",
 }
 

@@ -260,7 +260,7 @@ async def test_nothing_secret_is_remembered(make_world, book):
 UNFINISHED = "web1: unfinished run"
 DRAINED = """
 pre_tasks: [{name: Drain, raw: 'touch {{ home }}/drained', delegate_to: localhost}]
-post_tasks: [{name: Undrain, raw: 'rm {{ home }}/drained', delegate_to: localhost}]
+post_tasks: [{name: Undrain, raw: 'cd {{ home }}; mv drained served', delegate_to: localhost}]
 """
 QUIET_CONF = CONF.replace(", notify: Restart", "")
 

@@ -5,6 +5,7 @@ The answer is one of three fixed words, so it can be told of a `no_log` task too
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -24,6 +25,35 @@ _SETTINGS = _PACKAGES | {
     "sefcontext", "apt_repository", "deb822_repository", "yum_repository", "apt_key", "rpm_key",
     "postgresql_privs", "postgresql_pg_hba", "docker_network", "docker_image",
 }  # fmt: skip
+_COMMANDS = ("command", "shell", "raw")
+_DESTROYS = re.compile(
+    r"(rm|shred|userdel|deluser|dropdb|wipefs|lvremove|mkfs(\.\w+)?) "
+    r"|find .* -(delete|exec(dir)? rm)\b"
+    r"|(apt(-get)?|dpkg) (.* )?(--)?purge\b"
+    r"|rsync .*--delete"
+    r"|(docker|podman) volume (rm|prune)\b"
+)
+_WRAPPERS = ("sudo", "xargs", "env", "sh", "bash", "then", "else", "do", "exec", "{")
+_TEMPORARY = re.compile(r"(/var)?/tmp/[\w*-][\w.*-]*/?")
+
+
+def _destroys(command: str) -> bool:
+    words = [word.strip("\"'") for word in command.split()]
+    while words and (words[0] in _WRAPPERS or words[0].startswith("-") or "=" in words[0]):
+        del words[0]
+    if not words:
+        return False
+    program, *rest = words
+    program, paths = program.rpartition("/")[2], [it for it in rest if not it.startswith("-")]
+    if program == "rm" and paths and all(map(_TEMPORARY.fullmatch, paths)):
+        return False
+    return bool(_DESTROYS.match(" ".join([program, *rest, ""])))
+
+
+def _runs_a_removal(arguments: Mapping[str, Any]) -> bool:
+    given = arguments.get("_raw_params") or arguments.get("cmd") or arguments.get("argv") or ""
+    line = " ".join(map(str, given)) if isinstance(given, list) else str(given)
+    return any(map(_destroys, re.split(r"[;&|(\n]", line.replace("\\\n", " "))))
 
 
 def _is_on(arguments: Mapping[str, Any], name: str) -> bool:
@@ -57,5 +87,6 @@ def of(action: str, arguments: Mapping[str, Any], result: Mapping[str, Any]) -> 
         (module == "filesystem" and _is_on(arguments, "force"))
         or (module.endswith("_db") and state in ("restore", "import"))
         or (module in ("command", "shell", "script") and arguments.get("removes"))
+        or (module in _COMMANDS and _runs_a_removal(arguments))
     )
     return DATA if overwrites else NOTHING
