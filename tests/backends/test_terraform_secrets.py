@@ -62,6 +62,28 @@ async def test_a_changed_secret_changes_the_digest_and_shows_neither_value(
     await assert_hidden(world)
 
 
+async def test_a_script_with_a_secret_filled_in_shows_what_its_template_spells_out(
+    root, watch, assert_hidden
+):
+    root.write(f'password = "{MARKER}"', "terraform.tfvars")
+    root.write("#!/bin/sh\nlogin ${word}\nsign ${upper(word)}\n", "boot.tftpl")
+    root.write("#!/bin/sh\nall of it is private\n", "private.tftpl")
+    root.build(f"""{VARIABLE}
+        resource "terraform_data" "boot" {{
+          triggers_replace = templatefile("boot.tftpl", {{ word = var.password }})
+        }}
+        resource "terraform_data" "private" {{
+          triggers_replace = sensitive(templatefile("private.tftpl", {{}}))
+        }}""")
+    root.edit("sign", "rm -rf /srv/data\nseal", "boot.tftpl")
+    root.edit("all of it", "all of this", "private.tftpl")
+    world = await watch()
+    await world.scan()
+    shown = str(await world.say(ANA, "show 1"))
+    assert "rm -rf /srv/data" in shown and "seal (sensitive)" in shown
+    await assert_hidden(world, MARKER, MARKER.upper(), "is private")
+
+
 async def test_a_secret_made_by_the_apply_itself(root, watch, assert_hidden):
     root.write("""
         resource "random_password" "new" {

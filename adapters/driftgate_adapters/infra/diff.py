@@ -10,6 +10,7 @@ from typing import Any
 
 from driftgate_adapters import nesting
 from driftgate_adapters.infra import changed_lines
+from driftgate_adapters.infra.hunks import hunks
 from driftgate_core.model.plan import Diff
 from driftgate_core.redaction import HIDDEN, Redactor, after_flags, is_named_secret, name_of
 from driftgate_core.text import one_line
@@ -23,6 +24,8 @@ class Secret:
     """A value that can be compared but never shown."""
 
     value: Any = field(repr=False)
+    # For a text that is only partly secret: each of its lines as it may be shown.
+    outline: tuple[str, ...] = field(default=(), compare=False)
 
 
 @dataclass(frozen=True)
@@ -97,7 +100,7 @@ class Differ:
     def show(self, value: Any) -> str:
         """A value on one line, leaving out its empty attributes."""
         if isinstance(value, Secret):
-            return HIDDEN
+            return _quoted("\n".join(value.outline)) if value.outline else HIDDEN
         if isinstance(value, Placeholder):
             return value.words
         if isinstance(value, dict):
@@ -128,6 +131,8 @@ class Differ:
                     yield from self.between(old, new, self._step(path, key))
         elif isinstance(before, list) and isinstance(after, list):
             yield from self._lists(_by_flag(before), _by_flag(after), path)
+        elif all(isinstance(side, Secret) and side.outline for side in sides):
+            yield from self._outlines(before, after, path)
         elif any(map(self._is_secret, sides)):
             # The old value of a secret is one too, though nothing may be left that says so.
             yield Diff(path, self._hidden(before), self._hidden(after))
@@ -149,7 +154,19 @@ class Differ:
     def _hidden(self, value: Any) -> str | None:
         if isinstance(value, Placeholder):
             return value.words
+        if isinstance(value, Secret) and value.outline:
+            return self.show(value)
         return None if is_empty(value) else HIDDEN
+
+    def _outlines(self, before: Secret | None, after: Secret | None, path: str) -> Iterator[Diff]:
+        if not (before and after) or before.value.splitlines() == after.value.splitlines():
+            yield Diff(path, self._hidden(before), self._hidden(after))
+            return
+        for gone, come in hunks(before.value.splitlines(), after.value.splitlines()):
+            for at in gone:
+                yield Diff(f"{path} line {at + 1}", _quoted(before.outline[at]), None)
+            for at in come:
+                yield Diff(f"{path} line {at + 1}", None, _quoted(after.outline[at]))
 
     def _step(self, path: str, key: str) -> str:
         name = one_line(self._redactor.name(key))

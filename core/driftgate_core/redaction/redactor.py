@@ -2,7 +2,7 @@
 
 import base64
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from driftgate_core.digest import Digester
@@ -69,6 +69,14 @@ class Redactor:
         self._forms |= other._forms
         self._whole |= other._whole
         self._matcher = None
+
+    def without(self, is_left_out: Callable[[str], bool]) -> "Redactor":
+        return Redactor(secret for secret in self._known if not is_left_out(secret))
+
+    def has_copy_in(self, text: str) -> bool:
+        """Whether a secret that it has learnt is there. Names and formats don't count."""
+        matcher = self._built()
+        return matcher is not None and any(matcher.spans(text))
 
     def fingerprint(self, digest: Digester) -> str:
         return digest(sorted(self._known))

@@ -8,6 +8,7 @@ from typing import Any
 from driftgate_adapters.infra.diff import Differ, Placeholder, as_document, is_empty
 from driftgate_adapters.infra.terraform import secrets
 from driftgate_adapters.infra.terraform.document import Json
+from driftgate_adapters.infra.terraform.scripts import Scripts
 from driftgate_adapters.nesting import DEEPEST
 from driftgate_core.digest import Digester, canonical
 from driftgate_core.errors import BackendError
@@ -62,8 +63,10 @@ def action_of(entry: Json) -> Action | None:
 
 
 class Describer:
-    def __init__(self, redactor: Redactor, digest: Digester) -> None:
-        self._redactor, self._digest = redactor, digest
+    def __init__(
+        self, redactor: Redactor, digest: Digester, scripts: Scripts | None = None
+    ) -> None:
+        self._redactor, self._digest, self._scripts = redactor, digest, scripts
         self._differ = Differ(redactor)
 
     def address(self, address: str, deposed: str | None = None) -> str:
@@ -92,6 +95,8 @@ class Describer:
     ) -> Change:
         """`follows` says that it depends on something else that the plan changes."""
         before, after = secrets.sides(entry["change"])
+        if self._scripts:
+            before, after = self._scripts.outlined(before), self._scripts.outlined(after)
         # What the provider will compute for a new resource is noise. What the code sets isn't.
         diffs = [
             diff

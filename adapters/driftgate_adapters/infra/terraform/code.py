@@ -27,6 +27,8 @@ class Files:
     # The JSON leaves out a provisioner in a `removed` block.
     runs_on_removal: bool = False
     backend: Json = field(default_factory=dict)
+    # The root's folder, and its modules'.
+    folders: set[Path] = field(default_factory=set, compare=False)
 
 
 def _json(path: Path) -> Json:
@@ -55,6 +57,7 @@ def read_files(root: Path, data_dir: Path) -> Files:
     found = Files(backend={key: it for key, it in backend.items() if not is_credential_name(key)})
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
         sources = sources_in(folder)
+        found.folders.add(folder)
         found.sources.update({f"{key}/{path.name}": files.sha256(path) for path in sources})
         texts = [text_of(path) for path in sources]
         found.data_reads.update(each for text in texts for each in _DATA_READ.findall(text))

@@ -92,6 +92,13 @@ def _changes(shown: Json) -> Iterator[tuple[object, Json]]:
 
 def learn_from(redactor: Redactor, shown: Json) -> None:
     """Learn from a plan or a state."""
+    learn_marked(redactor, shown)
+    for _, change in _changes(shown):
+        redactor.learn_named([change.get("before"), change.get("after")])
+
+
+def learn_marked(redactor: Redactor, shown: Json) -> None:
+    """Learn the marked values and the secret variables."""
     marked, everyday = list[Any](), set[str]()
     for kind, values, marks in _with_marks(shown):
         if not _is_plain_parameter(kind, values):
@@ -100,8 +107,6 @@ def learn_from(redactor: Redactor, shown: Json) -> None:
             everyday.add(word)
     # Whatever takes a parameter's value takes its mark too.
     redactor.learn([it for it in marked if not (everyday and str(it) in everyday)])
-    for _, change in _changes(shown):
-        redactor.learn_named([change.get("before"), change.get("after")])
     given = shown.get("variables") or {}
     # Innermost first, so that a variable which feeds a secret one is known to be secret too.
     feeding: set[tuple[str, str]] = set()

@@ -23,6 +23,7 @@ from driftgate_adapters.infra.terraform.changes import Describer, action_of
 from driftgate_adapters.infra.terraform.document import Json, without_keys
 from driftgate_adapters.infra.terraform.graph import Graph
 from driftgate_adapters.infra.terraform.resources import Resource
+from driftgate_adapters.infra.terraform.scripts import Scripts
 from driftgate_adapters.infra.terraform.uses import Uses, uses_of
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
@@ -111,7 +112,8 @@ class _Reader:
         self, plan: Json, about: Circumstances, redactor: Redactor, digest: Digester
     ) -> None:
         self.plan, self.about, self.redactor, self.digest = plan, about, redactor, digest
-        self.describe = Describer(redactor, digest)
+        folders = {folder for each in about.files for folder in each.folders}
+        self.describe = Describer(redactor, digest, Scripts(plan, folders, redactor))
         self.entries: list[Json] = plan.get("resource_changes") or []
         self.acting = self._acting(self.entries)
         self.outputs = self._acting(self._output_entries())
