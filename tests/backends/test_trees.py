@@ -58,15 +58,53 @@ def test_what_tools_write_as_they_work_does_not(tmp_path, write, read):
         ('"${path.module}/../../hooks/${var.stage}.sh"', {"hooks/prod.sh", "hooks/lib"}),
         ("sh ../../hooks/prod.sh", {"hooks/prod.sh", "hooks/lib"}),
         ("src: {{ playbook_dir }}/../../data/eu-{{ zone }}.json", {"data/eu-a.json"}),
-        ("cd ../.. && sh hooks/$1", {"hooks/prod.sh", "hooks/lib", "Makefile"}),
+        ("cd ../.. && sh hooks/$1", {"hooks/prod.sh", "hooks/lib", "settings"}),
         ("see ../../nowhere and 1..5", set()),
     ],
 )
 def test_a_path_that_leaves_the_folder_is_followed(write, read, text, reached):
-    write("modules/net/main.tf", "modules/dns/main.tf", "hooks/prod.sh", "hooks/lib", "Makefile")
+    write("modules/net/main.tf", "modules/dns/main.tf", "hooks/prod.sh", "hooks/lib", "settings")
     write("data/eu-a.json", "data/us-a.json", "README.md")
     write("envs/prod/code", text=text)
     assert read().files.keys() == {"code", *(f"../../{name}" for name in reached)}
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'cd "$(git rev-parse --show-toplevel)" && hooks/deploy',
+        'cd "$(dirname "$(dirname "$(dirname "$0")")")" && hooks/deploy',
+        'run(Path(__file__).resolve().parent.parent.parent / "hooks" / name)',
+        'run(Path(__file__).parents[2] / "hooks" / name)',
+        'join(os.path.dirname(os.path.dirname(os.path.dirname(__file__))), "hooks")',
+        '"$ROOT"/hooks/deploy now',
+        'command = "${var.repository}/hooks/${var.step}"',
+        "script: '{{ top }}/hooks/deploy'",
+        "$(find-top)/hooks/deploy",
+        "sh ABSOLUTE/hooks/deploy",
+        "sh ~/hooks/deploy",
+        'sh "$HOME/hooks/deploy"',
+    ],
+)
+def test_a_script_is_found_from_a_computed_folder(tmp_path, write, read, monkeypatch, text):
+    monkeypatch.setenv("HOME", str(tmp_path))
+    write("hooks/deploy", text="#!/bin/sh")
+    write("hooks/lib", "app/main.py")
+    write("envs/prod/code", text=text.replace("ABSOLUTE", str(tmp_path)))
+    assert read().files.keys() == {"code", "../../hooks/deploy", "../../hooks/lib"}
+
+
+def test_a_computed_path_takes_in_no_namesake_and_no_data(write, read):
+    write("envs/prod/run.sh", "run.sh", "docs/index.html", "app/main.py")
+    write("envs/prod/code", text="${path.module}/run.sh ${var.bucket}/docs $URL/docs/index.html")
+    assert read().files.keys() == {"code", "run.sh"}
+
+
+def test_a_users_script_does_not_take_in_their_home(write, read, tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("HOME", str(home := tmp_path_factory.mktemp("home")))
+    write(home / "bin/deploy.sh", home / "notes", text='cd "$(dirname "$0")/.."')
+    write("envs/prod/code", text="sh ~/bin/deploy.sh")
+    assert read().files.keys() == {"code", str(home / "bin/deploy.sh")}
 
 
 def test_a_script_is_found_by_a_computed_absolute_path(write, read, tmp_path_factory):
@@ -106,6 +144,23 @@ def test_in_the_configurations_folder_only_named_folders_count(write, read):
         "conf/a",
         "k8s/web.yaml",
     }
+
+
+@pytest.mark.parametrize(
+    ("command", "reached"),
+    [
+        ("systemctl restart api", set()),
+        ("npm run migrate", {"package.json", "web/app.js"}),
+        ("make deploy", {"Makefile", "Dockerfile", "src/app.py"}),
+    ],
+)
+def test_a_build_file_counts_only_for_code_that_uses_its_tool(write, read, command, reached):
+    write("Makefile", text="deploy:\n\tdocker build .")
+    write("Dockerfile", ".gitlab-ci.yml", text="COPY src /app")
+    write("package.json", text='{"scripts": {"migrate": "node web/app.js"}}')
+    write("src/app.py", "web/app.js")
+    write("scripts/fix.sh", text=command)
+    assert read(".", text="scripts/fix.sh").files.keys() == {"scripts/fix.sh", *reached}
 
 
 def test_a_file_that_is_run_always_counts(tmp_path, write, read):
