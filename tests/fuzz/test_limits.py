@@ -12,6 +12,7 @@ from aiohttp import web
 
 from driftgate_adapters.backends._shared import env_command
 from driftgate_adapters.backends._shared.diff import as_document
+from driftgate_adapters.backends._shared.inputs.tree import MOST_FILES
 from driftgate_adapters.backends.kubernetes import kubectl
 from driftgate_adapters.editing import yaml_text
 from driftgate_adapters.editing.text import CannotRewrite
@@ -48,6 +49,7 @@ def test_the_docs_give_the_figures_of_the_code():
         "A command": LONGEST_COMMAND,
         "Commands from one person in chat": COMMANDS_PER_MINUTE,
         "A plan, live or in `plan_json`": runner.LARGEST_OUTPUT,
+        "The files that a digest covers": MOST_FILES,
         "A tool's output": runner.LARGEST_OUTPUT,
         "The output of a runbook's step or a service's `build`": runner.LARGEST_COMMAND_OUTPUT,
         "The output of `env_command`": env_command._LARGEST,

@@ -16,6 +16,7 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.command import Command, StoredCommand
 from driftgate_core.ports.commands import StartTask, TellLater, Ticket, Warn
+from driftgate_core.workflows.runtime import shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -42,6 +43,8 @@ class DurableIntake:
         self._batch: tuple[list[StoredCommand], asyncio.Task[set[str]]] | None = None
         # What has been answered, and isn't yet recorded as such.
         self._answered: set[str] = set()
+        # Read ahead of time, since storing a command can't wait for it.
+        self._redactor = current().redactor
 
     @property
     def ctx(self) -> Context:
@@ -76,7 +79,8 @@ class DurableIntake:
         if self._batch is None:
             new: list[StoredCommand] = []
             self._batch = (new, asyncio.create_task(self._write(new)))
-        self._batch[0].append(replace(stored, command=once.fit_to_store(stored.command)))
+        command = once.fit_to_store(stored.command, self._redactor)
+        self._batch[0].append(replace(stored, command=command))
         return self._batch[1]
 
     async def _write(self, new: list[StoredCommand]) -> set[str]:
@@ -126,6 +130,7 @@ class DurableIntake:
         if self._active:
             async with ctx.store.claim() as tx:
                 await tx.commands.renew([*self._active], self.worker, ctx.clock.now() + self._lease)
+        self._redactor = await shared_secrets.redactor_for(ctx)
         async with ctx.store.read() as reader:
             keys = await reader.commands.abandoned(self._platform, ctx.clock.now())
         keys -= {*self._active, *self._answered}

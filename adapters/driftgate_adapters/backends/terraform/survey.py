@@ -22,6 +22,7 @@ from driftgate_adapters.backends.terraform.changes import Describer, action_of
 from driftgate_adapters.backends.terraform.document import Json, without_keys
 from driftgate_adapters.backends.terraform.graph import Graph
 from driftgate_adapters.backends.terraform.resources import Resource
+from driftgate_adapters.backends.terraform.scripts import Scripts
 from driftgate_adapters.backends.terraform.uses import Uses, uses_of
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
@@ -108,7 +109,8 @@ class _Reader:
         self, plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester
     ) -> None:
         self.plan, self.about, self.redactor, self.digest = plan, about, redactor, digest
-        self.describe = Describer(redactor, digest)
+        folders = {folder for each in about.files for folder in each.folders}
+        self.describe = Describer(redactor, digest, Scripts(plan, folders, redactor))
         self.entries: list[Json] = plan.get("resource_changes") or []
         self.acting = self._acting(self.entries)
         self.outputs = self._acting(self._output_entries())

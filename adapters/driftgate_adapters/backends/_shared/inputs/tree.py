@@ -13,8 +13,9 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.inputs import content
+from driftgate_adapters.backends._shared.inputs import content, project_files
 from driftgate_adapters.backends._shared.inputs.content import Content
+from driftgate_adapters.process.runner import is_scratch
 from driftgate_core.errors import BackendError
 
 MOST_FILES = 100_000
@@ -83,12 +84,28 @@ def _project_of(home: Path, configuration: Path) -> Path:
         return repository
     if home.is_relative_to(configuration):
         return configuration
-    is_broad = len(home.parent.parts) < 3 or home.parent == Path("~").expanduser()
-    return home if is_broad else home.parent
+    return home if _is_broad(home.parent) else home.parent
 
 
 def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
     return re.compile("|".join(map(fnmatch.translate, patterns)) or "(?!)")
+
+
+def _matching(path: str) -> list[str]:
+    """What exists there. Only `*` has a meaning."""
+    if "*" not in path:
+        return [path] if os.path.lexists(path) else []
+    return sorted(glob.glob("*".join(map(glob.escape, path.split("*")))))
+
+
+def _is_broad(folder: Path) -> bool:
+    """Whether it holds much more than one program."""
+    user = Path("~").expanduser()
+    return len(folder.parts) < 3 or folder in (user, user / ".local", Path("/usr/local"))
+
+
+def _names_for(entry: os.DirEntry[str]) -> tuple[str, ...]:
+    return (entry.name,) if os.path.isdir(entry.path) else project_files.names_for(entry.name)
 
 
 class _Walk:
@@ -103,6 +120,7 @@ class _Walk:
         self._tried: set[str] = set()
         self._visited: set[str] = set()
         self._followed: set[tuple[str, str]] = set()
+        self._sought: set[tuple[str, str]] = set()
         self._waiting: list[str] = []
         # In shared folders: what counts once the code names it, by that name.
         self._unnamed: dict[str, list[str]] = {}
@@ -149,7 +167,10 @@ class _Walk:
                 f"The code in {self._home} reaches more than {MOST_FILES:,} files, such as "
                 f"{self._name(file.path)}. List the folders that hold only data under not_code."
             )
-        if file.content.paths and "/node_modules/" not in file.path:
+        if "/node_modules/" in file.path:
+            return
+        self._find_programs(file.content.programs, os.path.dirname(file.path))
+        if file.content.paths:
             for folder in (
                 os.path.dirname(file.path),
                 os.path.dirname(os.path.realpath(file.path)),
@@ -158,15 +179,37 @@ class _Walk:
 
     def _follow(self, written: Iterable[str], folder: str) -> None:
         for path in written:
+            if path == content.TOP:
+                self._add(self._project)
+                continue
             # A bare `..` in a deep file is seldom meant from the top, and would take in too much.
             for base in (folder, self._home) if path.strip("./") else (folder,):
                 if (base, path) not in self._followed:
                     self._followed.add((base, path))
                     self._reach(os.path.normpath(os.path.join(base, path)).removesuffix("/*"))
 
+    def _places_of(self, program: str, folder: str) -> list[str]:
+        if program.startswith("~/"):
+            return [os.path.expanduser(program)]
+        if program.startswith("/"):
+            return [program] if _is_within(program, self._project) else []
+        # The computed folder is most often the file's own. Otherwise it may be any above.
+        if _matching(f"{folder}/{program}"):
+            return [f"{folder}/{program}"]
+        above = (str(it) for it in (Path(self._home), *Path(self._home).parents))
+        return [f"{it}/{program}" for it in above if _is_within(it, self._project)]
+
+    def _find_programs(self, written: Iterable[str], folder: str) -> None:
+        for program in written:
+            if (folder, program) in self._sought:
+                continue
+            self._sought.add((folder, program))
+            for place in self._places_of(program, folder):
+                for path in filter(content.is_script, _matching(os.path.normpath(place))):
+                    self._reach(path)
+
     def _reach(self, path: str) -> None:
-        pattern = "*".join(map(glob.escape, path.split("*")))
-        for each in sorted(glob.glob(pattern)) if "*" in path else [path]:
+        for each in _matching(path):
             self._add(each)
             # A script finds its helpers beside it.
             file, folder = self.files.get(self._name(each)), os.path.dirname(each)
@@ -180,7 +223,7 @@ class _Walk:
             return
         self._visited.add(real)
         is_shared = self._is_shared(real)
-        if is_shared and not _is_within(real, self._project):
+        if (is_shared or _is_broad(Path(real))) and not _is_within(real, self._project):
             return
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
@@ -189,19 +232,26 @@ class _Walk:
         if folder != self._home and any(entry.name == "pyvenv.cfg" for entry in entries):
             return
         for entry in entries:
-            if is_shared and (os.path.isdir(entry.path) or entry.name.endswith(".md")):
-                self._unnamed.setdefault(entry.name, []).append(entry.path)
-            else:
+            if is_scratch(folder, entry.name):
+                continue
+            names = _names_for(entry) if is_shared else ()
+            for name in names:
+                self._unnamed.setdefault(name, []).append(entry.path)
+            if not names:
                 self._add(entry.path)
 
     def _add_named(self) -> None:
-        names = frozenset(self._unnamed)
-        named = set(content.names_in(self._code.text, names))
-        for file in self.files.values():
-            named |= content.named_by(file.path, names)
-        for name in sorted(named):
-            for path in self._unnamed.pop(name):
-                self._add(path)
+        """A file that is added may name more."""
+        while self._unnamed and not self._waiting:
+            names = frozenset(self._unnamed)
+            named = set(content.names_in(self._code.text, names))
+            for file in self.files.values():
+                named |= content.named_by(file.path, names)
+            if not named:
+                return
+            for name in sorted(named):
+                for path in self._unnamed.pop(name):
+                    self._add(path)
 
     def run(self) -> Tree:
         def located(path: Path) -> str:
@@ -213,10 +263,10 @@ class _Walk:
             if os.path.exists(path):
                 self._reach(located(path))
         self._follow(content.paths_in(self._code.text), self._home)
+        self._find_programs(content.programs_in(self._code.text), self._home)
         while self._waiting:
             self._list(self._waiting.pop(0))
-            if self._unnamed and not self._waiting:
-                self._add_named()
+            self._add_named()
         return Tree(self.files)
 
 
