@@ -180,11 +180,14 @@ class ScratchRoot:
         usual = ("-input=false", f"-out={self._plan_file}", *program.var_files)
         if (await program.run("plan", *usual, *targets)).code:
             raise Refused("its plan failed", {})
-        shown = await program.show(str(self._plan_file))
+        plan = await self._read_plan()
+        return [it["values"] for it in document.prior_resources(plan) if it["name"] in blocks]
+
+    async def _read_plan(self) -> Json:
+        shown = await self._program.show(str(self._plan_file))
         if shown.code:
             raise Refused("its plan can't be shown", {})
-        plan = await off_the_loop(document.parse, shown.stdout, "The plan")
-        return [it["values"] for it in document.prior_resources(plan) if it["name"] in blocks]
+        return await off_the_loop(document.parse, shown.stdout, "The plan")
 
     async def _plan(
         self, state: Json, stand_ins: Sequence[StandIn], flags: Sequence[str]
@@ -201,10 +204,7 @@ class ScratchRoot:
                 if (said := transcript.errors_about(each.address, f"{each.name}.tf.json"))
             }
             raise Refused(self._words(transcript.errors(details=False)), blamed)
-        shown = await program.show(str(self._plan_file))
-        if shown.code:
-            raise Refused("its plan can't be shown", {})
-        plan = await off_the_loop(document.parse, shown.stdout, "The plan")
+        plan = await self._read_plan()
         await off_the_loop(secrets.learn_from, program.redactor, plan)
         entries = (it for it in plan.get("resource_changes") or () if it.get("mode") != "data")
         return {entry["address"]: entry["change"] for entry in entries}
