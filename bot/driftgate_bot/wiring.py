@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from functools import partial
 
 from driftgate_adapters.backends import plugin_guard
+from driftgate_adapters.backends._shared.guard import PerSessionBackend
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.backends._shared.workspace import PerSessionBackend
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.patches.editor import Editor
@@ -68,7 +68,7 @@ def _runbook_backend(
 ) -> Backend:
     from driftgate_adapters.backends.runbooks.backend import RunbookBackend
 
-    return RunbookBackend(runbooks, configured, target, provisions)
+    return RunbookBackend(runbooks, configured, target, provisions, plugin_guard.backend_of)
 
 
 def _added_actions(

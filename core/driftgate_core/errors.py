@@ -70,6 +70,8 @@ class Unset(BackendError):
 
 
 class NoPlan(BackendError):
+    """The plan has been applied already, or a newer one has taken its place."""
+
     def __init__(self) -> None:
         super().__init__("There is no plan to apply.")
 

@@ -233,8 +233,8 @@ async def test_a_handler_is_stored_before_the_change_that_notifies_it(make_world
     """Whenever the process dies, the store has it already."""
     world = await watching(make_world, book.play(SLOW + CONF, RESTART))
     async with world.session() as session:
-        await session.plan()
-        applying = asyncio.create_task(session.apply(Mock()))
+        prepared = (await session.plan()).prepared
+        applying = asyncio.create_task(prepared.apply(Mock()))
         await eventually(book.on("web1", "slow").exists)
         assert (await look(world)).plan.addresses == ["web1: Conf", LOST]
         applying.cancel()
@@ -308,8 +308,8 @@ async def test_a_fix_that_failed_before_it_did_anything_leaves_no_steps(make_wor
 async def test_steps_are_stored_during_a_run_and_outlast_its_cancellation(make_world, book):
     world = await watching(make_world, book.play(QUIET_CONF + SLOW, DRAINED))
     async with world.session() as session:
-        await session.plan()
-        applying = asyncio.create_task(session.apply(Mock()))
+        prepared = (await session.plan()).prepared
+        applying = asyncio.create_task(prepared.apply(Mock()))
         await eventually(book.on("web1", "slow").exists)
         assert "Undrain" in (await look(world)).unmanaged[0].note
         applying.cancel()

@@ -251,11 +251,11 @@ async def test_an_application_of_an_unknown_shape_costs_only_itself(watch_argo, 
 async def test_a_sync_has_not_settled_while_argo_cd_cannot_compare(world, app):
     app.commit(web(3))
     async with world.session() as session:
-        await session.plan()
-        await session.apply(Unrecorded())
+        prepared = (await session.plan()).prepared
+        await prepared.apply(Unrecorded())
         app.conditions = [{"type": "ComparisonError", "message": "no such repo"}]
         with pytest.raises(Unsettled, match="compared nothing"):
-            await session.settle()
+            await prepared.verify()
 
 
 @pytest.mark.slow

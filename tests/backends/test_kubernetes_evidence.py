@@ -2,7 +2,7 @@
 
 import pytest
 
-from driftgate_core.errors import NothingLooked, Unsettled
+from driftgate_core.errors import Unsettled
 from driftgate_core.model.catalog import Order
 from tests.support.cluster import WEB, Kube, Release, wait_for
 from tests.support.fakes import Unrecorded
@@ -143,13 +143,13 @@ async def test_pods_that_a_fix_does_not_replace_are_named(kube, watch_cluster):
 async def test_an_order_is_settled_only_by_the_value_it_set(kube, watch_cluster):
     kube.deploy()
     async with (await watch_cluster()).session() as session:
-        with pytest.raises(NothingLooked):
-            await session.settle()
-        await session.prepare(Order("scale", {"workload": "deployment/web", "replicas": "4"}))
-        await session.apply(Unrecorded())
+        prepared = await session.prepare(
+            Order("scale", {"workload": "deployment/web", "replicas": "4"})
+        )
+        await prepared.apply(Unrecorded())
         kube("scale deployment/web --replicas=3")
         with pytest.raises(Unsettled, match=r"something else has set spec\.replicas"):
-            await session.settle()
+            await prepared.verify()
 
 
 @pytest.mark.slow
@@ -189,12 +189,12 @@ async def test_a_release_names_what_helm_leaves_in_the_cluster(kube, watch_clust
 async def test_a_rollback_that_another_revision_followed_is_not_settled(kube, watch_cluster):
     release = Release(kube).upgrade(SETTINGS).upgrade()
     async with (await watch_cluster("", release.target)).session() as session:
-        await session.prepare(Order("helm-rollback", {}))
-        await session.apply(Unrecorded())
-        await session.settle()
+        prepared = await session.prepare(Order("helm-rollback", {}))
+        await prepared.apply(Unrecorded())
+        await prepared.verify()
         release.upgrade()
         with pytest.raises(Unsettled, match="at revision 4, not at 3"):
-            await session.settle()
+            await prepared.verify()
 
 
 @pytest.mark.slow

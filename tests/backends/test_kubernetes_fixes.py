@@ -80,11 +80,11 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
         "service/web", {"spec": {"type": "LoadBalancer"}}
     )
     async with (await watch_cluster()).session() as session:
-        await session.plan()
+        prepared = (await session.plan()).prepared
         if meanwhile == "only its status":
             status = {"status": {"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}}
             kube.patch("service/web", status, "--subresource=status")
-            await session.apply(Unrecorded())
+            await prepared.apply(Unrecorded())
             assert kube.get("service/web")["spec"]["type"] == "ClusterIP"
             return
         if meanwhile == "edited":
@@ -93,7 +93,7 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
             kube("delete service/web --ignore-not-found")
             kube("create service loadbalancer web --tcp=80")
         with pytest.raises(BackendError, match="changed after it was checked"):
-            await session.apply(Unrecorded())
+            await prepared.apply(Unrecorded())
     assert kube.get("service/web")["spec"]["type"] == "LoadBalancer"
 
 

@@ -216,10 +216,10 @@ async def test_a_row_that_arrives_during_the_copy_stops_it(serve, postgres):
     old, new = postgres.create(*SHOP), postgres.create("CREATE TABLE users (id int)")
     world = await serve(new, "", old)
     async with world.session() as session:
-        await session.prepare(Order("migrate-database"))
+        prepared = await session.prepare(Order("migrate-database"))
         postgres.sql(new, "INSERT INTO users VALUES (99)")
         with pytest.raises(BackendError, match="rows were written after the review"):
-            await session.apply(Mock())
+            await prepared.apply(Mock())
     assert postgres.sql(new, "SELECT id FROM users") == "99"
 
 
@@ -227,11 +227,11 @@ async def test_a_source_that_is_still_written_to_is_not_verified(serve, postgres
     old = postgres.create(*SHOP)
     world = await serve(postgres.create(), "", old)
     async with world.session() as session:
-        await session.prepare(Order("migrate-database"))
-        await session.apply(Mock())
+        prepared = await session.prepare(Order("migrate-database"))
+        await prepared.apply(Mock())
         postgres.sql(old, "INSERT INTO users VALUES (99)")
         with pytest.raises(BackendError, match=r"behind\. public\.users: 30 expected, 31 found"):
-            await session.settle()
+            await prepared.verify()
 
 
 async def test_what_cannot_be_migrated_is_refused_without_quoting_the_url(

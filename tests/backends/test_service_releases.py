@@ -29,10 +29,10 @@ def site(tmp_path):
 async def deploy(world, ref="main", settle=False):
     """By the backend alone, which is two runs fewer than an approval."""
     async with world.session() as session:
-        await session.prepare(Order("deploy", {"ref": ref}))
-        await session.apply(Mock())
+        prepared = await session.prepare(Order("deploy", {"ref": ref}))
+        await prepared.apply(Mock())
         if settle:
-            await session.settle()
+            await prepared.verify()
 
 
 def plant(root, *names):

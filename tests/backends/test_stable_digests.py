@@ -39,8 +39,9 @@ class LaterService(ServiceSettings):
 async def runbook_digest(kind=ServiceSettings, **keys):
     target = kind.model_validate(SERVICE | keys, context=BASE)
     runbooks = {"purge": RunbookSettings.model_validate(RUNBOOK, context=BASE)}
-    async with RunbookBackend(runbooks, target, target, Provisions(DIGEST)).session() as session:
-        return (await session.prepare(Order("purge"))).digest[:16]
+    backend = RunbookBackend(runbooks, target, target, Provisions(DIGEST), plugin_guard.backend_of)
+    async with backend.session() as session:
+        return (await session.preview(Order("purge"))).digest[:16]
 
 
 async def test_a_runbooks_digest_is_pinned_and_covers_only_what_decides():
@@ -62,8 +63,8 @@ async def test_a_runbooks_digest_is_pinned_and_covers_only_what_decides():
 def test_a_plugins_digest_is_pinned():
     change = Change("a", Action.UPDATE, Cause.OUTSIDE, "print", (Diff("size", "1", "2"),))
     plan = Plan((change,), ENVELOPE, "its own", "tool", (), script=Script(("look",), ()))
-    held = plugin_guard._Held(None, DIGEST, ())
-    assert held.passed(plan, Order("mend", {"a": "b"})).digest[:16] == "2ed9451d71e9df8a"
+    guard = plugin_guard._PluginGuard(None, DIGEST, ())
+    assert guard.checked(plan, Order("mend", {"a": "b"})).digest[:16] == "2ed9451d71e9df8a"
 
 
 @pytest.mark.parametrize("value", [ENVELOPE, Order("mend"), {"a"}, b"bytes", object()])

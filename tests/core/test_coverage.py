@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from driftgate_adapters.plugin import Session
 from driftgate_core.model.survey import Gap
 from driftgate_core.model.target import ScanResult, TargetStatus
-from driftgate_core.ports.backend import Session
 from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeSession, words
 from tests.support.world import ANA, NOBODY, OLGA, fake_estate
@@ -15,12 +15,12 @@ from tests.support.world import ANA, NOBODY, OLGA, fake_estate
 @pytest.fixture
 def gaps(monkeypatch):
     """What the fake backend says that it couldn't see."""
-    listed, plan = [], FakeSession.plan
+    listed, plan = [], FakeSession.look
 
     async def with_gaps(self, only=()):
         return replace(await plan(self, only), gaps=tuple(listed))
 
-    monkeypatch.setattr(FakeSession, "plan", with_gaps)
+    monkeypatch.setattr(FakeSession, "look", with_gaps)
     return listed
 
 
@@ -89,9 +89,9 @@ async def test_a_gap_over_what_was_applied_verifies_nothing(world, gaps, declare
 
 
 async def test_a_backend_that_implements_nothing_reports_no_success(world, monkeypatch):
-    monkeypatch.setattr(FakeSession, "settle", Session.settle)
+    monkeypatch.setattr(FakeSession, "verify", Session.settle)
     await world.run("run restart network workload=deployment/web")
-    monkeypatch.setattr(FakeSession, "apply", Session.apply)
+    monkeypatch.setattr(FakeSession, "apply", lambda self, _, journal: Session.apply(self, journal))
     await world.drift()
     await world.approve(2)
     assert await world.states() == ["unverified", "failed"]

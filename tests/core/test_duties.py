@@ -116,7 +116,7 @@ async def test_neither_end_waits_for_one_that_has_gone(chat, worker, gone, monke
         finally:
             stopped.set()
 
-    monkeypatch.setattr(FakeSession, "plan", hang)
+    monkeypatch.setattr(FakeSession, "look", hang)
     asking = asyncio.create_task(chat.say(OLGA, "fix network"))
     await began.wait()
     if gone == "asker":
@@ -132,8 +132,8 @@ async def test_neither_end_waits_for_one_that_has_gone(chat, worker, gone, monke
 async def test_of_three_servers_one_makes_each_scan_and_each_check(make_world, monkeypatch):
     network = 'every = "30m"\ncheck_every = "1m"\nchecks.up.tcp = "127.0.0.1:1"'
     worlds, looks, checks = [await make_world(network=network) for _ in range(3)], [], []
-    plan, clock = FakeSession.plan, worlds[0].clock
-    monkeypatch.setattr(FakeSession, "plan", lambda *args: looks.append(1) or plan(*args))
+    plan, clock = FakeSession.look, worlds[0].clock
+    monkeypatch.setattr(FakeSession, "look", lambda *args: looks.append(1) or plan(*args))
 
     async def check():
         checks.append(1)

@@ -17,7 +17,7 @@ class OpenPullRequests:
 
     async def amend(self, patch_kind, addresses):
         self.asked.append(list(addresses))
-        changes = (await FakeSession(self.infra).plan(addresses)).changes
+        changes = (await FakeSession(self.infra).look(addresses)).changes
         taken = {each.address: each.diffs for each in changes if each.address in addresses}
         done = dict.fromkeys(taken, "edited")
         return Patch("Accept", "diff", done, "Planned.", taken=taken), PULL
@@ -86,7 +86,7 @@ async def test_a_muted_finding_that_was_asked_for_by_name_stays_on_its_card(worl
 
 @pytest.fixture(params=["with a graph", "with none"])
 def b_needs_a(request, world, monkeypatch):
-    plain = FakeSession.plan
+    plain = FakeSession.look
 
     async def plan(self, only=()):
         survey = await plain(self, [*only, "a"] if "b" in only else only)
@@ -94,7 +94,7 @@ def b_needs_a(request, world, monkeypatch):
         made = survey.plan and replace(survey.plan, only=tuple(only), dependents=known)
         return replace(survey, plan=made)
 
-    monkeypatch.setattr(FakeSession, "plan", plan)
+    monkeypatch.setattr(FakeSession, "look", plan)
     world.network.declared["c"] = world.network.live["c"] = "1"
     editor = OpenPullRequests(world.network)
     world.use("network", editor=editor)

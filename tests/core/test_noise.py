@@ -58,8 +58,8 @@ async def test_a_mute_closes_the_card_and_the_rest_is_proposed_alone(world):
 
 
 async def test_a_tool_that_cannot_leave_it_out_has_it_flagged(world, monkeypatch):
-    whole = FakeSession.plan
-    monkeypatch.setattr(FakeSession, "plan", lambda self, only=(): whole(self))
+    whole = FakeSession.look
+    monkeypatch.setattr(FakeSession, "look", lambda self, only=(): whole(self))
     await world.drift(a="2", b="2")
     await world.ok(OLGA, "snooze a 2d")
     await world.flush()
@@ -87,14 +87,14 @@ async def test_a_snooze_ends_by_itself_and_asks_for_a_scan(world):
 async def test_a_mute_does_not_cover_a_weakness_that_came_later(world, monkeypatch):
     await world.drift()
     await world.ok(OLGA, "mute F1")
-    plain = FakeSession.plan
+    plain = FakeSession.look
 
     async def weakened(self, only=()):
         survey = await plain(self, only)
         changes = [replace(each, weakens=("an open door",)) for each in survey.changes]
         return replace(survey, plan=replace(survey.plan, changes=changes))
 
-    monkeypatch.setattr(FakeSession, "plan", weakened)
+    monkeypatch.setattr(FakeSession, "look", weakened)
     await world.scan()
     assert world.chat.top()[-1].title.startswith("#2 Security drift")
 

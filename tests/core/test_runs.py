@@ -130,17 +130,26 @@ async def test_a_long_run_shows_progress_in_one_edited_message(world):
     assert " in. " not in world.chat.said() and "ended after 12s" in world.chat.said()
 
 
+def _uses_apply(node):
+    """Whether it reaches for an `apply`, other than to hand that, uncalled, to a `Prepared`."""
+    if isinstance(node, ast.keyword) and node.arg == "apply":
+        calls = (each for each in ast.walk(node) if isinstance(each, ast.Call))
+        return any(_uses_apply(call.func) for call in calls)
+    # One apply may hand over to another.
+    if isinstance(node, ast.AsyncFunctionDef | ast.FunctionDef) and node.name == "apply":
+        return False
+    if isinstance(node, ast.Attribute) and node.attr == "apply":
+        return True
+    return any(map(_uses_apply, ast.iter_child_nodes(node)))
+
+
 def test_only_the_execution_workflow_applies():
     root = Path(__file__).parents[2]
     callers = {
         path.relative_to(root).as_posix()
         for folder in ("core", "adapters", "bot")
         for path in (root / folder).rglob("*.py")
-        for function in ast.walk(ast.parse(path.read_text()))
-        # One apply may hand over to another.
-        if isinstance(function, ast.AsyncFunctionDef | ast.FunctionDef) and function.name != "apply"
-        for node in ast.walk(function)
-        if isinstance(node, ast.Attribute) and node.attr == "apply"
+        if _uses_apply(ast.parse(path.read_text(encoding="utf-8")))
     }
     # A runbook's own apply can have an action as one of its steps.
     inside_an_apply = "adapters/driftgate_adapters/backends/runbooks/steps.py"

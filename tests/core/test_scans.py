@@ -145,7 +145,7 @@ async def test_a_channel_added_later_gets_the_pending_card(make_world):
 
 
 async def test_scans_are_bounded(world, monkeypatch):
-    running, most, plan = 0, 0, FakeSession.plan
+    running, most, plan = 0, 0, FakeSession.look
 
     async def counted(self, only=()):
         nonlocal running, most
@@ -155,7 +155,7 @@ async def test_scans_are_bounded(world, monkeypatch):
         running -= 1
         return await plan(self, only)
 
-    monkeypatch.setattr(FakeSession, "plan", counted)
+    monkeypatch.setattr(FakeSession, "look", counted)
     world.ctx = replace(world.ctx, scan_slots=asyncio.Semaphore(1))
     await world.ok("cli:ana", "scan")
     assert most == 1

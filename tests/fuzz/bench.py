@@ -13,7 +13,7 @@ from driftgate_adapters.backends.terraform import survey as terraform
 from driftgate_adapters.chat.discord import render as discord
 from driftgate_adapters.chat.slack import render as slack
 from driftgate_core.digest import Digester
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.redaction import Redactor
 from tests.fuzz.mutation import sample, written
 from tests.support import block_kit
@@ -93,7 +93,7 @@ class _Chat(FakeChat):
         self.unchecked.append(delivery.message)
 
 
-class _Seen(Session):
+class _Seen:
     """A backend that has already looked."""
 
     def __init__(self, survey):
@@ -101,19 +101,10 @@ class _Seen(Session):
 
     @asynccontextmanager
     async def session(self):
-        yield self
+        yield Session(self.plan)
 
     async def plan(self, only=()):
-        return self._survey
-
-    def snapshot(self):
-        return {}
-
-    def ignore_rule(self, changes):
-        return ""
-
-    async def apply(self, journal):
-        raise NotImplementedError
+        return PlanResult(self._survey)
 
 
 class Bench:

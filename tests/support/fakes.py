@@ -3,6 +3,7 @@
 import asyncio
 from contextlib import asynccontextmanager
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from driftgate_adapters.backends.kubernetes.catalog import ENVELOPES
 from driftgate_adapters.chat import plain
@@ -15,7 +16,7 @@ from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import PlanResult, Prepared, Session, Settled
 
 
 def _texts(diffs):
@@ -71,14 +72,19 @@ class FakeInfra:
 
     @asynccontextmanager
     async def session(self):
-        yield FakeSession(self)
+        fake = FakeSession(self)
+        yield Session(fake.plan, plan_order=fake.plan_order)
 
 
-class FakeSession(Session):
+class FakeSession:
     def __init__(self, infra):
         self.infra, self.last = infra, None
 
     async def plan(self, only=()):
+        survey = await self.look(only)
+        return PlanResult(survey, survey.plan and self._prepared(survey.plan))
+
+    async def look(self, only=()):
         infra = self.infra
         if infra.plan_error:
             raise infra.plan_error
@@ -113,7 +119,7 @@ class FakeSession(Session):
             )
         return Survey(self.last, seen, complete=True)
 
-    async def prepare(self, order):
+    async def plan_order(self, order):
         """`scale` sets the value of `a`, and `restart` sets that of `b`."""
         self.infra.orders.append(order)
         address, wanted = ("a", order.args["replicas"]) if order.action == "scale" else ("b", "new")
@@ -127,21 +133,25 @@ class FakeSession(Session):
             order=order,
             caution="Nothing will be left." * (wanted == "0"),
         )
-        return self.last
+        return self._prepared(self.last)
 
-    def snapshot(self):
-        return {each.address: str(each.diffs[0].before) for each in self.last.changes}
+    def _prepared(self, plan):
+        return Prepared(
+            plan,
+            apply=partial(self.apply, plan),
+            verify=self.verify,
+            snapshot=lambda: {each.address: str(each.diffs[0].before) for each in plan.changes},
+            ignore_rule=lambda changes: "ignore " + ", ".join(each.address for each in changes),
+        )
 
-    async def settle(self):
+    async def verify(self):
         """The fake's values are in effect as soon as they are set."""
+        return Settled()
 
-    def ignore_rule(self, changes):
-        return "ignore " + ", ".join(each.address for each in changes)
-
-    async def apply(self, journal):
+    async def apply(self, plan, journal):
         infra = self.infra
-        infra.applies.append(self.last)
-        for change in self.last.changes:
+        infra.applies.append(plan)
+        for change in plan.changes:
             journal.step(change.address, Step.STARTED)
             infra.applying.set()
             await infra.may_finish.wait()
@@ -151,8 +161,8 @@ class FakeSession(Session):
             if change.address not in infra.stubborn:
                 infra.live[change.address] = change.diffs[0].after
             journal.step(change.address, Step.DONE)
-        if self.last.order and self.last.order.action == "scale":
-            journal.undo_with(Order("scale", {"replicas": self.last.changes[0].diffs[0].before}))
+        if plan.order and plan.order.action == "scale":
+            journal.undo_with(Order("scale", {"replicas": plan.changes[0].diffs[0].before}))
         journal.output("applied")
 
 

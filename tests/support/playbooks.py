@@ -104,14 +104,14 @@ async def watching(make_world, playbook, extra=""):
 async def fix(world):
     """A plan and its apply by the backend alone: two runs fewer than an approval."""
     async with world.session() as session:
-        await session.plan()
-        await session.apply(Mock())
+        prepared = (await session.plan()).prepared
+        await prepared.apply(Mock())
 
 
 async def look(world, only=()):
     """One survey by the backend alone, which leaves no proposal."""
     async with world.session() as session:
-        return await session.plan(only)
+        return await session.survey(only)
 
 
 async def open_addresses(world, target="network"):

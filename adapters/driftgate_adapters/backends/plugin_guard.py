@@ -3,10 +3,11 @@
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
+from typing import cast
 
 from pydantic import ConfigDict
 
-from driftgate_adapters.backends._shared.relay import Relay
+from driftgate_adapters.backends._shared.plugin_session import PluginBackend, PluginSession
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.registry import Broken
@@ -15,22 +16,51 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Backend, Session
+from driftgate_core.ports.backend import Backend, Journal, PlanResult, Prepared, Session, Settled
 
 _WORST = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
 
 
-class _Held(Relay):
-    """Holds each plan to what the gate relies on."""
+class _PluginGuard:
+    """Turns a plugin's plans into `Prepared` ones, and holds each to what the gate relies on."""
 
     def __init__(
-        self, inner: Session, digest: Digester, offered: Collection[CatalogAction]
+        self, inner: PluginSession, digest: Digester, offered: Collection[CatalogAction]
     ) -> None:
-        super().__init__(inner)
-        self._digest, self._offered = digest, offered
+        self._inner, self._digest, self._offered = inner, digest, offered
 
-    def passed(self, plan: Plan, order: Order | None) -> Plan:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
+        survey = await self._inner.plan(only)
+        plan = survey.plan and replace(self.checked(survey.plan, None), only=tuple(only))
+        # A plugin lists all that it manages, and names in a gap what it couldn't.
+        return PlanResult(replace(survey, plan=plan, complete=True), self._prepared(plan))
+
+    async def plan_order(self, order: Order) -> Prepared | None:
+        plan = await self._inner.prepare(order)
+        return self._prepared(plan and self.checked(plan, order))
+
+    def _prepared(self, plan: Plan | None) -> Prepared | None:
+        if plan is None:
+            return None
+        # Each method is looked up only when it is called: a plugin that only observes has none.
+        return Prepared(
+            plan,
+            apply=self.apply,
+            verify=self._verify,
+            snapshot=lambda: self._inner.snapshot(),
+            ignore_rule=lambda changes: self._inner.ignore_rule(changes),
+        )
+
+    async def locate(self) -> str:
+        return await self._inner.place()
+
+    async def apply(self, journal: Journal) -> None:
+        await self._inner.apply(journal)
+
+    async def _verify(self) -> Settled:
+        return Settled(await self._inner.settle() or "")
+
+    def checked(self, plan: Plan, order: Order | None) -> Plan:
         if not isinstance(plan.envelope, Envelope):
             raise BackendError("The plugin's plan has no envelope, so it can't be judged.")
         floors = [it.envelope for it in self._offered if order and it.name == order.action]
@@ -45,21 +75,18 @@ class _Held(Relay):
         shown = replace(plan, envelope=envelope, order=order)
         return replace(shown, digest=self._digest(shown.for_digest()))
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
-        """A plugin lists all that it manages, and names in a gap what it couldn't."""
-        return replace(await super().plan(only), complete=True)
-
 
 @dataclass(frozen=True)
 class _GuardedBackend:
-    inner: Backend
+    inner: PluginBackend
     digest: Digester
     offered: Collection[CatalogAction]
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with self.inner.session() as session:
-            yield _Held(session, self.digest, self.offered)
+            guard = _PluginGuard(session, self.digest, self.offered)
+            yield Session(guard.plan, plan_order=guard.plan_order, locate=guard.locate)
 
 
 class Unloadable(TargetSettings):
@@ -81,10 +108,9 @@ def _for_plugin(provisions: Provisions) -> Provisions:
 
 def backend_of(target: TargetSettings, provisions: Provisions) -> Backend:
     if target.kind in KINDS.shipped:
-        return target.backend(provisions)
-    return _GuardedBackend(
-        target.backend(_for_plugin(provisions)), provisions.digest, target.actions()
-    )
+        return cast(Backend, target.backend(provisions))
+    plugin = cast(PluginBackend, target.backend(_for_plugin(provisions)))
+    return _GuardedBackend(plugin, provisions.digest, target.actions())
 
 
 def _offered(name: str) -> CatalogAction:

@@ -1,10 +1,14 @@
-"""What the core needs from the tools of a target."""
+"""What the core needs from a backend: a session that plans, and plans that can be applied.
 
-from collections.abc import Collection, Mapping, Sequence
+Failures are `BackendError`. Cancelling a call stops the tool gently before it returns.
+"""
+
+from collections.abc import Callable, Collection, Coroutine, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from typing import Any, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol, TypeVar
 
-from driftgate_core.errors import BackendError, NothingLooked
+from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.inventory import Inventory
@@ -13,6 +17,10 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
+
+T = TypeVar("T")
+# What an `async def` returns.
+Async = Coroutine[Any, Any, T]
 
 
 class Journal(Protocol):
@@ -45,60 +53,99 @@ class Memory(Protocol):
         """Its drift and symptoms, so that a look can go back to what its code no longer lists."""
 
 
-class Session(Protocol):
-    """One sitting with a target. What it holds, secrets included, is gone when it closes.
+@dataclass(frozen=True)
+class Settled:
+    """What `verify` saw, when it saw nothing wrong."""
 
-    Failures are `BackendError`. Cancelling a call stops the tool gently before it returns.
+    # A sentence for the result.
+    note: str = ""
+    # For a fix: a fresh look saw each changed thing match its code, so no whole plan is needed.
+    drift_is_gone: bool = False
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """A plan, with the means to carry it out.
+
+    It can be applied once, and only until its session plans again or closes.
     """
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey: ...
+    plan: Plan
+    # Carries out exactly this plan. A script that fails a check part-way raises `Unsettled`.
+    apply: Callable[[Journal], Async[None]]
+    # Waits until the apply is in effect and at rest, or raises `Unsettled`. It is the backend's
+    # only evidence for an order. A fix is also planned again, unless `drift_is_gone`.
+    verify: Callable[[], Async[Settled]]
 
-    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
-        """Plan only what the reviewed plan changes. None where the whole has to be planned."""
-        return None
+    # The rest is optional.
+    # By address: what the plan would change, as it stands now, redacted.
+    snapshot: Callable[[], dict[str, str]] | None = None
+    # Runs the undo steps of the plan's script, and returns a sentence that says so.
+    undo: Callable[[Journal], Async[str]] | None = None
+    # The code as it would have to be for the plan to leave these addresses alone.
+    rewrite: Callable[[Sequence[str]], Async[Rewrite]] | None = None
+    # Advice on how to make the tool leave alone these changes, which came back after the apply.
+    ignore_rule: Callable[[Sequence[Change]], str] | None = None
 
-    async def shows_applied(self) -> bool:
-        """Whether a fresh look at only what was applied saw each part, with nothing left to do."""
-        return False
 
-    async def prepare(self, order: Order) -> Plan | None:
-        """Make the order's plan the last plan. None if it would change nothing."""
-        raise BackendError(f"This kind of target can't {order.action}.")
+@dataclass(frozen=True)
+class PlanResult:
+    """A look at a target, and the fix for the drift that it saw."""
 
-    def snapshot(self) -> dict[str, str]:
-        """What the last plan would change, as it stands now, redacted."""
-        return {}
+    survey: Survey
+    # None if the survey has no plan, or the backend can only observe.
+    prepared: Prepared | None = None
 
-    async def apply(self, journal: Journal) -> None:
-        """Carry out exactly the last plan. A script that fails a check part-way is `Unsettled`."""
-        raise BackendError("This kind of target can't apply a plan.")
+    def __post_init__(self) -> None:
+        if self.prepared and self.prepared.plan is not self.survey.plan:
+            raise ValueError("the plan that would be applied isn't the one that is shown")
 
-    async def settle(self) -> str | None:
-        """Wait until a fresh look shows the apply in effect and at rest, or raise `Unsettled`.
+    @property
+    def plan(self) -> Plan | None:
+        return self.survey.plan
 
-        This is all the verification that an order gets. A fix is also planned again.
-        It may return a sentence on what it saw.
-        """
-        raise NothingLooked
 
-    async def undo(self, journal: Journal) -> str:
-        """Run the undo steps of the last plan's script. Returns a sentence that says so."""
-        raise BackendError("This kind of target has no undo steps.")
+class Planner(Protocol):
+    async def __call__(self, only: Sequence[str] = ()) -> PlanResult:
+        """Look at the target, and plan a fix for these addresses or, with none, for all."""
 
-    async def place(self) -> str:
-        """Which real thing this is, where the target's settings alone don't say."""
-        return ""
+
+@dataclass(frozen=True)
+class Session:
+    """What a backend can do in one temporary workspace for one target.
+
+    What it holds, secrets included, is gone when it closes.
+    """
+
+    plan: Planner
+
+    # The rest is optional.
+    # Plans an action or a revert. It gives None if that would change nothing.
+    plan_order: Callable[[Order], Async[Prepared | None]] | None = None
+    # Plans only what a reviewed plan changes. It gives None where the whole has to be planned.
+    plan_narrowly: Callable[[Plan], Async[Prepared | None]] | None = None
+    list_hosts: Callable[[], Async[Inventory]] | None = None
+    # Says which real thing this is, where the target's settings alone don't.
+    locate: Callable[[], Async[str]] | None = None
+
+    async def survey(self, only: Sequence[str] = ()) -> Survey:
+        """For a caller that applies nothing."""
+        return (await self.plan(only)).survey
+
+    async def prepare(self, order: Order) -> Prepared | None:
+        if self.plan_order is None:
+            raise BackendError(f"This kind of target can't {order.action}.")
+        return await self.plan_order(order)
+
+    async def preview(self, order: Order) -> Plan | None:
+        """For a caller that applies nothing."""
+        prepared = await self.prepare(order)
+        return prepared.plan if prepared else None
 
     async def inventory(self) -> Inventory:
-        raise BackendError("This kind of target has no hosts.")
-
-    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
-        """The code as it would have to be for the last plan to leave these addresses alone."""
-        raise BackendError("This kind of target can't have its code rewritten.")
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        """How to make the tool leave alone these changes, which keep coming back."""
-        return ""
+        if self.list_hosts is None:
+            raise BackendError("This kind of target has no hosts.")
+        return await self.list_hosts()
 
 
 class Backend(Protocol):

@@ -3,10 +3,10 @@
 from contextlib import AbstractAsyncContextManager
 from typing import ClassVar
 
+from driftgate_adapters.backends._shared.plugin_session import PluginSession
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_core.model.catalog import CatalogAction, Parameter
 from driftgate_core.model.envelope import Envelope
-from driftgate_core.ports.backend import Session
 
 
 class ExtraAction:
@@ -25,5 +25,5 @@ class ExtraAction:
             raise TypeError("it has no envelope")
         return CatalogAction(name, cls.summary, cls.envelope, tuple(cls.parameters))
 
-    def session(self) -> AbstractAsyncContextManager[Session]:
+    def session(self) -> AbstractAsyncContextManager[PluginSession]:
         raise NotImplementedError

@@ -1,17 +1,21 @@
 """What the kinds that are only ever observed have in common."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 
 from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports.backend import PlanResult, Session
 
 
-class ObserveOnlySession(Session):
-    async def apply(self, journal: Journal) -> None:
-        raise BackendError("This target can only be observed.")
+def observe_only_session(look: Callable[[], Awaitable[Survey]]) -> Session:
+    """A session whose plans can be shown, but not applied."""
+
+    async def plan(only: Sequence[str] = ()) -> PlanResult:
+        return PlanResult(await look())
+
+    return Session(plan)
 
 
 def observed(changes: Sequence[Change], tool: str, source: str, digest: Digester) -> Plan | None:

@@ -19,6 +19,7 @@ from pydantic import (
 from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.ignore_rules import IgnoreRule
 from driftgate_adapters.backends._shared.patch_kind import PatchKind
+from driftgate_adapters.backends._shared.plugin_session import PluginBackend
 from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_adapters.git.settings import TOP, GitSettings, place_of
 from driftgate_adapters.identity import comparable, digest_of
@@ -295,7 +296,8 @@ class TargetSettings(Table):
         """The targets of this kind that `driftgate init` suggests for a repository."""
         return Discovery(())
 
-    def backend(self, provisions: Provisions) -> Backend:
+    def backend(self, provisions: Provisions) -> Backend | PluginBackend:
+        """Open its sessions through `plugin_guard.backend_of`, which makes the two alike."""
         raise NotImplementedError
 
     async def checkup(self, provisions: Provisions) -> str:

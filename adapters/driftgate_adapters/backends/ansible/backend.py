@@ -27,12 +27,11 @@ from driftgate_adapters.backends.ansible.report import Report, Task
 from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_adapters.process import runner
-from driftgate_core.errors import BackendError, NoPlan, Unsettled
+from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.address import Address
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import one_line, some
 
 _MOST_ROUNDS = 10
@@ -45,7 +44,8 @@ class AnsibleBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with runner.scratch() as folder:
-            yield AnsibleSession(self._settings, self._provisions, folder)
+            playbook = AnsibleSession(self._settings, self._provisions, folder)
+            yield Session(playbook.plan, list_hosts=playbook.list_hosts)
 
 
 def _differences(tasks: Iterable[Task]) -> list[Any]:
@@ -57,7 +57,15 @@ def _unforeseen(report: Report, hosts: list[str]) -> list[Task]:
     return unchecked.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
 
 
-class AnsibleSession(Session):
+def ignore_rule(changes: Sequence[Change]) -> str:
+    names = dict.fromkeys(Address(change.address).part for change in changes)
+    return (
+        f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
+        "or a tag that the target lists in skip_tags."
+    )
+
+
+class AnsibleSession:
     _reading: survey.Reading
 
     def __init__(
@@ -71,7 +79,6 @@ class AnsibleSession(Session):
         self._settings, self._provisions, self._scratch = settings, provisions, scratch
         self._program = Program(settings, provisions, scratch)
         self._digest, self._redactor = provisions.digest, self._program.redactor
-        self._plan: Plan | None = None
         self._report = Report(self._redactor)
         self._limit: Sequence[str] = ()
         self._files: list[Path] = []
@@ -80,8 +87,6 @@ class AnsibleSession(Session):
         # Of what the last apply set out to change.
         self._marks: dict[str, compared.Mark] = {}
         self._done: set[str] = set()
-        # Why the last apply was no success, though no host failed.
-        self._shortfalls: list[str] = []
 
     async def _check(self, limit: Sequence[str]) -> Report:
         again = undone.for_callback(self._undone)
@@ -133,9 +138,9 @@ class AnsibleSession(Session):
             limit = sorted((left | report.implicit) - set(problems))
         raise failure(problems)
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         settings = self._settings
-        self._plan, self._report = None, Report(self._redactor)
+        self._report = Report(self._redactor)
         recalled = await self._memory.recall()
         self._undone = recalled.undone
         problems, tree, written = await around(self._check_all, self._read_tree)
@@ -175,29 +180,36 @@ class AnsibleSession(Session):
         await self._memory.keep_marks(
             {at: mark for at, mark in reading.marks.items() if mark != recalled.marks.get(at)}
         )
-        self._plan = looked.plan
         self._done |= recalled.done
         done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
         # Remembered work doesn't make up for a check that covered nothing.
-        return replace(looked, seen=looked.seen | done) if looked.seen else looked
+        if looked.seen:
+            looked = replace(looked, seen=looked.seen | done)
+        return PlanResult(looked, self._prepared(looked.plan, reading) if looked.plan else None)
+
+    def _prepared(self, plan: Plan, reading: survey.Reading) -> Prepared:
+        shortfalls: list[str] = []
+
+        async def apply(journal: Journal) -> None:
+            shortfalls.extend(await self.apply(plan, reading, journal))
+
+        async def verify() -> Settled:
+            """No check shows a restart that failed, so the apply's own results have to count."""
+            if shortfalls:
+                raise Unsettled("\n".join(shortfalls), worse=False)
+            return Settled()
+
+        return Prepared(
+            plan, apply=apply, verify=verify, snapshot=plan.as_it_stands, ignore_rule=ignore_rule
+        )
 
     @property
     def stuck(self) -> Sequence[Change]:
         """The work left undone that the last plan can't do."""
         return self._reading.stuck
 
-    def snapshot(self) -> dict[str, str]:
-        return self._plan.as_it_stands() if self._plan else {}
-
-    async def inventory(self) -> Inventory:
+    async def list_hosts(self) -> Inventory:
         return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        names = dict.fromkeys(Address(change.address).part for change in changes)
-        return (
-            f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
-            "or a tag that the target lists in skip_tags."
-        )
 
     def _limit_for(self, hosts: list[str]) -> Sequence[str]:
         """Ansible refuses a limit that leaves none of the inventory's hosts."""
@@ -246,10 +258,9 @@ class AnsibleSession(Session):
                 f"({one_line(some(edited, 3))}). Scan again."
             )
 
-    async def apply(self, journal: Journal) -> None:
-        if self._plan is None:
-            raise NoPlan
-        planned, self._plan, scope = set(self._plan.addresses), None, self._reading.scope
+    async def apply(self, plan: Plan, reading: survey.Reading, journal: Journal) -> list[str]:
+        """Run the playbook. Returns why that was no success, though no host failed."""
+        planned, scope = set(plan.addresses), reading.scope
         if scope.obstacles:
             raise BackendError(f"Nothing was run: {' '.join(scope.obstacles)}")
         hosts = sorted(scope.hosts)
@@ -257,10 +268,10 @@ class AnsibleSession(Session):
         await self._confirm(hosts)
         expected = planned | {it.address(self._redactor) for it in _unforeseen(self._report, hosts)}
         forecast = undone.Forecast.of(self._report.tasks, scope.hosts, self._redactor)
-        again = {work: work.address(self._memory.playbook) for work in self._reading.again}
+        again = {work: work.address(self._memory.playbook) for work in reading.again}
         progress = Progress(journal, self._redactor, expected, again)
         run = Run(self._program, self._memory, self._undone, forecast, progress.note)
-        self._marks = {at: mark for at, mark in self._reading.marks.items() if at in planned}
+        self._marks = {at: mark for at, mark in reading.marks.items() if at in planned}
         try:
             await run.play(limit, self._files)
         finally:
@@ -273,9 +284,4 @@ class AnsibleSession(Session):
             missed = [play for play in scope.added if play.id not in reached]
             stopped = [f"It didn't get to {plays.named(missed)}."] if missed else []
             raise failure(problems, *run.left_undone(), *map(self._redactor.text, stopped))
-        self._shortfalls = run.shortfalls(again)
-
-    async def settle(self) -> None:
-        """No check shows a restart that failed, so the apply's own results have to count."""
-        if self._shortfalls:
-            raise Unsettled("\n".join(self._shortfalls), worse=False)
+        return run.shortfalls(again)

@@ -15,12 +15,11 @@ from driftgate_adapters.backends.argocd.reading import Application
 from driftgate_adapters.backends.argocd.settings import ArgoSettings
 from driftgate_adapters.backends.kubernetes import plans
 from driftgate_adapters.backends.kubernetes.objects import MISSHAPEN, Json, dig
-from driftgate_core.errors import BackendError, NoPlan, NothingLooked, Unsettled
+from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
-from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import some
 
 _WAY_BACK = (
@@ -37,7 +36,7 @@ class ArgoBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with open_argo(self._settings, self._provisions) as argo:
-            yield _Session(argo, self._settings, self._provisions)
+            yield Session(_Applications(argo, self._settings, self._provisions).plan)
 
 
 def _prunes(app: Application) -> bool:
@@ -53,14 +52,12 @@ def _narrowed(app: Application, only: Sequence[str]) -> Application:
     return replace(app, writes=writes if app.can_be_pinned else [])
 
 
-class _Session(Session):
+class _Applications:
     def __init__(self, argo: Argo, settings: ArgoSettings, provisions: Provisions) -> None:
         self._argo, self._settings = argo, settings
         self._provisions, self._digest = provisions, provisions.digest
-        self._syncing: list[Application] = []
-        self._plan: Plan | None = None
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         apps, missed = [], {}
         for name in await self._argo.names():
             try:
@@ -71,20 +68,31 @@ class _Session(Session):
                 missed[name] = "Argo CD's answer isn't shaped like an application."
         if not apps:
             raise BackendError("\n".join(f"{name}: {why}" for name, why in missed.items()))
-        self._syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
-        self._plan = self._review(tuple(only)) if self._syncing else None
-        memory, planned = self._provisions.memory, self._plan.addresses if self._plan else ()
+        syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
+        plan = self._review(syncing, tuple(only)) if syncing else None
+        memory, planned = self._provisions.memory, plan.addresses if plan else ()
         earlier = await memory.open_findings()
         survey = await coverage.survey_of(self._argo, apps, missed, set(planned), earlier)
         places = {app.name: self._argo.quote(app.destination) for app in apps}
-        return await tied_to_place(
-            replace(survey, plan=self._plan),
+        survey = await tied_to_place(
+            replace(survey, plan=plan),
             memory,
             lambda address: places.get(coverage.application_of(address)),
         )
+        if plan is None:
+            return PlanResult(survey)
+        sync = _Sync(self._argo, self._settings, syncing)
+        prepared = Prepared(
+            plan,
+            apply=sync.apply,
+            verify=sync.verify,
+            snapshot=plan.as_it_stands,
+            ignore_rule=_ignore_rule,
+        )
+        return PlanResult(survey, prepared)
 
-    def _review(self, only: tuple[str, ...]) -> Plan:
-        apps, redactor = self._syncing, self._argo.redactor
+    def _review(self, apps: Sequence[Application], only: tuple[str, ...]) -> Plan:
+        redactor = self._argo.redactor
         changes = [
             plans.change_of(write, app.address(write.ref), redactor, self._provisions)
             for app in apps
@@ -128,16 +136,19 @@ class _Session(Session):
             reach=self._argo.quote(f"Argo CD syncs the whole of {some(pinned)}."),
         )
 
-    def snapshot(self) -> dict[str, str]:
-        return self._plan.as_it_stands() if self._plan else {}
 
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        return "If something else owns these, list them in the application's ignoreDifferences."
+def _ignore_rule(changes: Sequence[Change]) -> str:
+    return "If something else owns these, list them in the application's ignoreDifferences."
+
+
+class _Sync:
+    """Syncs the applications of one plan, and waits until they are in sync and healthy."""
+
+    def __init__(self, argo: Argo, settings: ArgoSettings, syncing: Sequence[Application]) -> None:
+        self._argo, self._settings, self._syncing = argo, settings, syncing
 
     async def apply(self, journal: Journal) -> None:
-        if self._plan is None:
-            raise NoPlan
-        self._plan, said = None, []
+        said = []
         for app in self._syncing:
             operation = await self._sync(app, journal)
             said.append(f"{app.name}: {self._argo.quote(operation.get('message'))}")
@@ -182,10 +193,7 @@ class _Session(Session):
             raise
         return operation
 
-    async def settle(self) -> None:
-        if not self._syncing:
-            raise NothingLooked
-
+    async def verify(self) -> Settled:
         async def obstacle() -> str | None:
             for synced in self._syncing:
                 now = Application(
@@ -217,3 +225,4 @@ class _Session(Session):
             return None
 
         await until(obstacle, self._settings.rollout_timeout)
+        return Settled()

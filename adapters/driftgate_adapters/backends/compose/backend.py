@@ -7,7 +7,7 @@ from typing import Any
 
 from driftgate_adapters import nesting
 from driftgate_adapters.backends._shared.locations import tied_to_place
-from driftgate_adapters.backends._shared.observe_only import ObserveOnlySession, observed
+from driftgate_adapters.backends._shared.observe_only import observe_only_session, observed
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.compose.settings import ComposeSettings
 from driftgate_adapters.process.paths import locate, require_paths
@@ -37,7 +37,7 @@ class ComposeBackend:
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        yield Project(self._settings, self._provisions)
+        yield observe_only_session(Project(self._settings, self._provisions).look)
 
 
 def _image(name: str) -> str:
@@ -71,7 +71,7 @@ def _is_well(service: Json, container: Json) -> bool:
     return (running and checked) or _has_finished(service, container)
 
 
-class Project(ObserveOnlySession):
+class Project:
     def __init__(self, settings: ComposeSettings, provisions: Provisions) -> None:
         require_paths(settings.path)
         self._settings, self._digest, self._memory = settings, provisions.digest, provisions.memory
@@ -105,7 +105,7 @@ class Project(ObserveOnlySession):
                 found.setdefault(_address(container["Service"]), []).append(container)
         return found
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def look(self) -> Survey:
         config, containers = await self._config(), await self._containers()
         services = {_address(name): it for name, it in (config.get("services") or {}).items()}
         earlier = await self._memory.open_findings() if services else []

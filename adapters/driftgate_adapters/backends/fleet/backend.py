@@ -4,7 +4,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
 from driftgate_adapters.backends._shared.locations import tied_to_place
-from driftgate_adapters.backends._shared.observe_only import ObserveOnlySession, observed
+from driftgate_adapters.backends._shared.observe_only import observe_only_session, observed
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.fleet.bundle import Bundle, bundle_of
 from driftgate_adapters.backends.fleet.settings import FleetSettings
@@ -25,10 +25,11 @@ class FleetBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with connect(Kubectl(self._settings, self._provisions)) as cluster:
-            yield _Bundles(cluster, self._settings.selector, self._provisions)
+            bundles = _Bundles(cluster, self._settings.selector, self._provisions)
+            yield observe_only_session(bundles.look)
 
 
-class _Bundles(ObserveOnlySession):
+class _Bundles:
     def __init__(self, cluster: Cluster, selector: str | None, provisions: Provisions) -> None:
         self._cluster, self._digest, self._memory = cluster, provisions.digest, provisions.memory
         self._query = {"labelSelector": selector} if selector else {}
@@ -37,7 +38,7 @@ class _Bundles(ObserveOnlySession):
         cluster = self._cluster
         return await cluster.list("fleet.cattle.io/v1alpha1", "Bundle", cluster.home, **query)
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def look(self) -> Survey:
         bundles, missed = dict[str, Bundle](), dict[str, str]()
         for item in await self._list(**self._query):
             try:

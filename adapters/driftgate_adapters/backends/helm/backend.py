@@ -2,7 +2,7 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -11,6 +11,7 @@ from driftgate_adapters.backends.helm.program import Helm, Revision
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes import fields, settling
 from driftgate_adapters.backends.kubernetes.actions import cannot
+from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.backends.kubernetes.compare import Comparer
@@ -26,7 +27,7 @@ from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import one_line, some
 
 _WORKED = ("deployed", "superseded")
@@ -42,7 +43,13 @@ class HelmBackend:
         settings = self._settings
         kubectl = Kubectl(settings, self._provisions)
         async with connect(kubectl) as cluster:
-            yield _Release(cluster, Helm(settings, kubectl), settings, self._provisions)
+            yield _Release(cluster, Helm(settings, kubectl), settings, self._provisions).session()
+
+
+@dataclass(kw_only=True)
+class _Rollback(Draft):
+    # The revision that it goes back to.
+    revision: int
 
 
 class _Release(ClusterSession):
@@ -57,11 +64,9 @@ class _Release(ClusterSession):
         self._ref = Ref("v1", "Release", cluster.home, settings.release)
         self._history: list[Revision] = []
         self._server_side = False
-        # The revision that the last plan goes back to, if it is a rollback.
-        self._back_to: int | None = None
 
     async def _look_up(self) -> Revision:
-        self._history, self._back_to = await self._helm.history(), None
+        self._history = await self._helm.history()
         latest = self._history[-1]
         age = datetime.now(UTC) - (latest.updated or datetime.now(UTC))
         if latest.status.startswith("pending") and age < self._stuck_after:
@@ -106,15 +111,16 @@ class _Release(ClusterSession):
 
     async def look(
         self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
-    ) -> Survey:
+    ) -> PlanResult:
         latest, release = await self._look_up(), self.address(self._ref)
         unwell = [symptom for symptom in unwell if symptom.about != release]
         if latest.status == "deployed":
-            survey = await super().look(only, drifted, unwell)
+            result = await super().look(only, drifted, unwell)
+            survey, prepared = result.survey, result.prepared
             survey = replace(survey, gaps=(*survey.gaps, *await self._outside_the_manifest()))
         else:
-            survey = await self._look_at_failed(latest, unwell)
-        return replace(survey, health_seen=survey.health_seen | {release})
+            survey, prepared = await self._look_at_failed(latest, unwell), None
+        return PlanResult(replace(survey, health_seen=survey.health_seen | {release}), prepared)
 
     async def _look_at_failed(self, latest: Revision, unwell: Sequence[Symptom]) -> Survey:
         """The cluster now holds some of each revision, so neither is the one to heal towards."""
@@ -151,9 +157,9 @@ class _Release(ClusterSession):
             return Order(HELM_ROLLBACK.name)
         return offer
 
-    async def prepare(self, order: Order) -> Plan | None:
+    async def plan_order(self, order: Order) -> Prepared | None:
         await self._look_up()
-        return await super().prepare(order)
+        return await super().plan_order(order)
 
     async def draft_for(self, order: Order) -> Draft:
         if order.action != HELM_ROLLBACK.name:
@@ -181,9 +187,9 @@ class _Release(ClusterSession):
             for each in await self._helm.objects(number, "hooks")
             if "rollback" in str(dig(each, "metadata", "annotations", "helm.sh/hook"))
         ]
-        self._back_to, worked = number, latest.status == "deployed"
+        worked = latest.status == "deployed"
         way = "A revert goes" if worked else "helm-rollback can go"
-        return Draft(
+        return _Rollback(
             [release, *await self._rollback_writes(number)],
             [f"{way} to revision {latest.number} again."],
             subject=self._ref.name,
@@ -191,6 +197,7 @@ class _Release(ClusterSession):
             * (known[number].status not in _WORKED),
             unchecked=hooks,
             inverse=Order(HELM_ROLLBACK.name, {"revision": str(latest.number)}) if worked else None,
+            revision=number,
         )
 
     async def _rollback_writes(self, number: int) -> list[Write]:
@@ -228,32 +235,49 @@ class _Release(ClusterSession):
                 )
         return writes
 
+    def prepared(self, plan: Plan, applier: Applier) -> Prepared:
+        run = _HelmApplier(self._helm, self._ref, self._history[-1], applier)
+        return replace(super().prepared(plan, applier), apply=run.apply, verify=run.verify)
+
+
+@dataclass(frozen=True)
+class _HelmApplier:
+    """Applies one plan: a rollback through Helm, and anything else straight to the cluster."""
+
+    helm: Helm
+    release: Ref
+    # The release's latest revision when the plan was made.
+    checked: Revision
+    direct: Applier
+
     async def apply(self, journal: Journal) -> None:
-        if (await self._helm.history())[-1] != self._history[-1]:
+        if (await self.helm.history())[-1] != self.checked:
             raise BackendError(
                 "Nothing was changed: the release moved on after it was checked. Scan again."
             )
-        if self._back_to is None or self.draft is None:
-            return await super().apply(journal)
-        addresses = [self.address(write.ref) for write in self.draft.writes]
+        draft = self.direct.draft
+        if not isinstance(draft, _Rollback):
+            await self.direct.apply(journal)
+            return
+        addresses = [write.ref.address(self.direct.cluster.home) for write in draft.writes]
         for address in addresses:
             journal.step(address, Step.STARTED)
-        journal.output(await self._helm.roll_back(self._back_to))
+        journal.output(await self.helm.roll_back(draft.revision))
         for address in addresses:
             journal.step(address, Step.DONE)
-        if self.draft.inverse:
-            journal.undo_with(self.draft.inverse)
-        return None
+        if draft.inverse:
+            journal.undo_with(draft.inverse)
 
-    async def settle(self) -> None:
-        if self._back_to is None or self.draft is None:
-            return await super().settle()
+    async def verify(self) -> Settled:
+        direct = self.direct
+        if not isinstance(direct.draft, _Rollback):
+            return await direct.verify()
         # The release itself is no object to wait for.
-        objects = [write for write in self.draft.writes if write.ref != self._ref]
-        await settling.wait_for(self.cluster, objects, self.settings.rollout_timeout)
-        latest, expected = (await self._helm.history())[-1], self._history[-1].number + 1
+        objects = [write for write in direct.draft.writes if write.ref != self.release]
+        await settling.wait_for(direct.cluster, objects, direct.patience)
+        latest, expected = (await self.helm.history())[-1], self.checked.number + 1
         if latest.number != expected:
             raise Unsettled(f"The release is at revision {latest.number}, not at {expected}.")
         if latest.status != "deployed":
             raise Unsettled(f"The release is {latest.status}.")
-        return None
+        return Settled()

@@ -2,16 +2,21 @@
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import replace
+from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 from driftgate_adapters.backends.kubernetes.objects import Json
+from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.files import off_the_loop
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.ports.backend import Session
+from driftgate_core.model.plan import Plan
+from driftgate_core.ports.backend import Prepared, Session
 
 
 class KubernetesBackend:
@@ -22,7 +27,7 @@ class KubernetesBackend:
     async def session(self) -> AsyncIterator[Session]:
         kubectl = Kubectl(self._settings, self._provisions)
         async with connect(kubectl) as cluster:
-            yield _Manifests(cluster, kubectl, self._settings, self._provisions)
+            yield _Manifests(cluster, kubectl, self._settings, self._provisions).session()
 
 
 class _Manifests(ClusterSession):
@@ -39,10 +44,14 @@ class _Manifests(ClusterSession):
     async def declared(self) -> list[Json]:
         return await self._kubectl.read(self._path)
 
-    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+    def prepared(self, plan: Plan, applier: Applier) -> Prepared:
+        rewrite = partial(self._rewrite, applier.draft)
+        return replace(super().prepared(plan, applier), rewrite=rewrite)
+
+    async def _rewrite(self, draft: Draft, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.kubernetes import accept
 
-        planned = {self.address(it.ref): it for it in (self.draft.writes if self.draft else ())}
+        planned = {self.address(it.ref): it for it in draft.writes}
         writes, cluster = {address: planned[address] for address in addresses}, self.cluster
         return await off_the_loop(
             accept.rewrite, writes, self._path, cluster.home, cluster.redactor

@@ -1,4 +1,4 @@
-"""One sitting with a cluster, for manifests and for Helm releases alike."""
+"""Planning against a cluster, for manifests and for Helm releases alike."""
 
 from collections.abc import Collection, Sequence
 from contextlib import suppress
@@ -6,7 +6,6 @@ from dataclasses import replace
 
 from driftgate_adapters.backends._shared.locations import tied_to_place
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends._shared.steps import recorded_step
 from driftgate_adapters.backends.kubernetes import (
     fields,
     lookup,
@@ -15,9 +14,9 @@ from driftgate_adapters.backends.kubernetes import (
     restore,
     rollout,
     secrets,
-    settling,
 )
 from driftgate_adapters.backends.kubernetes.actions import PodActions, cannot
+from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import ENVELOPES
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.compare import (
@@ -36,17 +35,16 @@ from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
 from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
-from driftgate_adapters.backends.kubernetes.writes import Writer
-from driftgate_core.errors import BackendError, NoPlan, NothingLooked
+from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import PlanResult, Prepared, Session
 from driftgate_core.text import count
 
 
-class ClusterSession(Session):
+class ClusterSession:
     tool, source = "Kubernetes", "the manifests"
     # Whose undeclared fields are drift, besides people's.
     deployers: tuple[str, ...] = ()
@@ -60,7 +58,6 @@ class ClusterSession(Session):
         self._provisions, self.digest = provisions, provisions.digest
         self.hands = (*fields.HANDS, *self.deployers, *settings.hand_managers)
         self.scope = Scope(tuple(dict.fromkeys([cluster.home, *settings.namespaces])))
-        self.writer = Writer(cluster, settings.rollout_timeout)
         self._start_afresh()
 
     def _start_afresh(self, drifted: Collection[Change] = ()) -> None:
@@ -79,10 +76,9 @@ class ClusterSession(Session):
             reported,
         )
         self.comparer = Comparer(self.cluster, self._judge.wanted)
-        self.draft: Draft | None = None
-        self._plan: Plan | None = None
-        self._deployer: str | None = None
-        self._identity = ""
+
+    def session(self) -> Session:
+        return Session(self.plan, plan_order=self.plan_order, locate=self.cluster.identity)
 
     async def declared(self) -> list[Json]:
         raise NotImplementedError
@@ -97,16 +93,18 @@ class ClusterSession(Session):
         """What else a digest covers."""
         return None
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         earlier = [finding.subject for finding in await self._provisions.memory.open_findings()]
         drifted = [subject for subject in earlier if isinstance(subject, Change)]
         self._start_afresh(drifted)
-        survey = await self.look(only, drifted, [it for it in earlier if isinstance(it, Symptom)])
-        return await tied_to_place(survey, self._provisions.memory, lambda _: self.cluster.place)
+        result = await self.look(only, drifted, [it for it in earlier if isinstance(it, Symptom)])
+        memory = self._provisions.memory
+        survey = await tied_to_place(result.survey, memory, lambda _: self.cluster.place)
+        return replace(result, survey=survey)
 
     async def look(
         self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
-    ) -> Survey:
+    ) -> PlanResult:
         """`drifted` and `unwell` are what earlier looks saw wrong."""
         declared = await self.comparer.placed(await self.declared())
         found = await self.comparer.compare(declared)
@@ -127,14 +125,14 @@ class ClusterSession(Session):
         ]
         for write in writes:
             write.cause = Cause.OUTSIDE if self.already_deployed else write.cause
-        self._deployer = self.deployer(list(found.live.values()))
-        plan = await self._review(Draft(writes, restorable=True), None) if writes else None
+        deployer, draft = self.deployer(list(found.live.values())), Draft(writes, restorable=True)
+        prepared = await self._review(draft, deployer, only=tuple(only)) if writes else None
         health = await self.health(declared, unwell)
         gone, undeclared = await self._revisit(drifted, found)
         left_out = [self.address(write.ref) for write in found.writes if write not in writes]
-        return replace(
+        survey = replace(
             health,
-            plan=plan and replace(plan, only=tuple(only)),
+            plan=prepared.plan if prepared else None,
             seen=frozenset([*map(self.address, found.seen), *gone]),
             gaps=(
                 *failures,
@@ -145,6 +143,7 @@ class ClusterSession(Session):
             ),
             complete=True,
         )
+        return PlanResult(survey, prepared)
 
     def _passed_over(self, found: Comparison) -> list[str]:
         outdated = [
@@ -228,7 +227,7 @@ class ClusterSession(Session):
             raise BackendError(f"This kind of target can't {order.action}.")
         return await drafting[order.action](order.args)
 
-    async def prepare(self, order: Order) -> Plan | None:
+    async def plan_order(self, order: Order) -> Prepared | None:
         self._start_afresh()
         declared: dict[Ref, Json] = {}
         # A manifest that can't be read mustn't stand in the way of a restart.
@@ -249,11 +248,17 @@ class ClusterSession(Session):
             for write in draft.writes
             for edit in write.edits
         )
-        if not undeclared:
-            self._deployer = self.deployer([it.live for it in draft.writes if it.live])
-        return await self._review(draft, order) if draft.writes else None
+        live = [write.live for write in draft.writes if write.live]
+        deployer = None if undeclared else self.deployer(live)
+        return await self._review(draft, deployer, order) if draft.writes else None
 
-    async def _review(self, draft: Draft, order: Order | None) -> Plan:
+    async def _review(
+        self,
+        draft: Draft,
+        deployer: str | None,
+        order: Order | None = None,
+        only: tuple[str, ...] = (),
+    ) -> Prepared:
         writes, redactor, home = draft.writes, self.cluster.redactor, self.cluster.home
         touched = await reach.explore(writes, self.around, home)
         envelope = ENVELOPES.get(order.action if order else "") or plans.envelope_of(
@@ -273,7 +278,7 @@ class ClusterSession(Session):
         for write in filter(plans.loses_volumes, writes):
             write.notes.append("the volumes of the pods that go are DELETED")
         safe = [self.address(it.ref) for it in writes if not plans.loses_data(it)]
-        self._identity = await self.cluster.identity()
+        identity = await self.cluster.identity()
         facts = [
             order and order.action,
             envelope.for_digest(),
@@ -281,34 +286,40 @@ class ClusterSession(Session):
             draft.caution,
             draft.unchecked,
         ]
-        self.draft, self._plan = (
-            draft,
-            Plan(
-                changes=tuple(
-                    plans.change_of(it, self.address(it.ref), redactor, self._provisions)
-                    for it in writes
-                ),
-                envelope=envelope,
-                digest=self.digest(self._identity, self.version(), plans.digest_of(writes), facts),
-                tool=self.tool,
-                source=self.source,
-                revert=tuple(
-                    way_back or ["Delete by hand whatever this creates."] * (not restorable)
-                ),
-                dependents=touched.dependents,
-                unchecked=(*draft.unchecked, *plans.jobs_started(writes, home)),
-                safe=tuple(safe) if len(safe) < len(writes) and not order else (),
-                reach=" ".join(
-                    filter(None, [draft.remark, touched.sentence, self._which_cluster()])
-                ),
-                tree=tuple(map(redactor.text, touched.tree)),
-                order=order,
-                subject=draft.subject or (writes[0].ref.name if order and not writes[1:] else ""),
-                caution=draft.caution,
-                revertible=restorable or draft.inverse is not None,
+        plan = Plan(
+            changes=tuple(
+                plans.change_of(it, self.address(it.ref), redactor, self._provisions)
+                for it in writes
             ),
+            envelope=envelope,
+            digest=self.digest(identity, self.version(), plans.digest_of(writes), facts),
+            tool=self.tool,
+            source=self.source,
+            revert=tuple(way_back or ["Delete by hand whatever this creates."] * (not restorable)),
+            dependents=touched.dependents,
+            unchecked=(*draft.unchecked, *plans.jobs_started(writes, home)),
+            safe=tuple(safe) if len(safe) < len(writes) and not order else (),
+            reach=" ".join(filter(None, [draft.remark, touched.sentence, self._which_cluster()])),
+            tree=tuple(map(redactor.text, touched.tree)),
+            only=only,
+            order=order,
+            subject=draft.subject or (writes[0].ref.name if order and not writes[1:] else ""),
+            caution=draft.caution,
+            revertible=restorable or draft.inverse is not None,
         )
-        return self._plan
+        patience = self.settings.rollout_timeout
+        return self.prepared(
+            plan, Applier(self.cluster, identity, draft, deployer, patience, self.digest)
+        )
+
+    def prepared(self, plan: Plan, applier: Applier) -> Prepared:
+        return Prepared(
+            plan,
+            apply=applier.apply,
+            verify=applier.verify,
+            snapshot=plan.as_it_stands,
+            ignore_rule=_ignore_rule,
+        )
 
     def _which_cluster(self) -> str:
         """Where the target doesn't say, the card must."""
@@ -316,39 +327,8 @@ class ClusterSession(Session):
         chosen = settings.context or settings.kubeconfig or not context
         return "" if chosen else f"The cluster is the current context, {context}."
 
-    async def place(self) -> str:
-        return await self.cluster.identity()
 
-    def snapshot(self) -> dict[str, str]:
-        return self._plan.as_it_stands() if self._plan else {}
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        rules = [
-            f"'{it.address} {diff.path.partition(' ')[0]}'" for it in changes for diff in it.diffs
-        ]
-        listed = ", ".join(dict.fromkeys(rules[:5]))
-        return f"If something else owns these, add this to the target:\nignore = [{listed}]"
-
-    async def apply(self, journal: Journal) -> None:
-        if self.draft is None or self._plan is None:
-            raise NoPlan
-        draft, self._plan = self.draft, None
-        kept, done = restore.RestorePoint(self._identity, self.cluster.redactor, self.digest), []
-        for write in draft.writes:
-            address = self.address(write.ref)
-            try:
-                with recorded_step(journal, address):
-                    left = await self.writer.make(write, self._deployer)
-            except BackendError as error:
-                raise BackendError(f"{address}: {error}") from None
-            done.append(f"{address}: {write.verb or write.action}")
-            journal.output("\n".join(done))
-            if draft.restorable:
-                kept.add(write, left)
-            if inverse := draft.inverse or kept.order():
-                journal.undo_with(inverse)
-
-    async def settle(self) -> None:
-        if self.draft is None or not self.draft.writes:
-            raise NothingLooked
-        await settling.wait_for(self.cluster, self.draft.writes, self.settings.rollout_timeout)
+def _ignore_rule(changes: Sequence[Change]) -> str:
+    rules = [f"'{it.address} {diff.path.partition(' ')[0]}'" for it in changes for diff in it.diffs]
+    listed = ", ".join(dict.fromkeys(rules[:5]))
+    return f"If something else owns these, add this to the target:\nignore = [{listed}]"

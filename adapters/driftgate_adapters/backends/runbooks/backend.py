@@ -5,19 +5,20 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import replace
 
+from driftgate_adapters.backends._shared.guard import MakeBackend, open_session
 from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.steps import StepRunner
+from driftgate_adapters.backends._shared.workspace import Workspace
 from driftgate_adapters.backends.runbooks.inputs import Inputs
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.backends.runbooks.steps import Pause, Step, StepContext, step_for
 from driftgate_adapters.identity import comparable, digest_of
-from driftgate_core.errors import BackendError, NoPlan, Paused, Refusal
+from driftgate_core.errors import BackendError, Paused, Refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
-from driftgate_core.model.survey import Survey
 from driftgate_core.policy import orders
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import clip, one_line
 
 
@@ -34,48 +35,40 @@ class RunbookBackend:
         configured: TargetSettings,
         target: TargetSettings,
         provisions: Provisions,
+        make_own: MakeBackend,
     ) -> None:
-        """`target` is the `configured` one as this session has it, with its code checked out."""
-        self.identity = _identity(configured)
+        """`target` is the `configured` one as this session has it, with its code checked out.
+
+        `make_own` makes the target's own backend, for its looks and its actions.
+        """
+        self.identity, self.make_own = _identity(configured), make_own
         self.runbooks, self.target, self.provisions = runbooks, target, provisions
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with AsyncExitStack() as stack:
-            yield _Session(self, stack)
+            runbooks = _Runbooks(self, stack)
+            yield Session(runbooks.plan, plan_order=runbooks.plan_order)
 
 
-class _Session(Session):
+class _Runbooks:
     def __init__(self, backend: RunbookBackend, stack: AsyncExitStack) -> None:
-        self._backend, self._stack, self._digest = backend, stack, backend.provisions.digest
+        self._backend, self._stack = backend, stack
         self._env, self._redactor = backend.target.tool_environment(backend.provisions)
         self._own: Session | None = None
-        self._step_runner = StepRunner()
-        self._plan: Plan | None = None
 
     async def _targets_own(self) -> Session:
         if self._own is None:
-            opening = self._backend.target.backend(self._backend.provisions).session()
+            backend = self._backend
+            opening = open_session(Workspace(backend.target, backend.provisions), backend.make_own)
             self._own = await self._stack.enter_async_context(opening)
         return self._own
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         return await (await self._targets_own()).plan(only)
 
-    def _shown(self, text: str) -> str:
-        return one_line(self._redactor.text(text))
-
-    async def prepare(self, order: Order) -> Plan | None:
-        backend, self._order = self._backend, order
-        self._runbook = runbook = backend.runbooks[order.action]
-        saved = json.loads(order.saved or "{}")
-        if saved.get("target", backend.identity) != backend.identity:
-            raise BackendError(
-                "The target's settings have changed since that run, so these steps could run "
-                "somewhere else. Put the settings back first, or do the steps by hand."
-            )
-        # The configuration may have changed since these were first checked.
-        args = orders.order_for(runbook.action(order.action), "TARGET", [], order.args).args
+    async def plan_order(self, order: Order) -> Prepared:
+        backend, runbook = self._backend, self._backend.runbooks[order.action]
         where = StepContext(
             runbook.path,
             backend.target,
@@ -84,6 +77,32 @@ class _Session(Session):
             self._redactor,
             self._targets_own,
         )
+        run = _Run(backend, order, where)
+        return Prepared(await run.plan(), apply=run.apply, verify=run.verify, undo=run.undo)
+
+
+class _Run:
+    """One order's steps: planning them, doing them, verifying them and undoing them."""
+
+    def __init__(self, backend: RunbookBackend, order: Order, where: StepContext) -> None:
+        self._backend, self._order, self._where = backend, order, where
+        self._runbook = backend.runbooks[order.action]
+        self._digest, self._redactor = backend.provisions.digest, where.redactor
+        self._step_runner = StepRunner()
+
+    def _shown(self, text: str) -> str:
+        return one_line(self._redactor.text(text))
+
+    async def plan(self) -> Plan:
+        backend, order, runbook, where = self._backend, self._order, self._runbook, self._where
+        saved = json.loads(order.saved or "{}")
+        if saved.get("target", backend.identity) != backend.identity:
+            raise BackendError(
+                "The target's settings have changed since that run, so these steps could run "
+                "somewhere else. Put the settings back first, or do the steps by hand."
+            )
+        # The configuration may have changed since these were first checked.
+        args = orders.order_for(runbook.action(order.action), "TARGET", [], order.args).args
         steps, self._verify, self._undo, self._verify_undo = (
             [step_for(each, args, where) for each in listed]
             for listed in (runbook.steps, runbook.verify, runbook.undo, runbook.verify_undo)
@@ -110,8 +129,7 @@ class _Session(Session):
         # The rest of a runbook is the same version as the whole.
         whole = Inputs([*steps, *every], where) if saved.get("done") else self._inputs
         version = self._digest.for_any_target()(runbook.for_version(), await whole.executed())
-        self._plan = replace(plan, version="" if order.undoes else version)
-        return self._plan
+        return replace(plan, version="" if order.undoes else version)
 
     def _address(self, number: int, step: Step) -> str:
         return f"{number}. {self._shown(step.title)}"
@@ -186,9 +204,6 @@ class _Session(Session):
         await self._step_runner.run(journal, address, work)
 
     async def apply(self, journal: Journal) -> None:
-        if self._plan is None:
-            raise NoPlan
-        self._plan = None
         for number, step in self._steps:
             if isinstance(step, Pause):
                 asked = self._shown(step.text.removeprefix("pause: "))
@@ -200,8 +215,9 @@ class _Session(Session):
             await self._perform(self._address(number, step), step, journal)
         journal.resume_with(None)
 
-    async def settle(self) -> None:
+    async def verify(self) -> Settled:
         await self._until_passing(self._verify)
+        return Settled()
 
     async def _until_passing(self, steps: Sequence[Step]) -> None:
         async def failure() -> str | None:

@@ -223,19 +223,21 @@ class _Action(Step):
         return self._order().as_step
 
     async def facts(self) -> object:
-        return await (await self._where.backend()).place()
+        session = await self._where.backend()
+        return await session.locate() if session.locate else ""
 
     async def perform(self) -> str:
         session = await self._where.backend()
-        plan = await session.prepare(self._order())
-        if plan is None:
+        prepared = await session.prepare(self._order())
+        if prepared is None:
             return "There was nothing to do."
+        plan = prepared.plan
         try:
-            await session.apply(_Quiet())
-            seen = await session.settle()
+            await prepared.apply(_Quiet())
+            seen = (await prepared.verify()).note
         except Unsettled as why:
-            if why.worse and plan.script and plan.script.undo:
-                raise BackendError(f"{why}\n{await session.undo(_Quiet())}") from None
+            if why.worse and plan.script and plan.script.undo and prepared.undo:
+                raise BackendError(f"{why}\n{await prepared.undo(_Quiet())}") from None
             raise
         return seen or "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
 

@@ -22,9 +22,8 @@ from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
-from driftgate_core.model.plan import Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import PlanResult, Prepared, Session, Settled
 from driftgate_core.text import count
 
 _OPERATIONS: dict[str, type[Operation]] = {
@@ -46,7 +45,13 @@ class ServiceBackend:
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
         async with runner.scratch() as folder:
-            yield _Session(OperationContext(self._settings, self._provisions, folder))
+            service = _Service(OperationContext(self._settings, self._provisions, folder))
+            yield Session(
+                service.plan,
+                plan_order=service.plan_order,
+                list_hosts=service.list_hosts,
+                locate=service.locate,
+            )
 
 
 def _database(context: OperationContext) -> Database | None:
@@ -54,53 +59,51 @@ def _database(context: OperationContext) -> Database | None:
     return Database.named_by(context, keys, keys.url_from) if keys else None
 
 
-class _Session(Session):
-    _operation: Operation
-
+class _Service:
     def __init__(self, context: OperationContext) -> None:
         self._context, self._settings = context, context.settings
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         """All that it can have as drift is the work that its playbooks left undone."""
         memory = PlaybookMemory(self._context.provisions.memory)
         await memory.tidy()
         recalled = await memory.recall()
         seen = recalled.done | {change.address for change in recalled.elsewhere}
-        return Survey(None, frozenset(seen), unmanaged=tuple(recalled.elsewhere))
+        return PlanResult(Survey(None, frozenset(seen), unmanaged=tuple(recalled.elsewhere)))
 
-    async def prepare(self, order: Order) -> Plan | None:
+    async def plan_order(self, order: Order) -> Prepared | None:
         # The configuration may have changed since the order was placed.
         playbook = order.args.get("playbook")
         offered = order.action in (each.name for each in self._settings.actions())
         if not offered or (playbook and playbook not in self._settings.playbooks):
             raise BackendError(f"It is no longer set up for that {order.action}.")
-        self._operation = _OPERATIONS[order.action](self._context, order)
-        plan = await self._operation.preview()
-        if plan is None and (gaps := self._operation.gaps):
+        operation = _OPERATIONS[order.action](self._context, order)
+        plan = await operation.preview()
+        if plan is None and (gaps := operation.gaps):
             said = f"Nothing differs in what check mode could see.{not_checked(gaps)}"
             raise Refusal(Code.NOTHING_TO_FIX, said)
-        return plan
+        if plan is None:
+            return None
 
-    def snapshot(self) -> dict[str, str]:
-        return self._operation.snapshot()
+        async def verify() -> Settled:
+            return Settled(await operation.settle())
 
-    async def apply(self, journal: Journal) -> None:
-        await self._operation.apply(journal)
+        return Prepared(
+            plan,
+            apply=operation.apply,
+            verify=verify,
+            snapshot=operation.snapshot,
+            undo=operation.undo,
+        )
 
-    async def settle(self) -> str:
-        return await self._operation.settle()
-
-    async def undo(self, journal: Journal) -> str:
-        return await self._operation.undo(journal)
-
-    async def place(self) -> str:
+    async def locate(self) -> str:
         """Where a runbook's steps would act, and on which releases."""
         seen = (await Hosts(self._context).look()).seen if self._settings.hosts else {}
         database = _database(self._context)
         hosts = {name: (each.where, each.root, each.live) for name, each in seen.items()}
         return self._context.provisions.digest(hosts, database and database.where)
 
-    async def inventory(self) -> Inventory:
+    async def list_hosts(self) -> Inventory:
         settings, database = self._settings, _database(self._context)
         return Inventory(
             (await Hosts(self._context).look()).inventory,

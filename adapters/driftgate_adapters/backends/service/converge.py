@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from driftgate_adapters.backends.ansible.backend import AnsibleSession
+from driftgate_adapters.backends.ansible.backend import AnsibleSession, ignore_rule
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.service.operation import Operation
 from driftgate_core.errors import BackendError, Unsettled
@@ -23,41 +23,42 @@ class Converge(Operation):
         playing = self.settings.playing(self.settings.playbooks[name])
         memory = PlaybookMemory(provisions.memory, name, "Run converge again, or dismiss it")
         self._ansible = AnsibleSession(playing, provisions, context.folder(), memory)
-        survey = await self._ansible.plan()
-        self.gaps = survey.unchecked
-        if survey.plan is None:
+        result = await self._ansible.plan()
+        survey, self.gaps = result.survey, result.survey.unchecked
+        if result.prepared is None:
             if survey.error:
                 raise BackendError(survey.error)
             if stuck := self._ansible.stuck:
                 raise BackendError("\n".join(f"{it.address}: {it.note}." for it in stuck))
             return None
+        self._fix, plan = result.prepared, result.prepared.plan
         missed = some([gap.address for gap in survey.gaps if gap.failed and gap.address])
-        cautions = [survey.plan.caution]
+        cautions = [plan.caution]
         if missed:
             cautions.append(f"Left out, since check mode failed there: {missed}.")
         self._plan = replace(
-            survey.plan,
+            plan,
             order=self.order,
-            digest=provisions.digest(self.order.for_digest(), survey.plan.digest, missed),
+            digest=provisions.digest(self.order.for_digest(), plan.digest, missed),
             caution=" ".join(cautions).strip(),
         )
         return self._plan
 
     def snapshot(self) -> dict[str, str]:
-        return self._ansible.snapshot()
+        return self._fix.plan.as_it_stands()
 
     async def apply(self, journal: Journal) -> None:
-        await self._ansible.apply(journal)
+        await self._fix.apply(journal)
 
     async def settle(self) -> str:
-        await self._ansible.settle()
-        survey = await self._ansible.plan()
+        await self._fix.verify()
+        survey = (await self._ansible.plan()).survey
         verdict = judge(self._plan, survey)
         if verdict.unseen:
             raise Unsettled(f"A fresh check didn't cover {some(verdict.unseen)}.")
         if verdict.remaining:
             left = some([change.address for change in verdict.remaining])
-            advice = self._ansible.ignore_rule(verdict.remaining)
+            advice = ignore_rule(verdict.remaining)
             raise Unsettled(f"A fresh check would still change {left}. {advice}")
         gaps = not_checked([gap.text for gap in survey.gaps])
         return f"A fresh check with Ansible shows that the difference is gone.{gaps}"

@@ -4,12 +4,14 @@ import asyncio
 import re
 from collections.abc import AsyncIterator, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from driftgate_adapters import locks
 from driftgate_adapters.backends._shared.inputs.covered import Covered, around
 from driftgate_adapters.backends._shared.inputs.tree import Tree
+from driftgate_adapters.backends._shared.observe_only import observe_only_session
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import (
     code,
@@ -34,7 +36,7 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
@@ -49,14 +51,39 @@ class TerraformBackend:
     async def session(self) -> AsyncIterator[Session]:
         settings, provisions = self._settings, self._provisions
         if settings.path is None:
-            yield Captured(settings, provisions)
+            yield observe_only_session(Captured(settings, provisions).look)
             return
         program = Program(settings, settings.path, provisions)
         async with runner.scratch() as folder, AsyncExitStack() as held:
-            yield _Live(program, folder, provisions, held)
+            root = _Live(program, folder, provisions, held)
+            yield Session(root.plan, plan_narrowly=root.plan_narrowly)
 
 
-class _Live(Session):
+@dataclass(frozen=True)
+class _SavedPlan:
+    """What one plan has left on disk for its apply."""
+
+    # Of the root's plan file. None where only hand edits are to be undone.
+    reading: survey.Reading | None
+    # None for a narrow plan, which doesn't look for them.
+    hand_edits: HandEdits | None
+
+    @property
+    def plan(self) -> Plan | None:
+        return self.reading.survey.plan if self.reading else None
+
+    @property
+    def narrow_addresses(self) -> list[str]:
+        """What it changes, if that can be looked at alone afterwards."""
+        plan, has_hand_edits = self.plan, self.hand_edits and self.hand_edits.found_any
+        return plan.addresses if plan and plan.shortcut and not has_hand_edits else []
+
+    def snapshot(self) -> dict[str, str]:
+        planned = self.reading.snapshot if self.reading else {}
+        return planned | (self.hand_edits.snapshot() if self.hand_edits else {})
+
+
+class _Live:
     def __init__(
         self, program: Program, folder: Path, provisions: Provisions, held: AsyncExitStack
     ) -> None:
@@ -64,15 +91,12 @@ class _Live(Session):
         self._provisions, self._held = provisions, held
         self._digest, self._security = provisions.digest, provisions.security
         self._settings, self._redactor = program.settings, program.redactor
-        self.reading: survey.Reading | None = None
         self._whole: survey.Reading | None = None
         self._targets: dict[str, str] = {}
         self._hand_edits: HandEdits | None = None
         self._inputs = Inputs(program, provisions, folder / "account")
         self._covered = Covered()
         self._is_ready = self._has_applied = False
-        # What the last apply changed, if that can be looked at alone.
-        self._applied: Sequence[str] = ()
 
     async def _get_ready(self) -> None:
         if self._is_ready:
@@ -96,7 +120,7 @@ class _Live(Session):
         if fetched.code:
             raise await self._failure("get", fetched.stderr)
 
-    async def plan_narrowly(self, reviewed: Plan) -> Plan | None:
+    async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
         if not reviewed.shortcut:
             return None
         self._hand_edits = None
@@ -114,7 +138,8 @@ class _Live(Session):
         plan = reading.survey.plan
         if plan is None or plan.shortcut != reviewed.shortcut:
             return None
-        return (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
+        plan = (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
+        return self._prepared(plan, _SavedPlan(reading, None))
 
     async def _plan_with_files(self, only: Sequence[str]) -> tuple[survey.Reading, Tree, set[str]]:
         async def look() -> survey.Reading:
@@ -129,15 +154,29 @@ class _Live(Session):
             looked, plan=looked.plan and self._covered.added_to(looked.plan, self._digest)
         )
 
-    async def shows_applied(self) -> bool:
-        """A target that matches nothing gives no changes too, so each must be seen being read."""
-        if not self._applied:
-            return False
-        transcript, targets = events.Transcript(), self._targeting(self._applied)
-        ended = await self._run_plan(transcript, "-detailed-exitcode", *targets)
-        return not ended.code and transcript.refreshed.issuperset(self._applied)
+    def _prepared(self, plan: Plan, saved: _SavedPlan) -> Prepared:
+        return Prepared(
+            plan,
+            apply=partial(self.apply, saved),
+            verify=partial(self._verify, saved),
+            snapshot=saved.snapshot,
+            rewrite=partial(self._rewrite, saved),
+            ignore_rule=_ignore_rule,
+        )
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def _verify(self, saved: _SavedPlan) -> Settled:
+        """There is nothing to wait for, but a narrow look can spare a whole plan."""
+        if not (applied := saved.narrow_addresses):
+            return Settled()
+        transcript, targets = events.Transcript(), self._targeting(applied)
+        try:
+            ended = await self._run_plan(transcript, "-detailed-exitcode", *targets)
+        except BackendError:
+            return Settled()
+        # A target that matches nothing gives no changes too, so each must be seen being read.
+        return Settled(drift_is_gone=not ended.code and transcript.refreshed.issuperset(applied))
+
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         """A part comes after the whole, which has the root's conditions, secrets and triggers."""
         if not only or self._whole is None or self._hand_edits is None:
             self._hand_edits = None
@@ -147,23 +186,26 @@ class _Live(Session):
             )
             if self._whole.survey.plan or self._hand_edits.found_any:
                 self._covered = await self._inputs.cover(tree, written)
-        if not only:
-            whole = await self._hand_edits.added_to(self._whole.survey)
-            return await self._with_withdrawn(self._with_inputs(whole))
-        part = await self._hand_edits.added_to(await self._plan_part(only, self._whole), only)
-        part = self._with_inputs(part)
-        return replace(part, plan=part.plan and replace(part.plan, only=tuple(only)))
+        whole, hand_edits = self._whole, self._hand_edits
+        reading = await self._plan_part(only, whole) if only else whole
+        looked = reading.survey if reading else replace(whole.survey, plan=None)
+        looked = self._with_inputs(await hand_edits.added_to(looked, only))
+        if only:
+            looked = replace(looked, plan=looked.plan and replace(looked.plan, only=tuple(only)))
+        else:
+            looked = await self._with_withdrawn(looked)
+        saved = _SavedPlan(reading, hand_edits)
+        return PlanResult(looked, self._prepared(looked.plan, saved) if looked.plan else None)
 
-    async def _plan_part(self, only: Sequence[str], whole: survey.Reading) -> Survey:
+    async def _plan_part(self, only: Sequence[str], whole: survey.Reading) -> survey.Reading | None:
         # Targeting a resource that has only a hand edit would pull in its dependencies for nothing.
         planned = {change.address for change in whole.survey.changes}
         wanted = [address for address in only if address in planned]
         if not wanted:
-            self.reading = None
-            return replace(whole.survey, plan=None)
+            return None
         while True:
-            part = (await self._plan(wanted)).survey
-            inside = {*wanted, *(change.address for change in part.changes)}
+            part = await self._plan(wanted)
+            inside = {*wanted, *(change.address for change in part.survey.changes)}
             # Once its trigger was applied without it, nothing would ask for the replacement again.
             following = {it for each in inside for it in whole.sets_off.get(each, ())}
             if following <= inside:
@@ -187,7 +229,6 @@ class _Live(Session):
 
     async def _plan(self, only: Sequence[str], *, may_narrow: bool = False) -> survey.Reading:
         program, settings = self._program, self._settings
-        self.reading = None
         await self._get_ready()
         targets = self._targeting(only)
         before = await self._make_plan(targets)
@@ -213,11 +254,9 @@ class _Live(Session):
             security=self._security,
             may_narrow=may_narrow,
         )
-        self.reading = await reader.read(
-            shown.stdout, "The plan", about, self._redactor, self._digest
-        )
-        self._targets |= self.reading.targets
-        return self.reading
+        reading = await reader.read(shown.stdout, "The plan", about, self._redactor, self._digest)
+        self._targets |= reading.targets
+        return reading
 
     def _targeting(self, only: Sequence[str]) -> list[str]:
         """An address as shown may hide a key or name a deposed object. A whole plan knew better."""
@@ -282,46 +321,25 @@ class _Live(Session):
         words = clip(self._redactor.text(_without_snippets(said).strip()), _LONGEST_ERROR)
         return BackendError(f"{self._program.name} {step} failed: {words or 'it gave no reason.'}")
 
-    async def rewrite(self, addresses: Sequence[str]) -> Rewrite:
+    async def _rewrite(self, saved: _SavedPlan, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.terraform import accept
 
-        entries = self.reading.entries if self.reading else {}
-        refused = self._hand_edits.why_not_accepted() if self._hand_edits else {}
+        entries = saved.reading.entries if saved.reading else {}
+        refused = saved.hand_edits.why_not_accepted() if saved.hand_edits else {}
         left = {each: refused[each] for each in addresses if each in refused}
         asked = {each: entries.get(each) for each in addresses if each not in left}
         rewritten = await accept.rewrite(self._program, asked)
         return replace(rewritten, left={**rewritten.left, **left})
 
-    def snapshot(self) -> dict[str, str]:
-        planned = self.reading.snapshot if self.reading else {}
-        return planned | (self._hand_edits.snapshot() if self._hand_edits else {})
-
-    def ignore_rule(self, changes: Sequence[Change]) -> str:
-        rules = []
-        for change in changes[:3]:
-            if change.remembered:
-                rule = "if something else adds it, dismiss the finding, or use the target's ignore"
-            elif change.action in (Action.UPDATE, Action.REPLACE):
-                decided = [diff for diff in change.diffs if diff.decided]
-                names = {diff.attribute for diff in decided or change.diffs[:1]}
-                rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
-            else:
-                rule = "if something else owns it, a removed block stops managing it"
-            rules.append(f"{change.address}:\n  {rule}")
-        return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
-
-    async def apply(self, journal: Journal) -> None:
-        program, last = self._program, self.reading or self._whole
-        plan = self.reading.survey.plan if self.reading else None
-        undo = self._hand_edits if self._hand_edits and self._hand_edits.has_plan else None
-        if last is None or not (plan or undo):
+    async def apply(self, saved: _SavedPlan, journal: Journal) -> None:
+        program, plan = self._program, saved.plan
+        undo = saved.hand_edits if saved.hand_edits and saved.hand_edits.has_plan else None
+        if not (plan or undo):
             raise NoPlan
         planned = {change.address: change.action for change in plan.changes} if plan else {}
         # A plan file leaves out ephemeral variables, so the apply is given them again.
         variables = program.var_files
-        is_narrow = plan and plan.shortcut and not (self._hand_edits and self._hand_edits.found_any)
-        self._applied = list(planned) if is_narrow else ()
-        self.reading = self._whole = self._hand_edits = None
+        self._whole = self._hand_edits = None
         self._has_applied = True
         name = Describer(self._redactor, self._digest).address
         halves: set[str] = set()
@@ -355,6 +373,21 @@ class _Live(Session):
             raise (
                 BackendError(self._redactor.text(locked)) if locked else self._error("apply", said)
             )
+
+
+def _ignore_rule(changes: Sequence[Change]) -> str:
+    rules = []
+    for change in changes[:3]:
+        if change.remembered:
+            rule = "if something else adds it, dismiss the finding, or use the target's ignore"
+        elif change.action in (Action.UPDATE, Action.REPLACE):
+            decided = [diff for diff in change.diffs if diff.decided]
+            names = {diff.attribute for diff in decided or change.diffs[:1]}
+            rule = f"lifecycle {{ ignore_changes = [{', '.join(sorted(names))}] }}"
+        else:
+            rule = "if something else owns it, a removed block stops managing it"
+        rules.append(f"{change.address}:\n  {rule}")
+    return "\n".join(["If the difference is expected, ignore it in the code.", *rules])
 
 
 def _without_snippets(said: str) -> str:

@@ -1,13 +1,11 @@
 """A plan that was made elsewhere, and saved as JSON."""
 
 import asyncio
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.observe_only import ObserveOnlySession
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import reader, survey
 from driftgate_adapters.backends.terraform.outside import Reporter
@@ -28,11 +26,11 @@ def _made_at(path: Path, timestamp: str | None) -> datetime:
     return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
-class Captured(ObserveOnlySession):
+class Captured:
     def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
+    async def look(self) -> Survey:
         path, provisions = self._settings.plan_json or Path(), self._provisions
         about = survey.SurveyContext(
             "Terraform", self._settings.replaceable, security=provisions.security

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import Concatenate, NoReturn, ParamSpec, TypeVar
 
 from driftgate_bot.server.remote import rpc
 from driftgate_bot.server.remote.exchange import Exchange
@@ -13,10 +13,9 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import Target
-from driftgate_core.ports.backend import Journal, Session
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session
 from driftgate_core.ports.tools import TargetTools
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
@@ -26,7 +25,7 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class RemoteBackend(Session):
+class RemoteBackend:
     """The backend, editor and checks of a target that other servers work on."""
 
     exchange: Exchange
@@ -43,19 +42,23 @@ class RemoteBackend(Session):
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
-        yield self
+        yield Session(self._plan, plan_order=self._plan_order, list_hosts=self._list_hosts)
 
-    async def plan(self, only: Sequence[str] = ()) -> Survey:
-        return await self._ask(rpc.plan, only)
+    async def _plan(self, only: Sequence[str] = ()) -> PlanResult:
+        survey = await self._ask(rpc.plan, only)
+        return PlanResult(survey, self._for_review(survey.plan))
 
-    async def prepare(self, order: Order) -> Plan | None:
-        return await self._ask(rpc.prepare, order)
+    async def _plan_order(self, order: Order) -> Prepared | None:
+        return self._for_review(await self._ask(rpc.prepare, order))
 
-    async def inventory(self) -> Inventory:
+    async def _list_hosts(self) -> Inventory:
         return await self._ask(rpc.inventory)
 
-    async def apply(self, journal: Journal) -> None:
-        raise BackendError(f"Only a worker for {self.target.environment} can apply this.")
+    def _for_review(self, plan: Plan | None) -> Prepared | None:
+        async def refuse(*_: Journal) -> NoReturn:
+            raise BackendError(f"Only a worker for {self.target.environment} can apply this.")
+
+        return Prepared(plan, apply=refuse, verify=refuse) if plan else None
 
     async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
         return await self._ask(rpc.amend, patch_kind, addresses)

@@ -22,12 +22,12 @@ from driftgate_core.workflows.runtime.context import Context
 
 async def plan(ctx: Context, target: str, only: Sequence[str]) -> Survey:
     async with ctx.tools[target].backend.session() as session:
-        return await session.plan(only)
+        return await session.survey(only)
 
 
 async def prepare(ctx: Context, target: str, order: Order) -> Plan | None:
     async with ctx.tools[target].backend_for(order).session() as session:
-        return await session.prepare(order)
+        return await session.preview(order)
 
 
 async def inventory(ctx: Context, target: str) -> Inventory:

@@ -85,7 +85,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
         await require_free(reader, target.name)
     try:
         async with ctx.tools[target.name].backend_for(order).session() as session:
-            plan = await CancelScope(ctx.halt).guard(session.prepare(order))
+            plan = await CancelScope(ctx.halt).guard(session.preview(order))
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't preview that on {target.name}: {error}") from None
     if plan is None:

@@ -12,6 +12,7 @@ from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
+from driftgate_core.ports.backend import PlanResult
 from driftgate_core.workflows.drift.scan import look, record
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.proposals import agents, propose
@@ -43,11 +44,11 @@ async def fix(
             ctx.tools[target.name].backend.session() as session,
         ):
             survey = await look(lease, session)
-            planner = await FixPlanner.after(lease, session, target, survey)
+            planner = await FixPlanner.after(lease, session, target, PlanResult(survey))
             try:
                 chosen = _chosen(target, survey, planner, addresses, safe)
                 picked = chosen != planner.active
-                plan = await planner.plan(chosen, picked=picked)
+                plan = (await planner.plan(chosen, picked=picked)).plan
                 if plan is None:
                     raise _waits(planner, chosen) or _nothing_to_fix(target)
                 if safe and plan.only and any(change.action.destroys for change in plan.changes):

@@ -110,7 +110,7 @@ async def _recall(ctx: Context, target: Target, actor: str) -> None:
             return
     with suppress(BackendError):
         async with ctx.tools[target.name].backend.session() as session:
-            survey = await session.plan()
+            survey = await session.survey()
         if survey.seen:
             async with ctx.store.write() as tx:
                 await record_survey(Ledger(ctx, tx, actor), target, survey)
@@ -161,7 +161,7 @@ async def compare(
 
 
 async def look(lease: Lease, session: Session) -> Survey:
-    survey = await lease.guard(session.plan())
+    survey = await lease.guard(session.survey())
     if not survey.seen and not survey.plan:
         raise BackendError(
             "The scan covered nothing, so it can't call the target clean. "

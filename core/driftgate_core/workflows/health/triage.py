@@ -98,7 +98,7 @@ async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
                 break
             try:
                 async with ctx.tools[target.name].backend_for(order).session() as session:
-                    plan = await session.prepare(order)
+                    plan = await session.preview(order)
                 previews[target.name, command] = plan or f"{order.action} would change nothing."
             except (BackendError, Refusal) as error:
                 previews[target.name, command] = f"{order.action} can't be proposed: {error}"

@@ -5,19 +5,19 @@ from dataclasses import replace
 
 from driftgate_core.messages import suppressions as words
 from driftgate_core.model.finding import Finding, Remedy
-from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy.suppressions import heeded
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 _NOT_OFFERED = (Remedy.RECURS, Remedy.KEPT)
+_NO_PLAN = PlanResult(Survey(None, frozenset()))
 
 
 class FixPlanner:
@@ -28,12 +28,13 @@ class FixPlanner:
         lease: Lease,
         session: Session,
         target: Target,
-        survey: Survey,
+        whole: PlanResult,
         held: Mapping[str, Suppression],
         findings: Sequence[Finding],
     ) -> None:
         self._guard, self._session, self._target = lease.guard, session, target
-        self._survey, self.held, self.findings = survey, held, findings
+        self._whole, self.held, self.findings = whole, held, findings
+        survey = whole.survey
         self.drifted = {change.address for change in survey.changes}
         self.ignored = self.drifted - {change.address for change in heeded(target, survey.changes)}
         self.not_offered = {each.address for each in findings if each.remedy in _NOT_OFFERED}
@@ -46,12 +47,12 @@ class FixPlanner:
 
     @classmethod
     async def after(
-        cls, lease: Lease, session: Session, target: Target, survey: Survey
+        cls, lease: Lease, session: Session, target: Target, whole: PlanResult
     ) -> "FixPlanner":
         async with lease.ctx.store.read() as reader:
             held = await suppressions.on(reader, target.name)
             findings = await reader.findings.open([target.name], kinds=[Kind.DRIFT])
-        return cls(lease, session, target, survey, held, findings)
+        return cls(lease, session, target, whole, held, findings)
 
     @property
     def active(self) -> set[str]:
@@ -66,42 +67,42 @@ class FixPlanner:
             if blocked
         ]
 
-    async def for_scan(self, also: Collection[str] = ()) -> Plan | None:
+    async def for_scan(self, also: Collection[str] = ()) -> PlanResult:
         """Without what came straight back or was reverted, unless it is among `also`."""
         return await self.plan(self.active - self.not_offered.difference(also))
 
-    async def instead_of(self, old: Proposal) -> Plan | None:
+    async def instead_of(self, old: Proposal) -> PlanResult:
         """What a proposal is for, as things are now."""
         if not old.picked:
             return await self.for_scan(also=old.plan.addresses)
         # A later mute would have closed it, so whatever muted is in it was asked for by name.
         return await self.plan(set(old.plan.only) - self.ignored, picked=True)
 
-    async def plan(self, addresses: Collection[str], *, picked: bool = False) -> Plan | None:
+    async def plan(self, addresses: Collection[str], *, picked: bool = False) -> PlanResult:
         """A `picked` plan keeps its addresses, even where they are all the drift there is."""
         wanted = set(addresses) - self._blocks.keys()
         if self._target.observe_only:
-            return None
+            return _NO_PLAN
         for blocked in self._blocks.values():
             blocked.difference_update(wanted)
         if wanted == self.drifted and not picked:
-            return self._survey.plan
-        while plan := await self._plan(wanted):
+            return self._whole
+        while plan := (result := await self._plan(wanted)).plan:
             accepted = next((each for each in plan.addresses if each in self._blocks), None)
             if accepted is None:
-                return plan
+                return result
             # The tool's own graph saves most of the search.
-            alone = await self._plan({accepted})
+            alone = (await self._plan({accepted})).plan
             needing = wanted.intersection(alone.dependents if alone else ())
             needing = needing or await self._pulling_in(accepted, sorted(wanted & self.drifted))
             self._blocks[accepted] |= needing & self.drifted
             wanted -= needing
-        return None
+        return _NO_PLAN
 
-    async def _plan(self, addresses: Collection[str]) -> Plan | None:
+    async def _plan(self, addresses: Collection[str]) -> PlanResult:
         if self.drifted.isdisjoint(addresses):
-            return None
-        return (await self._guard(self._session.plan(tuple(sorted(addresses))))).plan
+            return _NO_PLAN
+        return await self._guard(self._session.plan(tuple(sorted(addresses))))
 
     async def _pulling_in(self, accepted: str, addresses: Sequence[str]) -> set[str]:
         """Which of these bring it into their plan. Together they are known to."""
@@ -109,7 +110,7 @@ class FixPlanner:
             return set(addresses)
         found, middle = set[str](), len(addresses) // 2
         for half in (addresses[:middle], addresses[middle:]):
-            if (plan := await self._plan(half)) and accepted in plan.addresses:
+            if (plan := (await self._plan(half)).plan) and accepted in plan.addresses:
                 found |= await self._pulling_in(accepted, half)
         return found or set(addresses)
 

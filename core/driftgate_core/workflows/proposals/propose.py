@@ -16,7 +16,7 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.policy.suppressions import asides
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended
@@ -175,19 +175,19 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
 async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
     """After a look at the whole target, make its waiting proposals match what was seen."""
     ctx = lease.ctx
-    planner = await FixPlanner.after(lease, session, target, survey)
+    planner = await FixPlanner.after(lease, session, target, PlanResult(survey))
     async with ctx.store.read() as reader:
         waiting = await reader.proposals.in_state(*WAITING, targets=[target.name])
     # An order isn't about drift. It is held against a fresh preview when it runs.
     fixes = [each for each in waiting if each.plan.order is None]
-    whole, findings, drifted = await planner.for_scan(), planner.findings, planner.drifted
+    whole, findings, drifted = (await planner.for_scan()).plan, planner.findings, planner.drifted
 
     async def plan_for(old: Proposal) -> Plan | None:
         if old.picked:
-            return await planner.instead_of(old)
+            return (await planner.instead_of(old)).plan
         # Someone may have asked for the whole plan, recurring changes and all.
         if planner.not_offered.intersection(old.plan.addresses):
-            asked = await planner.instead_of(old)
+            asked = (await planner.instead_of(old)).plan
             if asked and asked.digest == old.plan.digest:
                 return asked
         return whole

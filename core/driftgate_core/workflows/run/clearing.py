@@ -83,7 +83,7 @@ class Clearing:
         return left
 
     async def _symptoms(self, cured: Sequence[Symptom]) -> list[Uncleared]:
-        survey, left = await self._guard(self._session.plan()), []
+        survey, left = await self._guard(self._session.survey()), []
         for symptom in cured:
             if (seen := survey.says_of(symptom)) is Seen.WRONG:
                 left.append(Uncleared(symptom, True))

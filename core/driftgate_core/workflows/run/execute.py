@@ -4,19 +4,18 @@ Claim, plan again, compare digests, snapshot, apply, verify, record.
 """
 
 import logging
+from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.errors import BackendError, Code, Paused, Refusal, Unsettled
+from driftgate_core.errors import BackendError, Paused, Refusal, Unsettled
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import Async, Journal, Session
 from driftgate_core.ports.store import Transaction
-from driftgate_core.text import some
 from driftgate_core.workflows.drift.scan import ask_for, compare
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.findings.drift_findings import (
@@ -25,10 +24,10 @@ from driftgate_core.workflows.findings.drift_findings import (
     record_undone,
 )
 from driftgate_core.workflows.proposals import propose
-from driftgate_core.workflows.proposals.fix_planner import FixPlanner
 from driftgate_core.workflows.proposals.reverts import already_reverted
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.claim import claim
+from driftgate_core.workflows.run.replan import replan
 from driftgate_core.workflows.run.verify import Outcome, Verifier, unsettled
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
@@ -114,20 +113,22 @@ class _Run:
             await ask_for(self.ctx, [self.target.name])
 
     async def _attempt(self, session: Session) -> Outcome:
-        order, guard = self.plan.order, self.lease.guard
         if reverts := self.proposal.reverts:
             async with self.ctx.store.read() as reader:
                 if why := await already_reverted(reader, reverts, self.proposal.resumes):
                     return Outcome(State.NOOP, f"Nothing was changed. {why}")
         # First, so that as little time as possible lies between the new plan and its apply.
         before = await self._readings()
-        again = self._preview_again(session, order) if order else self._plan_again(session)
-        if ending := await again:
-            return ending
+        prepared = await replan(self.lease, session, self.proposal)
+        if isinstance(prepared, Outcome):
+            return prepared
+        self.receipt = replace(self.receipt, revision=prepared.plan.revision)
         applying = replace(self.receipt, phase=Phase.APPLYING, checks_before=before)
-        await self._enter(replace(applying, snapshot=session.snapshot()))
+        await self._enter(
+            replace(applying, snapshot=prepared.snapshot() if prepared.snapshot else {})
+        )
         try:
-            await guard(session.apply(self))
+            await self.lease.guard(prepared.apply(self))
         except Paused as pause:
             return await self._pause(session, pause)
         except Unsettled as why:
@@ -136,15 +137,15 @@ class _Run:
             ending = replace(unsettled(self.plan, why), readings=await self._readings())
         else:
             await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
-            ending = await Verifier(self.lease, session, self.proposal).verify(before)
-        if ending.refuted and self.plan.script and self.plan.script.undo:
-            return await self._undo(session, ending)
+            ending = await Verifier(self.lease, session, prepared, self.proposal).verify(before)
+        if ending.refuted and self.plan.script and self.plan.script.undo and prepared.undo:
+            return await self._undo(prepared.undo, ending)
         return ending
 
     async def _pause(self, session: Session, pause: Paused) -> Outcome:
         rest, readings = self.receipt.rest, await self._readings()
         try:
-            plan = await self.lease.guard(session.prepare(rest)) if rest else None
+            plan = await self.lease.guard(session.preview(rest)) if rest else None
         except BackendError as error:
             note = "Its steps so far have run, but the rest can't be previewed."
             return Outcome(State.FAILED, note, error=str(error), readings=readings)
@@ -154,59 +155,10 @@ class _Run:
     async def _readings(self) -> tuple[Reading, ...]:
         return await self.lease.guard(checks.read(self.ctx, self.target))
 
-    def _is_reviewed(self, plan: Plan | None) -> bool:
-        """The one comparison that lets an apply begin."""
-        if plan is None or plan.digest != self.plan.digest:
-            return False
-        self.receipt = replace(self.receipt, revision=plan.revision)
-        return True
-
-    async def _plan_again(self, session: Session) -> Outcome | None:
-        """None if the plan is still the one that was approved."""
-        async with self.ctx.store.read() as reader:
-            held = await reader.suppressions.on_targets([self.target.name])
-        # An earlier release let a fix take along what a patch accepts.
-        allowed = {hold.address for hold in held if hold.sent}.isdisjoint(self.plan.addresses)
-        if allowed and self._is_reviewed(await self.lease.guard(session.plan_narrowly(self.plan))):
-            return None
-        survey = await self.lease.guard(session.plan(self.plan.only))
-        if allowed and self._is_reviewed(survey.plan):
-            return None
-        whole = await self.lease.guard(session.plan()) if self.plan.only else survey
-        if not whole.seen and not whole.plan:
-            raise BackendError(
-                "The new plan covered nothing. Check that the target's code hasn't moved."
-            )
-        if survey.hides_any(self.plan.addresses) and survey.plan is None:
-            gaps = dict.fromkeys(filter(None, map(survey.gap_over, self.plan.addresses)))
-            raise BackendError(survey.error or f"Not seen now: {some([it.text for it in gaps])}.")
-        planner = await FixPlanner.after(self.lease, session, self.target, whole)
-        if survey.plan is None:
-            note = propose.nothing_left(self.plan, whole, planner.findings, self.target)
-            return Outcome(State.NOOP, note, whole)
-        plan = await planner.instead_of(self.proposal)
-        if plan is None:
-            return Outcome(State.NOOP, propose.SET_ASIDE, whole)
-        # All that has changed since the review may be ignored or muted.
-        if allowed and self._is_reviewed(plan):
-            return None
-        return Outcome(State.SUPERSEDED, survey=whole, new_plan=plan)
-
-    async def _preview_again(self, session: Session, order: Order) -> Outcome | None:
-        try:
-            plan = await self.lease.guard(session.prepare(order))
-        except Refusal as refusal:
-            if refusal.code is not Code.NOTHING_TO_FIX:
-                raise
-            return Outcome(State.NOOP, f"Nothing was changed. {refusal}")
-        if plan is None:
-            return Outcome(State.NOOP, "Nothing was left to do, so nothing was changed.")
-        return None if self._is_reviewed(plan) else Outcome(State.SUPERSEDED, new_plan=plan)
-
-    async def _undo(self, session: Session, ending: Outcome) -> Outcome:
+    async def _undo(self, undo: Callable[[Journal], Async[str]], ending: Outcome) -> Outcome:
         await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
         try:
-            outcome, error = await self.lease.guard(session.undo(self)), ending.error
+            outcome, error = await self.lease.guard(undo(self)), ending.error
             self.receipt = replace(self.receipt, undone=True)
             ending = replace(ending, readings=await self._readings())
         except (BackendError, Stopped) as failure:

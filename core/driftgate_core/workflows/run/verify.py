@@ -13,7 +13,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
 from driftgate_core.policy.verification import Verdict, judge
-from driftgate_core.ports.backend import Session
+from driftgate_core.ports.backend import Prepared, Session
 from driftgate_core.text import clip, count, duration, some
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.run.clearing import Clearing, Uncleared
@@ -70,15 +70,18 @@ def _not_cleared(left: Sequence[Uncleared], script: Script) -> Outcome:
 
 
 class Verifier:
-    def __init__(self, lease: Lease, session: Session, proposal: Proposal) -> None:
-        self._guard, self._ctx, self._session = lease.guard, lease.ctx, session
+    def __init__(
+        self, lease: Lease, session: Session, prepared: Prepared, proposal: Proposal
+    ) -> None:
+        self._guard, self._ctx = lease.guard, lease.ctx
+        self._session, self._prepared = session, prepared
         self._lease, self._proposal, self._plan = lease, proposal, proposal.plan
         self._target = lease.ctx.estate.targets[proposal.target]
 
     async def verify(self, before: Sequence[Reading]) -> Outcome:
         try:
             if self._plan.order:
-                ending = await self._order(await self._guard(self._session.settle()))
+                ending = await self._order((await self._guard(self._prepared.verify())).note)
             else:
                 ending = await self._fix()
         except Unsettled as why:
@@ -90,12 +93,12 @@ class Verifier:
     async def _look_around(self) -> Survey | None:
         """This keeps the findings fresh. The outcome doesn't hang on it."""
         try:
-            return await self._guard(self._session.plan())
+            return await self._guard(self._session.survey())
         except (BackendError, Stopped) as error:
             log.warning("the findings on %s wait for a scan: %s", self._target.name, error)
             return None
 
-    async def _order(self, saw: str | None) -> Outcome:
+    async def _order(self, saw: str) -> Outcome:
         script, cured = self._plan.script, self._proposal.cured
         if script is None:
             touched = some(self._plan.addresses, 3)
@@ -119,11 +122,9 @@ class Verifier:
     async def _fix(self) -> Outcome:
         made = count(len(self._plan.changes), "change")
         gone = f"Applied {made}. A fresh look with {self._plan.tool} shows that the drift is gone."
-        # The fresh plan below is the look. Not every backend has something to wait for first.
+        # A plugin's fix needs no `settle`, since the fresh plan below is the look.
         with suppress(NothingLooked):
-            await self._guard(self._session.settle())
-        with suppress(BackendError):
-            if await self._guard(self._session.shows_applied()):
+            if (await self._guard(self._prepared.verify())).drift_is_gone:
                 return Outcome(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._plan_afresh()
         if verdict.verified:
@@ -137,7 +138,8 @@ class Verifier:
             f"{some([change.address for change in verdict.remaining], 3)}. "
             "Scans won't propose the same fix again."
         )
-        advice = self._session.ignore_rule(verdict.remaining)
+        ignore_rule = self._prepared.ignore_rule
+        advice = ignore_rule(verdict.remaining) if ignore_rule else ""
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 
     async def _plan_afresh(self) -> tuple[Survey, Verdict]:
@@ -152,7 +154,7 @@ class Verifier:
         }
         while True:
             try:
-                survey = await self._guard(self._session.plan())
+                survey = await self._guard(self._session.survey())
                 verdict = judge(self._plan, survey, recurring)
                 if verdict.verified or not waits:
                     return survey, verdict

@@ -18,7 +18,7 @@ async def current(ctx: Context, record: Record) -> Record:
     assert last.order, "a runbook's run has an order"
     try:
         async with ctx.tools[target.name].backend_for(last.order).session() as session:
-            plan = await session.prepare(replace(last.order, saved=""))
+            plan = await session.preview(replace(last.order, saved=""))
     except (BackendError, Refusal) as error:
         # Values that it no longer takes show a rewrite. Any other failure shows nothing.
         if isinstance(error, Refusal) and error.code is Code.BAD_PARAMETER:

@@ -1,0 +1,53 @@
+"""The base class of a plugin's session, which `driftgate_adapters.plugin` exports as `Session`."""
+
+from collections.abc import Sequence
+from contextlib import AbstractAsyncContextManager
+from typing import Protocol
+
+from driftgate_core.errors import BackendError, NothingLooked
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports.backend import Journal
+
+
+class PluginSession:
+    """A plugin's work on one target. It remembers its last plan, for `apply` and `settle`.
+
+    Failures are `BackendError`. No default reports a success.
+    """
+
+    async def plan(self, only: Sequence[str] = ()) -> Survey:
+        """Look at the target, and plan a fix for these addresses or, with none, for all."""
+        raise NotImplementedError
+
+    async def prepare(self, order: Order) -> Plan | None:
+        """Plan an action. None if it would change nothing."""
+        raise BackendError(f"This kind of target can't {order.action}.")
+
+    async def apply(self, journal: Journal) -> None:
+        """Carry out exactly the last plan."""
+        raise BackendError("This kind of target can't apply a plan.")
+
+    async def settle(self) -> str | None:
+        """Wait until a fresh look shows the apply in effect, or raise `Unsettled`.
+
+        It may return a sentence on what it saw.
+        """
+        raise NothingLooked
+
+    def snapshot(self) -> dict[str, str]:
+        """By address: what the last plan would change, as it stands now, redacted."""
+        return {}
+
+    def ignore_rule(self, changes: Sequence[Change]) -> str:
+        """Advice on how to make the tool leave alone these changes, which keep coming back."""
+        return ""
+
+    async def place(self) -> str:
+        """Which real thing this is, where the target's settings alone don't say."""
+        return ""
+
+
+class PluginBackend(Protocol):
+    def session(self) -> AbstractAsyncContextManager[PluginSession]: ...

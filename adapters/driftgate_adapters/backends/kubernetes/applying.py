@@ -1,0 +1,47 @@
+"""Making the writes of one plan, and waiting for them to take effect."""
+
+from dataclasses import dataclass
+from datetime import timedelta
+
+from driftgate_adapters.backends._shared.steps import recorded_step
+from driftgate_adapters.backends.kubernetes import restore, settling
+from driftgate_adapters.backends.kubernetes.cluster import Cluster
+from driftgate_adapters.backends.kubernetes.plans import Draft
+from driftgate_adapters.backends.kubernetes.writes import Writer
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.ports.backend import Journal, Settled
+
+
+@dataclass(frozen=True)
+class Applier:
+    cluster: Cluster
+    # The cluster's identity when the plan was made.
+    identity: str
+    draft: Draft
+    # The field manager that the written fields are handed back to.
+    deployer: str | None
+    patience: timedelta
+    digest: Digester
+
+    async def apply(self, journal: Journal) -> None:
+        cluster, draft = self.cluster, self.draft
+        writer = Writer(cluster, self.patience)
+        kept, done = restore.RestorePoint(self.identity, cluster.redactor, self.digest), []
+        for write in draft.writes:
+            address = write.ref.address(cluster.home)
+            try:
+                with recorded_step(journal, address):
+                    left = await writer.make(write, self.deployer)
+            except BackendError as error:
+                raise BackendError(f"{address}: {error}") from None
+            done.append(f"{address}: {write.verb or write.action}")
+            journal.output("\n".join(done))
+            if draft.restorable:
+                kept.add(write, left)
+            if inverse := draft.inverse or kept.order():
+                journal.undo_with(inverse)
+
+    async def verify(self) -> Settled:
+        await settling.wait_for(self.cluster, self.draft.writes, self.patience)
+        return Settled()
