@@ -1,8 +1,12 @@
-"""The promises, which every backend that can change something has to keep in the same way."""
+"""The promises, which every backend that can change something has to keep in the same way.
+
+Real tools are slow, so each backend is taken through one history, and each test reads its record.
+"""
 
 import asyncio
 import json
 from dataclasses import dataclass
+from types import SimpleNamespace
 
 import pytest
 
@@ -124,39 +128,112 @@ def plugin(request, folder):
     )
 
 
-@pytest.fixture(params=[terraform, ansible, kubernetes, helm, argocd, plugin])
-def subject(request, tmp_path):
-    return request.param(request, tmp_path)
+@pytest.fixture(scope="module", params=[terraform, ansible, kubernetes, helm, argocd, plugin])
+def backend(request):
+    """Its scope makes one backend's tests run together, and keeps the record between them."""
+    return SimpleNamespace(make_subject=request.param, tried=False, record=None)
 
 
-async def test_a_backend_keeps_the_promises(subject, make_world, tmp_path, caplog):
+@pytest.fixture
+def subject(backend, request, tmp_path):
+    return backend.make_subject(request, tmp_path)
+
+
+@pytest.fixture
+async def history(subject, make_world, tmp_path, caplog):
+    """Drift, a stale approval, a fix, and a target that can't be seen: the facts after each."""
     world = await make_world(team(top="verify_waits = []") + subject.target)
+
+    async def facts(**more):
+        return SimpleNamespace(value=subject.read(), states=await world.states(), **more)
+
+    record = SimpleNamespace()
     subject.declare("welcome")
     subject.edit_by_hand()
-    edited = subject.read()
+    record.edited = subject.read()
+    record.scanned_twice = await facts(results=[(await world.scan()).result for _ in range(2)])
 
-    # Looking changes nothing, and the same drift is one proposal.
-    assert [(await world.scan()).result for _ in range(2)] == ["drifted", "drifted"]
-    assert await world.states() == ["pending"] and subject.read() == edited
-
-    # What was reviewed is what runs.
     subject.declare(HOSTILE)
     subject.edit_by_hand()
-    assert (await world.approve()).state == "superseded" and subject.read() == edited
+    record.approved_stale = await facts(state=(await world.approve()).state)
 
-    # At most once, and text stays text.
     await asyncio.gather(*(world.say(who, "approve 2") for who in [ANA, BOB] * 3))
-    started = [it for each in await asyncio.gather(world.work(), world.work()) for it in each]
-    assert started.count(True) == 1 and await world.states() == ["superseded", "verified"]
-    assert subject.read() == HOSTILE and HOSTILE in world.chat.said()
-    assert not list(tmp_path.rglob("pwned"))
-    receipt = (await world.proposal(2)).receipt
-    assert set(receipt.steps.values()) == {"done"} and await world.findings() == []
+    rounds = await asyncio.gather(world.work(), world.work())
+    record.fixed = await facts(
+        started=[started for each in rounds for started in each],
+        receipt=(await world.proposal(2)).receipt,
+        findings=await world.findings(),
+        said=world.chat.said(),
+        pwned=list(tmp_path.rglob("pwned")),
+    )
 
-    # Verified means seen.
     subject.blind()
-    assert (await world.scan()).result == "error"
+    record.blind_scan = (await world.scan()).result
 
-    # No secret leaves, and nothing is left behind.
-    assert MARKER not in world.chat.said() + world.stored_bytes().decode("latin-1") + caplog.text
-    assert list((tmp_path / "tmp").iterdir()) == []
+    record.outputs = {
+        "chat": world.chat.said(),
+        "database": world.stored_bytes().decode("latin-1"),
+        "log": caplog.text,
+    }
+    record.temporary_files = list((tmp_path / "tmp").iterdir())
+    return record
+
+
+@pytest.fixture
+def record(backend, request):
+    if not backend.tried:
+        backend.tried = True
+        backend.record = request.getfixturevalue("history")
+    assert backend.record, "The history broke off. This backend's first test says why."
+    return backend.record
+
+
+def test_a_scan_finds_a_change_made_by_hand(record):
+    assert record.scanned_twice.results == ["drifted", "drifted"]
+
+
+def test_a_scan_changes_nothing(record):
+    assert record.scanned_twice.value == record.edited
+
+
+def test_the_same_drift_is_one_proposal(record):
+    assert record.scanned_twice.states == ["pending"]
+
+
+def test_a_changed_plan_is_never_applied(record):
+    assert record.approved_stale.state == "superseded"
+    assert record.approved_stale.value == record.edited
+
+
+def test_many_clicks_and_two_workers_make_one_run(record):
+    assert record.fixed.started.count(True) == 1
+
+
+def test_an_approved_fix_is_applied_and_verified(record):
+    assert record.fixed.value == HOSTILE
+    assert record.fixed.states == ["superseded", "verified"]
+
+
+def test_a_verified_fix_closes_its_findings(record):
+    assert record.fixed.findings == []
+
+
+def test_the_receipt_has_each_step_as_done(record):
+    assert set(record.fixed.receipt.steps.values()) == {"done"}
+
+
+def test_text_stays_text(record):
+    assert HOSTILE in record.fixed.said
+    assert record.fixed.pwned == []
+
+
+def test_a_target_that_cannot_be_seen_is_never_clean(record):
+    assert record.blind_scan == "error"
+
+
+def test_no_secret_leaves(record):
+    assert [name for name, text in record.outputs.items() if MARKER in text] == []
+
+
+def test_no_temporary_file_is_left_behind(record):
+    assert record.temporary_files == []

@@ -2,12 +2,12 @@
 
 import importlib
 import sys
-import textwrap
 
 import pytest
 
 from driftgate_bot.setup.doctor import doctor
-from driftgate_core.errors import Refusal
+from driftgate_core.errors import NoPlan, Refusal
+from tests.support.fakes import Unrecorded
 from tests.support.roots import Root
 from tests.support.world import OLGA, fixed, team
 
@@ -38,22 +38,162 @@ crashing = crashing:Kind
 careless = careless:Careless
 bare = careless:Bare
 """
+# It uses only what the first release's guide to plugins says. Never adapt it to a later change.
+FROM_THE_GUIDE = """
+from contextlib import asynccontextmanager
+from driftgate_adapters.plugin import (
+    Action, BackendError, Cause, Change, Delivery, Diff, Envelope, ExtraAction, FilePath, Impact,
+    Journal, Order, Parameter, Parcel, Plan, Provisions, Reversibility, Sent, Session, Step,
+    Survey, TargetSettings, Unsettled,
+)
+
+ENVELOPE = Envelope(Reversibility.RECOVERABLE, Impact.ONE)
+
+class Writing(Session):
+    def __init__(self, path, wanted, provisions: Provisions):
+        self.path, self.wanted, self.digest = path, wanted, provisions.digest
+
+    def planned(self, cause):
+        if not self.path.exists():
+            raise BackendError("The sign is gone.")
+        if (live := self.path.read_text()) == self.wanted:
+            return None
+        diff = Diff("text", live, self.wanted)
+        change = Change("sign", Action.UPDATE, cause, self.digest(self.wanted), (diff,))
+        return Plan((change,), ENVELOPE, self.digest(diff), "the sign", ("Write it back.",))
+
+    async def plan(self, only=()):
+        return Survey(self.planned(Cause.OUTSIDE), frozenset(["sign"]))
+
+    async def apply(self, journal: Journal):
+        self.path.write_text(self.wanted)
+        journal.step("sign", Step.DONE)
+
+class Backend:
+    def __init__(self, *args): self.args = args
+    @asynccontextmanager
+    async def session(self): yield Writing(*self.args)
+
+class Sign(TargetSettings):
+    file: FilePath
+    text: str
+    def backend(self, provisions): return Backend(self.file, self.text, provisions)
+    async def checkup(self, provisions): return "a sign"
+
+class Painting(Writing):
+    async def prepare(self, order: Order):
+        self.wanted = order.args["colour"]
+        return self.planned(Cause.ORDERED)
+
+    async def settle(self):
+        if self.path.read_text() == "invisible":
+            raise Unsettled("Nothing can be read.")
+
+class Paint(ExtraAction):
+    summary, envelope = "Paints the wall.", ENVELOPE
+    parameters = (Parameter("colour", "a colour", "red", ("red", "invisible")),)
+    @asynccontextmanager
+    async def session(self):
+        yield Painting(self.provisions.folder / "wall", "", self.provisions)
+
+class Nowhere(Delivery):
+    async def send(self, parcel: Parcel): return Sent("nowhere", "", parcel.name)
+    async def is_open(self, ticket): return False
+"""
+GUIDE_ENTRY_POINTS = """
+[driftgate.backends]
+sign = guided:Sign
+[driftgate.actions]
+paint = guided:Paint
+[driftgate.deliveries]
+nowhere = guided:Nowhere
+"""
+SIGN = """
+[targets.network]
+kind = "sign"
+environment = "prod"
+file = "sign"
+text = "open"
+extra_actions = ["paint"]
+delivery = "nowhere"
+
+[runbooks.scribble]
+description = "Write on the sign"
+targets = "network"
+reversibility = "lossless"
+impact = "one"
+steps = [{ run = ["cp", "wall", "sign"] }]
+verify = [{ run = ["cmp", "wall", "sign"] }]
+"""
 
 
 @pytest.fixture
-def careless(tmp_path, monkeypatch):
-    files = {
-        "careless.py": CARELESS,
-        "crashing.py": "raise SystemExit('no licence')",
-        "careless-1.dist-info/METADATA": "Name: careless\nVersion: 1\n",
-        "careless-1.dist-info/entry_points.txt": ENTRY_POINTS,
-    }
-    (tmp_path / "site/careless-1.dist-info").mkdir(parents=True)
-    for name, text in files.items():
-        (tmp_path / "site" / name).write_text(textwrap.dedent(text))
-    monkeypatch.syspath_prepend(tmp_path / "site")
-    monkeypatch.delitem(sys.modules, "careless", raising=False)
-    return importlib.import_module("careless")
+def install(tmp_path, monkeypatch):
+    def package(name, entry_points, **modules):
+        info = tmp_path / f"site/{name}-1.dist-info"
+        info.mkdir(parents=True)
+        (info / "METADATA").write_text(f"Name: {name}\nVersion: 1\n")
+        (info / "entry_points.txt").write_text(entry_points)
+        for module, source in modules.items():
+            (tmp_path / f"site/{module}.py").write_text(source)
+        monkeypatch.syspath_prepend(tmp_path / "site")
+        monkeypatch.delitem(sys.modules, name, raising=False)
+        return importlib.import_module(name)
+
+    return package
+
+
+@pytest.fixture
+def careless(install):
+    crashing = "raise SystemExit('no licence')"
+    return install("careless", ENTRY_POINTS, careless=CARELESS, crashing=crashing)
+
+
+@pytest.fixture
+async def guided(install, make_world, tmp_path):
+    """A world whose `network` target is a sign, beside a wall."""
+    install("guided", GUIDE_ENTRY_POINTS, guided=FROM_THE_GUIDE)
+    (tmp_path / "sign").write_text("open")
+    (tmp_path / "wall").write_text("grey")
+    return await make_world(team(top="verify_waits = []") + SIGN)
+
+
+async def test_a_kind_written_from_the_guide_scans_and_fixes(guided, tmp_path):
+    assert (await guided.scan()).result == "clean"
+    (tmp_path / "sign").write_text("closed")
+    assert (await guided.scan()).result == "drifted"
+    await fixed(guided)
+    assert (tmp_path / "sign").read_text() == "open"
+    (tmp_path / "sign").unlink()
+    assert (await guided.scan()).error == "The sign is gone."
+
+
+async def test_an_action_written_from_the_guide_is_verified_by_its_settle(guided, tmp_path):
+    await guided.run("run paint network colour=red")
+    await fixed(guided)
+    assert (tmp_path / "wall").read_text() == "red"
+    await guided.run("run paint network colour=invisible")
+    unseen = await guided.approve(2)
+    assert (unseen.state, unseen.receipt.error) == ("unverified", "Nothing can be read.")
+
+
+async def test_a_runbook_sees_a_plugins_target_as_a_scan_does(guided):
+    assert (await guided.run("run scribble network")).state == "verified"
+    assert [finding.address for finding in await guided.findings()] == ["sign"]
+    async with guided.ctx.tools["network"].actions["scribble"].session() as session:
+        assert await session.survey() == (await guided.scan()).survey
+
+
+async def test_only_the_newest_plan_can_be_applied_and_only_once(guided, tmp_path):
+    (tmp_path / "sign").write_text("closed")
+    async with guided.session() as session:
+        older, newer = [(await session.plan()).prepared for _ in range(2)]
+        with pytest.raises(NoPlan):
+            await older.apply(Unrecorded())
+        assert (tmp_path / "sign").read_text() == "closed"
+        await newer.apply(Unrecorded())
+        with pytest.raises(NoPlan):
+            await newer.apply(Unrecorded())
 
 
 async def test_the_examples_action_goes_through_the_gate(example_plugin, make_world, tmp_path):
