@@ -5,13 +5,14 @@ from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
 
-import filelock
-
 from driftgate_core.errors import BackendError
 
 
 def take(path: Path, stack: ExitStack) -> bool:
     """If it is free, hold it until the stack closes."""
+    # Only here, as most commands take no lock.
+    import filelock
+
     # A soft lock, which is the fallback where there is no flock, would outlast a killed process.
     lock = filelock.FileLock(path, blocking=False, thread_local=False, fallback_to_soft=False)
     try:

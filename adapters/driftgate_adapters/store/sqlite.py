@@ -19,8 +19,9 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine, create_async_en
 from driftgate_adapters import locks
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
-from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.errors import Code, Refusal
 
+_LOCK_RETRY = 0.02
 _LISTEN_EVERY = 0.25
 
 
@@ -135,13 +136,29 @@ def using(path: Path, *, alone: bool = False) -> Iterator[None]:
 
 
 @asynccontextmanager
+async def _opening(path: Path) -> AsyncIterator[None]:
+    """Switching a new file to WAL fails, without waiting, if another process does the same.
+
+    Every command takes this lock, so it doesn't use `locks`, whose library is slow to import.
+    """
+    lock = _beside(path, "lock")
+    with ExitStack() as stack:
+        try:
+            file = stack.enter_context(lock.open("ab"))
+            while True:
+                with suppress(BlockingIOError):
+                    fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                    break
+                await asyncio.sleep(_LOCK_RETRY)
+        except OSError as error:
+            raise Refusal(Code.STORE, f"Can't lock {lock}: {error.strerror}.") from None
+        yield
+
+
+@asynccontextmanager
 async def open_sqlite(path: Path) -> AsyncIterator[SqliteStore]:
     with using(path):
         async with as_it_is(path) as store:
-            # Switching a new file to WAL fails, without waiting, if another process does the same.
-            try:
-                async with locks.held(_beside(path, "lock")):
-                    await store.migrate()
-            except BackendError as error:
-                raise Refusal(Code.STORE, str(error)) from None
+            async with _opening(path):
+                await store.migrate()
             yield store
