@@ -8,7 +8,7 @@ import json
 import sqlite3
 from contextlib import closing, nullcontext
 from dataclasses import replace
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
@@ -88,28 +88,25 @@ async def test_the_proposals_that_were_waiting_can_be_approved(tmp_path, make_wo
     restore(tmp_path, version)
     world = await make_world((tmp_path / "driftgate.toml").read_text())
     world.fake_backends()
-    world.clock.time = DUMPED_AT
+    # The freeze on staging is over by then.
+    world.clock.time = DUMPED_AT + timedelta(hours=2)
     world.infra["sandbox"].live["a"] = "2"
-    for proposal in await world.proposals(State.PENDING):
-        await world.ok("cli:ana", f"approve {proposal.id}")
+
+    async def approved(number):
+        await world.ok("cli:ana", f"approve {number}")
         await world.work()
-    print(
-        [
-            (
-                p.id,
-                p.target,
-                p.state,
-                p.note,
-                p.replaces,
-                p.plan.order,
-                p.tier,
-                len(p.votes),
-                p.plan.changes,
-            )
-            for p in (await world.proposals())[9:]
-        ]
-    )
-    assert 0
+        return await world.proposal(number)
+
+    paused, alerted, fix = await world.proposals(State.PENDING)
+    assert (await approved(fix.id)).state == "verified"
+    # A runbook's digest covers its folder, which is another here, so each is asked for again.
+    # Nothing clears the alert.
+    for old, ending in ((paused, "verified"), (alerted, "unverified")):
+        superseded = await approved(old.id)
+        assert superseded.state == "superseded"
+        new = await approved(superseded.replaced_by)
+        assert (new.state, new.plan.order) == (ending, old.plan.order)
+    assert (tmp_path / "trimmed").read_text() == "web\n"
 
 
 @pytest.mark.slow

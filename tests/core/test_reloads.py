@@ -73,7 +73,7 @@ async def test_of_replicas_that_differ_the_newer_one_does_the_work(process, tmp_
     assert await older.refused(OLGA, "run mend api") == "target_changed"
     await newer.ok(OLGA, "run mend api")
     await newer.ok(ANA, "approve 1")
-    assert await older.work() == [False] and await newer.work() == [True]
+    assert await older.work() == [] and await newer.work() == [True]
     assert (tmp_path / "new").exists() and await newer.states() == ["verified"]
 
 

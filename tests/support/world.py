@@ -24,7 +24,6 @@ from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver
 from driftgate_core.workflows.run.attempt import Attempt
-from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.runtime import audit
 from driftgate_core.workflows.upkeep import recover
 from tests.support.fakes import FakeChat, FakeClock, FakeInfra
@@ -75,6 +74,13 @@ def team(top="", prod="", channels=(PROD,)):
 
 def fake_estate(network="", **options):
     return team(**options) + FAKE_TARGETS.format(network=network)
+
+
+class HeldJobs(list):
+    """Keeps a server's jobs for the test to run, so that their errors fail the test."""
+
+    def start(self, _key, job):
+        self.append(job)
 
 
 class World:
@@ -136,12 +142,23 @@ class World:
         return await self.scan()
 
     async def work(self):
-        """Everything a server would do now. Returns whether each approved proposal started."""
-        await recover.sweep(self.ctx)
-        approved = await self.proposals(State.APPROVED)
-        started = await asyncio.gather(*(execute(self.ctx, each) for each in approved))
-        await self.triage()
-        return [attempt is Attempt.RAN for attempt in started]
+        """Do the work that waits for a server. Returns whether each run that it took up started.
+
+        The server's own round decides what to start. One round's runs end before the next round's
+        triage, and so on, which gives every test the same order. Schedules need `serving`.
+        """
+        attempts = await asyncio.gather(*(job() for job in (await self._round()).runs))
+        for job in (await self._round()).scans:
+            await job()
+        for job in (await self._round()).deliveries:
+            await job()
+        return [attempt is Attempt.RAN for attempt in attempts]
+
+    async def _round(self):
+        loops = Loops(self.ctx, Exchange(self.app.store), ServerRole(), [])
+        loops.runs, loops.scans, loops.deliveries = HeldJobs(), HeldJobs(), HeldJobs()
+        await loops.start_waiting_work()
+        return loops
 
     @asynccontextmanager
     async def running(self):

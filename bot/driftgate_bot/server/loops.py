@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import Collection, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass
 from datetime import datetime, timedelta
 from functools import partial
 
@@ -35,6 +36,23 @@ log = logging.getLogger(__name__)
 # The pause before a round that failed, or a run or scan that couldn't start, is tried again.
 _AFTER_FAILURE, _BACK_OFF = 1.0, timedelta(seconds=5)
 _SHORTEST_REST, _AT_THE_LATEST = 0.05, timedelta(minutes=1)
+
+
+@dataclass(frozen=True)
+class Workload:
+    """Who was working on what when a round began."""
+
+    # When each lease ends, by its name.
+    leases: Mapping[str, datetime]
+    # The duties of each server that is up.
+    servers: Mapping[str, Collection[str]]
+    # Why each of these targets can't be worked on with this server's configuration.
+    mismatched: Mapping[str, str]
+    # The names that a scan must leave alone: leased, mismatched, or about to be run on.
+    busy: Collection[str]
+
+    def all_servers_have(self, duty: str) -> bool:
+        return all(duty in duties for duties in self.servers.values())
 
 
 class Loops:
@@ -100,36 +118,41 @@ class Loops:
         return duties
 
     async def tick(self, *, news: bool = True) -> datetime:
-        """Start whatever is due. Returns when to look again."""
+        """Make one round, and return when the next is due."""
         ctx, now = self.ctx, self.ctx.clock.now()
         duties = await self.announce()
-        await recover.sweep(ctx)
+        seen = await self.start_waiting_work()
+        if self.accepting and not self._reconciled and seen.all_servers_have(self._watching):
+            self.scans.start("following the configuration", partial(self._reconcile, ctx))
         for number in await self._exchange.waiting(duties):
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
+        if not self.accepting:
+            return now + presence.BEAT
+        # Going through every target is most of an idle round, so it waits for a reason.
+        if news or self._next_due <= now or seen.mismatched != self._mismatched:
+            self._note(seen.mismatched)
+            waits = [now + _AT_THE_LATEST, *seen.leases.values(), *self._not_before.values()]
+            scans = await self._start_scans(seen.busy, now)
+            self._next_due = min([*waits, *scans, *self._start_periodic_tasks(seen.leases, now)])
+        return min(now + presence.BEAT, self._next_due)
+
+    async def start_waiting_work(self) -> Workload:
+        """Close what is overdue. Then start the deliveries, triage and runs that are waiting."""
+        ctx, now = self.ctx, self.ctx.clock.now()
+        await recover.sweep(ctx)
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases.active(now), await reader.servers.duties(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
-            approved, untold = (
-                await reader.proposals.in_state(State.APPROVED),
-                await reader.findings.without_card(None),
-            )
+            approved = await reader.proposals.in_state(State.APPROVED)
+            untold = await reader.findings.without_card(None)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
-        if not self.accepting:
-            return now + presence.BEAT
-        if not self._reconciled and all(self._watching in each for each in servers.values()):
-            self.scans.start("following the configuration", partial(self._reconcile, ctx))
-        untold = [each for each in untold if each.target not in mismatched]
-        self._start_triage(untold, {it for each in servers.values() for it in each})
         busy = {*leases, *mismatched}
-        busy |= self._start_runs(approved, busy)
-        # Going through every target is most of an idle round, so it waits for a reason.
-        if news or self._next_due <= now or mismatched != self._mismatched:
-            self._note(mismatched)
-            waits = [now + _AT_THE_LATEST, *leases.values(), *self._not_before.values()]
-            scans = await self._start_scans(busy, now)
-            self._next_due = min([*waits, *scans, *self._start_periodic_tasks(leases, now)])
-        return min(now + presence.BEAT, self._next_due)
+        if self.accepting:
+            untold = [each for each in untold if each.target not in mismatched]
+            self._start_triage(untold, {it for each in servers.values() for it in each})
+            busy |= self._start_runs(approved, busy)
+        return Workload(leases, servers, mismatched, busy)
 
     def _note(self, mismatched: Mapping[str, str]) -> None:
         if names := sorted(mismatched.keys() - self._mismatched.keys()):
@@ -203,7 +226,7 @@ class Loops:
         if await take_turn(self.ctx, periodic_task.turn, periodic_task.every):
             await periodic_task.work()
 
-    async def _execute(self, proposal: Proposal) -> None:
+    async def _execute(self, proposal: Proposal) -> Attempt:
         with (
             self._backing_off(proposal.id),
             bound_contextvars(proposal=proposal.id, target=proposal.target),
@@ -211,10 +234,11 @@ class Loops:
             ctx = self.ctx
             result = await execute(ctx, proposal, wait=False)
             if result in (Attempt.RAN, Attempt.TARGET_BUSY) or ctx is not self.ctx:
-                return
+                return result
             async with self.ctx.store.read() as reader:
                 if (await load(reader, proposal.id)).state is State.APPROVED:
                     self._not_before[proposal.id] = self.ctx.clock.now() + _BACK_OFF
+            return result
 
     async def _scan(self, target: Target) -> None:
         with self._backing_off(target.name), bound_contextvars(target=target.name):
