@@ -38,25 +38,27 @@ def subscriptions(default, user):
 CASES = {
     "AWS_ACCESS_KEY_ID": KEYS,
     "AWS_ROLE_ARN": [
-        ROLE.format(*it) for it in (("1" * 12, "a"), ("1" * 12, "b"), ("2" * 12, "a"))
+        ROLE.format(*parts) for parts in (("1" * 12, "a"), ("1" * 12, "b"), ("2" * 12, "a"))
     ],
     ".aws/credentials": [f"[default]\naws_access_key_id = {key}" for key in KEYS],
     ".aws/config": [
-        f"[profile named]\nsso_account_id = {it}" for it in ("1", "1\nsso_role_name=b", "2")
+        f"[profile named]\nsso_account_id = {account}"
+        for account in ("1", "1\nsso_role_name=b", "2")
     ],
     "process/.aws/config": [
         f"""[default]\ncredential_process = echo '{{"AccessKeyId": "{key}"}}'""" for key in KEYS
     ],
     "GOOGLE_CREDENTIALS": [
-        json.dumps({"project_id": it, "private_key": key}) for it, key in ("a1", "a2", "b1")
+        json.dumps({"project_id": project, "private_key": key})
+        for project, key in ("a1", "a2", "b1")
     ],
     ".config/gcloud/configurations/config_default": [
-        f"[core]\nproject = {it}\naccount = {who}" for it, who in ("a1", "a2", "b1")
+        f"[core]\nproject = {project}\naccount = {who}" for project, who in ("a1", "a2", "b1")
     ],
     "ARM_SUBSCRIPTION_ID": ["a", "a", "b"],
-    ".azure/azureProfile.json": [subscriptions(*it) for it in ("a1", "a2", "b1")],
-    ".kube/config": [kubeconfig(*it) for it in ("a1", "a2", "b1")],
-    "named": [kubeconfig(*it) for it in ("a1", "a2", "b1")],
+    ".azure/azureProfile.json": [subscriptions(*parts) for parts in ("a1", "a2", "b1")],
+    ".kube/config": [kubeconfig(*parts) for parts in ("a1", "a2", "b1")],
+    "named": [kubeconfig(*parts) for parts in ("a1", "a2", "b1")],
 }
 
 
@@ -77,7 +79,7 @@ async def test_only_another_account_is_a_difference(tmp_path, name):
     assert first == renewed != other
 
 
-async def test_files_that_make_no_sense_say_nothing(tmp_path):
+async def test_malformed_files_give_no_account(tmp_path):
     for name in (name for name in CASES if name.startswith(".")):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_bytes(b"- [\xff")

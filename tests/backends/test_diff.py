@@ -7,7 +7,9 @@ from driftgate_core.redaction import Redactor
 
 
 def shown(before, after):
-    return [(it.before, it.after) for it in Differ(Redactor()).between(before, after, "rules")]
+    return [
+        (diff.before, diff.after) for diff in Differ(Redactor()).between(before, after, "rules")
+    ]
 
 
 MOVED = ('in the order ["deny", "allow"]', 'in the order ["allow", "deny"]')

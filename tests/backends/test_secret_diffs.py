@@ -15,7 +15,7 @@ KNOWN = "kn0wn-Xq7z"
 
 def changes(before, after):
     diffs = Differ(Redactor([KNOWN])).between(before, after)
-    sides = (f"{it.before or ''} > {it.after or ''}".strip() for it in diffs)
+    sides = (f"{diff.before or ''} > {diff.after or ''}".strip() for diff in diffs)
     return [each.replace(HIDDEN, "§").replace('"', "") for each in sides]
 
 
@@ -61,7 +61,7 @@ def test_everyday_words_in_a_secret_hide_nothing_elsewhere():
     source = {"type": "prometheus", "url": "http://prometheus:9090", "header": KNOWN}
     data = {"a.json": json.dumps(source), "level": "warning", "password": "swordfish"}
     data["b.yaml"] = "enabled: true\nlevel: debug"
-    encoded = {key: base64.b64encode(it.encode()).decode() for key, it in data.items()}
+    encoded = {key: base64.b64encode(value.encode()).decode() for key, value in data.items()}
     secret = {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "a"}, "data": encoded}
     secrets.learn_from(redactor := Redactor(), secret)
     ordinary = "warning: http://prometheus:9090 has enabled: true"
@@ -72,7 +72,7 @@ def test_a_word_that_an_ignore_rule_spells_out_stays_in_names_only():
     redactor = Redactor(["payments", KNOWN])
     redactor.keep_in_names(["configmap/a data.payments"])
     diffs = Differ(redactor).between({}, {"payments": "payments", KNOWN: "x"}, "data")
-    assert {it.path: it.after for it in diffs} == {
+    assert {diff.path: diff.after for diff in diffs} == {
         "data.payments": HIDDEN,
         f'data["{HIDDEN}"]': '"x"',
     }

@@ -262,7 +262,7 @@ protects = true
         {"days": 7, "deletion_protection": True},
     )
     world = await scan_plan([entry("aws_db_instance.a", live, declared)], top=rules)
-    assert [it.weakens for it in await world.findings()] == [("backups turned off",)]
+    assert [finding.weakens for finding in await world.findings()] == [("backups turned off",)]
 
 
 async def test_a_card_leads_with_it_and_a_revert_that_brings_it_back_says_so(kube, watch_cluster):

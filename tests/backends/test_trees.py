@@ -168,7 +168,7 @@ def test_a_file_that_is_run_always_counts(tmp_path, write, read):
     assert list(read(not_code=["log"], executed=[tmp_path / "envs/prod/log"]).files) == ["log"]
 
 
-def test_a_checkout_elsewhere_gives_the_same_digest(write, read):
+def test_a_checkout_in_another_folder_gives_the_same_digest(write, read):
     for top in ("0", "1"):
         write(f"{top}/.git/HEAD", f"{top}/net/main.tf", f"{top}/lib/a", text="../lib")
     first, second = (Covered(read(f"{top}/net")).added_to(PLAN, DIGEST) for top in "01")
@@ -201,7 +201,7 @@ def test_many_files_are_stored_and_named_by_folder(write, read):
     )
 
 
-async def test_what_each_look_writes_is_told_from_an_edit_during_one(write, read):
+async def test_a_file_that_planning_writes_is_told_from_an_edit_during_it(write, read):
     write("envs/prod/stamp", "envs/prod/script")
     looks = []
 

@@ -1,4 +1,4 @@
-"""What stands between a plugin and the gate, and what stands in for one that is broken."""
+"""Checking plugins' plans before the gate sees them, and handling plugins that fail to load."""
 
 from collections.abc import AsyncIterator, Collection, Sequence
 from contextlib import asynccontextmanager
@@ -18,11 +18,11 @@ from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Backend, Journal, PlanResult, Prepared, Session, Settled
 
-_WORST = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
+_HIGHEST_RISK = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
 
 
 class _PluginGuard:
-    """Turns a plugin's plans into `Prepared` ones, and holds each to what the gate relies on."""
+    """Turns a plugin's plans into `Prepared` ones, and enforces what the gate relies on."""
 
     def __init__(
         self, inner: PluginSession, digest: Digester, offered: Collection[CatalogAction]
@@ -62,14 +62,16 @@ class _PluginGuard:
 
     def checked(self, plan: Plan, order: Order | None) -> Plan:
         if not isinstance(plan.envelope, Envelope):
-            raise BackendError("The plugin's plan has no envelope, so it can't be judged.")
-        floors = [it.envelope for it in self._offered if order and it.name == order.action]
+            raise BackendError("The plugin's plan has no envelope, so its risk is unknown.")
+        minimums = [
+            action.envelope for action in self._offered if order and action.name == order.action
+        ]
         if any(change.action.destroys for change in plan.changes):
-            floors.append(Envelope(Reversibility.IRREVERSIBLE, Impact.ONE))
-        envelopes = [plan.envelope, *floors]
+            minimums.append(Envelope(Reversibility.IRREVERSIBLE, Impact.ONE))
+        envelopes = [plan.envelope, *minimums]
         envelope = Envelope(
-            max((each.reversibility for each in envelopes), key=lambda it: it.rank),
-            max((each.impact for each in envelopes), key=lambda it: it.rank),
+            max((each.reversibility for each in envelopes), key=lambda level: level.rank),
+            max((each.impact for each in envelopes), key=lambda level: level.rank),
         )
         # Whatever its own digest leaves out, what people were shown is covered.
         shown = replace(plan, envelope=envelope, order=order)
@@ -95,8 +97,11 @@ class Unloadable(TargetSettings):
     model_config = ConfigDict(extra="ignore")
 
     def backend(self, provisions: Provisions) -> Backend:
+        # The lookup raises the plugin's own error.
         KINDS[self.kind]
-        raise Broken(f"The plugin for “{self.kind}” was mended after the start. Start again.")
+        raise Broken(
+            f"The plugin for “{self.kind}” was fixed after driftgate started. Restart driftgate."
+        )
 
     async def checkup(self, provisions: Provisions) -> str:
         return str(self.backend(provisions))
@@ -117,11 +122,14 @@ def _offered(name: str) -> CatalogAction:
     try:
         return ACTIONS[name].offered(name)
     except Broken as error:
-        return CatalogAction(name, str(error), _WORST)
+        return CatalogAction(name, str(error), _HIGHEST_RISK)
 
 
 def extra_actions(target: TargetSettings) -> list[CatalogAction]:
-    """The kind's own action wins over a plugin's of the same name."""
+    """Return the actions that plugins add to a target.
+
+    The kind's own action wins over a plugin's of the same name.
+    """
     own = {each.name for each in target.actions()}
     return [_offered(name) for name in dict.fromkeys(target.extra_actions) if name not in own]
 

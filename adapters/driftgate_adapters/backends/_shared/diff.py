@@ -1,4 +1,4 @@
-"""The differences between two JSON values, attribute by attribute, with no secret showing."""
+"""The differences between two JSON values, attribute by attribute, with secrets hidden."""
 
 import itertools
 import json
@@ -30,26 +30,26 @@ class Secret:
 
 @dataclass(frozen=True)
 class Placeholder:
-    """Stands where the value can't be known yet."""
+    """Text that is shown instead of a value that can't be known yet."""
 
     words: str
 
 
 def is_empty(value: Any) -> bool:
-    """Providers swap null, "", [] and {} for each other without meaning anything by it."""
+    """Whether a value is null, "", [] or {}. Providers use these interchangeably."""
     if isinstance(value, Secret):
         return is_empty(value.value)
     return value is None or value in ("", [], {})
 
 
-def _by_name(owner: dict[str, Any], key: str) -> Any:
+def _masked_by_name(owner: dict[str, Any], key: str) -> Any:
     value = owner.get(key)
     return Secret(value) if is_named_secret(name_of(owner, key), value) else value
 
 
-def _by_flag(items: list[Any]) -> list[Any]:
+def _masked_by_flag(items: list[Any]) -> list[Any]:
     secret = set(after_flags(items))
-    return [Secret(item) if place in secret else item for place, item in enumerate(items)]
+    return [Secret(item) if index in secret else item for index, item in enumerate(items)]
 
 
 def _quoted(redacted: str) -> str:
@@ -67,7 +67,7 @@ def _parsed(value: Any) -> Any:
 
 
 def as_document(value: Any) -> Any:
-    """The object or array in a string that holds JSON, such as a policy. Otherwise None."""
+    """Return the object or array in a string of JSON, such as a policy, or else None."""
     if (document := _parsed(value)) is not None:
         try:
             nesting.require_shallow(document, "It", _parsed)
@@ -76,18 +76,18 @@ def as_document(value: Any) -> Any:
     return document
 
 
-def _meaning(value: Any) -> Any:
+def _without_empty(value: Any) -> Any:
     if isinstance(value, dict):
-        return {key: _meaning(item) for key, item in value.items() if not is_empty(item)}
-    return list(map(_meaning, value)) if isinstance(value, list) else value
+        return {key: _without_empty(item) for key, item in value.items() if not is_empty(item)}
+    return list(map(_without_empty, value)) if isinstance(value, list) else value
 
 
 def _identity(value: Any) -> str:
-    return json.dumps(_meaning(value), sort_keys=True, default=vars)
+    return json.dumps(_without_empty(value), sort_keys=True, default=vars)
 
 
 def same_meaning(one: Any, other: Any) -> bool:
-    """But for empty values, and the layout of JSON."""
+    """Whether two values are equal, ignoring empty values and the layout of JSON."""
     if is_empty(one) and is_empty(other):
         return True
     return _identity(as_document(one) or one) == _identity(as_document(other) or other)
@@ -98,20 +98,20 @@ class Differ:
         self._redactor = redactor
 
     def show(self, value: Any) -> str:
-        """A value on one line, leaving out its empty attributes."""
+        """Render a value on one line, without its empty attributes."""
         if isinstance(value, Secret):
             return _quoted("\n".join(value.outline)) if value.outline else HIDDEN
         if isinstance(value, Placeholder):
             return value.words
         if isinstance(value, dict):
             pairs = (
-                f"{self._step('', key)} = {self.show(_by_name(value, key))}"
+                f"{self._child_path('', key)} = {self.show(_masked_by_name(value, key))}"
                 for key, item in value.items()
                 if not is_empty(item)
             )
             return "{" + ", ".join(pairs) + "}"
         if isinstance(value, list):
-            return "[" + ", ".join(map(self.show, _by_flag(value))) + "]"
+            return "[" + ", ".join(map(self.show, _masked_by_flag(value))) + "]"
         if (document := as_document(value)) and not self._is_secret(value):
             return self.show(document)
         if isinstance(value, str):
@@ -126,18 +126,18 @@ class Differ:
         if all(isinstance(side, dict) for side in sides):
             before, after = before or {}, after or {}
             for key in sorted({*before, *after}):
-                old, new = _by_name(before, key), _by_name(after, key)
+                old, new = _masked_by_name(before, key), _masked_by_name(after, key)
                 if old != new:
-                    yield from self.between(old, new, self._step(path, key))
+                    yield from self.between(old, new, self._child_path(path, key))
         elif isinstance(before, list) and isinstance(after, list):
-            yield from self._lists(_by_flag(before), _by_flag(after), path)
+            yield from self._diff_lists(_masked_by_flag(before), _masked_by_flag(after), path)
         elif all(isinstance(side, Secret) and side.outline for side in sides):
-            yield from self._outlines(before, after, path)
+            yield from self._diff_outlines(before, after, path)
         elif any(map(self._is_secret, sides)):
-            # The old value of a secret is one too, though nothing may be left that says so.
+            # The old value of a secret is one too, even if nothing marks it any more.
             yield Diff(path, self._hidden(before), self._hidden(after))
         elif isinstance(before, str) and isinstance(after, str):
-            yield from self._texts(before, after, path)
+            yield from self._diff_texts(before, after, path)
         else:
             yield self.whole(before, after, path)
 
@@ -146,7 +146,7 @@ class Differ:
         return Diff(path, changed_lines.old_value(old, new) if old and new else old, new)
 
     def _is_secret(self, value: Any) -> bool:
-        """Whether all of it is."""
+        """Whether the whole value is secret."""
         if isinstance(value, str | int | float) and not isinstance(value, bool):
             return self._redactor.replace(str(value)).strip() == HIDDEN
         return isinstance(value, Secret)
@@ -158,35 +158,37 @@ class Differ:
             return self.show(value)
         return None if is_empty(value) else HIDDEN
 
-    def _outlines(self, before: Secret | None, after: Secret | None, path: str) -> Iterator[Diff]:
+    def _diff_outlines(
+        self, before: Secret | None, after: Secret | None, path: str
+    ) -> Iterator[Diff]:
         if not (before and after) or before.value.splitlines() == after.value.splitlines():
             yield Diff(path, self._hidden(before), self._hidden(after))
             return
-        for gone, come in hunks(before.value.splitlines(), after.value.splitlines()):
-            for at in gone:
+        for removed, added in hunks(before.value.splitlines(), after.value.splitlines()):
+            for at in removed:
                 yield Diff(f"{path} line {at + 1}", _quoted(before.outline[at]), None)
-            for at in come:
+            for at in added:
                 yield Diff(f"{path} line {at + 1}", None, _quoted(after.outline[at]))
 
-    def _step(self, path: str, key: str) -> str:
+    def _child_path(self, path: str, key: str) -> str:
         name = one_line(self._redactor.name(key))
         if re.fullmatch(r"[\w-]+", name):
             return f"{path}.{name}" if path else name
         return f'{path}["{name}"]' if path else f'"{name}"'
 
-    def _lists(self, before: list[Any], after: list[Any], path: str) -> Iterator[Diff]:
-        """Many lists are really sets, so items are matched by value and not by position."""
+    def _diff_lists(self, before: list[Any], after: list[Any], path: str) -> Iterator[Diff]:
+        """Compare two lists. Many are really sets, so items are matched by value, not position."""
         gone, new = _unmatched(before, after), _unmatched(after, before)
         if moved := _moved(_without(before, gone), _without(after, new)):
             old_order, new_order = (f"in the order {self.show(side)}" for side in moved)
             yield Diff(path, old_order, new_order)
-        for index, twin in _twins(gone, new):
-            yield from self.between(gone.pop(index), new.pop(twin), f"{path}[{twin}]")
+        for index, new_index in _edited_pairs(gone, new):
+            yield from self.between(gone.pop(index), new.pop(new_index), f"{path}[{new_index}]")
         removed, added = ([self.show(item) for item in side.values()] for side in (gone, new))
         yield from (Diff(path, item, None) for item in changed_lines.old_items(removed, added))
         yield from (Diff(path, None, item) for item in added)
 
-    def _texts(self, before: str, after: str, path: str) -> Iterator[Diff]:
+    def _diff_texts(self, before: str, after: str, path: str) -> Iterator[Diff]:
         old, new = as_document(before), as_document(after)
         if old is not None and new is not None:
             diffs = list(self.between(old, new, path))
@@ -202,44 +204,44 @@ class Differ:
 
 
 def _unmatched(items: list[Any], others: list[Any]) -> dict[int, Any]:
-    spare, left = Counter(map(_identity, others)), {}
+    spare, unmatched = Counter(map(_identity, others)), {}
     for index, item in enumerate(items):
         key = _identity(item)
         spare[key] -= 1
         if spare[key] < 0:
-            left[index] = item
-    return left
+            unmatched[index] = item
+    return unmatched
 
 
-def _without(items: list[Any], places: Collection[int]) -> list[Any]:
-    return [item for place, item in enumerate(items) if place not in places]
+def _without(items: list[Any], indexes: Collection[int]) -> list[Any]:
+    return [item for index, item in enumerate(items) if index not in indexes]
 
 
 def _moved(before: list[Any], after: list[Any]) -> tuple[list[Any], list[Any]] | None:
-    """Of two lists with the same items, the stretch in which their order differs."""
+    """Return the stretch in which two lists of the same items differ in order, if any."""
     pairs = enumerate(zip(before, after, strict=True))
-    places = [place for place, (old, new) in pairs if _identity(old) != _identity(new)]
-    if not places:
+    indexes = [index for index, (old, new) in pairs if _identity(old) != _identity(new)]
+    if not indexes:
         return None
-    stretch = slice(places[0], places[-1] + 1)
+    stretch = slice(indexes[0], indexes[-1] + 1)
     return before[stretch], after[stretch]
 
 
-def _twins(gone: dict[int, Any], new: dict[int, Any]) -> list[tuple[int, int]]:
-    """Pairs that are one block before and after an edit: more alike than different."""
+def _edited_pairs(gone: dict[int, Any], new: dict[int, Any]) -> list[tuple[int, int]]:
+    """Pair each removed block with the added block that it became: more alike than different."""
     if len(gone) * len(new) > _MOST_PAIRS:
         return []
     alone = len(gone) == len(new) == 1
     scored = []
-    for (index, old), (twin, other) in itertools.product(gone.items(), new.items()):
+    for (index, old), (new_index, other) in itertools.product(gone.items(), new.items()):
         if isinstance(old, dict) and isinstance(other, dict):
-            old, other = _meaning(old), _meaning(other)
+            old, other = _without_empty(old), _without_empty(other)
             keys = {*old, *other}
             same = sum(old.get(key) == other.get(key) for key in keys)
             if alone or 2 * same >= len(keys):
-                scored.append((len(keys) - same, index, twin))
+                scored.append((len(keys) - same, index, new_index))
     pairs: dict[int, int] = {}
-    for _, index, twin in sorted(scored):
-        if index not in pairs and twin not in pairs.values():
-            pairs[index] = twin
+    for _, index, new_index in sorted(scored):
+        if index not in pairs and new_index not in pairs.values():
+            pairs[index] = new_index
     return sorted(pairs.items())

@@ -19,7 +19,7 @@ _LARGEST = 2**20
 @dataclass(frozen=True)
 class Draft:
     kind: str
-    # What its name is made from, the most telling part last.
+    # The parts that the target's name is made from, the most specific last.
     words: tuple[str, ...]
     lines: tuple[str, ...]
 
@@ -38,13 +38,16 @@ def quoted(value: object) -> str:
 
 
 def quoted_path(top: Path, path: Path) -> str:
-    """A relative path that starts with “~” would be read as someone's home."""
+    """Quote a path relative to `top`.
+
+    One that would start with “~” stays absolute, or it would be read as a home folder.
+    """
     relative = str(path.relative_to(top))
     return quoted(path if relative.startswith("~") else relative)
 
 
 def small_text(path: Path) -> str:
-    """Empty if the file is large or can't be read."""
+    """Return a file's text, or "" if it is large or can't be read."""
     try:
         small = path.stat().st_size <= _LARGEST
         return path.read_text(encoding="utf-8-sig", errors="replace") if small else ""
@@ -69,5 +72,5 @@ class SourceTree:
         # A name that isn't text can't be written in the configuration.
         self.files = [path for path in deployed if str(path.relative_to(top)).isprintable()]
         self.yaml_texts = {
-            it: small_text(it) for it in self.files if it.suffix in (".yml", ".yaml")
+            path: small_text(path) for path in self.files if path.suffix in (".yml", ".yaml")
         }

@@ -1,4 +1,4 @@
-"""A target's `env_command`: variables that are fetched for one sitting, and kept nowhere."""
+"""A target's `env_command`: variables that are fetched for one session and never stored."""
 
 import json
 from dataclasses import replace
@@ -12,16 +12,16 @@ from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip
 
-_PATIENCE = timedelta(minutes=2)
+_TIMEOUT = timedelta(minutes=2)
 _LARGEST = 2**20
 
 
-def _variables(printed: str) -> dict[str, str]:
-    """No error quotes what was printed."""
+def _variables(output: str) -> dict[str, str]:
+    """Parse the command's output. No error quotes it, as it may have secrets."""
     found = {}
-    if printed.lstrip().startswith("{"):
+    if output.lstrip().startswith("{"):
         try:
-            document = nesting.load_json(printed, "What env_command printed")
+            document = nesting.load_json(output, "What env_command printed")
         except ValueError:
             raise BackendError("env_command printed JSON that isn't valid.") from None
         for name, value in document.items():
@@ -29,7 +29,7 @@ def _variables(printed: str) -> dict[str, str]:
                 raise BackendError("env_command's JSON must be one flat object of values.")
             found[name] = value if isinstance(value, str) else json.dumps(value)
     else:
-        for entry in env_file.entries(printed):
+        for entry in env_file.entries(output):
             if entry.error or (entry.key and entry.value is None):
                 raise BackendError(
                     f"Line {entry.original.line} of what env_command printed isn't NAME=VALUE."
@@ -46,7 +46,7 @@ def _variables(printed: str) -> dict[str, str]:
     if not found:
         raise BackendError("env_command printed no variables. It should print NAME=VALUE or JSON.")
     if any(not name or "=" in name or "\0" in name + value for name, value in found.items()):
-        raise BackendError("env_command printed a name or value that no variable can have.")
+        raise BackendError("env_command printed an invalid variable name or value.")
     return found
 
 
@@ -54,22 +54,24 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
     if not target.env_command:
         return provisions
     env, redactor = target.tool_environment(provisions)
-    ended = await runner.run(
+    result = await runner.run(
         command_line(target.env_command, provisions.folder, env),
         cwd=provisions.folder,
         env=env,
-        timeout=min(_PATIENCE, target.timeout),
+        timeout=min(_TIMEOUT, target.timeout),
         grace=timedelta(seconds=5),
         largest=_LARGEST,
         encoding="utf-8-sig",
     )
-    if ended.code:
-        redactor.learn([line.partition("=")[2].strip("\"'") for line in ended.stdout.splitlines()])
-        said = clip(redactor.text(ended.stderr).strip(), 600)
-        raise BackendError(f"env_command exited with {ended.code}.\n{said}".strip())
-    provisions = replace(provisions, fetched=_variables(ended.stdout))
+    if result.code:
+        redactor.learn([line.partition("=")[2].strip("\"'") for line in result.stdout.splitlines()])
+        stderr = clip(redactor.text(result.stderr).strip(), 600)
+        raise BackendError(f"env_command exited with {result.code}.\n{stderr}".strip())
+    provisions = replace(provisions, fetched=_variables(result.stdout))
     if provisions.publish_secrets:
         fetched = Redactor()
-        fetched.learn({name: it for name, it in provisions.fetched.items() if env.get(name) != it})
+        fetched.learn(
+            {name: value for name, value in provisions.fetched.items() if env.get(name) != value}
+        )
         await provisions.publish_secrets(fetched)
     return provisions

@@ -1,4 +1,4 @@
-"""The one way to open a backend's session: for a scan, a run, a runbook's action or a patch."""
+"""Opening a backend's session. Every scan, run, runbook action and patch goes through here."""
 
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -19,7 +19,7 @@ MakeBackend = Callable[[TargetSettings, Provisions], Backend]
 
 @dataclass(frozen=True)
 class PerSessionBackend:
-    """A backend that is made anew for each session, with variables and code as they are then."""
+    """A backend that is rebuilt for each session, with the current variables and code."""
 
     target: TargetSettings
     provisions: Provisions
@@ -37,7 +37,7 @@ class PerSessionBackend:
 
 @asynccontextmanager
 async def open_session(ready: Workspace, make: MakeBackend) -> AsyncIterator[Session]:
-    """Open a session in a workspace that is there already."""
+    """Open a session in an existing workspace."""
     async with make(ready.target, ready.provisions).session() as inner:
         guard = _Guard(inner, ready)
         yield replace(

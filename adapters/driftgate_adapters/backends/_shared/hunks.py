@@ -9,12 +9,15 @@ from itertools import pairwise
 # difflib's time can grow with the square of the lines, or faster.
 _MOST_PAIRS = 1000 * 1000
 
-# The numbers of the lines that go, and of those that come in their place.
+# The numbers of the removed lines, and of the lines that replace them.
 Hunk = tuple[range, range]
 
 
 def hunks(old: Sequence[str], new: Sequence[str]) -> Iterator[Hunk]:
-    """Long texts are first parted at the lines that each has exactly once."""
+    """Yield the ranges of lines that differ.
+
+    Long texts are first split at the lines that each has exactly once.
+    """
     if len(old) * len(new) <= _MOST_PAIRS:
         yield from _exact(old, new, 0, 0)
         return
@@ -39,13 +42,13 @@ def _exact(old: Sequence[str], new: Sequence[str], at: int, new_at: int) -> Iter
 
 
 def _anchors(old: Sequence[str], new: Sequence[str]) -> list[tuple[int, int]]:
-    """The most such lines that keep their order, each with its number on both sides."""
+    """Return the longest in-order run of lines that each text has once, as pairs of numbers."""
     in_old, in_new = Counter(old), Counter(new)
-    places = {line: at for at, line in enumerate(new) if in_old[line] == in_new[line] == 1}
+    new_numbers = {line: at for at, line in enumerate(new) if in_old[line] == in_new[line] == 1}
     # For each length, the rising run that ends lowest. Each pair is linked to the one before it.
     ends: list[tuple[int, int]] = []
     earlier: dict[tuple[int, int], tuple[int, int] | None] = {}
-    for pair in ((at, places[line]) for at, line in enumerate(old) if line in places):
+    for pair in ((at, new_numbers[line]) for at, line in enumerate(old) if line in new_numbers):
         length = bisect_left(ends, pair[1], key=lambda end: end[1])
         earlier[pair] = ends[length - 1] if length else None
         ends[length : length + 1] = [pair]

@@ -1,4 +1,4 @@
-"""How a target's `ignore` is written."""
+"""Parsing the rules in a target's `ignore`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""What the kinds that are only ever observed have in common."""
+"""Helpers for the kinds of target that are only observed, and never fixed."""
 
 from collections.abc import Awaitable, Callable, Sequence
 
@@ -10,7 +10,7 @@ from driftgate_core.ports.backend import PlanResult, Session
 
 
 def observe_only_session(look: Callable[[], Awaitable[Survey]]) -> Session:
-    """A session whose plans can be shown, but not applied."""
+    """Return a session whose plans can be shown, but not applied."""
 
     async def plan(only: Sequence[str] = ()) -> PlanResult:
         return PlanResult(await look())

@@ -1,4 +1,4 @@
-"""One kind of change to a target's code: how it is written, and how it is tried."""
+"""One kind of change to a target's code: how it is written, and how it is tested."""
 
 from collections.abc import Mapping
 from typing import Generic, TypeVar
@@ -18,5 +18,9 @@ class PatchKind(Generic[Settings]):
         raise NotImplementedError
 
     async def prove(self, patched: Settings) -> tuple[bool, str]:
-        """Whether it does all that it should, and what was seen. A patch that breaks raises."""
+        """Test the patched code.
+
+        Return whether it does all that it should, and what was seen. Raises if the patch breaks the
+        code.
+        """
         raise NotImplementedError

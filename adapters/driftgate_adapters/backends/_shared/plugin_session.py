@@ -18,11 +18,11 @@ class PluginSession:
     """
 
     async def plan(self, only: Sequence[str] = ()) -> Survey:
-        """Look at the target, and plan a fix for these addresses or, with none, for all."""
+        """Scan the target, and plan a fix for these addresses or, with none, for all."""
         raise NotImplementedError
 
     async def prepare(self, order: Order) -> Plan | None:
-        """Plan an action. None if it would change nothing."""
+        """Plan an action. Return None if it would change nothing."""
         raise BackendError(f"This kind of target can't {order.action}.")
 
     async def apply(self, journal: Journal) -> None:
@@ -30,22 +30,22 @@ class PluginSession:
         raise BackendError("This kind of target can't apply a plan.")
 
     async def settle(self) -> str | None:
-        """Wait until a fresh look shows the apply in effect, or raise `Unsettled`.
+        """Wait until a new scan would show the apply in effect, or raise `Unsettled`.
 
         It may return a sentence on what it saw.
         """
         raise NothingLooked
 
     def snapshot(self) -> dict[str, str]:
-        """By address: what the last plan would change, as it stands now, redacted."""
+        """Return the current state of what the last plan would change, redacted, by address."""
         return {}
 
     def ignore_rule(self, changes: Sequence[Change]) -> str:
-        """Advice on how to make the tool leave alone these changes, which keep coming back."""
+        """Return advice on making the tool ignore these changes, which keep coming back."""
         return ""
 
     async def place(self) -> str:
-        """Which real thing this is, where the target's settings alone don't say."""
+        """Return which real thing this is, if the target's settings alone don't say."""
         return ""
 
 

@@ -1,4 +1,4 @@
-"""Waiting for infrastructure, which tells nobody when it is ready."""
+"""Polling infrastructure until it is ready."""
 
 from collections.abc import Awaitable, Callable
 from datetime import timedelta
@@ -12,20 +12,20 @@ _BACKOFF = tenacity.wait_exponential(multiplier=0.05, exp_base=1.5, max=2)
 
 
 async def until(obstacle: Callable[[], Awaitable[str | None]], patience: timedelta) -> None:
-    """Look until nothing is in the way, or give up and say what still is."""
+    """Poll until `obstacle` returns nothing. On timeout, raise `Unsettled` with its last text."""
 
-    async def look() -> str | None:
-        """tenacity awaits only an `async def`, and `obstacle` may be a lambda."""
+    async def poll() -> str | None:
+        """Call `obstacle`, which may be a lambda: tenacity awaits only an `async def`."""
         return await obstacle()
 
     def pause(state: tenacity.RetryCallState) -> float:
-        """The last pause is cut short, so that the last look is at the deadline."""
+        """Return the next delay. The last is cut short, so the last poll is at the deadline."""
         return min(_BACKOFF(state), patience.total_seconds() - (state.seconds_since_start or 0))
 
     retrying = tenacity.AsyncRetrying(
         retry=tenacity.retry_if_result(bool), wait=pause, stop=tenacity.stop_after_delay(patience)
     )
     try:
-        await retrying(look)
+        await retrying(poll)
     except tenacity.RetryError as error:
         raise Unsettled(f"After {duration(patience)}: {error.last_attempt.result()}") from None

@@ -74,20 +74,25 @@ class Provisions:
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
     memory: Memory = field(default_factory=TemporaryMemory, repr=False)
-    # Lets alerts and reasons be rid of what `env_command` printed.
+    # Shares what `env_command` printed, so that it is redacted from alerts and reasons too.
     publish_secrets: Callable[[Redactor], Awaitable[None]] | None = field(default=None, repr=False)
 
     @property
     def secrets(self) -> list[str]:
-        """A header's value is often a scheme and then the secret itself."""
+        """The secret values to redact.
+
+        A header is often a scheme and then the secret, so the bare secret is listed too.
+        """
         private = [self.variables.get(name, "") for name in self.private]
         bare = (re.sub(r"(?i)^(bearer|basic|token) +", "", each) for each in private)
-        named = (it for name, it in self.variables.items() if is_named_secret(name, it))
-        in_urls = secrets_in([it for it in self.variables.values() if "://" in it and "@" in it])
+        named = (value for name, value in self.variables.items() if is_named_secret(name, value))
+        in_urls = secrets_in(
+            [value for value in self.variables.values() if "://" in value and "@" in value]
+        )
         return [*self.own_secrets, *private, *bare, *named, *in_urls]
 
 
-_NOT_FOR_PLANS = {
+_NOT_FOR_PLANNING = {
     *("environment", "git", "delivery", "timeout"),
     *("every", "cron", "timezone", "alerts", "checks", "check_every"),
 }
@@ -116,16 +121,16 @@ class TargetSettings(Table):
     has_drift: ClassVar[bool] = True
     # The keys whose paths are inside the repository, where there is one.
     code_keys: ClassVar[tuple[str, ...]] = ("path",)
-    # If not, a repository that can't be reached doesn't stand in the way of a restart.
+    # If false, an action such as a restart can run while the repository is unreachable.
     orders_need_code: ClassVar[bool] = True
     # The kind's keys that say which real thing a target is. None for all that the kind adds.
     identity_keys: ClassVar[tuple[str, ...] | None] = None
-    # Those that tell two targets on one real thing apart. A change to them points nowhere else.
+    # The keys that tell two targets on one real thing apart. Changing them doesn't move a target.
     variant_keys: ClassVar[tuple[str, ...]] = ()
-    # Those that decide what an order does, besides the identity's.
+    # The keys that decide what an order does, besides the identity keys.
     digest_keys: ClassVar[tuple[str, ...]] = ()
 
-    # Its table, as the file has it.
+    # The target's table, as written in the file.
     _written: dict[str, Any] = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="before")
@@ -149,7 +154,9 @@ class TargetSettings(Table):
             table = {**table, "path": "."}
         if str(table.get("path", "")).strip().startswith(("/", "~")):
             raise ValueError("with git, path is inside the repository. Leave out its first /")
-        return {key: inside(it) if key in cls.code_keys else it for key, it in table.items()}
+        return {
+            key: inside(value) if key in cls.code_keys else value for key, value in table.items()
+        }
 
     @model_validator(mode="wrap")
     @classmethod
@@ -165,17 +172,20 @@ class TargetSettings(Table):
         return self.identity_keys
 
     def identity(self) -> str:
-        """A digest that stays the same when the target is renamed, or moved to an environment."""
+        """Return a hash that stays the same when the target is renamed or changes environment."""
         facts = self._comparable(*self._identity_keys(), "env", "env_command")
         if self.env_from:
             facts["env_from"] = self.env_from
         if self.git:
             facts["git"] = (place_of(self.git.url), self.git.ref)
-        place, variant = digest_of(self.kind, facts), self._comparable(*self.variant_keys)
-        return place + VARIANT + digest_of(self.kind, variant) if variant else place
+        location, variant = digest_of(self.kind, facts), self._comparable(*self.variant_keys)
+        return location + VARIANT + digest_of(self.kind, variant) if variant else location
 
     def _comparable(self, *keys: str) -> dict[str, Any]:
-        """Without defaults, so that a key that a later release adds changes no identity."""
+        """Return these keys' values for comparing.
+
+        Defaults are left out, so that a key that a later release adds changes no identity.
+        """
         fields, given = type(self).model_fields, self.model_fields_set
         values = {
             key: comparable(value, self._written.get(key))
@@ -185,12 +195,15 @@ class TargetSettings(Table):
         return {key: value for key, value in values.items() if value != {}}
 
     def pattern(self) -> Path | None:
-        """Its `path`, where that has a `*` and so stands for many roots."""
+        """Return the target's `path` if it has a `*`, and so stands for many roots."""
         path = getattr(self, "path", None)
         return path if isinstance(path, Path) and "*" in str(path) and not path.exists() else None
 
     def for_root(self, pattern: Path, root: Path, folders: Sequence[str]) -> Self:
-        """For one of those roots. `folders` are what the parts with a `*` matched."""
+        """Return the settings for one root of a pattern.
+
+        `folders` are what the parts with a `*` matched.
+        """
         settings, matched = self.moved(pattern, root), iter(folders)
         parts = str(self._written.get("path", "")).split("/")
         path = "/".join(next(matched, part) if "*" in part else part for part in parts)
@@ -199,15 +212,22 @@ class TargetSettings(Table):
 
     def code_paths(self) -> list[Path]:
         values = (getattr(self, key, None) for key in self.code_keys)
-        return [it for each in values for it in (each if isinstance(each, tuple) else [each]) if it]
+        return [
+            path
+            for each in values
+            for path in (each if isinstance(each, tuple) else [each])
+            if path
+        ]
 
     def repository_paths(self) -> list[str]:
         return [
-            it.relative_to(TOP).as_posix() for it in self.code_paths() if it.is_relative_to(TOP)
+            path.relative_to(TOP).as_posix()
+            for path in self.code_paths()
+            if path.is_relative_to(TOP)
         ]
 
     def moved(self, old: Path, new: Path) -> Self:
-        """With those of its code's paths that are in one folder in another."""
+        """Return a copy whose code paths under `old` are under `new` instead."""
 
         def move(value: Any) -> Any:
             if isinstance(value, tuple):
@@ -219,29 +239,34 @@ class TargetSettings(Table):
         return self.model_copy(update={key: move(getattr(self, key)) for key in keys})
 
     def output_paths(self) -> dict[str, Path]:
-        """Where driftgate itself writes for this target, by key. No two targets may share one."""
+        """Return the paths that driftgate writes for this target, by key.
+
+        No two targets may share one.
+        """
         return {}
 
     def root_marks(self) -> tuple[str, ...]:
-        """How a file's name ends, if a folder that has it is code for this kind."""
+        """Return the file suffixes that mark a folder as code for this kind."""
         return (".yaml", ".yml", ".json")
 
     def amendments(self) -> tuple[str, ...]:
-        """The verbs that can make a patch for its code."""
+        """Return the verbs that can make a patch for the target's code."""
         return ()
 
     def patch_kind(self, order: Order, provisions: Provisions) -> PatchKind[Self]:
-        """How one of those verbs makes its patch. `accept` goes through the backend instead."""
+        """Return how an order's verb makes its patch. `accept` uses the backend instead."""
         raise NotImplementedError
 
     def for_planning(self) -> object:
-        """All that bears on its plans, as the file has it. When and how it is watched doesn't."""
-        return self.identity(), self._comparable(*type(self).model_fields.keys() - _NOT_FOR_PLANS)
+        """Return all the settings that affect plans, as written. Schedules and checks don't."""
+        return self.identity(), self._comparable(
+            *type(self).model_fields.keys() - _NOT_FOR_PLANNING
+        )
 
     def for_digest(self) -> object:
-        """The keys that decide where and how an order runs, unless they have their defaults."""
+        """Return the keys that decide where and how an order runs, without defaults."""
         keys = {*self._identity_keys(), *self.digest_keys, "env_from", "env_command"}
-        # A checkout can lie elsewhere each time.
+        # A checkout can be in another folder each time.
         keys -= set(self.code_keys if self.git else ())
         source = self.git and (place_of(self.git.url), self.git.ref)
         return self.kind, self._comparable(*keys), source, self.digested_env()
@@ -275,7 +300,7 @@ class TargetSettings(Table):
         return self.checks
 
     def own_readings(self) -> Probe | None:
-        """What is checked with no request to anything."""
+        """Return the probe for checks that send no request, if the kind has any."""
         return None
 
     def is_checked(self) -> bool:
@@ -285,7 +310,7 @@ class TargetSettings(Table):
         return self.check_every
 
     def timetable(self) -> Mapping[str, str]:
-        """The cron of each action that runs on a schedule."""
+        """Return the cron of each action that runs on a schedule."""
         return {}
 
     def has_hosts(self) -> bool:
@@ -293,29 +318,35 @@ class TargetSettings(Table):
 
     @classmethod
     def discover(cls, tree: SourceTree) -> Discovery:
-        """The targets of this kind that `driftgate init` suggests for a repository."""
+        """Return the targets of this kind that `driftgate init` suggests for a repository."""
         return Discovery(())
 
     def backend(self, provisions: Provisions) -> Backend | PluginBackend:
-        """Open its sessions through `plugin_guard.backend_of`, which makes the two alike."""
+        """Return the target's backend.
+
+        Open its sessions through `plugin_guard.backend_of`, which gives both types one interface.
+        """
         raise NotImplementedError
 
     async def checkup(self, provisions: Provisions) -> str:
-        """What will run this target. Raises `BackendError`, with the mend, if it can't be run."""
+        """Return what will run this target, or raise a `BackendError` that says what to fix."""
         raise NotImplementedError
 
     def plain_env(self) -> dict[str, str]:
-        """`env` without its secrets."""
+        """Return `env` without its secrets."""
         return {name: value for name, value in self.env.items() if not is_credential_name(name)}
 
     def digested_env(self) -> dict[str, str]:
-        """Credentials can be renewed without harm. Digests cover the account that they lead to."""
-        return {name: it for name, it in self.plain_env().items() if name not in _CREDENTIALS}
+        """Return the part of `env` that digests cover.
+
+        Credentials are left out, so they can be renewed. Digests cover their account instead.
+        """
+        return {name: value for name, value in self.plain_env().items() if name not in _CREDENTIALS}
 
     def tool_environment(
         self, provisions: Provisions, unwanted: tuple[str, ...] = ()
     ) -> tuple[dict[str, str], Redactor]:
-        """The environment for this target's tool, and a redactor that knows its secrets.
+        """Return the environment for this target's tool, and a redactor that knows its secrets.
 
         `unwanted` has the prefixes of inherited variables that would change what the tool does.
         """
@@ -332,8 +363,10 @@ class TargetSettings(Table):
         env |= self.env | named
         redactor = Redactor([*provisions.secrets, *secrets_in(env)])
         redactor.keep_in_names(f"{rule.address} {rule.attribute}" for rule in self.ignore)
-        # A command such as `env` also prints what it inherited, which is no more secret for that.
-        news = {name: it for name, it in provisions.fetched.items() if env.get(name) != it}
-        redactor.learn(news)
-        env |= news
+        # A command such as `env` also prints what it inherited, which doesn't make that a secret.
+        changed = {
+            name: value for name, value in provisions.fetched.items() if env.get(name) != value
+        }
+        redactor.learn(changed)
+        env |= changed
         return env, redactor

@@ -1,4 +1,4 @@
-"""Holding what a tool printed against the types that its readers count on."""
+"""Validating a tool's output against the types that its readers expect."""
 
 from typing import Any
 
@@ -8,7 +8,10 @@ from driftgate_core.text import clip, one_line
 
 
 def misfit(shape: TypeAdapter[Any], value: Any) -> str | None:
-    """Where the value first departs from the shape. No more is said: a key could be a secret."""
+    """Return where the value first fails validation, or None.
+
+    Only the start of the path is given, as a deeper key could be a secret.
+    """
     try:
         shape.validate_python(value, strict=True)
     except ValidationError as invalid:

@@ -22,7 +22,7 @@ class Checkout:
 
 @dataclass(frozen=True)
 class Workspace:
-    # With its paths in the checkout, if it has one.
+    # Its paths point into the checkout, if there is one.
     target: TargetSettings
     provisions: Provisions
     checkout: Checkout | None = None

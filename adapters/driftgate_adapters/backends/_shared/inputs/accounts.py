@@ -36,42 +36,44 @@ _PREFIXES = {
 }
 _KUBECONFIG = re.compile(r'^(kind: Config| *"kind": "Config",?)\s*$', re.M)
 _LARGEST = 2**22
-_MISSHAPEN = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+_PARSE_ERRORS = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 
 
 def clouds_of(variables: Iterable[str]) -> set[str]:
-    """The kinds of account that these variables are for."""
-    return {cloud for it in variables for cloud, start in _PREFIXES.items() if it.startswith(start)}
+    """Return the clouds that these variables are for."""
+    return {
+        cloud for name in variables for cloud, start in _PREFIXES.items() if name.startswith(start)
+    }
 
 
 class Accounts:
     def __init__(self, env: Mapping[str, str], folder: Path, words: Collection[str] = ()) -> None:
-        """`words` are from a command or a provider, and may name a profile, context or file."""
+        """`words` come from a command or a provider, and may name a profile, context or file."""
         self._env, self._folder, self._words = env, folder, sorted(words)
 
-    def _path(self, written: str) -> Path:
+    def _path(self, name: str) -> Path:
         home = self._env.get("HOME") or os.path.expanduser("~")  # noqa: PTH111 - it never raises
-        return self._folder / (home + written[1:] if written.startswith("~/") else written)
+        return self._folder / (home + name[1:] if name.startswith("~/") else name)
 
-    def _text(self, written: str) -> str:
-        path = self._path(written)
+    def _text(self, name: str) -> str:
+        path = self._path(name)
         with suppress(OSError, ValueError):
             if path.is_file() and path.stat().st_size <= _LARGEST:
                 return path.read_text(encoding="utf-8-sig", errors="replace")
         return ""
 
-    def _given(self, names: Iterable[str]) -> list[str]:
+    def _env_values(self, names: Iterable[str]) -> list[str]:
         return [value for name in names if (value := self._env.get(name))]
 
     def _kubeconfigs(self) -> list[list[str]]:
-        """Each is a list of files that are merged."""
-        listed = [value.split(os.pathsep) for value in self._given(_KUBECONFIGS)]
-        named = [[it] for it in self._words if _KUBECONFIG.search(self._text(it))]
+        """Return the kubeconfigs in use. Each is a list of files that are merged."""
+        listed = [value.split(os.pathsep) for value in self._env_values(_KUBECONFIGS)]
+        named = [[word] for word in self._words if _KUBECONFIG.search(self._text(word))]
         return [*(listed or [["~/.kube/config"]]), *named]
 
     def credential_files(self) -> list[Path]:
-        given = self._given((*_AWS_FILES, *_GOOGLE_KEYS))
-        given += (it for files in self._kubeconfigs() for it in files)
+        given = self._env_values((*_AWS_FILES, *_GOOGLE_KEYS))
+        given += (file for files in self._kubeconfigs() for file in files)
         return [self._path(each) for each in given if each and not each.startswith("{")]
 
     async def _aws(self) -> dict[str, Any]:
@@ -80,7 +82,7 @@ class Accounts:
             self._text(env.get("AWS_CONFIG_FILE") or "~/.aws/config"),
             self._text(env.get("AWS_SHARED_CREDENTIALS_FILE") or "~/.aws/credentials"),
         )
-        found: dict[str, Any] = await aws.default_place(profiles, env, folder)
+        found: dict[str, Any] = await aws.default_account(profiles, env, folder)
         for word in self._words:
             if profile := profiles.get(word):
                 account = await aws.account_of_profile(profile, env, folder)
@@ -92,20 +94,21 @@ class Accounts:
         home = self._env.get("CLOUDSDK_CONFIG") or "~/.config/gcloud"
         active = self._env.get("CLOUDSDK_ACTIVE_CONFIG_NAME") or self._text(f"{home}/active_config")
         settings = self._text(f"{home}/configurations/config_{active.strip() or 'default'}")
-        keys = self._given(_GOOGLE_KEYS) or [f"{home}/application_default_credentials.json"]
+        keys = self._env_values(_GOOGLE_KEYS) or [f"{home}/application_default_credentials.json"]
         texts = [
-            it if it.lstrip().startswith("{") else self._text(it) for it in (*keys, *self._words)
+            key if key.lstrip().startswith("{") else self._text(key)
+            for key in (*keys, *self._words)
         ]
         return {
-            "variables": self._given(_GOOGLE_PROJECTS),
+            "variables": self._env_values(_GOOGLE_PROJECTS),
             "gcloud": re.findall(r"^project\s*=\s*(\S+)", settings, re.M),
             "keys": re.findall(r'"project_id"\s*:\s*"([^"]*)"', "\n".join(texts)),
         }
 
     def _azure(self) -> dict[str, Any]:
-        found: dict[str, Any] = {"variables": self._given(_AZURE)}
+        found: dict[str, Any] = {"variables": self._env_values(_AZURE)}
         profile = self._text(f"{self._env.get('AZURE_CONFIG_DIR') or '~/.azure'}/azureProfile.json")
-        with suppress(*_MISSHAPEN):
+        with suppress(*_PARSE_ERRORS):
             subscriptions = json.loads(profile)["subscriptions"]
             found["az"] = [each["id"] for each in subscriptions if each.get("isDefault")]
         return found
@@ -117,18 +120,18 @@ class Accounts:
         clusters: dict[str, Any] = {}
         current = None
         for text in filter(None, map(self._text, files)):
-            with suppress(yaml.YAMLError, *_MISSHAPEN):
+            with suppress(yaml.YAMLError, *_PARSE_ERRORS):
                 config = yaml.load(text, yaml.BaseLoader)
                 current = current or config.get("current-context")
                 # The first file that has a name wins.
                 contexts = {
-                    it["name"]: {**it["context"]} for it in config.get("contexts") or ()
+                    entry["name"]: {**entry["context"]} for entry in config.get("contexts") or ()
                 } | contexts
                 clusters = {
-                    it["name"]: {**it["cluster"]} for it in config.get("clusters") or ()
+                    entry["name"]: {**entry["cluster"]} for entry in config.get("clusters") or ()
                 } | clusters
         found = []
-        for name in (str(current), *self._given(_KUBE_CONTEXTS), *self._words):
+        for name in (str(current), *self._env_values(_KUBE_CONTEXTS), *self._words):
             if context := contexts.get(name):
                 cluster = clusters.get(str(context.get("cluster")), {})
                 # Tunnels give many clusters one address, but each has its own authority.
@@ -137,11 +140,13 @@ class Accounts:
         return found
 
     def _kubernetes(self) -> dict[str, Any]:
-        clusters = [it for files in self._kubeconfigs() for it in self._clusters_in(files)]
-        return {"variables": self._given(_KUBE_SERVERS), "kubeconfig": clusters}
+        clusters = [
+            cluster for files in self._kubeconfigs() for cluster in self._clusters_in(files)
+        ]
+        return {"variables": self._env_values(_KUBE_SERVERS), "kubeconfig": clusters}
 
     async def of(self, clouds: Collection[str]) -> dict[str, dict[str, Any]]:
-        """What is known of each, by the words that tell people which one changed."""
+        """Return the known facts about each cloud's account, by the label that people are shown."""
         found = {AWS: await self._aws()} if "aws" in clouds else {}
         for cloud, label, read in (
             ("google", "the Google Cloud project", self._google),
@@ -151,6 +156,7 @@ class Accounts:
             if cloud in clouds:
                 found[label] = await asyncio.to_thread(read)
         known = {
-            label: {key: it for key, it in facts.items() if it} for label, facts in found.items()
+            label: {key: value for key, value in facts.items() if value}
+            for label, facts in found.items()
         }
         return {label: facts for label, facts in known.items() if facts}

@@ -1,4 +1,4 @@
-"""Which AWS account some credentials lead to, told without asking AWS."""
+"""Finding the AWS account that credentials belong to, without asking AWS."""
 
 import base64
 import configparser
@@ -31,7 +31,7 @@ def _account_of_role(arn: str) -> str | None:
 
 
 def read_profiles(config: str, credentials: str) -> dict[str, Profile]:
-    """From the text of the two files."""
+    """Parse the profiles in the text of the config and credentials files."""
     profiles: dict[str, Profile] = {}
     for text in (config, credentials):
         parser = configparser.ConfigParser(interpolation=None, strict=False)
@@ -48,9 +48,9 @@ def read_profiles(config: str, credentials: str) -> dict[str, Profile]:
 async def _from_process(command: str, env: Mapping[str, str], folder: Path) -> str | None:
     try:
         argv = command_line(shlex.split(command), folder, env)
-        ended = await runner.run(argv, cwd=folder, env=env, timeout=timedelta(minutes=1))
-        printed = json.loads(ended.stdout)
-        return printed.get("AccountId") or account_of_key(printed["AccessKeyId"])
+        result = await runner.run(argv, cwd=folder, env=env, timeout=timedelta(minutes=1))
+        credentials = json.loads(result.stdout)
+        return credentials.get("AccountId") or account_of_key(credentials["AccessKeyId"])
     except (BackendError, ValueError, LookupError, AttributeError):
         return None
 
@@ -67,10 +67,13 @@ async def account_of_profile(profile: Profile, env: Mapping[str, str], folder: P
     return None
 
 
-async def default_place(
+async def default_account(
     profiles: Mapping[str, Profile], env: Mapping[str, str], folder: Path
 ) -> dict[str, str | None]:
-    """Where a tool acts that names no profile. The order is the SDKs'."""
+    """Return the account, region and endpoint of a tool that names no profile.
+
+    The order of lookup is the SDKs'.
+    """
     profile = profiles.get(
         env.get("AWS_PROFILE") or env.get("AWS_DEFAULT_PROFILE") or "default", {}
     )

@@ -21,24 +21,24 @@ _PARENT = re.compile(r"\|\s*dirname\s*\}\}|dirname\(path\.\w+\)\}?")
 _UPWARD = re.compile(
     r"""\.\.(?<![\w.]\.\.)(?:(/[\w.@+/-]*)([$%{*]?)|(?:(?<=[/"']\.\.)|(?<=cd \.\.))(?![\w.]))"""
 )
-_SCRIPT_ENDING = re.compile(rf"\.(?:{'|'.join(it[1:] for it in SCRIPTS)})\b")
+_SCRIPT_SUFFIX = re.compile(rf"\.(?:{'|'.join(suffix[1:] for suffix in SCRIPTS)})\b")
 _COMPUTED = re.compile(r"\$\{[^}\n]{1,80}\}|\{\{[^}\n]{1,80}\}\}|\$\w+")
 _ABSOLUTE = re.compile(r"(?<![\w.@+/})~*-])/[\w.@+-]+/[\w.@+/*-]+")
 # Ways to name a folder above a script without writing `..`.
 _PARENTS = re.compile(r"(?:\.parent){2,9}\b|\.parents\[([1-9])\]")
 _DIRNAMES = re.compile(r"""dirname(?:[\s"($`]{1,9}(?:(?:os\.)?path\.)?dirname){1,9}""")
-_ASKS_FOR_TOP = ("--show-toplevel", "--show-cdup")
+_GIT_TOP_FLAGS = ("--show-toplevel", "--show-cdup")
 _LONG_PATH = re.compile(r"/[\w.@+-]+(?:/[\w.@+*-]+)*")
 _HOME = re.compile(r"\$HOME\b|\$\{HOME\}")
 # Among a file's paths, the top of its repository.
 TOP = "(top)"
-_CLOUD_WORDS = {
+_CLOUD_KEYWORDS = {
     "aws": ("aws", "boto", "s3:", "eksctl"),
     "google": ("gcloud", "gcp", "gsutil", "google"),
     "azure": ("azure", "az "),
     "kubernetes": ("kube", "k8s", "helm", "flux", "oc "),
 }
-CLOUDS = frozenset(_CLOUD_WORDS)
+CLOUDS = frozenset(_CLOUD_KEYWORDS)
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,29 +53,29 @@ class Content:
 
 
 def _computed_parents(text: str) -> set[str]:
-    levels = [int(it[1] or it[0].count(".") - 1) for it in _PARENTS.finditer(text)]
-    levels += (it.count("dirname") - 1 for it in _DIRNAMES.findall(text))
+    levels = [int(match[1] or match[0].count(".") - 1) for match in _PARENTS.finditer(text)]
+    levels += (call.count("dirname") - 1 for call in _DIRNAMES.findall(text))
     found = {"../" * level for level in levels}
-    return found | {TOP} if any(it in text for it in _ASKS_FOR_TOP) else found
+    return found | {TOP} if any(flag in text for flag in _GIT_TOP_FLAGS) else found
 
 
 def paths_in(text: str) -> tuple[str, ...]:
-    """The paths that go up a folder, and the absolute ones of scripts.
+    """Return the paths in a text that go up a folder, and the absolute paths of scripts.
 
     A `*` stands for a part that is computed.
     """
     if "dirname" in text:
         text = _PARENT.sub("/..", text)
     found = {f"..{rest}*" if computed else f"..{rest}" for rest, computed in _UPWARD.findall(text)}
-    for ending in _SCRIPT_ENDING.finditer(text):
-        line = text[max(ending.start() - 400, 0) : ending.end()].rpartition("\n")[2]
+    for suffix in _SCRIPT_SUFFIX.finditer(text):
+        line = text[max(suffix.start() - 400, 0) : suffix.end()].rpartition("\n")[2]
         absolute = _ABSOLUTE.findall(_COMPUTED.sub("*", line))
         found.update(path for path in absolute if path.endswith(SCRIPTS))
     return tuple(sorted(found | _computed_parents(text)))
 
 
 def programs_in(text: str) -> tuple[str, ...]:
-    """The paths that may be a script's, and don't start in a known folder.
+    """Return the paths in a text that may be a script's, and don't start in a known folder.
 
     Each is absolute, starts with `~`, or is what follows a computed folder.
     """
@@ -93,23 +93,27 @@ def programs_in(text: str) -> tuple[str, ...]:
 
 
 def clouds_in(text: str) -> tuple[str, ...]:
-    """The kinds of account that code with this text may use."""
+    """Return the clouds that code with this text may use."""
     text = text.lower()
     if "terraform " in text or "tofu " in text:
-        return tuple(_CLOUD_WORDS)
-    return tuple(name for name, words in _CLOUD_WORDS.items() if any(it in text for it in words))
+        return tuple(_CLOUD_KEYWORDS)
+    return tuple(
+        name for name, words in _CLOUD_KEYWORDS.items() if any(word in text for word in words)
+    )
 
 
 def names_in(text: str, names: frozenset[str]) -> frozenset[str]:
-    """Those that are in it as whole words. The shell's `*/` stands for them all."""
+    """Return the names that the text has as whole words. The shell's `*/` matches them all."""
     if re.search(r"[\s/\"'=]\*/[\w;$*]", text) and not re.search(r"\*/\d", text):
         return names
     present = (name for name in names if name in text)
-    return frozenset(it for it in present if re.search(rf"(?<!\w){re.escape(it)}(?!\w)", text))
+    return frozenset(
+        name for name in present if re.search(rf"(?<!\w){re.escape(name)}(?!\w)", text)
+    )
 
 
 def _text(path: str, start: bytes) -> str:
-    """Nothing for prose, and for what isn't text."""
+    """Decode a file's text, or return "" for a document, a binary or a large file."""
     if len(start) > _LARGEST_TEXT or b"\0" in start or path.endswith((".md", "ignore")):
         return ""
     return start.decode(errors="replace")
@@ -120,7 +124,7 @@ def _is_script(path: str, start: bytes) -> bool:
 
 
 def is_script(path: str) -> bool:
-    """It reads only the start, as the path may be that of large data."""
+    """Whether a file is a script. Only its start is read, as it may be large data."""
     with suppress(OSError):
         if Path(path).is_file():
             with Path(path).open("rb") as file:

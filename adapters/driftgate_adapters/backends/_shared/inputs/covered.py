@@ -28,17 +28,17 @@ async def read_tree(code: Code, provisions: Provisions, accounts: Accounts) -> T
 
 
 def clouds_given(target: TargetSettings, provisions: Provisions) -> set[str]:
-    """The kinds of account that the target's own variables are for."""
+    """Return the clouds that the target's own variables are for."""
     return clouds_of((*target.env, *target.env_from, *provisions.fetched))
 
 
 async def around(
     look: Callable[[], Awaitable[T]], read: Callable[[], Awaitable[Tree]]
 ) -> tuple[T, Tree, set[str]]:
-    """The look's result, the files as they are after it, and the names of those that it writes.
+    """Run `look`, and return its result, the files after it, and the names of those it writes.
 
-    A file that changes during a look was edited just then, or is the look's own output. A second
-    look tells which.
+    A file that changes meanwhile was either edited just then or written by `look` itself. A second
+    run tells which.
     """
     before = await read()
     for _ in range(2):
@@ -50,7 +50,7 @@ async def around(
 
 
 def _grouped(hashes: Mapping[str, str]) -> dict[str, list[tuple[str, str]]]:
-    """By file or, where that would be too many to store, by folder."""
+    """Group the hashes by file or, if that would be too many to store, by folder."""
     for depth in range(max((name.count("/") for name in hashes), default=0) + 1, 0, -1):
         groups = defaultdict(list)
         for name in sorted(hashes):
@@ -65,26 +65,33 @@ def _grouped(hashes: Mapping[str, str]) -> dict[str, list[tuple[str, str]]]:
 
 @dataclass(frozen=True)
 class Covered:
+    """The files and accounts that a plan's digest covers."""
+
     tree: Tree = field(default_factory=Tree)
     accounts: Mapping[str, Any] = field(default_factory=dict)
-    # The files that each look writes anew. Only their names count.
+    # The files that planning rewrites every time. Only their names count.
     written: Collection[str] = ()
     # The files whose effect the plan itself covers.
     in_the_plan: Collection[str] = ()
 
     def hashes(self) -> dict[str, str]:
         return {
-            name: "" if name in self.written else it.hash for name, it in self.tree.files.items()
+            name: "" if name in self.written else file.hash
+            for name, file in self.tree.files.items()
         }
 
     def added_to(self, plan: Plan, digest: Digester) -> Plan:
-        if pointers := [name for name, it in self.tree.files.items() if it.content.is_lfs_pointer]:
+        if pointers := [
+            name for name, file in self.tree.files.items() if file.content.is_lfs_pointer
+        ]:
             raise BackendError(
                 f"The code has only Git LFS's pointer for {one_line(some(sorted(pointers), 3))}. "
                 "Run “git lfs pull” there, or list what no step reads under not_code."
             )
         hashes = self.hashes()
-        counted = {name: it for name, it in hashes.items() if name not in self.in_the_plan}
+        counted = {
+            name: file_hash for name, file_hash in hashes.items() if name not in self.in_the_plan
+        }
         inputs = {**_grouped(hashes), **self.accounts}
         return replace(
             plan,

@@ -32,7 +32,7 @@ _READERS = {
 
 
 def names_for(file: str) -> tuple[str, ...]:
-    """The words that bring it into a digest. There are none for a file that always counts."""
+    """Return the words that bring a file into a digest, or none if it always counts."""
     for pattern, tools in _READERS.items():
         if re.fullmatch(pattern, file):
             return (file, *tools)

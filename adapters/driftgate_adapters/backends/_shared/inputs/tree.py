@@ -1,7 +1,7 @@
-"""Every file that some code can read: its folders whole, and wherever they lead.
+"""Finding every file that some code can read: its whole folders, and the paths they refer to.
 
-A folder that the code shares with everything else is the exception. That is the configuration's,
-or one above the code's own. There it is the files at the top, and the folders that the code names.
+The exception is a shared folder: the configuration's, or one above the code's own. There, only the
+files at the top and the folders that the code names count.
 """
 
 import fnmatch
@@ -25,7 +25,7 @@ _CACHES = re.compile(
     r"|\.(pytest|mypy|ruff)_cache|\.driftgate|\.idea|\.vscode"
 )
 _CHECKOUT = re.compile(r"^.*/cache/checkouts/[0-9a-f]{16}/\d+/")
-_BY_PRODUCTS = re.compile(
+_GENERATED_FILES = re.compile(
     r"(.*\.)?log([.-][\d-]+)?(\.(gz|xz|bz2|zst))?|nohup\.out|\.DS_Store|\.git|.*~"
     r"|.*\.(pid|retry|sw[op]|tfstate(\..*)?)|\.terraform\.lock\.hcl|\.(\w+_history|viminfo|lesshst)"
 )
@@ -33,11 +33,11 @@ _BY_PRODUCTS = re.compile(
 
 @dataclass(frozen=True)
 class Code:
-    """Where to begin."""
+    """The starting points of the search for files."""
 
     # Where it runs. Relative paths start here.
     home: Path
-    # The files and folders that it consists of. Those that don't exist are passed over.
+    # The files and folders that it consists of. Those that don't exist are skipped.
     paths: Sequence[Path]
     # Code that is in no file, such as a command line.
     text: str = ""
@@ -60,7 +60,7 @@ class File:
 
 @dataclass(frozen=True)
 class Tree:
-    # By a name that doesn't depend on where a checkout lies.
+    # By a name that doesn't depend on where a checkout is.
     files: Mapping[str, File] = field(default_factory=dict)
 
     def edited_since(self, earlier: "Tree") -> set[str]:
@@ -79,8 +79,10 @@ def _is_within(path: str, folder: str) -> bool:
 
 
 def _project_of(home: Path, configuration: Path) -> Path:
-    """How far up a path such as `../..` is followed."""
-    if repository := next((it for it in (home, *home.parents) if (it / ".git").exists()), None):
+    """Return the highest folder to which a path such as `../..` is followed."""
+    if repository := next(
+        (folder for folder in (home, *home.parents) if (folder / ".git").exists()), None
+    ):
         return repository
     if home.is_relative_to(configuration):
         return configuration
@@ -92,14 +94,14 @@ def _any_of(patterns: Iterable[str]) -> re.Pattern[str]:
 
 
 def _matching(path: str) -> list[str]:
-    """What exists there. Only `*` has a meaning."""
+    """Return the existing paths that match. Only `*` is a wildcard."""
     if "*" not in path:
         return [path] if os.path.lexists(path) else []
     return sorted(glob.glob("*".join(map(glob.escape, path.split("*")))))
 
 
 def _is_broad(folder: Path) -> bool:
-    """Whether it holds much more than one program."""
+    """Whether a folder has much more than one program in it, as a home folder does."""
     user = Path("~").expanduser()
     return len(folder.parts) < 3 or folder in (user, user / ".local", Path("/usr/local"))
 
@@ -113,15 +115,17 @@ class _Walk:
         home, configuration = code.home.resolve(), configuration.resolve()
         self._code, self._home, self._configuration = code, str(home), str(configuration)
         self._project = str(_project_of(home, configuration))
-        self._absolute = _any_of(it for it in not_code if it.startswith("/"))
-        self._relative = _any_of(f"*/{it}" for it in not_code if not it.startswith("/"))
+        self._absolute = _any_of(pattern for pattern in not_code if pattern.startswith("/"))
+        self._relative = _any_of(
+            f"*/{pattern}" for pattern in not_code if not pattern.startswith("/")
+        )
         self._left_out = {os.path.realpath(each) for each in code.left_out}
         self.files: dict[str, File] = {}
         self._tried: set[str] = set()
         self._visited: set[str] = set()
         self._followed: set[tuple[str, str]] = set()
-        self._sought: set[tuple[str, str]] = set()
-        self._waiting: list[str] = []
+        self._searched: set[tuple[str, str]] = set()
+        self._folder_queue: list[str] = []
         # In shared folders: what counts once the code names it, by that name.
         self._unnamed: dict[str, list[str]] = {}
 
@@ -153,10 +157,10 @@ class _Walk:
         name, is_executable = os.path.basename(path), bool(status.st_mode & stat.S_IXUSR)
         if stat.S_ISDIR(status.st_mode):
             if not _CACHES.fullmatch(name):
-                self._waiting.append(path)
+                self._folder_queue.append(path)
         # An empty file is a lock or a flag, and has nothing in it to run.
         elif stat.S_ISREG(status.st_mode) and status.st_size:
-            if _BY_PRODUCTS.fullmatch(name) and not (is_run or is_executable):
+            if _GENERATED_FILES.fullmatch(name) and not (is_run or is_executable):
                 return
             self._add_file(File(path, content.read(path, status), is_executable))
 
@@ -177,8 +181,8 @@ class _Walk:
             ):
                 self._follow(file.content.paths, folder)
 
-    def _follow(self, written: Iterable[str], folder: str) -> None:
-        for path in written:
+    def _follow(self, paths: Iterable[str], folder: str) -> None:
+        for path in paths:
             if path == content.TOP:
                 self._add(self._project)
                 continue
@@ -186,9 +190,11 @@ class _Walk:
             for base in (folder, self._home) if path.strip("./") else (folder,):
                 if (base, path) not in self._followed:
                     self._followed.add((base, path))
-                    self._reach(os.path.normpath(os.path.join(base, path)).removesuffix("/*"))
+                    self._add_matching(
+                        os.path.normpath(os.path.join(base, path)).removesuffix("/*")
+                    )
 
-    def _places_of(self, program: str, folder: str) -> list[str]:
+    def _candidate_paths(self, program: str, folder: str) -> list[str]:
         if program.startswith("~/"):
             return [os.path.expanduser(program)]
         if program.startswith("/"):
@@ -196,23 +202,23 @@ class _Walk:
         # The computed folder is most often the file's own. Otherwise it may be any above.
         if _matching(f"{folder}/{program}"):
             return [f"{folder}/{program}"]
-        above = (str(it) for it in (Path(self._home), *Path(self._home).parents))
-        return [f"{it}/{program}" for it in above if _is_within(it, self._project)]
+        above = (str(parent) for parent in (Path(self._home), *Path(self._home).parents))
+        return [f"{base}/{program}" for base in above if _is_within(base, self._project)]
 
-    def _find_programs(self, written: Iterable[str], folder: str) -> None:
-        for program in written:
-            if (folder, program) in self._sought:
+    def _find_programs(self, programs: Iterable[str], folder: str) -> None:
+        for program in programs:
+            if (folder, program) in self._searched:
                 continue
-            self._sought.add((folder, program))
-            for place in self._places_of(program, folder):
-                for path in filter(content.is_script, _matching(os.path.normpath(place))):
-                    self._reach(path)
+            self._searched.add((folder, program))
+            for candidate in self._candidate_paths(program, folder):
+                for path in filter(content.is_script, _matching(os.path.normpath(candidate))):
+                    self._add_matching(path)
 
-    def _reach(self, path: str) -> None:
-        for each in _matching(path):
-            self._add(each)
+    def _add_matching(self, path: str) -> None:
+        for match in _matching(path):
+            self._add(match)
             # A script finds its helpers beside it.
-            file, folder = self.files.get(self._name(each)), os.path.dirname(each)
+            file, folder = self.files.get(self._name(match)), os.path.dirname(match)
             if file and file.content.is_script and _is_within(folder, self._project):
                 self._add(folder)
 
@@ -241,8 +247,8 @@ class _Walk:
                 self._add(entry.path)
 
     def _add_named(self) -> None:
-        """A file that is added may name more."""
-        while self._unnamed and not self._waiting:
+        """Add the entries of shared folders that the code names. An added file may name more."""
+        while self._unnamed and not self._folder_queue:
             names = frozenset(self._unnamed)
             named = set(content.names_in(self._code.text, names))
             for file in self.files.values():
@@ -261,15 +267,19 @@ class _Walk:
             self._add(located(path), is_run=True)
         for path in sorted({*self._code.paths, *self._code.executed}):
             if os.path.exists(path):
-                self._reach(located(path))
+                self._add_matching(located(path))
         self._follow(content.paths_in(self._code.text), self._home)
         self._find_programs(content.programs_in(self._code.text), self._home)
-        while self._waiting:
-            self._list(self._waiting.pop(0))
+        while self._folder_queue:
+            self._list(self._folder_queue.pop(0))
             self._add_named()
         return Tree(self.files)
 
 
 def read(code: Code, configuration: Path, not_code: Sequence[str]) -> Tree:
-    """`configuration` is that file's folder, and `not_code` has the patterns to leave out."""
+    """Return the files that the code can read.
+
+    `configuration` is the configuration file's folder, and `not_code` has the patterns to leave
+    out.
+    """
     return _Walk(code, configuration, not_code).run()

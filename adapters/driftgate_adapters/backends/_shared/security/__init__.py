@@ -1,1 +1,1 @@
-"""Telling the drift that weakens security from the rest."""
+"""Detecting the drift that weakens security."""

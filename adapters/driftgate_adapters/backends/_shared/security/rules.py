@@ -1,4 +1,4 @@
-"""The form of a security rule, and holding two states of a resource against the rules."""
+"""The form of a security rule, and checking two states of a resource against the rules."""
 
 import itertools
 import tomllib
@@ -21,7 +21,7 @@ _Scalar = StrictBool | int | str
 _Values = Annotated[
     tuple[_Scalar, ...],
     BeforeValidator(
-        lambda it: it if isinstance(it, list) else [it],
+        lambda value: value if isinstance(value, list) else [value],
         json_schema_input_type=_Scalar | list[_Scalar],
     ),
 ]
@@ -46,7 +46,7 @@ class RuleSettings(Table):
 
 
 def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
-    """Lists, and JSON in a string, are looked into wherever they are met."""
+    """Yield the values at a path, looking into every list and JSON string on the way."""
     value = as_document(value) or value
     if isinstance(value, list):
         yield from (found for item in value for found in _values(item, steps))
@@ -63,18 +63,20 @@ def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
 
 
 def _at(value: Any, path: str) -> list[Any]:
-    """A `|` parts paths of which any will do."""
-    ways = (filter(None, each.strip().split(".")) for each in path.split("|"))
-    return [found for way in ways for found in _values(value, list(way))]
+    """Return the values at a path. A `|` separates alternative paths."""
+    alternatives = (filter(None, each.strip().split(".")) for each in path.split("|"))
+    return [found for alternative in alternatives for found in _values(value, list(alternative))]
 
 
-def _word(value: object) -> str:
+def _as_text(value: object) -> str:
     return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _is_any(element: Any, path: str, patterns: Iterable[object]) -> bool:
-    found = [_word(each).lower() for each in _at(element, path)]
-    return any(fnmatchcase(it, _word(pattern).lower()) for it in found for pattern in patterns)
+    found = [_as_text(each).lower() for each in _at(element, path)]
+    return any(
+        fnmatchcase(word, _as_text(pattern).lower()) for word in found for pattern in patterns
+    )
 
 
 def _includes(wide: str, narrow: str) -> bool:
@@ -96,7 +98,7 @@ class Match:
     details: tuple[str, ...]
 
     def covers(self, other: "Match") -> bool:
-        """Narrowing a wildcard or a range of addresses grants nothing new."""
+        """Whether this match includes the other, as a wildcard or a wider address range does."""
         alike = (self.says, self.owner, len(self.details)) == (
             other.says,
             other.owner,
@@ -106,12 +108,12 @@ class Match:
 
 
 def _matches(rule: RuleSettings, state: Any) -> Iterator[Match]:
-    owner = _word(_at(state, rule.of)) if rule.of else ""
+    owner = _as_text(_at(state, rule.of)) if rule.of else ""
     if rule.switches:
         yield from (
-            Match(rule.says, owner, (it.rpartition("**.")[2],))
-            for it in rule.switches
-            if _is_any(state, it, [True])
+            Match(rule.says, owner, (switch.rpartition("**.")[2],))
+            for switch in rule.switches
+            if _is_any(state, switch, [True])
         )
         return
     for element in (each for path in rule.at for each in _at(state, path)):
@@ -121,10 +123,10 @@ def _matches(rule: RuleSettings, state: Any) -> Iterator[Match]:
             continue
         columns = []
         for path in rule.show:
-            # Of a list that it tests, only the items that matched are the trouble.
+            # Of a list that it tests, only the items that matched are shown.
             wanted = rule.where.get(path, ["*"])
-            found = (it for it in _at(element, path) if _is_any(it, "", wanted))
-            columns.append([_word(it) for it in found] or [""])
+            found = (value for value in _at(element, path) if _is_any(value, "", wanted))
+            columns.append([_as_text(value) for value in found] or [""])
         combinations = itertools.islice(itertools.product(*columns), _MOST_COMBINATIONS)
         yield from (Match(rule.says, owner, details) for details in combinations)
 
@@ -142,7 +144,7 @@ class Rules:
     def _by_kind(self) -> dict[str, dict[str, RuleSettings]]:
         return {}
 
-    def _for(self, kind: str) -> dict[str, RuleSettings]:
+    def _rules_for(self, kind: str) -> dict[str, RuleSettings]:
         if kind not in self._by_kind:
             self._by_kind[kind] = {
                 name: rule
@@ -153,44 +155,48 @@ class Rules:
 
     @cached_property
     def never_default(self) -> "Rules":
-        """Those for what no cloud sets by itself, which needs no earlier look to be noticed."""
+        """The rules for what no cloud sets by itself. They need no earlier scan to compare with."""
         chosen = {name: rule for name, rule in self._all.items() if rule.never_default}
         return Rules(dict.fromkeys(shipped()) | chosen)
 
     def weakened(self, kind: str, old: Any, new: Any, hide: Hide) -> tuple[str, ...]:
-        """What going from one state to the other gives up. None is a resource that isn't there."""
-        rules = self._for(kind)
-        broken = {name: it for name, rule in rules.items() if (it := _broken(rule, old, new))}
+        """Describe how going from `old` to `new` weakens security. None is a missing resource."""
+        rules = self._rules_for(kind)
+        broken = {
+            name: hits for name, rule in rules.items() if (hits := _violations(rule, old, new))
+        }
         found: dict[str, list[str]] = {}
         for name, matches in broken.items():
             if broken.keys().isdisjoint(rules[name].covered_by):
                 details = (" ".join(filter(None, match.details)) for match in matches)
                 found.setdefault(rules[name].says, []).extend(details)
-        return tuple(one_line(hide(_said(says, details))) for says, details in found.items())
+        return tuple(one_line(hide(_describe(says, details))) for says, details in found.items())
 
 
-def _broken(rule: RuleSettings, old: Any, new: Any) -> list[Match]:
-    had, has = list(_matches(rule, old)), list(_matches(rule, new))
+def _violations(rule: RuleSettings, old: Any, new: Any) -> list[Match]:
+    before, after = list(_matches(rule, old)), list(_matches(rule, new))
     if not (rule.protects or rule.switches):
-        return _uncovered(has, had)
-    # What has gone altogether needs no protection, unless it was the protection.
-    is_itself = not (rule.where or rule.switches) and rule.at == (".",)
-    return _uncovered(had, has) if new is not None or is_itself else []
+        return _uncovered(after, before)
+    # A deleted resource needs no protection, unless it was itself the protection.
+    is_the_protection = not (rule.where or rule.switches) and rule.at == (".",)
+    return _uncovered(before, after) if new is not None or is_the_protection else []
 
 
 def _uncovered(matches: Sequence[Match], others: Sequence[Match]) -> list[Match]:
     known = set(others)
     new = [match for match in matches if match not in known]
-    wide = [each for each in known if any("*" in it or "/" in it for it in each.details)]
+    wide = [
+        each for each in known if any("*" in detail or "/" in detail for detail in each.details)
+    ]
     if len(new) * len(wide) > _MOST_COMBINATIONS:
         wide = [each for each in wide if "*" in each.details]
     return [match for match in new if not any(each.covers(match) for each in wide)]
 
 
-def _said(says: str, details: Iterable[str]) -> str:
+def _describe(says: str, details: Iterable[str]) -> str:
     listed = [clip(each, 80) for each in dict.fromkeys(details) if each]
-    rest = f"; {len(listed) - _MOST_SHOWN:,} more" * (len(listed) > _MOST_SHOWN)
-    return says + f" ({'; '.join(listed[:_MOST_SHOWN])}{rest})" * bool(listed)
+    rest = f"; {len(listed) - _MOST_SHOWN:,} more" if len(listed) > _MOST_SHOWN else ""
+    return f"{says} ({'; '.join(listed[:_MOST_SHOWN])}{rest})" if listed else says
 
 
 @cache
