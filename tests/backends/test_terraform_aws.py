@@ -81,7 +81,9 @@ async def test_a_port_a_tag_and_a_secret_changed_by_hand_are_put_back(aws, slack
     config = team(top=f'slack.api_url = "{slack.url}/api/"') + root.target(extra='every = "1h"')
     (tmp_path / "driftgate.toml").write_text(config)
     async with processes.server(tmp_path, processes.SOCKET_MODE):
-        card = await slack.until(lambda: next((it for it in slack.top() if it.buttons), None), 300)
+        card = await slack.until(
+            lambda: next((message for message in slack.top() if message.buttons), None), 300
+        )
         for part in (
             "3 changed outside OpenTofu",
             "ingress open to the world (0.0.0.0/0 tcp 22 22) on aws_security_group.web",

@@ -107,7 +107,7 @@ async def test_additions_outlast_an_apply_and_are_removed_by_the_gate(aws, make_
     root.write('[{"locals": {"unused": 1}}]', "more.tf.json")
     code, state = files_of(root), root.run("state", "pull")
     await world.scan()
-    flags = {it.address: " ".join(it.weakens) for it in await world.findings()}
+    flags = {finding.address: " ".join(finding.weakens) for finding in await world.findings()}
     assert len(flags) == 4
     assert "world (0.0.0.0/0 tcp 22 22)" in flags['module.group["web"].aws_security_group.this']
     assert ADMIN in flags["aws_iam_role.build"] and ADMIN in flags["aws_iam_user.deploy"]
@@ -122,7 +122,7 @@ async def test_additions_outlast_an_apply_and_are_removed_by_the_gate(aws, make_
     assert list((tmp_path / "tmp").glob("driftgate-*")) == []
 
 
-async def test_an_addition_ends_when_the_code_takes_it_in(aws, make_world, tmp_path):
+async def test_an_addition_ends_when_the_code_declares_it(aws, make_world, tmp_path):
     """With Terraform, a workspace and a local state. An empty `dynamic` block sets nothing."""
     code = PROVIDER + 'module "group" {\n source = "./group"\n name = "web"\n inline = []\n}\n'
     root = Root(tmp_path / "aws", "terraform").write(GROUP, "group/main.tf").write(code)
@@ -153,7 +153,7 @@ async def test_a_fix_is_only_what_was_reviewed_and_asked_for(aws, make_world, tm
     """)
     world = await make_world(team() + root.target())
     await world.scan()
-    web = next(it for it in await world.findings() if "web" in it.address)
+    web = next(finding for finding in await world.findings() if "web" in finding.address)
     await world.ok(OLGA, f"fix F{web.id}")
     aws.do('open_port("web", 23)')
     assert (await world.approve(2)).state == "superseded" and len(aws.ask('rules("web")')) == 3
@@ -166,7 +166,7 @@ async def test_a_fix_is_only_what_was_reviewed_and_asked_for(aws, make_world, tm
     ]
 
 
-async def test_another_root_or_a_person_can_vouch_for_an_addition(aws, make_world, tmp_path):
+async def test_another_root_or_a_person_can_accept_an_addition(aws, make_world, tmp_path):
     root = Root(tmp_path / "aws").build(PROVIDER + GROUP.replace("{}", '{ default = "web" }', 1))
     rule = GROUP[GROUP.index('resource "aws_vpc_security') :].replace("443", "8080")
     group = json.dumps(aws.ask('group("web")["GroupId"]'))
@@ -203,5 +203,5 @@ async def test_a_move_and_another_roots_attachment_hide_nothing_else(aws, make_w
     root.edit('"old"', '"new"')
     root.write("moved {\n from = aws_iam_user.old\n to = aws_iam_user.new\n}\n", "moves.tf")
     assert (await world.scan()).survey.gaps == ()
-    flagged = {it.address: bool(it.weakens) for it in await world.findings()}
+    flagged = {finding.address: bool(finding.weakens) for finding in await world.findings()}
     assert flagged == {"aws_iam_user.ann": True, "aws_iam_user.new": False}

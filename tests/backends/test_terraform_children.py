@@ -11,13 +11,13 @@ from driftgate_adapters.backends.terraform.children import Relations
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.source import Declaration
-from driftgate_adapters.backends.terraform.unplanned import Comparison, Tools
+from driftgate_adapters.backends.terraform.unplanned import Comparison, ComparisonContext
 from driftgate_adapters.backends.terraform.values import Hasher
 from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
 from driftgate_core.redaction import Redactor
 
-HASHED = Hasher(Digester(b"key", "", ""))
+HASHER = Hasher(Digester(b"key", "", ""))
 LOOSE = {"optional": True, "computed": True}
 
 
@@ -26,8 +26,8 @@ def resource(kind, live, recorded=None):
     return Resource(f"{kind}.{id(live)}", entry, recorded or live, live, live, {})
 
 
-def look(kind, live, *others, recorded=None, memo=None, ignored=()):
-    """What is unplanned in the first resource, and its memo afterwards."""
+def scan(kind, live, *others, recorded=None, memo=None, ignored=()):
+    """Return the first resource's unplanned changes, and its memo afterwards."""
     attributes = {
         name: LOOSE | {"type": ["set", "string"] if isinstance(value, list) else "string"}
         for name, value in live.items()
@@ -37,11 +37,11 @@ def look(kind, live, *others, recorded=None, memo=None, ignored=()):
     attributes["attachment"] = LOOSE | {"type": ["set", ["object", {}]]}
     parent = resource(kind, live, recorded)
     schemas = {kind: Schema({"attributes": attributes}), "aws_sns_topic_policy": None}
-    relations = Relations([parent, *(resource(*each) for each in others)], schemas, HASHED, {})
-    tools = Tools(relations, Rules(), Redactor(), HASHED)
+    relations = Relations([parent, *(resource(*each) for each in others)], schemas, HASHER, {})
+    context = ComparisonContext(relations, Rules(), Redactor(), HASHER)
     declared = Declaration(ignored=set(ignored))
     old = memo and Baseline.of(memo)
-    comparison = Comparison(parent, schemas[kind], old, declared, tools)
+    comparison = Comparison(parent, schemas[kind], old, declared, context)
     changes = list(comparison.changes())
     return changes, Memo(json.loads(json.dumps(comparison.baseline(changes).stored())))
 
@@ -95,13 +95,13 @@ ALL = {"protocol": "-1", "from_port": 0, "to_port": 0}
     ],
 )
 def test_a_rule_is_declared_only_by_that_very_rule(item, child, declared):
-    changes, _ = look("aws_security_group", group(item), child, recorded=group())
-    assert [it.expected for it in changes] == ([] if declared else [[]])
+    changes, _ = scan("aws_security_group", group(item), child, recorded=group())
+    assert [change.expected for change in changes] == ([] if declared else [[]])
 
 
 def test_a_range_added_to_a_declared_rule_is_taken_out_alone():
     live, child = group(rule(443, LAN, VPN)), own(443, cidr_ipv4=LAN)
-    ((change,), _) = look("aws_security_group", live, child)
+    ((change,), _) = scan("aws_security_group", live, child)
     assert change.expected == [rule(443, LAN)] and VPN in change.weakens[0]
 
 
@@ -109,7 +109,7 @@ def test_a_user_of_the_same_name_declares_nothing_for_a_role():
     live = {"id": "ci", "managed_policy_arns": ["arn:a"]}
     for owner, found in (("role", 0), ("user", 1)):
         child = f"aws_iam_{owner}_policy_attachment", {owner: "ci", "policy_arn": "arn:a"}
-        assert len(look("aws_iam_role", live, child, recorded={"id": "ci"})[0]) == found
+        assert len(scan("aws_iam_role", live, child, recorded={"id": "ci"})[0]) == found
 
 
 def statement(**more):
@@ -178,72 +178,72 @@ def statement(**more):
 )
 def test_only_a_child_of_the_right_kind_declares_an_entry(kind, name, item, child, declared):
     live = {"id": "a", "attachment": [], name: [item]}
-    assert len(look(kind, live, child, recorded={"id": "a"})[0]) == (0 if declared else 1)
+    assert len(scan(kind, live, child, recorded={"id": "a"})[0]) == (0 if declared else 1)
 
 
 def test_a_rule_that_the_code_has_dropped_is_an_addition_if_it_is_there_still():
     live = group(rule(22, LAN))
-    changes, memo = look("aws_security_group", live, own(22, cidr_ipv4=LAN))
+    changes, memo = scan("aws_security_group", live, own(22, cidr_ipv4=LAN))
     assert changes == []
     for _ in range(2):
-        changes, memo = look("aws_security_group", live, memo=memo)
-        assert [it.expected for it in changes] == [[]]
+        changes, memo = scan("aws_security_group", live, memo=memo)
+        assert [change.expected for change in changes] == [[]]
 
 
 def test_an_ignored_attribute_has_a_baseline_too():
     def trusting(account):
         return {"id": "a", "assume_role_policy": statement(Principal={"AWS": account})}
 
-    _, memo = look("aws_iam_role", trusting("1"), ignored=["assume_role_policy"])
-    ((change,), _) = look("aws_iam_role", trusting("6"), memo=memo, ignored=["assume_role_policy"])
+    _, memo = scan("aws_iam_role", trusting("1"), ignored=["assume_role_policy"])
+    ((change,), _) = scan("aws_iam_role", trusting("6"), memo=memo, ignored=["assume_role_policy"])
     assert "allows more (* 6)" in change.weakens[0]
 
 
 def test_what_a_dropped_child_had_set_is_never_put_back_or_shown():
     shared = {"id": "t", "policy": statement(Principal={"AWS": "s3cret"})}
     default = {"id": "t", "policy": statement(Principal={"AWS": "owner"})}
-    _, memo = look("aws_sns_topic", shared, ("aws_sns_topic_policy", shared))
+    _, memo = scan("aws_sns_topic", shared, ("aws_sns_topic_policy", shared))
     for _ in range(2):
-        changes, memo = look("aws_sns_topic", default, recorded=shared, memo=memo)
+        changes, memo = scan("aws_sns_topic", default, recorded=shared, memo=memo)
         assert changes == []
     edited = {"id": "t", "policy": statement(Principal={"AWS": "stranger"})}
     for earlier in (memo, None):
-        ((change,), kept) = look("aws_sns_topic", edited, recorded=shared, memo=earlier)
+        ((change,), kept) = scan("aws_sns_topic", edited, recorded=shared, memo=earlier)
         assert change.obstacle and "s3cret" not in f"{change.expected}{change.weakens}{kept}"
 
 
 def test_an_endpoint_is_open_by_default_and_a_bucket_is_not():
     live = {"id": "a", "policy": statement(Principal="*")}
-    assert [len(look(it, live)[0]) for it in ("aws_vpc_endpoint", "aws_s3_bucket")] == [0, 1]
+    assert [len(scan(kind, live)[0]) for kind in ("aws_vpc_endpoint", "aws_s3_bucket")] == [0, 1]
 
 
 def test_a_second_policy_that_allows_everything_is_flagged_too():
-    first, second = ({"name": it, "policy": statement()} for it in "ab")
+    first, second = ({"name": name, "policy": statement()} for name in "ab")
     child = "aws_iam_role_policy", first | {"role": "r"}
-    ((change,), _) = look("aws_iam_role", {"id": "r", "inline_policy": [first, second]}, child)
+    ((change,), _) = scan("aws_iam_role", {"id": "r", "inline_policy": [first, second]}, child)
     assert "wildcard" in change.weakens[0]
 
 
-def test_at_first_sight_only_what_no_cloud_sets_is_an_addition():
+def test_on_the_first_scan_only_what_no_cloud_sets_is_an_addition():
     live = group(rule(443, LAN), rule(22, "0.0.0.0/0"))
-    ((change,), _) = look("aws_security_group", live)
+    ((change,), _) = scan("aws_security_group", live)
     assert change.expected == [rule(443, LAN)]
 
 
 def test_an_addition_outlasts_a_refresh_and_a_dismissal_covers_only_what_was_reported():
-    _, memo = look("aws_security_group", group())
+    _, memo = scan("aws_security_group", group())
     for _ in range(2):
-        changes, memo = look("aws_security_group", group(rule(22, LAN)), memo=memo)
+        changes, memo = scan("aws_security_group", group(rule(22, LAN)), memo=memo)
         assert len(changes) == 1
     later = group(rule(22, LAN), rule(23, LAN))
-    ((change,), _) = look("aws_security_group", later, memo=Memo(memo.data, dismissed=True))
+    ((change,), _) = scan("aws_security_group", later, memo=Memo(memo.data, dismissed=True))
     assert change.expected == [rule(22, LAN)] and not change.obstacle
 
 
 def test_an_entry_that_replaced_an_undeclared_one_is_not_simply_removed():
-    _, memo = look("aws_security_group", group(rule(443, LAN)))
+    _, memo = scan("aws_security_group", group(rule(443, LAN)))
     for _ in range(2):
-        ((change,), memo) = look("aws_security_group", group(rule(443, VPN)), memo=memo)
+        ((change,), memo) = scan("aws_security_group", group(rule(443, VPN)), memo=memo)
         assert "took the place" in change.obstacle
 
 
@@ -259,18 +259,20 @@ def test_an_entry_that_replaced_an_undeclared_one_is_not_simply_removed():
     ],
 )
 def test_a_setting_that_the_code_leaves_out(recorded, live, found, fixable):
-    changes, memo = look("aws_thing", live, recorded=recorded)
-    assert [not it.obstacle for it in changes] == ([fixable] if found else [])
-    after_a_refresh, memo = look("aws_thing", live, memo=memo)
-    assert [it.expected for it in after_a_refresh] == [it.expected for it in changes]
+    changes, memo = scan("aws_thing", live, recorded=recorded)
+    assert [not change.obstacle for change in changes] == ([fixable] if found else [])
+    after_a_refresh, memo = scan("aws_thing", live, memo=memo)
+    assert [change.expected for change in after_a_refresh] == [
+        change.expected for change in changes
+    ]
     if found:
-        assert look("aws_thing", recorded, recorded=live, memo=memo)[0] == []
+        assert scan("aws_thing", recorded, recorded=live, memo=memo)[0] == []
 
 
-def test_a_memo_holds_no_text_that_could_be_a_secret():
-    old, new = (json.dumps({"db_password": it}) for it in ("0ld-s3cret", "n3w-s3cret"))
+def test_a_memo_has_no_text_that_could_be_a_secret():
+    old, new = (json.dumps({"db_password": password}) for password in ("0ld-s3cret", "n3w-s3cret"))
     live = {"config": new, "script": "unnamed-s3cret", "hosts": ["s3cret.internal"]}
-    changes, memo = look("aws_thing", live, recorded=live | {"config": old})
+    changes, memo = scan("aws_thing", live, recorded=live | {"config": old})
     assert len(changes) == 1 and "s3cret" not in json.dumps(memo.data)
 
 

@@ -38,7 +38,7 @@ async def test_a_failing_check_block_is_a_finding_until_it_passes(root, watch):
 
     root.write(MOTD)
     assert (await world.scan()).result == "drifted"
-    assert [bool(it.unseen) for it in await world.findings()] == [True]
+    assert [bool(finding.unseen) for finding in await world.findings()] == [True]
 
     root.write(MOTD + DOOR).write("shut", "door")
     assert (await world.scan()).result == "clean"

@@ -20,7 +20,7 @@ def calls(monkeypatch):
 
     async def run(self, *args, real=Program.run, **how):
         if args[0] in ("plan", "apply"):
-            narrow = any(it.startswith("-target") for it in args)
+            narrow = any(arg.startswith("-target") for arg in args)
             made.append("apply" if args[0] == "apply" else "narrow" if narrow else "whole")
         return await real(self, *made.alter(args), **how)
 
@@ -40,13 +40,13 @@ async def drifted(root, watch, calls):
 
 
 @pytest.mark.both_tools
-async def test_only_what_was_approved_is_changed_and_the_rest_is_looked_at_afterwards(
+async def test_only_what_was_approved_is_changed_and_the_rest_is_scanned_afterwards(
     root, drifted, calls
 ):
     (root / "other.txt").write_text("edited since")
     assert (await drifted.approve()).state == "verified"
     assert calls == ["narrow", "apply", "narrow", "whole"]
-    assert [(root / it).read_text() for it in ("motd.txt", "other.txt")] == [
+    assert [(root / name).read_text() for name in ("motd.txt", "other.txt")] == [
         "welcome",
         "edited since",
     ]
@@ -54,18 +54,18 @@ async def test_only_what_was_approved_is_changed_and_the_rest_is_looked_at_after
     assert [each.address for each in await drifted.findings()] == ["local_file.other"]
 
 
-async def test_a_look_that_read_nothing_verifies_nothing(root, drifted, calls):
+async def test_a_narrow_plan_that_read_nothing_verifies_nothing(root, drifted, calls):
     def miss(args):
         if "-detailed-exitcode" in args:
             (root / "motd.txt").write_text("edited again")
-            return [it.replace("local_file.motd", "local_file.mistyped") for it in args]
+            return [arg.replace("local_file.motd", "local_file.mistyped") for arg in args]
         return args
 
     calls.alter = miss
     assert (await drifted.approve()).state == "unverified"
 
 
-async def test_a_failure_of_the_look_at_the_rest_is_reported(drifted, calls):
+async def test_a_failure_of_the_scan_of_the_rest_is_reported(drifted, calls):
     calls.alter = lambda args: [*args, "-nonsense"] if calls[-1] == "whole" else args
     assert (await drifted.approve()).state == "verified" and await drifted.findings() == []
     assert await drifted.sql("SELECT result FROM targets") == [("error",)]
@@ -127,7 +127,9 @@ async def test_what_targeting_would_change_the_meaning_of_has_no_shortcut(root, 
         assert not await shortcut(), what
 
 
-async def test_a_large_plan_is_read_aside_to_the_same_result(root, watch, monkeypatch):
+async def test_a_large_plan_is_read_in_another_process_with_the_same_result(
+    root, watch, monkeypatch
+):
     root.write('variable "key" {\n default = "marker-value"\n sensitive = true\n}\n' + MOTD)
     root.write(
         'resource "terraform_data" "a" {\n input = var.key\n provisioner "local-exec" {\n'
@@ -209,7 +211,7 @@ async def test_a_partial_fix_takes_along_the_replacement_that_it_triggers(root, 
     assert (await world.break_glass(2)).state == "verified"
 
 
-async def test_a_partial_fix_is_stopped_by_a_condition_elsewhere(root, watch):
+async def test_a_partial_fix_is_stopped_by_a_condition_on_another_resource(root, watch):
     root.build(MOTD + OTHER.replace("}", GUARD + "\n}"))
     for name in ("motd.txt", "other.txt"):
         (root / name).write_text("edited")

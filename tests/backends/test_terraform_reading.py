@@ -91,8 +91,8 @@ def test_a_rule_added_to_a_set_of_blocks_is_one_line():
     ]
 
 
-def test_an_edited_block_is_paired_with_its_likeness_and_a_tag_is_said_once():
-    ssh, https = ({"port": it, "to": it, "proto": "tcp", "cidr": "a"} for it in (22, 443))
+def test_an_edited_block_is_paired_with_the_most_similar_and_a_tag_is_shown_once():
+    ssh, https = ({"port": port, "to": port, "proto": "tcp", "cidr": "a"} for port in (22, 443))
     before = {"ingress": [ssh, https], "tags": {"k": "1"}, "tags_all": {"k": "1"}}
     after = {"ingress": [https | {"cidr": "b"}], "tags": {"k": "2"}, "tags_all": {"k": "2"}}
     assert diff_lines(before, after) == [
@@ -111,19 +111,23 @@ def test_a_change_inside_a_nested_block_names_its_path():
 
 def test_a_policy_is_compared_as_json():
     before, after = (
-        {"policy": json.dumps({"Statement": [{"Effect": "Allow", "Action": it}]}, indent=len(it))}
-        for it in ("*", "s3:GetObject")
+        {
+            "policy": json.dumps(
+                {"Statement": [{"Effect": "Allow", "Action": action}]}, indent=len(action)
+            )
+        }
+        for action in ("*", "s3:GetObject")
     )
     assert diff_lines(before, after) == ['~ policy.Statement[0].Action: "*" → "s3:GetObject"']
 
 
 def test_long_text_shows_the_lines_that_differ():
-    before, after = ({"conf": f"one\n{it}\nthree"} for it in ("two", "2"))
+    before, after = ({"conf": f"one\n{line}\nthree"} for line in ("two", "2"))
     assert diff_lines(before, after) == ['- conf line 2: "two"', '+ conf line 2: "2"']
 
 
-def test_a_card_shows_where_two_long_values_part():
-    before, after = ({"arn": "x" * 500 + it} for it in ("old", "new"))
+def test_a_card_shows_where_two_long_values_differ():
+    before, after = ({"arn": "x" * 500 + suffix} for suffix in ("old", "new"))
     short = plan_text.short(read(plan_of(entry(before, after))).changes)
     assert 'xold"' in short and 'xnew"' in short
 
@@ -166,4 +170,6 @@ async def test_outside_changes_with_nothing_to_apply_have_nothing_to_approve(
     world = await make_world(team() + CAPTURED)
     assert [(await world.scan()).result for _ in range(2)] == [result] * 2
     assert await world.states() == []
-    assert ['rules.ssh: "open"' in words(it) for it in world.chat.top()] == [True] * len(live)
+    assert ['rules.ssh: "open"' in words(message) for message in world.chat.top()] == [True] * len(
+        live
+    )

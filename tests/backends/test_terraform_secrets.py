@@ -14,7 +14,9 @@ def assert_hidden(caplog, tmp_path):
     caplog.set_level(logging.INFO)
 
     async def check(world, *secrets):
-        shown = [await world.say(ANA, it) for it in ("show 1", "findings", "history", "status")]
+        shown = [
+            await world.say(ANA, command) for command in ("show 1", "findings", "history", "status")
+        ]
         everything = f"{world.chat.messages}{shown}{caplog.text}"
         for secret in secrets or [MARKER]:
             assert secret not in everything and secret.encode() not in world.stored_bytes()
@@ -98,7 +100,9 @@ async def test_a_secret_made_by_the_apply_itself(root, watch, assert_hidden):
     world = await watch()
     await world.scan()
     assert (await world.approve()).state == "failed"
-    made = next(it for it in root.state()["resources"] if it["type"] == "random_password")
+    made = next(
+        resource for resource in root.state()["resources"] if resource["type"] == "random_password"
+    )
     await assert_hidden(world, made["instances"][0]["attributes"]["result"])
 
 

@@ -10,7 +10,7 @@ from tests.support.world import team
 
 
 async def fixed(world):
-    """The changes that a scan proposes, once they have been applied and verified."""
+    """Apply and verify what a scan proposes, and return its changes."""
     await world.scan()
     proposal = await world.approve()
     assert proposal.state == "verified", proposal.note
@@ -129,5 +129,7 @@ async def test_a_captured_plan_is_observed_and_never_applied(root, make_world):
     world = await make_world(team() + target)
     assert (await world.scan()).result == "drifted"
     (card,) = world.chat.top()
-    assert "create local_file.motd" in words(card) and all(it.form_only for it in card.buttons)
+    assert "create local_file.motd" in words(card) and all(
+        button.form_only for button in card.buttons
+    )
     assert await world.refused("cli:ana", "fix network") == "observe_only"

@@ -1,7 +1,7 @@
 """What is remembered of one resource, because a refresh writes hand edits into the state.
 
-It is stored, so its keys are a format. It holds hashes, switches, numbers, and the earlier value of
-an open change where that is no secret.
+It is stored, so its keys can't change. It has hashes, booleans, numbers, and the earlier value of
+an open change if that isn't secret.
 """
 
 from dataclasses import dataclass, field
@@ -17,11 +17,11 @@ class Baseline:
     identity: str
     # The hash of what its code sets.
     code: str
-    # The hash of each value that is taken to be right. An unset one has none.
+    # The hash of each accepted value. An unset one has none.
     values: dict[str, str] = field(default_factory=dict)
     # Those values themselves, where they have no text or an open change has replaced them.
     known: dict[str, Any] = field(default_factory=dict)
-    # For each collection: the hash of each entry that is right, and whether code declares it.
+    # For each collection: the hash of each accepted entry, and whether code declares it.
     entries: dict[str, dict[str, bool]] = field(default_factory=dict)
     # For each attribute with an open change: the hashes of what was reported.
     reported: dict[str, list[str]] = field(default_factory=dict)
@@ -41,7 +41,7 @@ class Baseline:
 
     @classmethod
     def of(cls, memo: Memo) -> "Baseline":
-        """A dismissal makes right what was reported then, and nothing that came later."""
+        """Load a baseline. A dismissal accepts what was reported then, and nothing later."""
         data = memo.data
         found = cls(
             data["identity"],

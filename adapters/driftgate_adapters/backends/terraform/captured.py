@@ -1,4 +1,4 @@
-"""A plan that was made elsewhere, and saved as JSON."""
+"""A plan that was made outside driftgate, and saved as JSON."""
 
 import asyncio
 from contextlib import suppress
@@ -8,9 +8,9 @@ from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import reader, survey
-from driftgate_adapters.backends.terraform.outside import Reporter
+from driftgate_adapters.backends.terraform.detector import Detector
+from driftgate_adapters.backends.terraform.reporter import Reporter
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
-from driftgate_adapters.backends.terraform.watch import Watch
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
@@ -20,43 +20,44 @@ from driftgate_core.text import duration
 
 
 def _made_at(path: Path, timestamp: str | None) -> datetime:
-    """Older tools put no time in a plan, which leaves only the file's."""
+    """Return when a plan was made. Older tools put no time in it, so the file's is used."""
     with suppress(ValueError, OverflowError):
         return datetime.fromisoformat(timestamp or "").astimezone(UTC)
     return datetime.fromtimestamp(path.stat().st_mtime, UTC)
 
 
-class Captured:
+class CapturedPlan:
     def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
 
-    async def look(self) -> Survey:
+    async def scan(self) -> Survey:
         path, provisions = self._settings.plan_json or Path(), self._provisions
-        about = survey.SurveyContext(
+        context = survey.SurveyContext(
             "Terraform", self._settings.replaceable, security=provisions.security
         )
-        shown, redactor = (
-            await asyncio.to_thread(self._load, path),
-            Redactor(provisions.secrets),
-        )
-        reading = await reader.read(shown, str(path), about, redactor, provisions.digest)
-        found = await Watch(provisions, redactor, root=None).over(reading.resources)
-        reporter = Reporter(about.tool, provisions.security, redactor, provisions.digest)
-        looked = reporter.with_reports(found.added_to(reading.survey), found.changes)
-        return self._dated(looked, await off_the_loop(_made_at, path, reading.timestamp))
+        shown = await asyncio.to_thread(self._load, path)
+        redactor = Redactor(provisions.secrets)
+        parsed = await reader.read(shown, str(path), context, redactor, provisions.digest)
+        found = await Detector(provisions, redactor, root=None).detect(parsed.resources)
+        reporter = Reporter(context.tool, provisions.security, redactor, provisions.digest)
+        result = reporter.with_reports(found.added_to(parsed.survey), found.changes)
+        return self._with_age(result, await off_the_loop(_made_at, path, parsed.timestamp))
 
-    def _dated(self, looked: Survey, made: datetime) -> Survey:
-        """An old plan still shows what was wrong then, but nothing as right now."""
-        most, gaps = self._settings.max_age, looked.gaps
-        if datetime.now(UTC) - made > most:
-            said = (
+    def _with_age(self, result: Survey, made: datetime) -> Survey:
+        """Date the survey, and add a gap if it is stale.
+
+        An old plan still shows what was wrong then, but proves nothing about now.
+        """
+        max_age, gaps = self._settings.max_age, result.gaps
+        if datetime.now(UTC) - made > max_age:
+            message = (
                 f"The evidence is stale: the plan is from {made:%Y-%m-%d %H:%M} UTC, and max_age "
-                f"is {duration(most)}. Capture a new one."
+                f"is {duration(max_age)}. Capture a new one."
             )
-            anything = looked.changes or looked.unmanaged or looked.symptoms
-            gaps = (Gap(said, address="", failed=not anything), *gaps)
-            looked = replace(looked, health_seen=frozenset())
-        return replace(looked, gaps=gaps, observed_at=made)
+            has_problems = result.changes or result.unmanaged or result.symptoms
+            gaps = (Gap(message, address="", failed=not has_problems), *gaps)
+            result = replace(result, health_seen=frozenset())
+        return replace(result, gaps=gaps, observed_at=made)
 
     def _load(self, path: Path) -> bytes:
         try:

@@ -1,4 +1,4 @@
-"""One entry of a plan as a change that people can read."""
+"""Describing one entry of a plan as a change that people can read."""
 
 import re
 from collections.abc import Callable, Collection, Sequence
@@ -40,7 +40,7 @@ _REASONS = {
     "delete_because_no_move_target": "moved to an address that isn't in the code",
 }
 # In a new or destroyed resource, these say which one it is.
-_TELLING = ("name", "filename", "bucket", "identifier", "key", "content", "input", "id")
+_IDENTIFYING = ("name", "filename", "bucket", "identifier", "key", "content", "input", "id")
 _STEP = re.compile(r'\["(.*?)(?:"\]|$)|\[\d+\]|([\w-]+)')
 _KEY = re.compile(r'(?<=\[")(?:[^"\\]|\\.)*(?="\])')
 
@@ -70,7 +70,10 @@ class Describer:
         self._differ = Differ(redactor)
 
     def address(self, address: str, deposed: str | None = None) -> str:
-        """An instance's key can be a secret that lost its mark."""
+        """Return an address for display.
+
+        An instance key can be an unmarked secret, so it is redacted.
+        """
 
         def hide(key: re.Match[str]) -> str:
             secret = HIDDEN in self._redactor.name(key[0])
@@ -82,7 +85,7 @@ class Describer:
     def address_of(self, entry: Json) -> str:
         return self.address(entry["address"], entry.get("deposed"))
 
-    def as_it_stands(self, entry: Json) -> str:
+    def current_state(self, entry: Json) -> str:
         return self._differ.show(secrets.sides(entry["change"])[0])
 
     def change(
@@ -93,7 +96,7 @@ class Describer:
         undecided: Collection[str] = (),
         follows: bool = False,
     ) -> Change:
-        """`follows` says that it depends on something else that the plan changes."""
+        """Describe one entry. `follows` means that it depends on another change in the plan."""
         before, after = secrets.sides(entry["change"])
         if self._scripts:
             before, after = self._scripts.outlined(before), self._scripts.outlined(after)
@@ -115,7 +118,7 @@ class Describer:
 
     @staticmethod
     def _outcome(entry: Json, diffs: list[Diff]) -> Any:
-        """What the change sets, without the attributes that it merely carries along."""
+        """Return the values that the change sets, without the unchanged attributes."""
         after = entry["change"].get("after")
         if not isinstance(after, dict):
             return after
@@ -131,16 +134,18 @@ class Describer:
             replace(diff, forces_replacement=forces(diff))
             for diff in self._differ.between(before, after)
         ]
-        diffs = _without_echoes(diffs)
+        diffs = _without_duplicate_tags(diffs)
         whole = action in (Action.CREATE, Action.DELETE)
 
-        def interest(diff: Diff) -> tuple[bool, bool, int]:
-            telling = (
-                _TELLING.index(diff.path) if whole and diff.path in _TELLING else len(_TELLING)
+        def display_order(diff: Diff) -> tuple[bool, bool, int]:
+            position = (
+                _IDENTIFYING.index(diff.path)
+                if whole and diff.path in _IDENTIFYING
+                else len(_IDENTIFYING)
             )
-            return not diff.forces_replacement, not diff.decided, telling
+            return not diff.forces_replacement, not diff.decided, position
 
-        return sorted(diffs, key=interest)
+        return sorted(diffs, key=display_order)
 
     def _cause(
         self, entry: Json, action: Action, drift: Json | None, follows: bool, diffs: list[Diff]
@@ -153,7 +158,9 @@ class Describer:
             wanted = secrets.masked(entry["change"]["after"], entry["change"].get("after_unknown"))
             touched = [name for name in {diff.attribute for diff in decided} if name in wanted]
             by_hand = any(not _alike(recorded.get(name), live.get(name)) for name in touched)
-            in_code = any(_is_new(wanted[it], recorded.get(it), live.get(it)) for it in touched)
+            in_code = any(
+                _is_new(wanted[name], recorded.get(name), live.get(name)) for name in touched
+            )
             if by_hand:
                 return Cause.BOTH if in_code else Cause.OUTSIDE
         tainted = entry.get("action_reason") == "replace_because_tainted"
@@ -182,18 +189,18 @@ class Describer:
         return notes
 
 
-def _without_echoes(diffs: Sequence[Diff]) -> list[Diff]:
-    """AWS repeats each change to `tags` under `tags_all`."""
-    said = set(diffs)
+def _without_duplicate_tags(diffs: Sequence[Diff]) -> list[Diff]:
+    """Drop the `tags_all` diffs in which AWS repeats a change to `tags`."""
+    seen = set(diffs)
     return [
         diff
         for diff in diffs
-        if diff.attribute != "tags_all" or replace(diff, path="tags" + diff.path[8:]) not in said
+        if diff.attribute != "tags_all" or replace(diff, path="tags" + diff.path[8:]) not in seen
     ]
 
 
 def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
-    """Whether a difference lies at, inside or around a path that forces a replacement."""
+    """Return a test of whether a diff is at, inside or around a path that forces a replacement."""
     forced = {tuple(step for step in path if isinstance(step, str)) for path in paths if path}
     around = {path[:length] for path in forced for length in range(min(len(path), DEEPEST))}
 
@@ -209,17 +216,22 @@ def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
 def _is_new(wanted: Any, recorded: Any, live: Any) -> bool:
     """Whether the code asks for something other than both the state and reality have."""
     sides = (wanted, recorded, live)
-    if all(isinstance(it, list) and len(it) == 1 and isinstance(it[0], dict) for it in sides):
+    if all(
+        isinstance(side, list) and len(side) == 1 and isinstance(side[0], dict) for side in sides
+    ):
         # A block carries along the live values that its code leaves out.
         return any(
-            not _alike(recorded[0].get(key), it) and not _alike(live[0].get(key), it)
-            for key, it in wanted[0].items()
+            not _alike(recorded[0].get(key), value) and not _alike(live[0].get(key), value)
+            for key, value in wanted[0].items()
         )
     return not _alike(recorded, wanted)
 
 
 def _all_among(recorded: list[Any], others: list[Any]) -> bool:
-    """With loops: `all` and `any` take too much of the stack for the deepest values allowed."""
+    """Whether each of `others` matches a recorded item.
+
+    It uses loops, as `all` and `any` take too much of the stack for the deepest values allowed.
+    """
     same = set(map(canonical, recorded))
     for other in (each for each in others if canonical(each) not in same):
         for item in recorded:
@@ -231,7 +243,7 @@ def _all_among(recorded: list[Any], others: list[Any]) -> bool:
 
 
 def _alike(recorded: Any, other: Any) -> bool:
-    """Equal, but for empty values, the order of items, and what isn't known yet."""
+    """Whether two values are equal, ignoring empty values, item order and unknown values."""
     if isinstance(other, Placeholder) or (is_empty(recorded) and is_empty(other)):
         return True
     if isinstance(recorded, dict) and isinstance(other, dict):

@@ -42,8 +42,9 @@ pin_keys(Child, "type values arguments switches keys id")
 
 
 def names_of(resource: Resource) -> set[str]:
-    """What other resources call it."""
-    return {it for key in _NAMES if isinstance(it := resource.live.get(key), str) and it}
+    """Return the names by which other resources can refer to this one."""
+    values = (resource.live.get(key) for key in _NAMES)
+    return {value for value in values if isinstance(value, str) and value}
 
 
 def _stems(name: str) -> set[str]:
@@ -51,20 +52,26 @@ def _stems(name: str) -> set[str]:
 
 
 def is_named_for(child_type: str, parent_type: str, attribute: str) -> bool:
-    """As `aws_s3_bucket_cors_configuration` is for a bucket's `cors_rule`."""
+    """Whether a child type is named after a parent's attribute.
+
+    For example, `aws_s3_bucket_cors_configuration` is named after a bucket's `cors_rule`.
+    """
     rest = child_type.removeprefix(f"{parent_type}_")
     return rest != child_type and _stems(rest) == _stems(attribute)
 
 
 def owner_attributes(parent_type: str, attributes: Iterable[str]) -> list[str]:
-    """Those that may name the parent. `source_group_id` beside `group_id` names a peer."""
+    """Return the attributes that may name the parent.
+
+    `source_group_id` beside `group_id` names a peer, and is left out.
+    """
     noun = parent_type.rpartition("_")[2]
     named = [each for each in attributes if {noun, f"{noun}s"} & set(each.split("_"))]
     return [each for each in named if not any(each.endswith(f"_{other}") for other in named)]
 
 
 def _may_name_a_parent(resource_type: str, key: str, schema: Schema) -> bool:
-    """As `security_group_id`, `bucket` and `roles` do."""
+    """Whether an attribute may name a parent, as `security_group_id`, `bucket` and `roles` do."""
     if key.endswith(_REFERENCES):
         return schema.is_required(key)
     is_plural = schema.is_collection(key) and not schema.is_block(key) and "_" not in key
@@ -79,11 +86,13 @@ def _keys(value: Any) -> Iterator[str]:
             yield from _keys(item)
 
 
-def _hashes(hashed: Hasher, key: str, value: Any) -> list[str]:
-    """For a port or an ICMP type, 0 and -1 both mean any."""
+def _hashes(hasher: Hasher, key: str, value: Any) -> list[str]:
+    """Hash the leaves of a value. 0 and -1 are skipped: both mean any port or ICMP type."""
     if "protocol" in key and isinstance(value, str):
         value = _PROTOCOLS.get(value.lower(), value)
-    return [hashed(it) for it in leaves(value) if it and it != -1 and not isinstance(it, bool)]
+    return [
+        hasher(leaf) for leaf in leaves(value) if leaf and leaf != -1 and not isinstance(leaf, bool)
+    ]
 
 
 class Relations:
@@ -93,36 +102,40 @@ class Relations:
         self,
         resources: Sequence[Resource],
         schemas: Mapping[str, Schema],
-        hashed: Hasher,
-        elsewhere: Mapping[str, Sequence[Child]],
+        hasher: Hasher,
+        external: Mapping[str, Sequence[Child]],
     ) -> None:
-        """`elsewhere` has other targets' children, by the hash of their parent's name."""
-        self._resources, self._schemas, self._hashed = resources, schemas, hashed
+        """`external` has other targets' children, by the hash of their parent's name."""
+        self._resources, self._schemas, self._hasher = resources, schemas, hasher
         self._referring: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
         self._described: dict[str, list[Child]] = {}
-        self._elsewhere = elsewhere
+        self._external = external
         for resource in resources:
             for side in (resource.live, resource.wanted):
-                for value in leaves([it for it in side.values() if not isinstance(it, dict)]):
+                for value in leaves(
+                    [value for value in side.values() if not isinstance(value, dict)]
+                ):
                     if isinstance(value, str):
                         self._referring[value][resource.address] = resource
 
     def _describe(self, resource: Resource) -> list[Child]:
-        """As it is, and as the code wants it: either makes a part the code's."""
+        """Describe a resource as a child, both live and as coded: either one declares a part."""
         if resource.address not in self._described:
             schema = self._schemas.get(resource.type)
             own_id = str(resource.live.get("id") or resource.recorded.get("id") or "")
-            sides = [resource.live, resource.wanted][: 1 if resource.live == resource.wanted else 2]
+            sides = [resource.live]
+            if resource.wanted != resource.live:
+                sides.append(resource.wanted)
             self._described[resource.address] = [
                 Child(
                     type=resource.type,
-                    values={key: _hashes(self._hashed, key, it) for key, it in side.items()},
+                    values={key: _hashes(self._hasher, key, value) for key, value in side.items()},
                     arguments=[key for key in side if not schema or schema.can_be_set(key)],
-                    switches={key: it for key, it in side.items() if isinstance(it, bool)},
+                    switches={key: value for key, value in side.items() if isinstance(value, bool)},
                     keys=sorted(
                         set(_keys({k: v for k, v in side.items() if k not in _INCIDENTAL}))
                     ),
-                    id=self._hashed(own_id.partition(",")[0]),
+                    id=self._hasher(own_id.partition(",")[0]),
                 )
                 for side in sides
                 if side
@@ -130,15 +143,15 @@ class Relations:
         return self._described[resource.address]
 
     def for_others(self) -> dict[str, list[Child]]:
-        """The children whose parent may be in another root, by the hash of its name."""
+        """Return the children whose parent may be in another root, by the hash of its name."""
         local = {name for resource in self._resources for name in names_of(resource)}
         found = defaultdict[str, list[Child]](list)
         for resource in self._resources:
             schema = self._schemas.get(resource.type)
             for key, value in resource.live.items():
                 if value and schema and _may_name_a_parent(resource.type, key, schema):
-                    for name in {it for it in leaves(value) if isinstance(it, str)} - local:
-                        found[self._hashed(name)] += self._describe(resource)
+                    for name in {leaf for leaf in leaves(value) if isinstance(leaf, str)} - local:
+                        found[self._hasher(name)] += self._describe(resource)
         return dict(found)
 
     def has_resource_for(self, parent: Resource, attribute: str) -> bool:
@@ -147,16 +160,20 @@ class Relations:
 
     def children_of(self, parent: Resource) -> "Children":
         names = names_of(parent)
-        hashes = {self._hashed(name) for name in names}
-        nearby = {key: it for name in names for key, it in self._referring.get(name, {}).items()}
+        hashes = {self._hasher(name) for name in names}
+        nearby = {
+            key: resource
+            for name in names
+            for key, resource in self._referring.get(name, {}).items()
+        }
         nearby.pop(parent.address, None)
         candidates = [child for each in nearby.values() for child in self._describe(each)]
-        candidates += [child for name in hashes for child in self._elsewhere.get(name, ())]
-        return Children(parent, self._schemas.get(parent.type), hashes, candidates, self._hashed)
+        candidates += [child for name in hashes for child in self._external.get(name, ())]
+        return Children(parent, self._schemas.get(parent.type), hashes, candidates, self._hasher)
 
 
 class Children:
-    """Those of one parent."""
+    """The child resources of one parent."""
 
     def __init__(
         self,
@@ -164,86 +181,100 @@ class Children:
         schema: Schema | None,
         names: Collection[str],
         candidates: Sequence[Child],
-        hashed: Hasher,
+        hasher: Hasher,
     ) -> None:
-        self._parent, self._names, self._hashed = parent, set(names), hashed
+        self._parent, self._names, self._hasher = parent, set(names), hasher
         self._schema, self._referrers = schema, {child.id for child in candidates}
         # Each with the hashes of its values, less the one that names the parent.
         self._children: list[tuple[Child, dict[str, list[str]]]] = []
-        self._one_each = [
+        self._one_to_one = [
             child
             for child in candidates
             if child.id in self._names and child.type.startswith(f"{parent.type}_")
         ]
         for child in candidates:
             named = owner_attributes(parent.type, child.values)
-            if owners := [it for it in named if self._names.intersection(child.values[it])]:
+            if owners := [
+                attribute
+                for attribute in named
+                if self._names.intersection(child.values[attribute])
+            ]:
                 rest = {k: v for k, v in child.values.items() if k not in {*owners, *_INCIDENTAL}}
                 self._children.append((child, rest))
 
     def manage(self, attribute: str) -> bool:
-        """Whether one of them is the whole attribute, so that its own plan shows any change."""
+        """Whether a child is the whole attribute, so that its own plan shows any change."""
         return any(
             attribute in child.keys or is_named_for(child.type, self._parent.type, attribute)
-            for child in self._one_each
+            for child in self._one_to_one
         )
 
     def have(self, value: Any) -> bool:
-        """Whether one of them holds this string."""
-        wanted = self._hashed(value)
+        """Whether a child has this string among its values."""
+        wanted = self._hasher(value)
         return any(wanted in each for _, values in self._children for each in values.values())
 
     def declare(self, attribute: str, entry: Entry) -> bool:
         if isinstance(entry.base, dict):
             # As an interface's attachment names the instance that asks for the interface.
-            ids = (it for key, it in entry.base.items() if it and key != "name")
-            if any(self._hashed(each) in self._referrers for each in ids):
+            ids = (value for key, value in entry.base.items() if value and key != "name")
+            if any(self._hasher(each) in self._referrers for each in ids):
                 return True
         elif attribute.endswith("_names"):
             # Many things share a name, so it must be a child that has such a thing itself.
-            kind, name = attribute.removesuffix("_names"), [self._hashed(entry.base)]
-            return any(kind in it and it.get("name") == name for _, it in self._children)
+            kind, name = attribute.removesuffix("_names"), [self._hasher(entry.base)]
+            return any(
+                kind in values and values.get("name") == name for _, values in self._children
+            )
         return any(
-            not self._is_for_another(attribute, child, values) and self._is(entry, child, values)
+            not self._is_for_another_attribute(attribute, child, values)
+            and self._matches(entry, child, values)
             for child, values in self._children
         )
 
-    def _is_for_another(self, attribute: str, child: Child, values: Json) -> bool:
-        """An egress rule doesn't declare an ingress rule that looks the same."""
-        held = {it for each in values.values() for it in each}
+    def _is_for_another_attribute(self, attribute: str, child: Child, values: Json) -> bool:
+        """Whether a child belongs to another attribute.
+
+        An egress rule doesn't declare an ingress rule that looks the same.
+        """
+        child_hashes = {leaf for each in values.values() for leaf in each}
 
         def names(name: str) -> bool:
             in_type = name in child.type.split("_")
-            return in_type or child.switches.get(name, False) or self._hashed(name) in held
+            return in_type or child.switches.get(name, False) or self._hasher(name) in child_hashes
 
         schema = self._schema
-        lists = (key for key, it in self._parent.live.items() if isinstance(it, list))
-        twins = (key for key in lists if not schema or schema.shape(key) == schema.shape(attribute))
-        names_another = any(names(key) for key in twins if key != attribute)
+        lists = (key for key, value in self._parent.live.items() if isinstance(value, list))
+        same_shape = (
+            key for key in lists if not schema or schema.shape(key) == schema.shape(attribute)
+        )
+        names_another = any(names(key) for key in same_shape if key != attribute)
         return child.switches.get(attribute) is False or (names_another and not names(attribute))
 
-    def _is(self, entry: Entry, child: Child, values: dict[str, list[str]]) -> bool:
-        held = {it for each in values.values() for it in each}
+    def _matches(self, entry: Entry, child: Child, values: dict[str, list[str]]) -> bool:
+        child_hashes = {leaf for each in values.values() for leaf in each}
         if not isinstance(entry.base, dict):
-            return self._hashed(entry.base) in held
-        base = {key: _hashes(self._hashed, key, value) for key, value in entry.base.items()}
+            return self._hasher(entry.base) in child_hashes
+        base = {key: _hashes(self._hasher, key, value) for key, value in entry.base.items()}
         if base.get("name") and "name" in values:
             # An instance profile often has its role's name, and so may the role's inline policy.
             is_same_kind = len(base) == 1 or len(base.keys() & values.keys()) > 1
             return is_same_kind and base["name"] == values["name"]
         if any(set(base[key]) != set(values[key]) for key in base.keys() & values.keys()):
             return False
-        shown = {it for each in base.values() for it in each}
+        shown = {leaf for each in base.values() for leaf in each}
         # An attachment has less than the entry that mirrors it, such as a disk with its size.
-        arguments = {it for key in child.arguments for it in values.get(key, ())}
+        arguments = {leaf for key in child.arguments for leaf in values.get(key, ())}
         if len(arguments) > 1 and arguments <= shown:
             return True
         if entry.source is None:
-            return bool(shown) and shown <= held
+            return bool(shown) and shown <= child_hashes
         key, source = entry.source
         if source is True:
             # A group's `self` is also written as a reference to the group.
-            return shown <= held and bool(child.switches.get(key) or held & self._names)
+            return shown <= child_hashes and bool(
+                child.switches.get(key) or child_hashes & self._names
+            )
         # Another account's group is listed as ACCOUNT/GROUP.
-        forms = {self._hashed(it) for it in (source, str(source).rpartition("/")[2])}
-        return shown <= held and not held.isdisjoint(forms)
+        forms = {self._hasher(form) for form in (source, str(source).rpartition("/")[2])}
+        return shown <= child_hashes and not child_hashes.isdisjoint(forms)

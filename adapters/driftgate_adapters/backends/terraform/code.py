@@ -44,7 +44,9 @@ def backend_of(data_dir: Path) -> Json:
 
 
 def sources_in(folder: Path) -> list[Path]:
-    return [it for it in folder.glob("[!.]*") if it.name.endswith(_SOURCES) and it.is_file()]
+    return [
+        path for path in folder.glob("[!.]*") if path.name.endswith(_SOURCES) and path.is_file()
+    ]
 
 
 def text_of(source: Path) -> str:
@@ -54,7 +56,9 @@ def text_of(source: Path) -> str:
 def read_files(root: Path, data_dir: Path) -> Files:
     installed = installed_modules(data_dir)
     backend = backend_of(data_dir)
-    found = Files(backend={key: it for key, it in backend.items() if not is_credential_name(key)})
+    found = Files(
+        backend={key: value for key, value in backend.items() if not is_credential_name(key)}
+    )
     for key, folder in {"": root, **{m["Key"]: root / m["Dir"] for m in installed}}.items():
         sources = sources_in(folder)
         found.folders.add(folder)
@@ -65,16 +69,16 @@ def read_files(root: Path, data_dir: Path) -> Files:
     return found
 
 
-def provisioners(entry: Json, block: Json, hashed: Sequence[Files]) -> list[Json]:
-    """Those that may run, which they do only when a resource is made or destroyed."""
+def provisioners(entry: Json, block: Json, code_files: Sequence[Files]) -> list[Json]:
+    """Return the provisioners that may run. They run only on create or destroy."""
     actions = entry["change"]["actions"]
-    if not block and "delete" in actions and any(each.runs_on_removal for each in hashed):
+    if not block and "delete" in actions and any(each.runs_on_removal for each in code_files):
         return [{"type": "any provisioner of a removed block"}]
     return list(block.get("provisioners") or ()) if {"create", "delete"} & {*actions} else []
 
 
 def undecided(entry: Json, block: Json) -> Json:
-    """The arguments that the code sets, but whose value the plan doesn't know yet."""
+    """Return the arguments that the code sets, but whose value the plan doesn't know yet."""
     unknown = entry["change"].get("after_unknown")
     return {
         name: expression
@@ -83,10 +87,10 @@ def undecided(entry: Json, block: Json) -> Json:
     }
 
 
-def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
-    """What decides the outcome besides the values in `entries`, which are about to change.
+def facts(plan: Json, entries: Sequence[Json], code_files: Sequence[Files]) -> Json:
+    """Return what decides the outcome besides the values in `entries`, which are about to change.
 
-    Expressions in the JSON lose their text and stop at locals. So wherever the outcome hangs on
+    Expressions in the JSON lose their text and stop at locals. So wherever the outcome depends on
     one, all the code counts. Otherwise an edit that leaves the values alone keeps its approval.
     """
     declared = document.declarations(plan)
@@ -102,7 +106,7 @@ def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
         for name in document.references(provider)
     }
     indirect = any(not name.startswith("var.") for name in inputs)
-    runs_code = any(provisioners(entry, block, hashed) for entry, _, block in blocks)
+    runs_code = any(provisioners(entry, block, code_files) for entry, _, block in blocks)
     open_ended = runs_code or any(undecided(entry, block) for entry, _, block in blocks)
     root_variables = (configuration.get("root_module") or {}).get("variables") or {}
 
@@ -113,28 +117,28 @@ def facts(plan: Json, entries: Sequence[Json], hashed: Sequence[Files]) -> Json:
         return open_ended or indirect or f"var.{name}" in inputs
 
     found: Json = {
-        "backend": [each.backend for each in hashed],
+        "backend": [each.backend for each in code_files],
         "providers": providers,
         "chosen": [block.get("provider_config_key") for _, _, block in blocks],
         "variables": {k: v for k, v in (plan.get("variables") or {}).items() if matters(k)},
     }
     if open_ended or indirect:
-        found["code"] = [each.sources for each in hashed]
+        found["code"] = [each.sources for each in code_files]
     if open_ended:
         named = {
             prefix + document.without_keys(name)
             for entry, prefix, block in blocks
             for name in document.references(
-                [provisioners(entry, block, hashed), undecided(entry, block)]
+                [provisioners(entry, block, code_files), undecided(entry, block)]
             )
         }
-        reads = {it for each in hashed for it in each.data_reads if it[0] not in inputs}
+        reads = {read for each in code_files for read in each.data_reads if read[0] not in inputs}
         found["read"] = _values_read(plan, named, reads)
     return found
 
 
 def _values_read(plan: Json, named: set[str], reads: set[tuple[str, str]]) -> Json:
-    """The resources that open expressions name, and the data that may reach them through locals.
+    """Return the resources that unknown values refer to, and the data that locals may pass them.
 
     Only the attributes that the code takes count, as many data sources differ on every read.
     """

@@ -12,14 +12,18 @@ from driftgate_core.text import clip, one_line
 
 def with_checks(survey: Survey, plan: Json, describe: Describer, redactor: Redactor) -> Survey:
     failing, answered, unknown = [], set(), []
-    for block in (it for it in plan.get("checks") or () if it["address"].get("kind") == "check"):
+    for block in plan.get("checks") or ():
+        if block["address"].get("kind") != "check":
+            continue
         # A block in a module that has no instance passes.
         for check in block.get("instances") or [block]:
             address = describe.address(check["address"]["to_display"])
             status, problems = check.get("status"), check.get("problems") or ()
             if status in ("fail", "error"):
-                said = (clip(one_line(redactor.text(it["message"])), 400) for it in problems)
-                failing.append(Symptom(address, "failing check", tuple(said)))
+                messages = (
+                    clip(one_line(redactor.text(problem["message"])), 400) for problem in problems
+                )
+                failing.append(Symptom(address, "failing check", tuple(messages)))
             if status in ("pass", "fail", "error"):
                 answered.add(address)
             else:

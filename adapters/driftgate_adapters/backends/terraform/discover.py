@@ -19,15 +19,15 @@ _LOCAL_MODULE = re.compile(r'^[^#\n]*\bsource"?\s*[=:]\s*"(\.\.?/[^"]*)"', re.M)
 
 def _roots(code: list[Path]) -> list[Path]:
     called = {
-        (it.parent / name).resolve()
-        for it in code
-        for name in _LOCAL_MODULE.findall(small_text(it))
+        (path.parent / name).resolve()
+        for path in code
+        for name in _LOCAL_MODULE.findall(small_text(path))
     }
     return sorted({path.parent for path in code if path.parent.resolve() not in called})
 
 
 def _binary(root: Path) -> Iterator[str]:
-    """The root's own files say which program the team uses. Without them, nothing is guessed."""
+    """Yield the `binary` line if the root's files say which program it uses. Never guess."""
     lock = root / ".terraform.lock.hcl"
     if any(root.glob("*.tofu")):
         yield 'binary = "tofu"'
@@ -41,9 +41,9 @@ def _binary(root: Path) -> Iterator[str]:
 def _draft(top: Path, root: Path) -> Draft:
     # The tool reads the others by itself.
     var_files = [
-        f"# var_files = [{quoted_path(top, it)}]"
-        for it in sorted(root.glob("*.tfvars"))
-        if it.name != "terraform.tfvars" and not it.name.endswith(".auto.tfvars")
+        f"# var_files = [{quoted_path(top, file)}]"
+        for file in sorted(root.glob("*.tfvars"))
+        if file.name != "terraform.tfvars" and not file.name.endswith(".auto.tfvars")
     ]
     path = root.relative_to(top)
     lines = (f"path = {quoted_path(top, root)}", *_binary(root), *var_files, 'every = "1h"')

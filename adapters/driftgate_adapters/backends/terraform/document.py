@@ -1,4 +1,4 @@
-"""Finding one's way around the output of `show -json`."""
+"""Parsing and navigating the output of `show -json`."""
 
 import json
 import re
@@ -26,20 +26,20 @@ def parse(data: str | bytes, what: str) -> Json:
         raise BackendError(f"{what} isn't the output of “show -json PLANFILE”.")
     if str(document["format_version"]).partition(".")[0] not in ("0", "1"):
         raise BackendError(f"{what} is in a newer format than this driftgate reads. Upgrade it.")
-    if place := misfit(shape.SHOWN, document):
+    if location := misfit(shape.SHOWN, document):
         raise BackendError(
-            f"{what} isn't shaped like the output of “show -json”, at {place}. Make it again."
+            f"{what} isn't shaped like the output of “show -json”, at {location}. Make it again."
         )
     return document
 
 
 def without_keys(address: str) -> str:
-    """The address as the code writes it. Dependencies are recorded in this form."""
+    """Return an address without instance keys, as the code and recorded dependencies have it."""
     return _INSTANCE_KEY.sub("", address)
 
 
 def resources(values: Json | None) -> Iterator[Json]:
-    """Every resource in a state or in planned values, through all modules."""
+    """Yield every resource in a state or in planned values, through all modules."""
     modules = [(values or {}).get("root_module") or {}]
     while modules:
         module = modules.pop()
@@ -52,7 +52,7 @@ def prior_resources(plan: Json) -> Iterator[Json]:
 
 
 def modules(plan: Json) -> Iterator[tuple[str, Json, Json]]:
-    """Each module's address prefix, its code, and the arguments it is called with."""
+    """Yield each module's address prefix, its code, and the arguments it is called with."""
     unvisited = [("", (plan.get("configuration") or {}).get("root_module") or {}, dict[str, Any]())]
     while unvisited:
         prefix, module, arguments = unvisited.pop()
@@ -67,7 +67,7 @@ def caller_of(prefix: str) -> str:
 
 
 def declarations(plan: Json) -> dict[str, tuple[str, Json]]:
-    """The module prefix and the block of each resource in the code, by keyless address."""
+    """Return the module prefix and the block of each resource in the code, by keyless address."""
     return {
         prefix + block["address"]: (prefix, block)
         for prefix, module, _ in modules(plan)

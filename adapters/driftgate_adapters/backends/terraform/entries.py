@@ -18,7 +18,7 @@ LABEL = "description"
 class Entry:
     # What the sources of an object share, or the whole of any other item.
     base: Any
-    # The name of a list and one value in it, or the name of a switch and True.
+    # The name of a list and one value in it, or the name of a boolean and True.
     source: tuple[str, Any] | None = None
 
     @property
@@ -26,7 +26,7 @@ class Entry:
         return {"base": self.base, "source": dict([self.source] if self.source else [])}
 
 
-def _holds_sources(value: Any) -> bool:
+def _has_sources(value: Any) -> bool:
     if isinstance(value, list):
         return not any(isinstance(each, dict | list) for each in value)
     return isinstance(value, bool)
@@ -35,11 +35,11 @@ def _holds_sources(value: Any) -> bool:
 def _of_item(item: Any) -> list[Entry]:
     if not isinstance(item, dict):
         return [Entry(item)]
-    base = {key: it for key, it in item.items() if key != LABEL and not _holds_sources(it)}
+    base = {key: value for key, value in item.items() if key != LABEL and not _has_sources(value)}
     sources = [
         (key, source)
         for key, value in item.items()
-        if value and _holds_sources(value)
+        if value and _has_sources(value)
         for source in (value if isinstance(value, list) else [value])
     ]
     return [Entry(base, source) for source in sources] or [Entry(base)]
@@ -54,16 +54,16 @@ def _with_only(item: Json, kept: list[Entry]) -> Json:
     for key, value in item.items():
         if isinstance(value, bool):
             narrowed[key] = (key, True) in sources
-        elif _holds_sources(value):
+        elif _has_sources(value):
             narrowed[key] = [each for each in value if (key, each) in sources]
     return narrowed
 
 
 def only(items: Iterable[Any] | None, wanted: Callable[[Entry], bool]) -> list[Any]:
-    """The collection with just these of its entries."""
-    left = []
+    """Return the collection with only the wanted entries."""
+    result = []
     for item in items or ():
         every = _of_item(item)
         if kept := [entry for entry in every if wanted(entry)]:
-            left.append(item if kept == every else _with_only(item, kept))
-    return left
+            result.append(item if kept == every else _with_only(item, kept))
+    return result

@@ -13,13 +13,16 @@ from driftgate_core.model.proposal import Step
 OnStep = Callable[[str, Step], None]
 _STEPS = {"apply_start": Step.STARTED, "apply_complete": Step.DONE, "apply_errored": Step.FAILED}
 _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progress", "diagnostic"}
-_OWN_WORDS = {*_STEPS, *_QUIET, "change_summary"}
+_OWN_EVENTS = {*_STEPS, *_QUIET, "change_summary"}
 _KEPT_LINES = 5000
 _NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
 
 
 def _event(line: str) -> Json:
-    """A line that can't be read as an event is only words, and not known to be the tool's own."""
+    """Parse a line as an event.
+
+    Any other line becomes a bare message, which may not be the tool's own.
+    """
     try:
         event = nesting.load_json(line, "A line of output")
     except nesting.TooDeep as error:
@@ -32,7 +35,7 @@ def _event(line: str) -> Json:
 
 
 class Transcript:
-    """What a run said, not yet redacted."""
+    """The output of one run, not yet redacted."""
 
     def __init__(self, on_step: OnStep | None = None) -> None:
         self.on_step = on_step
@@ -40,12 +43,12 @@ class Transcript:
         self._lines: deque[str] = deque(maxlen=_KEPT_LINES)
         self._count = 0
         self._suppressed = False
-        # Whether it holds words from a provisioner or provider, and not only the tool's own.
+        # Whether it has output from a provisioner or provider, and not only the tool's own.
         self.quotes_others = False
         self.refreshed: set[str] = set()
 
     def feed(self, line: str) -> None:
-        """It never raises, since that would interrupt the apply."""
+        """Record one line. It never raises, since that would interrupt the apply."""
         event = _event(line)
         kind, hook = event.get("type"), event.get("hook") or {}
         if kind == "diagnostic" and event.get("diagnostic", {}).get("severity") == "error":
@@ -61,7 +64,7 @@ class Transcript:
             self.refreshed.discard(change.get("resource", {}).get("addr"))
         if "output suppressed" in str(hook.get("output")):
             self._suppressed = True
-        self.quotes_others |= kind not in _OWN_WORDS
+        self.quotes_others |= kind not in _OWN_EVENTS
         if kind in _STEPS and self.on_step and "resource" in hook and hook.get("action") != "read":
             self.on_step(hook["resource"]["addr"], _STEPS[kind])
         if kind not in _QUIET:
@@ -71,18 +74,17 @@ class Transcript:
 
     def said(self) -> str:
         dropped = self._count - len(self._lines)
-        return "\n".join(
-            [*([f"({dropped:,} earlier lines left out)"] * bool(dropped)), *self._lines]
-        )
+        notice = [f"({dropped:,} earlier lines left out)"] if dropped else []
+        return "\n".join([*notice, *self._lines])
 
     def errors(self, *, details: bool = True) -> str:
-        """Without the snippets of code and values that the tool's own rendering adds."""
+        """Return the errors, without the snippets of code and values that the tool would add."""
         texts = []
         for error in self._errors:
             span = error.get("range")
             line = span and f"{span['filename']} line {span['start']['line']}"
-            place = ", ".join(filter(None, [error.get("address"), line]))
-            heading = error["summary"] + (f" ({place})" if place else "")
+            location = ", ".join(filter(None, [error.get("address"), line]))
+            heading = error["summary"] + (f" ({location})" if location else "")
             detail = error.get("detail", "").strip() if details else ""
             # The tool hides a provisioner that uses a secret, and then quotes it in the error.
             if self._suppressed and "provisioner" in error["summary"]:
@@ -91,7 +93,7 @@ class Transcript:
         return "\n\n".join(texts)
 
     def errors_about(self, address: str, file: str) -> str:
-        """The summaries of those that name this resource or file."""
+        """Return the summaries of the errors that name this resource or file."""
         summaries = (
             error["summary"]
             for error in self._errors
@@ -103,12 +105,15 @@ class Transcript:
         return _NEEDS_INIT.search(f"{self.errors()}\n{self.said()}\n{stderr}") is not None
 
 
-def lock_held(said: str) -> str | None:
-    """Words for a lock that someone else holds. The tool's own advice is to bypass it."""
-    if "Error acquiring the state lock" not in said:
+def state_lock_message(output: str) -> str | None:
+    """Return our message if the output says that the state is locked.
+
+    The tool's own message advises bypassing the lock.
+    """
+    if "Error acquiring the state lock" not in output:
         return None
-    info = dict(re.findall(r"^[ \t]*(Who|Created|Operation|ID):[ \t]*(\S.*)$", said, re.M))
-    cause = re.search(r"Error message: (.*)", said)
+    info = dict(re.findall(r"^[ \t]*(Who|Created|Operation|ID):[ \t]*(\S.*)$", output, re.M))
+    cause = re.search(r"Error message: (.*)", output)
     holder = "; ".join(f"{key}: {value}" for key, value in info.items()) or (cause and cause[1])
     return (
         "The state is locked, and driftgate never forces a lock. Try again when it is released."

@@ -8,14 +8,18 @@ from driftgate_adapters.backends.terraform.document import Json, without_keys
 
 
 class Graph:
-    """Over keyless addresses.
+    """The dependency graph of a root, over addresses without instance keys.
 
     The state's dependencies cross locals. The code's references stop there, but are
     all there is for a resource that doesn't exist yet.
     """
 
     def __init__(self, plan: Json, shown: Callable[[str], str]) -> None:
-        managed = (it for it in document.prior_resources(plan) if it.get("mode") != "data")
+        managed = (
+            resource
+            for resource in document.prior_resources(plan)
+            if resource.get("mode") != "data"
+        )
         self._shown = {each["address"]: shown(each["address"]) for each in managed}
         self._needed_by: defaultdict[str, set[str]] = defaultdict(set)
         for resource in document.prior_resources(plan):
@@ -36,17 +40,17 @@ class Graph:
             needed = ".".join(parts[: 3 if parts[0] in ("data", "module") else 2])
             self._needed_by[prefix + needed].add(dependent)
 
-    def dependents(self, addresses: Iterable[str], but: Collection[str] = ()) -> list[str]:
-        """The resources in the state that depend on these, as people are shown them."""
+    def dependents(self, addresses: Iterable[str], excluding: Collection[str] = ()) -> list[str]:
+        """Return the displayed addresses of the resources in the state that depend on these."""
         affected = self.downstream(addresses)
         return sorted(
             shown
             for address, shown in self._shown.items()
-            if address not in but and without_keys(address) in affected
+            if address not in excluding and without_keys(address) in affected
         )
 
     def downstream(self, addresses: Iterable[str]) -> set[str]:
-        """Everything that depends on these, directly or not."""
+        """Return everything that depends on these, directly or not."""
         found: set[str] = set()
         unvisited = list({without_keys(address) for address in addresses})
         while unvisited:

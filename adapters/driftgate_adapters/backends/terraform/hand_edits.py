@@ -1,18 +1,18 @@
-"""One session's work on the changes that no plan shows: finding them, and taking them back."""
+"""Finding and undoing the changes that no plan shows, for one session."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.terraform import events, listings, outside, schema
+from driftgate_adapters.backends.terraform import events, listings, reporter, schema
+from driftgate_adapters.backends.terraform.detector import Detection, Detector, Root
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.scratch import ScratchRoot
 from driftgate_adapters.backends.terraform.source import Source
-from driftgate_adapters.backends.terraform.survey import Reading
+from driftgate_adapters.backends.terraform.survey import ParsedPlan
 from driftgate_adapters.backends.terraform.undo import Undo, Undoer
-from driftgate_adapters.backends.terraform.unplanned import Unplanned
-from driftgate_adapters.backends.terraform.watch import Root, Watch, Watched
+from driftgate_adapters.backends.terraform.unplanned import UnplannedChange
 from driftgate_adapters.files import off_the_loop
 from driftgate_adapters.process.runner import Finished
 from driftgate_core.model.proposal import Step
@@ -21,28 +21,33 @@ from driftgate_core.policy.suppressions import ignores
 
 
 class HandEdits:
-    """As of one whole plan."""
+    """The hand edits that were found with one whole plan."""
 
     def __init__(
-        self, program: Program, provisions: Provisions, whole: Reading, root: Root, found: Watched
+        self,
+        program: Program,
+        provisions: Provisions,
+        whole: ParsedPlan,
+        root: Root,
+        found: Detection,
     ) -> None:
         self._whole, self._root, self._found = whole, root, found
-        self._reporter = outside.Reporter(
+        self._reporter = reporter.Reporter(
             program.tool, provisions.security, program.redactor, provisions.digest
         )
         self._changes = [
-            replace(it, obstacle="the plan destroys the resource")
-            if it.resource.is_destroyed
-            else it
-            for it in found.changes
-            if not ignores(program.settings.ignore, it.resource.address, it.attribute)
+            replace(change, obstacle="the plan destroys the resource")
+            if change.resource.is_destroyed
+            else change
+            for change in found.changes
+            if not ignores(program.settings.ignore, change.resource.address, change.attribute)
         ]
         # What the scratch root's saved plan does.
         self._undoing: list[Undo] = []
 
     @classmethod
     async def find(
-        cls, program: Program, provisions: Provisions, whole: Reading, folder: Path
+        cls, program: Program, provisions: Provisions, whole: ParsedPlan, folder: Path
     ) -> "HandEdits":
         types = {each.type for each in whole.resources if each.live}
         schemas = await schema.load(program, types)
@@ -52,29 +57,33 @@ class HandEdits:
             await off_the_loop(Source, program.root, program.data_dir),
             ScratchRoot(program, folder),
         )
-        found = await Watch(provisions, program.redactor, root).over(whole.resources)
+        found = await Detector(provisions, program.redactor, root).detect(whole.resources)
         return cls(program, provisions, whole, root, found)
 
     @property
-    def _fixes(self) -> list[Unplanned]:
+    def _fixes(self) -> list[UnplannedChange]:
         return [change for undo in self._undoing for change in undo.changes]
 
     async def added_to(self, survey: Survey, only: Collection[str] = ()) -> Survey:
-        """The survey with these changes, and with a plan that undoes those that can be undone."""
+        """Add these changes to the survey, with a plan that undoes those that can be undone."""
         root, whole = self._root, self._whole
-        asked = [it for it in self._changes if not only or it.resource.address in only]
+        asked = [change for change in self._changes if not only or change.resource.address in only]
         undoer = Undoer(root.scratch, root.schemas, root.listings)
-        self._undoing, left = await undoer.plan([it for it in asked if not it.obstacle])
+        self._undoing, unfixable = await undoer.plan(
+            [change for change in asked if not change.obstacle]
+        )
         plan = self._reporter.with_fixes(survey.plan, self._fixes, whole.graph, whole.where)
         survey = self._found.added_to(replace(survey, plan=plan))
-        return self._reporter.with_reports(survey, [*left, *(it for it in asked if it.obstacle)])
+        return self._reporter.with_reports(
+            survey, [*unfixable, *(change for change in asked if change.obstacle)]
+        )
 
     def snapshot(self) -> dict[str, str]:
-        return self._reporter.as_it_stands(self._fixes)
+        return self._reporter.current_state(self._fixes)
 
     def why_not_accepted(self) -> dict[str, str]:
-        groups = outside.by_address(self._changes)
-        return {address: outside.cannot_be_accepted(group) for address, group in groups.items()}
+        groups = reporter.by_address(self._changes)
+        return {address: reporter.why_not_accepted(group) for address, group in groups.items()}
 
     @property
     def found_any(self) -> bool:
@@ -85,18 +94,21 @@ class HandEdits:
         return bool(self._undoing)
 
     def steps_for(self, report: events.OnStep, unfinished: Collection[str]) -> events.OnStep:
-        """Reports a stand-in's steps as its resource's. The `unfinished` have more to come."""
-        owners = {it.stand_in.address: it.stand_in.parent.address for it in self._undoing}
+        """Return a callback that reports a proxy's steps under its real resource's address.
+
+        Addresses in `unfinished` have more steps to come, so they aren't reported as done.
+        """
+        owners = {undo.proxy.address: undo.proxy.parent.address for undo in self._undoing}
         failed = set[str]()
 
-        def on_step(stand_in: str, step: Step) -> None:
-            address = owners.get(stand_in)
+        def on_step(proxy: str, step: Step) -> None:
+            address = owners.get(proxy)
             if address is None or address in failed:
                 return
             if step is Step.FAILED:
                 failed.add(address)
             elif step is Step.DONE:
-                del owners[stand_in]
+                del owners[proxy]
                 if address in unfinished or address in owners.values():
                     return
             report(address, step)

@@ -1,4 +1,4 @@
-"""Reading HCL with the place of everything in it, and writing values as HCL."""
+"""Parsing HCL with the position of every node, and writing values as HCL."""
 
 import json
 import re
@@ -26,15 +26,15 @@ UNREAD = object()
 
 
 @dataclass(frozen=True)
-class Piece:
-    """A part of a file. Its places count characters."""
+class Node:
+    """A node of a file's syntax tree. Its positions count characters, not bytes."""
 
     name: str
     source: str
     kind: str
     start: int
     end: int
-    parts: tuple["Piece", ...]
+    parts: tuple["Node", ...]
 
     @property
     def text(self) -> str:
@@ -49,50 +49,55 @@ class Piece:
         line = self.source[line_start(self.source, self.start) : self.start]
         return line[: len(line) - len(line.lstrip())]
 
-    def of(self, *kinds: str) -> list["Piece"]:
-        """A block's own are inside its body."""
+    def of(self, *kinds: str) -> list["Node"]:
+        """Return the child nodes of these kinds, including those in a block's body."""
         inner = (
-            it for each in self.parts for it in (each.parts if each.kind == "body" else [each])
+            child
+            for part in self.parts
+            for child in (part.parts if part.kind == "body" else [part])
         )
         return [each for each in inner if each.kind in kinds]
 
     @property
-    def core(self) -> "Piece":
+    def core(self) -> "Node":
         return self.parts[0].core if self.kind in _WRAPPERS and len(self.parts) == 1 else self
 
     @property
     def labels(self) -> list[str]:
-        """Of a block, starting with its type."""
+        """A block's labels, starting with its type."""
         return [each.text.strip('"') for each in self.of("identifier", "string_lit")]
 
-    def blocks(self, *labels: str) -> list["Piece"]:
-        return [it for it in self.of("block") if it.labels[: len(labels)] == list(labels)]
+    def blocks(self, *labels: str) -> list["Node"]:
+        return [block for block in self.of("block") if block.labels[: len(labels)] == list(labels)]
 
     @property
-    def entries(self) -> dict[str, "Piece"]:
+    def entries(self) -> dict[str, "Node"]:
         """A block's attributes, or an object's elements."""
-        return {it.parts[0].text.strip('"'): it for it in self.of("attribute", "object_elem")}
+        return {
+            entry.parts[0].text.strip('"'): entry for entry in self.of("attribute", "object_elem")
+        }
 
     @property
-    def value(self) -> "Piece":
+    def value(self) -> "Node":
         return self.of("expression")[-1].core
 
-    def _within(self) -> Iterator["Piece"]:
+    def _walk(self) -> Iterator["Node"]:
         yield self
         bare_key = self.kind == "object_elem" and not self.text.startswith("(")
-        yield from (it for each in self.parts[bare_key:] for it in each._within())
+        start = 1 if bare_key else 0
+        yield from (node for each in self.parts[start:] for node in each._walk())
 
     @property
     def origin(self) -> str | None:
         """Where an expression's value comes from. None for a literal."""
-        for piece in self._within():
-            if piece.kind in _COMPUTED:
-                return _COMPUTED[piece.kind]
-            if piece.kind == "function_call":
-                return "a template" if "template" in piece.labels[0] else f"{piece.labels[0]}()"
-            if piece.kind == "variable_expr":
-                named = re.compile(r"[\w.-]+").match(self.source, piece.start)
-                return named[0] if named else piece.text
+        for node in self._walk():
+            if node.kind in _COMPUTED:
+                return _COMPUTED[node.kind]
+            if node.kind == "function_call":
+                return "a template" if "template" in node.labels[0] else f"{node.labels[0]}()"
+            if node.kind == "variable_expr":
+                named = re.compile(r"[\w.-]+").match(self.source, node.start)
+                return named[0] if named else node.text
         return None
 
     @property
@@ -105,15 +110,17 @@ class Piece:
             return UNREAD
 
 
-def parse(name: str, source: str) -> Piece:
+def parse(name: str, source: str) -> Node:
     raw = source.encode()
-    places = [at for at, it in enumerate(source) for _ in it.encode()] + [len(source)]
+    offsets = [at for at, char in enumerate(source) for _ in char.encode()] + [len(source)]
 
-    def piece(node: tree_sitter.Node) -> Piece:
-        parts = tuple(map(piece, node.named_children))
-        return Piece(name, source, node.type, places[node.start_byte], places[node.end_byte], parts)
+    def convert(node: tree_sitter.Node) -> Node:
+        parts = tuple(map(convert, node.named_children))
+        return Node(
+            name, source, node.type, offsets[node.start_byte], offsets[node.end_byte], parts
+        )
 
-    return piece(tree_sitter.Parser(_LANGUAGE).parse(raw).root_node)
+    return convert(tree_sitter.Parser(_LANGUAGE).parse(raw).root_node)
 
 
 def key(name: str) -> str:
@@ -139,4 +146,4 @@ def written(value: Any, indent: str = "") -> str:
     # HCL has neither of JSON's two rarest escapes.
     rare = {"\\b": "\\u0008", "\\f": "\\u000c"}
     plain = json.dumps(value, ensure_ascii=False)
-    return escaped(re.sub(r"\\.", lambda it: rare.get(it[0], it[0]), plain))
+    return escaped(re.sub(r"\\.", lambda match: rare.get(match[0], match[0]), plain))

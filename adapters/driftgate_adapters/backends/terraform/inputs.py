@@ -12,7 +12,7 @@ from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import code
 from driftgate_adapters.backends.terraform.program import Program
-from driftgate_adapters.backends.terraform.scratch import Refused, ScratchRoot
+from driftgate_adapters.backends.terraform.scratch import ScratchPlanError, ScratchRoot
 from driftgate_adapters.backends.terraform.uses import Uses
 from driftgate_adapters.files import off_the_loop
 
@@ -27,7 +27,7 @@ class Inputs:
         self.uses = Uses()
 
     def _accounts(self) -> Accounts:
-        return Accounts(self._program.env, self._program.root, self.uses.provider_words)
+        return Accounts(self._program.env, self._program.root, self.uses.provider_values)
 
     def _folders(self) -> list[Path]:
         root, modules = self._program.root, code.installed_modules(self._program.data_dir)
@@ -39,7 +39,7 @@ class Inputs:
             root / name for name in self.uses.named if not name.startswith(("/proc/", "/sys/"))
         )
         backend = code.backend_of(program.data_dir)
-        states = [str(it) for key in ("path", "workspace_dir") if (it := backend.get(key))]
+        states = [str(backend[key]) for key in ("path", "workspace_dir") if backend.get(key)]
         written = [root / name for name in (*self.uses.written, *states) if "\0" not in name]
         paths = [*self._folders(), *program.settings.var_files, *filter(os.path.isfile, values)]
         variables = "\n".join(program.settings.digested_env().values())
@@ -49,10 +49,13 @@ class Inputs:
         return await read_tree(await off_the_loop(self._code), self._provisions, self._accounts())
 
     def _in_the_plan(self, tree: Tree) -> set[str]:
-        """The tool's own input. `code.facts` covers it wherever the planned values don't."""
+        """Return the names of the tool's own input files.
+
+        `code.facts` covers them wherever the planned values don't.
+        """
         root, settings = self._program.root, self._program.settings
         own = [path for folder in self._folders() for path in code.sources_in(folder)]
-        own += [path for ending in _VARIABLE_FILES for path in root.glob(f"*{ending}")]
+        own += [path for suffix in _VARIABLE_FILES for path in root.glob(f"*{suffix}")]
         own += [*settings.var_files, *settings.backend_config]
         uploaded = (root / name for name in self.uses.named if os.path.isfile(root / name))  # noqa: PTH113
         real = set(map(os.path.realpath, own)) - set(map(os.path.realpath, uploaded))
@@ -64,20 +67,23 @@ class Inputs:
         }
 
     def _provider_versions(self) -> list[tuple[str, str]]:
-        """Not the whole lock file, whose hashes depend on where each provider was fetched from."""
+        """Return the locked provider versions.
+
+        The lock file's hashes are left out, as they depend on where each provider was fetched from.
+        """
         lock = self._program.root / ".terraform.lock.hcl"
         return _LOCKED.findall(code.text_of(lock)) if lock.exists() else []
 
     async def _ask_aws(self) -> str | None:
-        """For credentials that don't say whose they are, such as an instance's role."""
+        """Ask AWS for the account, for credentials that don't show it, such as an instance role."""
         scratch = ScratchRoot(self._program, self._scratch)
         try:
             found = await scratch.read("aws_caller_identity", self.uses.aws_providers)
-        except Refused:
+        except ScratchPlanError:
             return None
         return ", ".join(sorted({each["account_id"] for each in found}))
 
-    async def _where(self, tree: Tree) -> Mapping[str, Any]:
+    async def _account_facts(self, tree: Tree) -> Mapping[str, Any]:
         clouds = set(self.uses.clouds)
         if self.uses.has_provisioners:
             clouds |= tree.clouds() | clouds_given(self._program.settings, self._provisions)
@@ -89,4 +95,4 @@ class Inputs:
 
     async def cover(self, tree: Tree, written: set[str]) -> Covered:
         in_the_plan = await off_the_loop(self._in_the_plan, tree)
-        return Covered(tree, await self._where(tree), written, in_the_plan)
+        return Covered(tree, await self._account_facts(tree), written, in_the_plan)

@@ -1,7 +1,7 @@
-"""The parts of a resource that it doesn't mirror, such as the policies of an IAM user.
+"""The parts of a resource that it doesn't list itself, such as the policies of an IAM user.
 
-The provider has a resource for the exclusive list of them. Refreshing one reads the list, which
-then stands as one more attribute of its parent.
+The provider has an `_exclusive` resource for the list of them. Refreshing one reads the list, which
+is then treated as one more attribute of its parent.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,7 +9,12 @@ from dataclasses import dataclass, replace
 
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
-from driftgate_adapters.backends.terraform.scratch import Refused, ScratchRoot, StandIn, literal
+from driftgate_adapters.backends.terraform.scratch import (
+    ProxyResource,
+    ScratchPlanError,
+    ScratchRoot,
+    literal,
+)
 
 
 @dataclass(frozen=True)
@@ -20,9 +25,11 @@ class Listing:
     attribute: str
     schema_version: int
 
-    def stand_in(self, parent: Resource, number: int, items: list[str]) -> StandIn:
+    def proxy(self, parent: Resource, number: int, items: list[str]) -> ProxyResource:
         values = {self.owner: parent.live["name"], self.attribute: items}
-        return StandIn(parent, self.type, number, self.schema_version, values, literal(values))
+        return ProxyResource(
+            parent, self.type, number, self.schema_version, values, literal(values)
+        )
 
 
 def _of_type(parent_type: str, schemas: Mapping[str, Schema]) -> Iterator[Listing]:
@@ -45,23 +52,23 @@ def by_type(
 
 
 def schema_with(schema: Schema, listings: Sequence[Listing]) -> Schema:
-    about = {"type": ["set", "string"], "optional": True, "computed": True}
-    attributes = schema.attributes | {each.attribute: about for each in listings}
+    attribute = {"type": ["set", "string"], "optional": True, "computed": True}
+    attributes = schema.attributes | {each.attribute: attribute for each in listings}
     return replace(schema, block=schema.block | {"attributes": attributes})
 
 
 async def read(
     scratch: ScratchRoot, resources: Sequence[Resource], listings: Mapping[str, Sequence[Listing]]
 ) -> dict[str, Resource]:
-    """These resources with their lists, by address. It raises `Refused` if they can't be read."""
-    asked = [(each, listing) for each in resources for listing in listings[each.type]]
-    stand_ins = [listing.stand_in(each, number, []) for number, (each, listing) in enumerate(asked)]
-    changes = await scratch.plan_stand_ins(stand_ins)
+    """Return these resources with their lists, by address, or raise `ScratchPlanError`."""
+    pairs = [(each, listing) for each in resources for listing in listings[each.type]]
+    proxies = [listing.proxy(each, number, []) for number, (each, listing) in enumerate(pairs)]
+    changes = await scratch.plan_proxies(proxies)
     found = {each.address: each for each in resources}
-    for (resource, listing), stand_in in zip(asked, stand_ins, strict=True):
-        before = changes.get(stand_in.address, {}).get("before")
+    for (resource, listing), proxy in zip(pairs, proxies, strict=True):
+        before = changes.get(proxy.address, {}).get("before")
         if before is None:
-            raise Refused("the provider didn't find them", {})
+            raise ScratchPlanError("the provider didn't find them", {})
         old, more = found[resource.address], {listing.attribute: before[listing.attribute] or []}
         found[resource.address] = replace(
             old, recorded=old.recorded | more, live=old.live | more, wanted=old.wanted | more

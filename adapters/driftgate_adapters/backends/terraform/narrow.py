@@ -1,7 +1,7 @@
-"""When planning only the addresses that change means the same as planning the whole root.
+"""Deciding when a plan of only the changed addresses can replace a plan of the whole root.
 
-The narrow plan must still have the reviewed digest, so this can't let anything else run. It keeps
-to the plans where leaving the rest of the root out loses nothing either.
+The narrow plan must still have the reviewed digest, so this can't let anything else run. It is used
+only where leaving out the rest of the root loses nothing.
 """
 
 from collections.abc import Sequence
@@ -17,16 +17,22 @@ _MOST_TARGETS = 100
 
 
 def is_safe(plan_json: Json, plan: Plan, entries: Sequence[Json]) -> bool:
-    """`entries` are the JSON's own, for the plan's changes."""
+    """Whether a narrow plan is safe. `entries` are the JSON entries of the plan's changes."""
     plain = all(change.action in (Action.CREATE, Action.UPDATE) for change in plan.changes)
     # An update can move or import its resource too.
-    plain &= not any(it.get("previous_address") or it["change"].get("importing") for it in entries)
+    plain &= not any(
+        entry.get("previous_address") or entry["change"].get("importing") for entry in entries
+    )
     # An output can't be targeted, nor can an address that is shown with a part hidden or cut.
-    addressable = set(plan.addresses) == {it["address"] for it in entries} and not plan.side_effects
-    # A condition elsewhere in the root may be there to stop the apply. A variable's can
+    addressable = (
+        set(plan.addresses) == {entry["address"] for entry in entries} and not plan.side_effects
+    )
+    # Another condition in the root may be there to stop the apply. A variable's can
     # change its answer only with the variables, which the shortcut covers, or with a data source.
-    kinds = {it["address"].get("kind") for it in plan_json.get("checks") or ()}
-    has_data = any(it.get("mode") == "data" for it in document.prior_resources(plan_json))
+    kinds = {check["address"].get("kind") for check in plan_json.get("checks") or ()}
+    has_data = any(
+        resource.get("mode") == "data" for resource in document.prior_resources(plan_json)
+    )
     guarded = bool(kinds - {"var"}) or bool(kinds and has_data)
     # A provisioner can print any secret of the root's, and a deferred read isn't targeted.
     return (
@@ -34,11 +40,14 @@ def is_safe(plan_json: Json, plan: Plan, entries: Sequence[Json]) -> bool:
     )
 
 
-def of_code(hashed: Sequence[Files], digest: Digester) -> str:
-    """How a shortcut starts. It changes with any edit to the code."""
-    return digest(sorted({digest(each.sources) for each in hashed}))
+def of_code(code_files: Sequence[Files], digest: Digester) -> str:
+    """Return the first half of `Plan.shortcut`. It changes with any edit to the code."""
+    return digest(sorted({digest(each.sources) for each in code_files}))
 
 
 def of_values(plan_json: Json, secrets: Redactor, digest: Digester) -> str:
-    """How it ends. A narrow plan that meets fewer secrets than the whole one would hide fewer."""
+    """Return the second half of `Plan.shortcut`, which covers the variables and secrets.
+
+    A narrow plan that finds fewer secrets than the whole one would hide fewer.
+    """
     return digest(plan_json.get("variables"), secrets.fingerprint(digest))

@@ -65,15 +65,15 @@ class Program:
         self.early_vars = self.var_files if self.tool == "OpenTofu" else []
 
     def moved_to(self, root: Path, data_dir: Path) -> "Program":
-        """For a copy of the root that keeps a plain state of its own."""
+        """Return a program for a copy of the root, which has its own unencrypted state."""
         moved = copy.copy(self)
         moved.root, moved.data_dir = root, data_dir
-        moved.env = {name: it for name, it in self.env.items() if name != "TF_ENCRYPTION"}
+        moved.env = {name: value for name, value in self.env.items() if name != "TF_ENCRYPTION"}
         moved.env["TF_DATA_DIR"] = str(data_dir)
         return moved
 
     def provider_versions(self) -> str:
-        """Text that changes when the tool or one of the root's providers does."""
+        """Return text that changes when the tool or one of the root's providers does."""
         lock = self.root / ".terraform.lock.hcl"
         locked = _read(lock) if lock.exists() else ""
         return f"{self.path} {Path(self.path).stat().st_mtime_ns} {locked}"
@@ -94,20 +94,20 @@ class Program:
         return await self._tool().version("version")
 
     async def init(self) -> runner.Finished:
-        """Two at once trip over each other, in one root or in one cache of providers."""
+        """Run `init` under a lock. Two at once conflict, in one root or one provider cache."""
         async with locks.held(self._init_lock) if self._init_lock else _initialising[self.root]:
             return await self._init()
 
-    def require_lasting_state(self) -> None:
-        """A checkout is thrown away, and a state in it would go too."""
+    def require_persistent_state(self) -> None:
+        """Raise if the state is inside the checkout, which is deleted after each session."""
         record = self.data_dir / "terraform.tfstate"
         backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else {}) or {}
         key = "path" if self.settings.workspace == "default" else "workspace_dir"
         absolute = str((backend.get("config") or {}).get(key)).startswith("/")
         if backend.get("type", "local") == "local" and not absolute:
             raise BackendError(
-                "This root keeps its state in its own folder, and a checkout doesn't last. "
-                f"Give it a backend, or a local one whose {key} is absolute."
+                "This root keeps its state in its own folder, but the checkout is deleted after "
+                f"each run. Give it a backend, or a local one whose {key} is absolute."
             )
 
     async def _init(self) -> runner.Finished:
@@ -124,9 +124,9 @@ class Program:
         )
 
     async def check_workspace(self) -> runner.Finished | None:
-        """Planning in a mistyped workspace would create it, and propose to build everything anew.
+        """Raise if the workspace doesn't exist. Return the failed run if listing them failed.
 
-        Returns the tool's failure, if it couldn't list them.
+        Planning in a mistyped workspace would create it, and propose to build everything again.
         """
         wanted = self.settings.workspace
         if wanted == "default":

@@ -1,4 +1,4 @@
-"""Reading a plan without holding up the event loop."""
+"""Parsing a plan without blocking the event loop."""
 
 import asyncio
 from functools import partial
@@ -13,9 +13,13 @@ LARGE_PLAN = 2 * 2**20
 
 
 async def read(
-    shown: str | bytes, what: str, about: survey.SurveyContext, redactor: Redactor, digest: Digester
-) -> survey.Reading:
-    work = partial(survey.read_shown, shown, what, about, redactor, digest)
-    reading, learnt = await (offload if len(shown) > LARGE_PLAN else asyncio.to_thread)(work)
+    shown: str | bytes,
+    what: str,
+    context: survey.SurveyContext,
+    redactor: Redactor,
+    digest: Digester,
+) -> survey.ParsedPlan:
+    work = partial(survey.read_shown, shown, what, context, redactor, digest)
+    parsed, learnt = await (offload if len(shown) > LARGE_PLAN else asyncio.to_thread)(work)
     redactor.learn_all(learnt)
-    return reading
+    return parsed

@@ -10,9 +10,9 @@ from driftgate_adapters.backends.terraform.document import Json
 
 @dataclass(frozen=True)
 class Resource:
-    """Its values are not redacted."""
+    """One managed resource of a plan. Its values are not redacted."""
 
-    # As people are shown it.
+    # The address as displayed.
     address: str
     # The plan's own entry.
     entry: Json = field(repr=False)
@@ -35,7 +35,7 @@ class Resource:
         return bool({"delete", "forget"} & set(self.entry["change"]["actions"]))
 
     def is_planned(self, attribute: str) -> bool:
-        """Whether the plan itself shows a change to it."""
+        """Whether the plan itself shows a change to this attribute."""
         if self.is_destroyed:
             return attribute in self.expressions
         unknown = self.entry["change"].get("after_unknown")
@@ -44,7 +44,7 @@ class Resource:
         return self.live.get(attribute) != self.wanted.get(attribute)
 
     def masked(self, values: Json) -> Any:
-        """These values of its attributes, with whatever the tool marks as sensitive hidden."""
+        """Return these attribute values, hiding whatever the tool marks as sensitive."""
         change = self.entry["change"]
         marks = change.get("before_sensitive"), change.get("after_sensitive")
         return secrets.masked(values, None, *marks)
@@ -55,8 +55,15 @@ def _object(value: Any) -> Json:
 
 
 def of_plan(plan: Json, describe: Describer) -> list[Resource]:
-    drift = {it["address"]: it for it in plan.get("resource_drift") or () if not it.get("deposed")}
-    versions = {it["address"]: it.get("schema_version") for it in document.prior_resources(plan)}
+    drift = {
+        entry["address"]: entry
+        for entry in plan.get("resource_drift") or ()
+        if not entry.get("deposed")
+    }
+    versions = {
+        resource["address"]: resource.get("schema_version")
+        for resource in document.prior_resources(plan)
+    }
     declared, found = document.declarations(plan), []
     for entry in plan.get("resource_changes") or ():
         if entry.get("mode") == "data" or entry.get("deposed"):

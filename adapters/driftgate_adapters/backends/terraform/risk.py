@@ -1,4 +1,4 @@
-"""A plan's envelope, and an honest word on the way back."""
+"""A plan's envelope, and the notes on how to roll it back."""
 
 from collections.abc import Collection, Iterator, Sequence
 
@@ -18,7 +18,9 @@ def envelope(reach: int, loses_data: bool) -> Envelope:
     return Envelope(Reversibility.IRREVERSIBLE if loses_data else Reversibility.RECOVERABLE, impact)
 
 
-def way_back(changes: Sequence[Change], lost: Collection[str], runs_code: bool) -> Iterator[str]:
+def revert_notes(
+    changes: Sequence[Change], lost: Collection[str], runs_code: bool
+) -> Iterator[str]:
     kinds = {(change.action, change.cause in (Cause.OUTSIDE, Cause.BOTH)) for change in changes}
     if lost:
         yield "What is destroyed loses its data and its ID, and only a backup brings data back."

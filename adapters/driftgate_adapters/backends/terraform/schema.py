@@ -18,7 +18,7 @@ from driftgate_core.errors import BackendError
 
 @dataclass(frozen=True)
 class Schema:
-    """Of one resource type, or of a block inside one."""
+    """The schema of one resource type, or of a block inside one."""
 
     block: Json
     version: int = 0
@@ -43,63 +43,63 @@ class Schema:
         return bool(self._attribute(name).get("required"))
 
     def can_be_set(self, name: str) -> bool:
-        """False for what only the provider fills in, such as an ARN or a count."""
+        """Whether code can set this. Only the provider fills in an ARN or a count, for example."""
         optional = self.is_block(name) or self._attribute(name).get("optional")
         return name != "id" and bool(optional or self.is_required(name))
 
-    def follows_reality(self, name: str) -> bool:
-        """Whether a plan may take any live value as right, where the code leaves it out.
+    def is_optional_computed(self, name: str) -> bool:
+        """Whether this is optional and computed: if code omits it, a plan takes any live value.
 
-        The schema says so of an attribute, but not of a block.
+        The schema says so of an attribute, but not of a block, so every block counts.
         """
         computed = self.is_block(name) or self._attribute(name).get("computed")
         return bool(computed) and self.can_be_set(name)
 
     def is_collection(self, name: str) -> bool:
         if self.is_block(name):
-            about = self.block["block_types"][name]
-            return about["nesting_mode"] in ("set", "list") and about.get("max_items") != 1
+            schema = self.block["block_types"][name]
+            return schema["nesting_mode"] in ("set", "list") and schema.get("max_items") != 1
         kind = self._attribute(name).get("type")
         return isinstance(kind, list) and kind[0] in ("set", "list")
 
     def shape(self, name: str) -> object:
-        """Equal for two attributes that hold the same kind of value."""
+        """Return a value that is equal for two attributes of the same type."""
         return self.inside(name) if self.is_block(name) else self._attribute(name).get("type")
 
     def inside(self, name: str) -> "Schema":
         return Schema(self.block["block_types"][name]["block"])
 
 
-def _without_prose(node: Json) -> Json:
-    return {key: item for key, item in node.items() if not _is_prose(key, item)}
+def _without_descriptions(node: Json) -> Json:
+    return {key: item for key, item in node.items() if not _is_description(key, item)}
 
 
-def _is_prose(key: str, item: object) -> bool:
-    """An attribute that is called `description` has an object for its value."""
+def _is_description(key: str, item: object) -> bool:
+    """Whether this is documentation. An attribute called `description` has an object as value."""
     return key in ("description", "description_kind") and isinstance(item, str)
 
 
-def _select(printed: str, types: Collection[str]) -> Json:
-    """These types, and those named after them, which manage their parts."""
+def _select(output: str, types: Collection[str]) -> Json:
+    """Return the schemas of these types, and of the child types that are named after them."""
     prefixes = tuple(f"{each}_" for each in types)
-    providers = json.loads(printed, object_hook=_without_prose).get("provider_schemas", {})
+    providers = json.loads(output, object_hook=_without_descriptions).get("provider_schemas", {})
     return {
-        name: about
+        name: schema
         for provider in providers.values()
-        for name, about in provider.get("resource_schemas", {}).items()
+        for name, schema in provider.get("resource_schemas", {}).items()
         if name in types or name.startswith(prefixes)
     }
 
 
 def _cached(file: Path, providers: str, types: Collection[str]) -> Json | None:
     with suppress(OSError, ValueError):
-        kept = json.loads(file.read_bytes())
-        if kept["providers"] == providers and set(types) <= set(kept["types"]):
-            return dict(kept["schemas"])
+        cached = json.loads(file.read_bytes())
+        if cached["providers"] == providers and set(types) <= set(cached["types"]):
+            return dict(cached["schemas"])
     return None
 
 
-def _keep(file: Path, content: Json) -> None:
+def _write_cache(file: Path, content: Json) -> None:
     file.parent.mkdir(0o700, parents=True, exist_ok=True)
     draft = file.with_suffix(f".{os.getpid()}")
     draft.write_text(json.dumps(content), encoding="utf-8")
@@ -107,7 +107,10 @@ def _keep(file: Path, content: Json) -> None:
 
 
 async def load(program: Program, types: Collection[str]) -> dict[str, Schema]:
-    """By type. The AWS provider takes seconds to print its own, so they are cached on disk."""
+    """Return the schemas, by type.
+
+    They are cached on disk, as the AWS provider takes seconds to print its own.
+    """
     if not types:
         return {}
     file, providers = program.schema_cache, await off_the_loop(program.provider_versions)
@@ -115,9 +118,12 @@ async def load(program: Program, types: Collection[str]) -> dict[str, Schema]:
     if found is None:
         listed = await program.run("providers", "schema", "-json", *program.early_vars)
         if listed.code:
-            raise BackendError(f"{program.name} can't give its providers' schemas.")
+            raise BackendError(f"{program.name} couldn't list its providers' schemas.")
         select = partial(_select, listed.stdout, set(types))
         found = await (offload if len(listed.stdout) > LARGE_PLAN else off_the_loop)(select)
         content = {"providers": providers, "types": sorted(types), "schemas": found}
-        await off_the_loop(_keep, file, content)
-    return {name: Schema(it.get("block", {}), it.get("version", 0)) for name, it in found.items()}
+        await off_the_loop(_write_cache, file, content)
+    return {
+        name: Schema(schema.get("block", {}), schema.get("version", 0))
+        for name, schema in found.items()
+    }

@@ -1,7 +1,7 @@
 """A copy of a root with a state of its own, for plans that the root's code doesn't ask for.
 
 The copy has no backend and a data folder of its own, so the tool can't reach the real state from
-it. It lies in the session's private folder, and the user's files are only read.
+it. It is in the session's private folder, and the user's files are only read.
 """
 
 import asyncio
@@ -31,18 +31,18 @@ _PREFIX = "driftgate_"
 _NOT_IN_STATE = "a move or an import must be applied first"
 
 
-class Refused(BackendError):
-    """The tool refused a plan in the copy. The text is redacted."""
+class ScratchPlanError(BackendError):
+    """A plan in the scratch copy failed. The message is redacted."""
 
-    def __init__(self, words: str, blamed: Mapping[str, str]) -> None:
-        super().__init__(words)
-        # For each stand-in that an error names: the error.
-        self.blamed = blamed
+    def __init__(self, message: str, errors_by_address: Mapping[str, str]) -> None:
+        super().__init__(message)
+        # The error for each proxy that one names.
+        self.errors_by_address = errors_by_address
 
 
 @dataclass(frozen=True)
-class StandIn:
-    """A resource that only the copy has, for a real thing that belongs to `parent`."""
+class ProxyResource:
+    """A resource that only the copy has. It manages a real thing that belongs to `parent`."""
 
     parent: Resource
     type: str
@@ -62,7 +62,7 @@ class StandIn:
 
 
 def literal(value: Any) -> Any:
-    """A value for JSON syntax, in which every string is a template."""
+    """Escape a value for JSON syntax, in which every string is a template."""
     if isinstance(value, dict):
         return {hcl.escaped(key): literal(item) for key, item in value.items()}
     if isinstance(value, list):
@@ -72,10 +72,10 @@ def literal(value: Any) -> Any:
 
 def _without_in_json(file: Json) -> Json:
     settings = [
-        {key: it for key, it in block.items() if key not in _STATE_SETTINGS}
+        {key: value for key, value in block.items() if key not in _STATE_SETTINGS}
         for block in json_blocks(file.get("terraform"))
     ]
-    kept = {key: it for key, it in file.items() if key not in (*_DROPPED, "terraform")}
+    kept = {key: value for key, value in file.items() if key not in (*_DROPPED, "terraform")}
     return {**kept, "terraform": settings} if settings else kept
 
 
@@ -98,7 +98,7 @@ class ScratchRoot:
         self._plan_file = folder / "plan"
         self._state: Json | None = None
 
-    def _make(self) -> None:
+    def _make_copy(self) -> None:
         real = self._real.root.resolve()
         shutil.rmtree(self._folder, ignore_errors=True)
         for name in ("code", "data"):
@@ -114,20 +114,22 @@ class ScratchRoot:
         for name in ("providers", "modules"):
             (self._folder / "data" / name).symlink_to(self._real.data_dir.resolve() / name)
 
-    async def _pulled(self) -> Json:
+    async def _pull_state(self) -> Json:
         if self._state is None:
             pulled = await self._real.run("state", "pull", *self._real.early_vars)
             if pulled.code:
-                raise Refused("the state can't be pulled", {})
+                raise ScratchPlanError("the state can't be pulled", {})
             try:
-                await asyncio.to_thread(self._make)
+                await asyncio.to_thread(self._make_copy)
                 self._state = await asyncio.to_thread(json.loads, pulled.stdout)
             except (OSError, ValueError) as error:
-                raise Refused(f"the root can't be copied ({type(error).__name__})", {}) from None
+                raise ScratchPlanError(
+                    f"the root can't be copied ({type(error).__name__})", {}
+                ) from None
         assert self._state is not None
         return self._state
 
-    def _write(self, state: Json, stand_ins: Sequence[StandIn]) -> None:
+    def _write(self, state: Json, proxies: Sequence[ProxyResource]) -> None:
         workspace = self._real.settings.workspace
         folder = self._root
         if workspace != "default":
@@ -136,81 +138,96 @@ class ScratchRoot:
         (folder / "terraform.tfstate").write_text(json.dumps(state), encoding="utf-8")
         for old in self._root.glob(f"{_PREFIX}[0-9]*.tf.json"):
             old.unlink()
-        for each in (it for it in stand_ins if it.arguments is not None):
-            body = {"provider": each.parent.provider, **(each.arguments or {})}
-            content = json.dumps({"resource": {each.type: {each.name: body}}})
-            (self._root / f"{each.name}.tf.json").write_text(content, encoding="utf-8")
+        for proxy in proxies:
+            if proxy.arguments is None:
+                continue
+            body = {"provider": proxy.parent.provider, **proxy.arguments}
+            content = json.dumps({"resource": {proxy.type: {proxy.name: body}}})
+            (self._root / f"{proxy.name}.tf.json").write_text(content, encoding="utf-8")
 
-    async def plan_stand_ins(self, stand_ins: Sequence[StandIn]) -> dict[str, Json]:
-        """The plan's changes by address. Each stand-in is refreshed first."""
-        state = await self._pulled()
+    async def plan_proxies(self, proxies: Sequence[ProxyResource]) -> dict[str, Json]:
+        """Refresh and plan these proxies. Return the plan's changes, by address."""
+        state = await self._pull_state()
         added = [
             {
                 "mode": "managed",
-                "type": each.type,
-                "name": each.name,
-                "provider": _provider_of(state, each.parent),
-                "instances": [{"schema_version": each.schema_version, "attributes": each.state}],
+                "type": proxy.type,
+                "name": proxy.name,
+                "provider": _provider_of(state, proxy.parent),
+                "instances": [{"schema_version": proxy.schema_version, "attributes": proxy.state}],
             }
-            for each in stand_ins
+            for proxy in proxies
         ]
         state = {**state, "resources": [*state["resources"], *added]}
-        return await self._plan(state, stand_ins, [f"-target={it.address}" for it in stand_ins])
+        return await self._plan(state, proxies, [f"-target={proxy.address}" for proxy in proxies])
 
-    async def plan_as_if(self, pretended: Sequence[tuple[Resource, Json]]) -> dict[str, Json]:
-        """What the root's code would change, if these resources had these values."""
-        state = copy.deepcopy(await self._pulled())
-        for resource, values in pretended:
+    async def plan_as_if(self, overrides: Sequence[tuple[Resource, Json]]) -> dict[str, Json]:
+        """Return what the root's code would change, if these resources had these values."""
+        state = copy.deepcopy(await self._pull_state())
+        for resource, values in overrides:
             instance = _instance_of(state, resource)
             instance |= {"attributes": values, "schema_version": resource.schema_version}
-        targets = [f"-target={resource.entry['address']}" for resource, _ in pretended]
+        targets = [f"-target={resource.entry['address']}" for resource, _ in overrides]
         return await self._plan(state, (), ["-refresh=false", *targets])
 
     async def read(self, data_source: str, providers: Sequence[str]) -> list[Json]:
-        """What each provider says for a data source that takes no arguments. It needs no state."""
+        """Read a data source that takes no arguments, once for each provider. It needs no state."""
         program = self._program
-        blocks = {f"{_PREFIX}{number}": {"provider": it} for number, it in enumerate(providers)}
+        blocks = {
+            f"{_PREFIX}{number}": {"provider": provider}
+            for number, provider in enumerate(providers)
+        }
         try:
-            await asyncio.to_thread(self._make)
+            await asyncio.to_thread(self._make_copy)
             content = json.dumps({"data": {data_source: blocks}})
             (self._root / f"{_PREFIX}data.tf.json").write_text(content, encoding="utf-8")
         except (OSError, ValueError) as error:
-            raise Refused(f"the root can't be copied ({type(error).__name__})", {}) from None
+            raise ScratchPlanError(
+                f"the root can't be copied ({type(error).__name__})", {}
+            ) from None
         targets = [f"-target=data.{data_source}.{name}" for name in blocks]
         usual = ("-input=false", f"-out={self._plan_file}", *program.var_files)
         if (await program.run("plan", *usual, *targets)).code:
-            raise Refused("its plan failed", {})
+            raise ScratchPlanError("its plan failed", {})
         plan = await self._read_plan()
-        return [it["values"] for it in document.prior_resources(plan) if it["name"] in blocks]
+        return [
+            resource["values"]
+            for resource in document.prior_resources(plan)
+            if resource["name"] in blocks
+        ]
 
     async def _read_plan(self) -> Json:
         shown = await self._program.show(str(self._plan_file))
         if shown.code:
-            raise Refused("its plan can't be shown", {})
+            raise ScratchPlanError("its plan can't be shown", {})
         return await off_the_loop(document.parse, shown.stdout, "The plan")
 
     async def _plan(
-        self, state: Json, stand_ins: Sequence[StandIn], flags: Sequence[str]
+        self, state: Json, proxies: Sequence[ProxyResource], flags: Sequence[str]
     ) -> dict[str, Json]:
         program, transcript = self._program, events.Transcript()
         self._plan_file.unlink(missing_ok=True)
-        await off_the_loop(self._write, state, stand_ins)
+        await off_the_loop(self._write, state, proxies)
         usual = ("-json", "-input=false", f"-out={self._plan_file}", *program.var_files)
-        ended = await program.run("plan", *usual, *flags, on_line=transcript.feed)
-        if ended.code:
-            blamed = {
-                each.address: self._words(said)
-                for each in stand_ins
-                if (said := transcript.errors_about(each.address, f"{each.name}.tf.json"))
+        finished = await program.run("plan", *usual, *flags, on_line=transcript.feed)
+        if finished.code:
+            errors_by_address = {
+                proxy.address: self._short_error(errors)
+                for proxy in proxies
+                if (errors := transcript.errors_about(proxy.address, f"{proxy.name}.tf.json"))
             }
-            raise Refused(self._words(transcript.errors(details=False)), blamed)
+            raise ScratchPlanError(
+                self._short_error(transcript.errors(details=False)), errors_by_address
+            )
         plan = await self._read_plan()
         await off_the_loop(secrets.learn_from, program.redactor, plan)
-        entries = (it for it in plan.get("resource_changes") or () if it.get("mode") != "data")
+        entries = (
+            entry for entry in plan.get("resource_changes") or () if entry.get("mode") != "data"
+        )
         return {entry["address"]: entry["change"] for entry in entries}
 
-    def _words(self, said: str) -> str:
-        return clip(one_line(self._program.redactor.text(said)), 200) or "the tool gave no reason"
+    def _short_error(self, errors: str) -> str:
+        return clip(one_line(self._program.redactor.text(errors)), 200) or "the tool gave no reason"
 
     async def apply(self, transcript: events.Transcript, variables: Sequence[str]) -> Finished:
         """Apply the last plan."""
@@ -219,7 +236,10 @@ class ScratchRoot:
 
 
 def _provider_of(state: Json, resource: Resource) -> str:
-    """It is found by its ID, as the state has its old address while a move waits."""
+    """Return a resource's provider in the state.
+
+    The resource is found by its ID, as the state has its old address until a move is applied.
+    """
     for record in state["resources"]:
         ids = (instance.get("attributes", {}).get("id") for instance in record["instances"])
         same_kind = (record["mode"], record["type"]) == ("managed", resource.type)
@@ -230,7 +250,7 @@ def _provider_of(state: Json, resource: Resource) -> str:
             and resource.live.get("id") in ids
         ):
             return str(record["provider"])
-    raise Refused(_NOT_IN_STATE, {})
+    raise ScratchPlanError(_NOT_IN_STATE, {})
 
 
 def _instance_of(state: Json, resource: Resource) -> Json:
@@ -242,4 +262,4 @@ def _instance_of(state: Json, resource: Resource) -> Json:
                 if instance.get("index_key") == entry.get("index") and "deposed" not in instance:
                     found: Json = instance
                     return found
-    raise Refused(_NOT_IN_STATE, {})
+    raise ScratchPlanError(_NOT_IN_STATE, {})

@@ -1,4 +1,4 @@
-"""Showing a script that Terraform marks whole because a secret was filled into it.
+"""Showing a script that Terraform marks as sensitive because a secret was filled into it.
 
 Only the text that the script's template spells out is shown. Whatever was filled in stays hidden,
 since it may be a secret, or made from one.
@@ -18,7 +18,7 @@ from driftgate_core.redaction import HIDDEN, Redactor
 
 _HEREDOC = re.compile(r"<<-?(\w++)\s(.*?)(?:^[ \t]*+\1\s|\Z)", re.S | re.M)
 _TEMPLATE_FILE = re.compile(r'templatefile\(\s*+"(?:\$\{path\.module\}/)?([\w./-]++)"')
-_FILLED_IN = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")
+_INTERPOLATION = re.compile(r"(?<!\$)\$\{|(?<!%)%\{")
 
 
 def _is_script(value: Any) -> bool:
@@ -39,7 +39,7 @@ class Scripts:
         self._plan, self._folders, self._redactor = plan, folders, redactor
 
     def outlined(self, value: Any) -> Any:
-        """A masked value, in which each such script has what may be shown of it."""
+        """Return a masked value in which each such script has the outline that may be shown."""
         if isinstance(value, dict):
             return {key: self.outlined(item) for key, item in value.items()}
         if isinstance(value, list):
@@ -61,17 +61,17 @@ class Scripts:
         return self._redactor.without(_is_script)
 
     @cached_property
-    def _written(self) -> tuple[set[str], set[str]]:
-        """The templates' lines that are filled in nowhere, and how the others start."""
+    def _template_lines(self) -> tuple[set[str], set[str]]:
+        """The template lines with no interpolation, and the literal starts of the other lines."""
         whole, starts = {""}, set[str]()
         for template in (each for folder in self._folders for each in _templates(folder)):
             for line in template.splitlines() if _is_script(template) else ():
-                start, *rest = _FILLED_IN.split(line.strip(), maxsplit=1)
+                start, *rest = _INTERPOLATION.split(line.strip(), maxsplit=1)
                 (starts if rest else whole).add(start.replace("$${", "${").replace("%%{", "%{"))
         return whole, starts
 
     def _line(self, line: str) -> str:
-        whole, starts = self._written
+        whole, starts = self._template_lines
         if line.strip() in whole:
             return line
         start = max(filter(line.lstrip().startswith, starts), key=len, default="")

@@ -29,7 +29,7 @@ def _inside(marks: Any, key: str | int) -> Any:
 
 
 def masked(value: Any, unknown: Any, *sensitive: Any) -> Any:
-    """The value with `UNKNOWN` and `Secret` put in wherever the parallel trees say so."""
+    """Return the value with `UNKNOWN` and `Secret` put in wherever the trees of marks say so."""
     if unknown is True:
         return UNKNOWN
     if any(marks is True for marks in sensitive):
@@ -47,7 +47,7 @@ def masked(value: Any, unknown: Any, *sensitive: Any) -> Any:
 
 
 def sides(change: Json) -> tuple[Any, Any]:
-    """Before and after, masked. What is marked on either side is hidden on both."""
+    """Return a change's before and after, masked. What either side marks is hidden on both."""
     marks = change.get("before_sensitive"), change.get("after_sensitive")
     return (
         masked(change.get("before"), None, *marks),
@@ -56,7 +56,10 @@ def sides(change: Json) -> tuple[Any, Any]:
 
 
 def _is_plain_parameter(kind: object, values: Any) -> bool:
-    """The AWS provider marks every parameter's value, though its type says if it is a secret."""
+    """Whether this is an SSM parameter of a type that isn't secret.
+
+    The AWS provider marks the value of every type.
+    """
     plain = isinstance(values, dict) and values.get("type") in ("String", "StringList")
     return kind == "aws_ssm_parameter" and plain
 
@@ -71,7 +74,7 @@ def _marked(value: Any, marks: Any) -> Iterator[Any]:
 
 
 def _with_marks(shown: Json) -> Iterator[tuple[object, Any, Any]]:
-    """The type, values and marks of each resource and output, wherever they stand."""
+    """Yield the type, values and marks of every resource and output in a plan or a state."""
     prior = (shown.get("prior_state") or {}).get("values")
     for values in (shown.get("values"), shown.get("planned_values"), prior):
         for resource in document.resources(values):
@@ -91,14 +94,14 @@ def _changes(shown: Json) -> Iterator[tuple[object, Json]]:
 
 
 def learn_from(redactor: Redactor, shown: Json) -> None:
-    """Learn from a plan or a state."""
+    """Teach the redactor the secrets in a plan or a state."""
     learn_marked(redactor, shown)
     for _, change in _changes(shown):
         redactor.learn_named([change.get("before"), change.get("after")])
 
 
 def learn_marked(redactor: Redactor, shown: Json) -> None:
-    """Learn the marked values and the secret variables."""
+    """Teach the redactor the marked values and the secret variables."""
     marked, everyday = list[Any](), set[str]()
     for kind, values, marks in _with_marks(shown):
         if not _is_plain_parameter(kind, values):
@@ -106,11 +109,13 @@ def learn_marked(redactor: Redactor, shown: Json) -> None:
         elif is_everyday(word := str(values.get("value"))):
             everyday.add(word)
     # Whatever takes a parameter's value takes its mark too.
-    redactor.learn([it for it in marked if not (everyday and str(it) in everyday)])
+    redactor.learn([value for value in marked if not (everyday and str(value) in everyday)])
     given = shown.get("variables") or {}
     # Innermost first, so that a variable which feeds a secret one is known to be secret too.
     feeding: set[tuple[str, str]] = set()
-    for prefix, module, arguments in sorted(document.modules(shown), key=lambda it: -len(it[0])):
+    for prefix, module, arguments in sorted(
+        document.modules(shown), key=lambda module: -len(module[0])
+    ):
         for name, variable in (module.get("variables") or {}).items():
             if variable.get("sensitive") or is_secret_name(name) or (prefix, name) in feeding:
                 argument = arguments.get(name) or {}
@@ -125,7 +130,7 @@ def learn_marked(redactor: Redactor, shown: Json) -> None:
 def learn_inputs(
     redactor: Redactor, root: Path, var_files: Iterable[Path], env: Mapping[str, str]
 ) -> None:
-    """With no plan to say which inputs are secret, take every one that could be."""
+    """Teach the redactor every input that could be secret, when no plan says which are."""
     texts = [value for name, value in env.items() if name.startswith("TF_VAR_")]
     redactor.learn(texts)
     for path in [*var_files, *root.glob("*.tfvars*"), *root.glob("*.tf")]:

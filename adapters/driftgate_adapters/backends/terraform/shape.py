@@ -1,4 +1,4 @@
-"""The parts of the tool's JSON that driftgate reads. Any other key may hold anything."""
+"""The parts of the tool's JSON that driftgate reads. Any other key may have any value."""
 
 from typing import Annotated, Any, Required
 

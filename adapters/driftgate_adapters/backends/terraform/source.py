@@ -20,7 +20,7 @@ _EXACT_VERSION = re.compile(r"=?\s*v?\d+\.\d+\.\d+\S*")
 
 @dataclass
 class Declaration:
-    """What one `resource` block has."""
+    """The `dynamic` blocks and ignored attributes of one `resource` block."""
 
     dynamic: set[str] = field(default_factory=set)
     # The attributes that `ignore_changes` names, in whole or in part.
@@ -61,13 +61,17 @@ def _read_hcl(name: str, text: str) -> _File:
 
 
 def json_blocks(value: Any) -> list[Json]:
-    """In JSON syntax, any block may be written as a list of them."""
-    return [it for it in (value if isinstance(value, list) else [value]) if isinstance(it, dict)]
+    """Return a value's blocks. In JSON syntax, any block may be written as a list of them."""
+    return [
+        block
+        for block in (value if isinstance(value, list) else [value])
+        if isinstance(block, dict)
+    ]
 
 
 def _labelled(value: Any) -> Iterator[tuple[str, Json]]:
-    for each in json_blocks(value):
-        yield from ((label, body) for label, inner in each.items() for body in json_blocks(inner))
+    for block in json_blocks(value):
+        yield from ((label, body) for label, inner in block.items() for body in json_blocks(inner))
 
 
 def _read_json(text: str) -> _File:
@@ -81,7 +85,9 @@ def _read_json(text: str) -> _File:
                     listed = lifecycle.get("ignore_changes", [])
                     items = listed if isinstance(listed, list) else [listed]
                     declared.ignored.update(map(_first_word, items))
-        found.versions |= {name: it.get("version") for name, it in _labelled(file.get("module"))}
+        found.versions |= {
+            name: call.get("version") for name, call in _labelled(file.get("module"))
+        }
     return found
 
 
@@ -101,7 +107,9 @@ class Source:
 
     def __init__(self, root: Path, data_dir: Path) -> None:
         self._installed = code.installed_modules(data_dir)
-        self._folders = {"": root} | {it["Key"]: root / it["Dir"] for it in self._installed}
+        self._folders = {"": root} | {
+            module["Key"]: root / module["Dir"] for module in self._installed
+        }
         self._read: dict[str, list[_File]] = {}
 
     def _files(self, module: str) -> list[_File]:
@@ -111,7 +119,7 @@ class Source:
         return self._read[module]
 
     def declaration(self, resource: Resource) -> Declaration:
-        """With whatever override files add to it."""
+        """Return a resource's declaration, with whatever override files add to it."""
         entry, merged = resource.entry, Declaration()
         module = ".".join(without_keys(entry.get("module_address", "")).split(".")[1::2])
         for file in self._files(module):
@@ -120,11 +128,11 @@ class Source:
                 merged.ignored |= found.ignored
         return merged
 
-    def has_moving_modules(self) -> bool:
+    def has_unpinned_modules(self) -> bool:
         """Whether a new `init` might fetch other code, as for a branch or a range of versions."""
-        return any(self._can_move(module) for module in self._installed if module["Key"])
+        return any(self._is_unpinned(module) for module in self._installed if module["Key"])
 
-    def _can_move(self, module: Json) -> bool:
+    def _is_unpinned(self, module: Json) -> bool:
         if module["Source"].startswith((".", "/")) or _COMMIT.search(module["Source"]):
             return False
         caller, _, name = module["Key"].rpartition(".")

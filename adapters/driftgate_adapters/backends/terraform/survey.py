@@ -12,11 +12,11 @@ from driftgate_adapters.backends.terraform import (
     code,
     conditions,
     document,
-    flags,
     narrow,
     resources,
     risk,
     secrets,
+    security,
 )
 from driftgate_adapters.backends.terraform.changes import Describer, action_of
 from driftgate_adapters.backends.terraform.document import Json, without_keys
@@ -50,8 +50,8 @@ class SurveyContext:
 
 
 @dataclass(frozen=True)
-class Reading:
-    """The survey has only what the plan itself shows."""
+class ParsedPlan:
+    """Everything that was read from one plan. Its survey has only what the plan itself shows."""
 
     survey: Survey
     resources: list[Resource] = field(repr=False)
@@ -64,20 +64,20 @@ class Reading:
     targets: dict[str, str] = field(default_factory=dict)
     # The plan's own entry for each of them.
     entries: dict[str, Json] = field(default_factory=dict, repr=False)
-    # For each change that sets off a `replace_triggered_by`, the resources that it may replace.
-    sets_off: dict[str, list[str]] = field(default_factory=dict)
+    # For each change that triggers a `replace_triggered_by`, the resources that it may replace.
+    triggers: dict[str, list[str]] = field(default_factory=dict)
     uses: Uses = field(default_factory=Uses)
 
 
 def read_shown(
-    shown: str | bytes, what: str, about: SurveyContext, redactor: Redactor, digest: Digester
-) -> tuple[Reading, Redactor]:
-    """With the redactor, which has learnt the plan's secrets."""
+    shown: str | bytes, what: str, context: SurveyContext, redactor: Redactor, digest: Digester
+) -> tuple[ParsedPlan, Redactor]:
+    """Parse and read a plan. Also return the redactor, which has learnt the plan's secrets."""
     plan = document.parse(shown, what)
-    return read(plan, about, redactor, digest), redactor
+    return read(plan, context, redactor, digest), redactor
 
 
-def read(plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester) -> Reading:
+def read(plan: Json, context: SurveyContext, redactor: Redactor, digest: Digester) -> ParsedPlan:
     try:
         secrets.learn_from(found := Redactor(), plan)
         redactor.learn_all(found)
@@ -85,19 +85,18 @@ def read(plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester)
             raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
         if plan.get("deferred_changes"):
             raise BackendError(
-                "The plan defers some changes, so it can't be reviewed whole. Apply it by hand."
+                "The plan defers some changes, so it can't be fully reviewed. Apply it by hand."
             )
         if "planned_values" not in plan and "resource_changes" not in plan:
             raise BackendError("This is a state, not a plan. Give “show -json” a plan file.")
         planned = document.resources(plan.get("planned_values"))
-        if sum(it.get("mode") != "data" for it in planned) > len(
-            plan.get("resource_changes") or ()
-        ):
+        managed = sum(resource.get("mode") != "data" for resource in planned)
+        if managed > len(plan.get("resource_changes") or ()):
             raise BackendError(
                 "The plan has resources that its resource_changes leave out, so it is incomplete. "
                 "Make it again."
             )
-        return _Reader(plan, about, redactor, digest).read(found)
+        return _Reader(plan, context, redactor, digest).read(found)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BackendError(
             f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
@@ -106,14 +105,14 @@ def read(plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester)
 
 class _Reader:
     def __init__(
-        self, plan: Json, about: SurveyContext, redactor: Redactor, digest: Digester
+        self, plan: Json, context: SurveyContext, redactor: Redactor, digest: Digester
     ) -> None:
-        self.plan, self.about, self.redactor, self.digest = plan, about, redactor, digest
-        folders = {folder for each in about.files for folder in each.folders}
+        self.plan, self.context, self.redactor, self.digest = plan, context, redactor, digest
+        folders = {folder for each in context.files for folder in each.folders}
         self.describe = Describer(redactor, digest, Scripts(plan, folders, redactor))
         self.entries: list[Json] = plan.get("resource_changes") or []
-        self.acting = self._acting(self.entries)
-        self.outputs = self._acting(self._output_entries())
+        self.changing = self._with_actions(self.entries)
+        self.outputs = self._with_actions(self._output_entries())
         self.invocations: list[Json] = plan.get("action_invocations") or []
         self.drift = {
             entry["address"]: entry
@@ -124,23 +123,36 @@ class _Reader:
         self.declared = document.declarations(plan)
 
     @cached_property
-    def sets_off(self) -> dict[str, list[str]]:
-        """The JSON doesn't name a trigger, so it is taken to be any change that is depended on."""
-        changed = [entry for entry, _ in self.acting]
-        triggered = [it for it in changed if it.get("action_reason") == "replace_by_triggers"]
+    def triggers(self) -> dict[str, list[str]]:
+        """The resources that each change may replace through `replace_triggered_by`.
+
+        The JSON doesn't name the trigger, so any change that a resource depends on counts.
+        """
+        changed = [entry for entry, _ in self.changing]
+        triggered = [
+            entry for entry in changed if entry.get("action_reason") == "replace_by_triggers"
+        ]
         name, found = self.describe.address_of, defaultdict(list)
-        reach = {name(it): self.graph.downstream([it["address"]]) for it in changed if triggered}
-        for each in triggered:
-            causes = [it for it in reach if without_keys(each["address"]) in reach[it]]
+        reach = {
+            name(entry): self.graph.downstream([entry["address"]]) for entry in changed if triggered
+        }
+        for entry in triggered:
+            causes = [
+                address for address in reach if without_keys(entry["address"]) in reach[address]
+            ]
             for cause in causes or reach:
-                found[cause].append(name(each))
+                found[cause].append(name(entry))
         return dict(found)
 
-    def _acting(self, entries: Sequence[Json]) -> list[tuple[Json, Action]]:
-        return [(self._timeless(each), action) for each in entries if (action := action_of(each))]
+    def _with_actions(self, entries: Sequence[Json]) -> list[tuple[Json, Action]]:
+        return [
+            (self._without_timestamp(each), action)
+            for each in entries
+            if (action := action_of(each))
+        ]
 
-    def _timeless(self, entry: Json) -> Json:
-        """`plantimestamp()` would otherwise make every plan differ from the reviewed one."""
+    def _without_timestamp(self, entry: Json) -> Json:
+        """Replace the plan's time in an entry, or `plantimestamp()` would make all plans differ."""
         time, after = self.plan.get("timestamp"), json.dumps(entry["change"].get("after"))
         if not time or time not in after:
             return entry
@@ -153,37 +165,43 @@ class _Reader:
             for name, change in (self.plan.get("output_changes") or {}).items()
         ]
 
-    def read(self, secrets_found: Redactor) -> Reading:
+    def read(self, secrets_found: Redactor) -> ParsedPlan:
         name = self.describe.address_of
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
-        plan = self._plan() if self.acting or self.outputs or self.invocations else None
-        changed = [entry for entry, _ in self.acting]
-        if plan and self.about.may_narrow and narrow.is_safe(self.plan, plan, changed):
+        plan = self._plan() if self.changing or self.outputs or self.invocations else None
+        changed = [entry for entry, _ in self.changing]
+        if plan and self.context.may_narrow and narrow.is_safe(self.plan, plan, changed):
             values = narrow.of_values(self.plan, secrets_found, self.digest)
-            plan = replace(plan, shortcut=narrow.of_code(self.about.files, self.digest) + values)
-        survey = Survey(plan, seen, complete=not self.about.only)
-        files = self.about.files
-        hooks = [it for each in changed for it in code.provisioners(each, self._block(each), files)]
-        return Reading(
+            plan = replace(plan, shortcut=narrow.of_code(self.context.files, self.digest) + values)
+        survey = Survey(plan, seen, complete=not self.context.only)
+        files = self.context.files
+        provisioners = [
+            provisioner
+            for each in changed
+            for provisioner in code.provisioners(each, self._block(each), files)
+        ]
+        return ParsedPlan(
             conditions.with_checks(survey, self.plan, self.describe, self.redactor),
             resources=resources.of_plan(self.plan, self.describe),
             graph=self.graph,
-            where=(self.about.where, code.facts(self.plan, (), self.about.files)),
+            where=(self.context.where, code.facts(self.plan, (), self.context.files)),
             timestamp=self.plan.get("timestamp"),
             snapshot={
-                name(entry): self.describe.as_it_stands(entry)
-                for entry, _ in [*self.acting, *self.outputs]
+                name(entry): self.describe.current_state(entry)
+                for entry, _ in [*self.changing, *self.outputs]
                 if entry["change"].get("before") is not None
             },
-            targets={name(entry): entry["address"] for entry, _ in self.acting},
-            entries={name(entry): entry for entry, _ in self.acting},
-            sets_off=self.sets_off,
-            uses=uses_of(self.plan, changed, hooks),
+            targets={name(entry): entry["address"] for entry, _ in self.changing},
+            entries={name(entry): entry for entry, _ in self.changing},
+            triggers=self.triggers,
+            uses=uses_of(self.plan, changed, provisioners),
         )
 
     def _plan(self) -> Plan:
-        real = [entry for entry, action in self.acting if action not in _STATE_ONLY]
-        touched = [it[key] for it in real for key in ("address", "previous_address") if key in it]
+        real = [entry for entry, action in self.changing if action not in _STATE_ONLY]
+        touched = [
+            entry[key] for entry in real for key in ("address", "previous_address") if key in entry
+        ]
         affected = self.graph.downstream(touched)
         changes = [
             self.describe.change(
@@ -193,47 +211,49 @@ class _Reader:
                 undecided=code.undecided(entry, self._block(entry)),
                 follows=without_keys(entry["address"]) in affected,
             )
-            for entry, action in self.acting
+            for entry, action in self.changing
         ]
-        pairs = zip(self.acting, changes, strict=True)
-        rules, hide = self.about.security, self.redactor.text
+        pairs = zip(self.changing, changes, strict=True)
+        rules, hide = self.context.security, self.redactor.text
         changes = [
-            flags.flagged(change, it, self.drift.get(it["address"]), rules, hide)
-            for (it, _), change in pairs
+            security.flagged(change, entry, self.drift.get(entry["address"]), rules, hide)
+            for (entry, _), change in pairs
         ]
         changes += map(self._invocation, self.invocations)
         outputs = [self.describe.change(each, action, None) for each, action in self.outputs]
-        dependents = self.graph.dependents(touched, but={it["address"] for it, _ in self.acting})
+        dependents = self.graph.dependents(
+            touched, excluding={entry["address"] for entry, _ in self.changing}
+        )
         lost = [
             entry["address"]
-            for entry, action in self.acting
-            if action.destroys and entry.get("type") not in self.about.replaceable
+            for entry, action in self.changing
+            if action.destroys and entry.get("type") not in self.context.replaceable
         ]
         code_runs = list(self._code_that_runs())
         reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
-        counted = [entry for entry, _ in self.acting]
+        counted = [entry for entry, _ in self.changing]
         envelope = risk.envelope(len(changes or outputs) + len(dependents), bool(lost))
         return Plan(
             changes=tuple(changes or outputs),
             side_effects=tuple(outputs if changes else ()),
             envelope=envelope,
             digest=self.digest(
-                self.about.where,
+                self.context.where,
                 sorted(counted, key=lambda entry: (entry["address"], entry.get("deposed") or "")),
                 [entry for entry, _ in self.outputs],
                 self.invocations,
                 reads,
                 (envelope.reversibility, envelope.impact, dependents),
-                code.facts(self.plan, [*counted, *reads], self.about.files),
+                code.facts(self.plan, [*counted, *reads], self.context.files),
             ),
-            tool=self.about.tool,
-            revert=tuple(risk.way_back(changes or outputs, lost, bool(code_runs))),
+            tool=self.context.tool,
+            revert=tuple(risk.revert_notes(changes or outputs, lost, bool(code_runs))),
             dependents=tuple(dependents),
             unchecked=(
                 *code_runs,
                 *(f"{self.describe.address_of(each)} is read during the apply" for each in reads),
             ),
-            only=self.about.only,
+            only=self.context.only,
             safe=self._safe(lost),
         )
 
@@ -247,25 +267,28 @@ class _Reader:
     def _code_that_runs(self) -> Iterator[str]:
         for invocation in self.invocations:
             yield self.describe.address(invocation["address"])
-        for entry, _ in self.acting:
+        for entry, _ in self.changing:
             block = self._block(entry)
-            for provisioner in code.provisioners(entry, block, self.about.files):
+            for provisioner in code.provisioners(entry, block, self.context.files):
                 arguments = provisioner.get("expressions") or {}
                 command = (arguments.get("command") or {}).get("constant_value")
                 shown = f": {clip(self.redactor.text(str(command)), 300)}" if command else ""
                 yield f"{one_line(provisioner['type'])} on {self.describe.address_of(entry)}{shown}"
 
     def _safe(self, lost: Sequence[str]) -> tuple[str, ...]:
-        """`-target` pulls in dependencies, so whatever depends on a destroy isn't safe either."""
+        """Return the addresses that can be applied without losing data.
+
+        `-target` pulls in dependencies, so whatever depends on a destroy isn't safe either.
+        """
         if not lost:
             return ()
         tied, gone = self.graph.downstream(lost), set(lost)
         return tuple(
             self.describe.address_of(entry)
-            for entry, action in self.acting
+            for entry, action in self.changing
             if not action.destroys
             and entry["address"] not in gone
-            and self.describe.address_of(entry) not in self.sets_off
+            and self.describe.address_of(entry) not in self.triggers
             and without_keys(entry["address"]) not in tied
             # What an unknown value waits for can't be followed through a local.
             and not any(

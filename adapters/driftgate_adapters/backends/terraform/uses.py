@@ -31,14 +31,16 @@ class Uses:
     named: frozenset[str] = field(default=frozenset(), repr=False)
     clouds: frozenset[str] = frozenset()
     # The values that its providers are given, which may name a profile or a kubeconfig.
-    provider_words: frozenset[str] = field(default=frozenset(), repr=False)
+    provider_values: frozenset[str] = field(default=frozenset(), repr=False)
     # The root's own AWS providers that can be asked for their account.
     aws_providers: tuple[str, ...] = ()
     has_provisioners: bool = False
 
 
 def _texts(value: object) -> set[str]:
-    return {it for it in leaves(value) if isinstance(it, str) and 0 < len(it) < _LONGEST_PATH}
+    return {
+        leaf for leaf in leaves(value) if isinstance(leaf, str) and 0 < len(leaf) < _LONGEST_PATH
+    }
 
 
 def _written(plan: Json) -> Iterator[object]:
@@ -51,14 +53,14 @@ def _written(plan: Json) -> Iterator[object]:
 
 
 def uses_of(plan: Json, entries: Sequence[Json], provisioners: Sequence[Json]) -> Uses:
-    """`entries` are those that change, and `provisioners` those that may run."""
+    """Return what a plan uses. `entries` are those that change, and `provisioners` may run."""
     providers = (plan.get("configuration") or {}).get("provider_config") or {}
     variables = plan.get("variables") or {}
-    words = _texts([each.get("expressions") for each in providers.values()])
-    words |= _texts([variables.get(it[4:]) for it in words if it.startswith("var.")])
+    values = _texts([each.get("expressions") for each in providers.values()])
+    values |= _texts([variables.get(value[4:]) for value in values if value.startswith("var.")])
     kinds = {
-        key: str(it.get("full_name") or it.get("name")).rpartition("/")[2]
-        for key, it in providers.items()
+        key: str(provider.get("full_name") or provider.get("name")).rpartition("/")[2]
+        for key, provider in providers.items()
     }
     return Uses(
         frozenset(_texts(list(_written(plan)))),
@@ -66,7 +68,7 @@ def uses_of(plan: Json, entries: Sequence[Json], provisioners: Sequence[Json]) -
             _texts([[entry["change"].get("after") for entry in entries], list(provisioners)])
         ),
         frozenset(_CLOUDS[kind] for kind in kinds.values() if kind in _CLOUDS),
-        frozenset(words),
+        frozenset(values),
         tuple(
             key
             for key, provider in sorted(providers.items())

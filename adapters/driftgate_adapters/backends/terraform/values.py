@@ -1,4 +1,4 @@
-"""Comparing attribute values by what they mean, and keeping them without their secrets."""
+"""Comparing attribute values by what they mean, and hashing them for storage."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,28 +8,28 @@ from driftgate_adapters.backends._shared.diff import as_document
 from driftgate_core.digest import Digester, canonical
 
 
-def meaning(value: Any) -> Any:
-    """The value without what providers and clouds change freely. None if nothing is left.
+def normalized(value: Any) -> Any:
+    """Return the value without what providers and clouds change freely, or None if empty.
 
     That is the order of items, the layout of JSON in a string, a list around a single item, and
     null against "", 0 or false.
     """
     value = as_document(value) or value
     if isinstance(value, dict):
-        pairs = ((key, meaning(item)) for key, item in value.items())
+        pairs = ((key, normalized(item)) for key, item in value.items())
         return {key: item for key, item in pairs if item is not None} or None
     if isinstance(value, list):
-        items = sorted((it for it in map(meaning, value) if it is not None), key=canonical)
+        items = sorted((item for item in map(normalized, value) if item is not None), key=canonical)
         return items[0] if len(items) == 1 else items or None
     return value or None
 
 
-def alike(one: Any, other: Any) -> bool:
-    return bool(one == other or meaning(one) == meaning(other))
+def equivalent(one: Any, other: Any) -> bool:
+    return bool(one == other or normalized(one) == normalized(other))
 
 
 def leaves(value: Any) -> Iterator[Any]:
-    """The strings, numbers and booleans in a value, at any depth."""
+    """Yield the strings, numbers and booleans in a value, at any depth."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
             yield from leaves(item)
@@ -44,4 +44,4 @@ class Hasher:
     digest: Digester
 
     def __call__(self, value: Any) -> str:
-        return self.digest(meaning(value))[:16]
+        return self.digest(normalized(value))[:16]

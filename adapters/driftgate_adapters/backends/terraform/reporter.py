@@ -1,4 +1,4 @@
-"""Putting the changes that no plan shows in a survey, and in its plan where they have a fix."""
+"""Adding the changes that no plan shows to a survey, and to its plan if they have a fix."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -9,7 +9,7 @@ from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_adapters.backends.terraform import risk
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.graph import Graph
-from driftgate_adapters.backends.terraform.unplanned import NOT_KEPT, Unplanned
+from driftgate_adapters.backends.terraform.unplanned import NOT_KEPT, UnplannedChange
 from driftgate_core.digest import Digester
 from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -23,17 +23,17 @@ _CAUTION = (
 )
 
 
-def by_address(changes: Sequence[Unplanned]) -> dict[str, list[Unplanned]]:
+def by_address(changes: Sequence[UnplannedChange]) -> dict[str, list[UnplannedChange]]:
     groups = defaultdict(list)
-    for change in sorted(changes, key=lambda it: (it.resource.address, it.attribute)):
+    for change in sorted(changes, key=lambda change: (change.resource.address, change.attribute)):
         groups[change.resource.address].append(change)
     return dict(groups)
 
 
-def _expected(group: Sequence[Unplanned]) -> Json:
+def _expected(group: Sequence[UnplannedChange]) -> Json:
     return {
-        it.attribute: Placeholder(NOT_KEPT) if it.expected == NOT_KEPT else it.expected
-        for it in group
+        change.attribute: Placeholder(NOT_KEPT) if change.expected == NOT_KEPT else change.expected
+        for change in group
     }
 
 
@@ -57,50 +57,63 @@ class Reporter:
     redactor: Redactor
     digest: Digester
 
-    def _change(self, group: Sequence[Unplanned], *, as_fix: bool) -> Change:
-        """A fix reads from what is live to what it should be. A report reads the other way."""
+    def _change(self, group: Sequence[UnplannedChange], *, as_fix: bool) -> Change:
+        """Describe one resource's changes.
+
+        A fix goes from live to expected values, and a report goes the other way.
+        """
         resource = group[0].resource
-        live = resource.masked({it.attribute: it.live for it in group})
+        live = resource.masked({change.attribute: change.live for change in group})
         expected = resource.masked(_expected(group))
         sides = (live, expected) if as_fix else (expected, live)
         whole = resource.masked(resource.live)
         undone = self.rules.weakened(resource.type, whole, whole | expected, self.redactor.text)
         if as_fix:
-            how = "added" if all(it.is_addition for it in group) else "changed"
+            how = "added" if all(change.is_addition for change in group) else "changed"
             note = f"{how} by hand, and not in the code"
         else:
-            note = "; ".join(f"{it.attribute} has no fix here: {it.obstacle}" for it in group)
+            note = "; ".join(
+                f"{change.attribute} has no fix here: {change.obstacle}" for change in group
+            )
         return Change(
             address=resource.address,
             action=Action.UPDATE,
             cause=Cause.OUTSIDE,
-            fingerprint=self.digest(resource.address, [(it.attribute, it.news) for it in group]),
+            fingerprint=self.digest(
+                resource.address, [(change.attribute, change.new_hashes) for change in group]
+            ),
             diffs=tuple(Differ(self.redactor).between(*sides)),
             note=note,
-            weakens=tuple(dict.fromkeys(flag for it in group for flag in it.weakens)),
+            weakens=tuple(dict.fromkeys(flag for change in group for flag in change.weakens)),
             fix_weakens=undone if as_fix else (),
             remembered=True,
         )
 
-    def with_reports(self, survey: Survey, changes: Sequence[Unplanned]) -> Survey:
-        """These have no fix. A planned change at the same address carries their flags."""
+    def with_reports(self, survey: Survey, changes: Sequence[UnplannedChange]) -> Survey:
+        """Add changes that have no fix to the survey.
+
+        A planned change at the same address gets their security flags.
+        """
         groups = by_address(changes)
         reports = {key: self._change(group, as_fix=False) for key, group in groups.items()}
         survey = replace(survey, unmanaged=tuple(reports.values()))
         if survey.plan is None or reports.keys().isdisjoint(survey.plan.addresses):
             return survey
         planned = [
-            _joined(it, replace(reports[it.address], diffs=()), self.digest)
-            if it.address in reports
-            else it
-            for it in survey.plan.changes
+            _joined(change, replace(reports[change.address], diffs=()), self.digest)
+            if change.address in reports
+            else change
+            for change in survey.plan.changes
         ]
         return replace(survey, plan=replace(survey.plan, changes=tuple(planned), shortcut=""))
 
     def with_fixes(
-        self, plan: Plan | None, changes: Sequence[Unplanned], graph: Graph, where: object
+        self, plan: Plan | None, changes: Sequence[UnplannedChange], graph: Graph, where: object
     ) -> Plan | None:
-        """`where` has the settings and code that decide which infrastructure the fixes reach."""
+        """Add the fixes for these changes to the plan.
+
+        `where` has the settings and code that decide which infrastructure the fixes reach.
+        """
         groups = by_address(changes)
         if not groups:
             return plan
@@ -115,15 +128,21 @@ class Reporter:
         loses_data = bool(plan and plan.envelope.reversibility is Reversibility.IRREVERSIBLE)
         envelope = risk.envelope(len(merged) + len(dependents), loses_data)
         facts = [
-            (address, it.resource.live.get("id"), it.attribute, it.live, it.expected)
+            (
+                address,
+                change.resource.live.get("id"),
+                change.attribute,
+                change.live,
+                change.expected,
+            )
             for address, group in groups.items()
-            for it in group
+            for change in group
         ]
         base = plan or Plan((), envelope, "", self.tool, ())
         only_undone = [address for address in groups if address not in base.addresses]
         return replace(
             base,
-            changes=tuple(sorted(merged.values(), key=lambda it: it.address not in groups)),
+            changes=tuple(sorted(merged.values(), key=lambda change: change.address not in groups)),
             envelope=envelope,
             digest=self.digest(base.digest, where, facts, dependents),
             revert=tuple(dict.fromkeys([*base.revert, risk.HAND_EDIT])),
@@ -133,7 +152,7 @@ class Reporter:
             shortcut="",
         )
 
-    def as_it_stands(self, changes: Sequence[Unplanned]) -> dict[str, str]:
+    def current_state(self, changes: Sequence[UnplannedChange]) -> dict[str, str]:
         show = Differ(self.redactor).show
         return {
             address: show(group[0].resource.masked(group[0].resource.live))
@@ -141,6 +160,6 @@ class Reporter:
         }
 
 
-def cannot_be_accepted(group: Sequence[Unplanned]) -> str:
+def why_not_accepted(group: Sequence[UnplannedChange]) -> str:
     names = some([change.attribute for change in group])
     return f"its code doesn't set {names}. Declare what was added yourself, or dismiss the finding"

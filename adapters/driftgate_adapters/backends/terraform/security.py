@@ -1,4 +1,4 @@
-"""Holding a plan's entries against the security rules."""
+"""Checking a plan's entries against the security rules."""
 
 from dataclasses import replace
 from typing import Any
@@ -10,21 +10,21 @@ from driftgate_adapters.backends.terraform.document import Json
 from driftgate_core.model.plan import Change
 
 
-def _settled(after: Any, before: Any) -> Any:
-    """What isn't known yet is taken to stay as it is."""
+def _fill_unknown(after: Any, before: Any) -> Any:
+    """Return `after`, with each unknown value replaced by its value in `before`."""
     if isinstance(after, dict):
         old = before if isinstance(before, dict) else {}
-        return {key: _settled(item, old.get(key)) for key, item in after.items()}
+        return {key: _fill_unknown(item, old.get(key)) for key, item in after.items()}
     if isinstance(after, list):
         items = dict(enumerate(before)) if isinstance(before, list) else {}
-        return [_settled(item, items.get(index)) for index, item in enumerate(after)]
+        return [_fill_unknown(item, items.get(index)) for index, item in enumerate(after)]
     return before if isinstance(after, Placeholder) else after
 
 
 def flagged(change: Change, entry: Json, drift: Json | None, rules: Rules, hide: Hide) -> Change:
-    """A planned change, with how the real thing is weaker than its code and how the fix is."""
+    """Return the change, with how the drift weakens security and how its fix would."""
     kind, (live, after) = entry.get("type", ""), secrets.sides(entry["change"])
-    wanted = _settled(after, live)
+    wanted = _fill_unknown(after, live)
     if live and wanted:
         found = rules.weakened(kind, wanted, live, hide)
     elif drift:
