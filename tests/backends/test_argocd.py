@@ -167,7 +167,7 @@ async def test_one_application_that_cannot_be_compared_hides_no_other(watch_argo
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "message"),
     [
         (TOKEN, "stale", "Check ARGOCD_AUTH_TOKEN"),
         (TOKEN, "", "Set ARGOCD_AUTH_TOKEN"),
@@ -176,9 +176,9 @@ async def test_one_application_that_cannot_be_compared_hides_no_other(watch_argo
         ('"\nenv.', '/ui"\nenv.', "not as Argo CD's API does"),
     ],
 )
-async def test_a_wrong_setting_is_an_error_with_its_mend(make_world, argo, app, old, new, said):
+async def test_a_wrong_setting_is_an_error_with_a_hint(make_world, argo, app, old, new, message):
     world = await make_world(team() + argo.target().replace(old, new))
-    assert said in (await world.scan()).error
+    assert message in (await world.scan()).error
 
 
 async def test_an_application_with_every_part_is_understood(watch_argo, argo, monkeypatch):

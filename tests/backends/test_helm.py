@@ -36,7 +36,7 @@ async def world(watch_cluster, release):
 
 
 @pytest.mark.both_tools
-async def test_healing_keeps_a_generated_secret_and_the_next_upgrade_working(kube, release, world):
+async def test_a_fix_keeps_a_generated_secret_and_the_next_upgrade_working(kube, release, world):
     secret = kube.get("secret/generated")["data"]["password"]
     assert [(await world.scan()).result for _ in range(2)] == ["clean", "clean"]
     kube("set image deployment/web web=shop:9")
@@ -79,7 +79,7 @@ async def test_a_rollback_shows_what_it_touches_works_over_drift_and_can_be_reve
 
 
 @pytest.mark.slow
-async def test_a_failed_release_is_a_symptom_and_is_never_healed_towards(kube, release, world):
+async def test_a_failed_release_is_a_symptom_and_its_objects_are_not_fixed(kube, release, world):
     kube("set image deployment/web web=shop:9")
     await world.scan()
     kube.write(
@@ -115,7 +115,7 @@ async def test_a_pending_release_is_stuck_only_after_a_while(kube, watch_cluster
         },
     )
 
-    assert "Helm is at work" in (await (await watch_cluster("", release.target)).scan()).error
+    assert "still changing" in (await (await watch_cluster("", release.target)).scan()).error
     world = await watch_cluster('stuck_after = "0s"', release.target)
     assert (await world.scan()).survey.symptoms[0].summary == "stuck release"
     await world.run("run helm-rollback network")

@@ -129,8 +129,8 @@ async def test_a_symptom_has_its_evidence_and_offers_what_suits_it(kube, watch_c
     first, second = sorted(kube.deploy().pod_names())
     kube.create(bare("lone"))
     kube.report("lone", **EVICTED)
-    for each in (first, second):
-        kube.report(each, **crashing())
+    for pod in (first, second):
+        kube.report(pod, **crashing())
     world = await watch_cluster()
 
     async def found():

@@ -167,7 +167,7 @@ async def test_ignored_fields_and_the_teams_own_managers(kube, watch_cluster):
     assert list(differences(plan)) == [("service/web", "metadata.labels.by")]
 
 
-async def test_a_look_that_fails_or_covers_nothing_is_never_clean(kube, watch_cluster, plane):
+async def test_a_scan_that_fails_or_covers_nothing_is_never_clean(kube, watch_cluster, plane):
     world = await watch_cluster()
     assert "covered nothing" in (await world.scan()).error
     kube.deploy().edit("data: {colour", "dta: {colour")
@@ -220,6 +220,6 @@ def test_a_key_left_to_its_default_still_finds_its_item():
         "spec": {"refs": [item]},
     }
     assert (
-        fields.wanted(live, {"spec": {"refs": [{"name": "a"}]}}, fields.HANDS)["spec"]
+        fields.wanted(live, {"spec": {"refs": [{"name": "a"}]}}, fields.MANUAL_MANAGERS)["spec"]
         == live["spec"]
     )

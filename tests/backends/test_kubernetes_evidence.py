@@ -112,7 +112,7 @@ async def test_a_nodes_symptom_closes_when_it_is_ready_or_gone(kube, watch_clust
 
 
 @pytest.mark.slow
-async def test_an_odd_object_costs_only_itself(kube, watch_cluster):
+async def test_a_malformed_object_fails_only_itself(kube, watch_cluster):
     kube.deploy()("label service/web hot=fix")
     kube.write(WEB.split("---")[2], "same.yaml").write(
         SETTINGS.replace("blue", "red"), "other.yaml"

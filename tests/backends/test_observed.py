@@ -84,7 +84,7 @@ async def test_fleet_bundles_that_are_modified_or_not_ready(make_world, kube, bu
 
 
 @pytest.mark.slow
-async def test_a_services_findings_close_only_when_it_is_seen_well_or_gone(
+async def test_a_services_findings_close_only_when_it_is_seen_healthy_or_gone(
     compose_world, engine, tmp_path
 ):
     def web_is(*state, **health):
@@ -109,7 +109,7 @@ async def test_a_services_findings_close_only_when_it_is_seen_well_or_gone(
 
 
 @pytest.mark.slow
-async def test_a_bundles_findings_close_only_on_fleets_word(make_world, kube, bundle):
+async def test_a_bundles_findings_close_only_when_fleet_reports_it(make_world, kube, bundle):
     service = modified("Service", {"spec": {"type": "ClusterIP"}})
     edited = {"name": "eu", "bundleState": "Modified", "modifiedStatus": [service]}
     waiting = {"name": "us", "bundleState": "WaitApplied"}

@@ -1,4 +1,7 @@
-"""Argo CD's API. An application is NAME or, outside Argo CD's own namespace, NAMESPACE/NAME."""
+"""The client for Argo CD's API.
+
+An application is named NAME or, outside Argo CD's own namespace, NAMESPACE/NAME.
+"""
 
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -16,10 +19,10 @@ from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
 
 TOKEN = "ARGOCD_AUTH_TOKEN"
-_MENDS = {
+_HINTS = {
     401: f" Check {TOKEN}.",
-    # It answers so for an application that doesn't exist, too.
-    403: " Check the application's name, and what the token may do.",
+    # Argo CD also answers 403 for an application that doesn't exist.
+    403: " Check the application's name, and the token's permissions.",
 }
 
 
@@ -37,15 +40,15 @@ class Argo:
         if not self._token:
             raise BackendError(f"Set {TOKEN}, or name another variable with env_from.{TOKEN}.")
 
-    def quote(self, said: object) -> str:
-        return clip(one_line(self.redactor.text(without_input(str(said)))), 400)
+    def quote(self, message: object) -> str:
+        return clip(one_line(self.redactor.text(without_input(str(message)))), 400)
 
     async def _call(
-        self, method: str, name: str, *steps: str, body: Any = None, **query: str
+        self, method: str, name: str, *segments: str, body: Any = None, **query: str
     ) -> Json:
-        namespace, _, own = name.rpartition("/")
+        namespace, _, short_name = name.rpartition("/")
         url = yarl.URL(self._settings.url).joinpath(
-            "api", "v1", "applications", *filter(None, [own, *steps])
+            "api", "v1", "applications", *filter(None, [short_name, *segments])
         )
         if namespace:
             (query if body is None else body)["appNamespace"] = namespace
@@ -60,9 +63,9 @@ class Argo:
                 f"{url.host} answered HTTP {status}, and not as Argo CD's API does. Check the url."
             ) from None
         if status != 200:
-            said = self.quote(answer.get("message") or f"HTTP {status}")
+            message = self.quote(answer.get("message") or f"HTTP {status}")
             failure = _NotFound if status == 404 else BackendError
-            raise failure(f"Argo CD answered “{said}”.{_MENDS.get(status, '')}")
+            raise failure(f"Argo CD answered “{message}”.{_HINTS.get(status, '')}")
         return answer
 
     async def names(self) -> list[str]:
@@ -70,16 +73,19 @@ class Argo:
         if settings.applications:
             return sorted(set(settings.applications))
         query = {"projects": settings.project, "selector": settings.selector}
-        listed = await self._call("GET", "", **{key: it for key, it in query.items() if it})
+        listed = await self._call(
+            "GET", "", **{key: value for key, value in query.items() if value}
+        )
         names = []
-        for each in listed.get("items") or ():
-            namespace, home = (
-                dig(each, "metadata", "namespace"),
-                dig(each, "status", "controllerNamespace"),
+        for item in listed.get("items") or ():
+            namespace, controller_namespace = (
+                dig(item, "metadata", "namespace"),
+                dig(item, "status", "controllerNamespace"),
             )
             # Older servers ignore a filter that they know by another name.
-            if settings.project in (None, dig(each, "spec", "project")):
-                names.append(f"{namespace}/" * (home not in (None, namespace)) + name_of(each))
+            if settings.project in (None, dig(item, "spec", "project")):
+                prefix = "" if controller_namespace in (None, namespace) else f"{namespace}/"
+                names.append(prefix + name_of(item))
         if not names:
             raise BackendError("No application matches. Check the target's project and selector.")
         return sorted(names)
@@ -88,7 +94,10 @@ class Argo:
         return await self._call("GET", name, **({"refresh": "normal"} if refresh else {}))
 
     async def is_deleted(self, name: str) -> bool:
-        """A refusal proves nothing: it is also the answer for one that the token may not read."""
+        """Whether Argo CD answers 404 for the application.
+
+        A refusal proves nothing: it is also the answer for one that the token may not read.
+        """
         try:
             await self.application(name)
         except BackendError as error:

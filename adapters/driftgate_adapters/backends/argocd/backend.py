@@ -1,4 +1,4 @@
-"""Argo CD's own diff as the plan, and a sync to exactly that revision as the apply."""
+"""The Argo CD backend. The plan is Argo CD's diff, and the apply is a sync to that revision."""
 
 import asyncio
 import secrets
@@ -14,7 +14,7 @@ from driftgate_adapters.backends.argocd.api import Argo, open_argo
 from driftgate_adapters.backends.argocd.reading import Application
 from driftgate_adapters.backends.argocd.settings import ArgoSettings
 from driftgate_adapters.backends.kubernetes import plans
-from driftgate_adapters.backends.kubernetes.objects import MISSHAPEN, Json, dig
+from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json, dig
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -22,7 +22,7 @@ from driftgate_core.model.proposal import Step
 from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import some
 
-_WAY_BACK = (
+_REVERT_NOTE = (
     "There is no automatic revert: revert the commit, or roll back in Argo CD's history. "
     "The receipt keeps the overwritten values, except secrets."
 )
@@ -43,12 +43,17 @@ def _prunes(app: Application) -> bool:
     return any(write.action is Action.DELETE for write in app.writes)
 
 
-def _narrowed(app: Application, only: Sequence[str]) -> Application:
-    """A sync takes the whole application. All that can be left out of it is the pruning."""
+def _with_selected_writes(app: Application, only: Sequence[str]) -> Application:
+    """Return the application with only the writes that its sync would make.
+
+    A sync covers the whole application. Only the pruning can be left out.
+    """
     drifted = [write for write in app.writes if write.cause is not Cause.KNOCK_ON]
     asked = [write for write in drifted if not only or app.address(write.ref) in only]
     prune = any(write.action is Action.DELETE for write in asked)
-    writes = [it for it in app.writes if asked and (prune or it.action is not Action.DELETE)]
+    writes = [
+        write for write in app.writes if asked and (prune or write.action is not Action.DELETE)
+    ]
     return replace(app, writes=writes if app.can_be_pinned else [])
 
 
@@ -58,26 +63,26 @@ class _Applications:
         self._provisions, self._digest = provisions, provisions.digest
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
-        apps, missed = [], {}
+        apps, errors = [], {}
         for name in await self._argo.names():
             try:
                 apps.append(await reading.read(self._argo, name))
             except BackendError as error:
-                missed[name] = str(error)
-            except MISSHAPEN:
-                missed[name] = "Argo CD's answer isn't shaped like an application."
+                errors[name] = str(error)
+            except SHAPE_ERRORS:
+                errors[name] = "Argo CD's answer isn't shaped like an application."
         if not apps:
-            raise BackendError("\n".join(f"{name}: {why}" for name, why in missed.items()))
-        syncing = [app for each in apps if (app := _narrowed(each, only)).writes]
-        plan = self._review(syncing, tuple(only)) if syncing else None
+            raise BackendError("\n".join(f"{name}: {why}" for name, why in errors.items()))
+        syncing = [app for each in apps if (app := _with_selected_writes(each, only)).writes]
+        plan = self._build_plan(syncing, tuple(only)) if syncing else None
         memory, planned = self._provisions.memory, plan.addresses if plan else ()
         earlier = await memory.open_findings()
-        survey = await coverage.survey_of(self._argo, apps, missed, set(planned), earlier)
-        places = {app.name: self._argo.quote(app.destination) for app in apps}
+        survey = await coverage.survey_of(self._argo, apps, errors, set(planned), earlier)
+        destinations = {app.name: self._argo.quote(app.destination) for app in apps}
         survey = await tied_to_place(
             replace(survey, plan=plan),
             memory,
-            lambda address: places.get(coverage.application_of(address)),
+            lambda address: destinations.get(coverage.application_of(address)),
         )
         if plan is None:
             return PlanResult(survey)
@@ -91,7 +96,7 @@ class _Applications:
         )
         return PlanResult(survey, prepared)
 
-    def _review(self, apps: Sequence[Application], only: tuple[str, ...]) -> Plan:
+    def _build_plan(self, apps: Sequence[Application], only: tuple[str, ...]) -> Plan:
         redactor = self._argo.redactor
         changes = [
             plans.change_of(write, app.address(write.ref), redactor, self._provisions)
@@ -111,14 +116,16 @@ class _Applications:
             Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE,
             Impact.TENANT if apps[1:] else Impact.SERVICE,
         )
-        pinned = [f"{app.name} to {', '.join(it[:12] for it in app.revisions)}" for app in apps]
+        pinned = [
+            f"{app.name} to {', '.join(commit[:12] for commit in app.revisions)}" for app in apps
+        ]
         facts = [
             (
                 app.name,
-                app.whole["spec"],
+                app.resource_json["spec"],
                 app.revisions,
                 plans.digest_of(app.writes),
-                app.unseen,
+                app.unchecked,
                 app.secret_versions,
             )
             for app in apps
@@ -129,8 +136,10 @@ class _Applications:
             digest=self._digest(self._settings.url, facts),
             tool="Argo CD",
             source="git",
-            revert=("What is deleted loses its data.", _WAY_BACK) if destroys else (_WAY_BACK,),
-            unchecked=tuple(it for app in apps for it in app.unseen),
+            revert=("What is deleted loses its data.", _REVERT_NOTE)
+            if destroys
+            else (_REVERT_NOTE,),
+            unchecked=tuple(text for app in apps for text in app.unchecked),
             only=only,
             safe=tuple(safe) if destroys else (),
             reach=self._argo.quote(f"Argo CD syncs the whole of {some(pinned)}."),
@@ -148,19 +157,19 @@ class _Sync:
         self._argo, self._settings, self._syncing = argo, settings, syncing
 
     async def apply(self, journal: Journal) -> None:
-        said = []
+        lines = []
         for app in self._syncing:
             operation = await self._sync(app, journal)
-            said.append(f"{app.name}: {self._argo.quote(operation.get('message'))}")
-            journal.output("\n".join(said))
+            lines.append(f"{app.name}: {self._argo.quote(operation.get('message'))}")
+            journal.output("\n".join(lines))
             if operation["phase"] != "Succeeded":
-                raise BackendError(f"The sync ended {operation['phase']}. {said[-1]}")
+                raise BackendError(f"The sync ended {operation['phase']}. {lines[-1]}")
 
     async def _sync(self, app: Application, journal: Journal) -> Json:
-        mark = {"name": "driftgate", "value": secrets.token_hex(8)}
+        marker = {"name": "driftgate", "value": secrets.token_hex(8)}
         # Argo CD would otherwise try a failed sync again by itself.
-        request: Json = {"prune": _prunes(app), "infos": [mark], "retryStrategy": {"limit": 0}}
-        if app.whole["spec"].get("sources"):
+        request: Json = {"prune": _prunes(app), "infos": [marker], "retryStrategy": {"limit": 0}}
+        if app.resource_json["spec"].get("sources"):
             positions = list(range(1, len(app.revisions) + 1))
             request |= {"revisions": app.revisions, "sourcePositions": positions}
         else:
@@ -169,7 +178,7 @@ class _Sync:
 
         async def unfinished() -> str | None:
             state = dig(await self._argo.application(app.name), "status", "operationState") or {}
-            if mark not in (dig(state, "operation", "info") or ()):
+            if marker not in (dig(state, "operation", "info") or ()):
                 return "Argo CD hasn't begun the sync."
             operation.update(state)
             for result in dig(state, "syncResult", "resources") or ():
@@ -194,7 +203,7 @@ class _Sync:
         return operation
 
     async def verify(self) -> Settled:
-        async def obstacle() -> str | None:
+        async def why_not_ready() -> str | None:
             for synced in self._syncing:
                 now = Application(
                     synced.name, await self._argo.application(synced.name, refresh=True)
@@ -204,25 +213,25 @@ class _Sync:
                 planned = {write.ref for write in synced.writes}
                 # The fresh plan that follows judges those that are never in sync.
                 differing = [
-                    it
-                    for it in now.resources
-                    if it.get("status") != "Synced"
-                    and reading.ref_of(it) not in synced.never_in_sync
+                    resource
+                    for resource in now.resources
+                    if resource.get("status") != "Synced"
+                    and reading.ref_of(resource) not in synced.never_in_sync
                 ]
                 # What was deliberately not pruned keeps an application OutOfSync.
                 if any(
-                    reading.ref_of(it) in planned or not it.get("requiresPruning")
-                    for it in differing
+                    reading.ref_of(resource) in planned or not resource.get("requiresPruning")
+                    for resource in differing
                 ):
                     return f"{now.name} is {now.status('sync', 'status')}."
                 if (health := now.status("health", "status")) != "Healthy":
                     return "\n".join(
                         [
                             f"{now.name} is {health or 'of unknown health'}.",
-                            *now.ill_health(self._argo),
+                            *now.health_problems(self._argo),
                         ][:6]
                     )
             return None
 
-        await until(obstacle, self._settings.rollout_timeout)
+        await until(why_not_ready, self._settings.rollout_timeout)
         return Settled()

@@ -1,4 +1,4 @@
-"""What a look at some applications has seen, and what it hasn't."""
+"""Working out what a scan of Argo CD applications covered, and its gaps."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
@@ -16,8 +16,8 @@ def application_of(address: str) -> str:
     return Address(address).owner
 
 
-def _unjudged(app: Application, planned: Collection[str]) -> Iterator[Gap]:
-    """The resources that are neither in sync nor in the plan."""
+def _unplanned_gaps(app: Application, planned: Collection[str]) -> Iterator[Gap]:
+    """Yield a gap for each resource that is neither in sync nor in the plan."""
     writes = {app.address(write.ref) for write in app.writes}
     for resource in app.resources:
         address = app.address(ref_of(resource))
@@ -27,17 +27,22 @@ def _unjudged(app: Application, planned: Collection[str]) -> Iterator[Gap]:
             why = "wasn't asked for" if app.can_be_pinned else "is left to Argo CD's own sync"
         elif resource.get("requiresPruning"):
             why = "has left git and is not to be pruned"
-        elif not app.is_right(resource):
+        elif not app.is_in_sync(resource):
             why = "Argo CD hasn't compared"
         else:
             continue
         yield Gap(f"{address}, which {why}", address)
 
 
-def _dropped(app: Application, earlier: Sequence[Finding]) -> Iterator[tuple[str, Gap | None]]:
-    """Argo CD lists what it tracks until that is gone, or until a setting excludes its kind."""
+def _unlisted_drift(
+    app: Application, earlier: Sequence[Finding]
+) -> Iterator[tuple[str, Gap | None]]:
+    """Yield the address of each drift finding that is no longer listed, with its gap if any.
+
+    Argo CD lists what it tracks until that is gone, or until a setting excludes its kind.
+    """
     listed = {app.address(ref_of(resource)) for resource in app.resources}
-    conditions = dig(app.whole, "status", "conditions") or ()
+    conditions = dig(app.resource_json, "status", "conditions") or ()
     excludes = any(each.get("type") == "ExcludedResourceWarning" for each in conditions)
     for change in (each.subject for each in earlier if isinstance(each.subject, Change)):
         if application_of(change.address) == app.name and change.address not in listed:
@@ -51,19 +56,19 @@ def _dropped(app: Application, earlier: Sequence[Finding]) -> Iterator[tuple[str
 async def survey_of(
     argo: Argo,
     apps: Sequence[Application],
-    missed: Mapping[str, str],
+    errors: Mapping[str, str],
     planned: Collection[str],
     earlier: Sequence[Finding],
 ) -> Survey:
-    """All of a survey but its plan."""
-    gaps = [Gap.failure(name, why) for name, why in missed.items()]
+    """Build the survey of these applications, without its plan."""
+    gaps = [Gap.failure(name, why) for name, why in errors.items()]
     seen, health_seen = set[str](), set[str]()
-    unwell = {finding.name: finding for finding in earlier if finding.kind is Kind.SYMPTOM}
+    open_symptoms = {finding.name: finding for finding in earlier if finding.kind is Kind.SYMPTOM}
     for app in apps:
-        synced = (ref_of(each) for each in app.resources if app.is_right(each))
+        synced = (ref_of(each) for each in app.resources if app.is_in_sync(each))
         seen.update(map(app.address, (*synced, *(write.ref for write in app.writes))))
-        gaps += _unjudged(app, planned)
-        for address, gap in _dropped(app, earlier):
+        gaps += _unplanned_gaps(app, planned)
+        for address, gap in _unlisted_drift(app, earlier):
             if gap:
                 gaps.append(gap)
             else:
@@ -72,14 +77,17 @@ async def survey_of(
         health = app.status("health", "status") or "Unknown"
         if health in ("Healthy", "Degraded"):
             health_seen.add(app.name)
-        elif app.name in unwell or health == "Unknown":
-            hidden = unwell[app.name].address if app.name in unwell else None
+        elif app.name in open_symptoms or health == "Unknown":
+            hidden = open_symptoms[app.name].address if app.name in open_symptoms else None
             gaps.append(Gap(argo.quote(f"the health of {app.name}, which is {health}"), hidden))
-    looked_at = {*missed, *(app.name for app in apps)}
-    for name in sorted({application_of(finding.name) for finding in earlier} - looked_at):
+    scanned = {*errors, *(app.name for app in apps)}
+    for name in sorted({application_of(finding.name) for finding in earlier} - scanned):
         if await argo.is_deleted(name):
             health_seen.add(name)
-            if any(it.kind is Kind.DRIFT and application_of(it.name) == name for it in earlier):
+            if any(
+                finding.kind is Kind.DRIFT and application_of(finding.name) == name
+                for finding in earlier
+            ):
                 gaps.append(Gap(f"what the deleted application {name} left behind", name))
         else:
             gaps.append(Gap(f"{name}, which is no longer among the target's applications", name))
@@ -87,7 +95,7 @@ async def survey_of(
         plan=None,
         seen=frozenset(seen),
         gaps=tuple(gaps),
-        symptoms=tuple(symptom for app in apps for symptom in app.unwell),
+        symptoms=tuple(symptom for app in apps for symptom in app.found_symptoms),
         health_seen=frozenset(health_seen),
         complete=True,
     )

@@ -11,7 +11,10 @@ _NEVER_RECREATED = ("Namespace", "CustomResourceDefinition")
 
 class SyncOptions:
     def __init__(self, application: Json, *objects: Json | None) -> None:
-        """Versions of Argo CD differ on whether the live object's options count, so all do."""
+        """Combine the options of the application and of all the objects.
+
+        Versions of Argo CD differ on whether the live object's options count, so all count.
+        """
         own: Iterable[object] = dig(application, "spec", "syncPolicy", "syncOptions") or ()
         annotated = (dig(each, "metadata", "annotations", _ANNOTATION) or "" for each in objects)
         written = ",".join(map(str, [*own, *annotated]))

@@ -1,4 +1,4 @@
-"""One application, as Argo CD sees it now."""
+"""Reading one application's state and differences from Argo CD."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from driftgate_adapters import nesting
 from driftgate_adapters.backends.argocd.api import Argo
 from driftgate_adapters.backends.argocd.options import SyncOptions
-from driftgate_adapters.backends.kubernetes import edits, filled, secrets
+from driftgate_adapters.backends.kubernetes import controller_fields, edits, secrets
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.writes import Write
@@ -21,32 +21,37 @@ _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 @dataclass
 class Application:
     name: str
-    whole: Json
+    resource_json: Json
     writes: list[Write] = field(default_factory=list)
-    unseen: list[str] = field(default_factory=list)
+    unchecked: list[str] = field(default_factory=list)
     # Argo CD masks a Secret's values, so its version has to stand for them.
     secret_versions: list[object] = field(default_factory=list)
-    unwell: list[Symptom] = field(default_factory=list)
+    found_symptoms: list[Symptom] = field(default_factory=list)
     # Resources that a controller's value, or an order that means nothing, keeps OutOfSync.
     never_in_sync: set[Ref] = field(default_factory=set)
     # With Replace=true, a sync drops what git doesn't set, which Argo CD's diff leaves out.
     replaced_whole: list[Ref] = field(default_factory=list)
 
     def status(self, *keys: str) -> str:
-        return str(dig(self.whole, "status", *keys) or "")
+        return str(dig(self.resource_json, "status", *keys) or "")
 
     @property
     def revisions(self) -> list[str]:
-        """One for each of its sources."""
+        """The revision of each of the application's sources."""
         return list(
-            dig(self.whole, "status", "sync", "revisions") or [self.status("sync", "revision")]
+            dig(self.resource_json, "status", "sync", "revisions")
+            or [self.status("sync", "revision")]
         )
 
     @property
     def resources(self) -> list[Json]:
-        return [it for it in dig(self.whole, "status", "resources") or () if not it.get("hook")]
+        return [
+            resource
+            for resource in dig(self.resource_json, "status", "resources") or ()
+            if not resource.get("hook")
+        ]
 
-    def is_right(self, resource: Json) -> bool:
+    def is_in_sync(self, resource: Json) -> bool:
         ref = ref_of(resource)
         tolerated = ref in self.never_in_sync and all(write.ref != ref for write in self.writes)
         return tolerated or resource.get("status") == "Synced"
@@ -57,43 +62,52 @@ class Application:
 
     @property
     def destination(self) -> str:
-        where = dig(self.whole, "spec", "destination") or {}
+        where = dig(self.resource_json, "spec", "destination") or {}
         return f"namespace {where.get('namespace')} of {where.get('server') or where.get('name')}"
 
     @property
     def can_be_pinned(self) -> bool:
-        """While it syncs by itself, Argo CD refuses any revision but the one that it follows."""
-        spec = self.whole["spec"]
+        """Whether a sync can be pinned to the reviewed revisions.
+
+        With automated sync on, Argo CD refuses any revision but the one that it follows.
+        """
+        spec = self.resource_json["spec"]
         automated = dig(spec, "syncPolicy", "automated")
-        followed = [it.get("targetRevision") for it in spec.get("sources") or [spec["source"]]]
+        followed = [
+            source.get("targetRevision") for source in spec.get("sources") or [spec["source"]]
+        ]
         return automated is None or automated.get("enabled") is False or followed == self.revisions
 
     def address(self, ref: Ref) -> str:
-        return (
-            f"{self.name}: {ref.address(dig(self.whole, 'spec', 'destination', 'namespace') or '')}"
-        )
+        namespace = dig(self.resource_json, "spec", "destination", "namespace") or ""
+        return f"{self.name}: {ref.address(namespace)}"
 
-    def ill_health(self, argo: Argo) -> Iterator[str]:
-        for each in self.resources:
-            if (health := dig(each, "health", "status")) not in (None, "Healthy"):
-                said = dig(each, "health", "message")
+    def health_problems(self, argo: Argo) -> Iterator[str]:
+        for resource in self.resources:
+            if (health := dig(resource, "health", "status")) not in (None, "Healthy"):
+                message = dig(resource, "health", "message")
                 yield argo.quote(
-                    f"{each['kind'].lower()}/{each['name']} is {health}"
-                    + (f": {said}" if said else "")
+                    f"{resource['kind'].lower()}/{resource['name']} is {health}"
+                    + (f": {message}" if message else "")
                 )
 
     def symptoms(self, argo: Argo) -> Iterator[Symptom]:
         found = {}
         if self.status("health", "status") == "Degraded":
-            found["degraded"] = list(self.ill_health(argo)) or ["Argo CD gives no detail."]
+            found["degraded"] = list(self.health_problems(argo)) or ["Argo CD gives no detail."]
         if self.writes and not self.can_be_pinned:
             found["out of sync"] = [
                 "It syncs by itself, so Argo CD won't pin a sync to a reviewed revision.",
-                *(f"{self.address(it.ref)} would {it.verb or it.action}" for it in self.writes[:8]),
+                *(
+                    f"{self.address(write.ref)} would {write.verb or write.action}"
+                    for write in self.writes[:8]
+                ),
             ]
         if found:
             yield Symptom(
-                self.name, ", ".join(found), tuple(it for each in found.values() for it in each)
+                self.name,
+                ", ".join(found),
+                tuple(line for lines in found.values() for line in lines),
             )
 
 
@@ -114,7 +128,7 @@ def _states(difference: Json, *keys: str) -> list[Json | None]:
 
 
 def _options(app: Application, difference: Json) -> SyncOptions:
-    return SyncOptions(app.whole, *_states(difference, "targetState", "liveState"))
+    return SyncOptions(app.resource_json, *_states(difference, "targetState", "liveState"))
 
 
 def _write(resource: Json, difference: Json, options: SyncOptions, argo: Argo) -> Write | None:
@@ -122,7 +136,7 @@ def _write(resource: Json, difference: Json, options: SyncOptions, argo: Argo) -
         difference, "normalizedLiveState", "predictedLiveState", "targetState"
     )
     for item in (live, target):
-        # What a Secret holds here is only Argo CD's mask.
+        # Argo CD has masked a Secret's values, so there is nothing to learn from them.
         secrets.learn_from(argo.redactor, None if resource["kind"] == "Secret" else item)
     ref = ref_of(resource)
     if resource.get("requiresPruning"):
@@ -145,9 +159,12 @@ def _write(resource: Json, difference: Json, options: SyncOptions, argo: Argo) -
 
 
 def _add_rewrites(app: Application, differences: Mapping[Ref, Json]) -> None:
-    """A sync writes the objects that are in sync too, and its options apply to them."""
+    """Record the objects that a sync replaces or recreates because of its options.
+
+    A sync also writes the objects that are in sync, and its options apply to them.
+    """
     planned = {write.ref for write in app.writes}
-    skips_synced = "ApplyOutOfSyncOnly=true" in SyncOptions(app.whole)
+    skips_synced = "ApplyOutOfSyncOnly=true" in SyncOptions(app.resource_json)
     for resource in app.resources:
         ref = ref_of(resource)
         if resource.get("requiresPruning") or (skips_synced and resource.get("status") == "Synced"):
@@ -166,10 +183,10 @@ def _add_rewrites(app: Application, differences: Mapping[Ref, Json]) -> None:
             )
 
 
-def _filled_in(write: Write) -> list[Edit]:
+def _injected_edits(write: Write) -> list[Edit]:
     if write.action is not Action.UPDATE or not write.wanted:
         return []
-    return [edit for edit in write.edits if filled.is_left_open(write.wanted, edit)]
+    return [edit for edit in write.edits if controller_fields.is_placeholder(write.wanted, edit)]
 
 
 def _hook_name(metadata: Json) -> object:
@@ -178,22 +195,23 @@ def _hook_name(metadata: Json) -> object:
 
 async def read(argo: Argo, name: str) -> Application:
     app = Application(name, await argo.application(name, refresh=True))
-    if app.whole.get("operation") or app.status("operationState", "phase") in (
+    if app.resource_json.get("operation") or app.status("operationState", "phase") in (
         "Running",
         "Terminating",
     ):
         raise BackendError("Argo CD is syncing it now. Scan again when that has ended.")
     if not app.is_compared:
-        said = "; ".join(
-            str(it.get("message")) for it in dig(app.whole, "status", "conditions") or ()
+        message = "; ".join(
+            str(condition.get("message"))
+            for condition in dig(app.resource_json, "status", "conditions") or ()
         )
-        raise BackendError(f"Argo CD has compared nothing. {argo.quote(said)}".strip())
+        raise BackendError(f"Argo CD has compared nothing. {argo.quote(message)}".strip())
     # Reading every resource's name here makes one without a name this application's own failure.
     for resource in app.resources:
         ref_of(resource)
     if app.status("sync", "status") == "OutOfSync":
         await _read_differences(argo, app)
-    app.unwell = list(app.symptoms(argo))
+    app.found_symptoms = list(app.symptoms(argo))
     return app
 
 
@@ -209,7 +227,7 @@ async def _read_differences(argo: Argo, app: Application) -> None:
             raise BackendError("Argo CD's status and its diff disagree. Scan again.")
         if (write := _write(resource, difference, _options(app, difference), argo)) is None:
             continue
-        injected = _filled_in(write)
+        injected = _injected_edits(write)
         resets += (f"{app.address(write.ref)} {edit.field}" for edit in injected)
         if injected or (write.live and write.wanted and edits.cosmetic(write.live, write.wanted)):
             app.never_in_sync.add(write.ref)
@@ -221,18 +239,20 @@ async def _read_differences(argo: Argo, app: Application) -> None:
     if not app.writes:
         if app.never_in_sync or any(resource.get("requiresPruning") for resource in app.resources):
             return
-        raise BackendError("It is OutOfSync in a way that no sync would mend. See Argo CD.")
+        raise BackendError("It is OutOfSync, but a sync wouldn't fix that. Check it in Argo CD.")
     _add_rewrites(app, differences)
-    app.unseen = [
-        argo.quote(f"{name}'s hook {it['kind'].lower()}/{_hook_name(it['metadata'])}")
-        for it in await argo.manifests(name)
-        if any(dig(it, "metadata", "annotations", key) for key in _HOOKS)
+    app.unchecked = [
+        argo.quote(f"{name}'s hook {manifest['kind'].lower()}/{_hook_name(manifest['metadata'])}")
+        for manifest in await argo.manifests(name)
+        if any(dig(manifest, "metadata", "annotations", key) for key in _HOOKS)
     ]
-    app.unseen += (argo.quote(f"the reset of {it}, which a controller filled in") for it in resets)
-    app.unseen += (
+    app.unchecked += (
+        argo.quote(f"the reset of {reset}, which a controller filled in") for reset in resets
+    )
+    app.unchecked += (
         argo.quote(f"the loss of the fields of {app.address(ref)} that git doesn't set")
         for ref in app.replaced_whole
     )
-    respected = "RespectIgnoreDifferences=true" in SyncOptions(app.whole)
-    if app.whole["spec"].get("ignoreDifferences") and not respected:
-        app.unseen.append(f"the reset of the fields in {name}'s ignoreDifferences")
+    respected = "RespectIgnoreDifferences=true" in SyncOptions(app.resource_json)
+    if app.resource_json["spec"].get("ignoreDifferences") and not respected:
+        app.unchecked.append(f"the reset of the fields in {name}'s ignoreDifferences")

@@ -12,7 +12,7 @@ class ComposeKind(ComposeSettings):
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.backends.compose.backend import Project
 
-        survey = await Project(self, replace(provisions, memory=TemporaryMemory())).look()
+        survey = await Project(self, replace(provisions, memory=TemporaryMemory())).scan()
         return f"{len(survey.seen)} services can be compared"
 
     def backend(self, provisions: Provisions) -> Backend:

@@ -17,4 +17,4 @@ class ComposeSettings(TargetSettings):
     identity_keys = ("path", "files", "project", "profiles")
 
     def observe_only(self) -> str | None:
-        return "Compose has no plan to approve. “docker compose up -d” mends this"
+        return "Compose has no plan to approve. To fix this, run “docker compose up -d”"

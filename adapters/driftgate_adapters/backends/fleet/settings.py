@@ -11,4 +11,4 @@ class FleetSettings(ClusterSettings):
     identity_keys = (*ClusterSettings.identity_keys, "selector")
 
     def observe_only(self) -> str | None:
-        return "Fleet deploys these, so mend them in git or force an update in Rancher"
+        return "Fleet deploys these, so fix them in git or force an update in Rancher"

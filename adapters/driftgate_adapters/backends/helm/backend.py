@@ -1,4 +1,4 @@
-"""The deployed revision of a release against the cluster, and going back to an earlier one."""
+"""The Helm backend: comparing a release's deployed revision with the cluster, and rollbacks."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
@@ -10,14 +10,20 @@ from driftgate_adapters.backends.helm import leftovers
 from driftgate_adapters.backends.helm.program import Helm, Revision
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes import fields, settling
-from driftgate_adapters.backends.kubernetes.actions import cannot
+from driftgate_adapters.backends.kubernetes.actions import nothing_to_fix
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.backends.kubernetes.compare import Comparer
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
-from driftgate_adapters.backends.kubernetes.objects import CONTAINERS, MISSHAPEN, Json, Ref, dig
+from driftgate_adapters.backends.kubernetes.objects import (
+    PARENT_KINDS,
+    SHAPE_ERRORS,
+    Json,
+    Ref,
+    dig,
+)
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.writes import Write
@@ -30,8 +36,8 @@ from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import one_line, some
 
-_WORKED = ("deployed", "superseded")
-_HOLDS_DATA = (*CONTAINERS, "PersistentVolumeClaim", "PersistentVolume")
+_SUCCEEDED = ("deployed", "superseded")
+_KINDS_WITH_DATA = (*PARENT_KINDS, "PersistentVolumeClaim", "PersistentVolume")
 
 
 class HelmBackend:
@@ -61,17 +67,17 @@ class _Release(ClusterSession):
     ) -> None:
         super().__init__(cluster, settings, provisions)
         self._helm, self._stuck_after = helm, settings.stuck_after
-        self._ref = Ref("v1", "Release", cluster.home, settings.release)
+        self._ref = Ref("v1", "Release", cluster.default_namespace, settings.release)
         self._history: list[Revision] = []
         self._server_side = False
 
-    async def _look_up(self) -> Revision:
+    async def _load_history(self) -> Revision:
         self._history = await self._helm.history()
         latest = self._history[-1]
         age = datetime.now(UTC) - (latest.updated or datetime.now(UTC))
         if latest.status.startswith("pending") and age < self._stuck_after:
             raise BackendError(
-                f"Helm is at work on the release ({latest.status}). Try again when it is done."
+                f"Helm is still changing the release ({latest.status}). Try again when it is done."
             )
         if latest.status.startswith("uninstall"):
             raise BackendError(f"The release is {latest.status}.")
@@ -85,8 +91,11 @@ class _Release(ClusterSession):
         return "helm" if self._server_side else None
 
     async def _objects(self, revision: int) -> list[Json]:
-        """With the marks that Helm adds. It won't upgrade an object that lacks them."""
-        marks = {
+        """Return a revision's objects, with the labels and annotations that Helm adds.
+
+        Helm won't upgrade an object that lacks them.
+        """
+        helm_metadata = {
             "labels": {"app.kubernetes.io/managed-by": "Helm"},
             "annotations": {
                 "meta.helm.sh/release-name": self._ref.name,
@@ -96,8 +105,8 @@ class _Release(ClusterSession):
         objects = await self._helm.objects(revision)
         for item in objects:
             # The comparison names such an object, and goes on with the others.
-            with suppress(*MISSHAPEN):
-                for key, added in marks.items():
+            with suppress(*SHAPE_ERRORS):
+                for key, added in helm_metadata.items():
                     item["metadata"][key] = {**(item["metadata"].get(key) or {}), **added}
         return objects
 
@@ -106,25 +115,33 @@ class _Release(ClusterSession):
 
     def _previous(self) -> int | None:
         return next(
-            (it.number for it in reversed(self._history[:-1]) if it.status in _WORKED), None
+            (
+                revision.number
+                for revision in reversed(self._history[:-1])
+                if revision.status in _SUCCEEDED
+            ),
+            None,
         )
 
-    async def look(
-        self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
+    async def scan(
+        self, only: Sequence[str], drifted: Sequence[Change], open_symptoms: Sequence[Symptom]
     ) -> PlanResult:
-        latest, release = await self._look_up(), self.address(self._ref)
-        unwell = [symptom for symptom in unwell if symptom.about != release]
+        latest, release = await self._load_history(), self.address(self._ref)
+        open_symptoms = [symptom for symptom in open_symptoms if symptom.about != release]
         if latest.status == "deployed":
-            result = await super().look(only, drifted, unwell)
+            result = await super().scan(only, drifted, open_symptoms)
             survey, prepared = result.survey, result.prepared
             survey = replace(survey, gaps=(*survey.gaps, *await self._outside_the_manifest()))
         else:
-            survey, prepared = await self._look_at_failed(latest, unwell), None
+            survey, prepared = await self._scan_failed(latest, open_symptoms), None
         return PlanResult(replace(survey, health_seen=survey.health_seen | {release}), prepared)
 
-    async def _look_at_failed(self, latest: Revision, unwell: Sequence[Symptom]) -> Survey:
-        """The cluster now holds some of each revision, so neither is the one to heal towards."""
-        health = await self.health(await self.learn_secrets(), unwell)
+    async def _scan_failed(self, latest: Revision, open_symptoms: Sequence[Symptom]) -> Survey:
+        """Report a failed or stuck release as a symptom, without comparing its objects.
+
+        The cluster has objects of two revisions, so a fix can't aim for either.
+        """
+        health = await self.health(await self.learn_secrets(), open_symptoms)
         summary = "failed release" if latest.status == "failed" else "stuck release"
         evidence = (
             f"revision {latest.number} is {latest.status}: {self._helm.quote(latest.description)}"
@@ -139,26 +156,26 @@ class _Release(ClusterSession):
         )
 
     async def _outside_the_manifest(self) -> list[Gap]:
-        """What the chart leaves in the cluster that Helm doesn't keep in step."""
+        """Return gaps for what the chart installs outside the release's manifest."""
         number, redactor = self._history[-1].number, self.cluster.redactor
         try:
-            hooks = filter(leftovers.stays, await self._helm.objects(number, "hooks"))
+            hooks = filter(leftovers.stays_in_cluster, await self._helm.objects(number, "hooks"))
             names = sorted({self.address(Ref.of(hook)) for hook in hooks})
             texts = [f"the release's hooks: {some(names, 3)}"] if names else []
         except BackendError:
             texts = ["the release's hooks, which can't be read"]
-        if await leftovers.has_definitions(self.cluster, self._ref, number):
+        if await leftovers.has_crds(self.cluster, self._ref, number):
             texts.append("the definitions in the chart's crds folder")
         return [Gap(redactor.text(text)) for text in texts]
 
-    def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
-        offer = super()._within_reach(ref, offer)
+    def _offer_in_scope(self, ref: Ref, offer: Order | None) -> Order | None:
+        offer = super()._offer_in_scope(ref, offer)
         if offer and offer.action == "undo-rollout" and self._previous():
             return Order(HELM_ROLLBACK.name)
         return offer
 
     async def plan_order(self, order: Order) -> Prepared | None:
-        await self._look_up()
+        await self._load_history()
         return await super().plan_order(order)
 
     async def draft_for(self, order: Order) -> Draft:
@@ -168,7 +185,7 @@ class _Release(ClusterSession):
         number = int(order.args.get("revision") or self._previous() or 0)
         if number not in known:
             kept = (
-                f"It has {some([str(it) for it in reversed(known)], 10)}."
+                f"It has {some([str(earlier) for earlier in reversed(known)], 10)}."
                 if known
                 else "It has none."
             )
@@ -177,31 +194,33 @@ class _Release(ClusterSession):
                 f"The release has no such earlier revision. {kept}",
                 field="revision",
             )
-        moves = [Edit(("revision",), latest.number, number)]
-        moves += [Edit(("chart",), latest.chart, known[number].chart)] * (
-            latest.chart != known[number].chart
-        )
-        release = Write(self._ref, Action.UPDATE, None, None, moves, verb="roll back")
+        release_edits = [Edit(("revision",), latest.number, number)]
+        if latest.chart != known[number].chart:
+            release_edits.append(Edit(("chart",), latest.chart, known[number].chart))
+        release = Write(self._ref, Action.UPDATE, None, None, release_edits, verb="roll back")
         hooks = [
-            f"the hook {self.address(Ref.of(each))}"
-            for each in await self._helm.objects(number, "hooks")
-            if "rollback" in str(dig(each, "metadata", "annotations", "helm.sh/hook"))
+            f"the hook {self.address(Ref.of(hook))}"
+            for hook in await self._helm.objects(number, "hooks")
+            if "rollback" in str(dig(hook, "metadata", "annotations", "helm.sh/hook"))
         ]
         worked = latest.status == "deployed"
-        way = "A revert goes" if worked else "helm-rollback can go"
+        status = known[number].status
+        lead = "A revert goes" if worked else "helm-rollback can go"
         return _Rollback(
             [release, *await self._rollback_writes(number)],
-            [f"{way} to revision {latest.number} again."],
+            [f"{lead} to revision {latest.number} again."],
             subject=self._ref.name,
-            caution=f"Revision {number} was {known[number].status}."
-            * (known[number].status not in _WORKED),
+            caution="" if status in _SUCCEEDED else f"Revision {number} was {status}.",
             unchecked=hooks,
             inverse=Order(HELM_ROLLBACK.name, {"revision": str(latest.number)}) if worked else None,
             revision=number,
         )
 
     async def _rollback_writes(self, number: int) -> list[Write]:
-        """Helm overwrites whatever it declares, and leaves other clients' fields alone."""
+        """Return the writes that a rollback to this revision would make.
+
+        Helm overwrites whatever it declares, and leaves other clients' fields alone.
+        """
 
         async def overwritten(live: Json, declared: Json, *, with_additions: bool = True) -> Json:
             return fields.wanted(
@@ -209,15 +228,15 @@ class _Release(ClusterSession):
             )
 
         comparer = Comparer(self.cluster, overwritten)
-        then, now = (
-            await comparer.placed(await self._objects(number)),
-            await comparer.placed(await self.declared()),
+        old, current = (
+            await comparer.resolve(await self._objects(number)),
+            await comparer.resolve(await self.declared()),
         )
-        found = await comparer.compare(then)
-        for ref, why in (now.missed | found.missed).items():
+        found = await comparer.compare(old)
+        for ref, why in (current.errors | found.errors).items():
             raise BackendError(f"{self.address(ref)}: {why}")
-        writes, staying = found.writes, set(map(self.address, then.objects))
-        for ref in (each for each in now.objects if self.address(each) not in staying):
+        writes, staying = found.writes, set(map(self.address, old.objects))
+        for ref in (each for each in current.objects if self.address(each) not in staying):
             live = await self.cluster.get(ref)
             if live and dig(live, "metadata", "annotations", "helm.sh/resource-policy") != "keep":
                 writes.append(
@@ -226,11 +245,11 @@ class _Release(ClusterSession):
         for write in writes:
             write.cause = Cause.ORDERED
             if write.action is Action.REPLACE:
-                raise cannot(
+                raise nothing_to_fix(
                     f"Helm would fail: {self.address(write.ref)} can't be changed in place."
                 )
-            if write.action is Action.DELETE and write.ref.kind in _HOLDS_DATA:
-                raise cannot(
+            if write.action is Action.DELETE and write.ref.kind in _KINDS_WITH_DATA:
+                raise nothing_to_fix(
                     f"That would delete {self.address(write.ref)} and its data, so do it by hand."
                 )
         return writes
@@ -253,13 +272,15 @@ class _HelmApplier:
     async def apply(self, journal: Journal) -> None:
         if (await self.helm.history())[-1] != self.checked:
             raise BackendError(
-                "Nothing was changed: the release moved on after it was checked. Scan again."
+                "Nothing was changed: the release is no longer as it was planned. Scan again."
             )
         draft = self.direct.draft
         if not isinstance(draft, _Rollback):
             await self.direct.apply(journal)
             return
-        addresses = [write.ref.address(self.direct.cluster.home) for write in draft.writes]
+        addresses = [
+            write.ref.address(self.direct.cluster.default_namespace) for write in draft.writes
+        ]
         for address in addresses:
             journal.step(address, Step.STARTED)
         journal.output(await self.helm.roll_back(draft.revision))
@@ -272,9 +293,9 @@ class _HelmApplier:
         direct = self.direct
         if not isinstance(direct.draft, _Rollback):
             return await direct.verify()
-        # The release itself is no object to wait for.
+        # The release itself isn't a Kubernetes object, so it can't be waited for.
         objects = [write for write in direct.draft.writes if write.ref != self.release]
-        await settling.wait_for(direct.cluster, objects, direct.patience)
+        await settling.wait_for(direct.cluster, objects, direct.timeout)
         latest, expected = (await self.helm.history())[-1], self.checked.number + 1
         if latest.number != expected:
             raise Unsettled(f"The release is at revision {latest.number}, not at {expected}.")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl, without_input
-from driftgate_adapters.backends.kubernetes.objects import Json, moment
+from driftgate_adapters.backends.kubernetes.objects import Json, parse_time
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
@@ -31,36 +31,40 @@ class Helm:
         path = locate([settings.binary], kubectl.env)[0]
         self._tool = Tool([path], Path("/"), kubectl.env, settings.timeout, kubectl.redactor)
 
-    def quote(self, said: str) -> str:
-        return clip(self._kubectl.redactor.text(without_input(said)), 1500)
+    def quote(self, message: str) -> str:
+        return clip(self._kubectl.redactor.text(without_input(message)), 1500)
 
     async def _run(self, *command: str, args: tuple[str, ...] = ()) -> str:
         kubectl, release = self._kubectl, self._settings.release
         context = [f"--kube-context={kubectl.context}"] if kubectl.context else []
-        ended = await self._tool.run(
+        finished = await self._tool.run(
             *command, release, *args, f"--namespace={kubectl.namespace}", *context
         )
-        if "release: not found" in ended.stderr:
+        if "release: not found" in finished.stderr:
             raise BackendError(
                 f"There is no release “{release}” in {kubectl.namespace}. Check both names."
             )
-        if ended.code:
-            said = ended.stderr.rpartition("Error: ")[2].strip()
-            raise self._tool.failure(f"helm {command[0]}", without_input(said))
-        return ended.stdout
+        if finished.code:
+            message = finished.stderr.rpartition("Error: ")[2].strip()
+            raise self._tool.failure(f"helm {command[0]}", without_input(message))
+        return finished.stdout
 
     async def history(self) -> list[Revision]:
-        """Oldest first."""
+        """Return the release's revisions, oldest first."""
         listed = json.loads(await self._run("history", args=("--output=json",)))
         return [
             Revision(
-                it["revision"], it["status"], it["chart"], it["description"], moment(it["updated"])
+                entry["revision"],
+                entry["status"],
+                entry["chart"],
+                entry["description"],
+                parse_time(entry["updated"]),
             )
-            for it in sorted(listed, key=lambda it: it["revision"])
+            for entry in sorted(listed, key=lambda entry: entry["revision"])
         ]
 
     async def objects(self, revision: int, part: str = "manifest") -> list[Json]:
-        """A revision's manifest or hooks, as they were rendered then."""
+        """Return the objects of a revision's manifest or hooks, as they were rendered then."""
         text = await self._run("get", part, args=(f"--revision={revision}",))
         if not text.strip():
             return []
@@ -69,9 +73,14 @@ class Helm:
             return await self._kubectl.read(folder / "release.yaml")
 
     async def applies_server_side(self, revision: int) -> bool:
-        """Helm 4 does, unless it was told not to or took the release over from Helm 3."""
-        about = await self._run("get", "metadata", args=(f"--revision={revision}", "--output=json"))
-        return bool(json.loads(about).get("applyMethod") == "ssa")
+        """Whether Helm made the revision with server-side apply.
+
+        Helm 4 does, unless it was told not to or took the release over from Helm 3.
+        """
+        metadata = await self._run(
+            "get", "metadata", args=(f"--revision={revision}", "--output=json")
+        )
+        return bool(json.loads(metadata).get("applyMethod") == "ssa")
 
     async def roll_back(self, revision: int) -> str:
         force = ["--force-conflicts"] if await self.applies_server_side(revision) else []

@@ -1,13 +1,14 @@
-"""What each action on pods and workloads would do."""
+"""Planning the actions on pods and workloads."""
 
 from collections.abc import Callable, Mapping
 from datetime import UTC, datetime
 
 from driftgate_adapters.backends.kubernetes import scaling, secrets
-from driftgate_adapters.backends.kubernetes.catalog import KIND_WORDS
+from driftgate_adapters.backends.kubernetes.catalog import KIND_ALIASES
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Comparer
 from driftgate_adapters.backends.kubernetes.edits import Edit, Step, undone
+from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import (
     Json,
     Ref,
@@ -18,7 +19,6 @@ from driftgate_adapters.backends.kubernetes.objects import (
 )
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
-from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
 from driftgate_adapters.backends.kubernetes.symptoms import is_evicted
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.errors import Code, Refusal
@@ -29,10 +29,10 @@ Args = Mapping[str, str]
 
 _RESTARTED = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
 _REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
-_THEN_DRIFT = "If the code says otherwise, the next scan reports this as drift."
+_DRIFT_NOTE = "If the code says otherwise, the next scan reports this as drift."
 
 
-def cannot(why: str) -> Refusal:
+def nothing_to_fix(why: str) -> Refusal:
     return Refusal(Code.NOTHING_TO_FIX, why)
 
 
@@ -42,9 +42,9 @@ def with_field(item: Json, path: tuple[Step, ...], value: object) -> Json:
 
 class PodActions:
     def __init__(
-        self, cluster: Cluster, around: Surroundings, comparer: Comparer, scope: Scope
+        self, cluster: Cluster, lists: ListCache, comparer: Comparer, scope: Scope
     ) -> None:
-        self._cluster, self._around, self._comparer, self._scope = cluster, around, comparer, scope
+        self._cluster, self._lists, self._comparer, self._scope = cluster, lists, comparer, scope
 
     async def _clear(self, args: Args, chosen: Callable[[Json], bool]) -> Draft:
         writes = [
@@ -53,8 +53,10 @@ class PodActions:
             for pod in await self._cluster.list("v1", "Pod", namespace)
             if chosen(pod) and not dig(pod, "metadata", "deletionTimestamp")
         ]
-        way_back = "A deleted pod can't be brought back. These have ended, and only their logs go."
-        return Draft(writes, [way_back], remark="No running pod is touched.")
+        revert_note = (
+            "A deleted pod can't be brought back. These have ended, and only their logs go."
+        )
+        return Draft(writes, [revert_note], remark="No running pod is touched.")
 
     async def clear_evicted(self, args: Args) -> Draft:
         return await self._clear(args, is_evicted)
@@ -70,12 +72,12 @@ class PodActions:
         )
 
     async def _workload(self, args: Args) -> Json:
-        word, _, name = args["workload"].partition("/")
-        kind = KIND_WORDS[word]
+        alias, _, name = args["workload"].partition("/")
+        kind = KIND_ALIASES[alias]
         everything = [
-            each
+            item
             for namespace in self._scope.chosen(args.get("namespace"))
-            for each in await self._cluster.list("apps/v1", kind, namespace)
+            for item in await self._cluster.list("apps/v1", kind, namespace)
         ]
         found = [each for each in everything if name_of(each) == name]
         if not found:
@@ -86,10 +88,12 @@ class PodActions:
                 f"There is no {kind.lower()} “{name}” in {where}.{hint}",
                 field="workload",
             )
-        if found[1:]:
-            places = " and ".join(Ref.of(each).namespace for each in found)
+        if len(found) > 1:
+            namespaces = " and ".join(Ref.of(each).namespace for each in found)
             raise Refusal(
-                Code.AMBIGUOUS, f"{places} each have one. Give the namespace.", field="namespace"
+                Code.AMBIGUOUS,
+                f"That workload exists in {namespaces}. Give the namespace.",
+                field="namespace",
             )
         secrets.learn_from(self._cluster.redactor, found[0])
         return found[0]
@@ -105,17 +109,17 @@ class PodActions:
 
     @staticmethod
     def _rolling_caution(item: Json) -> str:
-        """Refuses where its pods wouldn't change at all."""
+        """Return the warning for a rollout of this workload. Refuse if no pod would change."""
         if dig(item, "spec", "paused"):
-            raise cannot(
+            raise nothing_to_fix(
                 f"{name_of(item)} is paused, so its pods wouldn't change. Resume it first."
             )
         if dig(item, "spec", "updateStrategy", "type") == "OnDelete":
-            raise cannot(f"{name_of(item)} updates OnDelete, so its pods wouldn't change.")
-        if held := dig(item, "spec", "updateStrategy", "rollingUpdate", "partition"):
-            if held >= wanted_pods(item):
-                raise cannot(f"{name_of(item)}'s partition keeps all its pods as they are.")
-            return f"Its partition keeps {count(held, 'pod')} unchanged."
+            raise nothing_to_fix(f"{name_of(item)} updates OnDelete, so its pods wouldn't change.")
+        if partition := dig(item, "spec", "updateStrategy", "rollingUpdate", "partition"):
+            if partition >= wanted_pods(item):
+                raise nothing_to_fix(f"{name_of(item)}'s partition keeps all its pods as they are.")
+            return f"Its partition keeps {count(partition, 'pod')} unchanged."
         at_once = dig(item, "spec", "strategy", "type") == "Recreate"
         return "All its pods stop before any new one starts." if at_once else ""
 
@@ -123,35 +127,35 @@ class PodActions:
         item = await self._workload(args)
         caution = self._rolling_caution(item)
         if not wanted_pods(item):
-            raise cannot(f"{name_of(item)} has no pods to restart.")
+            raise nothing_to_fix(f"{name_of(item)} has no pods to restart.")
         writes = await self._set(item, _RESTARTED, datetime.now(UTC).isoformat(), "restart")
-        way_back = "The old pods can't be brought back. The new ones have the same settings."
-        return Draft(writes, [way_back], name_of(item), caution)
+        revert_note = "The old pods can't be brought back. The new ones have the same settings."
+        return Draft(writes, [revert_note], name_of(item), caution)
 
     async def scale(self, args: Args) -> Draft:
         item = await self._workload(args)
         if item["kind"] == "DaemonSet":
-            raise cannot("A daemonset has one pod on each node, so it can't be scaled.")
+            raise nothing_to_fix("A daemonset has one pod on each node, so it can't be scaled.")
         replicas = int(args["replicas"])
         writes = await self._set(item, scaling.REPLICAS, replicas, "scale")
         caution = ""
         if not replicas:
             caution = "No pod will be left to serve."
-        elif (await scaling.autoscaling(self._around, item)).active:
+        elif (await scaling.autoscaling(self._lists, item)).active:
             caution = "An autoscaler sets this number, and will change it again."
-        return Draft(writes, [_THEN_DRIFT], name_of(item), caution, restorable=True)
+        return Draft(writes, [_DRIFT_NOTE], name_of(item), caution, restorable=True)
 
     async def _templates(self, item: Json) -> dict[int, Json]:
-        """The pod template of each revision that the cluster still has."""
+        """Return the pod template of each revision that the cluster still has."""
         kind = "ReplicaSet" if item["kind"] == "Deployment" else "ControllerRevision"
         found = {}
-        for each in await self._cluster.list("apps/v1", kind, Ref.of(item).namespace):
-            if controller_of(each).get("uid") == item["metadata"]["uid"]:
-                template = dig(each.get("data") or each, "spec", "template")
+        for owned in await self._cluster.list("apps/v1", kind, Ref.of(item).namespace):
+            if controller_of(owned).get("uid") == item["metadata"]["uid"]:
+                template = dig(owned.get("data") or owned, "spec", "template")
                 template.pop("$patch", None)
                 template["metadata"].pop("creationTimestamp", None)
                 (dig(template, "metadata", "labels") or {}).pop("pod-template-hash", None)
-                found[int(each.get("revision") or dig(each, *_REVISION) or 0)] = template
+                found[int(owned.get("revision") or dig(owned, *_REVISION) or 0)] = template
         return found
 
     async def undo_rollout(self, args: Args) -> Draft:
@@ -171,4 +175,4 @@ class PodActions:
         writes = await self._set(item, ("spec", "template"), templates[revision], "roll back")
         for write in writes:
             write.notes.append(f"to revision {revision}")
-        return Draft(writes, [_THEN_DRIFT], name_of(item), caution, restorable=True)
+        return Draft(writes, [_DRIFT_NOTE], name_of(item), caution, restorable=True)

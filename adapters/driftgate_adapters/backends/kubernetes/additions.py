@@ -1,4 +1,4 @@
-"""What an object has beyond its manifest, and which of that is unsafe whoever added it."""
+"""Finding the fields that an object has beyond its manifest, and the unsafe ones among them."""
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
@@ -42,7 +42,7 @@ _UNSAFE_IN_PODS: dict[str, _Test] = {
     "*spec.serviceAccount": _other_than("default"),
     "*spec.serviceAccountName": _other_than("default"),
 }
-_OF_WEBHOOKS = {"webhooks.failurePolicy": _among("Ignore")}
+_UNSAFE_IN_WEBHOOKS = {"webhooks.failurePolicy": _among("Ignore")}
 _UNSAFE_BY_KIND: dict[str, dict[str, _Test]] = {
     "Deployment": {"spec.paused": _among(True)},
     "CronJob": {"spec.suspend": _among(True)},
@@ -55,8 +55,8 @@ _UNSAFE_BY_KIND: dict[str, dict[str, _Test]] = {
     "ClusterRole": {"aggregationRule*": _ANY, "metadata.labels.*/aggregate-to-*": _ANY},
     "Namespace": {"metadata.labels.pod-security.kubernetes.io/enforce": _among("privileged")},
     "APIService": {"spec.insecureSkipTLSVerify": _among(True)},
-    "ValidatingWebhookConfiguration": _OF_WEBHOOKS,
-    "MutatingWebhookConfiguration": _OF_WEBHOOKS,
+    "ValidatingWebhookConfiguration": _UNSAFE_IN_WEBHOOKS,
+    "MutatingWebhookConfiguration": _UNSAFE_IN_WEBHOOKS,
 }
 _CONTAINER_LISTS = ("containers", "initContainers")
 # Several writers share these, so each entry is judged by itself.
@@ -64,11 +64,11 @@ _SHARED = ("securityContext", "capabilities", "volumes", "volumeMounts", "initCo
 
 
 def of(live: Json, wanted: Json, declared: Json) -> list[Edit]:
-    """The edits that would take out of `wanted` whatever isn't declared, defaults too."""
+    """Return the edits that remove every undeclared field from `wanted`, including defaults."""
     return [
         part
         for edit in edits.between(wanted, declared)
-        if _removes(edit) and not fields.stays(edit.keys, edit.before)
+        if _removes(edit) and not fields.is_kept_if_undeclared(edit.keys, edit.before)
         for part in _parts(live, edit)
     ]
 
@@ -89,7 +89,10 @@ def _parts(live: Json, edit: Edit) -> Iterator[Edit]:
 
 
 def _container_and_later_edits(live: Json, edit: Edit) -> Iterator[Edit]:
-    """Someone else's change to an injected container is no reason to remove the container."""
+    """Split an injected container's removal from the changes that others made to it.
+
+    Someone else's change to an injected container is no reason to remove the container.
+    """
     injectors = fields.managers(live, (*edit.path, "name"))
     context = Edit((*edit.path, "securityContext"), edit.before.get("securityContext"), None)
     later = [
@@ -98,7 +101,7 @@ def _container_and_later_edits(live: Json, edit: Edit) -> Iterator[Edit]:
         if (writers := fields.managers(live, part.path)) and not writers & injectors
     ]
     inside = (replace(part, path=part.path[len(edit.path) :]) for part in later)
-    yield replace(edit, before=edits.made(edit.before, inside))
+    yield replace(edit, before=edits.applied(edit.before, inside))
     yield from later
 
 
@@ -129,9 +132,9 @@ def _is_listed_as_unsafe(item: Json, edit: Edit) -> bool:
 
 
 def unsafe(wanted: Json, added: Sequence[Edit], weakens: Weakens) -> list[Edit]:
-    """Those that are listed here or that a security rule flags."""
+    """Return the additions that are listed here as unsafe, or that a security rule flags."""
     found = [edit for edit in added if _is_listed_as_unsafe(wanted, edit)]
-    bare = safe = edits.made(wanted, added)
+    bare = safe = edits.applied(wanted, added)
     if weakens(bare, wanted):
         # One at a time, since a rule matches only once for two fields that each set it off.
         for edit in (each for each in added if each not in found):
@@ -143,13 +146,13 @@ def unsafe(wanted: Json, added: Sequence[Edit], weakens: Weakens) -> list[Edit]:
 
 
 def removed(wanted: Json, added: Sequence[Edit]) -> Json:
-    """A copy without them, without the mounts of volumes that go, and without emptied parents."""
-    result = edits.made(wanted, added)
+    """Return a copy without the additions, the mounts of removed volumes, or emptied parents."""
+    result = edits.applied(wanted, added)
     for edit in added:
         for depth in range(len(edit.path) - 1, 0, -1):
             parent = edit.path[:depth]
             if parent[-1] in _SHARED and edits.value_at(result, parent) in ({}, []):
-                result = edits.made(result, [Edit(parent, {}, None)])
+                result = edits.applied(result, [Edit(parent, {}, None)])
     volumes = [dig(edit.before, "name") for edit in added if edit.keys[-1] == "volumes"]
     pod = (pod_template(result) or result).get("spec") or {}
     for container in (each for key in _CONTAINER_LISTS if volumes for each in pod.get(key) or ()):

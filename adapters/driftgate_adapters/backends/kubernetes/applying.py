@@ -1,4 +1,4 @@
-"""Making the writes of one plan, and waiting for them to take effect."""
+"""Applying the writes of one plan, and waiting for them to take effect."""
 
 from dataclasses import dataclass
 from datetime import timedelta
@@ -21,27 +21,27 @@ class Applier:
     draft: Draft
     # The field manager that the written fields are handed back to.
     deployer: str | None
-    patience: timedelta
+    timeout: timedelta
     digest: Digester
 
     async def apply(self, journal: Journal) -> None:
         cluster, draft = self.cluster, self.draft
-        writer = Writer(cluster, self.patience)
-        kept, done = restore.RestorePoint(self.identity, cluster.redactor, self.digest), []
+        writer = Writer(cluster, self.timeout)
+        restore_point, done = restore.RestorePoint(self.identity, cluster.redactor, self.digest), []
         for write in draft.writes:
-            address = write.ref.address(cluster.home)
+            address = write.ref.address(cluster.default_namespace)
             try:
                 with recorded_step(journal, address):
-                    left = await writer.make(write, self.deployer)
+                    result = await writer.apply(write, self.deployer)
             except BackendError as error:
                 raise BackendError(f"{address}: {error}") from None
             done.append(f"{address}: {write.verb or write.action}")
             journal.output("\n".join(done))
             if draft.restorable:
-                kept.add(write, left)
-            if inverse := draft.inverse or kept.order():
+                restore_point.add(write, result)
+            if inverse := draft.inverse or restore_point.order():
                 journal.undo_with(inverse)
 
     async def verify(self) -> Settled:
-        await settling.wait_for(self.cluster, self.draft.writes, self.patience)
+        await settling.wait_for(self.cluster, self.draft.writes, self.timeout)
         return Settled()

@@ -1,4 +1,4 @@
-"""A folder of manifests, or a Kustomization, against a cluster."""
+"""The Kubernetes backend, which compares manifests or a Kustomization with a cluster."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -51,8 +51,8 @@ class _Manifests(ClusterSession):
     async def _rewrite(self, draft: Draft, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.kubernetes import accept
 
-        planned = {self.address(it.ref): it for it in draft.writes}
+        planned = {self.address(write.ref): write for write in draft.writes}
         writes, cluster = {address: planned[address] for address in addresses}, self.cluster
         return await off_the_loop(
-            accept.rewrite, writes, self._path, cluster.home, cluster.redactor
+            accept.rewrite, writes, self._path, cluster.default_namespace, cluster.redactor
         )

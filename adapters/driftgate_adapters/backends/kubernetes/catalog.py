@@ -6,17 +6,17 @@ from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 LABEL = r"[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?"
 NAME = r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?"
 # What people call each kind of workload.
-KIND_WORDS = {
-    word: kind
+KIND_ALIASES = {
+    alias: kind
     for kind, short in {"Deployment": "deploy", "StatefulSet": "sts", "DaemonSet": "ds"}.items()
-    for word in (short, kind.lower(), f"{kind.lower()}s", f"{kind.lower()}.apps")
+    for alias in (short, kind.lower(), f"{kind.lower()}s", f"{kind.lower()}.apps")
 }
 
 _WORKLOAD = Parameter(
     "workload",
     "one deployment, statefulset or daemonset, as in deployment/web",
     "deployment/web",
-    f"({'|'.join(word.replace('.', '[.]') for word in KIND_WORDS)})/{NAME}",
+    f"({'|'.join(alias.replace('.', '[.]') for alias in KIND_ALIASES)})/{NAME}",
 )
 _NAMESPACE = Parameter("namespace", "one namespace's name", "NAME", LABEL, required=False)
 _NODE = Parameter("node", "one node's name", "worker-1", f"(node/)?{NAME}")
@@ -24,14 +24,14 @@ _REPLICAS = Parameter("replicas", "a whole number from 0 to 1,000", "3", range(1
 _REVISION = Parameter("revision", "a revision's number", "N", range(1, 10**9), required=False)
 
 _LOSSLESS = Envelope(Reversibility.LOSSLESS, Impact.TENANT)
-_HEALS = Envelope(Reversibility.SELF_HEALING, Impact.SERVICE)
+_SELF_HEALING = Envelope(Reversibility.SELF_HEALING, Impact.SERVICE)
 _RECOVERABLE = Envelope(Reversibility.RECOVERABLE, Impact.SERVICE)
 _ON_NODE = Envelope(Reversibility.SELF_HEALING, Impact.NODE)
 
 ON_PODS = (
     CatalogAction("clear-evicted", "Delete evicted pods.", _LOSSLESS, (_NAMESPACE,)),
     CatalogAction("clear-completed", "Delete pods that have succeeded.", _LOSSLESS, (_NAMESPACE,)),
-    CatalogAction("restart", "Replace a workload's pods.", _HEALS, (_WORKLOAD, _NAMESPACE)),
+    CatalogAction("restart", "Replace a workload's pods.", _SELF_HEALING, (_WORKLOAD, _NAMESPACE)),
     CatalogAction(
         "scale", "Set how many pods it has.", _RECOVERABLE, (_WORKLOAD, _REPLICAS, _NAMESPACE)
     ),

@@ -1,4 +1,4 @@
-"""What `doctor` asks of a cluster, for every kind that lives in one."""
+"""The `doctor` check of a cluster, for every kind of target that uses one."""
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.cluster import connect

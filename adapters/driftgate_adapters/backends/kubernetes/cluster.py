@@ -19,7 +19,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
 
 MANAGER = "driftgate"
-_AT_ONCE = 16
+_MAX_CONCURRENT_CALLS = 16
 _CALL_SECONDS = 60
 _TRIES_WHEN_BUSY = 5
 # A refusal can quote a whole object before it gives its reason.
@@ -27,18 +27,22 @@ _WHOLE_VALUE = re.compile(r'(?<=Invalid value: )"?[\w.&\[\]]*\{.*\}\]?"?: ', re.
 
 
 class Denied(BackendError):
-    """The server's answer to one request. Unlike its text, `said` isn't redacted."""
+    """The server refused a request. Unlike the error's text, `raw_message` isn't redacted."""
 
-    def __init__(self, text: str, status: int, said: Json) -> None:
+    def __init__(self, text: str, status: int, body: Json) -> None:
         super().__init__(text)
-        self.status, self.said = status, str(said.get("message"))
-        self.fields = [str(it.get("field")) for it in dig(said, "details", "causes") or ()]
+        self.status, self.raw_message = status, str(body.get("message"))
+        self.fields = [str(cause.get("field")) for cause in dig(body, "details", "causes") or ()]
 
 
 class Cluster:
     def __init__(self, http: aiohttp.ClientSession, kubectl: Kubectl) -> None:
-        self._http, self._slots = http, asyncio.Semaphore(_AT_ONCE)
-        self.redactor, self.home, self.server = kubectl.redactor, kubectl.namespace, kubectl.server
+        self._http, self._slots = http, asyncio.Semaphore(_MAX_CONCURRENT_CALLS)
+        self.redactor, self.default_namespace, self.server = (
+            kubectl.redactor,
+            kubectl.namespace,
+            kubectl.server,
+        )
         self.context = kubectl.context
         self._served: dict[str, asyncio.Future[Json | None]] = {}
 
@@ -82,18 +86,18 @@ class Cluster:
             answer = {"message": raw.decode(errors="replace").strip()}
         if status < 300:
             return answer
-        said = clip(self.redactor.text(_WHOLE_VALUE.sub("", str(answer.get("message")))), 600)
+        message = clip(self.redactor.text(_WHOLE_VALUE.sub("", str(answer.get("message")))), 600)
         if status == 401 or (status >= 500 and answer.get("kind") != "Status"):
             where = self.redactor.text(self.server)
-            raise BackendError(f"Can't use the cluster at {where}: {said or f'HTTP {status}'}")
-        denied = Denied(said, status, answer)
+            raise BackendError(f"Can't use the cluster at {where}: {message or f'HTTP {status}'}")
+        denied = Denied(message, status, answer)
         if body and re.search("/secrets(/|$)", path) and status != 403:
-            # The server's words can quote a value, or the whole object.
+            # The server's message can quote a value, or the whole object.
             fields = ", ".join(denied.fields) or "no field named"
             denied.args = (f"The server refused it: {answer.get('reason')} ({fields}).",)
         raise denied
 
-    async def _maybe(self, path: str) -> Json | None:
+    async def _get_if_found(self, path: str) -> Json | None:
         try:
             return await self.call("GET", path)
         except Denied as denied:
@@ -103,22 +107,32 @@ class Cluster:
 
     async def _discover(self, path: str) -> Json | None:
         if path not in self._served:
-            self._served[path] = asyncio.ensure_future(self._maybe(path))
+            self._served[path] = asyncio.ensure_future(self._get_if_found(path))
         return await asyncio.shield(self._served[path])
 
     async def api_versions(self) -> Sequence[str]:
         groups = dig(await self._discover("/apis"), "groups")
         if not groups:
             raise BackendError("The cluster lists no API groups.")
-        return ["v1", *(it["groupVersion"] for group in groups for it in group["versions"])]
+        return [
+            "v1",
+            *(version["groupVersion"] for group in groups for version in group["versions"]),
+        ]
 
     async def resources(self, api_version: str) -> Sequence[Json]:
         listed = dig(await self._discover(_base(api_version)), "resources") or ()
         return [resource for resource in listed if "/" not in resource["name"]]
 
     async def resource(self, api_version: str, kind: str) -> Json | None:
-        """How the server describes a kind. None if it doesn't have it."""
-        return next((it for it in await self.resources(api_version) if it["kind"] == kind), None)
+        """Return the server's description of a kind, or None if it doesn't have that kind."""
+        return next(
+            (
+                resource
+                for resource in await self.resources(api_version)
+                if resource["kind"] == kind
+            ),
+            None,
+        )
 
     def forget_kinds(self) -> None:
         self._served.clear()
@@ -131,23 +145,25 @@ class Cluster:
         within = ["namespaces", ref.namespace] if ref.namespace and resource["namespaced"] else []
         steps = [*within, resource["name"], *([ref.name] if named else [])]
         if {"", ".", ".."} & set(steps):
-            raise Denied("That isn't a name that an object can have.", 400, {})
+            raise Denied("That isn't a valid name for an object.", 400, {})
         return "/".join([_base(ref.api_version), *(quote(step, ":") for step in steps)])
 
     async def get(self, ref: Ref) -> Json | None:
         if await self.resource(ref.api_version, ref.kind) is None:
             return None
-        return await self._maybe(await self.path(ref))
+        return await self._get_if_found(await self.path(ref))
 
     async def list(
         self, api_version: str, kind: str, namespace: str = "", **query: str
     ) -> list[Json]:
-        """With no namespace, from all of them."""
+        """List the objects of a kind. With no namespace, list them in all namespaces."""
         path = await self.path(Ref(api_version, kind, namespace, ""), named=False)
         items: list[Json] = []
         while True:
             page = await self.call("GET", path, limit="500", **query)
-            items += ({**it, "apiVersion": api_version, "kind": kind} for it in page["items"] or ())
+            items += (
+                {**item, "apiVersion": api_version, "kind": kind} for item in page["items"] or ()
+            )
             if not (more := dig(page, "metadata", "continue")):
                 return items
             query = {**query, "continue": more}
@@ -156,12 +172,17 @@ class Cluster:
         self, method: str, ref: Ref, body: Json, *, dry_run: bool = False, manager: str = MANAGER
     ) -> Json:
         """Create with POST, or send a merge patch."""
-        how = {"fieldManager": manager, "fieldValidation": "Strict"}
+        options = {"fieldManager": manager, "fieldValidation": "Strict"}
         path = await self.path(ref, named=method != "POST")
-        return await self.call(method, path, body, **how, **({"dryRun": "All"} if dry_run else {}))
+        return await self.call(
+            method, path, body, **options, **({"dryRun": "All"} if dry_run else {})
+        )
 
     async def identity(self) -> str:
-        """An address can come to lead elsewhere. Where it may be read, this namespace can't."""
+        """Identify the cluster by its address and, if it may be read, the UID of kube-system.
+
+        The address alone can come to point at another cluster.
+        """
         try:
             system = await self.get(Ref("v1", "Namespace", "", "kube-system"))
         except Denied:
@@ -169,9 +190,9 @@ class Cluster:
         return f"{self.server} {dig(system, 'metadata', 'uid')}"
 
     @property
-    def place(self) -> str:
-        """Where it looks, in words that may be stored and shown."""
-        return f"namespace {self.home} of {self.redactor.text(self.server)}"
+    def location(self) -> str:
+        """The namespace and server, redacted so that they may be stored and shown."""
+        return f"namespace {self.default_namespace} of {self.redactor.text(self.server)}"
 
 
 def _base(api_version: str) -> str:

@@ -18,7 +18,7 @@ def _manifests(texts: dict[Path, str]) -> list[Path]:
         for path, text in texts.items()
         if all(re.search(f"^{key}:", text, re.M) for key in ("apiVersion", "kind"))
     }
-    folders = {it for it in folders if not any(map(it.is_relative_to, charts))}
+    folders = {folder for folder in folders if not any(map(folder.is_relative_to, charts))}
     built = {path.parent: text for path, text in texts.items() if path.stem == "kustomization"}
     bases = {
         (folder / name).resolve()
@@ -26,10 +26,12 @@ def _manifests(texts: dict[Path, str]) -> list[Path]:
         for name in re.findall(r"[\w./-]+", text)
         if len(name) < 200 and name.strip("./")
     }
-    plain = {it for it in folders if not any(map(it.is_relative_to, built))}
+    plain = {folder for folder in folders if not any(map(folder.is_relative_to, built))}
     # A folder is read with those inside it, and a base only through what builds on it.
-    outermost = (it for it in plain if not any(parent in plain for parent in it.parents))
-    return sorted(it for it in (*outermost, *built) if it.resolve() not in bases)
+    outermost = (
+        folder for folder in plain if not any(parent in plain for parent in folder.parents)
+    )
+    return sorted(folder for folder in (*outermost, *built) if folder.resolve() not in bases)
 
 
 def _draft(top: Path, folder: Path) -> Draft:
@@ -43,4 +45,4 @@ def _draft(top: Path, folder: Path) -> Draft:
 
 
 def discover(tree: SourceTree) -> Discovery:
-    return Discovery([_draft(tree.top, it) for it in _manifests(tree.yaml_texts)], order=30)
+    return Discovery([_draft(tree.top, folder) for folder in _manifests(tree.yaml_texts)], order=30)

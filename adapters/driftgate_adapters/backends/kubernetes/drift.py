@@ -1,4 +1,4 @@
-"""Which of an object's differences from its manifest are drift, and which can't be judged."""
+"""Deciding which differences from a manifest are drift, and which can't be judged."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -7,18 +7,18 @@ from dataclasses import dataclass, field
 from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_adapters.backends.kubernetes import (
     additions,
+    controller_fields,
     edits,
     fields,
-    filled,
     ordering,
     scaling,
 )
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.edits import Edit
+from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.scaling import REPLICAS, Autoscaling
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
-from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
 from driftgate_adapters.backends.kubernetes.writes import patch_for
 from driftgate_core.policy.suppressions import ignores
 from driftgate_core.text import one_line, some
@@ -29,7 +29,7 @@ _FIXED_AT_CREATION = ("Pod", "Job")
 
 @dataclass
 class UncertainFields:
-    """The fields that were left alone without knowing them to be right, by the reason."""
+    """The fields that were left alone although they may be drift, grouped by the reason."""
 
     _fields: defaultdict[str, list[str]] = field(default_factory=lambda: defaultdict(list))
 
@@ -44,45 +44,50 @@ class UncertainFields:
 @dataclass(frozen=True)
 class DriftClassifier:
     cluster: Cluster
-    around: Surroundings
+    lists: ListCache
     settings: DeployedSettings
     # The managers whose undeclared fields are drift.
-    hands: Collection[str]
+    manual_managers: Collection[str]
     security: Rules
     # For each address, the fields of its open finding.
     reported: Mapping[str, Collection[str]]
-    doubts: UncertainFields = field(default_factory=UncertainFields)
+    uncertain_fields: UncertainFields = field(default_factory=UncertainFields)
 
     async def wanted(self, live: Json, declared: Json, *, with_additions: bool = True) -> Json:
-        """The live object with its drift taken back. Without `with_additions`, they all stay."""
-        scales = dig(live, *REPLICAS) is not None and dig(live, *REPLICAS) != dig(
-            declared, *REPLICAS
-        )
-        scalers = await scaling.autoscaling(self.around, live) if scales else None
-        case = _Case(self, live, declared, scalers)
-        wanted = fields.wanted(live, declared, self.hands if with_additions else ())
+        """Return the live object with its drift undone.
+
+        If `with_additions` is false, all its undeclared fields stay.
+        """
+        replicas = dig(live, *REPLICAS)
+        replicas_differ = replicas is not None and replicas != dig(declared, *REPLICAS)
+        scalers = await scaling.autoscaling(self.lists, live) if replicas_differ else None
+        classifier = _ObjectClassifier(self, live, declared, scalers)
+        wanted = fields.wanted(live, declared, self.manual_managers if with_additions else ())
         if with_additions:
-            wanted = await case.without_unsafe_additions(wanted)
-            case.name_uncompared_orders(wanted)
+            wanted = await classifier.without_unsafe_additions(wanted)
+            classifier.report_uncompared_orders(wanted)
         if scalers and dig(wanted, *REPLICAS) == 0 and dig(declared, *REPLICAS) is None:
-            wanted = case.started_again(wanted, scalers)
-        left = [edit for edit in edits.between(live, wanted) if case.is_left_alone(edit, wanted)]
-        return edits.undone(wanted, [*left, *edits.cosmetic(live, wanted)])
+            wanted = classifier.scaled_up(wanted, scalers)
+        ignored_edits = [
+            edit for edit in edits.between(live, wanted) if classifier.is_left_alone(edit, wanted)
+        ]
+        return edits.undone(wanted, [*ignored_edits, *edits.cosmetic(live, wanted)])
 
 
-class _Case:
-    """One object."""
+class _ObjectClassifier:
+    """Classifies the differences of one object."""
 
     def __init__(
-        self, judge: DriftClassifier, live: Json, declared: Json, scalers: Autoscaling | None
+        self, classifier: DriftClassifier, live: Json, declared: Json, scalers: Autoscaling | None
     ) -> None:
-        self._judge, self._live, self._declared, self._scalers = judge, live, declared, scalers
-        self._ref, self._own_controllers = Ref.of(live), judge.settings.controllers
+        self._classifier, self._scalers = classifier, scalers
+        self._live, self._declared = live, declared
+        self._ref, self._own_controllers = Ref.of(live), classifier.settings.controllers
         self._controllers = (*fields.CONTROLLERS, *self._own_controllers)
-        self._address = self._ref.address(judge.cluster.home)
+        self._address = self._ref.address(classifier.cluster.default_namespace)
 
     def _weakens(self, old: Json, new: Json) -> bool:
-        return bool(self._judge.security.weakened(self._ref.kind, old, new, hide=str))
+        return bool(self._classifier.security.weakened(self._ref.kind, old, new, hide=str))
 
     def _writers(self, edit: Edit) -> set[str]:
         return fields.managers(self._live, edit.path)
@@ -92,30 +97,39 @@ class _Case:
         return bool(writers) and all(fields.is_among(each, patterns) for each in writers)
 
     def _by_hand(self, edit: Edit) -> bool:
-        return any(fields.is_among(each, self._judge.hands) for each in self._writers(edit))
+        return any(
+            fields.is_among(manager, self._classifier.manual_managers)
+            for manager in self._writers(edit)
+        )
 
     def _was_reported(self, edit: Edit) -> bool:
-        reported = self._judge.reported.get(self._address, ())
+        reported = self._classifier.reported.get(self._address, ())
         return any(edits.is_within(edit.short_field, path) for path in reported)
 
-    def _leave_in_doubt(self, edit: Edit, why: str) -> bool:
-        """Leave it alone and say so, unless it is a finding already: doubt closes none."""
+    def _leave_as_uncertain(self, edit: Edit, why: str) -> bool:
+        """Report the field as uncertain, and return whether it is left alone.
+
+        A field that is already a finding stays one: uncertainty never closes a finding.
+        """
         if self._was_reported(edit):
             return False
-        self._judge.doubts.add(why, self._address, edit)
+        self._classifier.uncertain_fields.add(why, self._address, edit)
         return True
 
     def _is_exempt(self, edit: Edit) -> bool:
-        rules, spellings = self._judge.settings.ignore, (edit.field, edit.short_field)
+        rules, spellings = self._classifier.settings.ignore, (edit.field, edit.short_field)
         ignored = any(ignores(rules, self._address, each) for each in spellings)
-        return ignored or filled.is_left_open(self._declared, edit)
+        return ignored or controller_fields.is_placeholder(self._declared, edit)
 
     def _is_trusted_to_weaken(self, edit: Edit) -> bool:
-        """Any client can take a well-known name, so only the target's own list counts here."""
+        """Whether only the target's own controllers wrote this unsafe field. If so, report it.
+
+        Any client can take a well-known name, so only the target's own list counts here.
+        """
         trusted = self._only_by(edit, self._own_controllers)
         if trusted:
             why = f"what {self._names(edit)}, one of the target's controllers, made less safe"
-            self._judge.doubts.add(why, self._address, edit)
+            self._classifier.uncertain_fields.add(why, self._address, edit)
         return trusted
 
     def _names(self, edit: Edit) -> str:
@@ -135,58 +149,75 @@ class _Case:
             for edit in added
             if edit not in unsafe and edit.before and not self._only_by(edit, self._controllers)
         ]
-        going = [it for it in unsafe if self._writers(it) and not self._is_trusted_to_weaken(it)]
-        going += filter(self._was_reported, others)
-        wanted = additions.removed(wanted, going)
-        wanted = await self._without_unowned(wanted, [it for it in unsafe if not self._writers(it)])
+        to_remove = [
+            edit for edit in unsafe if self._writers(edit) and not self._is_trusted_to_weaken(edit)
+        ]
+        to_remove += filter(self._was_reported, others)
+        wanted = additions.removed(wanted, to_remove)
+        wanted = await self._without_unowned(
+            wanted, [edit for edit in unsafe if not self._writers(edit)]
+        )
         # While the server keeps track, only its defaults and admission leave no manager's name.
         tracked = bool(fields.entries(self._live))
-        doubtful = [it for it in others if it not in going and (self._writers(it) or not tracked)]
-        for edit in await self._not_put_back(wanted, doubtful):
-            self._judge.doubts.add(self._unknown_writer(edit), self._address, edit)
+        uncertain = [
+            edit
+            for edit in others
+            if edit not in to_remove and (self._writers(edit) or not tracked)
+        ]
+        for edit in await self._removable(wanted, uncertain):
+            self._classifier.uncertain_fields.add(self._unknown_writer(edit), self._address, edit)
         return wanted
 
     async def _without_unowned(self, wanted: Json, unsafe: list[Edit]) -> Json:
         fixed = self._ref.kind in _FIXED_AT_CREATION
-        going = [] if fixed else await self._not_put_back(wanted, unsafe)
+        to_remove = [] if fixed else await self._removable(wanted, unsafe)
         for edit in unsafe:
-            if edit not in going and self._weakens(edits.made(wanted, unsafe), wanted):
-                self._judge.doubts.add("unsafe fields that admission adds", self._address, edit)
-        return additions.removed(wanted, going)
+            if edit not in to_remove and self._weakens(edits.applied(wanted, unsafe), wanted):
+                self._classifier.uncertain_fields.add(
+                    "unsafe fields that admission adds", self._address, edit
+                )
+        return additions.removed(wanted, to_remove)
 
-    async def _not_put_back(self, wanted: Json, added: list[Edit]) -> list[Edit]:
-        """Those that stay out when removed. Defaults, and what admission adds, come back."""
+    async def _removable(self, wanted: Json, added: list[Edit]) -> list[Edit]:
+        """Return the additions that stay out when removed.
+
+        Defaults, and what admission adds, come back.
+        """
         added = [edit for edit in added if edits.value_at(wanted, edit.path) is not None]
         if not added:
             return []
         patch = patch_for(self._live, additions.removed(wanted, added))
         try:
-            result = await self._judge.cluster.write("PATCH", self._ref, patch, dry_run=True)
+            result = await self._classifier.cluster.write("PATCH", self._ref, patch, dry_run=True)
         except Denied:
             # The client that made the object owns its defaults.
-            return [it for it in added if fields.main_writer(self._live) not in self._writers(it)]
+            return [
+                edit for edit in added if fields.main_writer(self._live) not in self._writers(edit)
+            ]
         return [
             edit
             for edit in added
             if edits.value_at(result, edit.path) != edits.value_at(wanted, edit.path)
         ]
 
-    def name_uncompared_orders(self, wanted: Json) -> None:
+    def report_uncompared_orders(self, wanted: Json) -> None:
         for edit in edits.between(wanted, self._declared):
             whole = edit.path[-1] in ordering.SEQUENCES and edit.before and edit.after
             if whole and not edit.reorders and not self._is_exempt(edit):
                 order = [item["name"] for item in edit.after]
                 if [item["name"] for item in edit.before if item["name"] in order] != order:
                     why = "the order of a list that has a name twice"
-                    self._judge.doubts.add(why, self._address, edit)
+                    self._classifier.uncertain_fields.add(why, self._address, edit)
 
-    def started_again(self, wanted: Json, scalers: Autoscaling) -> Json:
-        """For a workload at zero whose manifest gives no number."""
-        start = Edit(REPLICAS, 0, scalers.fewest)
+    def scaled_up(self, wanted: Json, scalers: Autoscaling) -> Json:
+        """Scale up a workload that is at zero and declares no replicas, if that zero is drift."""
+        start = Edit(REPLICAS, 0, scalers.min_replicas)
         if scaling.defaults_to_one(self._ref) or self._by_hand(start):
-            return edits.made(wanted, [start])
+            return edits.applied(wanted, [start])
         if not scalers.goes_to_zero and not self._is_exempt(start):
-            self._judge.doubts.add("zero replicas, which may be the default", self._address, start)
+            self._classifier.uncertain_fields.add(
+                "zero replicas, which may be the default", self._address, start
+            )
         return wanted
 
     def is_left_alone(self, edit: Edit, wanted: Json) -> bool:
@@ -201,9 +232,13 @@ class _Case:
             unsafe = additions.unsafe(edits.undone(wanted, [edit]), [edit], self._weakens)
             return self._is_trusted_to_weaken(edit) if unsafe else True
         writers = self._writers(edit)
-        stranger = writers and fields.main_writer(self._live) not in writers
-        if stranger and not self._by_hand(edit) and filled.is_often_filled(self._declared, edit):
-            return self._leave_in_doubt(edit, self._unknown_writer(edit))
+        other_writer = writers and fields.main_writer(self._live) not in writers
+        if (
+            other_writer
+            and not self._by_hand(edit)
+            and controller_fields.is_often_overwritten(self._declared, edit)
+        ):
+            return self._leave_as_uncertain(edit, self._unknown_writer(edit))
         return False
 
     def _is_autoscaled(self, edit: Edit, scalers: Autoscaling) -> bool:
@@ -214,9 +249,9 @@ class _Case:
                 return True
             if scalers.uncertain:
                 why = "zero replicas, since KEDA's ScaledObjects may not be listed"
-                return self._leave_in_doubt(edit, why)
+                return self._leave_as_uncertain(edit, why)
         if self._only_by(edit, self._controllers):
-            self._judge.doubts.add(
+            self._classifier.uncertain_fields.add(
                 "replicas set by an autoscaler that isn't seen", self._address, edit
             )
             return True

@@ -1,4 +1,4 @@
-"""The exact differences between two objects, in a form that can be made and undone."""
+"""The exact differences between two objects, as edits that can be applied and undone."""
 
 import copy
 import re
@@ -17,24 +17,24 @@ _ITEM_KEYS = (("name",), ("mountPath",), ("containerPort", "protocol"), ("port",
 
 @dataclass(frozen=True)
 class Edit:
-    """A side is None where the field is absent."""
+    """A change to one field. `before` or `after` is None where the field is absent."""
 
     path: tuple[Step, ...]
     before: Any
     after: Any
-    # Where an item of a list stood, so that it can be put back there.
+    # The index that an item of a list had, so that it can be put back there.
     place: int = 0
     # Whether it is about the order of a list, with the names of its items as the two sides.
     reorders: bool = False
 
     @property
     def keys(self) -> tuple[str, ...]:
-        """Its path without the steps that pick an item."""
+        """The path, without the steps that pick an item of a list."""
         return tuple(step for step in self.path if isinstance(step, str))
 
     @property
     def short_field(self) -> str:
-        """On a phone, the way to a container is most of the line."""
+        """The field's name without the pod template's prefix, which fills a phone's line."""
         return self.field.removeprefix("spec.template.spec.")
 
     @property
@@ -52,7 +52,10 @@ pin_keys(Edit, "path before after place reorders")
 
 
 def matches(item: Any, key: Json) -> bool:
-    """A port's protocol is part of its key, and is usually left to its default."""
+    """Whether a list item has this key.
+
+    A port's protocol is part of its key, and is usually left to its default.
+    """
     given = {"protocol": "TCP", **item} if isinstance(item, dict) else {}
     return all(given.get(name) == value for name, value in key.items())
 
@@ -64,22 +67,24 @@ def between(before: Json, after: Json) -> list[Edit]:
 
 
 def cosmetic(before: Json, after: Json) -> list[Edit]:
-    """What `between` leaves out: lists that differ only in an order that means nothing."""
+    """Return what `between` leaves out: lists that differ only in an order that means nothing."""
     sets = ordering.sets_in(before or after)
-    return [it for it in _edits(content(before), content(after), ()) if _is_cosmetic(it, sets)]
+    return [
+        edit for edit in _edits(content(before), content(after), ()) if _is_cosmetic(edit, sets)
+    ]
 
 
 def _is_cosmetic(edit: Edit, sets: frozenset[str]) -> bool:
     if not isinstance(edit.before, list) or not isinstance(edit.after, list):
         return False
     old, new = (
-        ordering.with_sets_sorted(it, edit.path[-1], sets) for it in (edit.before, edit.after)
+        ordering.with_sets_sorted(side, edit.path[-1], sets) for side in (edit.before, edit.after)
     )
     return bool(old == new)
 
 
 def entries_of(edit: Edit) -> list[Edit]:
-    """The removal of a mapping or a list, an entry at a time where its entries have keys."""
+    """Split the removal of a mapping or list into one edit per entry, if its entries have keys."""
     if not isinstance(edit.before, dict | list):
         return []
     found = _edits(edit.before, type(edit.before)(), edit.path)
@@ -91,9 +96,11 @@ def is_within(field: str, outer: str) -> bool:
 
 
 def _keys(items: list[Any], names: tuple[str, ...]) -> list[Json] | None:
-    if not all(isinstance(it, dict) and isinstance(it.get(names[0]), str | int) for it in items):
+    if not all(
+        isinstance(item, dict) and isinstance(item.get(names[0]), str | int) for item in items
+    ):
         return None
-    keys = [{name: it.get(name, "TCP") for name in names} for it in items]
+    keys = [{name: item.get(name, "TCP") for name in names} for item in items]
     return keys if len({str(key) for key in keys}) == len(keys) else None
 
 
@@ -117,18 +124,18 @@ def _edits(before: Any, after: Any, path: tuple[Step, ...]) -> Iterator[Edit]:
 def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Iterator[Edit]:
     same_items = (
         len(before) == len(after)
-        and all(it in after for it in before)
-        and all(it in before for it in after)
+        and all(item in after for item in before)
+        and all(item in before for item in after)
     )
     is_sequence = path[-1] in ordering.SEQUENCES
     for names in () if same_items and not is_sequence else _ITEM_KEYS:
         old, new = _keys(before, names), _keys(after, names)
         if old is not None and new is not None:
-            for place, (key, item) in enumerate(zip(old, before, strict=True)):
+            for index, (key, item) in enumerate(zip(old, before, strict=True)):
                 if key in new:
                     yield from _edits(item, after[new.index(key)], (*path, key))
                 else:
-                    yield Edit((*path, key), item, None, place)
+                    yield Edit((*path, key), item, None, index)
             added = (pair for pair in zip(new, after, strict=True) if pair[0] not in old)
             yield from (Edit((*path, key), None, item) for key, item in added)
             was = [key[names[0]] for key in old if key in new]
@@ -142,7 +149,7 @@ def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Ite
 def child(value: Any, step: Step) -> Any:
     if isinstance(step, str):
         return value.get(step) if isinstance(value, dict) else None
-    return next((it for it in value or () if matches(it, step)), None)
+    return next((item for item in value or () if matches(item, step)), None)
 
 
 def value_at(value: Any, path: tuple[Step, ...]) -> Any:
@@ -151,16 +158,16 @@ def value_at(value: Any, path: tuple[Step, ...]) -> Any:
     return value
 
 
-def made(item: Json, edits: Iterable[Edit]) -> Json:
-    """A copy with each edit's `after` set."""
+def applied(item: Json, edits: Iterable[Edit]) -> Json:
+    """Return a copy with each edit's `after` set."""
     return undone(item, (replace(edit, before=edit.after, after=edit.before) for edit in edits))
 
 
 def undone(item: Json, edits: Iterable[Edit]) -> Json:
-    """A copy with each edit's `before` put back."""
+    """Return a copy with each edit's `before` put back."""
     item = copy.deepcopy(item)
-    # Items are taken out and sorted first, so that each one that comes back finds its old place.
-    for edit in sorted(edits, key=lambda it: (it.before is not None, not it.reorders)):
+    # Items are taken out and sorted first, so that each one that comes back gets its old index.
+    for edit in sorted(edits, key=lambda edit: (edit.before is not None, not edit.reorders)):
         if edit.reorders:
             ordering.put_in_order(value_at(item, edit.path) or [], edit.before)
         else:
@@ -181,12 +188,13 @@ def _put(owner: Any, path: tuple[Step, ...], edit: Edit) -> None:
         owner.pop(step, None)
         owner.update({} if edit.before is None else {step: edit.before})
     else:
-        place = edit.place if inner is None else owner.index(inner)
-        owner[place : place + (inner is not None)] = [] if edit.before is None else [edit.before]
+        start = edit.place if inner is None else owner.index(inner)
+        end = start if inner is None else start + 1
+        owner[start:end] = [] if edit.before is None else [edit.before]
 
 
 def merge_patch(before: Json, after: Json) -> Json:
-    """The JSON merge patch from one to the other."""
+    """Return the JSON merge patch that turns `before` into `after`."""
     patch: Json = dict.fromkeys(before.keys() - after.keys())
     for key, new in after.items():
         if (old := before.get(key)) != new:

@@ -1,7 +1,7 @@
-"""Who owns which field, and what an object would be with only the declared and the machines' ones.
+"""Field ownership, and merging a manifest into a live object without people's additions.
 
 An apply can't remove what another client added. `managedFields` tells what that is, and also which
-lists are merged by key, so the wanted object is worked out here and then put to the server.
+lists are merged by key, so the wanted object is worked out here and then sent to the server.
 """
 
 import json
@@ -15,8 +15,8 @@ from driftgate_adapters.backends.kubernetes import ordering
 from driftgate_adapters.backends.kubernetes.edits import Step, child, matches
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 
-# The names that tools for people give the server. Any other may be a person's or a machine's.
-HANDS = (
+# The field managers of tools that people use. Any other may be a person's or a controller's.
+MANUAL_MANAGERS = (
     "kubectl*", "oc", "k9s", "node-fetch", "lens*", "headlamp*", "dashboard*", "rancher",
     "mozilla", "curl", "driftgate",
 )  # fmt: skip
@@ -26,7 +26,7 @@ CONTROLLERS = (
     "*cainjector*", "keda*", "pilot-discovery", "admissionsenforcer", "flagger",
     "rollouts-controller",
 )  # fmt: skip
-_TOOLS_NOTES = (
+_TOOL_ANNOTATIONS = (
     "kubectl.kubernetes.io/*", "kubernetes.io/change-cause", "deployment.kubernetes.io/*",
     "deprecated.daemonset.*",
 )  # fmt: skip
@@ -49,17 +49,19 @@ def union(sets: Iterable[Json]) -> Json:
 
 
 def _below(fields: Json | None, step: Step, value: Any) -> Json | None:
-    """The part of a field set for one key or item. `value` is that item."""
+    """Return the part of a field set for one key or list item. `value` is that item."""
     if fields is None or isinstance(step, str):
         return (fields or {}).get(f"f:{step}")
     found = (
-        it for key, it in fields.items() if key[0] == "k" and matches(value, json.loads(key[2:]))
+        inner
+        for key, inner in fields.items()
+        if key[0] == "k" and matches(value, json.loads(key[2:]))
     )
     return next(found, None)
 
 
 def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
-    """The entries of `managedFields` that own something at this path, or else a whole around it."""
+    """Return the `managedFields` entries that own this path, or an atomic value around it."""
     value, found = item, [(entry, entry["fieldsV1"]) for entry in entries(item)]
     for step in path:
         if (value := child(value, step)) is None:
@@ -67,9 +69,9 @@ def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
         if not any(fields for _, fields in found):
             break
         found = [
-            (entry, it)
+            (entry, inner)
             for entry, fields in found
-            if (it := _below(fields, step, value)) is not None
+            if (inner := _below(fields, step, value)) is not None
         ]
     return [entry for entry, _ in found]
 
@@ -79,117 +81,134 @@ def managers(item: Json, path: tuple[Step, ...]) -> set[str]:
 
 
 def main_writer(item: Json) -> str | None:
-    """The manager that owns the most of it, which is the one that deploys it."""
-    main = max(entries(item), key=lambda it: len(str(it["fieldsV1"])), default=None)
+    """Return the manager that owns the most of the object, which is the one that deploys it."""
+    main = max(entries(item), key=lambda entry: len(str(entry["fieldsV1"])), default=None)
     return main["manager"] if main else None
 
 
-def stays(path: tuple[str, ...], value: Any) -> bool:
-    """Left out of a manifest, these aren't a wish to have them removed."""
-    if path[-2:] == ("containers", "imagePullPolicy") or path[-2:] == (
-        "initContainers",
-        "imagePullPolicy",
-    ):
+def is_kept_if_undeclared(path: tuple[str, ...], value: Any) -> bool:
+    """Whether a field should be kept even though the manifest leaves it out."""
+    if path[-2:] in (("containers", "imagePullPolicy"), ("initContainers", "imagePullPolicy")):
         # Its default depends on the tag that the container was first made with.
         return bool(value != "Never")
     return path == ("spec", "replicas") or (
-        path[-2:-1] == ("annotations",) and is_among(path[-1], _TOOLS_NOTES)
+        path[-2:-1] == ("annotations",) and is_among(path[-1], _TOOL_ANNOTATIONS)
     )
 
 
-def wanted(live: Json, declared: Json, hands: Collection[str], *, replicas: bool = False) -> Json:
-    """The live object with the declared fields set, and the other fields of `hands` removed.
+def wanted(
+    live: Json, declared: Json, manual_managers: Collection[str], *, replicas: bool = False
+) -> Json:
+    """Return the live object with declared fields set, and other manually set fields removed.
 
-    With `replicas`, those go too where `hands` set them and nothing declares them.
+    With `replicas`, undeclared replicas are removed too if only `manual_managers` set them.
     """
-    ours = union(it["fieldsV1"] for it in entries(live) if is_among(it["manager"], hands))
-    theirs = union(it["fieldsV1"] for it in entries(live) if not is_among(it["manager"], hands))
+    manual = union(
+        entry["fieldsV1"] for entry in entries(live) if is_among(entry["manager"], manual_managers)
+    )
+    others = union(
+        entry["fieldsV1"]
+        for entry in entries(live)
+        if not is_among(entry["manager"], manual_managers)
+    )
 
     def part(item: Json) -> Json:
-        notes = {key: dig(item, "metadata", key) or {} for key in ("labels", "annotations")}
-        return {**item, "metadata": notes, "status": None}
+        metadata = {key: dig(item, "metadata", key) or {} for key in ("labels", "annotations")}
+        return {**item, "metadata": metadata, "status": None}
 
-    merged = _merge(part(live), part(declared), _Owned(ours, theirs))
-    only_ours = (
-        dig(ours, "f:spec", "f:replicas") == {} and dig(theirs, "f:spec", "f:replicas") is None
+    merged = _merge(part(live), part(declared), _Owned(manual, others))
+    only_manual = (
+        dig(manual, "f:spec", "f:replicas") == {} and dig(others, "f:spec", "f:replicas") is None
     )
-    if replicas and only_ours and dig(declared, "spec", "replicas") is None:
+    if replicas and only_manual and dig(declared, "spec", "replicas") is None:
         merged["spec"].pop("replicas", None)
     metadata = {**live["metadata"], "labels": None, "annotations": None, **merged["metadata"]}
-    return {**merged, "metadata": {key: it for key, it in metadata.items() if it}}
+    return {**merged, "metadata": {key: value for key, value in metadata.items() if value}}
 
 
 @dataclass(frozen=True)
 class _Owned:
-    """What people own at one place in an object, and what others do. None is nothing."""
+    """The fields that people own at one path, and those that others own. None means none."""
 
-    ours: Json | None
-    theirs: Json | None
+    manual: Json | None
+    others: Json | None
     path: tuple[str, ...] = ()
 
     def below(self, step: Step, item: Any = None) -> "_Owned":
         path = (*self.path, step) if isinstance(step, str) else self.path
-        return _Owned(_below(self.ours, step, item), _below(self.theirs, step, item), path)
+        return _Owned(_below(self.manual, step, item), _below(self.others, step, item), path)
 
 
 def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
-    """None for a value that should go."""
-    ours, theirs = owned.ours, owned.theirs
-    if declared is None and owned.path and stays(owned.path, live):
+    """Merge a declared value into a live one. Return None for a value that should be removed."""
+    manual, others = owned.manual, owned.others
+    if declared is None and owned.path and is_kept_if_undeclared(owned.path, live):
         return live
-    known = union(filter(None, [ours, theirs]))
+    known = union(filter(None, [manual, others]))
     # A field set with nothing inside it stands for a value that is only ever written whole.
-    whole = not known and (ours is not None or theirs is not None) and bool(owned.path)
-    if isinstance(live, dict) and isinstance(declared, dict | None) and not whole:
+    atomic = not known and (manual is not None or others is not None) and bool(owned.path)
+    if isinstance(live, dict) and isinstance(declared, dict | None) and not atomic:
         both = {**live, **(declared or {})}
         pairs = ((key, _merge(live.get(key), dig(declared, key), owned.below(key))) for key in both)
-        made = {key: value for key, value in pairs if value is not None}
-        return made if made or declared is not None or ours is None else None
+        merged = {key: value for key, value in pairs if value is not None}
+        return merged if merged or declared is not None or manual is None else None
     keys = [json.loads(key[2:]) for key in known if key[0] == "k"]
     if isinstance(live, list) and isinstance(declared, list | None) and keys:
         return _merge_items(live, declared, list(keys[0]), owned)
     if declared is None:
-        return None if ours is not None and theirs is None else live
+        return None if manual is not None and others is None else live
     if isinstance(live, list) and any(key[0] == "v" for key in known):
-        staying = [it for it in live if it in declared or f"v:{json.dumps(it)}" not in (ours or {})]
-        return staying + [it for it in declared if it not in live]
+        staying = [
+            item
+            for item in live
+            if item in declared or f"v:{json.dumps(item)}" not in (manual or {})
+        ]
+        return staying + [item for item in declared if item not in live]
     return declared
 
 
 def _merge_items(
     live: list[Any], declared: list[Any] | None, names: list[str], owned: _Owned
 ) -> list[Any] | None:
-    def is_twin(given: Any, item: Any) -> bool:
-        """A part of the key that the manifest leaves out has been given its default."""
+    def has_same_key(given: Any, item: Any) -> bool:
+        """Whether a declared item and a live one have the same key.
+
+        A part of the key that the manifest leaves out has been given its default.
+        """
         key = {"protocol": "TCP", **given} if isinstance(given, dict) else {}
         return matches(item, {name: key[name] for name in names if name in key})
 
     def clashes(given: Any, item: Any) -> bool:
-        """A second entry overrides the declared one, and two ports can't share a name."""
-        same_port = owned.path[-1] == "ports" and item.get("name", "") == given.get("name")
-        return is_twin(given, item) or same_port
+        """Whether a live item conflicts with a declared one.
 
-    left, made = list(declared or ()), []
+        A second entry overrides the declared one, and two ports can't share a name.
+        """
+        same_port = owned.path[-1] == "ports" and item.get("name", "") == given.get("name")
+        return has_same_key(given, item) or same_port
+
+    unmatched, merged = list(declared or ()), []
     for item in live:
         inside = owned.below({}, item)
-        twin = next((it for it in left if is_twin(it, item)), None)
-        if twin is not None:
-            left.remove(twin)
-            made.append(_merge(item, twin, inside))
+        match = next((given for given in unmatched if has_same_key(given, item)), None)
+        if match is not None:
+            unmatched.remove(match)
+            merged.append(_merge(item, match, inside))
         elif any(clashes(given, item) for given in declared or ()):
             continue
-        elif "." not in (inside.ours or {}) or "." in (inside.theirs or {}):
-            made.append(item)
+        elif "." not in (inside.manual or {}) or "." in (inside.others or {}):
+            merged.append(item)
     # A variable can use the ones before it, so a missing item goes back after its neighbour.
-    for item in left:
+    for item in unmatched:
         earlier = (declared or [])[: (declared or []).index(item)]
-        places = [
-            at + 1 for at, each in enumerate(made) if any(is_twin(it, each) for it in earlier)
+        positions = [
+            index + 1
+            for index, merged_item in enumerate(merged)
+            if any(has_same_key(given, merged_item) for given in earlier)
         ]
-        made.insert(max(places, default=0), item)
+        merged.insert(max(positions, default=0), item)
     if declared and owned.path[-1] in ordering.SEQUENCES:
         order = [given.get("name") for given in declared]
         # With a name twice, a patch may have moved the entries without anyone asking for it.
         if len(set(order)) == len(order):
-            ordering.put_in_order(made, order)
-    return made if made or declared is not None else None
+            ordering.put_in_order(merged, order)
+    return merged if merged or declared is not None else None

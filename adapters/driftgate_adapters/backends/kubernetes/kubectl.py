@@ -1,4 +1,4 @@
-"""Running `kubectl` for one target: which cluster it is, its manifests, and a way in."""
+"""Running `kubectl` for one target: choosing its cluster, reading its manifests, and proxying."""
 
 import asyncio
 import base64
@@ -21,7 +21,7 @@ from driftgate_core.errors import BackendError
 
 # Inherited, these would point Helm at another cluster or namespace than kubectl's.
 _UNWANTED = ("HELM_KUBE", "HELM_NAMESPACE", "HELM_DEBUG")
-# How a value starts that was made from one, in a ConfigMap and in a Secret.
+# The start of a value that was made from a Git LFS pointer, in a ConfigMap and in a Secret.
 _LFS_POINTERS = (f'"{LFS_POINTER}\\noid ', f'"{base64.b64encode(LFS_POINTER.encode()).decode()}')
 KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 # Where an error quotes the input, which may be a Secret.
@@ -33,10 +33,10 @@ _QUOTED_INPUT = re.compile(
 )
 
 
-def without_input(said: str) -> str:
-    if "secret" in said.lower():
-        said = re.sub(r"(?s)(?<=Invalid value).*|(?<=, got).*", " (withheld)", said)
-    return _QUOTED_INPUT.sub(" (withheld)", said)
+def without_input(message: str) -> str:
+    if "secret" in message.lower():
+        message = re.sub(r"(?s)(?<=Invalid value).*|(?<=, got).*", " (withheld)", message)
+    return _QUOTED_INPUT.sub(" (withheld)", message)
 
 
 class Kubectl:
@@ -57,14 +57,14 @@ class Kubectl:
         context = [f"--context={self.context}"] if self.context else []
         timeout = timeout or self._timeout
         tool = Tool([self._path, *context], Path("/"), self.env, timeout, self.redactor)
-        ended = await tool.run(*args, on_line=on_line)
-        if ended.code:
-            reason = without_input(ended.stderr.strip().removeprefix("error: "))
+        finished = await tool.run(*args, on_line=on_line)
+        if finished.code:
+            reason = without_input(finished.stderr.strip().removeprefix("error: "))
             raise tool.failure("kubectl", reason)
-        return ended.stdout
+        return finished.stdout
 
     async def pin(self) -> None:
-        """Settle on one context, so that someone's `use-context` can't redirect what follows."""
+        """Pin one context, so that someone's `use-context` can't redirect the calls that follow."""
         config = json.loads(await self._run("config", "view", "--output=json"))
         name = self.context or config.get("current-context")
         contexts = {each["name"]: each["context"] for each in config.get("contexts") or ()}
@@ -83,7 +83,7 @@ class Kubectl:
         self.namespace = self.namespace or "default"
 
     async def read(self, path: Path) -> list[Json]:
-        """The objects in a file, a folder or a Kustomization, read just as kubectl reads them."""
+        """Return the objects in a file, a folder or a Kustomization, just as kubectl reads them."""
         require_paths(path)
         kustomized = any((path / name).is_file() for name in KUSTOMIZATIONS)
         # A comma would split the path, unless it is quoted as in CSV.
@@ -105,7 +105,7 @@ class Kubectl:
 
     @asynccontextmanager
     async def proxy(self) -> AsyncIterator[Path]:
-        """A socket in a private folder, behind which kubectl does all the signing in."""
+        """Run `kubectl proxy` on a socket in a private folder. kubectl does the authentication."""
         async with runner.scratch(for_socket=True) as folder:
             socket, up = folder / "api", asyncio.Event()
             serving = asyncio.create_task(
@@ -131,10 +131,10 @@ class Kubectl:
 
 
 def _documents(printed: str, what: str) -> Iterator[Json]:
-    decoder, place, blank = json.JSONDecoder(), 0, re.compile(r"\S")
-    while start := blank.search(printed, place):
+    decoder, position, blank = json.JSONDecoder(), 0, re.compile(r"\S")
+    while start := blank.search(printed, position):
         try:
-            document, place = decoder.raw_decode(printed, start.start())
+            document, position = decoder.raw_decode(printed, start.start())
         except RecursionError:
             raise nesting.TooDeep(what) from None
         nesting.require_shallow(document, what)

@@ -1,4 +1,4 @@
-"""Going back to the object of an earlier finding, of which only the address is known."""
+"""Finding the object of an earlier finding, of which only the address is known."""
 
 import asyncio
 from enum import Enum, auto
@@ -15,7 +15,7 @@ class Presence(Enum):
 
 
 async def _candidates(cluster: Cluster, address: str) -> tuple[list[Ref], bool]:
-    """The objects that would have this address, and whether every API group answered."""
+    """Return the objects that would have this address, and whether every API group answered."""
     *namespace, kind, name = address.split("/")
     group = kind.partition(".")[2]
     versions = [
@@ -27,20 +27,20 @@ async def _candidates(cluster: Cluster, address: str) -> tuple[list[Ref], bool]:
     found: dict[str, Ref] = {}
     for version, resources in zip(versions, answers, strict=True):
         for resource in resources if isinstance(resources, list) else ():
-            within = (namespace or [cluster.home])[0] if resource["namespaced"] else ""
+            within = (namespace or [cluster.default_namespace])[0] if resource["namespaced"] else ""
             ref = Ref(version, resource["kind"], within, name)
-            if ref.address(cluster.home).rsplit("/", 2)[-2] == kind:
+            if ref.address(cluster.default_namespace).rsplit("/", 2)[-2] == kind:
                 found.setdefault(ref.group, ref)
     return list(found.values()), all(isinstance(each, list) for each in answers)
 
 
 async def find(cluster: Cluster, address: str) -> tuple[Presence, Json | None]:
     try:
-        refs, whole = await _candidates(cluster, address)
+        refs, all_answered = await _candidates(cluster, address)
         for ref in refs:
             if item := await cluster.get(ref):
                 return Presence.THERE, item
     except (BackendError, ValueError):
         return Presence.UNKNOWN, None
-    # An object goes with the definition of its kind.
-    return Presence.GONE if refs or whole else Presence.UNKNOWN, None
+    # If its kind no longer exists, the object was deleted along with the CRD.
+    return Presence.GONE if refs or all_answered else Presence.UNKNOWN, None

@@ -1,6 +1,6 @@
-"""What each action on a node would do."""
+"""Planning the actions on nodes."""
 
-from driftgate_adapters.backends.kubernetes.actions import Args, cannot, with_field
+from driftgate_adapters.backends.kubernetes.actions import Args, nothing_to_fix, with_field
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Comparer
 from driftgate_adapters.backends.kubernetes.objects import (
@@ -25,19 +25,15 @@ class NodeActions:
     def __init__(
         self, cluster: Cluster, comparer: Comparer, scope: Scope, settings: DeployedSettings
     ) -> None:
-        self._cluster, self._comparer, self._scope, self._settings = (
-            cluster,
-            comparer,
-            scope,
-            settings,
-        )
+        self._cluster, self._comparer = cluster, comparer
+        self._scope, self._settings = scope, settings
 
     async def _node(self, args: Args) -> Json:
         name = args["node"].removeprefix("node/")
         if not self._settings.allows_node(name):
             raise Refusal(
                 Code.FORBIDDEN,
-                f"{name} isn't among this target's nodes. Add it there.",
+                f"{name} isn't among this target's nodes. Add it to the target's “nodes” setting.",
                 field="node",
             )
         node = await self._cluster.get(Ref("v1", "Node", "", name))
@@ -46,7 +42,7 @@ class NodeActions:
         return node
 
     async def _pods(self, node: Json) -> list[Json]:
-        """Those that run there and could run elsewhere."""
+        """Return the pods that run on the node and could move to another."""
         pods = await self._cluster.list("v1", "Pod", fieldSelector=f"spec.nodeName={name_of(node)}")
         return [
             pod
@@ -57,37 +53,43 @@ class NodeActions:
         ]
 
     def _names(self, pods: list[Json]) -> str:
-        return some([Ref.of(pod).address(self._cluster.home) for pod in pods], 3)
+        return some([Ref.of(pod).address(self._cluster.default_namespace) for pod in pods], 3)
 
-    async def _mark(self, node: Json, verb: str, opposite: str) -> Draft:
+    async def _set_cordon(self, node: Json, verb: str, opposite: str) -> Draft:
         wanted = with_field(node, ("spec", "unschedulable"), verb == "cordon" or None)
         draft = Draft([], subject=name_of(node), remark="Its pods keep running.")
         if write := await self._comparer.update(node, wanted):
             write.verb, draft.inverse = verb, Order(opposite, {"node": name_of(node)})
             draft.writes.append(write)
-            draft.way_back.append(f"A revert would {opposite} it.")
+            draft.revert_notes.append(f"A revert would {opposite} it.")
         return draft
 
     async def cordon(self, args: Args) -> Draft:
-        return await self._mark(await self._node(args), "cordon", "uncordon")
+        return await self._set_cordon(await self._node(args), "cordon", "uncordon")
 
     async def uncordon(self, args: Args) -> Draft:
-        return await self._mark(await self._node(args), "uncordon", "cordon")
+        return await self._set_cordon(await self._node(args), "uncordon", "cordon")
 
     async def drain(self, args: Args) -> Draft:
         node = await self._node(args)
         pods = await self._pods(node)
         ours = [pod for pod in pods if Ref.of(pod).namespace in self._scope]
         if bare := [pod for pod in ours if not controller_of(pod)]:
-            raise cannot(f"Nothing would recreate {self._names(bare)}. Move or delete that first.")
-        draft = await self._mark(node, "cordon", "uncordon")
+            raise nothing_to_fix(
+                f"Nothing would recreate {self._names(bare)}. Move or delete that first."
+            )
+        draft = await self._set_cordon(node, "cordon", "uncordon")
         for pod in ours:
-            scratch = any("emptyDir" in volume for volume in dig(pod, "spec", "volumes") or ())
-            notes = ["its emptyDir data is lost"] * scratch
+            has_empty_dir = any(
+                "emptyDir" in volume for volume in dig(pod, "spec", "volumes") or ()
+            )
+            notes = ["its emptyDir data is lost"] if has_empty_dir else []
             draft.writes.append(
                 Write(Ref.of(pod), Action.DELETE, pod, None, notes=notes, verb=EVICT)
             )
-        draft.way_back.append("Evicted pods are made again on other nodes, and don't move back.")
+        draft.revert_notes.append(
+            "Evicted pods are made again on other nodes, and don't move back."
+        )
         draft.remark = f"{count(len(ours), 'pod')} will move, as disruption budgets allow."
         if others := [pod for pod in pods if pod not in ours]:
             draft.caution = (
@@ -110,11 +112,12 @@ class NodeActions:
             [Write(Ref.of(node), Action.DELETE, node, None)],
             ["The machine isn't touched. To get it back, restart its kubelet and label it."],
             subject=name_of(node),
-            caution="The node is Ready, and may be doing useful work." * ready,
+            caution="The node is Ready, and may be doing useful work." if ready else "",
             remark=f"Its pods are deleted too: {self._names(pods)}."
             if pods
             else "It has no pods to move.",
             unchecked=[
-                f"the deletion of {Ref.of(pod).address(self._cluster.home)}" for pod in pods
+                f"the deletion of {Ref.of(pod).address(self._cluster.default_namespace)}"
+                for pod in pods
             ],
         )

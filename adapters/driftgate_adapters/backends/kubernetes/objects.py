@@ -1,4 +1,4 @@
-"""Finding one's way around Kubernetes objects."""
+"""Helpers for reading and naming Kubernetes objects."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,11 +9,11 @@ from driftgate_core.text import one_line
 Json = dict[str, Any]
 
 # The kinds that keep pods running and can roll them.
-ROLLING = ("Deployment", "StatefulSet", "DaemonSet")
+WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 # Deleting one of these deletes everything that is in it.
-CONTAINERS = ("Namespace", "CustomResourceDefinition")
+PARENT_KINDS = ("Namespace", "CustomResourceDefinition")
 # What reading an object raises when a field doesn't have the usual shape.
-MISSHAPEN = (KeyError, TypeError, ValueError, AttributeError, IndexError)
+SHAPE_ERRORS = (KeyError, TypeError, ValueError, AttributeError, IndexError)
 _BOOKKEEPING = (
     "kubectl.kubernetes.io/last-applied-configuration",
     "deployment.kubernetes.io/revision",
@@ -31,7 +31,7 @@ def name_of(item: Json) -> str:
     return str(dig(item, "metadata", "name"))
 
 
-def moment(text: object) -> datetime | None:
+def parse_time(text: object) -> datetime | None:
     try:
         return datetime.fromisoformat(str(text))
     except ValueError:
@@ -52,7 +52,10 @@ class Ref:
         return cls(item["apiVersion"], item["kind"], namespace, name_of(item))
 
     def for_digest(self) -> str:
-        """Findings and declined plans store hashes of this text, so it never changes."""
+        """Return the text that stands for this object in a hash.
+
+        Findings and declined plans store hashes of this text, so it must never change.
+        """
         return (
             f"Ref(api_version='{self.api_version}', kind='{self.kind}', "
             f"namespace='{self.namespace}', name='{self.name}')"
@@ -66,30 +69,32 @@ class Ref:
     def is_custom(self) -> bool:
         return "." in self.group and not self.group.endswith(".k8s.io")
 
-    def address(self, home: str) -> str:
-        """As kubectl would name it, after its namespace if that isn't the target's own."""
+    def address(self, default_namespace: str) -> str:
+        """Return the name that kubectl uses, after the namespace if that isn't the target's own."""
         kind = self.kind.lower() + (f".{self.group}" if self.is_custom else "")
-        prefix = f"{self.namespace}/" if self.namespace not in ("", home) else ""
+        prefix = f"{self.namespace}/" if self.namespace not in ("", default_namespace) else ""
         return one_line(f"{prefix}{kind}/{self.name}")
 
 
 def content(item: Json) -> Json:
-    """What people declare: the object without its status and the server's own notes."""
+    """Return what people declare: the object without its status and the server's metadata."""
     annotations = dig(item, "metadata", "annotations") or {}
     metadata = {
         "labels": dig(item, "metadata", "labels"),
-        "annotations": {key: it for key, it in annotations.items() if key not in _BOOKKEEPING},
+        "annotations": {
+            key: value for key, value in annotations.items() if key not in _BOOKKEEPING
+        },
     }
     rest = {
-        key: it
-        for key, it in item.items()
+        key: value
+        for key, value in item.items()
         if key not in ("apiVersion", "kind", "status", "metadata")
     }
-    return {"metadata": {key: it for key, it in metadata.items() if it}, **rest}
+    return {"metadata": {key: value for key, value in metadata.items() if value}, **rest}
 
 
-def rolls(item: Json) -> bool:
-    return item["kind"] in ROLLING and item["apiVersion"].startswith("apps/")
+def is_workload(item: Json) -> bool:
+    return item["kind"] in WORKLOAD_KINDS and item["apiVersion"].startswith("apps/")
 
 
 def pod_template(item: Json) -> Json:
@@ -115,7 +120,7 @@ def controller_of(item: Json) -> Json:
 
 
 def workload_of(pod: Json) -> Ref:
-    """What keeps the pod running, or the pod itself."""
+    """Return the workload that keeps the pod running, or else the pod itself."""
     own, owner = Ref.of(pod), controller_of(pod)
     if not owner or owner["kind"] == "Node":
         return own
@@ -129,7 +134,7 @@ def selects(selector: Json | None, labels: Json | None) -> bool:
     """Whether a label selector picks these labels. A missing one picks nothing."""
     labels = labels or {}
 
-    def holds(rule: Json) -> bool:
+    def is_met(rule: Json) -> bool:
         operator = rule["operator"]
         if operator in ("Exists", "DoesNotExist"):
             return (rule["key"] in labels) == bool(operator == "Exists")
@@ -138,5 +143,5 @@ def selects(selector: Json | None, labels: Json | None) -> bool:
     return (
         selector is not None
         and (selector.get("matchLabels") or {}).items() <= labels.items()
-        and all(map(holds, selector.get("matchExpressions") or ()))
+        and all(map(is_met, selector.get("matchExpressions") or ()))
     )

@@ -26,7 +26,7 @@ _RULES_ARE_A_SET = (
 
 
 def sets_in(item: Json) -> frozenset[str]:
-    """The names of the lists in this object whose order means nothing."""
+    """Return the names of the lists in this object whose order means nothing."""
     ref = Ref(item.get("apiVersion") or "", item.get("kind") or "", "", "")
     if ref.is_custom:
         return _SETS_ANYWHERE
@@ -34,19 +34,21 @@ def sets_in(item: Json) -> frozenset[str]:
 
 
 def with_sets_sorted(value: Any, name: object, sets: frozenset[str]) -> Any:
-    """`name` is the key that the value is under."""
+    """Return the value with its unordered lists sorted. `name` is the key that it is under."""
     if isinstance(value, dict):
         return {key: with_sets_sorted(inner, key, sets) for key, inner in value.items()}
     if not isinstance(value, list):
         return value
     items = [with_sets_sorted(inner, None, sets) for inner in value]
     is_set = isinstance(name, str) and name in sets
-    return sorted(items, key=lambda it: json.dumps(it, sort_keys=True)) if is_set else items
+    return sorted(items, key=lambda item: json.dumps(item, sort_keys=True)) if is_set else items
 
 
 def put_in_order(items: list[Any], names: list[Any]) -> None:
-    """Sort the items that have these names among the places they hold. The others don't move."""
-    places = [place for place, item in enumerate(items) if item.get("name") in names]
-    ordered = sorted((items[place] for place in places), key=lambda it: names.index(it["name"]))
-    for place, item in zip(places, ordered, strict=True):
-        items[place] = item
+    """Sort the items that have these names among their own positions. The others don't move."""
+    positions = [position for position, item in enumerate(items) if item.get("name") in names]
+    ordered = sorted(
+        (items[position] for position in positions), key=lambda item: names.index(item["name"])
+    )
+    for position, item in zip(positions, ordered, strict=True):
+        items[position] = item

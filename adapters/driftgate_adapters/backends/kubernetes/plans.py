@@ -1,4 +1,4 @@
-"""From writes to a plan that people can review."""
+"""Turning writes into a plan that people can review."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -7,9 +7,9 @@ from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import secrets
+from driftgate_adapters.backends.kubernetes.blast_radius import BlastRadius
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import dig, wanted_pods
-from driftgate_adapters.backends.kubernetes.reach import Reach
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
@@ -20,10 +20,10 @@ from driftgate_core.text import one_line, some
 
 @dataclass
 class Draft:
-    """What an order or a fix comes to, before its surroundings have been looked at."""
+    """The writes and notes of an action or a fix, before its blast radius is known."""
 
     writes: list[Write]
-    way_back: list[str] = field(default_factory=list)
+    revert_notes: list[str] = field(default_factory=list)
     subject: str = ""
     caution: str = ""
     remark: str = ""
@@ -33,15 +33,15 @@ class Draft:
     inverse: Order | None = None
 
 
-def _forces(edit: Edit, immutable: Iterable[str]) -> bool:
+def _forces_replacement(edit: Edit, immutable: Iterable[str]) -> bool:
     steps = list(edit.keys)
     named = (re.sub(r"\[.*?\]", "", each).split(".") for each in immutable)
-    return any(len(it) > 1 and it[: len(steps)] == steps[: len(it)] for it in named)
+    return any(len(path) > 1 and path[: len(steps)] == steps[: len(path)] for path in named)
 
 
 def _facts(write: Write, *sides: str) -> object:
-    edits = [(it.path, *(getattr(it, side) for side in sides)) for it in write.edits]
-    # A restart's mark is the time of the plan.
+    edits = [(edit.path, *(getattr(edit, side) for side in sides)) for edit in write.edits]
+    # A restart's annotation is the time of the plan, so it differs each time.
     return [
         write.ref.for_digest(),
         write.action,
@@ -51,23 +51,30 @@ def _facts(write: Write, *sides: str) -> object:
 
 
 def digest_of(writes: Sequence[Write]) -> object:
-    """Not the object's version, which moves with every change of status."""
+    """Return the facts about these writes that a plan's digest covers.
+
+    They leave out the object's version, which changes with every change of status.
+    """
     return [
-        (_facts(it, "before", "after"), it.uid, None if it.action is Action.UPDATE else it.wanted)
-        for it in writes
+        (
+            _facts(write, "before", "after"),
+            write.uid,
+            None if write.action is Action.UPDATE else write.wanted,
+        )
+        for write in writes
     ]
 
 
 def change_of(write: Write, address: str, redactor: Redactor, provisions: Provisions) -> Change:
     diffs: list[Diff] = []
     for edit in write.edits if write.verb != "restart" else ():
-        forces = _forces(edit, write.immutable)
-        shown = secrets.shown(write.ref.kind, edit, redactor)
+        forces = _forces_replacement(edit, write.immutable)
+        shown = secrets.redacted_diffs(write.ref.kind, edit, redactor)
         diffs += (replace(each, forces_replacement=forces) for each in shown)
     # Labels matter less than what runs.
-    diffs.sort(key=lambda it: (not it.forces_replacement, it.attribute == "metadata"))
+    diffs.sort(key=lambda diff: (not diff.forces_replacement, diff.attribute == "metadata"))
     notes = [*write.notes]
-    if write.refused_in_place and not any(it.forces_replacement for it in diffs):
+    if write.refused_in_place and not any(diff.forces_replacement for diff in diffs):
         notes.append("it can't be changed in place")
     note = one_line(redactor.text("; ".join(notes)))
     weakened = partial(provisions.security.weakened, write.ref.kind, hide=redactor.text)
@@ -87,7 +94,7 @@ def change_of(write: Write, address: str, redactor: Redactor, provisions: Provis
 
 
 def loses_volumes(write: Write) -> bool:
-    """A StatefulSet can be set to delete its claims along with its pods."""
+    """Whether the write deletes the volume claims of a StatefulSet along with its pods."""
     if not write.live or write.ref.kind != "StatefulSet":
         return False
     policy = dig(
@@ -106,47 +113,56 @@ def loses_data(write: Write) -> bool:
     return write.action.destroys or loses_volumes(write)
 
 
-def jobs_started(writes: Sequence[Write], home: str) -> list[str]:
-    starting = (it.ref for it in writes if it.wanted and it.action is not Action.UPDATE)
+def jobs_started(writes: Sequence[Write], default_namespace: str) -> list[str]:
+    starting = (write.ref for write in writes if write.wanted and write.action is not Action.UPDATE)
     return [
-        f"{ref.address(home)}, whose work no revert undoes" for ref in starting if ref.kind == "Job"
+        f"{ref.address(default_namespace)}, whose work no revert undoes"
+        for ref in starting
+        if ref.kind == "Job"
     ]
 
 
-def envelope_of(writes: Sequence[Write], reach: Reach) -> Envelope:
+def envelope_of(writes: Sequence[Write], radius: BlastRadius) -> Envelope:
     refs = [write.ref for write in writes]
-    shared = any(not it.ref.namespace and it.action is not Action.CREATE for it in writes)
-    powerful = any(not ref.namespace and ref.kind != "Namespace" for ref in refs)
+    shared = any(not write.ref.namespace and write.action is not Action.CREATE for write in writes)
+    cluster_wide = any(not ref.namespace and ref.kind != "Namespace" for ref in refs)
     if any(ref.kind == "Node" for ref in refs):
         impact = Impact.NODE
-    elif shared or powerful or reach.workloads > 1 or len({it.namespace for it in refs} - {""}) > 1:
+    elif (
+        shared
+        or cluster_wide
+        or radius.workloads > 1
+        or len({ref.namespace for ref in refs} - {""}) > 1
+    ):
         impact = Impact.TENANT
     else:
-        impact = Impact.SERVICE if reach.workloads or reach.dependents or refs[1:] else Impact.ONE
+        impact = Impact.SERVICE if radius.workloads or radius.dependents or refs[1:] else Impact.ONE
     destroys = any(map(loses_data, writes))
     return Envelope(Reversibility.IRREVERSIBLE if destroys else Reversibility.RECOVERABLE, impact)
 
 
-def limits_of_revert(writes: Sequence[Write], redactor: Redactor, home: str) -> list[str]:
-    """What `revert` won't bring back, and what to do instead."""
-    gone = [it.ref.address(home) for it in writes if it.action.destroys]
+def limits_of_revert(
+    writes: Sequence[Write], redactor: Redactor, default_namespace: str
+) -> list[str]:
+    """Return notes on what `revert` won't bring back, and what to do instead."""
+    gone = [write.ref.address(default_namespace) for write in writes if write.action.destroys]
     hidden = [
-        it.ref.address(home)
-        for it in writes
-        if it.action is Action.UPDATE
-        and not all(secrets.can_be_kept(it.ref.kind, edit, redactor) for edit in it.edits)
+        write.ref.address(default_namespace)
+        for write in writes
+        if write.action is Action.UPDATE
+        and not all(secrets.can_be_stored(write.ref.kind, edit, redactor) for edit in write.edits)
     ]
-    said = []
+    notes = []
     if gone:
-        said.append(
+        notes.append(
             f"The old {some(gone, 3)} is deleted, with any data in it. To go back, apply the "
             "earlier manifest and restore the data from a backup."
         )
     if any(map(loses_volumes, writes)):
-        said.append("Deleted volumes come back only from a backup.")
+        notes.append("Deleted volumes come back only from a backup.")
     if hidden:
-        said.append(
+        notes.append(
             f"The secret values in {some(hidden, 3)} aren't kept. To go back, set them again from "
             "wherever they came from."
         )
-    return said
+    return notes

@@ -1,4 +1,4 @@
-"""Keeping what a run overwrote, and putting it back."""
+"""Saving the values that a run overwrote, and restoring them."""
 
 import json
 
@@ -6,7 +6,7 @@ from driftgate_adapters.backends.kubernetes import edits, secrets
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Comparer, edited_by
 from driftgate_adapters.backends.kubernetes.edits import Edit
-from driftgate_adapters.backends.kubernetes.objects import CONTAINERS, Json, Ref, content, dig
+from driftgate_adapters.backends.kubernetes.objects import PARENT_KINDS, Json, Ref, content, dig
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.stored_keys import from_stored, to_stored
@@ -20,33 +20,36 @@ from driftgate_core.text import some
 ACTION = "restore"
 
 
-def _kept(write: Write, redactor: Redactor) -> list[Edit]:
-    return [it for it in write.edits if secrets.can_be_kept(write.ref.kind, it, redactor)]
+def _storable_edits(write: Write, redactor: Redactor) -> list[Edit]:
+    return [edit for edit in write.edits if secrets.can_be_stored(write.ref.kind, edit, redactor)]
 
 
 def can_undo(write: Write, redactor: Redactor) -> bool:
     if write.action is Action.CREATE:
-        return write.ref.kind not in CONTAINERS
-    return write.action is Action.UPDATE and bool(_kept(write, redactor))
+        return write.ref.kind not in PARENT_KINDS
+    return write.action is Action.UPDATE and bool(_storable_edits(write, redactor))
 
 
 class RestorePoint:
-    """The JSON here is stored in receipts, so later releases must go on reading it."""
+    """The values that a run overwrote, saved for `revert`.
+
+    Its JSON is stored in receipts, so later releases must go on reading it.
+    """
 
     def __init__(self, identity: str, redactor: Redactor, digest: Digester) -> None:
         self._redactor, self._digest = redactor, digest.for_any_target()
         self._cluster = self._digest(identity)
         self._objects: list[Json] = []
 
-    def add(self, write: Write, left: Json | None) -> None:
-        if left and can_undo(write, self._redactor):
+    def add(self, write: Write, result: Json | None) -> None:
+        if result and can_undo(write, self._redactor):
             ref, created = write.ref, write.action is Action.CREATE
-            kept = [] if created else _kept(write, self._redactor)
+            kept = [] if created else _storable_edits(write, self._redactor)
             self._objects.append(
                 {
                     "ref": [ref.api_version, ref.kind, ref.namespace, ref.name],
-                    "uid": left["metadata"]["uid"],
-                    "left_as": self._digest(content(left)),
+                    "uid": result["metadata"]["uid"],
+                    "left_as": self._digest(content(result)),
                     "created": created,
                     "edits": [to_stored(edit) | {"after": None} for edit in kept],
                     "partly": not created and len(kept) < len(write.edits),
@@ -67,25 +70,32 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
         raise BackendError("That run was on another cluster, or under another digest key.")
     writes, changed, gone, partly = [], [], [], []
     # Settings go back before the pods that read them, and nothing is deleted while it is in use.
-    for kept in sorted(saved["objects"], key=lambda it: it["created"]):
+    for kept in sorted(saved["objects"], key=lambda entry: entry["created"]):
         api_version, kind, namespace, name = kept["ref"]
         ref = Ref(api_version=api_version, kind=kind, namespace=namespace, name=name)
-        live, address = await cluster.get(ref), ref.address(cluster.home)
+        live, address = await cluster.get(ref), ref.address(cluster.default_namespace)
         if live is None or dig(live, "metadata", "uid") != kept["uid"]:
-            gone += [address] * (live is not None or not kept["created"])
+            if live is not None or not kept["created"]:
+                gone.append(address)
             continue
         secrets.learn_from(cluster.redactor, live)
         write: Write | None = Write(ref, Action.DELETE, live, None, notes=["the run created it"])
         if not kept["created"]:
-            back = (from_stored(Edit, it | {"path": tuple(it["path"])}) for it in kept["edits"])
-            write = await comparer.update(live, edits.undone(live, back))
+            saved_edits = (
+                from_stored(Edit, stored | {"path": tuple(stored["path"])})
+                for stored in kept["edits"]
+            )
+            write = await comparer.update(live, edits.undone(live, saved_edits))
         if write:
             writes.append(write)
-            partly += [address] * kept["partly"]
+            if kept["partly"]:
+                partly.append(address)
             if digest(content(live)) != kept["left_as"]:
                 changed.append(address)
                 editors = ", ".join(
-                    it for it in edited_by(live, write.edits) if not it.startswith("driftgate")
+                    editor
+                    for editor in edited_by(live, write.edits)
+                    if not editor.startswith("driftgate")
                 )
                 write.notes.append("changed since" + (f", by {editors}" if editors else ""))
     if gone and not writes:
@@ -95,5 +105,5 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
         "has been deleted since, and is left out.": gone,
         "keeps its present secret values, since the old ones weren't kept.": partly,
     }
-    caution = " ".join(f"{some(names, 3)} {words}" for words, names in cautions.items() if names)
+    caution = " ".join(f"{some(names, 3)} {text}" for text, names in cautions.items() if names)
     return Draft(writes, caution=caution, restorable=True)

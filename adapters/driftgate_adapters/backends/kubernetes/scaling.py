@@ -6,8 +6,8 @@ only the autoscalers' own objects tell their zero from a person's.
 
 from dataclasses import dataclass
 
+from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, controller_of, dig
-from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
 
 REPLICAS = ("spec", "replicas")
 _SCALED_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
@@ -23,16 +23,16 @@ class Autoscaling:
     # KEDA is installed, but its objects may not be listed.
     uncertain: bool
     # The fewest replicas, other than none, that it would run.
-    fewest: int
+    min_replicas: int
 
 
 def defaults_to_one(ref: Ref) -> bool:
     return ref.kind in _SCALED_KINDS and not ref.is_custom
 
 
-def _aims_at(scaler: Json, ref: Ref) -> bool:
-    aim = dig(scaler, "spec", "scaleTargetRef") or {}
-    return (aim.get("kind") or "Deployment", aim.get("name")) == (ref.kind, ref.name)
+def _targets(scaler: Json, ref: Ref) -> bool:
+    target = dig(scaler, "spec", "scaleTargetRef") or {}
+    return (target.get("kind") or "Deployment", target.get("name")) == (ref.kind, ref.name)
 
 
 def _keda_goes_to_zero(scaled: Json) -> bool:
@@ -41,13 +41,13 @@ def _keda_goes_to_zero(scaled: Json) -> bool:
     return not spec.get("minReplicaCount") or spec.get("idleReplicaCount") == 0 or paused_at == "0"
 
 
-async def autoscaling(around: Surroundings, workload: Json) -> Autoscaling:
+async def autoscaling(lists: ListCache, workload: Json) -> Autoscaling:
     ref = Ref.of(workload)
 
-    async def aiming(kind: str) -> list[Json]:
-        return [each for each in await around.all(kind, ref.namespace) if _aims_at(each, ref)]
+    async def scalers_of(kind: str) -> list[Json]:
+        return [each for each in await lists.all(kind, ref.namespace) if _targets(each, ref)]
 
-    horizontal, keda = await aiming("HorizontalPodAutoscaler"), await aiming("ScaledObject")
+    horizontal, keda = await scalers_of("HorizontalPodAutoscaler"), await scalers_of("ScaledObject")
     minimums = [each["spec"].get("minReplicas", 1) for each in horizontal]
     made_by_keda = any(controller_of(each).get("kind") == "ScaledObject" for each in horizontal)
     idled = any(dig(workload, "metadata", "annotations", key) for key in _IDLED)
@@ -56,6 +56,6 @@ async def autoscaling(around: Surroundings, workload: Json) -> Autoscaling:
         goes_to_zero=idled
         or 0 in minimums
         or (any(map(_keda_goes_to_zero, keda)) if keda else made_by_keda),
-        uncertain=not await around.may_list("ScaledObject", ref.namespace),
-        fewest=max([1, *minimums]),
+        uncertain=not await lists.may_list("ScaledObject", ref.namespace),
+        min_replicas=max([1, *minimums]),
     )

@@ -15,7 +15,7 @@ class Scope:
         return "*" in self.names or namespace in self.names
 
     def chosen(self, asked: str | None = None) -> list[str]:
-        """The namespaces to list in, where an empty name lists them all."""
+        """Return the namespaces to list in. An empty name means all of them."""
         if asked is None:
             return [""] if "*" in self.names else list(self.names)
         if asked not in self:

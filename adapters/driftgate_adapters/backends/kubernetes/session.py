@@ -7,15 +7,15 @@ from dataclasses import replace
 from driftgate_adapters.backends._shared.locations import tied_to_place
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import (
+    blast_radius,
     fields,
     lookup,
     plans,
-    reach,
     restore,
     rollout,
     secrets,
 )
-from driftgate_adapters.backends.kubernetes.actions import PodActions, cannot
+from driftgate_adapters.backends.kubernetes.actions import PodActions, nothing_to_fix
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import ENVELOPES
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
@@ -28,13 +28,13 @@ from driftgate_adapters.backends.kubernetes.compare import (
 )
 from driftgate_adapters.backends.kubernetes.drift import DriftClassifier
 from driftgate_adapters.backends.kubernetes.health import HealthReader
+from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.lookup import Presence
 from driftgate_adapters.backends.kubernetes.nodes import NodeActions
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
-from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -56,26 +56,26 @@ class ClusterSession:
     ) -> None:
         self.cluster, self.settings = cluster, settings
         self._provisions, self.digest = provisions, provisions.digest
-        self.hands = (*fields.HANDS, *self.deployers, *settings.hand_managers)
-        self.scope = Scope(tuple(dict.fromkeys([cluster.home, *settings.namespaces])))
-        self._start_afresh()
+        self.manual_managers = (*fields.MANUAL_MANAGERS, *self.deployers, *settings.hand_managers)
+        self.scope = Scope(tuple(dict.fromkeys([cluster.default_namespace, *settings.namespaces])))
+        self._reset()
 
-    def _start_afresh(self, drifted: Collection[Change] = ()) -> None:
+    def _reset(self, drifted: Collection[Change] = ()) -> None:
         self.cluster.forget_kinds()
-        self.around = Surroundings(self.cluster)
+        self.lists = ListCache(self.cluster)
         reported = {
             change.address: [diff.path for diff in change.diffs if diff.before is not None]
             for change in drifted
         }
-        self._judge = DriftClassifier(
+        self._classifier = DriftClassifier(
             self.cluster,
-            self.around,
+            self.lists,
             self.settings,
-            self.hands,
+            self.manual_managers,
             self._provisions.security,
             reported,
         )
-        self.comparer = Comparer(self.cluster, self._judge.wanted)
+        self.comparer = Comparer(self.cluster, self._classifier.wanted)
 
     def session(self) -> Session:
         return Session(self.plan, plan_order=self.plan_order, locate=self.cluster.identity)
@@ -84,51 +84,56 @@ class ClusterSession:
         raise NotImplementedError
 
     def address(self, ref: Ref) -> str:
-        return ref.address(self.cluster.home)
+        return ref.address(self.cluster.default_namespace)
 
     def deployer(self, live: Sequence[Json]) -> str | None:
         return deployer_of(live)
 
     def version(self) -> object:
-        """What else a digest covers."""
+        """Return any other value that the plan's digest must cover."""
         return None
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         earlier = [finding.subject for finding in await self._provisions.memory.open_findings()]
         drifted = [subject for subject in earlier if isinstance(subject, Change)]
-        self._start_afresh(drifted)
-        result = await self.look(only, drifted, [it for it in earlier if isinstance(it, Symptom)])
+        self._reset(drifted)
+        result = await self.scan(
+            only, drifted, [subject for subject in earlier if isinstance(subject, Symptom)]
+        )
         memory = self._provisions.memory
-        survey = await tied_to_place(result.survey, memory, lambda _: self.cluster.place)
+        survey = await tied_to_place(result.survey, memory, lambda _: self.cluster.location)
         return replace(result, survey=survey)
 
-    async def look(
-        self, only: Sequence[str], drifted: Sequence[Change], unwell: Sequence[Symptom]
+    async def scan(
+        self, only: Sequence[str], drifted: Sequence[Change], open_symptoms: Sequence[Symptom]
     ) -> PlanResult:
-        """`drifted` and `unwell` are what earlier looks saw wrong."""
-        declared = await self.comparer.placed(await self.declared())
+        """Compare the objects and read their health.
+
+        `drifted` and `open_symptoms` are what earlier scans found.
+        """
+        declared = await self.comparer.resolve(await self.declared())
         found = await self.comparer.compare(declared)
-        failures = [Gap.failure(self.address(ref), why) for ref, why in found.missed.items()]
+        failures = [Gap.failure(self.address(ref), why) for ref, why in found.errors.items()]
         if failures and not found.seen:
-            reasons = set(found.missed.values())
-            for_all = failures[1:] and len(reasons) == 1
+            reasons = set(found.errors.values())
+            for_all = len(failures) > 1 and len(reasons) == 1
             raise BackendError("\n".join(reasons if for_all else (gap.text for gap in failures)))
-        asked = [it for it in found.writes if not only or self.address(it.ref) in only]
+        asked = [write for write in found.writes if not only or self.address(write.ref) in only]
         writes = [
             write
             for write in found.writes
             if write in asked
             or (
                 write.action is Action.CREATE
-                and any(needs(it.ref, write.wanted or {}) for it in asked)
+                and any(needs(other.ref, write.wanted or {}) for other in asked)
             )
         ]
         for write in writes:
             write.cause = Cause.OUTSIDE if self.already_deployed else write.cause
         deployer, draft = self.deployer(list(found.live.values())), Draft(writes, restorable=True)
-        prepared = await self._review(draft, deployer, only=tuple(only)) if writes else None
-        health = await self.health(declared, unwell)
-        gone, undeclared = await self._revisit(drifted, found)
+        prepared = await self._prepare(draft, deployer, only=tuple(only)) if writes else None
+        health = await self.health(declared, open_symptoms)
+        gone, undeclared = await self._check_uncompared(drifted, found)
         left_out = [self.address(write.ref) for write in found.writes if write not in writes]
         survey = replace(
             health,
@@ -138,28 +143,35 @@ class ClusterSession:
                 *failures,
                 *undeclared,
                 *(Gap(f"{address}, which wasn't asked for", address) for address in left_out),
-                *(Gap(self.cluster.redactor.text(text)) for text in self._passed_over(found)),
+                *(Gap(self.cluster.redactor.text(text)) for text in self._gap_texts(found)),
                 *health.gaps,
             ),
             complete=True,
         )
         return PlanResult(survey, prepared)
 
-    def _passed_over(self, found: Comparison) -> list[str]:
+    def _gap_texts(self, found: Comparison) -> list[str]:
         outdated = [
             f"{count(pods, 'pod')} of {self.address(ref)}, kept on an earlier template"
             for ref, item in found.live.items()
             if (pods := rollout.outdated_pods(item))
         ]
-        return [*sorted(outdated), *self._judge.doubts.sentences(), *sorted(found.skipped)]
+        return [
+            *sorted(outdated),
+            *self._classifier.uncertain_fields.sentences(),
+            *sorted(found.skipped),
+        ]
 
-    async def _revisit(
+    async def _check_uncompared(
         self, drifted: Sequence[Change], found: Comparison
     ) -> tuple[list[str], list[Gap]]:
-        """Of the findings that weren't compared: those whose object is gone, and the rest."""
-        handled = set(map(self.address, (*found.seen, *found.missed)))
+        """Check the findings that weren't compared.
+
+        Return the addresses whose object is gone, and gaps for the rest.
+        """
+        handled = set(map(self.address, (*found.seen, *found.errors)))
         gone, gaps = list[str](), list[Gap]()
-        # A look that compared nothing must stay one that covered nothing.
+        # A scan that compared nothing must not count as having covered anything.
         for change in drifted if found.seen else ():
             if change.address in handled or change.action is Action.CREATE:
                 continue
@@ -173,25 +185,23 @@ class ClusterSession:
         return gone, gaps
 
     async def health(self, declared: Declared, earlier: Sequence[Symptom]) -> Survey:
-        """A look that compares nothing."""
-        reader = HealthReader(
-            self.cluster, self.around, self.settings, self.scope, declared.objects
-        )
+        """Return a survey of health only, which compares nothing."""
+        reader = HealthReader(self.cluster, self.lists, self.settings, self.scope, declared.objects)
         health = await reader.read(earlier)
         return Survey(
             plan=None,
             seen=frozenset(),
             gaps=tuple(health.gaps),
             symptoms=tuple(
-                replace(symptom, offer=self._within_reach(ref, symptom.offer))
+                replace(symptom, offer=self._offer_in_scope(ref, symptom.offer))
                 if ref.namespace
                 else symptom
-                for ref, symptom in health.unwell
+                for ref, symptom in health.symptoms_found
             ),
             health_seen=frozenset(health.seen),
         )
 
-    def _within_reach(self, ref: Ref, offer: Order | None) -> Order | None:
+    def _offer_in_scope(self, ref: Ref, offer: Order | None) -> Order | None:
         if offer is None or ref.namespace not in self.scope:
             return None
         alone = self.scope.names == (ref.namespace,)
@@ -200,8 +210,11 @@ class ClusterSession:
         )
 
     async def learn_secrets(self) -> Declared:
-        """For a look that compares nothing but may meet a copy of one. Returns the declared."""
-        declared = await self.comparer.placed(await self.declared())
+        """Teach the redactor the declared and live Secrets, and return the declared objects.
+
+        This is for work that compares nothing, but may meet a copy of a secret.
+        """
+        declared = await self.comparer.resolve(await self.declared())
         for ref in (each for each in declared.objects if each.kind == "Secret"):
             with suppress(Denied):
                 secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
@@ -210,9 +223,9 @@ class ClusterSession:
     async def draft_for(self, order: Order) -> Draft:
         if order.action == restore.ACTION:
             return await restore.draft(order, self.cluster, self.comparer, self.digest)
-        pods = PodActions(self.cluster, self.around, self.comparer, self.scope)
+        pods = PodActions(self.cluster, self.lists, self.comparer, self.scope)
         nodes = NodeActions(self.cluster, self.comparer, self.scope, self.settings)
-        drafting = {
+        planners = {
             "clear-evicted": pods.clear_evicted,
             "clear-completed": pods.clear_completed,
             "restart": pods.restart,
@@ -223,12 +236,12 @@ class ClusterSession:
             "drain": nodes.drain,
             "delete-node": nodes.delete_node,
         }
-        if order.action not in drafting:
+        if order.action not in planners:
             raise BackendError(f"This kind of target can't {order.action}.")
-        return await drafting[order.action](order.args)
+        return await planners[order.action](order.args)
 
     async def plan_order(self, order: Order) -> Prepared | None:
-        self._start_afresh()
+        self._reset()
         declared: dict[Ref, Json] = {}
         # A manifest that can't be read mustn't stand in the way of a restart.
         with suppress(BackendError):
@@ -236,9 +249,9 @@ class ClusterSession:
         draft = await self.draft_for(order)
         for write in draft.writes:
             if order.action == restore.ACTION and write.ref not in declared:
-                self.scope.chosen(write.ref.namespace or self.cluster.home)
+                self.scope.chosen(write.ref.namespace or self.cluster.default_namespace)
             if order.action in ENVELOPES and plans.loses_volumes(write):
-                raise cannot(
+                raise nothing_to_fix(
                     f"That deletes volumes of {self.address(write.ref)}, so do it by hand."
                 )
         # The deployer's next apply would drop what it doesn't declare, and so undo or repeat this.
@@ -250,66 +263,67 @@ class ClusterSession:
         )
         live = [write.live for write in draft.writes if write.live]
         deployer = None if undeclared else self.deployer(live)
-        return await self._review(draft, deployer, order) if draft.writes else None
+        return await self._prepare(draft, deployer, order) if draft.writes else None
 
-    async def _review(
+    async def _prepare(
         self,
         draft: Draft,
         deployer: str | None,
         order: Order | None = None,
         only: tuple[str, ...] = (),
     ) -> Prepared:
-        writes, redactor, home = draft.writes, self.cluster.redactor, self.cluster.home
-        touched = await reach.explore(writes, self.around, home)
-        envelope = ENVELOPES.get(order.action if order else "") or plans.envelope_of(
-            writes, touched
+        writes, redactor, default_namespace = (
+            draft.writes,
+            self.cluster.redactor,
+            self.cluster.default_namespace,
         )
-        way_back = list(draft.way_back)
-        restorable = draft.restorable and any(restore.can_undo(it, redactor) for it in writes)
+        radius = await blast_radius.explore(writes, self.lists, default_namespace)
+        envelope = ENVELOPES.get(order.action if order else "") or plans.envelope_of(writes, radius)
+        revert_notes = list(draft.revert_notes)
+        restorable = draft.restorable and any(restore.can_undo(write, redactor) for write in writes)
         if restorable and not order:
-            created = any(it.action is Action.CREATE for it in writes)
-            way_back.append(
-                "A revert puts back what this overwrites"
-                + ", and deletes what it creates" * created
-                + "."
-            )
+            created = any(write.action is Action.CREATE for write in writes)
+            also = ", and deletes what it creates" if created else ""
+            revert_notes.append(f"A revert puts back what this overwrites{also}.")
         if draft.restorable:
-            way_back += plans.limits_of_revert(writes, redactor, home)
+            revert_notes += plans.limits_of_revert(writes, redactor, default_namespace)
+        if not revert_notes and not restorable:
+            revert_notes.append("Delete by hand whatever this creates.")
         for write in filter(plans.loses_volumes, writes):
             write.notes.append("the volumes of the pods that go are DELETED")
-        safe = [self.address(it.ref) for it in writes if not plans.loses_data(it)]
+        safe = [self.address(write.ref) for write in writes if not plans.loses_data(write)]
         identity = await self.cluster.identity()
         facts = [
             order and order.action,
             envelope.for_digest(),
-            touched.dependents,
+            radius.dependents,
             draft.caution,
             draft.unchecked,
         ]
         plan = Plan(
             changes=tuple(
-                plans.change_of(it, self.address(it.ref), redactor, self._provisions)
-                for it in writes
+                plans.change_of(write, self.address(write.ref), redactor, self._provisions)
+                for write in writes
             ),
             envelope=envelope,
             digest=self.digest(identity, self.version(), plans.digest_of(writes), facts),
             tool=self.tool,
             source=self.source,
-            revert=tuple(way_back or ["Delete by hand whatever this creates."] * (not restorable)),
-            dependents=touched.dependents,
-            unchecked=(*draft.unchecked, *plans.jobs_started(writes, home)),
+            revert=tuple(revert_notes),
+            dependents=radius.dependents,
+            unchecked=(*draft.unchecked, *plans.jobs_started(writes, default_namespace)),
             safe=tuple(safe) if len(safe) < len(writes) and not order else (),
-            reach=" ".join(filter(None, [draft.remark, touched.sentence, self._which_cluster()])),
-            tree=tuple(map(redactor.text, touched.tree)),
+            reach=" ".join(filter(None, [draft.remark, radius.sentence, self._which_cluster()])),
+            tree=tuple(map(redactor.text, radius.tree)),
             only=only,
             order=order,
-            subject=draft.subject or (writes[0].ref.name if order and not writes[1:] else ""),
+            subject=draft.subject or (writes[0].ref.name if order and len(writes) == 1 else ""),
             caution=draft.caution,
             revertible=restorable or draft.inverse is not None,
         )
-        patience = self.settings.rollout_timeout
+        timeout = self.settings.rollout_timeout
         return self.prepared(
-            plan, Applier(self.cluster, identity, draft, deployer, patience, self.digest)
+            plan, Applier(self.cluster, identity, draft, deployer, timeout, self.digest)
         )
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
@@ -322,13 +336,17 @@ class ClusterSession:
         )
 
     def _which_cluster(self) -> str:
-        """Where the target doesn't say, the card must."""
+        """Return a sentence that names the cluster for the card, if the target doesn't name one."""
         settings, context = self.settings, self.cluster.context
         chosen = settings.context or settings.kubeconfig or not context
         return "" if chosen else f"The cluster is the current context, {context}."
 
 
 def _ignore_rule(changes: Sequence[Change]) -> str:
-    rules = [f"'{it.address} {diff.path.partition(' ')[0]}'" for it in changes for diff in it.diffs]
+    rules = [
+        f"'{change.address} {diff.path.partition(' ')[0]}'"
+        for change in changes
+        for diff in change.diffs
+    ]
     listed = ", ".join(dict.fromkeys(rules[:5]))
     return f"If something else owns these, add this to the target:\nignore = [{listed}]"

@@ -19,13 +19,21 @@ def _namespace(value: str) -> str:
     return value
 
 
+def _node_patterns(value: object) -> object:
+    if isinstance(value, bool):
+        return ["*"] if value else []
+    return value
+
+
 Namespace = Annotated[str, AnyCase, AfterValidator(_namespace)]
 Names = Annotated[tuple[Text, ...], OneOrMore]
-_Reached = Annotated[str, AnyCase, AfterValidator(lambda it: it if it == "*" else _namespace(it))]
+_NamespaceOrAll = Annotated[
+    str, AnyCase, AfterValidator(lambda value: value if value == "*" else _namespace(value))
+]
 _Nodes = Annotated[
     Names,
     BeforeValidator(
-        lambda it: ["*"] * it if isinstance(it, bool) else it,
+        _node_patterns,
         json_schema_input_type=StrictBool | str | list[str],
     ),
 ]
@@ -43,7 +51,7 @@ class ClusterSettings(TargetSettings):
 class DeployedSettings(ClusterSettings):
     """For the kinds that driftgate compares with the cluster itself."""
 
-    namespaces: Annotated[tuple[_Reached, ...], OneOrMore] = ()
+    namespaces: Annotated[tuple[_NamespaceOrAll, ...], OneOrMore] = ()
     nodes: _Nodes = ()
     hand_managers: Names = ()
     controllers: Names = ()

@@ -1,4 +1,4 @@
-"""Pods, rollouts and nodes that are unwell: one symptom for each workload or node."""
+"""Finding unhealthy pods, rollouts and nodes: one symptom for each workload or node."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -10,8 +10,8 @@ from driftgate_adapters.backends.kubernetes.objects import (
     Ref,
     condition,
     dig,
-    moment,
     name_of,
+    parse_time,
     workload_of,
 )
 from driftgate_core.model.catalog import Order
@@ -30,11 +30,11 @@ _WAITING = {
     **dict.fromkeys(("CreateContainerConfigError", "CreateContainerError"), CONFIG),
     "CrashLoopBackOff": CRASH,
 }
-# A container that has come back is still worth a word for this long after it ran out of memory.
+# A container that ran out of memory is still reported for this long, even if it runs again.
 _RECENT = timedelta(hours=1)
 # Between its tries, a crashing container isn't marked as waiting.
 _MANY_RESTARTS = 3
-_MOST_EVIDENCE = 10
+_MAX_EVIDENCE = 10
 
 
 def is_evicted(pod: Json) -> bool:
@@ -43,29 +43,39 @@ def is_evicted(pod: Json) -> bool:
     )
 
 
-def troubles(pod: Json) -> Iterator[tuple[str, str]]:
-    """Each thing that is wrong with a pod, and the evidence."""
+def pod_problems(pod: Json) -> Iterator[tuple[str, str]]:
+    """Yield each problem of a pod, with its evidence."""
     status, name = pod.get("status") or {}, name_of(pod)
     if dig(pod, "metadata", "deletionTimestamp") or status.get("phase") == "Succeeded":
         return
     if is_evicted(pod):
         yield EVICTED, f"{name}: {status.get('message') or 'evicted'}"
         return
-    for each in [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]:
-        waiting, ended = dig(each, "state", "waiting") or {}, dig(each, "state", "terminated")
-        last, restarts = (
-            ended or dig(each, "lastState", "terminated") or {},
-            each.get("restartCount", 0),
+    for container in [
+        *status.get("initContainerStatuses", ()),
+        *status.get("containerStatuses", ()),
+    ]:
+        waiting, terminated = (
+            dig(container, "state", "waiting") or {},
+            dig(container, "state", "terminated"),
         )
-        if ended and not ended.get("exitCode"):
+        last, restarts = (
+            terminated or dig(container, "lastState", "terminated") or {},
+            container.get("restartCount", 0),
+        )
+        if terminated and not terminated.get("exitCode"):
             continue
-        kind, where = _WAITING.get(waiting.get("reason", "")), f"{name} [{each['name']}]"
-        lately = datetime.now(UTC) - (moment(last.get("finishedAt")) or datetime.now(UTC)) < _RECENT
+        kind, where = _WAITING.get(waiting.get("reason", "")), f"{name} [{container['name']}]"
+        lately = (
+            datetime.now(UTC) - (parse_time(last.get("finishedAt")) or datetime.now(UTC)) < _RECENT
+        )
         if kind in (PULL, CONFIG):
-            yield kind, f"{where}: {waiting.get('message') or each.get('image')}"
+            yield kind, f"{where}: {waiting.get('message') or container.get('image')}"
         elif last.get("reason") == "OOMKilled" and (lately or kind):
             yield OOM, f"{where}: OOMKilled, {count(restarts, 'restart')}"
-        elif kind or (lately and last and restarts >= _MANY_RESTARTS and not each.get("ready")):
+        elif kind or (
+            lately and last and restarts >= _MANY_RESTARTS and not container.get("ready")
+        ):
             code = f"exit code {last['exitCode']}, " if "exitCode" in last else ""
             yield CRASH, f"{where}: {code}{count(restarts, 'restart')}"
 
@@ -89,49 +99,54 @@ def _offer(ref: Ref, kinds: set[str], workload: Json | None) -> Order | None:
 def of_workloads(
     pods: Iterable[Json],
     workloads: Iterable[Json],
-    ours: Callable[[Ref], bool],
-    home: str,
+    is_watched: Callable[[Ref], bool],
+    default_namespace: str,
     redactor: Redactor,
 ) -> Iterator[tuple[Ref, Symptom]]:
     by_ref = {Ref.of(each): each for each in workloads}
     found: defaultdict[Ref, list[tuple[str, str]]] = defaultdict(list)
     for pod in pods:
-        for trouble in troubles(pod):
-            found[workload_of(pod)].append(trouble)
+        for problem in pod_problems(pod):
+            found[workload_of(pod)].append(problem)
     for ref, item in by_ref.items():
         if why := rollout.stuck(item):
             found[ref].append((STUCK, why))
-    for ref, seen in sorted(found.items(), key=lambda it: it[0].address(home)):
-        if ours(ref):
-            seen.sort(key=lambda it: (_WORST_FIRST.index(it[0]), it[1]))
+    for ref, seen in sorted(found.items(), key=lambda pair: pair[0].address(default_namespace)):
+        if is_watched(ref):
+            seen.sort(key=lambda problem: (_WORST_FIRST.index(problem[0]), problem[1]))
             kinds = dict.fromkeys(kind for kind, _ in seen)
-            evidence = _evidence((said for _, said in seen), redactor)
+            evidence = _evidence((message for _, message in seen), redactor)
             labels = {
                 "workload": f"{ref.kind.lower()}/{ref.name}",
                 "name": ref.name,
                 "namespace": ref.namespace,
             }
             offer = _offer(ref, set(kinds), by_ref.get(ref))
-            yield ref, Symptom(ref.address(home), ", ".join(kinds), evidence, offer, labels=labels)
+            yield (
+                ref,
+                Symptom(
+                    ref.address(default_namespace), ", ".join(kinds), evidence, offer, labels=labels
+                ),
+            )
 
 
 def of_node(node: Json, redactor: Redactor) -> Iterator[Symptom]:
     ready = condition(node, "Ready")
     if ready and ready.get("status") != "True":
-        since = moment(ready.get("lastTransitionTime"))
-        said = [f"{ready.get('reason')}: {ready.get('message')}"]
-        said += [f"since {since:%-d %b %H:%M} UTC"] if since else []
+        since = parse_time(ready.get("lastTransitionTime"))
+        details = [f"{ready.get('reason')}: {ready.get('message')}"]
+        details += [f"since {since:%-d %b %H:%M} UTC"] if since else []
         offer = (
             None if dig(node, "spec", "unschedulable") else Order("cordon", {"node": name_of(node)})
         )
         yield Symptom(
             Ref.of(node).address(""),
             "node not ready",
-            _evidence(said, redactor),
+            _evidence(details, redactor),
             offer,
             labels={"node": name_of(node)},
         )
 
 
 def _evidence(lines: Iterable[str], redactor: Redactor) -> tuple[str, ...]:
-    return tuple(clip(one_line(redactor.text(it)), 400) for it in lines)[:_MOST_EVIDENCE]
+    return tuple(clip(one_line(redactor.text(line)), 400) for line in lines)[:_MAX_EVIDENCE]

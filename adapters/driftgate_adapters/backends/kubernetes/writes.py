@@ -1,11 +1,11 @@
-"""One change to one object, and making it only if the object is still as it was seen."""
+"""One change to one object, applied only if the object is still as it was planned."""
 
 import asyncio
 from dataclasses import dataclass, field
 from datetime import timedelta
 
 from driftgate_adapters.backends._shared.polling import until
-from driftgate_adapters.backends.kubernetes import edits, fields, filled
+from driftgate_adapters.backends.kubernetes import controller_fields, edits, fields
 from driftgate_adapters.backends.kubernetes.cluster import MANAGER, Cluster, Denied
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, content, dig
@@ -14,7 +14,7 @@ from driftgate_core.model.plan import Action, Cause
 
 EVICT = "evict"
 _TRIES = 5
-_MOVED = "It was changed after it was checked, so it has been left alone."
+_CHANGED_SINCE_PLAN = "It was changed after it was checked, so it has been left alone."
 
 
 @dataclass
@@ -39,7 +39,10 @@ class Write:
         return dig(self.live, "metadata", "uid") or None
 
     def not_in_effect(self, now: Json) -> list[Edit]:
-        """Its edits that the object doesn't show. A value that the server picks need only move."""
+        """Return the edits that the object doesn't show.
+
+        A value that the server picks only has to have changed.
+        """
         moved = [edit.path for edit in edits.between(self.live or {}, now)]
 
         def is_shown(edit: Edit) -> bool:
@@ -47,14 +50,18 @@ class Write:
                 return bool(edits.value_at(now, edit.path) == edit.after)
             return edit.path in moved
 
-        own = (edit for edit in self.edits if not filled.is_left_open(self.wanted or now, edit))
+        own = (
+            edit
+            for edit in self.edits
+            if not controller_fields.is_placeholder(self.wanted or now, edit)
+        )
         return [edit for edit in own if not is_shown(edit)]
 
 
 def patch_for(live: Json, wanted: Json) -> Json:
     patch = edits.merge_patch(content(live), content(wanted))
     for key in ("labels", "annotations"):
-        # Removing the last of them mustn't take the server's own notes along.
+        # Removing the last of them mustn't take the server's own annotations along.
         if key in patch.get("metadata", {}) and patch["metadata"][key] is None:
             patch["metadata"][key] = dict.fromkeys(content(live)["metadata"][key])
     return patch
@@ -66,32 +73,35 @@ async def still_there(cluster: Cluster, write: Write) -> str | None:
 
 
 class Writer:
-    def __init__(self, cluster: Cluster, patience: timedelta) -> None:
-        self._cluster, self._patience = cluster, patience
+    def __init__(self, cluster: Cluster, timeout: timedelta) -> None:
+        self._cluster, self._timeout = cluster, timeout
 
-    async def make(self, write: Write, deployer: str | None) -> Json | None:
-        """Returns the object as it was left."""
+    async def apply(self, write: Write, deployer: str | None) -> Json | None:
+        """Apply the write. Return the resulting object, or None after a delete."""
         if write.action.destroys:
             await self._delete(write)
         if write.wanted is None:
             return None
         if write.action is Action.UPDATE:
-            made = await self._patch(write, write.wanted)
+            result = await self._patch(write, write.wanted)
         else:
-            made = await self._create(write, write.wanted)
+            result = await self._create(write, write.wanted)
         if deployer:
-            await self._hand_back(made, deployer, write.keeps_replicas)
-        return made
+            await self._return_ownership(result, deployer, write.keeps_replicas)
+        return result
 
     async def _unchanged(self, write: Write) -> Json:
-        """The object again. Its version also moves with its status, which is no reason to stop."""
+        """Fetch the object again, and fail if it has changed.
+
+        Its version also changes with its status, which is no reason to stop.
+        """
         now = await self._cluster.get(write.ref)
         if (
             not now
             or dig(now, "metadata", "uid") != write.uid
             or edits.between(write.live or {}, now)
         ):
-            raise BackendError(_MOVED)
+            raise BackendError(_CHANGED_SINCE_PLAN)
         return now
 
     async def _patch(self, write: Write, wanted: Json) -> Json:
@@ -99,8 +109,8 @@ class Writer:
         patch = patch_for(live, wanted)
         for _ in range(_TRIES):
             # With these in it, the server refuses the patch if anything came between.
-            exactly = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
-            body = {**patch, "metadata": {**patch.get("metadata", {}), **exactly}}
+            preconditions = {key: live["metadata"][key] for key in ("uid", "resourceVersion")}
+            body = {**patch, "metadata": {**patch.get("metadata", {}), **preconditions}}
             try:
                 return await self._cluster.write("PATCH", write.ref, body)
             except Denied as denied:
@@ -116,11 +126,11 @@ class Writer:
             self._cluster.forget_kinds()
             return f"The cluster doesn't serve {write.ref.kind} yet."
 
-        await until(served, self._patience)
+        await until(served, self._timeout)
         try:
             return await self._cluster.write("POST", write.ref, wanted)
         except Denied as denied:
-            raise BackendError(_MOVED) if denied.status == 409 else denied from None
+            raise BackendError(_CHANGED_SINCE_PLAN) if denied.status == 409 else denied from None
 
     async def _delete(self, write: Write) -> None:
         cluster, path = self._cluster, await self._cluster.path(write.ref)
@@ -152,24 +162,33 @@ class Writer:
                     raise
             return None
 
-        await until(attempt, self._patience)
+        await until(attempt, self._timeout)
         if write.wanted:
-            await until(lambda: still_there(cluster, write), self._patience)
+            await until(lambda: still_there(cluster, write), self._timeout)
 
-    async def _hand_back(self, made: Json, deployer: str, keeps_replicas: bool) -> None:
-        """Fields that stayed ours would make the deployer's next server-side apply conflict."""
-        ref, item = Ref.of(made), made
+    async def _return_ownership(self, result: Json, deployer: str, keeps_replicas: bool) -> None:
+        """Transfer the fields that driftgate wrote to the deployer's field manager.
+
+        Otherwise the deployer's next server-side apply would conflict.
+        """
+        ref, item = Ref.of(result), result
         for attempt in range(_TRIES):
             listed = item["metadata"].get("managedFields") or []
-            mine = [it for it in listed if it["manager"] == MANAGER and "subresource" not in it]
+            mine = [
+                entry
+                for entry in listed
+                if entry["manager"] == MANAGER and "subresource" not in entry
+            ]
             theirs = [
-                it for it in listed if (it["manager"], it["operation"]) == (deployer, "Apply")
+                entry
+                for entry in listed
+                if (entry["manager"], entry["operation"]) == (deployer, "Apply")
             ]
             if not mine:
                 return
             owned = fields.union(each["fieldsV1"] for each in (*mine, *theirs))
             joined = {**mine[0], "manager": deployer, "operation": "Apply", "fieldsV1": owned}
-            others = [it for it in listed if it not in (*mine, *theirs)]
+            others = [entry for entry in listed if entry not in (*mine, *theirs)]
             if keeps_replicas and owned.get("f:spec", {}).pop("f:replicas", None) is not None:
                 others.append({**mine[0], "fieldsV1": {"f:spec": {"f:replicas": {}}}})
             metadata = {
@@ -184,4 +203,6 @@ class Writer:
                     raise
             await asyncio.sleep(0.05 * attempt)
             item = await self._cluster.get(ref) or item
-        raise BackendError(f"It was changed, but its fields couldn't be handed back to {deployer}.")
+        raise BackendError(
+            f"It was changed, but {deployer} couldn't be made the owner of its fields again."
+        )

@@ -1,12 +1,12 @@
-"""What else is in a namespace, listed once for each look."""
+"""Lists of the objects in a namespace, fetched once for each scan or plan."""
 
 import asyncio
 
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
-from driftgate_adapters.backends.kubernetes.objects import ROLLING, Json
+from driftgate_adapters.backends.kubernetes.objects import WORKLOAD_KINDS, Json
 
 _API_VERSIONS = {
-    **dict.fromkeys((*ROLLING, "ReplicaSet", "ControllerRevision"), "apps/v1"),
+    **dict.fromkeys((*WORKLOAD_KINDS, "ReplicaSet", "ControllerRevision"), "apps/v1"),
     "CronJob": "batch/v1",
     "HorizontalPodAutoscaler": "autoscaling/v2",
     "Ingress": "networking.k8s.io/v1",
@@ -15,7 +15,7 @@ _API_VERSIONS = {
 }
 
 
-class Surroundings:
+class ListCache:
     def __init__(self, cluster: Cluster) -> None:
         self._cluster = cluster
         # None for a list that the server refused.
@@ -23,7 +23,7 @@ class Surroundings:
         self._listing = asyncio.Lock()
 
     @property
-    def hidden(self) -> set[str]:
+    def forbidden_kinds(self) -> set[str]:
         """The kinds that the target's account may not list. A card names them."""
         return {kind for (kind, _), found in self._lists.items() if found is None}
 
@@ -45,4 +45,6 @@ class Surroundings:
         return await self._list(kind, namespace) or []
 
     async def workloads(self, namespace: str, *more: str) -> list[Json]:
-        return [item for kind in (*ROLLING, *more) for item in await self.all(kind, namespace)]
+        return [
+            item for kind in (*WORKLOAD_KINDS, *more) for item in await self.all(kind, namespace)
+        ]

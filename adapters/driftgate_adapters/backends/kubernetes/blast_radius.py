@@ -1,20 +1,20 @@
-"""What a set of writes touches besides its own objects, as a small tree."""
+"""The blast radius of a set of writes: what they affect besides their own objects, as a tree."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import (
     Json,
     Ref,
     dig,
+    is_workload,
     name_of,
     pod_template,
-    rolls,
     selects,
     wanted_pods,
 )
-from driftgate_adapters.backends.kubernetes.surroundings import Surroundings
 from driftgate_adapters.backends.kubernetes.writes import EVICT, Write
 from driftgate_core.model.plan import Action
 from driftgate_core.text import count, one_line, some
@@ -32,22 +32,26 @@ _USED_THROUGH = {
 class _Branch:
     ref: Ref
     remark: str = ""
-    below: list["_Branch"] = field(default_factory=list)
+    children: list["_Branch"] = field(default_factory=list)
 
     def walk(self) -> Iterator["_Branch"]:
         yield self
-        for each in self.below:
-            yield from each.walk()
+        for child in self.children:
+            yield from child.walk()
 
-    def lines(self, home: str, first: str = "", rest: str = "") -> Iterator[str]:
-        yield one_line(first + self.ref.address(home) + (f": {self.remark}" if self.remark else ""))
-        for each in self.below:
-            corner, bar = ("└ ", "  ") if each is self.below[-1] else ("├ ", "│ ")
-            yield from each.lines(home, rest + corner, rest + bar)
+    def lines(self, default_namespace: str, first: str = "", rest: str = "") -> Iterator[str]:
+        yield one_line(
+            first
+            + self.ref.address(default_namespace)
+            + (f": {self.remark}" if self.remark else "")
+        )
+        for child in self.children:
+            corner, bar = ("└ ", "  ") if child is self.children[-1] else ("├ ", "│ ")
+            yield from child.lines(default_namespace, rest + corner, rest + bar)
 
 
 @dataclass(frozen=True)
-class Reach:
+class BlastRadius:
     sentence: str
     tree: tuple[str, ...]
     dependents: tuple[str, ...]
@@ -66,70 +70,73 @@ def _named_under(value: Any, keys: Sequence[str], inside: bool = False) -> Itera
 
 
 def _pods_lost(write: Write) -> tuple[int, bool]:
-    """How many of a workload's pods stop, and whether others take their place."""
-    if not write.live or not rolls(write.live):
+    """Return how many of a workload's pods stop, and whether new ones replace them."""
+    if not write.live or not is_workload(write.live):
         return 0, False
     before, after = wanted_pods(write.live), wanted_pods(write.wanted or write.live)
     if write.wanted is None:
         return before, False
     if write.action is Action.REPLACE or any(
-        it.path[:2] == ("spec", "template") for it in write.edits
+        edit.path[:2] == ("spec", "template") for edit in write.edits
     ):
         return before, True
-    return max(0, before - after) * (write.ref.kind != "DaemonSet"), False
+    if write.ref.kind == "DaemonSet":
+        return 0, False
+    return max(0, before - after), False
 
 
 class _Explorer:
-    def __init__(self, around: Surroundings, writes: Sequence[Write]) -> None:
-        self._around = around
-        # What is in front of a workload is drawn once, and at its own root if it has one.
+    def __init__(self, lists: ListCache, writes: Sequence[Write]) -> None:
+        self._lists = lists
+        # A workload's Services and budgets are drawn once, under its own root if it has one.
         self._drawn = {write.ref for write in writes}
 
     async def branch(self, write: Write) -> _Branch:
         ref, item = write.ref, write.live or write.wanted
         if ref.kind in _USED_THROUGH:
-            return _Branch(ref, below=await self._users(ref))
+            return _Branch(ref, children=await self._users(ref))
         if ref.kind == "Service":
-            return _Branch(ref, below=await self._ingresses(ref))
+            return _Branch(ref, children=await self._ingresses(ref))
         if ref.kind == "Pod":
             return _Branch(
                 ref,
-                below=await self._budgets(ref, dig(item, "metadata", "labels"), 1)
+                children=await self._budgets(ref, dig(item, "metadata", "labels"), 1)
                 if write.verb == EVICT
                 else [],
             )
-        if not item or not rolls(item):
+        if not item or not is_workload(item):
             return _Branch(ref)
         lost, replaced = _pods_lost(write)
         strategy = dig(write.wanted, "spec", "strategy", "type")
         at_once = write.action is Action.REPLACE or strategy == "Recreate"
         remark = f"{count(lost, 'pod')} to {'restart' if replaced else 'stop'}" if lost else ""
-        remark += ", all at once" * bool(lost and replaced and at_once)
+        if lost and replaced and at_once:
+            remark += ", all at once"
         # A rolling update takes its pods down a few at a time.
         down = min(lost, 1) if replaced and not at_once else lost
-        return _Branch(ref, remark, await self._in_front(item, down))
+        return _Branch(ref, remark, await self._services_and_budgets(item, down))
 
     async def _users(self, ref: Ref) -> list[_Branch]:
         found = []
-        for item in await self._around.workloads(ref.namespace, "CronJob"):
+        for item in await self._lists.workloads(ref.namespace, "CronJob"):
             if ref.name in _named_under(pod_template(item), _USED_THROUGH[ref.kind]):
                 found.append(branch := _Branch(Ref.of(item)))
-                if rolls(item) and branch.ref not in self._drawn:
+                if is_workload(item) and branch.ref not in self._drawn:
                     self._drawn.add(branch.ref)
                     branch.remark = f"{count(wanted_pods(item), 'pod')}, not restarted"
-                    branch.below = await self._in_front(item, 0)
+                    branch.children = await self._services_and_budgets(item, 0)
         for ingress in (
-            await self._around.all("Ingress", ref.namespace) if ref.kind == "Secret" else ()
+            await self._lists.all("Ingress", ref.namespace) if ref.kind == "Secret" else ()
         ):
-            if any(it.get("secretName") == ref.name for it in dig(ingress, "spec", "tls") or ()):
+            if any(tls.get("secretName") == ref.name for tls in dig(ingress, "spec", "tls") or ()):
                 found.append(_Branch(Ref.of(ingress), "its certificate"))
         return found
 
-    async def _in_front(self, workload: Json, down: int) -> list[_Branch]:
+    async def _services_and_budgets(self, workload: Json, down: int) -> list[_Branch]:
         ref, labels = Ref.of(workload), dig(pod_template(workload), "metadata", "labels")
         found = [
-            _Branch(Ref.of(service), below=await self._ingresses(Ref.of(service)))
-            for service in await self._around.all("Service", ref.namespace)
+            _Branch(Ref.of(service), children=await self._ingresses(Ref.of(service)))
+            for service in await self._lists.all("Service", ref.namespace)
             if (selector := dig(service, "spec", "selector"))
             and selects({"matchLabels": selector}, labels)
         ]
@@ -137,10 +144,11 @@ class _Explorer:
 
     async def _budgets(self, ref: Ref, labels: Json | None, down: int) -> list[_Branch]:
         found = []
-        for budget in await self._around.all("PodDisruptionBudget", ref.namespace):
+        for budget in await self._lists.all("PodDisruptionBudget", ref.namespace):
             if selects(dig(budget, "spec", "selector"), labels):
                 allowed = dig(budget, "status", "disruptionsAllowed") or 0
-                remark = f"{'AT STAKE, ' * (down > allowed)}allows {allowed} down"
+                warning = "AT STAKE, " if down > allowed else ""
+                remark = f"{warning}allows {allowed} down"
                 found.append(
                     _Branch(Ref("policy/v1", "PDB", ref.namespace, name_of(budget)), remark)
                 )
@@ -149,18 +157,23 @@ class _Explorer:
     async def _ingresses(self, service: Ref) -> list[_Branch]:
         return [
             _Branch(
-                Ref.of(it),
+                Ref.of(ingress),
                 some(
-                    [rule["host"] for rule in dig(it, "spec", "rules") or () if "host" in rule], 2
+                    [
+                        rule["host"]
+                        for rule in dig(ingress, "spec", "rules") or ()
+                        if "host" in rule
+                    ],
+                    2,
                 ),
             )
-            for it in await self._around.all("Ingress", service.namespace)
-            if service.name in _named_under(it.get("spec"), ("service",))
+            for ingress in await self._lists.all("Ingress", service.namespace)
+            if service.name in _named_under(ingress.get("spec"), ("service",))
         ]
 
 
-async def explore(writes: Sequence[Write], around: Surroundings, home: str) -> Reach:
-    explorer = _Explorer(around, writes)
+async def explore(writes: Sequence[Write], lists: ListCache, default_namespace: str) -> BlastRadius:
+    explorer = _Explorer(lists, writes)
     roots = [await explorer.branch(write) for write in writes]
     every = [branch for root in roots for branch in root.walk()]
     own = {write.ref for write in writes}
@@ -174,13 +187,19 @@ async def explore(writes: Sequence[Write], around: Surroundings, home: str) -> R
         sentences = sentences or ["No pod restarts."]
     if any("AT STAKE" in branch.remark for branch in every):
         sentences.append("A disruption budget is at stake.")
-    if around.hidden:
+    if lists.forbidden_kinds:
         sentences.append(
-            f"There may be more: driftgate may not list {some(sorted(around.hidden))}."
+            f"There may be more: driftgate may not list {some(sorted(lists.forbidden_kinds))}."
         )
-    return Reach(
+    return BlastRadius(
         sentence=" ".join(sentences),
-        tree=tuple(line for root in roots if root.below for line in root.lines(home)),
-        dependents=tuple(sorted({it.ref.address(home) for it in every if it.ref not in own})),
-        workloads=len({it.ref for it in every if it.ref.group in ("apps", "batch")}),
+        tree=tuple(
+            line for root in roots if root.children for line in root.lines(default_namespace)
+        ),
+        dependents=tuple(
+            sorted(
+                {branch.ref.address(default_namespace) for branch in every if branch.ref not in own}
+            )
+        ),
+        workloads=len({branch.ref for branch in every if branch.ref.group in ("apps", "batch")}),
     )

@@ -7,10 +7,10 @@ from driftgate_adapters.backends.kubernetes import edits
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import Json
 
-_OF_WEBHOOKS: list[tuple[str, ...]] = [("webhooks", "clientConfig", "caBundle")]
+_WEBHOOK_PATHS: list[tuple[str, ...]] = [("webhooks", "clientConfig", "caBundle")]
 _CERTIFICATES: dict[str, list[tuple[str, ...]]] = {
-    "ValidatingWebhookConfiguration": _OF_WEBHOOKS,
-    "MutatingWebhookConfiguration": _OF_WEBHOOKS,
+    "ValidatingWebhookConfiguration": _WEBHOOK_PATHS,
+    "MutatingWebhookConfiguration": _WEBHOOK_PATHS,
     "CustomResourceDefinition": [("spec", "conversion", "webhook", "clientConfig", "caBundle")],
     "APIService": [("spec", "caBundle")],
 }
@@ -32,8 +32,8 @@ def _is_empty_secret_key(declared: Json, edit: Edit) -> bool:
     return in_data and edits.value_at(declared, edit.path) == ""
 
 
-def is_left_open(declared: Json, edit: Edit) -> bool:
-    """Whether the manifest has nothing here, or a placeholder, so that any writer may fill it."""
+def is_placeholder(declared: Json, edit: Edit) -> bool:
+    """Whether the manifest has nothing here, or a placeholder, which any writer may fill in."""
     if _is_ca_bundle(declared, edit):
         return not _is_certificate(edits.value_at(declared, edit.path))
     if declared["kind"] == "ClusterRole" and declared.get("aggregationRule"):
@@ -41,6 +41,6 @@ def is_left_open(declared: Json, edit: Edit) -> bool:
     return _is_empty_secret_key(declared, edit) and edit.keys[-1] in _TLS_KEYS
 
 
-def is_often_filled(declared: Json, edit: Edit) -> bool:
+def is_often_overwritten(declared: Json, edit: Edit) -> bool:
     """Whether it is a declared value that controllers are known to write over."""
     return _is_ca_bundle(declared, edit) or _is_empty_secret_key(declared, edit)
