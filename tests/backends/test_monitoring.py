@@ -151,8 +151,8 @@ async def test_the_webhook_answers_success_only_for_what_it_has_stored(make_worl
     world, good = await alerting(make_world), json.dumps({"alerts": [alert()]})
     bad = ["", "[]", "{}", '{"alerts": {}}', "[" * 10**5, b"\xff", good.replace("firing", "odd")]
     bad += [
-        json.dumps({"alerts": [alert(), it]})
-        for it in (1, {}, {"labels": {"a": []}}, alert(began="x"))
+        json.dumps({"alerts": [alert(), item]})
+        for item in (1, {}, {"labels": {"a": []}}, alert(began="x"))
     ]
     async with webhook(world) as post:
         assert [await post(good, it) for it in ("", "right", "Bearer wrong", "Bearer é")] == [

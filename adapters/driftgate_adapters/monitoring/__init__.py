@@ -1,1 +1,1 @@
-"""Alerts and checks: what the team's monitoring says, and what driftgate sees for itself."""
+"""Alerts from the team's monitoring, and the health checks that driftgate runs itself."""

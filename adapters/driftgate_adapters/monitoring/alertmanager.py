@@ -18,14 +18,17 @@ class Status(BaseModel):
 
 @dataclass(frozen=True)
 class Alertmanager:
-    """It keeps alerts in memory only, and drops one that isn't sent again before its `endsAt`."""
+    """An Alertmanager's status at the time of a poll.
 
-    # Or why it can't be read.
+    It keeps alerts in memory only, and drops one that isn't sent again before its `endsAt`.
+    """
+
+    # A string says why the status can't be read.
     status: Status | str
     now: datetime
 
-    def doubt(self, listing: Listing) -> str:
-        """Why the alert's absence is no recovery. Empty if it is one."""
+    def why_not_resolved(self, listing: Listing) -> str:
+        """Return why the alert's absence doesn't prove a recovery, or "" if it does."""
         if isinstance(self.status, str):
             return f"Alertmanager no longer lists it, and may have restarted. {self.status}"
         if listing.received_at is None:

@@ -26,8 +26,8 @@ from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
-MOST_LABELS, _LONGEST = 100, 1000
-_MOST_LEFT_OUT = 10**9
+MOST_LABELS, _MAX_LENGTH = 100, 1000
+_MAX_LEFT_OUT = 10**9
 # Grafana gives a reason only where the state isn't what evaluating the rule would have made it.
 _GRAFANA_REASONS = {
     "MissingSeries": "its series has disappeared",
@@ -39,8 +39,10 @@ _GRAFANA_REASONS = {
 }
 
 # Adds an alert's rule to its listing. It is given the labels before they are redacted.
-Tie = Callable[[Listing, Mapping[str, str]], Listing]
-_Words = Annotated[dict[str, str], BeforeValidator(lambda it: {} if it is None else it)]
+AddRule = Callable[[Listing, Mapping[str, str]], Listing]
+_Annotations = Annotated[
+    dict[str, str], BeforeValidator(lambda value: {} if value is None else value)
+]
 
 
 def _or_none(value: Any, parse: ValidatorFunctionWrapHandler) -> datetime | None:
@@ -54,19 +56,19 @@ def _aware(moment: datetime | None) -> datetime | None:
     return moment and moment.replace(tzinfo=moment.tzinfo or UTC)
 
 
-# A time that an alert is still worth having without.
-_Hint = Annotated[datetime | None, WrapValidator(_or_none)]
+# A time that becomes None if it can't be parsed, so that the alert is still accepted.
+_OptionalTime = Annotated[datetime | None, WrapValidator(_or_none)]
 
 
 class Malformed(Exception):
-    """The text says what is wrong, and quotes none of the input."""
+    """The input isn't a valid list of alerts. The message says why, and quotes none of it."""
 
 
-class PastLimit(Malformed):
+class OverLimit(Malformed):
     pass
 
 
-class TooMany(PastLimit):
+class TooMany(OverLimit):
     pass
 
 
@@ -74,14 +76,14 @@ class _Alert(BaseModel):
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     labels: Annotated[dict[str, str], Field(min_length=1, max_length=MOST_LABELS)]
-    annotations: _Words = {}
+    annotations: _Annotations = {}
     # A word in a webhook, and an object in Alertmanager's API. Prometheus says `state`.
     status: str | dict[str, Any] | None = None
     state: str | None = None
     starts_at: datetime | None = Field(None, alias="startsAt")
     active_at: datetime | None = Field(None, alias="activeAt")
-    ends_at: _Hint = Field(None, alias="endsAt")
-    updated_at: _Hint = Field(None, alias="updatedAt")
+    ends_at: _OptionalTime = Field(None, alias="endsAt")
+    updated_at: _OptionalTime = Field(None, alias="updatedAt")
 
 
 _ALERTS = TypeAdapter(Annotated[list[_Alert], Field(max_length=MOST_ALERTS)])
@@ -92,8 +94,8 @@ class Batch:
     firing: list[Symptom] = field(default_factory=list)
     resolved: list[Resolution] = field(default_factory=list)
     # Silenced, inhibited or pending.
-    lingering: list[Symptom] = field(default_factory=list)
-    # By address, for all but the resolved.
+    silenced_or_pending: list[Symptom] = field(default_factory=list)
+    # The listing of each alert that isn't resolved, by address.
     listings: dict[str, Listing] = field(default_factory=dict)
     # For a webhook: which of the sender's groups it is, and how many alerts it left out.
     group: str = ""
@@ -105,12 +107,15 @@ def key_of(value: object) -> str:
 
 
 def _redacted(text: str, redactor: Redactor) -> str:
-    """Only the start of a long text is read. The end of that goes too: it may be half a secret."""
-    read = redactor.replace(text[: 2 * _LONGEST])
-    return read if len(text) <= 2 * _LONGEST else f"{read[:-_LONGEST] or clip(read, 100)}…"
+    """Redact a text, truncating a long one.
+
+    Only its start is read. The end of that is dropped too, since it may be half a secret.
+    """
+    read = redactor.replace(text[: 2 * _MAX_LENGTH])
+    return read if len(text) <= 2 * _MAX_LENGTH else f"{read[:-_MAX_LENGTH] or clip(read, 100)}…"
 
 
-def _gave_up(alert: _Alert, redactor: Redactor) -> str:
+def _grafana_end_reason(alert: _Alert, redactor: Redactor) -> str:
     if not (reason := alert.annotations.get("grafana_state_reason", "").strip()):
         return ""
     meaning = _GRAFANA_REASONS.get(reason, "of something other than recovery")
@@ -121,7 +126,7 @@ def _gave_up(alert: _Alert, redactor: Redactor) -> str:
 def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
         hidden = HIDDEN if is_named_secret(name, text) else _redacted(text, redactor)
-        return clip(one_line(hidden), _LONGEST)
+        return clip(one_line(hidden), _MAX_LENGTH)
 
     labels, hashes = {}, {}
     for real in sorted(alert.labels.items()):
@@ -130,11 +135,11 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
         if (name, value) != real:
             hashes[name] = redactor.stand_in(*real)
     notes = [
-        clip(one_line(" ".join(_redacted(alert.annotations[name], redactor).split())), _LONGEST)
+        clip(one_line(" ".join(_redacted(alert.annotations[name], redactor).split())), _MAX_LENGTH)
         for name in ("summary", "description", "message", "runbook_url")
         if alert.annotations.get(name)
     ]
-    listed = ", ".join(f"{name}={it}" for name, it in labels.items() if name != "alertname")
+    listed = ", ".join(f"{name}={value}" for name, value in labels.items() if name != "alertname")
     return Symptom(
         about=clip(labels.get("alertname") or "(no name)", 100),
         summary=notes[0] if notes else "firing",
@@ -148,33 +153,37 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     )
 
 
-def _batch(alerts: Any, default: Any, redactor: Redactor, tie: Tie | None = None) -> Batch:
+def _batch(alerts: Any, default: Any, redactor: Redactor, add_rule: AddRule | None = None) -> Batch:
     try:
         parsed = _ALERTS.validate_python(alerts)
     except ValidationError as invalid:
         error = invalid.errors()[0]
         if error["type"] == "too_long" and not error["loc"]:
             raise TooMany(f"It has more than {MOST_ALERTS:,} alerts.") from None
-        place = ".".join(map(str, ("alerts", *error["loc"][:2])))
+        location = ".".join(map(str, ("alerts", *error["loc"][:2])))
         if error["type"] == "too_long":
-            raise PastLimit(f"{place}: an alert can have {MOST_LABELS} labels at most.") from None
-        raise Malformed(f"{place}: {error['msg']}.") from None
+            raise OverLimit(
+                f"{location}: an alert can have {MOST_LABELS} labels at most."
+            ) from None
+        raise Malformed(f"{location}: {error['msg']}.") from None
     batch = Batch()
     lists = {
         **dict.fromkeys(("firing", "alerting", "active", "unprocessed"), batch.firing),
-        **dict.fromkeys(("suppressed", "pending"), batch.lingering),
+        **dict.fromkeys(("suppressed", "pending"), batch.silenced_or_pending),
     }
     for number, alert in enumerate(parsed):
         status = alert.status.get("state") if isinstance(alert.status, dict) else alert.status
         status, symptom = str(status or alert.state or default).lower(), _symptom(alert, redactor)
         if status == "resolved":
-            batch.resolved.append(Resolution(symptom, alert.ends_at, _gave_up(alert, redactor)))
+            batch.resolved.append(
+                Resolution(symptom, alert.ends_at, _grafana_end_reason(alert, redactor))
+            )
             continue
         if status not in lists:
             raise Malformed(f"alerts.{number}.status: it should be firing or resolved.")
         lists[status].append(symptom)
         listing = Listing(received_at=alert.updated_at, expires_at=alert.ends_at)
-        batch.listings[symptom.address] = tie(listing, alert.labels) if tie else listing
+        batch.listings[symptom.address] = add_rule(listing, alert.labels) if add_rule else listing
     return batch
 
 
@@ -182,7 +191,7 @@ def _json(raw: bytes) -> Any:
     try:
         return nesting.load_json(raw, "It")
     except nesting.TooDeep as error:
-        raise PastLimit(str(error)) from None
+        raise OverLimit(str(error)) from None
     except ValueError:
         raise Malformed("It isn't JSON.") from None
 
@@ -194,15 +203,19 @@ def from_webhook(raw: bytes, redactor: Redactor) -> Batch:
     batch = _batch(payload["alerts"], payload.get("status"), redactor)
     batch.group = key_of([payload.get(name) for name in ("receiver", "groupKey")])
     if isinstance(left_out := payload.get("truncatedAlerts"), int):
-        batch.left_out = min(max(left_out, 0), _MOST_LEFT_OUT)
+        batch.left_out = min(max(left_out, 0), _MAX_LEFT_OUT)
     return batch
 
 
-def from_poll(raw: bytes, alertmanager: bool, redactor: Redactor, tie: Tie | None = None) -> Batch:
+def from_poll(
+    raw: bytes, alertmanager: bool, redactor: Redactor, add_rule: AddRule | None = None
+) -> Batch:
     try:
         listed = _json(raw)
-        return _batch(listed if alertmanager else listed["data"]["alerts"], None, redactor, tie)
-    except PastLimit as error:
+        return _batch(
+            listed if alertmanager else listed["data"]["alerts"], None, redactor, add_rule
+        )
+    except OverLimit as error:
         raise BackendError(f"Its answer is refused. {error}") from None
     except (Malformed, KeyError, TypeError):
         raise BackendError("Its answer isn't a list of alerts. Check the address.") from None
@@ -211,6 +224,6 @@ def from_poll(raw: bytes, alertmanager: bool, redactor: Redactor, tie: Tie | Non
 def from_rules(
     alerts: Iterable[tuple[dict[str, str], datetime | None]], redactor: Redactor
 ) -> list[Symptom]:
-    """From labels and a start that have been parsed already."""
+    """Build symptoms from labels and start times that have already been parsed."""
     parsed = (_Alert.model_construct(labels=labels, activeAt=since) for labels, since in alerts)
     return [_symptom(each, redactor) for each in parsed]

@@ -1,11 +1,11 @@
-"""Making a target's checks."""
+"""Running a target's health checks."""
 
 import asyncio
 import math
 import socket
 import ssl
 import time
-from collections.abc import Mapping
+from collections.abc import Awaitable, Callable, Mapping
 
 import yarl
 
@@ -18,7 +18,7 @@ from driftgate_core.ports.tools import Probe
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, count, one_line, some
 
-_Seen = tuple[Health, str]
+_Result = tuple[Health, str]
 _LARGEST_PAGE = 8 * 2**20
 
 
@@ -47,26 +47,26 @@ class Checker:
         shown = clip(one_line(self._redactor.text(evidence)), 400)
         return Reading(name, health, shown, check.identity())
 
-    async def _once(self, check: CheckSettings) -> _Seen:
-        look = (
-            self._http
-            if check.http
-            else self._promql
-            if check.promql
-            else _dns
-            if check.dns
-            else _connect
-        )
-        # That Prometheus is away says nothing about the service.
-        away = Health.UNKNOWN if check.promql else Health.DOWN
+    async def _once(self, check: CheckSettings) -> _Result:
+        probe: Callable[[CheckSettings], Awaitable[_Result]]
+        if check.http:
+            probe = self._http
+        elif check.promql:
+            probe = self._promql
+        elif check.dns:
+            probe = _dns
+        else:
+            probe = _connect
+        # An unreachable Prometheus says nothing about the service.
+        if_unreachable = Health.UNKNOWN if check.promql else Health.DOWN
         began, limit = time.monotonic(), check.timeout.total_seconds()
         try:
             async with asyncio.timeout(limit):
-                health, evidence = await look(check)
+                health, evidence = await probe(check)
         except TimeoutError:
-            return away, f"no answer in {limit:g}s"
+            return if_unreachable, f"no answer in {limit:g}s"
         except Unreachable as error:
-            return away, str(error)
+            return if_unreachable, str(error)
         except BackendError as error:
             return Health.UNKNOWN, str(error)
         took = time.monotonic() - began
@@ -75,8 +75,8 @@ class Checker:
             return Health.DEGRADED, f"{evidence}, but in {took * 1000:,.0f} ms, over {allowed:,.0f}"
         return health, evidence
 
-    async def _http(self, check: CheckSettings) -> _Seen:
-        """The body is searched and never quoted."""
+    async def _http(self, check: CheckSettings) -> _Result:
+        """Run an HTTP check. The body is searched, but never quoted."""
         follow = check.status not in range(300, 400)
         async with open_client(check, self._variables) as client:
             status, body = await client.request(
@@ -88,7 +88,7 @@ class Checker:
             return Health.DOWN, f"HTTP {status}, but without “{check.body}”"
         return Health.WORKING, f"HTTP {status}"
 
-    async def _promql(self, check: CheckSettings) -> _Seen:
+    async def _promql(self, check: CheckSettings) -> _Result:
         url = yarl.URL(f"{check.prometheus}api/v1/query").with_query(query=str(check.promql))
         async with open_client(check, self._variables) as client:
             status, body = await client.request("GET", str(url))
@@ -98,8 +98,8 @@ class Checker:
                 return Health.UNKNOWN, f"Prometheus said: {answer['error']}"
             result, kind = answer["data"]["result"], answer["data"]["resultType"]
             values = [
-                float(it[1])
-                for it in ([result] if kind == "scalar" else [s["value"] for s in result])
+                float(sample[1])
+                for sample in ([result] if kind == "scalar" else [s["value"] for s in result])
             ]
         except (ValueError, KeyError, TypeError, IndexError):
             return Health.UNKNOWN, f"Prometheus answered HTTP {status}, with no instant vector"
@@ -109,15 +109,15 @@ class Checker:
             (-math.inf if check.min is None else check.min),
             (math.inf if check.max is None else check.max),
         )
-        wrong = [f"{it:g}" for it in values if not low <= it <= high]
+        wrong = [f"{value:g}" for value in values if not low <= value <= high]
         if not wrong:
-            return Health.WORKING, some([f"{it:g}" for it in values], 3)
+            return Health.WORKING, some([f"{value:g}" for value in values], 3)
         health = Health.DOWN if len(wrong) == len(values) else Health.DEGRADED
         share = f"{len(wrong)} of {count(len(values), 'value')}"
         return health, f"{share} outside {low:g} to {high:g}: {some(wrong, 3)}"
 
 
-async def _dns(check: CheckSettings) -> _Seen:
+async def _dns(check: CheckSettings) -> _Result:
     try:
         found = await asyncio.get_running_loop().getaddrinfo(
             check.dns, None, type=socket.SOCK_STREAM
@@ -131,7 +131,7 @@ async def _dns(check: CheckSettings) -> _Seen:
     return Health.WORKING, f"resolves to {some(addresses, 3)}"
 
 
-async def _connect(check: CheckSettings) -> _Seen:
+async def _connect(check: CheckSettings) -> _Result:
     where = yarl.URL(f"https://{check.tcp or check.tls}")
     try:
         _, writer = await asyncio.open_connection(

@@ -1,4 +1,4 @@
-"""Asking a source for its alerts, and for what tells a recovery from a disappearance."""
+"""Polling a source for its alerts, and for evidence that a missing alert has recovered."""
 
 import asyncio
 from collections.abc import Mapping
@@ -66,7 +66,10 @@ async def _alertmanager(server: _Server, clock: Clock) -> Alertmanager:
 
 
 async def _prometheus(server: _Server) -> Prometheus | str:
-    """Or why it can't be read, which doesn't stop the alerts that fire from being shown."""
+    """Read Prometheus's rules and scrapes, or return why they can't be read.
+
+    A failure here doesn't stop firing alerts from being shown.
+    """
     try:
         rules = await server.read(Rules, "api/v1/rules", type="alert")
         runtime = await server.read_if_there(Runtime, "api/v1/status/runtimeinfo")
@@ -82,29 +85,32 @@ async def _prometheus(server: _Server) -> Prometheus | str:
 async def poll(
     source: SourceSettings, variables: Mapping[str, str], redactor: Redactor, clock: Clock
 ) -> Poll:
-    """Silenced alerts are asked for too, since leaving them out would make them look cleared.
+    """Poll one source for its alerts.
 
-    The list is read first, so that a restart just before or after it shows in what follows.
+    Silenced alerts are asked for too, since leaving them out would make them look cleared. The list
+    is read first, so that a restart just before or after it shows in what follows.
     """
     alertmanager, prometheus = None, None
     async with open_client(source, variables) as client:
-        lister = _Server(client, str(source.alertmanager or source.prometheus))
-        raw = await lister.get("api/v2/alerts" if source.alertmanager else "api/v1/alerts")
+        server = _Server(client, str(source.alertmanager or source.prometheus))
+        raw = await server.get("api/v2/alerts" if source.alertmanager else "api/v1/alerts")
         if source.alertmanager:
-            alertmanager = await _alertmanager(lister, clock)
+            alertmanager = await _alertmanager(server, clock)
         if source.prometheus:
             prometheus = await _prometheus(_Server(client, str(source.prometheus)))
-    tie = prometheus.tied if isinstance(prometheus, Prometheus) else None
-    batch = await asyncio.to_thread(from_poll, raw, bool(alertmanager), redactor, tie)
+    add_rule = prometheus.with_rule if isinstance(prometheus, Prometheus) else None
+    batch = await asyncio.to_thread(from_poll, raw, bool(alertmanager), redactor, add_rule)
     if alertmanager and isinstance(prometheus, Prometheus):
-        batch.lingering += from_rules(prometheus.pending, redactor)
+        batch.silenced_or_pending += from_rules(prometheus.pending, redactor)
 
-    def doubt(alert: Symptom, listing: Listing) -> str:
+    def why_not_resolved(alert: Symptom, listing: Listing) -> str:
         # Alertmanager also has alerts from other senders, which no rule here accounts for.
         if alertmanager and not (prometheus and listing.rule):
-            return redactor.text(alertmanager.doubt(listing))
+            return redactor.text(alertmanager.why_not_resolved(listing))
         if isinstance(prometheus, Prometheus):
-            return prometheus.doubt(alert, listing)
+            return prometheus.why_not_resolved(alert, listing)
         return redactor.text(f"it is no longer listed, and Prometheus can't say why. {prometheus}")
 
-    return Poll(batch.firing, batch.lingering, batch.listings, doubt, source.identity())
+    return Poll(
+        batch.firing, batch.silenced_or_pending, batch.listings, why_not_resolved, source.identity()
+    )

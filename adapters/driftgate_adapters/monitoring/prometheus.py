@@ -20,7 +20,7 @@ WARM_UP = timedelta(minutes=5)
 # A rule can go on firing on the last samples of a scrape that has failed, if it reads a range.
 LONG_DOWN = timedelta(minutes=15)
 _HEALTHY = "ok"
-_Labels = Annotated[dict[str, str], BeforeValidator(lambda it: it or {})]
+_Labels = Annotated[dict[str, str], BeforeValidator(lambda value: value or {})]
 
 
 class _Active(BaseModel):
@@ -37,7 +37,7 @@ class _Rule(BaseModel):
     # "ok", "err", or "unknown" from a start or reload until it has been evaluated.
     health: str
     evaluated_at: AwareDatetime = Field(alias="lastEvaluation")
-    alerts: Annotated[list[_Active], BeforeValidator(lambda it: it or [])] = []
+    alerts: Annotated[list[_Active], BeforeValidator(lambda value: value or [])] = []
 
     @cached_property
     def key(self) -> str:
@@ -89,7 +89,7 @@ class Vector(BaseModel):
 
 
 def _scrape(labels: Mapping[str, str]) -> str:
-    """Empty unless the labels name one scrape."""
+    """Return a key for the scrape that the labels name, or "" if they don't name one."""
     names_one = "job" in labels and "instance" in labels
     return key_of([labels["job"], labels["instance"]]) if names_one else ""
 
@@ -105,7 +105,10 @@ def _matches(scrape: Mapping[str, str], labels: Mapping[str, str]) -> bool:
 
 
 class Prometheus:
-    """All but `rules` are None where the server is a ruler that has no such API."""
+    """A Prometheus's rules and failed scrapes at the time of a poll.
+
+    All arguments but `rules` are None if the server is a ruler that lacks those APIs.
+    """
 
     def __init__(
         self, rules: Rules, runtime: Runtime | None, down: Vector | None, long_down: Vector | None
@@ -116,23 +119,33 @@ class Prometheus:
         # The rule of each pending or firing alert, and the names of their labels by alert name.
         self._active: dict[str, _Rule] = {}
         self._label_names: defaultdict[str, set[frozenset[str]]] = defaultdict(set)
-        for rule in (it for group in rules.groups for it in group.rules if it.type == "alerting"):
+        for rule in (
+            candidate
+            for group in rules.groups
+            for candidate in group.rules
+            if candidate.type == "alerting"
+        ):
             self._rules[rule.name].append(rule)
             for alert in rule.alerts:
                 self._active[key_of(alert.labels)] = rule
                 self._label_names[rule.name].add(frozenset(alert.labels))
         self._by_key: defaultdict[str, list[_Rule]] = defaultdict(list)
-        for rule in (it for same_name in self._rules.values() for it in same_name):
+        for rule in (candidate for same_name in self._rules.values() for candidate in same_name):
             self._by_key[rule.key].append(rule)
 
     @property
     def pending(self) -> list[tuple[dict[str, str], datetime | None]]:
         """The labels and start of each alert that Alertmanager hasn't been told of yet."""
-        alerts = (it for rules in self._rules.values() for rule in rules for it in rule.alerts)
+        alerts = (
+            alert for rules in self._rules.values() for rule in rules for alert in rule.alerts
+        )
         return [(each.labels, each.active_at) for each in alerts if each.state == "pending"]
 
-    def tied(self, listing: Listing, labels: Mapping[str, str]) -> Listing:
-        """The listing with its rule. In Alertmanager an alert has the external labels too."""
+    def with_rule(self, listing: Listing, labels: Mapping[str, str]) -> Listing:
+        """Return the listing with its rule added.
+
+        In Alertmanager, an alert has the external labels too.
+        """
         known = self._label_names.get(labels.get("alertname", ""), set())
         for names in sorted(known, key=len, reverse=True):
             key = key_of({name: labels.get(name) for name in names})
@@ -143,8 +156,8 @@ class Prometheus:
                 return replace(listing, rule=rule.key, key=key, scrape=scrape, long_down=long_down)
         return listing
 
-    def doubt(self, alert: Symptom, listing: Listing) -> str:
-        """Why the alert's absence is no recovery. Empty if it is one."""
+    def why_not_resolved(self, alert: Symptom, listing: Listing) -> str:
+        """Return why the alert's absence doesn't prove a recovery, or "" if it does."""
         if (listing.key or alert.key) in self._active:
             return "it is no longer listed, but its rule in Prometheus still has it"
         same_name = self._rules.get(alert.labels.get("alertname", ""))

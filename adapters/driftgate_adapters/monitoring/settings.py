@@ -36,7 +36,10 @@ _KINDS = {
 
 
 def _identity(settings: Connection, *left_out: str) -> str:
-    """Without defaults or credentials. A header can choose a tenant or a site, so it counts."""
+    """Hash the settings, without defaults or credentials.
+
+    A header can choose a tenant or a site, so headers count.
+    """
     unrelated = {"ca_file", "cert_file", "key_file", *left_out}
     facts = comparable(settings.model_dump(exclude=unrelated, exclude_defaults=True))
     return digest_of("", {key: value for key, value in facts.items() if value != {}})[:16]
@@ -73,7 +76,7 @@ class CheckSettings(Connection):
         return self
 
     def identity(self) -> str:
-        """A hash of what it looks at, and what it expects there."""
+        """Return a hash of what the check tests, and what it expects."""
         return _identity(self, "timeout")
 
 
@@ -89,7 +92,7 @@ class SourceSettings(Connection):
         return self
 
     def identity(self) -> str:
-        """A hash of which servers it asks."""
+        """Return a hash of which servers the source polls."""
         return _identity(self, "every")
 
 

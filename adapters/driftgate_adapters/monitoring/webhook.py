@@ -1,4 +1,4 @@
-"""`POST /alerts`."""
+"""The `POST /alerts` endpoint, for webhooks from Alertmanager and Grafana."""
 
 import asyncio
 
