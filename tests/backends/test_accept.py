@@ -174,7 +174,7 @@ async def test_a_pull_request_holds_back_the_fix_until_it_is_merged(on_github, k
 
 
 @pytest.mark.slow
-async def test_each_change_has_its_own_pull_request_and_a_later_edit_is_told(on_github, kube):
+async def test_each_change_has_its_own_pull_request_and_a_later_edit_is_reported(on_github, kube):
     world, hub = on_github
     twin = CONFIG.partition("---")[0].replace("name: settings", "name: twin")
     hub.repository.commit({"k8s/all of it.yaml": f"{twin}---\n{CONFIG}"})

@@ -74,7 +74,7 @@ async def test_a_target_and_a_release_get_the_file_itself(app, tmp_path):
         folder = sat.checkout.folder
         assert (folder / "web/app.bin").read_text() == "the app"
         assert not (folder / "docs/a.bin").exists()
-        with pytest.raises(BackendError, match=r"Git LFS holds app\.bin"):
+        with pytest.raises(BackendError, match=r"app\.bin is stored in Git LFS"):
             await lfs.refuse_edits(sat.checkout.clone.git, folder, [folder / "web/app.bin"])
     assert await release(app, tmp_path) == b"the app"
 
@@ -103,7 +103,9 @@ async def test_a_submodule_gets_its_own(app, origin, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("missing", ["git-lfs", "the content"])
-async def test_a_file_that_cannot_be_had_is_an_error(app, origin, tmp_path, monkeypatch, missing):
+async def test_a_file_that_cannot_be_fetched_is_an_error(
+    app, origin, tmp_path, monkeypatch, missing
+):
     if missing == "git-lfs":
         (tmp_path / "bin").mkdir()
         (tmp_path / "bin/git").symlink_to(shutil.which("git"))

@@ -74,9 +74,9 @@ async def test_only_a_commit_that_changes_the_plan_replaces_it(
     cache = tmp_path / ".driftgate/cache"
     assert len(list(cache.glob("git/*/HEAD"))) == 1 and not list(cache.glob("checkouts/*/*/*"))
     kept = b"".join(
-        it.read_bytes()
-        for it in cache.parent.rglob("*")
-        if it.is_file() and "providers" not in it.parts
+        path.read_bytes()
+        for path in cache.parent.rglob("*")
+        if path.is_file() and "providers" not in path.parts
     )
     assert TOKEN.encode() not in kept and TOKEN not in world.chat.said()
 

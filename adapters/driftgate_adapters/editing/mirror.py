@@ -1,4 +1,4 @@
-"""A copy of someone's working folder that can be edited, made of links to the real files."""
+"""An editable copy of someone's working folder, made of links to the real files."""
 
 import os
 from collections.abc import Collection, Mapping
@@ -11,21 +11,22 @@ def inside(scratch: Path, real: Path) -> Path:
 
 
 def make(scratch: Path, code: Collection[Path], edited: Mapping[Path, str]) -> None:
-    """Each folder from the top down is a real one, so that any `../` in the code still works.
+    """Build the copy in `scratch`, with the edited files written out.
 
-    So are the code's own, since kubectl doesn't follow a link to a folder.
+    Each folder from the top down is a real one, so that any `../` in the code still works. So are
+    the code's own, since kubectl doesn't follow a link to a folder.
     """
-    on_the_way = {parent for path in (*code, *edited) for parent in path.parents}
+    ancestors = {parent for path in (*code, *edited) for parent in path.parents}
 
     def fill(real: Path, within: bool) -> None:
         inside(scratch, real).mkdir(exist_ok=True)
-        entries = {it for it in (*on_the_way, *code) if it.parent == real and it != real}
+        entries = {path for path in (*ancestors, *code) if path.parent == real and path != real}
         with suppress(PermissionError):
             entries.update(real.iterdir())
         for entry in entries - edited.keys():
-            is_folder = os.path.isdir(entry)  # noqa: PTH112 - this one takes what it may not look at
+            is_folder = os.path.isdir(entry)  # noqa: PTH112 - Path.is_dir can raise PermissionError
             own = entry in code or (within and entry.name[0] != "." and not entry.is_symlink())
-            if is_folder and (entry in on_the_way or own) and entry != scratch:
+            if is_folder and (entry in ancestors or own) and entry != scratch:
                 fill(entry, own)
             else:
                 inside(scratch, entry).symlink_to(entry)

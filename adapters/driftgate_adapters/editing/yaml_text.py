@@ -1,4 +1,4 @@
-"""Making a YAML document hold another value, by changing as little of its text as will do."""
+"""Changing the value of a YAML document, with the smallest possible change to its text."""
 
 import json
 import re
@@ -44,17 +44,20 @@ def _text(dumper: _Dumper, value: str) -> ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
-def _require_bounded(roots: list[Node], room: int) -> None:
-    """An alias is the very node that it names, so each node is counted and never copied."""
+def _require_bounded(roots: list[Node], budget: int) -> None:
+    """Refuse YAML that is nested too deeply, or that its aliases make too large.
+
+    An alias is the same node as its anchor, so nodes are counted and never copied.
+    """
     level = Counter(roots)
     for _ in range(nesting.DEEPEST + 1):
         below = Counter[Node]()
         for node, times in level.items():
-            room -= times * (1 + len(node.value) if isinstance(node, ScalarNode) else 1)
+            budget -= times * (1 + len(node.value) if isinstance(node, ScalarNode) else 1)
             if not isinstance(node, ScalarNode):
                 for item in chain(*node.value) if isinstance(node, MappingNode) else node.value:
                     below[item] += times
-        if room < 0:
+        if budget < 0:
             raise CannotRewrite(
                 f"its file's aliases add more than {LARGEST_EXPANSION >> 20} MB to it"
             )
@@ -76,7 +79,7 @@ def documents(text: str) -> list[Node]:
 
 
 def value_of(node: Node) -> Any:
-    """What has a tag of its own, such as a vault's, is its text."""
+    """Return a node's value. A scalar with a custom tag, such as a vault's, gives its text."""
     if isinstance(node, MappingNode):
         return {str(key.value): value_of(item) for key, item in node.value}
     if isinstance(node, SequenceNode):
@@ -93,7 +96,7 @@ def value_of(node: Node) -> Any:
 
 
 def _block(value: Any, column: int) -> str:
-    """All but its first line are indented."""
+    """Write the value as block YAML, with all but its first line indented."""
     dumped = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_UNFOLDED)
     return re.sub(r"\n(?=.)", "\n" + " " * column, dumped.removesuffix("...\n").removesuffix("\n"))
 
@@ -113,18 +116,21 @@ class _Editor:
         self._text = text
 
     def _end(self, node: Node) -> int:
-        """A block's own mark runs on over the comments that follow it."""
+        """Return where the node's text ends.
+
+        A block's own end mark includes the comments that follow it.
+        """
         if isinstance(node, ScalarNode) or _is_flow(node):
             return len(self._text[: node.end_mark.index].rstrip())
         last = node.value[-1]
         return self._end(last[1] if isinstance(node, MappingNode) else last)
 
     def _after(self, node: Node, column: int, value: Any) -> Splice:
-        place = line_end(self._text, self._end(node))
-        return place, place, "\n" + " " * column + _block(value, column)
+        position = line_end(self._text, self._end(node))
+        return position, position, "\n" + " " * column + _block(value, column)
 
     def _fits(self, node: Node, new: Any) -> bool:
-        """Whether it can be changed from within."""
+        """Whether the node can be edited in place to have the new value."""
         if _is_flow(node):
             return bool(node.value)
         if isinstance(node, ScalarNode):
@@ -156,8 +162,8 @@ class _Editor:
         else:
             line = self._text[line_start(self._text, span[0]) : span[0]]
             indent = "\n" + " " * (len(line) - len(line.lstrip()))
-            tall = "\n" in self._text[span[0] : span[1]]
-            written = json.dumps(new, ensure_ascii=False, indent=2 if tall else None)
+            multiline = "\n" in self._text[span[0] : span[1]]
+            written = json.dumps(new, ensure_ascii=False, indent=2 if multiline else None)
             yield *span, written.replace("\n", indent)
             return
         yield from (each for item, value in pairs for each in self.change(item, value, True))
@@ -184,7 +190,7 @@ class _Editor:
                 yield start, kept[0].start_mark.index, ""
             else:
                 yield line_start(text, start), next_line(text, end), ""
-        if added := {key: it for key, it in new.items() if key not in value_of(node)}:
+        if added := {key: value for key, value in new.items() if key not in value_of(node)}:
             last = next(item for key, item in node.value if key is kept[-1])
             yield self._after(last, column, added)
 
@@ -197,27 +203,29 @@ class _Editor:
 
         matcher = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], False)
         for kind, first, last, new_first, new_last in matcher.get_opcodes():
-            gone, come = items[first:last], new[new_first:new_last]
-            pairs = list(zip(gone, come, strict=False))
-            if len(gone) == len(come) and (kind == "equal" or all(self._fits(*it) for it in pairs)):
+            removed, inserted = items[first:last], new[new_first:new_last]
+            pairs = list(zip(removed, inserted, strict=False))
+            if len(removed) == len(inserted) and (
+                kind == "equal" or all(self._fits(*pair) for pair in pairs)
+            ):
                 yield from (each for pair in pairs for each in self.change(*pair))
                 continue
-            yield from ((start_of(it), next_line(text, self._end(it)), "") for it in gone)
-            if come and first:
-                yield self._after(items[first - 1], column, come)
-            elif come:
+            yield from ((start_of(item), next_line(text, self._end(item)), "") for item in removed)
+            if inserted and first:
+                yield self._after(items[first - 1], column, inserted)
+            elif inserted:
                 yield (
                     start_of(items[0]),
                     start_of(items[0]),
-                    " " * column + _block(come, column) + "\n",
+                    " " * column + _block(inserted, column) + "\n",
                 )
 
 
 def holding(text: str, number: int, new: Any) -> str:
-    """The text, with that one of its documents made to hold the value."""
+    """Return the text, with the document at index `number` changed to the new value."""
     before = documents(text)
     edited = spliced(text, _Editor(text).change(before[number], new))
-    expected = [new if at == number else value_of(each) for at, each in enumerate(before)]
+    expected = [new if index == number else value_of(each) for index, each in enumerate(before)]
     try:
         if [value_of(each) for each in documents(edited)] == expected:
             return edited

@@ -19,24 +19,31 @@ from driftgate_adapters.git.settings import GitSettings
 from driftgate_core.errors import BackendError
 
 _NO_BRANCH_NAME = re.compile(r"HEAD|refs/.*|[0-9a-f]{40}|[0-9a-f]{64}")
-_WAY_UP = r"(\.\./)+[A-Za-z0-9_./@+-]*[$%{*]?"
+_PARENT_PATH = r"(\.\./)+[A-Za-z0-9_./@+-]*[$%{*]?"
 
 
-def _short(text: str) -> str:
+def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
 
 
 def is_under(path: str, folder: str) -> bool:
-    """Both are inside the repository."""
+    """Whether a path is in a folder. Both are relative to the top of the repository."""
     return folder == "." or f"{path}/".startswith(f"{folder}/")
 
 
-def _meant_by(written: str, file: str, paths: Iterable[str]) -> list[str]:
-    """Where a path in this file can lead. A role's or a script's may start in a folder above."""
+def _possible_paths(written: str, file: str, paths: Iterable[str]) -> list[str]:
+    """Return the paths that a relative path in this file can mean.
+
+    A role's or a script's path may be relative to a folder above the file.
+    """
     if written.endswith(tuple("$%{*")):
         written = posixpath.dirname(written)
     own, *above = (str(folder) for folder in PurePosixPath(file).parents)
-    starts = [it for it in above if written.strip("./") and any(is_under(it, top) for top in paths)]
+    starts = [
+        folder
+        for folder in above
+        if written.strip("./") and any(is_under(folder, top) for top in paths)
+    ]
     return [posixpath.normpath(posixpath.join(start, written)) for start in (own, *starts)]
 
 
@@ -44,25 +51,25 @@ class Clone:
     def __init__(
         self, settings: GitSettings, git: Git, url: str, cache: Path, paths: Sequence[str]
     ) -> None:
-        """`git` is signed in to `url`. `paths` say where in the repository the code is."""
+        """`git` must be signed in to `url`. `paths` are where the code is in the repository."""
         self.settings, self.git, self.url = settings, git, url
         self._cache, self._paths = cache, paths
-        self.folder = cache / "git" / _short(url)
-        self._ref = f"refs/driftgate/{_short(self.settings.ref)}"
-        self._branch_mark = self.folder / f"{_short(self.settings.ref)}.branch"
+        self.folder = cache / "git" / _short_hash(url)
+        self._ref = f"refs/driftgate/{_short_hash(self.settings.ref)}"
+        self._branch_marker = self.folder / f"{_short_hash(self.settings.ref)}.branch"
 
     async def fetch(self) -> str:
-        """The commit that the ref names now.
+        """Fetch the ref, and return the commit that it names now.
 
         Targets that share a repository share a fetch too, if it began after they asked.
         """
-        asked, began = time.time_ns(), self.folder / f"{_short(self.settings.ref)}.fetched"
+        asked, began = time.time_ns(), self.folder / f"{_short_hash(self.settings.ref)}.fetched"
         async with locks.held(self.folder.with_suffix(".lock")):
             if not (self.folder / "HEAD").exists():
                 await self.git.run(
                     "init", "--quiet", "--bare", str(self.folder), cwd=self.folder.parent
                 )
-            # With the lock held, one of git's own can only be what a killed fetch left.
+            # We have the lock, so any lock file of git's own was left by a killed fetch.
             (self.folder / f"{self._ref}.lock").unlink(missing_ok=True)
             now = time.time_ns()
             if not (began.exists() and asked < int(began.read_bytes() or 0) <= now):
@@ -71,7 +78,7 @@ class Clone:
             return await self._commit()
 
     async def _fetch_ref(self) -> None:
-        """Given the name alone, git would prefer a tag to the branch."""
+        """Fetch the ref, as a branch if it is one. Given only the name, git would prefer a tag."""
 
         async def fetch(name: str) -> None:
             wanted = f"+{name}:{self._ref}"
@@ -85,7 +92,7 @@ class Clone:
             return
         try:
             await fetch(f"refs/heads/{name}")
-            self._branch_mark.touch()
+            self._branch_marker.touch()
         except BackendError as error:
             if "couldn't find remote ref" not in str(error).lower():
                 raise
@@ -99,7 +106,7 @@ class Clone:
     @property
     def follows_a_branch(self) -> bool:
         """Whether the ref is a name that a fetch has found to be a branch's."""
-        return self._branch_mark.exists()
+        return self._branch_marker.exists()
 
     async def _commit(self) -> str:
         return (await self.git.run("rev-parse", f"{self._ref}^{{commit}}", cwd=self.folder)).strip()
@@ -115,7 +122,7 @@ class Clone:
         return listed.split("\0")[:-1]
 
     async def _links(self, commit: str, paths: Iterable[str]) -> list[str]:
-        """Where the symbolic links among these paths lead."""
+        """Return the targets of the symbolic links among these paths."""
         listed = await self.git.run("ls-tree", "-rz", commit, "--", *paths, cwd=self.folder)
         found = []
         for blob, name in re.findall(r"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):
@@ -124,31 +131,41 @@ class Clone:
         return [each for each in found if not each.startswith("/")]
 
     async def reach(self, commit: str, paths: Iterable[str]) -> set[str]:
-        """These paths, and those that their files name by `../`, such as modules and bases."""
+        """Return these paths, and those that their files name by `../`, such as modules."""
         found, unread = set[str](), set(paths)
         given = tuple(unread)
         while unread:
             found |= unread
-            search = ("grep", "-zIoE", "--no-color", "--no-line-number", "--no-column", _WAY_UP)
-            ended = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
+            search = (
+                "grep",
+                "-zIoE",
+                "--no-color",
+                "--no-line-number",
+                "--no-column",
+                _PARENT_PATH,
+            )
+            finished = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
             named = [
                 path
-                for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", ended.stdout, re.M)
+                for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", finished.stdout, re.M)
                 if not file.endswith(".md")
-                for path in _meant_by(word, file, given)
+                for path in _possible_paths(word, file, given)
             ]
             named += await self._links(commit, unread)
-            inside = (it for it in named if not it.startswith(".."))
-            unread = {it for it in inside if not any(is_under(it, each) for each in found)}
+            inside = (path for path in named if not path.startswith(".."))
+            unread = {path for path in inside if not any(is_under(path, each) for each in found)}
         return found
 
     @asynccontextmanager
     async def workplace(self, target: str) -> AsyncIterator[Path]:
-        """An empty folder. A target gets the same each time, as a plan can hold absolute paths."""
-        home = self._cache / "checkouts" / _short(target)
+        """Provide an empty folder for a checkout.
+
+        A target gets the same folder each time, since a plan can contain absolute paths.
+        """
+        parent = self._cache / "checkouts" / _short_hash(target)
         with ExitStack() as stack:
-            slots = (home / str(number) for number in itertools.count())
-            folder = next(it for it in slots if locks.take(it.with_suffix(".lock"), stack))
+            slots = (parent / str(number) for number in itertools.count())
+            folder = next(slot for slot in slots if locks.take(slot.with_suffix(".lock"), stack))
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
             await off_the_loop(folder.mkdir, 0o700)
             try:
@@ -167,7 +184,7 @@ class Clone:
         await self.fill_large_files(commit, folder)
 
     async def fill_large_files(self, commit: str, folder: Path) -> None:
-        """Those of Git LFS that the target's code can reach."""
+        """Download the Git LFS files that the target's code can reach."""
 
         async def needed(names: list[str]) -> list[str]:
             # So that each is downloaded once, and not for every checkout.

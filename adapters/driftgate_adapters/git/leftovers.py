@@ -1,4 +1,4 @@
-"""Taking out of a checkout what an apply wrote there, since the checkout won't last."""
+"""Removing the files that an apply wrote in a checkout, since the checkout is temporary."""
 
 import os
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ def stamps(checkout: Path) -> Stamps:
 async def discard(git: Git, checkout: Path, before: Stamps) -> list[str]:
     """Put the checkout back as it was. Returns the names of the files that differed."""
     after = await off_the_loop(stamps, checkout)
-    changed = sorted(it for it in {*before, *after} if before.get(it) != after.get(it))
+    changed = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
     for path in (each for each in changed if each not in before):
         await off_the_loop(path.unlink)
     if any(each in before for each in changed):

@@ -1,4 +1,4 @@
-"""Putting the real files in a checkout in the place of Git LFS's pointers to them."""
+"""Replacing Git LFS pointers in a checkout with the real files."""
 
 import re
 from collections.abc import Awaitable, Callable, Sequence
@@ -9,7 +9,7 @@ from driftgate_adapters.git.program import Git
 from driftgate_core.errors import BackendError
 from driftgate_core.text import one_line, some
 
-_MOST_NAMED = 200
+_MAX_NAMED = 200
 
 
 def _pointers(checkout: Path, names: Sequence[str]) -> list[str]:
@@ -21,7 +21,7 @@ def _pointers(checkout: Path, names: Sequence[str]) -> list[str]:
 
 
 def _by_repository(checkout: Path, names: Sequence[str]) -> dict[Path, list[str]]:
-    """A submodule keeps its large files on a server of its own."""
+    """Group the files by repository. A submodule keeps its large files on its own server."""
     found: dict[Path, list[str]] = {}
     for path in (checkout / name for name in names):
         top = next(folder for folder in path.parents if (folder / ".git").exists())
@@ -31,7 +31,7 @@ def _by_repository(checkout: Path, names: Sequence[str]) -> dict[Path, list[str]
 
 async def _pull(git: Git, repository: Path, names: Sequence[str]) -> None:
     # It takes patterns, with commas between them. With none, it fetches every file.
-    plain = len(names) <= _MOST_NAMED and all(re.fullmatch(r"[\w./@+-]+", it) for it in names)
+    plain = len(names) <= _MAX_NAMED and all(re.fullmatch(r"[\w./@+-]+", name) for name in names)
     include = ",".join(names) if plain else ""
     await git.run("lfs", "install", "--local", "--force", "--skip-repo", cwd=repository)
     await git.run("lfs", "pull", f"--include={include}", "--exclude=", cwd=repository)
@@ -40,11 +40,11 @@ async def _pull(git: Git, repository: Path, names: Sequence[str]) -> None:
 async def fill(
     git: Git, checkout: Path, choose: Callable[[list[str]], Awaitable[list[str]]] | None = None
 ) -> None:
-    """No pointer is left. Those that aren't chosen are removed, so that nothing can deploy one."""
+    """Download the chosen LFS files, and remove the other pointers so that none is deployed."""
     search = ("grep", "-lzF", "--no-color", "--recurse-submodules", "-e", LFS_POINTER)
-    ended = await git.attempt(*search, cwd=checkout)
+    finished = await git.attempt(*search, cwd=checkout)
     # It exits with 1 when nothing matches.
-    listed = ended.stdout if ended.code in (0, 1) else await git.run(*search, cwd=checkout)
+    listed = finished.stdout if finished.code in (0, 1) else await git.run(*search, cwd=checkout)
     pointers = await off_the_loop(_pointers, checkout, listed.split("\0")[:-1])
     needed = await choose(pointers) if choose and pointers else pointers
     for name in set(pointers) - set(needed):
@@ -58,16 +58,16 @@ async def fill(
         )
     for repository, names in (await off_the_loop(_by_repository, checkout, needed)).items():
         await _pull(git, repository, names)
-    if left := await off_the_loop(_pointers, checkout, needed):
+    if unresolved := await off_the_loop(_pointers, checkout, needed):
         raise BackendError(
-            f"Git LFS gave only a pointer for {one_line(some(left, 3))}. Check that .gitattributes "
-            "lists it, and that its content was pushed."
+            f"Git LFS gave only a pointer for {one_line(some(unresolved, 3))}. Check that "
+            ".gitattributes lists it, and that its content was pushed."
         )
 
 
 async def refuse_edits(git: Git, checkout: Path, paths: Sequence[Path]) -> None:
-    """A commit of one would hold a pointer to content that was never uploaded."""
+    """Refuse to edit an LFS file. Its commit would point to content that was never uploaded."""
     for path in paths:
-        said = await git.run("check-attr", "filter", "--", str(path), cwd=checkout)
-        if said.rstrip().endswith(": filter: lfs"):
-            raise BackendError(f"Git LFS holds {path.name}, so edit it by hand.")
+        attribute = await git.run("check-attr", "filter", "--", str(path), cwd=checkout)
+        if attribute.rstrip().endswith(": filter: lfs"):
+            raise BackendError(f"{path.name} is stored in Git LFS, so edit it by hand.")

@@ -1,4 +1,4 @@
-"""Running git, with no credential in its arguments, on disk or in what it says."""
+"""Running git, with no credential in its arguments, on disk or in its output."""
 
 import base64
 from collections.abc import Mapping
@@ -18,7 +18,7 @@ ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY
 
 class Git:
     def __init__(self, env: Mapping[str, str], redactor: Redactor, timeout: timedelta) -> None:
-        self._env = {name: it for name, it in env.items() if name not in ELSEWHERE}
+        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
         # Some of its errors are read, and `lfs.py` fetches only the large files that are needed.
         self._env |= {"LANGUAGE": "en", "GIT_LFS_SKIP_SMUDGE": "1"}
@@ -34,7 +34,10 @@ class Git:
         self._env["GIT_CONFIG_COUNT"] = str(number + 1)
 
     def signed_in(self, url: str, base: Path, token: str | None = None) -> str:
-        """The URL to give git. Its credentials, or the token, go in a header for that host."""
+        """Return the URL to give git.
+
+        Its credentials, or the token, go in a header for that host.
+        """
         if not url.lower().startswith(("http://", "https://")):
             return url if ":" in url.partition("/")[0] else str(base / Path(url).expanduser())
         scheme, _, rest = url.partition("://")
@@ -57,10 +60,10 @@ class Git:
         return await self._tool(cwd).run(*args)
 
     async def run(self, *args: str, cwd: Path) -> str:
-        ended = await self.attempt(*args, cwd=cwd)
-        if ended.code:
-            raise self._tool(cwd).failure(f"git {args[0]}", ended.stderr, longest=600)
-        return ended.stdout
+        finished = await self.attempt(*args, cwd=cwd)
+        if finished.code:
+            raise self._tool(cwd).failure(f"git {args[0]}", finished.stderr, longest=600)
+        return finished.stdout
 
     async def fill_submodules(self, checkout: Path) -> None:
         if (checkout / ".gitmodules").exists():

@@ -1,4 +1,4 @@
-"""The `git` table of a target, and what a repository's URL says."""
+"""The `git` table of a target, and parsing a repository's URL."""
 
 import re
 from pathlib import Path
@@ -14,7 +14,10 @@ _SCP_LIKE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
 
 def place_of(url: str) -> tuple[str, str]:
-    """The host and the path, which are the same over SSH and HTTPS. A local one has no host."""
+    """Return a repository's host and path, which are the same over SSH and HTTPS.
+
+    A local repository has no host.
+    """
     if found := _SCP_LIKE.fullmatch(url):
         host, path = found[1], found[2]
     else:
@@ -36,7 +39,7 @@ class GitSettings(Table):
     project: Annotated[Text, like(r"[\w.-]+/[\w.-]+", 'write it as "owner/name"')] | None = None
 
     def link(self, commit: str) -> str:
-        """Where GitHub, GitLab and Gitea show a commit. It is built without the credentials."""
+        """Return the commit's page on GitHub, GitLab or Gitea, without the URL's credentials."""
         host, path = place_of(self.url)
         if not (re.fullmatch(r"[\w.-]+\.[\w-]+", host) and re.fullmatch(r"[\w./~-]+", path)):
             return ""

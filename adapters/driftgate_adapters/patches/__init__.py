@@ -1,1 +1,1 @@
-"""Changes to a target's code: made, tried on a copy, and delivered."""
+"""Patches to a target's code: making them, testing them on a copy, and delivering them."""

@@ -1,4 +1,4 @@
-"""The patch of `accept`, which any backend that can write drift into its code gets."""
+"""The patch that `accept` makes, for any backend that can write drift into its code."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -36,24 +36,32 @@ class Accept(PatchKind[TargetSettings]):
         async with open_session(Workspace(target, self._provisions), backend_of) as session:
             result = await session.plan()
             survey = result.survey
-            changes = {it.address: it for it in survey.changes if it.address in self._addresses}
-            # Taking these in would undo someone's commit, so each has to be asked for by name.
-            newer = [name for name, it in changes.items() if _is_new_code(it)]
-            spared = newer if "only" in self._args else []
-            asked = [name for name in changes if name not in spared]
+            changes = {
+                change.address: change
+                for change in survey.changes
+                if change.address in self._addresses
+            }
+            # Accepting these would undo someone's commit, so each has to be asked for by name.
+            newer = [name for name, change in changes.items() if _is_new_code(change)]
+            excluded = newer if "only" in self._args else []
+            asked = [name for name in changes if name not in excluded]
             rewrite = await _rewritten(result.prepared, asked) if asked else Rewrite({}, {}, {})
         unmanaged, left = {each.address for each in survey.unmanaged}, dict(rewrite.left)
         for address in (each for each in self._addresses if each not in changes):
-            left[address] = "a fresh look shows no difference from the code"
+            left[address] = "a new scan shows no difference from the code"
             if address in unmanaged:
                 left[address] = "the code doesn't set what changed, so there is nothing to edit"
-        left |= dict.fromkeys(spared, "it is new code, not applied yet. Name it, to take that back")
+        left |= dict.fromkeys(
+            excluded, "it is new code, not applied yet. To undo that code, accept it by name"
+        )
         undoes = " This takes back a change in the code that was never applied."
-        done = {name: said + undoes * (name in newer) for name, said in rewrite.done.items()}
-        self._taken, self.diffs = list(done), {name: changes[name].diffs for name in done}
-        self.title = f"Accept {count(len(self._taken), 'change')}"
+        done = {
+            name: text + undoes if name in newer else text for name, text in rewrite.done.items()
+        }
+        self._accepted, self.diffs = list(done), {name: changes[name].diffs for name in done}
+        self.title = f"Accept {count(len(self._accepted), 'change')}"
         self.weakens = tuple(
-            dict.fromkeys(it for each in self._taken for it in changes[each].weakens)
+            dict.fromkeys(weakness for each in self._accepted for weakness in changes[each].weakens)
         )
         return replace(rewrite, done=done, left=left)
 
@@ -63,18 +71,20 @@ class Accept(PatchKind[TargetSettings]):
                 survey = await session.survey()
         except BackendError as error:
             raise BackendError(f"the patched code can't be planned.\n{error}") from None
-        if survey.hides_any(self._taken):
+        if survey.hides_any(self._accepted):
             raise BackendError(f"the patched code can't be compared.\n{survey.error}")
-        still = [each for each in survey.changes if each.address in self._taken]
-        others = [each for each in survey.changes if each not in still]
-        doomed = [each.address for each in survey.changes if each.action.destroys]
-        said = ["With the patch, this drift is gone."]
-        if still:
-            said = [
-                f"With the patch, a fix would still change {some([it.address for it in still], 3)}."
-            ]
-        said += [f"Other drift is left: {counts(others)}."] * bool(others)
-        said.append(
-            f"A fix would DESTROY {some(doomed, 3)}." if doomed else "Nothing would be destroyed."
+        remaining = [each for each in survey.changes if each.address in self._accepted]
+        others = [each for each in survey.changes if each not in remaining]
+        destroyed = [each.address for each in survey.changes if each.action.destroys]
+        sentences = ["With the patch, this drift is gone."]
+        if remaining:
+            names = some([change.address for change in remaining], 3)
+            sentences = [f"With the patch, a fix would still change {names}."]
+        if others:
+            sentences.append(f"Other drift is left: {counts(others)}.")
+        sentences.append(
+            f"A fix would DESTROY {some(destroyed, 3)}."
+            if destroyed
+            else "Nothing would be destroyed."
         )
-        return not still, " ".join(said)
+        return not remaining, " ".join(sentences)

@@ -1,4 +1,4 @@
-"""How a patch gets to the people who will merge it."""
+"""Delivering a patch to the people who will merge it."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -17,13 +17,16 @@ class Parcel:
 
 
 class Delivery:
-    """This one leaves it at the file that every patch comes as. Failures are `BackendError`."""
+    """The default delivery, which sends nothing beyond the patch file that every patch comes as.
+
+    A subclass raises `BackendError` when it fails.
+    """
 
     def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
         self.target, self.provisions = target, provisions
 
     async def send(self, parcel: Parcel) -> Sent | None:
-        """Sending a parcel again must find what the first time made."""
+        """Deliver the patch. Sending the same parcel again must find what the first call made."""
         return None
 
     async def is_open(self, ticket: str) -> bool:

@@ -1,4 +1,4 @@
-"""A patch as a branch and a pull request on GitHub."""
+"""Delivering a patch as a branch and a pull request on GitHub."""
 
 import re
 from collections.abc import Iterator
@@ -18,21 +18,24 @@ from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.text import clip
 
 _LONGEST_BODY = 60_000
-_SECONDS = 30
+_TIMEOUT_SECONDS = 30
 
 
-def _account(patch: Patch) -> Iterator[str]:
+def _summary_lines(patch: Patch) -> Iterator[str]:
     yield from (f"Security: this puts in the code {each}." for each in patch.weakens)
-    yield from (f"{address}: {said}" for address, said in patch.done.items())
+    yield from (f"{address}: {text}" for address, text in patch.done.items())
     yield f"Tried first: {patch.proof}"
-    yield from (f"Not in the patch: {address}: {said}" for address, said in patch.left.items())
+    yield from (f"Not in the patch: {address}: {text}" for address, text in patch.left.items())
 
 
 def _body(patch: Patch) -> str:
-    """Fenced, so that no name in it mentions anyone or closes an issue."""
-    said = clip("\n".join(_account(patch)), _LONGEST_BODY)
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", said))])
-    return f"Made by driftgate.\n\n{fence}text\n{said}\n{fence}\n"
+    """Return the pull request's body.
+
+    It is fenced, so it can't mention anyone or close an issue.
+    """
+    text = clip("\n".join(_summary_lines(patch)), _LONGEST_BODY)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"Made by driftgate.\n\n{fence}text\n{text}\n{fence}\n"
 
 
 class GitHub(Delivery):
@@ -41,8 +44,10 @@ class GitHub(Delivery):
         self._clone = clone = TargetClone(target, provisions)
         host, path = place_of(clone.settings.url)
         self._project = clone.settings.project or path
-        own = "https://api.github.com/" if host == "github.com" else f"https://{host}/api/v3/"
-        self._pulls = f"{clone.settings.api_url or own}repos/{self._project}/pulls"
+        default_api = (
+            "https://api.github.com/" if host == "github.com" else f"https://{host}/api/v3/"
+        )
+        self._pulls = f"{clone.settings.api_url or default_api}repos/{self._project}/pulls"
 
     async def _call(self, method: str, rest: str, body: Any = None) -> Any:
         headers = {
@@ -52,24 +57,26 @@ class GitHub(Delivery):
         }
         async with open_client(Connection(), {}) as client:
             status, raw = await client.request(
-                method, self._pulls + rest, headers=headers, body=body, seconds=_SECONDS
+                method, self._pulls + rest, headers=headers, body=body, seconds=_TIMEOUT_SECONDS
             )
         try:
             answer = nesting.load_json(raw, "GitHub's answer")
             if status < 300:
                 return answer
             details = (
-                it.get("message", "") for it in answer.get("errors", ()) if isinstance(it, dict)
+                error.get("message", "")
+                for error in answer.get("errors", ())
+                if isinstance(error, dict)
             )
-            said = " ".join([answer["message"], *details])
+            text = " ".join([answer["message"], *details])
         except (ValueError, LookupError, TypeError, AttributeError):
-            said = "Is git.api_url right?"
+            text = "Is git.api_url right?"
         if status in (401, 403, 404):
-            said += (
+            text += (
                 f". The token must be able to write contents and pull requests of {self._project}."
             )
         raise BackendError(
-            f"GitHub answered {status}: {clip(self._clone.redactor.text(said), 400)}"
+            f"GitHub answered {status}: {clip(self._clone.redactor.text(text), 400)}"
         )
 
     async def _base(self, checkout: Path) -> str:
@@ -98,8 +105,8 @@ class GitHub(Delivery):
             base = await self._base(parcel.checkout)
             title = f"{title}: {self.provisions.digest.target}"
             await self._push(parcel.checkout, title, branch)
-            asked = {"title": title, "head": branch, "base": base, "body": _body(parcel.patch)}
-            pulls = [await self._call("POST", "", asked)]
+            request = {"title": title, "head": branch, "base": base, "body": _body(parcel.patch)}
+            pulls = [await self._call("POST", "", request)]
         number = int(pulls[0]["number"])
         return Sent(f"pull request {number}", str(pulls[0]["html_url"]), str(number))
 
