@@ -209,7 +209,7 @@ async def test_a_wrong_item_that_leaves_its_loop_is_not_seen(make_world, book):
 
 
 @slow
-async def test_a_loop_over_a_probes_results_is_known_again(make_world, book):
+async def test_a_loop_over_a_probes_results_is_recognized(make_world, book):
     book.play(
         """
 - {raw: "echo $$", loop: [conf], register: asked, check_mode: false, changed_when: false}
@@ -221,7 +221,7 @@ async def test_a_loop_over_a_probes_results_is_known_again(make_world, book):
 
 
 @slow
-async def test_a_check_whose_condition_is_false_is_seen_right(make_world, book):
+async def test_a_check_whose_condition_is_false_is_resolved(make_world, book):
     book.play(
         MOTD
         + "- {stat: {path: '{{ home }}/motd'}, register: motd}\n"
@@ -240,7 +240,7 @@ async def test_an_ignored_assert_is_not_worded_as_a_claim(make_world, book):
 
 
 @slow
-async def test_tasks_of_one_name_are_known_again_after_the_target_is_renamed(make_world, book):
+async def test_tasks_of_one_name_are_recognized_after_the_target_is_renamed(make_world, book):
     book.play("- put: {name: a, content: new}\n- put: {name: b, content: new}")
     world = await watching(make_world, book)
     await world.scan()

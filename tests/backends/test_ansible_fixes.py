@@ -42,8 +42,8 @@ async def test_a_hand_edit_is_put_back(make_world, tmp_path):
     assert proposal.state == "verified" and "edited" in proposal.receipt.snapshot["web1: Motd"]
     assert book.on("web1").read_text() == "welcome\n" and book.on("web1", "reloaded").exists()
     assert book.on("web1", "runs").read_text() == "run\n"
-    said = words((await world.ok(OLGA, "targets")).message)
-    assert "clean" in said and "Not checked: Count the runs" in said
+    reply = words((await world.ok(OLGA, "targets")).message)
+    assert "clean" in reply and "Not checked: Count the runs" in reply
     assert not list((tmp_path / "tmp").iterdir())
 
 

@@ -26,8 +26,8 @@ async def test_what_check_mode_cannot_show_is_listed_beside_clean(make_world, bo
     book.write((book / "site.yml").read_text() + "\n- {hosts: wbe, tasks: [ping: {}]}")
     book.on("web1").write_text("welcome")
     world = await watching(make_world, book)
-    said = words((await world.ok(OLGA, "scan network")).message) + world.chat.said()
-    assert "clean" in said and "Migrate (on web1)" in said and "the play “wbe”" in said
+    reply = words((await world.ok(OLGA, "scan network")).message) + world.chat.said()
+    assert "clean" in reply and "Migrate (on web1)" in reply and "the play “wbe”" in reply
 
 
 async def test_every_step_that_an_apply_might_take_is_listed(make_world, book):
@@ -103,7 +103,7 @@ async def test_every_step_that_an_apply_might_take_is_listed(make_world, book):
 
 
 @pytest.mark.parametrize(
-    ("tasks", "extra", "said"),
+    ("tasks", "extra", "expected"),
     [
         ("- {name: Only, raw: 'true'}", "", "can't preview any task. It skipped Only"),
         ("- {raw: 'true', when: false}", "", "covered nothing"),
@@ -113,12 +113,12 @@ async def test_every_step_that_an_apply_might_take_is_listed(make_world, book):
         ("- {no_such_module: {}}", "", "no_such_module"),
     ],
 )
-async def test_a_look_that_covers_nothing_or_too_little_is_an_error(
-    make_world, book, tasks, extra, said
+async def test_a_scan_that_covers_nothing_or_too_little_is_an_error(
+    make_world, book, tasks, extra, expected
 ):
     book.play(tasks).write("[inventory]\nhost_pattern_mismatch = ignore", "ansible.cfg")
     scanned = await (await watching(make_world, book, extra)).scan()
-    assert scanned.result == "error" and said in scanned.error
+    assert scanned.result == "error" and expected in scanned.error
 
 
 async def test_an_empty_or_missing_inventory_is_an_error(make_world, book):

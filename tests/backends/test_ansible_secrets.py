@@ -136,7 +136,7 @@ KEY = "-----BEGIN PRIVATE KEY-----\n{}\n-----END PRIVATE KEY-----"
         ("db_password", "old-SECRET", "new-SECRET"),
     ],
 )
-def test_what_stood_in_a_secrets_place_is_hidden_too(name, old, new):
+def test_the_value_that_a_secret_replaces_is_hidden_too(name, old, new):
     redactor = Redactor(["known-SECRET"])
     redactor.learn({"pin": "SECRE"})
     diffs = list(lines.between(name, old, new, redactor))

@@ -157,7 +157,7 @@ async def test_a_handler_that_a_later_role_replaces_is_not_left_undone(make_worl
 
 
 @pytest.mark.slow
-async def test_a_loop_that_fails_halfway_still_owes_its_handler(make_world, book):
+async def test_a_loop_that_fails_halfway_leaves_its_handler_undone(make_world, book):
     loop = (
         "- {put: {name: '{{ item }}', content: new}, loop: [a, b], notify: Restart, no_log: true}"
     )
@@ -189,7 +189,7 @@ async def test_a_task_that_waits_for_a_change_is_remembered_too(make_world, book
 
 
 @pytest.mark.slow
-async def test_a_change_that_the_scan_really_makes_owes_its_handler(make_world, book):
+async def test_a_change_that_the_scan_really_makes_leaves_its_handler_undone(make_world, book):
     book.play(CONF.replace("notify", "check_mode: false, notify"), RESTART)
     world = await watching(make_world, book)
     await look(world)

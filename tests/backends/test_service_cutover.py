@@ -58,7 +58,7 @@ database = {{ url_from = "NEW", source_from = "OLD", programs = "{postgres.progr
     assert "localhost route is down: HTTP 502" in early.receipt.error
     answer["status"] = 200
     last = await approved(world, await propose(world, f"resume {early.id}"))
-    assert "DNS, certificate and route are proved for localhost" in last.note
+    assert "DNS, certificate and route are verified for localhost" in last.note
     assert await world.refused(OLGA, "run converge network") == "nothing_to_fix"
 
 

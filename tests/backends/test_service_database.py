@@ -1,4 +1,4 @@
-"""Backups, their proof and migrations, on a real PostgreSQL."""
+"""Backups, their verification and migrations, on a real PostgreSQL."""
 
 import asyncio
 import hashlib
@@ -50,7 +50,7 @@ async def ran(world, action, state="verified"):
     return ended
 
 
-async def complaint(world):
+async def backup_evidence(world):
     await world.ok(OLGA, "health")
     return " ".join(each.subject.evidence[0] for each in await world.findings())
 
@@ -59,32 +59,32 @@ def rewrite(record, **fields):
     record.write_text(json.dumps(json.loads(record.read_text()) | fields))
 
 
-async def test_a_backup_is_a_finding_until_it_is_proved_and_again_when_stale(
+async def test_a_backup_is_a_finding_until_it_is_verified_and_again_when_stale(
     serve, postgres, tmp_path
 ):
     world = await serve(postgres.create(*SHOP))
-    assert "it has no dump" in await complaint(world)
+    assert "it has no dump" in await backup_evidence(world)
     assert "32 rows in 2 tables" in (await ran(world, "backup")).note
     (dump,) = (tmp_path / "dumps").glob("*.dump")
     record = dump.with_suffix(".json")
     assert json.loads(record.read_text())["sha256"] == hashlib.sha256(dump.read_bytes()).hexdigest()
     assert dump.stat().st_mode & 0o777 == 0o600
-    assert "no dump is proved" in await complaint(world)
+    assert "no dump is verified" in await backup_evidence(world)
 
     assert "all its 32 rows" in (await ran(world, "verify-backup")).note
     assert await world.findings() == []
     assert "driftgate_proof" not in postgres.sql("postgres", "SELECT datname FROM pg_database")
     rewrite(record, made_at=(datetime.now(UTC) - timedelta(days=3)).isoformat())
-    assert "3d old, which is over 2d" in await complaint(world)
+    assert "3d old, which is over 2d" in await backup_evidence(world)
     dump.unlink()
-    assert "has gone" in await complaint(world)
+    assert "has gone" in await backup_evidence(world)
     assert b"SECRET" not in world.stored_bytes() and "SECRET" not in world.chat.said()
 
 
 @pytest.mark.parametrize(
     "fault", ["checksum", "public.users: 31 expected, 30 found", "end of file"]
 )
-async def test_a_dump_that_is_not_what_was_recorded_fails_its_proof(
+async def test_a_dump_that_is_not_what_was_recorded_fails_its_verification(
     serve, postgres, tmp_path, fault
 ):
     world = await serve(postgres.create(*SHOP))
@@ -102,7 +102,7 @@ async def test_a_dump_that_is_not_what_was_recorded_fails_its_proof(
     assert "driftgate_proof" not in postgres.sql("postgres", "SELECT datname FROM pg_database")
 
 
-async def test_writes_during_a_dump_do_not_spoil_its_proof(serve, postgres):
+async def test_writes_during_a_dump_do_not_spoil_its_verification(serve, postgres):
     name = postgres.create("CREATE TABLE log (n int)")
     world = await serve(name)
     backup = asyncio.create_task(ran(world, "backup"))
@@ -112,7 +112,7 @@ async def test_writes_during_a_dump_do_not_spoil_its_proof(serve, postgres):
     assert "all its 0 rows" not in (await ran(world, "verify-backup")).note
 
 
-async def test_retention_spares_today_the_proved_dump_and_other_files(serve, postgres, tmp_path):
+async def test_retention_spares_today_the_verified_dump_and_other_files(serve, postgres, tmp_path):
     name, dumps = postgres.create(*SHOP), tmp_path / "dumps"
     world = await serve(name, 'backups = "dumps"\nkeep = 1')
     names = []
@@ -124,13 +124,13 @@ async def test_retention_spares_today_the_proved_dump_and_other_files(serve, pos
         if days == 3:
             (dumps / "mine.dump").touch()
             await ran(world, "verify-backup")
-            # A proof that fails through no fault of the dump's.
+            # A verification that fails through no fault of the dump's.
             postgres.sql("postgres", "ALTER ROLE app NOCREATEDB", user="admin")
             failed = await propose(world, "verify-backup network")
             postgres.sql("postgres", "ALTER ROLE app CREATEDB", user="admin")
             assert failed.state == "unverified"
     assert {it.name for it in dumps.glob("*.dump")} == {names[0], *names[2:], "mine.dump"}
-    assert "permission denied" in await complaint(world)
+    assert "permission denied" in await backup_evidence(world)
 
 
 async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, postgres):
@@ -248,5 +248,5 @@ async def test_what_cannot_be_migrated_is_refused_without_quoting_the_url(
         ("mysql://app:SECRET@127.0.0.1/x", "old.url should be a URL"),
     ):
         (tmp_path / "old.url").write_text(url)
-        said = str((await world.say(OLGA, "run migrate-database network")).refusal)
-        assert why in said and "SECRET" not in said
+        refusal = str((await world.say(OLGA, "run migrate-database network")).refusal)
+        assert why in refusal and "SECRET" not in refusal

@@ -1,4 +1,4 @@
-"""Check mode as the plan, and a run on the drifted hosts as the apply."""
+"""The Ansible backend. A plan is a check-mode run, and an apply runs on the drifted hosts."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
@@ -34,7 +34,7 @@ from driftgate_core.model.plan import Change, Plan
 from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
 from driftgate_core.text import one_line, some
 
-_MOST_ROUNDS = 10
+_MAX_ROUNDS = 10
 
 
 class AnsibleBackend:
@@ -50,10 +50,10 @@ class AnsibleBackend:
 
 def _differences(tasks: Iterable[Task]) -> list[Any]:
     differing = sorted(changes.drifted(tasks), key=lambda task: task.host)
-    return [changes.material(task, "before", "after") for task in differing]
+    return [changes.digest_values(task, "before", "after") for task in differing]
 
 
-def _unforeseen(report: Report, hosts: list[str]) -> list[Task]:
+def _unpreviewed_tasks(report: Report, hosts: list[str]) -> list[Task]:
     return unchecked.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
 
 
@@ -66,7 +66,7 @@ def ignore_rule(changes: Sequence[Change]) -> str:
 
 
 class AnsibleSession:
-    _reading: survey.Reading
+    _surveyed: survey.SurveyResult
 
     def __init__(
         self,
@@ -84,25 +84,27 @@ class AnsibleSession:
         self._files: list[Path] = []
         self._covered = Covered()
         self._undone: list[undone.Undone] = []
-        # Of what the last apply set out to change.
+        # The marks of the tasks that the last apply was meant to change.
         self._marks: dict[str, compared.Mark] = {}
         self._done: set[str] = set()
 
     async def _check(self, limit: Sequence[str]) -> Report:
-        again = undone.for_callback(self._undone)
+        handlers = undone.for_callback(self._undone)
         report = await self._program.play(
-            "--check", "--diff", limit=limit, files=self._files, undone=again
+            "--check", "--diff", limit=limit, files=self._files, undone=handlers
         )
-        known = undone.located(self._undone, report)
-        if more := [
-            it for it in undone.left_by_check(report.tasks, self._redactor) if it not in known
+        known = undone.with_current_ids(self._undone, report)
+        if new_work := [
+            work
+            for work in undone.undone_after_check(report.tasks, self._redactor)
+            if work not in known
         ]:
-            self._undone = [*self._undone, *more]
-            await self._memory.keep_undone(self._undone)
+            self._undone = [*self._undone, *new_work]
+            await self._memory.save_undone(self._undone)
         return report
 
     async def _read_tree(self) -> Tree:
-        """The code as it is now, with any roles and includes that lie outside the folder."""
+        """Read the playbook's current files, with any roles and includes outside its folder."""
         tree = await code.tree_of(self._settings, self._provisions, self._report.code)
         self._files = tree.paths()
         return tree
@@ -113,17 +115,17 @@ class AnsibleSession:
         clouds = tree.clouds() | clouds_given(settings, provisions)
         return await Accounts(env, settings.path).of(clouds)
 
-    def _choices(self) -> object:
+    def _digested_settings(self) -> object:
         settings = self._settings
         files = (settings.playbook, settings.inventory, settings.var_files)
         tags = (settings.tags, settings.skip_tags)
         return files, tags, settings.extra_vars, settings.digested_env()
 
     async def _check_all(self) -> dict[str, str]:
-        """Check every host that can be checked. Returns why the others can't."""
+        """Check every host that can be checked. Return the errors of the others, by host."""
         limit, problems = list(self._settings.limit or ()), dict[str, str]()
         # Ansible can end a playbook early for every host when some fail, and says nothing of it.
-        for _ in range(_MOST_ROUNDS):
+        for _ in range(_MAX_ROUNDS):
             self._report = report = await self._check(limit)
             self._limit = limit
             if not report.problems():
@@ -131,11 +133,11 @@ class AnsibleSession:
                     break
                 return problems
             problems |= report.problems()
-            left = (report.candidates | report.hosts) - set(problems)
-            if left <= report.implicit:
+            remaining = (report.candidates | report.hosts) - set(problems)
+            if remaining <= report.implicit:
                 break
             # By name, since “!web” would also leave out a group called web.
-            limit = sorted((left | report.implicit) - set(problems))
+            limit = sorted((remaining | report.implicit) - set(problems))
         raise failure(problems)
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
@@ -150,53 +152,57 @@ class AnsibleSession:
                 "Check the inventory, the playbook's hosts, and the target's limit and tags."
             )
         report = self._report
-        alone = not report.candidates and report.hosts <= report.implicit
-        if alone and settings.inventory and not (settings.limit or problems):
+        only_localhost = not report.candidates and report.hosts <= report.implicit
+        if only_localhost and settings.inventory and not (settings.limit or problems):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
         self._covered = Covered(tree, await self._accounts(tree), written)
         recalled = replace(recalled, undone=self._undone, marks=self._marks | recalled.marks)
-        given = survey.SurveyContext(
+        context = survey.SurveyContext(
             self._redactor,
             self._digest,
-            code=self._choices(),
+            code=self._digested_settings(),
             max_hosts=settings.max_hosts,
             recalled=recalled,
             limit=settings.limit or (),
             only=only,
             playbook=self._memory.playbook,
         )
-        self._reading = reading = survey.read(report, problems, given)
-        looked = reading.survey
-        if looked.plan:
-            looked = replace(looked, plan=self._covered.added_to(looked.plan, self._digest))
-        if not looked.seen and problems:
+        self._surveyed = surveyed = survey.read(report, problems, context)
+        result = surveyed.survey
+        if result.plan:
+            result = replace(result, plan=self._covered.added_to(result.plan, self._digest))
+        if not result.seen and problems:
             raise failure(problems)
-        if not looked.seen and looked.unchecked:
+        if not result.seen and result.unchecked:
             raise BackendError(
                 "The scan covered nothing: check mode can't preview any task. "
-                f"It skipped {some(looked.unchecked, 3)}."
+                f"It skipped {some(result.unchecked, 3)}."
             )
-        await self._memory.tidy(reading.marks)
-        await self._memory.keep_marks(
-            {at: mark for at, mark in reading.marks.items() if mark != recalled.marks.get(at)}
+        await self._memory.prune(surveyed.marks)
+        await self._memory.save_marks(
+            {
+                address: mark
+                for address, mark in surveyed.marks.items()
+                if mark != recalled.marks.get(address)
+            }
         )
         self._done |= recalled.done
         done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
         # Remembered work doesn't make up for a check that covered nothing.
-        if looked.seen:
-            looked = replace(looked, seen=looked.seen | done)
-        return PlanResult(looked, self._prepared(looked.plan, reading) if looked.plan else None)
+        if result.seen:
+            result = replace(result, seen=result.seen | done)
+        return PlanResult(result, self._prepared(result.plan, surveyed) if result.plan else None)
 
-    def _prepared(self, plan: Plan, reading: survey.Reading) -> Prepared:
-        shortfalls: list[str] = []
+    def _prepared(self, plan: Plan, surveyed: survey.SurveyResult) -> Prepared:
+        verify_errors: list[str] = []
 
         async def apply(journal: Journal) -> None:
-            shortfalls.extend(await self.apply(plan, reading, journal))
+            verify_errors.extend(await self.apply(plan, surveyed, journal))
 
         async def verify() -> Settled:
-            """No check shows a restart that failed, so the apply's own results have to count."""
-            if shortfalls:
-                raise Unsettled("\n".join(shortfalls), worse=False)
+            """Raise the apply's own errors, because no check shows a restart that failed."""
+            if verify_errors:
+                raise Unsettled("\n".join(verify_errors), worse=False)
             return Settled()
 
         return Prepared(
@@ -204,15 +210,15 @@ class AnsibleSession:
         )
 
     @property
-    def stuck(self) -> Sequence[Change]:
+    def manual_work(self) -> Sequence[Change]:
         """The work left undone that the last plan can't do."""
-        return self._reading.stuck
+        return self._surveyed.manual_work
 
     async def list_hosts(self) -> Inventory:
         return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
 
     def _limit_for(self, hosts: list[str]) -> Sequence[str]:
-        """Ansible refuses a limit that leaves none of the inventory's hosts."""
+        """Return the limit for these hosts. Ansible refuses one with no inventory host in it."""
         report = self._report
         if not report.candidates or not report.implicit.issuperset(hosts):
             return hosts
@@ -223,8 +229,11 @@ class AnsibleSession:
             "Add it, with ansible_connection=local."
         )
 
-    async def _confirm(self, hosts: list[str]) -> None:
-        """A playbook is read again for the apply, and can behave differently on fewer hosts."""
+    async def _require_same_as_reviewed(self, hosts: list[str]) -> None:
+        """Raise if a run on these hosts would differ from the reviewed plan.
+
+        The playbook is read again for the apply, and can behave differently on fewer hosts.
+        """
         if set(hosts) != self._report.hosts or self._report.groups.intersection(hosts):
             limited = await self._check(hosts)
             if others := sorted(limited.hosts - set(hosts)):
@@ -240,10 +249,10 @@ class AnsibleSession:
                     f"Nothing was run: on {some(hosts)} alone, the playbook makes other changes "
                     "than those reviewed. It may need facts from other hosts."
                 )
-            listed = {task.name for task in _unforeseen(self._report, hosts)}
+            listed = {task.name for task in _unpreviewed_tasks(self._report, hosts)}
             listed |= {task.name for task in self._report.tasks if task.start["handler"]}
             steps = [
-                *_unforeseen(limited, hosts),
+                *_unpreviewed_tasks(limited, hosts),
                 *(t for t in limited.tasks if t.start["handler"]),
             ]
             if more := sorted({task.name for task in steps} - listed):
@@ -258,30 +267,34 @@ class AnsibleSession:
                 f"({one_line(some(edited, 3))}). Scan again."
             )
 
-    async def apply(self, plan: Plan, reading: survey.Reading, journal: Journal) -> list[str]:
-        """Run the playbook. Returns why that was no success, though no host failed."""
-        planned, scope = set(plan.addresses), reading.scope
+    async def apply(self, plan: Plan, surveyed: survey.SurveyResult, journal: Journal) -> list[str]:
+        """Run the playbook. Return the reasons why it didn't succeed although no host failed."""
+        planned, scope = set(plan.addresses), surveyed.scope
         if scope.obstacles:
             raise BackendError(f"Nothing was run: {' '.join(scope.obstacles)}")
         hosts = sorted(scope.hosts)
         limit = self._limit_for(hosts)
-        await self._confirm(hosts)
-        expected = planned | {it.address(self._redactor) for it in _unforeseen(self._report, hosts)}
+        await self._require_same_as_reviewed(hosts)
+        expected = planned | {
+            task.address(self._redactor) for task in _unpreviewed_tasks(self._report, hosts)
+        }
         forecast = undone.Forecast.of(self._report.tasks, scope.hosts, self._redactor)
-        again = {work: work.address(self._memory.playbook) for work in reading.again}
-        progress = Progress(journal, self._redactor, expected, again)
+        reruns = {work: work.address(self._memory.playbook) for work in surveyed.reruns}
+        progress = Progress(journal, self._redactor, expected, reruns)
         run = Run(self._program, self._memory, self._undone, forecast, progress.note)
-        self._marks = {at: mark for at, mark in reading.marks.items() if at in planned}
+        self._marks = {
+            address: mark for address, mark in surveyed.marks.items() if address in planned
+        }
         try:
             await run.play(limit, self._files)
         finally:
             progress.close(run.report.tasks, run.undone_addresses())
             applied = compared.Tasks(run.report.tasks, self._redactor).applied(self._marks)
             self._marks |= applied
-            await self._memory.keep_marks(applied)
+            await self._memory.save_marks(applied)
         if problems := run.report.problems():
             reached = {task.play for task in run.report.tasks}
             missed = [play for play in scope.added if play.id not in reached]
             stopped = [f"It didn't get to {plays.named(missed)}."] if missed else []
             raise failure(problems, *run.left_undone(), *map(self._redactor.text, stopped))
-        return run.shortfalls(again)
+        return run.verify_errors(reruns)

@@ -1,4 +1,4 @@
-"""A task that would change something, as a change that people can read."""
+"""Describing a task that would change something as a `Change` that people can read."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
@@ -12,7 +12,7 @@ from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
 
-_UNSHOWN = {
+_NO_DIFF_REASONS = {
     "src_binary": "binary",
     "dst_binary": "binary",
     "src_larger": "too large to compare",
@@ -21,24 +21,34 @@ _UNSHOWN = {
 
 
 def drifted(tasks: Iterable[Task]) -> list[Task]:
-    return [it for it in tasks if it.changed and not it.start["handler"] and not it.bookkeeping]
+    return [
+        task
+        for task in tasks
+        if task.changed and not task.start["handler"] and not task.bookkeeping
+    ]
 
 
-def _changed(task: Task) -> list[Json]:
-    """Unchanged items have a diff too."""
+def _changed_parts(task: Task) -> list[Json]:
+    """Return the results that report a change. Unchanged loop items have a diff too."""
     return [part for part in task.parts if part.get("changed")]
 
 
 def _raw_diffs(task: Task) -> list[Json]:
-    return [diff for part in _changed(task) for diff in diffs_of(part)]
+    return [diff for part in _changed_parts(task) for diff in diffs_of(part)]
 
 
 def _permissions(task: Task) -> list[str]:
-    """Those that it sets unseen: once a file's content differs, check mode looks no further."""
+    """Return the mode, owner and group that the task sets but its diff doesn't show.
+
+    Once a file's content differs, check mode doesn't compare these.
+    """
     found = []
-    for part in _changed(task):
+    for part in _changed_parts(task):
         shown = {
-            key for it in diffs_of(part) if isinstance(it.get("after"), dict) for key in it["after"]
+            key
+            for diff in diffs_of(part)
+            if isinstance(diff.get("after"), dict)
+            for key in diff["after"]
         }
         for key in ("mode", "owner", "group"):
             if key not in shown and (value := part["given"].get(key)) is not None:
@@ -48,17 +58,18 @@ def _permissions(task: Task) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def _timeless(side: Any) -> Any:
-    """`state: touch` puts the time of the check in its diff."""
+def _without_times(side: Any) -> Any:
+    """Replace the times in a diff, where `state: touch` puts the time of the check."""
     if not isinstance(side, dict):
         return side
     return {key: "(now)" if key in ("atime", "mtime") else value for key, value in side.items()}
 
 
-def material(task: Task, *sides: str) -> Any:
-    """What a digest covers of a task. Headers are left out, since they name temporary files."""
+def digest_values(task: Task, *sides: str) -> Any:
+    """Return what a digest covers of a task. Diff headers are left out: they name temp files."""
     values = [
-        [_timeless(diff.get(side)) for side in (*sides, "prepared")] for diff in _raw_diffs(task)
+        [_without_times(diff.get(side)) for side in (*sides, "prepared")]
+        for diff in _raw_diffs(task)
     ]
     return [task.host, task.name, task.delegates, values, _permissions(task)]
 
@@ -72,7 +83,9 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
         notes.insert(0, removals.note(task, redactor))
     if permissions := _permissions(task):
         notes.append(f"sets {redactor.text(', '.join(permissions))}")
-    notes += [words for key, words in _UNSHOWN.items() if any(key in diff for diff in raw)]
+    notes += [
+        reason for key, reason in _NO_DIFF_REASONS.items() if any(key in diff for diff in raw)
+    ]
     if any("censored" in part for part in task.parts):
         notes.append("hidden by no_log")
     elif task.is_check:
@@ -89,10 +102,10 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
         address=task.address(redactor),
         action=action,
         cause=Cause.UNKNOWN,
-        fingerprint=digest(material(task, "after")),
+        fingerprint=digest(digest_values(task, "after")),
         diffs=tuple(
             diff
-            for part in _changed(task)
+            for part in _changed_parts(task)
             for each in diffs_of(part)
             for diff in _diffs(each, part["given"], redactor)
         ),
@@ -104,7 +117,9 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
 def _diffs(diff: Json, given: Json, redactor: Redactor) -> Iterator[Diff]:
     before, after = diff.get("before"), diff.get("after")
     if isinstance(before, dict) or isinstance(after, dict):
-        path = next((it.get("path") for it in (after, before) if it and isinstance(it, dict)), None)
+        path = next(
+            (side.get("path") for side in (after, before) if side and isinstance(side, dict)), None
+        )
         for each in Differ(redactor).between(before or {}, after or {}):
             name = f"{_file_name(path, redactor)} {each.path}" if path else each.path
             yield replace(each, path=name)
@@ -115,7 +130,10 @@ def _diffs(diff: Json, given: Json, redactor: Redactor) -> Iterator[Diff]:
 
 
 def _new_file(diff: Json, given: Json) -> str:
-    """It has only its source's header, which for a vault or a template is a temporary file."""
+    """Return the name of a file that doesn't exist yet.
+
+    Its diff has only the source's header, which for a vault or a template is a temporary file.
+    """
     header, dest = str(diff.get("after_header") or ""), str(given.get("dest", ""))
     if dest and (not header or "/ansible-local-" in header):
         return str(given.get("src", header)) if dest.endswith("/") else dest

@@ -32,7 +32,7 @@ def _expanded(written: str, base: Path) -> Path:
 
 
 def _configured(settings: AnsibleSettings, env: Mapping[str, str]) -> Iterator[Path]:
-    """Ansible's configuration, and the places that it gives."""
+    """Yield Ansible's configuration file, and the search paths that it sets."""
     names = (env.get("ANSIBLE_CONFIG"), "ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
     files = (_expanded(name, settings.path) for name in names if name)
     parser, base = configparser.ConfigParser(interpolation=None, strict=False), settings.path
@@ -54,13 +54,21 @@ def _configured(settings: AnsibleSettings, env: Mapping[str, str]) -> Iterator[P
 
 
 def code_of(settings: AnsibleSettings, env: Mapping[str, str], used: Iterable[Path] = ()) -> Code:
-    """`used` are the files and roles that a check was seen to load."""
+    """Return the playbook's files. `used` are the files and roles that a check loaded."""
     playbook = settings.inside(settings.playbook)
     inventories = [settings.inside(each) for each in settings.inventory if "," not in each]
-    homes = (settings.path, playbook.parent)
-    paths = [*homes, playbook, *inventories, *map(settings.inside, settings.var_files), *used]
-    paths += (path for home in homes for name in _FOLDERS for path in home.glob(name))
-    paths += (it.parent / name for it in inventories for name in ("group_vars", "host_vars"))
+    base_folders = (settings.path, playbook.parent)
+    paths = [
+        *base_folders,
+        playbook,
+        *inventories,
+        *map(settings.inside, settings.var_files),
+        *used,
+    ]
+    paths += (path for base in base_folders for name in _FOLDERS for path in base.glob(name))
+    paths += (
+        inventory.parent / name for inventory in inventories for name in ("group_vars", "host_vars")
+    )
     password = settings.vault_password_file and settings.inside(settings.vault_password_file)
     return Code(
         settings.path,

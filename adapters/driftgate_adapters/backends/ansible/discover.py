@@ -33,7 +33,7 @@ class Project:
 
 
 def _plays(text: str) -> list[dict[str, Any]]:
-    """Empty unless the text is a playbook."""
+    """Return a playbook's plays, or an empty list if the text isn't a playbook."""
     try:
         # This loader makes only strings, lists and dicts, whatever the tags say.
         plays: Any = yaml.load(text, yaml.BaseLoader) if _MAYBE_PLAYS.search(text) else []
@@ -50,17 +50,21 @@ def _inventories(folder: Path) -> Iterator[Path]:
         named = _INVENTORY.fullmatch(path.name) or _NAMED_FOR_A_STAGE.fullmatch(path.name)
         if _INVENTORY.fullmatch(path.name) and path.is_dir():
             # Given the folder, Ansible would take production and staging as one.
-            inside = [it for it in sorted(path.glob("[!.]*")) if not it.name.endswith("_vars")]
-            staged = [it for it in inside if it.is_dir() or _NAMED_FOR_A_STAGE.match(it.name)]
-            choices = [it for it in inside if it.suffix != ".md"] if staged else [path]
+            inside = [
+                entry for entry in sorted(path.glob("[!.]*")) if not entry.name.endswith("_vars")
+            ]
+            staged = [
+                entry for entry in inside if entry.is_dir() or _NAMED_FOR_A_STAGE.match(entry.name)
+            ]
+            choices = [entry for entry in inside if entry.suffix != ".md"] if staged else [path]
             yield from (each.relative_to(folder) for each in choices)
         elif named and path.is_file() and not _plays(small_text(path)):
             yield Path(path.name)
 
 
-def _home(top: Path, playbook: Path) -> Path:
-    """Ansible is run from where its settings or inventory are, which may be above the playbook."""
-    for folder in (it for it in playbook.parents if it.is_relative_to(top)):
+def _project_folder(top: Path, playbook: Path) -> Path:
+    """Return the folder to run Ansible from: the nearest one with its config or an inventory."""
+    for folder in (parent for parent in playbook.parents if parent.is_relative_to(top)):
         if (folder / "ansible.cfg").exists() or any(_inventories(folder)):
             return folder
     return playbook.parent
@@ -74,17 +78,23 @@ def _projects(top: Path, texts: dict[Path, str]) -> list[Project]:
         for play in plays
         for key in play.keys() & _IMPORTS
     }
-    homes: dict[Path, list[Path]] = {}
+    by_folder: dict[Path, list[Path]] = {}
     for path in playbooks:
         if path.resolve() not in imported:
-            folder = _home(top, path)
-            homes.setdefault(folder, []).append(path.relative_to(folder))
-    return [Project(it, tuple(homes[it]), tuple(_inventories(it))) for it in sorted(homes)]
+            folder = _project_folder(top, path)
+            by_folder.setdefault(folder, []).append(path.relative_to(folder))
+    return [
+        Project(folder, tuple(by_folder[folder]), tuple(_inventories(folder)))
+        for folder in sorted(by_folder)
+    ]
 
 
 def _main_playbooks(project: Project) -> tuple[Path, ...]:
-    """Beside a site.yml, the others are usually one-off jobs, such as a reboot."""
-    return tuple(it for it in project.playbooks if it.stem == "site") or project.playbooks
+    """Return site.yml if there is one: the others are then usually one-off jobs, like a reboot."""
+    return (
+        tuple(playbook for playbook in project.playbooks if playbook.stem == "site")
+        or project.playbooks
+    )
 
 
 def _drafts(top: Path, project: Project) -> Iterator[Draft]:

@@ -1,4 +1,4 @@
-"""The lines that the callback prints, with the keys that their readers count on."""
+"""Parsing and validating the JSON lines that the callback prints."""
 
 import os
 from typing import Annotated, Any, Literal, NotRequired
@@ -11,7 +11,7 @@ from driftgate_adapters.backends._shared.shapes import misfit
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
 
-_OPENING = '{"driftgate":'
+_EVENT_PREFIX = '{"driftgate":'
 
 
 def _path(text: str) -> str:
@@ -124,18 +124,18 @@ def unreadable(cause: str) -> BackendError:
 
 
 def read(line: str) -> dict[str, Any] | None:
-    """None for a line that isn't the callback's."""
-    if not line.startswith(_OPENING):
+    """Parse one event. Return None for a line that the callback didn't print."""
+    if not line.startswith(_EVENT_PREFIX):
         return None
     try:
         event: dict[str, Any] = nesting.load_json(line, "A result or secret from Ansible")
     except ValueError:
-        raise unreadable("a line isn't whole") from None
+        raise unreadable("a line isn't complete JSON") from None
     kind = str(event["driftgate"])
     if kind not in _SHAPES:
-        raise unreadable("an event is of no known kind")
-    if place := misfit(_SHAPES[kind], event):
-        raise unreadable(f"a “{kind}” event is malformed at {place}")
+        raise unreadable("an event has an unknown type")
+    if location := misfit(_SHAPES[kind], event):
+        raise unreadable(f"a “{kind}” event is malformed at {location}")
     if kind == "broken":
         raise unreadable(event["error"])
     return event

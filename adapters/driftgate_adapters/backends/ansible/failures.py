@@ -1,16 +1,16 @@
-"""Telling a failure that a playbook lets pass from a probe whose answer is no."""
+"""Telling a real failure that a playbook ignores from a probe whose answer is no."""
 
 from collections.abc import Sequence
 
 from driftgate_adapters.backends.ansible.report import Task
 from driftgate_core.redaction import Redactor
 
-# Besides commands, these can be there to ask or to act.
-_MAY_ASK = {"uri", "wait_for", "wait_for_connection", "ping", "win_uri", "win_wait_for"}
+# Like commands, these modules can be used either to probe or to change something.
+_PROBE_MODULES = {"uri", "wait_for", "wait_for_connection", "ping", "win_uri", "win_wait_for"}
 
 
 def _is_used(task: Task, later: Sequence[Task]) -> bool:
-    """Printing a result isn't using it."""
+    """Whether a later task uses this task's result. Printing it doesn't count."""
     name = next(iter(task.start["sets"]), None)
     return any(
         name in each.start["reads"] and (each.module != "debug" or each.is_check)
@@ -19,11 +19,11 @@ def _is_used(task: Task, later: Sequence[Task]) -> bool:
     )
 
 
-def _asks(task: Task, later: Sequence[Task]) -> bool:
+def _is_probing(task: Task, later: Sequence[Task]) -> bool:
     start = task.start
     if task.only_reads or task.module == "include_vars" or start.get("never_runs"):
         return True
-    if not (task.is_command or task.module in _MAY_ASK) or not any(start["sets"]):
+    if not (task.is_command or task.module in _PROBE_MODULES) or not any(start["sets"]):
         return False
     declared = start.get("never_changes") or start.get("really_runs")
     # What runs because something changed is a restart or the like, until shown otherwise.
@@ -32,33 +32,39 @@ def _asks(task: Task, later: Sequence[Task]) -> bool:
     return bool(declared) or (not start.get("notify") and _is_used(task, later))
 
 
-def _is_judged(task: Task) -> bool:
+def _passed_failed_when(task: Task) -> bool:
     """Whether its `failed_when` looked at the result, and found it good."""
     return task.status == "ok" and bool(task.start.get("judges"))
 
 
-def answers(tasks: Sequence[Task]) -> set[Task]:
-    """The tasks, in the order in which they ran, whose failure is only what they found out.
+def probe_failures(tasks: Sequence[Task]) -> set[Task]:
+    """Return the tasks whose failure is only a probe's answer. `tasks` must be in run order.
 
-    A rescued one never is, since the rest of its block was left out.
+    A rescued task never counts, because the rest of its block was left out.
     """
     return {
         task
-        for place, task in enumerate(tasks)
+        for index, task in enumerate(tasks)
         if task.failed
         and task.status != "failed"
-        and ((task.is_command and _is_judged(task)) or _asks(task, tasks[place + 1 :]))
+        and (
+            (task.is_command and _passed_failed_when(task)) or _is_probing(task, tasks[index + 1 :])
+        )
     }
 
 
-def of_work(tasks: Sequence[Task]) -> list[Task]:
-    """The tasks that were there to do something and failed, whether or not the run went on."""
-    asked = answers(tasks)
-    return [it for it in tasks if it.failed and it not in asked and not _is_judged(it)]
+def real_failures(tasks: Sequence[Task]) -> list[Task]:
+    """Return the failed tasks that aren't probes, whether or not the run continued."""
+    probes = probe_failures(tasks)
+    return [
+        task
+        for task in tasks
+        if task.failed and task not in probes and not _passed_failed_when(task)
+    ]
 
 
 def describe(task: Task, redactor: Redactor) -> str:
-    """For one that the playbook let pass."""
+    """Describe a failure that the playbook ignored or rescued."""
     by = {"failed": "a rescue", "ignored": "ignore_errors"}.get(task.status or "", "failed_when")
-    said = f"{task.address(redactor)} failed, and {by} let that pass. {task.why_failed(redactor)}"
-    return said.strip()
+    message = f"{task.address(redactor)} failed, and {by} let that pass."
+    return f"{message} {task.why_failed(redactor)}".strip()

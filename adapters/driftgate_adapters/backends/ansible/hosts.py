@@ -22,24 +22,26 @@ def host_of(task: Task, redactor: Redactor) -> Host:
 async def listed(
     settings: AnsibleAccess, provisions: Provisions, scratch: Path, everywhere: bool = False
 ) -> list[Host]:
-    """The target's own hosts, or all that its inventory has."""
-    playing = settings.playing(Path(__file__).with_name("hosts.yml"))
+    """Return the target's hosts, or with `everywhere` all the hosts of its inventory."""
+    playbook = settings.for_playbook(Path(__file__).with_name("hosts.yml"))
     if everywhere:
-        playing = playing.model_copy(update={"limit": None})
-    program = Program(playing, provisions, scratch)
-    report = await program.play(limit=playing.limit or (), files=())
+        playbook = playbook.model_copy(update={"limit": None})
+    program = Program(playbook, provisions, scratch)
+    report = await program.play(limit=playbook.limit or (), files=())
     if not report.tasks and not everywhere:
         raise BackendError(NO_HOSTS)
-    return sorted((host_of(it, program.redactor) for it in report.tasks), key=lambda it: it.name)
+    return sorted(
+        (host_of(task, program.redactor) for task in report.tasks), key=lambda host: host.name
+    )
 
 
 async def require_key(
     settings: AnsibleAccess, provisions: Provisions, scratch: Path, key: str
 ) -> None:
-    assert settings.ssh_keys, "only then is it asked"
-    given = {"driftgate_key": key, "driftgate_variable": settings.ssh_keys.variable}
-    playing = settings.playing(Path(__file__).with_name("has_key.yml"), given)
-    playing = playing.model_copy(update={"limit": None, "var_files": (settings.ssh_keys.file,)})
-    report = await Program(playing, provisions, scratch).play(limit=(), files=())
+    assert settings.ssh_keys, "add-ssh-key is offered only with ssh_keys"
+    variables = {"driftgate_key": key, "driftgate_variable": settings.ssh_keys.variable}
+    playbook = settings.for_playbook(Path(__file__).with_name("has_key.yml"), variables)
+    playbook = playbook.model_copy(update={"limit": None, "var_files": (settings.ssh_keys.file,)})
+    report = await Program(playbook, provisions, scratch).play(limit=(), files=())
     if report.problems() or not report.tasks:
         raise BackendError("Ansible doesn't find the key in the patched file.")

@@ -9,13 +9,16 @@ from driftgate_core.text import one_line
 
 
 def prepared(text: str, redactor: Redactor) -> Iterator[Diff]:
-    """What a module has put into words itself."""
+    """Return the lines of a `prepared` diff, which a module has formatted itself."""
     shown = redactor.lines(text, short_words=True)
     return (Diff("", None, one_line(line)) for line in shown if line.strip())
 
 
 def _is_one_secret(name: str, *texts: str) -> bool:
-    """As a file called `db_password`. `/etc/passwd` and PAM's `common-password` have many lines."""
+    """Whether the whole file is one secret, like a file called `db_password`.
+
+    `/etc/passwd` and PAM's `common-password` aren't: they have many lines.
+    """
     is_short = all(len(text.strip().splitlines()) < 2 for text in texts)
     if is_short and any(is_one_word(text) and is_named_secret(name, text) for text in texts):
         return True
@@ -26,8 +29,8 @@ def between(name: str, old: str, new: str, redactor: Redactor) -> Iterator[Diff]
     if old.splitlines() == new.splitlines():
         yield Diff(name, None, "(only the line endings differ)")
         return
-    sealed = _is_one_secret(name, old, new)
+    is_secret = _is_one_secret(name, old, new)
     for line in changed_lines.between(old, new, redactor, short_words=True):
-        text = HIDDEN if sealed else one_line(line.text) or "(empty line)"
+        text = HIDDEN if is_secret else one_line(line.text) or "(empty line)"
         path = f"{name}:{line.number}"
         yield Diff(path, None, text) if line.is_new else Diff(path, text, None)

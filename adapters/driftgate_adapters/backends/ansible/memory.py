@@ -19,7 +19,7 @@ _UNDONE, _MARK = "ansible_undone", "ansible_mark"
 class RememberedWork:
     undone: list[Undone] = field(default_factory=list)
     # What the target's other playbooks left undone.
-    elsewhere: list[Change] = field(default_factory=list)
+    from_other_playbooks: list[Change] = field(default_factory=list)
     # The addresses of work that was undone until a run did it.
     done: set[str] = field(default_factory=set)
     marks: dict[str, Mark] = field(default_factory=dict)
@@ -32,9 +32,10 @@ def _undone_in(memo: Mapping[str, Any]) -> list[Undone]:
 
 
 class PlaybookMemory:
-    """`playbook` tells it from the target's others, and is empty for an `ansible` target's own.
+    """Stores one playbook's undone work and marks between runs.
 
-    `remedy` is a sentence on how to run that playbook.
+    `playbook` tells it from the target's other playbooks, and is empty for an `ansible` target's
+    own. `remedy` is a sentence on how to run that playbook.
     """
 
     def __init__(self, memory: Memory, playbook: str = "", remedy: str = "") -> None:
@@ -63,35 +64,39 @@ class PlaybookMemory:
                 steps = [work for work in _undone_in(data) if work.is_step]
                 note = f"an earlier run left it undone. {data['remedy']}"
                 note = note_on_steps(steps) if steps else note
-                found.elsewhere.append(Change.left_undone(address, note))
+                found.from_other_playbooks.append(Change.left_undone(address, note))
         return found
 
-    async def tidy(self, wrong: Iterable[str] = ()) -> None:
+    async def prune(self, drifted: Iterable[str] = ()) -> None:
         """Forget what was dismissed, and what no finding needs any more."""
-        needed = {*wrong, *await self._reported()}
-        spent = [
+        needed = {*drifted, *await self._reported()}
+        obsolete = [
             address
             for address, memo in (await self._memory.recall()).items()
             if memo.data.keys() & {_UNDONE, _MARK}
             and (memo.dismissed or not (memo.data.get(_UNDONE) or address in needed))
         ]
-        await self._memory.remember(dict.fromkeys(spent))
+        await self._memory.remember(dict.fromkeys(obsolete))
 
-    async def keep_marks(self, marks: Mapping[str, Mark]) -> None:
-        """Only a target's own playbook has findings."""
+    async def save_marks(self, marks: Mapping[str, Mark]) -> None:
+        """Store the marks, but only for a target's own playbook: no other has drift findings."""
         if not self.playbook:
-            await self._memory.remember({at: {_MARK: to_stored(it)} for at, it in marks.items()})
+            await self._memory.remember(
+                {address: {_MARK: to_stored(mark)} for address, mark in marks.items()}
+            )
 
     def _memo(self, undone: Sequence[Undone]) -> dict[str, Any]:
         entries = [to_stored(each) for each in undone]
         return {_UNDONE: entries, "playbook": self.playbook, "remedy": self._remedy}
 
-    async def keep_undone(self, undone: Iterable[Undone]) -> None:
-        """In place of what was recalled or kept before. What is no longer among it is done."""
+    async def save_undone(self, undone: Iterable[Undone]) -> None:
+        """Replace the stored undone work. Work that is no longer in it is recorded as done."""
         grouped: defaultdict[str, list[Undone]] = defaultdict(list)
         for each in dict.fromkeys(undone):
             grouped[each.address(self.playbook)].append(each)
-        memos = {at: self._memo(grouped[at]) for at in {*self._stored, *grouped}}
-        news = {at: memo for at, memo in memos.items() if memo != self._stored.get(at)}
-        await self._memory.remember(news)
+        memos = {address: self._memo(grouped[address]) for address in {*self._stored, *grouped}}
+        changed = {
+            address: memo for address, memo in memos.items() if memo != self._stored.get(address)
+        }
+        await self._memory.remember(changed)
         self._stored = memos

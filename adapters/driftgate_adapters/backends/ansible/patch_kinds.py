@@ -34,11 +34,11 @@ class _AddServer(_Addition):
     async def prove(self, patched: AnsibleAccess) -> tuple[bool, str]:
         new = Host(self._args["name"], self._args["address"])
         if set(await self._hosts(patched, True)) != {*self._before, new}:
-            raise BackendError("Ansible doesn't read the patched inventory as it should.")
-        said = f"Ansible reads {new.name} at {new.address}, and every other host as before."
+            raise BackendError("Ansible doesn't find the expected hosts in the patched inventory.")
+        proof = f"Ansible reads {new.name} at {new.address}, and every other host as before."
         limited = patched.chosen_hosts() and new not in await self._hosts(patched, False)
-        outside = " It isn't among this target's own hosts." * bool(limited)
-        return not limited, f"{said}{outside} Nothing has connected to it."
+        outside = " It isn't among this target's own hosts." if limited else ""
+        return not limited, f"{proof}{outside} Nothing has connected to it."
 
 
 class _AddKey(_Addition):

@@ -13,7 +13,7 @@ _LOCALHOST = {"localhost", "127.0.0.1", "::1"}
 
 @dataclass(frozen=True)
 class Scope:
-    """How far a fix goes. Its sentences are redacted."""
+    """The hosts and plays that a fix runs on. Its sentences are redacted."""
 
     hosts: frozenset[str]
     # The plays that run although the fix isn't for any of their hosts.
@@ -29,12 +29,12 @@ def named(plays: Iterable[Play]) -> str:
     return f"the play{'s' if len(names) > 1 else ''} {some(names)}"
 
 
-def _shown(sentences: Iterable[str], redactor: Redactor) -> tuple[str, ...]:
+def _redacted(sentences: Iterable[str], redactor: Redactor) -> tuple[str, ...]:
     return tuple(dict.fromkeys(one_line(redactor.text(each)) for each in sentences))
 
 
 def lost(report: Report, limit: Sequence[str], redactor: Redactor) -> tuple[str, ...]:
-    """What the plays and the limit name, and the inventory doesn't have."""
+    """Describe the hosts and groups that the plays or the limit name, but the inventory lacks."""
 
     def sentences() -> Iterator[str]:
         for play in report.plays:
@@ -47,7 +47,7 @@ def lost(report: Report, limit: Sequence[str], redactor: Redactor) -> tuple[str,
         for group in report.empty_groups.intersection(limit):
             yield f"“{group}” in the limit: the inventory has no such hosts"
 
-    return _shown(sentences(), redactor)
+    return _redacted(sentences(), redactor)
 
 
 def beyond_limit(report: Report, failed: Collection[str] = ()) -> list[Play]:
@@ -60,8 +60,11 @@ def not_run(beyond: Sequence[Play]) -> list[str]:
     return [f"Outside the target's hosts, and so not run: {named(beyond)}."] if beyond else []
 
 
-def undecided(beyond: Iterable[Play], limit: Sequence[str]) -> str:
-    """A limit that picks servers also drops the plays on localhost, which is seldom meant."""
+def localhost_problem(beyond: Iterable[Play], limit: Sequence[str]) -> str:
+    """Return an error if the limit drops a localhost play without saying so, or else "".
+
+    A limit that picks servers also drops the plays on localhost, which is seldom meant.
+    """
     excluded = {term.removeprefix("!") for term in limit if term.startswith("!")}
     local = [play for play in beyond if play.hosts <= _LOCALHOST - excluded]
     if not local:
@@ -72,20 +75,22 @@ def undecided(beyond: Iterable[Play], limit: Sequence[str]) -> str:
     )
 
 
-def _may_act(task: Task, blind: Set[Task]) -> bool:
-    if task in blind or (task.changed and not task.bookkeeping):
+def _may_act(task: Task, unpreviewed: Set[Task]) -> bool:
+    if task in unpreviewed or (task.changed and not task.bookkeeping):
         return True
     hides_changes = task.is_command or task.start.get("own_verdict")
     return bool(hides_changes) and task.status == "ok" and not (task.is_inert or task.only_reads)
 
 
-def _drift_and_its_work(tasks: Sequence[Task]) -> set[Task]:
-    """What happens on a host only because that host has drifted."""
+def _drift_fixes(tasks: Sequence[Task]) -> set[Task]:
+    """Return the tasks that run on a host only because that host has drifted."""
     handlers = (task for task in tasks if task.start["handler"])
     return {*changes.drifted(tasks), *handlers, *(task for _, task in undone.follow_ups(tasks))}
 
 
-def _only_elsewhere(tasks: Sequence[Task], steps: Sequence[Task], hosts: Set[str]) -> list[Task]:
+def _only_on_other_hosts(
+    tasks: Sequence[Task], steps: Sequence[Task], hosts: Set[str]
+) -> list[Task]:
     """The steps that a run on these hosts misses, though it goes through their play."""
     here = [task for task in tasks if task.host in hosts]
     entered, taken = {task.play for task in here}, set(unchecked.reaching(tasks, steps, hosts))
@@ -102,28 +107,33 @@ def _only_elsewhere(tasks: Sequence[Task], steps: Sequence[Task], hosts: Set[str
 
 def scope(
     report: Report,
-    blind: Set[Task],
+    unpreviewed: Set[Task],
     drifted: Set[str],
     failed: Collection[str],
     limit: Sequence[str],
     redactor: Redactor,
 ) -> Scope:
-    """A play on other hosts may drain a load balancer, so it runs unless it only mends them."""
+    """Decide which hosts and plays a fix includes.
+
+    A play on other hosts may drain a load balancer, so it runs unless it only fixes their drift.
+    """
     tasks, beyond = report.tasks, beyond_limit(report, failed)
-    acting = [task for task in tasks if _may_act(task, blind)]
-    mending = _drift_and_its_work(tasks)
-    steps = [task for task in acting if task not in mending]
+    acting = [task for task in tasks if _may_act(task, unpreviewed)]
+    fixes = _drift_fixes(tasks)
+    steps = [task for task in acting if task not in fixes]
     busy = {task.play for task in steps}
-    only_mends = {task.play for task in acting} - busy
-    others = [it for it in report.plays if it.hosts and it.hosts.isdisjoint(drifted)]
+    only_fixes = {task.play for task in acting} - busy
+    others = [play for play in report.plays if play.hosts and play.hosts.isdisjoint(drifted)]
     others = [play for play in others if play not in beyond]
-    # One play may put back what another does to its hosts from afar, which no check shows.
-    touched = {host for it in unchecked.reaching(tasks, acting, drifted) for host in it.delegates}
+    # A play may undo what another play delegates to its hosts, which no check shows.
+    touched = {
+        host for task in unchecked.reaching(tasks, acting, drifted) for host in task.delegates
+    }
     added = [
         play
         for play in others
         if play.id in busy
-        or (play.hosts <= _LOCALHOST and play.id not in only_mends)
+        or (play.hosts <= _LOCALHOST and play.id not in only_fixes)
         or play.hosts & touched
         or (play.hosts.isdisjoint(report.hosts) and play.hosts.intersection(failed))
     ]
@@ -133,23 +143,25 @@ def scope(
     reach = []
     if more := sorted(hosts - drifted):
         reach.append(f"It includes {count(len(more), 'host')} for {named(added)}: {some(more)}.")
-    if unasked := [play for play in left_out if play.id in only_mends]:
-        reach.append(f"Left out, as the drift there wasn't asked for: {named(unasked)}.")
-    if idle := [play for play in left_out if play.id not in only_mends]:
+    if unselected := [play for play in left_out if play.id in only_fixes]:
+        reach.append(f"Left out, as the drift there wasn't asked for: {named(unselected)}.")
+    if idle := [play for play in left_out if play.id not in only_fixes]:
         reach.append(f"Left out, as the check shows nothing to do there: {named(idle)}.")
     obstacles = [
         f"{named([play])} can't run, since {some(down)} failed the check."
         for play in added
         if (down := sorted(play.hosts.intersection(failed)))
     ]
-    obstacles += filter(None, [undecided(beyond, limit)])
+    obstacles += filter(None, [localhost_problem(beyond, limit)])
     cautions = [f"It can't run yet: {why}" for why in obstacles]
     cautions += not_run(beyond)
-    if missed := unchecked.listed(_only_elsewhere(tasks, steps, hosts), redactor):
+    if missed := unchecked.listed(_only_on_other_hosts(tasks, steps, hosts), redactor):
         cautions.append(
             f"Not run, as they act only on hosts outside this fix: {some(missed, 10)}. "
             "If the fix needs them, give them a play of their own."
         )
     return Scope(
-        hosts, tuple(added), *(_shown(it, redactor) for it in (reach, cautions, obstacles))
+        hosts,
+        tuple(added),
+        *(_redacted(sentences, redactor) for sentences in (reach, cautions, obstacles)),
     )

@@ -22,9 +22,9 @@ _LINE_OF_SOURCE = re.compile(r"^[ \t]*(\d+|\^) .*\n", re.M)
 
 
 def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> str:
-    """On PATH, or where the `ansible` extra puts it, which needn't be on PATH."""
-    beside_us = str(Path(sys.executable).parent)
-    found = shutil.which(binary, path=search_path) or shutil.which(binary, path=beside_us)
+    """Find the program on PATH, or where the `ansible` extra puts it, which needn't be on PATH."""
+    python_folder = str(Path(sys.executable).parent)
+    found = shutil.which(binary, path=search_path) or shutil.which(binary, path=python_folder)
     if found is None:
         raise BackendError(
             f"{binary} isn't installed. Install ansible-core, or driftgate's [ansible] extra."
@@ -38,8 +38,8 @@ class Program:
         env, self.redactor = settings.tool_environment(provisions)
         self.redactor.learn_named(settings.extra_vars)
         # The hashes are stored, and have to outlast a rename of the target.
-        nameless = replace(provisions.digest, target="", environment="")
-        self._key = nameless("the key of the callback's hashes")
+        unscoped_digest = replace(provisions.digest, target="", environment="")
+        self._key = unscoped_digest("the key of the callback's hashes")
         path = locate(settings.binary, env.get("PATH"))
         env |= {
             "ANSIBLE_STDOUT_CALLBACK": "driftgate",
@@ -49,7 +49,7 @@ class Program:
             "ANSIBLE_LOG_PATH": os.devnull,
             "ANSIBLE_LOCAL_TEMP": str(scratch / "ansible"),
             "ANSIBLE_KEEP_REMOTE_FILES": "0",
-            # Cached facts hold secrets too, and aren't a fresh look.
+            # Cached facts hold secrets too, and may be stale.
             "ANSIBLE_CACHE_PLUGIN": "memory",
             "ANSIBLE_DEBUG": "0",
             "ANSIBLE_VERBOSITY": "0",
@@ -80,9 +80,11 @@ class Program:
         # In files, so that no value shows in the process list and no host's name is split.
         variables = self._file("variables.json", json.dumps(settings.extra_vars, default=str))
         options: dict[str, Sequence[object]] = {
-            "inventory": [it if "," in it else settings.inside(it) for it in settings.inventory],
+            "inventory": [
+                name if "," in name else settings.inside(name) for name in settings.inventory
+            ],
             "extra-vars": [
-                f"@{it}" for it in (*map(settings.inside, settings.var_files), variables)
+                f"@{path}" for path in (*map(settings.inside, settings.var_files), variables)
             ],
             "tags": settings.tags or (),
             "skip-tags": settings.skip_tags or (),
@@ -107,11 +109,11 @@ class Program:
         `files` are searched for vaults, and the `undone` handlers are notified. A `report` that is
         given can be read during the run, and after one that was cut short.
         """
-        given = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
-        self._file("run.json", json.dumps(given))
+        run_input = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
+        self._file("run.json", json.dumps(run_input))
         report = report or Report(self.redactor)
-        ended = await self._tool.run(*flags, *self._arguments(limit), on_line=report.feed)
-        ignored = re.findall(r"host pattern, ignoring: (.+)", ended.stderr)
+        result = await self._tool.run(*flags, *self._arguments(limit), on_line=report.feed)
+        ignored = re.findall(r"host pattern, ignoring: (.+)", result.stderr)
         for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):
             if pattern in ignored:
                 raise BackendError(
@@ -120,9 +122,9 @@ class Program:
                 )
         if report.broken:
             raise report.broken
-        if not report.ended or (ended.code and not report.problems()):
-            said = self.redactor.text(_LINE_OF_SOURCE.sub("", ended.stderr))
-            errors = said[max(said.find("[ERROR]"), 0) :].strip()
+        if not report.ended or (result.code and not report.problems()):
+            stderr = self.redactor.text(_LINE_OF_SOURCE.sub("", result.stderr))
+            errors = stderr[max(stderr.find("[ERROR]"), 0) :].strip()
             raise BackendError(
                 f"ansible-playbook failed: {clip(errors, 3000) or 'no reason given.'}"
             )

@@ -13,17 +13,20 @@ _KEPT_LINES = 5000
 
 
 class Progress:
-    """`again` has the address of each handler that the plan runs because it was left undone."""
+    """Writes an apply's tasks to the journal.
+
+    `reruns` has the address of each handler that the plan runs because it was left undone.
+    """
 
     def __init__(
-        self, journal: Journal, redactor: Redactor, expected: Set[str], again: Mapping[Undone, str]
+        self, journal: Journal, redactor: Redactor, expected: Set[str], reruns: Mapping[Undone, str]
     ) -> None:
         self._journal, self._redactor = journal, redactor
-        self._expected, self._again = expected, again
+        self._expected, self._reruns = expected, reruns
 
     def _address(self, task: Task) -> str:
-        again = self._again.items() if task.start["handler"] else ()
-        planned = (address for work, address in again if work.is_done_by(task))
+        reruns = self._reruns.items() if task.start["handler"] else ()
+        planned = (address for work, address in reruns if work.is_done_by(task))
         return next(planned, None) or task.address(self._redactor)
 
     def note(self, task: Task) -> None:
@@ -36,8 +39,8 @@ class Progress:
             self._journal.step(address, Step.DONE if task.status else Step.STARTED)
 
     def close(self, tasks: Sequence[Task], undone: Sequence[str]) -> None:
-        """Only the tasks after it tell whether one that failed was a probe."""
-        failed, lines = set(failures.of_work(tasks)), []
+        """Record the final results. Only later tasks show whether a failed task was a probe."""
+        failed, lines = set(failures.real_failures(tasks)), []
         for task in tasks:
             address = task.address(self._redactor)
             if task in failed:

@@ -14,7 +14,7 @@ def _removing(task: Task) -> list[Json]:
 
 
 def _may_act(task: Task, part: Json) -> bool:
-    unpreviewed = task.uninformed or task.skipped_by_check_mode or task.changes_quietly
+    unpreviewed = task.uses_unknown_value or task.skipped_by_check_mode or task.changes_quietly
     return unpreviewed or bool(part.get("changed"))
 
 
@@ -27,7 +27,7 @@ def loses_data(task: Task) -> bool:
 
 
 def note(task: Task, redactor: Redactor) -> str:
-    """What goes, as the task names it."""
+    """Describe what the task removes, using the names in its arguments."""
     names = []
     for part in _removing(task):
         given = part["given"]

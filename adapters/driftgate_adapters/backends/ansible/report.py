@@ -1,4 +1,4 @@
-"""What the callback said about one run of a playbook. Nothing here is redacted yet."""
+"""What the callback reported about one run of a playbook. Nothing here is redacted yet."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ _IMPLICIT: Json = {
 
 
 def diffs_of(result: Json) -> list[Json]:
-    """A result's diff is one mapping or a list of them."""
+    """Return a result's diffs. Ansible gives either one mapping or a list of them."""
     found = result["diff"] if isinstance(result.get("diff"), list) else [result.get("diff")]
     return [diff for diff in found if isinstance(diff, dict) and diff]
 
@@ -39,7 +39,7 @@ def diffs_of(result: Json) -> list[Json]:
 class Play:
     id: str
     name: str
-    # All that its pattern matches, whatever the limit.
+    # All the hosts that its pattern matches, whatever the limit.
     hosts: frozenset[str]
     # The parts of its pattern that match no host.
     lost: tuple[str, ...]
@@ -58,8 +58,8 @@ class Task:
     result: Json = field(default_factory=dict)
     # Whether it used a value that an apply would find different. `unchecked.find` works it out.
     guessed: bool = False
-    # Whether check mode had nothing for that value, not even what is there before the apply.
-    uninformed: bool = False
+    # Whether check mode didn't know that value at all, not even as it is before the apply.
+    uses_unknown_value: bool = False
 
     @property
     def status(self) -> str | None:
@@ -110,7 +110,7 @@ class Task:
         return _PROBES.fullmatch(self.start["action"]) is not None
 
     @property
-    def steers(self) -> bool:
+    def controls_flow(self) -> bool:
         """Whether it decides which other tasks run."""
         return bool(self.start.get("ends")) or "include" in self.start["action"]
 
@@ -124,7 +124,7 @@ class Task:
 
     @property
     def skipped_by_check_mode(self) -> bool:
-        """Ansible gives a reason for the skips that an apply would repeat."""
+        """Whether check mode skipped it. Ansible gives a reason for skips that an apply repeats."""
         return any(
             (self.status == "skipped" or part.get("skipped"))
             and not part.get("skip_reason")
@@ -144,7 +144,7 @@ class Task:
 
     @property
     def failed(self) -> bool:
-        """Even if `ignore_errors`, `failed_when` or a rescue let that pass."""
+        """Whether it failed, even if `ignore_errors`, `failed_when` or a rescue hid the failure."""
         excused = any(part.get("excused") for part in self.parts)
         return self.status in ("ignored", "failed") or excused
 
@@ -159,13 +159,13 @@ class Task:
         )
 
     @property
-    def complaint(self) -> str:
+    def error_text(self) -> str:
         keys = ("censored", "msg", "stderr", "reason")
-        said = (part.get(key) for part in self.parts for key in keys)
-        return " ".join(dict.fromkeys(str(each).strip() for each in said if each))
+        texts = (part.get(key) for part in self.parts for key in keys)
+        return " ".join(dict.fromkeys(str(each).strip() for each in texts if each))
 
     def why_failed(self, redactor: Redactor) -> str:
-        return clip(" ".join(redactor.text(self.complaint).split()), 500)
+        return clip(" ".join(redactor.text(self.error_text).split()), 500)
 
     def address(self, redactor: Redactor) -> str:
         return as_address(self.host + SEPARATOR + redactor.name(self.name))
@@ -181,7 +181,7 @@ class Report:
         self.implicit: set[str] = set()
         self.groups: set[str] = set()
         self.empty_groups: set[str] = set()
-        # Those that the run got to, in order.
+        # The plays that the run reached, in order.
         self.plays: list[Play] = []
         # By its number, the play and the ID that each undone handler has in the code as it is now.
         self.found: dict[int, tuple[str, str]] = {}
@@ -231,9 +231,9 @@ class Report:
         shown = host, self._redactor.name(name)
         self._names[shown] += 1
         times = self._names[shown]
-        place = host, event["play"], event["label"]
-        self._labels[place] += 1
-        step = f"{event['label']}.{self._labels[place]}"
+        key = host, event["play"], event["label"]
+        self._labels[key] += 1
+        step = f"{event['label']}.{self._labels[key]}"
         task = Task(host, name if times == 1 else f"{name} ({times})", event, step)
         self.tasks.append(task)
         self._running[host, event["task"]] = task
@@ -255,12 +255,12 @@ class Report:
         return {task.host for task in self.tasks}
 
     def problems(self) -> dict[str, str]:
-        """Why each host that didn't get to the end didn't, redacted."""
+        """Return the redacted error of each host that didn't finish, by host."""
         found = dict.fromkeys(self._failed or (), "it failed")
         for task in self.tasks:
-            said = task.why_failed(self._redactor)
+            reason = task.why_failed(self._redactor)
             if task.status == "unreachable":
-                found[task.host] = f"unreachable. {said}"
+                found[task.host] = f"unreachable. {reason}"
             elif task.status == "failed" and task.host in (self._failed or ()):
-                found[task.host] = f"“{self._redactor.text(task.name)}” failed. {said}"
+                found[task.host] = f"“{self._redactor.text(task.name)}” failed. {reason}"
         return found

@@ -16,7 +16,7 @@ from driftgate_core.text import one_line, some
 
 log = logging.getLogger(__name__)
 
-_MOST_NAMED = 10
+_MAX_NAMED = 10
 
 
 def failure(problems: dict[str, str], *more: str) -> BackendError:
@@ -24,12 +24,12 @@ def failure(problems: dict[str, str], *more: str) -> BackendError:
     return BackendError("\n".join([*lines, *more]))
 
 
-def _sentence(addresses: Sequence[str]) -> list[str]:
-    return [f"Left undone: {some(addresses, _MOST_NAMED)}."] if addresses else []
+def _undone_sentence(addresses: Sequence[str]) -> list[str]:
+    return [f"Left undone: {some(addresses, _MAX_NAMED)}."] if addresses else []
 
 
 class Run:
-    """`earlier` is what is undone already. Its handlers are notified again."""
+    """A real run of a playbook. `earlier` is work left undone, whose handlers run again."""
 
     def __init__(
         self,
@@ -42,76 +42,78 @@ class Run:
         self._program, self._memory, self._redactor = program, memory, program.redactor
         self._earlier, self._forecast, self._on_task = earlier, forecast, on_task
         self._steps = {step.id for step in forecast.steps}
-        self._news, self._over = asyncio.Event(), False
+        self._changed, self._finished = asyncio.Event(), False
         self.report = Report(self._redactor, self._note)
 
     def _note(self, task: Task) -> None:
-        owed = task.start["handler"] or task.step in self._steps
-        if owed or self._forecast.called_by(task, self._redactor):
-            self._news.set()
+        is_tracked = task.start["handler"] or task.step in self._steps
+        if is_tracked or self._forecast.triggered_by(task, self._redactor):
+            self._changed.set()
         if self._on_task:
             self._on_task(task)
 
-    def _left(self) -> list[Undone]:
-        return undone.left_by(self.report, self._earlier, self._forecast, self._redactor)
+    def _undone(self) -> list[Undone]:
+        return undone.undone_after(self.report, self._earlier, self._forecast, self._redactor)
 
     async def _write_ahead(self) -> None:
-        """If this process dies, nothing will say how far Ansible got."""
-        await self._memory.keep_undone([*self._left(), *self._forecast.ahead_of(self.report.tasks)])
+        """Store the work that is still due. If this process dies, nothing else records it."""
+        await self._memory.save_undone(
+            [*self._undone(), *self._forecast.still_due(self.report.tasks)]
+        )
 
-    async def _keep_up(self) -> None:
-        while await self._news.wait() and not self._over:
-            self._news.clear()
+    async def _write_on_change(self) -> None:
+        while await self._changed.wait() and not self._finished:
+            self._changed.clear()
             try:
                 await self._write_ahead()
             except Refusal as refusal:
-                log.warning("the work that is due waits for the next write: %s", refusal)
+                log.warning("couldn't store the undone work, so the next write will: %s", refusal)
 
     async def play(self, limit: Sequence[str], files: Iterable[Path]) -> None:
-        """A host that failed isn't an error here."""
+        """Run the playbook, and store what it leaves undone. A failed host isn't an error here."""
         await self._write_ahead()
-        writer = asyncio.create_task(self._keep_up())
-        again = undone.for_callback(self._earlier)
+        writer = asyncio.create_task(self._write_on_change())
+        handlers = undone.for_callback(self._earlier)
         try:
-            await self._program.play(limit=limit, files=files, undone=again, report=self.report)
+            await self._program.play(limit=limit, files=files, undone=handlers, report=self.report)
         except BackendError as error:
             raise failure({}, str(error), *self.left_undone()) from None
         finally:
-            self._over = True
-            self._news.set()
+            self._finished = True
+            self._changed.set()
             await writer
             # With results missing, what was written ahead is all that is known.
-            await (self._write_ahead() if self.report.broken else self._keep_left())
+            await (self._write_ahead() if self.report.broken else self._save_undone())
 
-    async def _keep_left(self) -> None:
-        await self._memory.keep_undone(self._left())
+    async def _save_undone(self) -> None:
+        await self._memory.save_undone(self._undone())
 
-    def _titles(self, left: Iterable[Undone]) -> list[str]:
-        return sorted({each.title(self._memory.playbook) for each in left})
+    def _titles(self, remaining: Iterable[Undone]) -> list[str]:
+        return sorted({work.title(self._memory.playbook) for work in remaining})
 
-    def _left_here(self) -> list[Undone]:
-        """On the hosts of this run, whether or not it got to them."""
+    def _undone_on_these_hosts(self) -> list[Undone]:
+        """Return the undone work on this run's hosts, whether or not the run reached them."""
         hosts = self.report.hosts | {step.host for step in self._forecast.steps}
-        return [each for each in self._left() if each.host in hosts]
+        return [work for work in self._undone() if work.host in hosts]
 
     def undone_addresses(self) -> list[str]:
-        """Each piece of work, and then the findings that stand for several."""
-        left = self._left_here()
-        findings = sorted({each.address(self._memory.playbook) for each in left})
-        return list(dict.fromkeys([*self._titles(left), *findings]))
+        """Return the address of each piece of undone work, then of findings that group several."""
+        remaining = self._undone_on_these_hosts()
+        findings = sorted({work.address(self._memory.playbook) for work in remaining})
+        return list(dict.fromkeys([*self._titles(remaining), *findings]))
 
     def left_undone(self) -> list[str]:
-        return _sentence(self._titles(self._left_here()))
+        return _undone_sentence(self._titles(self._undone_on_these_hosts()))
 
-    def shortfalls(self, promised: Iterable[Undone] = ()) -> list[str]:
-        """Why a run in which no host failed is still no success.
+    def verify_errors(self, promised: Iterable[Undone] = ()) -> list[str]:
+        """Return the reasons why a run didn't succeed although no host failed.
 
         Of the work that was undone before it, only what its plan `promised` counts.
         """
-        failed = failures.of_work(self.report.tasks)
-        said = [failures.describe(task, self._redactor) for task in failed[:_MOST_NAMED]]
-        if len(failed) > _MOST_NAMED:
-            said.append(f"The same goes for {len(failed) - _MOST_NAMED:,} more.")
-        older = set(undone.located(self._earlier, self.report)).difference(promised)
-        left = (each for each in self._left() if each not in older)
-        return [*said, *_sentence(self._titles(left))]
+        failed = failures.real_failures(self.report.tasks)
+        errors = [failures.describe(task, self._redactor) for task in failed[:_MAX_NAMED]]
+        if len(failed) > _MAX_NAMED:
+            errors.append(f"{len(failed) - _MAX_NAMED:,} more failed and were ignored or rescued.")
+        older = set(undone.with_current_ids(self._earlier, self.report)).difference(promised)
+        remaining = (work for work in self._undone() if work not in older)
+        return [*errors, *_undone_sentence(self._titles(remaining))]

@@ -11,8 +11,8 @@ from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
 
 
-def _apart(values: tuple[str, ...]) -> tuple[str, ...]:
-    """To Ansible, an empty limit or tag means everything."""
+def _split_patterns(values: tuple[str, ...]) -> tuple[str, ...]:
+    """Split at commas and newlines. Refuse an empty entry: to Ansible it means everything."""
     parts = tuple(part.strip() for value in values for part in re.split(r"[,\n]", value))
     if not all(parts):
         raise ValueError("an empty entry would select everything. Remove it")
@@ -20,7 +20,7 @@ def _apart(values: tuple[str, ...]) -> tuple[str, ...]:
 
 
 Several = Annotated[tuple[Text, ...], OneOrMore]
-Selection = Annotated[Several, Field(min_length=1), AfterValidator(_apart)]
+Selection = Annotated[Several, Field(min_length=1), AfterValidator(_split_patterns)]
 
 
 class SshKeys(Table):
@@ -45,7 +45,7 @@ class AnsibleAccess(TargetSettings):
     ssh_keys: SshKeys | None = None
 
     def for_digest(self) -> object:
-        """With the values of secret variables too, since a task may write them."""
+        """Return what a digest covers. That includes secret variables: a task may write them."""
         files = (self.inventory, self.var_files)
         return super().for_digest(), files, self.chosen_hosts(), self.extra_vars, self.binary
 
@@ -56,9 +56,11 @@ class AnsibleAccess(TargetSettings):
         raise NotImplementedError
 
     def amendments(self) -> tuple[str, ...]:
-        return ("add-server",) * bool(self.inventory) + ("add-ssh-key",) * bool(self.ssh_keys)
+        add_server = ("add-server",) if self.inventory else ()
+        add_key = ("add-ssh-key",) if self.ssh_keys else ()
+        return add_server + add_key
 
-    def playing(
+    def for_playbook(
         self, playbook: str | Path, variables: Mapping[str, Any] | None = None
     ) -> "AnsibleSettings":
         """The settings for one playbook on these hosts."""

@@ -27,22 +27,25 @@ class PlaybookStep:
         recalled = await self._memory.recall()
         return sorted({f"{work.host}: {work.name}" for work in recalled.undone})
 
-    def _undecided(self, report: Report, program: Program) -> str:
+    def _localhost_problem(self, report: Report, program: Program) -> str:
         beyond = plays.beyond_limit(report)
-        return program.redactor.text(plays.undecided(beyond, self._limit))
+        return program.redactor.text(plays.localhost_problem(beyond, self._limit))
 
     async def _require_local_plays(self, program: Program) -> None:
-        """With every tag skipped, Ansible goes through the plays and runs no task."""
+        """Raise if the limit drops a play on localhost without saying so.
+
+        With every tag skipped, Ansible goes through the plays and runs no task.
+        """
         report = Report(program.redactor)
         # A play whose hosts come from an earlier task can't be resolved this way.
         with suppress(BackendError):
             flags = ("--check", "--skip-tags=all,always")
             await program.play(*flags, limit=self._limit, files=(), report=report)
-        if why := self._undecided(report, program):
+        if why := self._localhost_problem(report, program):
             raise BackendError(f"Nothing was run: {why}")
 
     async def perform(self) -> str:
-        """Returns its output, redacted."""
+        """Run the playbook, and return its output, redacted."""
         async with runner.scratch() as folder:
             program = Program(self._settings, self._provisions, folder)
             found = (await code.tree_of(self._settings, self._provisions)).paths()
@@ -55,10 +58,10 @@ class PlaybookStep:
             raise failure(problems, *run.left_undone())
         if not report.tasks:
             raise BackendError("The playbook matches no host. Check its hosts and the inventory.")
-        if shortfalls := run.shortfalls():
-            raise failure({}, *shortfalls)
-        if why := self._undecided(report, program):
-            raise BackendError(f"It ran only in part: {why}")
+        if verify_errors := run.verify_errors():
+            raise failure({}, *verify_errors)
+        if why := self._localhost_problem(report, program):
+            raise BackendError(f"Only part of the playbook ran: {why}")
         return "\n".join([*self._output(report, program), *run.left_undone()])
 
     def _output(self, report: Report, program: Program) -> Sequence[str]:

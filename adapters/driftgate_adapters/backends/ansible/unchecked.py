@@ -10,29 +10,32 @@ from driftgate_core.text import one_line, some
 
 
 def find(tasks: Sequence[Task]) -> list[Task]:
-    """The tasks must be in the order in which they ran: one host's result can reach another."""
+    """Return the tasks that check mode couldn't preview, and set each task's `guessed` flags.
+
+    The tasks must be in the order in which they ran: one host's result can reach another.
+    """
     found = []
     # By host, the variables whose value in check mode says nothing about an apply.
     unreliable = {task.host: {"ansible_check_mode"} for task in tasks}
     # Those of them that don't even tell how things are now, as a probe's result does.
     unknown = {host: set(names) for host, names in unreliable.items()}
-    changing, answers = set[str](), failures.answers(tasks)
+    changing, probe_failures = set[str](), failures.probe_failures(tasks)
     for task in tasks:
         reads, sets = set(task.start.get("reads", ())), task.start.get("sets", ())
         sources = unreliable if "hostvars" in reads else [task.host]
         task.guessed = any(reads & unreliable[host] for host in sources)
-        task.uninformed = any(reads & unknown[host] for host in sources)
+        task.uses_unknown_value = any(reads & unknown[host] for host in sources)
         unanswered = (
-            task.uninformed
+            task.uses_unknown_value
             or task.skipped_by_check_mode
-            or (task.failed and task not in answers)
+            or (task.failed and task not in probe_failures)
             or task.changes_quietly
             or (task.changed and task.is_command)
         )
-        blind = task.guessed or unanswered
+        is_unpreviewed = task.guessed or unanswered
         hosts = set(unreliable) if task.start.get("shares") else {task.host}
         # In an apply, a probe would see the changes that came before it.
-        if blind or (task.is_probe and not changing.isdisjoint({*hosts, *task.delegates})):
+        if is_unpreviewed or (task.is_probe and not changing.isdisjoint({*hosts, *task.delegates})):
             for host in hosts:
                 unreliable[host].update(sets)
                 unknown[host].update(sets if unanswered else ())
@@ -42,14 +45,14 @@ def find(tasks: Sequence[Task]) -> list[Task]:
         if task.changed and not task.is_probe and not task.is_inert:
             changing.update([task.host, *task.delegates])
         # An exit code is a command's answer. A module that failed has compared nothing.
-        broke = task.failed and not (task.is_command and task in answers)
-        if broke or (blind and (task.steers or not task.bookkeeping)):
+        broke = task.failed and not (task.is_command and task in probe_failures)
+        if broke or (is_unpreviewed and (task.controls_flow or not task.bookkeeping)):
             found.append(task)
     return sorted(found, key=lambda task: task.host)
 
 
 def reaching(tasks: Sequence[Task], among: Iterable[Task], hosts: Set[str]) -> list[Task]:
-    """Those `among` the tasks that a run on these hosts takes: `run_once` moves to one of them."""
+    """Return the tasks of `among` that run on these hosts. `run_once` moves to one of them."""
     plays = {task.play for task in tasks if task.host in hosts}
     return [
         task
@@ -69,14 +72,14 @@ def _why(task: Task) -> str:
 
 
 def _described(task: Task) -> str:
-    """An assert is named for what should be so, which reads as a claim that it is."""
+    """Describe a task. A failed assert's name alone would read as if it were true."""
     if task.failed and task.module == "assert":
         return f"the assert “{task.name}”, which fails, though the playbook goes on"
     return task.name + _why(task)
 
 
 def listed(tasks: Iterable[Task], redactor: Redactor) -> tuple[str, ...]:
-    """Each step once, with its hosts and with the handlers that it may set off."""
+    """Describe each step once, with its hosts and the handlers that it may notify."""
     hosts: defaultdict[str, list[str]] = defaultdict(list)
     for task in tasks:
         where = "one of the hosts" if task.start.get("run_once") else task.host

@@ -15,12 +15,15 @@ from driftgate_core.model.address import SEPARATOR
 from driftgate_core.redaction import HIDDEN, Redactor
 from driftgate_core.text import as_address, some
 
-_Place = tuple[str, str, str]
+_TaskKey = tuple[str, str, str]
 
 
 @dataclass(frozen=True)
 class Undone:
-    """It is stored, so `play`, `id` and `after` are keyed hashes, and `name` is redacted."""
+    """A handler, follow-up or step that a run should have done and didn't.
+
+    It is stored, so `play`, `id` and `after` are keyed hashes, and `name` is redacted.
+    """
 
     host: str
     play: str
@@ -38,7 +41,7 @@ class Undone:
         return as_address(f"{self.host}{SEPARATOR}{self.name} ({kind}{where})")
 
     def address(self, playbook: str) -> str:
-        """That of its finding. A host's steps share one."""
+        """Return the address of its finding. A host's steps share one."""
         if not self.is_step:
             return self.title(playbook)
         which = f" of {playbook}" if playbook else ""
@@ -62,37 +65,41 @@ def note_on_steps(steps: Iterable[Undone]) -> str:
 
 def for_callback(undone: Sequence[Undone]) -> list[dict[str, object]]:
     return [
-        to_stored(each) | {"number": number, "name": None if HIDDEN in each.name else each.name}
-        for number, each in enumerate(undone)
-        if each.is_handler
+        to_stored(entry) | {"number": number, "name": None if HIDDEN in entry.name else entry.name}
+        for number, entry in enumerate(undone)
+        if entry.is_handler
     ]
 
 
-def located(undone: Sequence[Undone], report: Report) -> list[Undone]:
-    """As this run knows them, which was given them in this order."""
+def with_current_ids(undone: Sequence[Undone], report: Report) -> list[Undone]:
+    """Return the work with the IDs that this run found. Keep the order given to the run."""
     found = []
-    for number, each in enumerate(undone):
-        play, handler = report.found.get(number, (each.play, each.id))
-        found.append(replace(each, play=play, id=handler))
+    for number, entry in enumerate(undone):
+        play, handler = report.found.get(number, (entry.play, entry.id))
+        found.append(replace(entry, play=play, id=handler))
     return found
 
 
-def _place(task: Task) -> _Place:
+def _task_key(task: Task) -> _TaskKey:
     return task.host, task.play, task.start["label"]
 
 
 def _notified(task: Task, redactor: Redactor) -> list[Undone]:
     return [
-        Undone(task.host, task.play, it["id"], redactor.text(it["name"]), task.start["label"])
-        for it in task.result.get("notifies") or task.start["notifies"]
+        Undone(
+            task.host, task.play, handler["id"], redactor.text(handler["name"]), task.start["label"]
+        )
+        for handler in task.result.get("notifies") or task.start["notifies"]
     ]
 
 
 def follow_ups(tasks: Sequence[Task]) -> Iterator[tuple[Task, Task]]:
-    """Each change, with a task that waits for it."""
+    """Yield each changed task, paired with a task whose condition depends on that change."""
     registered: dict[tuple[str, object], Task] = {}
     for task in tasks:
-        works = task.steers or not (task.bookkeeping or task.is_probe or task.start["handler"])
+        works = task.controls_flow or not (
+            task.bookkeeping or task.is_probe or task.start["handler"]
+        )
         for name in task.start["follows"] if works and not task.ruled_out else ():
             if (cause := registered.get((task.host, name))) and cause.changed:
                 yield cause, task
@@ -103,56 +110,69 @@ def _may_do_work(task: Task) -> bool:
     return not (task.is_inert or task.only_reads or task.module == "fail")
 
 
-def _blind_steps(
-    tasks: Sequence[Task], blind: Sequence[Task], hosts: Set[str], redactor: Redactor
+def _unpreviewed_steps(
+    tasks: Sequence[Task], unpreviewed: Sequence[Task], hosts: Set[str], redactor: Redactor
 ) -> Iterator[Undone]:
-    """Handlers and follow-ups aren't among them, since only a change makes those due."""
+    """Yield the steps without a preview, except handlers and follow-ups, which need a change."""
     waiting = {task for _, task in follow_ups(tasks)}
-    for task in unchecked.reaching(tasks, blind, hosts):
-        works = _may_do_work(task) or (task.steers and task.status == "skipped")
+    for task in unchecked.reaching(tasks, unpreviewed, hosts):
+        works = _may_do_work(task) or (task.controls_flow and task.status == "skipped")
         if not works or task.is_probe or task.start["handler"] or task in waiting:
             continue
         host = task.host
         if host not in hosts:
-            host = next(it.host for it in tasks if it.play == task.play and it.host in hosts)
+            host = next(
+                other.host for other in tasks if other.play == task.play and other.host in hosts
+            )
         name = redactor.text(task.name)
         yield Undone(host, task.play, task.step, name, "", is_handler=False, is_step=True)
 
 
 @dataclass(frozen=True)
 class Forecast:
-    """What a check says that each task of the apply will call for."""
+    """The work that each task of an apply will trigger, as predicted by a check."""
 
-    calls: Mapping[_Place, list[Undone]] = field(default_factory=dict)
+    triggers: Mapping[_TaskKey, list[Undone]] = field(default_factory=dict)
     # Handlers whose own condition is false, such as those for another operating system.
-    needless: Set[Undone] = frozenset()
-    # The steps without a preview, which no later check would miss.
+    skipped_handlers: Set[Undone] = frozenset()
+    # The steps without a preview. No later check would notice that one hadn't run.
     steps: Sequence[Undone] = ()
 
     @classmethod
     def of(cls, tasks: Sequence[Task], hosts: Set[str], redactor: Redactor) -> "Forecast":
-        blind = unchecked.find(tasks)
-        steps, unsure = list(_blind_steps(tasks, blind, hosts, redactor)), set(blind)
+        unpreviewed = unchecked.find(tasks)
+        steps, unpreviewed_set = (
+            list(_unpreviewed_steps(tasks, unpreviewed, hosts, redactor)),
+            set(unpreviewed),
+        )
         running = [task for task in tasks if task.host in hosts]
-        calls: defaultdict[_Place, list[Undone]] = defaultdict(list)
+        triggers: defaultdict[_TaskKey, list[Undone]] = defaultdict(list)
         for task in running:
-            if task.changed or task in unsure:
-                calls[_place(task)] += _notified(task, redactor)
+            if task.changed or task in unpreviewed_set:
+                triggers[_task_key(task)] += _notified(task, redactor)
         for cause, task in follow_ups(running):
             name, after = redactor.text(task.name), cause.start["label"]
-            calls[_place(cause)].append(Undone(*_place(task), name, after, is_handler=False))
-        needless: dict[Undone, bool] = {}
-        for task in (it for it in running if it.start["handles"]):
+            triggers[_task_key(cause)].append(
+                Undone(*_task_key(task), name, after, is_handler=False)
+            )
+        skipped_handlers: dict[Undone, bool] = {}
+        for task in (task for task in running if task.start["handles"]):
             handler = Undone(task.host, task.play, task.start["handles"][0], "", "")
-            needless[handler] = needless.get(handler, True) and task.ruled_out
-        return cls(calls, {handler for handler, always in needless.items() if always}, steps)
+            skipped_handlers[handler] = skipped_handlers.get(handler, True) and task.ruled_out
+        return cls(
+            triggers, {handler for handler, always in skipped_handlers.items() if always}, steps
+        )
 
-    def called_by(self, task: Task, redactor: Redactor) -> list[Undone]:
-        waiting = [it for it in self.calls.get(_place(task), ()) if not it.is_handler]
-        return [it for it in (*_notified(task, redactor), *waiting) if it not in self.needless]
+    def triggered_by(self, task: Task, redactor: Redactor) -> list[Undone]:
+        waiting = [work for work in self.triggers.get(_task_key(task), ()) if not work.is_handler]
+        return [
+            work
+            for work in (*_notified(task, redactor), *waiting)
+            if work not in self.skipped_handlers
+        ]
 
     def unreached(self, tasks: Sequence[Task]) -> list[Undone]:
-        """The steps that have no result. One that failed has."""
+        """Return the steps that have no result. A step that failed has one."""
         batches = {task.play: task.start.get("batch") for task in tasks}
         ended: defaultdict[str, list[Task]] = defaultdict(list)
         for task in tasks:
@@ -162,27 +182,38 @@ class Forecast:
                 ended[task.step].append(task)
         return [step for step in self.steps if not any(map(step.is_done_by, ended[step.id]))]
 
-    def ahead_of(self, tasks: Sequence[Task]) -> list[Undone]:
-        """The steps that are still to come, and what the tasks that haven't ended will call for."""
-        ended = {_place(task) for task in tasks if task.status}
-        later = (it for place, calls in self.calls.items() if place not in ended for it in calls)
-        return [*(each for each in later if each not in self.needless), *self.unreached(tasks)]
+    def still_due(self, tasks: Sequence[Task]) -> list[Undone]:
+        """Return the steps still to come, and the work that unfinished tasks will trigger."""
+        ended = {_task_key(task) for task in tasks if task.status}
+        later = (
+            work for key, triggers in self.triggers.items() if key not in ended for work in triggers
+        )
+        return [
+            *(entry for entry in later if entry not in self.skipped_handlers),
+            *self.unreached(tasks),
+        ]
 
 
-def left_by_check(tasks: Sequence[Task], redactor: Redactor) -> list[Undone]:
-    """A task with `check_mode: false` makes its change in a check, and its handlers don't run."""
+def undone_after_check(tasks: Sequence[Task], redactor: Redactor) -> list[Undone]:
+    """Return the work that a check itself left undone.
+
+    A task with `check_mode: false` makes its change in a check, and its handlers don't run.
+    """
     real = [task for task in tasks if task.start["really_runs"]]
     # A command runs again in the apply, and notifies them then.
-    causes = [it for it in real if it.changed and not (it.is_command or it.is_inert)]
+    causes = [task for task in real if task.changed and not (task.is_command or task.is_inert)]
     if not causes:
         return []
     forecast = Forecast.of(tasks, {task.host for task in causes}, redactor)
-    called = (each for task in causes for each in forecast.called_by(task, redactor))
-    return [each for each in called if not any(map(each.is_done_by, real))]
+    called = (entry for task in causes for entry in forecast.triggered_by(task, redactor))
+    return [entry for entry in called if not any(map(entry.is_done_by, real))]
 
 
 def _may_have_changed(task: Task) -> bool:
-    """Ansible notifies nothing for a loop in which one item changed and another failed."""
+    """Whether the task may have changed something, even if Ansible notified no handler.
+
+    Ansible notifies nothing for a loop in which one item changed and another failed.
+    """
     if task.status in (None, "unreachable"):
         return True
     # A command says “changed” however it went.
@@ -191,7 +222,7 @@ def _may_have_changed(task: Task) -> bool:
 
 
 def _steps(tasks: Sequence[Task]) -> list[list[Task]]:
-    """Each task alone, except that a handler that is an include has its tasks with it."""
+    """Group the tasks into steps: one each, but a handler that is an include has its tasks too."""
     steps: list[list[Task]] = []
     last: dict[str, list[Task]] = {}
     for task in tasks:
@@ -205,40 +236,42 @@ def _steps(tasks: Sequence[Task]) -> list[list[Task]]:
     return steps
 
 
-def left_by(
+def undone_after(
     report: Report, earlier: Sequence[Undone], forecast: Forecast, redactor: Redactor
 ) -> list[Undone]:
-    """What is undone if the run gets no further than the report has."""
-    remembered = located(earlier, report)
-    left: defaultdict[str, dict[Undone, Undone]] = defaultdict(dict)
-    for each in remembered:
-        left[each.id][each] = each
-    failed, old = set(failures.of_work(report.tasks)), set(remembered)
+    """Return the work that is undone if the run stops where the report ends."""
+    remembered = with_current_ids(earlier, report)
+    pending: defaultdict[str, dict[Undone, Undone]] = defaultdict(dict)
+    for entry in remembered:
+        pending[entry.id][entry] = entry
+    failed, old = set(failures.real_failures(report.tasks)), set(remembered)
     latest = {task.host: task for task in report.tasks}
-    whole = report.ended and not report.problems()
+    completed = report.ended and not report.problems()
     for step in _steps(report.tasks):
         first = step[0]
-        ended = all(it.status not in (None, "unreachable") and it not in failed for it in step)
+        ended = all(
+            task.status not in (None, "unreachable") and task not in failed for task in step
+        )
         # Nothing marks the end of an include but what comes after it.
-        if ended and (whole or not first.steers or latest[first.host] is not step[-1]):
+        if ended and (completed or not first.controls_flow or latest[first.host] is not step[-1]):
             for key in first.start["handles"] or [first.start["label"], first.step]:
-                for each in [it for it in left[key] if it.is_done_by(first)]:
+                for entry in [work for work in pending[key] if work.is_done_by(first)]:
                     # A condition that is false in a later run says nothing about the earlier one.
-                    if first.status != "skipped" or each not in old:
-                        del left[key][each]
-                        old.discard(each)
+                    if first.status != "skipped" or entry not in old:
+                        del pending[key][entry]
+                        old.discard(entry)
         for task in filter(_may_have_changed, step):
-            for each in forecast.called_by(task, redactor):
-                left[each.id].setdefault(each, each)
+            for entry in forecast.triggered_by(task, redactor):
+                pending[entry.id].setdefault(entry, entry)
     # Where nothing failed, it was the playbook's own choice not to get to a follow-up.
-    smooth = report.hosts - {task.host for task in failed} if whole else set()
-    owed = [
-        each
-        for group in left.values()
-        for each in group.values()
-        if each.is_handler or each in old or each.host not in smooth
+    succeeded = report.hosts - {task.host for task in failed} if completed else set()
+    result = [
+        entry
+        for group in pending.values()
+        for entry in group.values()
+        if entry.is_handler or entry in old or entry.host not in succeeded
     ]
     ran = (task for task in report.tasks if task.status not in ("skipped", "unreachable"))
-    if not whole and any(map(_may_do_work, ran)):
-        owed += forecast.unreached(report.tasks)
-    return list(dict.fromkeys(owed))
+    if not completed and any(map(_may_do_work, ran)):
+        result += forecast.unreached(report.tasks)
+    return list(dict.fromkeys(result))

@@ -1,4 +1,4 @@
-"""A service has no code to compare with, so all that it does is carry out orders."""
+"""The service backend. A service has no code to compare with, so it only carries out orders."""
 
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
@@ -56,7 +56,7 @@ class ServiceBackend:
 
 def _database(context: OperationContext) -> Database | None:
     keys = context.settings.database
-    return Database.named_by(context, keys, keys.url_from) if keys else None
+    return Database.from_variable(context, keys, keys.url_from) if keys else None
 
 
 class _Service:
@@ -64,29 +64,31 @@ class _Service:
         self._context, self._settings = context, context.settings
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
-        """All that it can have as drift is the work that its playbooks left undone."""
+        """Report the work that the service's playbooks left undone, which is its only drift."""
         memory = PlaybookMemory(self._context.provisions.memory)
-        await memory.tidy()
+        await memory.prune()
         recalled = await memory.recall()
-        seen = recalled.done | {change.address for change in recalled.elsewhere}
-        return PlanResult(Survey(None, frozenset(seen), unmanaged=tuple(recalled.elsewhere)))
+        seen = recalled.done | {change.address for change in recalled.from_other_playbooks}
+        return PlanResult(
+            Survey(None, frozenset(seen), unmanaged=tuple(recalled.from_other_playbooks))
+        )
 
     async def plan_order(self, order: Order) -> Prepared | None:
         # The configuration may have changed since the order was placed.
         playbook = order.args.get("playbook")
         offered = order.action in (each.name for each in self._settings.actions())
         if not offered or (playbook and playbook not in self._settings.playbooks):
-            raise BackendError(f"It is no longer set up for that {order.action}.")
+            raise BackendError(f"The target is no longer configured for that {order.action}.")
         operation = _OPERATIONS[order.action](self._context, order)
         plan = await operation.preview()
         if plan is None and (gaps := operation.gaps):
-            said = f"Nothing differs in what check mode could see.{not_checked(gaps)}"
-            raise Refusal(Code.NOTHING_TO_FIX, said)
+            message = f"Check mode found no drift.{not_checked(gaps)}"
+            raise Refusal(Code.NOTHING_TO_FIX, message)
         if plan is None:
             return None
 
         async def verify() -> Settled:
-            return Settled(await operation.settle())
+            return Settled(await operation.verify())
 
         return Prepared(
             plan,
@@ -97,8 +99,8 @@ class _Service:
         )
 
     async def locate(self) -> str:
-        """Where a runbook's steps would act, and on which releases."""
-        seen = (await Hosts(self._context).look()).seen if self._settings.hosts else {}
+        """Return a hash of the hosts, releases and database that a runbook's steps would act on."""
+        seen = (await Hosts(self._context).inspect()).by_host if self._settings.hosts else {}
         database = _database(self._context)
         hosts = {name: (each.where, each.root, each.live) for name, each in seen.items()}
         return self._context.provisions.digest(hosts, database and database.where)
@@ -106,10 +108,10 @@ class _Service:
     async def list_hosts(self) -> Inventory:
         settings, database = self._settings, _database(self._context)
         return Inventory(
-            (await Hosts(self._context).look()).inventory,
+            (await Hosts(self._context).inspect()).inventory,
             settings.unit,
             tuple(settings.domains),
-            self._context.shown(database.where) if database else None,
+            self._context.redacted(database.where) if database else None,
         )
 
 
@@ -119,10 +121,10 @@ async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
         context = OperationContext(settings, provisions, folder)
         require_paths(*map(settings.inside, settings.playbooks.values()))
         if settings.hosts:
-            look = await Hosts(context).look()
-            if look.problems:
-                raise BackendError(failure(look.problems))
-            found.append(count(len(look.seen), "host"))
+            states = await Hosts(context).inspect()
+            if states.problems:
+                raise BackendError(failure(states.problems))
+            found.append(count(len(states.by_host), "host"))
         if settings.repository:
             await Source(context).reachable()
             found.append("a repository")

@@ -42,7 +42,7 @@ class BackupStore:
         return self.folder / f"{dump.name}.dump"
 
     def dumps(self) -> list[Dump]:
-        """Newest first."""
+        """Return the dumps, newest first."""
         found = []
         for path in self.folder.glob(f"{_NAME}.json"):
             try:
@@ -52,10 +52,10 @@ class BackupStore:
             if dump is None or dump.name != path.stem:
                 raise BackendError(f"{path} isn't the record of a dump. Move it away.")
             found.append(dump)
-        return sorted(found, key=lambda it: it.made_at, reverse=True)
+        return sorted(found, key=lambda dump: dump.made_at, reverse=True)
 
     def draft(self) -> Path:
-        """Where a dump is written. What a killed run left there is overwritten."""
+        """Return the file to write a dump to. What a killed run left there is overwritten."""
         self.folder.mkdir(0o700, parents=True, exist_ok=True)
         return self.folder / "incoming.part"
 
@@ -63,9 +63,9 @@ class BackupStore:
         with self.draft().open("rb") as file:
             os.fsync(file.fileno())
         self.draft().rename(self.file(dump))
-        self.note(dump)
+        self.write_record(dump)
 
-    def note(self, dump: Dump) -> None:
+    def write_record(self, dump: Dump) -> None:
         draft = self.folder / "record.part"
         with draft.open("wb") as file:
             file.write(_RECORD.dump_json(dump, indent=2))
@@ -73,49 +73,60 @@ class BackupStore:
             os.fsync(file.fileno())
         draft.replace(self.file(dump).with_suffix(".json"))
 
-    def surplus(self, days: int) -> list[Dump]:
-        """What goes after one more today. Counted in days, so that a burst can't wipe the past."""
-        dumps = self.dumps()
-        kept = sorted({datetime.now(UTC).date(), *(it.made_at.date() for it in dumps)})[-days:]
-        proved = next((it for it in dumps if it.proved_at), None)
-        return [it for it in dumps if it.made_at.date() not in kept and it is not proved]
+    def expired(self, days: int) -> list[Dump]:
+        """Return the dumps to remove after another is made today.
 
-    def record_proof(self, dump: Dump, fault: str) -> None:
-        """A failure stands until a proof passes. A whole file keeps its earlier proof."""
-        if not fault:
-            self.note(replace(dump, proved_at=datetime.now(UTC)))
+        Retention is in days, so that many dumps in one day can't push out the older ones.
+        """
+        dumps = self.dumps()
+        kept = sorted({datetime.now(UTC).date(), *(dump.made_at.date() for dump in dumps)})[-days:]
+        verified = next((dump for dump in dumps if dump.proved_at), None)
+        return [dump for dump in dumps if dump.made_at.date() not in kept and dump is not verified]
+
+    def record_verification(self, dump: Dump, error: str) -> None:
+        """Record a verification's result.
+
+        A failure is reported until a verification passes. An intact file keeps its earlier success.
+        """
+        if not error:
+            self.write_record(replace(dump, proved_at=datetime.now(UTC)))
             self._failure.unlink(missing_ok=True)
             return
-        self._failure.write_text(f"the proof of {dump.name} failed: {fault}", encoding="utf-8")
+        self._failure.write_text(
+            f"the verification of {dump.name} failed: {error}", encoding="utf-8"
+        )
         if not self.file(dump).exists() or sha256(self.file(dump)) != dump.sha256:
-            self.note(replace(dump, proved_at=None))
+            self.write_record(replace(dump, proved_at=None))
 
     def remove(self, dump: Dump) -> None:
         self.file(dump).with_suffix(".json").unlink()
         self.file(dump).unlink(missing_ok=True)
 
-    def standing(self, max_age: timedelta) -> tuple[Health, str]:
-        """Never `down`: the service itself may be perfectly well."""
+    def health(self, max_age: timedelta) -> tuple[Health, str]:
+        """Return the backups' health, and why. Never `down`: the service itself may be fine."""
         if self._failure.exists():
             return Health.DEGRADED, clip(self._failure.read_text(encoding="utf-8"), 300)
         dumps = self.dumps()
-        last = next((it for it in dumps if it.proved_at), None)
+        last = next((dump for dump in dumps if dump.proved_at), None)
         if last is None:
             missing = (
-                "no dump is proved. Run verify-backup" if dumps else "it has no dump. Run backup"
+                "no dump is verified. Run verify-backup" if dumps else "it has no dump. Run backup"
             )
             return Health.DEGRADED, missing
         if not self.file(last).exists() or self.file(last).stat().st_size != last.size:
-            return Health.DEGRADED, f"{self.file(last).name} has gone or changed since its proof"
+            return (
+                Health.DEGRADED,
+                f"{self.file(last).name} has gone or changed since it was verified",
+            )
         age = datetime.now(UTC) - last.made_at
-        said = f"the newest proved dump is {duration(age)} old"
+        summary = f"the newest verified dump is {duration(age)} old"
         if age > max_age:
-            return Health.DEGRADED, f"{said}, which is over {duration(max_age)}"
-        return Health.WORKING, said
+            return Health.DEGRADED, f"{summary}, which is over {duration(max_age)}"
+        return Health.WORKING, summary
 
 
 async def readings(name: str, folder: Path, max_age: timedelta) -> list[Reading]:
     try:
-        return [Reading(name, *await off_the_loop(BackupStore(folder).standing, max_age))]
+        return [Reading(name, *await off_the_loop(BackupStore(folder).health, max_age))]
     except BackendError as error:
         return [Reading(name, Health.UNKNOWN, str(error))]

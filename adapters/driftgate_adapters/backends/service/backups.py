@@ -6,7 +6,7 @@ from driftgate_adapters import files
 from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.backup_store import BackupStore, Dump
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
-from driftgate_adapters.backends.service.postgres import Database, Rows, differences, tally
+from driftgate_adapters.backends.service.postgres import Database, Rows, describe_rows, differences
 from driftgate_adapters.files import off_the_loop
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
@@ -14,26 +14,26 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Journal
 from driftgate_core.text import count, some
 
-_MOST_LISTED = 500
+_MAX_LISTED = 500
 
 
 def listing(rows: Rows) -> str:
-    return "\n".join(f"{table}: {it:,}" for table, it in list(rows.items())[:_MOST_LISTED])
+    return "\n".join(f"{table}: {number:,}" for table, number in list(rows.items())[:_MAX_LISTED])
 
 
 class OnDatabase(Operation):
     def __init__(self, context: OperationContext, order: Order) -> None:
         super().__init__(context, order)
-        assert context.settings.database, "only then are these offered"
+        assert context.settings.database, "these operations are offered only with a database"
         self.keys = keys = context.settings.database
-        self.database = Database.named_by(context, keys, keys.url_from)
+        self.database = Database.from_variable(context, keys, keys.url_from)
 
     @property
     def backup_store(self) -> BackupStore:
-        assert self.keys.backups, "only then is it used"
+        assert self.keys.backups, "it is used only if backups is set"
         return BackupStore(self.keys.backups)
 
-    async def shelve(self) -> Dump:
+    async def dump_to_store(self) -> Dump:
         """Dump the declared database."""
         began, draft = datetime.now(UTC), await off_the_loop(self.backup_store.draft)
         try:
@@ -47,7 +47,7 @@ class OnDatabase(Operation):
             draft.unlink(missing_ok=True)
         return dump
 
-    async def require_whole(self, dump: Dump) -> None:
+    async def require_checksum(self, dump: Dump) -> None:
         if await off_the_loop(files.sha256, self.backup_store.file(dump)) != dump.sha256:
             raise Unsettled(f"{dump.name}.dump doesn't match its checksum. Make a new backup.")
 
@@ -56,46 +56,53 @@ class Backup(OnDatabase):
     async def preview(self) -> Plan:
         where, tables = self.database.where, await self.database.tables()
         if not tables:
-            raise BackendError(self.context.shown(f"{where} has no tables. Is it the right one?"))
-        self._surplus = await off_the_loop(self.backup_store.surplus, self.keys.keep)
-        self.tasks = [Task(f"Dump {where} into {self.backup_store.folder}", self._dump)]
-        if self._surplus:
-            names = [each.name for each in self._surplus]
-            self.tasks.append(
-                Task(f"Keep {count(self.keys.keep, 'day')}, and remove {some(names)}", self._thin)
+            raise BackendError(
+                self.context.redacted(f"{where} has no tables. Is it the right one?")
             )
+        self._expired = await off_the_loop(self.backup_store.expired, self.keys.keep)
+        self.tasks = [Task(f"Dump {where} into {self.backup_store.folder}", self._dump)]
+        if self._expired:
+            names = [each.name for each in self._expired]
+            title = f"Keep {count(self.keys.keep, 'day')}, and remove {some(names)}"
+            self.tasks.append(Task(title, self._remove_expired))
         return self.plan(
             f"Dump {count(len(tables), 'table')}, and record their row counts.",
             catalog.BACKUP.envelope,
-            facts=[each.name for each in self._surplus],
+            facts=[each.name for each in self._expired],
             verify=["the file matches its checksum"],
             way_back="The newest proved dump is never removed.",
         )
 
     async def _dump(self) -> str:
-        self._made = made = await self.shelve()
+        self._made = made = await self.dump_to_store()
         return f"{made.name}.dump, {made.size:,} bytes, sha256 {made.sha256}\n{listing(made.rows)}"
 
-    async def _thin(self) -> None:
-        for dump in self._surplus:
+    async def _remove_expired(self) -> None:
+        for dump in self._expired:
             await off_the_loop(self.backup_store.remove, dump)
 
-    async def settle(self) -> str:
-        await self.require_whole(self._made)
-        return f"{self._made.name}.dump has {tally(self._made.rows)}, and matches its checksum."
+    async def verify(self) -> str:
+        await self.require_checksum(self._made)
+        rows = describe_rows(self._made.rows)
+        return f"{self._made.name}.dump has {rows}, and matches its checksum."
 
 
 class VerifyBackup(OnDatabase):
     async def preview(self) -> Plan:
-        dumps, elsewhere = await off_the_loop(self.backup_store.dumps), self.keys.scratch_from
+        dumps, scratch_url_variable = (
+            await off_the_loop(self.backup_store.dumps),
+            self.keys.scratch_from,
+        )
         if not dumps:
-            raise BackendError("There is no dump to prove. Run backup first.")
+            raise BackendError("There is no dump to verify. Run backup first.")
         self._dump = dump = dumps[0]
         self._server = (
-            Database.named_by(self.context, self.keys, elsewhere) if elsewhere else self.database
+            Database.from_variable(self.context, self.keys, scratch_url_variable)
+            if scratch_url_variable
+            else self.database
         )
         # The same at every run, so that what a killed run left is dropped by the next.
-        self._scratch = self._server.neighbour(
+        self._scratch = self._server.on_same_server(
             f"driftgate_proof_{self.context.provisions.digest()[:12]}"
         )
         self.tasks = [
@@ -103,7 +110,7 @@ class VerifyBackup(OnDatabase):
             Task(f"Restore it into a scratch database beside {self._server.where}", self._restore),
         ]
         return self.plan(
-            f"Prove the newest dump, which should have {tally(dump.rows)}.",
+            f"Prove the newest dump, which should have {describe_rows(dump.rows)}.",
             catalog.VERIFY_BACKUP.envelope,
             facts=(dump.sha256, dump.rows),
             verify=["each table has the rows that were recorded"],
@@ -111,7 +118,7 @@ class VerifyBackup(OnDatabase):
         )
 
     async def _check(self) -> None:
-        await self.require_whole(self._dump)
+        await self.require_checksum(self._dump)
 
     async def _restore(self) -> str:
         drop = f"DROP DATABASE IF EXISTS {self._scratch.name} WITH (FORCE);\n"
@@ -121,20 +128,22 @@ class VerifyBackup(OnDatabase):
             found = await self._scratch.count()
         finally:
             await self._server.sql(drop)
-        if wrong := differences(self._dump.rows, found):
-            raise BackendError(self.context.shown(f"The row counts differ. {some(wrong)}."))
+        if mismatches := differences(self._dump.rows, found):
+            raise BackendError(self.context.redacted(f"The row counts differ. {some(mismatches)}."))
         return listing(found)
 
     async def apply(self, journal: Journal) -> None:
-        fault = ""
+        failure = ""
         try:
             await super().apply(journal)
         except BackendError as error:
-            fault = str(error)
-        await off_the_loop(self.backup_store.record_proof, self._dump, fault)
-        if fault:
-            raise Unsettled(fault)
+            failure = str(error)
+        await off_the_loop(self.backup_store.record_verification, self._dump, failure)
+        if failure:
+            raise Unsettled(failure)
 
-    async def settle(self) -> str:
-        """The apply was itself the look."""
-        return f"{self._dump.name}.dump was restored, with all its {tally(self._dump.rows)}."
+    async def verify(self) -> str:
+        """Report the result. The apply has already done the verification."""
+        return (
+            f"{self._dump.name}.dump was restored, with all its {describe_rows(self._dump.rows)}."
+        )

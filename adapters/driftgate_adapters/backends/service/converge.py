@@ -15,21 +15,20 @@ from driftgate_core.text import some
 
 class Converge(Operation):
     async def preview(self) -> Plan | None:
-        context, provisions, name = (
-            self.context,
-            self.context.provisions,
-            self.order.args["playbook"],
-        )
-        playing = self.settings.playing(self.settings.playbooks[name])
+        context, provisions = self.context, self.context.provisions
+        name = self.order.args["playbook"]
+        playbook_settings = self.settings.for_playbook(self.settings.playbooks[name])
         memory = PlaybookMemory(provisions.memory, name, "Run converge again, or dismiss it")
-        self._ansible = AnsibleSession(playing, provisions, context.folder(), memory)
+        self._ansible = AnsibleSession(playbook_settings, provisions, context.folder(), memory)
         result = await self._ansible.plan()
         survey, self.gaps = result.survey, result.survey.unchecked
         if result.prepared is None:
             if survey.error:
                 raise BackendError(survey.error)
-            if stuck := self._ansible.stuck:
-                raise BackendError("\n".join(f"{it.address}: {it.note}." for it in stuck))
+            if manual_work := self._ansible.manual_work:
+                raise BackendError(
+                    "\n".join(f"{change.address}: {change.note}." for change in manual_work)
+                )
             return None
         self._fix, plan = result.prepared, result.prepared.plan
         missed = some([gap.address for gap in survey.gaps if gap.failed and gap.address])
@@ -50,15 +49,15 @@ class Converge(Operation):
     async def apply(self, journal: Journal) -> None:
         await self._fix.apply(journal)
 
-    async def settle(self) -> str:
+    async def verify(self) -> str:
         await self._fix.verify()
         survey = (await self._ansible.plan()).survey
         verdict = judge(self._plan, survey)
         if verdict.unseen:
             raise Unsettled(f"A fresh check didn't cover {some(verdict.unseen)}.")
         if verdict.remaining:
-            left = some([change.address for change in verdict.remaining])
+            remaining = some([change.address for change in verdict.remaining])
             advice = ignore_rule(verdict.remaining)
-            raise Unsettled(f"A fresh check would still change {left}. {advice}")
+            raise Unsettled(f"A fresh check would still change {remaining}. {advice}")
         gaps = not_checked([gap.text for gap in survey.gaps])
         return f"A fresh check with Ansible shows that the difference is gone.{gaps}"

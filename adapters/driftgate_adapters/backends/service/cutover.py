@@ -1,4 +1,4 @@
-"""`cutover`: converge, deploy, migrate, and prove the DNS change.
+"""`cutover`: converge, deploy, migrate, and verify the DNS change.
 
 Each part is a proposal of its own, since it can't be previewed until the one before has run: the
 database may not exist yet, or the new release may write to it.
@@ -13,7 +13,7 @@ from driftgate_adapters.backends.service.converge import Converge
 from driftgate_adapters.backends.service.deploy import Deploy
 from driftgate_adapters.backends.service.migrate import Migrate
 from driftgate_adapters.backends.service.operation import Operation, Task
-from driftgate_adapters.backends.service.rollout import faults, is_failing, read
+from driftgate_adapters.backends.service.rollout import describe_failures, is_failing, read
 from driftgate_adapters.backends.service.source import Source
 from driftgate_core.errors import BackendError, Paused
 from driftgate_core.messages.coverage import not_checked
@@ -24,7 +24,7 @@ from driftgate_core.ports.backend import Journal
 from driftgate_core.text import some
 
 
-class _Prove(Operation):
+class _VerifyDomains(Operation):
     async def preview(self) -> Plan:
         domains = self.settings.domains
         self.tasks = [Task(f"Wait until {some(list(domains))} is served from here", self._wait)]
@@ -39,14 +39,16 @@ class _Prove(Operation):
         )
 
     async def _failing(self) -> str | None:
-        return faults(filter(is_failing, await read(self.context, self.settings.every_check())))
+        return describe_failures(
+            filter(is_failing, await read(self.context, self.settings.every_check()))
+        )
 
     async def _wait(self) -> None:
         await until(self._failing, self.settings.patience)
 
-    async def settle(self) -> str:
+    async def verify(self) -> str:
         await self._wait()
-        return f"DNS, certificate and route are proved for {some(list(self.settings.domains))}."
+        return f"DNS, certificate and route are verified for {some(list(self.settings.domains))}."
 
 
 def _title(part: Operation) -> str:
@@ -54,37 +56,47 @@ def _title(part: Operation) -> str:
 
 
 class Cutover(Operation):
-    def _lay_out(self, commit: str) -> list[Operation]:
+    def _build_parts(self, commit: str) -> list[Operation]:
         context, settings = self.context, self.settings
         converge, deploy, migrate, dns = catalog.PARTS
         deploying = Deploy(context, Order(deploy, {"ref": self.order.args["ref"]}, commit))
-        # Its domains still lead elsewhere. The last part proves them.
+        # Its domains still point to the old servers. The last part verifies them.
         deploying.must_pass = settings.checks
         parts: list[Operation] = [
-            *(Converge(context, Order(converge, {"playbook": it})) for it in settings.playbooks),
+            *(
+                Converge(context, Order(converge, {"playbook": name}))
+                for name in settings.playbooks
+            ),
             deploying,
         ]
         if settings.database and settings.database.has_source:
             parts.append(Migrate(context, Order(migrate)))
         wanted = catalog.PARTS[catalog.PARTS.index(self.order.args.get("start", converge)) :]
-        return [it for it in (*parts, _Prove(context, Order(dns))) if it.order.action in wanted]
+        return [
+            part
+            for part in (*parts, _VerifyDomains(context, Order(dns)))
+            if part.order.action in wanted
+        ]
 
-    def _from(self, index: int) -> Order:
-        """Its `saved` is stored in receipts, so later versions must go on reading it."""
+    def _order_from(self, index: int) -> Order:
+        """Return the order that resumes at this part.
+
+        Its `saved` is stored in receipts, so later versions must go on reading it.
+        """
         saved = {"commit": self._commit, "parts": [*map(_title, self._parts)], "done": index}
         return replace(self.order, saved=json.dumps(saved))
 
     async def preview(self) -> Plan:
-        if vague := [name for name, it in self.settings.domains.items() if not it.expect]:
+        if missing := [name for name, domain in self.settings.domains.items() if not domain.expect]:
             raise BackendError(
-                f"Give {some(vague)} an expect, the new address. "
-                "Without it the old server would pass for the new."
+                f"Set expect to the new address for {some(missing)}. "
+                "Without it, the checks would also pass on the old server."
             )
         saved = json.loads(self.order.saved or "{}")
         self._commit = saved.get("commit") or await Source(self.context).resolve(
             self.order.args["ref"]
         )
-        self._parts = self._lay_out(self._commit)
+        self._parts = self._build_parts(self._commit)
         titles = [*map(_title, self._parts)]
         if saved.get("parts", titles) != titles:
             raise BackendError("The cutover's parts have changed, so run it again.")
@@ -94,9 +106,10 @@ class Cutover(Operation):
         while (plan := await self._part.preview()) is None:
             gaps += self._part.gaps
             self._index += 1
-        order, rest = self._from(self._index), titles[self._index + 1 :]
+        order, rest = self._order_from(self._index), titles[self._index + 1 :]
         where = f"Part {self._index + 1} of {len(titles)}: {titles[self._index]}."
-        where += f" Still to be reviewed: {', '.join(rest)}." * bool(rest)
+        if rest:
+            where += f" Still to be reviewed: {', '.join(rest)}."
         if gaps:
             where += f" The parts before it had nothing to change.{not_checked(gaps)}"
         return replace(
@@ -114,17 +127,17 @@ class Cutover(Operation):
         return self._part.snapshot()
 
     async def apply(self, journal: Journal) -> None:
-        journal.resume_with(self._from(self._index))
+        journal.resume_with(self._order_from(self._index))
         await self._part.apply(journal)
         if self._part is self._parts[-1]:
             journal.resume_with(None)
             return
-        seen = await self._part.settle()
-        journal.resume_with(self._from(self._index + 1))
-        raise Paused(f"review the next part. {seen}")
+        result = await self._part.verify()
+        journal.resume_with(self._order_from(self._index + 1))
+        raise Paused(f"review the next part. {result}")
 
-    async def settle(self) -> str:
-        return await self._part.settle()
+    async def verify(self) -> str:
+        return await self._part.verify()
 
     async def undo(self, journal: Journal) -> str:
         return await self._part.undo(journal)

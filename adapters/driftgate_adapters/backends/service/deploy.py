@@ -19,11 +19,11 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Journal
 from driftgate_core.text import clip, count, some
 
-_MOST_COMMITS = 200
+_MAX_COMMITS = 200
 
 
 def _quoted(value: str) -> str:
-    """As both a shell and systemd read it."""
+    """Quote a value so that both a shell and systemd read it correctly."""
     if "'" not in value:
         return f"'{value}'"
     return '"' + re.sub(r'([\\"$`])', r"\\\1", value) + '"'
@@ -31,8 +31,8 @@ def _quoted(value: str) -> str:
 
 def _listed(heading: str, commits: list[str]) -> Iterator[str]:
     yield heading
-    yield from (f"  {clip(each, 200)}" for each in commits[:_MOST_COMMITS])
-    if rest := commits[_MOST_COMMITS:]:
+    yield from (f"  {clip(each, 200)}" for each in commits[:_MAX_COMMITS])
+    if rest := commits[_MAX_COMMITS:]:
         yield f"  … and {len(rest):,} more"
 
 
@@ -55,56 +55,63 @@ class Deploy(Rollout):
         self._commit = commit = await source.resolve(self.order.saved or ref)
         self.order = replace(self.order, saved=commit)
         variables = self._variables()
-        self._env = "".join(f"{name}={_quoted(it)}\n" for name, it in variables.items())
+        self._env = "".join(f"{name}={_quoted(value)}\n" for name, value in variables.items())
         self._recipe = self.context.provisions.digest(
             settings.build, settings.artifact, settings.plain_env(), settings.env_file, self._env
         )
-        look = await self.hosts.look()
-        if look.problems:
-            raise BackendError(f"A deploy needs every host.\n{failure(look.problems)}")
-        self.seen = {
-            host: it
-            for host, it in look.seen.items()
-            if not it.release or (it.release.commit, it.release.recipe) != (commit, self._recipe)
+        states = await self.hosts.inspect()
+        if states.problems:
+            raise BackendError(f"A deploy needs every host.\n{failure(states.problems)}")
+        self.reviewed = {
+            host: state
+            for host, state in states.by_host.items()
+            if not state.release
+            or (state.release.commit, state.release.recipe) != (commit, self._recipe)
         }
-        if not self.seen:
+        if not self.reviewed:
             return None
-        self._subject = self.context.shown(await source.subject(commit))
+        self._subject = self.context.redacted(await source.subject(commit))
         built = f"Build it with {shlex.join(settings.build)}" if settings.build else "Pack it"
-        roots = some(sorted({f"{it.root}/releases" for it in self.seen.values()}), 2)
-        env = f", with {settings.env_file}: {', '.join(variables)}" * bool(variables)
+        roots = some(sorted({f"{state.root}/releases" for state in self.reviewed.values()}), 2)
+        env = f", with {settings.env_file}: {', '.join(variables)}" if variables else ""
         self.tasks = [
             Task(built, self._build),
             Task(f"Put it in {roots}{env}", self._stage),
-            *(self.turn(host, "switch") for host in self.seen),
+            *(self.host_task(host, "switch") for host in self.reviewed),
         ]
         preface, lost = await self._history()
-        if any(it.release for host, it in look.seen.items() if host not in self.seen):
+        if any(
+            state.release for host, state in states.by_host.items() if host not in self.reviewed
+        ):
             preface.append("The other hosts have this commit already.")
-        self._surplus = {
-            host: old for host, it in self.seen.items() if (old := it.surplus(settings.keep))
+        self._expired = {
+            host: old
+            for host, state in self.reviewed.items()
+            if (old := state.expired(settings.keep))
         }
-        if removed := sorted({name for names in self._surplus.values() for name in names}):
+        if removed := sorted({name for names in self._expired.values() for name in names}):
             preface.append(f"Once verified, it removes {some(removed, 3)}")
         named = short(commit) if commit.startswith(ref.lower()) else f"{ref} at {short(commit)}"
-        back = self.way_back()
+        undo_steps = self.undo_steps()
         return self.plan(
-            f"Deploy {named} to {count(len(self.seen), 'host')}, one at a time.",
+            f"Deploy {named} to {count(len(self.reviewed), 'host')}, one at a time.",
             catalog.DEPLOY.envelope,
             facts=(self.facts(), self._recipe),
-            verify=self.gate(),
-            undo=back,
+            verify=self.verify_steps(),
+            undo=undo_steps,
             way_back="A revert switches back. It doesn't undo what the release did to its data."
-            if back
+            if undo_steps
             else "There is no earlier release to go back to.",
             preface=preface,
-            caution=f"It takes back {count(lost, 'commit')} of what is live." * bool(lost),
+            caution=f"It takes back {count(lost, 'commit')} of what is live." if lost else "",
         )
 
     async def _history(self) -> tuple[list[str], int]:
         """The commits since each live release, and how many live ones the new one lacks."""
         lines, lost, new = [], 0, self._commit
-        for old in sorted({it.release.commit for it in self.seen.values() if it.release}):
+        for old in sorted(
+            {state.release.commit for state in self.reviewed.values() if state.release}
+        ):
             added, dropped = (
                 await self._source.between(old, new),
                 await self._source.between(new, old),
@@ -118,35 +125,37 @@ class Deploy(Rollout):
                 lost = max(lost, len(dropped))
             if added:
                 lines += _listed(f"{count(len(added), 'commit')} since {short(old)}:", added)
-        return lines or [
-            f"The first release on {some(list(self.seen))}:",
-            f"  {short(new)} {self._subject}",
-        ], lost
+        if not lines:
+            lines = [
+                f"The first release on {some(list(self.reviewed))}:",
+                f"  {short(new)} {self._subject}",
+            ]
+        return lines, lost
 
     async def _build(self) -> str:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{short(self._commit)}"
-        self._artifact, said = await self._source.build(self._commit, name)
+        self._artifact, output = await self._source.build(self._commit, name)
         self._sha256 = await files.off_the_loop(files.sha256, self._artifact)
-        self.goal = dict.fromkeys(self.seen, name)
-        return f"{said}\nRelease {name}, sha256 {self._sha256}".strip()
+        self.goal = dict.fromkeys(self.reviewed, name)
+        return f"{output}\nRelease {name}, sha256 {self._sha256}".strip()
 
     async def _stage(self) -> None:
         record = Release(self._commit, self._subject, self._sha256, self._recipe)
-        await self.hosts.stage(list(self.seen), self._artifact, record, self._env)
+        await self.hosts.stage(list(self.reviewed), self._artifact, record, self._env)
 
-    async def settle(self) -> str:
-        """Old releases go only now, so that a bad deploy costs none."""
-        seen = await super().settle()
+    async def verify(self) -> str:
+        """Verify the deploy. Old releases are removed only now, so a bad deploy removes none."""
+        result = await super().verify()
         try:
-            if self._surplus:
-                await self.hosts.discard(self._surplus)
+            if self._expired:
+                await self.hosts.discard(self._expired)
         except BackendError as error:
-            return f"{seen} Its old releases are still there: {clip(str(error), 200)}"
-        return seen
+            return f"{result} Its old releases are still there: {clip(str(error), 200)}"
+        return result
 
     async def undo(self, journal: Journal) -> str:
-        said = await super().undo(journal)
+        result = await super().undo(journal)
         # Nobody should roll back to it later.
         with suppress(BackendError):
             await self.hosts.discard({host: [name] for host, name in self.goal.items()})
-        return said
+        return result

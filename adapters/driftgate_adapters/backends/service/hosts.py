@@ -24,12 +24,12 @@ _PLAYBOOKS = Path(__file__).with_name("playbooks")
 
 @dataclass(frozen=True)
 class Release:
-    """The record that lies beside a release on its host."""
+    """The record that is stored beside a release on its host."""
 
     commit: str
     subject: str
     sha256: str
-    # A keyed digest of how it was built, and of its environment file.
+    # A keyed hash of how it was built, and of its environment file.
     recipe: str
     previous: str | None = None
     # Whether it has ever been live.
@@ -40,7 +40,7 @@ pin_keys(Release, "commit subject sha256 recipe previous served")
 
 
 @dataclass(frozen=True)
-class Seen:
+class HostState:
     """One host, with the target's settings as its own variables fill them in."""
 
     root: str | None = None
@@ -58,21 +58,24 @@ class Seen:
 
     @property
     def retained(self) -> list[str]:
-        """Newest first. One that another tool made can be gone back to if it was the last."""
-        names = {name for name, it in self.records.items() if it.served}
+        """Return the releases that can be rolled back to, newest first.
+
+        One that another tool made counts only if it was live just before the current one.
+        """
+        names = {name for name, record in self.records.items() if record.served}
         previous = self.release.previous if self.release else None
-        names.update(it for it in self.folders if it == previous)
+        names.update(folder for folder in self.folders if folder == previous)
         return sorted(names - {self.live}, reverse=True)
 
-    def surplus(self, keep: int) -> list[str]:
-        """What goes once a new release has taken the live one's place."""
+    def expired(self, keep: int) -> list[str]:
+        """Return the releases to remove once a new one has replaced the live one."""
         kept = [self.live, *(name for name in self.retained if name in self.records)][: keep - 1]
         return sorted(name for name in self.records if name not in kept)
 
     def for_digest(self) -> object:
         releases = {
-            name: (it.commit, it.sha256, it.recipe, it.previous, it.served)
-            for name, it in self.records.items()
+            name: (record.commit, record.sha256, record.recipe, record.previous, record.served)
+            for name, record in self.records.items()
         }
         return self.where, self.root, self.restart, self.ready, self.live, releases, self.folders
 
@@ -81,16 +84,16 @@ class Seen:
         return shlex.join(map(str, self.restart))
 
 
-pin_keys(Seen, "root restart ready live records folders where")
+pin_keys(HostState, "root restart ready live records folders where")
 
 
-_SEEN = TypeAdapter(Seen)
+_HOST_STATE = TypeAdapter(HostState)
 
 
 @dataclass(frozen=True)
-class Look:
-    seen: Mapping[str, Seen]
-    # Why each of the others couldn't be looked at.
+class HostStates:
+    by_host: Mapping[str, HostState]
+    # Why each of the other hosts couldn't be inspected.
     problems: Mapping[str, str]
     inventory: tuple[Host, ...]
 
@@ -100,7 +103,7 @@ def failure(problems: Mapping[str, str]) -> str:
 
 
 def _encoded(text: str) -> str:
-    """Ansible takes a variable's text for a template."""
+    """Encode text as base64, because Ansible would treat it as a template."""
     return base64.b64encode(text.encode()).decode()
 
 
@@ -118,9 +121,9 @@ class Hosts:
             "patience": settings.patience.total_seconds(),
         }
         variables = {f"driftgate_{key}": value for key, value in given.items()}
-        playing = settings.playing(_PLAYBOOKS / f"{name}.yml", variables)
-        program = Program(playing, self._context.provisions, self._context.folder())
-        return await program.play(limit=playing.limit or (), files=()), program.redactor
+        playbook_settings = settings.for_playbook(_PLAYBOOKS / f"{name}.yml", variables)
+        program = Program(playbook_settings, self._context.provisions, self._context.folder())
+        return await program.play(limit=playbook_settings.limit or (), files=()), program.redactor
 
     async def _change(self, name: str, hosts: Sequence[str], **given: Any) -> None:
         report, _ = await self._play(name, hosts=hosts, **given)
@@ -129,16 +132,16 @@ class Hosts:
         if problems := problems | report.problems():
             raise BackendError(failure(problems))
 
-    async def look(self) -> Look:
+    async def inspect(self) -> HostStates:
         report, redactor = await self._play("look")
         if not report.tasks:
             raise BackendError(NO_HOSTS)
         seen, problems, listed = {}, report.problems(), []
-        for task in sorted(report.tasks, key=lambda it: it.host):
+        for task in sorted(report.tasks, key=lambda task: task.host):
             host = host_of(task, redactor)
             try:
                 if task.host not in problems:
-                    found = _SEEN.validate_json(task.result["msg"])
+                    found = _HOST_STATE.validate_json(task.result["msg"])
                     seen[task.host] = found = replace(found, where=task.start["where"])
                     self._hide_secrets_in(found, redactor)
                     commit = found.release.commit if found.release else None
@@ -147,16 +150,16 @@ class Hosts:
             except ValidationError:
                 problems[task.host] = "a record in its releases folder is damaged"
             listed.append(replace(host, error=problems.get(task.host)))
-        return Look(seen, problems, tuple(listed))
+        return HostStates(seen, problems, tuple(listed))
 
-    def _hide_secrets_in(self, found: Seen, ansibles: Redactor) -> None:
-        """These are shown on cards, and may have been filled in from a vault."""
-        words = [str(it) for it in (*found.restart, found.ready, found.root) if it]
-        self._context.redactor.learn([it for it in words if ansibles.reveals(it)])
+    def _hide_secrets_in(self, found: HostState, ansible_redactor: Redactor) -> None:
+        """Hide secrets in the host's settings, which show on cards and may come from a vault."""
+        words = [str(word) for word in (*found.restart, found.ready, found.root) if word]
+        self._context.redactor.learn([word for word in words if ansible_redactor.reveals(word)])
         self._context.redactor.learn_named([" ".join(words), words])
 
     async def stage(self, hosts: Sequence[str], artifact: Path, record: Release, env: str) -> None:
-        """The artifact's file is named after the release."""
+        """Copy a release to the hosts. The artifact's file must be named after the release."""
         settings = self._context.settings
         await self._change(
             "stage",
@@ -169,11 +172,11 @@ class Hosts:
         )
 
     async def switch(self, host: str, release: str | None, *instead_of: str | None) -> None:
-        """With no release it only restarts."""
+        """Switch the host to a release, and restart it. With no release, only restart it."""
         await self._change(
-            "switch", [host], release=release, instead_of=[it or "" for it in instead_of]
+            "switch", [host], release=release, instead_of=[name or "" for name in instead_of]
         )
 
     async def discard(self, names: Mapping[str, Sequence[str]]) -> None:
-        """By host."""
+        """Remove releases. `names` has the releases to remove, by host."""
         await self._change("discard", list(names), names=names)

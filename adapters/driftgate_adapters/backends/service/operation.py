@@ -1,4 +1,4 @@
-"""What every operation on a service has: a preview, steps, and a look afterwards."""
+"""What every operation on a service has: a preview, steps, and a verification."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
@@ -24,10 +24,10 @@ class OperationContext:
         self.env, self.redactor = settings.tool_environment(provisions)
 
     def folder(self) -> Path:
-        """A new one, which is gone when the session ends."""
+        """Create a temporary folder, which is removed when the session ends."""
         return Path(mkdtemp(dir=self._scratch))
 
-    def shown(self, text: str) -> str:
+    def redacted(self, text: str) -> str:
         return one_line(self.redactor.text(text))
 
 
@@ -39,7 +39,7 @@ class Task:
 
 
 class Operation:
-    """Its plan is a script, whose steps are its tasks."""
+    """An operation on a service. Its plan is a script, whose steps are its tasks."""
 
     def __init__(self, context: OperationContext, order: Order) -> None:
         self.context, self.settings, self.order = context, context.settings, order
@@ -55,7 +55,7 @@ class Operation:
         for address, task in self._numbered():
             await self.perform(address, task, journal)
 
-    async def settle(self) -> str:
+    async def verify(self) -> str:
         raise NotImplementedError
 
     async def undo(self, journal: Journal) -> str:
@@ -65,7 +65,10 @@ class Operation:
         return {}
 
     def _numbered(self) -> list[tuple[str, Task]]:
-        return [(self.context.shown(f"{n}. {it.title}"), it) for n, it in enumerate(self.tasks, 1)]
+        return [
+            (self.context.redacted(f"{n}. {task.title}"), task)
+            for n, task in enumerate(self.tasks, 1)
+        ]
 
     async def perform(self, address: str, task: Task, journal: Journal) -> None:
         async def work() -> str:
@@ -85,26 +88,26 @@ class Operation:
         preface: Sequence[str] = (),
         caution: str = "",
     ) -> Plan:
-        """`facts` is whatever decides the outcome and isn't in the settings or the titles."""
-        shown, place = self.context.shown, self.settings.for_digest()
+        """Build the plan. `facts` is what else decides the outcome, besides settings and titles."""
+        redacted, target = self.context.redacted, self.settings.for_digest()
         titles = [task.title for task in self.tasks]
         return Plan(
             changes=tuple(
-                Change(it, Action.INVOKE, Cause.ORDERED, "") for it, _ in self._numbered()
+                Change(address, Action.INVOKE, Cause.ORDERED, "") for address, _ in self._numbered()
             ),
             envelope=envelope,
             digest=self.context.provisions.digest(
-                self.order.for_digest(), envelope.for_digest(), place, titles, facts
+                self.order.for_digest(), envelope.for_digest(), target, titles, facts
             ),
             tool="driftgate",
-            revert=(shown(way_back),),
-            reach=shown(summary),
+            revert=(redacted(way_back),),
+            reach=redacted(summary),
             order=self.order,
-            caution=shown(caution),
+            caution=redacted(caution),
             revertible=bool(undo),
             script=Script(
-                tuple(map(shown, verify)),
-                tuple(map(shown, undo)),
-                preface=tuple(map(shown, preface)),
+                tuple(map(redacted, verify)),
+                tuple(map(redacted, undo)),
+                preface=tuple(map(redacted, preface)),
             ),
         )

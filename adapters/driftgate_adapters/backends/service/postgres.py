@@ -55,7 +55,7 @@ _CONTAINERS = """
 SELECT json_build_array('SCHEMA', nspname) FROM pg_namespace
 UNION ALL SELECT json_build_array('EXTENSION', extname) FROM pg_extension;
 """
-# The lock keeps a row from arriving between this look and the restore.
+# The lock keeps a row from arriving between this check and the restore.
 _MUST_BE_EMPTY = """
 LOCK TABLE {table};
 SELECT $$DO 'BEGIN RAISE ''nothing was copied: rows were written after the review''; END'$$
@@ -68,7 +68,7 @@ FROM pg_inherits JOIN pg_class ON oid = inhparent
 WHERE relkind = 'p' AND inhparent::regclass::text IN ({tables}) \\gexec
 """
 # A copy mustn't start to replicate, and the original's roles needn't exist here.
-_WITHOUT = ("--no-owner", "--no-acl", "--no-subscriptions", "--no-tablespaces")
+_RESTORE_FLAGS = ("--no-owner", "--no-acl", "--no-subscriptions", "--no-tablespaces")
 # Rows are counted in the dump's own snapshot, so writes in the meantime can't make them differ.
 # Only psql can hold that open. Its shell gets fixed text, and every value as a variable.
 _DUMP = f"""
@@ -80,7 +80,9 @@ SELECT pg_export_snapshot() AS snapshot \\gset
 """
 _IDENTITY = "SELECT extract(epoch FROM pg_postmaster_start_time()), current_database();"
 # What follows these lines quotes rows.
-_COMPLAINT = re.compile(r"^(?:psql|pg_dump|pg_restore):(?:\S+:\d+:)? (?!hint|while|from)(.*)", re.M)
+_ERROR_LINE = re.compile(
+    r"^(?:psql|pg_dump|pg_restore):(?:\S+:\d+:)? (?!hint|while|from)(.*)", re.M
+)
 
 
 def differences(expected: Rows, found: Rows) -> list[str]:
@@ -92,7 +94,7 @@ def differences(expected: Rows, found: Rows) -> list[str]:
     ]
 
 
-def tally(rows: Rows) -> str:
+def describe_rows(rows: Rows) -> str:
     return f"{count(sum(rows.values()), 'row')} in {count(len(rows), 'table')}"
 
 
@@ -100,8 +102,13 @@ class Database:
     def __init__(
         self, context: OperationContext, settings: DatabaseSettings, url: str, origin: str
     ) -> None:
-        """`origin` says where the URL came from, since no message may quote it."""
-        self._context, self._settings, self._whole, self._origin = context, settings, url, origin
+        """Parse the URL. `origin` says where it came from, since no message may quote it."""
+        self._context, self._settings, self._given_url, self._origin = (
+            context,
+            settings,
+            url,
+            origin,
+        )
         context.redactor.learn(url)
         try:
             parts = urlsplit(url.strip())
@@ -109,7 +116,7 @@ class Database:
             parts = urlsplit("")
         account, _, server = parts.netloc.rpartition("@")
         user, _, password = account.partition(":")
-        options = dict(it.partition("=")[::2] for it in parts.query.split("&") if it)
+        options = dict(option.partition("=")[::2] for option in parts.query.split("&") if option)
         named = re.fullmatch(r"/[^/@]+", parts.path) and "dbname" not in options
         if not (re.fullmatch(r"postgres(ql)?(\+\w+)?", parts.scheme) and named):
             raise BackendError(
@@ -120,8 +127,9 @@ class Database:
         context.redactor.learn(password)
         self.name = unquote(parts.path[1:])
         self.where = f"{unquote(server or options.get('host', 'localhost'))}/{self.name}"
-        self._start = f"postgresql://{user}{'@' * bool(user)}{server}/"
-        self._end = "?" * bool(options) + "&".join(map("=".join, options.items()))
+        self._start = f"postgresql://{user}@{server}/" if user else f"postgresql://{server}/"
+        query = "&".join(map("=".join, options.items()))
+        self._end = f"?{query}" if options else ""
         self._url = self._start + parts.path[1:] + self._end
         # The bot's own PG variables could send it to another server than the card names.
         env, _ = context.settings.tool_environment(context.provisions, ("PG",))
@@ -130,16 +138,16 @@ class Database:
         self._env |= {"PGPASSWORD": password} if password else {}
 
     @classmethod
-    def named_by(
+    def from_variable(
         cls, context: OperationContext, settings: DatabaseSettings, variable: str
     ) -> "Database":
         if not (url := context.env.get(variable) or context.provisions.variables.get(variable)):
             raise BackendError(f"{variable} isn't set here, in .env, or by env_command.")
         return cls(context, settings, url, variable)
 
-    def neighbour(self, name: str) -> "Database":
+    def on_same_server(self, name: str) -> "Database":
         """Another database on the same server. Its name must need no quoting."""
-        other = Database(self._context, self._settings, self._whole, self._origin)
+        other = Database(self._context, self._settings, self._given_url, self._origin)
         other.name, other._url = name, self._start + name + self._end
         return other
 
@@ -147,20 +155,22 @@ class Database:
         folder = self._settings.programs
         return locate([str(folder / name) if folder else name], self._env)[0]
 
-    def _failure(self, ended: runner.Finished) -> BackendError:
-        said = " ".join(_COMPLAINT.findall(ended.stderr)[-3:]) or f"it exited with {ended.code}"
-        return BackendError(clip(self._context.shown(f"{self.where}: {said}"), 700))
+    def _failure(self, result: runner.Finished) -> BackendError:
+        reason = (
+            " ".join(_ERROR_LINE.findall(result.stderr)[-3:]) or f"it exited with {result.code}"
+        )
+        return BackendError(clip(self._context.redacted(f"{self.where}: {reason}"), 700))
 
     async def _run(self, name: str, *args: str, **env: str) -> runner.Finished:
-        ended = await runner.run(
+        result = await runner.run(
             [self.program(name), "--no-password", *args],
             cwd=self._context.provisions.folder,
             env=self._env | env,
             timeout=self._context.settings.timeout,
         )
-        if ended.code:
-            raise self._failure(ended)
-        return ended
+        if result.code:
+            raise self._failure(result)
+        return result
 
     async def sql(self, script: str, *more: str, **env: str) -> runner.Finished:
         path = self._context.folder() / "script.sql"
@@ -169,53 +179,57 @@ class Database:
         return await self._run("psql", *flags, *more, **env)
 
     @staticmethod
-    def _rows(ended: runner.Finished) -> dict[str, int]:
-        return dict(sorted(json.loads(line) for line in ended.stdout.split("\n") if line))
+    def _rows(result: runner.Finished) -> dict[str, int]:
+        return dict(sorted(json.loads(line) for line in result.stdout.split("\n") if line))
 
     async def count(self) -> Rows:
         return self._rows(await self.sql(_COUNT))
 
     async def tables(self) -> dict[str, bool]:
-        """Whether each has any row, which is quick to ask however many it has."""
-        return {name: bool(it) for name, it in self._rows(await self.sql(_SAMPLE)).items()}
+        """Return whether each table has any rows, by name. This is quick even for large tables."""
+        return {name: bool(rows) for name, rows in self._rows(await self.sql(_SAMPLE)).items()}
 
-    async def others(self) -> Mapping[str, object]:
-        """Everything but tables, each with whether it holds data."""
+    async def other_objects(self) -> Mapping[str, object]:
+        """Return every object that isn't a table, with whether it holds data."""
         return self._rows(await self.sql(_OTHERS))
 
     async def identity(self) -> str:
-        """The same for two URLs that lead to one database."""
+        """Return a value that is the same for two URLs that lead to one database."""
         return (await self.sql(_IDENTITY)).stdout
 
     async def dump(self, into: Path) -> Rows:
         done = self._context.folder() / "done"
         into.touch(0o600)
         paths = {"INTO": str(into), "DONE": str(done), "PG_DUMP": self.program("pg_dump")}
-        ended = await self.sql(_DUMP, FROM=self._url, **paths)
+        result = await self.sql(_DUMP, FROM=self._url, **paths)
         if not done.exists():
-            raise self._failure(ended)
-        return self._rows(ended)
+            raise self._failure(result)
+        return self._rows(result)
 
     async def restore(self, dump: Path) -> None:
-        """Into an empty database."""
+        """Restore a dump into this database, which must be empty."""
         await self._run(
-            "pg_restore", f"--dbname={self._url}", "--exit-on-error", *_WITHOUT, str(dump)
+            "pg_restore", f"--dbname={self._url}", "--exit-on-error", *_RESTORE_FLAGS, str(dump)
         )
 
-    async def take_over(self, dump: Path, tables: Iterable[str], empty: Iterable[str]) -> None:
-        """All or nothing, the dump's tables replace those of the same names.
+    async def replace_tables(self, dump: Path, tables: Iterable[str], empty: Iterable[str]) -> None:
+        """Replace the tables that have the same names as the dump's, in one transaction.
 
         It fails if one that should be `empty` isn't. Names are as the server quoted them.
         """
         folder = self._context.folder()
         script, chosen = folder / "restore.sql", folder / "contents"
         # A schema or extension that is here already may hold other things, so it isn't made anew.
-        here = [json.loads(it) for it in (await self.sql(_CONTAINERS)).stdout.split("\n") if it]
-        spared = [
-            it for kind, name in here for it in (f" {kind} - {name} ", f" COMMENT - {kind} {name} ")
+        existing = [
+            json.loads(line) for line in (await self.sql(_CONTAINERS)).stdout.split("\n") if line
+        ]
+        skipped = [
+            marker
+            for kind, name in existing
+            for marker in (f" {kind} - {name} ", f" COMMENT - {kind} {name} ")
         ]
         contents = (await self._run("pg_restore", "--list", str(dump))).stdout.split("\n")
-        wanted = (it for it in contents if not any(each in f"{it} " for each in spared))
+        wanted = (line for line in contents if not any(marker in f"{line} " for marker in skipped))
         chosen.write_text("\n".join(wanted), encoding="utf-8")
         await self._run(
             "pg_restore",
@@ -223,10 +237,10 @@ class Database:
             f"--use-list={chosen}",
             "--clean",
             "--if-exists",
-            *_WITHOUT,
+            *_RESTORE_FLAGS,
             str(dump),
         )
-        literals = ", ".join("'" + it.replace("'", "''") + "'" for it in tables)
-        guards = "".join(_MUST_BE_EMPTY.format(table=it) for it in empty)
+        literals = ", ".join("'" + table.replace("'", "''") + "'" for table in tables)
+        guards = "".join(_MUST_BE_EMPTY.format(table=table) for table in empty)
         first = "SET lock_timeout = '1min';" + guards + _DETACH.format(tables=literals)
         await self.sql(first, f"--file={script}", "--single-transaction")

@@ -4,43 +4,53 @@ import json
 from collections.abc import Mapping
 
 from driftgate_adapters.backends.service import catalog
-from driftgate_adapters.backends.service.hosts import Seen
+from driftgate_adapters.backends.service.hosts import HostState
 from driftgate_adapters.backends.service.rollout import Rollout
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Plan
 from driftgate_core.text import count, some
 
 
-def _build_of(host: Seen, name: str) -> tuple[str, str]:
-    """What a release is, whatever each host calls it. One that another tool made is its name."""
+def _build_of(host: HostState, name: str) -> tuple[str, str]:
+    """Return a release's commit and recipe, which are the same whatever each host calls it.
+
+    A release that another tool made has only its name.
+    """
     record = host.records.get(name)
     return (record.commit, record.recipe) if record else (name, "")
 
 
-def _wanted(seen: Mapping[str, Seen], word: str | None) -> tuple[str, str]:
-    """With no word, what the newest live release replaced."""
-    fits = []
+def _choose_build(seen: Mapping[str, HostState], requested: str | None) -> tuple[str, str]:
+    """Return the requested build, or by default the one that the newest live release replaced."""
+    matches = []
     for host in seen.values():
-        if word is None and host.live and host.release and host.release.previous in host.retained:
-            fits.append((host.live, _build_of(host, str(host.release.previous))))
-        for name in filter(None, (*host.retained, host.live)) if word else ():
+        if (
+            requested is None
+            and host.live
+            and host.release
+            and host.release.previous in host.retained
+        ):
+            matches.append((host.live, _build_of(host, str(host.release.previous))))
+        for name in filter(None, (*host.retained, host.live)) if requested else ():
             build = _build_of(host, name)
-            if name.lower() == word or (word and len(word) >= 7 and build[0].startswith(word)):
-                fits.append((name, build))
-    if not fits:
+            if name.lower() == requested or (
+                requested and len(requested) >= 7 and build[0].startswith(requested)
+            ):
+                matches.append((name, build))
+    if not matches:
         retained = some(
-            sorted({name for it in seen.values() for name in it.retained}, reverse=True)
+            sorted({name for state in seen.values() for name in state.retained}, reverse=True)
         )
         missing = (
-            f"No release “{word}” is retained."
-            if word
+            f"No release “{requested}” is retained."
+            if requested
             else "There is no earlier release to go back to."
         )
-        raise BackendError(missing + f" These are retained: {retained}." * bool(retained))
-    return max(fits)[1]
+        raise BackendError(f"{missing} These are retained: {retained}." if retained else missing)
+    return max(matches)[1]
 
 
-def _own_name(host: Seen, build: tuple[str, str]) -> str | None:
+def _name_on_host(host: HostState, build: tuple[str, str]) -> str | None:
     names = [name for name in (host.live, *host.retained) if name]
     exact = [name for name in names if _build_of(host, name) == build]
     return next(
@@ -52,34 +62,46 @@ class Rollback(Rollout):
     async def preview(self) -> Plan | None:
         seen, caution = await self.reachable()
         if self.order.saved:
-            goal = {host: it for host, it in json.loads(self.order.saved).items() if host in seen}
+            goal = {
+                host: release
+                for host, release in json.loads(self.order.saved).items()
+                if host in seen
+            }
             if not goal:
-                raise BackendError("None of the hosts that it changed can be looked at.")
+                raise BackendError("driftgate can't check any of the hosts that the run changed.")
         else:
-            build = _wanted(seen, self.order.args.get("release"))
-            goal = {host: _own_name(it, build) for host, it in seen.items()}
-        moving = {host: it for host, it in goal.items() if it is None or seen[host].live != it}
-        self.goal = {host: it for host, it in moving.items() if it in seen[host].retained}
-        self.seen = {host: seen[host] for host in self.goal}
+            build = _choose_build(seen, self.order.args.get("release"))
+            goal = {host: _name_on_host(state, build) for host, state in seen.items()}
+        moving = {
+            host: release
+            for host, release in goal.items()
+            if release is None or seen[host].live != release
+        }
+        self.goal = {
+            host: release for host, release in moving.items() if release in seen[host].retained
+        }
+        self.reviewed = {host: seen[host] for host in self.goal}
         if lacking := some([host for host in moving if host not in self.goal]):
             if not self.goal:
                 raise BackendError(f"That release isn't retained on {lacking}.")
             caution = f"{caution} Left out, since they don't have that release: {lacking}.".strip()
         if not self.goal:
             return None
-        self.tasks = [self.turn(host, f"switch to {it}") for host, it in self.goal.items()]
+        self.tasks = [
+            self.host_task(host, f"switch to {release}") for host, release in self.goal.items()
+        ]
         ends = [
-            f"{label} {name} {it.records[name].subject if name in it.records else ''}".strip()
-            for host, it in self.seen.items()
-            for label, name in (("from", it.live), ("to  ", self.goal[host]))
+            f"{label} {name} {state.records[name].subject if name in state.records else ''}".strip()
+            for host, state in self.reviewed.items()
+            for label, name in (("from", state.live), ("to  ", self.goal[host]))
             if name
         ]
         return self.plan(
             f"Switch {count(len(self.goal), 'host')} to a retained release, one at a time.",
             catalog.ROLLBACK.envelope,
             facts=self.facts(),
-            verify=self.gate(),
-            undo=self.way_back(),
+            verify=self.verify_steps(),
+            undo=self.undo_steps(),
             way_back="A revert switches back. Neither changes its data.",
             preface=sorted(set(ends)),
             caution=caution,
@@ -88,20 +110,20 @@ class Rollback(Rollout):
 
 class Restart(Rollout):
     async def preview(self) -> Plan:
-        self.seen, caution = await self.reachable()
+        self.reviewed, caution = await self.reachable()
         if asked := self.order.args.get("host"):
-            chosen = {host: it for host, it in self.seen.items() if host.lower() == asked}
+            chosen = {host: state for host, state in self.reviewed.items() if host.lower() == asked}
             if not chosen:
                 raise BackendError(
-                    f"“{asked}” isn't among the hosts that answer: {some(list(self.seen))}."
+                    f"“{asked}” isn't among the hosts that answer: {some(list(self.reviewed))}."
                 )
-            self.seen, caution = chosen, ""
-        self.tasks = [self.turn(host) for host in self.seen]
+            self.reviewed, caution = chosen, ""
+        self.tasks = [self.host_task(host) for host in self.reviewed]
         return self.plan(
-            f"Restart {count(len(self.seen), 'host')}, one at a time.",
+            f"Restart {count(len(self.reviewed), 'host')}, one at a time.",
             catalog.RESTART.envelope,
             facts=self.facts(),
-            verify=self.gate(),
+            verify=self.verify_steps(),
             way_back="It stops at the first host that doesn't come back.",
             caution=caution,
         )

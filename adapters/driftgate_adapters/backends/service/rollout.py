@@ -1,4 +1,4 @@
-"""Going through a service's hosts one at a time, behind its checks."""
+"""Switching or restarting a service's hosts one at a time, with health checks after each."""
 
 import asyncio
 from collections.abc import Iterable, Mapping
@@ -7,7 +7,7 @@ from json import dumps
 
 from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends.service import catalog
-from driftgate_adapters.backends.service.hosts import Hosts, Seen, failure
+from driftgate_adapters.backends.service.hosts import Hosts, HostState, failure
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
 from driftgate_adapters.monitoring.checks import Checker
 from driftgate_adapters.monitoring.settings import CheckSettings
@@ -25,12 +25,13 @@ async def read(context: OperationContext, checks: Mapping[str, CheckSettings]) -
     return await Checker(checks, context.provisions.variables, context.redactor, slots)()
 
 
-def faults(readings: Iterable[Reading]) -> str | None:
-    return "; ".join(f"{it.name} is {it.health}: {it.evidence}" for it in readings) or None
+def describe_failures(readings: Iterable[Reading]) -> str | None:
+    failures = [f"{reading.name} is {reading.health}: {reading.evidence}" for reading in readings]
+    return "; ".join(failures) or None
 
 
 def is_failing(reading: Reading) -> bool:
-    """A slow answer or a certificate that is soon to expire still shows the service at work."""
+    """Whether a check fails. A slow answer or a certificate that expires soon doesn't count."""
     return reading.health in (Health.DOWN, Health.UNKNOWN)
 
 
@@ -39,7 +40,7 @@ class Rollout(Operation):
         super().__init__(context, order)
         self.hosts = Hosts(context)
         # The hosts that it goes through, as they were reviewed.
-        self.seen: Mapping[str, Seen] = {}
+        self.reviewed: Mapping[str, HostState] = {}
         # The release that each is to be on. A restart has none.
         self.goal: dict[str, str] = {}
         self.must_pass = self.settings.every_check()
@@ -47,41 +48,43 @@ class Rollout(Operation):
         self._before: dict[str, Health] = {}
         self._journal: Journal
 
-    async def reachable(self) -> tuple[Mapping[str, Seen], str]:
-        """The hosts that answer, and a caution about the rest, which mustn't hold up a mend."""
-        look = await self.hosts.look()
-        if not look.seen:
-            raise BackendError(failure(look.problems))
-        left_out = f"Left out, since driftgate can't look at them: {some(sorted(look.problems))}."
-        return look.seen, left_out * bool(look.problems)
+    async def reachable(self) -> tuple[Mapping[str, HostState], str]:
+        """Return the hosts that answer, and a caution about the rest, which mustn't block a fix."""
+        states = await self.hosts.inspect()
+        if not states.by_host:
+            raise BackendError(failure(states.problems))
+        left_out = f"Left out, since driftgate can't look at them: {some(sorted(states.problems))}."
+        return states.by_host, left_out if states.problems else ""
 
     def facts(self) -> object:
-        return {name: each.for_digest() for name, each in self.seen.items()}
+        return {name: each.for_digest() for name, each in self.reviewed.items()}
 
-    def turn(self, host: str, change: str = "") -> Task:
-        restart = self.seen[host].restart_text
+    def host_task(self, host: str, change: str = "") -> Task:
+        restart = self.reviewed[host].restart_text
         doing = ", then ".join(filter(None, [change, restart]))
-        return Task(f"{host}: {doing}", partial(self._take_turn, host))
+        return Task(f"{host}: {doing}", partial(self._switch_and_check, host))
 
-    def gate(self) -> list[str]:
-        """What is looked at after each host, in words."""
-        ready = list(dict.fromkeys(it.ready for it in self.seen.values() if it.ready))
+    def verify_steps(self) -> list[str]:
+        """Describe what is checked after each host."""
+        ready = list(dict.fromkeys(state.ready for state in self.reviewed.values() if state.ready))
         checks = list(self.settings.every_check())
-        return [
-            *[f"on each host in turn: {some(ready, 2)}"] * bool(ready),
-            *[f"after each host: {some(checks)}"] * bool(checks),
-        ]
+        steps = []
+        if ready:
+            steps.append(f"on each host in turn: {some(ready, 2)}")
+        if checks:
+            steps.append(f"after each host: {some(checks)}")
+        return steps
 
-    def way_back(self) -> list[str]:
-        """The undo steps, in words."""
+    def undo_steps(self) -> list[str]:
+        """Describe the undo steps."""
         back: dict[str, list[str]] = {}
-        for host, each in self.seen.items():
+        for host, each in self.reviewed.items():
             if each.live:
                 back.setdefault(each.live, []).append(host)
         return [f"switch {some(hosts)} back to {release}" for release, hosts in back.items()]
 
     def snapshot(self) -> dict[str, str]:
-        return {host: f"release: {each.live}" for host, each in self.seen.items() if each.live}
+        return {host: f"release: {each.live}" for host, each in self.reviewed.items() if each.live}
 
     async def apply(self, journal: Journal) -> None:
         self._journal = journal
@@ -89,68 +92,78 @@ class Rollout(Operation):
         self._before = {each.name: each.health for each in readings}
         await super().apply(journal)
 
-    def _former(self) -> dict[str, str]:
-        """What each host that has been switched was on before."""
+    def _previous_releases(self) -> dict[str, str]:
+        """Return the release that each switched host was on before, by host."""
         return {
-            it: live for it in self._touched if it in self.goal and (live := self.seen[it].live)
+            host: live
+            for host in self._touched
+            if host in self.goal and (live := self.reviewed[host].live)
         }
 
-    async def _worse(self) -> str | None:
+    async def _worsened_checks(self) -> str | None:
         readings = await read(self.context, self.settings.every_check())
-        return faults(it for it in readings if it.health.rank > self._before[it.name].rank)
+        return describe_failures(
+            reading for reading in readings if reading.health.rank > self._before[reading.name].rank
+        )
 
-    async def _take_turn(self, host: str) -> None:
+    async def _switch_and_check(self, host: str) -> None:
         self._touched.append(host)
-        if former := self._former():
+        if previous := self._previous_releases():
             # Receipts keep `saved`, so later versions must go on reading it.
-            self._journal.undo_with(Order(catalog.ROLLBACK.name, saved=dumps(former)))
+            self._journal.undo_with(Order(catalog.ROLLBACK.name, saved=dumps(previous)))
         try:
-            await self.hosts.switch(host, self.goal.get(host), self.seen[host].live)
-            await until(self._worse, self.settings.patience)
+            await self.hosts.switch(host, self.goal.get(host), self.reviewed[host].live)
+            await until(self._worsened_checks, self.settings.patience)
         except BackendError as error:
-            rest = [name for name in self.seen if name not in self._touched]
-            spared = f"\nNot switched or restarted: {some(rest)}." * bool(rest)
+            rest = [name for name in self.reviewed if name not in self._touched]
+            untouched = f"\nNot switched or restarted: {some(rest)}." if rest else ""
             why = f"{host}: {error}" if isinstance(error, Unsettled) else str(error)
-            raise Unsettled(why + spared, worse=bool(former)) from None
+            raise Unsettled(why + untouched, worse=bool(previous)) from None
 
-    async def settle(self) -> str:
+    async def verify(self) -> str:
         if self.goal:
-            look = await self.hosts.look()
+            states = await self.hosts.inspect()
             for host, release in self.goal.items():
-                if host not in look.seen or look.seen[host].live != release:
-                    why = look.problems.get(host, f"it isn't on {release}")
+                if host not in states.by_host or states.by_host[host].live != release:
+                    why = states.problems.get(host, f"it isn't on {release}")
                     raise Unsettled(f"{host}: {why}", worse=False)
         readings: list[Reading] = []
 
         async def failing() -> str | None:
             readings[:] = await read(self.context, self.must_pass)
-            return faults(filter(is_failing, readings))
+            return describe_failures(filter(is_failing, readings))
 
         try:
             await until(failing, self.settings.patience)
         except Unsettled as why:
-            worse = any(it.health.rank > self._before[it.name].rank for it in readings)
-            before = "" if worse else "\nThat was so before too, so nothing is undone."
+            worse = any(
+                reading.health.rank > self._before[reading.name].rank for reading in readings
+            )
+            before = (
+                "" if worse else "\nIt was failing before this run too, so nothing is rolled back."
+            )
             raise Unsettled(f"{why}{before}", worse=worse) from None
         on = f"on {some(sorted(set(self.goal.values())))}" if self.goal else "restarted"
-        return self.context.shown(f"Now {on}, with its checks passing: {some(list(self.seen))}.")
+        return self.context.redacted(
+            f"Now {on}, with its checks passing: {some(list(self.reviewed))}."
+        )
 
     async def undo(self, journal: Journal) -> str:
-        """A host that can't be put back doesn't keep the others from it."""
-        former, errors = self._former(), []
-        for host, release in reversed(former.items()):
+        """Roll back the switched hosts. If one fails, the others are still rolled back."""
+        previous, errors = self._previous_releases(), []
+        for host, release in reversed(previous.items()):
             switch = partial(self.hosts.switch, host, release, release, self.goal[host])
             try:
                 await self.perform(f"undo {host}: back to {release}", Task("", switch), journal)
             except BackendError as error:
                 errors.append(str(error))
         if errors:
-            journal.undo_with(Order(catalog.ROLLBACK.name, saved=dumps(former)))
+            journal.undo_with(Order(catalog.ROLLBACK.name, saved=dumps(previous)))
             raise BackendError("\n".join(errors))
-        await until(self._worse, self.settings.patience)
-        new = [host for host in self._touched if host not in former]
-        stuck = f" With no earlier release to go back to: {some(new)}." * bool(new)
-        releases = some(sorted(set(former.values())))
-        return self.context.shown(
-            f"Rolled {some(list(former))} back to {releases}. No check is worse than before.{stuck}"
+        await until(self._worsened_checks, self.settings.patience)
+        new = [host for host in self._touched if host not in previous]
+        note = f" No earlier release to roll back to on {some(new)}." if new else ""
+        hosts, releases = some(list(previous)), some(sorted(set(previous.values())))
+        return self.context.redacted(
+            f"Rolled {hosts} back to {releases}. No check is worse than before.{note}"
         )

@@ -30,7 +30,7 @@ from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.ports.tools import Probe
 
 BACKUP_CHECK = "backup"
-# So that a proof which has gone stale is noticed even if nothing else is scheduled.
+# So that a verified backup that has become too old is noticed even if nothing else is scheduled.
 _BACKUPS_CHECKED_EVERY = timedelta(hours=1)
 
 
@@ -152,13 +152,15 @@ class ServiceSettings(AnsibleAccess):
         if self.restart and self.unit:
             raise ValueError("give either restart or unit, not both")
         if (self.root or self.restart_command) and not (self.ready or self.checks):
-            raise ValueError("give it ready or checks, or nothing could tell a bad release")
+            raise ValueError("give it ready or checks, so that a bad release can be detected")
         if self.own_readings() and BACKUP_CHECK in self.checks:
-            raise ValueError(f"“{BACKUP_CHECK}” is the name of the dumps' own check. Rename yours")
+            raise ValueError(
+                f"“{BACKUP_CHECK}” is the name of the built-in backup check. Rename yours"
+            )
         return self
 
     def identity(self) -> str:
-        """One with no hosts is known by its database, or else by what is watched."""
+        """Return the target's identity. With no hosts, that is its database or what it monitors."""
         if self.hosts:
             return super().identity()
         if self.database:
@@ -184,7 +186,9 @@ class ServiceSettings(AnsibleAccess):
 
     def domain_checks(self) -> dict[str, CheckSettings]:
         return {
-            key: it for name, each in self.domains.items() for key, it in each.checks(name).items()
+            key: check
+            for name, domain in self.domains.items()
+            for key, check in domain.checks(name).items()
         }
 
     def every_check(self) -> dict[str, CheckSettings]:

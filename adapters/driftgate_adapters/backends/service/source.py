@@ -33,7 +33,7 @@ class Source:
         self._folder, self._cloned = context.folder(), False
 
     async def _clone(self) -> Path:
-        """History only. Files are fetched when a commit is checked out."""
+        """Clone the history, once. Files are fetched when a commit is checked out."""
         clone = self._folder / "clone"
         if not self._cloned:
             flags = ("--quiet", "--bare", "--filter=blob:none", "--")
@@ -45,21 +45,25 @@ class Source:
         await self._git.run("ls-remote", "--", self._url, "HEAD", cwd=self._folder)
 
     async def _commit(self, name: str) -> str | None:
-        ended = await self._git.attempt(
+        result = await self._git.attempt(
             "rev-parse", "--verify", "--quiet", f"{name}^{{commit}}", cwd=await self._clone()
         )
-        return None if ended.code else ended.stdout.strip()
+        return None if result.code else result.stdout.strip()
 
     async def resolve(self, ref: str) -> str:
-        """Git would silently prefer a tag to a branch of the same name, and either to a commit."""
+        """Return the commit that a ref names, and refuse an ambiguous one.
+
+        Git would silently prefer a tag to a branch of the same name, and either to a commit.
+        """
         branch = ref.removeprefix("origin/")
         names = [f"refs/heads/{ref}", f"refs/heads/{branch}", f"refs/tags/{ref}"]
-        names += [ref] * (ref == "HEAD" or ref.startswith("refs/"))
-        found = {it for name in dict.fromkeys(names) if (it := await self._commit(name))}
+        if ref == "HEAD" or ref.startswith("refs/"):
+            names.append(ref)
+        found = {commit for name in dict.fromkeys(names) if (commit := await self._commit(name))}
         if _COMMIT.fullmatch(ref):
             asked = f"--disambiguate={ref.lower()}"
             objects = (await self._git.run("rev-parse", asked, cwd=await self._clone())).split()
-            found |= {it for name in objects if (it := await self._commit(name))}
+            found |= {commit for name in objects if (commit := await self._commit(name))}
         if not found:
             raise BackendError(f"The repository has no branch, tag or commit “{ref}”.")
         if len(found) > 1:
@@ -70,9 +74,8 @@ class Source:
 
     async def _log(self, *args: str) -> list[str]:
         flags = ("--no-show-signature", "--abbrev=9")
-        return (await self._git.run("log", *flags, *args, "--", cwd=await self._clone())).split(
-            "\n"
-        )[:-1]
+        output = await self._git.run("log", *flags, *args, "--", cwd=await self._clone())
+        return output.split("\n")[:-1]
 
     async def subject(self, commit: str) -> str:
         return clip((await self._log("-1", "--format=%s", commit))[0], 100)
@@ -85,8 +88,8 @@ class Source:
         return await self._log("--format=%h %s (%an)", f"{old}..{new}")
 
     async def build(self, commit: str, name: str) -> tuple[Path, str]:
-        """The artifact, and the end of what the build printed."""
-        settings, checkout, said = self._settings, self._folder / "checkout", ""
+        """Build a commit. Return the artifact, and the end of the build's output."""
+        settings, checkout, output = self._settings, self._folder / "checkout", ""
         await self._git.run(
             "worktree", "add", "--quiet", "--detach", str(checkout), commit, cwd=await self._clone()
         )
@@ -101,27 +104,27 @@ class Source:
             # What the service needs at run time mustn't be built into its artifact.
             unfetched = replace(self._context.provisions, fetched={})
             env, _ = settings.tool_environment(unfetched, ELSEWHERE)
-            ended = await runner.run(
+            result = await runner.run(
                 command_line(settings.build, checkout, env),
                 cwd=checkout,
                 env=env,
                 timeout=settings.timeout,
                 largest=runner.LARGEST_COMMAND_OUTPUT,
             )
-            said = self._context.redactor.tail(ended.stdout + ended.stderr, _KEPT_OUTPUT)
-            if ended.code:
-                raise BackendError(f"The build exited with {ended.code}.\n{said[-600:]}".strip())
+            output = self._context.redactor.tail(result.stdout + result.stderr, _KEPT_OUTPUT)
+            if result.code:
+                raise BackendError(f"The build exited with {result.code}.\n{output[-600:]}".strip())
         built = (checkout / settings.artifact).resolve()
         if not (built.exists() and built.is_relative_to(checkout.resolve())):
             raise BackendError(f"The checkout has no {settings.artifact} after the build.")
         artifact = self._folder / f"{name}.tar.gz"
         stamp = int((await self._log("-1", "--format=%ct", commit))[0])
         await files.off_the_loop(pack, built, artifact, stamp)
-        return artifact, said
+        return artifact, output
 
 
 def pack(built: Path, artifact: Path, stamp: int) -> None:
-    """The same files give the same bytes, whoever packs them and whenever."""
+    """Write a reproducible archive: the same files always give the same bytes."""
 
     def plain(member: tarfile.TarInfo) -> tarfile.TarInfo | None:
         if Path(member.name).name == ".git":

@@ -1,4 +1,4 @@
-"""Noting what each lookup returns, since no variable need ever hold it."""
+"""Recording what each lookup returns, since the value may never be in a variable."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ _FETCH_NOTHING = {
 
 
 def _plain(value: Any) -> Any:
-    """Without Ansible's own types, which can't all be sent from one process to another."""
+    """Convert a value to built-in types. Not all of Ansible's can be sent between processes."""
     if isinstance(value, Mapping):
         return {_plain(str(key)): _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
@@ -35,13 +35,13 @@ def _plain(value: Any) -> Any:
 
 
 def install(emit: Callable[..., None]) -> None:
-    """A task runs in a forked worker, which can only send what it finds along with its result."""
+    """Patch Ansible to report lookups. A forked worker can send them only with its result."""
     main, found = os.getpid(), list[dict[str, Any]]()
     get, run_task = lookup_loader.get, TaskExecutor.run
 
-    def noting(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
+    def recording(name: str, run: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(run)
-        def noted(terms: Any, *args: Any, **kwargs: Any) -> Any:
+        def recorded(terms: Any, *args: Any, **kwargs: Any) -> Any:
             values = run(terms, *args, **kwargs)
             event = {"plugin": name, "terms": _plain(terms), "value": _plain(values)}
             if os.getpid() == main:
@@ -50,21 +50,21 @@ def install(emit: Callable[..., None]) -> None:
                 found.append(event)
             return values
 
-        return noted
+        return recorded
 
-    def get_noting(name: str, *args: Any, **kwargs: Any) -> Any:
+    def get_recording(name: str, *args: Any, **kwargs: Any) -> Any:
         plugin, short_name = get(name, *args, **kwargs), _plain(name).rpartition(".")[2]
         if plugin and not kwargs.get("class_only") and short_name not in _FETCH_NOTHING:
-            plugin.run = noting(short_name, plugin.run)
+            plugin.run = recording(short_name, plugin.run)
         return plugin
 
-    def run_and_tell(self: Any) -> Any:
+    def run_and_attach(self: Any) -> Any:
         result = run_task(self)
         if found:
             result[_LOOKED_UP] = found
         return result
 
-    lookup_loader.get, TaskExecutor.run = get_noting, run_and_tell
+    lookup_loader.get, TaskExecutor.run = get_recording, run_and_attach
 
 
 def of(original: Mapping[str, Any]) -> Iterator[dict[str, Any]]:

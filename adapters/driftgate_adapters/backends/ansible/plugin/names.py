@@ -1,4 +1,4 @@
-"""What tasks and plays are called, and keyed hashes by which a later run knows them again."""
+"""The names of tasks and plays, and keyed hashes that identify them in later runs."""
 
 from __future__ import annotations
 
@@ -13,11 +13,11 @@ class Names:
     def __init__(self, key: str, plays: list[Any]) -> None:
         self._key = key.encode()
         self.plays: dict[str, str] = {}
-        met = Counter[str]()
+        counts = Counter[str]()
         for play in plays:
             name = str(play.name or play.hosts)
-            met[name] += 1
-            self.plays[play._uuid] = self.hash(name, met[name])
+            counts[name] += 1
+            self.plays[play._uuid] = self.hash(name, counts[name])
 
     def hash(self, *values: Any) -> str:
         text = json.dumps(values, skipkeys=True, default=lambda value: type(value).__name__)
@@ -35,7 +35,10 @@ class Names:
             task = task._parent
 
     def task(self, task: Any) -> str:
-        """Ansible fills in a name from whichever host comes first, so a limit would change it."""
+        """Return the task's name as written.
+
+        Ansible fills in a name from whichever host comes first, so a limit would change it.
+        """
         name = str(self.as_written(task).get("name") or task.name or task.action)
         return f"{task._role.get_name()} : {name}" if task._role else name
 
@@ -43,14 +46,17 @@ class Names:
         return self.hash(self.task(task))
 
     def subject(self, play: Any, task: Any) -> str:
-        """What the task does, whatever it is called."""
+        """Return a hash of what the task does, whatever it is called."""
         role = task._role and [task._role.get_name(), task._role.vars, task._role._role_params]
         variables = [task.get_vars(), task.get_include_params(), role]
         does = [task.action, task.args, task.loop, task.delegate_to]
         return self.hash(self.plays[play._uuid], does, variables)
 
     def item(self, result: Mapping[str, Any]) -> str:
-        """A loop's item. Where that is a probe's result, what the probe was about: times change."""
+        """Return a hash of a loop's item.
+
+        If the item is a probe's result, hash what was probed, because the times in a result change.
+        """
         item: Any = result.get(result.get("ansible_loop_var", ""))
         while isinstance(item, Mapping) and "ansible_loop_var" in item:
             item = item.get(item["ansible_loop_var"])
@@ -59,4 +65,8 @@ class Names:
 
     def includes(self, task: Any) -> list[str]:
         """The labels of the includes that brought the task in."""
-        return [self.label(it) for it in self.with_parents(task._parent) if hasattr(it, "action")]
+        return [
+            self.label(parent)
+            for parent in self.with_parents(task._parent)
+            if hasattr(parent, "action")
+        ]

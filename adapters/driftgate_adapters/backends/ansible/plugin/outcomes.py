@@ -16,25 +16,25 @@ from ansible.executor.task_result import _RawTaskResult
 _FAILED = "_ansible_driftgate_failed"
 
 
-def _noting_failure(run: Callable[..., Any]) -> Callable[..., Any]:
+def _recording_failure(run: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(run)
-    def noting(*args: Any, **kwargs: Any) -> Any:
+    def recording(*args: Any, **kwargs: Any) -> Any:
         result = run(*args, **kwargs)
         if isinstance(result, dict) and result.get("failed", result.get("rc", 0) not in (0, "0")):
             result[_FAILED] = True
         return result
 
-    return noting
+    return recording
 
 
 def install() -> None:
-    """Workers are forked from this process, so they get these too."""
+    """Patch Ansible to keep these details. Workers are forked, so they get the patches too."""
     get_action = TaskExecutor._get_action_handler_with_module_context
     clean = _RawTaskResult.as_callback_task_result
 
-    def get_noting_action(*args: Any, **kwargs: Any) -> Any:
+    def get_recording_action(*args: Any, **kwargs: Any) -> Any:
         action, context = get_action(*args, **kwargs)
-        action.run = _noting_failure(action.run)
+        action.run = _recording_failure(action.run)
         return action, context
 
     def clean_with_original(self: Any) -> Any:
@@ -42,13 +42,13 @@ def install() -> None:
         cleaned.driftgate_original = self._return_data
         return cleaned
 
-    TaskExecutor._get_action_handler_with_module_context = get_noting_action
-    TaskExecutor._poll_async_result = _noting_failure(TaskExecutor._poll_async_result)
+    TaskExecutor._get_action_handler_with_module_context = get_recording_action
+    TaskExecutor._poll_async_result = _recording_failure(TaskExecutor._poll_async_result)
     _RawTaskResult.as_callback_task_result = clean_with_original
 
 
 def of(original: Mapping[str, Any]) -> dict[str, bool]:
-    """Only flags, so they can be told of a `no_log` task too."""
+    """Return a result's failure and skip flags. They are safe to report for a `no_log` task."""
     flags = {key: True for key in ("skipped", "skip_reason", "skipped_reason") if original.get(key)}
     return {"excused": bool(original.get("failed") or original.get(_FAILED)), **flags}
 

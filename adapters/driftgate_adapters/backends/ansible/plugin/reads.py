@@ -36,8 +36,10 @@ def _templates(name: str, *folders: str) -> list[str]:
     """The text of each template that the name may mean. A `*` stands for a computed part."""
     name = re.sub(r"\*+", "*", name)
     paths = [Path(folder, name.removeprefix("*/")) for folder in folders]
-    paths = [it for path in paths for it in path.parent.glob(path.name)]
-    paths += [it for folder in folders for it in Path(folder, "templates").rglob(Path(name).name)]
+    paths = [match for path in paths for match in path.parent.glob(path.name)]
+    paths += [
+        match for folder in folders for match in Path(folder, "templates").rglob(Path(name).name)
+    ]
     return [path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file()]
 
 
@@ -58,20 +60,20 @@ def of(task: Any, variables: Mapping[str, Any]) -> list[str]:
     folders = task.get_search_path()
     renders = task.action.endswith("template")
     source = str(task.args.get("src", "")) if renders else ""
-    left = list(_texts(written))
+    pending = list(_texts(written))
     if Path(source).name and "{" not in source:
-        left += _templates(source, *folders)
+        pending += _templates(source, *folders)
     names, done = set[str](), set[str]()
-    while left:
-        if (text := left.pop()) in done:
+    while pending:
+        if (text := pending.pop()) in done:
             continue
         done.add(text)
         for name in set(_names(text)) - names:
             names.add(name)
-            left += () if name in _NOT_FOLLOWED else _texts(variables.get(name))
+            pending += () if name in _NOT_FOLLOWED else _texts(variables.get(name))
         renders = renders or "template" in text
         if renders and ".j2" in text:
             quoted = " ".join(_EXPRESSION.findall(text))
             for name in _TEMPLATE.findall(f"{_EXPRESSION.sub('*', text)} {quoted}"):
-                left += _templates(name, *folders)
+                pending += _templates(name, *folders)
     return sorted(names)

@@ -1,6 +1,6 @@
 """What a task removes, by its module and arguments.
 
-The answer is one of three fixed words, so it can be told of a `no_log` task too.
+The answer is one of three fixed words, so it is safe to report for a `no_log` task too.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def _destroys(command: str) -> bool:
     if not words:
         return False
     program, *rest = words
-    program, paths = program.rpartition("/")[2], [it for it in rest if not it.startswith("-")]
+    program, paths = program.rpartition("/")[2], [word for word in rest if not word.startswith("-")]
     if program == "rm" and paths and all(map(_TEMPORARY.fullmatch, paths)):
         return False
     return bool(_DESTROYS.match(" ".join([program, *rest, ""])))
@@ -72,7 +72,7 @@ def _of_file(arguments: Mapping[str, Any], result: Mapping[str, Any]) -> str:
 
 
 def of(action: str, arguments: Mapping[str, Any], result: Mapping[str, Any]) -> str:
-    """`result` is empty for a task that didn't run."""
+    """Return what the task removes. `result` is empty for a task that didn't run."""
     module, state = action.rpartition(".")[2], arguments.get("state")
     if module == "file":
         return _of_file(arguments, result)

@@ -1,4 +1,4 @@
-"""Finding the secrets that a playbook has in hand, so that driftgate can hide them anywhere.
+"""Finding the secrets that a playbook uses, so that driftgate can hide them anywhere.
 
 Nothing is templated here: a lookup can have effects, and would have them twice.
 """
@@ -21,12 +21,12 @@ _SECRET_WORD = re.compile(
     r"|key_base)(?:e?s)?\d*(?![a-z])"
 )
 # After a secret word, these name something about the secret, as in `password_length`.
-_ABOUT = re.compile(
+_METADATA_WORD = re.compile(
     r"(file|filename|path|dir|directory|url|uri|endpoint|port|name|id|arn|type|header|length|len"
     r"|size|count|min|max|age|day|ttl|timeout|lifetime|expiry|expiration|policy|method|algorithm"
     r"|authentication|enabled|required|version|mode|owner|group|state)s?"
 )
-_ANSWERS = {"yes", "no", "true", "false", "on", "off", "none"}
+_BOOLEAN_WORDS = {"yes", "no", "true", "false", "on", "off", "none"}
 # In a no_log task these say where and how, and not what.
 _NOT_SECRET = {"dest", "path", "src", "mode", "owner", "group", "name", "state", "chdir"}
 _OUTPUTS = ("stdout", "content", "json", "value", "secret", "data")
@@ -46,8 +46,8 @@ def _is_secret(name: str, inherited: bool = False) -> bool:
     name = re.sub(r"(?<=[a-z])(?=[A-Z])|\W", "_", name).lower()
     *before, rest = _SECRET_WORD.split(name)
     if before:
-        return not any(map(_ABOUT.fullmatch, rest.split("_")))
-    return inherited and not (_ABOUT.fullmatch(name) or name.endswith(("_file", "_path")))
+        return not any(map(_METADATA_WORD.fullmatch, rest.split("_")))
+    return inherited and not (_METADATA_WORD.fullmatch(name) or name.endswith(("_file", "_path")))
 
 
 def _leaves(value: Any, name: str = "", secret: bool = False) -> Iterator[tuple[str, Any, bool]]:
@@ -65,20 +65,22 @@ def _leaves(value: Any, name: str = "", secret: bool = False) -> Iterator[tuple[
         yield name, value, secret
 
 
-def _is_sealed(value: Any) -> bool:
+def _is_encrypted(value: Any) -> bool:
     return type(value).__name__ == "EncryptedString"
 
 
 def _literals(template: str) -> list[str]:
-    quoted = (text for it in _JINJA.findall(template) for _, text in _QUOTED.findall(it))
-    return [it for it in (*_JINJA.split(template), *quoted) if len(it.strip()) >= _SHORTEST_PART]
+    quoted = (text for tag in _JINJA.findall(template) for _, text in _QUOTED.findall(tag))
+    return [
+        part for part in (*_JINJA.split(template), *quoted) if len(part.strip()) >= _SHORTEST_PART
+    ]
 
 
 def _values(value: Any, variables: Mapping[str, Any], literals: bool = False) -> list[Any]:
     """The value or, where it is a template, those of the variables that it names."""
 
     def at(value: Any, steps: list[str], depth: int) -> Iterator[Any]:
-        """What `a.b.c` stands for. A list stands for each of its items, as a loop's does."""
+        """Yield the values of the path `a.b.c`. A list yields each of its items, as in a loop."""
         if isinstance(value, list):
             for item in value:
                 yield from at(item, steps, depth)
@@ -91,10 +93,14 @@ def _values(value: Any, variables: Mapping[str, Any], literals: bool = False) ->
                         yield from at(variables, path + steps, depth - 1)
         elif steps and isinstance(value, Mapping):
             yield from at(value.get(steps[0]), steps[1:], depth)
-        elif value is not None and not _is_sealed(value):
+        elif value is not None and not _is_encrypted(value):
             yield value
 
-    return [it for it in at(value, [], depth=5) if it is value or not str(it).startswith("/")]
+    return [
+        found
+        for found in at(value, [], depth=5)
+        if found is value or not str(found).startswith("/")
+    ]
 
 
 class Secrets:
@@ -106,13 +112,13 @@ class Secrets:
         passwords = [secret.bytes.decode(errors="replace") for _, secret in vault.secrets or ()]
         emit("secret", value=passwords)
 
-    def _first(self, *key: object) -> bool:
+    def _is_new(self, *key: object) -> bool:
         new = key not in self._done
         self._done.add(key)
         return new
 
     def in_file(self, path: str) -> None:
-        if not self._first("file", path):
+        if not self._is_new("file", path):
             return
         try:
             with Path(path).open("rb") as file:
@@ -121,8 +127,8 @@ class Secrets:
             return
         for found in _VAULT.finditer(data):
             try:
-                sealed = b"\n".join(line.strip() for line in found[0].splitlines())
-                text = self._vault.decrypt(sealed).decode(errors="replace")
+                encrypted = b"\n".join(line.strip() for line in found[0].splitlines())
+                text = self._vault.decrypt(encrypted).decode(errors="replace")
             except Exception:
                 # Without its password, the playbook can't use it either.
                 continue
@@ -136,7 +142,7 @@ class Secrets:
         last, self._last[host.name] = self._last.get(host.name), task
         # Searching a host's variables is slow, so it is done only where there can be new ones.
         if not (
-            self._first("scope", host.name, play._uuid, str(task._role), repr(task.get_vars()))
+            self._is_new("scope", host.name, play._uuid, str(task._role), repr(task.get_vars()))
             or task.no_log
             or (last and (last.no_log or last.action.endswith(_SETS_VARIABLES)))
             or (last and _is_secret(last.register or ""))
@@ -146,22 +152,26 @@ class Secrets:
         if task.no_log:
             self._given_to(task, variables)
         if last and last.no_log:
-            self._left_by(last, variables)
+            self._set_by(last, variables)
 
     def _named(self, variables: Mapping[str, Any]) -> None:
         for name, value, secret in _leaves(variables):
-            if _is_sealed(value):
+            if _is_encrypted(value):
                 # It fails without its password, and so would a task that used it.
                 with suppress(Exception):
-                    if self._first("sealed", str(value)):
+                    if self._is_new("sealed", str(value)):
                         self._emit("secret", value=str(value))
             elif secret:
                 for key, each, hide in _leaves(_values(value, variables, True), name, True):
                     text = str(each)
-                    if hide and text.lower() not in _ANSWERS and self._first("named", key, text):
+                    if (
+                        hide
+                        and text.lower() not in _BOOLEAN_WORDS
+                        and self._is_new("named", key, text)
+                    ):
                         # Given with its key, a short value isn't blanked out of every name.
-                        surely = isinstance(each, str) and _is_secret(key)
-                        self._emit("secret", value=text if surely else {key: text})
+                        is_certain = isinstance(each, str) and _is_secret(key)
+                        self._emit("secret", value=text if is_certain else {key: text})
 
     def _given_to(self, task: Any, variables: Mapping[str, Any]) -> None:
         item = getattr(task.loop_control, "loop_var", None) or "item"
@@ -170,11 +180,11 @@ class Secrets:
         for name, value, _ in _leaves(arguments):
             if isinstance(value, str) and "{{" in value:
                 values = _values(value, variables)
-                self._emit("secret", value=[it for it in values if not isinstance(it, int)])
+                self._emit("secret", value=[item for item in values if not isinstance(item, int)])
             elif name == "content":
                 self._emit("secret", value={name: value})
 
-    def _left_by(self, task: Any, variables: Mapping[str, Any]) -> None:
+    def _set_by(self, task: Any, variables: Mapping[str, Any]) -> None:
         result = variables.get(task.register) or {}
         for each in (result, *result.get("results", ())):
             if isinstance(each, Mapping):

@@ -17,15 +17,15 @@ from ansible import constants
 from ansible.inventory.manager import split_host_pattern
 from ansible.plugins.callback import CallbackBase
 
-_SAID = ("censored", "msg", "stderr", "reason")
-_KEPT = ("changed", "diff", *_SAID)
+_MESSAGE_KEYS = ("censored", "msg", "stderr", "reason")
+_KEPT = ("changed", "diff", *_MESSAGE_KEYS)
 _UPLOADS = ("copy", "unarchive", "synchronize")
 _ARGUMENTS = ("src", "dest", "mode", "owner", "group", "path", "name")
 _CHANGED = re.compile(r"""(\w+)(?:\.changed\b|\[["']changed["']\]|\s+is\s+changed?\b)""")
 
 
-def _beside(name: str) -> Any:
-    """Ansible loads this file by its path, so it has no package to import from."""
+def _load_module(name: str) -> Any:
+    """Load a module of the plugin. Ansible loads this file by path, so it can't import them."""
     path = Path(__file__).parents[1] / f"{name}.py"
     spec: Any = importlib.util.spec_from_file_location(f"driftgate_{name}", path)
     module = importlib.util.module_from_spec(spec)
@@ -38,21 +38,21 @@ def _emit(kind: str, **fields: Any) -> None:
     sys.stdout.flush()
 
 
-def _watched(method: Callable[..., None]) -> Callable[..., None]:
-    """Ansible only warns when a callback raises, and a lost result would read as no drift."""
+def _reporting_errors(method: Callable[..., None]) -> Callable[..., None]:
+    """Report a callback's exception. Ansible only warns, and a lost result would hide drift."""
 
     @functools.wraps(method)
-    def watched(*args: Any, **kwargs: Any) -> None:
+    def wrapper(*args: Any, **kwargs: Any) -> None:
         try:
             method(*args, **kwargs)
         except Exception as error:
             _emit("broken", error=type(error).__name__)
 
-    return watched
+    return wrapper
 
 
-def _given(result: Mapping[str, Any]) -> Mapping[str, Any]:
-    """Unlike the task's own arguments, these are filled in, and for each item."""
+def _module_args(result: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Return the module's arguments. Unlike the task's, they are filled in, and for each item."""
     given = result.get("invocation")
     return given.get("module_args", given) if isinstance(given, Mapping) else {}
 
@@ -61,7 +61,7 @@ def _is_false(conditions: list[Any]) -> bool:
     return any(str(each).strip().lower() in ("false", "no") for each in conditions)
 
 
-def _judges_its_result(task: Any) -> bool:
+def _failed_when_reads_result(task: Any) -> bool:
     """Whether its `failed_when` says what a failure is, and doesn't just let all of them pass."""
     names = re.findall(r"\w+", " ".join(map(str, task.failed_when)))
     return task.register in names and not _is_false(task.failed_when)
@@ -72,38 +72,38 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     CALLBACK_TYPE = "stdout"
     CALLBACK_NAME = "driftgate"
 
-    @_watched
+    @_reporting_errors
     def v2_playbook_on_start(self, playbook: Any) -> None:
         loader = playbook.get_loader()
-        self._secrets = _beside("secrets").Secrets(loader._vault, _emit)
-        self._reads = _beside("reads").of
-        self._outcomes = _beside("outcomes")
+        self._secrets = _load_module("secrets").Secrets(loader._vault, _emit)
+        self._reads = _load_module("reads").of
+        self._outcomes = _load_module("outcomes")
         self._outcomes.install()
-        self._lookups = _beside("lookups")
+        self._lookups = _load_module("lookups")
         self._lookups.install(_emit)
-        self._removals = _beside("removals")
-        self._handlers_of = _beside("handlers").Handlers
+        self._removals = _load_module("removals")
+        self._handlers_of = _load_module("handlers").Handlers
         given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
-        self._names = _beside("names").Names(given["key"], playbook.get_plays())
+        self._names = _load_module("names").Names(given["key"], playbook.get_plays())
         self._undone = given["undone"]
         self._play: Any = None
         self._batch = 0
         self._code: set[str] = set()
-        self._endings: set[tuple[str, str]] = set()
+        self._ending_metas: set[tuple[str, str]] = set()
         self._delegates: defaultdict[tuple[str, str], set[str]] = defaultdict(set)
         for path in given["files"]:
             self._secrets.in_file(path)
-        self._uses(constants.CONFIG_FILE, *loader._FILE_CACHE)
+        self._report_files(constants.CONFIG_FILE, *loader._FILE_CACHE)
         load = loader.load_from_file
 
-        # No callback tells of vars_files, group_vars or host_vars, which can lie anywhere.
+        # No callback tells of vars_files, group_vars or host_vars, which can be anywhere.
         def load_from_file(file_name: str, *args: Any, **kwargs: Any) -> Any:
-            self._uses(loader.path_dwim(file_name))
+            self._report_files(loader.path_dwim(file_name))
             return load(file_name, *args, **kwargs)
 
         loader.load_from_file = load_from_file
 
-    def _uses(self, *paths: str | None) -> None:
+    def _report_files(self, *paths: str | None) -> None:
         for path in {str(each) for each in paths if each} - self._code:
             self._code.add(path)
             _emit("code", path=path)
@@ -111,17 +111,17 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                 self._secrets.in_file(str(each))
 
     def _hosts(self, pattern: Any, **options: bool) -> Any:
-        """Ansible caches this under a key that mixes up patterns, limits and batches."""
+        """Return matching hosts, uncached: Ansible's cache mixes patterns, limits and batches."""
         self._inventory.clear_caches()
         hosts = self._inventory.get_hosts(pattern, **options)
         self._inventory.clear_caches()
         return hosts
 
-    @_watched
+    @_reporting_errors
     def v2_playbook_on_play_start(self, play: Any) -> None:
         self._inventory = inventory = play.get_variable_manager()._inventory
         if self._play is None:
-            self._uses(*(each for each in inventory._sources if "," not in each))
+            self._report_files(*(each for each in inventory._sources if "," not in each))
             hosts = self._hosts(["all", "localhost"], ignore_restrictions=True)
             _emit(
                 "inventory",
@@ -137,7 +137,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                 play=self._names.plays[play._uuid],
                 name=str(play.get_name()),
                 hosts=self._matching(play.hosts),
-                lost=[it for it in split_host_pattern(play.hosts) if self._is_lost(it)],
+                lost=[
+                    term for term in split_host_pattern(play.hosts) if self._matches_no_host(term)
+                ],
             )
         self._play = play
         self._batch += 1
@@ -147,36 +149,36 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         hosts = self._hosts(pattern, ignore_limits=True, ignore_restrictions=True)
         return [host.name for host in hosts]
 
-    def _is_lost(self, term: str) -> bool:
+    def _matches_no_host(self, term: str) -> bool:
         name = term.lstrip("!&")
         # An empty group is the usual way to exclude nobody.
         excludes_nobody = term.startswith("!") and name in self._inventory.groups
         return bool(name) and not excludes_nobody and not self._matching([name])
 
-    @_watched
+    @_reporting_errors
     def v2_playbook_on_task_start(self, task: Any, is_conditional: bool) -> None:
-        """Nothing else tells of a `meta` that ends the play, and all after it goes unseen."""
+        """Report a `meta` that ends the play. No other callback does, and later tasks go unseen."""
         if task.action.endswith("meta") and str(task.args.get("_raw_params")).startswith("end_"):
             for host in self._inventory.get_hosts(self._play.hosts):
-                if (key := (host.name, task._uuid)) not in self._endings:
-                    self._endings.add(key)
+                if (key := (host.name, task._uuid)) not in self._ending_metas:
+                    self._ending_metas.add(key)
                     self._started(host, task, ends=True)
 
-    @_watched
+    @_reporting_errors
     def v2_playbook_on_handler_task_start(self, task: Any) -> None:
-        """Nothing else tells of a handler that is a `meta`, such as `reset_connection`."""
+        """Report a handler that is a `meta`, such as `reset_connection`. No other callback does."""
         if task.action.endswith("meta"):
             for host in task.notified_hosts:
                 self._started(host, task)
-                bare = self._kept(task, {}, {})
+                bare = self._result_fields(task, {}, {})
                 self._ended(host.name, task._uuid, "ok", delegates=[], notifies=[], **bare)
 
-    @_watched
+    @_reporting_errors
     def v2_runner_on_start(self, host: Any, task: Any) -> None:
-        if self._handlers.is_ours(task):
+        if self._handlers.is_added_task(task):
             return
         source = (task.get_path() or "").rpartition(":")[0]
-        self._uses(source, getattr(task._role, "_role_path", None))
+        self._report_files(source, getattr(task._role, "_role_path", None))
         self._started(host, task)
 
     def _started(self, host: Any, task: Any, ends: bool = False) -> None:
@@ -203,7 +205,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             never_runs=names.as_written(task).get("check_mode") is True,
             own_verdict=bool(task.changed_when),
             never_changes=_is_false(task.changed_when),
-            judges=_judges_its_result(task),
+            judges=_failed_when_reads_result(task),
             follows=_CHANGED.findall(" ".join(map(str, task.when))),
             reads=self._reads(task, variables),
             sets=[task.register, *(task.args if task.action.endswith("set_fact") else ())],
@@ -212,9 +214,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             notifies=self._handlers.notified_by(task.notify),
         )
 
-    @_watched
+    @_reporting_errors
     def _note_delegate(self, result: Any) -> None:
-        """A loop can delegate each item elsewhere, and its last result names one at most."""
+        """Record a delegate. A loop can have several, and its last result names one at most."""
         delegate = result.task.delegate_to
         if delegate and "{{" not in delegate:
             self._delegates[result.host.name, result.task._uuid].add(str(delegate))
@@ -224,23 +226,29 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
 
     v2_runner_item_on_skipped = v2_runner_item_on_failed = v2_runner_item_on_ok
 
-    def _kept(
+    def _result_fields(
         self, task: Any, result: Mapping[str, Any], original: Mapping[str, Any]
     ) -> dict[str, Any]:
         results = result.get("results")
         items = zip(results, original["results"], strict=True) if isinstance(results, list) else ()
-        given, arguments = _given(result), {**task.args, **_given(original)}
-        # A diff shows nothing of a binary or large file, and it can lie anywhere.
+        given, arguments = _module_args(result), {**task.args, **_module_args(original)}
+        # A diff shows nothing of a binary or large file, and it can be anywhere.
         if original.get("changed") and task.action.endswith(_UPLOADS):
             sources = (
                 () if arguments.get("remote_src") else (task.args.get("src"), arguments.get("src"))
             )
-            self._uses(
-                *(it for it in map(str, sources) if it.startswith("/") and Path(it).exists())
+            self._report_files(
+                *(
+                    source
+                    for source in map(str, sources)
+                    if source.startswith("/") and Path(source).exists()
+                )
             )
         return {
             "given": {key: given[key] for key in _ARGUMENTS if given.get(key) is not None},
-            "items": [self._kept(task, *pair) for pair in items if isinstance(pair[0], Mapping)],
+            "items": [
+                self._result_fields(task, *pair) for pair in items if isinstance(pair[0], Mapping)
+            ],
             "removes": self._removals.of(task.action, arguments, original),
             "item": self._names.item(original),
             **self._outcomes.of(original),
@@ -250,16 +258,16 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def _ended(self, host: str, task: str, status: str, **fields: Any) -> None:
         _emit("result", host=host, task=task, status=status, **fields)
 
-    @_watched
+    @_reporting_errors
     def _report(self, status: str, result: Any) -> None:
         host, task, original = result.host.name, result.task._uuid, result.driftgate_original
         for lookup in self._lookups.of(original):
             _emit("lookup", **lookup)
         if status in ("ok", "skipped", "ignored"):
             self._handlers.notify_after(result.host, result.task)
-        if self._handlers.is_ours(result.task):
+        if self._handlers.is_added_task(result.task):
             return
-        self._uses(*result.result.get("ansible_included_var_files", ()))
+        self._report_files(*result.result.get("ansible_included_var_files", ()))
         self._note_delegate(result)
         self._ended(
             host,
@@ -267,7 +275,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             status,
             delegates=sorted(self._delegates.pop((host, task), ())),
             notifies=self._handlers.notified_by(self._outcomes.topics(original)),
-            **self._kept(result.task, result.result, original),
+            **self._result_fields(result.task, result.result, original),
         )
 
     def v2_runner_on_ok(self, result: Any) -> None:
@@ -282,6 +290,6 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     def v2_runner_on_unreachable(self, result: Any) -> None:
         self._report("unreachable", result)
 
-    @_watched
+    @_reporting_errors
     def v2_playbook_on_stats(self, stats: Any) -> None:
         _emit("end", failed=[host for host in stats.processed if stats.summarize(host)["failures"]])
