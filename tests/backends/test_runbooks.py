@@ -419,7 +419,7 @@ def test_where_a_parameter_would_be_code(refused, commands):
 
 
 @pytest.mark.parametrize(
-    ("body", "said"),
+    ("body", "expected"),
     [
         ('steps = [{ run = ["{it}"] }]', "can't be the program"),
         ('steps = [{ run = ["bash", "-ec", "rm {it}"] }]', "what a shell or ssh reads"),
@@ -437,18 +437,18 @@ def test_where_a_parameter_would_be_code(refused, commands):
         ('steps = [{ action = "restart" }]', "impact: its step restart is service"),
     ],
 )
-async def test_a_mistake_in_a_runbook_stops_start_up(make_world, body, said):
+async def test_a_mistake_in_a_runbook_stops_start_up(make_world, body, expected):
     head = HEAD.replace('"api"', '"network"')
     with pytest.raises(Refusal, match=r"runbooks\.mend") as raised:
         await alerting(make_world, f'{head}params.it = {{ pattern = ".+" }}\n{body}')
-    assert said in str(raised.value)
+    assert expected in str(raised.value)
 
 
 async def test_an_included_file_can_hold_only_runbooks(make_world, tmp_path):
     (tmp_path / "more.toml").write_text('[roles]\napprovers = ["cli:eve"]')
-    for pattern, said in {
+    for pattern, expected in {
         "more.toml": "more.toml: roles",
         "none/*.toml": "no file matches",
     }.items():
-        with pytest.raises(Refusal, match=said):
+        with pytest.raises(Refusal, match=expected):
             await alerting(make_world, top=f'include = "{pattern}"')

@@ -1,4 +1,4 @@
-"""A runbook's steps as the plan, and doing them in order as the apply."""
+"""The runbook backend. The plan lists a runbook's steps, and the apply runs them in order."""
 
 import json
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -23,7 +23,10 @@ from driftgate_core.text import clip, one_line
 
 
 def _identity(target: TargetSettings) -> str:
-    """A service with no hosts leaves its variables out of its identity, but the steps get them."""
+    """Return a hash of the target's identity and variables.
+
+    A service with no hosts leaves its variables out of its identity, but the steps get them.
+    """
     variables = comparable({"env": target.env, "env_command": target.env_command})
     return digest_of(target.identity(), {**variables, "env_from": target.env_from})
 
@@ -37,9 +40,10 @@ class RunbookBackend:
         provisions: Provisions,
         make_own: MakeBackend,
     ) -> None:
-        """`target` is the `configured` one as this session has it, with its code checked out.
+        """Set up the runbooks of one target.
 
-        `make_own` makes the target's own backend, for its looks and its actions.
+        `target` is the `configured` one as this session has it, with its code checked out.
+        `make_own` makes the target's own backend, for its scans and its actions.
         """
         self.identity, self.make_own = _identity(configured), make_own
         self.runbooks, self.target, self.provisions = runbooks, target, provisions
@@ -55,46 +59,46 @@ class _Runbooks:
     def __init__(self, backend: RunbookBackend, stack: AsyncExitStack) -> None:
         self._backend, self._stack = backend, stack
         self._env, self._redactor = backend.target.tool_environment(backend.provisions)
-        self._own: Session | None = None
+        self._session: Session | None = None
 
-    async def _targets_own(self) -> Session:
-        if self._own is None:
+    async def _target_session(self) -> Session:
+        if self._session is None:
             backend = self._backend
             opening = open_session(Workspace(backend.target, backend.provisions), backend.make_own)
-            self._own = await self._stack.enter_async_context(opening)
-        return self._own
+            self._session = await self._stack.enter_async_context(opening)
+        return self._session
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
-        return await (await self._targets_own()).plan(only)
+        return await (await self._target_session()).plan(only)
 
     async def plan_order(self, order: Order) -> Prepared:
         backend, runbook = self._backend, self._backend.runbooks[order.action]
-        where = StepContext(
+        context = StepContext(
             runbook.path,
             backend.target,
             backend.provisions,
             self._env,
             self._redactor,
-            self._targets_own,
+            self._target_session,
         )
-        run = _Run(backend, order, where)
+        run = _Run(backend, order, context)
         return Prepared(await run.plan(), apply=run.apply, verify=run.verify, undo=run.undo)
 
 
 class _Run:
     """One order's steps: planning them, doing them, verifying them and undoing them."""
 
-    def __init__(self, backend: RunbookBackend, order: Order, where: StepContext) -> None:
-        self._backend, self._order, self._where = backend, order, where
+    def __init__(self, backend: RunbookBackend, order: Order, context: StepContext) -> None:
+        self._backend, self._order, self._context = backend, order, context
         self._runbook = backend.runbooks[order.action]
-        self._digest, self._redactor = backend.provisions.digest, where.redactor
+        self._digest, self._redactor = backend.provisions.digest, context.redactor
         self._step_runner = StepRunner()
 
-    def _shown(self, text: str) -> str:
+    def _redacted(self, text: str) -> str:
         return one_line(self._redactor.text(text))
 
     async def plan(self) -> Plan:
-        backend, order, runbook, where = self._backend, self._order, self._runbook, self._where
+        backend, order, runbook, context = self._backend, self._order, self._runbook, self._context
         saved = json.loads(order.saved or "{}")
         if saved.get("target", backend.identity) != backend.identity:
             raise BackendError(
@@ -104,7 +108,7 @@ class _Run:
         # The configuration may have changed since these were first checked.
         args = orders.order_for(runbook.action(order.action), "TARGET", [], order.args).args
         steps, self._verify, self._undo, self._verify_undo = (
-            [step_for(each, args, where) for each in listed]
+            [step_for(settings, args, context) for settings in listed]
             for listed in (runbook.steps, runbook.verify, runbook.undo, runbook.verify_undo)
         )
         if order.undoes:
@@ -112,29 +116,31 @@ class _Run:
                 raise BackendError(f"{order.action} no longer has undo steps.")
             steps, self._verify = self._undo, self._verify_undo
             self._undo, self._verify_undo = [], []
-        self._shape = self._digest([step.text for step in steps])
-        if saved.get("shape", self._shape) != self._shape:
+        self._steps_hash = self._digest([step.text for step in steps])
+        if saved.get("shape", self._steps_hash) != self._steps_hash:
             raise BackendError(f"{order.action}'s steps have changed, so run it from the start.")
         self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
-        every = [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
-        for step in every:
+        all_steps = (
+            [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
+        )
+        for step in all_steps:
             self._redactor.learn_named(step.text)
-        facts = [(step.text, comparable(step.settings), await step.facts()) for step in every]
-        place = (runbook.path, backend.target.for_digest())
+        facts = [(step.text, comparable(step.settings), await step.facts()) for step in all_steps]
+        location = (runbook.path, backend.target.for_digest())
         envelope = runbook.envelope.for_digest()
-        digest = self._digest(order.for_digest(), envelope, self._shape, facts, place)
-        self._inputs = Inputs(every, where)
+        digest = self._digest(order.for_digest(), envelope, self._steps_hash, facts, location)
+        self._inputs = Inputs(all_steps, context)
         covered = await self._inputs.cover()
-        plan = covered.added_to(self._review(order, digest), self._digest)
+        plan = covered.added_to(self._build_plan(order, digest), self._digest)
         # The rest of a runbook is the same version as the whole.
-        whole = Inputs([*steps, *every], where) if saved.get("done") else self._inputs
+        whole = Inputs([*steps, *all_steps], context) if saved.get("done") else self._inputs
         version = self._digest.for_any_target()(runbook.for_version(), await whole.executed())
         return replace(plan, version="" if order.undoes else version)
 
     def _address(self, number: int, step: Step) -> str:
-        return f"{number}. {self._shown(step.title)}"
+        return f"{number}. {self._redacted(step.title)}"
 
-    def _review(self, order: Order, digest: str) -> Plan:
+    def _build_plan(self, order: Order, digest: str) -> Plan:
         runbook, first = self._runbook, self._steps[0][0] if self._steps else 0
         changes = [
             Change(
@@ -142,7 +148,7 @@ class _Run:
                 Action.INVOKE,
                 Cause.ORDERED,
                 "",
-                note=self._shown(step.text) if step.settings.name else "",
+                note=self._redacted(step.text) if step.settings.name else "",
             )
             for number, step in self._steps
         ]
@@ -163,38 +169,40 @@ class _Run:
             tool="the runbook",
             revert=(way_back,),
             unchecked=tuple(
-                self._shown(it.text) for _, it in self._steps if not isinstance(it, Pause)
+                self._redacted(step.text) for _, step in self._steps if not isinstance(step, Pause)
             ),
-            reach=self._shown(f"{'Undo: ' if order.undoes else ''}{runbook.action('').summary}"),
+            reach=self._redacted(f"{'Undo: ' if order.undoes else ''}{runbook.action('').summary}"),
             order=order,
             caution=caution,
             revertible=bool(self._undo),
             script=Script(
-                tuple(self._shown(step.text) for step in self._verify),
-                tuple(self._shown(step.text) for step in self._undo),
+                tuple(self._redacted(step.text) for step in self._verify),
+                tuple(self._redacted(step.text) for step in self._undo),
                 runbook.clear_timeout,
                 clear_for=runbook.clear_for,
-                verify_undo=tuple(self._shown(step.text) for step in self._verify_undo),
+                verify_undo=tuple(self._redacted(step.text) for step in self._verify_undo),
             ),
         )
 
-    def _saving(self, **saved: object) -> Order:
-        """Its `saved` is stored in receipts, so later releases must go on reading it."""
+    def _order_with(self, **saved: object) -> Order:
+        """Return the order with `saved` set. Receipts store it, so later releases must read it."""
         return replace(self._order, saved=json.dumps({**saved, "target": self._backend.identity}))
 
-    def _rest(self, done: int, paused: str = "") -> Order:
-        return self._saving(done=done, shape=self._shape, paused=paused)
+    def _resume_order(self, done: int, paused: str = "") -> Order:
+        return self._order_with(done=done, shape=self._steps_hash, paused=paused)
 
-    async def _as_reviewed(self, step: Step) -> str:
-        """A runbook can take long enough for someone to deploy a new version of its scripts."""
+    async def _perform_if_unchanged(self, step: Step) -> str:
+        """Run a step unless its scripts have changed, which can happen during a long runbook."""
         if edited := await self._inputs.edited_code(step):
-            raise BackendError(f"It wasn't run: {self._shown(edited[0])} changed after approval.")
+            raise BackendError(
+                f"It wasn't run: {self._redacted(edited[0])} changed after approval."
+            )
         return await step.perform()
 
     async def _perform(self, address: str, step: Step, journal: Journal) -> None:
         async def work() -> str:
             try:
-                return await self._as_reviewed(step)
+                return await self._perform_if_unchanged(step)
             except (BackendError, Refusal) as error:
                 self._step_runner.add_output(journal, address, str(error))
                 first, *rest = str(error).splitlines()
@@ -206,12 +214,12 @@ class _Run:
     async def apply(self, journal: Journal) -> None:
         for number, step in self._steps:
             if isinstance(step, Pause):
-                asked = self._shown(step.text.removeprefix("pause: "))
-                journal.resume_with(self._rest(number, asked))
-                raise Paused(asked)
-            journal.resume_with(self._rest(number - 1))
+                instruction = self._redacted(step.text.removeprefix("pause: "))
+                journal.resume_with(self._resume_order(number, instruction))
+                raise Paused(instruction)
+            journal.resume_with(self._resume_order(number - 1))
             if self._undo:
-                journal.undo_with(replace(self._saving(), undoes=True))
+                journal.undo_with(replace(self._order_with(), undoes=True))
             await self._perform(self._address(number, step), step, journal)
         journal.resume_with(None)
 
@@ -223,9 +231,9 @@ class _Run:
         async def failure() -> str | None:
             for step in steps:
                 try:
-                    await self._as_reviewed(step)
+                    await self._perform_if_unchanged(step)
                 except BackendError as error:
-                    return f"{self._shown(step.title)}: {clip(str(error), 600)}"
+                    return f"{self._redacted(step.title)}: {clip(str(error), 600)}"
             return None
 
         await until(failure, self._runbook.verify_timeout)

@@ -14,32 +14,32 @@ from driftgate_adapters.files import off_the_loop
 
 
 class Inputs:
-    def __init__(self, steps: Sequence[Step], where: StepContext) -> None:
-        self._steps, self._where = steps, where
+    def __init__(self, steps: Sequence[Step], context: StepContext) -> None:
+        self._steps, self._context = steps, context
         self._words = words_in([word for step in steps for word in step.argv])
-        self._accounts = Accounts(where.env, where.folder, self._words)
+        self._accounts = Accounts(context.env, context.folder, self._words)
         self._reviewed = Tree()
 
     async def _tree(self) -> Tree | None:
-        parts = await off_the_loop(lambda: [it for step in self._steps if (it := step.code())])
+        parts = await off_the_loop(lambda: [code for step in self._steps if (code := step.code())])
         if not parts:
             return None
         whole = Code(
-            self._where.folder,
+            self._context.folder,
             [path for part in parts for path in part.paths],
             "\n".join(
-                [*(part.text for part in parts), *self._where.target.digested_env().values()]
+                [*(part.text for part in parts), *self._context.target.digested_env().values()]
             ),
             [path for part in parts for path in part.executed],
             [path for part in parts for path in part.left_out],
         )
-        return await read_tree(whole, self._where.provisions, self._accounts)
+        return await read_tree(whole, self._context.provisions, self._accounts)
 
     async def cover(self) -> Covered:
         if (tree := await self._tree()) is None:
             return Covered()
         self._reviewed = tree
-        clouds = tree.clouds() | clouds_given(self._where.target, self._where.provisions)
+        clouds = tree.clouds() | clouds_given(self._context.target, self._context.provisions)
         clouds.update(clouds_in("\n".join(shlex.join(step.argv) for step in self._steps)))
         return Covered(tree, await self._accounts.of(clouds))
 
@@ -47,15 +47,20 @@ class Inputs:
         """The hashes of the files that the steps may execute, by their paths from the folder."""
         tree = self._reviewed if self._reviewed.files else await self._tree() or Tree()
         return {
-            os.path.relpath(file.path, self._where.folder): file.content.hash
+            os.path.relpath(file.path, self._context.folder): file.content.hash
             for file in tree.files.values()
             if any(step.runs(file) for step in self._steps)
         }
 
     async def edited_code(self, step: Step) -> list[str]:
-        """What the step may execute that has changed since `cover`. Steps may write other files."""
+        """Return the files that the step may execute and that have changed since `cover`.
+
+        Other files aren't compared, because steps may write them.
+        """
         reviewed = {name: file for name, file in self._reviewed.files.items() if step.runs(file)}
         now = (await self._tree() or Tree()).files if reviewed else {}
         return [
-            name for name, it in reviewed.items() if name not in now or now[name].hash != it.hash
+            name
+            for name, file in reviewed.items()
+            if name not in now or now[name].hash != file.hash
         ]

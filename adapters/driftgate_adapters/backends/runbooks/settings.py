@@ -39,8 +39,8 @@ from driftgate_core.redaction import is_credential_name
 from driftgate_core.text import some
 
 # A form has room for this many on Discord.
-_MOST_PARAMETERS = 4
-_MOST_STEPS = 30
+_MAX_PARAMETERS = 4
+_MAX_STEPS = 30
 _KINDS = {
     "run": set(),
     "playbook": {"inventory", "vars"},
@@ -153,7 +153,7 @@ class StepSettings(Connection):
         return self
 
 
-_Steps = Annotated[tuple[StepSettings, ...], Field(max_length=_MOST_STEPS)]
+_Steps = Annotated[tuple[StepSettings, ...], Field(max_length=_MAX_STEPS)]
 
 
 class RunbookSettings(Table):
@@ -163,7 +163,7 @@ class RunbookSettings(Table):
     impact: Annotated[Impact, AnyCase]
     params: Annotated[
         dict[Annotated[str, AfterValidator(_parameter_name)], ParameterSettings],
-        Field(max_length=_MOST_PARAMETERS),
+        Field(max_length=_MAX_PARAMETERS),
     ] = {}
     on: LabelRules = ()
     # Where its steps run.
@@ -213,11 +213,11 @@ class RunbookSettings(Table):
         return self
 
     def as_written(self) -> dict[str, Any]:
-        """What it does and how. Its paths are the same wherever the configuration lies."""
+        """Return the keys that say what it does. Paths stay as written, wherever the file is."""
         return _without(self._written, "description", "targets", "on")
 
     def for_version(self) -> object:
-        """Without its steps' names and its time limits, which change nothing that it does."""
+        """Return what its version covers. Step names and time limits don't change what it does."""
         written = self._written
         steps = [
             [_without(step, "name", "timeout") for step in written.get(part, ())]

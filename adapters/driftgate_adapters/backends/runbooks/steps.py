@@ -1,4 +1,4 @@
-"""One step with its parameters filled in: what it says, what it rests on, and doing it."""
+"""The kinds of runbook step, each with its parameters filled in."""
 
 import json
 import os
@@ -45,8 +45,8 @@ class StepContext:
     backend: Callable[[], Awaitable[Session]]
 
 
-class _Quiet:
-    """An action's own progress is one step of the runbook's."""
+class _NullJournal:
+    """A journal that records nothing, because a whole action is one step of the runbook."""
 
     def step(self, address: str, step: object) -> None: ...
     def output(self, text: str) -> None: ...
@@ -55,8 +55,10 @@ class _Quiet:
 
 
 class Step:
-    def __init__(self, settings: StepSettings, args: Mapping[str, str], where: StepContext) -> None:
-        self.settings, self._args, self._where = settings, args, where
+    def __init__(
+        self, settings: StepSettings, args: Mapping[str, str], context: StepContext
+    ) -> None:
+        self.settings, self._args, self._context = settings, args, context
 
     def _filled(self, value: Any) -> Any:
         return filled(value, self._args)
@@ -71,15 +73,15 @@ class Step:
 
     @property
     def argv(self) -> list[str]:
-        """Empty unless it is a command."""
+        """The command's arguments. Empty for any other kind of step."""
         return list(self._filled(self.settings.run or ()))
 
     async def facts(self) -> object:
-        """What decides its outcome besides its text."""
+        """Return what decides the step's outcome, besides its text."""
         return None
 
     def code(self) -> Code | None:
-        """Where the files are that it can read, if it runs a program."""
+        """Return the files that the step can read, if it runs a program."""
         return None
 
     def runs(self, file: File) -> bool:
@@ -87,11 +89,11 @@ class Step:
         return False
 
     async def perform(self) -> str:
-        """Returns its output, redacted."""
+        """Run the step, and return its output, redacted."""
         raise NotImplementedError
 
     def _tail(self, output: str) -> str:
-        return self._where.redactor.tail(output, _KEPT_OUTPUT)
+        return self._context.redactor.tail(output, _KEPT_OUTPUT)
 
 
 class Pause(Step):
@@ -101,7 +103,7 @@ class Pause(Step):
 
 
 def _shell_script(path: Path) -> str:
-    """Its text without comments, or nothing if it is something else."""
+    """Return a shell script's text without comments, or "" if the file isn't one."""
     with suppress(OSError), path.open(encoding="utf-8", errors="replace") as file:
         first = file.readline(200)
         if path.suffix == ".sh" or re.match(r"#!.*sh\b", first):
@@ -115,7 +117,7 @@ class _Command(Step):
         return shlex.join(self.argv)
 
     def _argv(self) -> list[str]:
-        return command_line(self.argv, self._where.folder, self._where.env)
+        return command_line(self.argv, self._context.folder, self._context.env)
 
     async def facts(self) -> object:
         self._argv()
@@ -125,7 +127,7 @@ class _Command(Step):
     def _executed(self) -> list[Path]:
         code, found = code_in(self.settings.run or ()), []
         for word in words_in(code):
-            path = self._where.folder / word
+            path = self._context.folder / word
             # Inline code also names the files that it only reads or writes.
             is_program = word in code or word.endswith(SCRIPTS) or os.access(path, os.X_OK)
             if is_program and os.path.isfile(path):  # noqa: PTH113 - it takes any text
@@ -133,7 +135,7 @@ class _Command(Step):
         return found
 
     def code(self) -> Code:
-        folder = self._where.folder
+        folder = self._context.folder
         named = [folder / word for word in words_in(self.argv) if not word.startswith("/")]
         scripts = [*self.argv, *map(_shell_script, self._executed)]
         outputs = [folder / name for script in scripts for name in _REDIRECT.findall(script)]
@@ -146,18 +148,18 @@ class _Command(Step):
         return is_named or bool(self._executed and file.content.is_script)
 
     async def perform(self) -> str:
-        where, argv = self._where, self._argv()
-        ended = await runner.run(
+        context, argv = self._context, self._argv()
+        result = await runner.run(
             argv,
-            cwd=where.folder,
-            env=where.env,
+            cwd=context.folder,
+            env=context.env,
             timeout=self.settings.timeout,
             largest=runner.LARGEST_COMMAND_OUTPUT,
         )
-        said = self._tail(ended.stdout + ended.stderr)
-        if ended.code:
-            raise BackendError(f"It exited with {ended.code}.\n{said}".strip())
-        return said
+        output = self._tail(result.stdout + result.stderr)
+        if result.code:
+            raise BackendError(f"It exited with {result.code}.\n{output}".strip())
+        return output
 
 
 class _Playbook(Step):
@@ -165,18 +167,20 @@ class _Playbook(Step):
 
     @property
     def title(self) -> str:
-        again = f" (also runs what was left undone: {some(self._undone)})" if self._undone else ""
-        return super().title + again
+        note = f" (also runs what was left undone: {some(self._undone)})" if self._undone else ""
+        return super().title + note
 
     @property
     def text(self) -> str:
         step = self.settings
-        variables = [f"{name}={json.dumps(it)}" for name, it in self._filled(step.vars).items()]
-        on = [f"on {', '.join(step.inventory)}"] * bool(step.inventory)
+        variables = [
+            f"{name}={json.dumps(value)}" for name, value in self._filled(step.vars).items()
+        ]
+        on = [f"on {', '.join(step.inventory)}"] if step.inventory else []
         return " ".join(["playbook", str(step.playbook), *on, *variables])
 
     def _ansible(self) -> AnsibleSettings:
-        step, target = self.settings, self._where.target
+        step, target = self.settings, self._context.target
         given: dict[str, Any] = {"env": target.env, "env_from": target.env_from, "kind": "ansible"}
         if isinstance(target, AnsibleAccess):
             shared = {"inventory", "var_files", "vault_password_file"}
@@ -187,35 +191,39 @@ class _Playbook(Step):
             }
             for key, value in target.model_dump(include=shared, exclude_none=True).items():
                 inside = [
-                    it if "," in it else str(target.inside(it))
-                    for it in ([value] if isinstance(value, str) else value)
+                    name if "," in name else str(target.inside(name))
+                    for name in ([value] if isinstance(value, str) else value)
                 ]
                 given[key] = inside[0] if isinstance(value, str) else tuple(inside)
         given |= {"inventory": step.inventory} if step.inventory else {}
         given["extra_vars"] = {**given.get("extra_vars", {}), **self._filled(step.vars)}
         return AnsibleSettings.model_construct(
-            path=self._where.folder, playbook=str(step.playbook), timeout=step.timeout, **given
+            path=self._context.folder, playbook=str(step.playbook), timeout=step.timeout, **given
         )
 
     async def facts(self) -> object:
         settings = self._ansible()
         require_paths(settings.inside(settings.playbook))
-        self._undone = await PlaybookStep(settings, self._where.provisions).undone()
+        self._undone = await PlaybookStep(settings, self._context.provisions).undone()
         return self._undone
 
     def code(self) -> Code:
-        return code_of(self._ansible(), self._where.env)
+        return code_of(self._ansible(), self._context.env)
 
     def runs(self, file: File) -> bool:
         return file.content.is_script or file.path.endswith((".yml", ".yaml", ".j2", ".cfg"))
 
     async def perform(self) -> str:
-        return self._tail(await PlaybookStep(self._ansible(), self._where.provisions).perform())
+        return self._tail(await PlaybookStep(self._ansible(), self._context.provisions).perform())
 
 
 class _Action(Step):
     def _order(self) -> Order:
-        (action,) = (it for it in self._where.target.actions() if it.name == self.settings.action)
+        (action,) = (
+            action
+            for action in self._context.target.actions()
+            if action.name == self.settings.action
+        )
         return orders.order_for(action, "TARGET", [], self._filled(self.settings.params))
 
     @property
@@ -223,38 +231,41 @@ class _Action(Step):
         return self._order().as_step
 
     async def facts(self) -> object:
-        session = await self._where.backend()
+        session = await self._context.backend()
         return await session.locate() if session.locate else ""
 
     async def perform(self) -> str:
-        session = await self._where.backend()
+        session = await self._context.backend()
         prepared = await session.prepare(self._order())
         if prepared is None:
             return "There was nothing to do."
         plan = prepared.plan
         try:
-            await prepared.apply(_Quiet())
-            seen = (await prepared.verify()).note
+            await prepared.apply(_NullJournal())
+            note = (await prepared.verify()).note
         except Unsettled as why:
             if why.worse and plan.script and plan.script.undo and prepared.undo:
-                raise BackendError(f"{why}\n{await prepared.undo(_Quiet())}") from None
+                raise BackendError(f"{why}\n{await prepared.undo(_NullJournal())}") from None
             raise
-        return seen or "\n".join(f"{it.address}: {it.verb or it.action}" for it in plan.changes)
+        return note or "\n".join(
+            f"{change.address}: {change.verb or change.action}" for change in plan.changes
+        )
 
 
 class _Request(Step):
     def _url(self) -> str:
-        return str(filled(self.settings.http, self._args, lambda it: quote(it, safe="")))
+        return str(filled(self.settings.http, self._args, lambda value: quote(value, safe="")))
 
     @property
     def text(self) -> str:
-        body = [json.dumps(self._filled(self.settings.send))] * (self.settings.send is not None)
+        send = self.settings.send
+        body = [] if send is None else [json.dumps(self._filled(send))]
         return " ".join([self.settings.method.upper(), self._url(), *body])
 
     async def perform(self) -> str:
-        """The answer's body isn't kept, as nothing says what in it is secret."""
+        """Send the request. The response body isn't kept: it may contain unknown secrets."""
         step = self.settings
-        async with open_client(step, self._where.provisions.variables) as client:
+        async with open_client(step, self._context.provisions.variables) as client:
             status, _ = await client.request(
                 step.method.upper(),
                 self._url(),
@@ -266,7 +277,7 @@ class _Request(Step):
         return f"HTTP {status}"
 
 
-def step_for(settings: StepSettings, args: Mapping[str, str], where: StepContext) -> Step:
+def step_for(settings: StepSettings, args: Mapping[str, str], context: StepContext) -> Step:
     kinds = {
         "run": _Command,
         "playbook": _Playbook,
@@ -275,4 +286,4 @@ def step_for(settings: StepSettings, args: Mapping[str, str], where: StepContext
         "pause": Pause,
     }
     (kind,) = settings.model_fields_set & kinds.keys()
-    return kinds[kind](settings, args, where)
+    return kinds[kind](settings, args, context)

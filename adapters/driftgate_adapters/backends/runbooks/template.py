@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Any
 
 # Not the shell's ${name}, curl's %{name} or a template's {{name}}.
-_PLACE = re.compile(r"(?<![$%{])\{([A-Za-z_][\w-]*)\}(?!\})")
+_PLACEHOLDER = re.compile(r"(?<![$%{])\{([A-Za-z_][\w-]*)\}(?!\})")
 _LANGUAGES = r"(a|ba|da|z|k|c|tc|fi|pw)?sh|(python|perl|ruby|node|php|lua)[\d.]*"
 _INTERPRETER = re.compile(rf"{_LANGUAGES}|su|psql|mysql")
 _RUNS_ITS_OPERAND = re.compile(rf"{_LANGUAGES}|[gmn]?awk|sed")
@@ -23,17 +23,17 @@ def names_in(value: Any) -> set[str]:
         value = list(value.values())
     if isinstance(value, list | tuple):
         return {name for item in value for name in names_in(item)}
-    return set(map(str.lower, _PLACE.findall(value))) if isinstance(value, str) else set()
+    return set(map(str.lower, _PLACEHOLDER.findall(value))) if isinstance(value, str) else set()
 
 
 def filled(value: Any, args: Mapping[str, str], encode: Callable[[str], str] = str) -> Any:
-    """In one pass, so that a value which looks like a placeholder stays as it is."""
+    """Fill in the placeholders, in one pass so that a value that looks like one stays as it is."""
     if isinstance(value, Mapping):
         return {key: filled(item, args) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [filled(item, args) for item in value]
     return (
-        _PLACE.sub(lambda it: encode(args[it[1].lower()]), value)
+        _PLACEHOLDER.sub(lambda match: encode(args[match[1].lower()]), value)
         if isinstance(value, str)
         else value
     )
@@ -41,7 +41,7 @@ def filled(value: Any, args: Mapping[str, str], encode: Callable[[str], str] = s
 
 def words_in(argv: Sequence[str]) -> set[str]:
     """Each argument, and its parts as a shell might split it. Any may be a file's name."""
-    words = {it for arg in argv for it in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
+    words = {word for arg in argv for word in (arg, *re.split(r"""[\s=;&|"'()<>]+""", arg))}
     return {word for word in words if 0 < len(word) < 250}
 
 
@@ -65,14 +65,14 @@ def _programs(argv: Sequence[str]) -> Iterator[str]:
 
 
 def _inline_code(argv: Sequence[str]) -> Iterator[str]:
-    interpreter = due = joined = False
+    interpreter = code_is_next = joined = False
     for word in argv:
-        asks = interpreter and bool(_TAKES_CODE.fullmatch(word))
-        if joined or due or asks:
+        takes_code = interpreter and bool(_TAKES_CODE.fullmatch(word))
+        if joined or code_is_next or takes_code:
             yield word
         name = PurePath(word).name
         # Once a script has been named, what follows is that script's own arguments.
-        is_script = re.search(r"\.(sh|py|pl|rb|js|php|lua)$", name) and not due
+        is_script = re.search(r"\.(sh|py|pl|rb|js|php|lua)$", name) and not code_is_next
         interpreter = (interpreter and not is_script) or bool(_INTERPRETER.fullmatch(name))
-        due = asks or (due and word.startswith("-"))
+        code_is_next = takes_code or (code_is_next and word.startswith("-"))
         joined = joined or name in _JOINS_ITS_ARGUMENTS
