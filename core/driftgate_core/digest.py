@@ -14,12 +14,12 @@ def _encoded(value: object, other: Callable[[object], str]) -> bytes:
 
 
 def canonical(value: object) -> bytes:
-    """For the audit chain and the other hashes that are stored, so its output never changes."""
+    """Encode a value for the audit chain and other stored hashes. The output must never change."""
     return _encoded(value, str)
 
 
 def _scalar(value: object) -> str:
-    """The values that a configuration has, and JSON lacks."""
+    """Encode a configuration value that JSON has no type for."""
     if isinstance(value, PurePath | date | time | timedelta):
         return str(value)
     raise TypeError(
@@ -39,7 +39,7 @@ class Digester:
     takes_objects: bool = False
 
     def for_any_target(self) -> "Digester":
-        """For hashes that are stored, and must outlast a rename."""
+        """Return a digester for stored hashes that must stay valid after a rename."""
         return replace(self, target="", environment="")
 
     def __call__(self, *facts: object) -> str:

@@ -45,7 +45,7 @@ class Refusal(Exception):
         super().__init__(text)
         self.code = code
         self.field = field
-        # A command whose button opens a form that would put it right.
+        # A command whose button opens a form to correct the input.
         self.form: str | None = None
 
 
@@ -78,7 +78,7 @@ class NoPlan(BackendError):
 
 class NothingLooked(BackendError):
     def __init__(self) -> None:
-        super().__init__("The backend has no settle, so nothing has looked at the result.")
+        super().__init__("The result wasn't checked, because the backend has no settle method.")
 
 
 class Unsettled(BackendError):
@@ -86,7 +86,7 @@ class Unsettled(BackendError):
 
     def __init__(self, text: str, *, worse: bool = True) -> None:
         super().__init__(text)
-        # False where things were as bad before, so that undoing it would mend nothing.
+        # False where things were as bad before, so that undoing it would fix nothing.
         self.worse = worse
 
 

@@ -10,7 +10,7 @@ _LONGEST, MOST = 70, 1000
 
 
 def write(numbers: Iterable[int]) -> str | None:
-    """None where no button has room for it."""
+    """Write finding numbers as one word. Returns None if it wouldn't fit in a button."""
     ordered, parts = sorted(set(numbers)), []
     for _, pairs in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
         first, *rest = (number for _, number in pairs)
@@ -20,7 +20,7 @@ def write(numbers: Iterable[int]) -> str | None:
 
 
 def read(word: str) -> list[range]:
-    """Empty for any other word."""
+    """Return the ranges of finding numbers in a word. The list is empty for any other word."""
     text = word.casefold().removeprefix("#").rstrip(".,")
     if not re.fullmatch(f"{_PART}(,{_PART})*", text, re.ASCII):
         return []

@@ -19,7 +19,7 @@ LONGEST_ADDRESS = 2000
 
 
 def printable(text: str) -> str:
-    """The text, with every character that could act on a screen spelled out."""
+    """Return the text with every character that could control a screen escaped."""
     return _UNPRINTABLE.sub(lambda found: ascii(found[0])[1:-1], text)
 
 
@@ -32,7 +32,7 @@ def clip(text: str, limit: int) -> str:
 
 
 def as_address(text: str) -> str:
-    """On one line. One that is too long keeps its start, and a hash that tells it from others."""
+    """Return the text on one line. If too long, it keeps its start and gets a unique hash."""
     line = one_line(text)
     raw = line.encode()
     if len(raw) <= LONGEST_ADDRESS:
@@ -52,10 +52,10 @@ def some(names: Sequence[str], most: int = 5) -> str:
 
 
 def duration(span: timedelta) -> str:
-    """The two largest units, as in `1h30m`."""
-    left, parts = max(0, round(span.total_seconds())), []
+    """Format a duration with its two largest units, as in `1h30m`."""
+    seconds, parts = max(0, round(span.total_seconds())), []
     for unit, size in _UNITS.items():
-        amount, left = divmod(left, size)
+        amount, seconds = divmod(seconds, size)
         if amount:
             parts.append(f"{amount}{unit}")
     return "".join(parts[:2]) or "0s"
@@ -73,7 +73,7 @@ def read_duration(typed: object) -> timedelta:
 
 
 def suggestion(word: str, choices: Iterable[str]) -> str:
-    """A sentence offering the nearest choice, with a space before it, or nothing."""
+    """Return a sentence that suggests the nearest choice, with a leading space, or nothing."""
     folded = {choice.casefold(): choice for choice in choices}
     near = difflib.get_close_matches(word.casefold(), folded, n=1)
     return f" Did you mean “{folded[near[0]]}”?" if near else ""

@@ -130,7 +130,7 @@ async def test_it_never_decides_and_each_try_is_on_record(with_agent):
             await attempt
 
 
-async def test_its_look_at_health_records_nothing(make_world):
+async def test_its_health_query_records_nothing(make_world):
     world = await make_world(top=agent(""), network=f'checks.port.tcp = "127.0.0.1:{free_port()}"')
     assert (await ask(world, "health")).data["targets"][0]["health"] == "down"
     assert await world.findings() == []

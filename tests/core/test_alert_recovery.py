@@ -442,7 +442,7 @@ class TestChecks:
 class TestEditedChecks:
     @pytest.fixture
     async def site(self, stack):
-        """Its `/good` always works, and `/home` once it has been mended."""
+        """Its `/good` always works, and `/home` once it has been fixed."""
         self.mended = False
 
         async def answer(request):

@@ -1,4 +1,4 @@
-"""Only a look that sees a thing right, or a person, closes its finding."""
+"""A finding is closed only by a scan that shows it is gone, or by a person."""
 
 from dataclasses import replace
 
@@ -30,7 +30,7 @@ async def drop_out(world):
     return await world.scan()
 
 
-async def test_a_finding_that_drops_out_of_a_look_stays_open(world):
+async def test_a_finding_that_drops_out_of_a_scan_stays_open(world):
     assert (await drop_out(world)).result == "drifted"
     assert "Its finding stays open" in (await world.proposal()).note
     assert "Not checked: 1 open finding" in words((await world.ok(OLGA, "status")).message)

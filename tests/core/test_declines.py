@@ -65,7 +65,7 @@ async def test_a_declined_change_may_have_come_back_under_another_address(make_w
     world.reconfigure(fake_estate(prod=GRANT % "network"))
     world.network.declared["moved"] = world.network.declared.pop("a")
     await world.drift(moved="2")
-    assert "#1 is out of sight" in (await newest(world)).brake
+    assert "#1 wasn't in the last scan" in (await newest(world)).brake
 
 
 async def test_a_runbook_could_undo_declined_drift_so_it_waits(make_world):

@@ -152,7 +152,7 @@ async def test_an_old_command_is_refused_and_its_sender_told_once_chat_is_back(
         ),
     ],
 )
-async def test_words_that_may_hold_a_secret_are_not_stored(world, first, second, text, answers):
+async def test_text_that_may_contain_a_secret_is_not_stored(world, first, second, text, answers):
     await first.crash(text, answers=answers)
     assert b"marker-hunter2" not in world.stored_bytes()
     await second.catch_up()
@@ -163,7 +163,7 @@ async def test_words_that_may_hold_a_secret_are_not_stored(world, first, second,
     ("text", "answers"),
     [("decline 1 marker-hunter2 has leaked", {}), ("decline 1", {"reason": "marker-hunter2"})],
 )
-async def test_words_that_quote_a_workers_secret_are_not_stored(world, first, text, answers):
+async def test_text_that_quotes_a_workers_secret_is_not_stored(world, first, text, answers):
     ctx = world.ctx
     await shared_secrets.publish(ctx.store, ctx.sign, "worker", Redactor(["marker-hunter2"]))
     await first.catch_up()

@@ -26,7 +26,7 @@ class OpenPullRequests:
         return self.open
 
 
-async def set_aside(make_world, how):
+async def suppressed(make_world, how):
     """A world in which b is ignored, muted or snoozed, and matches its code for now."""
     world = await make_world(network='ignore = "b"' if how == "ignore" else "")
     if how != "ignore":
@@ -40,7 +40,7 @@ async def set_aside(make_world, how):
 @pytest.mark.parametrize("how", ["ignore", "mute b", "snooze b 1d"])
 @pytest.mark.parametrize("when", ["run", "scan", "fix"])
 async def test_a_superseding_card_leaves_it_out(make_world, how, when):
-    world, number = await set_aside(make_world, how)
+    world, number = await suppressed(make_world, how)
     world.network.live |= {"a": "3", "b": "2"}
     await world.ok(ANA, {"run": f"approve {number}", "scan": "scan", "fix": "fix network"}[when])
     await world.work()
@@ -51,14 +51,14 @@ async def test_a_superseding_card_leaves_it_out(make_world, how, when):
 
 
 async def test_ignored_drift_after_the_review_does_not_void_the_approval(make_world):
-    world, number = await set_aside(make_world, "ignore")
+    world, number = await suppressed(make_world, "ignore")
     world.network.live["b"] = "2"
     await fixed(world, number)
     assert world.network.live == {"a": "1", "b": "2"}
 
 
 async def test_a_run_with_only_muted_drift_left_does_nothing(make_world):
-    world, number = await set_aside(make_world, "mute b")
+    world, number = await suppressed(make_world, "mute b")
     world.network.live |= {"a": "1", "b": "2"}
     assert (await world.approve(number)).state == "noop"
     assert await world.proposals("pending") == []

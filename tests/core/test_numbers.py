@@ -28,7 +28,7 @@ async def crossed(world):
     return world
 
 
-async def held(world):
+async def suppressed(world):
     async with world.ctx.store.read() as reader:
         return [
             (it.target, it.address)
@@ -52,7 +52,7 @@ def button(message, label):
 )
 async def test_a_hash_is_a_proposal_and_an_f_a_finding(crossed, typed, expected):
     await crossed.ok(CLI, f"snooze {typed} 1d")
-    assert await held(crossed) == expected
+    assert await suppressed(crossed) == expected
 
 
 async def test_a_bare_number_that_could_be_either_names_both(crossed):
@@ -61,7 +61,7 @@ async def test_a_bare_number_that_could_be_either_names_both(crossed):
         assert refusal.code == "ambiguous" and str(refusal).endswith(
             "Say “'#2'” for the proposal on network, or “F2” for the finding about b on sandbox."
         )
-    assert await held(crossed) == []
+    assert await suppressed(crossed) == []
 
 
 async def test_a_refusal_names_nothing_from_another_channel(crossed):
@@ -86,7 +86,7 @@ async def test_a_target_named_like_a_finding_does_not_catch_its_button(make_worl
     world = await make_world(network='[targets.f1]\nkind = "terraform"\npath = "f"')
     await world.drift()
     await world.ok(ANA, "mute F1")
-    assert await held(world) == [("network", "a")]
+    assert await suppressed(world) == [("network", "a")]
 
 
 async def test_completing_a_hash_offers_cards(crossed):
@@ -96,12 +96,12 @@ async def test_completing_a_hash_offers_cards(crossed):
 
 
 @pytest.mark.parametrize("label", ["Mute", "Snooze"])
-async def test_a_partial_cards_button_holds_only_its_part(world, label):
+async def test_a_partial_cards_button_suppresses_only_its_part(world, label):
     await world.drift(a="2", b="2")
     await world.run("fix a")
     form = (await world.ok(OLGA, button(world.chat.top()[-1], label), clicked=True)).form
     await world.ok(OLGA, form.command, answers={"duration": "1d"})
-    assert await held(world) == [("network", "a")]
+    assert await suppressed(world) == [("network", "a")]
 
 
 async def test_an_old_cards_button_leaves_newer_drift_alone(world):
@@ -112,7 +112,7 @@ async def test_an_old_cards_button_leaves_newer_drift_alone(world):
     assert refusal.code == "wrong_plan" and "show #2" in str(refusal)
     await world.drift(a="2", b="2")
     await world.ok(OLGA, mute)
-    assert await held(world) == [("network", "a")]
+    assert await suppressed(world) == [("network", "a")]
 
 
 async def test_the_safe_button_proposes_no_more_than_its_card_shows(world):
@@ -129,10 +129,10 @@ async def test_the_buttons_of_a_notice_and_of_a_mute_name_their_findings(make_wo
     mute = button(world.chat.top()[0], "Mute")
     await world.drift(c="2")
     unmute = button((await world.ok(OLGA, mute)).message, "Unmute")
-    assert await held(world) == [("network", "a"), ("network", "b")]
+    assert await suppressed(world) == [("network", "a"), ("network", "b")]
     await world.ok(OLGA, "mute c")
     await world.ok(OLGA, unmute)
-    assert await held(world) == [("network", "c")]
+    assert await suppressed(world) == [("network", "c")]
 
 
 async def test_the_commands_that_a_shell_is_shown_work_there(world):

@@ -39,7 +39,7 @@ async def an_hour_down(world):
 async def test_after_an_hour_down_the_channel_shows_what_needs_a_person(world):
     await an_hour_down(world)
     first, summary, failed, result, waiting = map(words, world.chat.top())
-    assert first.startswith("#1 Nothing to do") and "5 of them need nobody now" in summary
+    assert first.startswith("#1 Nothing to do") and "5 of them need no action now" in summary
     assert failed.startswith("#7 Failed") and "#7 failed" in result
     assert waiting.startswith("#8 Drift")
     sent = list(world.chat.messages.values())
@@ -63,7 +63,7 @@ async def test_a_fresh_edit_of_an_old_card_does_not_hide_the_backlog_behind_it(w
     )
     del world.chat.post
     await world.flush()
-    assert "need nobody now" in world.chat.said()
+    assert "need no action now" in world.chat.said()
 
 
 async def test_the_end_of_a_freeze_is_not_put_out_of_sight(world):

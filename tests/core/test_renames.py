@@ -381,7 +381,7 @@ async def test_a_report_keeps_the_break_glass_of_a_renamed_target(world):
 async def test_a_scheduled_action_is_not_due_again_under_the_new_name(world, monkeypatch):
     asked = []
 
-    async def place(ctx, actor, target, order):
+    async def propose_order(ctx, actor, target, order):
         asked.append(target.name)
 
     async def keep(name):
@@ -391,7 +391,7 @@ async def test_a_scheduled_action_is_not_due_again_under_the_new_name(world, mon
         await recover.sweep(ctx)
         await timetable.keep(ctx, target)
 
-    monkeypatch.setattr(timetable, "place", place)
+    monkeypatch.setattr(timetable, "propose_order", propose_order)
     await keep("network")
     edit(world, RENAME)
     await keep("core")
@@ -412,7 +412,7 @@ async def test_a_name_that_a_run_still_has_is_not_given_to_a_new_target(world):
     assert results == {"core": "clean", "network": None}
 
 
-async def test_a_look_at_another_thing_closes_no_finding(world):
+async def test_a_scan_at_another_thing_closes_no_finding(world):
     await world.drift(a="2", b="2")
     edit(world, REPOINT)
     await world.drift(a="1")

@@ -28,7 +28,7 @@ async def earned(make_world, tmp_path):
     return world
 
 
-async def standing(make_world, runbook=RUNBOOK):
+async def autonomy_record(make_world, runbook=RUNBOOK):
     """What `autonomy` counts, and why the alert's proposal then waits."""
     world = await alerting(make_world, runbook, prod=GRANT)
     (record,) = (await world.ok(ANA, "autonomy")).data["autonomy"]
@@ -52,12 +52,12 @@ LOST = (0, "it has 0 of the 1 verified run by people that it needs, since it was
     ids=["step", "verify", "undo", "wider parameter", "narrower parameter", "envelope"],
 )
 async def test_a_rewrite_loses_the_record(earned, make_world, old, new):
-    assert await standing(make_world, RUNBOOK.replace(old, new)) == LOST
+    assert await autonomy_record(make_world, RUNBOOK.replace(old, new)) == LOST
 
 
 async def test_an_edited_script_loses_the_record(earned, make_world, tmp_path):
     (tmp_path / "trim.sh").write_text("echo something else\n")
-    assert await standing(make_world) == LOST
+    assert await autonomy_record(make_world) == LOST
 
 
 async def test_words_for_people_other_values_and_other_files_lose_nothing(
@@ -67,7 +67,7 @@ async def test_words_for_people_other_values_and_other_files_lose_nothing(
     reworded = RUNBOOK.replace("Trim the logs", "Trim them").replace(
         '{ run = ["true"] }', '{ name = "Begin", run = ["true"], timeout = "1m" }'
     )
-    assert await standing(make_world, f"{reworded}# Checked in May.\n") == (1, "")
+    assert await autonomy_record(make_world, f"{reworded}# Checked in May.\n") == (1, "")
 
 
 async def test_a_rewrite_ends_no_suspension_and_a_resumed_run_counts(earned, make_world, tmp_path):
@@ -78,4 +78,4 @@ async def test_a_rewrite_ends_no_suspension_and_a_resumed_run_counts(earned, mak
     assert record["standing"] == "suspended"
     (tmp_path / "broken").unlink()
     await earned.approve((await earned.run("resume 2")).id)
-    assert await standing(make_world) == (2, "")
+    assert await autonomy_record(make_world) == (2, "")

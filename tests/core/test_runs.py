@@ -51,14 +51,14 @@ async def test_a_slow_cloud_is_given_time(world):
     assert world.clock.slept == [1, 3]
 
 
-async def test_a_look_that_misses_an_address_is_not_verification(world):
+async def test_a_scan_that_misses_an_address_is_not_verification(world):
     await world.drift()
     world.network.unseen = {"a"}
     assert (await world.approve()).state == "unverified"
     assert "didn't cover a" in world.chat.said()
 
 
-async def test_a_look_that_fails_is_not_verification(world, running):
+async def test_a_scan_that_fails_is_not_verification(world, running):
     world.network.plan_error = BackendError("throttled")
     world.network.may_finish.set()
     await running

@@ -1,4 +1,4 @@
-"""Nothing puts a scheduled backup off without a word."""
+"""Nothing delays a scheduled backup silently."""
 
 from dataclasses import replace
 

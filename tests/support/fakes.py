@@ -20,11 +20,11 @@ from driftgate_core.ports.backend import PlanResult, Prepared, Session, Settled
 
 
 def _texts(diffs):
-    """The waiting proposals in tests/formats have digests of this text."""
+    """Return the diffs as text. The waiting proposals in tests/formats have digests of it."""
     return [
-        f"Diff(path={it.path!r}, before={it.before!r}, after={it.after!r}, "
+        f"Diff(path={diff.path!r}, before={diff.before!r}, after={diff.after!r}, "
         "forces_replacement=False)"
-        for it in diffs
+        for diff in diffs
     ]
 
 
@@ -46,7 +46,7 @@ class FakeClock:
 
 @asynccontextmanager
 async def busy():
-    """In place of one of a store's kinds of transaction."""
+    """Raise `DatabaseBusy`, in place of one of a store's kinds of transaction."""
     raise DatabaseBusy
     yield
 
@@ -62,7 +62,7 @@ class FakeInfra:
         self.impact = Impact.SERVICE
         self.plan_error = None
         self.fails_at = None
-        # Addresses that an apply doesn't mend, and how many looks still miss a change.
+        # Addresses that an apply doesn't fix, and how many scans still miss a change.
         self.stubborn = set()
         self.stale_looks = 0
         self.unseen = set()
@@ -111,7 +111,7 @@ class FakeSession:
             self.last = Plan(
                 changes=changes,
                 envelope=Envelope(reversibility, infra.impact),
-                digest=infra.digest([(it.address, _texts(it.diffs)) for it in changes]),
+                digest=infra.digest([(change.address, _texts(change.diffs)) for change in changes]),
                 tool="OpenTofu",
                 revert=("Put the old value back.",),
                 only=tuple(only),
@@ -131,7 +131,7 @@ class FakeSession:
             tool="Kubernetes",
             revert=("Set it back.",),
             order=order,
-            caution="Nothing will be left." * (wanted == "0"),
+            caution="Nothing will be left." if wanted == "0" else "",
         )
         return self._prepared(self.last)
 
@@ -167,7 +167,7 @@ class FakeSession:
 
 
 def words(message):
-    """All the text of a neutral message."""
+    """Return all the text of a neutral message."""
     lines = [plain.line_text(line, {}) for block in message.blocks for line in block.lines]
     attached = [message.attachment.text] if message.attachment else []
     return "\n".join(filter(None, [message.title, *lines, *attached]))
@@ -194,16 +194,18 @@ class FakeChat:
         return None
 
     def top(self, channel="slack:CPROD"):
-        """What is seen in a channel without opening a thread."""
+        """Return the messages that are seen in a channel without opening a thread."""
         return [
-            it.message
-            for it in self.messages.values()
-            if it.channel == channel and (it.thread is None or it.broadcast)
+            delivery.message
+            for delivery in self.messages.values()
+            if delivery.channel == channel and (delivery.thread is None or delivery.broadcast)
         ]
 
     def said(self, channel="slack:CPROD"):
         return "\n".join(
-            words(it.message) for it in self.messages.values() if it.channel == channel
+            words(delivery.message)
+            for delivery in self.messages.values()
+            if delivery.channel == channel
         )
 
 

@@ -102,7 +102,7 @@ class World:
         self.ctx = replace(self.ctx, tools={**self.ctx.tools, target: replace(before, **tools)})
 
     def session(self, target="network"):
-        """With the target's backend alone, past the gate."""
+        """Open a session with the target's backend directly, bypassing the gate."""
         return self.ctx.tools[target].backend.session()
 
     def reconfigure(self, text):
@@ -120,7 +120,7 @@ class World:
         return reply
 
     async def refused(self, who, command, **extra):
-        """The code of the refusal."""
+        """Send a command that must be refused, and return the refusal's code."""
         reply = await self.say(who, command, **extra)
         assert reply.refusal, f"{command} was accepted"
         return reply.refusal.code
@@ -162,7 +162,7 @@ class World:
 
     @asynccontextmanager
     async def running(self):
-        """The approved fix on the fake network, paused in its apply until the block ends."""
+        """Start the approved fix on the fake network, and pause its apply until the block ends."""
         self.network.may_finish.clear()
         working = asyncio.create_task(self.work())
         await self.network.applying.wait()
@@ -228,7 +228,7 @@ class World:
             return [*map(tuple, result)] if result.returns_rows else None
 
     def loops(self, duties=None):
-        """Those of one more server."""
+        """Return the loops of one more server."""
         duties, exchange = duties or ServerRole(), Exchange(self.app.store)
         ctx = shared_out(self.ctx, duties, exchange)
         return Loops(ctx, exchange, duties, [*chores(ctx, self.app.config, duties)])

@@ -20,19 +20,19 @@ class AgentService:
         self._ctx = ctx
         self._tasks: set[asyncio.Task[Any]] = set()
 
-    def _keep(self, task: asyncio.Task[Any]) -> None:
+    def _track(self, task: asyncio.Task[Any]) -> None:
         self._tasks.add(task)
         task.add_done_callback(self._tasks.discard)
 
     async def _dispatch(self, request: Request) -> Reply:
         reply = await dispatch(self._ctx, request)
         for number in filter(None, (reply.started, *reply.unattended)):
-            self._keep(asyncio.create_task(follow.see_through(self._ctx, number, lambda _: None)))
+            self._track(asyncio.create_task(follow.see_through(self._ctx, number, lambda _: None)))
         return reply
 
     async def carry_out(self, request: Request) -> Reply:
         # A client that gives up mustn't leave a command half done.
-        self._keep(task := asyncio.create_task(self._dispatch(request)))
+        self._track(task := asyncio.create_task(self._dispatch(request)))
         return await asyncio.shield(task)
 
     async def wait_for(self, proposal: int, seconds: float) -> Mapping[str, Any]:

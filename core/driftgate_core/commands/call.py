@@ -45,7 +45,7 @@ class Call:
         try:
             span = read_duration(self.value(name) or default)
             if not span or span.days > most_days:
-                raise ValueError(f'give more than nothing and up to {most_days} days, such as "4h"')
+                raise ValueError(f'give a duration of up to {most_days} days, such as "4h"')
         except ValueError as error:
             raise Refusal(Code.USAGE, f"{question} Please {error}.", field=name) from None
         return span
@@ -67,11 +67,11 @@ class Call:
         return {name: each for name, each in everything if each.environment in environments}
 
     def rules_for(self, environment: str) -> Environment:
-        """Also for one that has been renamed or removed."""
+        """Return an environment's rules, even if it has been renamed or removed."""
         return renames.rules_for(environment, self.differences.environments, self.ctx.estate)
 
     def rules_of(self, target: str) -> Environment:
-        """Also for one that has been removed."""
+        """Return the rules of a target's environment, even if the target has been removed."""
         found = self.ctx.estate.targets.get(target) or self.differences.absent.get(target)
         return self.rules_for(found.environment if found else "")
 
@@ -82,19 +82,18 @@ class Call:
 
     @cached_property
     def absent(self) -> dict[str, KnownTarget]:
-        """The targets that things are stored for, though the configuration doesn't have them."""
+        """The visible targets that have stored state, but aren't in the configuration."""
         targets = self.differences.absent
         seen = set(filter(self.sees, {each.environment for each in targets.values()}))
         return {name: each for name, each in targets.items() if each.environment in seen}
 
     @cached_property
     def scopes(self) -> list[str]:
-        """Whose findings may be seen. An empty name stands for alerts that have no target."""
-        return [
-            *self.targets,
-            *self.absent,
-            *([""] * any(it in self.environments for it in self.ctx.estate.strays)),
-        ]
+        """The targets whose findings are visible. An empty name is for alerts with no target."""
+        names = [*self.targets, *self.absent]
+        if any(name in self.environments for name in self.ctx.estate.strays):
+            names.append("")
+        return names
 
     def environment(self, word: str) -> Environment:
         for name, environment in self.environments.items():
@@ -122,10 +121,12 @@ class Call:
 
     def _find_absent(self, word: str) -> KnownTarget | None:
         wanted = word.casefold().rstrip(",")
-        return next((it for name, it in self.absent.items() if name.casefold() == wanted), None)
+        return next(
+            (target for name, target in self.absent.items() if name.casefold() == wanted), None
+        )
 
     async def find_name(self, word: str) -> str | None:
-        """The name of a target, configured or removed. One that was renamed is refused."""
+        """Return the name of a configured or removed target. A renamed one is refused."""
         if target := self.find_target(word):
             return target.name
         if not (gone := self._find_absent(word)):
@@ -139,14 +140,14 @@ class Call:
         return await self.find_name(word) or self.target(word).name
 
     def shows(self, proposal: Proposal) -> bool:
-        """A run's record goes with its target to another environment."""
+        """Whether the proposal is visible. A run moves with its target to another environment."""
         moved_here = proposal.was_applied or proposal.holds_target
         return self.sees(proposal.environment) or (moved_here and proposal.target in self.targets)
 
     def status_of(
         self, name: str, stored: Mapping[str, TargetStatus], findings: int
     ) -> TargetStatus:
-        """What is stored under a misplaced target's name may be about something else."""
+        """Return a target's status. A misplaced target gets none, as it may be another's."""
         status = None if name in self.differences.misplaced else stored.get(name)
         # An alert or a check can open a finding between scans.
         if status and status.result is ScanResult.CLEAN and findings:
@@ -154,7 +155,7 @@ class Call:
         return status or TargetStatus(name)
 
     def chosen_targets(self, name: str) -> list[Target]:
-        """The targets a parameter names, or every visible one where it names none."""
+        """Return the targets that a parameter names, or every visible one if it names none."""
         words = self.args.get(name) or self.targets
         return list(dict.fromkeys(map(self.target, words)))
 
@@ -178,16 +179,16 @@ class Call:
         return await self.numbered(number)
 
     async def _not_a_proposal(self, number: int) -> Refusal:
-        mend = "“pending” lists the proposals."
+        hint = "“pending” lists the proposals."
         async with self.ctx.store.read() as reader:
             finding = await reader.findings.get(number)
             if finding and finding.target in self.targets:
-                for each in await reader.proposals.in_state(
+                for proposal in await reader.proposals.in_state(
                     State.PENDING, targets=[finding.target]
                 ):
-                    if finding.address in each.subjects:
-                        mend = f"It is on the card #{each.id}."
-        return Refusal(Code.USAGE, f"F{number} is a finding, and this takes a proposal. {mend}")
+                    if finding.address in proposal.subjects:
+                        hint = f"It is on the card #{proposal.id}."
+        return Refusal(Code.USAGE, f"F{number} is a finding, and this takes a proposal. {hint}")
 
     async def numbered(self, number: int) -> Proposal:
         async with self.ctx.store.read() as reader:
@@ -204,7 +205,7 @@ class Call:
         return proposal
 
     async def cards_here(self) -> list[int]:
-        """The proposals in the thread that the command was given in."""
+        """Return the proposals in the thread that the command was given in."""
         origin = self.request.origin
         if not (origin.channel and origin.thread):
             return []

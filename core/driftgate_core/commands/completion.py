@@ -1,4 +1,4 @@
-"""What a parameter could be, among the things this person may see from here."""
+"""Autocompletion of a parameter, from the things that this person may see."""
 
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.params import Param, Shape, Subject
@@ -17,7 +17,10 @@ _MOST_FINDINGS = 500
 async def complete(
     ctx: Context, actor: Actor, origin: Origin, param: Param, typed: str
 ) -> list[Choice]:
-    """In a parameter of several words, the last is completed and the others are kept."""
+    """Return the choices for what is typed.
+
+    In a parameter of several words, the last is completed and the others are kept.
+    """
     kept, space, last = typed.rpartition(" ") if param.shape is Shape.WORDS else ("", "", typed)
     # Where a finding is wanted, “#4” stands for those on a card.
     card = param.subject is Subject.FINDING and last.strip().startswith("#")
@@ -38,24 +41,38 @@ async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
     if subject is Subject.VERB:
         return [Choice(verb.name, verb.summary) for verb in VERBS.values()]
     if subject is Subject.TARGET:
-        return [Choice(it.name, f"{it.environment}, {it.kind}") for it in call.targets.values()]
+        return [
+            Choice(target.name, f"{target.environment}, {target.kind}")
+            for target in call.targets.values()
+        ]
     if subject is Subject.ENVIRONMENT:
         return [Choice(name, "environment") for name in call.environments]
     if subject is Subject.ACTION:
-        offered = {it.name: it.summary for each in call.targets.values() for it in each.actions}
+        offered = {
+            action.name: action.summary for each in call.targets.values() for action in each.actions
+        }
         return [Choice(*each) for each in offered.items()]
     async with call.ctx.store.read() as reader:
         if subject is Subject.FINDING:
             findings = await reader.findings.open(call.targets, limit=_MOST_FINDINGS)
-            return [Choice(f"F{it.id}", f"{it.target}: {it.address}") for it in findings]
+            return [
+                Choice(f"F{finding.id}", f"{finding.target}: {finding.address}")
+                for finding in findings
+            ]
         if subject is Subject.REVERTIBLE:
-            latest = await reader.proposals.latest(call.targets, *(it for it in State if it.final))
+            latest = await reader.proposals.latest(
+                call.targets, *(state for state in State if state.final)
+            )
             proposals = [each for each in latest if each.receipt and each.receipt.inverse]
         else:
             states = [State.PENDING] if subject is Subject.PENDING else list(NEXT)
             proposals = await reader.proposals.in_state(*states, targets=call.targets)
     return [
-        Choice(str(it.id), f"{it.target} ({it.environment}): {plan_text.counts(it.plan.changes)}")
-        for it in reversed(proposals)
-        if it.environment in call.environments
+        Choice(
+            str(proposal.id),
+            f"{proposal.target} ({proposal.environment}): "
+            + plan_text.counts(proposal.plan.changes),
+        )
+        for proposal in reversed(proposals)
+        if proposal.environment in call.environments
     ]

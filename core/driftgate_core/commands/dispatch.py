@@ -1,4 +1,4 @@
-"""The way in for every command, from every surface."""
+"""The entry point for every command, from chat, the command line or an agent."""
 
 from collections.abc import Mapping, Sequence
 
@@ -47,11 +47,11 @@ def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Re
     target, plan = shown.target, shown.plan
     tier = gate.tier_of(plan.envelope, ctx.estate.environment(target.environment).bound)
     stale = request.agent_request and request.agent_request.token
-    words = "That token has expired, or is for another plan. " * bool(stale)
-    words += "Nothing was proposed. To propose this plan, call again with the token."
+    message = "That token has expired, or is for another plan. " if stale else ""
+    message += "Nothing was proposed. To propose this plan, call again with the token."
     about = {"target": target.name, "environment": target.environment, "tier": tier}
-    data = {"message": words, "token": shown.token, "plan": about | views.plan(plan)}
-    return Reply(say(words), data, status="confirmation-required")
+    data = {"message": message, "token": shown.token, "plan": about | views.plan(plan)}
+    return Reply(say(message), data, status="confirmation-required")
 
 
 async def _carry_out(ctx: Context, request: Request) -> Reply:
@@ -61,7 +61,9 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
         verb = verbs.lookup("".join(request.command))
         args = grammar.take(verb, request.given) if verb.for_agents else {}
     if verb.acts and request.aside:
-        raise Refusal(Code.USAGE, f"Nothing was done. To {verb.name}, start the message with me.")
+        raise Refusal(
+            Code.USAGE, f"Nothing was done. To {verb.name}, start the message with my name."
+        )
     if reason := args.get("reason"):
         args["reason"] = [(await shared_secrets.redactor_for(ctx)).text(" ".join(reason))]
     # With no server running, this is what notices an expiry, a dead worker or a rename.

@@ -1,4 +1,4 @@
-"""How words as people type them become a verb's arguments."""
+"""Parsing a typed command into a verb's arguments."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -38,17 +38,22 @@ def split(command: str | Sequence[str]) -> list[Word]:
 
 
 def take(verb: Verb, given: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:
-    """Arguments by name. No word of them is ever read as an option."""
+    """Return arguments that were given by name. None of their words is read as an option."""
     split([word for words in given.values() for word in words])
-    args = {name: [it.text for it in split(words) if it.text] for name, words in given.items()}
-    for each in verb.params:
-        if each.required and not args.get(each.name):
-            raise Refusal(Code.USAGE, f"{each.name} is missing.")
+    args = {
+        name: [word.text for word in split(words) if word.text] for name, words in given.items()
+    }
+    for param in verb.params:
+        if param.required and not args.get(param.name):
+            raise Refusal(Code.USAGE, f"{param.name} is missing.")
     return args
 
 
 def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[str, list[str]]:
-    """`answers` gives parameters by name. They are values, whatever they look like."""
+    """Match words to parameters.
+
+    `answers` gives values by name, which are never read as options.
+    """
     options = {each.name: each for each in verb.params if each.option}
     positions = [each for each in verb.params if not each.option]
     args: dict[str, list[str]] = {}
@@ -83,11 +88,11 @@ def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[
         args.setdefault(filling.name, []).append(value)
         if filling.shape is Shape.WORD:
             filling = None
-    for each in verb.params:
-        if answer := answers.get(each.name, "").strip():
-            parts = split(answer if each.shape is Shape.WORDS else [answer])
-            args[each.name] = [part.text for part in parts]
-        given_empty = args.get(each.name) == [] and each.shape is not Shape.FLAG
-        if given_empty or (each.required and each.name not in args):
-            raise wrong(f"{each.usage} is missing.")
+    for param in verb.params:
+        if answer := answers.get(param.name, "").strip():
+            parts = split(answer if param.shape is Shape.WORDS else [answer])
+            args[param.name] = [part.text for part in parts]
+        given_empty = args.get(param.name) == [] and param.shape is not Shape.FLAG
+        if given_empty or (param.required and param.name not in args):
+            raise wrong(f"{param.usage} is missing.")
     return args

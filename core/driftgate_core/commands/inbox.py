@@ -12,7 +12,7 @@ _MOST_CARDS = 5
 
 
 async def inbox(ctx: Context, actor: Actor) -> list[Message]:
-    """A heading, then the cards that this person's vote would move, the soonest to expire first."""
+    """Return a heading, then the cards that this person can vote on, earliest expiry first."""
     if not access.visible(actor, Origin(), ctx.estate):
         nothing = text(str(access.nothing_visible(actor, Origin(), ctx.estate)))
         return [Message("Nothing is waiting for you", (nothing,))]
@@ -23,7 +23,9 @@ async def inbox(ctx: Context, actor: Actor) -> list[Message]:
     buttons = (Button("Show status", "status"),)
     if not mine:
         return [Message("Nothing is waiting for you", tone=Tone.GOOD, buttons=buttons)]
-    cut = [text(f"These are the {_MOST_CARDS} that expire first.")] * (len(mine) > _MOST_CARDS)
+    cut = (
+        [text(f"These are the {_MOST_CARDS} that expire first.")] if len(mine) > _MOST_CARDS else []
+    )
     heading = Message(
         f"{count(len(mine), 'proposal')} waiting for you", tuple(cut), buttons=buttons
     )

@@ -1,4 +1,4 @@
-"""Storing each command before it is acknowledged, and taking up those that a crash left."""
+"""Storing each command before it is acknowledged, and resuming those that a crash left."""
 
 import asyncio
 import logging
@@ -30,7 +30,7 @@ def _needs_the_database(reply: Reply | None) -> bool:
 
 
 class DurableIntake:
-    """One platform's commands in one process. Each is leased to it until it is answered."""
+    """Handles one platform's commands in one process, which leases each until it is answered."""
 
     def __init__(
         self, current: Callable[[], Context], platform: str, start: StartTask, tell: TellLater
@@ -79,7 +79,7 @@ class DurableIntake:
         if self._batch is None:
             new: list[StoredCommand] = []
             self._batch = (new, asyncio.create_task(self._write(new)))
-        command = once.fit_to_store(stored.command, self._redactor)
+        command = once.safe_to_store(stored.command, self._redactor)
         self._batch[0].append(replace(stored, command=command))
         return self._batch[1]
 
@@ -106,7 +106,7 @@ class DurableIntake:
                 if not ticket.postponed:
                     self._answered.add(key)
         except Refusal as refusal:
-            # A commit can succeed and seem to fail, and then nobody must take the command up.
+            # A commit can succeed and seem to fail, and then nobody must resume the command.
             self._answered.add(key)
             if not ticket.refused:
                 await warn(delays.not_taken(refusal))
@@ -124,7 +124,7 @@ class DurableIntake:
         self._answered -= keys
 
     async def catch_up(self) -> None:
-        """Renew what is being handled here, and take up what nobody is handling."""
+        """Renew the leases of the commands being handled here, and resume abandoned ones."""
         ctx = self.ctx
         await self._close()
         if self._active:
@@ -146,10 +146,10 @@ class DurableIntake:
                 written.set_result(set())
                 by_account[stored.command.account].append(stored)
         for commands in by_account.values():
-            self._start(self._take_up(commands))
+            self._start(self._resume(commands))
 
-    async def _take_up(self, commands: Sequence[StoredCommand]) -> None:
-        """One person's, in the order that they were given. What fails is taken up again."""
+    async def _resume(self, commands: Sequence[StoredCommand]) -> None:
+        """Answer one person's abandoned commands in order. Any that fails is retried later."""
         try:
             for stored in commands:
                 if await self._answer_late(stored):
@@ -162,7 +162,7 @@ class DurableIntake:
 
     async def _answer_late(self, stored: StoredCommand) -> bool:
         ctx, account = self.ctx, stored.command.account
-        log.info("taking up a command of %s that was left unanswered", account)
+        log.info("resuming a command of %s that was left unanswered", account)
         actor = await ctx.chats[self._platform].identify(account)
         reply = await once.carry_out(ctx, stored, self.worker, actor)
         if reply is None or _needs_the_database(reply):

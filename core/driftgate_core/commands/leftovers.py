@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
-from driftgate_core.messages import renames as words
+from driftgate_core.messages import renames as rename_text
 from driftgate_core.messages.message import Line, line
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.known import Leftovers
@@ -24,16 +24,18 @@ class AfterEdits:
 
     def needing_a_person(self) -> Iterator[Line]:
         yield from map(line, self.mismatched.values())
-        yield from map(words.leftovers, self.removed)
+        yield from map(rename_text.leftovers, self.removed)
 
     def frozen(self) -> Iterator[Line]:
-        yield from (words.environment_removed(*each) for each in self.freezes.items())
-        yield from (words.frozen(*each) for each in self.frozen_targets.items())
+        yield from (rename_text.environment_removed(*each) for each in self.freezes.items())
+        yield from (rename_text.frozen(*each) for each in self.frozen_targets.items())
 
     def data(self) -> views.Json:
         return {
             "removed": [views.leftovers(each) for each in self.removed],
-            "frozen_targets": {name: views.freeze(it) for name, it in self.frozen_targets.items()},
+            "frozen_targets": {
+                name: views.freeze(freeze) for name, freeze in self.frozen_targets.items()
+            },
             "mismatched": [{"name": name, "reason": why} for name, why in self.mismatched.items()],
         }
 

@@ -1,4 +1,4 @@
-"""Which findings a word names. `#4` is always a proposal, and `F4` a finding."""
+"""Resolving a word in a command to findings. `#4` is always a proposal, and `F4` a finding."""
 
 from collections.abc import Iterable, Sequence
 
@@ -14,8 +14,11 @@ from driftgate_core.text import as_id, clip, some, suggestion
 
 
 def require_open(findings: Iterable[Finding], code: Code) -> None:
-    for each in (it for it in findings if it.state is not FindingState.OPEN):
-        raise Refusal(code, f"F{each.id} is already {each.state}. “findings” lists what is open.")
+    for finding in findings:
+        if finding.state is not FindingState.OPEN:
+            raise Refusal(
+                code, f"F{finding.id} is already {finding.state}. “findings” lists what is open."
+            )
 
 
 def one_target(findings: Iterable[Finding], also: Iterable[str] = ()) -> str:
@@ -34,7 +37,7 @@ def proposal_number(word: str) -> int | None:
 
 
 async def whole_target(call: Call, word: str) -> str | None:
-    """`F5` is a finding, even where a target is called f5."""
+    """Return the target that the word names, if any. `F5` is a finding, even if a target is f5."""
     if call.value("plan") and proposal_number(word) is None:
         raise Refusal(Code.USAGE, "--plan checks a card, so it goes with a number such as #4.")
     if word.startswith("F") and finding_lists.read(word) and word not in call.scopes:
@@ -43,9 +46,9 @@ async def whole_target(call: Call, word: str) -> str | None:
 
 
 async def open_findings(call: Call, words: Sequence[str]) -> tuple[str, list[Finding]]:
-    """Some on one target, and its name. A target's name stands for all its drift.
+    """Return a target's name and the open findings that the words name, all on that target.
 
-    The name of one that has been removed stands for all that it has left.
+    A target's name means all its drift. A removed target's name means all its findings.
     """
     found: dict[int, Finding] = {}
     for word in words:
@@ -65,12 +68,12 @@ async def open_findings(call: Call, words: Sequence[str]) -> tuple[str, list[Fin
 
 
 def still_open(named: list[Finding]) -> list[Finding]:
-    """Some of those on a card may have closed since. If all have, the refusal names one."""
+    """Return the open findings. If none is open, return all, so that the refusal can name one."""
     return [each for each in named if each.state is FindingState.OPEN] or named
 
 
 async def findings(call: Call, word: str, *, harmless: bool = False) -> list[Finding]:
-    """By number, by address, or those on a proposal's card.
+    """Return the findings that a word names: by number, by address, or by a proposal's card.
 
     A `harmless` command takes a bare number for a finding's, even where it could be a proposal's.
     """
@@ -108,9 +111,9 @@ async def _at_address(call: Call, word: str) -> list[Finding]:
     async with call.ctx.store.read() as reader:
         everything = await reader.findings.open(call.scopes)
     matches = [each for each in everything if each.address == word] or [
-        each
-        for each in everything
-        if word.casefold() in (each.address.casefold(), each.name.casefold())
+        finding
+        for finding in everything
+        if word.casefold() in (finding.address.casefold(), finding.name.casefold())
     ]
     if not matches:
         names = [each.address for each in everything]
@@ -122,21 +125,27 @@ async def _open_on(call: Call, proposal: Proposal) -> list[Finding]:
     subjects = proposal.subjects
     async with call.ctx.store.read() as reader:
         return [
-            it for it in await reader.findings.open([proposal.target]) if it.address in subjects
+            finding
+            for finding in await reader.findings.open([proposal.target])
+            if finding.address in subjects
         ]
 
 
 async def on_card(call: Call, proposal: Proposal) -> list[Finding]:
-    """A scan keeps a waiting card true. One that has ended may show what is no longer so."""
+    """Return the open findings on a card.
+
+    A closed card is refused if they have changed since, as scans keep only waiting cards up to
+    date.
+    """
     if not (found := await _open_on(call, proposal)):
         raise Refusal(
             Code.NOT_FOUND, f"#{proposal.id} is about no open finding. “findings” lists them."
         )
     shown = {change.address: change for change in proposal.plan.changes}
     changed = [
-        f"F{each.id}"
-        for each in found
-        if isinstance(now := each.subject, Change)
+        f"F{finding.id}"
+        for finding in found
+        if isinstance(now := finding.subject, Change)
         if (now.diffs, now.weakens) != (shown[now.address].diffs, shown[now.address].weakens)
     ]
     if changed and proposal.state.final:
@@ -150,7 +159,7 @@ async def on_card(call: Call, proposal: Proposal) -> list[Finding]:
 
 
 async def _refuse_if_a_card(call: Call, number: int, matches: Sequence[Finding]) -> None:
-    """Where someone could be looking at a card with this number, and it is about other things."""
+    """Refuse a bare number that could also mean a visible card about other findings."""
     async with call.ctx.store.read() as reader:
         proposal = await reader.proposals.get(number)
     if proposal is None or not call.shows(proposal):

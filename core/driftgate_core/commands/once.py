@@ -22,7 +22,7 @@ from driftgate_core.workflows.runtime.context import Context
 # After this long, whoever gave a command no longer expects it to happen.
 LONGEST_DELAY = timedelta(minutes=5)
 _RECORDED = "It was carried out, but its answer was lost. “history” shows what it did."
-_NOT_STORED = "Nothing was done, as its words weren't stored. Send it again."
+_NOT_STORED = "Nothing was done, as the command's text wasn't stored. Send it again."
 _TOO_LATE = (
     f"Nothing was done, as it had waited for over {duration(LONGEST_DELAY)}. "
     "If you still want it, do it again."
@@ -36,20 +36,20 @@ def verb_of(command: Command) -> Verb | None:
         return None
 
 
-def fit_to_store(command: Command, known: Redactor) -> Command:
-    """Without its words where they aren't a command, or look as if they hold a secret."""
-    words, redactor = [command.text or "", *command.answers.values()], Redactor()
+def safe_to_store(command: Command, known: Redactor) -> Command:
+    """Return the command, without its text if that doesn't parse or may contain a secret."""
+    texts, redactor = [command.text or "", *command.answers.values()], Redactor()
     redactor.learn_named([command.text, dict(command.answers)])
-    # A button's own words are driftgate's, though a secret may equal one of them.
-    typed = command.answers.values() if command.clicked or command.answers else words
-    is_plain = all(redactor.text(each) == each for each in words)
+    # A button's text comes from driftgate, even if a secret happens to equal one of its words.
+    typed = command.answers.values() if command.clicked or command.answers else texts
+    is_plain = all(redactor.text(each) == each for each in texts)
     if verb_of(command) and is_plain and not any(map(known.reveals, typed)):
         return command
     return replace(command, text=None, answers={})
 
 
 def _outcome(verb: Verb | None, events: Sequence[Event]) -> str | None:
-    """What the person's events in one transaction come to. None if it could safely be repeated."""
+    """Return the outcome to store for one transaction's events. None if it is safe to repeat."""
     for event in (each for each in events if each.event == "refused"):
         return None if event.detail["code"] == Code.STORE else str(event.detail["note"])
     if verb is None or verb.signature.scans or not verb.acts:
@@ -99,7 +99,7 @@ async def carry_out(
     actor: Actor,
     on_wait: Callable[[str], Awaitable[None]] | None = None,
 ) -> Reply | None:
-    """None if another worker has taken it over, and so will answer."""
+    """Carry out a stored command. Returns None if another worker has taken it over."""
     command = stored.command
     if stored.outcome is not None:
         return Reply(say(stored.outcome or _RECORDED))

@@ -36,7 +36,7 @@ class Page:
 
     @property
     def limit(self) -> int | None:
-        """One more than is shown, which tells whether another page follows."""
+        """The number of items to fetch: one extra, which shows whether another page follows."""
         return self.size + 1 if self.size else None
 
     def cut(self, items: Sequence[T]) -> Sequence[T]:

@@ -8,24 +8,26 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.roles import require_operator
 from driftgate_core.commands.suppressing import propose_the_rest
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import suppressions as words
+from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.target import Target
 from driftgate_core.workflows.drift.patch_code import amend
 
-_TAKES = {
+_REQUIREMENTS = {
     "accept": "Drift can't be written into this target's code. Edit it by hand.",
-    "add-server": "That takes a target that has an inventory.",
-    "add-ssh-key": "That takes a target that has ssh_keys set.",
+    "add-server": "This command needs a target that has an inventory.",
+    "add-ssh-key": "This command needs a target that has ssh_keys set.",
 }
 
 
 def require_patchable(call: Call, target: Target, verb: str) -> None:
     require_operator(call, target, "propose a change to the code")
     if verb not in target.amendments:
-        raise Refusal(Code.NO_PATCH, f"No patch can be made for {target.name}. {_TAKES[verb]}")
+        raise Refusal(
+            Code.NO_PATCH, f"No patch can be made for {target.name}. {_REQUIREMENTS[verb]}"
+        )
 
 
 async def propose_patch(
@@ -35,8 +37,12 @@ async def propose_patch(
     made = await amend(call.ctx, call.actor.account, target, patch_kind, addresses)
     await propose_the_rest(call, made.closed)
     async with call.ctx.store.read() as reader:
-        held = await reader.suppressions.on_targets([target.name])
-    waiting = [text(words.why_blocked(it)) for it in held if it.blocks and it.sent == made.sent]
+        suppressions = await reader.suppressions.on_targets([target.name])
+    waiting = [
+        text(suppression_text.why_blocked(suppression))
+        for suppression in suppressions
+        if suppression.blocks and suppression.sent == made.sent
+    ]
     message = replace(made.message, blocks=(*made.message.blocks, *waiting))
     data = {"target": target.name, "patch": views.patch(made.patch), "sent": views.sent(made.sent)}
     brief = replace(made.message, blocks=made.message.blocks[-1:])

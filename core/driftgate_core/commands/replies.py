@@ -17,8 +17,10 @@ def shown(call: Call, proposal: Proposal) -> Reply:
     return Reply(card.card(proposal, call.ctx.estate), {"proposal": views.proposal(proposal)})
 
 
-def finding_row(call: Call, finding: Finding, hold: Suppression | None) -> Line:
-    return rows.finding(finding, call.ctx.clock.now(), why(hold, call.ctx.estate) if hold else ())
+def finding_row(call: Call, finding: Finding, suppression: Suppression | None) -> Line:
+    return rows.finding(
+        finding, call.ctx.clock.now(), why(suppression, call.ctx.estate) if suppression else ()
+    )
 
 
 def changed(call: Call, proposal: Proposal) -> Reply:
@@ -34,6 +36,6 @@ def ask(form: Form) -> Reply:
     return Reply(Message(form.title, form.blocks), form=form)
 
 
-def placed(call: Call, proposal: Proposal) -> Reply:
-    """The answer may be far from the new card, so it always says what became of the request."""
+def requested(call: Call, proposal: Proposal) -> Reply:
+    """Return the answer to a request. It always gives the result, as the card may be far away."""
     return replace(decided(call, proposal), announced=False)

@@ -13,7 +13,10 @@ def require_operator(call: Call, target: Target, doing: str) -> None:
 
 
 def require_operator_for(call: Call, name: str, doing: str) -> None:
-    """An alert with no target is shown to several environments, and is muted for all of them."""
+    """Require the operator role for a target, which may have been removed.
+
+    An alert with no target is shared by several environments, so it needs the role in all of them.
+    """
     estate = call.ctx.estate
     call.about = (name or None, None)
     for environment in [call.rules_of(name)] if name else map(estate.environment, estate.strays):

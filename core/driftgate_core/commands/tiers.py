@@ -1,4 +1,4 @@
-"""What it takes to run an action from the catalog."""
+"""The approval tier of an action from the catalog."""
 
 from driftgate_core.commands.call import Call
 from driftgate_core.model.catalog import CatalogAction

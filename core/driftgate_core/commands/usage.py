@@ -18,7 +18,11 @@ def help_for(verb: Verb | None) -> Reply:
             blocks.append(bullets(line(code(each.name), f" {each.summary}") for each in verbs))
         blocks.append(text(code("help VERB"), " shows what a command takes."))
     described = [
-        {"name": each.name, "usage": each.usage, "summary": each.summary}
-        for each in ([verb] if verb else VERBS.values())
+        {
+            "name": described_verb.name,
+            "usage": described_verb.usage,
+            "summary": described_verb.summary,
+        }
+        for described_verb in ([verb] if verb else VERBS.values())
     ]
     return Reply(Message(blocks=tuple(blocks)), {"verbs": described})

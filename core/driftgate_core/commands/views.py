@@ -75,10 +75,18 @@ def proposal(value: Proposal) -> Json:
         "tier": value.tier,
         **plan(value.plan),
         "claim": value.claim and asdict(value.claim),
-        "held": [{**hold(it.hold), "included": it.included} for it in value.asides],
+        "held": [
+            {**suppression(suppressed.hold), "included": suppressed.included}
+            for suppressed in value.asides
+        ],
         "declined_before": [
-            {"id": it.number, "by": it.by, "reason": it.reason, "addresses": it.addresses}
-            for it in value.declines
+            {
+                "id": decline.number,
+                "by": decline.by,
+                "reason": decline.reason,
+                "addresses": decline.addresses,
+            }
+            for decline in value.declines
         ],
         "requester": value.requester,
         "requesters": value.requesters,
@@ -129,13 +137,16 @@ def _receipt(value: Receipt) -> Json:
     }
 
 
-def finding(value: Finding, held: Suppression | None) -> Json:
-    subject, quiet = value.subject, held and not held.sent and value.state is FindingState.OPEN
+def finding(value: Finding, suppressed_by: Suppression | None) -> Json:
+    subject, is_muted = (
+        value.subject,
+        suppressed_by and not suppressed_by.sent and value.state is FindingState.OPEN,
+    )
     return {
         "id": value.id,
         "target": value.target or None,
-        "state": held.why if held and quiet else value.state,
-        "hold": hold(held) if held else None,
+        "state": suppressed_by.why if suppressed_by and is_muted else value.state,
+        "hold": suppression(suppressed_by) if suppressed_by else None,
         "remedy": value.remedy,
         "opened_at": moment(value.opened_at),
         "unseen": value.unseen or None,
@@ -164,8 +175,13 @@ def action(on: Target, value: CatalogAction, tier: Tier) -> Json:
         "envelope": asdict(value.envelope),
         "tier": tier,
         "parameters": [
-            {"name": it.name, "required": it.required, "form": it.form, "example": it.example}
-            for it in value.parameters
+            {
+                "name": parameter.name,
+                "required": parameter.required,
+                "form": parameter.form,
+                "example": parameter.example,
+            }
+            for parameter in value.parameters
         ],
     }
 
@@ -191,7 +207,7 @@ def leftovers(value: Leftovers) -> Json:
         "name": value.target.name,
         "environment": value.target.environment or None,
         "findings": value.findings,
-        "holds": value.holds,
+        "holds": value.suppressions,
         "interrupted": value.interrupted and value.interrupted.id,
     }
 
@@ -215,7 +231,7 @@ def sent(value: Sent | None) -> Json | None:
     return {"label": value.label, "url": value.url} if value else None
 
 
-def hold(value: Suppression) -> Json:
+def suppression(value: Suppression) -> Json:
     return {
         "target": value.target or None,
         "address": value.address,
@@ -229,7 +245,7 @@ def hold(value: Suppression) -> Json:
 
 
 def patch(value: Patch) -> Json:
-    return {key: it for key, it in asdict(value).items() if key != "taken"}
+    return {key: field for key, field in asdict(value).items() if key != "taken"}
 
 
 def report(value: Report) -> Json:

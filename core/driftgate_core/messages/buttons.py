@@ -17,34 +17,37 @@ DIGEST_SHOWN = 12
 _STOPPED = (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
 
 
-def _this(proposal: Proposal) -> str:
-    """The digest makes a button harmless if its number ever comes to mean something else."""
+def _reference(proposal: Proposal) -> str:
+    """Return the proposal's number and digest, for a button's command.
+
+    The digest makes the button harmless if the number ever comes to mean something else.
+    """
     return f"{proposal.id} --plan {proposal.plan.digest[:DIGEST_SHOWN]}"
 
 
 def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
-    this = _this(proposal)
+    reference = _reference(proposal)
     if proposal.state is State.PENDING:
-        standing = gate.standing(proposal, estate)
+        status = gate.status(proposal, estate)
         typed = gate.break_glass_command(proposal)
-        glass = Button("Break glass…", f"break-glass {this}", Tone.DANGER, typed)
-        if standing.tier is not Tier.BREAK_GLASS:
+        break_glass = Button("Break glass…", f"break-glass {reference}", Tone.DANGER, typed)
+        if status.tier is not Tier.BREAK_GLASS:
             if not proposal.freeze:
-                yield Button("Approve", f"approve {this}", Tone.GOOD)
+                yield Button("Approve", f"approve {reference}", Tone.GOOD)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
-            yield Button(label, f"fix --safe #{this}", Tone.GOOD)
-        yield Button("Decline…", f"decline {this}")
+            yield Button(label, f"fix --safe #{reference}", Tone.GOOD)
+        yield Button("Decline…", f"decline {reference}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
-        if standing.tier is Tier.BREAK_GLASS or (
-            allowlist and (standing.approvals_needed > 1 or proposal.freeze)
+        if status.tier is Tier.BREAK_GLASS or (
+            allowlist and (status.approvals_needed > 1 or proposal.freeze)
         ):
-            yield glass
+            yield break_glass
         if not proposal.plan.order:
-            yield from _other_ways(proposal, estate)
+            yield from _other_drift_buttons(proposal, estate)
     elif not proposal.state.final:
         if not proposal.stopped_by:
-            yield Button("Cancel…", f"cancel {this}", Tone.DANGER)
+            yield Button("Cancel…", f"cancel {reference}", Tone.DANGER)
     elif (
         proposal.state in (*_STOPPED, State.EXPIRED)
         and not proposal.plan.order
@@ -54,9 +57,9 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     yield from next_steps(proposal)
 
 
-def _other_ways(proposal: Proposal, estate: Estate) -> Iterator[Button]:
-    """What can be done about a target's drift besides fixing it."""
-    name, shown = proposal.target, f"#{_this(proposal)}"
+def _other_drift_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
+    """Yield the buttons that deal with drift without fixing it."""
+    name, shown = proposal.target, f"#{_reference(proposal)}"
     # No patch can be made for what only a backend's memory knows of.
     patchable = not all(change.remembered for change in proposal.plan.changes)
     if patchable and name in estate.targets and "accept" in estate.targets[name].amendments:
@@ -67,6 +70,6 @@ def _other_ways(proposal: Proposal, estate: Estate) -> Iterator[Button]:
 def next_steps(proposal: Proposal) -> Iterator[Button]:
     stopped = proposal.state in _STOPPED
     if stopped and not proposal.replaced_by and proposal.receipt and proposal.receipt.rest:
-        yield Button("Propose the rest", f"resume {_this(proposal)}")
+        yield Button("Propose the rest", f"resume {_reference(proposal)}")
     if proposal.state.final and proposal.receipt and proposal.receipt.inverse:
-        yield Button("Revert…", f"revert {_this(proposal)}")
+        yield Button("Revert…", f"revert {_reference(proposal)}")

@@ -71,9 +71,9 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks += security(plan.changes)
     if plan.order and (proposal.requesters or proposal.proposer != SYSTEM):
         by = people(proposal.requesters or [proposal.proposer], estate)
-        blocks.append(text(strong("Asked by: "), by, ", with ", _fix(proposal)))
-    if claim := proposal.claim:
-        blocks.append(text(strong(f"{claim.agent} claims: "), f"“{claim.reason}”"))
+        blocks.append(text(strong("Asked by: "), by, ", with ", _repeat_command(proposal)))
+    if agent_reason := proposal.claim:
+        blocks.append(text(strong(f"{agent_reason.agent} claims: "), f"“{agent_reason.reason}”"))
     if not proposal.state.final:
         blocks += health.on_card(proposal.symptoms)
     elif proposal.cured and proposal.state is not State.NOOP:
@@ -89,7 +89,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks += _declined_before(proposal, estate)
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
-    blocks += _people(proposal, estate)
+    blocks += _approval_blocks(proposal, estate)
     envelope = f"{plan.envelope.reversibility} / {plan.envelope.impact}"
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
@@ -113,7 +113,7 @@ def people(accounts: Iterable[str], estate: Estate, last: str = "and", most: int
 
 
 def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
-    """Why the proposal is in its state, what is known to have changed, and what to do next."""
+    """Yield why the proposal is in its state, what has changed, and what to do next."""
     note = clip(proposal.note, 500)
     if proposal.stopped_by:
         by = people([proposal.stopped_by], estate)
@@ -121,7 +121,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
             yield text("Declined by ", by, f": {note}" if note else ".")
             if not proposal.plan.order:
                 again = "It isn't offered again until it changes. To bring it back: "
-                yield text(again, _fix(proposal))
+                yield text(again, _repeat_command(proposal))
             return
         yield text(by, " asked it to stop.")
     if note:
@@ -132,13 +132,13 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     if receipt and receipt.error:
         yield verbatim(clip(receipt.error, 700))
     if receipt and proposal.state in (State.FAILED, State.INTERRUPTED):
-        yield _damage(proposal)
+        yield _partial_changes(proposal)
     if receipt:
         yield from health.before_and_after(receipt)
     if proposal.replaced_by and proposal.state is not State.SUPERSEDED:
         yield text(f"The rest is #{proposal.replaced_by}.")
     if proposal.state is State.EXPIRED and _can_be_asked_again(proposal, estate):
-        yield text("For a fresh proposal: ", _fix(proposal))
+        yield text("For a fresh proposal: ", _repeat_command(proposal))
     if proposal.unlocked_by:
         yield text(people([proposal.unlocked_by], estate), " has unlocked the target.")
     elif proposal.state is State.INTERRUPTED:
@@ -150,13 +150,13 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
 def _declined_before(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     rows = [
         line(
-            named(each.addresses) if each.addresses else "This was",
+            named(decline.addresses) if decline.addresses else "This was",
             " declined by ",
-            people([each.by], estate),
-            f" in #{each.number}",
-            f": {clip(each.reason, 200)}" if each.reason else ".",
+            people([decline.by], estate),
+            f" in #{decline.number}",
+            f": {clip(decline.reason, 200)}" if decline.reason else ".",
         )
-        for each in proposal.declines
+        for decline in proposal.declines
     ]
     if rows:
         yield text(strong("Declined before:"))
@@ -168,20 +168,22 @@ def _can_be_asked_again(proposal: Proposal, estate: Estate) -> bool:
     if target is None:
         return False
     return (
-        not order or bool(proposal.reverts) or any(it.name == order.action for it in target.actions)
+        not order
+        or bool(proposal.reverts)
+        or any(action.name == order.action for action in target.actions)
     )
 
 
-def _fix(proposal: Proposal) -> Line:
-    return line(code(gate.again(proposal)))
+def _repeat_command(proposal: Proposal) -> Line:
+    return line(code(gate.repeat_command(proposal)))
 
 
-def _damage(proposal: Proposal) -> Block:
+def _partial_changes(proposal: Proposal) -> Block:
     receipt = proposal.receipt
     if receipt is None or not proposal.was_applied:
         return text("The apply never began, so nothing was changed.")
     untouched = [
-        each.address for each in proposal.plan.changes if each.address not in receipt.steps
+        change.address for change in proposal.plan.changes if change.address not in receipt.steps
     ]
     # A dead worker's last steps may not have been written down.
     rest = "Unknown" if proposal.state is State.INTERRUPTED else "Not started"
@@ -200,7 +202,7 @@ def frozen(freeze: Freeze) -> Line:
     return line("until ", when(freeze.until), reason)
 
 
-def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+def _approval_blocks(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     for actor in (vote.actor for vote in proposal.votes if vote.asked and not vote.actor.is_person):
         why = f"grants this to {actor.account}" if actor.is_agent else "schedules this"
         yield text(strong("Needed no approval: "), f"the configuration {why}.")
@@ -215,7 +217,7 @@ def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
             strong("Needs: "), needs(proposal, estate), " Expires ", when(proposal.expires_at), "."
         )
     if approvers := [
-        it.actor.account for it in proposal.votes if not it.break_glass and not it.implied
+        vote.actor.account for vote in proposal.votes if not vote.break_glass and not vote.implied
     ]:
         yield text(strong("Approved by: "), people(approvers, estate))
     for vote in proposal.votes:
@@ -225,24 +227,24 @@ def _people(proposal: Proposal, estate: Estate) -> Iterator[Block]:
 
 
 def needs(proposal: Proposal, estate: Estate) -> Line:
-    """Who must still act before a pending proposal runs."""
-    standing = gate.standing(proposal, estate)
-    if standing.tier is Tier.BREAK_GLASS or standing.overrides:
+    """Describe who must still act before a pending proposal runs."""
+    status = gate.status(proposal, estate)
+    if status.tier is Tier.BREAK_GLASS or status.overrides:
         role, noun = Role.BREAK_GLASS, "break-glass confirmation"
-        have, needed = standing.overrides, standing.overrides_needed
+        have, needed = status.overrides, status.overrides_needed
     else:
         role, noun = Role.APPROVER, "approval"
-        have, needed = standing.approvals, standing.approvals_needed
+        have, needed = status.approvals, status.approvals_needed
     wanted = count(max(1, needed - have), f"more {noun}" if have else noun)
     granted = estate.environment(proposal.environment).granted(role)
     if not granted:
         return line(f"{wanted}, but nobody is listed under “{role}”.")
-    votes = [vote for vote in standing.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
+    votes = [vote for vote in status.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
     voted = {estate.identity(vote.actor.account) for vote in votes}
     accounts = (name for name in granted if role is Role.APPROVER and not is_group(name))
     barred = {name for name in accounts if gate.is_own(name, proposal, estate)}
-    left = sorted(set(map(estate.identity, granted - barred)) - voted)
+    remaining = sorted(set(map(estate.identity, granted - barred)) - voted)
     apart = " Votes from different platforms add up only for accounts listed under [people]."
-    nobody = ", but nobody else is listed" + " and self_approval is off" * bool(barred)
-    source = line(" from ", people(left, estate, "or")) if left else nobody
+    nobody = ", but nobody else is listed" + (" and self_approval is off" if barred else "")
+    source = line(" from ", people(remaining, estate, "or")) if remaining else nobody
     return line(wanted, source, ".", apart if len(voted) > have else "")

@@ -1,4 +1,4 @@
-"""Words for what a look didn't cover, which go beside every `clean` and `verified`."""
+"""Text for what a scan didn't cover, which goes beside every `clean` and `verified`."""
 
 from collections.abc import Sequence
 
@@ -8,7 +8,7 @@ _MOST, _LONGEST = 3, 160
 
 
 def gaps(texts: Sequence[str], total: int) -> str:
-    """The first few of `total` gaps, as a list."""
+    """List the first few of `total` gaps."""
     shown = [clip(each.rstrip("."), _LONGEST) for each in texts[:_MOST]]
     rest = total - len(shown)
     more = [f"{rest:,} more" if shown else f"{rest:,} that the next scan names"] if rest else []
@@ -16,6 +16,9 @@ def gaps(texts: Sequence[str], total: int) -> str:
 
 
 def not_checked(texts: Sequence[str], total: int | None = None) -> str:
-    """A sentence with a space before it, or nothing."""
+    """Return a sentence that lists the gaps, with a leading space.
+
+    It is empty if there are none.
+    """
     total = len(texts) if total is None else total
     return f" Not checked: {gaps(texts, total)}." if total else ""

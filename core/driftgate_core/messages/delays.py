@@ -1,4 +1,4 @@
-"""What a person is told when their command is held up."""
+"""What a person is told when their command is delayed."""
 
 from dataclasses import replace
 from datetime import timedelta
@@ -37,8 +37,8 @@ def form_not_opened() -> Message:
 
 
 def answered_late(stored: StoredCommand, answer: Message) -> Message:
-    words = stored.command.text
-    what = code(clip(words.partition(" --plan ")[0], 80)) if words else "command"
+    typed = stored.command.text
+    what = code(clip(typed.partition(" --plan ")[0], 80)) if typed else "command"
     about = text(
         "A restart or an outage held up your ", what, " of ", when(stored.received_at), "."
     )

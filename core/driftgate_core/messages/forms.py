@@ -1,4 +1,4 @@
-"""The questions a button asks before its command goes ahead."""
+"""The forms that a button opens before its command goes ahead."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -55,16 +55,18 @@ def revert(proposal: Proposal) -> Form:
     )
 
 
-def hold(verb: str, word: str, findings: Sequence[Finding]) -> Form:
-    how_long = [Field("duration", "For how long?", example="2d")] * (verb == "snooze")
+def suppress(verb: str, finding_list: str, findings: Sequence[Finding]) -> Form:
+    how_long = [Field("duration", "For how long?", example="2d")] if verb == "snooze" else []
     changes = [
-        replace(it.subject, fix_weakens=()) for it in findings if isinstance(it.subject, Change)
+        replace(finding.subject, fix_weakens=())
+        for finding in findings
+        if isinstance(finding.subject, Change)
     ]
     what = "It gets no new card, and is kept out of fixes: "
     return Form(
         title=verb.capitalize(),
         submit=verb.capitalize(),
-        command=f"{verb} {word}",
+        command=f"{verb} {finding_list}",
         blocks=(text(what, strong(some([each.name for each in findings], 8))), *security(changes)),
         fields=(*how_long, Field("reason", "Reason", required=False, long=True)),
     )
@@ -77,8 +79,13 @@ def action(target: Target, offered: CatalogAction, takes: str) -> Form:
         command=f"run {offered.name} {target.name}",
         blocks=(text(strong(f"{target.where}: "), f"{offered.summary} {takes}"),),
         fields=tuple(
-            Field(it.name, it.name.capitalize(), it.required, example=it.example)
-            for it in offered.parameters
+            Field(
+                parameter.name,
+                parameter.name.capitalize(),
+                parameter.required,
+                example=parameter.example,
+            )
+            for parameter in offered.parameters
         ),
     )
 

@@ -37,10 +37,10 @@ _ON_CARD = {Kind.SYMPTOM: "Unhealthy now:", Kind.ALERT: "Alert:", Kind.CHECK: "F
 
 def named(symptoms: Sequence[Symptom]) -> str:
     names = (
-        f"the {it.summary} on {it.about}"
-        if it.kind is Kind.SYMPTOM
-        else f"the {it.kind} {it.about}"
-        for it in symptoms
+        f"the {symptom.summary} on {symptom.about}"
+        if symptom.kind is Kind.SYMPTOM
+        else f"the {symptom.kind} {symptom.about}"
+        for symptom in symptoms
     )
     return some(list(dict.fromkeys(names)), 3)
 
@@ -50,8 +50,8 @@ def with_severity(alert: Symptom) -> str:
     return f"{alert.about} ({clip(severity, 30)})" if severity else alert.about
 
 
-def told_apart(alert: Symptom, other: Symptom) -> str:
-    """Its name, with the labels that tell it from another alert of that name."""
+def distinguishing_name(alert: Symptom, other: Symptom) -> str:
+    """Return the alert's name, with the labels that distinguish it from another of that name."""
     if alert.about != other.about:
         return with_severity(alert)
     differing = [
@@ -64,7 +64,7 @@ def told_apart(alert: Symptom, other: Symptom) -> str:
 
 
 def as_shown(finding: Finding) -> Symptom:
-    """Its symptom, whose evidence starts with why it isn't seen, if it isn't."""
+    """Return the finding's symptom. If it can't be checked now, its evidence starts with why."""
     symptom = finding.symptom
     if not finding.unseen:
         return symptom
@@ -73,11 +73,13 @@ def as_shown(finding: Finding) -> Symptom:
 
 def evidence(symptoms: Sequence[Symptom], most: int = _MOST) -> str:
     lines, each_gets = [], _LINES_EACH if len(symptoms) <= 2 else 2
-    for each in symptoms[:most]:
-        lines.append(clip(f"! {each.about}: {each.summary}", 200))
-        lines += (f"  {clip(said, 200)}" for said in each.evidence[:each_gets])
+    for symptom in symptoms[:most]:
+        lines.append(clip(f"! {symptom.about}: {symptom.summary}", 200))
+        lines += (f"  {clip(detail, 200)}" for detail in symptom.evidence[:each_gets])
     rest = len(symptoms) - most
-    return "\n".join([*lines, *([f"… and {rest:,} more"] * (rest > 0))])
+    if rest > 0:
+        lines.append(f"… and {rest:,} more")
+    return "\n".join(lines)
 
 
 def on_card(symptoms: Sequence[Symptom]) -> Iterator[Block]:
@@ -87,14 +89,14 @@ def on_card(symptoms: Sequence[Symptom]) -> Iterator[Block]:
 
 
 def verified_by(proposal: Proposal) -> Iterator[Block]:
-    """For a runbook or its revert: what its ending will rest on."""
+    """Yield how a runbook, or its revert, will be verified."""
     script, cured = proposal.plan.script, proposal.cured
     if script is None:
         return
     needs = ["the steps under “Verify” pass"] if script.verify else []
     if cured:
         needs.append(f"{named(cured)} is seen to clear within {duration(script.clear_timeout)}")
-    unsure = " If it only goes out of sight, nothing is undone." if cured and script.undo else ""
+    unsure = " If that can't be checked, nothing is undone." if cured and script.undo else ""
     if needs:
         yield text(strong("Verified if: "), " and ".join(needs), f".{unsure}")
     else:
@@ -109,14 +111,14 @@ def _verifying_key(plan: Plan) -> str:
 
 def nothing_to_verify(plan: Plan) -> str:
     advice = f"Give the runbook {_verifying_key(plan)} steps."
-    return f"Its steps ran. It has no verification, so nothing was seen. {advice}"
+    return f"Its steps ran. It has no verification, so the result wasn't checked. {advice}"
 
 
-def no_longer_offered(proposal: Proposal, still: Sequence[Finding]) -> str:
-    numbers = some([f"F{each.id}" for each in still], 3)
-    targets = sorted({each.target or "no target" for each in still} - {proposal.target})
+def no_longer_offered(proposal: Proposal, still_open: Sequence[Finding]) -> str:
+    numbers = some([f"F{each.id}" for each in still_open], 3)
+    targets = sorted({each.target or "no target" for each in still_open} - {proposal.target})
     where = f", now on {some(targets, 3)}" if targets else ""
-    what = named([each.symptom for each in still])
+    what = named([each.symptom for each in still_open])
     offer = f"This is no longer offered for {what}"
     return f"Nothing was run. {offer}, which is still open as {numbers}{where}."
 
@@ -126,15 +128,15 @@ def correction(finding: Finding) -> str:
 
 
 def not_fixed(proposal: Proposal, why: str) -> Message:
-    said = f"#{proposal.id} on {proposal.target} was called verified too soon. {why}"
-    return say(said, tone=Tone.DANGER)
+    body = f"#{proposal.id} on {proposal.target} was called verified too soon. {why}"
+    return say(body, tone=Tone.DANGER)
 
 
 def moved(finding: Finding) -> Message:
-    """For a notice that has nothing left on it."""
-    said = text(f"It is still open as F{finding.id}, but no longer on this card.")
+    """Return the replacement for a notice whose findings have all moved to other cards."""
+    body = text(f"It is still open as F{finding.id}, but no longer on this card.")
     name = clip(finding.name, 80)
-    return Message(f"Moved: {name}", (said,), Tone.PLAIN, topic=name)
+    return Message(f"Moved: {name}", (body,), Tone.PLAIN, topic=name)
 
 
 def left_out(number: int) -> str:
@@ -143,8 +145,8 @@ def left_out(number: int) -> str:
 
 def truncated(number: int) -> Message:
     if not number:
-        said = "Some alerts were missing from the webhook earlier. None has been left out lately."
-        return say(said)
+        body = "Some alerts were missing from the webhook earlier. None has been left out lately."
+        return say(body)
     advice = "They have no finding here, and nothing says when they clear. Raise that limit, or "
     blocks = (text(left_out(number)), text(advice, "poll Alertmanager as well."))
     return Message("Alerts are missing", blocks, Tone.DANGER)
@@ -154,14 +156,21 @@ def before_and_after(receipt: Receipt) -> Iterator[Block]:
     before = {each.name: each.health for each in receipt.checks_before}
     if receipt.checks_after:
         worst_first = sorted(receipt.checks_after, key=lambda each: -each.health.rank)
-        steady = [it for it in worst_first if it.health is before.get(it.name) is Health.WORKING]
+        steady = [
+            reading
+            for reading in worst_first
+            if reading.health is before.get(reading.name) is Health.WORKING
+        ]
         steady = steady if len(steady) > _MOST_STEADY else []
         rows = [
-            line(code(it.name), f" {before.get(it.name)} → {it.health}: {clip(it.evidence, 200)}")
-            for it in worst_first
-            if it not in steady
+            line(
+                code(reading.name),
+                f" {before.get(reading.name)} → {reading.health}: {clip(reading.evidence, 200)}",
+            )
+            for reading in worst_first
+            if reading not in steady
         ]
-        summary = [line(f"{len(steady):,} working, as before")] * bool(steady)
+        summary = [line(f"{len(steady):,} working, as before")] if steady else []
         yield text(strong("Checks, before and after:"))
         yield bullets([*rows[:10], *summary])
 
@@ -169,7 +178,7 @@ def before_and_after(receipt: Receipt) -> Iterator[Block]:
 def notice(
     findings: Sequence[Finding], estate: Estate, drifted: Collection[tuple[str, str]]
 ) -> Message:
-    """One card for all of these, resolved ones included."""
+    """Return one card for all these findings, resolved ones included."""
     first, targets = findings[0], {each.target for each in findings}
     live = [each for each in findings if each.state is FindingState.OPEN]
     names, target = {each.name for each in findings}, estate.targets.get(first.target)
@@ -189,17 +198,19 @@ def notice(
     shown = [as_shown(each) for each in (*seen, *unseen)]
     blocks = [verbatim(evidence(shown)) if len(groups) == 1 else _tally(groups)]
     blocks += [
-        text(code(each.name), " has drifted too.")
-        for each in live[:_MOST]
-        if (each.target, each.name) in drifted
+        text(code(finding.name), " has drifted too.")
+        for finding in live[:_MOST]
+        if (finding.target, finding.name) in drifted
     ]
     blocks += [
-        text(clip(note, 400)) for note in dict.fromkeys(it.note for it in seen[:_MOST]) if note
+        text(clip(note, 400))
+        for note in dict.fromkeys(finding.note for finding in seen[:_MOST])
+        if note
     ]
     buttons = [
-        Button(" ".join(["Propose", offer.action, *offer.args.values()]), f"fix F{each.id}")
-        for each in seen
-        if (offer := each.symptom.offer) and each.remedy is Remedy.ACTION
+        Button(" ".join(["Propose", offer.action, *offer.args.values()]), f"fix F{finding.id}")
+        for finding in seen
+        if (offer := finding.symptom.offer) and finding.remedy is Remedy.ACTION
     ][:_MOST]
     if unseen:
         blocks.append(_unseen(unseen))
@@ -221,8 +232,8 @@ def notice(
 
 def _unseen(findings: Sequence[Finding]) -> Block:
     numbers = some([f"F{each.id}" for each in findings], 3)
-    said = f"{numbers}. No recovery was seen. If it no longer matters: "
-    return text(strong("Still open: "), said, code(f"dismiss F{findings[0].id}"))
+    body = f"{numbers}. No recovery was seen. If it no longer matters: "
+    return text(strong("Still open: "), body, code(f"dismiss F{findings[0].id}"))
 
 
 def _closed(
@@ -235,8 +246,8 @@ def _closed(
         return Message(f"Cleared: {about}", blocks, Tone.GOOD, topic=about)
     by, rest = who(estate.identity(dismissed[-1])), len(findings) - len(dismissed)
     others = f" The other {rest:,} cleared." if rest else ""
-    said = text("Dismissed by ", by, " ", ended, f". No recovery was seen.{others}")
-    return Message(f"Dismissed: {about}", (said, *notes), Tone.PLAIN, topic=about)
+    body = text("Dismissed by ", by, " ", ended, f". No recovery was seen.{others}")
+    return Message(f"Dismissed: {about}", (body, *notes), Tone.PLAIN, topic=about)
 
 
 def _tally(groups: Counter[tuple[str, str]]) -> Block:

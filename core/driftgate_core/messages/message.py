@@ -1,4 +1,4 @@
-"""The neutral message. Text in it is never markup: only a span's style says how it looks."""
+"""The platform-neutral message. Its text is never markup: only a span's style sets its look."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -55,7 +55,7 @@ class Tone(StrEnum):
 
 @dataclass(frozen=True)
 class Button:
-    """Clicking it is the same as typing its command."""
+    """A button. Clicking it is the same as typing its command."""
 
     label: str
     command: str
@@ -87,7 +87,7 @@ class Message:
 
 @dataclass(frozen=True)
 class Field:
-    """Its answer becomes the command's parameter of the same name."""
+    """A form's field. Its answer becomes the command's parameter of the same name."""
 
     name: str
     label: str
@@ -98,7 +98,7 @@ class Field:
 
 @dataclass(frozen=True)
 class Form:
-    """Asks for the rest of a command, on platforms that can."""
+    """A form that asks for the rest of a command, on platforms that have forms."""
 
     title: str
     submit: str
@@ -120,9 +120,9 @@ def who(account: str) -> Span:
 
 
 def link(text: str, url: str) -> Span:
-    """Plain text where the address has anything that a platform might take for markup."""
-    sound = re.fullmatch(r"https?://[\w.:-]+/[\w./~%-]*", url, re.A)
-    return Span(one_line(text), Style.LINK, url) if sound else Span(one_line(text))
+    """Return a link, or plain text if a platform might take part of the URL for markup."""
+    is_safe = re.fullmatch(r"https?://[\w.:-]+/[\w./~%-]*", url, re.A)
+    return Span(one_line(text), Style.LINK, url) if is_safe else Span(one_line(text))
 
 
 def when(moment: datetime) -> Span:
@@ -158,7 +158,9 @@ def bullets(lines: Iterable[Line]) -> Block:
 
 
 def first_of(lines: Sequence[Line], most: int) -> list[Line]:
-    return [*lines[:most], *[line(f"and {len(lines) - most:,} more")] * (len(lines) > most)]
+    if len(lines) <= most:
+        return list(lines)
+    return [*lines[:most], line(f"and {len(lines) - most:,} more")]
 
 
 def verbatim(content: str) -> Block:

@@ -44,7 +44,7 @@ def observed(
         buttons=suppressions.buttons_for(findings),
         blocks=(
             *security(plan.changes),
-            *health.on_card([each for each in symptoms if plan.bears_on(each)]),
+            *health.on_card([each for each in symptoms if plan.affects(each)]),
             *review(plan, "A fix would change"),
             text(strong("Nothing to approve: "), f"{target.observe_only}."),
         ),
@@ -52,7 +52,7 @@ def observed(
 
 
 def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
-    how = "no fix can run these. “findings” lists them, and “dismiss” lets one go."
+    how = "no fix can run these. “findings” lists them, and “dismiss” closes one."
     return Message(
         title=f"Work left undone: {target.where}",
         topic=target.where,
@@ -84,7 +84,10 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
 def wave(environment: str, members: Sequence[ProposalSummary]) -> Message:
     latest = {each.target: each for each in members}.values()
     waiting_first = sorted(latest, key=lambda each: each.state is not State.PENDING)
-    rows = [line(strong(f"#{it.id}"), f" {it.target}: {it.state}") for it in waiting_first]
+    rows = [
+        line(strong(f"#{proposal.id}"), f" {proposal.target}: {proposal.state}")
+        for proposal in waiting_first
+    ]
     pending = sum(each.state is State.PENDING for each in latest)
     where = "Their cards are in this thread. So many at once may have one cause."
     return Message(
@@ -95,8 +98,8 @@ def wave(environment: str, members: Sequence[ProposalSummary]) -> Message:
 
 
 def drift_gone(target: Target, survey: Survey) -> Message:
-    said = f"{target.where} matches its code again.{coverage.not_checked(survey.unchecked)}"
-    return say(said, tone=Tone.GOOD)
+    body = f"{target.where} matches its code again.{coverage.not_checked(survey.unchecked)}"
+    return say(body, tone=Tone.GOOD)
 
 
 def dismissed(findings: Sequence[Finding], by: str, reason: str, estate: Estate) -> Message:
@@ -112,31 +115,33 @@ def dismissed(findings: Sequence[Finding], by: str, reason: str, estate: Estate)
 def alert_source(source: str, error: str | None) -> Message:
     if error is None:
         return say(f"Alerts from {source} can be read again.", tone=Tone.GOOD)
-    blind = text("Until this is mended, its alerts aren't seen to fire or to clear.")
+    warning = text("Until this is fixed, driftgate can't tell when its alerts fire or clear.")
     return Message(
-        f"Can't read alerts from {source}", (verbatim(clip(error, 1500)), blind), Tone.DANGER
+        f"Can't read alerts from {source}", (verbatim(clip(error, 1500)), warning), Tone.DANGER
     )
 
 
-def freeze(environment: str, held: Freeze | None, by: str, event: str, estate: Estate) -> Message:
+def freeze(
+    environment: str, in_force: Freeze | None, by: str, event: str, estate: Estate
+) -> Message:
     who = card.people([by], estate)
-    if held is None:
+    if in_force is None:
         return say(who, f" unfroze {environment}. Nothing starts by itself.", tone=Tone.GOOD)
     did = (
         f" froze {environment}"
         if event == "freeze"
         else f" unfroze {environment}, but it stays frozen"
     )
-    return say(who, f"{did} ", card.frozen(held), tone=Tone.ATTENTION)
+    return say(who, f"{did} ", card.frozen(in_force), tone=Tone.ATTENTION)
 
 
 def scan_failed(target: Target, error: str, partly: bool) -> Message:
     return Message(
-        title=f"Can't scan {'part of ' * partly}{target.where}",
+        title=f"Can't scan {'part of ' if partly else ''}{target.where}",
         tone=Tone.DANGER,
         blocks=(
             verbatim(clip(error, 1500)),
-            text("Drift there goes unseen until this is mended. You'll hear when it is."),
+            text("Drift there isn't detected until this is fixed. You'll be told when it is."),
         ),
         buttons=(Button("Scan again", f"scan {target.name}"),),
     )
@@ -146,7 +151,7 @@ def not_started(target: Target, order: Order, error: str) -> Message:
     return Message(
         title=f"The scheduled {order.action} of {target.where} didn't start",
         tone=Tone.DANGER,
-        blocks=(verbatim(clip(error, 1500)), text("It is tried again at its next time.")),
+        blocks=(verbatim(clip(error, 1500)), text("It is tried again at its next scheduled time.")),
         buttons=(Button("Run it now…", order.command(target.name)),),
     )
 
@@ -171,5 +176,5 @@ def break_glass(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
 
 def backlog(settled: Sequence[Delivery]) -> Message:
     since = when(min(each.since for each in settled))
-    these = f". {len(settled):,} of them need nobody now, so they are in this thread."
+    these = f". {len(settled):,} of them need no action now, so they are in this thread."
     return say("Messages for this channel have been delayed since ", since, these)

@@ -8,7 +8,10 @@ from driftgate_core.messages.message import Message
 
 @dataclass(frozen=True)
 class Outgoing:
-    """Sending again under the same key edits the message. Without a key it is always new."""
+    """A message to send.
+
+    Sending again under the same key edits it; with no key it is always new.
+    """
 
     message: Message
     key: str | None = None
@@ -31,7 +34,7 @@ class Posted:
 
 @dataclass(frozen=True)
 class Delivery:
-    """One message that one channel is still owed."""
+    """One message that is waiting to be sent to one channel."""
 
     id: int
     channel: str
@@ -47,7 +50,7 @@ class Delivery:
     posted: Posted | None
     # When the first attempt with an unknown outcome began.
     in_doubt_since: datetime | None
-    # When it came to be owed.
+    # When it was queued.
     since: datetime
     # The message that it replies to.
     parent: Message | None = None

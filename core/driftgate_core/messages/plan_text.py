@@ -7,7 +7,7 @@ from os.path import commonprefix
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Script
 from driftgate_core.text import clip, count, one_line
 
-_WORDS = {
+_SIGNS_AND_VERBS = {
     Action.DELETE: ("-", "DESTROY"),
     Action.REPLACE: ("-/+", "DESTROY and recreate"),
     Action.UPDATE: ("~", "update"),
@@ -25,7 +25,7 @@ _SHORT_VALUE = 140
 _ONE_LINE = 44
 
 
-def cause_words(cause: Cause, plan: Plan) -> str:
+def describe_cause(cause: Cause, plan: Plan) -> str:
     tool = plan.source or plan.tool
     return {
         Cause.OUTSIDE: f"changed outside {tool}",
@@ -44,7 +44,7 @@ def causes(plan: Plan) -> str:
         source = plan.source or f"the {plan.tool} code"
         return f"{count(len(plan.changes), 'difference')} from {source}"
     return ", ".join(
-        f"{tally[cause]:,} {cause_words(cause, plan)}" for cause in Cause if tally[cause]
+        f"{tally[cause]:,} {describe_cause(cause, plan)}" for cause in Cause if tally[cause]
     )
 
 
@@ -54,20 +54,20 @@ def counts(changes: Sequence[Change]) -> str:
     ):
         return count(len(changes), "step")
     ranked = sorted(changes, key=lambda change: list(Action).index(change.action))
-    tally = Counter(change.verb or _WORDS[change.action][1].lower() for change in ranked)
+    tally = Counter(change.verb or _SIGNS_AND_VERBS[change.action][1].lower() for change in ranked)
     return ", ".join(f"{number:,} to {verb}" for verb, number in tally.items())
 
 
 def heading(change: Change, *, past: bool = False) -> str:
-    """What would be done to the address or, with `past`, what was seen to have happened to it."""
-    sign, verb = _WORDS[change.action]
+    """Return a change's first line: what would be done or, with `past`, what has happened."""
+    sign, verb = _SIGNS_AND_VERBS[change.action]
     if past:
         verb = "gone:" if change.action is Action.DELETE else "changed:"
     return f"{sign} {change.verb or verb} {one_line(change.address)}"
 
 
 def short(changes: Sequence[Change], *, past: bool = False) -> str:
-    """The first changes, each with its first differences, and a count of what is left out."""
+    """Summarise the first changes, each with its first differences, and count the rest."""
     shown = changes[:_SHORT_CHANGES]
     each = max(1, _SHORT_LINES // max(1, len(shown)) - 1)
     while True:
@@ -89,8 +89,8 @@ def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
     # What is in a new or destroyed thing matters less than what differs in one that stays.
     if change.action in (Action.CREATE, Action.DELETE):
         most = min(most, 4)
-    telling = [diff for diff in change.diffs if diff.decided or diff.forces_replacement]
-    diffs = change.diffs if change.action is Action.CREATE else telling or change.diffs
+    significant = [diff for diff in change.diffs if diff.decided or diff.forces_replacement]
+    diffs = change.diffs if change.action is Action.CREATE else significant or change.diffs
     for diff in diffs[:most]:
         yield from _diff_lines(_trimmed(diff))
     if len(diffs) > most:
@@ -98,7 +98,7 @@ def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
 
 
 def _trimmed(diff: Diff) -> Diff:
-    """Long values cut down around the first place where they differ."""
+    """Shorten long values around the first position where they differ."""
     sides = (diff.before, diff.after)
     same = len(commonprefix([side or "" for side in sides]))  # noqa: RUF071
     too_long = any(len(side or "") > _SHORT_VALUE for side in sides)
@@ -124,8 +124,8 @@ def _diff_lines(diff: Diff) -> Iterator[str]:
 
 
 def detail(change: Change, why: str = "", *, past: bool = False) -> str:
-    flags = [f"now has {it}" for it in change.weakens] + [
-        f"brings {it}" for it in change.fix_weakens
+    flags = [f"now has {risk}" for risk in change.weakens] + [
+        f"brings {risk}" for risk in change.fix_weakens
     ]
     notes = "; ".join(filter(None, (why, change.note, *flags)))
     lines = [heading(change, past=past), *([f"  ({notes})"] if notes else [])]
@@ -148,7 +148,7 @@ def whole(plan: Plan) -> str:
         return "\n\n".join(
             filter(None, ["\n".join(plan.script.preface), script(plan, plan.script)])
         )
-    sections = [detail(change, cause_words(change.cause, plan)) for change in plan.changes]
+    sections = [detail(change, describe_cause(change.cause, plan)) for change in plan.changes]
     sections += map(detail, plan.side_effects)
     sections += filter(None, [plan.caution, plan.reach, "\n".join(plan.tree)])
     for title, items in (

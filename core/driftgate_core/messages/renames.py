@@ -1,4 +1,4 @@
-"""Words for a target or an environment that was renamed, moved, repointed or removed."""
+"""Text for a target or an environment that was renamed, moved, repointed or removed."""
 
 from collections.abc import Iterator, Sequence
 
@@ -34,7 +34,7 @@ def notice(lines: Sequence[Line]) -> Message:
 
 
 def events(edit: TargetEdit) -> Iterator[tuple[str, str]]:
-    """For the audit log: each event, with its note."""
+    """Yield the edit's audit events, each with its note."""
     old, new = edit.old, edit.new
     if edit.renamed:
         yield "target_renamed", f"it was {old.name}"
@@ -58,8 +58,8 @@ def followed(edit: TargetEdit) -> Line:
 
 
 def repointed(target: str) -> Line:
-    said = " has new settings that may point elsewhere, so its earlier scans no longer count."
-    return line(strong(target), said)
+    body = " has new settings that may point elsewhere, so its earlier scans no longer count."
+    return line(strong(target), body)
 
 
 def environment_renamed(old: str, new: str, freeze: Freeze | None) -> Line:
@@ -90,28 +90,28 @@ def frozen(target: str, freeze: Freeze) -> Line:
 
 def held(target: str, run: Proposal) -> Line:
     where = "" if run.target == target else f" on {run.target}, which may be the same thing"
-    said = f" is held since #{run.id} was interrupted{where}. Check it, then "
-    return line(strong(target), said, code(f"unlock {target}"))
+    body = f" is held since #{run.id} was interrupted{where}. Check it, then "
+    return line(strong(target), body, code(f"unlock {target}"))
 
 
-def mutes_kept(target: str, holds: Sequence[Suppression]) -> Line:
-    sources = some(list(dict.fromkeys(hold.target for hold in holds)))
-    said = f" has been given {count(len(holds), 'mute')} from {sources}. If that is wrong: "
-    return line(strong(target), said, code(f"unmute {target}"))
+def mutes_kept(target: str, suppressions: Sequence[Suppression]) -> Line:
+    sources = some(list(dict.fromkeys(suppression.target for suppression in suppressions)))
+    body = f" has been given {count(len(suppressions), 'mute')} from {sources}. If that is wrong: "
+    return line(strong(target), body, code(f"unmute {target}"))
 
 
-def leftovers(left: Leftovers) -> Line:
-    name = left.target.name
+def leftovers(stored: Leftovers) -> Line:
+    name = stored.target.name
     kept = {
-        "dismiss": left.findings and count(left.findings, "open finding"),
-        "unmute": left.holds and count(left.holds, "mute"),
-        "unlock": left.interrupted and f"the hold since #{left.interrupted.id} was interrupted",
+        "dismiss": stored.findings and count(stored.findings, "open finding"),
+        "unmute": stored.suppressions and count(stored.suppressions, "mute"),
+        "unlock": stored.interrupted and f"the hold since #{stored.interrupted.id} was interrupted",
     }
     *most, last = [each for each in kept.values() if each]
     listed = f"{', '.join(most)} and {last}" if most else last
     commands = joined(code(f"{verb} {name}") for verb, each in kept.items() if each)
-    said = f" isn't in the configuration, but still has {listed}. To let go: "
-    return line(strong(name), said, commands)
+    body = f" isn't in the configuration, but still has {listed}. To clear that: "
+    return line(strong(name), body, commands)
 
 
 def expired(edit: TargetEdit, proposal: Proposal) -> str:
@@ -119,7 +119,7 @@ def expired(edit: TargetEdit, proposal: Proposal) -> str:
     if new.removed:
         return "Its target was removed from the configuration. Nothing was applied."
     now = f"{new.name} ({new.environment})"
-    again = gate.again(proposal, new.name)
+    again = gate.repeat_command(proposal, new.name)
     return f"Its target is now {now}, so the plan needs a new review. Nothing was applied. " + (
         f"“{again}” proposes it again."
         if proposal.requester or proposal.resumes or not proposal.plan.order

@@ -24,13 +24,13 @@ class Reply:
     data: Mapping[str, Any] = field(default_factory=dict)
     refusal: Refusal | None = None
     form: Form | None = None
-    # A proposal that this command cleared to run.
+    # A proposal that this command approved to run.
     started: int | None = None
-    # Those that it found, and that autonomy cleared.
+    # The proposals that it led to, and that may run unattended.
     unattended: tuple[int, ...] = ()
-    # What chat says instead of the message, where the channel gets the card anyway.
+    # A shorter answer for chat, used when the channel gets the card anyway.
     brief: Message | None = None
-    # The proposal's card and thread show the outcome, so beside them nothing need be said.
+    # The proposal's card and thread show the outcome, so no answer is needed there.
     announced: bool = False
     failed: bool = False
     drifted: bool = False

@@ -34,52 +34,56 @@ def _chart(by_day: Mapping[date, int]) -> str:
         for start in range(0, len(days), step)
     }
     most = max(bars.values())
-    return "\n".join(
-        f"{day:%d %b} {'█' * math.ceil(_LONGEST_BAR * found / most)}{' ' * bool(found)}{found:,}"
-        for day, found in bars.items()
-    )
+    lines = []
+    for day, found in bars.items():
+        bar = "█" * math.ceil(_LONGEST_BAR * found / most)
+        lines.append(f"{day:%d %b} {bar} {found:,}" if found else f"{day:%d %b} 0")
+    return "\n".join(lines)
 
 
 def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number) or "none"
 
 
-def report(made: Report, about: str, estate: Estate) -> Message:
-    of_those = {"weakening security": made.weakening, "held back": made.held}
-    also = f" Of those, {_tally(of_those)}." * any(of_those.values())
+def report(summary: Report, about: str, estate: Estate) -> Message:
+    of_those = {"weakening security": summary.weakening, "held back": summary.held}
+    also = f" Of those, {_tally(of_those)}." if any(of_those.values()) else ""
     fixed = (
-        f" Median time to fix: {duration(made.time_to_fix)}."
-        if made.time_to_fix is not None
+        f" Median time to fix: {duration(summary.time_to_fix)}."
+        if summary.time_to_fix is not None
         else ""
     )
     blocks: list[Block] = [
-        text(strong("Open drift: "), f"{_tally(made.open_by_age)}.{also}"),
-        text(strong("Fixes: "), f"{_tally(made.fixes)}.{fixed}"),
+        text(strong("Open drift: "), f"{_tally(summary.open_by_age)}.{also}"),
+        text(strong("Fixes: "), f"{_tally(summary.fixes)}.{fixed}"),
     ]
-    if made.offenders:
+    if summary.offenders:
         rows = [
-            line(f"{it.target} ", code(clip(it.address, 80)), f" {it.times} times")
-            for it in made.offenders
+            line(
+                f"{offender.target} ", code(clip(offender.address, 80)), f" {offender.times} times"
+            )
+            for offender in summary.offenders
         ]
         blocks += [text(strong("Keeps drifting:")), bullets(first_of(rows, 5))]
     uses = [
-        line(when(it.at), f" #{it.proposal} {it.target}, ", card.people([it.actor], estate))
-        + line(f": {clip(it.reason, 120)}")
-        for it in made.break_glass
+        line(when(use.at), f" #{use.proposal} {use.target}, ", card.people([use.actor], estate))
+        + line(f": {clip(use.reason, 120)}")
+        for use in summary.break_glass
     ]
     blocks.append(text(strong("Break-glass:"), "" if uses else " none."))
-    blocks += [bullets(first_of(uses, _MOST_LISTED))] * bool(uses)
-    if any(made.found_by_day.values()):
-        blocks += [text(strong("Drift found:")), verbatim(_chart(made.found_by_day))]
-    topic = f"{about}, last {duration(made.until - made.since)}"
+    if uses:
+        blocks.append(bullets(first_of(uses, _MOST_LISTED)))
+    if any(summary.found_by_day.values()):
+        blocks += [text(strong("Drift found:")), verbatim(_chart(summary.found_by_day))]
+    topic = f"{about}, last {duration(summary.until - summary.since)}"
     return Message(f"Report: {topic}", tuple(blocks), topic=topic)
 
 
-def every_break_glass(made: Report) -> Attachment | None:
-    """For when the message can't list them all."""
+def every_break_glass(summary: Report) -> Attachment | None:
+    """Return a file of every break-glass use, if the message can't list them all."""
     lines = (
-        one_line(f"{it.at:%F %R} UTC #{it.proposal} {it.target} {it.actor}: {it.reason}")
-        for it in made.break_glass
+        one_line(f"{use.at:%F %R} UTC #{use.proposal} {use.target} {use.actor}: {use.reason}")
+        for use in summary.break_glass
     )
-    many = len(made.break_glass) > _MOST_LISTED
+    many = len(summary.break_glass) > _MOST_LISTED
     return Attachment("break-glass.txt", "\n".join(lines)) if many else None

@@ -31,22 +31,20 @@ _UNDO = {
 
 
 def security(changes: Sequence[Change]) -> Iterator[Block]:
-    """Whatever shows these changes leads with this."""
-    for label, rows in (
-        ("Security, as it is now:", [(it.address, said) for it in changes for said in it.weakens]),
-        (
-            "Security, if this runs:",
-            [(it.address, said) for it in changes for said in it.fix_weakens],
-        ),
-    ):
+    """Yield the security warnings, which come first in any message that shows these changes."""
+    now = [(change.address, risk) for change in changes for risk in change.weakens]
+    after = [(change.address, risk) for change in changes for risk in change.fix_weakens]
+    for label, rows in (("Security, as it is now:", now), ("Security, if this runs:", after)):
         if rows:
             yield text(strong(label))
-            listed = [line(f"{clip(said, 300)} on ", code(clip(it, 80))) for it, said in rows]
+            listed = [
+                line(f"{clip(risk, 300)} on ", code(clip(address, 80))) for address, risk in rows
+            ]
             yield bullets(first_of(listed, _MOST_FLAGS))
 
 
 def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
-    """What drifted, what would change, what else it touches, and the way back."""
+    """Yield what drifted, what would change, what else it touches, and how to roll back."""
     if plan.caution:
         yield text(strong("Take care: "), plan.caution)
     if plan.script:
@@ -80,13 +78,13 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         yield text(
             strong("Blast radius: "), plan.reach or f"nothing else that {plan.tool} knows of."
         )
-    yield from _way_back(plan)
+    yield from _rollback(plan)
 
 
 def _first_lines(lines: Sequence[str]) -> str:
     rest = len(lines) - _TREE_LINES
-    more = [f"… and {count(rest, 'more line')}"] * (rest > 0)
-    return "\n".join([*(clip(it, 100) for it in lines[:_TREE_LINES]), *more])
+    more = [f"… and {count(rest, 'more line')}"] if rest > 0 else []
+    return "\n".join([*(clip(row, 100) for row in lines[:_TREE_LINES]), *more])
 
 
 def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
@@ -98,10 +96,10 @@ def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
     yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
     if not fits:
         yield text(strong("Cut short: "), "read the rest in the thread before you approve.")
-    yield from _way_back(plan)
+    yield from _rollback(plan)
 
 
-def _way_back(plan: Plan) -> Iterator[Block]:
+def _rollback(plan: Plan) -> Iterator[Block]:
     by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
     undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
     if plan.revert or plan.revertible:

@@ -41,14 +41,14 @@ def first_line(text: str, limit: int = 200) -> str:
 
 
 def proposal(value: Proposal, estate: Estate) -> Line:
-    does = gate.again(value) if value.plan.order else plan_text.counts(value.plan.changes)
+    does = gate.repeat_command(value) if value.plan.order else plan_text.counts(value.plan.changes)
     what = f" {value.target} ({value.environment}): {does}. "
     pending = value.state is State.PENDING
     state = line("Needs ", card.needs(value, estate)) if pending else f"It is {value.state}."
     return line(strong(f"#{value.id}"), what, state)
 
 
-def finding(value: Finding, now: datetime, held: Line = ()) -> Line:
+def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:
     subject = value.subject
     if isinstance(subject, Symptom):
         offer = subject.offer if value.remedy is Remedy.ACTION else None
@@ -69,7 +69,7 @@ def finding(value: Finding, now: datetime, held: Line = ()) -> Line:
         code(clip(address, 120)),
         strong(f" {some(value.weakens, 2)};") if value.weakens else "",
         f" {about}; found {ago(value.opened_at, now)}",
-        line("; ", held) if held else (),
+        line("; ", suppression_note) if suppression_note else (),
         _unseen(value),
     )
 
@@ -86,12 +86,9 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
         schedule = f"every {duration(value.every)}"
     else:
         schedule = f"at {value.cron}" if value.cron else "on request"
-    traits = [
-        value.environment,
-        value.kind,
-        schedule,
-        *(["observe-only"] * bool(value.observe_only)),
-    ]
+    traits = [value.environment, value.kind, schedule]
+    if value.observe_only:
+        traits.append("observe-only")
     seen = "never scanned"
     if status.result and status.scanned_at:
         failed = status.result is ScanResult.ERROR

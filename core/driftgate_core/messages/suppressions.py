@@ -1,4 +1,4 @@
-"""Words for what is muted, snoozed, ignored or waiting to be merged, and for a patch."""
+"""Text for what is muted, snoozed, ignored or waiting to be merged, and for a patch."""
 
 from collections.abc import Iterator, Sequence
 
@@ -30,36 +30,40 @@ _MOST = 4
 _MOST_IN_A_PATCH = 8
 
 
-def why(hold: Suppression, estate: Estate) -> Line:
-    if hold.why is Why.IGNORED:
-        return line(f"its {hold.reason} is ignored" if hold.reason else "ignored")
-    by = line(f"{hold.why} by ", who(estate.identity(hold.by)))
-    if hold.sent:
-        return line(by, ", while ", link(hold.sent.label, hold.sent.url), " is open")
-    until = line(" until ", when(hold.until)) if hold.until else ()
-    return line(by, until, f": {clip(hold.reason, 200)}" * bool(hold.reason))
+def why(suppression: Suppression, estate: Estate) -> Line:
+    if suppression.why is Why.IGNORED:
+        return line(f"its {suppression.reason} is ignored" if suppression.reason else "ignored")
+    by = line(f"{suppression.why} by ", who(estate.identity(suppression.by)))
+    if suppression.sent:
+        return line(by, ", while ", link(suppression.sent.label, suppression.sent.url), " is open")
+    until = line(" until ", when(suppression.until)) if suppression.until else ()
+    return line(by, until, f": {clip(suppression.reason, 200)}" if suppression.reason else "")
 
 
-def on_card(asides: Sequence[SuppressedChange], estate: Estate) -> Iterator[Block]:
+def on_card(changes: Sequence[SuppressedChange], estate: Estate) -> Iterator[Block]:
     for label, included in (("Changes these even so:", True), ("Held back:", False)):
-        chosen = [each.hold for each in asides if each.included is included]
-        if rows := [line(code(clip(it.address, 80)), " ", why(it, estate)) for it in chosen]:
+        chosen = [each.hold for each in changes if each.included is included]
+        if rows := [
+            line(code(clip(suppression.address, 80)), " ", why(suppression, estate))
+            for suppression in chosen
+        ]:
             yield text(strong(label))
             yield bullets(first_of(rows, _MOST))
-    for hold in [each.hold for each in asides if each.hold.blocks][:_MOST]:
-        yield text(strong("Left out: "), why_blocked(hold))
+    for suppression in [each.hold for each in changes if each.hold.blocks][:_MOST]:
+        yield text(strong("Left out: "), why_blocked(suppression))
 
 
-def why_blocked(hold: Suppression) -> str:
-    patch = hold.sent.label if hold.sent else "a patch"
+def why_blocked(suppression: Suppression) -> str:
+    patch = suppression.sent.label if suppression.sent else "a patch"
     return (
-        f"{some(hold.blocks, 3)} can't be fixed without changing {clip(hold.address, 100)}, which "
-        f"{patch} accepts. Merge or close that, or say “unmute {hold.address}” to fix both."
+        f"{some(suppression.blocks, 3)} can't be fixed without changing "
+        f"{clip(suppression.address, 100)}, which {patch} accepts. "
+        f"Merge or close that, or say “unmute {suppression.address}” to fix both."
     )
 
 
-def blocking(hold: Suppression) -> Message:
-    return Message(blocks=(text(strong(f"{hold.target}: "), why_blocked(hold)),))
+def blocking(suppression: Suppression) -> Message:
+    return Message(blocks=(text(strong(f"{suppression.target}: "), why_blocked(suppression)),))
 
 
 def buttons(finding: str) -> tuple[Button, ...]:
@@ -71,28 +75,31 @@ def buttons(finding: str) -> tuple[Button, ...]:
 
 
 def buttons_for(findings: Sequence[int]) -> tuple[Button, ...]:
-    word = finding_lists.write(findings)
-    return buttons(word) if word else ()
+    finding_list = finding_lists.write(findings)
+    return buttons(finding_list) if finding_list else ()
 
 
-def held(holds: Sequence[Suppression], findings: Sequence[int], estate: Estate) -> Message:
-    first, what = holds[0], some([each.address for each in holds], 3)
-    said = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
-    word = finding_lists.write(findings)
-    return Message(blocks=(said,), buttons=(Button("Unmute", f"unmute {word}"),) if word else ())
+def added(suppressions: Sequence[Suppression], findings: Sequence[int], estate: Estate) -> Message:
+    first, what = suppressions[0], some([each.address for each in suppressions], 3)
+    body = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
+    finding_list = finding_lists.write(findings)
+    return Message(
+        blocks=(body,),
+        buttons=(Button("Unmute", f"unmute {finding_list}"),) if finding_list else (),
+    )
 
 
-def released(holds: Sequence[Suppression], because: Line) -> Message:
-    what = some([each.address for each in holds], 3)
-    where = strong(f"{holds[0].target or 'No target'}: ")
+def released(suppressions: Sequence[Suppression], because: Line) -> Message:
+    what = some([each.address for each in suppressions], 3)
+    where = strong(f"{suppressions[0].target or 'No target'}: ")
     return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
 
 
-def outdated(hold: Suppression, finding: int) -> Message:
-    where = link(hold.sent.label, hold.sent.url) if hold.sent else "its patch"
-    said = text(
-        strong(f"{hold.target}: "),
-        code(hold.address),
+def outdated(suppression: Suppression, finding: int) -> Message:
+    where = link(suppression.sent.label, suppression.sent.url) if suppression.sent else "its patch"
+    body = text(
+        strong(f"{suppression.target}: "),
+        code(suppression.address),
         " has changed again since ",
         where,
         " was made.",
@@ -101,12 +108,12 @@ def outdated(hold: Suppression, finding: int) -> Message:
         Button("Accept it as it is now", f"accept F{finding}"),
         Button("Unmute", f"unmute F{finding}"),
     )
-    return Message(blocks=(said,), tone=Tone.ATTENTION, buttons=buttons)
+    return Message(blocks=(body,), tone=Tone.ATTENTION, buttons=buttons)
 
 
 def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
     def listed(items: Sequence[tuple[str, str]]) -> Block:
-        rows = [line(code(clip(name, 80)), f" {clip(said, 300)}") for name, said in items]
+        rows = [line(code(clip(name, 80)), f" {clip(detail, 300)}") for name, detail in items]
         return bullets(first_of(rows, _MOST_IN_A_PATCH))
 
     blocks = [text(strong("Asked by: "), by)]

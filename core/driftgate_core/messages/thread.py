@@ -70,7 +70,7 @@ def doing(proposal: Proposal) -> str:
     if receipt.phase is Phase.VERIFYING and proposal.plan.script and proposal.cured:
         return f"Its steps have run. Waiting for {health.named(proposal.cured)} to clear."
     if receipt.phase is Phase.VERIFYING:
-        return "Applied. Looking again, to see that it worked."
+        return "Applied. Checking that it worked."
     done, busy = receipt.addresses(Step.DONE), receipt.addresses(Step.STARTED)
     now = f" Now: {some(busy, 3)}." if busy else ""
     planned = set(proposal.plan.addresses)

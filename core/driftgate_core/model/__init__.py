@@ -1,1 +1,1 @@
-"""The nouns, as frozen values."""
+"""The domain model, as frozen values."""

@@ -7,7 +7,7 @@ AGENT = "agent"
 
 
 def platform_of(name: str) -> str:
-    """The `slack` of an account or channel such as `slack:U01`."""
+    """Return the platform of an account or channel: `slack` for `slack:U01`."""
     return name.partition(":")[0]
 
 

@@ -12,12 +12,12 @@ class Address(str):
 
     @property
     def owner(self) -> str:
-        """What it is a part of, or itself if it is no part."""
+        """The address that this is a part of, or this address if it isn't a part."""
         return self.partition(SEPARATOR)[0]
 
     @property
     def part(self) -> str:
-        """Its name within its owner. Empty if it is no part."""
+        """The name within the owner. It is empty if this address isn't a part."""
         return self.partition(SEPARATOR)[2]
 
     def includes(self, other: str) -> bool:

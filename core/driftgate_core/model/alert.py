@@ -9,7 +9,7 @@ from driftgate_core.model.symptom import Symptom
 
 @dataclass(frozen=True)
 class Resolution:
-    """A webhook's word that an alert has ended."""
+    """A webhook's report that an alert has ended."""
 
     alert: Symptom
     ended_at: datetime | None = None
@@ -19,7 +19,7 @@ class Resolution:
 
 @dataclass(frozen=True)
 class Listing:
-    """How one source last listed an alert. It is kept to judge the alert's absence by."""
+    """How one source last listed an alert, kept to judge what its later absence means."""
 
     # Whether the source's latest answer had it.
     current: bool = True
@@ -40,7 +40,7 @@ class Listing:
         return self.server in ("", server)
 
     def after(self, earlier: "Listing | None") -> "Listing":
-        """A poll that couldn't tie the alert to its rule keeps what an earlier one knew."""
+        """Return this listing, with the earlier one's rule if this poll couldn't find the rule."""
         if self.rule or earlier is None or not earlier.rule or not earlier.is_from(self.server):
             return self
         times = replace(earlier, received_at=self.received_at, expires_at=self.expires_at)
@@ -52,7 +52,7 @@ class Poll:
     """One source's answer."""
 
     firing: Sequence[Symptom]
-    # Silenced, inhibited or pending: no news, and not clear.
+    # Silenced, inhibited or pending: neither newly firing nor clear.
     lingering: Sequence[Symptom]
     # By address, for both of those.
     listings: Mapping[str, Listing]

@@ -21,7 +21,7 @@ class Event:
 
 @dataclass(frozen=True)
 class Link:
-    """A place in the chain. The default is the place before the first event."""
+    """A position in the chain. The default is the position before the first event."""
 
     seq: int = 0
     hash: str = "0" * 64

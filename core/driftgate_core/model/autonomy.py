@@ -23,12 +23,12 @@ class Grant:
 
 @dataclass(frozen=True)
 class Record:
-    """How one action, runbook or kind of fix has fared on one target."""
+    """The track record of one action, runbook or kind of fix on one target."""
 
     target: str
     routine: str
     latest: int = 0
-    # Of the runs that people approved.
+    # How many runs that people approved were verified.
     verified: int = 0
     # A run that wasn't verified, with no verified run by a person since.
     suspended_by: int | None = None
@@ -42,6 +42,9 @@ class Record:
         return replace(self, verified=self.verified + 1, versions=versions, suspended_by=None)
 
     def of_version(self, version: str) -> "Record":
-        """A rewrite loses the verified runs, but doesn't end a suspension."""
+        """Return the record for one version.
+
+        A rewrite loses verified runs, but not a suspension.
+        """
         verified = self.versions.get(version, 0)
         return replace(self, verified=verified, rewritten=verified < self.verified)

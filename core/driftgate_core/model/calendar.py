@@ -1,4 +1,4 @@
-"""Times when changes are held back."""
+"""Freezes and recurring time windows."""
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime

@@ -37,7 +37,7 @@ class CatalogAction:
 
 @dataclass(frozen=True)
 class Order:
-    """Something for a backend to do other than mend drift. Its values have been checked."""
+    """A request for a backend to do something other than fix drift. Its values are validated."""
 
     action: str
     args: dict[str, str] = field(default_factory=dict)
@@ -48,14 +48,17 @@ class Order:
 
     @property
     def pairs(self) -> list[str]:
-        return [f'{name}="{it}"' if " " in it else f"{name}={it}" for name, it in self.args.items()]
+        return [
+            f'{name}="{value}"' if " " in value else f"{name}={value}"
+            for name, value in self.args.items()
+        ]
 
     def for_digest(self) -> object:
         return self.action, self.args, self.saved, self.undoes
 
     @property
     def as_step(self) -> str:
-        """How a runbook shows it among its steps."""
+        """The order as a runbook shows it among its steps."""
         return " ".join(["action", self.action, *self.pairs])
 
     def command(self, target: str) -> str:

@@ -9,16 +9,17 @@ from driftgate_core.model.actor import Origin
 
 @dataclass(frozen=True)
 class Command:
-    """It never has a response URL or an interaction's token, since those are credentials."""
+    """A chat command. It never has a response URL or interaction token, which are credentials."""
 
     # The platform's name, a colon, and the platform's ID for it.
     key: str
     account: str
     origin: Origin
-    # None where the words weren't stored.
+    # None if the text wasn't stored.
     text: str | None
     answers: Mapping[str, str] = field(default_factory=dict)
     clicked: bool = False
+    # The message didn't start with the bot's name, so it may only mention a command.
     aside: bool = False
 
 

@@ -48,6 +48,7 @@ class Environment:
     ping: tuple[str, ...] = ()
     freezes: tuple[Window, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
+    # The scheduled report, named after its configuration key.
     digest: ReportSchedule | None = None
     # The agents that may see it, by account.
     agents: Mapping[str, Agent] = field(default_factory=dict)
@@ -62,7 +63,7 @@ class Environment:
 
 @dataclass(frozen=True, order=True)
 class Version:
-    """Which of two configurations is the later. The times are in seconds since 1970."""
+    """A configuration's age, to tell which of two is newer. Times are in seconds since 1970."""
 
     saved_at: float = 0
     # One file can give other targets each time it is read, through a `*`.
@@ -71,7 +72,7 @@ class Version:
 
 @dataclass(frozen=True, order=True)
 class Stamp:
-    """Which settings something goes by, and when their file was saved."""
+    """Identifies a set of settings, and when their file was saved."""
 
     saved_at: float
     # Keyed, since a runbook's steps may hold a password.
@@ -101,16 +102,16 @@ class Estate:
 
     @cached_property
     def fingerprint(self) -> str:
-        """The same for configurations that agree on what may be changed, and where."""
+        """A hash that is equal for configurations that agree on what may be changed, and where."""
         targets = sorted(
-            (it.name, it.environment, it.identity, bool(it.observe_only))
-            for it in self.targets.values()
+            (target.name, target.environment, target.identity, bool(target.observe_only))
+            for target in self.targets.values()
         )
         return hashlib.sha256(canonical([targets, sorted(self.environments)])).hexdigest()
 
     @cached_property
     def settings(self) -> str:
-        """The same for configurations that make the same plans."""
+        """A hash that is equal for configurations that make the same plans."""
         each = {name: target.settings for name, target in self.targets.items()}
         return hashlib.sha256(canonical(each)).hexdigest()
 
@@ -120,7 +121,7 @@ class Estate:
 
     @cached_property
     def alert_rules(self) -> Mapping[tuple[str, str] | None, list[tuple[Labels, str]]]:
-        """Each with its target, under its rarest label, so that an alert needn't try them all."""
+        """Alert rules and their targets, indexed by rarest label, so that an alert tries few."""
         rules = [(rule, name) for name, target in self.targets.items() for rule in target.alerts]
         uses = Counter(label for rule, _ in rules for label in rule)
         index: dict[tuple[str, str] | None, list[tuple[Labels, str]]] = {}
@@ -128,7 +129,7 @@ class Estate:
             index.setdefault(min(rule, key=uses.__getitem__, default=None), []).append((rule, name))
         return index
 
-    def cannot_tell(self, name: str) -> bool:
+    def may_be_unresolved(self, name: str) -> bool:
         """Whether this is a target that couldn't be resolved, or may be one of its roots."""
         return any(name == each or name.startswith(f"{each}/") for each in self.unresolved)
 
@@ -137,21 +138,27 @@ class Estate:
 
     def channels_for(self, target: str) -> list[str]:
         names = [self.targets[target].environment] if target in self.targets else self.strays
-        return list(dict.fromkeys(it for name in names for it in self.environment(name).channels))
+        return list(
+            dict.fromkeys(channel for name in names for channel in self.environment(name).channels)
+        )
 
     def environment(self, name: str) -> Environment:
-        """An environment that has left the configuration grants nothing and has no channels."""
+        """Return an environment. One that isn't configured grants nothing and has no channels."""
         return self.environments.get(name) or Environment(name)
 
     def agent(self, account: str) -> Agent:
-        known = (it.agents[account] for it in self.environments.values() if account in it.agents)
+        known = (
+            environment.agents[account]
+            for environment in self.environments.values()
+            if account in environment.agents
+        )
         return next(known, Agent())
 
     def identity(self, account: str) -> str:
         return self.people.get(account, account)
 
     def accounts_of(self, account: str) -> tuple[str, ...]:
-        """With those that are linked to it."""
+        """Return the account and every account that is linked to it."""
         person = self.people.get(account)
         return tuple(each for each, name in self.people.items() if name == person) or (account,)
 
@@ -160,6 +167,6 @@ class Estate:
         return [name for name in dict.fromkeys(routed) if platform_of(name) == platform]
 
     def grants(self, prefix: str) -> set[str]:
-        """Every account or group with this prefix that holds a role anywhere."""
+        """Return every account or group with this prefix that has a role anywhere."""
         lists = (names for each in self.environments.values() for names in each.roles.values())
         return {name for names in lists for name in names if name.startswith(f"{prefix}:")}

@@ -6,12 +6,12 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.alert import Listing
-from driftgate_core.model.known import same_place
+from driftgate_core.model.known import same_infrastructure
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind, Symptom
 
-# A finding's `card` while a hold keeps it from having one.
-HELD = "held"
+# A finding's `card` while a suppression keeps it from having one. The value is stored.
+SUPPRESSED = "held"
 
 
 class FindingState(StrEnum):
@@ -50,13 +50,13 @@ class Finding:
     told: tuple[str, ...] = ()
     # Why its offer couldn't be proposed.
     note: str = ""
-    # Why the latest look couldn't see it. It stands as it was last seen.
+    # Why the latest scan couldn't check it. It keeps its last known state.
     unseen: str = ""
-    # The identity that its target had then, if the target has been pointed elsewhere since.
+    # The identity that its target had then, if the target has been repointed since.
     seen_on: str = ""
-    # Who closed it, where no look did.
+    # Who closed it, if a person did.
     dismissed_by: str | None = None
-    # For all but drift: it was closed because it was seen right. Nothing else verifies a run.
+    # For all but drift: it was closed because it was seen healthy. Nothing else verifies a run.
     recovered: bool = False
     # For an alert that has ended: the address of the alert that took its place.
     gave_way_to: str = ""
@@ -70,15 +70,15 @@ class Finding:
     def reopened(self) -> "Finding":
         return replace(self, state=FindingState.OPEN, resolved_at=None, recovered=False)
 
-    def seen_right(self, now: datetime) -> "Finding":
+    def as_recovered(self, now: datetime) -> "Finding":
         return replace(self.resolved(now), recovered=True)
 
-    def seen_wrong(self) -> "Finding":
+    def seen_again(self) -> "Finding":
         return replace(self, unseen="", seen_on="", gave_way_to="")
 
-    def was_seen_elsewhere(self, identity: str) -> bool:
+    def was_seen_on_other_infrastructure(self, identity: str) -> bool:
         """Whether it is about another real thing than the target with this identity."""
-        return bool(self.seen_on) and not same_place(self.seen_on, identity)
+        return bool(self.seen_on) and not same_infrastructure(self.seen_on, identity)
 
     def not_seen(self, why: str) -> "Finding":
         return replace(self, unseen=why, gave_way_to="")
@@ -87,11 +87,11 @@ class Finding:
         return replace(self, listings={**self.listed_by, source: listing})
 
     def unlisted(self) -> "Finding":
-        """No poll has a say in it, until one lists it again."""
+        """Return the finding with no listings, so that no poll affects it until one lists it."""
         return replace(self, subject=replace(self.symptom, source=""), listings={})
 
     def polled_by(self, sources: Collection[str]) -> dict[str, Listing]:
-        return {name: it for name, it in self.listed_by.items() if name in sources}
+        return {name: listing for name, listing in self.listed_by.items() if name in sources}
 
     @property
     def listed_by(self) -> dict[str, Listing]:

@@ -1,4 +1,4 @@
-"""What the database knows of the configuration, so that it can tell what an edit has changed."""
+"""The configuration as the database records it, for detecting what an edit has changed."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -11,7 +11,7 @@ from driftgate_core.model.target import Target
 VARIANT = "+"
 
 
-def same_place(identity: str, other: str) -> bool:
+def same_infrastructure(identity: str, other: str) -> bool:
     return identity.partition(VARIANT)[0] == other.partition(VARIANT)[0]
 
 
@@ -26,7 +26,7 @@ class KnownTarget:
     identity: str = ""
     # The configuration no longer has this name.
     removed: bool = False
-    # The targets that may be the same real thing. Its hold and its suspensions apply to them.
+    # The targets that may be the same real thing. They inherit its lock and its suspensions.
     successors: tuple[str, ...] = ()
     # What it is called now, where that is certain. What was stored has followed it there.
     renamed_to: str = ""
@@ -45,7 +45,7 @@ class KnownEnvironment:
 
 @dataclass(frozen=True)
 class KnownConfiguration:
-    """The one that the database last followed."""
+    """The configuration that the stored state was last updated to match."""
 
     # Empty until all of it has been followed.
     fingerprint: str = ""
@@ -67,7 +67,7 @@ class TargetEdit:
         return {self.old.name, self.new.name}
 
     @property
-    def heirs(self) -> tuple[str, ...]:
+    def successor_names(self) -> tuple[str, ...]:
         """The configured targets that it is now, or may be."""
         if not self.new.removed:
             return (self.new.name,)
@@ -82,8 +82,8 @@ class TargetEdit:
         return (self.old.kind, self.old.identity) != (self.new.kind, self.new.identity)
 
     @property
-    def points_elsewhere(self) -> bool:
-        return self.repointed and not same_place(self.old.identity, self.new.identity)
+    def points_at_other_infrastructure(self) -> bool:
+        return self.repointed and not same_infrastructure(self.old.identity, self.new.identity)
 
     @property
     def changes_digests(self) -> bool:
@@ -106,8 +106,8 @@ class Leftovers:
 
     target: KnownTarget
     findings: int = 0
-    holds: int = 0
+    suppressions: int = 0
     interrupted: Proposal | None = None
 
     def __bool__(self) -> bool:
-        return bool(self.findings or self.holds or self.interrupted)
+        return bool(self.findings or self.suppressions or self.interrupted)

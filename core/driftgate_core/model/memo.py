@@ -1,4 +1,4 @@
-"""What a backend keeps from one look to the next."""
+"""What a backend remembers from one scan to the next."""
 
 from dataclasses import dataclass
 from typing import Any

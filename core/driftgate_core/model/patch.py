@@ -1,4 +1,4 @@
-"""A change to a target's code, as against one to what is running."""
+"""A change to a target's code, rather than to its running infrastructure."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
@@ -10,13 +10,13 @@ from driftgate_core.redaction import Redactor
 
 @dataclass(frozen=True)
 class Rewrite:
-    """What a backend would make of its files. Only `files` can hold a secret."""
+    """A backend's proposed edit to its files. Only `files` can contain a secret."""
 
     # The whole new text of each file that changes.
     files: Mapping[Path, str] = field(repr=False)
-    # For each address that is taken in: what is done to its code, and what that does to the state.
+    # For each accepted address: what is done to its code, and what that does to the state.
     done: Mapping[str, str]
-    # Why each of the others isn't, and where to look.
+    # For each address that is left out: why, and where to look.
     left: Mapping[str, str]
     # It knows the secrets that the patch mustn't show.
     redactor: Redactor = field(default_factory=Redactor, repr=False)
@@ -37,7 +37,7 @@ class Patch:
     left: Mapping[str, str] = field(default_factory=dict)
     # What it would make the code say, that weakens security.
     weakens: tuple[str, ...] = ()
-    # The drift that it takes in, by address.
+    # The drift that it accepts, by address.
     taken: Mapping[str, tuple[Diff, ...]] = field(default_factory=dict)
 
 

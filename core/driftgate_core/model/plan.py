@@ -101,20 +101,24 @@ class Change:
 
     def for_digest(self) -> object:
         diffs = [diff.for_digest() for diff in self.diffs]
-        words = (self.note, self.verb, self.weakens, self.fix_weakens)
-        return self.address, self.action, self.cause, self.fingerprint, diffs, words
+        texts = (self.note, self.verb, self.weakens, self.fix_weakens)
+        return self.address, self.action, self.cause, self.fingerprint, diffs, texts
 
     def has_effect_of(self, other: "Change") -> bool:
-        """A fingerprint is keyed by the target's name, so a rename leaves a stored one empty."""
+        """Whether both changes have the same effect.
+
+        A fingerprint is keyed by the target's name, so a rename empties a stored one, and the diffs
+        are then compared.
+        """
         if self.fingerprint:
             return self.fingerprint == other.fingerprint
-        ours, theirs = ([(it.path, it.after) for it in each.diffs] for each in (self, other))
+        ours, theirs = ([(diff.path, diff.after) for diff in each.diffs] for each in (self, other))
         return self.action is other.action and ours == theirs
 
 
 @dataclass(frozen=True)
 class Script:
-    """The rest of a runbook's plan. Its steps are the plan's changes."""
+    """The parts of a runbook's plan other than its steps, which are the plan's changes."""
 
     verify: tuple[str, ...]
     # What runs by itself if the verification fails.
@@ -160,9 +164,9 @@ class Plan:
     reach: str = ""
     # The lines of a small tree of what depends on the changes.
     tree: tuple[str, ...] = ()
-    # What the real thing is held against, where that isn't just the tool: "the manifests".
+    # What the real thing is compared with, where that isn't just the tool: "the manifests".
     source: str = ""
-    # Set where the plan carries out an order, and doesn't mend drift.
+    # Set where the plan carries out an order, and doesn't fix drift.
     order: Order | None = None
     # The name of the one object that it is about, which break-glass takes for the target's.
     subject: str = ""
@@ -180,11 +184,13 @@ class Plan:
 
     def __post_init__(self) -> None:
         order = list(Action)
-        ranked = sorted(self.changes, key=lambda it: (order.index(it.action), not it.weakens))
+        ranked = sorted(
+            self.changes, key=lambda change: (order.index(change.action), not change.weakens)
+        )
         object.__setattr__(self, "changes", tuple(ranked))
 
     def for_digest(self) -> object:
-        """Its own digest, and all that its card shows."""
+        """Return the plan's own digest, and everything that its card shows."""
         return (
             (self.digest, self.envelope.for_digest(), self.order and self.order.for_digest()),
             [change.for_digest() for change in self.changes],
@@ -203,13 +209,17 @@ class Plan:
     def outline(self) -> str:
         """A digest of the changes as they are shown, which a rename doesn't alter."""
         shown = [
-            (change.address, change.action, [(it.path, it.before, it.after) for it in change.diffs])
+            (
+                change.address,
+                change.action,
+                [(diff.path, diff.before, diff.after) for diff in change.diffs],
+            )
             for change in self.changes
         ]
         return hashlib.sha256(canonical(shown)).hexdigest()
 
     def is_known_as(self, digest: str | None) -> bool:
-        """For what was declined. Only `digest` itself ever lets a plan run."""
+        """Whether this is the plan that was declined. Only `digest` itself ever lets a plan run."""
         return digest is not None and digest in (self.digest, self.outline)
 
     @property
@@ -222,19 +232,21 @@ class Plan:
         return bool(self.caution) or any(change.fix_weakens for change in self.changes)
 
     def as_it_stands(self) -> dict[str, str]:
-        """For each address, the values that the plan would overwrite."""
+        """Return the values that the plan would overwrite, by address."""
         return {
-            change.address: "\n".join(f"{it.path}: {it.before}" for it in change.diffs if it.before)
+            change.address: "\n".join(
+                f"{diff.path}: {diff.before}" for diff in change.diffs if diff.before
+            )
             for change in self.changes
         }
 
     def answers(self, symptom: Symptom) -> bool:
-        """Whether it is the order that is offered for this, or the rest of that order."""
+        """Whether the plan runs the order that is offered for this symptom, or the rest of it."""
         order, offer = self.order, symptom.offer
         same = order and offer and (order.action, order.args) == (offer.action, offer.args)
         return bool(same and order and not order.undoes)
 
-    def bears_on(self, symptom: Symptom) -> bool:
+    def affects(self, symptom: Symptom) -> bool:
         """Whether it changes the unhealthy thing, a part of it, or something that it depends on."""
         if symptom.kind is not Kind.SYMPTOM:
             return False

@@ -70,7 +70,7 @@ class Vote:
 
 @dataclass(frozen=True)
 class Decline:
-    """An earlier proposal that a person turned down, as a later one meets it."""
+    """An earlier proposal that a person declined, as it is shown on a later one."""
 
     number: int
     by: str
@@ -108,7 +108,7 @@ class Receipt:
     advice: str = ""
     # What would undo as much as has been done.
     inverse: Order | None = None
-    # What would carry on from the step that it has got to.
+    # What would resume from the step that it has got to.
     rest: Order | None = None
     checks_before: tuple[Reading, ...] = ()
     checks_after: tuple[Reading, ...] = ()
@@ -123,7 +123,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class ProposalSummary:
-    """As much of a proposal as a summary of many needs."""
+    """The few fields of a proposal that a summary of many needs."""
 
     id: int
     target: str
@@ -149,6 +149,7 @@ class Proposal:
     requester: str | None = None
     # Those who said `resume` on the way here. They have asked for it too.
     resumed_by: tuple[str, ...] = ()
+    # The reason that an agent gave for proposing it.
     claim: AgentReason | None = None
     # Someone chose these findings, so it stands beside the proposal for the whole target.
     picked: bool = False
@@ -158,6 +159,7 @@ class Proposal:
     takes_card: int | None = None
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
+    # The suppressed or ignored drift that the plan includes or leaves out.
     asides: tuple[SuppressedChange, ...] = ()
     # The settings that it was planned with.
     stamp: Stamp | None = None
@@ -167,7 +169,7 @@ class Proposal:
     freeze: Freeze | None = None
     # Why it didn't run unattended, though that is granted.
     brake: str = ""
-    # What is unwell among the things that the plan touches or is for, as of the last scan.
+    # What is unhealthy among the things that the plan touches or is for, as of the last scan.
     symptoms: tuple[Symptom, ...] = ()
     replaces: int | None = None
     # How many plans in a row have been replaced, before this one, with nobody voting on them.
@@ -192,7 +194,7 @@ class Proposal:
 
     @property
     def routine(self) -> str:
-        """What kind of run it is, for its record."""
+        """The kind of run, which names its autonomy record."""
         return "revert" if self.reverts else self.plan.order.action if self.plan.order else "fix"
 
     @property
@@ -201,18 +203,18 @@ class Proposal:
 
     @property
     def by_people(self) -> bool:
-        """Whether a person cleared it, and not autonomy, a schedule or an agent's grant."""
+        """Whether a person approved it, and not autonomy, a schedule or an agent's grant."""
         return any(vote.actor.is_person for vote in self.votes)
 
     @property
     def waited(self) -> float | None:
-        """For a run that people approved: how many seconds that took."""
+        """The seconds that people took to approve the run, or None if they didn't."""
         cast = [vote.at for vote in self.votes if not vote.implied]
         return (max(cast) - self.created_at).total_seconds() if cast and self.receipt else None
 
     @property
     def cured(self) -> list[Symptom]:
-        """What it is meant to clear."""
+        """The symptoms that the proposal is meant to clear."""
         return [each for each in self.symptoms if self.plan.answers(each)]
 
     @property

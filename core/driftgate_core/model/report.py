@@ -1,4 +1,4 @@
-"""How some targets have fared over a span of time."""
+"""A report on some targets over a span of time."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -28,7 +28,7 @@ class Report:
     since: datetime
     until: datetime
     open_by_age: Mapping[str, int]
-    # Of the open drift.
+    # How much of the open drift is suppressed, and how much weakens security.
     held: int
     weakening: int
     # By the state that each run of a fix ended in.

@@ -1,4 +1,4 @@
-"""A reason to leave a finding alone."""
+"""Suppressions: the mutes, snoozes, open patches and ignore rules that hide a finding."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -19,7 +19,7 @@ class Why(StrEnum):
 
 @dataclass(frozen=True)
 class Suppression:
-    """It belongs to an address, so that it outlasts a finding that comes and goes."""
+    """A reason to leave an address alone. It outlasts a finding that comes and goes there."""
 
     target: str
     address: str
@@ -30,7 +30,7 @@ class Suppression:
     sent: Sent | None = None
     # What was known to weaken security when it was made. Anything more ends it.
     despite: tuple[str, ...] = ()
-    # The drift that its patch takes in. None once that has changed again.
+    # The drift that its patch accepts. None once that has changed again.
     taken: tuple[Diff, ...] | None = None
     # Other drift that waits for its patch too, since no fix for that can leave this out.
     blocks: tuple[str, ...] = ()
@@ -38,7 +38,7 @@ class Suppression:
 
 @dataclass(frozen=True)
 class Rule:
-    """What a target ignores. A `*` in either stands for anything."""
+    """One of a target's ignore rules. A `*` in either field matches anything."""
 
     address: str
     # Empty for all of it.
@@ -47,7 +47,7 @@ class Rule:
 
 @dataclass(frozen=True)
 class SuppressedChange:
-    """Something held or ignored, as a plan meets it."""
+    """Suppressed or ignored drift, and whether a plan changes it."""
 
     hold: Suppression
     # The plan changes it even so.

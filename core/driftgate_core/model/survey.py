@@ -1,4 +1,4 @@
-"""One look at a target: what it saw right, what it saw wrong, and what it could not see."""
+"""The result of scanning a target: what is right, what is wrong, and what wasn't checked."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ _NOT_LISTED = "the last scan didn't include it"
 
 
 class Seen(Enum):
-    """What a look says about one thing. Only `RIGHT` closes a finding or verifies a run."""
+    """What a survey says about one thing. Only `RIGHT` closes a finding or verifies a run."""
 
     RIGHT = auto()
     WRONG = auto()
@@ -23,14 +23,14 @@ class Seen(Enum):
 
 @dataclass(frozen=True)
 class Gap:
-    """Something that a look could not see."""
+    """Something that a scan couldn't check."""
 
     # For people: what it is, and why.
     text: str
     # The address that it hides, with all parts of that: "web1" hides "web1: Restart" too.
     # An empty one hides the whole target. None is for what has no address.
     address: str | None = None
-    # The look should have seen it, so the scan is an error.
+    # The scan should have covered it, so the scan is an error.
     failed: bool = False
 
     @classmethod
@@ -45,7 +45,7 @@ class Gap:
 
 @dataclass(frozen=True)
 class Survey:
-    # What would mend the things that were seen wrong.
+    # The plan that would fix the drift.
     plan: Plan | None
     # Every address that was compared with its code, right or wrong.
     seen: frozenset[str]
@@ -70,7 +70,7 @@ class Survey:
 
     @property
     def unchecked(self) -> tuple[str, ...]:
-        """The gaps that are no error, which `clean` has to name."""
+        """The gaps that aren't errors. A `clean` result has to name them."""
         return tuple(gap.text for gap in self.gaps if not gap.failed)
 
     @cached_property
@@ -89,7 +89,7 @@ class Survey:
         return any(map(self.gap_over, addresses))
 
     def says_of(self, subject: Change | Symptom) -> Seen:
-        """What this look says about something that an earlier one saw wrong."""
+        """Return what this survey says about something that an earlier one found wrong."""
         if subject.address in self._wrong:
             return Seen.WRONG
         if isinstance(subject, Symptom):

@@ -1,4 +1,4 @@
-"""Something that is unwell, whether or not it matches its code."""
+"""Symptoms and health checks: what is unhealthy, whether or not it matches its code."""
 
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -39,19 +39,19 @@ class Symptom:
 
     @property
     def likeness(self) -> str:
-        """What it shares with the same trouble elsewhere, where a workload has another name."""
+        """What it has in common with the same problem on another target, under any name."""
         return self.summary if self.kind is Kind.SYMPTOM else self.about
 
     @property
     def address(self) -> str:
-        """Not the thing's own, since it can have drift as well."""
+        """The finding's address. It differs from the object's own, which can have drift too."""
         return (
             f"{self.about} ({self.kind} {self.key})" if self.key else f"{self.about} ({self.kind})"
         )
 
 
 class Health(StrEnum):
-    """From best to worst."""
+    """A health state. They are listed from best to worst."""
 
     WORKING = "working"
     DEGRADED = "degraded"
@@ -65,7 +65,7 @@ class Health(StrEnum):
 
 @dataclass(frozen=True)
 class Reading:
-    """What one check saw."""
+    """The result of one health check."""
 
     name: str
     health: Health

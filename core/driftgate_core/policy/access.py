@@ -1,4 +1,4 @@
-"""Who holds which role, and which environments a command can see."""
+"""Who has which role, and which environments a command can see."""
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, Origin
@@ -12,7 +12,7 @@ _GIVEN_BY = {
 }
 
 
-def holds(actor: Actor, role: Role, environment: Environment) -> bool:
+def has_role(actor: Actor, role: Role, environment: Environment) -> bool:
     if actor.deactivated:
         return False
     if actor.is_agent:
@@ -25,7 +25,7 @@ def holds(actor: Actor, role: Role, environment: Environment) -> bool:
 
 
 def roles_of(actor: Actor, environment: Environment) -> list[Role]:
-    return [role for role in Role if holds(actor, role, environment)]
+    return [role for role in Role if has_role(actor, role, environment)]
 
 
 def forbidden(actor: Actor, text: str) -> Refusal:
@@ -35,13 +35,13 @@ def forbidden(actor: Actor, text: str) -> Refusal:
 
 
 def require(actor: Actor, role: Role, environment: Environment, doing: str) -> None:
-    if actor.is_agent and not holds(actor, role, environment):
-        mend = "It is read-only unless its table has propose = true."
+    if actor.is_agent and not has_role(actor, role, environment):
+        advice = "It is read-only unless its table has propose = true."
         raise forbidden(
             actor,
-            f"{actor.account} may not {doing}. {mend if role is Role.OPERATOR else ONLY_PEOPLE}",
+            f"{actor.account} may not {doing}. {advice if role is Role.OPERATOR else ONLY_PEOPLE}",
         )
-    if not holds(actor, role, environment):
+    if not has_role(actor, role, environment):
         raise forbidden(
             actor,
             f"To {doing} in {environment.name} you must be listed under “{role}”, and "
@@ -52,11 +52,11 @@ def require(actor: Actor, role: Role, environment: Environment, doing: str) -> N
 def can_read(actor: Actor, origin: Origin, environment: Environment) -> bool:
     if actor.is_agent:
         return actor.account in environment.agents
-    has_role = bool(roles_of(actor, environment))
+    has_any_role = bool(roles_of(actor, environment))
     if origin.channel is None:
-        return has_role
+        return has_any_role
     member = not (actor.outsider or actor.deactivated)
-    return origin.channel in environment.channels and (has_role or member)
+    return origin.channel in environment.channels and (has_any_role or member)
 
 
 def visible(actor: Actor, origin: Origin, estate: Estate) -> dict[str, Environment]:

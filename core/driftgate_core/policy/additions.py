@@ -12,8 +12,8 @@ from driftgate_core.policy.orders import checked
 
 _HOST = r"[a-z0-9]([a-z0-9_.-]*[a-z0-9])?"
 SERVER = {
-    each.name: each
-    for each in (
+    parameter.name: parameter
+    for parameter in (
         Parameter("name", "a name such as web3", "", rf"(?![\d.]+$){_HOST}"),
         Parameter("address", "an IP address or a host name", "", rf"{_HOST}|[0-9a-f:]+"),
         Parameter("group", "a group's name", "", r"[A-Za-z_][A-Za-z0-9_-]*", any_case=False),
@@ -49,7 +49,7 @@ def server(given: Mapping[str, str]) -> dict[str, str]:
 
 
 def ssh_key(typed: str) -> dict[str, str]:
-    """No refusal quotes it, since it may be a private key."""
+    """Validate a public key. No refusal quotes the input, since it may be a private key."""
     # It is slow to import, and no other command needs it.
     from cryptography.exceptions import UnsupportedAlgorithm
     from cryptography.hazmat.primitives.asymmetric.rsa import RSAPublicKey

@@ -1,4 +1,4 @@
-"""The brakes. Each gives the reason why people must decide after all."""
+"""The brakes on unattended runs. Each gives a reason why a person must approve."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ class Facts:
     now: datetime
     tier: Tier
     record: Record
-    # The environment's other runs that started within `REPEAT_WINDOW`, or are cleared to.
+    # The environment's other runs that started within `REPEAT_WINDOW`, or are approved to.
     recent: Sequence[Proposal]
     # How many targets have one of the findings that it is for.
     targets_alike: int
@@ -57,7 +57,9 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
         yield why
     if any(window.open_until(now) for window in grant.quiet_hours):
         yield "these are quiet hours"
-    hour = [it for it in facts.recent if it.unattended and now - it.created_at < timedelta(hours=1)]
+    hour = [
+        run for run in facts.recent if run.unattended and now - run.created_at < timedelta(hours=1)
+    ]
     if len(hour) >= grant.per_hour:
         yield f"{count(len(hour), 'run')} went unattended in the last hour, which is the cap"
     objects = len(proposal.cured) if plan.script else len(plan.changes)

@@ -1,4 +1,4 @@
-"""How long a decline holds, and which later plans it bears on."""
+"""How long a decline stays in force, and which later plans it affects."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -15,29 +15,29 @@ ORDER_DECLINED_FOR = timedelta(hours=24)
 
 @dataclass(frozen=True)
 class Declined:
-    """A decline that still holds."""
+    """A decline that is still in force."""
 
     proposal: Proposal
     # What it was about, and has been open since.
     findings: Sequence[Finding]
 
 
-def holding(old: Proposal, open_findings: Sequence[Finding], now: datetime) -> Declined | None:
+def in_force(old: Proposal, open_findings: Sequence[Finding], now: datetime) -> Declined | None:
     ended = old.ended_at or now
     about = old.subjects
     findings = [
-        each
-        for each in open_findings
-        if each.target == old.target and each.address in about
+        finding
+        for finding in open_findings
+        if finding.target == old.target and finding.address in about
         # An alert that has flapped is a new finding on the old card.
-        if each.opened_at <= ended or each.proposal == old.id
+        if finding.opened_at <= ended or finding.proposal == old.id
     ]
     recent = old.plan.order and now - ended < ORDER_DECLINED_FOR
     return Declined(old, findings) if findings or recent else None
 
 
 def same_order(plan: Plan, other: Plan) -> bool:
-    """The rest of a runbook is that runbook too."""
+    """Whether both plans run the same order. The rest of a runbook counts as that runbook."""
     ours, theirs = plan.order, other.order
     if ours is None or theirs is None:
         return False
@@ -45,12 +45,14 @@ def same_order(plan: Plan, other: Plan) -> bool:
 
 
 def repeated_in(proposal: Proposal, declined: Sequence[Declined]) -> Iterator[Decline]:
-    """For each change, only the latest decline."""
+    """Yield the declines that the proposal repeats: only the latest for each change."""
     named: set[str] = set()
-    for each in reversed(declined):
-        old = each.proposal
-        addresses = tuple(it for it in _shared(proposal.plan, each) if it not in named)
-        if addresses or (old.plan.order and _repeats_order(proposal, each) and "" not in named):
+    for decline in reversed(declined):
+        old = decline.proposal
+        addresses = tuple(
+            address for address in _shared(proposal.plan, decline) if address not in named
+        )
+        if addresses or (old.plan.order and _repeats_order(proposal, decline) and "" not in named):
             named.update(addresses or [""])
             yield Decline(old.id, old.stopped_by or "", old.note, addresses)
 
@@ -69,7 +71,11 @@ def _shared(plan: Plan, declined: Declined) -> list[str]:
     if plan.script or old.script or same_order(plan, old):
         return []
     still_open = {each.address for each in declined.findings}
-    before = {it.address: it for it in old.changes if old.order or it.address in still_open}
+    before = {
+        change.address: change
+        for change in old.changes
+        if old.order or change.address in still_open
+    }
     both_fixes = not plan.order and not old.order
     return [
         change.address
@@ -79,19 +85,21 @@ def _shared(plan: Plan, declined: Declined) -> list[str]:
 
 
 def _overlap(change: Change, other: Change) -> bool:
-    """A restart doesn't put back the replicas that someone chose to keep."""
+    """Whether two changes touch the same attribute. A restart doesn't undo a scale, say."""
     return not {diff.path for diff in change.diffs}.isdisjoint(diff.path for diff in other.diffs)
 
 
 def brake(proposal: Proposal, declined: Sequence[Declined]) -> str | None:
-    """Why it can't run without a person: it repeats a declined change, or nothing rules it out."""
+    """Return why a person must approve: the proposal repeats a declined change, or it might."""
     if first := next(repeated_in(proposal, declined), None):
         return f"{'part of it' if first.addresses else 'it'} was declined in #{first.number}"
-    for each in reversed(declined):
-        number = each.proposal.id
-        for finding in (it for it in each.findings if it.kind is Kind.DRIFT):
+    for decline in reversed(declined):
+        number = decline.proposal.id
+        for finding in (
+            candidate for candidate in decline.findings if candidate.kind is Kind.DRIFT
+        ):
             if proposal.plan.script:
                 return f"its steps have no preview, and may change what was declined in #{number}"
             if finding.unseen and finding.target == proposal.target and not proposal.plan.order:
-                return f"what was declined in #{number} is out of sight, and may have a new address"
+                return f"what was declined in #{number} wasn't in the last scan, and may have moved"
     return None

@@ -1,4 +1,4 @@
-"""Whether an alert that ended has only given way to another on the same subject."""
+"""Whether an alert that ended was only replaced by another on the same subject."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -31,7 +31,7 @@ def _rank(alert: Symptom) -> int | None:
 
 
 def _worse_by(other: Symptom, alert: Symptom) -> int:
-    """Zero where either severity is missing or unknown."""
+    """Return how much more severe `other` is. Zero if either severity is missing or unknown."""
     theirs, ours = _rank(other), _rank(alert)
     return 0 if theirs is None or ours is None else theirs - ours
 
@@ -45,7 +45,7 @@ def _values(alert: Symptom, names: _Names) -> tuple[str, ...]:
 
 
 def clear_for(symptom: Symptom) -> timedelta:
-    """How long it must stay clear to verify a run, where the runbook doesn't say."""
+    """Return how long a symptom must stay clear to verify a run, if the runbook doesn't say."""
     if symptom.kind is not Kind.ALERT:
         return timedelta()
     at_its_worst = _GRADES.isdisjoint(symptom.labels) or _rank(symptom) == _SEVERITIES["critical"]
@@ -58,7 +58,7 @@ class Firing:
     def __init__(self, findings: Iterable[Finding]) -> None:
         self._by_names: defaultdict[_Names, list[Finding]] = defaultdict(list)
         self._indexes: dict[tuple[_Names, _Names], dict[tuple[str, ...], list[Finding]]] = {}
-        # Grafana's word that it can't evaluate a rule, by the rule's name.
+        # Grafana's alert that it can't evaluate a rule, by the rule's name.
         self.not_evaluated: dict[str, Finding] = {}
         for finding in findings:
             self._by_names[_subject(finding.symptom)].append(finding)
@@ -72,8 +72,8 @@ class Firing:
                 index.setdefault(_values(finding.symptom, shared), []).append(finding)
         return self._indexes[names, shared].get(_values(alert, shared), [])
 
-    def beside(self, finding: Finding) -> Iterator[Finding]:
-        """The others on its subject."""
+    def related_alerts(self, finding: Finding) -> Iterator[Finding]:
+        """Yield the other alerts on the same subject."""
         alert, own = finding.symptom, _subject(finding.symptom)
         for names in self._by_names:
             if not (names <= own or own <= names):
@@ -87,18 +87,24 @@ class Firing:
                     yield other
 
     def successor(self, finding: Finding, ended_at: datetime) -> Finding | None:
-        """The alert that this one gave way to."""
-        others = self.beside(finding)
-        return next((it for it in others if _succeeds(it, finding, ended_at)), None)
+        """Return the alert that replaced this one, if there is one."""
+        others = self.related_alerts(finding)
+        return next((other for other in others if _succeeds(other, finding, ended_at)), None)
 
 
 def _is_on(other: Finding, finding: Finding) -> bool:
-    """A pending alert has no number, and may not have the label yet that routes it to a target."""
+    """Whether both are on one target.
+
+    A pending alert has no number, and may not have the label yet that routes it to a target.
+    """
     return other.target == finding.target or not (other.id or other.target)
 
 
 def is_escalation(successor: Finding, finding: Finding) -> bool:
-    """One of another name and no higher severity may only have fired at the same time."""
+    """Whether the successor is the same problem.
+
+    One with another name and no higher severity may only have fired at the same time.
+    """
     return successor.name == finding.name or _worse_by(successor.symptom, finding.symptom) > 0
 
 

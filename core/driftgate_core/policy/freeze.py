@@ -13,7 +13,7 @@ _MOST_JOINED = 10
 
 
 def in_force(environment: Environment, ordered: Freeze | None, now: datetime) -> Freeze | None:
-    """Freezes that overlap or touch count as one, which ends when the last of them does."""
+    """Return the freeze in force. Freezes that overlap or touch count as one, to the last end."""
 
     def at(moment: datetime) -> list[Freeze]:
         recurring = (
@@ -32,7 +32,7 @@ def in_force(environment: Environment, ordered: Freeze | None, now: datetime) ->
 
 
 def longest(now: datetime, *freezes: Freeze | None) -> Freeze | None:
-    """Of those that haven't ended."""
+    """Return the freeze that ends last, of those that haven't ended."""
     live = (freeze for freeze in freezes if freeze and freeze.until > now)
     return max(live, key=lambda freeze: freeze.until, default=None)
 
@@ -46,7 +46,7 @@ def on_target(
 
 
 def is_exempt(proposal: Proposal) -> bool:
-    """A freeze stops changes. A scheduled backup makes none, and is needed most at such a time."""
+    """Whether it may run in a freeze. A scheduled backup changes nothing, and is needed then."""
     lossless = proposal.plan.envelope.reversibility is Reversibility.LOSSLESS
     return proposal.requester == SYSTEM and lossless
 

@@ -28,7 +28,7 @@ def tier_of(envelope: Envelope, bound: Bound) -> Tier:
 
 @dataclass(frozen=True)
 class GateStatus:
-    """Where a proposal stands under today's configuration."""
+    """A proposal's tier and valid votes under the current configuration."""
 
     tier: Tier
     valid: tuple[Vote, ...]
@@ -47,16 +47,18 @@ class GateStatus:
         return self.overrides >= self.overrides_needed
 
 
-def standing(proposal: Proposal, estate: Estate) -> GateStatus:
+def status(proposal: Proposal, estate: Estate) -> GateStatus:
     environment = estate.environment(proposal.environment)
     tier = tier_of(proposal.plan.envelope, environment.bound)
     valid = tuple(vote for vote in proposal.votes if _counts(vote, proposal, estate))
     return GateStatus(
         tier=tier,
         valid=valid,
-        approvals=_heads((vote.actor.account for vote in valid if not vote.break_glass), estate),
+        approvals=_count_people(
+            (vote.actor.account for vote in valid if not vote.break_glass), estate
+        ),
         approvals_needed=1 if tier is Tier.ROUTINE else environment.approvals,
-        overrides=_heads((vote.actor.account for vote in valid if vote.break_glass), estate),
+        overrides=_count_people((vote.actor.account for vote in valid if vote.break_glass), estate),
         overrides_needed=environment.break_glass_approvals,
     )
 
@@ -64,14 +66,14 @@ def standing(proposal: Proposal, estate: Estate) -> GateStatus:
 def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
     environment = estate.environment(proposal.environment)
     if vote.break_glass:
-        return access.holds(vote.actor, Role.BREAK_GLASS, environment)
+        return access.has_role(vote.actor, Role.BREAK_GLASS, environment)
     routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
     if vote.unattended:
         return routine and environment.autonomy.covers(proposal.target, proposal.routine)
     if vote.asked:
         return routine and _may_run_alone(vote.actor, proposal, estate)
     own = is_own(vote.actor.account, proposal, estate)
-    return access.holds(vote.actor, Role.APPROVER, environment) and not own
+    return access.has_role(vote.actor, Role.APPROVER, environment) and not own
 
 
 def _may_run_alone(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
@@ -80,7 +82,7 @@ def _may_run_alone(actor: Actor, proposal: Proposal, estate: Estate) -> bool:
         return bool(target and proposal.routine in dict(target.timetable))
     if actor.is_agent and proposal.routine not in estate.agent(actor.account).actions:
         return False
-    return access.holds(actor, Role.OPERATOR, estate.environment(proposal.environment))
+    return access.has_role(actor, Role.OPERATOR, estate.environment(proposal.environment))
 
 
 def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:
@@ -88,7 +90,7 @@ def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:
 
 
 def _own_requests(account: str, proposal: Proposal, estate: Estate) -> list[str]:
-    """The requesters that bar this account from approving, as each may be the same person."""
+    """Return the requesters that may be the same person as this account, which bars its vote."""
     environment = estate.environment(proposal.environment)
     routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
     if environment.self_approval or routine:
@@ -97,12 +99,15 @@ def _own_requests(account: str, proposal: Proposal, estate: Estate) -> list[str]
         requester
         for requester in proposal.requesters
         if (theirs := _person_behind(requester, estate))
-        and all(_heads(pair, estate) == 1 for pair in product(estate.accounts_of(account), theirs))
+        and all(
+            _count_people(pair, estate) == 1
+            for pair in product(estate.accounts_of(account), theirs)
+        )
     ]
 
 
 def _person_behind(requester: str, estate: Estate) -> tuple[str, ...]:
-    """Their accounts. A schedule has none, and nor has an agent that acts for nobody."""
+    """Return a requester's accounts. A schedule has none, nor does an agent acting for nobody."""
     if Actor(requester).is_person:
         return estate.accounts_of(requester)
     return estate.agent(requester).acts_for
@@ -111,12 +116,12 @@ def _person_behind(requester: str, estate: Estate) -> tuple[str, ...]:
 def _self_approval(account: str, requester: str, number: int, estate: Estate) -> Refusal:
     theirs, asked = _person_behind(requester, estate), f"{requester} asked for #{number}"
     if estate.identity(account) != estate.identity(theirs[0]):
-        unlinked = [it for it in (requester, account) if it not in estate.people]
-        unlisted = " and ".join(it for it in unlinked if Actor(it).is_person)
-        places = " or ".join(dict.fromkeys(f"{platform_of(it)}:" for it in theirs))
+        unlinked = [name for name in (requester, account) if name not in estate.people]
+        unlisted = " and ".join(name for name in unlinked if Actor(name).is_person)
+        platforms = " or ".join(dict.fromkeys(f"{platform_of(name)}:" for name in theirs))
         text = (
             f"{asked}, and nothing shows that {account} is someone else. Approve it from your own "
-            f"“{places}” account, or have {unlisted} listed under [people]."
+            f"“{platforms}” account, or have {unlisted} listed under [people]."
         )
     elif Actor(requester).is_agent:
         text = f"{asked} on your behalf, so someone else must approve it."
@@ -125,11 +130,11 @@ def _self_approval(account: str, requester: str, number: int, estate: Estate) ->
     return Refusal(Code.SELF_APPROVAL, text)
 
 
-def _heads(accounts: Iterable[str], estate: Estate) -> int:
-    """The most of these that are certainly different people.
+def _count_people(accounts: Iterable[str], estate: Estate) -> int:
+    """Count how many of these accounts are certainly different people.
 
-    Accounts on one platform are told apart by the platform, and linked people by the
-    configuration. An unlinked account could be the other account of anybody elsewhere.
+    Accounts on one platform are told apart by the platform, and linked people by the configuration.
+    An unlinked account could belong to anybody on another platform.
     """
     distinct: defaultdict[str | None, set[str]] = defaultdict(set)
     for account in accounts:
@@ -158,7 +163,7 @@ def require_state(proposal: Proposal, doing: str, *states: State) -> None:
     if proposal.replaced_by:
         instead = f"Review #{proposal.replaced_by}, which took its place."
     elif proposal.state in (State.EXPIRED, State.DECLINED):
-        instead = f"“{again(proposal)}” makes a fresh proposal."
+        instead = f"“{repeat_command(proposal)}” makes a fresh proposal."
     elif proposal.state.final:
         instead = f"“show {proposal.id}” has the record."
     else:
@@ -183,12 +188,14 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
         )
     if break_glass:
         return
-    if standing(proposal, estate).tier is Tier.BREAK_GLASS:
-        safe = f" “fix {proposal.target} --safe” proposes the safe changes alone."
+    if status(proposal, estate).tier is Tier.BREAK_GLASS:
+        safe = ""
+        if proposal.plan.safe:
+            safe = f" “fix {proposal.target} --safe” proposes the safe changes alone."
         raise Refusal(
             Code.BREAK_GLASS_REQUIRED,
             f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
-            f"can run it with “{break_glass_command(proposal)}”.{safe * bool(proposal.plan.safe)}",
+            f"can run it with “{break_glass_command(proposal)}”.{safe}",
         )
     if freeze := proposal.freeze:
         frozen = proposal.target if freeze.source else proposal.environment
@@ -202,8 +209,8 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
         raise _self_approval(actor.account, own[-1], proposal.id, estate)
 
 
-def again(proposal: Proposal, renamed_to: str = "") -> str:
-    """The command that proposes the same thing afresh."""
+def repeat_command(proposal: Proposal, renamed_to: str = "") -> str:
+    """Return the command that proposes the same thing again."""
     if proposal.resumes:
         return f"resume {proposal.resumes}"
     if proposal.reverts:
@@ -220,7 +227,7 @@ def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: 
     how = f"Say “{break_glass_command(proposal)}”."
     if not reason.strip():
         raise Refusal(Code.REASON_REQUIRED, f"Break-glass needs a reason. {how}", field="reason")
-    must_type = standing(proposal, estate).tier is Tier.BREAK_GLASS
+    must_type = status(proposal, estate).tier is Tier.BREAK_GLASS
     if (must_type or confirm) and confirm.casefold() != proposal.name_to_type.casefold():
         whose = "object's" if proposal.plan.subject else "target's"
         text = f"To confirm, type the {whose} name: {proposal.name_to_type}."
@@ -230,19 +237,20 @@ def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: 
 
 
 def with_vote(proposal: Proposal, vote: Vote, estate: Estate) -> Proposal:
-    """The proposal with one more vote, unless that vote would add nothing."""
+    """Return the proposal with one more vote. A vote that would add nothing is refused."""
     identity = estate.identity(vote.actor.account)
-    before = standing(proposal, estate)
+    before = status(proposal, estate)
     others = tuple(
-        each
-        for each in proposal.votes
-        if (each.actor.account, each.break_glass) != (vote.actor.account, vote.break_glass)
+        earlier
+        for earlier in proposal.votes
+        if (earlier.actor.account, earlier.break_glass) != (vote.actor.account, vote.break_glass)
     )
     voted = replace(proposal, votes=(*others, vote), tier=before.tier)
-    after = standing(voted, estate)
+    after = status(voted, estate)
     repeated = any(
-        (estate.identity(each.actor.account), each.break_glass) == (identity, vote.break_glass)
-        for each in before.valid
+        (estate.identity(earlier.actor.account), earlier.break_glass)
+        == (identity, vote.break_glass)
+        for earlier in before.valid
     )
     gained = (after.approvals, after.overrides) != (before.approvals, before.overrides)
     if repeated and not gained and not after.met:
@@ -254,7 +262,10 @@ def with_vote(proposal: Proposal, vote: Vote, estate: Estate) -> Proposal:
 
 
 def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
-    """Any operator may stop a run. Ending someone else's pending proposal is a decline."""
+    """Refuse unless this account may cancel the proposal.
+
+    Any operator may stop a run. Ending someone else's pending proposal is a decline.
+    """
     environment = estate.environment(proposal.environment)
     involved = {proposal.proposer, *(vote.actor.account for vote in proposal.votes)}
     if actor.account not in involved or not access.roles_of(actor, environment):
@@ -265,7 +276,7 @@ def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
 
 def awaits(proposal: Proposal, actor: Actor, estate: Estate) -> bool:
     """Whether this account could cast the kind of vote that the proposal is waiting for."""
-    break_glass = standing(proposal, estate).tier is Tier.BREAK_GLASS or bool(proposal.freeze)
+    break_glass = status(proposal, estate).tier is Tier.BREAK_GLASS or bool(proposal.freeze)
     try:
         check_voter(proposal, actor, estate, break_glass=break_glass)
         with_vote(proposal, Vote(actor, proposal.created_at, break_glass), estate)

@@ -1,4 +1,4 @@
-"""Which target an alert belongs to, and which runbook is offered for something unwell."""
+"""Which target an alert belongs to, and which runbook is offered for a symptom."""
 
 import re
 from collections.abc import Iterable
@@ -17,8 +17,8 @@ from driftgate_core.redaction import HIDDEN, label_hash
 _MISFIT = " isn't offered, since a label doesn't fit it: "
 
 
-def _has(symptom: Symptom, wanted: Iterable[tuple[str, str]], digest: Digester) -> bool:
-    """Whether it really has these labels, whatever is shown of them."""
+def _has_labels(symptom: Symptom, wanted: Iterable[tuple[str, str]], digest: Digester) -> bool:
+    """Whether the symptom has these labels. Redacted labels are compared by their hashes."""
     hashes = symptom.label_hashes
     return all(
         (name not in hashes and symptom.labels.get(name) == value and HIDDEN not in value)
@@ -28,57 +28,60 @@ def _has(symptom: Symptom, wanted: Iterable[tuple[str, str]], digest: Digester) 
 
 
 def route(estate: Estate, alert: Symptom, digest: Digester) -> Target | None:
-    """The target whose rule matches the most labels. Among equals, the first by name."""
+    """Return the target whose rule matches the most labels. Among equals, the first by name."""
     # A hidden label can't be looked up, so every rule is tried.
     labels = estate.alert_rules if alert.label_hashes else (None, *alert.labels.items())
     fits = [
         (-len(rule), target)
         for label in labels
         for rule, target in estate.alert_rules.get(label, ())
-        if _has(alert, rule, digest)
+        if _has_labels(alert, rule, digest)
     ]
     return estate.targets[min(fits)[1]] if fits else None
 
 
-def _plain(words: str) -> str:
+def _normalised(words: str) -> str:
     return re.sub(r"[\W_]+", "", words.casefold())
 
 
-def _names(rule: Labels, symptom: Symptom, digest: Digester) -> bool:
+def _matches(rule: Labels, symptom: Symptom, digest: Digester) -> bool:
     wanted = dict(rule)
-    kind = next((it for it in (Kind.SYMPTOM, Kind.CHECK) if it in wanted), Kind.ALERT)
+    kind = next((option for option in (Kind.SYMPTOM, Kind.CHECK) if option in wanted), Kind.ALERT)
     if symptom.kind is not (Kind.ALERT if "alertname" in wanted else kind):
         return False
     if symptom.kind is Kind.SYMPTOM:
-        summaries = map(_plain, symptom.summary.split(", "))
-        if _plain(wanted.pop(Kind.SYMPTOM)) not in summaries:
+        summaries = map(_normalised, symptom.summary.split(", "))
+        if _normalised(wanted.pop(Kind.SYMPTOM)) not in summaries:
             return False
-    return _has(symptom, wanted.items(), digest)
+    return _has_labels(symptom, wanted.items(), digest)
 
 
 def without_runbook(symptom: Symptom) -> Symptom:
-    """A stored alert or check as it was seen."""
-    evidence = dropwhile(lambda it: _MISFIT in it, symptom.evidence)
+    """Return a stored alert or check as it was before a runbook was offered for it."""
+    evidence = dropwhile(lambda evidence_line: _MISFIT in evidence_line, symptom.evidence)
     return replace(symptom, offer=None, evidence=tuple(evidence))
 
 
 def _from_labels(action: CatalogAction, symptom: Symptom) -> dict[str, str]:
-    """A program is only ever given a label as it really is."""
+    """Return the action's parameters from the labels. A redacted or shortened label is refused."""
     for label in (each.from_label for each in action.parameters):
         if label in symptom.label_hashes:
             raise Refusal(
                 Code.BAD_PARAMETER,
                 f"“{label}” is hidden or cut short. Run it yourself, and type the value.",
             )
-    return {it.name: symptom.labels.get(it.from_label, "") for it in action.parameters}
+    return {
+        parameter.name: symptom.labels.get(parameter.from_label, "")
+        for parameter in action.parameters
+    }
 
 
 def with_runbook(target: Target, symptom: Symptom, digest: Digester) -> Symptom:
-    """The team's own runbook comes before whatever the backend would offer."""
+    """Return the symptom with a matching runbook as its offer, in place of the backend's."""
     if symptom.kind is Kind.CHECK and symptom.summary == Health.UNKNOWN:
         return symptom
     for action in target.actions:
-        if any(_names(rule, symptom, digest) for rule in action.on):
+        if any(_matches(rule, symptom, digest) for rule in action.on):
             try:
                 given = _from_labels(action, symptom)
                 return replace(symptom, offer=order_for(action, target.name, [], given))

@@ -1,4 +1,4 @@
-"""From what someone typed, or filled in, to an order that a backend can trust."""
+"""Validating typed or form input into an order that a backend can trust."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -26,8 +26,8 @@ def action_on(target: Target, word: str) -> CatalogAction:
 
 def usage(action: CatalogAction, target: str) -> str:
     parts = (
-        ("{}={}" if it.required else "[{}={}]").format(it.name, it.example)
-        for it in action.parameters
+        ("{}={}" if parameter.required else "[{}={}]").format(parameter.name, parameter.example)
+        for parameter in action.parameters
     )
     return " ".join(["run", action.name, target, *parts])
 
@@ -69,11 +69,15 @@ def order_for(
 
 
 def checked(parameter: Parameter, typed: str) -> str | None:
-    """The value in its one spelling, or None if it isn't allowed."""
+    """Return the value in its normal form, or None if it isn't allowed."""
     value, allowed = typed.strip().strip("\"'`“”‘’"), parameter.allowed
     if isinstance(allowed, tuple):
         return next(
-            (it for it in (value, *allowed) if it in allowed and it.casefold() == value.casefold()),
+            (
+                choice
+                for choice in (value, *allowed)
+                if choice in allowed and choice.casefold() == value.casefold()
+            ),
             None,
         )
     if isinstance(allowed, range):
@@ -81,6 +85,6 @@ def checked(parameter: Parameter, typed: str) -> str | None:
         return str(int(value)) if fits else None
     if parameter.any_case and value.isascii():
         value = value.lower()
-    # Whatever the pattern lets through, a value is never an option, a template or a way up.
+    # Whatever the pattern lets through, a value is never an option, a template or a `..` path.
     harmless = value.isprintable() and not _NEVER.search(value) and 0 < len(value) <= _LONGEST
     return value if harmless and re.fullmatch(allowed, value) else None

@@ -19,13 +19,17 @@ def compare(
     old = {
         name: target
         for name, target in known.items()
-        if not target.renamed_to and not estate.cannot_tell(name)
+        if not target.renamed_to and not estate.may_be_unresolved(name)
     }
-    configured = {name: KnownTarget.of(it) for name, it in estate.targets.items()}
-    new = {name: it for name, it in configured.items() if name not in estate.unresolved}
+    configured = {name: KnownTarget.of(target) for name, target in estate.targets.items()}
+    new = {name: target for name, target in configured.items() if name not in estate.unresolved}
     pairs = _pair_off(old, new)
     renamed = _renamed_environments(pairs, environments, estate)
-    called = {name: it.renamed_to for name, it in environments.items() if it.renamed_to}
+    called = {
+        name: environment.renamed_to
+        for name, environment in environments.items()
+        if environment.renamed_to
+    }
     called = {name: to for name, to in called.items() if name not in estate.environments} | renamed
 
     def moved(before: KnownTarget, after: KnownTarget) -> bool:
@@ -46,7 +50,7 @@ def compare(
 
 
 def _pair_off(old: _Targets, new: _Targets) -> list[tuple[KnownTarget, KnownTarget]]:
-    """Take the pairs that are the same target out of both. Identity comes before the name."""
+    """Remove and return the pairs that are the same target. Identity counts before the name."""
     pairs = []
 
     def match(key: _Key, among: Callable[[KnownTarget], bool] = bool) -> None:
@@ -55,11 +59,14 @@ def _pair_off(old: _Targets, new: _Targets) -> list[tuple[KnownTarget, KnownTarg
             if value and len(found) == len(after.get(value, ())) == 1:
                 pairs.append((old.pop(found[0].name), new.pop(after[value][0].name)))
 
-    match(lambda it: (it.name, it.kind, it.identity))
-    match(lambda it: it.identity, lambda it: not it.removed)
-    match(lambda it: it.identity and (it.identity, it.environment), lambda it: not it.removed)
-    match(lambda it: it.identity)
-    match(lambda it: it.name)
+    match(lambda target: (target.name, target.kind, target.identity))
+    match(lambda target: target.identity, lambda target: not target.removed)
+    match(
+        lambda target: target.identity and (target.identity, target.environment),
+        lambda target: not target.removed,
+    )
+    match(lambda target: target.identity)
+    match(lambda target: target.name)
     return pairs
 
 
@@ -76,13 +83,15 @@ class _Successors:
     def __init__(
         self, appeared: Collection[KnownTarget], configured: Iterable[KnownTarget]
     ) -> None:
-        self._of_kind = _by(lambda it: it.kind, appeared)
+        self._of_kind = _by(lambda target: target.kind, appeared)
         self._namesakes = _by(self._last_part, appeared)
-        self._copies = _by(lambda it: it.identity, (it for it in configured if it.identity))
+        self._copies = _by(
+            lambda target: target.identity, (target for target in configured if target.identity)
+        )
 
     @staticmethod
     def _last_part(target: KnownTarget) -> tuple[str, str]:
-        """What the roots under a `*` keep when their table and their folder are renamed."""
+        """Return what a root under a `*` keeps when its table and its folder are renamed."""
         return target.kind, target.name.rpartition("/")[2]
 
     def of(self, removed: KnownTarget) -> tuple[str, ...]:
@@ -95,7 +104,7 @@ class _Successors:
 
 
 def _spare_name(name: str, taken: Collection[str]) -> str:
-    """For a removed target whose name has gone to another, which has things stored already."""
+    """Return a new name for a removed target whose name another target has taken."""
     names = (f"{name}.old{number if number > 1 else ''}" for number in count(1))
     return next(each for each in names if each not in taken)
 
@@ -105,26 +114,31 @@ def _renamed_environments(
     known: Mapping[str, KnownEnvironment],
     estate: Estate,
 ) -> dict[str, str]:
-    """One that has gone, where its targets all went to one that is new, or else its channels."""
+    """Return the new name of each renamed environment, by its old name.
+
+    An environment was renamed if all its targets, or else its channels, went to one new one.
+    """
     before = {name: each for name, each in known.items() if not each.removed}
     new = {name: each for name, each in estate.environments.items() if name not in before}
     went: dict[str, set[str]] = {name: set() for name in before if name not in estate.environments}
     for old, target in pairs:
         if old.environment in went and not old.removed:
             went[old.environment].add(target.environment)
-    for name, places in went.items():
-        if not places and (channels := set(before[name].channels)):
-            places.update(other for other, each in new.items() if set(each.channels) == channels)
+    for name, destinations in went.items():
+        if not destinations and (channels := set(before[name].channels)):
+            destinations.update(
+                other for other, environment in new.items() if set(environment.channels) == channels
+            )
     return {
-        name: place
-        for name, places in went.items()
-        for place in places & new.keys()
-        if len(places) == 1 and sum(place in each for each in went.values()) == 1
+        name: destination
+        for name, destinations in went.items()
+        for destination in destinations & new.keys()
+        if len(destinations) == 1 and sum(destination in each for each in went.values()) == 1
     }
 
 
 def waiting_for(edits: Collection[TargetEdit], busy: Collection[str]) -> set[str]:
-    """The names that can't change hands yet: those in use, and those that trade with them."""
+    """Return the names that can't be changed yet: those in use, and those that swap with them."""
     names = set(busy)
     while more := {name for edit in edits if edit.names & names for name in edit.names} - names:
         names |= more
@@ -132,19 +146,19 @@ def waiting_for(edits: Collection[TargetEdit], busy: Collection[str]) -> set[str
 
 
 def affected(edits: Edits) -> Iterator[tuple[str, TargetEdit]]:
-    """The configured targets whose stored state isn't in place until the edits are followed."""
+    """Yield the configured targets whose stored state is wrong until the edits are applied."""
     added = {target.name for target in edits.added}
     for edit in edits.targets:
         if edit.old.name in added:
             yield edit.old.name, edit
         if edit.new.removed or edit.changes_digests or edit.repointed:
-            yield from ((name, edit) for name in edit.heirs)
+            yield from ((name, edit) for name in edit.successor_names)
 
 
 def rules_for(name: str, known: Mapping[str, KnownEnvironment], estate: Estate) -> Environment:
-    """Who answers for an environment, even one that the configuration no longer has.
+    """Return an environment's rules, even if the configuration no longer has it.
 
-    For a removed one, that is whoever has the role everywhere, in the channels that it had.
+    In a removed one, a role goes to whoever has it everywhere, in the channels that it had.
     """
     last = known.get(name) or KnownEnvironment()
     if found := estate.environments.get(name) or estate.environments.get(last.renamed_to):

@@ -13,19 +13,19 @@ _MADE_UP_WITHIN = timedelta(days=1)
 
 
 def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
-    """The latest time of a schedule, unless that is too long ago to be made up."""
+    """Return a schedule's latest due time, unless it is too long ago to catch up on."""
     local = now.astimezone(ZoneInfo(timezone)) + timedelta(seconds=1)
     due = next(CronSim(cron, local, reverse=True), None)
     return due if due and now - due < _MADE_UP_WITHIN else None
 
 
 def request_key(target: str, action: str, due: datetime) -> str:
-    """What the store remembers one time of a scheduled action by."""
+    """Return the key that the store records one occurrence of a scheduled action under."""
     return f"due:{target}:{action}:{due.timestamp()}"
 
 
 def next_scan(target: Target, status: TargetStatus, started: datetime) -> datetime | None:
-    """None for a target that is scanned on request only. Missed times are made up once."""
+    """Return when the next scan is due, or None if only on request. Missed scans run once."""
     last = status.scanned_at
     if status.wanted:
         return started

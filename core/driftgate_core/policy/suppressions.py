@@ -1,4 +1,4 @@
-"""What a target's `ignore` covers, and what a plan leaves out or takes along of what is held."""
+"""What a target's `ignore` covers, and which suppressed drift a plan includes or leaves out."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -10,12 +10,15 @@ from driftgate_core.text import some
 
 
 def _pattern(written: str) -> str:
-    """Addresses are full of brackets, so only the star is special."""
+    """Return the regex for an ignore rule.
+
+    Addresses are full of brackets, so only `*` is special.
+    """
     return ".*".join(map(re.escape, written.split("*")))
 
 
 def ignores(rules: Iterable[Rule], address: str, path: str | None = None) -> bool:
-    """With no path, whether the whole address is ignored."""
+    """Whether the rules ignore this attribute or, with no path, the whole address."""
     return any(
         re.fullmatch(_pattern(rule.address), address, re.I)
         and (not rule.attribute or re.match(rf"{_pattern(rule.attribute)}($|[.\[ ])", path or "\0"))
@@ -25,13 +28,14 @@ def ignores(rules: Iterable[Rule], address: str, path: str | None = None) -> boo
 
 
 def _ignored_paths(target: Target, change: Change) -> list[str]:
-    return [it.path for it in change.diffs if ignores(target.ignore, change.address, it.path)]
+    return [diff.path for diff in change.diffs if ignores(target.ignore, change.address, diff.path)]
 
 
 def is_ignored(target: Target, change: Change) -> bool:
-    """Ignored attributes hide a change only where they are the reason for it.
+    """Whether the target ignores this change.
 
-    Values that merely follow from them don't keep it in view.
+    Ignored attributes hide a change only where they are the reason for it. Values that merely
+    follow from them don't keep it in view.
     """
     if ignores(target.ignore, change.address):
         return True
@@ -42,20 +46,23 @@ def is_ignored(target: Target, change: Change) -> bool:
     return bool(reasons) and reasons <= set(_ignored_paths(target, change))
 
 
-def heeded(target: Target, changes: Iterable[Change]) -> list[Change]:
+def not_ignored(target: Target, changes: Iterable[Change]) -> list[Change]:
     return [each for each in changes if not (target.ignore and is_ignored(target, each))]
 
 
-def asides(
-    target: Target, plan: Plan, holds: Mapping[str, Suppression], drifted: Sequence[str]
+def suppressed_changes(
+    target: Target, plan: Plan, suppressions: Mapping[str, Suppression], drifted: Sequence[str]
 ) -> tuple[SuppressedChange, ...]:
-    """`drifted` has the addresses of the target's open drift."""
+    """Return the suppressed drift that the plan includes or leaves out.
+
+    `drifted` has the addresses of the target's open drift.
+    """
     if plan.order:
         return ()
     found = []
     for change in plan.changes:
-        if hold := holds.get(change.address):
-            found.append(SuppressedChange(hold, included=True))
+        if suppression := suppressions.get(change.address):
+            found.append(SuppressedChange(suppression, included=True))
         elif (paths := _ignored_paths(target, change)) or ignores(target.ignore, change.address):
             part = "" if is_ignored(target, change) else some(paths, 3)
             found.append(
@@ -63,8 +70,12 @@ def asides(
                     Suppression(target.name, change.address, Why.IGNORED, reason=part), True
                 )
             )
-    left = set(drifted) - set(plan.addresses)
+    left_out = set(drifted) - set(plan.addresses)
     return (
         *found,
-        *(SuppressedChange(hold, False) for address, hold in holds.items() if address in left),
+        *(
+            SuppressedChange(suppression, False)
+            for address, suppression in suppressions.items()
+            if address in left_out
+        ),
     )

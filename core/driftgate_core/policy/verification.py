@@ -1,4 +1,4 @@
-"""Whether a fresh look shows that a plan worked."""
+"""Whether a new survey shows that a plan worked."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -18,14 +18,17 @@ class Verdict:
 
 
 def _is_unseen(applied: Change, survey: Survey) -> bool:
-    """What a run has made must be there to see."""
+    """Whether the survey missed an applied change. What a run created must be in the survey."""
     missing = applied.action is Action.CREATE and applied.address not in survey.seen
     seen = survey.says_of(applied)
     return seen is Seen.NOT_AT_ALL or (seen is Seen.RIGHT and missing)
 
 
 def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Verdict:
-    """A change that is known to recur isn't held against a fix that merely pulled it in."""
+    """Compare a survey with the applied plan.
+
+    A change that is known to recur doesn't count against a fix that only pulled it in.
+    """
     asked = set(applied.only or applied.addresses)
     changes = {
         change.address: change
@@ -34,9 +37,9 @@ def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Ver
     }
     # What has nothing to apply counts only where the fix set out to change that very attribute.
     still = [
-        each
-        for each in survey.unmanaged
-        if each.address in changes and _overlap(each, changes[each.address])
+        change
+        for change in survey.unmanaged
+        if change.address in changes and _overlap(change, changes[change.address])
     ]
     return Verdict(
         remaining=(*(each for each in survey.changes if each.address in changes), *still),

@@ -31,35 +31,35 @@ class Journal(Protocol):
     def output(self, text: str) -> None: ...
 
     def undo_with(self, order: Order) -> None:
-        """What would undo the work so far."""
+        """Record the order that would undo the work so far."""
 
     def resume_with(self, order: Order | None) -> None:
-        """What would carry on from here, if the apply got no further."""
+        """Record the order that would resume from here, if the apply got no further."""
 
 
 class Memory(Protocol):
-    """What one target's backend knows of earlier looks and runs. Every replica shares it."""
+    """What one target's backend remembers of earlier scans and runs. Every replica shares it."""
 
     async def recall(self) -> dict[str, Memo]:
-        """By address."""
+        """Return the entries, by address."""
 
     async def remember(self, entries: Mapping[str, dict[str, Any] | None]) -> None:
         """Write these addresses' entries, all or none. None forgets one."""
 
     async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
-        """What the other targets of its environment have under these addresses."""
+        """Return the entries that the environment's other targets have at these addresses."""
 
     async def open_findings(self) -> list[Finding]:
-        """Its drift and symptoms, so that a look can go back to what its code no longer lists."""
+        """Return open drift and symptoms, so a scan can check what the code no longer lists."""
 
 
 @dataclass(frozen=True)
 class Settled:
-    """What `verify` saw, when it saw nothing wrong."""
+    """The result of a `verify` that found nothing wrong."""
 
     # A sentence for the result.
     note: str = ""
-    # For a fix: a fresh look saw each changed thing match its code, so no whole plan is needed.
+    # For a fix: a new check saw each changed thing match its code, so no whole plan is needed.
     drift_is_gone: bool = False
 
 
@@ -90,7 +90,7 @@ class Prepared:
 
 @dataclass(frozen=True)
 class PlanResult:
-    """A look at a target, and the fix for the drift that it saw."""
+    """A survey of a target, and the fix for the drift that it found."""
 
     survey: Survey
     # None if the survey has no plan, or the backend can only observe.
@@ -107,7 +107,7 @@ class PlanResult:
 
 class Planner(Protocol):
     async def __call__(self, only: Sequence[str] = ()) -> PlanResult:
-        """Look at the target, and plan a fix for these addresses or, with none, for all."""
+        """Survey the target, and plan a fix for these addresses or, with none, for all."""
 
 
 @dataclass(frozen=True)
@@ -129,7 +129,7 @@ class Session:
     locate: Callable[[], Async[str]] | None = None
 
     async def survey(self, only: Sequence[str] = ()) -> Survey:
-        """For a caller that applies nothing."""
+        """Return only the survey, for a caller that applies nothing."""
         return (await self.plan(only)).survey
 
     async def prepare(self, order: Order) -> Prepared | None:
@@ -138,7 +138,7 @@ class Session:
         return await self.plan_order(order)
 
     async def preview(self, order: Order) -> Plan | None:
-        """For a caller that applies nothing."""
+        """Return only the order's plan, for a caller that applies nothing."""
         prepared = await self.prepare(order)
         return prepared.plan if prepared else None
 

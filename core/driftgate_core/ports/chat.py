@@ -7,14 +7,20 @@ from driftgate_core.model.actor import Actor
 
 
 class Chat(Protocol):
-    """Sending raises `ChatUnavailable`, `MessageRejected` or, for an edit, `MessageGone`."""
+    """A chat platform.
+
+    Sending raises `ChatUnavailable`, `MessageRejected` or, for an edit, `MessageGone`.
+    """
 
     async def identify(self, account: str) -> Actor:
-        """Ask the platform afresh. When it can't say, the actor is `unconfirmed`."""
+        """Look the account up on the platform, with no cache.
+
+        If that fails, it is `unconfirmed`.
+        """
 
     async def post(self, delivery: Delivery) -> Posted: ...
 
     async def edit(self, delivery: Delivery) -> None: ...
 
     async def find(self, delivery: Delivery) -> Posted | None:
-        """The message, if an attempt with no answer did get through."""
+        """Return the message, if an attempt that got no answer did post it."""

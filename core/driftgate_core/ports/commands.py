@@ -32,7 +32,7 @@ class Ticket(Protocol):
     stored: StoredCommand
     # True once it is stored, or the person knows that it isn't.
     may_acknowledge: bool
-    # The person was told that it wasn't stored, so they are owed an answer whatever comes.
+    # The person was told that it wasn't stored, so they must get an answer in any case.
     warned: bool
     # Storing it failed at once.
     refused: bool
@@ -49,7 +49,7 @@ class Intake(Protocol):
     async def receive(
         self, command: Command, warn: Warn, handle: Callable[[Ticket], Awaitable[None]]
     ) -> Ticket:
-        """Store it, or warn that it isn't stored yet. `handle` is then started, once at most."""
+        """Store a command, or warn that it isn't stored yet. Then start `handle`, once at most."""
 
     async def keep_up(self) -> None:
         """Until cancelled, answer the stored commands that a crash or an outage left."""
@@ -63,10 +63,10 @@ class Commands(Protocol):
     async def complete(
         self, actor: Actor, origin: Origin, verb: str, parameter: str, typed: str
     ) -> list[Choice]:
-        """What this parameter of the verb could be, among the things that the person may see."""
+        """Return the choices for this parameter, among the things that the person may see."""
 
     async def inbox(self, actor: Actor) -> list[Message]:
-        """A heading, and the cards that wait for this person's vote."""
+        """Return a heading, and the cards that wait for this person's vote."""
 
 
 class AgentCommands(Protocol):
@@ -76,7 +76,10 @@ class AgentCommands(Protocol):
         """Carry the command out in full, even if the caller is cancelled."""
 
     async def wait_for(self, proposal: int, seconds: float) -> Mapping[str, Any]:
-        """The proposal as JSON, once it has ended or the time is up. Access isn't checked here."""
+        """Return the proposal as JSON, once it has ended or the time is up.
+
+        Access isn't checked.
+        """
 
     def failure(self, error: Exception) -> Reply:
-        """The answer for an error, in words that are safe to show."""
+        """Return the answer for an error, in text that is safe to show."""

@@ -14,7 +14,7 @@ class Editor(Protocol):
     """Makes patches for one target's code. Failures are `BackendError`."""
 
     async def amend(self, patch_kind: Order, addresses: Sequence[str]) -> tuple[Patch, Sent | None]:
-        """Make one, try it on a copy, and deliver it. The same patch is never sent twice."""
+        """Make a patch, try it on a copy, and deliver it. The same patch is never sent twice."""
 
     async def is_open(self, ticket: str) -> bool: ...
 
@@ -33,5 +33,5 @@ class TargetTools:
     actions: Mapping[str, Backend] = field(default_factory=dict)
 
     def backend_for(self, order: Order | None) -> Backend:
-        """The backend that carries out this order or, with none, a fix."""
+        """Return the backend that carries out this order or, with none, a fix."""
         return self.actions.get(order.action, self.backend) if order else self.backend

@@ -105,7 +105,10 @@ def _quoted(text: str, at: int) -> Span | None:
 
 
 def _word(text: str, at: int, before_name: str = "") -> Span:
-    """What came before the name says what ends its value, as `?` does in a URL."""
+    """Return an unquoted value's span.
+
+    What precedes the name sets its end, as `?` in a URL does.
+    """
     found = _UP_TO.get(before_name, _WORD).match(text, at)
     if not found:
         return at, at
@@ -119,7 +122,7 @@ def _word(text: str, at: int, before_name: str = "") -> Span:
 
 
 def _block(text: str, header: re.Match[str], indent: int) -> Span:
-    """The lines of a YAML block or a here-document."""
+    """Return the span of a YAML block or a here-document."""
     start = end = 0
     for line in _LINE.finditer(text, header.end()):
         if line[2].strip():
@@ -193,15 +196,15 @@ class _Name:
             if self.before.endswith("${"):
                 return (start + 1, end - word.endswith("}")) if word.startswith("-") else None
             is_a_name = naming(self.name) is not Naming.PASSWORD and is_readable(word)
-            is_a_place = _PORT_OR_TAG.fullmatch(word) or word.startswith("/")
-            return None if is_a_name or is_a_place else (start, end)
+            is_a_location = _PORT_OR_TAG.fullmatch(word) or word.startswith("/")
+            return None if is_a_name or is_a_location else (start, end)
         if ":" in sign and self._is_sentence(sign, start, end):
             return None
         rest = _REST_OF_LINE.match(text, at) if self.starts_line else None
         return (start, start + len(rest[0].rstrip(",;"))) if rest else (start, end)
 
     def _is_sentence(self, sign: str, start: int, end: int) -> bool:
-        """As in “can't get token: connection refused”."""
+        """Whether this is prose, as in “can't get token: connection refused”."""
         if self.starts_line and not sign.startswith(" ") and not self.name.istitle():
             return "." in self.name and _SENTENCE.match(self.text, start) is not None
         word = self.text[start:end]
@@ -211,7 +214,7 @@ class _Name:
         return is_readable(word) and word.strip(".").replace("'", "").isalpha()
 
     def _after_space(self, at: int) -> Span | None:
-        """As in redis.conf, .netrc, SQL, or what someone typed."""
+        """Return a value that follows a space, as in redis.conf, .netrc, SQL or typed text."""
         text, quoted = self.text, _quoted(self.text, at)
         start, end = quoted or _word(text, at)
         word, is_password = text[start:end], naming(self.name) is Naming.PASSWORD
@@ -229,7 +232,10 @@ class _Name:
 
 
 def _secret_after(text: str, name: re.Match[str]) -> Span | None:
-    """Only a secret is read to its end. Reading on from every name would take too long."""
+    """Return the secret after a name.
+
+    Only a secret is read to its end, since reading on from every name would take too long.
+    """
     offset = max(0, name.start() - _LONGEST_INDENT)
     near = text[offset : name.end() + _LOOK_AHEAD]
     if not (span := _Name(near, name.start() - offset, name.end() - offset).value()):

@@ -44,7 +44,10 @@ class Fingerprints:
         return hashlib.blake2b(form.encode(), key=self._key, digest_size=8).hexdigest()
 
     def of(self, forms: Iterable[str]) -> list[Fingerprint]:
-        """A short form has none: whoever has the key could guess it at once."""
+        """Return the forms' fingerprints.
+
+        A short form has none: with the key, it could be guessed.
+        """
         fitting = (encodable(form) for form in forms if SHORT <= len(form) <= LONGEST)
         return sorted((len(form), self._bucket(form), self._hash(form)) for form in fitting)
 

@@ -68,7 +68,10 @@ def _private_keys(text: str) -> Iterator[Span]:
 
 
 def url_passwords(text: str) -> Iterator[Span]:
-    """A password may have `/` and `@` in it, though it should have been escaped."""
+    """Yield the passwords in URLs.
+
+    A password may have `/` and `@` in it, though it should have been escaped.
+    """
     for url in _AFTER_SCHEME.finditer(text):
         start, end = url.span(1)
         if user := _USER.match(text, start, end):
@@ -88,6 +91,8 @@ def spans(text: str) -> Iterator[Span]:
         yield from url_passwords(text)
     if text.count(":") > 3:
         for pattern in (_PGPASS, _ORACLE):
-            yield from (it.span(1) for it in pattern.finditer(text) if not is_no_secret(it[1]))
+            yield from (
+                match.span(1) for match in pattern.finditer(text) if not is_no_secret(match[1])
+            )
     if "@tcp(" in text or "@unix(" in text:
-        yield from (it.span(1) for it in _GO_DSN.finditer(text) if not is_no_secret(it[1]))
+        yield from (match.span(1) for match in _GO_DSN.finditer(text) if not is_no_secret(match[1]))

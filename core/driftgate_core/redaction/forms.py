@@ -46,23 +46,27 @@ def _lines(secret: str) -> list[str]:
 
 
 def _could_be_anywhere(line: str) -> bool:
-    """As `enabled: true` or `[client]`."""
+    """Whether the line is common in any file, as `enabled: true` or `[client]` is."""
     return is_everyday(line) or bool(_SPACE_OR_SIGN.search(line) and is_readable(line))
 
 
 def parts(secret: str) -> set[str]:
-    """Tools print output line by line, and programs pick single fields out of a document."""
+    """Return the lines and fields of a secret, since tools often print those separately."""
     found = {line for line in _lines(secret) if not _could_be_anywhere(line)}
     if secret.lstrip().startswith(("{", "[")):
         fields = _JSON_FIELD.findall(secret)
-        found.update(it for name, it in fields if is_named_secret(name, it) or not is_everyday(it))
+        found.update(
+            value
+            for name, value in fields
+            if is_named_secret(name, value) or not is_everyday(value)
+        )
     for inner in secrets_in(secret):
         found |= {inner, unquote(inner)}
     return {part for part in found if len(part) >= SHORT}
 
 
 def whole_values(secret: str) -> set[str]:
-    """What is hidden only where it is all of a value or a line: hashes, and ordinary lines."""
+    """Return the forms that are hidden only as a whole value or line: hashes and ordinary lines."""
     found = set(filter(_could_be_anywhere, _lines(secret)))
     for name in ("md5", "sha1", "sha256", "sha512"):
         hashed = hashlib.new(name, secret.encode(errors="replace"), usedforsecurity=False).digest()
@@ -78,7 +82,7 @@ def counts_at(text: str, start: int, end: int) -> bool:
 
 
 def encodable(text: str) -> str:
-    """Of the same length, with no half of a surrogate pair."""
+    """Return text of the same length, with unpaired surrogates replaced."""
     return text if text.isascii() else text.encode(errors="replace").decode()
 
 

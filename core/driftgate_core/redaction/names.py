@@ -64,7 +64,10 @@ class Naming(Enum):
 
 
 def is_credential_name(name: str) -> bool:
-    """A narrow rule that must never change: stored identities and valid settings depend on it."""
+    """Whether the name is a credential's, by a narrow rule.
+
+    The rule must never change: stored identities and valid settings depend on it.
+    """
     return _CREDENTIAL.search(name) is not None
 
 
@@ -111,7 +114,7 @@ def is_one_word(value: object) -> bool:
 
 
 def name_of(owner: Mapping[str, object], key: str) -> str:
-    """An attribute's own name or, for a `value` or a one-word `content`, the name beside it."""
+    """Return an attribute's name or, for a `value` or a one-word `content`, the name beside it."""
     if key in ("value", "Value", "ParameterValue"):
         beside = (owner.get(each) for each in ("name", "Name", "key", "Key", "ParameterKey"))
         return next((each for each in beside if isinstance(each, str)), key)

@@ -15,15 +15,15 @@ def spans(text: str) -> list[Span]:
 
 
 def after_flags(words: Sequence[object]) -> Iterator[int]:
-    """In a list of arguments, the places of those that follow a flag named like a secret."""
-    for place, (flag, value) in enumerate(pairwise(words), 1):
+    """Yield the index of each argument that follows a flag named like a secret."""
+    for index, (flag, value) in enumerate(pairwise(words), 1):
         is_flag = isinstance(flag, str) and flag.startswith("-") and "=" not in flag
         if is_flag and not str(value).startswith("-") and is_named_secret(str(flag), value):
-            yield place
+            yield index
 
 
 def secrets_in(value: object) -> Iterator[str]:
-    """The secrets anywhere in a JSON value that are worth looking for in other places.
+    """Yield the secrets anywhere in a JSON value that are worth searching for in other text.
 
     A short or everyday word inside a text isn't. It is still hidden where it follows its name.
     """
@@ -32,7 +32,7 @@ def secrets_in(value: object) -> Iterator[str]:
             named = is_named_secret(name_of(value, key), item)
             yield from [str(item)] if named else secrets_in(item)
     elif isinstance(value, list):
-        yield from _distinctive(str(value[place]) for place in after_flags(value))
+        yield from _distinctive(str(value[index]) for index in after_flags(value))
         for item in value:
             yield from secrets_in(item)
     elif isinstance(value, str) and len(value) > SHORT:

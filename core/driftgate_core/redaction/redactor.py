@@ -34,11 +34,11 @@ class Redactor:
             self.learn(secret)
 
     def __getstate__(self) -> dict[str, Any]:
-        """A large plan is read in another process, and a matcher can't be sent there."""
+        """Pickle without the matcher, which can't be sent to the process that reads large plans."""
         return {**vars(self), "_matcher": None}
 
     def learn(self, value: object) -> None:
-        """Take what is in a JSON value for a secret."""
+        """Treat everything in a JSON value as a secret."""
         if isinstance(value, dict):
             for key, item in value.items():
                 # A secret object's port or user name would otherwise blank out unrelated values.
@@ -82,23 +82,23 @@ class Redactor:
         return digest(sorted(self._known))
 
     def for_others(self, digest: Digester) -> list[Fingerprint]:
-        """What lets a process that has the digest's key hide these secrets without having them."""
+        """Return fingerprints, so that a process with the key can hide secrets that it lacks."""
         self._built()
         return Fingerprints(digest).of(self._forms)
 
     def with_others(self, digest: Digester, known: Iterable[Fingerprint]) -> "Redactor":
-        """A copy that also hides the secrets which other processes have told of."""
+        """Return a copy that also hides the secrets that other processes have published."""
         copy, matcher = Redactor(), self._built()
         copy.learn_all(self)
         copy._matcher, copy._others = matcher, Fingerprints(digest, known)
         return copy
 
     def stand_in(self, name: str, value: str) -> str:
-        """What a hidden label can still be matched by. Empty unless it came from `with_others`."""
+        """Return a hash to match a hidden label by. Empty unless this came from `with_others`."""
         return label_hash(self._others.digest, name, value) if self._others else ""
 
     def keep_in_names(self, patterns: Iterable[str]) -> None:
-        """A word that the configuration spells out to match a name must stay in that name."""
+        """Keep the words of these configured patterns unredacted in names, so that they match."""
         self._spelled_out = "\n".join(patterns)
 
     def reveals(self, text: str) -> bool:
@@ -108,30 +108,38 @@ class Redactor:
         return _replaced(text, self._spans(text))
 
     def text(self, text: str) -> str:
-        """Without its secrets, and safe to print."""
+        """Return the text without its secrets, and safe to print."""
         return printable(self.replace(text))
 
     def name(self, name: str) -> str:
-        """For an address or an attribute's path, which `ignore` is matched against."""
-        spans = [it for it in self._spans(name) if name[it[0] : it[1]] not in self._spelled_out]
+        """Redact an address or an attribute's path, which `ignore` is matched against."""
+        spans = [
+            span for span in self._spans(name) if name[span[0] : span[1]] not in self._spelled_out
+        ]
         return printable(_replaced(name, spans))
 
     def lines(self, text: str, *, short_words: bool = False) -> list[str]:
-        """One for each of the text's lines, even where a secret has several.
+        """Return the text's lines, redacted.
 
-        With `short_words`, what is otherwise hidden only as a whole value is hidden as a word too.
+        A secret of several lines keeps its line count. With `short_words`, what is otherwise hidden
+        only as a whole value is hidden as a word too.
         """
         spans = self._spans(text)
         if self._whole:
             for pattern in (_LINE_CONTENT, _WORD) if short_words else (_LINE_CONTENT,):
-                spans += [it.span() for it in pattern.finditer(text) if it[0] in self._whole]
+                spans += [
+                    match.span() for match in pattern.finditer(text) if match[0] in self._whole
+                ]
         by_line = [
-            it.span() for span in _merged(spans) for it in _LINE_CONTENT.finditer(text, *span)
+            match.span() for span in _merged(spans) for match in _LINE_CONTENT.finditer(text, *span)
         ]
         return _replaced(text, by_line).splitlines()
 
     def tail(self, output: str, most: int) -> str:
-        """The end of what a program printed. It is redacted first, so that no name is cut off."""
+        """Return the end of a program's output.
+
+        It is redacted first, so that no name is cut off.
+        """
         return self.text(output).strip()[-most:]
 
     def _built(self) -> forms.Matcher | None:

@@ -30,25 +30,28 @@ async def handle(call: Call) -> Reply:
     if len(targets) == 1:
         (target,) = targets
         rows = (
-            line(code(orders.usage(it, target.name)), f" {it.summary} ")
-            + line(TIER_TEXT[action_tier(call, target, it)])
-            for it in target.actions
+            line(code(orders.usage(action, target.name)), f" {action.summary} ")
+            + line(TIER_TEXT[action_tier(call, target, action)])
+            for action in target.actions
         )
         blocks = [bullets(rows)]
         buttons = [
-            Button(f"{it.name}…", f"run {it.name} {target.name}", form_only=True)
-            for it in target.actions
+            Button(f"{action.name}…", f"run {action.name} {target.name}", form_only=True)
+            for action in target.actions
         ]
     elif targets:
         shown = targets[:_MOST_TARGETS]
         names = (
-            line(strong(it.name), f": {some([a.name for a in it.actions], 12)}") for it in shown
+            line(
+                strong(listed_target.name), f": {some([a.name for a in listed_target.actions], 12)}"
+            )
+            for listed_target in shown
         )
         blocks = [bullets(names), text(code("actions TARGET"), " shows what each one takes.")]
         buttons = [Button(each.name, f"actions {each.name}") for each in shown]
     listed = [
-        views.action(target, each, action_tier(call, target, each))
+        views.action(target, action, action_tier(call, target, action))
         for target in targets
-        for each in target.actions
+        for action in target.actions
     ]
     return Reply(Message("Actions", tuple(blocks), buttons=tuple(buttons)), {"actions": listed})

@@ -34,9 +34,9 @@ async def handle(call: Call) -> Reply:
     async with call.ctx.store.read() as reader:
         for environment in call.environments.values():
             grant, records = environment.autonomy, by_environment[environment.name]
-            for record in [*records, *_unrun(call, environment, records)]:
+            for record in [*records, *_never_run(call, environment, records)]:
                 why = earned(record, grant)
-                offered = {it.name: it for it in call.targets[record.target].actions}
+                offered = {offer.name: offer for offer in call.targets[record.target].actions}
                 if action := offered.get(record.routine):
                     if gate.tier_of(action.envelope, environment.bound) is not Tier.ROUTINE:
                         why = "it is outside the bound, so it always needs people"
@@ -47,21 +47,21 @@ async def handle(call: Call) -> Reply:
                     if gate.tier_of(envelope, environment.bound) is not Tier.ROUTINE:
                         why = why or "its last run was outside the bound"
                 if grant.covers(record.target, record.routine):
-                    standing = "suspended" if record.suspended_by else "granted"
+                    category = "suspended" if record.suspended_by else "granted"
                 elif why is None and record.verified:
-                    standing = "candidate"
+                    category = "candidate"
                 else:
                     continue
-                said = why or f"{count(record.verified, 'run')} approved by people and verified"
-                sections[standing].append(
-                    line(code(record.routine), f" on {record.target}: {said}")
+                detail = why or f"{count(record.verified, 'run')} approved by people and verified"
+                sections[category].append(
+                    line(code(record.routine), f" on {record.target}: {detail}")
                 )
                 listed.append(
                     {
                         "environment": environment.name,
                         "target": record.target,
                         "name": record.routine,
-                        "standing": standing,
+                        "standing": category,
                         "verified": record.verified,
                         "brake": why,
                     }
@@ -72,20 +72,27 @@ async def handle(call: Call) -> Reply:
         if sections["granted"] or sections["suspended"]
         else [text("Nothing may run unattended.")]
     )
-    for standing, lines in sections.items():
-        blocks += [text(strong(titles[standing])), bullets(first_of(lines, 20))] * bool(lines)
+    for category, lines in sections.items():
+        if lines:
+            blocks += [text(strong(titles[category])), bullets(first_of(lines, 20))]
     return Reply(Message("Autonomy", tuple(blocks)), {"autonomy": listed})
 
 
-def _unrun(call: Call, environment: Environment, records: list[Record]) -> Iterator[Record]:
-    """What is granted but has no record yet."""
-    run, grant = {(it.target, it.routine) for it in records}, environment.autonomy
+def _never_run(call: Call, environment: Environment, records: list[Record]) -> Iterator[Record]:
+    """Yield an empty record for each routine that is granted but has never run."""
+    run, grant = {(record.target, record.routine) for record in records}, environment.autonomy
     for name in call.ctx.estate.targets_in(environment.name):
         target = call.targets[name]
-        routines = [it.name for it in target.actions if it.name in grant.routines]
+        routines = [action.name for action in target.actions if action.name in grant.routines]
         if name in grant.targets:
-            routines += [it.name for it in target.actions if it.on] + ["fix"] * target.has_drift
-        yield from (Record(name, it) for it in dict.fromkeys(routines) if (name, it) not in run)
+            routines += [action.name for action in target.actions if action.on]
+            if target.has_drift:
+                routines.append("fix")
+        yield from (
+            Record(name, routine)
+            for routine in dict.fromkeys(routines)
+            if (name, routine) not in run
+        )
 
 
 async def _records(call: Call, environment: str) -> list[Record]:

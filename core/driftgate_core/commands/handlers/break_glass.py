@@ -27,7 +27,7 @@ async def handle(call: Call) -> Reply:
     proposal, estate = await call.proposal(to_vote=True), call.ctx.estate
     if call.request.clicked:
         gate.check_voter(proposal, call.actor, estate, break_glass=True)
-        return ask(forms.break_glass(proposal, gate.standing(proposal, estate).tier))
+        return ask(forms.break_glass(proposal, gate.status(proposal, estate).tier))
     voted = await decide.vote(
         call.ctx,
         call.actor,

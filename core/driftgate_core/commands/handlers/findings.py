@@ -16,10 +16,10 @@ async def handle(call: Call) -> Reply:
     page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
         items = await reader.findings.open(names, page.offset, page.limit)
-        held = await suppressions.across(reader, names)
+        suppressed = await suppressions.by_target_and_address(reader, names)
     return page.reply(
         "findings",
-        [(each, held.get((each.target, each.address))) for each in items],
+        [(each, suppressed.get((each.target, each.address))) for each in items],
         lambda pair: finding_row(call, *pair),
         lambda pair: views.finding(*pair),
         "No open finding.",

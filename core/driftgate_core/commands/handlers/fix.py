@@ -15,7 +15,7 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
-from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.approval.order import propose_order
 from driftgate_core.workflows.drift.fix import fix as propose_fix
 
 
@@ -39,14 +39,16 @@ async def handle(call: Call) -> Reply:
     if not name:
         raise Refusal(
             Code.NOTHING_TO_FIX,
-            "That alert has no target to fix. Give one an “alerts” that matches it.",
+            "That alert has no target to fix. Add its labels to a target's “alerts” setting.",
         )
     target = call.target(name)
     require_operator(call, target, "propose a fix")
     naming.require_open(chosen, Code.NOTHING_TO_FIX)
     await call.waiting(f"Planning {target.name}…")
     if symptoms := [each.subject for each in chosen if isinstance(each.subject, Symptom)]:
-        return await _treat(call, target, symptoms[0], alone=len(chosen) == 1 and not whole)
+        return await _propose_for_symptom(
+            call, target, symptoms[0], alone=len(chosen) == 1 and not whole
+        )
     addresses = [] if whole else [finding.address for finding in chosen]
     proposal = await propose_fix(
         call.ctx,
@@ -60,15 +62,15 @@ async def handle(call: Call) -> Reply:
 
 
 async def _asked_for_on(call: Call, card: Proposal) -> list[Finding]:
-    """Something muted that the card only takes along isn't asked for by name."""
+    """Return the findings that a card was made for, without muted ones that its plan pulls in."""
     found, only = await naming.on_card(call, card), card.plan.only
     return [each for each in found if each.address in only] or found
 
 
-async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> Reply:
+async def _propose_for_symptom(call: Call, target: Target, symptom: Symptom, alone: bool) -> Reply:
     if not alone:
         raise Refusal(
-            Code.AMBIGUOUS, "An alert, check or symptom takes a “fix” of its own, by its number."
+            Code.AMBIGUOUS, "Fix an alert, check or symptom on its own: give “fix” only its number."
         )
     if symptom.offer is None:
         raise Refusal(
@@ -76,7 +78,7 @@ async def _treat(call: Call, target: Target, symptom: Symptom, alone: bool) -> R
             f"Nothing is offered for {health.named([symptom])}. "
             f"“actions {target.name}” lists what you can run.",
         )
-    offered = await place(
+    offered = await propose_order(
         call.ctx,
         call.actor,
         target,

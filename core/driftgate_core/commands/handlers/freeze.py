@@ -19,6 +19,8 @@ _LONGEST_FREEZE_DAYS = 90
 async def handle(call: Call) -> Reply:
     environment = call.environment(call.value("environment"))
     span = call.span("duration", "For how long?", _LONGEST_FREEZE_DAYS)
-    held = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))
-    message = notices.freeze(environment.name, held, call.actor.account, "freeze", call.ctx.estate)
-    return Reply(message, {"environment": environment.name, "freeze": views.freeze(held)})
+    in_force = await freezing.freeze(call.ctx, call.actor, environment, span, call.value("reason"))
+    message = notices.freeze(
+        environment.name, in_force, call.actor.account, "freeze", call.ctx.estate
+    )
+    return Reply(message, {"environment": environment.name, "freeze": views.freeze(in_force)})

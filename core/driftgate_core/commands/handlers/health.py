@@ -29,26 +29,29 @@ _MOST_TARGETS, _MOST_CHECKS = 15, 5
 @handler(Param("target", "Only this one.", subject=Subject.TARGET))
 async def handle(call: Call) -> Reply:
     ctx, targets = call.ctx, call.chosen_targets("target")
-    # A finding can start an unattended run, which an agent's look must never do.
-    look = checks.read if call.actor.is_agent else checks.check
-    every = await asyncio.gather(*(look(ctx, target) for target in targets))
+    # A finding can start an unattended run, which an agent's query must never do.
+    run_checks = checks.read if call.actor.is_agent else checks.check
+    every = await asyncio.gather(*(run_checks(ctx, target) for target in targets))
     await triage_for(ctx, [] if call.actor.is_agent else targets)
     results, listed = [], []
     async with ctx.store.read() as reader:
         for target, readings in zip(targets, every, strict=True):
             found = await health_findings.symptoms_of(reader, target.name)
             others = [
-                it
-                for it in found
-                if it.kind is not Kind.CHECK or not any(each.repeats(it) for each in readings)
+                symptom
+                for symptom in found
+                if symptom.kind is not Kind.CHECK
+                or not any(each.repeats(symptom) for each in readings)
             ]
             verdict = checks.overall(readings, others)
             worst_first = sorted(readings, key=lambda each: -each.health.rank)
             checked = [
-                line(code(it.name), f" {it.health}: {clip(it.evidence, 200)}") for it in worst_first
+                line(code(reading.name), f" {reading.health}: {clip(reading.evidence, 200)}")
+                for reading in worst_first
             ]
             reported = [
-                line(code(it.about), f" {it.kind}: {clip(it.summary, 200)}") for it in others
+                line(code(symptom.about), f" {symptom.kind}: {clip(symptom.summary, 200)}")
+                for symptom in others
             ]
             lines = [*first_of(checked, _MOST_CHECKS), *first_of(reported, 3)]
             results.append((verdict, target, lines))
@@ -60,13 +63,14 @@ async def handle(call: Call) -> Reply:
                     "symptoms": [views.symptom(each, target.name) for each in others],
                 }
             )
-    results.sort(key=lambda it: (not it[2], -it[0].rank))
+    results.sort(key=lambda result: (not result[2], -result[0].rank))
     blocks: list[Block] = []
     for verdict, target, lines in results[:_MOST_TARGETS]:
         blocks.append(
             text(strong(target.name), f": {verdict}", "" if lines else ", as it has no checks")
         )
-        blocks += [bullets(lines)] * bool(lines)
+        if lines:
+            blocks.append(bullets(lines))
     if rest := results[_MOST_TARGETS:]:
         blocks.append(
             text(f"And {len(rest):,} more, none worse. ", code("health TARGET"), " shows one.")

@@ -39,25 +39,34 @@ async def handle(call: Call) -> Reply:
         )
     if targets:
         await call.waiting(f"Looking at {some([each.name for each in targets])}…")
-    found = await asyncio.gather(*(_look(call.ctx, each) for each in targets))
+    found = await asyncio.gather(*(_inventory_of(call.ctx, each) for each in targets))
     pairs = list(zip(targets, found, strict=True))
-    blocks = [it for pair in pairs[:_MOST_TARGETS] for it in _blocks(*pair, alone=len(pairs) == 1)]
+    blocks = [
+        block for pair in pairs[:_MOST_TARGETS] for block in _blocks(*pair, alone=len(pairs) == 1)
+    ]
     if rest := pairs[_MOST_TARGETS:]:
         blocks.append(text(f"And {len(rest):,} more. ", code("inventory TARGET"), " shows one."))
-    failed = any(it.error or any(host.error for host in it.hosts) for it in found)
+    failed = any(
+        inventory.error or any(host.error for host in inventory.hosts) for inventory in found
+    )
     message = Message(
         "Inventory",
         tuple(blocks or [text("No target here has hosts.")]),
         Tone.ATTENTION if failed else Tone.PLAIN,
     )
     listed = [
-        {"name": target.name, "kind": target.kind, "environment": target.environment, **asdict(it)}
-        for target, it in pairs
+        {
+            "name": target.name,
+            "kind": target.kind,
+            "environment": target.environment,
+            **asdict(inventory),
+        }
+        for target, inventory in pairs
     ]
     return Reply(message, {"targets": listed}, failed=failed)
 
 
-async def _look(ctx: Context, target: Target) -> Inventory:
+async def _inventory_of(ctx: Context, target: Target) -> Inventory:
     try:
         async with ctx.scan_slots, ctx.tools[target.name].backend.session() as session:
             return await session.inventory()
@@ -74,18 +83,19 @@ def _host(host: Host) -> Line:
 
 def _blocks(target: Target, found: Inventory, alone: bool) -> Iterator[Block]:
     mixed = len({host.commit for host in found.hosts if not host.error}) > 1
-    yield text(strong(target.where), ": its hosts are on different commits" * mixed)
-    retained = sorted({it for host in found.hosts for it in host.retained}, reverse=True)
+    yield text(strong(target.where), ": its hosts are on different commits" if mixed else "")
+    retained = sorted({release for host in found.hosts for release in host.retained}, reverse=True)
     facts = {
         "Unit": found.unit,
         "Domains": some(found.domains),
         "Database": found.database,
-        "Also retained": some(retained) * alone,
+        "Also retained": some(retained) if alone else "",
     }
     rows = [
         *first_of([*map(_host, found.hosts)], _MOST_HOSTS if alone else 5),
         *(line(f"{name}: ", code(value)) for name, value in facts.items() if value),
     ]
-    yield from [bullets(rows)] * bool(rows)
+    if rows:
+        yield bullets(rows)
     if found.error:
         yield verbatim(clip(found.error, 600))

@@ -4,7 +4,7 @@ from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param
-from driftgate_core.messages import report as words
+from driftgate_core.messages import report as report_text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.text import some
 from driftgate_core.workflows.notify.report import compile_report
@@ -16,6 +16,6 @@ _LONGEST_DAYS = 366
 async def handle(call: Call) -> Reply:
     span = call.span("span", "Over how long?", _LONGEST_DAYS, "7d")
     async with call.ctx.store.read() as reader:
-        made = await compile_report(reader, call.targets, call.ctx.clock.now(), span)
-    message = words.report(made, some(list(call.environments), 3), call.ctx.estate)
-    return Reply(message, {"report": views.report(made)})
+        report = await compile_report(reader, call.targets, call.ctx.clock.now(), span)
+    message = report_text.report(report, some(list(call.environments), 3), call.ctx.estate)
+    return Reply(message, {"report": views.report(report)})

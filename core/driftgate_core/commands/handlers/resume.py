@@ -4,7 +4,7 @@ from driftgate_core.commands import params
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param
-from driftgate_core.commands.replies import placed
+from driftgate_core.commands.replies import requested
 from driftgate_core.commands.roles import require_operator
 from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.approval.order import resume as resume_runbook
@@ -17,4 +17,4 @@ async def handle(call: Call) -> Reply:
     require_operator(call, target, "resume")
     call.about = (stopped.target, stopped.id)
     rest = await resume_runbook(call.ctx, call.actor, target, stopped, call.request.agent_request)
-    return placed(call, rest)
+    return requested(call, rest)

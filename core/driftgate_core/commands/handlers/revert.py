@@ -4,13 +4,13 @@ from driftgate_core.commands import params
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
-from driftgate_core.commands.replies import ask, placed
+from driftgate_core.commands.replies import ask, requested
 from driftgate_core.commands.roles import require_operator
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import forms
 from driftgate_core.messages.reply import Reply
 from driftgate_core.text import clip
-from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.approval.order import propose_order
 from driftgate_core.workflows.proposals.reverts import already_reverted
 
 
@@ -40,7 +40,7 @@ async def handle(call: Call) -> Reply:
     if call.request.clicked:
         return ask(forms.revert(done))
     await call.waiting(f"Previewing the revert of #{done.id}…")
-    proposal = await place(
+    proposal = await propose_order(
         call.ctx,
         call.actor,
         target,
@@ -48,4 +48,4 @@ async def handle(call: Call) -> Reply:
         reverts=done.id,
         agent_request=call.request.agent_request,
     )
-    return placed(call, proposal)
+    return requested(call, proposal)

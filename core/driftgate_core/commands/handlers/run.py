@@ -3,14 +3,14 @@
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Shape, Subject
-from driftgate_core.commands.replies import ask, placed
+from driftgate_core.commands.replies import ask, requested
 from driftgate_core.commands.roles import require_operator
 from driftgate_core.commands.tiers import TIER_TEXT, action_tier
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import forms
 from driftgate_core.messages.reply import Reply
 from driftgate_core.policy import gate, orders
-from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.approval.order import propose_order
 
 
 @handler(
@@ -41,6 +41,6 @@ async def handle(call: Call) -> Reply:
         raise
     await call.waiting(f"Previewing {action.name} on {target.name}…")
     agent_request = call.request.agent_request
-    return placed(
-        call, await place(call.ctx, call.actor, target, order, agent_request=agent_request)
+    return requested(
+        call, await propose_order(call.ctx, call.actor, target, order, agent_request=agent_request)
     )

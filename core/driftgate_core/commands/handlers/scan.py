@@ -29,7 +29,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult
 from driftgate_core.policy import access
-from driftgate_core.policy.suppressions import heeded
+from driftgate_core.policy.suppressions import not_ignored
 from driftgate_core.text import count, some
 from driftgate_core.workflows.drift.scan import Scanned, scan_all
 from driftgate_core.workflows.findings.health_findings import symptoms_of
@@ -53,9 +53,13 @@ async def handle(call: Call) -> Reply:
         allowed = [
             target
             for target in targets
-            if access.holds(call.actor, Role.OPERATOR, call.environments[target.environment])
+            if access.has_role(call.actor, Role.OPERATOR, call.environments[target.environment])
         ]
-        targets = [it for it in allowed or targets if it.has_drift or call.ctx.probe_of(it.name)]
+        targets = [
+            target
+            for target in allowed or targets
+            if target.has_drift or call.ctx.probe_of(target.name)
+        ]
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:
@@ -66,7 +70,7 @@ async def handle(call: Call) -> Reply:
     scans = await scan_all(call.ctx, targets, call.actor.account)
     started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
-        unwell = {name: await symptoms_of(reader, name) for name in names}
+        unhealthy = {name: await symptoms_of(reader, name) for name in names}
         statuses = {name: await reader.statuses.get(name) for name in names}
         drift = await reader.findings.open(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
         pending = await reader.proposals.in_state(State.PENDING, targets=names)
@@ -74,8 +78,10 @@ async def handle(call: Call) -> Reply:
     results = {each.result for each in scans}
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
     lines = [
-        _scan_row(call, each, pending, len(unwell[each.target.name]), unseen[each.target.name])
-        for each in worst_first[:_MOST_TARGETS]
+        _scan_row(
+            call, scanned, pending, len(unhealthy[scanned.target.name]), unseen[scanned.target.name]
+        )
+        for scanned in worst_first[:_MOST_TARGETS]
     ]
     if rest := len(scans) - len(lines):
         lines.append(line(f"and {rest:,} more, which ", code("targets"), " lists"))
@@ -87,23 +93,23 @@ async def handle(call: Call) -> Reply:
         brief = message = replace(brief, blocks=(*brief.blocks, going))
     elif len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
         message = card.card(fixes[0], call.ctx.estate)
-        others = [each for each in unwell[names[0]] if each not in fixes[0].symptoms]
+        others = [each for each in unhealthy[names[0]] if each not in fixes[0].symptoms]
         message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
     elif len(scans) == 1:
         message = replace(
             brief,
-            blocks=(*brief.blocks, *health.on_card(unwell[names[0]]), *_scan_detail(scans[0])),
+            blocks=(*brief.blocks, *health.on_card(unhealthy[names[0]]), *_scan_detail(scans[0])),
         )
     data = {
         "targets": [
             {
-                "name": each.target.name,
-                "result": each.result,
-                "error": each.error,
-                "unchecked": each.survey.unchecked if each.survey else (),
-                "observed_at": views.moment(statuses[each.target.name].observed_at),
+                "name": scanned.target.name,
+                "result": scanned.result,
+                "error": scanned.error,
+                "unchecked": scanned.survey.unchecked if scanned.survey else (),
+                "observed_at": views.moment(statuses[scanned.target.name].observed_at),
             }
-            for each in scans
+            for scanned in scans
         ],
         "proposals": [views.proposal(each) for each in pending],
     }
@@ -112,7 +118,7 @@ async def handle(call: Call) -> Reply:
 
 
 def _scan_row(
-    call: Call, scanned: Scanned, pending: list[Proposal], unwell: int, unseen: int
+    call: Call, scanned: Scanned, pending: list[Proposal], unhealthy: int, unseen: int
 ) -> Line:
     name = strong(scanned.target.name)
     error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
@@ -123,16 +129,18 @@ def _scan_row(
         age = f", as of {rows.ago(made, call.ctx.clock.now())}" if made else ""
         gaps = coverage.not_checked(scanned.survey.unchecked)
         return line(name, f": clean ({len(scanned.survey.seen):,} checked{age}).{gaps}")
-    changes = heeded(scanned.target, scanned.survey.changes)
+    changes = not_ignored(scanned.target, scanned.survey.changes)
     if unseen and not changes and not scanned.survey.unmanaged:
         still = f": this scan couldn't see {count(unseen, 'open finding')}. See "
         return line(name, still, code(f"findings {scanned.target.name}"))
-    if unwell and not changes:
-        return line(name, f": {unwell:,} unhealthy. See ", code(f"findings {scanned.target.name}"))
+    if unhealthy and not changes:
+        return line(
+            name, f": {unhealthy:,} unhealthy. See ", code(f"findings {scanned.target.name}")
+        )
     if waiting := [
-        f"#{each.id}"
-        for each in pending
-        if each.target == scanned.target.name and not each.plan.order
+        f"#{proposal.id}"
+        for proposal in pending
+        if proposal.target == scanned.target.name and not proposal.plan.order
     ]:
         after = line(f"Waiting for review: {some(waiting)}.")
     elif scanned.target.observe_only or not changes:
@@ -141,7 +149,7 @@ def _scan_row(
         fix = code(f"fix {scanned.target.name}")
         after = line("No new proposal was made. To ask for one: ", fix)
     what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
-    also = f"; {unwell:,} unhealthy" if unwell else ""
+    also = f"; {unhealthy:,} unhealthy" if unhealthy else ""
     return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
 
 

@@ -33,7 +33,7 @@ async def handle(call: Call) -> Reply:
 async def _show_finding(call: Call, word: str) -> Reply:
     (finding,) = await naming.findings(call, word)
     async with call.ctx.store.read() as reader:
-        hold = (await suppressions.on(reader, finding.target)).get(finding.address)
+        suppression = (await suppressions.on_target(reader, finding.target)).get(finding.address)
     if isinstance(subject := finding.subject, Symptom):
         detail = "\n".join([subject.summary, *subject.evidence])
     else:
@@ -41,8 +41,8 @@ async def _show_finding(call: Call, word: str) -> Reply:
     message = Message(
         title=f"Finding F{finding.id} ({finding.state})",
         blocks=(
-            text(finding_row(call, finding, hold)),
+            text(finding_row(call, finding, suppression)),
             verbatim(detail),
         ),
     )
-    return Reply(message, {"finding": views.finding(finding, hold)})
+    return Reply(message, {"finding": views.finding(finding, suppression)})

@@ -27,7 +27,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
-from driftgate_core.workflows.findings.alert_routing import source_status, source_trouble
+from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime import presence
@@ -46,25 +46,29 @@ async def handle(call: Call) -> Reply:
         held = _held(call, await reader.proposals.locking(call.scopes))
         edits = await after_edits(call, reader)
         known, counts = await reader.statuses.all(), await reader.findings.count_open()
-        mishaps = await reader.proposals.latest(
-            [it for it in targets if counts.get(it)], State.FAILED, State.UNVERIFIED
+        failed_runs = await reader.proposals.latest(
+            [target for target in targets if counts.get(target)], State.FAILED, State.UNVERIFIED
         )
-        unwell = await reader.findings.open(call.scopes, kinds=KINDS)
-        quiet = await suppressions.across(reader, call.scopes)
-        unwell = [each for each in unwell if (each.target, each.address) not in quiet]
+        unhealthy = await reader.findings.open(call.scopes, kinds=KINDS)
+        suppressed = await suppressions.by_target_and_address(reader, call.scopes)
+        unhealthy = [each for each in unhealthy if (each.target, each.address) not in suppressed]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
-        duties = await presence.duties(ctx, reader)
+        roles = await presence.duties(ctx, reader)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
-    deaf = (
-        [it for it in known.values() if it.name.startswith(source_status("")) and it.error]
+    failing_sources = (
+        [
+            status
+            for status in known.values()
+            if status.name.startswith(source_status("")) and status.error
+        ]
         if "" in call.scopes
         else []
     )
-    serving = bool(duties)
+    serving = bool(roles)
     needed = sorted({each.environment for each in targets.values()}) if serving else []
-    unserved = [name for name in needed if presence.working(name) not in duties]
+    unserved = [name for name in needed if presence.working(name) not in roles]
 
     urgent = [
         line(strong(name), " has no worker, so nothing is scanned or run there. Start one.")
@@ -74,57 +78,78 @@ async def handle(call: Call) -> Reply:
     urgent += [renames.held(name, run) for name, run in held.items() if name not in listed]
     urgent += edits.needing_a_person()
     urgent += [
-        line(strong(each.target), f" still has findings after #{each.id} ended {each.state}. See ")
-        + line(code(f"show {each.id}"))
-        for each in mishaps
+        line(
+            strong(proposal.target),
+            f" still has findings after #{proposal.id} ended {proposal.state}. See ",
+        )
+        + line(code(f"show {proposal.id}"))
+        for proposal in failed_runs
     ]
     urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
-    urgent += [rows.finding(each, now) for each in sorted(unwell, key=most_urgent_first)]
+    urgent += [rows.finding(each, now) for each in sorted(unhealthy, key=most_urgent_first)]
     urgent += [
-        line(strong(name), f" can't be scanned: {rows.first_line(each.error)}")
-        for name, each in statuses.items()
-        if each.error
+        line(strong(name), f" can't be scanned: {rows.first_line(status.error)}")
+        for name, status in statuses.items()
+        if status.error
     ]
-    urgent += [line(f"{source_trouble(it.name)}: {rows.first_line(it.error or '')}") for it in deaf]
-    moving = [rows.proposal(each, ctx.estate) for each in active if each.state is not State.PENDING]
+    urgent += [
+        line(f"{source_error_title(status.name)}: {rows.first_line(status.error or '')}")
+        for status in failing_sources
+    ]
+    under_way = [
+        rows.proposal(proposal, ctx.estate)
+        for proposal in active
+        if proposal.state is not State.PENDING
+    ]
     health = [
         _health(
             name,
-            [(it, statuses[it.name]) for it in targets.values() if it.environment == name],
+            [
+                (target, statuses[target.name])
+                for target in targets.values()
+                if target.environment == name
+            ],
             now,
         )
-        + (line(". Frozen ", card.frozen(held_until)) if (held_until := frozen[name]) else ())
+        + (line(". Frozen ", card.frozen(in_force)) if (in_force := frozen[name]) else ())
         for name in call.environments
     ]
     trouble = [_channel(each) for each in channels if each.error or each.rejected]
     blocks = [
         *(_section("Needs a person", urgent) if urgent else [text("Nothing needs a person.")]),
-        *_section("Under way", moving),
+        *_section("Under way", under_way),
         *_section("Environments", health, most=30),
         *_section("Still frozen", [*edits.frozen()]),
         *_section("Channels", trouble),
     ]
     if not serving:
         waiting = sum(each.waiting for each in channels)
-        owed = f", and {count(waiting, 'message')} for chat must wait" if waiting else ""
-        blocks.append(text(f"No server is running, so nothing is scanned on schedule{owed}."))
+        queued = f", and {count(waiting, 'message')} for chat must wait" if waiting else ""
+        blocks.append(text(f"No server is running, so nothing is scanned on schedule{queued}."))
     data = {
         "serving": serving,
-        "workers": {name: duties[presence.working(name)] for name in call.environments},
+        "workers": {name: roles[presence.working(name)] for name in call.environments},
         "pending": [each.id for each in active if each.state is State.PENDING],
         "running": [each.id for each in active if each.state is not State.PENDING],
         "freezes": {
-            name: views.freeze(each) for name, each in {**frozen, **edits.freezes}.items() if each
+            name: views.freeze(in_force)
+            for name, in_force in {**frozen, **edits.freezes}.items()
+            if in_force
         },
         "held": [*held],
         **edits.data(),
         "targets": [
-            views.target(targets[name], each, counts.get(name, 0))
-            for name, each in statuses.items()
+            views.target(targets[name], status, counts.get(name, 0))
+            for name, status in statuses.items()
         ],
         "channels": [
-            {"name": it.name, "waiting": it.waiting, "rejected": it.rejected, "error": it.error}
-            for it in channels
+            {
+                "name": channel.name,
+                "waiting": channel.waiting,
+                "rejected": channel.rejected,
+                "error": channel.error,
+            }
+            for channel in channels
         ],
     }
     tone = Tone.ATTENTION if urgent or trouble else Tone.PLAIN
@@ -132,7 +157,10 @@ async def handle(call: Call) -> Reply:
 
 
 def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:
-    """The interrupted run that holds each target. A removed target's also holds its successors."""
+    """Return the interrupted run that holds each target.
+
+    A removed target's holds its successors too.
+    """
     held: dict[str, Proposal] = {}
     visible = set(call.scopes)
     for run in (each for each in holders if each.state.final):

@@ -18,12 +18,12 @@ async def handle(call: Call) -> Reply:
     every = {*ctx.estate.environments, *call.differences.environments}
     named = [name for name in every if name.casefold() == word.casefold() and call.sees(name)]
     if not named and (target := call.find_target(word)):
-        held = await freezing.unfreeze_target(ctx, call.actor, target)
+        in_force = await freezing.unfreeze_target(ctx, call.actor, target)
         what, data = target.name, {"environment": target.environment, "target": target.name}
     else:
         configured = [name for name in named if name in call.environments]
         rules = call.rules_for((configured or named)[0]) if named else call.environment(word)
-        held = await freezing.unfreeze(ctx, call.actor, rules)
+        in_force = await freezing.unfreeze(ctx, call.actor, rules)
         what, data = rules.name, {"environment": rules.name}
-    message = notices.freeze(what, held, call.actor.account, "unfreeze", ctx.estate)
-    return Reply(message, {**data, "freeze": views.freeze(held)})
+    message = notices.freeze(what, in_force, call.actor.account, "unfreeze", ctx.estate)
+    return Reply(message, {**data, "freeze": views.freeze(in_force)})

@@ -13,6 +13,6 @@ from driftgate_core.workflows.upkeep import recover
 async def handle(call: Call) -> Reply:
     name = await call.name(call.value("target"))
     proposal = await recover.unlock(call.ctx, call.actor, name)
-    look = line(" ", code(f"scan {name}"), f" shows what #{proposal.id} left undone.")
-    message = say(f"{name} is unlocked.", look if name in call.targets else ())
+    advice = line(" ", code(f"scan {name}"), f" shows what #{proposal.id} left undone.")
+    message = say(f"{name} is unlocked.", advice if name in call.targets else ())
     return Reply(message, {"target": name, "proposal": views.proposal(proposal)})

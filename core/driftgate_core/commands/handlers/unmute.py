@@ -6,7 +6,7 @@ from driftgate_core.commands.handler import handler
 from driftgate_core.commands.roles import require_operator_for
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card
-from driftgate_core.messages import suppressions as words
+from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import line
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Finding
@@ -26,9 +26,9 @@ async def handle(call: Call) -> Reply:
     async with ctx.store.write() as tx:
         addresses = {each.address for each in findings}
         ended = [
-            it
-            for it in await tx.suppressions.on_targets([name])
-            if whole or it.address in addresses
+            suppression
+            for suppression in await tx.suppressions.on_targets([name])
+            if whole or suppression.address in addresses
         ]
         if not ended:
             raise Refusal(
@@ -42,5 +42,7 @@ async def handle(call: Call) -> Reply:
         await call.waiting(f"Scanning {name}…")
         await scan(ctx, target, call.actor.account)
         started = await triage_for(ctx, [target])
-    data = {"holds": [views.hold(each) for each in ended]}
-    return Reply(words.released(ended, because), data, announced=True, unattended=started)
+    data = {"holds": [views.suppression(each) for each in ended]}
+    return Reply(
+        suppression_text.released(ended, because), data, announced=True, unattended=started
+    )

@@ -19,8 +19,8 @@ async def handle(call: Call) -> Reply:
     if roles:
         blocks.append(
             bullets(
-                line(strong(name), f": {', '.join(held) or 'may read, with no role'}")
-                for name, held in roles.items()
+                line(strong(name), f": {', '.join(granted) or 'may read, with no role'}")
+                for name, granted in roles.items()
             )
         )
     else:

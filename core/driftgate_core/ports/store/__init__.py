@@ -83,7 +83,7 @@ class Claiming(Protocol):
 
 
 class Transaction(Reader, Claiming, Protocol):
-    """Commits whole or not at all, with no other writer in between."""
+    """A write transaction. It commits whole or not at all, with no other writer in between."""
 
     @property
     def audit(self) -> AuditWriter: ...
@@ -116,7 +116,7 @@ class Transaction(Reader, Claiming, Protocol):
 
 
 class Store(Protocol):
-    """A database that can't be used is a `Refusal`."""
+    """The database. If it can't be used, a `Refusal` is raised."""
 
     def read(self) -> AbstractAsyncContextManager[Reader]: ...
 

@@ -15,7 +15,7 @@ class AuditReader(Protocol):
     async def history(
         self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
     ) -> list[Event]:
-        """Newest first. None among the targets stands for events that have no target."""
+        """Return events, newest first. None among the targets selects events with no target."""
 
     def entries(self) -> AsyncIterator[Entry]: ...
 

@@ -9,12 +9,12 @@ from driftgate_core.model.command import StoredCommand
 
 class CommandReader(Protocol):
     async def abandoned(self, platform: str, now: datetime) -> set[str]:
-        """The keys of unanswered commands that no worker has renewed in time."""
+        """Return the keys of unanswered commands that no worker has renewed in time."""
 
 
 class CommandClaims(Protocol):
     async def add(self, new: Sequence[StoredCommand], worker: str, until: datetime) -> set[str]:
-        """Returns the keys of those that weren't known already."""
+        """Store commands, and return the keys of those that weren't known already."""
 
     async def renew(self, keys: Collection[str], worker: str, until: datetime) -> None: ...
 
@@ -24,12 +24,12 @@ class CommandClaims(Protocol):
         """Take over those of the commands that are still abandoned, and return them."""
 
     async def close(self, keys: Collection[str], worker: str, now: datetime) -> None:
-        """They have been answered, so keep only what tells a repeat."""
+        """Mark commands as answered, keeping only what is needed to detect a repeat."""
 
 
 class CommandWriter(CommandReader, CommandClaims, Protocol):
     async def save_outcome(self, key: str, worker: str, outcome: str) -> bool:
-        """False if another worker has taken the command over."""
+        """Save a command's outcome. Returns False if another worker has taken the command over."""
 
 
 class RequestReader(Protocol):
@@ -37,7 +37,7 @@ class RequestReader(Protocol):
         """Whether `add_if_new` remembers it."""
 
     async def count(self, prefix: str, since: datetime) -> int:
-        """How many of the remembered requests start with the prefix."""
+        """Count the remembered requests that start with the prefix."""
 
 
 class RequestWriter(RequestReader, Protocol):

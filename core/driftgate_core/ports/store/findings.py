@@ -22,7 +22,7 @@ class FindingReader(Protocol):
     ) -> list[Finding]: ...
 
     async def latest_alerts(self, addresses: Collection[str]) -> dict[str, Finding]:
-        """The newest alert at each address, open or not, on whichever target."""
+        """Return the newest alert at each address, open or not, on any target."""
 
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
 
@@ -31,13 +31,13 @@ class FindingReader(Protocol):
     async def changed_since(
         self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
     ) -> list[Finding]:
-        """The findings that were opened or resolved since then, oldest first."""
+        """Return the findings that were opened or resolved since then, oldest first."""
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
-        """On how many targets the commonest of these is open."""
+        """Count the targets on which the most common of these findings is open."""
 
     async def count_open(self, targets: Collection[str] | None = None) -> Counter[str]:
-        """Open findings by target."""
+        """Count the open findings, by target."""
 
 
 class FindingWriter(FindingReader, Protocol):
@@ -50,7 +50,7 @@ class SuppressionReader(Protocol):
     async def on_targets(self, targets: Collection[str]) -> list[Suppression]: ...
 
     async def expired(self, now: datetime) -> list[Suppression]:
-        """The suppressions whose time is up, sorted by target."""
+        """Return the suppressions whose time is up, sorted by target."""
 
 
 class SuppressionWriter(SuppressionReader, Protocol):

@@ -13,12 +13,12 @@ class OutboxReader(Protocol):
     async def channel_statuses(self) -> list[ChannelStatus]: ...
 
     async def due_channels(self, now: datetime) -> list[str]:
-        """Channels that have messages waiting and may be tried now."""
+        """Return the channels that have messages waiting and may be tried now."""
 
     async def next_delivery(self, channel: str) -> Delivery | None: ...
 
     async def backlog(self, channel: str) -> list[Delivery]:
-        """The messages not yet tried that would show in the channel, and not only in a thread."""
+        """Return the untried messages that would show in the channel, and not only in a thread."""
 
 
 class OutboxWriter(OutboxReader, Protocol):
@@ -31,7 +31,7 @@ class OutboxWriter(OutboxReader, Protocol):
         """Keep these out of the channel. Any that has no thread goes under the message `key`."""
 
     async def reset_channel(self, channel: str) -> None:
-        """The channel works, and may be used again at once."""
+        """Record that the channel works, and may be used again at once."""
 
     async def defer_channel(self, channel: str, error: str, until: datetime) -> None: ...
 

@@ -23,36 +23,36 @@ class ProposalReader(Protocol):
     async def in_state(
         self, *states: State, targets: Collection[str] | None = None
     ) -> list[Proposal]:
-        """Oldest first."""
+        """Return the proposals in these states, oldest first."""
 
     async def overdue(self, now: datetime) -> list[Proposal]:
-        """Proposals due to be reminded of or to expire, and runs that lost their worker."""
+        """Return the proposals due for a reminder or to expire, and runs that lost their worker."""
 
     async def latest(self, targets: Collection[str], *states: State) -> list[Proposal]:
-        """Each target's newest proposal, where it is in one of these states."""
+        """Return each target's newest proposal, if it is in one of these states."""
 
     async def locking(self, targets: Collection[str]) -> list[Proposal]:
-        """The proposals that lock these targets against other runs, or lock their predecessors."""
+        """Return the proposals that lock these targets, or their predecessors, against runs."""
 
     async def fixes_since(
         self, targets: Collection[str], moment: datetime
     ) -> list[ProposalSummary]:
-        """The proposals for drift that were made since then, oldest first."""
+        """Return the proposals for drift that were made since then, oldest first."""
 
     async def in_wave(self, first: int) -> list[ProposalSummary]: ...
 
     async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
-        """Runs that got as far as an apply, or still may."""
+        """Return the runs since then that got as far as an apply, or still may."""
 
     async def track_records(
         self, targets: Collection[str], routine: str | None = None
     ) -> list[Record]:
-        """How each action, runbook or kind of fix has fared on each target."""
+        """Return the track record of each action, runbook or kind of fix on each target."""
 
 
 class ProposalWriter(ProposalReader, Protocol):
     async def add(self, proposal: Proposal) -> Proposal:
-        """Returns it with its ID."""
+        """Store a new proposal, and return it with its ID."""
 
     async def save(self, proposal: Proposal, was: State) -> None:
-        """Fails if the stored proposal is no longer in the state `was`."""
+        """Save a proposal. Fails if the stored one is no longer in the state `was`."""

@@ -14,7 +14,7 @@ class ConfigurationReader(Protocol):
     async def targets(self, *, only_removed: bool = False) -> dict[str, KnownTarget]: ...
 
     async def names_in_use(self) -> dict[str, str]:
-        """Targets with an open finding, a suppression or a lock, and their last environment."""
+        """Return the last environment of each target with an open finding, suppression or lock."""
 
 
 class ConfigurationWriter(ConfigurationReader, Protocol):
@@ -23,22 +23,25 @@ class ConfigurationWriter(ConfigurationReader, Protocol):
     async def save_targets(self, targets: Sequence[KnownTarget], /) -> None: ...
 
     async def rename_targets(self, names: Mapping[str, str], /) -> None:
-        """Move all but the audit log. Where both names have an address, the old name's is kept."""
+        """Move all stored state but the audit log to the new names.
+
+        Where both names have an address, the old name's entry is kept.
+        """
 
     async def rename_environment(self, old: str, new: str) -> None:
-        """Rename it in the proposals that have ended."""
+        """Rename an environment in the proposals that have ended."""
 
 
 class MemoReader(Protocol):
     async def of_target(self, target: str) -> dict[str, Memo]: ...
 
     async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
-        """The memos of every target at these addresses, each with its target and address."""
+        """Return every target's memos at these addresses, each with its target and address."""
 
 
 class MemoWriter(MemoReader, Protocol):
     async def save(self, target: str, memos: Mapping[str, Memo | None], /) -> None:
-        """Save them by address. None removes the memo at that address."""
+        """Save memos by address. None removes the memo at that address."""
 
 
 class StatusReader(Protocol):

@@ -9,18 +9,18 @@ from driftgate_core.model.estate import ServerSettings, Stamp
 
 class LeaseReader(Protocol):
     async def is_held_by(self, name: str, worker: str) -> bool:
-        """Whether it is still this worker's, even if its time has run out."""
+        """Whether the lease is still this worker's, even if its time has run out."""
 
     async def active(self, now: datetime) -> dict[str, datetime]:
-        """When each current lease ends, by its name."""
+        """Return when each current lease ends, by its name."""
 
 
 class LeaseClaims(Protocol):
     async def take(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
-        """False if another worker has it, or is taking it."""
+        """Take a lease. Returns False if another worker has it, or is taking it."""
 
     async def renew(self, name: str, worker: str, until: datetime) -> bool:
-        """False if it is no longer this worker's."""
+        """Renew a lease. Returns False if it is no longer this worker's."""
 
 
 class LeaseWriter(LeaseReader, LeaseClaims, Protocol):
@@ -29,17 +29,17 @@ class LeaseWriter(LeaseReader, LeaseClaims, Protocol):
 
 class ServerReader(Protocol):
     async def duties(self, now: datetime) -> dict[str, list[str]]:
-        """The duties of each server that is up."""
+        """Return the roles of each server that is up."""
 
     async def settings(self, now: datetime, unless: str) -> list[ServerSettings]:
-        """The settings of each server that is up. Empty if all have the digest `unless`."""
+        """Return the settings of each server that is up. Empty if all have the digest `unless`."""
 
 
 class ServerWriter(ServerReader, Protocol):
     async def renew(
         self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
     ) -> bool:
-        """False unless it is known with this stamp."""
+        """Renew a server's registration. Returns False unless it is known with this stamp."""
 
     async def add(
         self, name: str, settings: ServerSettings, now: datetime, until: datetime

@@ -14,13 +14,13 @@ from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, load
 
 
-async def require_free(reader: Reader, target: str) -> None:
-    for held in await reader.proposals.locking([target]):
-        if held.state is State.INTERRUPTED:
+async def require_not_held(reader: Reader, target: str) -> None:
+    for run in await reader.proposals.locking([target]):
+        if run.state is State.INTERRUPTED:
             raise Refusal(
                 Code.TARGET_HELD,
-                f"{target} is held, because #{held.id} was interrupted. Check what it "
-                f"left with “show {held.id}”, then say “unlock {target}”.",
+                f"{target} is held, because #{run.id} was interrupted. Check what it "
+                f"left with “show {run.id}”, then say “unlock {target}”.",
             )
 
 
@@ -38,7 +38,7 @@ async def vote(
         proposal = await freeze.applied_to(ctx, tx, await load(tx, number))
         gate.check_voter(proposal, actor, ctx.estate, break_glass=break_glass)
         (await known.differences(ctx, tx)).require_match(proposal.target)
-        await require_free(tx, proposal.target)
+        await require_not_held(tx, proposal.target)
         if break_glass:
             gate.check_break_glass(proposal, ctx.estate, reason, confirm)
         cast = Vote(actor, ledger.now, break_glass, reason)
@@ -47,7 +47,7 @@ async def vote(
             await ledger.amend(proposal, "break_glass", note=reason)
         else:
             await ledger.amend(proposal, "vote")
-        if gate.standing(proposal, ctx.estate).met:
+        if gate.status(proposal, ctx.estate).met:
             proposal = await ledger.move(proposal, State.APPROVED)
         await ledger.announce(proposal, cast)
         return proposal
@@ -62,7 +62,7 @@ async def decline(ctx: Context, actor: Actor, number: int, reason: str) -> Propo
     async with ctx.store.write() as tx:
         proposal = await load(tx, number)
         check_decline(proposal, actor, ctx.estate)
-        return await _turn_down(Ledger(ctx, tx, actor.account), proposal, reason)
+        return await _decline(Ledger(ctx, tx, actor.account), proposal, reason)
 
 
 async def cancel(ctx: Context, actor: Actor, number: int) -> Proposal:
@@ -72,14 +72,14 @@ async def cancel(ctx: Context, actor: Actor, number: int) -> Proposal:
         proposal = await load(tx, number)
         gate.check_cancel(proposal, actor, ctx.estate)
         if proposal.state is not State.RUNNING:
-            return await _turn_down(ledger, proposal, "cancelled before it ran")
+            return await _decline(ledger, proposal, "cancelled before it ran")
         if not proposal.stopped_by:
             proposal = replace(proposal, stopped_by=actor.account)
             await ledger.amend(proposal, "cancel_requested")
         return proposal
 
 
-async def _turn_down(ledger: Ledger, proposal: Proposal, reason: str) -> Proposal:
+async def _decline(ledger: Ledger, proposal: Proposal, reason: str) -> Proposal:
     if not proposal.picked:
         status = await ledger.tx.statuses.get(proposal.target)
         await ledger.tx.statuses.save(replace(status, declined=proposal.plan.digest))

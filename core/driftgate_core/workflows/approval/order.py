@@ -10,14 +10,14 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.workflows.approval.decide import require_free
+from driftgate_core.workflows.approval.decide import require_not_held
 from driftgate_core.workflows.proposals import agents, declines, propose
 from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 
-async def place(
+async def propose_order(
     ctx: Context,
     actor: Actor,
     target: Target,
@@ -27,15 +27,18 @@ async def place(
     reverts: int | None = None,
     agent_request: AgentRequest | None = None,
 ) -> Proposal:
-    """Preview the order and propose it. A routine one that someone requested is cleared to run."""
+    """Preview the order and propose it.
+
+    A routine one that someone requested is approved at once.
+    """
     plan = await _preview(ctx, target, order)
-    claim = await agents.admit(ctx, actor, target, plan, agent_request)
+    agent_reason = await agents.admit(ctx, actor, target, plan, agent_request)
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         requester = actor.account if requested else None
-        proposal = await _put_forward(ledger, target, plan, requester, reverts)
-        proposal = await agents.with_claim(ledger, proposal, claim)
-        return await _clear(ledger, proposal, actor) if requested else proposal
+        proposal = await _propose_or_refresh(ledger, target, plan, requester, reverts)
+        proposal = await agents.with_agent_reason(ledger, proposal, agent_reason)
+        return await _approve_if_routine(ledger, proposal, actor) if requested else proposal
 
 
 async def resume(
@@ -46,34 +49,36 @@ async def resume(
     agent_request: AgentRequest | None = None,
 ) -> Proposal:
     """Propose the rest of a runbook, unless that is waiting already or has been run."""
-    plan = await _preview(ctx, target, _rest(stopped))
-    claim = await agents.admit(ctx, actor, target, plan, agent_request)
+    plan = await _preview(ctx, target, _remaining_steps(stopped))
+    agent_reason = await agents.admit(ctx, actor, target, plan, agent_request)
     async with ctx.store.write() as tx:
         ledger, stopped = Ledger(ctx, tx, actor.account), await load(tx, stopped.id)
-        _rest(stopped)
+        _remaining_steps(stopped)
         last = await latest(tx, stopped)
         if last.state in WAITING and last.resumes == stopped.id:
             rest = await propose.refresh(ledger, target, last, plan)
             if rest.state is State.PENDING and actor.account not in rest.requesters:
                 rest = replace(rest, resumed_by=(*rest.resumed_by, actor.account))
                 await ledger.amend(rest, "resume_requested")
-            return await agents.with_claim(ledger, rest, claim)
+            return await agents.with_agent_reason(ledger, rest, agent_reason)
         ran = last.was_applied or last.state is State.RUNNING or last.resumes != stopped.id
         if last.id != stopped.id and ran:
-            raise Refusal(Code.WRONG_STATE, f"#{stopped.id} was carried on. See “show {last.id}”.")
-        rest = await propose.carry_on(ledger, target, stopped, plan, actor.account)
-        return await agents.with_claim(ledger, rest, claim)
+            raise Refusal(
+                Code.WRONG_STATE, f"#{stopped.id} was already resumed. See “show {last.id}”."
+            )
+        rest = await propose.propose_rest(ledger, target, stopped, plan, actor.account)
+        return await agents.with_agent_reason(ledger, rest, agent_reason)
 
 
-def _rest(stopped: Proposal) -> Order:
+def _remaining_steps(stopped: Proposal) -> Order:
     if stopped.state.final and stopped.receipt and stopped.receipt.rest:
         return stopped.receipt.rest
-    why = "That takes a runbook that stopped part of the way, and hasn't been reverted."
+    why = "Only a runbook that stopped part of the way, and wasn't reverted, can be."
     raise Refusal(Code.WRONG_STATE, f"#{stopped.id} can't be resumed. {why}")
 
 
 async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
-    """It only reads, so it needn't wait for a scan or a run that has the target."""
+    """Plan the order. This only reads, so it needn't wait for the target's lease."""
     gate.require_changeable(target)
     if order.undoes and not target.is_runbook(order.action):
         raise Refusal(
@@ -82,7 +87,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
             "unknown. If it was renamed, give it that name again to revert this run.",
         )
     async with ctx.store.read() as reader:
-        await require_free(reader, target.name)
+        await require_not_held(reader, target.name)
     try:
         async with ctx.tools[target.name].backend_for(order).session() as session:
             plan = await CancelScope(ctx.halt).guard(session.preview(order))
@@ -93,7 +98,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
     return plan
 
 
-async def _put_forward(
+async def _propose_or_refresh(
     ledger: Ledger, target: Target, plan: Plan, requester: str | None, reverts: int | None
 ) -> Proposal:
     for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target.name]):
@@ -104,10 +109,10 @@ async def _put_forward(
     )
 
 
-async def _clear(ledger: Ledger, proposal: Proposal, actor: Actor) -> Proposal:
-    """A plan with a caution waits, so that somebody reads it."""
+async def _approve_if_routine(ledger: Ledger, proposal: Proposal, actor: Actor) -> Proposal:
+    """Approve a routine request. A plan with a caution waits, so that somebody reads it."""
     asked = replace(proposal, votes=(Vote(actor, ledger.now, asked=True),))
-    routine = gate.standing(asked, ledger.ctx.estate).met
+    routine = gate.status(asked, ledger.ctx.estate).met
     ready = proposal.state is State.PENDING and routine
     if not ready or proposal.plan.needs_reading or proposal.freeze:
         return proposal

@@ -1,4 +1,4 @@
-"""Asking for the actions that the configuration schedules. The gate treats them like any other."""
+"""Requesting the actions that the configuration schedules. The gate treats them like any other."""
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import notices
@@ -9,13 +9,16 @@ from driftgate_core.model.proposal import State
 from driftgate_core.model.target import Target
 from driftgate_core.policy.schedule import last_due, request_key
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.approval.order import place
+from driftgate_core.workflows.approval.order import propose_order
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
 async def keep(ctx: Context, target: Target) -> None:
-    """One at a time and in their order, since each is previewed on what the last one left."""
+    """Request the target's scheduled actions that are due.
+
+    They go one at a time and in order, since each is previewed on the result of the last.
+    """
     for action, cron in target.timetable:
         if (due := last_due(cron, target.timezone, ctx.clock.now())) is None:
             continue
@@ -25,7 +28,7 @@ async def keep(ctx: Context, target: Target) -> None:
                 continue
             if await _must_wait(reader, target):
                 return
-        refusal = await _ask(ctx, target, Order(action))
+        refusal = await _request(ctx, target, Order(action))
         # Only now, so that a crash during the preview doesn't lose this time.
         async with ctx.store.write() as tx:
             ledger = Ledger(ctx, tx)
@@ -36,17 +39,23 @@ async def keep(ctx: Context, target: Target) -> None:
 
 
 async def _must_wait(reader: Reader, target: Target) -> bool:
-    """Only for what ends by itself. A hold or someone's approved proposal may stay for days."""
+    """Whether a run or another scheduled action is ahead.
+
+    A held target or a person's approved proposal isn't waited for, since it may stay for days.
+    """
     if holders := await reader.proposals.locking([target.name]):
         return any(holder.state is State.RUNNING for holder in holders)
     approved = await reader.proposals.in_state(State.APPROVED, targets=[target.name])
     return any(proposal.requester == SYSTEM for proposal in approved)
 
 
-async def _ask(ctx: Context, target: Target, order: Order) -> Refusal | None:
-    """A refusal that comes from a shutdown or the database is raised, so that it is asked again."""
+async def _request(ctx: Context, target: Target, order: Order) -> Refusal | None:
+    """Request the action, and return the refusal if there is one.
+
+    A refusal caused by a shutdown or the database is raised, so that the action is requested again.
+    """
     try:
-        await place(ctx, Actor(SYSTEM), target, order)
+        await propose_order(ctx, Actor(SYSTEM), target, order)
     except Refusal as refusal:
         if refusal.code is Code.STORE or ctx.halt.is_set():
             raise

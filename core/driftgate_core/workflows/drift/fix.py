@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from driftgate_core.errors import BackendError, Code, Refusal
-from driftgate_core.messages import suppressions as words
+from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import AgentRequest
 from driftgate_core.model.envelope import Reversibility
@@ -13,7 +13,7 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.ports.backend import PlanResult
-from driftgate_core.workflows.drift.scan import look, record
+from driftgate_core.workflows.drift.scan import record, take_survey
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.proposals import agents, propose
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
@@ -36,37 +36,37 @@ async def fix(
     gate.require_changeable(target)
     if not target.has_drift:
         raise _nothing_to_fix(target)
-    await suppressions.follow_up(ctx, target)
+    await suppressions.release_closed_patches(ctx, target)
     try:
         async with (
             ctx.scan_slots,
             leased(ctx, target.name) as lease,
             ctx.tools[target.name].backend.session() as session,
         ):
-            survey = await look(lease, session)
+            survey = await take_survey(lease, session)
             planner = await FixPlanner.after(lease, session, target, PlanResult(survey))
             try:
-                chosen = _chosen(target, survey, planner, addresses, safe)
+                chosen = _choose_addresses(target, survey, planner, addresses, safe)
                 picked = chosen != planner.active
                 plan = (await planner.plan(chosen, picked=picked)).plan
                 if plan is None:
-                    raise _waits(planner, chosen) or _nothing_to_fix(target)
+                    raise _blocked_by_patch(planner, chosen) or _nothing_to_fix(target)
                 if safe and plan.only and any(change.action.destroys for change in plan.changes):
                     raise _needs_a_destroy(target)
             except Refusal:
-                # The look is as good as a scan, but an agent's changes nothing unconfirmed.
+                # Record the survey as a scan, unless an agent asked: it must confirm first.
                 if not actor.is_agent:
                     await record(lease, target, survey, actor.account)
                     await propose.offer(lease, session, target, survey)
                 raise
-            claim = await agents.admit(ctx, actor, target, plan, agent_request)
+            agent_reason = await agents.admit(ctx, actor, target, plan, agent_request)
             await record(lease, target, survey, actor.account)
             async with ctx.store.write() as tx:
                 await lease.renew(tx)
                 ledger = Ledger(ctx, tx, actor.account)
                 await planner.record(ledger)
-                return await agents.with_claim(
-                    ledger, await _put_forward(ledger, target, plan, picked), claim
+                return await agents.with_agent_reason(
+                    ledger, await _propose_or_refresh(ledger, target, plan, picked), agent_reason
                 )
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't plan {target.name}: {error}") from None
@@ -75,7 +75,7 @@ async def fix(
 def _nothing_to_fix(target: Target) -> Refusal:
     return Refusal(
         Code.NOTHING_TO_FIX,
-        f"A fresh look at {target.name} shows nothing to apply for that. "
+        f"A new scan of {target.name} shows nothing to apply for that. "
         f"“findings {target.name}” lists what is open.",
     )
 
@@ -88,22 +88,34 @@ def _needs_a_destroy(target: Target) -> Refusal:
     )
 
 
-def _waits(planner: FixPlanner, chosen: set[str]) -> Refusal | None:
-    hold = next((each for each in planner.blocking if chosen.intersection(each.blocks)), None)
-    return Refusal(Code.HELD_BACK, words.why_blocked(hold)) if hold else None
+def _blocked_by_patch(planner: FixPlanner, chosen: set[str]) -> Refusal | None:
+    suppression = next(
+        (each for each in planner.blocking if chosen.intersection(each.blocks)), None
+    )
+    return (
+        Refusal(Code.HELD_BACK, suppression_text.why_blocked(suppression)) if suppression else None
+    )
 
 
-def _chosen(
+def _choose_addresses(
     target: Target, survey: Survey, planner: FixPlanner, asked: Sequence[str], safe: bool
 ) -> set[str]:
-    """The addresses to plan for."""
-    heard, held = planner.drifted - planner.ignored, planner.held
-    chosen = heard.intersection(asked) if asked else planner.active
-    for hold in (held[it] for it in sorted(chosen or heard) if it in held):
-        if hold.sent or not chosen:
-            why = f"waits for {hold.sent.label}" if hold.sent else f"is {hold.why}"
-            mend = f"“unmute {target.name}” takes it up again."
-            raise Refusal(Code.HELD_BACK, f"{hold.address} {why}, so its fix is held back. {mend}")
+    """Return the addresses to plan a fix for."""
+    not_ignored, suppressed = planner.drifted - planner.ignored, planner.suppressed
+    chosen = not_ignored.intersection(asked) if asked else planner.active
+    for suppression in (
+        suppressed[address] for address in sorted(chosen or not_ignored) if address in suppressed
+    ):
+        if suppression.sent or not chosen:
+            why = (
+                f"waits for {suppression.sent.label}"
+                if suppression.sent
+                else f"is {suppression.why}"
+            )
+            advice = f"“unmute {target.name}” allows the fix again."
+            raise Refusal(
+                Code.HELD_BACK, f"{suppression.address} {why}, so its fix is held back. {advice}"
+            )
     if not chosen:
         raise _nothing_to_fix(target)
     plan = survey.plan
@@ -115,7 +127,7 @@ def _chosen(
     return chosen
 
 
-async def _put_forward(ledger: Ledger, target: Target, plan: Plan, picked: bool) -> Proposal:
+async def _propose_or_refresh(ledger: Ledger, target: Target, plan: Plan, picked: bool) -> Proposal:
     for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target.name]):
         same = old.picked == picked and (not picked or old.plan.only == plan.only)
         if same and old.plan.order is None:

@@ -1,11 +1,11 @@
-"""Proposing a change to a target's code. People merge it elsewhere, so it changes nothing here."""
+"""Proposing a patch to a target's code. People merge it, so no infrastructure changes here."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages import card
-from driftgate_core.messages import suppressions as words
+from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import Attachment, Message
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.catalog import Order
@@ -26,14 +26,17 @@ class Amended:
     sent: Sent | None
     message: Message
     file: Attachment
-    # The proposals that it has held back.
+    # The proposals that were closed because the patch accepts their drift.
     closed: Sequence[Proposal]
 
 
 async def amend(
     ctx: Context, actor: str, target: Target, patch_kind: Order, addresses: Sequence[str] = ()
 ) -> Amended:
-    """The lease keeps the opposite fix from starting meanwhile."""
+    """Make a patch and post it.
+
+    The lease keeps a fix for the same drift from starting meanwhile.
+    """
     try:
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
             patch, sent = await lease.guard(
@@ -51,13 +54,15 @@ async def _record(
 ) -> Amended:
     estate, accepts = ledger.ctx.estate, patch_kind.action == "accept"
     await ledger.audit("patch_made", target.name, note=patch.title, url=sent and sent.url)
-    beside = await suppressions.waiting_on(ledger.tx, target.name, set(patch.done))
+    waiting = await suppressions.waiting_on(ledger.tx, target.name, set(patch.done))
     key = f"patch:{target.name}:{ledger.ctx.sign(patch.diff, sent and sent.ticket)[:12]}"
-    message = words.patch(patch, sent, target, card.people([ledger.actor], estate))
+    message = suppression_text.patch(patch, sent, target, card.people([ledger.actor], estate))
     file = Attachment(f"{patch_kind.action}-{key.rpartition(':')[2][:6]}.patch", patch.diff)
-    parent = f"card:{beside[0].card}" if beside else None
+    parent = f"card:{waiting[0].card}" if waiting else None
     await ledger.send(target.environment, Outgoing(message, key, parent))
-    await ledger.send(target.environment, Outgoing(words.file(patch, file), f"{key}:file", key))
+    await ledger.send(
+        target.environment, Outgoing(suppression_text.file(patch, file), f"{key}:file", key)
+    )
     closed = []
     if sent and accepts:
         accepted = [
@@ -72,5 +77,5 @@ async def _record(
             )
             for address, diffs in patch.taken.items()
         ]
-        closed = await suppressions.place(ledger, accepted)
+        closed = await suppressions.add(ledger, accepted)
     return Amended(patch, sent, message, file, closed)

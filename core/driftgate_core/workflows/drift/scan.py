@@ -1,4 +1,4 @@
-"""Looking at targets, on a schedule or on request."""
+"""Scanning targets, on a schedule or on request."""
 
 import asyncio
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class Scanned:
     readings: tuple[Reading, ...] = ()
 
 
-async def _mark(ctx: Context, names: Sequence[str], wanted: bool) -> None:
+async def _set_wanted(ctx: Context, names: Sequence[str], wanted: bool) -> None:
     async with ctx.store.write() as tx:
         for name in names:
             if (status := await tx.statuses.get(name)).wanted is not wanted:
@@ -47,8 +47,8 @@ async def _mark(ctx: Context, names: Sequence[str], wanted: bool) -> None:
 
 
 async def ask_for(ctx: Context, names: Sequence[str]) -> None:
-    """Have the server scan these. If a scan of one has begun already, another follows it."""
-    await _mark(ctx, names, wanted=True)
+    """Ask the server to scan these targets. If a scan has begun already, another follows it."""
+    await _set_wanted(ctx, names, wanted=True)
 
 
 async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[Scanned]:
@@ -69,7 +69,10 @@ async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
 
 
 async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanned | None:
-    """The schedule is read under the lease, so that of many servers only one makes each scan."""
+    """Scan the target if a scan is due.
+
+    The schedule is read under the lease, so that of many servers only one makes each scan.
+    """
     slot = ctx.scan_slots if target.has_drift else nullcontext()
     with suppress(Taken, Stopped):
         async with slot, leased(ctx, target.name, wait=False) as lease:
@@ -81,20 +84,20 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
 
 
 async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -> Scanned:
-    """Only a target that has code to compare needs a lease."""
+    """Scan one target. Only a target that has code to compare needs a lease."""
     async with ctx.store.read() as reader:
         wanted = (await reader.statuses.get(target.name)).wanted
     if wanted:
-        await _mark(ctx, [target.name], wanted=False)
+        await _set_wanted(ctx, [target.name], wanted=False)
     try:
         readings = await checks.check(ctx, target)
         if lease and target.has_drift:
             await recover.sweep(ctx)
-            await suppressions.follow_up(ctx, target)
+            await suppressions.release_closed_patches(ctx, target)
             scanned = await compare(lease, ctx.tools[target.name].backend.session(), target, actor)
         else:
-            await _recall(ctx, target, actor)
-            scanned = await _tally(ctx, target, readings)
+            await _record_unfinished_work(ctx, target, actor)
+            scanned = await _record_checks_only(ctx, target, readings)
     except (Stopped, Refusal):
         if wanted:
             await ask_for(ctx, [target.name])
@@ -102,8 +105,8 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
     return replace(scanned, readings=readings)
 
 
-async def _recall(ctx: Context, target: Target, actor: str) -> None:
-    """A target with no code to compare can still have work that a run left undone."""
+async def _record_unfinished_work(ctx: Context, target: Target, actor: str) -> None:
+    """Record the work that a run left undone on a target that has no code to compare."""
     async with ctx.store.read() as reader:
         running = await reader.proposals.in_state(State.RUNNING, targets=[target.name])
         if running or not await reader.memos.of_target(target.name):
@@ -116,8 +119,8 @@ async def _recall(ctx: Context, target: Target, actor: str) -> None:
                 await record_survey(Ledger(ctx, tx, actor), target, survey)
 
 
-async def _tally(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
-    """The scan of a target that has only checks."""
+async def _record_checks_only(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
+    """Record the scan result of a target that has only health checks."""
     async with ctx.store.write() as tx:
         findings = await tx.findings.open([target.name])
         survey = checks.survey(readings, findings)
@@ -139,28 +142,28 @@ async def compare(
     target: Target,
     actor: str = SYSTEM,
 ) -> Scanned:
-    """Look at the whole target, and bring its findings and proposals into line."""
+    """Survey the whole target, and update its findings and proposals to match."""
     ctx = lease.ctx
     try:
         async with workspace as session:
-            survey = await look(lease, session)
+            survey = await take_survey(lease, session)
             result = await record(lease, target, survey, actor)
             await propose.offer(lease, session, target, survey)
     except Stopped:
         raise
     except Exception as error:
-        # These say nothing about the target.
+        # These errors are driftgate's own, so they aren't recorded against the target.
         if isinstance(error, Refusal) and error.code in (Code.STORE, Code.NO_WORKER):
             raise
-        words = explain(error)
+        reason = explain(error)
         async with ctx.store.write() as tx:
             await lease.renew(tx)
-            await record_failure(Ledger(ctx, tx, actor), target, words)
-        return Scanned(target, ScanResult.ERROR, error=words)
+            await record_failure(Ledger(ctx, tx, actor), target, reason)
+        return Scanned(target, ScanResult.ERROR, error=reason)
     return Scanned(target, result, survey, survey.error)
 
 
-async def look(lease: Lease, session: Session) -> Survey:
+async def take_survey(lease: Lease, session: Session) -> Survey:
     survey = await lease.guard(session.survey())
     if not survey.seen and not survey.plan:
         raise BackendError(

@@ -15,12 +15,12 @@ WEBHOOK = "the webhook"
 
 
 def source_status(source: str) -> str:
-    """The name that a source's status is kept under, which no target can have."""
+    """Return the name that a source's status is stored under. No target can have that name."""
     return f"alerts from {source}"
 
 
-def source_trouble(status: str) -> str:
-    """What an error under that name means. The webhook's is only that its sender left some out."""
+def source_error_title(status: str) -> str:
+    """Return the title for a source's error. For the webhook, it only means truncated alerts."""
     return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
 
 
@@ -30,24 +30,24 @@ def target_of(ledger: Ledger, alert: Symptom) -> str:
 
 
 async def move_suppressions(ledger: Ledger, moved: dict[tuple[str, str], str]) -> None:
-    """`moved` has the new target, by the old one and the address."""
+    """Move suppressions to other targets. `moved` maps (old target, address) to the new target."""
     if moved:
         on_old = await ledger.tx.suppressions.on_targets({target for target, _ in moved})
-        holds = [each for each in on_old if (each.target, each.address) in moved]
-        await ledger.tx.suppressions.remove(holds)
+        suppressions = [each for each in on_old if (each.target, each.address) in moved]
+        await ledger.tx.suppressions.remove(suppressions)
         await ledger.tx.suppressions.save(
-            [replace(each, target=moved[each.target, each.address]) for each in holds]
+            [replace(each, target=moved[each.target, each.address]) for each in suppressions]
         )
 
 
 async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None:
-    """After a reload, since the next word of an alert may be hours away."""
+    """Route open alerts again after a reload, since their next notification may be hours away."""
     await reroute(ledger, await ledger.tx.findings.open(targets, kinds=[Kind.ALERT, Kind.CHECK]))
     await _forget_sources(ledger, ledger.ctx.estate.alert_sources)
 
 
 async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
-    """Give these alerts and failing checks the target and the runbook that suit them now."""
+    """Give these alerts and failing checks the target and the runbook that match them now."""
     routed, moved = [], {}
     for finding in findings:
         name = finding.target
@@ -57,14 +57,16 @@ async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
         if name != finding.target:
             moved[finding.target, finding.address] = name
     await move_suppressions(ledger, moved)
-    await health_findings.offer_afresh(ledger, routed)
+    await health_findings.reassign(ledger, routed)
 
 
 async def _forget_sources(ledger: Ledger, sources: Collection[str]) -> None:
     unpolled = [
-        each.unlisted().not_seen(f"{min(each.listed_by)} is no longer polled for alerts")
-        for each in await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
-        if each.listed_by and not each.gave_way_to and each.listed_by.keys().isdisjoint(sources)
+        finding.unlisted().not_seen(f"{min(finding.listed_by)} is no longer polled for alerts")
+        for finding in await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
+        if finding.listed_by
+        and not finding.gave_way_to
+        and finding.listed_by.keys().isdisjoint(sources)
     ]
     await health_findings.save(ledger, unpolled)
     current = {source_status(name) for name in (*sources, WEBHOOK)}

@@ -20,7 +20,10 @@ async def read(ctx: Context, target: Target) -> tuple[Reading, ...]:
 
 
 def why_unseen(reading: Reading | None, failed: Symptom | None = None) -> str:
-    """Why it says nothing of the service, or of what `failed` earlier. Empty if it does."""
+    """Return why the reading says nothing about the service, or about the check that `failed`.
+
+    The result is empty if the reading is usable.
+    """
     if reading is None:
         return "the check is no longer in the configuration"
     if reading.health is Health.UNKNOWN:
@@ -30,14 +33,14 @@ def why_unseen(reading: Reading | None, failed: Symptom | None = None) -> str:
 
 
 def _as_failed(finding: Finding, target: Target) -> Symptom:
-    """Where the check left no hash, the target's own tells whether it looks elsewhere now."""
+    """Return the failed check's symptom. If it has no identity, the target's old one is used."""
     if not finding.symptom.identity and finding.seen_on not in ("", target.identity):
         return replace(finding.symptom, identity=finding.seen_on)
     return finding.symptom
 
 
 async def record(ledger: Ledger, target: Target, readings: Sequence[Reading]) -> None:
-    """A check that was failing stands as it was last seen, until it gives an answer."""
+    """Record check results. A failing check keeps its last state until it gives an answer."""
     by_name, covered, unseen = {each.name: each for each in readings}, [], []
     for finding in await ledger.tx.findings.open([target.name], kinds=[Kind.CHECK]):
         reading = by_name.get(finding.name)
@@ -65,9 +68,11 @@ def _symptom(reading: Reading) -> Symptom:
 
 
 def survey(readings: Sequence[Reading], findings: Sequence[Finding]) -> Survey:
-    """What the checks of a target covered. `findings` are those that are open on it."""
+    """Return what a target's checks covered. `findings` are the target's open findings."""
     by_name = {each.name: each for each in readings}
-    names = dict.fromkeys([*by_name, *(it.name for it in findings if it.kind is Kind.CHECK)])
+    names = dict.fromkeys(
+        [*by_name, *(finding.name for finding in findings if finding.kind is Kind.CHECK)]
+    )
     reasons = {name: why_unseen(by_name.get(name)) for name in names}
     return Survey(
         None,
@@ -84,7 +89,7 @@ async def check(ctx: Context, target: Target) -> tuple[Reading, ...]:
 
 
 def overall(readings: Sequence[Reading], others: Sequence[Symptom]) -> Health:
-    """`others` are the target's open alerts and symptoms."""
+    """Return the target's overall health. `others` are the target's open alerts and symptoms."""
     found = {each.health for each in readings}
     if Health.DOWN in found and found <= {Health.DOWN, Health.UNKNOWN}:
         return Health.DOWN

@@ -1,4 +1,4 @@
-"""Bringing a target's findings in line with the latest look at it."""
+"""Updating a target's findings to match its latest survey."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
@@ -13,7 +13,7 @@ from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.survey import Gap, Seen, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
-from driftgate_core.policy.suppressions import heeded, is_ignored
+from driftgate_core.policy.suppressions import is_ignored, not_ignored
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -28,7 +28,7 @@ async def record_survey(
     recurring: Collection[Change] = (),
     kept: Collection[Change] = (),
 ) -> ScanResult:
-    """Open, update and resolve findings, and tell the channel of news that no card will carry.
+    """Open, update and resolve findings, and post the changes that no card will show.
 
     `kept` has the changes that a revert has just made.
     """
@@ -43,8 +43,15 @@ async def record_survey(
         old = known.get(change.address)
         if target.observe_only:
             return Remedy.OBSERVE
-        reverted = {diff.path for it in kept if it.address == change.address for diff in it.diffs}
-        deleted = any(it.address == change.address and it.action.destroys for it in kept)
+        reverted = {
+            diff.path
+            for revert in kept
+            if revert.address == change.address
+            for diff in revert.diffs
+        }
+        deleted = any(
+            revert.address == change.address and revert.action.destroys for revert in kept
+        )
         if deleted or (reverted and reverted >= {diff.path for diff in change.diffs}):
             return Remedy.KEPT
         if old and isinstance(old.subject, Change) and _unchanged(old, change):
@@ -56,27 +63,29 @@ async def record_survey(
     seen: dict[str, tuple[Change, Remedy]] = {}
     seen |= {
         change.address: (change, Remedy.NOTHING_TO_APPLY)
-        for change in heeded(target, survey.unmanaged)
+        for change in not_ignored(target, survey.unmanaged)
     }
-    seen |= {change.address: (change, remedy(change)) for change in heeded(target, survey.changes)}
-    held = await _still_held(
-        ledger, target, {address: it for address, (it, _) in seen.items()}, known
+    seen |= {
+        change.address: (change, remedy(change)) for change in not_ignored(target, survey.changes)
+    }
+    suppressed = await _update_suppressions(
+        ledger, target, {address: change for address, (change, _) in seen.items()}, known
     )
 
     opened: list[Finding] = []
     updated: list[Finding] = []
-    news: set[Remedy] = set()
-    for address, (subject, cure) in seen.items():
+    new_remedies: set[Remedy] = set()
+    for address, (subject, new_remedy) in seen.items():
         old = known.get(address)
         if old is None:
-            opened.append(Finding(0, target.name, subject, cure, ledger.now))
-        elif (old.subject, old.remedy, old.unseen) != (subject, cure, ""):
-            updated.append(replace(old.seen_wrong(), subject=subject, remedy=cure))
-        same = old and _unchanged(old, subject) and old.remedy is cure
-        if address not in held and not (same and old and old.weakens == subject.weakens):
-            news.add(cure)
+            opened.append(Finding(0, target.name, subject, new_remedy, ledger.now))
+        elif (old.subject, old.remedy, old.unseen) != (subject, new_remedy, ""):
+            updated.append(replace(old.seen_again(), subject=subject, remedy=new_remedy))
+        same = old and _unchanged(old, subject) and old.remedy is new_remedy
+        if address not in suppressed and not (same and old and old.weakens == subject.weakens):
+            new_remedies.add(new_remedy)
     unlisted = [finding for address, finding in known.items() if address not in seen]
-    resolved = await _keep_unseen(ledger, target, survey, unlisted)
+    resolved = await _mark_unseen(ledger, target, survey, unlisted)
     await tx.findings.save(updated)
     await tx.findings.add(opened)
     if opened:
@@ -87,19 +96,23 @@ async def record_survey(
     if status.result is ScanResult.ERROR and not survey.error:
         await ledger.audit("scan_recovered", target.name)
         await ledger.send(target.environment, Outgoing(notices.scan_recovered(target)))
-    heard = {address: cure for address, (_, cure) in seen.items() if address not in held}
-    await _report_drift(ledger, target, _only(survey, heard), news, resolved)
-    offered = all(heard.get(each.address) is Remedy.FIX for each in survey.changes)
-    on_card = Remedy.OBSERVE in news or (
+    unsuppressed = {
+        address: new_remedy
+        for address, (_, new_remedy) in seen.items()
+        if address not in suppressed
+    }
+    await _report_drift(ledger, target, _only(survey, unsuppressed), new_remedies, resolved)
+    offered = all(unsuppressed.get(each.address) is Remedy.FIX for each in survey.changes)
+    on_card = Remedy.OBSERVE in new_remedies or (
         offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
     )
     symptoms = await tx.findings.open([target.name], kinds=[Kind.SYMPTOM])
-    was_unwell = await _keep_unseen(ledger, target, survey, symptoms)
+    covered_symptoms = await _mark_unseen(ledger, target, survey, symptoms)
     await health_findings.record(
-        ledger, target, survey.symptoms, was_unwell, survey.plan if on_card else None
+        ledger, target, survey.symptoms, covered_symptoms, survey.plan if on_card else None
     )
 
-    if unseen := len(unlisted) - len(resolved) + len(symptoms) - len(was_unwell):
+    if unseen := len(unlisted) - len(resolved) + len(symptoms) - len(covered_symptoms):
         survey = replace(survey, gaps=(Gap(count(unseen, "open finding")), *survey.gaps))
     status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
     if survey.error:
@@ -116,18 +129,18 @@ def with_gaps(status: TargetStatus, survey: Survey) -> TargetStatus:
     return replace(status, unchecked=len(survey.unchecked), gaps=survey.unchecked[:_MOST_GAPS_KEPT])
 
 
-async def _keep_unseen(
+async def _mark_unseen(
     ledger: Ledger, target: Target, survey: Survey, findings: Sequence[Finding]
 ) -> list[Finding]:
-    """Mark the findings that the look didn't see, which stay open. Returns the others.
+    """Mark the findings that the survey didn't cover, which stay open, and return the others.
 
-    What the target now ignores needs no look, since a person has decided it.
+    A finding that the target now ignores counts as covered, since a person has decided that.
     """
     covered, marked = [], []
     for finding in findings:
         ignored = isinstance(finding.subject, Change) and is_ignored(target, finding.subject)
         seen, why = survey.says_of(finding.subject), survey.why_unseen(finding.subject)
-        if finding.was_seen_elsewhere(target.identity) and seen is Seen.RIGHT:
+        if finding.was_seen_on_other_infrastructure(target.identity) and seen is Seen.RIGHT:
             seen, why = Seen.NOT_AT_ALL, "the target's settings now point at something else"
         if ignored or seen is not Seen.NOT_AT_ALL:
             covered.append(finding)
@@ -138,56 +151,70 @@ async def _keep_unseen(
 
 
 async def record_undone(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
-    """Open findings for what the backend remembers of this work, since no scan may follow."""
+    """Open findings for the work that a run left undone, since no scan may follow."""
     tx, note = ledger.tx, "an earlier run left it undone"
     known = {finding.address for finding in await tx.findings.open([target.name])}
     if new := sorted((await tx.memos.of_target(target.name)).keys() & set(addresses) - known):
         work = (Change.left_undone(address, note) for address in new)
-        await tx.findings.add([Finding(0, target.name, it, Remedy.FIX, ledger.now) for it in work])
+        await tx.findings.add(
+            [Finding(0, target.name, change, Remedy.FIX, ledger.now) for change in work]
+        )
         await ledger.audit("drift_found", target.name, addresses=new)
 
 
-async def record_mended(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
-    """After a look at these alone. The rest stands as the last scan saw it, and keeps its time."""
+async def record_fixed(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
+    """Resolve the findings at these addresses, after a check of only those.
+
+    Other findings, and the time of the last scan, stay as they are.
+    """
     tx = ledger.tx
     known, status = await tx.findings.open([target.name]), await tx.statuses.get(target.name)
-    mended = [each for each in known if each.kind is Kind.DRIFT and each.address in addresses]
-    await _resolve(ledger, target, mended)
-    if status.result is ScanResult.DRIFTED and mended == known:
+    fixed = [each for each in known if each.kind is Kind.DRIFT and each.address in addresses]
+    await _resolve(ledger, target, fixed)
+    if status.result is ScanResult.DRIFTED and fixed == known:
         await tx.statuses.save(replace(status, result=ScanResult.CLEAN))
 
 
 async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> None:
     if not gone:
         return
-    tx, held = ledger.tx, await suppressions.on(ledger.tx, target.name)
+    tx, suppressed = ledger.tx, await suppressions.on_target(ledger.tx, target.name)
     await tx.findings.save([each.resolved(ledger.now) for each in gone])
-    await tx.suppressions.remove(
-        [it for each in gone if (it := held.get(each.address)) and it.sent]
-    )
+    ended = [suppressed[finding.address] for finding in gone if finding.address in suppressed]
+    await tx.suppressions.remove([suppression for suppression in ended if suppression.sent])
     await ledger.audit("drift_gone", target.name, addresses=[each.address for each in gone])
 
 
-async def _still_held(
+async def _update_suppressions(
     ledger: Ledger, target: Target, seen: Mapping[str, Change], known: Mapping[str, Finding]
 ) -> dict[str, Suppression]:
-    """Nobody muted a weakness that they hadn't seen."""
-    held = await suppressions.on(ledger.tx, target.name)
+    """End the suppressions whose drift weakens security in a new way, and return the rest."""
+    suppressed = await suppressions.on_target(ledger.tx, target.name)
     worse = [
-        hold
-        for address, hold in held.items()
-        if address in seen and not set(seen[address].weakens) <= set(hold.despite)
+        suppression
+        for address, suppression in suppressed.items()
+        if address in seen and not set(seen[address].weakens) <= set(suppression.despite)
     ]
     if worse:
         await suppressions.release(
             ledger, worse, "hold_outgrown", line("it weakens security in a new way")
         )
-    kept = {address: hold for address, hold in held.items() if hold not in worse}
-    for address, hold in kept.items():
-        if hold.taken is not None and address in seen and seen[address].diffs != hold.taken:
-            await ledger.tx.suppressions.save([replace(hold, taken=None)])
+    kept = {
+        address: suppression
+        for address, suppression in suppressed.items()
+        if suppression not in worse
+    }
+    for address, suppression in kept.items():
+        if (
+            suppression.taken is not None
+            and address in seen
+            and seen[address].diffs != suppression.taken
+        ):
+            await ledger.tx.suppressions.save([replace(suppression, taken=None)])
             if finding := known.get(address):
-                await suppressions.tell(ledger, target.name, outdated(hold, finding.id), None)
+                await suppressions.notify(
+                    ledger, target.name, outdated(suppression, finding.id), None
+                )
     return kept
 
 
@@ -205,9 +232,13 @@ def _unchanged(finding: Finding, change: Change) -> bool:
 
 
 async def _report_drift(
-    ledger: Ledger, target: Target, survey: Survey, news: set[Remedy], resolved: list[Finding]
+    ledger: Ledger,
+    target: Target,
+    survey: Survey,
+    new_remedies: set[Remedy],
+    resolved: list[Finding],
 ) -> None:
-    if survey.plan and Remedy.OBSERVE in news:
+    if survey.plan and Remedy.OBSERVE in new_remedies:
         shown = set(survey.plan.addresses)
         found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT])
         numbers = [each.id for each in found if each.address in shown]
@@ -220,10 +251,10 @@ async def _report_drift(
         and any(each.remedy is Remedy.OBSERVE for each in resolved)
     ):
         await ledger.send(target.environment, Outgoing(notices.drift_gone(target, survey)))
-    if Remedy.NOTHING_TO_APPLY in news:
+    if Remedy.NOTHING_TO_APPLY in new_remedies:
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
-        # One message a week is edited in silence, unless there is a new weakness to tell of.
+        # Each week has one message, which is edited. Only a new weakness posts another.
         weaknesses = [(each.address, each.weakens) for each in survey.unmanaged if each.weakens]
         key = f"outside:{target.name}:{ledger.now:%G-%V}:{ledger.ctx.sign(weaknesses)[:12]}"
         await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole, key)
@@ -241,7 +272,7 @@ async def _report(
 
 
 async def record_failure(ledger: Ledger, target: Target, error: str, partly: bool = False) -> None:
-    """The channel hears of the first failure only. Findings stay as they were last seen."""
+    """Record a failed scan. Only the first failure is posted, and findings stay as they are."""
     status = await ledger.tx.statuses.get(target.name)
     if status.result is not ScanResult.ERROR:
         await ledger.audit("scan_failed", target.name, note=error)

@@ -1,4 +1,4 @@
-"""Recording symptoms, alerts and failed checks, and keeping the cards that show them true."""
+"""Recording symptoms, alerts and failed checks, and keeping their cards up to date."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
@@ -8,22 +8,22 @@ from typing import NamedTuple
 from driftgate_core.messages import health
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.audit import Event
-from driftgate_core.model.finding import HELD, Finding, FindingState, Remedy
+from driftgate_core.model.finding import SUPPRESSED, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
+from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
 KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)
 # A finding's `card` where a proposal's card shows it.
 ON_A_PROPOSAL = "proposal"
 
 
-class Look(NamedTuple):
-    """What one look at one target saw. `record` explains the fields."""
+class Observation(NamedTuple):
+    """What was seen on one target. `record` explains the fields."""
 
     target: Target | None
     seen: Sequence[Symptom]
@@ -36,13 +36,13 @@ async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
 
 
 def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
-    """A key for sorting."""
+    """Return a sort key that puts actionable findings first, and then critical ones."""
     labels = finding.subject.labels if isinstance(finding.subject, Symptom) else {}
     return finding.remedy is not Remedy.ACTION, labels.get("severity") != "critical"
 
 
 def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
-    return tuple(it for it in symptoms if plan.bears_on(it) or plan.answers(it))
+    return tuple(symptom for symptom in symptoms if plan.affects(symptom) or plan.answers(symptom))
 
 
 def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
@@ -58,40 +58,42 @@ async def record(
     covered: Collection[Finding],
     carded: Plan | None = None,
 ) -> None:
-    """Open or update what was seen wrong.
+    """Open or update a finding for each symptom in `seen`.
 
-    `covered` has the open findings that the look did see. Those not in `seen` were seen right.
-    `carded` is a plan for drift whose card will show the symptoms that it bears on.
+    `covered` has the open findings that were checked. Those that aren't in `seen` have recovered.
+    `carded` is a plan for drift whose card will show the symptoms that it affects.
     """
-    await record_all(ledger, [Look(target, seen, covered, carded)])
+    await record_all(ledger, [Observation(target, seen, covered, carded)])
 
 
-async def record_all(ledger: Ledger, looks: Iterable[Look]) -> None:
-    """In one go, since the targets in a storm share a card that is slow to draw."""
+async def record_all(ledger: Ledger, observations: Iterable[Observation]) -> None:
+    """Record many observations at once, since an alert storm's shared card is slow to draw."""
     opened, changes, gone = [], [], list[Finding]()
-    for target, seen, covered, carded in looks:
+    for target, seen, covered, carded in observations:
         name, before = target.name if target else "", {each.address: each for each in covered}
         for plain in seen:
             symptom, remedy = _offered(ledger, target, plain)
-            on_card = carded and carded.bears_on(symptom) and symptom.offer == plain.offer
+            on_card = carded and carded.affects(symptom) and symptom.offer == plain.offer
             card = ON_A_PROPOSAL if on_card else None
             if (old := before.pop(symptom.address, None)) is None:
                 opened.append(Finding(0, name, symptom, remedy, ledger.now, card=card))
                 continue
-            new = _with_news(replace(old.seen_wrong(), target=name, remedy=remedy), symptom, card)
+            new = _with_symptom(
+                replace(old.seen_again(), target=name, remedy=remedy), symptom, card
+            )
             if old.gave_way_to and old.card == ON_A_PROPOSAL:
                 # It had ended, so its proposal may have too.
                 new = replace(new, card=None)
             changes.append((old, new))
-        gone += (each.seen_right(ledger.now) for each in before.values())
+        gone += (each.as_recovered(ledger.now) for each in before.values())
     await ledger.tx.findings.add(opened)
     await audit(ledger, "found", opened)
     await _update(ledger, changes)
     await save(ledger, gone)
 
 
-async def offer_afresh(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> None:
-    """Put each alert or check on the target named, with the runbooks that it has for it now."""
+async def reassign(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> None:
+    """Move each alert or check to the named target, and offer that target's current runbooks."""
     changes = []
     for old, wanted in routed:
         target = ledger.ctx.estate.targets.get(wanted)
@@ -101,20 +103,23 @@ async def offer_afresh(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) ->
     await _update(ledger, changes)
 
 
-def _with_news(old: Finding, symptom: Symptom, card: str | None) -> Finding:
-    """A trouble that it hasn't had before is news, as when a few evictions become a crash loop."""
+def _with_symptom(old: Finding, symptom: Symptom, card: str | None) -> Finding:
+    """Update the finding's symptom.
+
+    A new kind of problem gets a new card, as when a few evictions become a crash loop.
+    """
     if symptom == old.subject:
         return old
     had = old.symptom.summary.split(", ")
     told = tuple(dict.fromkeys([*old.told, *had])) if symptom.kind is not Kind.ALERT else ()
-    news = told and not set(symptom.summary.split(", ")) <= set(told)
-    return replace(old, subject=symptom, told=told, card=card if news else old.card)
+    is_new = told and not set(symptom.summary.split(", ")) <= set(told)
+    return replace(old, subject=symptom, told=told, card=card if is_new else old.card)
 
 
 async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> bool:
     estate, offer = ledger.ctx.estate, new.symptom.offer
     moved, reoffered = old.target != new.target, old.symptom.offer != offer
-    if old.card == HELD or not (moved or reoffered):
+    if old.card == SUPPRESSED or not (moved or reoffered):
         return False
     if old.proposal:
         # The same runbook isn't proposed a second time while it runs under the target's old name.
@@ -126,7 +131,7 @@ async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> boo
 
 
 async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) -> None:
-    """Each is a finding as it is stored, and as it is to be."""
+    """Save changed findings. Each pair is a finding as it is stored, and its new value."""
     before, after = [], []
     for old, new in changes:
         if await _needs_another_card(ledger, old, new):
@@ -153,7 +158,7 @@ async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None
         groups[finding.kind, finding.target].append(finding.address)
     events = []
     for (kind, target), addresses in groups.items():
-        detail = {"addresses": addresses[:MOST_AUDITED], "count": len(addresses)}
+        detail = {"addresses": addresses[:MAX_AUDITED_ADDRESSES], "count": len(addresses)}
         events.append(
             Event(ledger.now, ledger.actor, f"{kind}_{event}", target or None, None, detail)
         )
@@ -162,7 +167,7 @@ async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None
 
 async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
     for card, finding in {each.card: each for each in reversed(findings)}.items():
-        if card in (ON_A_PROPOSAL, HELD) or not card:
+        if card in (ON_A_PROPOSAL, SUPPRESSED) or not card:
             continue
         if shown := await ledger.tx.findings.on_card(card):
             await _draw(ledger, card, shown)
@@ -176,13 +181,13 @@ async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
 
 
 async def redraw_proposals(ledger: Ledger, target: str) -> None:
-    """Close the proposals that are no longer for anything, and show the others what is wrong."""
+    """Update the symptoms on waiting proposals, and close those with no symptom left."""
     waiting = await ledger.tx.proposals.in_state(*WAITING, targets=[target])
     symptoms = await symptoms_of(ledger.tx, target) if waiting else []
     for old in waiting:
         proposal = replace(old, symptoms=shown_with(old.plan, symptoms))
         if old.requester or old.resumes:
-            kept = await _open_elsewhere(ledger, old, proposal.cured)
+            kept = await _open_but_not_offered(ledger, old, proposal.cured)
             proposal = replace(proposal, symptoms=(*proposal.symptoms, *kept))
         elif old.cured and not proposal.cured:
             await _close(ledger, old)
@@ -192,23 +197,30 @@ async def redraw_proposals(ledger: Ledger, target: str) -> None:
             await ledger.publish(proposal)
 
 
-async def _open_elsewhere(
+async def _open_but_not_offered(
     ledger: Ledger, proposal: Proposal, offered: Sequence[Symptom]
 ) -> list[Symptom]:
-    """The alerts that it was for and is no longer offered for. They still have to clear."""
+    """Return the proposal's alerts that it is no longer offered for. They still have to clear."""
     here = {each.address for each in offered}
-    lost = [it for it in proposal.cured if it.kind is Kind.ALERT and it.address not in here]
+    lost = [
+        symptom
+        for symptom in proposal.cured
+        if symptom.kind is Kind.ALERT and symptom.address not in here
+    ]
     found = await ledger.tx.findings.latest_alerts([each.address for each in lost])
-    still = {address for address, each in found.items() if each.state is FindingState.OPEN}
-    return [each for each in lost if each.address in still]
+    still_open = {address for address, each in found.items() if each.state is FindingState.OPEN}
+    return [each for each in lost if each.address in still_open]
 
 
 async def _close(ledger: Ledger, proposal: Proposal) -> None:
-    """It says what the findings record, since dropping off a proposal is not recovering."""
-    findings = await _findings_behind(ledger, proposal)
-    still = [each for each in findings if each.state is FindingState.OPEN]
-    if still:
-        await ledger.move(proposal, State.EXPIRED, health.no_longer_offered(proposal, still))
+    """Close a proposal that is no longer offered.
+
+    Its note goes by the findings, since they may not have recovered.
+    """
+    findings = await _findings_for(ledger, proposal)
+    still_open = [each for each in findings if each.state is FindingState.OPEN]
+    if still_open:
+        await ledger.move(proposal, State.EXPIRED, health.no_longer_offered(proposal, still_open))
     elif len(findings) == len(proposal.cured) and all(each.recovered for each in findings):
         note = f"Nothing was run, as {health.named(proposal.cured)} cleared."
         await ledger.move(proposal, State.NOOP, note)
@@ -219,16 +231,19 @@ async def _close(ledger: Ledger, proposal: Proposal) -> None:
         await ledger.move(proposal, State.NOOP, note)
 
 
-async def _findings_behind(ledger: Ledger, proposal: Proposal) -> list[Finding]:
-    """An alert has one finding on whichever target. The others' addresses are a target's own."""
+async def _findings_for(ledger: Ledger, proposal: Proposal) -> list[Finding]:
+    """Return the findings that the proposal was for.
+
+    An alert is looked up on every target, and other findings only on the proposal's.
+    """
     tx, cured = ledger.tx, {each.address: each.kind for each in proposal.cured}
     found = await tx.findings.latest_alerts(
-        [it for it, kind in cured.items() if kind is Kind.ALERT]
+        [address for address, kind in cured.items() if kind is Kind.ALERT]
     )
     if kinds := set(cured.values()) - {Kind.ALERT}:
         closed = await tx.findings.changed_since([proposal.target], proposal.created_at, kinds)
-        still = await tx.findings.open([proposal.target], kinds=kinds)
-        found |= {each.address: each for each in (*closed, *still) if each.address in cured}
+        still_open = await tx.findings.open([proposal.target], kinds=kinds)
+        found |= {each.address: each for each in (*closed, *still_open) if each.address in cured}
     return list(found.values())
 
 

@@ -1,4 +1,4 @@
-"""Leaving findings alone for a while, and taking them up again."""
+"""Suppressing findings, and ending their suppressions."""
 
 import logging
 from collections.abc import Collection, Sequence
@@ -6,35 +6,41 @@ from dataclasses import replace
 from itertools import groupby
 
 from driftgate_core.errors import BackendError
-from driftgate_core.messages import suppressions as words
+from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import Line, Message, line, link
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import HELD
+from driftgate_core.model.finding import SUPPRESSED
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
+from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
 log = logging.getLogger(__name__)
 
 
-async def on(reader: Reader, target: str) -> dict[str, Suppression]:
-    return {hold.address: hold for hold in await reader.suppressions.on_targets([target])}
-
-
-async def across(reader: Reader, targets: Collection[str]) -> dict[tuple[str, str], Suppression]:
-    """By target and address."""
+async def on_target(reader: Reader, target: str) -> dict[str, Suppression]:
     return {
-        (hold.target, hold.address): hold for hold in await reader.suppressions.on_targets(targets)
+        suppression.address: suppression
+        for suppression in await reader.suppressions.on_targets([target])
     }
 
 
-async def tell(ledger: Ledger, target: str, message: Message, beside: Proposal | None) -> None:
-    """In the proposal's thread where there is one, and otherwise in the channel."""
-    if beside:
-        await ledger.reply(beside, message)
+async def by_target_and_address(
+    reader: Reader, targets: Collection[str]
+) -> dict[tuple[str, str], Suppression]:
+    """Return the suppressions on these targets, by target and address."""
+    return {
+        (suppression.target, suppression.address): suppression
+        for suppression in await reader.suppressions.on_targets(targets)
+    }
+
+
+async def notify(ledger: Ledger, target: str, message: Message, proposal: Proposal | None) -> None:
+    """Post a message in the proposal's thread, or in the channel if there is no proposal."""
+    if proposal:
+        await ledger.reply(proposal, message)
     else:
         await ledger.post(await ledger.channels_for(target), Outgoing(message))
 
@@ -51,69 +57,93 @@ async def waiting_on(reader: Reader, target: str, addresses: set[str]) -> list[P
     return [each for each in waiting if _is_about(each, addresses)]
 
 
-async def place(ledger: Ledger, holds: Sequence[Suppression]) -> list[Proposal]:
-    """All on one target. Returns the proposals that it closed, which can no longer be approved."""
-    first, addresses = holds[0], {each.address for each in holds}
-    await ledger.tx.suppressions.save(holds)
+async def add(ledger: Ledger, suppressions: Sequence[Suppression]) -> list[Proposal]:
+    """Save suppressions, all on one target. Returns the waiting proposals that this closes."""
+    first, addresses = suppressions[0], {each.address for each in suppressions}
+    await ledger.tx.suppressions.save(suppressions)
     await ledger.audit(
         first.why,
         first.target or None,
-        addresses=sorted(addresses)[:MOST_AUDITED],
+        addresses=sorted(addresses)[:MAX_AUDITED_ADDRESSES],
         reason=first.reason,
         until=first.until and first.until.isoformat(),
         url=first.sent and first.sent.url,
     )
-    # So that what is closed below is offered again when the hold ends.
-    shown = [it for it in await ledger.tx.findings.open([first.target]) if it.proposal]
-    offered = (it for it in shown if it.address in addresses)
-    await ledger.tx.findings.save([replace(each, card=HELD, proposal=None) for each in offered])
+    # So that what is closed below is offered again when the suppression ends.
+    shown = [
+        finding for finding in await ledger.tx.findings.open([first.target]) if finding.proposal
+    ]
+    offered = (finding for finding in shown if finding.address in addresses)
+    await ledger.tx.findings.save(
+        [replace(each, card=SUPPRESSED, proposal=None) for each in offered]
+    )
     closed = []
     for old in await waiting_on(ledger.tx, first.target, addresses):
         rest = not old.plan.order and not addresses.issuperset(old.plan.addresses)
-        note = "Nothing was applied." + " The rest of its plan is proposed afresh." * rest
+        note = "Nothing was applied."
+        if rest:
+            note += " The rest of its plan is proposed again."
         marked = replace(
-            old, held=True, asides=tuple(SuppressedChange(each, False) for each in holds)
+            old, held=True, asides=tuple(SuppressedChange(each, False) for each in suppressions)
         )
         closed.append(await ledger.move(marked, State.NOOP, note))
     return closed
 
 
-async def release(ledger: Ledger, holds: Sequence[Suppression], event: str, because: Line) -> None:
-    """All on one target. What is still wrong there is shown again."""
-    tx, target, addresses = ledger.tx, holds[0].target, {each.address for each in holds}
-    await tx.suppressions.remove(holds)
-    await ledger.audit(event, target or None, addresses=sorted(addresses)[:MOST_AUDITED])
-    if still := [it for it in await tx.findings.open([target]) if it.address in addresses]:
-        await tx.findings.save([replace(each, card=None) for each in still if each.card == HELD])
-        await tell(ledger, target, words.released(holds, because), None)
+async def release(
+    ledger: Ledger, suppressions: Sequence[Suppression], event: str, because: Line
+) -> None:
+    """End suppressions, all on one target. Findings that are still open are shown again."""
+    tx, target, addresses = (
+        ledger.tx,
+        suppressions[0].target,
+        {each.address for each in suppressions},
+    )
+    await tx.suppressions.remove(suppressions)
+    await ledger.audit(event, target or None, addresses=sorted(addresses)[:MAX_AUDITED_ADDRESSES])
+    if still := [
+        finding for finding in await tx.findings.open([target]) if finding.address in addresses
+    ]:
+        await tx.findings.save(
+            [replace(each, card=None) for each in still if each.card == SUPPRESSED]
+        )
+        await notify(ledger, target, suppression_text.released(suppressions, because), None)
 
 
-async def wake_snoozed(ledger: Ledger) -> None:
+async def end_expired_snoozes(ledger: Ledger) -> None:
     tx = ledger.tx
-    for name, holds in groupby(await tx.suppressions.expired(ledger.now), lambda it: it.target):
-        await release(ledger, list(holds), "snooze_ended", line("its snooze has ended"))
+    for name, suppressions in groupby(
+        await tx.suppressions.expired(ledger.now), lambda snooze: snooze.target
+    ):
+        await release(ledger, list(suppressions), "snooze_ended", line("its snooze has ended"))
         if name in ledger.ctx.estate.targets:
             await tx.statuses.save(replace(await tx.statuses.get(name), wanted=True))
 
 
-async def follow_up(ctx: Context, target: Target) -> None:
-    """Before the code is fetched, so that a patch that is seen to be merged is in it."""
+async def release_closed_patches(ctx: Context, target: Target) -> None:
+    """End the suppressions whose patch is merged or closed.
+
+    Call this before the code is fetched, so that the code includes every patch that is seen to be
+    merged.
+    """
     async with ctx.store.read() as reader:
         tickets = {
-            hold.sent for hold in await reader.suppressions.on_targets([target.name]) if hold.sent
+            suppression.sent
+            for suppression in await reader.suppressions.on_targets([target.name])
+            if suppression.sent
         }
     for sent in tickets:
         try:
             if await ctx.tools[target.name].editor.is_open(sent.ticket):
                 continue
         except BackendError as error:
-            log.warning("%s on %s is taken to be open still: %s", sent.label, target.name, error)
+            log.warning("%s on %s is assumed to be still open: %s", sent.label, target.name, error)
             continue
         async with ctx.store.write() as tx:
             if ended := [
-                hold
-                for hold in await tx.suppressions.on_targets([target.name])
-                if hold.sent == sent
+                suppression
+                for suppression in await tx.suppressions.on_targets([target.name])
+                if suppression.sent == sent
             ]:
                 because = line(link(sent.label, sent.url), " is merged or closed")
                 await release(Ledger(ctx, tx), ended, "acceptance_ended", because)

@@ -32,21 +32,28 @@ def _is_older(alert: Symptom, finding: Finding) -> bool:
 
 
 async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Resolution]) -> None:
-    """When this returns, all of it is stored."""
+    """Record a webhook's alerts. When this returns, all of them are stored."""
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
         opened = await _record_firing(ledger, firing)
         still = {each.address for each in firing}
-        endings = {it.alert.address: it for it in resolved if it.alert.address not in still}
+        resolutions = {
+            resolution.alert.address: resolution
+            for resolution in resolved
+            if resolution.alert.address not in still
+        }
         ended, unseen = [], []
-        for address, old in (await tx.findings.latest_alerts(endings)).items():
-            ending, listings = endings[address], old.polled_by(ctx.estate.alert_sources).values()
-            if old.state is not FindingState.OPEN or _is_older(ending.alert, old):
+        for address, old in (await tx.findings.latest_alerts(resolutions)).items():
+            resolution, listings = (
+                resolutions[address],
+                old.polled_by(ctx.estate.alert_sources).values(),
+            )
+            if old.state is not FindingState.OPEN or _is_older(resolution.alert, old):
                 continue
-            if ending.gave_up:
+            if resolution.gave_up:
                 # A poll would take the sender's giving up for a recovery.
-                unseen.append(old.unlisted().not_seen(ending.gave_up))
-            elif any(_timed_out(ending, each) for each in listings):
+                unseen.append(old.unlisted().not_seen(resolution.gave_up))
+            elif any(_timed_out(resolution, each) for each in listings):
                 unseen.append(old.not_seen(TIMED_OUT))
             # Where its rule is known, the next poll has better evidence than this.
             elif not any(each.rule for each in listings):
@@ -55,37 +62,40 @@ async def receive(ctx: Context, firing: Sequence[Symptom], resolved: Sequence[Re
         await alert_recovery.record(ledger, ended, opened)
 
 
-def _timed_out(ending: Resolution, listing: Listing) -> bool:
-    """Alertmanager calls an alert resolved when it expires, too."""
-    ended, expires = ending.ended_at, listing.expires_at
+def _timed_out(resolution: Resolution, listing: Listing) -> bool:
+    """Whether the alert only expired. Alertmanager calls an alert resolved when it expires, too."""
+    ended, expires = resolution.ended_at, listing.expires_at
     return bool(ended and expires and abs(ended - expires) <= _SAME_MOMENT)
 
 
 async def polled(ctx: Context, source: str, poll: Poll) -> None:
     async with ctx.store.write() as tx:
         await _record_poll(Ledger(ctx, tx), source, poll)
-        await _note_source(Ledger(ctx, tx), source, None)
+        await _record_source_status(Ledger(ctx, tx), source, None)
 
 
 async def poll_failed(ctx: Context, source: str, error: str) -> None:
-    """Its alerts stay open, since nobody has seen them clear."""
+    """Record that a source can't be read.
+
+    Its alerts stay open, since nobody has seen them clear.
+    """
     nothing = Poll((), (), {}, lambda *_: f"the alerts of {source} can't be read")
     async with ctx.store.write() as tx:
         await _record_poll(Ledger(ctx, tx), source, nothing)
-        await _note_source(Ledger(ctx, tx), source, error)
+        await _record_source_status(Ledger(ctx, tx), source, error)
 
 
 async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
     opened = await _record_firing(ledger, poll.firing)
-    quietly: list[Finding] = []
-    shown: list[Finding] = []
+    saved_only: list[Finding] = []
+    redrawn: list[Finding] = []
     ended = []
     for old in await ledger.tx.findings.open(None, kinds=[Kind.ALERT]):
         earlier = old.listed_by.get(source)
         if listing := poll.listings.get(old.address):
             # This takes over a webhook's alert too. No webhook says when a silenced one ends.
             listing = replace(listing, server=poll.server).after(earlier)
-            new = old.with_listing(source, listing).seen_wrong()
+            new = old.with_listing(source, listing).seen_again()
         elif earlier is None:
             continue
         else:
@@ -96,7 +106,9 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
             absent = replace(earlier, current=False, expires_at=expires_at)
             new = old.with_listing(source, replace(absent, server=earlier.server or poll.server))
             listings = new.polled_by(ledger.ctx.estate.alert_sources)
-            undecided = not old.gave_way_to and not any(it.current for it in listings.values())
+            undecided = not old.gave_way_to and not any(
+                polled.current for polled in listings.values()
+            )
             if undecided and not doubt:
                 ended.append(new)
                 continue
@@ -104,13 +116,13 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
             if undecided and (not old.unseen or source == min(listings, default=source)):
                 new = new.not_seen(doubt)
         if new != old:
-            (quietly if new.unseen == old.unseen else shown).append(new)
-    await ledger.tx.findings.save(quietly)
-    await health_findings.save(ledger, shown)
+            (saved_only if new.unseen == old.unseen else redrawn).append(new)
+    await ledger.tx.findings.save(saved_only)
+    await health_findings.save(ledger, redrawn)
     await alert_recovery.record(ledger, ended, opened, poll.lingering)
 
 
-async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
+async def _record_source_status(ledger: Ledger, source: str, error: str | None) -> None:
     name = source_status(source)
     was = (await ledger.tx.statuses.get(name)).error
     result = ScanResult.ERROR if error else ScanResult.CLEAN
@@ -122,7 +134,7 @@ async def _note_source(ledger: Ledger, source: str, error: str | None) -> None:
 
 
 async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
-    """Returns the addresses of those that are new."""
+    """Record the firing alerts, and return the addresses of the new ones."""
     latest = await ledger.tx.findings.latest_alerts({each.address for each in firing})
     seen: defaultdict[str, dict[str, Symptom]] = defaultdict(dict)
     known: defaultdict[str, dict[str, Finding]] = defaultdict(dict)
@@ -143,9 +155,11 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
         seen[name][alert.address] = alert
     await move_suppressions(ledger, moved)
     targets = ledger.ctx.estate.targets
-    looks = [
-        health_findings.Look(targets.get(name), list(seen[name].values()), known[name].values())
+    observations = [
+        health_findings.Observation(
+            targets.get(name), list(seen[name].values()), known[name].values()
+        )
         for name in sorted(seen)
     ]
-    await health_findings.record_all(ledger, looks)
+    await health_findings.record_all(ledger, observations)
     return opened

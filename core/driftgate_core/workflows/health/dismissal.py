@@ -1,4 +1,4 @@
-"""Closing, on a person's word, the findings that no look can close."""
+"""Closing, at a person's request, the findings that no scan can close."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
@@ -15,7 +15,7 @@ from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.health import alert_recovery
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import leased
-from driftgate_core.workflows.runtime.ledger import MOST_AUDITED, Ledger
+from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Dismissed:
 
 
 def _can_be_dismissed(finding: Finding) -> bool:
-    """Anything else is seen wrong by every scan, and would open again at the next."""
+    """Whether a dismissal would last. Any other finding would be reopened by the next scan."""
     remembered = isinstance(finding.subject, Change) and finding.subject.remembered
     return remembered or bool(finding.unseen) or finding.kind is Kind.ALERT
 
@@ -35,15 +35,19 @@ def _can_be_dismissed(finding: Finding) -> bool:
 async def dismiss(
     ctx: Context, actor: str, name: str, asked: Sequence[Finding], reason: str
 ) -> Dismissed:
-    """Under the target's lease, or a scan that is under way would write over the decision."""
-    scanned = name in ctx.estate.targets and any(it.kind is not Kind.ALERT for it in asked)
+    """Dismiss findings. This takes the target's lease, or a scan under way would undo it."""
+    scanned = name in ctx.estate.targets and any(
+        finding.kind is not Kind.ALERT for finding in asked
+    )
     async with leased(ctx, name) if scanned else nullcontext(), ctx.store.write() as tx:
         current = [await tx.findings.get(each.id) for each in asked]
         unwatched = bool(name) and name not in ctx.estate.targets
         chosen = [
-            each
-            for each in current
-            if each and each.state is FindingState.OPEN and (unwatched or _can_be_dismissed(each))
+            finding
+            for finding in current
+            if finding
+            and finding.state is FindingState.OPEN
+            and (unwatched or _can_be_dismissed(finding))
         ]
         if not chosen:
             raise Refusal(
@@ -60,10 +64,18 @@ async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: 
     tx, addresses = ledger.tx, {each.address for each in closed}
     memos = await tx.memos.of_target(name)
     await tx.memos.save(
-        name, {it: replace(memos[it], dismissed=True) for it in addresses if it in memos}
+        name,
+        {
+            address: replace(memos[address], dismissed=True)
+            for address in addresses
+            if address in memos
+        },
     )
     await ledger.audit(
-        "dismissed", name or None, addresses=sorted(addresses)[:MOST_AUDITED], reason=reason
+        "dismissed",
+        name or None,
+        addresses=sorted(addresses)[:MAX_AUDITED_ADDRESSES],
+        reason=reason,
     )
     waiting = await suppressions.waiting_on(tx, name, addresses)
     for proposal in waiting:
@@ -71,5 +83,5 @@ async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: 
     await health_findings.save(ledger, closed)
     await alert_recovery.after_dismissal(ledger, closed)
     message = notices.dismissed(closed, ledger.actor, reason, ledger.ctx.estate)
-    await suppressions.tell(ledger, name, message, next(iter(waiting), None))
+    await suppressions.notify(ledger, name, message, next(iter(waiting), None))
     return message

@@ -7,7 +7,7 @@ from datetime import timedelta
 
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.finding import HELD, Finding, Remedy
+from driftgate_core.model.finding import SUPPRESSED, Finding, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
 from driftgate_core.model.target import Target
@@ -19,16 +19,19 @@ from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 # What comes back within this long has only flapped, and goes back on its old card.
 FLAP = timedelta(minutes=30)
 # An environment gets this many new cards in this long. The rest share one.
-_MOST_CARDS, _SPELL = 5, timedelta(minutes=10)
+_MAX_CARDS, _CARD_WINDOW = 5, timedelta(minutes=10)
 # However much noise came first, this many runbooks are still proposed.
-_KEPT_FOR_PROPOSALS = 2
+_RESERVED_FOR_PROPOSALS = 2
 _STORM = "storm:"
 
 _Previews = dict[tuple[str, str], Plan | str]
 
 
 def _offer(ctx: Context, finding: Finding) -> tuple[Target, Order] | None:
-    """A runbook is proposed unasked. A vetted action is only offered, unless it may run alone."""
+    """Return what to propose automatically for a finding, if anything.
+
+    A runbook is always proposed, and an action only if it may run unattended.
+    """
     target, order = ctx.estate.targets.get(finding.target), finding.symptom.offer
     if not target or not order or finding.remedy is not Remedy.ACTION or finding.unseen:
         return None
@@ -45,41 +48,48 @@ def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
 
 
 async def triage(ctx: Context, environment: str) -> None:
-    """An empty name stands for alerts that have no target."""
+    """Give an environment's new findings their cards.
+
+    An empty name is for alerts with no target.
+    """
     names = ctx.estate.targets_in(environment) if environment else [""]
     async with ctx.store.read() as reader:
-        waiting, held = (
+        waiting, suppressed = (
             await reader.findings.without_card(names),
-            await suppressions.across(reader, names),
+            await suppressions.by_target_and_address(reader, names),
         )
     if not waiting:
         return
-    previews = await _preview(ctx, [it for it in waiting if (it.target, it.address) not in held])
+    previews = await _preview(
+        ctx, [finding for finding in waiting if (finding.target, finding.address) not in suppressed]
+    )
     async with ctx.store.write() as tx:
         ledger, numbers = Ledger(ctx, tx), {each.id for each in waiting}
         # Another process may have dealt with some, and others may have resolved.
         still = [each for each in await tx.findings.without_card(names) if each.id in numbers]
-        held = await suppressions.across(tx, names)
-        quiet = [it for it in still if (it.target, it.address) in held]
-        await tx.findings.save([replace(each, card=HELD) for each in quiet])
-        still = [it for it in still if (it.target, it.address) not in held]
-        sorter = _Sorter(
+        suppressed = await suppressions.by_target_and_address(tx, names)
+        muted = [finding for finding in still if (finding.target, finding.address) in suppressed]
+        await tx.findings.save([replace(each, card=SUPPRESSED) for each in muted])
+        still = [
+            finding for finding in still if (finding.target, finding.address) not in suppressed
+        ]
+        assigner = _CardAssigner(
             ledger,
             previews,
             await tx.findings.changed_since(names, ledger.now - FLAP, health_findings.KINDS),
         )
         for group in _groups(still):
-            await sorter.place(group)
-        await tx.findings.save(sorter.placed)
-        for card in dict.fromkeys(each.card for each in sorter.placed):
+            await assigner.assign(group)
+        await tx.findings.save(assigner.assigned)
+        for card in dict.fromkeys(each.card for each in assigner.assigned):
             if card and card != health_findings.ON_A_PROPOSAL:
                 await health_findings.redraw(ledger, card)
-        for name in {each.target for each in sorter.placed if each.proposal}:
+        for name in {each.target for each in assigner.assigned if each.proposal}:
             await health_findings.redraw_proposals(ledger, name)
 
 
 async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]:
-    """Returns the numbers of the proposals that are now cleared to run unattended."""
+    """Triage these targets' environments, and return the proposals approved to run unattended."""
     names = {target.name: target.environment for target in targets}
     for environment in sorted(set(names.values())):
         await triage(ctx, environment)
@@ -89,12 +99,13 @@ async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]
 
 
 async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
-    """The plan for each offer, or why there is none. An alert with many offers gets a list."""
+    """Return the plan for each offer, or why there is none. Too many offers get no previews."""
     previews: _Previews = {}
     for group in _groups(findings):
-        offers = {it[1].command(it[0].name): it for each in group if (it := _offer(ctx, each))}
+        offered = filter(None, (_offer(ctx, finding) for finding in group))
+        offers = {order.command(target.name): (target, order) for target, order in offered}
         for command, (target, order) in offers.items():
-            if len({*previews, *((target.name, it) for it in offers)}) > _MOST_CARDS:
+            if len({*previews, *((target.name, other) for other in offers)}) > _MAX_CARDS:
                 break
             try:
                 async with ctx.tools[target.name].backend_for(order).session() as session:
@@ -105,23 +116,31 @@ async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
     return previews
 
 
-class _Sorter:
+class _CardAssigner:
     def __init__(self, ledger: Ledger, previews: _Previews, recent: Sequence[Finding]) -> None:
         self._ledger, self._previews = ledger, previews
-        recent = [each for each in recent if each.card != HELD]
-        self._flapped = {(it.target, it.address): it for it in recent if it.card and it.resolved_at}
-        fresh = [it for it in recent if it.card and ledger.now - it.opened_at < _SPELL]
-        self._cards = {it.proposal or it.card for it in fresh}
-        self._open = {
-            (it.target, it.kind, it.symptom.about): it.card
-            for it in fresh
-            if it.card != health_findings.ON_A_PROPOSAL
+        recent = [each for each in recent if each.card != SUPPRESSED]
+        self._flapped = {
+            (finding.target, finding.address): finding
+            for finding in recent
+            if finding.card and finding.resolved_at
         }
-        self.placed: list[Finding] = []
+        fresh = [
+            finding
+            for finding in recent
+            if finding.card and ledger.now - finding.opened_at < _CARD_WINDOW
+        ]
+        self._cards = {finding.proposal or finding.card for finding in fresh}
+        self._open = {
+            (finding.target, finding.kind, finding.symptom.about): finding.card
+            for finding in fresh
+            if finding.card != health_findings.ON_A_PROPOSAL
+        }
+        self.assigned: list[Finding] = []
         self._made: set[int] = set()
         self._live: dict[str, list[Proposal]] = {}
 
-    async def place(self, group: Sequence[Finding]) -> None:
+    async def assign(self, group: Sequence[Finding]) -> None:
         for finding in group:
             before = self._flapped.get((finding.target, finding.address))
             offer = _offer(self._ledger.ctx, finding)
@@ -137,21 +156,21 @@ class _Sorter:
             if finding.card is None:
                 note = preview if isinstance(preview, str) else ""
                 finding = replace(finding, card=self._notice(finding), note=note)
-            self.placed.append(finding)
+            self.assigned.append(finding)
 
     def _notice(self, finding: Finding) -> str:
         group = (finding.target, finding.kind, finding.symptom.about)
         if not (card := self._open.get(group)):
             card = f"unwell:{finding.id}:{len(finding.told)}"
-            if len(self._cards) >= _MOST_CARDS:
-                storms = (it for it in map(str, self._cards) if it.startswith(_STORM))
+            if len(self._cards) >= _MAX_CARDS:
+                storms = (key for key in map(str, self._cards) if key.startswith(_STORM))
                 card = max(storms, default=f"{_STORM}{finding.id}")
             self._open[group] = card
             self._cards.add(card)
         return card
 
     async def _proposal(self, target: Target, plan: Plan, before: Finding) -> int | None:
-        """The number of the proposal that stands for it. None if a notice has to."""
+        """Return the number of the proposal for this plan, or None if a notice must be used."""
         ledger = self._ledger
         if target.name not in self._live:
             self._live[target.name] = [
@@ -168,7 +187,11 @@ class _Sorter:
             return earlier.id
         card_of = earlier.card if earlier and earlier.state is State.NOOP else None
         proposed = sum(isinstance(each, int) for each in self._cards)
-        if card_of is None and len(self._cards) >= _MOST_CARDS and proposed >= _KEPT_FOR_PROPOSALS:
+        if (
+            card_of is None
+            and len(self._cards) >= _MAX_CARDS
+            and proposed >= _RESERVED_FOR_PROPOSALS
+        ):
             return None
         proposal = await propose.propose(ledger, target, plan, picked=True, takes_card=card_of)
         self._made.add((await unattended.consider(ledger, proposal)).id)

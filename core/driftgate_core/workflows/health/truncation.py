@@ -17,7 +17,10 @@ _FORGOTTEN_AFTER = timedelta(hours=25)
 
 
 async def record(ctx: Context, group: str, left_out: int) -> None:
-    """For every notification of a group, since one that is whole ends the report."""
+    """Record how many alerts a notification left out.
+
+    Call it with zero too, which ends the report.
+    """
     async with ctx.store.read() as reader:
         if not left_out and group not in await reader.memos.of_target(_NAME):
             return
@@ -42,7 +45,7 @@ async def forget_old(ctx: Context) -> None:
 
 
 async def _report(ledger: Ledger) -> None:
-    """The channel has one message for all that begins on one day, which is kept up to date."""
+    """Post or update the notice. All truncation that begins on one day shares one message."""
     left_out = sum(
         memo.data["left_out"] for memo in (await ledger.tx.memos.of_target(_NAME)).values()
     )

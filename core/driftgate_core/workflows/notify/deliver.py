@@ -18,27 +18,34 @@ from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 
 log = logging.getLogger(__name__)
-_LONGEST_PAUSE = 60
+_MAX_RETRY_SECONDS = 60
 # A message that has waited this long is in a backlog, which goes out at this many seconds each.
 _LATE, _PACE = timedelta(minutes=5), 1
-# So many late messages that need nobody are put under one summary.
-_WORTH_A_SUMMARY, _SUMMARY = 3, "backlog:"
+# This many late messages that need no action are put under one summary.
+_MIN_FOR_SUMMARY, _SUMMARY_PREFIX = 3, "backlog:"
 
 
 async def owed_channels(ctx: Context) -> list[str]:
-    """The channels to try from here now. One that is no longer routed gets nothing."""
+    """Return the configured channels that have messages due, and that this process can reach."""
     routed = {channel for platform in ctx.chats for channel in ctx.estate.channels(platform)}
     async with ctx.store.read() as reader:
-        return [it for it in await reader.outbox.due_channels(ctx.clock.now()) if it in routed]
+        return [
+            channel
+            for channel in await reader.outbox.due_channels(ctx.clock.now())
+            if channel in routed
+        ]
 
 
 async def deliver(ctx: Context, channel: str) -> float | None:
-    """Send until the channel is owed nothing. If it takes no more, returns the seconds to wait."""
+    """Send all of a channel's waiting messages.
+
+    If it is unavailable, return the seconds to wait.
+    """
     # A process that is going down still sends its last messages.
     ctx = replace(ctx, halt=asyncio.Event())
     try:
         async with leased(ctx, channel, wait=False) as lease:
-            return await _ChannelSender(lease).go()
+            return await _ChannelSender(lease).send_all()
     except (Taken, Stopped):
         return None
 
@@ -49,7 +56,7 @@ class _ChannelSender:
         self._chat = lease.ctx.chats[platform_of(lease.name)]
         self._first, self._summarised = True, False
 
-    async def go(self) -> float | None:
+    async def send_all(self) -> float | None:
         lease = self._lease
         delivery = await lease.write(self._next)
         while delivery:
@@ -74,7 +81,7 @@ class _ChannelSender:
         if self._first and self._channel not in await tx.outbox.due_channels(now):
             return None
         if delivery := await tx.outbox.next_delivery(self._channel):
-            # Written first: after a crash, the next process looks before it posts again.
+            # Written first: after a crash, the next process searches for it before posting.
             await tx.outbox.save_delivery(
                 replace(delivery, in_doubt_since=delivery.in_doubt_since or now)
             )
@@ -96,10 +103,16 @@ class _ChannelSender:
     async def _summarise(self, tx: Transaction) -> None:
         backlog, now = await tx.outbox.backlog(self._channel), self._ctx.clock.now()
         # A notice with no key may be what ends an earlier one, as "unfroze" does "froze".
-        keyed = (it for it in backlog if it.key and not it.key.startswith(_SUMMARY))
-        settled = [it for it in keyed if it.message.tone in (Tone.GOOD, Tone.PLAIN)]
-        if len(settled) >= _WORTH_A_SUMMARY:
-            key, summary = f"{_SUMMARY}{now.isoformat()}", notices.backlog(settled)
+        keyed = (
+            delivery
+            for delivery in backlog
+            if delivery.key and not delivery.key.startswith(_SUMMARY_PREFIX)
+        )
+        settled = [
+            delivery for delivery in keyed if delivery.message.tone in (Tone.GOOD, Tone.PLAIN)
+        ]
+        if len(settled) >= _MIN_FOR_SUMMARY:
+            key, summary = f"{_SUMMARY_PREFIX}{now.isoformat()}", notices.backlog(settled)
             await tx.outbox.move_to_thread(key, settled)
             await tx.outbox.add([self._channel], Outgoing(summary, key), now)
 
@@ -107,9 +120,11 @@ class _ChannelSender:
         if not outage.maybe_sent:
             await tx.outbox.save_delivery(delivery)
         failures = sum(
-            it.failures for it in await tx.outbox.channel_statuses() if it.name == self._channel
+            channel.failures
+            for channel in await tx.outbox.channel_statuses()
+            if channel.name == self._channel
         )
-        pause = outage.retry_after or min(_LONGEST_PAUSE, 1 << min(failures, 10))
+        pause = outage.retry_after or min(_MAX_RETRY_SECONDS, 1 << min(failures, 10))
         until = self._ctx.clock.now() + timedelta(seconds=pause)
         await tx.outbox.defer_channel(self._channel, str(outage), until)
         log.warning("%s: %s Trying again in %gs.", self._channel, outage, pause)

@@ -1,11 +1,11 @@
-"""Working out a report, and posting one as an environment's digest."""
+"""Compiling reports, and posting an environment's scheduled report."""
 
 from collections import Counter
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from statistics import median
 
-from driftgate_core.messages import report as words
+from driftgate_core.messages import report as report_text
 from driftgate_core.messages.message import Message, strong, text
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.estate import Environment
@@ -32,24 +32,25 @@ async def compile_report(
     since = now - span
     open_now = await reader.findings.open(targets, kinds=[Kind.DRIFT])
     ages = Counter(
-        next(n for n, most in _AGES.items() if now - it.opened_at < most) for it in open_now
+        next(n for n, most in _AGES.items() if now - finding.opened_at < most)
+        for finding in open_now
     )
-    held = await suppressions.across(reader, targets)
-    lately = await reader.findings.changed_since(targets, since, kinds=[Kind.DRIFT])
-    found = [each for each in lately if each.opened_at >= since]
+    suppressed = await suppressions.by_target_and_address(reader, targets)
+    recent = await reader.findings.changed_since(targets, since, kinds=[Kind.DRIFT])
+    found = [each for each in recent if each.opened_at >= since]
     runs = await reader.proposals.started_since(targets, since)
     fixes = [each for each in runs if each.routine == "fix" and each.state.final]
     # A verified fix resolves its findings in the transaction that ends it.
-    mended = {
-        (it.target, address, it.ended_at)
-        for it in fixes
-        if it.state is State.VERIFIED
-        for address in it.plan.addresses
+    fixed = {
+        (proposal.target, address, proposal.ended_at)
+        for proposal in fixes
+        if proposal.state is State.VERIFIED
+        for address in proposal.plan.addresses
     }
     waits = [
-        (it.resolved_at - it.opened_at).total_seconds()
-        for it in lately
-        if it.resolved_at and (it.target, it.address, it.resolved_at) in mended
+        (finding.resolved_at - finding.opened_at).total_seconds()
+        for finding in recent
+        if finding.resolved_at and (finding.target, finding.address, finding.resolved_at) in fixed
     ]
     times = Counter((each.target, each.address) for each in found)
     by_day = Counter(each.opened_at.date() for each in found)
@@ -58,38 +59,41 @@ async def compile_report(
         since=since,
         until=now,
         open_by_age={name: ages[name] for name in _AGES},
-        held=sum((each.target, each.address) in held for each in open_now),
+        held=sum((each.target, each.address) in suppressed for each in open_now),
         weakening=sum(bool(each.weakens) for each in open_now),
         fixes=dict(Counter(each.state.value for each in fixes)),
         time_to_fix=timedelta(seconds=median(waits)) if waits else None,
         offenders=tuple(RecurringFinding(*key, n) for key, n in times.most_common() if n > 1),
         break_glass=tuple(
-            BreakGlassUse(it.at, it.actor, it.target or "", it.proposal or 0, it.detail["note"])
-            for it in await reader.audit.events_since("break_glass", targets, since)
+            BreakGlassUse(
+                event.at, event.actor, event.target or "", event.proposal or 0, event.detail["note"]
+            )
+            for event in await reader.audit.events_since("break_glass", targets, since)
         ),
         found_by_day={day: by_day[day] for day in days},
     )
 
 
 async def post_digest(ctx: Context, environment: Environment) -> None:
-    digest, now = environment.digest, ctx.clock.now()
-    if digest is None or (due := last_due(digest.cron, digest.timezone, now)) is None:
+    schedule, now = environment.digest, ctx.clock.now()
+    if schedule is None or (due := last_due(schedule.cron, schedule.timezone, now)) is None:
         return
     key = f"digest:{environment.name}:{due.timestamp()}"
     # It can take seconds, so no writer is kept waiting for it.
     async with ctx.store.read() as reader:
         if await reader.requests.count(key, due - timedelta(seconds=1)):
             return
-        # From the last one's time, so that a late digest leaves no gap.
-        span = digest.span + timedelta(minutes=(now - due) // timedelta(minutes=1))
-        made = await compile_report(reader, ctx.estate.targets_in(environment.name), now, span)
+        # From the last one's time, so that a late report leaves no gap.
+        span = schedule.span + timedelta(minutes=(now - due) // timedelta(minutes=1))
+        report = await compile_report(reader, ctx.estate.targets_in(environment.name), now, span)
     async with ctx.store.write() as tx:
         if not await tx.requests.add_if_new(key, now):
             return
         ledger = Ledger(ctx, tx)
         await ledger.send(
-            environment.name, Outgoing(words.report(made, environment.name, ctx.estate), key)
+            environment.name,
+            Outgoing(report_text.report(report, environment.name, ctx.estate), key),
         )
-        if listed := words.every_break_glass(made):
+        if listed := report_text.every_break_glass(report):
             whole = Message(blocks=(text(strong("Every break-glass")),), attachment=listed)
             await ledger.send(environment.name, Outgoing(whole, parent=key))

@@ -1,4 +1,4 @@
-"""Before an agent has a proposal, it must keep to its rate, see the plan, and confirm it."""
+"""The checks on an agent's proposal: its rate limit, and its confirmation of the plan."""
 
 import secrets
 from dataclasses import dataclass, replace
@@ -19,7 +19,7 @@ TOKEN_LASTS = timedelta(minutes=15)
 
 @dataclass
 class Unconfirmed(Exception):
-    """Nothing was proposed. The agent is shown this plan, and may come back with the token."""
+    """Raised to show an agent the plan. Nothing is proposed until it returns with the token."""
 
     target: Target
     plan: Plan
@@ -49,20 +49,22 @@ async def admit(
     if not genuine or int(expiry) < now.timestamp():
         expiry = str(int((now + TOKEN_LASTS).timestamp()))
         raise Unconfirmed(target, plan, _token(ctx, actor, plan, expiry, secrets.token_hex(4)))
-    most, spent = ctx.estate.agent(actor.account).proposals_per_hour, f"spent:{actor.account}:"
+    limit, spent = ctx.estate.agent(actor.account).proposals_per_hour, f"spent:{actor.account}:"
     async with ctx.store.write() as tx:
         if not await tx.requests.add_if_new(spent + agent_request.token, now):
             raise Refusal(Code.WRONG_STATE, "That token has been used. “history” shows for what.")
-        if await tx.requests.count(spent, now - timedelta(hours=1)) > most:
+        if await tx.requests.count(spent, now - timedelta(hours=1)) > limit:
             raise Refusal(
                 Code.RATE_LIMITED,
-                f"{actor.account} may make {count(most, 'proposal')} an hour. Try again later.",
+                f"{actor.account} may make {count(limit, 'proposal')} an hour. Try again later.",
             )
     return AgentReason(actor.account, reason)
 
 
-async def with_claim(ledger: Ledger, proposal: Proposal, claim: AgentReason | None) -> Proposal:
-    if claim:
-        proposal = replace(proposal, claim=claim)
-        await ledger.amend(proposal, "agent_claim", note=claim.reason)
+async def with_agent_reason(
+    ledger: Ledger, proposal: Proposal, agent_reason: AgentReason | None
+) -> Proposal:
+    if agent_reason:
+        proposal = replace(proposal, claim=agent_reason)
+        await ledger.amend(proposal, "agent_claim", note=agent_reason.reason)
     return proposal

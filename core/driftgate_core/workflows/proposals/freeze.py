@@ -24,13 +24,13 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 async def current(
     ctx: Context, reader: Reader, environment: str, target: str = ""
 ) -> Freeze | None:
-    """With a target, also the freeze that it brought from another environment."""
+    """Return the freeze in force. With a target, one carried from its old environment counts."""
     freeze_state = (await reader.freezes.all()).get(environment) or FreezeState()
     return on_target(ctx.estate.environment(environment), freeze_state, target, ctx.clock.now())
 
 
 async def applied_to(ctx: Context, reader: Reader, proposal: Proposal) -> Proposal:
-    """With the freeze that stops it now, if one does."""
+    """Return the proposal with the freeze that blocks it now, if there is one."""
     frozen = await current(ctx, reader, proposal.environment, proposal.target)
     return replace(proposal, freeze=None if is_exempt(proposal) else frozen)
 
@@ -50,14 +50,14 @@ def _as_of(now: datetime, environment: Environment, freeze_state: FreezeState) -
 async def store(
     ledger: Ledger, environment: Environment, freeze_state: FreezeState
 ) -> Freeze | None:
-    """And show it on the waiting cards. Returns what is in force on the whole environment."""
+    """Save the freezes and show them on waiting cards. Returns the whole environment's freeze."""
     freeze_state = _as_of(ledger.now, environment, freeze_state)
     await ledger.tx.freezes.save(environment.name, freeze_state)
     for old in await ledger.tx.proposals.in_state(*WAITING):
         freeze = longest(ledger.now, freeze_state.shown, freeze_state.carried.get(old.target))
         if old.environment == environment.name and old.freeze != freeze and not is_exempt(old):
             proposal = replace(old, freeze=freeze)
-            overridden = gate.standing(proposal, ledger.ctx.estate).overridden
+            overridden = gate.status(proposal, ledger.ctx.estate).overridden
             if freeze and proposal.state is State.APPROVED and not overridden:
                 await send_back(ledger, proposal)
             else:
@@ -66,19 +66,20 @@ async def store(
 
 
 async def stale(ctx: Context, reader: Reader) -> list[tuple[Environment, FreezeState]]:
-    """Where a freeze has begun or ended by the clock."""
+    """Return the environments where a freeze has begun or ended since their state was saved."""
     stored, now = await reader.freezes.all(), ctx.clock.now()
     every = [
-        (it, stored.get(name) or FreezeState()) for name, it in ctx.estate.environments.items()
+        (environment, stored.get(name) or FreezeState())
+        for name, environment in ctx.estate.environments.items()
     ]
     return [
-        (it, freeze_state)
-        for it, freeze_state in every
-        if _as_of(now, it, freeze_state) != freeze_state
+        (environment, freeze_state)
+        for environment, freeze_state in every
+        if _as_of(now, environment, freeze_state) != freeze_state
     ]
 
 
-async def keep_up(ledger: Ledger) -> None:
+async def update_stale(ledger: Ledger) -> None:
     for environment, freeze_state in await stale(ledger.ctx, ledger.tx):
         await store(ledger, environment, freeze_state)
 
@@ -104,11 +105,11 @@ async def freeze(
 
 
 async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Freeze | None:
-    """Returns the recurring freeze that is still in force, if there is one."""
+    """End a manual freeze. Returns the recurring freeze that is still in force, if there is one."""
     access.require(actor, Role.APPROVER, environment, "unfreeze")
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
-        released = await _release(ledger, lambda _, freeze: freeze.source == environment.name)
+        released = await _end_carried(ledger, lambda _, freeze: freeze.source == environment.name)
         freeze_state = (await tx.freezes.all()).get(environment.name) or FreezeState()
         if not released and not longest(ledger.now, freeze_state.ordered):
             why = "isn't frozen."
@@ -116,13 +117,16 @@ async def unfreeze(ctx: Context, actor: Actor, environment: Environment) -> Free
                 why = f"isn't frozen, but {name} still is, from {freeze.source}. "
                 why += f"“unfreeze {name}” ends that."
             if in_force(environment, None, ledger.now):
-                why = "is frozen by the configuration, which only break-glass gets past."
+                why = "is frozen by the configuration, so only break-glass can run there."
             raise Refusal(Code.WRONG_STATE, f"{environment.name} {why}")
         return await _set(ledger, environment, replace(freeze_state, ordered=None), "unfreeze")
 
 
 async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze | None:
-    """End the freeze that it brought along. Returns its own environment's, if there is one."""
+    """End the freeze that a target carried from its old environment.
+
+    Returns its current environment's freeze, if there is one.
+    """
     async with ctx.store.write() as tx:
         freeze_state = (await tx.freezes.all()).get(target.environment) or FreezeState()
         if not (carried := freeze_state.carried.get(target.name)):
@@ -133,12 +137,12 @@ async def unfreeze_target(ctx: Context, actor: Actor, target: Target) -> Freeze 
             )
         ledger = Ledger(ctx, tx, actor.account)
         access.require(actor, Role.APPROVER, await ledger.rules_for(carried.source), "unfreeze")
-        await _release(ledger, lambda name, _: name == target.name)
+        await _end_carried(ledger, lambda name, _: name == target.name)
         return await current(ctx, tx, target.environment)
 
 
-async def _release(ledger: Ledger, chosen: Callable[[str, Freeze], bool]) -> bool:
-    """End some of the freezes that targets brought along. False if there were none."""
+async def _end_carried(ledger: Ledger, chosen: Callable[[str, Freeze], bool]) -> bool:
+    """End the chosen freezes that targets carried with them. Returns False if there were none."""
     estate, released = ledger.ctx.estate, False
     for environment, freeze_state in (await ledger.tx.freezes.all()).items():
         if ended := [name for name, freeze in freeze_state.carried.items() if chosen(name, freeze)]:

@@ -1,4 +1,4 @@
-"""Turning plans into proposals, and keeping the waiting ones true."""
+"""Turning plans into proposals, and keeping the waiting ones up to date."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,18 +15,18 @@ from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
-from driftgate_core.policy.suppressions import asides
+from driftgate_core.policy.suppressions import suppressed_changes
 from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
 from driftgate_core.workflows.runtime.lease import Lease
-from driftgate_core.workflows.runtime.ledger import LOUD_REPLACEMENTS, Ledger, load
+from driftgate_core.workflows.runtime.ledger import MAX_BROADCAST_REPLACEMENTS, Ledger, load
 
 # This many targets get a card of their own in this long. The rest share a summary.
-_STAND_ALONE, _AT_ONCE = 2, timedelta(minutes=10)
-SET_ASIDE = "Nothing was applied. What is left is ignored or held back."
+_MAX_OWN_CARDS, _WAVE_WINDOW = 2, timedelta(minutes=10)
+ALL_SUPPRESSED = "Nothing was applied. What is left is ignored or held back."
 
 
 async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom, ...]:
@@ -35,17 +35,19 @@ async def _symptoms(ledger: Ledger, target: Target, plan: Plan) -> tuple[Symptom
     )
 
 
-async def _asides(ledger: Ledger, target: Target, plan: Plan) -> tuple[SuppressedChange, ...]:
-    held = await suppressions.on(ledger.tx, target.name)
-    found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT]) if held else []
-    return asides(target, plan, held, [each.address for each in found])
+async def _suppressed_changes(
+    ledger: Ledger, target: Target, plan: Plan
+) -> tuple[SuppressedChange, ...]:
+    suppressed = await suppressions.on_target(ledger.tx, target.name)
+    found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT]) if suppressed else []
+    return suppressed_changes(target, plan, suppressed, [each.address for each in found])
 
 
 async def _wave(ledger: Ledger, target: Target) -> int | None:
-    """The summary that a scan's new card goes under, once too many have come at once."""
+    """Return the summary that a scan's new card goes under, if too many have come at once."""
     peers = ledger.ctx.estate.targets_in(target.environment)
-    recent = await ledger.tx.proposals.fixes_since(peers, ledger.now - _AT_ONCE)
-    if len({each.target for each in recent} - {target.name}) < _STAND_ALONE:
+    recent = await ledger.tx.proposals.fixes_since(peers, ledger.now - _WAVE_WINDOW)
+    if len({each.target for each in recent} - {target.name}) < _MAX_OWN_CARDS:
         return None
     return next((each.wave for each in reversed(recent) if each.wave), recent[0].id)
 
@@ -61,7 +63,7 @@ async def propose(
     reverts: int | None = None,
     resumes: int | None = None,
     takes_card: int | None = None,
-    claim: AgentReason | None = None,
+    agent_reason: AgentReason | None = None,
     wave: int | None = None,
     replacing: Proposal | None = None,
 ) -> Proposal:
@@ -80,19 +82,19 @@ async def propose(
         proposer=replacing.proposer if replacing else ledger.actor,
         requester=replacing.requester if replacing else requester,
         resumed_by=replacing.resumed_by if replacing else resumed_by,
-        claim=replacing.claim if replacing else claim,
+        claim=replacing.claim if replacing else agent_reason,
         picked=replacing.picked if replacing else picked,
         reverts=replacing.reverts if replacing else reverts,
         resumes=replacing.resumes if replacing else resumes,
         takes_card=takes_card,
         stamp=ledger.ctx.stamp(target),
         wave=replacing.wave if replacing else wave,
-        asides=await _asides(ledger, target, plan),
+        asides=await _suppressed_changes(ledger, target, plan),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
     )
-    proposal = await declines.noted(ledger, proposal)
+    proposal = await declines.with_declines(ledger, proposal)
     return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
 
 
@@ -103,16 +105,16 @@ async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -
         note += f" What changed since it was proposed: {some(changed, 5)}."
         if old.replaces:
             note += " If a file only holds data that keeps changing, list it under not_code."
-    if new.churn > LOUD_REPLACEMENTS:
+    if new.churn > MAX_BROADCAST_REPLACEMENTS:
         note += " It keeps changing, so the latest card is only in this thread."
     await ledger.move(replace(old, replaced_by=new.id), State.SUPERSEDED, note)
     return new
 
 
-async def carry_on(
+async def propose_rest(
     ledger: Ledger, target: Target, old: Proposal, plan: Plan, asker: str | None = None
 ) -> Proposal:
-    """Propose the rest of a runbook. Whoever asked for it in the first place still did."""
+    """Propose the rest of a runbook. Its original requester stays the requester."""
     new = await propose(
         ledger,
         target,
@@ -122,14 +124,14 @@ async def carry_on(
         resumed_by=(*old.resumed_by, asker) if asker else old.resumed_by,
         reverts=old.reverts,
         resumes=old.id,
-        claim=old.claim,
+        agent_reason=old.claim,
     )
     await ledger.amend(replace(old, replaced_by=new.id), "continued", note=f"as #{new.id}")
     return new
 
 
-async def forget_rest(ledger: Ledger, number: int | None) -> None:
-    """What is left of a runbook rests on the steps that its revert now takes back."""
+async def abandon_remaining_steps(ledger: Ledger, number: int | None) -> None:
+    """Drop a runbook's remaining steps, since they depend on those that are being reverted."""
     while number:
         old = await load(ledger.tx, number)
         if old.state in WAITING:
@@ -139,46 +141,56 @@ async def forget_rest(ledger: Ledger, number: int | None) -> None:
         number = old.replaced_by
 
 
-def nothing_left(plan: Plan, survey: Survey, findings: Sequence[Finding], target: Target) -> str:
-    """Why a plan is closed, when a fresh look has nothing to apply for it."""
-    elsewhere = {each.address for each in findings if each.was_seen_elsewhere(target.identity)}
+def why_nothing_to_apply(
+    plan: Plan, survey: Survey, findings: Sequence[Finding], target: Target
+) -> str:
+    """Return the note for closing a proposal whose plan is now empty."""
+    on_other_infrastructure = {
+        finding.address
+        for finding in findings
+        if finding.was_seen_on_other_infrastructure(target.identity)
+    }
     open_still = [
         change.address
         for change in plan.changes
-        if change.address in elsewhere or survey.says_of(change) is not Seen.RIGHT
+        if change.address in on_other_infrastructure or survey.says_of(change) is not Seen.RIGHT
     ]
     if not open_still:
         return "The drift went away by itself. Nothing was applied."
     return (
-        f"Nothing was applied. This plan no longer fits {some(open_still, 3)}, but a fresh look "
+        f"Nothing was applied. This plan no longer fits {some(open_still, 3)}, but a new scan "
         "doesn't show that the drift is gone. Its finding stays open."
     )
 
 
 async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
-    """Hold a waiting proposal against the plan as it is now. Returns whichever stands."""
+    """Compare a waiting proposal with the current plan, and return it or its replacement."""
     if plan.digest != old.plan.digest:
         return await supersede(ledger, target, old, plan)
     symptoms = await _symptoms(ledger, target, plan)
     known = {(each.about, each.summary) for each in old.symptoms}
-    news = [it for it in symptoms if (it.about, it.summary) not in known]
-    asides = await _asides(ledger, target, plan)
-    old = replace(old, symptoms=symptoms, asides=asides, stamp=ledger.ctx.stamp(target))
-    old = await declines.noted(ledger, old)
+    new_symptoms = [
+        symptom for symptom in symptoms if (symptom.about, symptom.summary) not in known
+    ]
+    suppressed = await _suppressed_changes(ledger, target, plan)
+    old = replace(old, symptoms=symptoms, asides=suppressed, stamp=ledger.ctx.stamp(target))
+    old = await declines.with_declines(ledger, old)
     await ledger.tx.proposals.save(old, was=old.state)
     await ledger.publish(old)
-    if news:
-        await ledger.reply(old, Message(blocks=tuple(health.on_card(news)), tone=Tone.DANGER))
+    if new_symptoms:
+        await ledger.reply(
+            old, Message(blocks=tuple(health.on_card(new_symptoms)), tone=Tone.DANGER)
+        )
     return old
 
 
 async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
-    """After a look at the whole target, make its waiting proposals match what was seen."""
+    """Update a target's waiting proposals after a full survey, and propose a fix if needed."""
     ctx = lease.ctx
     planner = await FixPlanner.after(lease, session, target, PlanResult(survey))
     async with ctx.store.read() as reader:
         waiting = await reader.proposals.in_state(*WAITING, targets=[target.name])
-    # An order isn't about drift. It is held against a fresh preview when it runs.
+    # An order isn't about drift. It is compared with a fresh preview when it runs.
     fixes = [each for each in waiting if each.plan.order is None]
     whole, findings, drifted = (await planner.for_scan()).plan, planner.findings, planner.drifted
 
@@ -209,10 +221,12 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             if plan is None and survey.hides_any(old.plan.addresses):
                 continue
             if plan is None and drifted.intersection(old.plan.addresses):
-                await ledger.move(old, State.NOOP, SET_ASIDE)
+                await ledger.move(old, State.NOOP, ALL_SUPPRESSED)
                 continue
             if plan is None:
-                await ledger.move(old, State.NOOP, nothing_left(old.plan, survey, findings, target))
+                await ledger.move(
+                    old, State.NOOP, why_nothing_to_apply(old.plan, survey, findings, target)
+                )
                 continue
             current = await refresh(ledger, target, old, plan)
             covered |= not current.picked

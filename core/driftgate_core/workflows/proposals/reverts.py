@@ -1,4 +1,4 @@
-"""A run is reverted once, however many proposals it took."""
+"""Making sure that a run is reverted only once, however many proposals it took."""
 
 from driftgate_core.model.proposal import Phase, Proposal, State, Step
 from driftgate_core.ports.store import Reader
@@ -6,7 +6,7 @@ from driftgate_core.workflows.runtime.ledger import load
 
 
 async def already_reverted(reader: Reader, number: int, resumes: int | None = None) -> str:
-    """Says what has undone this run, if anything has. `resumes` is a revert being carried on."""
+    """Return what has undone this run, or an empty string. `resumes` is a revert being resumed."""
     done = await load(reader, number)
     parts = await _parts(reader, done)
     for part in parts:
@@ -15,7 +15,7 @@ async def already_reverted(reader: Reader, number: int, resumes: int | None = No
     inverse = done.receipt and done.receipt.inverse
     same = {part.id for part in parts if part.receipt and part.receipt.inverse == inverse}
     ended = await reader.proposals.in_state(
-        *(it for it in State if it.final), targets=[done.target]
+        *(state for state in State if state.final), targets=[done.target]
     )
     reverts = {each.id: each for each in ended if each.reverts in same}
     while resumes in reverts:
@@ -27,7 +27,10 @@ async def already_reverted(reader: Reader, number: int, resumes: int | None = No
 
 
 async def _parts(reader: Reader, run: Proposal) -> list[Proposal]:
-    """A runbook that stopped and was resumed is one run, with one set of undo steps."""
+    """Return all the proposals of a resumed runbook.
+
+    They are one run, with one set of undo steps.
+    """
     while run.resumes:
         run = await load(reader, run.resumes)
     parts = [run]

@@ -1,4 +1,4 @@
-"""Clearing a proposal to run with nobody's approval, where that is granted and no brake holds."""
+"""Approving a proposal to run unattended, where autonomy is granted and no brake applies."""
 
 from dataclasses import replace
 
@@ -12,10 +12,12 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 
 
 async def brake(ledger: Ledger, proposal: Proposal) -> str:
-    """Why people must decide, or nothing."""
+    """Return why the proposal needs a person's approval, or an empty string."""
     estate, tx = ledger.ctx.estate, ledger.tx
     environment = estate.environment(proposal.environment)
-    peers = [name for name, it in estate.targets.items() if it.environment == environment.name]
+    peers = [
+        name for name, target in estate.targets.items() if target.environment == environment.name
+    ]
     records = await known.records(tx, [proposal.target], proposal.routine)
     record = records[0] if records else Record(proposal.target, proposal.routine)
     recent = [
@@ -32,13 +34,13 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
         declined=await declines.brake(ledger, proposal),
     )
     reasons = list(autonomy.brakes(proposal, environment.autonomy, facts))
-    if any(held.state.final for held in await tx.proposals.locking([proposal.target])):
+    if any(run.state.final for run in await tx.proposals.locking([proposal.target])):
         reasons.append("the target is held after an interrupted run")
     return "; ".join(reasons)
 
 
 async def consider(ledger: Ledger, proposal: Proposal) -> Proposal:
-    """Only for a proposal that driftgate itself has just made."""
+    """Approve the proposal if it may run unattended. Only for one that driftgate has just made."""
     grant = ledger.ctx.estate.environment(proposal.environment).autonomy
     if not grant.covers(proposal.target, proposal.routine):
         return proposal

@@ -1,4 +1,4 @@
-"""What came of trying to run an approved proposal."""
+"""The result of trying to run an approved proposal."""
 
 from enum import Enum, auto
 

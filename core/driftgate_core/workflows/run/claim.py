@@ -1,4 +1,4 @@
-"""The last check before a run: the approvals must still hold, as people and rules are now."""
+"""The last check before a run: its approvals must be valid under the current roles and rules."""
 
 from dataclasses import replace
 
@@ -20,7 +20,7 @@ _NEEDS_RELOAD = (
 )
 
 
-async def _as_now(ctx: Context, actor: Actor) -> Actor:
+async def _current_actor(ctx: Context, actor: Actor) -> Actor:
     if chat := ctx.chats.get(platform_of(actor.account)):
         return await chat.identify(actor.account)
     if ctx.vouch and (vouched := await ctx.vouch(actor.account)):
@@ -29,7 +29,7 @@ async def _as_now(ctx: Context, actor: Actor) -> Actor:
     return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
 
 
-async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
+async def _send_back_if_blocked(ledger: Ledger, proposal: Proposal) -> bool:
     environment = ledger.ctx.estate.environment(proposal.environment)
     approved_at = max(vote.at for vote in proposal.votes)
     was_frozen = came_between(environment, approved_at, ledger.now) and not is_exempt(proposal)
@@ -38,13 +38,15 @@ async def _held_back(ledger: Ledger, proposal: Proposal) -> bool:
         return True
     if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
         braked = replace(proposal, votes=(), brake=why)
-        await ledger.move(braked, State.PENDING, "It didn't start: people must decide after all.")
+        await ledger.move(
+            braked, State.PENDING, "It didn't start: it now needs a person's approval."
+        )
         return True
     return False
 
 
 def _is_newer(proposal: Proposal, ctx: Context) -> bool:
-    """Planning it again here would put older steps in its place."""
+    """Whether it was planned with newer settings. Planning again here would use older steps."""
     ours, its = ctx.stamp(ctx.estate.targets[proposal.target]), proposal.stamp
     return its is not None and its.digest != ours.digest and its.saved_at > ours.saved_at
 
@@ -61,7 +63,10 @@ async def claim(lease: Lease, number: int) -> Proposal | Attempt:
     async with ctx.store.read() as reader:
         seen = await load(reader, number)
     votes = tuple(
-        [replace(it, actor=await lease.guard(_as_now(ctx, it.actor))) for it in seen.votes]
+        [
+            replace(vote, actor=await lease.guard(_current_actor(ctx, vote.actor)))
+            for vote in seen.votes
+        ]
     )
 
     async def write(tx: Transaction) -> Proposal | Attempt:
@@ -80,15 +85,15 @@ async def claim(lease: Lease, number: int) -> Proposal | Attempt:
             return Attempt.NOT_STARTED
         if _is_newer(proposal, ctx):
             return await _delay(ledger, proposal, _NEEDS_RELOAD)
-        standing = gate.standing(replace(proposal, votes=votes), ctx.estate)
-        proposal = replace(proposal, votes=standing.valid, tier=standing.tier)
+        status = gate.status(replace(proposal, votes=votes), ctx.estate)
+        proposal = replace(proposal, votes=status.valid, tier=status.tier)
         proposal = await freeze.applied_to(ctx, tx, proposal)
-        if standing.met:
-            if not standing.overridden and await _held_back(ledger, proposal):
+        if status.met:
+            if not status.overridden and await _send_back_if_blocked(ledger, proposal):
                 return Attempt.NOT_STARTED
             started = replace(proposal, worker=lease.worker, receipt=Receipt(ledger.now))
             return await ledger.move(started, State.RUNNING)
-        if any(vote.actor.unconfirmed and vote not in standing.valid for vote in votes):
+        if any(vote.actor.unconfirmed and vote not in status.valid for vote in votes):
             return await _delay(ledger, seen, _UNCONFIRMED)
         note = "It didn't start: a role or a rule has changed, and its votes are no longer enough."
         await ledger.move(proposal, State.PENDING, note)

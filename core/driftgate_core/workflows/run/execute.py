@@ -19,7 +19,7 @@ from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.drift.scan import ask_for, compare
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.findings.drift_findings import (
-    record_mended,
+    record_fixed,
     record_survey,
     record_undone,
 )
@@ -53,7 +53,7 @@ async def execute(ctx: Context, proposal: Proposal, *, wait: bool = True) -> Att
             claimed = Attempt.NOT_STARTED if ctx.halt.is_set() else await claim(lease, proposal.id)
             if isinstance(claimed, Attempt):
                 return claimed
-            await _Run(lease, claimed).go()
+            await _Run(lease, claimed).run()
             return Attempt.RAN
     except Taken:
         return Attempt.TARGET_BUSY
@@ -83,22 +83,22 @@ class _Run:
     def resume_with(self, order: Order | None) -> None:
         self.receipt = replace(self.receipt, rest=order)
 
-    async def go(self) -> None:
-        self.lease.on_beat = self._keep_up
-        ending = None
+    async def run(self) -> None:
+        self.lease.on_heartbeat = self._save_progress
+        outcome = None
         try:
             async with (
                 self.ctx.tools[self.target.name].backend_for(self.plan.order).session() as session
             ):
-                ending = await self._attempt(session)
-                await self._record(ending)
-                if ending.narrow:
-                    await self._look_at_the_rest(session)
-                elif ending.survey and ending.survey.seen and not self.plan.order:
-                    await propose.offer(self.lease, session, self.target, ending.survey)
+                outcome = await self._attempt(session)
+                await self._record(outcome)
+                if outcome.narrow:
+                    await self._scan_whole_target(session)
+                elif outcome.survey and outcome.survey.seen and not self.plan.order:
+                    await propose.offer(self.lease, session, self.target, outcome.survey)
         except Exception as error:
-            if ending is None:
-                await self._record(self._cut_short(error))
+            if outcome is None:
+                await self._record(self._outcome_of_error(error))
                 if Step.UNDONE in self.steps.values():
                     await ask_for(self.ctx, [self.target.name])
             elif isinstance(error, BackendError):
@@ -106,7 +106,7 @@ class _Run:
             else:
                 raise
 
-    async def _look_at_the_rest(self, session: Session) -> None:
+    async def _scan_whole_target(self, session: Session) -> None:
         try:
             await compare(self.lease, nullcontext(session), self.target)
         except Stopped:
@@ -124,7 +124,7 @@ class _Run:
             return prepared
         self.receipt = replace(self.receipt, revision=prepared.plan.revision)
         applying = replace(self.receipt, phase=Phase.APPLYING, checks_before=before)
-        await self._enter(
+        await self._enter_phase(
             replace(applying, snapshot=prepared.snapshot() if prepared.snapshot else {})
         )
         try:
@@ -134,13 +134,13 @@ class _Run:
         except Unsettled as why:
             if not self.plan.script:
                 raise
-            ending = replace(unsettled(self.plan, why), readings=await self._readings())
+            outcome = replace(unsettled(self.plan, why), readings=await self._readings())
         else:
-            await self._enter(replace(self.receipt, phase=Phase.VERIFYING))
-            ending = await Verifier(self.lease, session, prepared, self.proposal).verify(before)
-        if ending.refuted and self.plan.script and self.plan.script.undo and prepared.undo:
-            return await self._undo(prepared.undo, ending)
-        return ending
+            await self._enter_phase(replace(self.receipt, phase=Phase.VERIFYING))
+            outcome = await Verifier(self.lease, session, prepared, self.proposal).verify(before)
+        if outcome.refuted and self.plan.script and self.plan.script.undo and prepared.undo:
+            return await self._undo(prepared.undo, outcome)
+        return outcome
 
     async def _pause(self, session: Session, pause: Paused) -> Outcome:
         rest, readings = self.receipt.rest, await self._readings()
@@ -155,42 +155,42 @@ class _Run:
     async def _readings(self) -> tuple[Reading, ...]:
         return await self.lease.guard(checks.read(self.ctx, self.target))
 
-    async def _undo(self, undo: Callable[[Journal], Async[str]], ending: Outcome) -> Outcome:
-        await self._enter(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
+    async def _undo(self, undo: Callable[[Journal], Async[str]], outcome: Outcome) -> Outcome:
+        await self._enter_phase(replace(self.receipt, phase=Phase.UNDOING, inverse=None))
         try:
-            outcome, error = await self.lease.guard(undo(self)), ending.error
+            undo_note, error = await self.lease.guard(undo(self)), outcome.error
             self.receipt = replace(self.receipt, undone=True)
-            ending = replace(ending, readings=await self._readings())
+            outcome = replace(outcome, readings=await self._readings())
         except (BackendError, Stopped) as failure:
             how = "weren't seen to work" if isinstance(failure, Unsettled) else "didn't finish"
-            outcome = f"Its undo steps {how}, so it may be partly undone."
-            error = f"{failure}\n{ending.error}".strip()
-        return replace(ending, note=f"{ending.note} {outcome}", error=error, survey=None)
+            undo_note = f"Its undo steps {how}, so it may be partly undone."
+            error = f"{failure}\n{outcome.error}".strip()
+        return replace(outcome, note=f"{outcome.note} {undo_note}", error=error, survey=None)
 
-    def _cut_short(self, error: Exception) -> Outcome:
-        phase, said = self.receipt.phase, ""
+    def _outcome_of_error(self, error: Exception) -> Outcome:
+        phase, detail = self.receipt.phase, ""
         if isinstance(error, Stopped):
             note = f"The run was stopped: {error}."
         else:
-            said = explain(error)
+            detail = explain(error)
             note = {
                 Phase.PLANNING: "The plan couldn't be made again.",
                 Phase.APPLYING: "The apply failed.",
-                Phase.VERIFYING: "The look afterwards failed.",
+                Phase.VERIFYING: "The check after the apply failed.",
                 Phase.UNDOING: "Its undo steps failed.",
             }[phase]
         if phase in (Phase.VERIFYING, Phase.UNDOING):
             return Outcome(
-                State.UNVERIFIED, f"It was applied, but not seen to work. {note}", error=said
+                State.UNVERIFIED, f"It was applied, but not seen to work. {note}", error=detail
             )
-        return Outcome(State.FAILED, note, error=said)
+        return Outcome(State.FAILED, note, error=detail)
 
     async def _current(self, tx: Transaction) -> Proposal:
         stored = await load(tx, self.proposal.id)
         return replace(stored, receipt=replace(self.receipt, steps=dict(self.steps)))
 
-    async def _enter(self, receipt: Receipt) -> None:
-        """Write a phase down before it begins, so that a crash in it is read correctly."""
+    async def _enter_phase(self, receipt: Receipt) -> None:
+        """Record a phase before it begins, so that a crash during it is interpreted correctly."""
         before, self.receipt = self.receipt, receipt
         changes = receipt.phase is not Phase.VERIFYING
 
@@ -202,7 +202,7 @@ class _Run:
             await ledger.amend(proposal, receipt.phase.value, digest=self.plan.digest)
             await ledger.show_progress(proposal)
             if receipt.phase is Phase.APPLYING:
-                await propose.forget_rest(ledger, proposal.reverts)
+                await propose.abandon_remaining_steps(ledger, proposal.reverts)
 
         try:
             await self.lease.write(write)
@@ -211,7 +211,7 @@ class _Run:
                 self.receipt = before
             raise
 
-    async def _keep_up(self, tx: Transaction) -> None:
+    async def _save_progress(self, tx: Transaction) -> None:
         proposal = await self._current(tx)
         if proposal.state is not State.RUNNING:
             return
@@ -224,29 +224,33 @@ class _Run:
             self.shown_at, self.shown_steps = ledger.now, dict(self.steps)
             await ledger.show_progress(proposal)
 
-    async def _record(self, ending: Outcome) -> None:
+    async def _record(self, outcome: Outcome) -> None:
         self.receipt = replace(
-            self.receipt, error=ending.error, advice=ending.advice, checks_after=ending.readings
+            self.receipt, error=outcome.error, advice=outcome.advice, checks_after=outcome.readings
         )
 
         async def write(tx: Transaction) -> None:
             ledger, proposal = Ledger(self.ctx, tx), await self._current(tx)
             if proposal.state is not State.RUNNING:
                 return
-            if ending.new_plan and ending.state is State.SUPERSEDED:
-                await propose.supersede(ledger, self.target, proposal, ending.new_plan)
+            if outcome.new_plan and outcome.state is State.SUPERSEDED:
+                await propose.supersede(ledger, self.target, proposal, outcome.new_plan)
             else:
-                proposal = await ledger.move(proposal, ending.state, ending.note)
-                if ending.new_plan:
-                    await propose.carry_on(ledger, self.target, proposal, ending.new_plan)
-            if ending.readings and (self.receipt.undone or self.receipt.phase is not Phase.UNDOING):
-                await checks.record(ledger, self.target, ending.readings)
-            if ending.narrow:
-                await record_mended(ledger, self.target, set(self.plan.addresses))
-            survey = ending.survey
-            if survey and (survey.seen or (ending.state is State.VERIFIED and not self.plan.order)):
+                proposal = await ledger.move(proposal, outcome.state, outcome.note)
+                if outcome.new_plan:
+                    await propose.propose_rest(ledger, self.target, proposal, outcome.new_plan)
+            if outcome.readings and (
+                self.receipt.undone or self.receipt.phase is not Phase.UNDOING
+            ):
+                await checks.record(ledger, self.target, outcome.readings)
+            if outcome.narrow:
+                await record_fixed(ledger, self.target, set(self.plan.addresses))
+            survey = outcome.survey
+            if survey and (
+                survey.seen or (outcome.state is State.VERIFIED and not self.plan.order)
+            ):
                 kept = self.plan.changes if self.proposal.reverts else ()
-                await record_survey(ledger, self.target, survey, ending.recurring, kept)
+                await record_survey(ledger, self.target, survey, outcome.recurring, kept)
             elif undone := [at for at, step in self.steps.items() if step is Step.UNDONE]:
                 await record_undone(ledger, self.target, undone)
 

@@ -1,4 +1,4 @@
-"""Staying with a proposal until it ends, for callers that have no thread to watch."""
+"""Waiting for a proposal to end, for callers that have no chat thread to watch."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _POLL, _IDLE_POLL = 0.1, 0.3
 
 
 async def wait_for(ctx: Context, number: int, seconds: float) -> Proposal:
-    """The proposal once it has ended, or as it is when the time is up. This runs nothing."""
+    """Return the proposal once it has ended, or as it is when the time is up. This runs nothing."""
     deadline = ctx.clock.now() + timedelta(seconds=seconds)
     while True:
         await recover.sweep(ctx)

@@ -13,14 +13,14 @@ from driftgate_core.workflows.runtime.lease import Lease
 
 
 async def replan(lease: Lease, session: Session, proposal: Proposal) -> Prepared | Outcome:
-    """The reviewed plan, ready to apply. If there is no such plan now, how the run ends."""
+    """Return the reviewed plan, ready to apply, or the run's outcome if the plan has changed."""
     if order := proposal.plan.order:
         return await _replan_order(lease, session, proposal, order)
     return await _replan_fix(lease, session, proposal)
 
 
 def _is_reviewed(plan: Plan | None, proposal: Proposal) -> bool:
-    """The one comparison that lets an apply begin."""
+    """Whether this is the reviewed plan. No other comparison lets an apply begin."""
     return plan is not None and plan.digest == proposal.plan.digest
 
 
@@ -33,9 +33,11 @@ def _fix_of(result: PlanResult) -> Prepared:
 async def _replan_fix(lease: Lease, session: Session, proposal: Proposal) -> Prepared | Outcome:
     reviewed, target = proposal.plan, lease.ctx.estate.targets[proposal.target]
     async with lease.ctx.store.read() as reader:
-        held = await reader.suppressions.on_targets([target.name])
+        suppressions = await reader.suppressions.on_targets([target.name])
     # An earlier release let a fix take along what a patch accepts.
-    allowed = {hold.address for hold in held if hold.sent}.isdisjoint(reviewed.addresses)
+    allowed = {suppression.address for suppression in suppressions if suppression.sent}.isdisjoint(
+        reviewed.addresses
+    )
     if allowed and session.plan_narrowly:
         narrow = await lease.guard(session.plan_narrowly(reviewed))
         if narrow and _is_reviewed(narrow.plan, proposal):
@@ -50,14 +52,15 @@ async def _replan_fix(lease: Lease, session: Session, proposal: Proposal) -> Pre
         )
     if same.survey.hides_any(reviewed.addresses) and same.plan is None:
         gaps = dict.fromkeys(filter(None, map(same.survey.gap_over, reviewed.addresses)))
-        raise BackendError(same.survey.error or f"Not seen now: {some([it.text for it in gaps])}.")
+        unseen = some([gap.text for gap in gaps])
+        raise BackendError(same.survey.error or f"Not seen now: {unseen}.")
     planner = await FixPlanner.after(lease, session, target, whole)
     if same.plan is None:
-        note = propose.nothing_left(reviewed, whole.survey, planner.findings, target)
+        note = propose.why_nothing_to_apply(reviewed, whole.survey, planner.findings, target)
         return Outcome(State.NOOP, note, whole.survey)
     instead = await planner.instead_of(proposal)
     if instead.plan is None:
-        return Outcome(State.NOOP, propose.SET_ASIDE, whole.survey)
+        return Outcome(State.NOOP, propose.ALL_SUPPRESSED, whole.survey)
     # All that has changed since the review may be ignored or muted.
     if allowed and _is_reviewed(instead.plan, proposal):
         return _fix_of(instead)

@@ -1,4 +1,4 @@
-"""Whether a run worked: the backend's own look, what it was meant to clear, and the checks."""
+"""Verifying a run: with the backend, by the symptoms that it should clear, and by the checks."""
 
 import logging
 from collections.abc import Sequence
@@ -28,16 +28,16 @@ log = logging.getLogger(__name__)
 class Outcome:
     state: State
     note: str = ""
-    # A look at the whole target, where the run took one.
+    # A survey of the whole target, if the run made one.
     survey: Survey | None = None
     recurring: tuple[Change, ...] = ()
     new_plan: Plan | None = None
     error: str = ""
     advice: str = ""
     readings: tuple[Reading, ...] = ()
-    # Something was looked at and found wrong, as against there being nothing to look at.
+    # A check showed that it failed. False if there was only nothing to check.
     refuted: bool = False
-    # Only what was applied has been looked at, and it is as it should be.
+    # Only the applied changes were checked, and they match the code.
     narrow: bool = False
 
 
@@ -50,15 +50,18 @@ def unsettled(plan: Plan, why: Unsettled) -> Outcome:
     return replace(_refuted(f"It was applied, but {how}.", str(why)), refuted=why.worse)
 
 
-def _still(reading: Reading, before: Sequence[Reading]) -> str:
+def _describe_failing(reading: Reading, before: Sequence[Reading]) -> str:
     same = any((each.name, each.health) == (reading.name, reading.health) for each in before)
     return f"{reading.name} is {'still' if same else 'now'} {reading.health}"
 
 
-def _not_cleared(left: Sequence[Uncleared], script: Script) -> Outcome:
-    """What merely went out of sight is no reason to undo a fix that may have worked."""
-    wrong = [each for each in left if each.seen_wrong]
-    shown = wrong or left
+def _not_cleared(uncleared: Sequence[Uncleared], script: Script) -> Outcome:
+    """Return the outcome when symptoms didn't clear.
+
+    One that couldn't be checked is no reason to undo a fix that may have worked.
+    """
+    wrong = [each for each in uncleared if each.is_failing]
+    shown = wrong or uncleared
     what, why = health.named([each.symptom for each in shown]), clip(shown[0].why, 200).rstrip(".")
     if wrong:
         because = f": {why}" if why else f" within {duration(script.clear_timeout)}"
@@ -81,60 +84,64 @@ class Verifier:
     async def verify(self, before: Sequence[Reading]) -> Outcome:
         try:
             if self._plan.order:
-                ending = await self._order((await self._guard(self._prepared.verify())).note)
+                outcome = await self._verify_order(
+                    (await self._guard(self._prepared.verify())).note
+                )
             else:
-                ending = await self._fix()
+                outcome = await self._verify_fix()
         except Unsettled as why:
-            ending = unsettled(self._plan, why)
-        if ending.survey is None and not ending.narrow:
-            ending = replace(ending, survey=await self._look_around())
-        return await self._with_checks(ending, before)
+            outcome = unsettled(self._plan, why)
+        if outcome.survey is None and not outcome.narrow:
+            outcome = replace(outcome, survey=await self._survey_after())
+        return await self._with_checks(outcome, before)
 
-    async def _look_around(self) -> Survey | None:
-        """This keeps the findings fresh. The outcome doesn't hang on it."""
+    async def _survey_after(self) -> Survey | None:
+        """Survey the target to keep its findings fresh. The outcome doesn't depend on this."""
         try:
             return await self._guard(self._session.survey())
         except (BackendError, Stopped) as error:
             log.warning("the findings on %s wait for a scan: %s", self._target.name, error)
             return None
 
-    async def _order(self, saw: str) -> Outcome:
+    async def _verify_order(self, backend_note: str) -> Outcome:
         script, cured = self._plan.script, self._proposal.cured
         if script is None:
             touched = some(self._plan.addresses, 3)
-            shown = saw or "A fresh look shows that it has taken effect."
+            shown = backend_note or "A check shows that it has taken effect."
             return Outcome(State.VERIFIED, f"Done on {touched}. {shown}")
         if not script.verify and not cured:
             return Outcome(State.UNVERIFIED, health.nothing_to_verify(self._plan))
         clearing = Clearing(self._lease, self._session, self._proposal)
-        if left := await clearing.wait(script):
-            return _not_cleared(left, script)
-        said = ["Its steps ran."]
+        if uncleared := await clearing.wait(script):
+            return _not_cleared(uncleared, script)
+        sentences = ["Its steps ran."]
         if script.verify:
-            said.append(saw or "Its verification passed.")
+            sentences.append(backend_note or "Its verification passed.")
         if cured:
-            said.append(f"Seen to clear: {health.named(cured)}.")
-        if others := await clearing.beside():
+            sentences.append(f"Seen to clear: {health.named(cured)}.")
+        if others := await clearing.related_alerts():
             names = list(dict.fromkeys(map(health.with_severity, others)))
-            said.append(f"Still open on the same subject: {some(names, 3)}.")
-        return Outcome(State.VERIFIED, " ".join(said))
+            sentences.append(f"Still open on the same subject: {some(names, 3)}.")
+        return Outcome(State.VERIFIED, " ".join(sentences))
 
-    async def _fix(self) -> Outcome:
+    async def _verify_fix(self) -> Outcome:
         made = count(len(self._plan.changes), "change")
-        gone = f"Applied {made}. A fresh look with {self._plan.tool} shows that the drift is gone."
-        # A plugin's fix needs no `settle`, since the fresh plan below is the look.
+        gone = f"Applied {made}. A new scan with {self._plan.tool} shows that the drift is gone."
+        # A plugin's fix needs no `settle`, since the fresh plan below verifies it.
         with suppress(NothingLooked):
             if (await self._guard(self._prepared.verify())).drift_is_gone:
                 return Outcome(State.VERIFIED, gone, narrow=True)
-        survey, verdict = await self._plan_afresh()
+        survey, verdict = await self._survey_with_retries()
         if verdict.verified:
             return Outcome(State.VERIFIED, gone + coverage.not_checked(survey.unchecked), survey)
         if verdict.unseen:
-            note = f"It was applied, but a fresh look didn't cover {some(verdict.unseen)}."
+            note = f"It was applied, but a new scan didn't cover {some(verdict.unseen)}."
             gaps = dict.fromkeys(filter(None, map(survey.gap_over, verdict.unseen)))
-            return Outcome(State.UNVERIFIED, note, survey, error="\n".join(it.text for it in gaps))
+            return Outcome(
+                State.UNVERIFIED, note, survey, error="\n".join(gap.text for gap in gaps)
+            )
         note = (
-            f"It was applied, but a fresh look still shows a difference in "
+            f"It was applied, but a new scan still shows a difference in "
             f"{some([change.address for change in verdict.remaining], 3)}. "
             "Scans won't propose the same fix again."
         )
@@ -142,15 +149,15 @@ class Verifier:
         advice = ignore_rule(verdict.remaining) if ignore_rule else ""
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 
-    async def _plan_afresh(self) -> tuple[Survey, Verdict]:
-        """Clouds can be slow to show a write, so a look that fails or disagrees is repeated."""
+    async def _survey_with_retries(self) -> tuple[Survey, Verdict]:
+        """Survey the target and judge the fix, with retries: clouds can be slow to show a write."""
         waits = list(self._ctx.verify_waits)
         async with self._ctx.store.read() as reader:
             findings = await reader.findings.open([self._target.name], kinds=[Kind.DRIFT])
         recurring = {
-            each.subject.fingerprint
-            for each in findings
-            if each.remedy is Remedy.RECURS and isinstance(each.subject, Change)
+            finding.subject.fingerprint
+            for finding in findings
+            if finding.remedy is Remedy.RECURS and isinstance(finding.subject, Change)
         }
         while True:
             try:
@@ -163,23 +170,31 @@ class Verifier:
                     raise
             await self._guard(self._ctx.clock.sleep(waits.pop(0)))
 
-    async def _expected(self, ending: Outcome, before: Sequence[Reading]) -> dict[str, Health]:
-        """The worst that each check may be."""
+    async def _worst_allowed(
+        self, outcome: Outcome, before: Sequence[Reading]
+    ) -> dict[str, Health]:
+        """Return the worst acceptable health for each check."""
         readings, order = list(before), self._plan.order
         if order and order.undoes and self._proposal.reverts:
-            # Undoing a runbook brings back what it mended.
+            # Undoing a runbook brings back the problem that it fixed.
             async with self._ctx.store.read() as reader:
                 receipt = (await load(reader, self._proposal.reverts)).receipt
             readings += receipt.checks_before if receipt else ()
-        worst = {it.name: it.health for it in sorted(readings, key=lambda it: it.health.rank)}
-        if ending.state is State.VERIFIED:
+        worst = {
+            reading.name: reading.health
+            for reading in sorted(readings, key=lambda reading: reading.health.rank)
+        }
+        if outcome.state is State.VERIFIED:
             cured = (each for each in self._proposal.cured if each.kind is Kind.CHECK)
             worst |= {each.about: Health.WORKING for each in cured}
         return worst
 
-    async def _with_checks(self, ending: Outcome, before: Sequence[Reading]) -> Outcome:
-        """A check that was failing before isn't held against a fix for something else."""
-        was, waits = await self._expected(ending, before), list(self._ctx.verify_waits)
+    async def _with_checks(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
+        """Add the health checks to the outcome.
+
+        One that failed before doesn't count against the fix.
+        """
+        was, waits = await self._worst_allowed(outcome, before), list(self._ctx.verify_waits)
 
         def is_worse(reading: Reading) -> bool:
             return reading.health.rank > was.get(reading.name, Health.WORKING).rank
@@ -191,9 +206,9 @@ class Verifier:
                 break
             await self._guard(self._ctx.clock.sleep(waits.pop(0)))
         if worse:
-            said = f"It was applied, but its checks don't bear that out: {some(worse)}."
-            note = said if ending.state is State.VERIFIED else f"{ending.note} {some(worse)}."
-            ending = replace(ending, state=State.UNVERIFIED, note=note, refuted=True)
-        elif failing := [_still(each, before) for each in after if each.health.rank]:
-            ending = replace(ending, note=f"{ending.note} But {some(failing)}.")
-        return replace(ending, readings=after)
+            failed = f"It was applied, but its health checks are failing: {some(worse)}."
+            note = failed if outcome.state is State.VERIFIED else f"{outcome.note} {some(worse)}."
+            outcome = replace(outcome, state=State.UNVERIFIED, note=note, refuted=True)
+        elif failing := [_describe_failing(each, before) for each in after if each.health.rank]:
+            outcome = replace(outcome, note=f"{outcome.note} But {some(failing)}.")
+        return replace(outcome, readings=after)

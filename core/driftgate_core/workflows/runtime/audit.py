@@ -6,9 +6,10 @@ from driftgate_core.ports.store import Reader
 
 
 async def verify(reader: Reader, expected: str | None = None) -> Link:
-    """Returns the end of the chain, or refuses, naming the first event that doesn't fit.
+    """Check the audit chain and return its last link.
 
-    `expected` is a hash that was once its end, and was kept elsewhere.
+    The refusal names the first bad event. `expected` is an earlier last hash that was kept outside
+    the database.
     """
     link = Link()
     met = expected in (None, link.hash)

@@ -36,8 +36,8 @@ class CancelScope:
         try:
             await asyncio.wait([task, *waits], return_when=asyncio.FIRST_COMPLETED)
         finally:
-            for each in (task, *waits):
-                each.cancel()
+            for pending in (task, *waits):
+                pending.cancel()
             await asyncio.wait([task])
         if task.cancelled():
             raise Stopped(self._why)

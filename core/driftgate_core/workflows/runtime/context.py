@@ -35,17 +35,17 @@ class Context:
     # Knows this process's own secrets.
     redactor: Redactor = field(default_factory=Redactor)
     lease: timedelta = timedelta(seconds=30)
-    # Seconds to wait before each further look, when the first doesn't show the fix.
+    # Seconds to wait before each retry, when verification doesn't show the fix at first.
     verify_waits: tuple[float, ...] = (1, 3, 8)
     commands_per_minute: int = COMMANDS_PER_MINUTE
     scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)
-    # Set when a reload has replaced it: what has yet to begin must go by the new one.
+    # Set when a reload has replaced it: work that hasn't begun must use the new context.
     outdated: asyncio.Event = field(default_factory=asyncio.Event)
 
     def stamp(self, target: Target | None = None) -> Stamp:
-        """Of one target's settings, or of them all."""
+        """Return the stamp of one target's settings or, with no target, of all the settings."""
         settings = target.settings if target else self.estate.settings
         return Stamp(self.estate.version.saved_at, self.sign(settings)[:16])
 

@@ -1,4 +1,4 @@
-"""Putting a failure into words that are safe to show."""
+"""Describing a failure in text that is safe to show."""
 
 import errno
 import logging
@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 
 
 def explain(error: Exception) -> str:
-    """Words for a failure. Only a backend's own errors have been through redaction."""
+    """Return a message for the error. Only a backend's own errors have been through redaction."""
     if isinstance(error, BackendError | Refusal):
         return str(error)
     if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):

@@ -1,4 +1,4 @@
-"""How this process's configuration stands to the one that the database has followed."""
+"""Comparing this process's configuration with the one that is recorded in the database."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping
@@ -21,14 +21,14 @@ from driftgate_core.workflows.runtime.context import Context
 
 
 class Precedence(Enum):
-    """Whether the database goes by this process's configuration."""
+    """Whether this process's configuration is the one that the database should record."""
 
     OURS = auto()
     SERVER_DIFFERS = auto()
     OLDER = auto()
 
 
-_WHY = {
+_ADVICE = {
     Precedence.OURS: "The change takes effect when the scan or run under way on it has ended.",
     Precedence.SERVER_DIFFERS: "Give every server the same configuration, and reload them.",
     Precedence.OLDER: "That came from a newer configuration. Use it, or save this one again.",
@@ -36,9 +36,9 @@ _WHY = {
 
 
 async def precedence(ctx: Context, reader: Reader, known: KnownConfiguration) -> Precedence:
-    """Servers decide, once they agree. With none up, the later configuration does."""
+    """Decide whose configuration counts: the servers' if any is up, and otherwise the newer."""
     if servers := await reader.servers.duties(ctx.clock.now()):
-        agreed = all(presence.watching(ctx.estate) in duties for duties in servers.values())
+        agreed = all(presence.watching(ctx.estate) in roles for roles in servers.values())
         return Precedence.OURS if agreed else Precedence.SERVER_DIFFERS
     return Precedence.OURS if ctx.estate.version >= known.version else Precedence.OLDER
 
@@ -60,44 +60,47 @@ class Differences:
 
 async def differences(ctx: Context, reader: Reader) -> Differences:
     estate, known = ctx.estate, await reader.configuration.get()
-    unlike = await _unlike_their_workers(ctx, reader)
+    mismatches = await _settings_mismatches(ctx, reader)
     if known is None:
-        return Differences(mismatched=unlike)
+        return Differences(mismatched=mismatches)
     followed = known.fingerprint == estate.fingerprint
     targets = await reader.configuration.targets(only_removed=followed and not estate.unresolved)
     absent = {name: each for name, each in targets.items() if name not in estate.targets}
     if followed:
-        return Differences(known.environments, absent, unlike)
-    why = _WHY[await precedence(ctx, reader, known)]
+        return Differences(known.environments, absent, mismatches)
+    why = _ADVICE[await precedence(ctx, reader, known)]
     edits = dict(renames.affected(renames.compare(targets, known.environments, estate)))
     mismatched = {name: f"{_recorded_as(name, edit)} {why}" for name, edit in edits.items()}
-    return Differences(known.environments, absent, unlike | mismatched, mismatched.keys())
+    return Differences(known.environments, absent, mismatches | mismatched, mismatched.keys())
 
 
-async def _unlike_their_workers(ctx: Context, reader: Reader) -> dict[str, str]:
-    """Of the servers that work on a target, the one whose file was saved last has the say.
+async def _settings_mismatches(ctx: Context, reader: Reader) -> dict[str, str]:
+    """Return why each target's settings differ from its worker's, by target.
 
-    A plan made from other settings would only be replaced by that server's when it came to run.
+    Of the servers that work on a target, the one whose file was saved last counts. It would replace
+    a plan made from other settings when it came to run it.
     """
     servers = await reader.servers.settings(ctx.clock.now(), unless=ctx.stamp().digest)
     servers.sort(key=lambda each: each.stamp, reverse=True)
-    unlike = {}
+    mismatches = {}
     for name, target in ctx.estate.targets.items() if servers else ():
-        duty, ours = presence.working(target.environment), ctx.stamp(target)
-        worker = next((it for it in servers if duty in it.duties and name in it.targets), None)
+        role, ours = presence.working(target.environment), ctx.stamp(target)
+        worker = next(
+            (server for server in servers if role in server.duties and name in server.targets), None
+        )
         if worker is None or target.unresolved or worker.targets[name] == ours.digest:
             continue
         if worker.stamp.saved_at <= ours.saved_at:
-            unlike[name] = (
+            mismatches[name] = (
                 f"The server has older settings or runbooks for {name}, so a reload is needed. "
                 "Give every server this configuration, and send it SIGHUP."
             )
         else:
-            unlike[name] = (
+            mismatches[name] = (
                 f"A server has newer settings or runbooks for {name}. Use that configuration "
                 "here too, and reload any server that still has this one."
             )
-    return unlike
+    return mismatches
 
 
 def _recorded_as(name: str, edit: TargetEdit) -> str:
@@ -113,39 +116,52 @@ def _recorded_as(name: str, edit: TargetEdit) -> str:
 
 
 async def require_match(ctx: Context, target: str) -> None:
-    """Its hold, its freeze and its mutes may be stored elsewhere, and a run may be under way.
+    """Refuse if the database records the target differently from this configuration.
 
-    As a writer, so that it waits for an edit that is being followed and didn't see our lease.
+    Its lock, freeze and mutes may be stored under another name, and a run may be under way. This
+    opens a write, so that it waits for a rename in progress that didn't see our lease.
     """
     async with ctx.store.write() as tx:
         (await differences(ctx, tx)).require_match(target)
 
 
 async def leftovers(reader: Reader, targets: Collection[KnownTarget]) -> list[Leftovers]:
-    """For those that have any."""
+    """Return what is still stored for these removed targets, omitting those with nothing."""
     if not (names := [each.name for each in targets]):
         return []
     findings = await reader.findings.count_open(names)
-    holds = Counter(hold.target for hold in await reader.suppressions.on_targets(names))
-    held = {each.target: each for each in await reader.proposals.locking(names) if each.state.final}
-    found = (Leftovers(it, findings[it.name], holds[it.name], held.get(it.name)) for it in targets)
+    suppressions = Counter(each.target for each in await reader.suppressions.on_targets(names))
+    interrupted = {
+        proposal.target: proposal
+        for proposal in await reader.proposals.locking(names)
+        if proposal.state.final
+    }
+    found = (
+        Leftovers(
+            target, findings[target.name], suppressions[target.name], interrupted.get(target.name)
+        )
+        for target in targets
+    )
     return [each for each in found if each]
 
 
 async def records(
     reader: Reader, targets: Collection[str], routine: str | None = None
 ) -> list[Record]:
-    """With the suspensions of the removed targets that these may be."""
+    """Return the targets' autonomy records, with suspensions inherited from removed targets."""
     found = {
-        (it.target, it.routine): it for it in await reader.proposals.track_records(targets, routine)
+        (record.target, record.routine): record
+        for record in await reader.proposals.track_records(targets, routine)
     }
-    heirs = {
+    successor_names = {
         name: names
         for name, removed in (await reader.configuration.targets(only_removed=True)).items()
         if (names := set(removed.successors).intersection(targets))
     }
-    for old in await reader.proposals.track_records(heirs, routine) if heirs else ():
-        for name in sorted(heirs[old.target]) if old.suspended_by else ():
+    for old in (
+        await reader.proposals.track_records(successor_names, routine) if successor_names else ()
+    ):
+        for name in sorted(successor_names[old.target]) if old.suspended_by else ():
             own = found.get((name, old.routine)) or Record(name, old.routine)
             if not own.verified and not own.suspended_by:
                 found[name, old.routine] = replace(own, suspended_by=old.suspended_by)

@@ -18,7 +18,7 @@ from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
-_LONGEST_BEAT = 1.0
+_MAX_HEARTBEAT_SECONDS = 1.0
 _RETRY = 0.1
 _LOST = "this worker lost its lease on the target"
 
@@ -27,9 +27,9 @@ class Taken(Exception):
     """Another worker has the lease."""
 
 
-def beat_of(ctx: Context) -> float:
-    """The seconds between a lease's renewals."""
-    return min(_LONGEST_BEAT, ctx.lease.total_seconds() / 4)
+def heartbeat_interval(ctx: Context) -> float:
+    """Return the seconds between a lease's renewals."""
+    return min(_MAX_HEARTBEAT_SECONDS, ctx.lease.total_seconds() / 4)
 
 
 class Lease(CancelScope):
@@ -43,22 +43,22 @@ class Lease(CancelScope):
         self.ctx, self.name = ctx, name
         self.worker = uuid.uuid4().hex
         # Called about as often as the lease is renewed, in a transaction of its own.
-        self.on_beat: Callable[[Transaction], Awaitable[None]] | None = None
-        self._pause = beat_of(ctx)
-        # When the database last showed that the lease is this worker's, and the beats since.
+        self.on_heartbeat: Callable[[Transaction], Awaitable[None]] | None = None
+        self._pause = heartbeat_interval(ctx)
+        # When the database last confirmed the lease, and the heartbeats missed since.
         self._confirmed_at, self._missed = ctx.clock.now(), 0
 
     async def renew(self, tx: Claiming) -> None:
-        """Call this before writing results: a worker that was given up on changes nothing."""
+        """Renew the lease, or raise `Stopped` if it is lost. Call this before writing results."""
         if not await tx.leases.renew(self.name, self.worker, self.ctx.clock.now() + self.ctx.lease):
             self.stop(_LOST)
             raise Stopped(_LOST)
 
     async def write(self, change: Callable[[Transaction], Awaitable[T]]) -> T:
-        """Renew, and write what mustn't be lost. It outwaits a database that is busy.
+        """Renew the lease and make a write that mustn't be lost, with retries.
 
-        One that is broken or away gets as long as a lease lasts.
-        A commit can succeed and seem to fail, so the change must bear being made twice.
+        A busy database is retried without limit, and a broken one for as long as a lease lasts. A
+        commit can succeed and seem to fail, so the change must be idempotent.
         """
         time = asyncio.get_running_loop().time
         deadline = time() + self.ctx.lease.total_seconds()
@@ -82,24 +82,24 @@ class Lease(CancelScope):
     def _confirmed(self) -> None:
         self._confirmed_at, self._missed = self.ctx.clock.now(), 0
 
-    async def _renewal(self) -> None:
+    async def _renew_now(self) -> None:
         async with self.ctx.store.claim() as tx:
             await self.renew(tx)
         self._confirmed()
 
-    async def _look(self) -> None:
-        """A database that is too busy for a renewal can still be read."""
+    async def _check_ownership(self) -> None:
+        """Check that the lease is still ours, with a read, which works on a busy database too."""
         async with self.ctx.store.read() as reader:
             if await reader.leases.is_held_by(self.name, self.worker):
                 self._confirmed()
             else:
                 self.stop(_LOST)
 
-    async def _report(self) -> None:
-        if self.on_beat:
+    async def _call_on_heartbeat(self) -> None:
+        if self.on_heartbeat:
             async with self.ctx.store.write() as tx:
                 await self.renew(tx)
-                await self.on_beat(tx)
+                await self.on_heartbeat(tx)
 
     async def _attempt(self, step: Callable[[], Awaitable[None]]) -> None:
         try:
@@ -112,18 +112,21 @@ class Lease(CancelScope):
             log.exception("can't renew the lease on %s", self.name)
 
     def _is_cut_off(self) -> bool:
-        """Beats count as well as time, since this process may be the one that was held up."""
+        """Whether the database has been unreachable for a whole lease.
+
+        Missed heartbeats count as well as time, since this process may be the one that was stalled.
+        """
         lease = self.ctx.lease
         unanswered = self._missed * self._pause > lease.total_seconds()
         return unanswered and self.ctx.clock.now() - self._confirmed_at >= lease
 
-    async def _beat(self, done: asyncio.Event) -> None:
+    async def _heartbeat(self, done: asyncio.Event) -> None:
         # A database that is cut off doesn't fail. It only never answers, so no step is awaited.
         tasks: dict[object, asyncio.Task[None]] = {}
         while not await set_within(done, self._pause):
-            steps = [self._renewal, self._report]
+            steps = [self._renew_now, self._call_on_heartbeat]
             if self._missed:
-                steps.append(self._look)
+                steps.append(self._check_ownership)
             self._missed += 1
             if self._is_cut_off():
                 self.stop(_LOST)
@@ -150,7 +153,7 @@ async def _require_no_run(ctx: Context, target: str) -> None:
 
 @asynccontextmanager
 async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator[Lease]:
-    """With `wait`, wait for a scan of the target to end, but refuse at once if a run has it."""
+    """Hold the lease for the block. With `wait`, wait for a scan to end, but never for a run."""
     lease = Lease(ctx, name)
     while not await lease._take():
         if not wait:
@@ -158,19 +161,19 @@ async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator
         await _require_no_run(ctx, name)
         await lease.guard(ctx.clock.sleep(_RETRY))
     done = asyncio.Event()
-    beating = asyncio.create_task(lease._beat(done))
+    heartbeat = asyncio.create_task(lease._heartbeat(done))
     try:
         if name in ctx.estate.targets:
             await known.require_match(ctx, name)
         yield lease
     finally:
         done.set()
-        await beating
+        await heartbeat
         await lease._release()
 
 
 async def take_turn(ctx: Context, periodic_task: str, every: timedelta) -> bool:
-    """True for one process in each such spell. This lease is left to run out."""
+    """Return True for one process in each interval. The lease is left to expire."""
     async with ctx.store.claim() as tx:
         now = ctx.clock.now()
         return await tx.leases.take(periodic_task, "", now, now + every)

@@ -19,13 +19,13 @@ from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 # A plan that differs at every scan mustn't fill the channel.
-LOUD_REPLACEMENTS = 2
+MAX_BROADCAST_REPLACEMENTS = 2
 # How many addresses one audit event lists.
-MOST_AUDITED = 100
+MAX_AUDITED_ADDRESSES = 100
 
 
 async def load(reader: Reader, number: int) -> Proposal:
-    """A proposal that is known to exist, as it is now."""
+    """Read a proposal that is known to exist."""
     proposal = await reader.proposals.get(number)
     if proposal is None:
         raise LookupError(f"proposal {number} is not in the store")
@@ -33,7 +33,7 @@ async def load(reader: Reader, number: int) -> Proposal:
 
 
 async def latest(reader: Reader, proposal: Proposal) -> Proposal:
-    """The last of those that have taken its place, one after another."""
+    """Return the last proposal in the chain of replacements that starts at this one."""
     while proposal.replaced_by:
         proposal = await load(reader, proposal.replaced_by)
     return proposal
@@ -53,7 +53,7 @@ class Ledger:
 
     async def add(self, proposal: Proposal) -> Proposal:
         proposal = await self.tx.proposals.add(proposal)
-        asked = {"note": gate.again(proposal)} if proposal.plan.order else {}
+        asked = {"note": gate.repeat_command(proposal)} if proposal.plan.order else {}
         await self._audit(
             proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest, **asked
         )
@@ -84,14 +84,17 @@ class Ledger:
             if moved.receipt.output:
                 await self.reply(moved, thread.output(moved, moved.receipt))
         if state.final or state is State.PENDING:
-            # A bad ending shouldn't depend on someone having the thread open.
-            loud = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
+            # A failure must be seen even by someone who doesn't have the thread open.
+            broadcast = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
             key = f"result:{moved.id}" if state.final else None
-            await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=loud)
+            await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=broadcast)
         return moved
 
     async def remind(self, proposal: Proposal) -> None:
-        """If it is decided before the reminder can be sent, nobody is pinged."""
+        """Remind the approvers.
+
+        If the proposal is decided before that is sent, nobody is pinged.
+        """
         await self.amend(replace(proposal, remind_at=None), "reminded")
         await self.reply(proposal, thread.reminder(proposal, self.ctx.estate), _reminder(proposal))
 
@@ -100,17 +103,17 @@ class Ledger:
         estate, key = self.ctx.estate, f"card:{proposal.card}"
         await self.post([channel], Outgoing(card.card(proposal, estate), key, card_of=proposal.id))
         for vote in (each for each in proposal.votes if not each.implied):
-            for outgoing in self._about(proposal, vote):
+            for outgoing in self._vote_messages(proposal, vote):
                 await self.post([channel], outgoing)
         if proposal.state.final:
             result = Outgoing(thread.result(proposal, estate), f"result:{proposal.id}", parent=key)
             await self.post([channel], result)
 
     async def announce(self, proposal: Proposal, vote: Vote) -> None:
-        for outgoing in self._about(proposal, vote):
+        for outgoing in self._vote_messages(proposal, vote):
             await self.send(proposal.environment, outgoing)
 
-    def _about(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
+    def _vote_messages(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
         estate = self.ctx.estate
         key = f"vote:{proposal.id}:{vote.actor.account}:{vote.break_glass}:{vote.at.isoformat()}"
         yield Outgoing(thread.voted(proposal, vote, estate), key, parent=f"card:{proposal.card}")
@@ -137,7 +140,7 @@ class Ledger:
         await self.post((await self.rules_for(environment)).channels, outgoing)
 
     async def rules_for(self, environment: str) -> Environment:
-        """Also for one that has been renamed or removed."""
+        """Return an environment's rules, even if it has been renamed or removed."""
         estate = self.ctx.estate
         known = None if environment in estate.environments else await self.tx.configuration.get()
         return rules_for(environment, known.environments if known else {}, estate)
@@ -149,7 +152,7 @@ class Ledger:
         return await self.rules_for(found.environment if found else "")
 
     async def channels_for(self, target: str) -> Sequence[str]:
-        """What is left of a removed target is shown only where the target was."""
+        """Return a target's channels. A removed target keeps those of its last environment."""
         return (
             (await self.rules_of(target)).channels if target else self.ctx.estate.channels_for("")
         )
@@ -160,10 +163,10 @@ class Ledger:
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes
         parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else None
-        loud = proposal.churn <= LOUD_REPLACEMENTS
+        broadcast = proposal.churn <= MAX_BROADCAST_REPLACEMENTS
         if proposal.wave:
             parent = f"wave:{proposal.wave}"
-            loud = loud and any(change.weakens for change in proposal.plan.changes)
+            broadcast = broadcast and any(change.weakens for change in proposal.plan.changes)
             summary = notices.wave(
                 proposal.environment, await self.tx.proposals.in_wave(proposal.wave)
             )
@@ -172,7 +175,7 @@ class Ledger:
             card.card(proposal, self.ctx.estate),
             key=f"card:{proposal.card}",
             parent=parent,
-            broadcast=loud,
+            broadcast=broadcast,
             card_of=proposal.id,
         )
         await self.send(proposal.environment, outgoing)

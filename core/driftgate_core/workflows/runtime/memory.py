@@ -48,7 +48,7 @@ class StoredMemory:
 
 @dataclass(frozen=True)
 class TemporaryMemory:
-    """For a look that must leave no trace, such as the trial of a patch. It stores nothing."""
+    """A memory that stores nothing, for a scan that must leave no trace, as in a patch trial."""
 
     base: Memory | None = None
     written: dict[str, Memo | None] = field(default_factory=dict)

@@ -1,4 +1,4 @@
-"""Which servers are there, and what each of them does."""
+"""Which servers are up, and the roles of each."""
 
 from collections import Counter
 from collections.abc import Collection
@@ -12,30 +12,32 @@ BEAT = timedelta(seconds=5)
 
 
 def working(environment: str) -> str:
-    """The duty of running an environment's tools."""
+    """Return the role of a server that runs an environment's tools."""
     return f"work:{environment}"
 
 
 def chatting(platform: str) -> str:
-    """The duty of a server that has a platform's token."""
+    """Return the role of a server that has a chat platform's token."""
     return f"chat:{platform}"
 
 
 def watching(estate: Estate) -> str:
-    """The duty that tells which configuration a server has."""
+    """Return the role that identifies a server's configuration."""
     return f"watch:{estate.fingerprint}"
 
 
-async def mark(ctx: Context, server: str, duties: Collection[str], *, up: bool = True) -> None:
+async def mark(ctx: Context, server: str, roles: Collection[str], *, up: bool = True) -> None:
     async with ctx.store.write() as tx:
         now = ctx.clock.now()
-        stamp, until = ctx.stamp(), now + 3 * BEAT * up
-        if not await tx.servers.renew(server, stamp, duties, until):
-            targets = {name: ctx.stamp(it).digest for name, it in ctx.estate.targets.items()}
-            await tx.servers.add(server, ServerSettings(stamp, duties, targets), now, until)
+        stamp, until = ctx.stamp(), (now + 3 * BEAT if up else now)
+        if not await tx.servers.renew(server, stamp, roles, until):
+            targets = {
+                name: ctx.stamp(target).digest for name, target in ctx.estate.targets.items()
+            }
+            await tx.servers.add(server, ServerSettings(stamp, roles, targets), now, until)
 
 
 async def duties(ctx: Context, reader: Reader) -> Counter[str]:
-    """How many servers do each."""
+    """Count the servers that have each role."""
     servers = await reader.servers.duties(ctx.clock.now())
-    return Counter(duty for each in servers.values() for duty in each)
+    return Counter(role for roles in servers.values() for role in roles)

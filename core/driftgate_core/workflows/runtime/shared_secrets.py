@@ -25,7 +25,7 @@ async def publish(store: Store, digest: Digester, source: str, redactor: Redacto
 
 
 async def redactor_for(ctx: Context) -> Redactor:
-    """For text from outside, which can quote any process's secret: an alert, or a reason."""
+    """Return a redactor that knows every process's secrets, for alerts, reasons and the like."""
     async with ctx.store.read() as reader:
         memos = (await reader.memos.of_target(_NAME)).values()
     known = (each for memo in memos for version in memo.data["versions"] for each in version)

@@ -11,12 +11,14 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 
 
 async def rename(ledger: Ledger, old: str, new: str) -> Freeze | None:
-    """Returns the freeze that is in force under the new name."""
+    """Move an environment's freezes to its new name, and return the one that is in force."""
     tx, freeze_states = ledger.tx, await ledger.tx.freezes.all()
     for name, freeze_state in freeze_states.items():
         carried = {
-            target: replace(each, source=new) if each.source == old else each
-            for target, each in freeze_state.carried.items()
+            target: replace(carried_freeze, source=new)
+            if carried_freeze.source == old
+            else carried_freeze
+            for target, carried_freeze in freeze_state.carried.items()
         }
         freeze_states[name] = replace(freeze_state, carried=carried)
         await tx.freezes.save(name, FreezeState() if name == old else freeze_states[name])
@@ -27,25 +29,30 @@ async def rename(ledger: Ledger, old: str, new: str) -> Freeze | None:
 
 
 async def carry(ledger: Ledger, edits: Collection[TargetEdit]) -> dict[str, Freeze]:
-    """Returns the freezes that targets now have of their own, by target."""
+    """Keep targets frozen when they leave a frozen environment.
+
+    Returns those freezes, by target.
+    """
     estate, before = ledger.ctx.estate, await ledger.tx.freezes.all()
     after = {name: dict(freeze_state.carried) for name, freeze_state in before.items()}
-    left = {edit.old.environment for edit in edits}
-    homes = {name: (await ledger.rules_for(name)).name for name in left}
+    old_environments = {edit.old.environment for edit in edits}
+    homes = {name: (await ledger.rules_for(name)).name for name in old_environments}
     # A removed target keeps its own, in case it comes back.
     for edit in (each for each in edits if not each.new.removed):
         after.get(homes[edit.old.environment], {}).pop(edit.old.name, None)
     given = {}
     for edit in edits:
         home = homes[edit.old.environment]
-        if not (held := _on(ledger, home, before.get(home) or FreezeState(), edit.old.name)):
+        if not (
+            frozen := _freeze_on(ledger, home, before.get(home) or FreezeState(), edit.old.name)
+        ):
             continue
-        held = replace(held, source=held.source or home)
-        for name in edit.heirs:
+        frozen = replace(frozen, source=frozen.source or home)
+        for name in edit.successor_names:
             target = estate.targets.get(name)
-            if target and target.environment != held.source:
+            if target and target.environment != frozen.source:
                 own = after.setdefault(target.environment, {})
-                given[name] = own[name] = longest(ledger.now, held, own.get(name)) or held
+                given[name] = own[name] = longest(ledger.now, frozen, own.get(name)) or frozen
     for name, carried in after.items():
         if carried != (freeze_state := before.get(name) or FreezeState()).carried:
             await freeze.store(
@@ -54,8 +61,13 @@ async def carry(ledger: Ledger, edits: Collection[TargetEdit]) -> dict[str, Free
     return given
 
 
-def _on(ledger: Ledger, environment: str, freeze_state: FreezeState, target: str) -> Freeze | None:
-    """A removed environment's windows have gone with it, but `shown` has the one that was open."""
+def _freeze_on(
+    ledger: Ledger, environment: str, freeze_state: FreezeState, target: str
+) -> Freeze | None:
+    """Return the freeze on a target.
+
+    A removed environment's windows have gone with it, but `shown` has the one that was open.
+    """
     if configured := ledger.ctx.estate.environments.get(environment):
         return on_target(configured, freeze_state, target, ledger.now)
     return longest(

@@ -1,4 +1,4 @@
-"""Bringing the waiting proposals into line with a configuration that has just been loaded."""
+"""Updating the waiting proposals to match a configuration that has just been loaded."""
 
 from dataclasses import replace
 
@@ -12,7 +12,11 @@ from driftgate_core.workflows.upkeep import recover
 
 
 async def reconcile(ctx: Context) -> None:
-    """Only once every server agrees on the targets, or one would close what another has added."""
+    """Apply the current rules to waiting proposals and open alerts.
+
+    Targets that the servers disagree on are skipped, or one server would close what another has
+    added.
+    """
     await recover.sweep(ctx)
     async with ctx.store.read() as reader:
         differences = await known.differences(ctx, reader)
@@ -20,7 +24,7 @@ async def reconcile(ctx: Context) -> None:
     # These are closed when the edit is followed.
     later = {
         *differences.mismatched,
-        *(it.name for it in differences.absent.values() if not it.removed),
+        *(target.name for target in differences.absent.values() if not target.removed),
     }
     numbers = [each.id for each in waiting if each.target not in later]
     for number in numbers:
@@ -28,22 +32,22 @@ async def reconcile(ctx: Context) -> None:
             if ctx.outdated.is_set() or ctx.halt.is_set():
                 return
             if (proposal := await load(tx, number)).state in WAITING:
-                await _hold_to_the_rules(Ledger(ctx, tx), proposal)
+                await _apply_current_rules(Ledger(ctx, tx), proposal)
     async with ctx.store.write() as tx:
         if not (ctx.outdated.is_set() or ctx.halt.is_set()):
             settled = {"", *ctx.estate.targets} - later
             await alert_routing.follow_configuration(Ledger(ctx, tx), settled)
 
 
-async def _hold_to_the_rules(ledger: Ledger, proposal: Proposal) -> None:
+async def _apply_current_rules(ledger: Ledger, proposal: Proposal) -> None:
     estate, name = ledger.ctx.estate, proposal.target
     if not gate.is_runnable(proposal, estate):
-        if name in estate.targets or not estate.cannot_tell(name):
+        if name in estate.targets or not estate.may_be_unresolved(name):
             note = "Its target was removed, moved or made observe-only. Nothing was applied."
             await ledger.move(proposal, State.EXPIRED, note)
         return
-    standing = gate.standing(proposal, estate)
-    if standing.tier is not proposal.tier:
-        proposal = replace(proposal, tier=standing.tier)
-        await ledger.amend(proposal, "tier_changed", tier=standing.tier)
+    status = gate.status(proposal, estate)
+    if status.tier is not proposal.tier:
+        proposal = replace(proposal, tier=status.tier)
+        await ledger.amend(proposal, "tier_changed", tier=status.tier)
     await ledger.publish(proposal)

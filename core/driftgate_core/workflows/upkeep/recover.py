@@ -12,23 +12,23 @@ from driftgate_core.policy import access
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import beat_of
+from driftgate_core.workflows.runtime.lease import heartbeat_interval
 from driftgate_core.workflows.runtime.ledger import Ledger
 from driftgate_core.workflows.upkeep import renames
 
-# A worker whose lease has run out gets this many beats of a free database to renew it.
-_LAST_BEATS = 2
+# A worker whose lease has run out gets this many heartbeats of a free database to renew it.
+_GRACE_HEARTBEATS = 2
 
 
-async def _still_silent(ctx: Context) -> set[int]:
-    """The runs whose worker hasn't renewed its lease, though the database was free for that."""
-    beat = beat_of(ctx)
-    for _ in range(2 * _LAST_BEATS):
+async def _runs_with_dead_workers(ctx: Context) -> set[int]:
+    """Return the runs whose worker hasn't renewed its lease, though the database was free."""
+    interval = heartbeat_interval(ctx)
+    for _ in range(2 * _GRACE_HEARTBEATS):
         asked_at = ctx.clock.now()
         async with ctx.store.claim():
-            if (ctx.clock.now() - asked_at).total_seconds() > beat:
+            if (ctx.clock.now() - asked_at).total_seconds() > interval:
                 return set()
-        await ctx.clock.sleep(beat / 2)
+        await ctx.clock.sleep(interval / 2)
     async with ctx.store.read() as reader:
         return {each.id for each in await reader.proposals.overdue(ctx.clock.now())}
 
@@ -44,13 +44,13 @@ async def sweep(ctx: Context) -> None:
             or await renames.is_due(ctx, reader)
         ):
             return
-    silent = {each.id for each in overdue if each.state is State.RUNNING}
-    if silent:
-        silent &= await _still_silent(ctx)
+    dead = {each.id for each in overdue if each.state is State.RUNNING}
+    if dead:
+        dead &= await _runs_with_dead_workers(ctx)
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx)
-        await freeze.keep_up(ledger)
-        await suppressions.wake_snoozed(ledger)
+        await freeze.update_stale(ledger)
+        await suppressions.end_expired_snoozes(ledger)
         for proposal in await tx.proposals.overdue(ledger.now):
             if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
                 await ledger.remind(proposal)
@@ -58,11 +58,11 @@ async def sweep(ctx: Context) -> None:
             if proposal.state is not State.RUNNING:
                 await ledger.move(proposal, State.EXPIRED, "Its time ran out. Nothing was applied.")
                 continue
-            if proposal.id not in silent:
+            if proposal.id not in dead:
                 continue
             # Should the worker wake up, it finds that the lease is no longer its own.
             await tx.leases.release(proposal.target, proposal.worker or "")
-            note = "Its worker went silent during the run. The run will not be repeated."
+            note = "Its worker stopped responding during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
         # Last, since a name is only free to change once its dead run has been closed.
         await renames.follow(ledger)
@@ -73,16 +73,16 @@ async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         access.require(actor, Role.APPROVER, await ledger.rules_of(target), "unlock")
-        for held in await tx.proposals.locking([target]):
-            if held.state is State.RUNNING:
+        for run in await tx.proposals.locking([target]):
+            if run.state is State.RUNNING:
                 raise Refusal(
                     Code.TARGET_BUSY,
-                    f"#{held.id} is still running on {held.target}. “cancel {held.id}” stops it.",
+                    f"#{run.id} is still running on {run.target}. “cancel {run.id}” stops it.",
                 )
-            # It may be the hold of a removed target, in another environment.
-            rules = await ledger.rules_of(held.target)
-            access.require(actor, Role.APPROVER, rules, f"unlock {held.target}")
-            unlocked = replace(held, unlocked_by=actor.account)
+            # The run may belong to a removed target, in another environment.
+            rules = await ledger.rules_of(run.target)
+            access.require(actor, Role.APPROVER, rules, f"unlock {run.target}")
+            unlocked = replace(run, unlocked_by=actor.account)
             await ledger.amend(unlocked, "unlocked")
             by = card.people([actor.account], ctx.estate)
             await ledger.reply(unlocked, say(by, f" unlocked {target}."))

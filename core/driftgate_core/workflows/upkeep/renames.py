@@ -1,11 +1,11 @@
-"""Making what is stored follow targets and environments through an edit to the configuration."""
+"""Updating stored state when targets and environments are renamed, moved or removed."""
 
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
-from driftgate_core.messages import renames as words
+from driftgate_core.messages import renames as rename_text
 from driftgate_core.messages.message import Line
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.calendar import FreezeState
@@ -41,7 +41,10 @@ async def is_due(ctx: Context, reader: Reader) -> bool:
 
 
 async def follow(ledger: Ledger) -> None:
-    """A target that is being scanned or run keeps its old name until a later call."""
+    """Update the stored state to match the configuration.
+
+    A target that is being scanned or run keeps its old name until a later call.
+    """
     tx, estate = ledger.tx, ledger.ctx.estate
     if not await is_due(ledger.ctx, tx):
         return
@@ -60,21 +63,23 @@ async def follow(ledger: Ledger) -> None:
     fingerprint = "" if waiting else estate.fingerprint
     await tx.configuration.save(KnownConfiguration(fingerprint, estate.version, environments))
 
-    news = _News(ledger)
-    await _follow_environments(ledger, last.environments, edits.environments, news)
+    notice = _ChangeNotice(ledger)
+    await _follow_environments(ledger, last.environments, edits.environments, notice)
     await _save_targets(tx, targets, _targets_after(targets, ready, added, environments))
     if ready:
-        await _follow_targets(ledger, ready, news)
+        await _follow_targets(ledger, ready, notice)
     for name, environment in environments.items():
         if environment.renamed_to:
             await tx.configuration.rename_environment(name, environment.renamed_to)
-    await news.post()
+    await notice.post()
 
 
 async def _in_use(ledger: Ledger, edits: Collection[TargetEdit]) -> set[str]:
-    names = {name for it in edits if it.renamed or not it.new.removed for name in it.names}
+    names = {name for edit in edits if edit.renamed or not edit.new.removed for name in edit.names}
     running = {
-        each.target for each in await ledger.tx.proposals.locking(names) if not each.state.final
+        proposal.target
+        for proposal in await ledger.tx.proposals.locking(names)
+        if not proposal.state.final
     }
     return names & {*running, *await ledger.tx.leases.active(ledger.now)}
 
@@ -82,10 +87,17 @@ async def _in_use(ledger: Ledger, edits: Collection[TargetEdit]) -> set[str]:
 async def _save_targets(
     tx: Transaction, before: Mapping[str, KnownTarget], after: Mapping[str, KnownTarget]
 ) -> None:
-    """Successors are kept only where they inherit something. There can be thousands of each."""
+    """Save the changed targets.
+
+    Successors are kept only where they inherit something, since there can be thousands.
+    """
     changed = [target for name, target in after.items() if target != before.get(name)]
     # One that is being given a spare name still has its runs under the old one.
-    names = {it.name for it in changed if it.removed and not it.renamed_to and it.name in before}
+    names = {
+        target.name
+        for target in changed
+        if target.removed and not target.renamed_to and target.name in before
+    }
     names -= {run.target for run in await tx.proposals.locking(names)}
     names -= {
         record.target for record in await tx.proposals.track_records(names) if record.suspended_by
@@ -105,7 +117,7 @@ def _environments_after(
 
     configured = ledger.ctx.estate.environments.items()
     return {name: gone(name, each) for name, each in before.items()} | {
-        name: KnownEnvironment(each.channels) for name, each in configured
+        name: KnownEnvironment(environment.channels) for name, environment in configured
     }
 
 
@@ -116,11 +128,15 @@ def _targets_after(
     environments: Mapping[str, KnownEnvironment],
 ) -> dict[str, KnownTarget]:
     renamed = {edit.old.name: edit.new.name for edit in edits if edit.renamed}
-    heirs = {edit.old.name: (edit.new.name, *edit.new.successors) for edit in edits}
+    successor_names = {edit.old.name: (edit.new.name, *edit.new.successors) for edit in edits}
     after = {}
     for name, target in before.items():
         if target.removed:
-            successors = (heir for it in target.successors for heir in heirs.get(it, (it,)))
+            successors = (
+                current
+                for successor in target.successors
+                for current in successor_names.get(successor, (successor,))
+            )
             environment = environments.get(target.environment) or KnownEnvironment()
             after[name] = replace(
                 target,
@@ -133,71 +149,78 @@ def _targets_after(
     return after | {each.name: each for each in (*(edit.new for edit in edits), *added)}
 
 
-class _News:
-    """One message for each channel, however much has changed."""
+class _ChangeNotice:
+    """Collects the changes into one message for each channel."""
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._lines: list[tuple[Collection[str], Line]] = []
 
-    def add(self, environment: str, said: Line) -> None:
-        self._lines.append(([environment], said))
+    def add(self, environment: str, entry: Line) -> None:
+        self._lines.append(([environment], entry))
 
-    def about(self, target: str, said: Line, also: str = "") -> None:
-        """For a configured target's environment, and `also` for the one that it came from."""
-        self._lines.append(([self._ledger.ctx.estate.targets[target].environment, also], said))
+    def about(self, target: str, entry: Line, also: str = "") -> None:
+        """Add a line for a configured target's environment, and `also` for its old one."""
+        self._lines.append(([self._ledger.ctx.estate.targets[target].environment, also], entry))
 
     async def post(self) -> None:
         names = {name for environments, _ in self._lines for name in environments}
         channels = {name: (await self._ledger.rules_for(name)).channels for name in names}
         by_channel: defaultdict[str, list[Line]] = defaultdict(list)
-        for environments, said in self._lines:
+        for environments, entry in self._lines:
             for channel in {channel for name in environments for channel in channels[name]}:
-                by_channel[channel].append(said)
+                by_channel[channel].append(entry)
         for channel, lines in sorted(by_channel.items()):
-            await self._ledger.post([channel], Outgoing(words.notice(lines)))
+            await self._ledger.post([channel], Outgoing(rename_text.notice(lines)))
 
 
 async def _follow_environments(
-    ledger: Ledger, before: Mapping[str, KnownEnvironment], renamed: Mapping[str, str], news: _News
+    ledger: Ledger,
+    before: Mapping[str, KnownEnvironment],
+    renamed: Mapping[str, str],
+    notice: _ChangeNotice,
 ) -> None:
     for name, last in before.items():
         if new := renamed.get(name):
             frozen = await moved_freezes.rename(ledger, name, new)
             log.info("the environment %s is now called %s", name, new)
             await ledger.audit("environment_renamed", None, note=f"{name} is now {new}")
-            news.add(new, words.environment_renamed(name, new, frozen))
+            notice.add(new, rename_text.environment_renamed(name, new, frozen))
         elif not last.removed and name not in ledger.ctx.estate.environments:
             await ledger.audit("environment_removed", None, note=name)
             freeze_state = (await ledger.tx.freezes.all()).get(name) or FreezeState()
             if frozen := longest(ledger.now, freeze_state.ordered):
-                news.add(name, words.environment_removed(name, frozen))
+                notice.add(name, rename_text.environment_removed(name, frozen))
 
 
-async def _follow_targets(ledger: Ledger, edits: Sequence[TargetEdit], news: _News) -> None:
+async def _follow_targets(
+    ledger: Ledger, edits: Sequence[TargetEdit], notice: _ChangeNotice
+) -> None:
     tx = ledger.tx
     scanned = {name for name, status in (await tx.statuses.all()).items() if status.result}
     await relocation.move_state(ledger, edits)
-    muted = await relocation.hand_on_mutes(ledger, edits)
+    muted = await relocation.copy_mutes_to_successor(ledger, edits)
     carried = await moved_freezes.carry(ledger, edits)
     for edit in edits:
         name = edit.new.name
-        for event, note in words.events(edit):
+        for event, note in rename_text.events(edit):
             log.info("%s: %s%s", name, event, note and f" ({note})", extra={"target": name})
             await ledger.audit(event, name, note=note)
 
     for edit in (each for each in edits if not each.new.removed):
         if edit.renamed or edit.moved:
-            news.about(edit.new.name, words.followed(edit), also=edit.old.environment)
+            notice.about(edit.new.name, rename_text.followed(edit), also=edit.old.environment)
         if edit.repointed and edit.old.name in scanned:
-            news.about(edit.new.name, words.repointed(edit.new.name))
+            notice.about(edit.new.name, rename_text.repointed(edit.new.name))
     by_name = {edit.new.name: edit for edit in edits}
-    for left in await known.leftovers(tx, [edit.new for edit in edits if edit.new.removed]):
-        news.add(left.target.environment, words.leftovers(left))
+    for leftovers in await known.leftovers(tx, [edit.new for edit in edits if edit.new.removed]):
+        notice.add(leftovers.target.environment, rename_text.leftovers(leftovers))
     for run in await tx.proposals.locking(by_name):
-        for name in by_name[run.target].heirs if run.state.final and run.target in by_name else ():
-            news.about(name, words.held(name, run))
+        for name in (
+            by_name[run.target].successor_names if run.state.final and run.target in by_name else ()
+        ):
+            notice.about(name, rename_text.held(name, run))
     for name, freeze in carried.items():
-        news.about(name, words.frozen(name, freeze), also=freeze.source)
-    for name, holds in muted.items():
-        news.about(name, words.mutes_kept(name, holds))
+        notice.about(name, rename_text.frozen(name, freeze), also=freeze.source)
+    for name, suppressions in muted.items():
+        notice.about(name, rename_text.mutes_kept(name, suppressions))

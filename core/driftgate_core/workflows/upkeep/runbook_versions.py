@@ -1,4 +1,4 @@
-"""Holding a runbook's record against the runbook as it is written now."""
+"""Checking a runbook's autonomy record against the runbook as it is written now."""
 
 from dataclasses import replace
 
@@ -9,7 +9,11 @@ from driftgate_core.workflows.runtime.ledger import load
 
 
 async def current(ctx: Context, record: Record) -> Record:
-    """Its scripts may be in a repository or on a worker, so its last run is previewed again."""
+    """Return the record for the runbook's current version.
+
+    Its scripts may be in a repository or on a worker, so the version comes from a new preview of
+    its last run.
+    """
     target = ctx.estate.targets[record.target]
     if not (record.verified and target.is_runbook(record.routine)):
         return record
