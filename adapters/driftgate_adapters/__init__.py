@@ -1,1 +1,1 @@
-"""The ports of the core, filled in with real tools and services."""
+"""The adapters: the core's ports, implemented with real tools and services."""

@@ -1,4 +1,4 @@
-"""Work that goes on beside the rest, and whose failure is never silent."""
+"""Background tasks. Their failures are always logged."""
 
 import asyncio
 import logging
@@ -13,7 +13,7 @@ _RESTART_AFTER = 1
 
 
 async def attempt(name: object, work: Work) -> bool:
-    """Whether it ended well. If not, the log says why."""
+    """Run the work, and return whether it succeeded. A failure is logged."""
     try:
         await work()
     except Refusal as refusal:
@@ -21,7 +21,7 @@ async def attempt(name: object, work: Work) -> bool:
     except Exception:
         log.exception("%s failed", name)
     except asyncio.CancelledError:
-        # Something that it waited for was cancelled, which is no order to stop.
+        # Something that it awaited was cancelled. This task itself wasn't, so it goes on.
         if (task := asyncio.current_task()) and task.cancelling():
             raise
         log.exception("%s was cut short", name)
@@ -32,13 +32,13 @@ async def attempt(name: object, work: Work) -> bool:
 
 @asynccontextmanager
 async def kept_going(name: str, work: Work) -> AsyncIterator[None]:
-    """While the block lasts, the work is started again whenever it fails."""
+    """Run the work in the background during the block, and restart it whenever it fails."""
 
-    async def again_and_again() -> None:
+    async def retry_until_done() -> None:
         while not await attempt(name, work):  # noqa: ASYNC110
             await asyncio.sleep(_RESTART_AFTER)
 
-    task = asyncio.create_task(again_and_again())
+    task = asyncio.create_task(retry_until_done())
     try:
         yield
     finally:
@@ -51,13 +51,13 @@ class Jobs:
 
     def __init__(self, wake: Callable[[], None]) -> None:
         self._tasks: dict[Hashable, asyncio.Task[None]] = {}
-        # A job that was wanted again while it ran may have missed what it was wanted for.
-        self._wanted: set[Hashable] = set()
+        # Keys that were started again while running. The running job may have missed the new work.
+        self._requested_again: set[Hashable] = set()
         self._wake = wake
 
     def start(self, key: Hashable, work: Work) -> None:
         if key in self._tasks:
-            self._wanted.add(key)
+            self._requested_again.add(key)
         else:
             self._tasks[key] = asyncio.create_task(self._run(key, work))
 
@@ -65,17 +65,17 @@ class Jobs:
         try:
             if not await attempt(key, work):
                 asyncio.get_running_loop().call_later(_RESTART_AFTER, self._wake)
-            elif key in self._wanted:
+            elif key in self._requested_again:
                 self._wake()
         finally:
             del self._tasks[key]
-            self._wanted.discard(key)
+            self._requested_again.discard(key)
 
     async def finished(self) -> None:
         while self._tasks:
             await asyncio.wait(self._tasks.values())
 
-    async def abandon(self) -> None:
+    async def cancel_all(self) -> None:
         tasks = list(self._tasks.values())
         for task in tasks:
             task.cancel()

@@ -14,5 +14,5 @@ class Verdict(StrEnum):
 class Check:
     name: str
     result: Verdict
-    # What was found and, unless all is well, how to mend it.
+    # What was found and, unless all is well, how to fix it.
     detail: str

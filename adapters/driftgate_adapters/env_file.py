@@ -12,12 +12,12 @@ _SINGLE_QUOTED = re.compile(
 
 
 def entries(text: str) -> Iterator[Binding]:
-    """Between single quotes a backslash is itself, as in a shell. The parser would drop some."""
+    """Parse the lines. In single quotes a backslash is literal; the parser would drop some."""
     text = io.StringIO(text, newline=None).read()
-    escaped = _SINGLE_QUOTED.sub(lambda it: it[1] + it[2].replace("\\", "\\\\"), text)
+    escaped = _SINGLE_QUOTED.sub(lambda match: match[1] + match[2].replace("\\", "\\\\"), text)
     return parse_stream(io.StringIO(escaped))
 
 
 def written_value(entry: Binding) -> str:
-    """With its quotes, and whatever else is on its line."""
+    """Return the value as written, with its quotes and the rest of its line."""
     return entry.original.string.partition("=")[2].lstrip(" \t").removesuffix("\n")

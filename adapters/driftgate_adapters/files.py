@@ -33,7 +33,7 @@ def is_lfs_pointer(content: bytes) -> bool:
 
 
 def walk(top: Path) -> Iterator[Path]:
-    """The file itself, or every file in the folder that isn't in a hidden or installed one."""
+    """Yield the file, or the folder's files, skipping hidden folders and installed packages."""
     if top.is_file():
         yield top
     visited = set()
@@ -42,5 +42,5 @@ def walk(top: Path) -> Iterator[Path]:
             inside.clear()
             continue
         visited.add(real)
-        inside[:] = sorted(it for it in inside if it[0] != "." and it not in _NOT_CODE)
+        inside[:] = sorted(child for child in inside if child[0] != "." and child not in _NOT_CODE)
         yield from (path for name in sorted(names) if (path := Path(folder, name)).is_file())

@@ -1,4 +1,4 @@
-"""Telling from its settings which real thing a target or a check is, whatever its name."""
+"""Identifies the real thing behind a target or a check from its settings, whatever its name."""
 
 import hashlib
 import posixpath
@@ -17,7 +17,7 @@ _CREDENTIALS = re.compile(r"(?<=//)[^/@\s]*@")
 
 
 def comparable(value: Any, written: Any = None) -> Any:
-    """The same on every machine, and after a credential is renewed.
+    """Normalise a setting, so that it is the same on every machine and with a new credential.
 
     A path counts as it was written, since where it leads depends on the checkout and the account.
     """
@@ -29,8 +29,8 @@ def comparable(value: Any, written: Any = None) -> Any:
     if isinstance(value, Mapping):
         inner = written if isinstance(written, Mapping) else {}
         return {
-            str(key): comparable(each, inner.get(key))
-            for key, each in value.items()
+            str(key): comparable(item, inner.get(key))
+            for key, item in value.items()
             if not is_credential_name(str(key))
         }
     if isinstance(value, (set, frozenset)):
@@ -43,5 +43,5 @@ def comparable(value: Any, written: Any = None) -> Any:
 
 
 def digest_of(kind: str, facts: Mapping[str, Any]) -> str:
-    """Empty where the settings name no real thing."""
+    """Hash the facts. The result is empty if the settings name no real thing."""
     return hashlib.sha256(canonical([kind, facts])).hexdigest() if facts else ""

@@ -1,4 +1,4 @@
-"""Locks on files, which hold across processes and go with a process that dies."""
+"""File locks between processes. A lock is released if its process dies."""
 
 import asyncio
 from collections.abc import AsyncIterator
@@ -9,7 +9,7 @@ from driftgate_core.errors import BackendError
 
 
 def take(path: Path, stack: ExitStack) -> bool:
-    """If it is free, hold it until the stack closes."""
+    """Take the lock until the stack closes, if it is free. Return whether it was."""
     # Only here, as most commands take no lock.
     import filelock
 

@@ -1,4 +1,4 @@
-"""How deep a document from outside may go. What reads one afterwards is free to recurse."""
+"""Limits how deeply an outside document is nested, so that later code can recurse safely."""
 
 import json
 from collections.abc import Callable
@@ -18,20 +18,24 @@ class TooDeep(BackendError):
 
 
 def require_shallow(value: Any, what: str, unpack: Callable[[str], Any] | None = None) -> None:
-    """`unpack` gives the document that a string holds, whose levels then count too."""
+    """Refuse a value that is too deep. `unpack` parses a string, whose levels then count too."""
     level = [value]
     for _ in range(DEEPEST + 1):
         if unpack:
-            level = [unpack(it) if isinstance(it, str) else it for it in level]
-        owners = [it for it in level if isinstance(it, dict | list)]
-        if not owners:
+            level = [unpack(item) if isinstance(item, str) else item for item in level]
+        containers = [item for item in level if isinstance(item, dict | list)]
+        if not containers:
             return
-        level = [item for it in owners for item in (it.values() if isinstance(it, dict) else it)]
+        level = [
+            item
+            for container in containers
+            for item in (container.values() if isinstance(container, dict) else container)
+        ]
     raise TooDeep(what)
 
 
 def load_json(data: str | bytes, what: str) -> Any:
-    """What isn't JSON is a ValueError, for the caller to put into its own words."""
+    """Parse JSON of limited depth. Invalid JSON raises ValueError, for the caller to explain."""
     try:
         value = json.loads(data)
     except RecursionError:

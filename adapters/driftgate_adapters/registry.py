@@ -16,7 +16,7 @@ class Broken(BackendError):
 
 
 class Registry(Generic[T]):
-    """Nothing is imported until it is asked for, so a plugin can only break what needs it."""
+    """Classes by name. Each is imported on use, so a plugin can break only what needs it."""
 
     def __init__(
         self,
@@ -28,7 +28,7 @@ class Registry(Generic[T]):
         """`check` is given each class and its name, and raises if the class can't be used."""
         self.group, self._base, self._check = group, base, check
         self.shipped = {
-            name: EntryPoint(name, f"{_HERE}.{it}", group) for name, it in shipped.items()
+            name: EntryPoint(name, f"{_HERE}.{path}", group) for name, path in shipped.items()
         }
 
     def plugins(self) -> list[EntryPoint]:
@@ -44,11 +44,11 @@ class Registry(Generic[T]):
         found = (
             [self.shipped[name]]
             if name in self.shipped
-            else [it for it in self.plugins() if it.name == name]
+            else [entry for entry in self.plugins() if entry.name == name]
         )
         if len(found) != 1:
             raise Broken(
-                f"{len(found)} plugins offer “{name}” under {self.group}, and it takes one."
+                f"{len(found)} plugins offer “{name}” under {self.group}, but only one may."
             )
         try:
             loaded = found[0].load()

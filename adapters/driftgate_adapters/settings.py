@@ -30,7 +30,7 @@ def _positive(value: timedelta) -> timedelta:
     return value
 
 
-def _beside_the_file(value: Path, info: ValidationInfo) -> Path:
+def _relative_to_config(value: Path, info: ValidationInfo) -> Path:
     base: Path = (info.context or {}).get("base", Path())
     try:
         return (base / value.expanduser()).resolve()
@@ -42,7 +42,7 @@ def check_cron(value: str) -> str:
     try:
         next(CronSim(value, datetime.now(UTC)))
     except (CronSimError, StopIteration) as error:
-        raise ValueError(f'{error or "it never comes"}; write one like "0 6 * * 1-5"') from None
+        raise ValueError(f'{error or "it matches no date"}; write one like "0 6 * * 1-5"') from None
     return value
 
 
@@ -56,7 +56,7 @@ def _zone(value: str) -> str:
 def _name(value: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,49}", value):
         raise ValueError(
-            "a name starts with a letter or digit, goes on with those or . _ / -, "
+            "a name starts with a letter or digit, continues with letters, digits or . _ / -, "
             "and has 50 characters at most"
         )
     return value
@@ -72,10 +72,10 @@ def _address(value: str) -> str:
     return value
 
 
-def like(pattern: str, mend: str) -> AfterValidator:
+def like(pattern: str, advice: str) -> AfterValidator:
     def check(value: str) -> str:
         if not re.fullmatch(pattern, value):
-            raise ValueError(mend)
+            raise ValueError(advice)
         return value
 
     return AfterValidator(check)
@@ -101,17 +101,17 @@ OneOrMore = BeforeValidator(
 AnyCase = BeforeValidator(_lower)
 Wait = Annotated[timedelta, BeforeValidator(read_duration), WithJsonSchema({"type": "string"})]
 Duration = Annotated[Wait, AfterValidator(_positive)]
-FilePath = Annotated[Path, AfterValidator(_beside_the_file)]
+FilePath = Annotated[Path, AfterValidator(_relative_to_config)]
 Address = Annotated[str, AfterValidator(_address)]
 # The root of an API.
-Url = Annotated[Address, AfterValidator(lambda it: it.rstrip("/") + "/")]
+Url = Annotated[Address, AfterValidator(lambda url: url.rstrip("/") + "/")]
 Zone = Annotated[str, AfterValidator(_zone)]
 Name = Annotated[str, AfterValidator(_name)]
 Text = Annotated[str, StringConstraints(min_length=1, pattern=r"^[^\x00]*$")]
 Scalar = Annotated[
     Text,
     BeforeValidator(
-        lambda it: str(it) if type(it) is int else it, json_schema_input_type=str | int
+        lambda value: str(value) if type(value) is int else value, json_schema_input_type=str | int
     ),
 ]
 _Argument = Annotated[Scalar, StringConstraints(strip_whitespace=False, min_length=0)]
@@ -121,7 +121,8 @@ _Rule = Annotated[dict[Text, Scalar], Field(min_length=1)]
 LabelRules = Annotated[
     tuple[_Rule, ...],
     BeforeValidator(
-        lambda it: [it] if isinstance(it, dict) else it, json_schema_input_type=_Rule | list[_Rule]
+        lambda value: [value] if isinstance(value, dict) else value,
+        json_schema_input_type=_Rule | list[_Rule],
     ),
 ]
 Variable = Annotated[str, StringConstraints(pattern=r"^[^=\x00]+$")]

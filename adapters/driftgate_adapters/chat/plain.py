@@ -28,7 +28,7 @@ def line_text(line: Line, names: Names) -> str:
 
 
 def summary(message: Message, names: Names) -> str:
-    """What a lock screen should show."""
+    """Return the short text for a notification."""
     lines = [line_text(line, names) for block in message.blocks[:2] for line in block.lines[:1]]
     return "\n".join(filter(None, [message.title, *lines]))
 

@@ -30,10 +30,10 @@ class Platform(Protocol):
         """The paths that it takes POST requests on."""
 
     def listening(self, commands: Commands, alone: Alone) -> AbstractAsyncContextManager[None]:
-        """Take commands. It connects in the background, so an outage holds nothing else up."""
+        """Take commands. It connects in the background, so an outage blocks nothing else."""
 
     def use(self, estate: Estate) -> None:
-        """From now on go by this configuration, on the same connection."""
+        """Switch to this configuration, on the same connection."""
 
     async def ready(self) -> bool: ...
 
@@ -41,7 +41,7 @@ class Platform(Protocol):
 
 
 def addressed(text: str, bot: object) -> tuple[str, bool] | None:
-    """The words meant for the bot, and whether others came before its name. None if it wasn't."""
+    """Return the words for the bot, and whether text precedes its mention. None if unmentioned."""
     before, *rest = re.split(rf"<@!?{bot}(?:\|[^>]*)?>[:,]?", text, maxsplit=1)
     if not rest:
         return None
@@ -77,7 +77,7 @@ async def taking_commands(
 ) -> AsyncIterator[None]:
     """Keep the intake running during the block, and then wait for the requests in progress."""
     try:
-        async with kept_going(f"taking up commands from {platform}", intake.keep_up):
+        async with kept_going(f"taking commands from {platform}", intake.keep_up):
             yield
             await pending.finished()
     finally:

@@ -1,4 +1,4 @@
-"""`POST /push`: GitHub's and GitLab's word that a repository has changed."""
+"""`POST /push`: the webhook that GitHub and GitLab call when a repository changes."""
 
 import hashlib
 import hmac
@@ -27,7 +27,7 @@ _MOST_COMMITS = 2048
 
 @dataclass(frozen=True)
 class Push:
-    places: set[tuple[str, str]]
+    repositories: set[tuple[str, str]]
     # What a target's `ref` may call the ref that was pushed.
     refs: set[str]
     # None where the event doesn't list them all.
@@ -35,7 +35,7 @@ class Push:
     is_tag: bool
 
 
-def _place(url: str) -> tuple[str, str]:
+def _repository_id(url: str) -> tuple[str, str]:
     host, path = place_of(url)
     return host, path.lower()
 
@@ -52,12 +52,17 @@ def _read(event: Any) -> Push:
     if ref == f"refs/heads/{project.get('default_branch')}":
         refs.add("HEAD")
     files = {
-        str(name) for it in commits for key in ("added", "modified", "removed") for name in it[key]
+        str(name)
+        for commit in commits
+        for key in ("added", "modified", "removed")
+        for name in commit[key]
     }
-    cut = event.get("total_commits_count", 0) > len(commits) or len(commits) >= _MOST_COMMITS
-    whole = files and not cut and not event.get("forced")
-    places = {_place(url) for url in urls if url}
-    return Push(places, refs, files if whole else None, ref.startswith("refs/tags/"))
+    truncated = event.get("total_commits_count", 0) > len(commits) or len(commits) >= _MOST_COMMITS
+    lists_all_files = files and not truncated and not event.get("forced")
+    repositories = {_repository_id(url) for url in urls if url}
+    return Push(
+        repositories, refs, files if lists_all_files else None, ref.startswith("refs/tags/")
+    )
 
 
 class Webhook:
@@ -71,7 +76,7 @@ class Webhook:
         self._ctx, self._secret = ctx, secret.encode()
         self._targets, self._provisions = targets, provisions
 
-    def _is_genuine(self, headers: Mapping[str, str], body: bytes) -> bool:
+    def _is_authentic(self, headers: Mapping[str, str], body: bytes) -> bool:
         signature = f"sha256={hmac.new(self._secret, body, hashlib.sha256).hexdigest()}"
         expected = {"X-Hub-Signature-256": signature.encode(), "X-Gitlab-Token": self._secret}
         return any(
@@ -83,7 +88,10 @@ class Webhook:
         target = self._targets[name]
         if not (target.git and target.has_drift):
             return False
-        if _place(target.git.url) not in push.places or target.git.ref not in push.refs:
+        if (
+            _repository_id(target.git.url) not in push.repositories
+            or target.git.ref not in push.refs
+        ):
             return False
         try:
             clone = TargetClone(target, self._provisions[name])
@@ -103,7 +111,7 @@ class Webhook:
             body = await request.clone(client_max_size=_LARGEST_BODY).read()
         except web.HTTPRequestEntityTooLarge:
             return refuse(413, f"A body can have {_LARGEST_BODY >> 20} MB at most.")
-        if not self._is_genuine(request.headers, body):
+        if not self._is_authentic(request.headers, body):
             return refuse(401, "Give the webhook DRIFTGATE_PUSH_SECRET as its secret.")
         kind = request.headers.get("X-GitHub-Event") or request.headers.get("X-Gitlab-Event")
         touched: list[str] = []

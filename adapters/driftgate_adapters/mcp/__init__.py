@@ -1,1 +1,1 @@
-"""The way in for agents."""
+"""The MCP server for AI agents."""

@@ -1,4 +1,4 @@
-"""The table of verbs as typed tools, and a tool's arguments as a request."""
+"""Converts the verbs to typed MCP tools, and a tool call to a request."""
 
 from dataclasses import dataclass
 from typing import Annotated, Any
@@ -28,7 +28,7 @@ _BY_NAME: dict[str, Any] = {
     "finding": list[int | str],
     "parameters": dict[str, str | int],
 }
-# What suits a chat doesn't always suit a program.
+# Help text that replaces the chat's, where a program needs other words.
 _HELP = {
     "id": "A proposal's number.",
     "parameters": 'Such as {"workload": "deployment/web"}. “actions” lists them.',
@@ -72,7 +72,7 @@ class Tool:
         )
 
     def read(self, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A null stands for an argument that was left out, as some clients send those."""
+        """Validate the arguments. A null counts as left out, because some clients send nulls."""
         given = {name: value for name, value in arguments.items() if value is not None}
         try:
             return self.arguments.model_validate(given).model_dump()
@@ -97,7 +97,7 @@ def _tool(verb: Verb) -> Tool:
     fields |= _AGENT_REQUEST if verb.signature.proposes else {}
     return Tool(
         verb.name,
-        verb.summary + _TWO_CALLS * verb.signature.proposes,
+        verb.summary + (_TWO_CALLS if verb.signature.proposes else ""),
         create_model(verb.name, __config__=_CONFIG, **fields),
         read_only=not verb.acts,
         destructive=verb.acts,
@@ -117,13 +117,17 @@ def _words(value: object) -> list[str]:
 
 
 def request(actor: Actor, name: str, arguments: dict[str, Any]) -> Request:
-    """A verb that isn't a tool goes to the core too, which refuses it and keeps a record."""
+    """Build the request. A verb that isn't a tool goes to the core, which refuses and audits it."""
     if name not in TOOLS and name not in VERBS:
         hint = suggestion(name, TOOLS)
         raise Refusal(Code.UNKNOWN_VERB, f"There is no tool “{clip(name, 40)}”.{hint}")
     values = TOOLS[name].read(arguments) if name in TOOLS else {}
     agent_request = AgentRequest(values.pop("reason", ""), values.pop("token", ""))
-    given = {key: _words(it) for key, it in values.items() if it is not None and it is not False}
+    given = {
+        key: _words(value)
+        for key, value in values.items()
+        if value is not None and value is not False
+    }
     return Request(
         actor, Origin(), (name,), given=given, agent_request=agent_request, page_size=_PAGE
     )

@@ -1,4 +1,4 @@
-"""Computing in a process of its own. A thread would hold the interpreter, and clicks would wait.
+"""Runs heavy work in a separate process. A thread would hold the GIL, and delay clicks.
 
 Run as a module, it reads a pickled call on standard input and writes the outcome, so that no secret
 in them touches a disk.
@@ -21,7 +21,7 @@ _NICENESS = 10
 
 
 async def offload(work: Callable[[], T]) -> T:
-    """What the work changes in its arguments is lost, so it must return that."""
+    """Run the work in a child process. It must return its changes to arguments, or lose them."""
     child = await asyncio.create_subprocess_exec(
         *(sys.executable, "-P", "-m", __name__),
         env=inherited_environment(),

@@ -8,7 +8,7 @@ from driftgate_core.errors import BackendError
 
 
 def locate(names: Sequence[str], env: Mapping[str, str]) -> list[str]:
-    """Those of the programs that are installed. At least one is."""
+    """Return the paths of the programs that are installed. Raise if none is."""
     if found := [path for name in names if (path := shutil.which(name, path=env.get("PATH")))]:
         return found
     raise BackendError(
@@ -23,7 +23,7 @@ def require_paths(*paths: Path | None) -> None:
 
 
 def command_line(argv: Sequence[str], folder: Path, env: Mapping[str, str]) -> list[str]:
-    """With the program's full path. One that has a slash is looked for from the folder."""
+    """Return argv with the program's full path. A name with a slash is relative to the folder."""
     program, *args = argv
     if "/" not in program:
         return [locate([program], env)[0], *args]

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
-from driftgate_adapters.process.container_init import held_by_supervisors
+from driftgate_adapters.process.container_init import supervisor_fds
 from driftgate_core.errors import BackendError
 from driftgate_core.text import duration
 
@@ -35,7 +35,7 @@ class Finished:
 
 
 def inherited_environment() -> dict[str, str]:
-    """This process's environment, less the bot's own tokens and settings."""
+    """This process's environment, without the bot's own tokens and settings."""
     return {key: value for key, value in os.environ.items() if not key.startswith(OWN_PREFIXES)}
 
 
@@ -52,11 +52,11 @@ async def _supervisor(
         stdout=output,
         stderr=output,
         start_new_session=True,
-        pass_fds=held_by_supervisors,
+        pass_fds=supervisor_fds,
     )
 
 
-def _let_go(supervisor: asyncio.subprocess.Process) -> None:
+def _signal_stop(supervisor: asyncio.subprocess.Process) -> None:
     if supervisor.stdin:
         supervisor.stdin.close()
 
@@ -77,7 +77,7 @@ async def scratch(*, for_socket: bool = False) -> AsyncIterator[Path]:
     try:
         yield Path(folder)
     finally:
-        _let_go(supervisor)
+        _signal_stop(supervisor)
         await supervisor.wait()
 
 
@@ -94,7 +94,7 @@ async def run(
 ) -> Finished:
     """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
 
-    On a timeout, a flood or cancellation the tool is interrupted, and waited for.
+    On a timeout, too much output or cancellation, the tool is interrupted, and waited for.
     """
     name = Path(argv[0]).name
     if not cwd.is_dir():
@@ -109,7 +109,7 @@ async def run(
         while stream and (chunk := await stream.read(1 << 16)):
             size += len(chunk)
             if size > largest:
-                _let_go(supervisor)
+                _signal_stop(supervisor)
             elif len(into) < most:
                 into += chunk
                 if on_line and into is out and b"\n" in chunk:
@@ -131,7 +131,7 @@ async def run(
             "If it needs longer, raise the target's timeout."
         ) from None
     finally:
-        _let_go(supervisor)
+        _signal_stop(supervisor)
         await ended
     if size > largest:
         raise BackendError(f"{name} was interrupted: it printed more than {largest >> 20} MB.")

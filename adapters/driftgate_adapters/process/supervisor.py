@@ -1,9 +1,9 @@
-"""Stands between driftgate and a tool, and cleans up even if driftgate is killed outright.
+"""Supervises a tool for driftgate, and cleans up even if driftgate is killed.
 
     supervisor.py run GRACE PROGRAM [ARG...]
     supervisor.py remove FOLDER
 
-Standard input is a lifeline: it closes when driftgate wants a stop, or has died. This runs in a
+Standard input is a control pipe: it closes when driftgate wants a stop, or dies. This runs in a
 bare interpreter, so it imports only the standard library.
 """
 
@@ -15,12 +15,12 @@ import sys
 import time
 from contextlib import suppress
 
-LIFELINE = 0
+CONTROL_PIPE = 0
 CANNOT_START = 127
 
 
 def _copy(source: int, sink: int) -> bool:
-    """The tool writes to us because writing to a dead parent would kill it mid-apply."""
+    """Relay the tool's output. If it wrote straight to a dead driftgate, it would die mid-apply."""
     data = os.read(source, 1 << 16)
     left = memoryview(data)
     with suppress(OSError):
@@ -49,7 +49,7 @@ def run(grace: float, argv: list[str]) -> int:
     sinks = {out: 1, err: 2}
     deadline: float | None = None
     while tool.poll() is None:
-        watched = [*sinks, woken, *([LIFELINE] if deadline is None else [])]
+        watched = [*sinks, woken, *([CONTROL_PIPE] if deadline is None else [])]
         for ready in select.select(watched, [], [], None if deadline is None else 0.1)[0]:
             if ready in sinks:
                 _copy(ready, sinks[ready])
@@ -72,7 +72,7 @@ def run(grace: float, argv: list[str]) -> int:
 def remove(folder: str) -> int:
     import shutil
 
-    while os.read(LIFELINE, 64):
+    while os.read(CONTROL_PIPE, 64):
         pass
     shutil.rmtree(folder, ignore_errors=True)
     return 0

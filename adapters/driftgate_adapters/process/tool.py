@@ -37,8 +37,10 @@ class Tool:
         return BackendError(f"{what} failed: {clip(self.redactor.text(reason).strip(), longest)}")
 
     async def version(self, argument: str) -> str:
-        """The first line that it prints for this argument."""
-        ended = await self.run(argument)
-        if ended.code:
-            raise BackendError(f"{self.command[0]} doesn't run: {self.redactor.text(ended.stderr)}")
-        return ended.stdout.partition("\n")[0]
+        """Return the first line that the program prints for this argument."""
+        result = await self.run(argument)
+        if result.code:
+            raise BackendError(
+                f"{self.command[0]} doesn't run: {self.redactor.text(result.stderr)}"
+            )
+        return result.stdout.partition("\n")[0]

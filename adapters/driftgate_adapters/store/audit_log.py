@@ -66,7 +66,7 @@ class AuditLog(Queries):
             after = rows[-1].seq
 
     async def _with_former_names(self, targets: Collection[str | None]) -> list[str]:
-        """The log keeps the name that a target had at the time."""
+        """Add the targets' former names, because the log keeps the name used at the time."""
         names, c = {name for name in targets if name}, known_targets.c
         renames = await self._sql.rows(sa.select(c.name, c.renamed_to).where(c.renamed_to != ""))
         return [*names, *(old for old, new in renames if new in names)]
@@ -75,15 +75,19 @@ class AuditLog(Queries):
         self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
     ) -> list[Event]:
         names, newest = await self._with_former_names(targets), audit.c.seq.desc()
-        scopes = [audit.c.target.in_(names), *[audit.c.target.is_(None)] * (None in targets)]
+        scopes = [audit.c.target.in_(names)]
+        if None in targets:
+            scopes.append(audit.c.target.is_(None))
         if proposal is not None:
             about = await self._sql.rows(
                 sa.select(audit).filter_by(proposal=proposal).order_by(newest)
             )
             return [_event(row) for row in about if row.target in names][offset:][:limit]
-        # Apart, each is read from the end of an index. With OR between them, neither would be.
+        # Separate queries each read from the end of an index. One query with OR would not.
         most = limit and offset + limit
-        ends = (sa.select(audit.c.seq).where(it).order_by(newest).limit(most) for it in scopes)
+        ends = (
+            sa.select(audit.c.seq).where(scope).order_by(newest).limit(most) for scope in scopes
+        )
         latest = sa.union_all(*(each.subquery().select() for each in ends))
         query = sa.select(audit).where(audit.c.seq.in_(latest)).order_by(newest)
         return [_event(row) for row in await self._sql.rows(query.offset(offset).limit(limit))]

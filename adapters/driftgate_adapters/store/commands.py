@@ -10,7 +10,7 @@ from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import UtcTime, commands
 from driftgate_core.model.command import Command, StoredCommand
 
-# The key of one that was answered is kept for far longer than a platform repeats a delivery.
+# An answered command's key is kept much longer than a platform repeats a delivery.
 _REMEMBERED = timedelta(days=1)
 _ADD = sa.text(
     "INSERT INTO commands (key, received_at, body, worker, until) "
@@ -23,8 +23,8 @@ _ADD = sa.text(
 
 
 def _abandoned(platform: str, now: datetime) -> sa.Select[str]:
-    there = commands.c.key.startswith(f"{platform}:")
-    return sa.select(commands.c.key).where(commands.c.until <= now, there)
+    on_platform = commands.c.key.startswith(f"{platform}:")
+    return sa.select(commands.c.key).where(commands.c.until <= now, on_platform)
 
 
 def _own(keys: Collection[str], worker: str) -> sa.ColumnElement[bool]:
@@ -35,17 +35,17 @@ class Commands(Queries):
     async def add(self, new: Sequence[StoredCommand], worker: str, until: datetime) -> set[str]:
         rows = [
             {
-                "key": each.command.key,
-                "received_at": each.received_at,
-                "body": stored(Command).dump_python(each.command, mode="json"),
+                "key": entry.command.key,
+                "received_at": entry.received_at,
+                "body": stored(Command).dump_python(entry.command, mode="json"),
                 "worker": worker,
                 "until": until,
             }
             # In one order everywhere, so that two replicas can't deadlock.
-            for each in sorted(new, key=lambda each: each.command.key)
+            for entry in sorted(new, key=lambda entry: entry.command.key)
         ]
         await self._sql.execute(_ADD, rows)
-        ours = sa.select(commands.c.key).where(_own([it.command.key for it in new], worker))
+        ours = sa.select(commands.c.key).where(_own([entry.command.key for entry in new], worker))
         return {row.key for row in await self._sql.rows(ours.where(commands.c.until == until))}
 
     async def renew(self, keys: Collection[str], worker: str, until: datetime) -> None:

@@ -1,4 +1,4 @@
-"""The configuration that was last followed, and moving what is stored to a new name."""
+"""The last configuration that was applied, and the renaming of stored records."""
 
 from collections.abc import Mapping, Sequence
 
@@ -9,11 +9,11 @@ from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import (
     findings,
-    holds,
     installation,
     known_targets,
     memos,
     proposals,
+    suppressions,
 )
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_adapters.stored_keys import from_stored, to_stored
@@ -50,7 +50,7 @@ class Configuration(Queries):
         c = proposals.c
         names = sa.union(
             sa.select(findings.c.target).where(OPEN),
-            sa.select(holds.c.target),
+            sa.select(suppressions.c.target),
             sa.select(c.target).where(c.holds.is_not(None)),
         ).subquery()
         newest = sa.select(sa.func.max(c.id)).group_by(c.target).correlate(None)
@@ -60,10 +60,10 @@ class Configuration(Queries):
         return {name: environment or "" for name, environment in rows if name}
 
     async def rename_targets(self, names: Mapping[str, str], /) -> None:
-        # A name that is given up and taken at once is cleared first. No name has a space.
-        spare = {old: f"{old} " for old in names.keys() & set(names.values())}
-        await self._rename(spare)
-        await self._rename({spare.get(old, old): new for old, new in names.items()})
+        # A name that is both old and new moves to a temporary one first. No real name has a space.
+        temporary = {old: f"{old} " for old in names.keys() & set(names.values())}
+        await self._rename(temporary)
+        await self._rename({temporary.get(old, old): new for old, new in names.items()})
 
     async def _rename(self, names: Mapping[str, str]) -> None:
         if not names:
@@ -71,7 +71,7 @@ class Configuration(Queries):
         self._sql.made_work = True
         old, new = sa.bindparam("old", type_=sa.Text), sa.bindparam("new", type_=sa.Text)
         statements: list[sa.Executable] = []
-        for table, live in ((findings, OPEN), (holds, sa.true()), (memos, sa.true())):
+        for table, live in ((findings, OPEN), (suppressions, sa.true()), (memos, sa.true())):
             ours = sa.select(table.c.address).where(table.c.target == old, live).correlate(None)
             statements += [
                 table.delete().where(table.c.target == new, live, table.c.address.in_(ours)),
@@ -88,7 +88,9 @@ class Configuration(Queries):
             runs.where(c.target == old, c.holds.is_(None)),
         ]
         for statement in statements:
-            await self._sql.execute(statement, [{"old": it, "new": to} for it, to in names.items()])
+            await self._sql.execute(
+                statement, [{"old": name, "new": to} for name, to in names.items()]
+            )
 
     async def rename_environment(self, old: str, new: str) -> None:
         ended = proposals.update().where(proposals.c.state.not_in(NEXT))

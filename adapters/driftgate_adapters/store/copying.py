@@ -12,7 +12,7 @@ from driftgate_adapters.store import tables
 from driftgate_adapters.store.database import SqlTransaction
 from driftgate_adapters.store.digest_key import DigestKey
 from driftgate_adapters.store.location import Server, open_store
-from driftgate_adapters.store.sqlite import as_it_is, moved_to, using
+from driftgate_adapters.store.sqlite import moved_to, open_unmigrated, using
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.audit import Link
 from driftgate_core.workflows.runtime import audit
@@ -21,14 +21,14 @@ _BATCH = 500
 
 
 def _require_ours(path: Path) -> None:
-    """Opening any other file in the usual way would make an empty database of it."""
+    """Refuse a file that isn't driftgate's database. A normal open would create our tables."""
     if path.is_file():
         # Read-only, so that someone else's database isn't even switched to WAL.
         with (
             suppress(sqlite3.Error),
-            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as it,
+            closing(sqlite3.connect(f"{path.absolute().as_uri()}?mode=ro", uri=True)) as database,
         ):
-            it.execute("SELECT audit_seq FROM installation")
+            database.execute("SELECT audit_seq FROM installation")
             return
     raise Refusal(Code.NOT_FOUND, f"There is no database of driftgate's at {path}.")
 
@@ -42,15 +42,15 @@ def _require_free(path: Path) -> None:
 
 
 async def back_up(source: Path, file: Path) -> Link:
-    """In the format that it has. The file appears once it is whole, and its chain is checked."""
+    """Copy the database without migrating it. The file appears only once complete and verified."""
     _require_ours(source)
     _require_free(file)
     try:
         with TemporaryDirectory(prefix=".driftgate-", dir=file.parent) as folder:
             (draft := Path(folder) / "copy.db").touch(0o600)
-            async with as_it_is(source) as store:
+            async with open_unmigrated(source) as store:
                 await store.copy_to(draft)
-            async with as_it_is(draft) as copy, copy.read() as reader:
+            async with open_unmigrated(draft) as copy, copy.read() as reader:
                 head = await audit.verify(reader)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
@@ -63,28 +63,30 @@ async def back_up(source: Path, file: Path) -> Link:
 async def move(
     file: Path, server: Server, old_key: DigestKey, new_key: DigestKey
 ) -> tuple[Link, Path]:
-    """All of it or nothing. The file is renamed, so that no approved run can start from both."""
+    """Move all or nothing to PostgreSQL. The file is renamed, so that no run starts from both."""
     _require_ours(file)
     _require_free(kept := moved_to(file))
     with using(file, alone=True):
-        async with as_it_is(file) as old, open_store(server) as new:
+        async with open_unmigrated(file) as old, open_store(server) as new:
             await old.migrate()
             key = await old_key.load(old)
             if not new_key.secret:
                 new_key.save(key)
             async with old.read() as source, new.write() as sink:
                 if (await sink.audit.head()).seq or await sink.servers.duties(new.clock.now()):
-                    mend = "Give an empty database."
-                    raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {mend}")
+                    advice = "Give an empty database."
+                    raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {advice}")
                 for table in tables.metadata.sorted_tables:
                     await _copy(table, source, sink)
                 head = await audit.verify(sink)
         try:
             file.rename(kept)
         except OSError as error:
-            mend = "Move it away yourself, so that nothing uses it again."
-            said = f"It is all in {server}, but {file} can't be renamed: {error.strerror}. {mend}"
-            raise Refusal(Code.STORE, said) from None
+            advice = "Move it away yourself, so that nothing uses it again."
+            message = (
+                f"The data is in {server}, but {file} can't be renamed: {error.strerror}. {advice}"
+            )
+            raise Refusal(Code.STORE, message) from None
     return head, kept
 
 

@@ -79,7 +79,7 @@ class SqlTransaction:
 class SqlStore(ABC):
     # What the driver raises when the database can't be used, and what to look at then.
     failures: ClassVar[tuple[type[Exception], ...]]
-    mend: ClassVar[str]
+    advice: ClassVar[str]
 
     def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
         self._engine, self.clock = engine, clock
@@ -95,7 +95,7 @@ class SqlStore(ABC):
 
     @abstractmethod
     async def _commit(self, tx: SqlTransaction) -> None:
-        """And if it made work, let the processes that `listen` know."""
+        """Commit. If the transaction created work, notify the processes that `listen`."""
 
     @abstractmethod
     def _is_busy(self, cause: object) -> bool:
@@ -113,14 +113,14 @@ class SqlStore(ABC):
         return [self._writing] if mode is Mode.WRITE else []
 
     async def erase_deleted(self) -> None:  # noqa: B027
-        """Leave nothing in the database's files of what was just deleted, where that takes work."""
+        """Erase deleted data from the database's files, where that needs an extra step."""
 
     def wake(self) -> None:
-        for each in tuple(self.on_work):
-            each()
+        for callback in tuple(self.on_work):
+            callback()
 
     @contextmanager
-    def refusing(self) -> Iterator[None]:
+    def translate_errors(self) -> Iterator[None]:
         try:
             yield
         except sa.exc.IntegrityError:
@@ -129,20 +129,22 @@ class SqlStore(ABC):
             cause = getattr(error, "orig", error)
             if self._is_busy(cause):
                 raise DatabaseBusy from None
-            said = str(cause).partition("\n")[0].rstrip(".") or "it didn't answer in time"
-            raise Refusal(Code.STORE, f"The database can't be used: {said}. {self.mend}") from None
+            reason = str(cause).partition("\n")[0].rstrip(".") or "it didn't answer in time"
+            raise Refusal(
+                Code.STORE, f"The database can't be used: {reason}. {self.advice}"
+            ) from None
 
     async def _open(self, mode: Mode, stack: AsyncExitStack) -> SqlTransaction:
         async with AsyncExitStack() as attempt:
-            with self.refusing():
+            with self.translate_errors():
                 connection = await self._engine.connect()
                 attempt.push_async_callback(self._close, connection)
                 await self._begin(connection, mode)
             stack.push_async_exit(attempt.pop_all())
-        return SqlTransaction(Sql(connection, self.refusing))
+        return SqlTransaction(Sql(connection, self.translate_errors))
 
     async def _close(self, connection: AsyncConnection) -> None:
-        with self.refusing():
+        with self.translate_errors():
             await asyncio.shield(connection.close())
 
     @asynccontextmanager
@@ -161,7 +163,7 @@ class SqlStore(ABC):
                         raise
                     await asyncio.sleep(_RETRY)
             yield tx
-            with self.refusing():
+            with self.translate_errors():
                 await self._commit(tx)
         if tx.sql.made_work:
             self.wake()
@@ -176,7 +178,7 @@ class SqlStore(ABC):
         return self._transaction(Mode.CLAIM)
 
     async def migrate(self) -> None:
-        with self.refusing():
+        with self.translate_errors():
             async with self.read() as tx:
                 if await tx.sql.connection.run_sync(schema.version_of) == schema.SCHEMA:
                     return
@@ -185,16 +187,16 @@ class SqlStore(ABC):
                 await tx.sql.connection.run_sync(schema.upgrade)
 
     async def _require_no_older_server(self) -> None:
-        async def last_beat() -> datetime | None:
+        async def last_heartbeat() -> datetime | None:
             async with self.read() as tx:
-                return await tx.sql.connection.run_sync(schema.last_beat)
+                return await tx.sql.connection.run_sync(schema.last_heartbeat)
 
-        if (seen := await last_beat()) and self.clock.now() - seen < 3 * BEAT:
-            # One that was killed can't say that it has gone, so only a further beat counts.
+        if (seen := await last_heartbeat()) and self.clock.now() - seen < 3 * BEAT:
+            # A killed server can't sign off, so only a new heartbeat proves that it is up.
             await self.clock.sleep(1.5 * BEAT.total_seconds())
-            if await last_beat() not in (seen, None):
+            if await last_heartbeat() not in (seen, None):
                 raise Refusal(
                     Code.STORE,
-                    "A server of an earlier release is using the database, and couldn't once it "
+                    "A server of an earlier release is using the database, and would fail once it "
                     "is upgraded. Stop that server first.",
                 )

@@ -29,7 +29,7 @@ def _check_of(key: bytes) -> str:
 
 @dataclass(frozen=True)
 class DigestKey:
-    """Where one process looks for it."""
+    """Loads and saves the digest key, from the key file or from a secret."""
 
     database: Location
     state_dir: Path
@@ -38,23 +38,23 @@ class DigestKey:
 
     @property
     def file(self) -> Path:
-        """A line for each database that has used this folder, so no key is ever overwritten."""
+        """The key file. It has a line for each database, so no key is ever overwritten."""
         return self.state_dir / KEY_FILE
 
-    def _in_the_file(self) -> list[bytes]:
+    def _keys_in_file(self) -> list[bytes]:
         try:
             text = self.file.read_text(encoding="ascii", errors="replace")
         except FileNotFoundError:
             return []
         except OSError as error:
-            mend = "Use the account that the server has, or let this one read the file."
+            advice = "Use the account that the server has, or let this one read the file."
             raise Refusal(
-                Code.CONFIG, f"Can't read {self.file}: {error.strerror}. {mend}"
+                Code.CONFIG, f"Can't read {self.file}: {error.strerror}. {advice}"
             ) from None
         return [bytes.fromhex(each) for each in _WHOLE_KEY.findall(text)]
 
-    def _share_as_the_database(self, descriptor: int) -> None:
-        """Whoever may write to a SQLite database needs its key too."""
+    def _copy_database_owner(self, descriptor: int) -> None:
+        """Give the file the SQLite database's owner and group: its writers need the key too."""
         if isinstance(self.database, Path):
             with suppress(OSError):
                 status = self.database.stat()
@@ -63,8 +63,8 @@ class DigestKey:
                     os.fchmod(descriptor, 0o640)
 
     def save(self, key: bytes) -> None:
-        """It is on the disk when this returns."""
-        if key in self._in_the_file():
+        """Add the key to the key file, and sync it to disk."""
+        if key in self._keys_in_file():
             return
         if not isinstance(self.database, Path) and "KUBERNETES_SERVICE_HOST" in os.environ:
             raise Refusal(
@@ -76,7 +76,7 @@ class DigestKey:
             self.state_dir.mkdir(0o700, parents=True, exist_ok=True)
             descriptor = os.open(self.file, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
             with os.fdopen(descriptor, "w", encoding="utf-8") as file:
-                self._share_as_the_database(descriptor)
+                self._copy_database_owner(descriptor)
                 start = "\n" if os.fstat(descriptor).st_size else ""
                 file.write(f"{start}{_PREFIX}{key.hex()}\n")
                 file.flush()
@@ -87,27 +87,29 @@ class DigestKey:
             finally:
                 os.close(folder)
         except OSError as error:
-            mend = "Set state_dir to a folder that lasts, and that this account can write."
-            said = f"The digest key can't be saved in {self.file}: {error.strerror}. {mend}"
-            raise Refusal(Code.CONFIG, said) from None
+            advice = "Set state_dir to a folder that lasts, and that this account can write."
+            message = f"The digest key can't be saved in {self.file}: {error.strerror}. {advice}"
+            raise Refusal(Code.CONFIG, message) from None
 
     def _from_the_secret(self, secret: str, salt: bytes) -> tuple[bytes, bytes]:
-        """The key, and what the database keeps for it."""
+        """Return the key for a secret, and the salt that the database stores."""
         if whole := _WHOLE_KEY.fullmatch(secret):
             return bytes.fromhex(whole[1]), b""
         return salt + secret.encode(), salt
 
-    def _made_from(self, material: bytes) -> tuple[bytes, bytes]:
+    def _derive(self, material: bytes) -> tuple[bytes, bytes]:
         if self.secret:
             return self._from_the_secret(self.secret, material)
         self.save(material)
         return material, b""
 
     def _wrong_secret(self, salt: bytes) -> Refusal:
-        mend = "Give it the value that the other processes have"
+        advice = "Give it the value that the other processes have"
         if not salt:
-            mend = f"Unset it to use {self.file}, or set it to the line in the first machine's file"
-        return Refusal(Code.CONFIG, f"{_VARIABLE} isn't this database's key. {mend}. {_IF_LOST}")
+            advice = (
+                f"Unset it to use {self.file}, or set it to the line in the first machine's file"
+            )
+        return Refusal(Code.CONFIG, f"{_VARIABLE} isn't this database's key. {advice}. {_IF_LOST}")
 
     def _matching(self, salt: bytes, check: str) -> bytes:
         if self.secret:
@@ -115,19 +117,19 @@ class DigestKey:
             if _check_of(key) != check:
                 raise self._wrong_secret(salt)
             return key
-        for key in self._in_the_file():
+        for key in self._keys_in_file():
             if _check_of(key) == check:
                 return key
-        said = (
+        message = (
             f"This database's digest key isn't in {self.file}. Copy {KEY_FILE} from the machine "
             f"that has it, or from its backup, or set {_VARIABLE} to that file's line."
         )
         if salt:
-            said = f"This database's digest key comes from {_VARIABLE}, which isn't set. Set it."
-        raise Refusal(Code.CONFIG, f"{said} {_IF_LOST}")
+            message = f"This database's digest key comes from {_VARIABLE}, which isn't set. Set it."
+        raise Refusal(Code.CONFIG, f"{message} {_IF_LOST}")
 
     async def load(self, store: SqlStore) -> bytes:
-        """The first call for a database takes the key out of it, unchanged."""
+        """Return the key. The first call for a database moves the key out of it, unchanged."""
         async with store.read() as reader:
             record = await reader.key_record.get()
         if record and record.check:
@@ -139,7 +141,7 @@ class DigestKey:
                 return self._matching(record.material, record.check)
             # A new database has hashed nothing yet, so its key can be one that it never held.
             is_used = await tx.key_record.has_been_used()
-            key, salt = self._made_from(record.material if is_used else secrets.token_bytes(32))
+            key, salt = self._derive(record.material if is_used else secrets.token_bytes(32))
             if is_used and not key.startswith(record.material):
                 raise self._wrong_secret(salt)
             await tx.key_record.save(salt, _check_of(key))
@@ -148,5 +150,5 @@ class DigestKey:
         return key
 
     async def replace(self, tx: SqlTransaction) -> None:
-        key, salt = self._made_from(secrets.token_bytes(32))
+        key, salt = self._derive(secrets.token_bytes(32))
         await tx.key_record.save(salt, _check_of(key))

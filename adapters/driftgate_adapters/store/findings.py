@@ -1,4 +1,4 @@
-"""Findings."""
+"""Queries for findings."""
 
 from collections import Counter
 from collections.abc import Collection, Sequence
@@ -65,7 +65,10 @@ class Findings(Queries):
         for batch in batches(addresses):
             newest = sa.select(sa.func.max(findings.c.id)).where(findings.c.address.in_(batch))
             newest = newest.group_by(findings.c.address).correlate(None)
-            found |= {it.address: it for it in await self._findings(findings.c.id.in_(newest))}
+            found |= {
+                finding.address: finding
+                for finding in await self._findings(findings.c.id.in_(newest))
+            }
         return found
 
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
@@ -90,7 +93,7 @@ class Findings(Queries):
         return most
 
     async def count_open(self, targets: Collection[str] | None = None) -> Counter[str]:
-        """Drift is counted a range of the index at a time, in half the time that grouping takes."""
+        """Count open findings by target. For drift, index ranges are twice as fast as grouping."""
         c, counts = findings.c, Counter[str]()
         if targets is not None:
             query = sa.select(c.target, sa.func.count()).where(OPEN, _on(targets))

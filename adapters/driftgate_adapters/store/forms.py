@@ -100,7 +100,7 @@ _adapters: dict[type, TypeAdapter[Any]] = {}
 
 
 def stored(kind: type[T]) -> TypeAdapter[T]:
-    """Converts a value to its stored JSON and back. Each is slow to build, so it is made on use."""
+    """Return the adapter for a type's stored JSON. Each is slow to build, so it is built on use."""
     if kind not in _adapters:
         _adapters[kind] = TypeAdapter(kind)
     return _adapters[kind]

@@ -18,7 +18,7 @@ class KeyRecord:
 
 class KeyRecords(Queries):
     async def get(self) -> KeyRecord | None:
-        """None for a reader that began just before `save`, on PostgreSQL."""
+        """Return the record. On PostgreSQL, a reader that began just before `save` gets None."""
         row = await self._sql.row(sa.select(installation.c.digest_key, installation.c.key_check))
         return KeyRecord(bytes.fromhex(row.digest_key), row.key_check) if row else None
 

@@ -1,4 +1,4 @@
-"""Who is working on what."""
+"""Leases: locks in the database that expire unless they are renewed."""
 
 from datetime import datetime
 
@@ -16,7 +16,7 @@ class Leases(Queries):
         this = sa.select(leases.c.name).filter_by(name=name)
         if not await self._sql.row(this):
             await self._sql.execute(_ENSURE, {"name": name})
-        # A run's lease ends only by its worker's word, or by the run being marked as interrupted.
+        # A run's lease ends only when its worker releases it, or the run is marked as interrupted.
         run = sa.exists().where(
             proposals.c.state == State.RUNNING, proposals.c.worker == leases.c.worker
         )

@@ -20,11 +20,11 @@ class Server:
     url: str = field(repr=False)
 
     def __post_init__(self) -> None:
-        """A password that isn't escaped spills into the other parts, which errors would quote."""
+        """Refuse a URL with an unescaped password, parts of which would show in errors."""
         parts = urlsplit(self.url)
         hosts = parts.netloc.rpartition("@")[2].split(",")
-        spilled = parts.netloc.count("@") > 1 or "@" in parts.path or parts.fragment
-        if spilled or any(urlsplit(f"//{each}").port == 0 for each in hosts):
+        unescaped = parts.netloc.count("@") > 1 or "@" in parts.path or parts.fragment
+        if unescaped or any(urlsplit(f"//{each}").port == 0 for each in hosts):
             raise ValueError
         parse_qsl(parts.query, strict_parsing=True)
 
@@ -45,22 +45,22 @@ KEY_FILE = "digest.key"
 
 
 def files_of(location: Location) -> list[Path]:
-    """A SQLite database, and what is kept beside it that has any content."""
+    """Return a SQLite database's file, and the files beside it that can hold its data."""
     if isinstance(location, Server):
         return []
-    endings = ("", "-wal", "-shm", "-journal", ".moved")
-    return [location.with_name(location.name + ending) for ending in endings]
+    suffixes = ("", "-wal", "-shm", "-journal", ".moved")
+    return [location.with_name(location.name + suffix) for suffix in suffixes]
 
 
 def open_store(location: Location) -> "AbstractAsyncContextManager[SqlStore]":
-    """Its tables are created and migrated as needed."""
+    """Open the store, creating and migrating its tables as needed."""
     if isinstance(location, Path):
         from driftgate_adapters.store.sqlite import open_sqlite
 
         return open_sqlite(location)
     if find_spec("asyncpg") is None:
-        mend = "Install driftgate's [postgres] extra."
-        raise Refusal(Code.CONFIG, f"PostgreSQL's driver isn't installed. {mend}")
+        advice = "Install driftgate's [postgres] extra."
+        raise Refusal(Code.CONFIG, f"PostgreSQL's driver isn't installed. {advice}")
     from driftgate_adapters.store.postgres import open_postgres
 
     return open_postgres(location.url)

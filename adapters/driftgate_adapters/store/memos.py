@@ -1,4 +1,4 @@
-"""What each target's backend keeps from one look to the next."""
+"""What each target's backend keeps from one scan to the next."""
 
 from collections.abc import Collection, Mapping
 

@@ -28,8 +28,8 @@ class Metrics(Queries):
         return await self._tally(ran, proposals.c.target, proposals.c.state)
 
     async def waits(self, bounds: Sequence[int]) -> Sequence[Row]:
-        """The target, all its waits for approval added up, how many are within each bound, and
-        how many there are."""
+        """Return a row for each target: the sum of its waits for approval, the count within each
+        bound, and the total count."""
         c = proposals.c
         within = (sa.func.count().filter(c.waited <= each) for each in bounds)
         query = sa.select(c.target, sa.func.sum(c.waited), *within, sa.func.count())

@@ -1,4 +1,4 @@
-"""The messages each channel is owed, and how each channel is doing."""
+"""The outbox: the messages to send to each channel, and each channel's status."""
 
 import secrets
 from collections.abc import Sequence
@@ -15,19 +15,19 @@ from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
-_OWED = messages.c.owed == sa.true()
-_UNTRIED = _OWED & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
+_UNSENT = messages.c.owed == sa.true()
+_UNTRIED = _UNSENT & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
 
 
-def _figure(name: str, figure: Any, where: sa.ColumnElement[bool]) -> sa.Label[Any]:
-    return sa.select(figure).where(where, messages.c.channel == health.c.name).label(name)
+def _aggregate(name: str, expression: Any, where: sa.ColumnElement[bool]) -> sa.Label[Any]:
+    return sa.select(expression).where(where, messages.c.channel == health.c.name).label(name)
 
 
 _CHANNELS = sa.select(
     health,
-    _figure("waiting", sa.func.count(), _OWED),
-    _figure("since", sa.func.min(messages.c.since), _OWED),
-    _figure("rejected", sa.func.count(), messages.c.rejected > ""),
+    _aggregate("waiting", sa.func.count(), _UNSENT),
+    _aggregate("since", sa.func.min(messages.c.since), _UNSENT),
+    _aggregate("rejected", sa.func.count(), messages.c.rejected > ""),
 ).order_by(health.c.name)
 
 
@@ -57,7 +57,7 @@ class Outbox(Queries):
             known = await self._sql.row(same) if outgoing.key else None
             if known is None:
                 await self._insert(channel, outgoing, body, now)
-            # A key that is newer than the stored message is no reason to edit it.
+            # A JSON key that the stored message lacks is no reason to edit it.
             elif body | known.body != body:
                 edit = messages.update().filter_by(id=known.id)
                 await self._sql.changed(
@@ -90,16 +90,16 @@ class Outbox(Queries):
         )
 
     async def withdraw(self, channels: Sequence[str], key: str) -> None:
-        there = messages.c.channel.in_(channels)
-        await self._sql.changed(messages.delete().filter_by(key=key).where(there, _UNTRIED))
+        in_channels = messages.c.channel.in_(channels)
+        await self._sql.changed(messages.delete().filter_by(key=key).where(in_channels, _UNTRIED))
 
     async def next_delivery(self, channel: str) -> Delivery | None:
         here = sa.select(messages).filter_by(channel=channel)
-        row = await self._sql.row(here.where(_OWED).order_by(messages.c.id).limit(1))
+        row = await self._sql.row(here.where(_UNSENT).order_by(messages.c.id).limit(1))
         if row is None:
             return None
         parent = await self._sql.row(here.filter_by(key=row.parent)) if row.parent else None
-        # A summary is younger than what was put under it.
+        # A summary is added after the messages in its thread, but must be sent before them.
         if parent and parent.owed and not parent.ref and not parent.parent:
             return _delivery(parent, None)
         return _delivery(row, parent)
@@ -138,9 +138,9 @@ class Outbox(Queries):
         ]
 
     async def due_channels(self, now: datetime) -> list[str]:
-        owed = sa.exists().where(_OWED, messages.c.channel == health.c.name)
+        has_unsent = sa.exists().where(_UNSENT, messages.c.channel == health.c.name)
         free = health.c.not_before.is_(None) | (health.c.not_before <= now)
-        return [row.name for row in await self._sql.rows(sa.select(health).where(owed, free))]
+        return [row.name for row in await self._sql.rows(sa.select(health).where(has_unsent, free))]
 
     async def remove_channel(self, channel: str) -> None:
         await self._sql.changed(messages.delete().filter_by(channel=channel))

@@ -16,13 +16,13 @@ from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlT
 
 _CHANNEL = "driftgate"
 # Long enough for the server to restart.
-_PATIENCE = 10
+_RETRY_SECONDS = 10
 _CONNECT_SECONDS, _PING_SECONDS, _PING_EVERY = 5, 5, 1
 # The server takes its locks away from a process that is frozen or cut off for this long.
-_SILENCE = "10s"
+_IDLE_TIMEOUT = "10s"
 _KEY = "hashtext(current_schema()), hashtext({})"
-_IMPATIENT = f"set_config('idle_in_transaction_session_timeout', '{_SILENCE}', true)"
-_NOW = f"SELECT clock_timestamp(), {_IMPATIENT}"
+_SET_IDLE_TIMEOUT = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TIMEOUT}', true)"
+_NOW = f"SELECT clock_timestamp(), {_SET_IDLE_TIMEOUT}"
 _BEGIN = {
     Mode.READ: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",
     Mode.CLAIM: _NOW,
@@ -39,9 +39,9 @@ class DatabaseClock(SystemClock):
     def now(self) -> datetime:
         return datetime.fromtimestamp(time.monotonic() + self._offset, UTC)
 
-    def correct(self, said: datetime, asked_at: float) -> None:
-        """The server read its clock between the question and now. Move only as that requires."""
-        least, most = said.timestamp() - time.monotonic(), said.timestamp() - asked_at
+    def correct(self, server_time: datetime, asked_at: float) -> None:
+        """Adjust the offset as little as possible. The server read its clock since `asked_at`."""
+        least, most = server_time.timestamp() - time.monotonic(), server_time.timestamp() - asked_at
         self._offset = min(max(self._offset, least), most)
 
 
@@ -54,7 +54,7 @@ class PostgresStore(SqlStore):
         asyncpg.InternalClientError,
         OSError,
     )
-    mend = "Check the PostgreSQL server, and the database's URL."
+    advice = "Check the PostgreSQL server, and the database's URL."
 
     def __init__(self, url: str) -> None:
         self._url, self._clock = url, DatabaseClock()
@@ -98,8 +98,8 @@ class PostgresStore(SqlStore):
 
     @asynccontextmanager
     async def _session(self) -> AsyncIterator["asyncpg.Connection[Any]"]:
-        with self.refusing():
-            connection = await self._connect(idle_session_timeout=_SILENCE)
+        with self.translate_errors():
+            connection = await self._connect(idle_session_timeout=_IDLE_TIMEOUT)
             try:
                 yield connection
             finally:
@@ -116,7 +116,7 @@ class PostgresStore(SqlStore):
         async with self._session() as connection:
             while not await connection.fetchval(take, name):  # noqa: ASYNC110
                 await asyncio.sleep(_PING_EVERY)
-            tasks = [asyncio.ensure_future(it) for it in (work(), _until_lost(connection))]
+            tasks = [asyncio.ensure_future(job) for job in (work(), _until_lost(connection))]
             try:
                 await next(asyncio.as_completed(tasks))
             finally:
@@ -141,7 +141,7 @@ async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
         await store.migrate()
         # This sets the clock.
         async with store.claim():
-            store.patience = _PATIENCE
+            store.patience = _RETRY_SECONDS
         yield store
     finally:
         await store.close()

@@ -78,7 +78,9 @@ class Proposals(Queries):
         query = sa.select(held, known_targets.c.successors).where(held.is_not(None))
         rows = await self._sql.rows(query.outerjoin(known_targets, known_targets.c.name == held))
         asked = set(targets)
-        names = [name for name, heirs in rows if not asked.isdisjoint([name, *(heirs or ())])]
+        names = [
+            name for name, successors in rows if not asked.isdisjoint([name, *(successors or ())])
+        ]
         return await self._proposals(held.in_(names)) if names else []
 
     async def add(self, proposal: Proposal) -> Proposal:

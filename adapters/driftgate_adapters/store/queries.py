@@ -1,4 +1,4 @@
-"""What every group of queries shares: one connection, inside one transaction."""
+"""The base of all queries: one connection, inside one transaction."""
 
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
@@ -13,9 +13,9 @@ _MOST_VARIABLES = 5000
 
 
 def batches(values: Collection[str]) -> Iterator[list[str]]:
-    """As many at a time as one statement can take."""
-    left = iter(values)
-    while batch := list(itertools.islice(left, _MOST_VARIABLES)):
+    """Split the values into batches that fit in one statement."""
+    remaining = iter(values)
+    while batch := list(itertools.islice(remaining, _MOST_VARIABLES)):
         yield batch
 
 
@@ -23,14 +23,16 @@ class Sql:
     """Runs statements in one transaction."""
 
     def __init__(
-        self, connection: AsyncConnection, refusing: Callable[[], AbstractContextManager[None]]
+        self,
+        connection: AsyncConnection,
+        translate_errors: Callable[[], AbstractContextManager[None]],
     ) -> None:
-        self.connection, self._refusing = connection, refusing
+        self.connection, self._translate_errors = connection, translate_errors
         # Whether this transaction has given a worker or the outbox something to do.
         self.made_work = False
 
     async def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
-        with self._refusing():
+        with self._translate_errors():
             return await self.connection.execute(statement, values)
 
     async def rows(self, query: sa.Executable) -> Sequence[Row]:

@@ -31,7 +31,7 @@ class Retention(Queries):
     async def _prune_runs(self, before: datetime) -> int:
         c = proposals.c
         old = sa.select(c.id, c.body).where(c.pruned == sa.false(), c.started_at < before)
-        # A run that still holds its target is what someone has yet to look into.
+        # Skip a run that still holds its target: someone has yet to investigate it.
         rows = await self._sql.rows(
             old.where(c.state.not_in(list(NEXT)), c.holds.is_(None)).limit(_RUNS)
         )

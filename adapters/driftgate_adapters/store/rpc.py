@@ -1,4 +1,4 @@
-"""What one server asks of another that has the credentials. A row lasts while its asker waits."""
+"""Remote calls ("questions") between servers. A row exists while its asker waits."""
 
 from collections.abc import Collection
 from dataclasses import dataclass
@@ -24,8 +24,8 @@ class Question:
 pin_keys(Question, "id asker duty body taker answer")
 
 
-def _for(taker: str) -> sa.ColumnElement[bool]:
-    """Its own too, since the commit that took one may have seemed to fail."""
+def _available_to(taker: str) -> sa.ColumnElement[bool]:
+    """Match unanswered questions that are free, or that this taker took in a commit it saw fail."""
     return (questions.c.taker.is_(None) | (questions.c.taker == taker)) & questions.c.answer.is_(
         None
     )
@@ -43,10 +43,10 @@ class Questions(Queries):
 
     async def open(self, duties: Collection[str], taker: str) -> list[int]:
         ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
-        return [row.id for row in await self._sql.rows(ours.where(_for(taker)))]
+        return [row.id for row in await self._sql.rows(ours.where(_available_to(taker)))]
 
     async def take(self, number: int, taker: str) -> Question | None:
-        free = sa.select(questions.c.id).filter_by(id=number).where(_for(taker))
+        free = sa.select(questions.c.id).filter_by(id=number).where(_available_to(taker))
         free = free.with_for_update(skip_locked=True).correlate(None)
         take = questions.update().where(questions.c.id.in_(free)).values(taker=taker)
         row = await self._sql.row(take.returning(questions))
@@ -57,6 +57,6 @@ class Questions(Queries):
         await self._sql.changed(questions.update().filter_by(id=number).values(answer=answer))
 
     async def remove(self, number: int, servers: Collection[str]) -> None:
-        """And any whose asker isn't among these servers any more."""
+        """Delete the question, and any whose asker is no longer among these servers."""
         orphaned = questions.c.asker.not_in(list(servers))
         await self._sql.changed(questions.delete().where((questions.c.id == number) | orphaned))

@@ -1,4 +1,4 @@
-"""Which format a database has, and bringing it up to this release's."""
+"""Reads a database's format version, and migrates it to this release's."""
 
 from datetime import datetime
 from pathlib import Path
@@ -19,8 +19,8 @@ def version_of(connection: sa.Connection) -> str | None:
     return version
 
 
-def last_beat(connection: sa.Connection) -> datetime | None:
-    """When a server of an earlier format last said that it was up."""
+def last_heartbeat(connection: sa.Connection) -> datetime | None:
+    """Return the last heartbeat of a server that uses an earlier format."""
     version = version_of(connection)
     if version not in _OLDER_FORMATS:
         return None

@@ -31,17 +31,17 @@ def _beside(path: Path, suffix: str) -> Path:
 
 class SqliteStore(SqlStore):
     failures = (sa.exc.DatabaseError, sa.exc.TimeoutError)
-    mend = "Check its file and the disk it is on."
+    advice = "Check its file and the disk it is on."
 
     def __init__(self, engine: AsyncEngine, path: Path) -> None:
         super().__init__(engine, SystemClock())
-        self._path, self._turn = path, asyncio.Lock()
+        self._path, self._write_lock = path, asyncio.Lock()
         # Touched after each commit that made work. Watching it costs less than a query.
-        self._bell = _beside(path, "lock")
+        self._wake_file = _beside(path, "lock")
 
     def _locks(self, mode: Mode) -> list[asyncio.Lock]:
-        """A claim needs SQLite's one lock too, but goes before the writers that are queueing."""
-        return [] if mode is Mode.READ else [*super()._locks(mode), self._turn]
+        """Return the locks to take. A claim needs SQLite's lock, but skips the writers' queue."""
+        return [] if mode is Mode.READ else [*super()._locks(mode), self._write_lock]
 
     def _is_busy(self, cause: object) -> bool:
         return getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
@@ -54,14 +54,14 @@ class SqliteStore(SqlStore):
         if tx.sql.made_work:
             # A server looks every few seconds anyway.
             with suppress(OSError):
-                os.utime(self._bell)
+                os.utime(self._wake_file)
 
     async def listen(self) -> None:
-        self._bell.touch()
-        heard = 0
+        self._wake_file.touch()
+        last_seen = 0
         while True:
-            if (rung := self._bell.stat().st_mtime_ns) != heard:
-                heard = rung
+            if (modified := self._wake_file.stat().st_mtime_ns) != last_seen:
+                last_seen = modified
                 self.wake()
             await asyncio.sleep(_LISTEN_EVERY)
 
@@ -70,14 +70,14 @@ class SqliteStore(SqlStore):
             await work()
 
     async def erase_deleted(self) -> None:
-        with self.refusing():
+        with self.translate_errors():
             async with self._engine.connect() as connection:
                 await connection.exec_driver_sql("VACUUM")
                 await connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)")
 
     async def copy_to(self, path: Path) -> None:
-        """One consistent state of it, while others go on writing. The file must be empty."""
-        with self.refusing():
+        """Copy a consistent snapshot to an empty file, while others go on writing."""
+        with self.translate_errors():
             async with self._engine.connect() as connection:
                 await connection.exec_driver_sql("VACUUM INTO ?", (str(path),))
 
@@ -91,8 +91,8 @@ def _configure(connection: Any, _record: object) -> None:
 
 
 @asynccontextmanager
-async def as_it_is(path: Path) -> AsyncIterator[SqliteStore]:
-    """In whatever format it has, and with no lock."""
+async def open_unmigrated(path: Path) -> AsyncIterator[SqliteStore]:
+    """Open the file without migrating it or taking a lock."""
     engine = create_async_engine(
         sa.URL.create("sqlite+aiosqlite", database=str(path)),
         connect_args={"timeout": BUSY_SECONDS},
@@ -106,13 +106,13 @@ async def as_it_is(path: Path) -> AsyncIterator[SqliteStore]:
 
 
 def moved_to(path: Path) -> Path:
-    """What the file is called once its content is in PostgreSQL."""
+    """Return the file's name after its content has moved to PostgreSQL."""
     return _beside(path, "moved")
 
 
 @contextmanager
 def using(path: Path, *, alone: bool = False) -> Iterator[None]:
-    """Every process that has the file open holds this, so that it isn't moved from under one."""
+    """Lock the file as in use, so that it isn't moved while a process has it open."""
     with ExitStack() as stack:
         try:
             path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -130,14 +130,14 @@ def using(path: Path, *, alone: bool = False) -> Iterator[None]:
         except OSError as error:
             raise Refusal(Code.STORE, f"Can't open {path}: {error.strerror}.") from None
         if not path.exists():
-            mend = f"Set DRIFTGATE_DATABASE, or remove {moved_to(path).name} to start afresh."
-            raise Refusal(Code.STORE, f"{path} was moved to PostgreSQL. {mend}")
+            advice = f"Set DRIFTGATE_DATABASE, or remove {moved_to(path).name} to start afresh."
+            raise Refusal(Code.STORE, f"{path} was moved to PostgreSQL. {advice}")
         yield
 
 
 @asynccontextmanager
 async def _opening(path: Path) -> AsyncIterator[None]:
-    """Switching a new file to WAL fails, without waiting, if another process does the same.
+    """Let one process at a time open the file: two that switch it to WAL at once would fail.
 
     Every command takes this lock, so it doesn't use `locks`, whose library is slow to import.
     """
@@ -158,7 +158,7 @@ async def _opening(path: Path) -> AsyncIterator[None]:
 @asynccontextmanager
 async def open_sqlite(path: Path) -> AsyncIterator[SqliteStore]:
     with using(path):
-        async with as_it_is(path) as store:
+        async with open_unmigrated(path) as store:
             async with _opening(path):
                 await store.migrate()
             yield store

@@ -72,7 +72,7 @@ targets = sa.Table(
     sa.Column("observed_at", UtcTime),
 )
 
-# What each target's backend keeps from one look to the next.
+# What each target's backend keeps from one scan to the next.
 memos = sa.Table(
     "memos",
     metadata,
@@ -83,7 +83,7 @@ memos = sa.Table(
     sa.Index("memos_by_address", "address"),
 )
 
-# On a target, a channel, or one turn of a chore.
+# On a target, a channel, or one interval of a periodic task.
 leases = sa.Table(
     "leases",
     metadata,
@@ -176,7 +176,7 @@ proposals = sa.Table(
     sqlite_autoincrement=True,
 )
 
-holds = sa.Table(
+suppressions = sa.Table(
     "holds",
     metadata,
     sa.Column("target", sa.Text, primary_key=True),
@@ -208,7 +208,7 @@ audit = sa.Table(
     sa.Index("audit_by_event", "event", "at"),
 )
 
-# One row for each message in each channel. A row is owed until its latest revision is sent.
+# One row for each message in each channel. `owed` is true until its latest revision is sent.
 messages = sa.Table(
     "messages",
     metadata,
@@ -226,7 +226,7 @@ messages = sa.Table(
     sa.Column("ref", sa.Text),
     sa.Column("thread", sa.Text),
     sa.Column("rejected", SafeText),
-    # When it last came to be owed.
+    # When `owed` last became true.
     sa.Column("since", UtcTime),
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),

@@ -17,7 +17,7 @@ _MOST_REDIRECTS = 5
 
 
 class Unreachable(BackendError):
-    """The fault is at the far end, or on the way there."""
+    """The remote server, or the network to it, has failed."""
 
 
 async def read_body(
@@ -46,13 +46,13 @@ class Client:
         largest: int = LARGEST_OUTPUT,
         seconds: float = _CALL_SECONDS,
     ) -> tuple[int, bytes]:
-        """Headers hold credentials, so a redirect to another origin goes without them."""
+        """Return a request's status and body. Headers are secret, so no other origin gets them."""
         url, sent = yarl.URL(address), {**self._headers, **(headers or {})}
         host = url.host
         try:
             for _ in range(_MOST_REDIRECTS + 1):
                 if url.scheme not in ("http", "https"):
-                    raise Unreachable(f"{host} leads to an address that isn't http or https.")
+                    raise Unreachable(f"{host} points to an address that isn't http or https.")
                 async with self._http.request(
                     method,
                     url,
@@ -99,7 +99,9 @@ async def open_client(
     for source in connection.headers_from.values():
         if not variables.get(source):
             raise Unset("headers_from", source)
-    headers = {name: variables[it].strip() for name, it in connection.headers_from.items()}
+    headers = {
+        name: variables[variable].strip() for name, variable in connection.headers_from.items()
+    }
     secure = trust(connection) if connection.ca_file or connection.cert_file else True
     async with aiohttp.ClientSession(
         connector=aiohttp.TCPConnector(ssl=secure, limit=8),

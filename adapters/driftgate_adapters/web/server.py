@@ -18,7 +18,7 @@ def refuse(status: int, message: str, headers: Mapping[str, str] | None = None) 
 
 
 def check_bearer(request: web.Request, token: str | None, variable: str) -> web.Response | None:
-    """The refusal, unless the request has the token. While none is set, no request has it."""
+    """Return a 401 response unless the request has the token. If none is set, refuse all."""
     scheme, _, given = request.headers.get("Authorization", "").partition(" ")
     sent = given.strip().encode(errors="replace")
     if token and scheme.lower() == "bearer" and hmac.compare_digest(sent, token.encode()):
@@ -39,7 +39,7 @@ async def listening(
     metrics_token: Callable[[], str | None],
     posts: Mapping[str, Handler],
 ) -> AsyncIterator[None]:
-    """The token and `posts` may change meanwhile."""
+    """Serve HTTP during the block. The token and `posts` may change meanwhile."""
 
     async def healthz(_: web.Request) -> web.Response:
         return web.json_response({"status": "ok"})

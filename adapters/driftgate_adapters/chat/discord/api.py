@@ -1,4 +1,4 @@
-"""Calling Discord, with its failures sorted into what the core understands."""
+"""Calls Discord, and translates its failures into the core's errors."""
 
 import asyncio
 from collections.abc import AsyncIterator, Callable
@@ -41,27 +41,27 @@ class Api:
             text = "Discord is limiting the rate."
             raise ChatUnavailable(text, retry_after=limit.retry_after) from None
         except discord.HTTPException as error:
-            raise _sorted(error) from None
+            raise _translate(error) from None
         except aiohttp.ClientConnectorError:
             raise ChatUnavailable("Discord can't be reached.") from None
         except (aiohttp.ClientError, OSError) as error:
             text = f"Discord didn't answer ({type(error).__name__})."
             raise ChatUnavailable(text, maybe_sent=True) from None
 
-    async def start_afresh(self) -> None:
-        """discord.py can't use a client again once it has closed, or has failed to log in."""
-        spent, self.client = self.client, self._new_client()
-        await spent.close()
+    async def replace_client(self) -> None:
+        """Replace the client. discord.py can't reuse one that has closed or failed to log in."""
+        old, self.client = self.client, self._new_client()
+        await old.close()
 
     async def _log_in(self) -> None:
         try:
             await self.client.login(self._token)
         except BaseException:
-            await self.start_afresh()
+            await self.replace_client()
             raise
 
 
-def _sorted(error: discord.HTTPException) -> Exception:
+def _translate(error: discord.HTTPException) -> Exception:
     if error.code == Error.UNKNOWN_MESSAGE:
         return MessageGone()
     if error.status == 401:

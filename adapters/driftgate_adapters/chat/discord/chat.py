@@ -25,7 +25,7 @@ def _channel(delivery: Delivery) -> int:
 
 
 def _thread(delivery: Delivery) -> int | None:
-    """A thread can't be shown in its channel too, so a replacing card goes in the channel."""
+    """Return the thread to post in. A replacing card goes in the channel, so that it is seen."""
     in_channel = delivery.card_of and delivery.broadcast
     return int(delivery.thread) if delivery.thread and not in_channel else None
 
@@ -54,7 +54,8 @@ class DiscordChat:
             if thread and not sent:
                 sent = await self._in_thread(client, delivery, thread)
             if sent is None or delivery.broadcast:
-                copy = await self._in_channel(client, delivery, delivery.nonce + "c" * bool(sent))
+                nonce = f"{delivery.nonce}c" if sent else delivery.nonce
+                copy = await self._in_channel(client, delivery, nonce)
             return _posted(delivery, sent or copy)
 
     async def _in_channel(
@@ -70,7 +71,7 @@ class DiscordChat:
     async def _in_thread(
         self, client: discord.Client, delivery: Delivery, thread: int
     ) -> discord.Message | None:
-        """None if it is locked, deleted or not allowed. Sending reopens an archived thread."""
+        """Post in the thread, which unarchives it. None if it is locked, deleted or forbidden."""
 
         async def send() -> discord.Message:
             content = render.content(delivery.message)
@@ -105,9 +106,9 @@ class DiscordChat:
     async def edit(self, delivery: Delivery) -> None:
         if delivery.posted is None:
             raise MessageGone
-        place, number = map(int, delivery.posted.ref.split("/"))
+        channel_id, number = map(int, delivery.posted.ref.split("/"))
         async with self._api.calling() as client:
-            message = client.get_partial_messageable(place).get_partial_message(number)
+            message = client.get_partial_messageable(channel_id).get_partial_message(number)
 
             async def edit() -> None:
                 # An edit forgets the mention rules that the message was sent with.
@@ -123,31 +124,33 @@ class DiscordChat:
                 except discord.HTTPException as error:
                     if error.code != Error.THREAD_ARCHIVED:
                         raise
-                    await client.http.edit_channel(place, archived=False)
+                    await client.http.edit_channel(channel_id, archived=False)
                     await edit()
             except (discord.NotFound, discord.Forbidden):
-                if place == _channel(delivery):
+                if channel_id == _channel(delivery):
                     raise
                 raise MessageGone from None
 
     async def find(self, delivery: Delivery) -> Posted | None:
-        """Discord drops a repeated nonce for a few minutes only, and its history shows none."""
+        """Find a message by its content. History shows no nonces, and they expire in minutes."""
         since = delivery.in_doubt_since and delivery.in_doubt_since - _SKEW
         # A reply goes in the channel where its thread is locked. A broadcast goes there last.
         thread = None if delivery.broadcast else _thread(delivery)
         async with self._api.calling() as client:
-            for place in filter(None, [thread, _channel(delivery)]):
-                if found := await _search(client, place, delivery, since):
+            for channel_id in filter(None, [thread, _channel(delivery)]):
+                if found := await _search(client, channel_id, delivery, since):
                     return _posted(delivery, found)
         return None
 
 
 async def _search(
-    client: discord.Client, place: int, delivery: Delivery, since: datetime | None
+    client: discord.Client, channel_id: int, delivery: Delivery, since: datetime | None
 ) -> discord.Message | None:
     wanted = render.embeds(delivery.message)[0]
     with suppress(discord.NotFound, discord.Forbidden):
-        async for message in client.get_partial_messageable(place).history(after=since, limit=200):
+        async for message in client.get_partial_messageable(channel_id).history(
+            after=since, limit=200
+        ):
             ours = message.author == client.user and not message.interaction_metadata
             if ours and message.embeds and _same(delivery, wanted, message):
                 return message

@@ -1,4 +1,4 @@
-"""Whether the Discord bot is set up properly. Nothing is posted."""
+"""Checks the Discord bot's setup. Nothing is posted."""
 
 from collections.abc import AsyncIterator
 
@@ -27,17 +27,22 @@ async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
         yield Check("Discord token", Verdict.FAILED, str(error))
         return
     pinged = {
-        it for each in estate.environments.values() for it in each.ping if it.startswith("discord")
+        group
+        for environment in estate.environments.values()
+        for group in environment.ping
+        if group.startswith("discord")
     }
     for role in sorted(estate.grants("discord-role") | pinged) if roles else ():
         if role in pinged and roles.get(role) is False:
-            mend = "Allow anyone to mention it, in the role's settings, or reminders notify nobody."
-            yield Check(role, Verdict.FAILED, mend)
+            advice = (
+                "Allow anyone to mention it, in the role's settings, or reminders notify nobody."
+            )
+            yield Check(role, Verdict.FAILED, advice)
         elif role in roles:
             yield Check(role, Verdict.OK, "the role exists")
         else:
             yield Check(
-                role, Verdict.FAILED, "No server with a routed channel has it. Check the ID."
+                role, Verdict.FAILED, "It isn't in any configured channel's server. Check the ID."
             )
 
 
@@ -52,9 +57,12 @@ async def _problem(client: discord.Client, number: int, roles: dict[str, bool]) 
     guild = await client.fetch_guild(found.guild.id)
     # Fetched through its server, a channel knows the roles that its permissions depend on.
     channel = await guild.fetch_channel(number)
-    held = channel.permissions_for(await guild.fetch_member(client.user.id))
+    granted = channel.permissions_for(await guild.fetch_member(client.user.id))
     roles.update(
-        {f"discord-role:{it.id}": it.mentionable or held.mention_everyone for it in guild.roles}
+        {
+            f"discord-role:{role.id}": role.mentionable or granted.mention_everyone
+            for role in guild.roles
+        }
     )
-    missing = [name.replace("_", " ").title() for name in PERMISSIONS if not getattr(held, name)]
+    missing = [name.replace("_", " ").title() for name in PERMISSIONS if not getattr(granted, name)]
     return f"Give the bot {', '.join(missing)} in this channel." if missing else None

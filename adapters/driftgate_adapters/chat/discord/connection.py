@@ -1,4 +1,4 @@
-"""Putting the Discord adapter together, and keeping it connected."""
+"""Assembles the Discord adapter, and keeps it connected."""
 
 import logging
 from collections.abc import AsyncIterator, Mapping
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 # Discord resets a token that starts more than 1,000 sessions in a day.
 _LONGEST_PAUSE = 120
-_MEND = "Check DISCORD_TOKEN with “driftgate doctor”."
+_CHECK_TOKEN = "Check DISCORD_TOKEN with “driftgate doctor”."
 discord.VoiceClient.warn_nacl = discord.VoiceClient.warn_dave = False
 
 
@@ -97,7 +97,7 @@ class Discord:
         async with self._api.calling() as client:
             _, address, _ = await client.http.get_bot_gateway()
         DiscordWebSocket.DEFAULT_GATEWAY = yarl.URL(address)
-        # This reconnects by itself, and ends only when Discord turns the bot away.
+        # This reconnects by itself, and ends only when Discord rejects the bot.
         await client.connect()
 
     async def _before_reconnecting(self, state: tenacity.RetryCallState) -> None:
@@ -105,11 +105,11 @@ class Discord:
         if isinstance(error, ChatUnavailable | MessageRejected):
             log.warning("can't connect to Discord: %s Trying again in %gs.", error, pause)
         elif isinstance(error, discord.ConnectionClosed):
-            log.error("Discord turned the bot away with code %s. %s", error.code, _MEND)
+            log.error("Discord closed the connection with code %s. %s", error.code, _CHECK_TOKEN)
         elif error:
             log.error("the connection to Discord ended; trying again in %gs", pause, exc_info=error)
         if self.client.is_closed():
-            await self._api.start_afresh()
+            await self._api.replace_client()
 
     async def _stay_connected(self) -> None:
         """Connect again however the connection ends, until this is cancelled."""
@@ -120,7 +120,7 @@ class Discord:
         )
         await retrying(self._connect)
 
-    async def _hold_gateway(self) -> None:
+    async def _run_gateway(self) -> None:
         log.info("this server holds Discord's gateway")
         self._has_gateway = True
         try:
@@ -129,15 +129,15 @@ class Discord:
             self.connected = self._has_gateway = False
             # When the server is stopping, its last messages still need the client.
             if self.listener:
-                await self._api.start_afresh()
+                await self._api.replace_client()
 
     @asynccontextmanager
     async def listening(self, commands: Commands, alone: Alone) -> AsyncIterator[None]:
-        """Discord sends every event to every connection, so only one replica may have one."""
-        listener, hold = self.attach(commands), partial(alone, "discord", self._hold_gateway)
+        """Take commands. Discord sends each event to every connection, so one replica connects."""
+        listener, run_gateway = self.attach(commands), partial(alone, "discord", self._run_gateway)
         async with (
             taking_commands("discord", listener.intake, listener.pending),
-            kept_going("the connection to Discord", hold),
+            kept_going("the connection to Discord", run_gateway),
         ):
             try:
                 yield
@@ -145,7 +145,7 @@ class Discord:
                 self.listener = None
 
     async def ready(self) -> bool:
-        """A replica that waits for the gateway is ready if it could take it."""
+        """Whether Discord is usable. A replica without the gateway is ready if it can log in."""
         if self._has_gateway:
             return self.connected
         try:

@@ -1,4 +1,4 @@
-"""Who a Discord account is. The servers that hold the routed channels are ours."""
+"""Identifies Discord accounts. "Our" servers are those that have a configured channel."""
 
 import logging
 from collections.abc import Collection
@@ -15,7 +15,7 @@ _LOOKUP_SECONDS = 10
 
 
 def actor_of(user: discord.User | discord.Member, members: Collection[discord.Member]) -> Actor:
-    """`members` has the account as each of our servers knows it."""
+    """Build the actor. `members` has the account's membership in each of our servers."""
     full = [each for each in members if not each.flags.guest and not each.pending]
     roles = frozenset(f"discord-role:{role.id}" for each in full for role in each.roles)
     return Actor(f"discord:{user.id}", roles, outsider=user.bot or not full)
@@ -33,7 +33,7 @@ class Directory:
         return any(guild.get_channel(channel) for channel in self._channels)
 
     async def actor(self, user: discord.User | discord.Member) -> Actor:
-        """A message or interaction from one of our servers brings the member's roles with it."""
+        """Identify a user. An event from one of our servers already has the member's roles."""
         if isinstance(user, discord.Member) and self.is_ours(user.guild):
             return actor_of(user, [user])
         return await self.identify(f"discord:{user.id}")
@@ -56,7 +56,7 @@ class Directory:
         return actor_of(members[0], members)
 
     async def _guilds(self, client: discord.Client) -> tuple[list[discord.Guild], bool]:
-        """Our servers, and whether every channel's could be found."""
+        """Return our servers, and whether the server of every channel was found."""
         guilds, complete = {}, True
         for number in self._channels:
             try:

@@ -30,7 +30,7 @@ Json = dict[str, Any]
 _FORM_SECONDS = 2
 _MOST_CHOICES = 25
 _NOT_THE_ROLE = "That is my role, so I can't read the message. Mention the app itself, or use "
-_HELD_UP = ": a restart or an outage held up your command, and I can't message you directly. "
+_DELAYED = ": a restart or an outage held up your command, and I can't message you directly. "
 
 
 def _origin(channel: object) -> Origin:
@@ -41,11 +41,13 @@ def _origin(channel: object) -> Origin:
     return Origin(f"discord:{getattr(channel, 'id', 'unknown')}")
 
 
-def _filled(components: list[Json]) -> Iterator[tuple[str, str]]:
-    for each in components:
-        if "value" in each:
-            yield each["custom_id"], each["value"] or ""
-        yield from _filled([*each.get("components", ()), *filter(None, [each.get("component")])])
+def _form_answers(components: list[Json]) -> Iterator[tuple[str, str]]:
+    for component in components:
+        if "value" in component:
+            yield component["custom_id"], component["value"] or ""
+        yield from _form_answers(
+            [*component.get("components", ()), *filter(None, [component.get("component")])]
+        )
 
 
 def _subcommand(data: Json) -> Json:
@@ -54,13 +56,13 @@ def _subcommand(data: Json) -> Json:
 
 
 def _names_our_role(message: discord.Message) -> bool:
-    """Discord offers the bot and its role under one name, and hides the text of the second."""
+    """Whether it mentions the bot's role. That has the bot's name, but Discord hides the text."""
     ours = message.guild.me.roles if message.guild and not message.author.bot else []
     return any(role.managed and role in ours for role in message.role_mentions)
 
 
 async def _acknowledge(interaction: discord.Interaction) -> None:
-    """If that is too late, the command is stored all the same, and its answer goes directly."""
+    """Acknowledge the interaction. If too late, the command is still stored, and answered by DM."""
     if not interaction.response.is_done():
         typed = interaction.type is InteractionType.application_command
         with suppress(discord.HTTPException):
@@ -71,7 +73,7 @@ class Listener:
     def __init__(self, api: Api, directory: Directory, commands: Commands) -> None:
         self._api, self._directory, self._commands = api, directory, commands
         self.pending = PendingRequests()
-        self.intake = commands.intake("discord", self.pending.start, self._tell_later)
+        self.intake = commands.intake("discord", self.pending.start, self._reply_later)
 
     async def interaction(self, interaction: discord.Interaction) -> None:
         data: Json = dict(interaction.data or {})
@@ -80,23 +82,29 @@ class Listener:
             await self._complete(interaction, _subcommand(data))
         elif interaction.type is InteractionType.application_command:
             verb = _subcommand(data)
-            given = {it["name"]: str(it["value"]) for it in verb.get("options", ()) if it["value"]}
+            given = {
+                option["name"]: str(option["value"])
+                for option in verb.get("options", ())
+                if option["value"]
+            }
             await self._receive(interaction, verb["name"], given)
         elif interaction.type is InteractionType.modal_submit:
-            await self._receive(interaction, command, dict(_filled(data["components"])))
+            await self._receive(interaction, command, dict(_form_answers(data["components"])))
         elif interaction.type is InteractionType.component:
             await self._receive(interaction, command, {})
 
     async def _complete(self, interaction: discord.Interaction, given: Json) -> None:
-        focused = next(it for it in given["options"] if it.get("focused"))
+        focused = next(option for option in given["options"] if option.get("focused"))
         actor, origin = await self._directory.actor(interaction.user), _origin(interaction.channel)
         found = await self._commands.complete(
             actor, origin, given["name"], focused["name"], str(focused["value"])
         )
         choices = [
-            discord.app_commands.Choice(name=clip(f"{it.value} · {it.about}", 100), value=it.value)
-            for it in found
-            if len(it.value) <= 100
+            discord.app_commands.Choice(
+                name=clip(f"{choice.value} · {choice.about}", 100), value=choice.value
+            )
+            for choice in found
+            if len(choice.value) <= 100
         ]
         await interaction.response.autocomplete(choices[:_MOST_CHOICES])
 
@@ -114,7 +122,7 @@ class Listener:
                 with suppress(discord.HTTPException):
                     await response.send_message(ephemeral=True, **render.content(message))
                     return True
-            await self._tell(interaction, message)
+            await self._reply(interaction, message)
             return True
 
         async def handle(ticket: Ticket) -> None:
@@ -136,7 +144,7 @@ class Listener:
 
     async def _ask(self, interaction: discord.Interaction, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
-            await self._tell(interaction, say(text, tone=Tone.WORKING))
+            await self._reply(interaction, say(text, tone=Tone.WORKING))
 
         return await ticket.carry_out(await self._directory.actor(interaction.user), on_wait)
 
@@ -145,27 +153,29 @@ class Listener:
         if reply.announced and on_card and interaction.guild_id and not ticket.warned:
             return
         late = reply.form and delays.form_not_opened()
-        await self._tell(interaction, late or reply.brief or reply.message)
+        await self._reply(interaction, late or reply.brief or reply.message)
 
-    async def _tell_later(self, command: Command, message: Message) -> None:
-        """Only an interaction can be answered privately in place, and its token isn't stored."""
-        place = command.origin.thread or (command.origin.channel or "").partition(":")[2]
-        notice = say(who(command.account), _HELD_UP, code("/driftgate history"), " says more.")
+    async def _reply_later(self, command: Command, message: Message) -> None:
+        """Answer by direct message, because the interaction's token isn't stored."""
+        channel_id = command.origin.thread or (command.origin.channel or "").partition(":")[2]
+        notice = say(
+            who(command.account), _DELAYED, code("/driftgate history"), " has the details."
+        )
         try:
             async with self._api.calling() as client:
                 try:
                     user = await client.fetch_user(int(command.account.partition(":")[2]))
                     await user.send(**render.content(message))
                 except (discord.Forbidden, discord.NotFound):
-                    if place:
-                        channel = client.get_partial_messageable(int(place))
+                    if channel_id:
+                        channel = client.get_partial_messageable(int(channel_id))
                         with suppress(discord.Forbidden, discord.NotFound):
                             await channel.send(**render.content(notice))
         except MessageRejected as error:
             log.warning("can't answer %s: %s", command.account, error)
 
-    async def _tell(self, interaction: discord.Interaction, message: Message) -> None:
-        """Privately: by the interaction while its token lasts, and by direct message after that."""
+    async def _reply(self, interaction: discord.Interaction, message: Message) -> None:
+        """Answer privately: by the interaction while its token lasts, then by direct message."""
         on_card = interaction.message is not None and not interaction.message.flags.ephemeral
         try:
             if on_card:
@@ -193,7 +203,7 @@ class Listener:
             return
         # A reply to one of our messages mentions us too, but is not addressed to us.
         mentioned = addressed(message.content, me.id)
-        text, aside = mentioned or (message.content, False)
+        text, mid_sentence = mentioned or (message.content, False)
 
         async def answer(content: Message) -> None:
             with suppress(discord.Forbidden):
@@ -226,5 +236,5 @@ class Listener:
                 await answer(reply.brief or reply.message)
 
         account, origin = f"discord:{message.author.id}", _origin(message.channel)
-        command = Command(f"discord:{message.id}", account, origin, text, aside=aside)
+        command = Command(f"discord:{message.id}", account, origin, text, aside=mid_sentence)
         await self.intake.receive(command, refuse, handle)

@@ -42,12 +42,14 @@ def _subcommand(verb: Verb) -> Json:
         "type": _SUBCOMMAND,
         "name": verb.name,
         "description": clip(verb.summary, 100),
-        "options": [_option(each) for each in sorted(verb.params, key=lambda it: not it.required)],
+        "options": [
+            _option(each) for each in sorted(verb.params, key=lambda param: not param.required)
+        ],
     }
 
 
 def commands() -> list[Json]:
-    """A command can have 25 subcommands, so the rarer verbs are a group that counts as one."""
+    """Return the slash command. It can have 25 subcommands, so rarer verbs share one group."""
     subcommands = [_subcommand(verb) for verb in VERBS.values() if verb.name in _MENU]
     rare = [_subcommand(verb) for verb in VERBS.values() if verb.name not in _MENU]
     subcommands.append({"type": GROUP, "name": "more", "description": "The rest", "options": rare})

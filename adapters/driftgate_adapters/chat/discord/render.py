@@ -37,7 +37,7 @@ def escape(text: str) -> str:
 
 
 def _width(text: str) -> int:
-    """Discord may count an emoji as two characters."""
+    """Return the text's length for Discord, which may count an emoji as two characters."""
     return len(text.encode("utf-16-le")) // 2
 
 
@@ -49,7 +49,7 @@ def _fit(text: str, limit: int) -> str:
 
 
 def _unfenced(text: str) -> str:
-    """Nothing can be escaped in code, so a run of backticks is parted by invisible spaces."""
+    """Separate backticks with zero-width spaces, because nothing can be escaped in code."""
     return re.sub(r"`(?=`)", "`\u200b", text)
 
 
@@ -69,14 +69,14 @@ def _span(span: Span) -> str:
 
 
 def _line(line: Line, room: int) -> str:
-    """Cut between spans, or inside plain text, so that no markup is left open."""
-    made = ""
+    """Render a line, cut between spans or inside plain text so that no markup is left open."""
+    rendered = ""
     for span in line:
-        if _width(made + (part := _span(span))) >= room:
-            half = max(1, (room - _width(made)) // 2 - 1)
-            return made + escape(_fit(span.text, half))
-        made += part
-    return made
+        if _width(rendered + (part := _span(span))) >= room:
+            half = max(1, (room - _width(rendered)) // 2 - 1)
+            return rendered + escape(_fit(span.text, half))
+        rendered += part
+    return rendered
 
 
 def _paragraphs(block: Block, room: int) -> Iterator[str]:
@@ -92,13 +92,13 @@ def _paragraphs(block: Block, room: int) -> Iterator[str]:
 
 
 def _descriptions(blocks: list[Block], icon: str) -> list[str]:
-    pages, left = [icon], _BODY
+    pages, remaining = [icon], _BODY
     for number, block in enumerate(blocks):
         # One long block mustn't push out the ones after it.
-        room = max(100, min(_DESCRIPTION - 10, left - 200 * (len(blocks) - number - 1)))
+        room = max(100, min(_DESCRIPTION - 10, remaining - 200 * (len(blocks) - number - 1)))
         for paragraph in _paragraphs(block, room):
-            left -= _width(paragraph) + 1
-            if left < 0:
+            remaining -= _width(paragraph) + 1
+            if remaining < 0:
                 return [*pages, "The rest doesn't fit in a Discord message."]
             if _width(pages[-1] + paragraph) >= _DESCRIPTION:
                 pages.append("")
@@ -109,16 +109,20 @@ def _descriptions(blocks: list[Block], icon: str) -> list[str]:
 def embeds(message: Message) -> list[discord.Embed]:
     icon = plain.ICONS[message.tone]
     body = [block for block in message.blocks if block.layout is not Layout.FOOTNOTE]
-    made = [
+    rendered = [
         discord.Embed(description=page.strip() or None, colour=_COLOURS[message.tone])
         for page in _descriptions(body, "" if message.title else icon)
     ]
     if message.title:
-        made[0].title = _fit(icon + escape(message.title).replace("\\#", "#", 1), 256)
-    notes = [line for it in message.blocks if it.layout is Layout.FOOTNOTE for line in it.lines]
+        rendered[0].title = _fit(icon + escape(message.title).replace("\\#", "#", 1), 256)
+    notes = [
+        line for block in message.blocks if block.layout is Layout.FOOTNOTE for line in block.lines
+    ]
     if notes:
-        made[-1].set_footer(text=_fit(" ".join(plain.line_text(it, {}) for it in notes), 300))
-    return made
+        rendered[-1].set_footer(
+            text=_fit(" ".join(plain.line_text(note, {}) for note in notes), 300)
+        )
+    return rendered
 
 
 def thread_name(parent: Message) -> str:
@@ -128,37 +132,39 @@ def thread_name(parent: Message) -> str:
 
 
 def view(message: Message) -> discord.ui.View:
-    """A button's ID is its command, so no click depends on what this process remembers."""
-    made = discord.ui.View(timeout=None)
+    """Build the buttons. Each ID is its command, so a click needs no state in this process."""
+    rendered = discord.ui.View(timeout=None)
     for button in message.buttons:
         style = _BUTTONS.get(button.tone, discord.ButtonStyle.secondary)
         label, command = _fit(button.label, 80), PREFIX + button.command
-        made.add_item(discord.ui.Button(label=label, style=style, custom_id=command))
-    made.stop()
-    return made
+        rendered.add_item(discord.ui.Button(label=label, style=style, custom_id=command))
+    rendered.stop()
+    return rendered
 
 
 def content(message: Message) -> dict[str, Any]:
-    """The arguments for sending it."""
-    made: dict[str, Any] = {"embeds": embeds(message), "allowed_mentions": NO_MENTIONS}
+    """Return the arguments for sending the message."""
+    rendered: dict[str, Any] = {"embeds": embeds(message), "allowed_mentions": NO_MENTIONS}
     if message.buttons:
-        made["view"] = view(message)
-    if roles := [it.partition(":")[2] for it in message.ping if it.startswith("discord-role:")]:
-        made["content"] = " ".join(f"<@&{role}>" for role in roles)
+        rendered["view"] = view(message)
+    if roles := [
+        group.partition(":")[2] for group in message.ping if group.startswith("discord-role:")
+    ]:
+        rendered["content"] = " ".join(f"<@&{role}>" for role in roles)
         allowed = discord.AllowedMentions(roles=[discord.Object(role) for role in roles])
-        made["allowed_mentions"] = NO_MENTIONS.merge(allowed)
+        rendered["allowed_mentions"] = NO_MENTIONS.merge(allowed)
     if attachment := message.attachment:
         data = attachment.text.encode()
         if len(data) > _LARGEST_FILE:
             data = data[:_LARGEST_FILE] + b"\n(Cut short. The command line's show has all of it.)"
-        made["file"] = discord.File(io.BytesIO(data), attachment.name.replace("/", "-"))
-    return made
+        rendered["file"] = discord.File(io.BytesIO(data), attachment.name.replace("/", "-"))
+    return rendered
 
 
 def modal(form: Form) -> discord.ui.Modal:
-    made = discord.ui.Modal(title=_fit(form.title, 45), custom_id=PREFIX + form.command)
+    rendered = discord.ui.Modal(title=_fit(form.title, 45), custom_id=PREFIX + form.command)
     about = "\n".join(part for block in form.blocks for part in _paragraphs(block, 1200))
-    made.add_item(discord.ui.TextDisplay(_fit(about, 4000)))
+    rendered.add_item(discord.ui.TextDisplay(_fit(about, 4000)))
     for field in form.fields:
         answer = discord.ui.TextInput[discord.ui.Modal](
             custom_id=field.name,
@@ -169,8 +175,8 @@ def modal(form: Form) -> discord.ui.Modal:
         )
         # A label is too short for some targets' names, and a description isn't.
         whole = _fit(field.label, 100) if _width(field.label) > 45 else None
-        made.add_item(
+        rendered.add_item(
             discord.ui.Label(text=_fit(field.label, 45), description=whole, component=answer)
         )
-    made.stop()
-    return made
+    rendered.stop()
+    return rendered

@@ -1,4 +1,4 @@
-"""Calling Slack's Web API, with its failures sorted into what the core understands."""
+"""Calls Slack's Web API, and translates its failures into the core's errors."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -9,7 +9,7 @@ from slack_sdk.errors import SlackApiError, SlackClientError
 
 from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 
-_ABOUT_THE_MESSAGE = {
+_MESSAGE_ERRORS = {
     "cant_update_message",
     "edit_window_closed",
     "cannot_reply_to_message",
@@ -27,7 +27,7 @@ _ABOUT_THE_MESSAGE = {
     "storage_limit_reached",
 }
 _NEW_TOKEN = "Check SLACK_BOT_TOKEN, or install the app again."
-_MENDS = {
+_ADVICE = {
     "not_in_channel": "Invite the bot to the channel.",
     "channel_not_found": "Check the channel's ID, and invite the bot to it.",
     "is_archived": "Unarchive the channel, or route the environment elsewhere.",
@@ -38,29 +38,29 @@ _MENDS = {
     "missing_scope": "Install the app again from the manifest.",
 }
 # Slack says that part of the work may have been done before these.
-_UNSURE = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+_MAYBE_SENT = {"internal_error", "fatal_error", "service_unavailable", "request_timeout"}
 
 
 class SlackRefused(ChatUnavailable):
     def __init__(self, code: str) -> None:
-        text = f"Slack answered {code}. {_MENDS.get(code, '')}".strip()
-        super().__init__(text, maybe_sent=code in _UNSURE)
+        text = f"Slack answered {code}. {_ADVICE.get(code, '')}".strip()
+        super().__init__(text, maybe_sent=code in _MAYBE_SENT)
         self.code = code
 
 
 def about_app_token(error: Exception) -> str:
     if isinstance(error, SlackRefused) and not error.maybe_sent:
-        mend = "SLACK_APP_TOKEN must be an app-level token with connections:write."
-        return f"Slack answered {error.code}. {mend}"
+        advice = "SLACK_APP_TOKEN must be an app-level token with connections:write."
+        return f"Slack answered {error.code}. {advice}"
     return str(error)
 
 
 @contextmanager
-def sorted_failures() -> Iterator[None]:
+def translate_errors() -> Iterator[None]:
     try:
         yield
     except SlackApiError as error:
-        raise _sorted(error) from None
+        raise _translate(error) from None
     except aiohttp.ClientConnectorError:
         raise ChatUnavailable("Slack can't be reached.") from None
     except (aiohttp.ClientError, TimeoutError, SlackClientError) as error:
@@ -68,7 +68,7 @@ def sorted_failures() -> Iterator[None]:
         raise ChatUnavailable(text, maybe_sent=True) from None
 
 
-def _sorted(error: SlackApiError) -> Exception:
+def _translate(error: SlackApiError) -> Exception:
     # For an answer that isn't JSON, the SDK hands over aiohttp's response instead of its own.
     response = error.response
     status = getattr(response, "status_code", None) or getattr(response, "status", 0)
@@ -82,7 +82,7 @@ def _sorted(error: SlackApiError) -> Exception:
         return ChatUnavailable(f"Slack answered HTTP {status}.", maybe_sent=True)
     if code == "message_not_found":
         return MessageGone()
-    return MessageRejected(code) if code in _ABOUT_THE_MESSAGE else SlackRefused(code)
+    return MessageRejected(code) if code in _MESSAGE_ERRORS else SlackRefused(code)
 
 
 def retry_after(state: tenacity.RetryCallState) -> float | None:

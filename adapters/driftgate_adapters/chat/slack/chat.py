@@ -9,7 +9,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat import plain
 from driftgate_adapters.chat.slack import render
-from driftgate_adapters.chat.slack.api import SlackRefused, sorted_failures
+from driftgate_adapters.chat.slack.api import SlackRefused, translate_errors
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.messages.message import Attachment, Message
@@ -35,7 +35,7 @@ def _posted(delivery: Delivery, ref: str) -> Posted:
 
 
 def _file_name(delivery: Delivery, attachment: Attachment) -> str:
-    """An upload can't carry metadata, so its name has to mark it."""
+    """Return a file name that includes the nonce, because an upload can't carry metadata."""
     stem, _, suffix = attachment.name.replace("/", "-").rpartition(".")
     return f"{stem}-{delivery.nonce[:8]}.{suffix}"
 
@@ -51,19 +51,19 @@ class SlackChat:
         message = render.with_attachment_inline(message)
         return render.message(message, await self._directory.names(plain.accounts_in(message)))
 
-    async def _say(
-        self, method: Callable[..., Awaitable[Any]], delivery: Delivery, **how: Any
+    async def _send(
+        self, method: Callable[..., Awaitable[Any]], delivery: Delivery, **options: Any
     ) -> str:
-        """If Slack won't take the blocks, the same words go as text, with commands to type."""
+        """Send the message. If Slack rejects its blocks, send it as text, with commands to type."""
         metadata = {"event_type": _EVENT, "event_payload": {"nonce": delivery.nonce}}
-        how |= {"channel": _channel(delivery), "metadata": metadata}
+        options |= {"channel": _channel(delivery), "metadata": metadata}
         try:
-            with sorted_failures():
-                return str((await method(**how, **await self.render(delivery.message)))["ts"])
+            with translate_errors():
+                return str((await method(**options, **await self.render(delivery.message)))["ts"])
         except MessageRejected as error:
             log.warning("%s answered %s, so a message goes as text", delivery.channel, error)
-        with sorted_failures():
-            return str((await method(**how, **render.as_text(delivery.message)))["ts"])
+        with translate_errors():
+            return str((await method(**options, **render.as_text(delivery.message)))["ts"])
 
     async def post(self, delivery: Delivery) -> Posted:
         if attachment := delivery.message.attachment:
@@ -77,12 +77,14 @@ class SlackChat:
                 # The channel's cards mustn't queue behind a file that will never go.
                 log.warning("can't upload to %s, so it goes as text: %s", delivery.channel, error)
         thread = {"thread_ts": delivery.thread, "reply_broadcast": delivery.broadcast}
-        how = INERT | (thread if delivery.thread else {})
-        return _posted(delivery, await self._say(self._client.chat_postMessage, delivery, **how))
+        options = INERT | (thread if delivery.thread else {})
+        return _posted(
+            delivery, await self._send(self._client.chat_postMessage, delivery, **options)
+        )
 
     async def _upload(self, delivery: Delivery, attachment: Attachment) -> str:
         title = plain.summary(replace(delivery.message, attachment=None), {})
-        with sorted_failures():
+        with translate_errors():
             await self._client.files_upload_v2(
                 channel=_channel(delivery),
                 thread_ts=delivery.thread,
@@ -94,7 +96,7 @@ class SlackChat:
 
     async def edit(self, delivery: Delivery) -> None:
         if delivery.posted and not delivery.posted.ref.startswith(_FILE):
-            await self._say(
+            await self._send(
                 self._client.chat_update, delivery, ts=delivery.posted.ref, parse="none"
             )
 
@@ -109,7 +111,7 @@ class SlackChat:
         attachment = delivery.message.attachment
         file = attachment and _file_name(delivery, attachment)
         try:
-            with sorted_failures():
+            with translate_errors():
                 if delivery.thread:
                     pages = await self._client.conversations_replies(ts=delivery.thread, **query)
                 else:
@@ -119,7 +121,9 @@ class SlackChat:
                         payload = (message.get("metadata") or {}).get("event_payload") or {}
                         if payload.get("nonce") == delivery.nonce:
                             return _posted(delivery, message["ts"])
-                        if file and any(it.get("name") == file for it in message.get("files", ())):
+                        if file and any(
+                            upload.get("name") == file for upload in message.get("files", ())
+                        ):
                             return _posted(delivery, _FILE + delivery.nonce)
         except SlackRefused as error:
             if error.maybe_sent:

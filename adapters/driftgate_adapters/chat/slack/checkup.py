@@ -1,11 +1,11 @@
-"""Whether the Slack app is set up properly. Nothing is posted."""
+"""Checks the Slack app's setup. Nothing is posted."""
 
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.chat.slack.api import SlackRefused, about_app_token, sorted_failures
+from driftgate_adapters.chat.slack.api import SlackRefused, about_app_token, translate_errors
 from driftgate_adapters.chat.slack.manifest import SCOPES
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_core.errors import ChatUnavailable, MessageRejected
@@ -16,27 +16,27 @@ _BOT_TOKEN = "SLACK_BOT_TOKEN must be the xoxb- token under OAuth & Permissions.
 _NETWORK = "Check the network, and api_url under [slack]. Then try again."
 
 
-def _explain(error: Exception, mend: str) -> str:
-    """The failure, with `mend` if it doesn't come with one of its own."""
+def _explain(error: Exception, advice: str) -> str:
+    """Describe the failure, adding `advice` if it has none of its own."""
     if not isinstance(error, SlackRefused) or error.maybe_sent:
         return f"{error} {_NETWORK}"
-    return f"{error} {mend}" if str(error).endswith(f"{error.code}.") else str(error)
+    return f"{error} {advice}" if str(error).endswith(f"{error.code}.") else str(error)
 
 
-async def _reading(name: str, call: Awaitable[Any], fine: str) -> Check:
+async def _check_access(name: str, call: Awaitable[Any], ok_detail: str) -> Check:
     try:
-        with sorted_failures():
+        with translate_errors():
             await call
     except (ChatUnavailable, MessageRejected) as error:
         if isinstance(error, SlackRefused) and error.code == "missing_scope":
             return Check(name, Verdict.WARNING, "To check this, add the scope that is missing.")
         return Check(name, Verdict.FAILED, _explain(error, "Check the ID, and the app's access."))
-    return Check(name, Verdict.OK, fine)
+    return Check(name, Verdict.OK, ok_detail)
 
 
 async def _socket(client: AsyncWebClient, app_token: str) -> Check:
     try:
-        with sorted_failures():
+        with translate_errors():
             await client.apps_connections_open(app_token=app_token)
     except (ChatUnavailable, MessageRejected) as error:
         refused = isinstance(error, SlackRefused) and not error.maybe_sent
@@ -54,7 +54,7 @@ async def checkup(
             yield Check("Slack token", Verdict.FAILED, detail)
             return
     try:
-        with sorted_failures():
+        with translate_errors():
             answer = await client.auth_test()
     except (ChatUnavailable, MessageRejected) as error:
         yield Check("Slack token", Verdict.FAILED, _explain(error, _BOT_TOKEN))
@@ -69,16 +69,16 @@ async def checkup(
     missing = [scope for scope in SCOPES if scope not in granted]
     for scope in missing:
         loss = SCOPES[scope]
-        vital = loss is None or (scope == "usergroups:read" and groups)
+        required = loss is None or (scope == "usergroups:read" and groups)
         detail = f"{scope} is missing{f', so {loss}' if loss else ''}. {_REINSTALL}"
-        yield Check("Slack scopes", Verdict.FAILED if vital else Verdict.WARNING, detail)
+        yield Check("Slack scopes", Verdict.FAILED if required else Verdict.WARNING, detail)
     if not missing:
         yield Check("Slack scopes", Verdict.OK, "all granted")
     if app_token:
         yield await _socket(client, app_token)
     for channel in estate.channels("slack"):
         reading = client.conversations_history(channel=channel.partition(":")[2], limit=1)
-        yield await _reading(channel, reading, "the bot is a member")
+        yield await _check_access(channel, reading, "the bot is a member")
     for group in groups:
         listing = client.usergroups_users_list(usergroup=group.partition(":")[2])
-        yield await _reading(group, listing, "its members can be read")
+        yield await _check_access(group, listing, "its members can be read")

@@ -1,4 +1,4 @@
-"""Putting the Slack adapter together, and keeping it connected."""
+"""Assembles the Slack adapter, and keeps it connected."""
 
 import logging
 from collections.abc import AsyncIterator
@@ -18,7 +18,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import kept_going
 from driftgate_adapters.chat.platform import Alone, PendingRequests, taking_commands
-from driftgate_adapters.chat.slack.api import about_app_token, retry_after, sorted_failures
+from driftgate_adapters.chat.slack.api import about_app_token, retry_after, translate_errors
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
 from driftgate_adapters.chat.slack.directory import Directory
@@ -101,7 +101,7 @@ class Slack:
                 self._verifier = None
 
     async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
-        """The SDK reconnects by itself, but its first failure is a traceback with no mend."""
+        """Open the socket. The SDK reconnects, but logs its first failure as a bare traceback."""
 
         @tenacity.retry(
             retry=tenacity.retry_if_exception_type((ChatUnavailable, MessageRejected)),
@@ -109,7 +109,7 @@ class Slack:
         )
         async def socket_url() -> str:
             try:
-                with sorted_failures():
+                with translate_errors():
                     opened = await self._client.apps_connections_open(app_token=app_token)
             except (ChatUnavailable, MessageRejected) as error:
                 log.error("can't open Slack's socket: %s", about_app_token(error))

@@ -1,4 +1,4 @@
-"""Who a Slack account is, as Slack says and never as the account says."""
+"""Identifies Slack accounts by asking Slack. What an account says of itself isn't trusted."""
 
 import asyncio
 import logging
@@ -8,7 +8,7 @@ from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.chat.slack.api import sorted_failures
+from driftgate_adapters.chat.slack.api import translate_errors
 from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate
@@ -19,35 +19,35 @@ Json = dict[str, Any]
 # Group lookups allow 20 calls a minute. A run's start always asks afresh.
 _RIGHTS_SECONDS = 15
 _NAME_SECONDS = 3600
-_MOST_REMEMBERED = 5000
+_CACHE_SIZE = 5000
 
 
 class Directory:
     def __init__(self, client: AsyncWebClient, estate: Estate) -> None:
         self._client, self.estate = client, estate
-        self._asked: dict[str, tuple[float, asyncio.Task[Json | None]]] = {}
+        self._cache: dict[str, tuple[float, asyncio.Task[Json | None]]] = {}
 
     async def _ask(self, key: str, call: Callable[[], Awaitable[Any]], age: float) -> Json | None:
-        """Slack's answer, no older than `age`, or None. A burst of clicks shares one call."""
+        """Return Slack's answer, at most `age` old, or None. Concurrent callers share a call."""
 
         async def fetch() -> Json | None:
             try:
-                with sorted_failures():
+                with translate_errors():
                     return dict((await call()).data)
             except (ChatUnavailable, MessageRejected) as error:
                 log.warning("can't look up %s: %s", key, error)
-                self._asked.pop(key, None)
+                self._cache.pop(key, None)
                 return None
 
-        now, known = time.monotonic(), self._asked.get(key)
+        now, known = time.monotonic(), self._cache.get(key)
         if known is None or now - known[0] >= age:
-            if len(self._asked) > _MOST_REMEMBERED:
-                self._asked.clear()
-            known = self._asked[key] = (now, asyncio.create_task(fetch()))
+            if len(self._cache) > _CACHE_SIZE:
+                self._cache.clear()
+            known = self._cache[key] = (now, asyncio.create_task(fetch()))
         return await asyncio.shield(known[1])
 
     async def home(self) -> Json | None:
-        """The workspace and the bot's own IDs."""
+        """Return the IDs of the workspace and the bot."""
         return await self._ask("the workspace", self._client.auth_test, float("inf"))
 
     async def token_works(self) -> bool:
@@ -67,7 +67,7 @@ class Directory:
         user, age = account.partition(":")[2], 0 if fresh else _RIGHTS_SECONDS
         groups = sorted(self.estate.grants("slack-group"))
         home, info, *lists = await asyncio.gather(
-            self.home(), self._user(user, age), *(self._members(it, age) for it in groups)
+            self.home(), self._user(user, age), *(self._members(group, age) for group in groups)
         )
         if home is None or info is None:
             return Actor(account, outsider=True, unconfirmed=True)
@@ -89,7 +89,7 @@ class Directory:
         )
 
     async def names(self, accounts: Iterable[str]) -> dict[str, str]:
-        """For display only. Whatever can't be looked up is shown by its ID."""
+        """Return display names. An account that can't be looked up is shown by its ID."""
         names = {}
         for account in accounts:
             kind, _, key = account.partition(":")

@@ -22,7 +22,7 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_adapters.chat.slack import render
-from driftgate_adapters.chat.slack.api import SlackRefused, retry_after, sorted_failures
+from driftgate_adapters.chat.slack.api import SlackRefused, retry_after, translate_errors
 from driftgate_adapters.chat.slack.chat import INERT, SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
@@ -49,7 +49,8 @@ class _Asker:
     response_url: str | None = None
     # The mention to answer under, where everyone can read it.
     mention: str | None = None
-    aside: bool = False
+    # Other words came before the mention.
+    mid_sentence: bool = False
     # The click was on an earlier private answer, which the new one replaces.
     replaces: bool = False
 
@@ -70,11 +71,11 @@ def _command_of(
     identity = json.dumps([delivery or uuid.uuid4().hex, asker.user, text])
     key = f"slack:{hashlib.sha256(identity.encode()).hexdigest()}"
     account = f"slack:{asker.user}"
-    return Command(key, account, asker.origin, text, answers or {}, clicked, asker.aside)
+    return Command(key, account, asker.origin, text, answers or {}, clicked, asker.mid_sentence)
 
 
 def _acknowledgement(ticket: Ticket) -> BoltResponse:
-    """Without one, Slack itself shows that the request failed, and sends an event again."""
+    """Build the acknowledgement. On a 503, Slack shows a failure and sends an event again."""
     return BoltResponse(status=200 if ticket.may_acknowledge else 503)
 
 
@@ -89,7 +90,7 @@ class Listener:
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
         self._commands, self.pending = commands, pending
-        self.intake = commands.intake("slack", pending.start, self._tell_later)
+        self.intake = commands.intake("slack", pending.start, self._reply_later)
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -104,7 +105,7 @@ class Listener:
     async def _receive(
         self, asker: _Asker, command: Command, handle: Callable[[Ticket], Awaitable[None]]
     ) -> Ticket:
-        return await self.intake.receive(command, partial(self._tell, asker), handle)
+        return await self.intake.receive(command, partial(self._reply, asker), handle)
 
     async def _command(self, body: Json) -> BoltResponse:
         asker = _Asker(body["user_id"], body["channel_id"], response_url=body.get("response_url"))
@@ -118,9 +119,11 @@ class Listener:
         if not user or event.get("edited"):
             return BoltResponse(status=200)
         home = await self._directory.home() or {}
-        words, aside = addressed(text, home.get("user_id") or r"\w+") or (text, True)
+        words, mid_sentence = addressed(text, home.get("user_id") or r"\w+") or (text, True)
         thread = event.get("thread_ts")
-        asker = _Asker(user, event["channel"], thread, mention=event["ts"], aside=aside)
+        asker = _Asker(
+            user, event["channel"], thread, mention=event["ts"], mid_sentence=mid_sentence
+        )
         command = _command_of(asker, as_typed(words), body["event_id"])
         return _acknowledgement(await self._receive(asker, command, partial(self._handle, asker)))
 
@@ -135,7 +138,7 @@ class Listener:
             messages = [] if answer else [say(str(refusal), tone=Tone.DANGER)]
         view = render.home([await self._chat.render(each) for each in (*answer, *messages)])
         try:
-            with sorted_failures():
+            with translate_errors():
                 await self._client.views_publish(user_id=user, view=view)
         except (ChatUnavailable, MessageRejected) as error:
             log.warning("can't show %s the app's home: %s", user, error)
@@ -197,7 +200,7 @@ class Listener:
 
     async def _ask(self, asker: _Asker, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
-            await self._tell(asker, say(text, tone=Tone.WORKING))
+            await self._reply(asker, say(text, tone=Tone.WORKING))
 
         return await ticket.carry_out(await self._directory.actor(f"slack:{asker.user}"), on_wait)
 
@@ -206,12 +209,12 @@ class Listener:
         if reply and reply.form and trigger:
             context = {"channel": asker.channel, "thread": asker.thread, "url": asker.response_url}
             try:
-                with sorted_failures():
+                with translate_errors():
                     view = render.modal(reply.form, {}, context)
                     await self._client.views_open(trigger_id=trigger, view=view)
             except (ChatUnavailable, MessageRejected) as error:
                 again = f"Click again, or type “{reply.form.command}”."
-                await self._tell(asker, say(f"The form didn't open. {error} {again}"))
+                await self._reply(asker, say(f"The form didn't open. {error} {again}"))
         elif reply:
             await self._answer(asker, reply, ticket)
 
@@ -220,9 +223,9 @@ class Listener:
         if reply.announced and beside_card and not (asker.replaces or ticket.warned):
             return
         private = reply.refusal is not None or reply.announced
-        await self._tell(asker, reply.brief or reply.message, public=not private)
+        await self._reply(asker, reply.brief or reply.message, public=not private)
 
-    async def _tell(self, asker: _Asker, message: Message, *, public: bool = False) -> bool:
+    async def _reply(self, asker: _Asker, message: Message, *, public: bool = False) -> bool:
         if not asker.channel:
             return await self._show_home(asker.user, message)
         content = await self._chat.render(message)
@@ -234,7 +237,7 @@ class Listener:
             reraise=True,
         )
         async def send() -> None:
-            with sorted_failures():
+            with translate_errors():
                 await self._send(asker, content, public)
 
         try:
@@ -244,8 +247,8 @@ class Listener:
             return False
         return True
 
-    async def _tell_later(self, command: Command, message: Message) -> None:
-        """By direct message, which waits for someone who has left. Failing that, in place."""
+    async def _reply_later(self, command: Command, message: Message) -> None:
+        """Answer by direct message, which waits for the reader. If that fails, in the channel."""
         user, content = command.account.partition(":")[2], await self._chat.render(message)
         sends = [partial(self._client.chat_postMessage, channel=user, **content, **INERT)]
         if channel := command.origin.channel:
@@ -257,7 +260,7 @@ class Listener:
             )
         for send in sends:
             try:
-                with sorted_failures():
+                with translate_errors():
                     await send()
                 return
             except (SlackRefused, MessageRejected) as error:
@@ -274,7 +277,7 @@ class Listener:
             await self._client.chat_postEphemeral(user=asker.user, parse="none", **where, **content)
 
     async def _respond(self, asker: _Asker, content: Json) -> bool:
-        """A response URL works where the bot isn't a member, but only for a while."""
+        """Answer through the response URL. It works where the bot isn't a member, but expires."""
         if asker.response_url is None or self._client.session is None:
             return False
         body = {

@@ -8,18 +8,18 @@ from driftgate_core.errors import Code, Refusal
 # Each scope, and what is lost without it. None where the bot can't work at all.
 SCOPES = {
     "app_mentions:read": None,
-    "channels:history": "a post with no answer may be sent twice",
+    "channels:history": "a message may be sent twice after a timeout",
     "chat:write": None,
     "commands": None,
     "files:write": "long plans are cut short",
-    "groups:history": "a post with no answer may be sent twice",
-    "usergroups:read": "user groups hold no role",
+    "groups:history": "a message may be sent twice after a timeout",
+    "usergroups:read": "roles given to user groups don't work",
     "users:read": None,
 }
 
 
 def manifest(url: str | None = None) -> dict[str, Any]:
-    """For Socket Mode or, given the server's public address, for HTTP."""
+    """Return the manifest: for HTTP if given the server's public URL, or else for Socket Mode."""
     if url and not re.fullmatch(r"https?://[^\s/]+\S*", url, re.I):
         raise Refusal(Code.USAGE, "--url takes a whole address, such as https://bot.example.com.")
     events = url and url.rstrip("/").removesuffix("/slack/events") + "/slack/events"

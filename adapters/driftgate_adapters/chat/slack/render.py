@@ -62,19 +62,19 @@ def _element(span: Span, names: Names, room: int) -> Json:
 
 
 def _block(block: Block, names: Names, room: int) -> tuple[Json | None, int]:
-    """The block, cut to fit, and how many characters it took."""
+    """Return the block, cut to fit, and how many characters it took."""
     if block.layout is Layout.FOOTNOTE:
         note = _plain(" ".join(plain.line_text(line, names) for line in block.lines), room)
         return {"type": "context", "elements": [note]}, len(note["text"])
-    left = room
+    remaining = room
 
     def elements(line: Line) -> list[Json]:
-        nonlocal left
+        nonlocal remaining
         made = []
         for span in line:
-            if left > 0 and span.text:
-                made.append(_element(span, names, left))
-                left -= len(plain.span_text(span, names))
+            if remaining > 0 and span.text:
+                made.append(_element(span, names, remaining))
+                remaining -= len(plain.span_text(span, names))
         return made
 
     kind = "rich_text_preformatted" if block.layout is Layout.CODE else "rich_text_section"
@@ -84,19 +84,19 @@ def _block(block: Block, names: Names, room: int) -> tuple[Json | None, int]:
     if block.layout is Layout.LIST:
         listed: Json = {"type": "rich_text_list", "style": "bullet", "elements": parts}
         parts = [listed]
-    return {"type": "rich_text", "elements": parts}, room - max(left, 0)
+    return {"type": "rich_text", "elements": parts}, room - max(remaining, 0)
 
 
 def _body(blocks: Sequence[Block], names: Names) -> list[Json]:
     made: list[Json] = []
-    left = _MESSAGE_SIZE
+    remaining = _MESSAGE_SIZE
     for block in blocks:
-        if left < 100 or len(made) >= _MOST_BLOCKS:
+        if remaining < 100 or len(made) >= _MOST_BLOCKS:
             return [*made, *_body([footnote("The rest doesn't fit in a Slack message.")], names)]
-        room = left if block.layout is Layout.LIST else min(left, _BLOCK_SIZE)
+        room = remaining if block.layout is Layout.LIST else min(remaining, _BLOCK_SIZE)
         rendered, used = _block(block, names, room)
         made += filter(None, [rendered])
-        left -= used
+        remaining -= used
     return made
 
 
@@ -121,7 +121,7 @@ def message(content: Message, names: Names) -> Json:
         first, *rest = body[0].lines
         body[0] = replace(body[0], lines=((Span(icon), *first), *rest))
     blocks += _body(body, names)
-    groups = [it.partition(":")[2] for it in content.ping if it.startswith("slack-group:")]
+    groups = [group.partition(":")[2] for group in content.ping if group.startswith("slack-group:")]
     if groups:
         mentions = [{"type": "usergroup", "usergroup_id": group} for group in groups]
         section = {"type": "rich_text_section", "elements": mentions}
@@ -137,9 +137,9 @@ def as_text(content: Message) -> Json:
     content = with_attachment_inline(content)
     lines = [plain.line_text(line, {}) for block in content.blocks for line in block.lines]
     commands = [
-        f"{it.label.rstrip('…')}: /driftgate {it.typed or it.command}"
-        for it in content.buttons
-        if not it.form_only
+        f"{button.label.rstrip('…')}: /driftgate {button.typed or button.command}"
+        for button in content.buttons
+        if not button.form_only
     ]
     body = clip(escape("\n".join(filter(None, [content.title, *lines]))), _BLOCK_SIZE)
     return {"text": "\n".join([body, *map(escape, commands)]), "blocks": []}
@@ -155,7 +155,7 @@ def home(pages: Sequence[Json]) -> Json:
 
 
 def with_attachment_inline(content: Message) -> Message:
-    """For answers that only one person sees, which can't carry a file."""
+    """Put the attachment in the text, because a private answer can't carry a file."""
     if content.attachment is None:
         return content
     text, more = content.attachment.text, []

@@ -1,4 +1,4 @@
-"""From what Slack delivers back to what the person typed."""
+"""Converts Slack's markup back to what the person typed."""
 
 import re
 
@@ -8,7 +8,7 @@ _ELLIPSIS = re.compile(r"…|\.\.\.")
 
 
 def _is_shortened(target: str, label: str) -> bool:
-    """Slack shows a pasted address without its scheme, and cuts parts out of a long one."""
+    """Whether the label is Slack's short form of the URL: with no scheme, or with parts cut out."""
     # This is how it links a name that was typed with no scheme.
     if target == f"http://{label}":
         return False

@@ -9,7 +9,7 @@ from driftgate_core.model.actor import Actor
 
 
 class TerminalChat:
-    """What is printed can't be edited. The thread's messages tell how a card has moved."""
+    """Prints messages. Cards can't be edited, so the thread's messages show what changed."""
 
     def __init__(self, console: Console) -> None:
         self.console = console

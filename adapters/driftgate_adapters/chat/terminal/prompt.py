@@ -28,7 +28,7 @@ class Prompt(Protocol):
     interactive: bool
 
     async def read(self, question: str = PROMPT) -> str | None:
-        """The next line. None at the end, or for a question that the person walked away from."""
+        """Read a line. Return None at the end of input, or if the person cancels a question."""
 
 
 def _next_line(into: Future[bytes]) -> None:
@@ -41,7 +41,7 @@ def _next_line(into: Future[bytes]) -> None:
             into.set_result(b"")
 
 
-class Piped:
+class PipedPrompt:
     interactive = False
 
     def __init__(self, console: Console) -> None:
@@ -60,7 +60,7 @@ class Piped:
 
 
 class Suggestions(Completer):
-    """`extra` has this terminal's own commands, of one word or two, and what each does."""
+    """Completes commands. `extra` has the terminal's own, of one or two words, with summaries."""
 
     def __init__(self, commands: Commands, actor: Actor, extra: Mapping[str, str]) -> None:
         self._commands, self._actor = commands, actor
@@ -94,7 +94,7 @@ class Suggestions(Completer):
         return []
 
 
-class Typed:
+class InteractivePrompt:
     interactive = True
 
     def __init__(self, suggestions: Suggestions, history: Path) -> None:

@@ -32,7 +32,7 @@ _MARKS = {PASSED: "green", WARNED: "yellow", FAILED: "red"}
 
 @dataclass(frozen=True)
 class _Trimmed:
-    """Rich pads tables and indents with spaces, which would end up in pipes and clipboards."""
+    """Removes the trailing spaces that Rich adds, which would end up in pipes and clipboards."""
 
     content: RenderableType
 
@@ -110,5 +110,5 @@ def reply(content: Message) -> RenderableType:
 
 
 def message(content: Message, prefix: str = "") -> RenderableType:
-    """Buttons become the commands to type, each after `prefix`."""
+    """Render the message. Buttons become commands to type, each after `prefix`."""
     return _Trimmed(Group(*_parts(content, prefix)))
