@@ -1,4 +1,4 @@
-"""`driftgate chat`: the terminal as a channel of its own, for as long as it is open."""
+"""`driftgate chat`: the terminal acts as a chat channel while it is open."""
 
 import asyncio
 import secrets
@@ -11,7 +11,13 @@ from dataclasses import dataclass, replace
 from rich.console import Console
 
 from driftgate_adapters.chat.terminal.chat import TerminalChat
-from driftgate_adapters.chat.terminal.prompt import PROMPT, Piped, Prompt, Suggestions, Typed
+from driftgate_adapters.chat.terminal.prompt import (
+    PROMPT,
+    InteractivePrompt,
+    PipedPrompt,
+    Prompt,
+    Suggestions,
+)
 from driftgate_bot.config.load import Config
 from driftgate_bot.local import local_actor
 from driftgate_bot.output import Output
@@ -35,12 +41,12 @@ from driftgate_core.workflows.upkeep import recover
 
 _PAGE = 30
 _POLL = 1
-_LEAVE = ("quit", "exit")
+_QUIT_WORDS = ("quit", "exit")
 
 
 @dataclass(frozen=True)
-class Extra:
-    """A command that only this terminal knows. It is given what follows the first word."""
+class LocalCommand:
+    """A command that only the terminal has. `run` gets the text after the first word."""
 
     summary: str
     run: Callable[["Conversation", str], Awaitable[None]]
@@ -70,8 +76,8 @@ class Conversation:
         if not visible:
             raise access.nothing_visible(actor, Origin(), ctx.estate)
         routed = {
-            name: replace(each, channels=(*each.channels, self._channel))
-            for name, each in visible.items()
+            name: replace(environment, channels=(*environment.channels, self._channel))
+            for name, environment in visible.items()
         }
         self._visible = set(visible)
         estate = replace(ctx.estate, environments={**ctx.estate.environments, **routed})
@@ -87,8 +93,8 @@ class Conversation:
         async with self._refreshing:
             await recover.sweep(ctx)
             async with ctx.store.read() as reader:
-                news = (await reader.audit.head()).seq != self._seen
-            if news:
+                has_new_events = (await reader.audit.head()).seq != self._seen
+            if has_new_events:
                 await self._catch_up()
             await deliver(ctx, self._channel)
 
@@ -96,16 +102,20 @@ class Conversation:
         async with self.ctx.store.write() as tx:
             self._seen = (await tx.audit.head()).seq
             live = [
-                it for it in await tx.proposals.in_state(*NEXT) if it.environment in self._visible
+                proposal
+                for proposal in await tx.proposals.in_state(*NEXT)
+                if proposal.environment in self._visible
             ]
             if self._newest is None:
                 latest = await tx.proposals.latest(self.ctx.estate.targets, *State)
                 self._newest = max((each.id for each in latest), default=0)
-            # A routine run can begin and end between two looks.
+            # An unattended run can start and end between two refreshes.
             while new := await tx.proposals.get(self._newest + 1):
                 self._newest = new.id
                 self._following |= {new.id} if new.environment in self._visible else set()
-            ended = [await load(tx, it) for it in self._following - {each.id for each in live}]
+            ended = [
+                await load(tx, number) for number in self._following - {each.id for each in live}
+            ]
             for proposal in [*ended, *live]:
                 await Ledger(self.ctx, tx).catch_up(self._channel, proposal)
             self._following = {each.id for each in live}
@@ -131,7 +141,7 @@ class Conversation:
         return await self._ask(form.command, answers)
 
     async def say(self, command: str, prompt: Prompt | None = None) -> None:
-        """Carry out one command, and whatever run it starts. `prompt` can ask for what it lacks."""
+        """Run one command, and follow any run that it starts. `prompt` asks for missing answers."""
         known = set(self.chat.cards)
         reply = await self._ask(command, {}, clicked=bool(prompt) and _lacks_reason(command))
         if prompt and reply.form:
@@ -145,7 +155,7 @@ class Conversation:
     async def _follow(self, number: int) -> None:
         with self._output.working():
             ended = await see_through(
-                self.ctx, number, lambda it: self._output.progress(thread.doing(it))
+                self.ctx, number, lambda proposal: self._output.progress(thread.doing(proposal))
             )
         await self.refresh()
         if ended.state is State.APPROVED:
@@ -160,27 +170,27 @@ class Conversation:
 @asynccontextmanager
 async def conversation(config: Config, *, chat: bool = True) -> AsyncIterator[Conversation]:
     async with open_app(config, chat=chat) as app:
-        talk = Conversation(app.ctx, local_actor(), Console())
+        terminal = Conversation(app.ctx, local_actor(), Console())
         try:
-            yield talk
+            yield terminal
         finally:
-            await talk.close()
+            await terminal.close()
 
 
-async def _watch(talk: Conversation, done: asyncio.Event) -> None:
+async def _watch(terminal: Conversation, done: asyncio.Event) -> None:
     while not done.is_set():
         # The next command reports a database that can't be used.
         with suppress(Refusal):
-            await talk.refresh()
+            await terminal.refresh()
         await set_within(done, _POLL)
 
 
-async def _read(talk: Conversation, prompt: Prompt) -> str | None:
-    """The next line. While a person types it, the news is printed."""
+async def _read(terminal: Conversation, prompt: Prompt) -> str | None:
+    """Read the next line. New messages are printed while a person types it."""
     if not prompt.interactive:
         return await prompt.read()
     done = asyncio.Event()
-    watching = asyncio.create_task(_watch(talk, done))
+    watching = asyncio.create_task(_watch(terminal, done))
     try:
         return await prompt.read()
     finally:
@@ -189,7 +199,7 @@ async def _read(talk: Conversation, prompt: Prompt) -> str | None:
 
 
 class _Interruptible:
-    """A prompt that ends at a signal. Ctrl-C from a person only stops the command in hand."""
+    """A prompt that ends on a signal. A person's Ctrl-C stops only the current command."""
 
     def __init__(self, prompt: Prompt, halt: asyncio.Event) -> None:
         self._prompt, self._halt, self.interactive = prompt, halt, prompt.interactive
@@ -214,34 +224,38 @@ class _Interruptible:
         return self._reading.result()
 
 
-def _prompt(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> Prompt:
+def _prompt(terminal: Conversation, config: Config, extras: Mapping[str, LocalCommand]) -> Prompt:
     if not sys.stdin.isatty():
-        return Piped(talk.chat.console)
+        return PipedPrompt(terminal.chat.console)
     words = {"quit": "Leave.", **{name: each.summary for name, each in extras.items()}}
     config.state_dir.mkdir(0o700, parents=True, exist_ok=True)
     history = config.state_dir / "chat-history"
-    return Typed(Suggestions(ChatService(talk.ctx), talk.actor, words), history)
+    return InteractivePrompt(Suggestions(ChatService(terminal.ctx), terminal.actor, words), history)
 
 
-async def converse(talk: Conversation, config: Config, extras: Mapping[str, Extra]) -> None:
-    prompt = _Interruptible(_prompt(talk, config, extras), talk.ctx.halt)
+async def converse(
+    terminal: Conversation, config: Config, extras: Mapping[str, LocalCommand]
+) -> None:
+    prompt = _Interruptible(_prompt(terminal, config, extras), terminal.ctx.halt)
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         asyncio.get_running_loop().add_signal_handler(number, prompt.on_signal, number)
-    while (line := await _read(talk, prompt)) is not None:
+    while (line := await _read(terminal, prompt)) is not None:
         words = line.lower().split()
-        if " ".join(words) in _LEAVE:
+        if " ".join(words) in _QUIT_WORDS:
             break
         if extra := words and (extras.get(" ".join(words)) or extras.get(words[0])):
-            await extra.run(talk, " ".join(words[1:]))
+            await extra.run(terminal, " ".join(words[1:]))
         elif words:
-            await talk.say(line, prompt if prompt.interactive else None)
+            await terminal.say(line, prompt if prompt.interactive else None)
     if prompt.ended:
         raise KeyboardInterrupt
 
 
 async def chat(config: Config) -> None:
-    async with conversation(config) as talk:
-        await talk.refresh()
+    async with conversation(config) as terminal:
+        await terminal.refresh()
         hint = ("Try ", code("status"), ", ", code("scan"), " or ", code("help"), ". ")
-        talk.chat.show(say(f"You are {talk.actor.account}. ", *hint, code("quit"), " leaves."))
-        await converse(talk, config, {})
+        terminal.chat.show(
+            say(f"You are {terminal.actor.account}. ", *hint, code("quit"), " ends the chat.")
+        )
+        await converse(terminal, config, {})

@@ -1,4 +1,4 @@
-"""Commands given on this machine, as the operating system's account."""
+"""Runs commands from this machine's command line, as the operating system's account."""
 
 import asyncio
 import os
@@ -25,7 +25,7 @@ _PAGE = 50
 
 
 def local_actor() -> Actor:
-    """By uid, because anyone can set $USER."""
+    """Return the local account. It is found by uid, because anyone can set $USER."""
     try:
         return Actor(f"cli:{pwd.getpwuid(os.getuid()).pw_name}")
     except KeyError:
@@ -60,11 +60,11 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         def on_progress(proposal: Proposal) -> None:
             output.progress(thread.doing(proposal))
 
-        for cleared in reply.unattended:
-            ended = await see_through(ctx, cleared, on_progress)
-            told = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
+        for unattended_id in reply.unattended:
+            ended = await see_through(ctx, unattended_id, on_progress)
+            blocks = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
             failed = reply.failed or ended.state not in (State.VERIFIED, State.NOOP)
-            reply = replace(reply, message=replace(reply.message, blocks=told), failed=failed)
+            reply = replace(reply, message=replace(reply.message, blocks=blocks), failed=failed)
         if reply.started is None:
             return reply
         ended = await see_through(ctx, reply.started, on_progress)

@@ -13,7 +13,7 @@ _Event = MutableMapping[str, Any]
 
 
 def _frames_only(_logger: object, _method: str, event: _Event) -> _Event:
-    """An unexpected exception's text can quote a plan, so only its type and place are kept."""
+    """Keep only an exception's type and traceback, because its text can quote a plan."""
     if isinstance(failure := event.pop("exc_info", None), tuple) and failure[0]:
         event["exception"] = "".join(traceback.format_tb(failure[2])) + failure[0].__name__
     return event
@@ -29,7 +29,7 @@ class _Formatter(logging.Formatter):
 
     @cached_property
     def _inner(self) -> logging.Formatter:
-        """structlog is slow to import, and most commands log nothing."""
+        """The real formatter, built on first use: structlog is slow to import."""
         from structlog import contextvars, dev, processors, stdlib
 
         # In text, the message itself names the proposal and target.

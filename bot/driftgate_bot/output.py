@@ -44,7 +44,7 @@ class Output:
         self._last = ""
 
     def progress(self, text: str) -> None:
-        """A spinner on a terminal. Elsewhere each new line once, on standard error."""
+        """Show progress: a spinner on a terminal, or else each new line once on standard error."""
         if self._errors.is_terminal:
             self._spinner = self._spinner or self._errors.status("")
             self._spinner.update(Text(clip(text, self._errors.width - _SPINNER_ROOM)))

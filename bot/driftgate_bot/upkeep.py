@@ -1,4 +1,4 @@
-"""The commands that look after the audit log and the database."""
+"""The commands that maintain the audit log and the database."""
 
 import csv
 import json
@@ -33,7 +33,7 @@ async def verify_audit(config: Config, expected: str | None) -> Reply:
         raise Refusal(Code.USAGE, "--expect takes a whole hash, of 64 digits and letters.")
     async with open_store(config.database) as store, store.read() as reader:
         head = await audit.verify(reader, expected)
-    intact = f"The audit log is intact{' and has that hash' * bool(expected)}"
+    intact = f"The audit log is intact{' and has that hash' if expected else ''}"
     message = say(
         f"{intact}: {count(head.seq, 'event')}, ending at ", code(head.hash), tone=Tone.GOOD
     )
@@ -61,7 +61,7 @@ async def _write_lines(entries: AsyncIterator[Entry]) -> None:
 
 
 async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None:
-    """Written as it is read. `--json` asks for one object instead."""
+    """Stream the audit log to standard output. With `--json`, return one object instead."""
     if as_json and form == "csv":
         raise Refusal(Code.USAGE, "Choose --json or --format csv.")
     async with open_store(config.database) as store, store.read() as reader:
@@ -74,7 +74,7 @@ async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None
         except BrokenPipeError:
             raise
         except OSError as error:
-            raise Refusal(Code.STORE, f"The export is cut short: {error.strerror}.") from None
+            raise Refusal(Code.STORE, f"The export is incomplete: {error.strerror}.") from None
     return None
 
 
@@ -82,19 +82,19 @@ async def back_up(config: Config, file: Path) -> Reply:
     if isinstance(config.database, Server):
         raise Refusal(Code.USAGE, "This copies a SQLite database. For PostgreSQL, use pg_dump.")
     head = await copying.back_up(config.database, file)
-    said = f" is a checked copy, with {count(head.seq, 'audit event')}."
+    summary = f" is a checked copy, with {count(head.seq, 'audit event')}."
     if (key := digest_key(config)).file.exists():
-        said += f" Restoring it also takes {key.file}, so keep a copy of that somewhere else."
+        summary += f" To restore it you also need {key.file}. Keep a copy of that separately."
     return Reply(
-        say(code(str(file)), said, tone=Tone.GOOD),
+        say(code(str(file)), summary, tone=Tone.GOOD),
         {"file": str(file), "events": head.seq, "head": head.hash},
     )
 
 
-async def move_in(config: Config, file: Path) -> Reply:
+async def import_sqlite(config: Config, file: Path) -> Reply:
     if not isinstance(config.database, Server):
-        mend = "Set DRIFTGATE_DATABASE to the URL of an empty PostgreSQL database first."
-        raise Refusal(Code.USAGE, f"The configured database is SQLite. {mend}")
+        advice = "Set DRIFTGATE_DATABASE to the URL of an empty PostgreSQL database first."
+        raise Refusal(Code.USAGE, f"The configured database is SQLite. {advice}")
     key = digest_key(config)
     old_key = replace(key, database=file, state_dir=config.file.state_dir or file.parent)
     head, kept = await copying.move(file, config.database, old_key, key)
@@ -117,7 +117,7 @@ async def new_key(config: Config) -> Reply:
     where = "comes from DRIFTGATE_DIGEST_KEY" if key.secret else f"is the last line of {key.file}"
     message = say(
         f"The new digest key {where}. Waiting proposals will be superseded. The next Terraform "
-        "scans are first ones, so check by hand what was open about changes that no plan shows.",
+        "scans start with no baseline. Check by hand any open finding that no plan shows.",
         tone=Tone.GOOD,
     )
     return Reply(message, {"file": None if key.secret else str(key.file)})

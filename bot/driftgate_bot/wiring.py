@@ -1,4 +1,4 @@
-"""Plugging the adapters into the core."""
+"""Connects the adapters to the core."""
 
 import asyncio
 from collections.abc import AsyncIterator, Mapping, Sequence
@@ -40,7 +40,7 @@ class App:
 
 
 def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
-    """By target name."""
+    """Return each target's provisions, by target name."""
     return {
         name: replace(config.provisions, digest=Digester(key, name, target.environment))
         for name, target in config.estate.targets.items()
@@ -74,7 +74,7 @@ def _runbook_backend(
 def _added_actions(
     target: TargetSettings, provisions: Provisions, runbooks: Mapping[str, RunbookSettings]
 ) -> dict[str, Backend]:
-    """The backend of each runbook, and of each action that a plugin adds."""
+    """Return the backend of each runbook, and of each action that a plugin adds."""
     backend_with = partial(PerSessionBackend, target, provisions)
     actions: dict[str, Backend] = dict.fromkeys(
         runbooks, backend_with(partial(_runbook_backend, runbooks, target))
@@ -99,14 +99,14 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
 
 @asynccontextmanager
 async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
-    """Those that have a token."""
+    """Open the chat platforms that have a token."""
     async with AsyncExitStack() as stack:
         yield {
             name: await stack.enter_async_context(
-                it.connect(token, config.file, config.secrets, config.estate)
+                connector.connect(token, config.file, config.secrets, config.estate)
             )
-            for name, it in PLATFORMS.items()
-            if (token := it.token(config.secrets))
+            for name, connector in PLATFORMS.items()
+            if (token := connector.token(config.secrets))
         }
 
 
@@ -116,11 +116,11 @@ def _configured(
     file = config.file
     provisions = {
         name: replace(
-            each,
+            base,
             memory=StoredMemory(store, name, config.estate),
-            publish_secrets=partial(shared_secrets.publish, store, each.digest, f"target {name}"),
+            publish_secrets=partial(shared_secrets.publish, store, base.digest, f"target {name}"),
         )
-        for name, each in provisions_for(config, key).items()
+        for name, base in provisions_for(config, key).items()
     }
     ctx = Context(
         estate=config.estate,
@@ -139,7 +139,7 @@ def _configured(
 
 
 def reconfigured(app: App, config: Config) -> App:
-    """On the same database and connections."""
+    """Return the app with a new configuration, on the same database and connections."""
     new = _configured(config, app.store, app.ctx.sign.key, app.platforms)
     same = config.file.concurrency == app.config.file.concurrency
     slots = (app if same else new).ctx.scan_slots

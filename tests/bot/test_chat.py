@@ -53,7 +53,7 @@ async def test_a_signal_ends_a_chat_whose_pipe_is_silent(folder, number):
 
 @asynccontextmanager
 async def on_a_terminal(folder):
-    """Gives the process, and a function that presses keys and reads up to some words."""
+    """Yield the process, and a function that presses keys and reads up to some words."""
     ours, theirs = pty.openpty()
     termios.tcsetwinsize(theirs, (40, 60))
     env = {"TERM": "xterm", "PROMPT_TOOLKIT_NO_CPR": "1"}
@@ -124,12 +124,12 @@ def say(world):
     screen = io.StringIO()
     talk = Conversation(world.ctx, ANA, Console(file=screen, width=60))
 
-    async def said(command, prompt=None):
+    async def send(command, prompt=None):
         before = screen.tell()
         await talk.say(command, prompt)
         return screen.getvalue()[before:]
 
-    return said
+    return send
 
 
 async def test_a_scan_is_summed_up_unless_its_card_says_it_all(world, say):
@@ -152,8 +152,8 @@ async def test_break_glass_asks_for_its_reason_and_can_be_walked_away_from(world
     prompt = Answers('it\'s "down" --now')
     assert "#1 verified" in await say("break-glass 1", prompt)
     assert prompt.asked == ["Why is this needed now? "]
-    assert [it.reason for it in (await world.proposal()).votes] == ['it\'s "down" --now']
-    assert "refused" not in [it.event for it in await world.events()]
+    assert [vote.reason for vote in (await world.proposal()).votes] == ['it\'s "down" --now']
+    assert "refused" not in [event.event for event in await world.events()]
 
 
 async def test_a_pipe_is_never_asked_a_question(world, say):
@@ -168,7 +168,7 @@ async def test_completion_knows_verbs_ids_targets_options_and_extra_words(world)
     async def offered(typed, actor=ANA):
         suggestions = Suggestions(ChatService(world.ctx), actor, extra)
         found = suggestions.get_completions_async(Document(typed), CompleteEvent())
-        return [typed[: len(typed) + it.start_position] + it.text async for it in found]
+        return [typed[: len(typed) + choice.start_position] + choice.text async for choice in found]
 
     expected = {
         "AP": ["approve"],

@@ -22,7 +22,7 @@ async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
         "unchecked": [],
     }
     assert {key: proposal[key] for key in expected} == expected
-    assert [(it["address"], it["action"]) for it in proposal["changes"]] == [
+    assert [(change["address"], change["action"]) for change in proposal["changes"]] == [
         ("local_file.motd", "create")
     ]
     assert (await cli(folder, "pending", "--json")).json["proposals"] == [proposal]
@@ -48,7 +48,9 @@ async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
         "network",
         1,
     ]
-    exported = [json.loads(it) for it in (await cli(folder, "audit", "export")).out.splitlines()]
+    exported = [
+        json.loads(line) for line in (await cli(folder, "audit", "export")).out.splitlines()
+    ]
     head = (await cli(folder, "audit", "verify", "--json")).json
     assert (head["events"], head["head"]) == (len(exported), exported[-1]["hash"])
 
@@ -57,7 +59,10 @@ async def test_an_error_outranks_drift_and_keeps_the_usual_keys(folder):
     with (folder / "driftgate.toml").open("a") as config:
         config.write('[targets.gone]\nkind = "terraform"\nplan_json = "gone.json"')
     ran = await cli(folder, "scan", "--json")
-    assert ran.code == 1 and [it["result"] for it in ran.json["targets"]] == ["drifted", "error"]
+    assert ran.code == 1 and [target["result"] for target in ran.json["targets"]] == [
+        "drifted",
+        "error",
+    ]
 
 
 @pytest.mark.parametrize(

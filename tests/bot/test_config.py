@@ -60,7 +60,7 @@ def test_a_file_as_people_save_and_type_it_means_the_same(loaded):
 
 
 @pytest.mark.parametrize(
-    ("old", "new", "said"),
+    ("old", "new", "expected"),
     [
         (
             "approvals",
@@ -108,11 +108,11 @@ def test_a_file_as_people_save_and_type_it_means_the_same(loaded):
         ),
     ],
 )
-def test_a_mistake_names_the_file_the_key_and_the_mend(loaded, tmp_path, old, new, said):
+def test_an_error_names_the_file_the_key_and_what_to_do(loaded, tmp_path, old, new, expected):
     with pytest.raises(Refusal) as raised:
         loaded(GOOD.replace(old, new))
     assert str(raised.value).startswith(str(tmp_path / "driftgate.toml"))
-    assert said in str(raised.value) and "pw@" not in str(raised.value)
+    assert expected in str(raised.value) and "pw@" not in str(raised.value)
 
 
 def test_secrets_come_from_the_environment_then_dotenv_then_a_folder(loaded, tmp_path, monkeypatch):

@@ -47,7 +47,7 @@ class Newcomer:
             pytest.fail((ended.partial + await self.process.stderr.read()).decode())
 
     async def types(self, command):
-        """What the command printed. The next one is echoed only when this one has finished."""
+        """Return the command's output. The next one is echoed only when this one has finished."""
         self.process.stdin.write(f"{command}\nwhoami\n".encode())
         await self.reads(f"driftgate> {command}\n")
         return await self.reads("driftgate> whoami\n")
@@ -81,7 +81,7 @@ async def test_from_a_wheel_approving_repairs_the_real_file(tmp_path, newcomer):
         assert "needs a working tofu or terraform" in await newcomer.types("drift database")
         assert "#2 Drift: shop" in await newcomer.types("drift all")
         assert "too dangerous" in await newcomer.types("approve 2")
-        assert good not in {it.read_text() for it in (web1, web2, web3)}
+        assert good not in {server.read_text() for server in (web1, web2, web3)}
         ran = await finish(newcomer.process)
     assert ran.code == 0 and "driftgate init" in ran.out
     assert [*newcomer.home.iterdir(), *newcomer.tmp.iterdir()] == []
@@ -105,7 +105,7 @@ async def test_from_a_git_url_it_also_breaks_glass_on_a_terraform_target(tmp_pat
         ran = await finish(newcomer.process, "\n".join(script))
     assert ran.code == 0, ran.err
     _, approved, planned, forced, helped = ran.out.split("driftgate> ")
-    web1, web2, web3 = (it.read_text() for it in sorted(folder.glob("servers/*/web.conf")))
+    web1, web2, web3 = (path.read_text() for path in sorted(folder.glob("servers/*/web.conf")))
     assert "#1 verified" in approved and web1 == web2 == web3
     assert "#2 Drift: database" in planned and "Cannot be undone" in planned
     assert "#2 verified" in forced

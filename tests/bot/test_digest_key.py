@@ -31,17 +31,17 @@ async def key_of(where):
         return await where.load(store)
 
 
-def holds(files, key):
+def contains_key(files, key):
     return any(key.hex().encode() in file.read_bytes() for file in files)
 
 
 @pytest.mark.parametrize("version", ["1", "2"])
 async def test_an_upgrade_moves_the_key_out_unchanged(tmp_path, version):
     where, old = beside(path := restore(tmp_path, version)), stored_key(version)
-    assert holds([path], old)
+    assert contains_key([path], old)
     async with open_store(path) as store:
         assert await where.load(store) == old
-        assert not holds(path.parent.glob("state.db*"), old)
+        assert not contains_key(path.parent.glob("state.db*"), old)
     assert await key_of(where) == old and where.file.stat().st_mode & 0o077 == 0
 
 
@@ -49,8 +49,8 @@ async def test_a_key_that_had_a_secret_in_it_stays_as_it_was(tmp_path):
     where = beside(restore(tmp_path, "2"), "hush")
     assert await key_of(where) == await key_of(where) == stored_key("2") + b"hush"
     assert not where.file.exists()
-    for secret, said in (("other", "isn't this database's key"), (None, "which isn't set")):
-        with pytest.raises(Refusal, match=said):
+    for secret, expected in (("other", "isn't this database's key"), (None, "which isn't set")):
+        with pytest.raises(Refusal, match=expected):
             await key_of(replace(where, secret=secret))
 
 
@@ -66,7 +66,7 @@ async def test_two_databases_in_one_folder_keep_their_own(tmp_path):
     first, second = beside(tmp_path / "a.db"), beside(tmp_path / "b.db")
     keys = [await key_of(each) for each in (first, second, first, second)]
     assert keys[:2] == keys[2:] and keys[0] != keys[1]
-    assert not holds(tmp_path.glob("a.db*"), keys[0])
+    assert not contains_key(tmp_path.glob("a.db*"), keys[0])
 
 
 async def test_a_backup_needs_its_key_and_only_a_command_makes_another(tmp_path):
@@ -74,7 +74,7 @@ async def test_a_backup_needs_its_key_and_only_a_command_makes_another(tmp_path)
     config = load(tmp_path / "driftgate.toml")
     key = await key_of(where := digest_key(config))
     await upkeep.back_up(config, copy := tmp_path / "copy.db")
-    assert not holds([copy], key)
+    assert not contains_key([copy], key)
     with pytest.raises(Refusal, match=r"isn't in .*Copy digest\.key"):
         await key_of(beside(copy))
     assert await key_of(beside(copy, where.file.read_text().strip())) == key
@@ -111,6 +111,6 @@ async def test_the_key_follows_a_move_to_postgresql(tmp_path, on_postgres):
     (tmp_path / "old").mkdir()
     path = restore(tmp_path / "old", "2")
     shutil.copy(tmp_path / "old/driftgate.toml", tmp_path)
-    await upkeep.move_in(config := load(tmp_path / "driftgate.toml"), path)
+    await upkeep.import_sqlite(config := load(tmp_path / "driftgate.toml"), path)
     assert await key_of(digest_key(config)) == stored_key("2")
-    assert not holds(path.parent.glob("state.db*"), stored_key("2"))
+    assert not contains_key(path.parent.glob("state.db*"), stored_key("2"))

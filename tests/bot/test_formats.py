@@ -44,7 +44,7 @@ def restore(folder, version):
 
 
 def has(new, old):
-    """A later release may add keys."""
+    """Whether `new` has everything in `old`. A later release may add keys."""
     if isinstance(old, dict):
         return all(key in new and has(new[key], value) for key, value in old.items())
     if isinstance(old, list):
@@ -101,11 +101,11 @@ async def test_the_proposals_that_were_waiting_can_be_approved(tmp_path, make_wo
     assert (await approved(fix.id)).state == "verified"
     # A runbook's digest covers its folder, which is another here, so each is asked for again.
     # Nothing clears the alert.
-    for old, ending in ((paused, "verified"), (alerted, "unverified")):
+    for old, outcome in ((paused, "verified"), (alerted, "unverified")):
         superseded = await approved(old.id)
         assert superseded.state == "superseded"
         new = await approved(superseded.replaced_by)
-        assert (new.state, new.plan.order) == (ending, old.plan.order)
+        assert (new.state, new.plan.order) == (outcome, old.plan.order)
     assert (tmp_path / "trimmed").read_text() == "web\n"
 
 
@@ -141,13 +141,15 @@ async def test_a_declined_plan_is_still_known_though_its_digest_is_new(tmp_path,
         query = "SELECT json_extract(plan, '$.digest') FROM proposals WHERE state = 'declined'"
         connection.execute(f"UPDATE targets SET declined = ({query} ORDER BY id)")
     async with open_store(path) as store, store.read() as reader:
-        declined = min(await reader.proposals.in_state(State.DECLINED), key=lambda it: it.id)
+        declined = min(
+            await reader.proposals.in_state(State.DECLINED), key=lambda record: record.id
+        )
         status = await reader.statuses.get(declined.target)
     assert replace(declined.plan, digest="new").is_known_as(status.declined)
 
 
-def beat_of(version):
-    """How a server of that format says that it is up."""
+def heartbeat_sql(version):
+    """Return the SQL for the heartbeat of a server of that format."""
     now = datetime.now(UTC)
     if version == "1":
         return f"UPDATE installation SET server_seen = '{now:%F %T.%f}'"
@@ -168,7 +170,7 @@ async def test_an_older_server_keeps_its_format_and_so_does_a_backup(
 
     async def beat(*_, times=alive):
         if times:
-            sql(path, beat_of(version))
+            sql(path, heartbeat_sql(version))
 
     await beat(times=True)
     await back_up(path, copy := tmp_path / "copy.db")

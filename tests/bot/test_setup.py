@@ -29,12 +29,12 @@ def write(folder, files):
 
 
 def initialised(folder, files):
-    """The targets as init wrote them, having seen that they load and fit the schema."""
+    """Run init, check that its file loads and fits the schema, and return the targets."""
     path = write(folder, files)
     init(path)
     written = tomllib.loads(path.read_text())
     jsonschema.validate(written, json_schema())
-    assert all(it.path.is_dir() for it in load(path).file.targets.values())
+    assert all(target.path.is_dir() for target in load(path).file.targets.values())
     return written["targets"]
 
 
@@ -61,7 +61,7 @@ async def test_what_init_writes_passes_the_doctor_and_scans(tmp_path):
     assert checked.code == 0 and checked.out.endswith("Ready, with 2 warnings.\n")
     assert "✓ target infra: OpenTofu" in checked.out and "✓ target site: ansible" in checked.out
     scanned = await cli(tmp_path, "scan", "--json", env=env)
-    assert [it["result"] for it in scanned.json["targets"]] == ["drifted", "clean"]
+    assert [target["result"] for target in scanned.json["targets"]] == ["drifted", "clean"]
 
 
 def test_init_watches_overlays_and_outermost_folders_of_manifests(tmp_path):
@@ -100,7 +100,7 @@ def test_init_finds_roots_and_not_modules_or_examples(tmp_path):
         **dict.fromkeys(["vpc/a.tf", "modules/db/a.tf", "examples/x/a.tf", "test/a.tf"], ROOT),
     }
     targets = initialised(tmp_path, files)
-    assert {name: (it["path"], it.get("binary")) for name, it in targets.items()} == {
+    assert {name: (target["path"], target.get("binary")) for name, target in targets.items()} == {
         "test": ("envs/test", None),
         "prod-network": ("prod/network", "tofu"),
         "staging-network": ("staging/network", "terraform"),
@@ -125,8 +125,8 @@ def test_init_makes_a_target_of_each_inventory_and_none_of_a_one_off_job(tmp_pat
         "c/broken.yml": "- hosts: [",
     }
     found = {
-        name: (it["path"], it["playbook"], it.get("inventory"), it.get("every"))
-        for name, it in initialised(tmp_path, files).items()
+        name: (target["path"], target["playbook"], target.get("inventory"), target.get("every"))
+        for name, target in initialised(tmp_path, files).items()
     }
     assert found == {
         "site-eu": ("a", "site.yml", "inventories/eu", None),
@@ -148,9 +148,9 @@ def test_odd_folders_get_names_that_can_be_typed(tmp_path):
         "~old": "old",
         "y" * 80: "y" * 40,
     }
-    targets = initialised(tmp_path, {f"{it}/main.tf": ROOT for it in [*names, "two\nlines"]})
+    targets = initialised(tmp_path, {f"{name}/main.tf": ROOT for name in [*names, "two\nlines"]})
     assert set(targets) == set(names.values())
-    assert {Path(it["path"]).name for it in targets.values()} == set(names)
+    assert {Path(target["path"]).name for target in targets.values()} == set(names)
 
 
 def test_with_nothing_to_watch_the_example_in_the_comment_works(tmp_path):
@@ -193,10 +193,10 @@ def examine(tmp_path, slack, monkeypatch):
         secrets = "".join(f"{name}={value}\n" for name, value in (SOCKET_MODE | tokens).items())
         files = {"driftgate.toml": text, "plan.json": "{}", ".env": secrets}
         reply = await doctor(write(tmp_path, files))
-        assert not any(it and it in str(reply) for it in (SOCKET_MODE | tokens).values())
-        checks = [tuple(it.values()) for it in reply.data["checks"]]
+        assert not any(token and token in str(reply) for token in (SOCKET_MODE | tokens).values())
+        checks = [tuple(check.values()) for check in reply.data["checks"]]
         assert reply.failed == any(result == "failed" for _, result, _ in checks)
-        return [it for it in checks if it[1] != "ok"]
+        return [check for check in checks if check[1] != "ok"]
 
     return run
 
@@ -213,7 +213,7 @@ async def test_a_good_set_up_is_ready_and_nothing_is_posted(examine, slack):
 
 
 @pytest.mark.parametrize(
-    ("change", "name", "mend"),
+    ("change", "name", "advice"),
     [
         ({"SLACK_BOT_TOKEN": "xoxb-wrong"}, "Slack token", "Check SLACK_BOT_TOKEN"),
         ({"SLACK_BOT_TOKEN": '"xoxb-two\\nlines"'}, "Slack token", "SLACK_BOT_TOKEN"),
@@ -227,13 +227,13 @@ async def test_a_good_set_up_is_ready_and_nothing_is_posted(examine, slack):
         ({"target": 'path = "gone"'}, "target network", "relative to the configuration"),
     ],
 )
-async def test_a_failure_names_its_mend(examine, change, name, mend):
+async def test_a_failure_says_what_to_do(examine, change, name, advice):
     ((found, result, detail),) = await examine(**change)
-    assert (found, result) == (name, "failed") and mend in detail
+    assert (found, result) == (name, "failed") and advice in detail
 
 
 @pytest.mark.parametrize(
-    ("method", "error", "name", "mend"),
+    ("method", "error", "name", "advice"),
     [
         ("auth.test", "not_allowed_token_type", "Slack token", "the xoxb- token"),
         ("auth.test", "service_unavailable", "Slack token", "try again"),
@@ -242,10 +242,10 @@ async def test_a_failure_names_its_mend(examine, change, name, mend):
         ("usergroups.users.list", "no_such_subteam", "slack-group:SSRE", "Check the user group"),
     ],
 )
-async def test_a_refusal_from_slack_names_its_mend(examine, slack, method, error, name, mend):
+async def test_a_refusal_from_slack_says_what_to_do(examine, slack, method, error, name, advice):
     slack.faults[method].append(error)
     ((found, result, detail),) = await examine()
-    assert (found, result) == (name, "failed") and error in detail and mend in detail
+    assert (found, result) == (name, "failed") and error in detail and advice in detail
 
 
 async def test_a_slack_that_is_down_names_its_mend(examine):
@@ -261,7 +261,7 @@ async def test_a_missing_scope_fails_only_if_it_is_needed(examine, slack, scope,
     slack.scopes.remove(scope)
     (_, result, detail), *unchecked = await examine()
     assert result == expected and scope in detail and "install the app again" in detail
-    assert all(it[1] == "warning" for it in unchecked)
+    assert all(check[1] == "warning" for check in unchecked)
 
 
 async def test_each_mistake_in_the_configuration_counts_once(examine):

@@ -19,13 +19,17 @@ async def test_no_cell_of_the_csv_is_a_formula(world, tmp_path):
         await world.ok(ANA, f"decline {number}", answers={"reason": reason})
     ran = await cli(tmp_path, "audit", "export", "--format", "CSV")
     rows = list(csv.DictReader(io.StringIO(ran.out)))
-    assert [int(it["seq"]) for it in rows] == [*range(1, len(await world.events()) + 1)]
-    notes = [it["note"] for it in rows if it["event"] == "declined"]
-    assert [it.replace("'", "") for it in notes] == [it.strip().replace("'", "") for it in reasons]
+    assert [int(row["seq"]) for row in rows] == [*range(1, len(await world.events()) + 1)]
+    notes = [row["note"] for row in rows if row["event"] == "declined"]
+    assert [note.replace("'", "") for note in notes] == [
+        reason.strip().replace("'", "") for reason in reasons
+    ]
     assert notes[-1] == "é, b"
     for delimiter in ",;":
-        cells = [it for row in csv.reader(io.StringIO(ran.out), delimiter=delimiter) for it in row]
-        assert not [it for it in cells if it.strip().startswith(tuple("=+-@"))]
+        cells = [
+            cell for row in csv.reader(io.StringIO(ran.out), delimiter=delimiter) for cell in row
+        ]
+        assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
 
 
 async def test_a_backup_taken_during_a_run_opens_and_overwrites_nothing(world, tmp_path):
@@ -34,7 +38,7 @@ async def test_a_backup_taken_during_a_run_opens_and_overwrites_nothing(world, t
     async with world.running():
         ran = await cli(tmp_path, "database", "backup", "copy.db", "--json")
     copy = {"DRIFTGATE_DATABASE": "sqlite:///copy.db"}
-    assert sorted(it.name for it in tmp_path.glob("*copy*")) == ["copy.db"]
+    assert sorted(path.name for path in tmp_path.glob("*copy*")) == ["copy.db"]
     assert (tmp_path / "copy.db").stat().st_mode & 0o077 == 0
     await world.verify_audit(ran.json["head"])
     assert (await cli(tmp_path, "audit", "verify", "--json", env=copy)).json["head"] == ran.json[
@@ -52,14 +56,14 @@ async def test_a_server_that_cannot_be_used_is_named_without_its_password(
     tmp_path, postgres, fault
 ):
     (tmp_path / "driftgate.toml").write_text(fake_estate())
-    url, said = {
+    url, expected = {
         "port": (postgres.url("a").replace(str(postgres.port), str(free_port())), "Connect call"),
         "password": (postgres.url("a", "admin2"), "password authentication failed"),
         "parameter": ("postgresql:///a?host=127.0.0.1&port=abc", "wrong host or port"),
         "name": (postgres.url("nowhere"), '"nowhere" does not exist'),
     }[fault]
     ran = await cli(tmp_path, "status", "--json", env={"DRIFTGATE_DATABASE": url})
-    assert ran.json["error"]["code"] == "store_error" and said in ran.json["error"]["message"]
+    assert ran.json["error"]["code"] == "store_error" and expected in ran.json["error"]["message"]
     assert "SECRET" not in ran.out + ran.err
 
 

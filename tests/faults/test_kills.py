@@ -43,7 +43,11 @@ QUICK = ("after applying",)
 
 
 @pytest.mark.parametrize(
-    "moment", [pytest.param(it, marks=[pytest.mark.slow] * (it not in QUICK)) for it in OUTCOMES]
+    "moment",
+    [
+        pytest.param(moment, marks=[] if moment in QUICK else [pytest.mark.slow])
+        for moment in OUTCOMES
+    ],
 )
 async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, moment):
     root.write(MOTD + COUNTED)
@@ -60,28 +64,28 @@ async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, 
         with suppress(ProcessLookupError):
             doomed.kill()
 
-    state, applies, said = OUTCOMES[moment]
+    state, applies, expected = OUTCOMES[moment]
     async with server(tmp_path, SOCKET_MODE):
 
         async def settled():
             shown = (await cli(tmp_path, "show", "1", "--json")).json["proposal"]
             status = (await cli(tmp_path, "status", "--json")).json
             busy = status["running"] or shown["state"] in ("pending", "approved")
-            return not busy and not any(it["waiting"] for it in status["channels"])
+            return not busy and not any(channel["waiting"] for channel in status["channels"])
 
         await eventually(settled)
     proposal = (await cli(tmp_path, "show", "1", "--json")).json["proposal"]
     ran = (root / "runs").read_text().count("ran") if (root / "runs").exists() else 0
     # The sending of the vote's message races with the start of the run.
     if not (moment.endswith("vote:") and proposal["state"] == "interrupted" and ran <= 1):
-        assert (proposal["state"], ran) == (state, applies) and said in card.text
-    texts = [it.text for it in slack.thread(card)]
-    assert sum(" approved #1." in it for it in texts) == 1
-    assert sum(it.lstrip("✅🚨 ").startswith(f"#1 {proposal['state']}") for it in texts) == 1
+        assert (proposal["state"], ran) == (state, applies) and expected in card.text
+    texts = [post.text for post in slack.thread(card)]
+    assert sum(" approved #1." in text for text in texts) == 1
+    assert sum(text.lstrip("✅🚨 ").startswith(f"#1 {proposal['state']}") for text in texts) == 1
     assert len(set(texts)) == len(texts), "a message was sent twice"
     assert ("unlock network" in card.text) == (proposal["state"] == "interrupted")
 
     history = (await cli(tmp_path, "history", "--json")).json["events"]
-    events = [it["event"] for it in reversed(history) if it["proposal"] == 1]
+    events = [event["event"] for event in reversed(history) if event["proposal"] == 1]
     assert events[:-1] == RUN[: len(events) - 1] and events[-1] == proposal["state"]
     await eventually(lambda: not list((tmp_path / "tmp").glob("driftgate-*")))

@@ -68,10 +68,10 @@ async def test_an_agent_proposes_a_fix_and_a_click_in_slack_approves_it(
 async def test_the_tools_their_errors_and_a_granted_run_with_no_server(tmp_path, configure):
     configure(top=AGENT, target=TOUCH)
     async with connected(tmp_path, "--agent", "triage") as (tools, call):
-        hints = {name: it.annotations for name, it in tools.items()}
-        acting = {name for name, it in hints.items() if not it.read_only_hint}
+        hints = {name: tool.annotations for name, tool in tools.items()}
+        acting = {name for name, hint in hints.items() if not hint.read_only_hint}
         assert acting == {"scan", "fix", "run", "revert", "resume"}
-        assert {name for name, it in hints.items() if it.destructive_hint} == acting
+        assert {name for name, hint in hints.items() if hint.destructive_hint} == acting
         assert tools["run"].input_schema["required"] == ["action", "target", "reason"]
         for name, arguments, code in (
             ("nope", {}, "unknown_verb"),
@@ -97,6 +97,6 @@ async def test_the_tools_their_errors_and_a_granted_run_with_no_server(tmp_path,
 async def test_with_no_agent_configured_it_reads_what_its_user_can(tmp_path, configure):
     configure(target="")
     async with connected(tmp_path) as (tools, call):
-        assert all(it.annotations.read_only_hint for it in tools.values())
+        assert all(tool.annotations.read_only_hint for tool in tools.values())
         assert (await call("targets"))["targets"][0]["name"] == "network"
         assert (await call("scan"))["error"]["code"] == "forbidden"

@@ -32,15 +32,15 @@ async def scrape(address):
         return await response.text()
 
 
-async def figures(address):
-    """By name and the values of the labels, in the order of their names."""
+async def metric_values(address):
+    """Return the metrics, by name and label values. Labels are sorted by name."""
     families = text_string_to_metric_families(await scrape(address))
     return {
         " ".join(
-            [it.name.removeprefix("driftgate_"), *dict(sorted(it.labels.items())).values()]
-        ): it.value
+            [sample.name.removeprefix("driftgate_"), *dict(sorted(sample.labels.items())).values()]
+        ): sample.value
         for family in families
-        for it in family.samples
+        for sample in family.samples
     }
 
 
@@ -55,7 +55,7 @@ async def test_the_metrics_and_the_log_follow_a_fix(
     slack.faults["chat.postMessage"] = [("429", 2)]
     async with server(tmp_path, SOCKET_MODE):
         await logged(tmp_path, "limiting the rate")
-        seen = await figures(address)
+        seen = await metric_values(address)
         assert seen["open_findings prod drift network"] == seen["proposals prod pending"] == 1
         assert seen["outbox_messages slack:CPROD"] == 2 and seen["outbox_lag_seconds slack:CPROD"]
         assert seen["runs_total prod verified"] == seen["scan_overdue_seconds prod network"] == 0
@@ -64,7 +64,7 @@ async def test_the_metrics_and_the_log_follow_a_fix(
         card = await slack.card("#1 Drift")
         await slack.click("UANA", card, "Approve")
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))
-        seen, text = await figures(address), await scrape(address)
+        seen, text = await metric_values(address), await scrape(address)
     assert seen["open_findings prod drift network"] == seen["proposals prod pending"] == 0
     assert seen["runs_total prod verified"] == seen["approval_seconds_count prod"] == 1
     assert seen["approval_seconds_sum prod"] >= 2 and seen["ready slack"] == 1
@@ -75,9 +75,9 @@ async def test_the_metrics_and_the_log_follow_a_fix(
         named = set(re.findall(r"\bdriftgate_[a-z_]+", (ROOT / file).read_text()))
         assert named == served if exactly else named <= served
 
-    lines = [json.loads(it) for it in (tmp_path / "serve.log").read_text().splitlines()]
-    about = [it for it in lines if it.get("proposal") == 1]
-    assert len(about) == 7 and {it["target"] for it in about} == {"network"}
+    lines = [json.loads(line) for line in (tmp_path / "serve.log").read_text().splitlines()]
+    about = [line for line in lines if line.get("proposal") == 1]
+    assert len(about) == 7 and {line["target"] for line in about} == {"network"}
 
 
 @pytest.mark.slow
@@ -114,7 +114,7 @@ async def test_a_reload_takes_a_good_file_keeps_the_old_for_a_bad_one_and_distur
         config.write_text(good.replace("approvers", "aprovers"))
         process.send_signal(signal.SIGHUP)
         await logged(tmp_path, "stays as it was")
-        assert (await figures(address))["reload_failed"] == 1
+        assert (await metric_values(address))["reload_failed"] == 1
         await slack.slash("UCY", "whoami")
         await slack.told("UCY", "approver")
 
@@ -126,7 +126,7 @@ async def test_a_reload_takes_a_good_file_keeps_the_old_for_a_bad_one_and_distur
         added = await slack.card("#2 Drift: added")
         await slack.click("UCY", added, "Approve")
         await slack.told("UCY", "you must be listed under")
-        assert (await figures(address))["reload_failed"] == 0
+        assert (await metric_values(address))["reload_failed"] == 0
         (root / "go").touch()
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))
     log = (tmp_path / "serve.log").read_text()

@@ -54,10 +54,10 @@ async def test_one_replica_holds_discords_gateway_and_another_takes_over(
     tmp_path, configure, gateway, postgres, on_postgres
 ):
     configure(top=f'discord.api_url = "{gateway.url}/api"', target="")
-    env, holds = {"DISCORD_TOKEN": TOKEN}, "holds Discord's gateway"
+    env, took_gateway = {"DISCORD_TOKEN": TOKEN}, "holds Discord's gateway"
 
     def connected():
-        return [it for it in gateway.sockets if not it.closed]
+        return [socket for socket in gateway.sockets if not socket.closed]
 
     async with server(tmp_path, env) as first:
         await eventually(connected)
@@ -66,7 +66,7 @@ async def test_one_replica_holds_discords_gateway_and_another_takes_over(
             await eventually(lambda: postgres.sql(on_postgres, asked))
             assert len(gateway.sockets) == 1
             first.kill()
-            await logged(tmp_path, holds, "second.log")
+            await logged(tmp_path, took_gateway, "second.log")
             await eventually(lambda: len(gateway.sockets) == 2)
 
             # A holder that loses its lock lets go of the gateway before it tries again.

@@ -83,7 +83,7 @@ async def test_racing_cli_processes_on_a_new_database_make_one_run(tmp_path, roo
     configure()
     (root / "go").touch()
     scans = await asyncio.gather(*(cli(tmp_path, "scan", "--json") for _ in range(3)))
-    assert [[it["id"] for it in ran.json["proposals"]] for ran in scans] == [[1]] * 3
+    assert [[proposal["id"] for proposal in ran.json["proposals"]] for ran in scans] == [[1]] * 3
     approvals = await asyncio.gather(*(cli(tmp_path, "approve", "1") for _ in range(4)))
     assert sorted(ran.code for ran in approvals) == [0, 1, 1, 1] and len(runs(root)) == 1
     assert (await cli(tmp_path, "audit", "verify")).code == 0

@@ -1,4 +1,4 @@
-"""The tree of commands, and the way in."""
+"""The command tree, and the program's entry point."""
 
 import atexit
 import gc
@@ -19,7 +19,7 @@ from driftgate_core.errors import Code, Refusal
 
 
 class _Sections(TyperGroup):
-    """Typer's own sections take longer to import than all the rest of `--help`."""
+    """Groups the commands in `--help`. Typer's own grouping is slow to import."""
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
@@ -70,7 +70,7 @@ def _root(
 
 
 def _add(verb: Verb) -> None:
-    """The core parses the words, so that they mean here just what they mean in chat."""
+    """Add a verb as a command. The core parses its words, so they mean the same as in chat."""
 
     @app.command(
         verb.name,
@@ -123,10 +123,10 @@ def _usage(error: typer.TyperException) -> Refusal:
 
 def main() -> None:
     if os.getpid() == 1:
-        from driftgate_adapters.process.container_init import stay_behind
+        from driftgate_adapters.process.container_init import run_as_init
 
-        stay_behind()
-    # Collecting among the imports, and again on the way out, takes a quarter of a command's time.
+        run_as_init()
+    # Garbage collection during imports and at exit would take a quarter of a command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
     words = [word for word in sys.argv[1:] if word.lower() != "--json"]

@@ -1,4 +1,4 @@
-"""The commands that serve, or that look after the database."""
+"""The commands that start a server or a chat, and those that maintain the database."""
 
 import signal
 from collections.abc import Awaitable
@@ -45,7 +45,7 @@ def chat(context: typer.Context) -> None:
 def mcp(
     context: typer.Context,
     agent: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Which of the configuration's agents it is.")
+        str | None, typer.Option(metavar="NAME", help="The agent's name in the configuration.")
     ] = None,
 ) -> None:
     """Serve an AI agent over MCP, on standard input and output."""
@@ -59,7 +59,7 @@ def verify(
     context: typer.Context,
     expect: Annotated[
         str | None,
-        typer.Option(metavar="HASH", help="An earlier last hash, which it must still have."),
+        typer.Option(metavar="HASH", help="An earlier hash that the log must still contain."),
     ] = None,
 ) -> None:
     """Check that no event was edited, removed or reordered."""
@@ -93,16 +93,16 @@ def backup(context: typer.Context, file: Path) -> None:
 
 
 @database.command("import")
-def move_in(context: typer.Context, file: Path) -> None:
+def import_sqlite(context: typer.Context, file: Path) -> None:
     """Move a SQLite file into the configured PostgreSQL database."""
     from driftgate_bot import upkeep
 
-    run(context, lambda config: upkeep.move_in(config, file.expanduser()))
+    run(context, lambda config: upkeep.import_sqlite(config, file.expanduser()))
 
 
 @database.command("new-key")
 def new_key(context: typer.Context) -> None:
-    """Replace a lost digest key. Terraform's baselines and waiting approvals go with it."""
+    """Replace a lost digest key. Terraform's baselines and waiting approvals are lost."""
     from driftgate_bot import upkeep
 
     run(context, upkeep.new_key)

@@ -1,4 +1,4 @@
-"""What the commands share: their options, and running one on the configuration."""
+"""The options that commands share, and the code that runs a command."""
 
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass

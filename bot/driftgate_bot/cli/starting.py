@@ -16,7 +16,7 @@ def demo(
         Path | None, typer.Option("--dir", metavar="FOLDER", help="Build it here, and keep it.")
     ] = None,
 ) -> None:
-    """Break and mend a small real site, with no tokens and no cloud."""
+    """Break and fix a small real site, with no tokens and no cloud."""
     import asyncio
 
     from driftgate_bot import logs
@@ -27,7 +27,7 @@ def demo(
 
 
 def init(context: typer.Context) -> None:
-    """Write a first configuration from what this folder holds."""
+    """Write a first configuration for the code in this folder."""
     from driftgate_bot.config.load import locate
     from driftgate_bot.setup.init import init
 

@@ -1,9 +1,9 @@
-"""Who may do what: people, roles, agents and autonomy, as the core has them."""
+"""Converts the tables for people, roles, agents and autonomy to the core's values."""
 
 from collections.abc import Collection, Iterable
 
-from driftgate_bot.config.mistakes import Mistake
-from driftgate_bot.config.names import known, spelled
+from driftgate_bot.config.errors import ConfigError
+from driftgate_bot.config.names import find_name, require_name
 from driftgate_bot.config.platforms import GROUP_FORMS, ID_FORMS
 from driftgate_bot.config.policy import AutonomyTable
 from driftgate_bot.config.schema import ConfigFile, Roles
@@ -20,7 +20,9 @@ def people_by_account(file: ConfigFile) -> dict[str, str]:
     for name, person in file.people.items():
         for account in person.accounts:
             if (owner := people.setdefault(account, name)) != name:
-                raise Mistake(f"people.{name}", f"{account} is already {owner}'s. List it once.")
+                raise ConfigError(
+                    f"people.{name}", f"{account} is already {owner}'s. List it once."
+                )
     return people
 
 
@@ -32,15 +34,15 @@ def granted_roles(file: ConfigFile, roles: Roles, table: str) -> dict[Role, froz
         key, accounts = f"{table}.{role}", []
         for entry in entries:
             if role is Role.BREAK_GLASS and platform_of(entry) in GROUP_FORMS:
-                raise Mistake(key, f"{entry} is a group. List the people themselves.")
+                raise ConfigError(key, f"{entry} is a group. List the people themselves.")
             if ":" in entry:
                 accounts.append(entry)
-            elif person := spelled(entry, file.people):
+            elif person := find_name(entry, file.people):
                 accounts += file.people[person].accounts
             else:
                 forms = ", ".join(f"{prefix}:" for prefix in ID_FORMS)
-                mend = suggestion(entry, file.people) or f" An account starts with one of {forms}"
-                raise Mistake(key, f"“{entry}” isn't under [people].{mend}")
+                advice = suggestion(entry, file.people) or f" An account starts with one of {forms}"
+                raise ConfigError(key, f"“{entry}” isn't under [people].{advice}")
         granted[role] = frozenset(accounts)
     return granted
 
@@ -51,11 +53,11 @@ def autonomy_grant(environment: str, table: AutonomyTable, targets: Iterable[Tar
 
     def chosen(key: str, names: list[str]) -> frozenset[str]:
         where, what = f"environments.{environment}.autonomy.{key}", f"{key[:-1]} in {environment}"
-        return frozenset(known(where, word, names, what) for word in getattr(table, key))
+        return frozenset(require_name(where, word, names, what) for word in getattr(table, key))
 
     return Grant(
-        routines=chosen("actions", [it.name for it in offered if not it.is_runbook])
-        | chosen("runbooks", [it.name for it in offered if it.is_runbook]),
+        routines=chosen("actions", [action.name for action in offered if not action.is_runbook])
+        | chosen("runbooks", [action.name for action in offered if action.is_runbook]),
         targets=chosen("targets", [each.name for each in here]),
         quiet_hours=tuple(each.window for each in table.quiet_hours),
         **table.model_dump(exclude={"actions", "runbooks", "targets", "quiet_hours"}),
@@ -65,19 +67,26 @@ def autonomy_grant(environment: str, table: AutonomyTable, targets: Iterable[Tar
 def agents_by_environment(
     file: ConfigFile, environments: Collection[str], targets: Collection[Target]
 ) -> dict[str, dict[str, Agent]]:
-    """By environment, then by account."""
+    """Return the agents, by environment and then by account."""
     found: dict[str, dict[str, Agent]] = {name: {} for name in environments}
     for name, table in file.agents.items():
         key = f"agents.{name}"
         scope = [
-            known(f"{key}.environments", it, found, "environment") for it in table.environments
+            require_name(f"{key}.environments", word, found, "environment")
+            for word in table.environments
         ]
-        offered = [it.name for each in targets if each.environment in scope for it in each.actions]
+        offered = [
+            action.name for each in targets if each.environment in scope for action in each.actions
+        ]
         what = "action or runbook in its environments"
-        person = table.acts_for and known(f"{key}.acts_for", table.acts_for, file.people, "person")
+        person = table.acts_for and require_name(
+            f"{key}.acts_for", table.acts_for, file.people, "person"
+        )
         agent = Agent(
             table.propose,
-            frozenset(known(f"{key}.actions", word, offered, what) for word in table.actions),
+            frozenset(
+                require_name(f"{key}.actions", word, offered, what) for word in table.actions
+            ),
             table.calls_per_minute,
             table.proposals_per_hour,
             tuple(file.people[person].accounts) if person else (),

@@ -1,4 +1,4 @@
-"""From the file's tables to the core's estate, with the checks that span tables."""
+"""Builds the core's `Estate` from the file's tables, with the checks that span tables."""
 
 from collections.abc import Iterable
 
@@ -9,8 +9,8 @@ from driftgate_bot.config.access import (
     granted_roles,
     people_by_account,
 )
-from driftgate_bot.config.mistakes import Mistake
-from driftgate_bot.config.names import known, spelled
+from driftgate_bot.config.errors import ConfigError
+from driftgate_bot.config.names import find_name, require_name
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import ConfigFile, EnvironmentTable, impact_of
 from driftgate_bot.config.targets import build_target, check_outputs
@@ -23,35 +23,37 @@ def _check_distinct(table: str, names: Iterable[str]) -> None:
     seen: dict[str, str] = {}
     for name in names:
         if (other := seen.setdefault(name.casefold(), name)) != name:
-            raise Mistake(f"{table}.{name}", f"it differs from “{other}” only in case. Rename one.")
+            raise ConfigError(
+                f"{table}.{name}", f"it differs from “{other}” only in case. Rename one."
+            )
 
 
 def build_estate(file: ConfigFile, version: Version) -> Estate:
     check_outputs(file)
     for name in (name for name, rule in file.security.items() if rule is None):
-        known(f"security.{name}", name, shipped(), "shipped rule")
+        require_name(f"security.{name}", name, shipped(), "shipped rule")
     for table in ("people", "agents", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
     targets, runbooks = {}, by_target(file)
     for name, settings in file.targets.items():
-        if settings.environment.casefold() == "default" and not spelled("default", tables):
+        if settings.environment.casefold() == "default" and not find_name("default", tables):
             tables["default"] = EnvironmentTable()
-        environment = spelled(settings.environment, tables)
+        environment = find_name(settings.environment, tables)
         if environment is None:
-            mend = suggestion(settings.environment, tables) or " Add it, even if it is empty."
-            raise Mistake(
+            advice = suggestion(settings.environment, tables) or " Add it, even if it is empty."
+            raise ConfigError(
                 f"targets.{name}.environment",
-                f"there is no [environments.{settings.environment}].{mend}",
+                f"there is no [environments.{settings.environment}].{advice}",
             )
         targets[name] = build_target(name, settings, environment, runbooks[name])
-    everywhere = granted_roles(file, file.roles, "roles")
+    global_roles = granted_roles(file, file.roles, "roles")
     tables = tables or {"default": EnvironmentTable()}
     agents = agents_by_environment(file, tables, targets.values())
     environments = {
         name: Environment(
             name=name,
-            roles=everywhere | granted_roles(file, table.roles, f"environments.{name}.roles"),
+            roles=global_roles | granted_roles(file, table.roles, f"environments.{name}.roles"),
             channels=tuple(dict.fromkeys(table.channels)),
             bound={
                 **DEFAULT_BOUND,
@@ -64,13 +66,17 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
             ping=tuple(table.ping),
             freezes=tuple(each.window for each in table.freezes),
             autonomy=autonomy_grant(name, table.autonomy, targets.values()),
-            digest=table.digest.digest if table.digest else None,
+            digest=table.digest.schedule if table.digest else None,
             agents=agents[name],
         )
         for name, table in tables.items()
     }
-    strays = tuple(environments)
+    alert_environments = tuple(environments)
     if chosen := file.alerts.environment:
-        strays = (known("alerts.environment", chosen, environments, "environment"),)
+        alert_environments = (
+            require_name("alerts.environment", chosen, environments, "environment"),
+        )
     sources = frozenset(file.alerts.poll)
-    return Estate(targets, environments, people_by_account(file), strays, version, sources)
+    return Estate(
+        targets, environments, people_by_account(file), alert_environments, version, sources
+    )

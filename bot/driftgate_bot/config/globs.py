@@ -1,4 +1,4 @@
-"""A `path` with a `*` in it stands for many roots, each a target of its own."""
+"""Expands a `path` that contains `*` into one target for each matching root."""
 
 import asyncio
 import glob
@@ -13,12 +13,12 @@ from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.git.settings import TOP
 from driftgate_adapters.settings import Name
-from driftgate_bot.config.mistakes import Mistake
+from driftgate_bot.config.errors import ConfigError
 from driftgate_core.errors import BackendError
 
 
 async def _in_repository(target: TargetSettings, provisions: Provisions, fresh: bool) -> list[Path]:
-    """Every command reads the configuration, so it goes by the last fetch where there is one."""
+    """List the repository's files. Every command needs this, so it reuses the last fetch."""
     try:
         clone = TargetClone(target, provisions)
     except BackendError:
@@ -33,7 +33,7 @@ async def _in_repository(target: TargetSettings, provisions: Provisions, fresh: 
     return [TOP / name for name in await clone.files(commit)]
 
 
-def _fits(folder: Path, pattern: Path) -> bool:
+def _matches(folder: Path, pattern: Path) -> bool:
     pairs = zip(folder.parts, pattern.parts, strict=False)
     return len(folder.parts) == len(pattern.parts) and all(
         fnmatchcase(part, wanted.replace("[", "[[]")) and (part == wanted or part[0] != ".")
@@ -51,8 +51,8 @@ def _roots(
     else:
         plain = str(pattern).replace("[", "[[]")
         files = [Path(each) for each in glob.glob(f"{plain}/*")]  # noqa: PTH207
-    marked = (it for it in files if it.name.endswith(target.root_marks()))
-    return sorted({it.parent for it in marked if _fits(it.parent, pattern)})
+    marked = (file for file in files if file.name.endswith(target.root_marks()))
+    return sorted({file.parent for file in marked if _matches(file.parent, pattern)})
 
 
 def expand(
@@ -65,27 +65,33 @@ def expand(
             found[name] = target
             continue
         if "**" in str(pattern):
-            raise Mistake(key, "** isn't understood. Write one * for each level, as in “envs/*/*”.")
+            raise ConfigError(
+                key, "** isn't understood. Write one * for each level, as in “envs/*/*”."
+            )
         try:
             roots = _roots(target, pattern, provisions, fresh)
         except BackendError:
-            # Its scans will say why, and other targets needn't suffer.
+            # Its scans will report the error, and the other targets still load.
             found[name] = target
             continue
         if not roots:
-            raise Mistake(key, f"no folder that it matches has code for a {target.kind} target.")
+            raise ConfigError(
+                key, f"no folder that it matches has code for a {target.kind} target."
+            )
         for root in roots:
             varying = [
-                it for it, wanted in zip(root.parts, pattern.parts, strict=True) if "*" in wanted
+                part
+                for part, wanted in zip(root.parts, pattern.parts, strict=True)
+                if "*" in wanted
             ]
             own = "/".join([name, *varying])
             try:
                 TypeAdapter(Name).validate_python(own)
             except ValidationError:
-                raise Mistake(
-                    key, f"“{own}” can't be a target's name. Narrow the pattern."
+                raise ConfigError(
+                    key, f"“{own}” can't be a target's name. Use a pattern that leaves it out."
                 ) from None
-            # A table of that name makes an exception of this root.
+            # A table with this name overrides the pattern for this root.
             if own not in targets:
                 found[own] = target.for_root(pattern, root, varying)
     return found

@@ -1,4 +1,4 @@
-"""Where a configuration says that the digest key is."""
+"""Locates the digest key for a configuration."""
 
 from driftgate_adapters.store.digest_key import DigestKey
 from driftgate_bot.config.load import Config

@@ -1,4 +1,4 @@
-"""Finding and reading the configuration. Every mistake names the file, the key and the mend."""
+"""Finds and reads the configuration. Every error names the file, the key and what to do."""
 
 import glob
 import os
@@ -10,10 +10,10 @@ from pathlib import Path
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.store.location import Location, files_of
 from driftgate_bot.config.database import database_at
+from driftgate_bot.config.errors import ConfigError, config_refusal
 from driftgate_bot.config.estate import build_estate
 from driftgate_bot.config.globs import expand
-from driftgate_bot.config.mistakes import Mistake, mistaken
-from driftgate_bot.config.provisions import shared
+from driftgate_bot.config.provisions import shared_provisions
 from driftgate_bot.config.schema import ConfigFile, RunbookFile
 from driftgate_bot.config.secrets import Secrets, load_secrets
 from driftgate_bot.config.toml_file import parse
@@ -31,7 +31,7 @@ class Config:
     database: Location
     # For caches, saved patches and the terminal's history.
     state_dir: Path
-    # With no key for digests yet.
+    # Its digester has no key yet.
     provisions: Provisions
     secrets: Secrets = field(repr=False)
     variables: Mapping[str, str] = field(repr=False)
@@ -44,7 +44,7 @@ def locate(given: Path | None) -> Path:
 
 
 def load(given: Path | None, *, fetch: bool = False) -> Config:
-    """With `fetch`, a `*` in a repository goes by that as it is now."""
+    """Load the configuration. With `fetch`, fetch a repository before expanding a `*` in it."""
     path = locate(given)
     file = parse(path, ConfigFile)
     try:
@@ -56,24 +56,26 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
         state_dir = file.state_dir or (
             database.parent if isinstance(database, Path) else path.parent / _STATE_DIR
         )
-        own = (*secrets.values, *(() if isinstance(database, Path) else database.passwords))
+        own_secrets = (*secrets.values, *(() if isinstance(database, Path) else database.passwords))
         own_files = [path, *included, path.parent / ".env", *files_of(database)]
         if folder := variables.get("DRIFTGATE_SECRETS_DIR"):
             own_files.append(Path(folder))
-        provisions = shared(file, own, variables, path.parent, state_dir.resolve(), own_files)
+        provisions = shared_provisions(
+            file, own_secrets, variables, path.parent, state_dir.resolve(), own_files
+        )
         file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
         estate = build_estate(file, _version(path, included))
-    except Mistake as mistake:
-        raise mistaken(path, str(mistake)) from None
+    except ConfigError as error:
+        raise config_refusal(path, str(error)) from None
     return Config(path, file, estate, database, state_dir, provisions, secrets, variables)
 
 
 def _version(path: Path, included: list[Path]) -> Version:
-    """By ctime, which also moves on when an older copy is put back."""
+    """Return the configuration's version, by ctime, which restoring an old copy also changes."""
     try:
         return Version(max(each.stat().st_ctime for each in (path, *included)), time.time())
     except OSError as error:
-        raise mistaken(path, f"it can't be read: {error.strerror}.") from None
+        raise config_refusal(path, f"it can't be read: {error.strerror}.") from None
 
 
 def _included(file: ConfigFile, base: Path) -> list[Path]:
@@ -82,7 +84,7 @@ def _included(file: ConfigFile, base: Path) -> list[Path]:
         for pattern in file.include
     }
     for pattern in (each for each, found in paths.items() if not found):
-        raise Mistake("include", f"no file matches “{pattern}”.")
+        raise ConfigError("include", f"no file matches “{pattern}”.")
     return list(dict.fromkeys(base / name for found in paths.values() for name in found))
 
 
@@ -91,5 +93,5 @@ def _with_runbooks_of(paths: list[Path], file: ConfigFile) -> ConfigFile:
     for path in paths:
         for name, runbook in parse(path, RunbookFile).runbooks.items():
             if runbooks.setdefault(name, runbook) is not runbook:
-                raise mistaken(path, f"runbooks.{name}: it is defined twice. Rename one.")
+                raise config_refusal(path, f"runbooks.{name}: it is defined twice. Rename one.")
     return file.model_copy(update={"runbooks": runbooks})

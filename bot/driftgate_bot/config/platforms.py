@@ -15,7 +15,7 @@ from driftgate_adapters.settings import Duration, Table, Url
 from driftgate_core.model.estate import Estate
 
 _SNOWFLAKE = r"\d{1,20}"
-# What follows each prefix, and how to say so. Names can be changed or taken, so only IDs do.
+# For each prefix: the ID's pattern and its description. Names can change, so only IDs count.
 ID_FORMS = {
     "slack": (r"[UWB][A-Z0-9]+", "a member ID such as U01ABC, from the profile's menu"),
     "slack-group": (r"S[A-Z0-9]+", "a user group's ID such as S01ABC"),
@@ -25,7 +25,7 @@ ID_FORMS = {
 }
 GROUP_FORMS = {name: ID_FORMS[name] for name in ("slack-group", "discord-role")}
 CHANNEL_FORMS = {
-    "slack": (r"[CG][A-Z0-9]+", "a channel's ID such as C01ABC, from the foot of its details"),
+    "slack": (r"[CG][A-Z0-9]+", "a channel's ID such as C01ABC, from the bottom of its details"),
     "discord": (_SNOWFLAKE, "a channel's numeric ID"),
 }
 
@@ -35,9 +35,9 @@ def qualified(text: str, forms: dict[str, tuple[str, str]]) -> str:
     if prefix.lower() not in forms:
         starts = ", ".join(f"{each}:" for each in forms)
         raise ValueError(f"“{text}” should start with one of {starts}")
-    pattern, words = forms[prefix.lower()]
+    pattern, description = forms[prefix.lower()]
     if not re.fullmatch(pattern, key):
-        raise ValueError(f"“{key}” should be {words}")
+        raise ValueError(f"“{key}” should be {description}")
     return f"{prefix.lower()}:{key}"
 
 
@@ -84,10 +84,12 @@ def reveal(secret: SecretStr | None) -> str | None:
     return secret.get_secret_value() if secret else None
 
 
-_Opening = AbstractAsyncContextManager[Platform]
+_Connecting = AbstractAsyncContextManager[Platform]
 
 
-def _slack(token: str, file: PlatformTables, secrets: PlatformSecrets, estate: Estate) -> _Opening:
+def _slack(
+    token: str, file: PlatformTables, secrets: PlatformSecrets, estate: Estate
+) -> _Connecting:
     from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
 
     access = SlackAccess(
@@ -100,7 +102,7 @@ def _slack(token: str, file: PlatformTables, secrets: PlatformSecrets, estate: E
     return open_slack(access, estate)
 
 
-def _discord(token: str, file: PlatformTables, _: PlatformSecrets, estate: Estate) -> _Opening:
+def _discord(token: str, file: PlatformTables, _: PlatformSecrets, estate: Estate) -> _Connecting:
     from driftgate_adapters.chat.discord.connection import open_discord
 
     return open_discord(token, file.discord.api_url, estate)
@@ -111,7 +113,7 @@ class Connector:
     # The secret that turns the platform on.
     variable: str
     # It imports the SDK, which is slow.
-    connect: Callable[[str, PlatformTables, PlatformSecrets, Estate], _Opening]
+    connect: Callable[[str, PlatformTables, PlatformSecrets, Estate], _Connecting]
 
     def token(self, secrets: PlatformSecrets) -> str | None:
         return reveal(getattr(secrets, self.variable.lower()))

@@ -1,4 +1,4 @@
-"""The keys for recurring freezes, digests, agents and autonomy."""
+"""The tables for recurring freezes, scheduled reports, agents and autonomy."""
 
 import re
 from datetime import timedelta
@@ -47,8 +47,8 @@ class WindowTable(Table):
     reason: Text | None = None
 
     @model_validator(mode="after")
-    def _alike(self) -> Self:
-        opens, closes = ([part == "*" for part in it.split()] for it in (self.opens, self.to))
+    def _same_form(self) -> Self:
+        opens, closes = ([part == "*" for part in cron.split()] for cron in (self.opens, self.to))
         if opens != closes or self.opens == self.to:
             raise ValueError("from and to must differ, and both name a weekday, a date or neither")
         return self
@@ -74,7 +74,7 @@ class ReportScheduleTable(Table):
         return self
 
     @property
-    def digest(self) -> ReportSchedule:
+    def schedule(self) -> ReportSchedule:
         return ReportSchedule(
             self.at, self.timezone, timedelta(days=1 if self.at.endswith("*") else 7)
         )

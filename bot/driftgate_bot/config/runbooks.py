@@ -3,14 +3,14 @@
 from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends.runbooks import template
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings, StepSettings
-from driftgate_bot.config.mistakes import Mistake
-from driftgate_bot.config.names import known
+from driftgate_bot.config.errors import ConfigError
+from driftgate_bot.config.names import require_name
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.policy import orders
 
-# A run's record and its grant go by these names too.
-_TAKEN = ("fix", "revert", "restore")
+# Track records and autonomy grants use these names, so a runbook can't.
+_RESERVED_NAMES = ("fix", "revert", "restore")
 
 
 def by_target(file: ConfigFile) -> dict[str, dict[str, RunbookSettings]]:
@@ -18,14 +18,14 @@ def by_target(file: ConfigFile) -> dict[str, dict[str, RunbookSettings]]:
     for name, runbook in file.runbooks.items():
         key = f"runbooks.{name}"
         for word in runbook.targets:
-            target = known(f"{key}.targets", word, file.targets, "target")
+            target = require_name(f"{key}.targets", word, file.targets, "target")
             settings = file.targets[target]
             if name in (
-                *_TAKEN,
+                *_RESERVED_NAMES,
                 *settings.extra_actions,
                 *(each.name for each in settings.actions()),
             ):
-                raise Mistake(key, "driftgate has an action of that name. Rename it.")
+                raise ConfigError(key, "driftgate has an action of that name. Rename it.")
             for step in runbook.every_step:
                 if step.action:
                     _check_action(key, runbook, step, settings)
@@ -38,28 +38,30 @@ def _check_action(
     key: str, runbook: RunbookSettings, step: StepSettings, target: TargetSettings
 ) -> None:
     offered = {each.name: each for each in target.actions()}
-    action: CatalogAction = offered[known(key, str(step.action), offered, "action on that target")]
+    action: CatalogAction = offered[
+        require_name(key, str(step.action), offered, "action on that target")
+    ]
     if action.stands_alone:
-        raise Mistake(key, f"{action.name} needs a review of its own, so it can't be a step.")
+        raise ConfigError(key, f"{action.name} needs a review of its own, so it can't be a step.")
     for side in ("reversibility", "impact"):
-        ours, its = (getattr(each.envelope, side) for each in (runbook, action))
-        if ours.rank < its.rank:
-            raise Mistake(
-                f"{key}.{side}", f"its step {action.name} is {its}, so it can't be milder."
+        of_runbook, of_action = (getattr(each.envelope, side) for each in (runbook, action))
+        if of_runbook.rank < of_action.rank:
+            raise ConfigError(
+                f"{key}.{side}", f"its step {action.name} is {of_action}, so it can't be milder."
             )
     parameters = {each.name: each for each in action.parameters}
     for name in step.params:
         if name not in parameters:
-            raise Mistake(
+            raise ConfigError(
                 key, f"{action.name} takes no “{name}”. It takes {', '.join(parameters)}."
             )
-    for name, each in parameters.items():
+    for name, parameter in parameters.items():
         value = step.params.get(name)
         fixed = value is not None and not template.names_in(value)
-        if (value is None and each.required) or (
-            fixed and orders.checked(each, str(value)) is None
+        if (value is None and parameter.required) or (
+            fixed and orders.checked(parameter, str(value)) is None
         ):
-            raise Mistake(key, f"{action.name} needs params.{name} to be {each.form}.")
+            raise ConfigError(key, f"{action.name} needs params.{name} to be {parameter.form}.")
 
 
 def _check_offers(key: str, runbook: RunbookSettings, name: str, target: TargetSettings) -> None:
@@ -69,4 +71,4 @@ def _check_offers(key: str, runbook: RunbookSettings, name: str, target: TargetS
             and "alertname" not in rule
             and rule["check"] not in target.every_check()
         ):
-            raise Mistake(f"{key}.on", f"{name} has no check “{rule['check']}”.")
+            raise ConfigError(f"{key}.on", f"{name} has no check “{rule['check']}”.")

@@ -65,9 +65,11 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
     return target
 
 
-Grant = Annotated[str, AfterValidator(lambda it: qualified(it, ID_FORMS) if ":" in it else it)]
-Channel = Annotated[str, AfterValidator(lambda it: qualified(it, CHANNEL_FORMS))]
-Group = Annotated[str, AfterValidator(lambda it: qualified(it, GROUP_FORMS))]
+Grant = Annotated[
+    str, AfterValidator(lambda text: qualified(text, ID_FORMS) if ":" in text else text)
+]
+Channel = Annotated[str, AfterValidator(lambda text: qualified(text, CHANNEL_FORMS))]
+Group = Annotated[str, AfterValidator(lambda text: qualified(text, GROUP_FORMS))]
 Count = Annotated[StrictInt, Field(ge=1)]
 BoundTable = dict[
     Annotated[Reversibility, AnyCase],
@@ -76,7 +78,8 @@ BoundTable = dict[
 
 
 _OrFalse = BeforeValidator(
-    lambda it: None if it is False else it, json_schema_input_type=RuleSettings | Literal[False]
+    lambda value: None if value is False else value,
+    json_schema_input_type=RuleSettings | Literal[False],
 )
 
 

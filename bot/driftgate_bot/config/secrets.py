@@ -1,4 +1,4 @@
-"""What comes from the environment, `.env` or a secrets folder, in that order."""
+"""Reads secrets from the environment, `.env` or a secrets folder, in that order."""
 
 import logging
 import os
@@ -11,7 +11,7 @@ from pydantic import Field, SecretStr
 from pydantic_settings import SettingsConfigDict
 
 from driftgate_adapters import env_file
-from driftgate_bot.config.mistakes import Mistake, mistaken
+from driftgate_bot.config.errors import ConfigError, config_refusal
 from driftgate_bot.config.platforms import PlatformSecrets
 
 log = logging.getLogger(__name__)
@@ -30,11 +30,11 @@ class Secrets(PlatformSecrets):
 
     @property
     def values(self) -> tuple[str, ...]:
-        return tuple(it.get_secret_value() for _, it in self if isinstance(it, SecretStr))
+        return tuple(value.get_secret_value() for _, value in self if isinstance(value, SecretStr))
 
 
 def read_env_file(path: Path) -> dict[str, str]:
-    """`${NAME}` is filled in, except between single quotes."""
+    """Read a `.env` file. `${NAME}` is expanded, except between single quotes."""
     found: dict[str, str] = {}
     text = path.read_text(encoding=ENCODING) if path.is_file() or path.is_fifo() else ""
     for entry in env_file.entries(text):
@@ -47,28 +47,30 @@ def read_env_file(path: Path) -> dict[str, str]:
         elif entry.key:
             known = {**os.environ, **found}
             found[entry.key] = "".join(
-                it.resolve(known) for it in parse_variables(entry.value or "")
+                atom.resolve(known) for atom in parse_variables(entry.value or "")
             )
     return {name: value for name, value in found.items() if value}
 
 
 def read_secrets(from_file: Mapping[str, str], folder: str | None) -> Secrets:
-    """What is passed in would win over the environment, so that is left out."""
-    wanted = Secrets.model_fields.keys() - {name.lower() for name, it in os.environ.items() if it}
-    given: dict[str, Any] = {name.lower(): it for name, it in from_file.items()}
+    """Build `Secrets`. Arguments would override the environment, so set variables aren't passed."""
+    wanted = Secrets.model_fields.keys() - {
+        name.lower() for name, value in os.environ.items() if value
+    }
+    given: dict[str, Any] = {name.lower(): value for name, value in from_file.items()}
     return Secrets(_secrets_dir=folder, **{name: given[name] for name in wanted & given.keys()})
 
 
 def load_secrets(path: Path) -> tuple[Secrets, dict[str, str]]:
-    """Also gives every variable: the environment's, over those of the `.env` file at `path`."""
+    """Return the secrets and every variable. The environment overrides the `.env` file, `path`."""
     try:
         from_file = read_env_file(path)
         variables = {**from_file, **os.environ}
         folder = variables.get("DRIFTGATE_SECRETS_DIR") or None
         if folder and not Path(folder).is_dir():
-            raise Mistake("DRIFTGATE_SECRETS_DIR", f"{folder} isn't a folder.")
+            raise ConfigError("DRIFTGATE_SECRETS_DIR", f"{folder} isn't a folder.")
         return read_secrets(from_file, folder), variables
     except UnicodeDecodeError:
-        raise mistaken(path, "it isn't UTF-8. Save it again with that encoding.") from None
+        raise config_refusal(path, "it isn't UTF-8. Save it again with that encoding.") from None
     except OSError as error:
-        raise mistaken(Path(error.filename), f"it can't be read: {error.strerror}.") from None
+        raise config_refusal(Path(error.filename), f"it can't be read: {error.strerror}.") from None

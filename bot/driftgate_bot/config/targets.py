@@ -1,4 +1,4 @@
-"""From the settings of a target to what the core knows of it."""
+"""Builds the core's `Target` from a target's settings."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -8,18 +8,20 @@ from driftgate_adapters.backends.plugin_guard import Unloadable, extra_actions
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.identity import digest_of
 from driftgate_adapters.settings import labels_of
-from driftgate_bot.config.mistakes import Mistake
+from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.schema import ConfigFile
 from driftgate_core.model.target import Target
 
 
 def check_outputs(file: ConfigFile) -> None:
-    """One target would remove the other's files, such as its old dumps."""
+    """Refuse a shared output path: one target would delete the other's files, such as dumps."""
     owners: dict[Path, str] = {}
     for name, settings in file.targets.items():
         for key, path in settings.output_paths().items():
             if (other := owners.setdefault(path, name)) != name:
-                raise Mistake(f"targets.{name}.{key}", f"{other} uses it. Choose another.")
+                raise ConfigError(
+                    f"targets.{name}.{key}", f"{other} uses this path too. Choose another."
+                )
 
 
 def build_target(

@@ -1,4 +1,4 @@
-"""Whether the tokens that are set suit the channels that are configured."""
+"""Checks that the tokens that are set match the configured channels."""
 
 from collections.abc import Iterator
 
@@ -20,7 +20,7 @@ def token_problems(config: Config) -> Iterator[Check]:
         yield Check(
             HALF_SET,
             Verdict.FAILED,
-            "Slack's clicks have no way in. Set SLACK_APP_TOKEN for Socket Mode, "
+            "driftgate can't receive Slack's clicks. Set SLACK_APP_TOKEN for Socket Mode, "
             "or SLACK_SIGNING_SECRET and an [http] table for HTTP.",
         )
     if secrets.driftgate_alerts_token and not config.file.http:

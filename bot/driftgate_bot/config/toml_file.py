@@ -1,4 +1,4 @@
-"""Reading one TOML file into its tables, and saying in plain words what is wrong with it."""
+"""Reads one TOML file into its tables, and explains any error in plain words."""
 
 import re
 import tomllib
@@ -11,7 +11,7 @@ from pydantic_core import ErrorDetails
 
 from driftgate_adapters.backends.registry import KINDS
 from driftgate_adapters.settings import Table
-from driftgate_bot.config.mistakes import mistaken
+from driftgate_bot.config.errors import config_refusal
 from driftgate_bot.config.secrets import ENCODING
 from driftgate_core.text import suggestion
 
@@ -36,8 +36,10 @@ def parse(path: Path, form: type[_File]) -> _File:
         errors = invalid.errors()
         # A list whose only item is wrong is also reported as too short.
         parents = {error["loc"][:depth] for error in errors for depth in range(len(error["loc"]))}
-        own = [it for it in errors if it["type"] != "too_short" or it["loc"] not in parents]
-        raise mistaken(path, *map(_describe, own)) from None
+        own = [
+            error for error in errors if error["type"] != "too_short" or error["loc"] not in parents
+        ]
+        raise config_refusal(path, *map(_describe, own)) from None
 
 
 def _read(path: Path) -> dict[str, Any]:
@@ -56,12 +58,12 @@ def _read(path: Path) -> dict[str, Any]:
     except tomllib.TOMLDecodeError as error:
         problem = f"it isn't valid TOML: {error}."
         line = re.search(r"at line (\d+)", str(error))
-        culprit = text.split("\n")[int(line[1]) - 1] if line else ""
-        if re.search("[“”‘’]", culprit):
+        bad_line = text.split("\n")[int(line[1]) - 1] if line else ""
+        if re.search("[“”‘’]", bad_line):
             problem += " That line has curled quotes; use straight ones."
-        elif "\xa0" in culprit:
+        elif "\xa0" in bad_line:
             problem += " That line has a non-breaking space; use a plain one."
-    raise mistaken(path, problem)
+    raise config_refusal(path, problem)
 
 
 def _tables(parent: type[Table] = Table) -> Iterator[type[Table]]:
@@ -75,7 +77,7 @@ def _keys(table: type[Table]) -> list[str]:
 
 
 def _every_key() -> set[str]:
-    """With the keys of the kinds that this configuration doesn't use, which aren't loaded yet."""
+    """Return every valid key, including those of kinds that aren't loaded yet."""
     kinds = [KINDS[kind] for kind in KINDS.shipped]
     return {name for table in (*kinds, *_tables()) for name in _keys(table)}
 
@@ -91,6 +93,6 @@ def _describe(error: ErrorDetails) -> str:
         else:
             problem = "there is no such key." + (suggestion(steps[-1], known) or " Remove it.")
     else:
-        said = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
-        problem = _PROBLEMS.get(error["type"]) or said + ("" if said[-1] in ".?" else ".")
+        message = error["msg"].removeprefix("Value error, ").replace("Input should", "it should")
+        problem = _PROBLEMS.get(error["type"]) or message + ("" if message[-1] in ".?" else ".")
     return f"{'.'.join(steps)}{which}: {problem}"

@@ -1,1 +1,1 @@
-"""`driftgate demo`: a small real site to break and mend."""
+"""`driftgate demo`: a small real site to break and fix."""

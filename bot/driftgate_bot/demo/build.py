@@ -1,4 +1,4 @@
-"""Building the demo's site, as its owners would have before driftgate came."""
+"""Builds the demo's site, as it was before any drift."""
 
 import json
 import os
@@ -63,10 +63,10 @@ def confine(folder: Path) -> None:
 
 
 async def _run(folder: Path, *argv: str) -> None:
-    ended = await runner.run(argv, cwd=folder, env=os.environ, timeout=timedelta(minutes=5))
-    if ended.code:
-        said = f"{ended.stdout}{ended.stderr}".strip()
-        raise BackendError(f"{Path(argv[0]).name} couldn't build the demo's site.\n{said}")
+    result = await runner.run(argv, cwd=folder, env=os.environ, timeout=timedelta(minutes=5))
+    if result.code:
+        output = f"{result.stdout}{result.stderr}".strip()
+        raise BackendError(f"{Path(argv[0]).name} couldn't build the demo's site.\n{output}")
 
 
 async def _servers(folder: Path) -> None:
@@ -77,7 +77,7 @@ async def _servers(folder: Path) -> None:
 
 
 async def _database(folder: Path) -> str:
-    """Its part of the configuration, which is empty where neither program works."""
+    """Build the database, and return its configuration: empty if neither program works."""
     for binary in filter(shutil.which, ("tofu", "terraform")):
         shutil.copytree(_FILES / "terraform", folder / "terraform")
         try:
@@ -91,7 +91,7 @@ async def _database(folder: Path) -> str:
 
 
 async def build(folder: Path) -> Path:
-    """Returns the configuration file."""
+    """Build the site, and return its configuration file."""
     await _servers(folder)
     config = _CONFIG.format(account=json.dumps(local_actor().account.partition(":")[2]))
     (folder / "driftgate.toml").write_text(config + await _database(folder), encoding="utf-8")

@@ -1,4 +1,4 @@
-"""The demo's story: build, break, scan, and hand over to the user."""
+"""Runs the demo: build the site, break it, scan it, and hand over to the user."""
 
 from contextlib import AsyncExitStack
 from pathlib import Path
@@ -23,39 +23,45 @@ async def demo(keep: Path | None) -> None:
     async with AsyncExitStack() as stack:
         try:
             locate()
-            folder = _claim(keep) if keep else await stack.enter_async_context(runner.scratch())
+            folder = (
+                _empty_folder(keep) if keep else await stack.enter_async_context(runner.scratch())
+            )
             screen.show(say("A shop of three web servers, in ", code(str(folder))))
-            await _play(folder)
+            await _run_demo(folder)
         except BackendError as error:
             raise Refusal(Code.BACKEND, str(error)) from None
     if keep:
-        ending = ("The shop is kept. In its folder, ", code("driftgate chat"), " goes on.")
+        last_message = ("The shop is kept. In its folder, ", code("driftgate chat"), " continues.")
     else:
-        ending = ("The shop is gone. In a repository, start with ", code("driftgate init"), ".")
+        last_message = (
+            "The shop is gone. In a repository, start with ",
+            code("driftgate init"),
+            ".",
+        )
     screen.console.print()
-    screen.show(say(*ending))
+    screen.show(say(*last_message))
 
 
-async def _play(folder: Path) -> None:
+async def _run_demo(folder: Path) -> None:
     confine(folder)
     output = Output(as_json=False)
     async with AsyncExitStack() as stack:
         with output.working():
             output.progress("Building it with Ansible…")
             config = load(await build(folder))
-            talk = await stack.enter_async_context(conversation(config, chat=False))
+            terminal = await stack.enter_async_context(conversation(config, chat=False))
             site = Site(folder)
             if site.has_database:
-                await scan(talk.ctx, config.estate.targets["database"])
-        await site.edit_by_hand(talk, "")
-        if not talk.chat.cards:
+                await scan(terminal.ctx, config.estate.targets["database"])
+        await site.edit_by_hand(terminal, "")
+        if not terminal.chat.cards:
             raise BackendError("The demo can't go on, because its first scan proposed nothing.")
         begin = text("Type ", code("approve 1"), " to put the file back. Or:")
-        talk.chat.show(Message(blocks=(begin, site.hints())))
-        await converse(talk, config, site.commands())
+        terminal.chat.show(Message(blocks=(begin, site.hints())))
+        await converse(terminal, config, site.commands())
 
 
-def _claim(given: Path) -> Path:
+def _empty_folder(given: Path) -> Path:
     folder = given.expanduser().resolve()
     try:
         folder.mkdir(parents=True, exist_ok=True)

@@ -1,10 +1,10 @@
-"""The words that let the user look at the demo's site, and cause more trouble."""
+"""The demo's own commands, which show the site and cause more drift."""
 
 import itertools
 import re
 from pathlib import Path
 
-from driftgate_bot.chat import Conversation, Extra
+from driftgate_bot.chat import Conversation, LocalCommand
 from driftgate_bot.demo.build import SERVERS
 from driftgate_core.messages.message import Block, Message, bullets, code, line, say, strong, text
 
@@ -26,10 +26,10 @@ class Site:
     def _settings(self, server: str) -> Path:
         return self._folder / "servers" / server / "web.conf"
 
-    async def edit_by_hand(self, talk: Conversation, which: str) -> None:
+    async def edit_by_hand(self, terminal: Conversation, which: str) -> None:
         if which not in ("", "all", *SERVERS):
-            lacks = "The database needs a working tofu or terraform. " * (which == "database")
-            talk.chat.show(Message(blocks=(text(f"{lacks}The demo knows these:"), self.hints())))
+            hint = "The database needs a working tofu or terraform. " if which == "database" else ""
+            terminal.chat.show(Message(blocks=(text(f"{hint}The demo knows these:"), self.hints())))
             return
         turn = next(self._turns)
         content = self._as_built
@@ -40,16 +40,16 @@ class Site:
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text(content, encoding="utf-8")
         edited = f"servers/{'*' if chosen == 'all' else chosen}/web.conf"
-        talk.chat.show(say("Someone edits ", code(edited), " by hand."))
-        await talk.say("scan shop")
+        terminal.chat.show(say("Someone edits ", code(edited), " by hand."))
+        await terminal.say("scan shop")
 
-    async def upgrade_database(self, talk: Conversation, _: str) -> None:
+    async def upgrade_database(self, terminal: Conversation, _: str) -> None:
         main = self._folder / "terraform" / "main.tf"
         before = main.read_text(encoding="utf-8")
-        after = re.sub(r"(?<=version = )\d+", lambda it: str(int(it[0]) + 1), before)
+        after = re.sub(r"(?<=version = )\d+", lambda match: str(int(match[0]) + 1), before)
         main.write_text(after, encoding="utf-8")
-        talk.chat.show(say("Someone raises the engine's version in ", code("main.tf"), "."))
-        await talk.say("scan database")
+        terminal.chat.show(say("Someone raises the engine's version in ", code("main.tf"), "."))
+        await terminal.say("scan database")
 
     def _summary(self, path: Path) -> str:
         try:
@@ -58,27 +58,27 @@ class Site:
             return f"({error.strerror})"
         return " ".join(each.strip() for each in lines if not each.startswith("#"))
 
-    async def look(self, talk: Conversation, _: str) -> None:
+    async def look(self, terminal: Conversation, _: str) -> None:
         rows = (
             line(code(str(path.relative_to(self._folder))), f" {self._summary(path)}")
             for path in map(self._settings, SERVERS)
         )
-        talk.chat.show(Message(blocks=(bullets(rows),)))
+        terminal.chat.show(Message(blocks=(bullets(rows),)))
 
-    async def help(self, talk: Conversation, verb: str) -> None:
+    async def help(self, terminal: Conversation, verb: str) -> None:
         if verb not in ("look", "drift", "quit"):
-            await talk.say(f"help {verb}")
+            await terminal.say(f"help {verb}")
         if verb in ("", "look", "drift", "quit"):
-            talk.chat.show(Message(blocks=(text(strong("Only in the demo")), self.hints())))
+            terminal.chat.show(Message(blocks=(text(strong("Only in the demo")), self.hints())))
 
-    def commands(self) -> dict[str, Extra]:
-        database = Extra("Plan a destroy in Terraform.", self.upgrade_database)
+    def commands(self) -> dict[str, LocalCommand]:
+        database = LocalCommand("Plan a destroy in Terraform.", self.upgrade_database)
         return {
-            "look": Extra("Read the servers' real files.", self.look),
-            "drift": Extra("Edit another server by hand.", self.edit_by_hand),
-            "drift all": Extra("Edit all three. That takes break-glass.", self.edit_by_hand),
+            "look": LocalCommand("Read the servers' real files.", self.look),
+            "drift": LocalCommand("Edit another server by hand.", self.edit_by_hand),
+            "drift all": LocalCommand("Edit all three. That takes break-glass.", self.edit_by_hand),
             **({"drift database": database} if self.has_database else {}),
-            "help": Extra("List every command.", self.help),
+            "help": LocalCommand("List every command.", self.help),
         }
 
     def hints(self) -> Block:
@@ -86,5 +86,6 @@ class Site:
         hints["quit"] = "End the demo."
         width = max(map(len, hints)) + 1
         return bullets(
-            line(code(words), " " * (width - len(words)), does) for words, does in hints.items()
+            line(code(words), " " * (width - len(words)), summary)
+            for words, summary in hints.items()
         )

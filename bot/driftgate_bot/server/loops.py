@@ -1,4 +1,4 @@
-"""The server's standing work: schedule scans, take runs, answer other servers, empty the outbox."""
+"""The server's main loop: it starts scans, runs, answers to other servers and deliveries."""
 
 import asyncio
 import logging
@@ -35,16 +35,16 @@ from driftgate_core.workflows.upkeep.reconcile import reconcile
 log = logging.getLogger(__name__)
 # The pause before a round that failed, or a run or scan that couldn't start, is tried again.
 _AFTER_FAILURE, _BACK_OFF = 1.0, timedelta(seconds=5)
-_SHORTEST_REST, _AT_THE_LATEST = 0.05, timedelta(minutes=1)
+_SHORTEST_PAUSE, _LONGEST_PAUSE = 0.05, timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
 class Workload:
-    """Who was working on what when a round began."""
+    """A snapshot of the leases and servers at the start of a round."""
 
     # When each lease ends, by its name.
     leases: Mapping[str, datetime]
-    # The duties of each server that is up.
+    # The duties (see `presence`) of each server that is up.
     servers: Mapping[str, Collection[str]]
     # Why each of these targets can't be worked on with this server's configuration.
     mismatched: Mapping[str, str]
@@ -56,14 +56,19 @@ class Workload:
 
 
 class Loops:
-    """A round is made whenever a commit has made work, and whenever something falls due."""
+    """Runs a round whenever a commit creates work, and whenever something is due."""
 
     def __init__(
-        self, ctx: Context, exchange: Exchange, duties: ServerRole, chores: Sequence[PeriodicTask]
+        self,
+        ctx: Context,
+        exchange: Exchange,
+        role: ServerRole,
+        periodic_tasks: Sequence[PeriodicTask],
     ) -> None:
-        self._exchange, self._duties = exchange, duties
+        self._exchange, self._role = exchange, role
         self._started = self._next_due = ctx.clock.now()
-        self._marked: tuple[datetime, list[str]] | None = None
+        # When the next heartbeat is due, and the duties that the last one recorded.
+        self._heartbeat: tuple[datetime, list[str]] | None = None
         self._published: Context | None = None
         self._not_before: dict[Hashable, datetime] = {}
         self._mismatched: Mapping[str, str] = {}
@@ -71,36 +76,37 @@ class Loops:
         self.scans, self.runs, self.deliveries = (Jobs(self.wake) for _ in range(3))
         # Cleared while draining: messages still go out, but nothing new begins.
         self.accepting = True
-        self.use(ctx, chores)
+        self.use(ctx, periodic_tasks)
 
-    def use(self, ctx: Context, chores: Sequence[PeriodicTask]) -> None:
-        """Work under way keeps the context that it began with."""
-        self.ctx, self._periodic_tasks = ctx, chores
+    def use(self, ctx: Context, periodic_tasks: Sequence[PeriodicTask]) -> None:
+        """Switch to a new context. Work in progress keeps the one that it started with."""
+        self.ctx, self._periodic_tasks = ctx, periodic_tasks
         self._watching, self._reconciled = presence.watching(ctx.estate), False
-        self._marked = None
+        self._heartbeat = None
         self.wake()
 
     def wake(self) -> None:
         self._woken.set()
 
     async def run(self, until: asyncio.Event) -> None:
-        rest, news = _AFTER_FAILURE, True
+        wait_seconds, has_new_work = _AFTER_FAILURE, True
 
         async def one_round() -> None:
-            nonlocal rest
-            rest = (await self.tick(news=news) - self.ctx.clock.now()).total_seconds()
+            nonlocal wait_seconds
+            next_due = await self.tick(has_new_work=has_new_work)
+            wait_seconds = (next_due - self.ctx.clock.now()).total_seconds()
 
         while not until.is_set():
             self._woken.clear()
-            well = await attempt("a round of the server's work", one_round)
-            rest = max(rest, _SHORTEST_REST) if well else _AFTER_FAILURE
-            news = await set_within(self._woken, rest) or not well
+            succeeded = await attempt("a round of the server's work", one_round)
+            wait_seconds = max(wait_seconds, _SHORTEST_PAUSE) if succeeded else _AFTER_FAILURE
+            has_new_work = await set_within(self._woken, wait_seconds) or not succeeded
 
     def _works_on(self, environment: str) -> bool:
-        return self.accepting and self._duties.works_on(environment)
+        return self.accepting and self._role.works_on(environment)
 
     async def announce(self) -> list[str]:
-        """Tell the other processes what this one does."""
+        """Record this server's duties for the other processes, and return them."""
         ctx, now = self.ctx, self.ctx.clock.now()
         duties = [
             self._watching,
@@ -108,32 +114,34 @@ class Loops:
             *map(presence.working, filter(self._works_on, ctx.estate.environments)),
         ]
         if self._published is not ctx:
-            places = " ".join(sorted(filter(self._duties.works_on, ctx.estate.environments)))
-            source = as_address(f"servers for {places}")
+            environments = " ".join(sorted(filter(self._role.works_on, ctx.estate.environments)))
+            source = as_address(f"servers for {environments}")
             await shared_secrets.publish(ctx.store, ctx.sign, source, ctx.redactor)
             self._published = ctx
-        if not self._marked or self._marked[0] <= now or self._marked[1] != duties:
+        if not self._heartbeat or self._heartbeat[0] <= now or self._heartbeat[1] != duties:
             await presence.mark(ctx, self._exchange.server, duties)
-            self._marked = (now + presence.BEAT, duties)
+            self._heartbeat = (now + presence.BEAT, duties)
         return duties
 
-    async def tick(self, *, news: bool = True) -> datetime:
-        """Make one round, and return when the next is due."""
+    async def tick(self, *, has_new_work: bool = True) -> datetime:
+        """Run one round, and return when the next is due."""
         ctx, now = self.ctx, self.ctx.clock.now()
         duties = await self.announce()
-        seen = await self.start_waiting_work()
-        if self.accepting and not self._reconciled and seen.all_servers_have(self._watching):
-            self.scans.start("following the configuration", partial(self._reconcile, ctx))
+        workload = await self.start_waiting_work()
+        if self.accepting and not self._reconciled and workload.all_servers_have(self._watching):
+            self.scans.start("applying the configuration", partial(self._reconcile, ctx))
         for number in await self._exchange.waiting(duties):
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         if not self.accepting:
             return now + presence.BEAT
-        # Going through every target is most of an idle round, so it waits for a reason.
-        if news or self._next_due <= now or seen.mismatched != self._mismatched:
-            self._note(seen.mismatched)
-            waits = [now + _AT_THE_LATEST, *seen.leases.values(), *self._not_before.values()]
-            scans = await self._start_scans(seen.busy, now)
-            self._next_due = min([*waits, *scans, *self._start_periodic_tasks(seen.leases, now)])
+        # Checking every target is most of an idle round's cost, so do it only when needed.
+        if has_new_work or self._next_due <= now or workload.mismatched != self._mismatched:
+            self._log_mismatched(workload.mismatched)
+            waits = [now + _LONGEST_PAUSE, *workload.leases.values(), *self._not_before.values()]
+            scans = await self._start_scans(workload.busy, now)
+            self._next_due = min(
+                [*waits, *scans, *self._start_periodic_tasks(workload.leases, now)]
+            )
         return min(now + presence.BEAT, self._next_due)
 
     async def start_waiting_work(self) -> Workload:
@@ -144,24 +152,28 @@ class Loops:
             leases, servers = await reader.leases.active(now), await reader.servers.duties(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
             approved = await reader.proposals.in_state(State.APPROVED)
-            untold = await reader.findings.without_card(None)
+            without_card = await reader.findings.without_card(None)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
         busy = {*leases, *mismatched}
         if self.accepting:
-            untold = [each for each in untold if each.target not in mismatched]
-            self._start_triage(untold, {it for each in servers.values() for it in each})
+            without_card = [each for each in without_card if each.target not in mismatched]
+            self._start_triage(without_card, {duty for each in servers.values() for duty in each})
             busy |= self._start_runs(approved, busy)
         return Workload(leases, servers, mismatched, busy)
 
-    def _note(self, mismatched: Mapping[str, str]) -> None:
+    def _log_mismatched(self, mismatched: Mapping[str, str]) -> None:
         if names := sorted(mismatched.keys() - self._mismatched.keys()):
             log.warning("nothing starts on %s for now. %s", some(names), mismatched[names[0]])
         self._mismatched = mismatched
 
-    def _start_triage(self, untold: Sequence[Finding], served: Collection[str]) -> None:
+    def _start_triage(self, without_card: Sequence[Finding], served: Collection[str]) -> None:
         targets = self.ctx.estate.targets
-        known = (it.target for it in untold if it.target in targets or not it.target)
+        known = (
+            finding.target
+            for finding in without_card
+            if finding.target in targets or not finding.target
+        )
         for name in {targets[each].environment if each else "" for each in known}:
             # With no worker there is no preview, but an alert must still be shown.
             if self._works_on(name) or presence.working(name) not in served:
@@ -169,7 +181,7 @@ class Loops:
                 self.scans.start(f"the triage of {name or 'alerts'}", work)
 
     def _start_runs(self, approved: Sequence[Proposal], leased: Collection[str]) -> set[str]:
-        """Returns their targets, which a scan mustn't get to first."""
+        """Start approved runs. Return their targets, so that no scan takes them first."""
         started = set[str]()
         for proposal in approved:
             ours = self._works_on(proposal.environment) and proposal.id not in self._not_before
@@ -179,14 +191,14 @@ class Loops:
         return started
 
     def _start_periodic_tasks(self, leased: Collection[str], now: datetime) -> list[datetime]:
-        """Returns when those that it started are next due."""
-        due = [each for each in self._periodic_tasks if each.turn not in leased]
+        """Start the periodic tasks that are due, and return when each is next due."""
+        due = [each for each in self._periodic_tasks if each.lease_name not in leased]
         for periodic_task in due:
-            self.scans.start(periodic_task.name, partial(self._do, periodic_task))
+            self.scans.start(periodic_task.name, partial(self._run_periodic_task, periodic_task))
         return [now + each.every for each in due]
 
     async def _start_scans(self, busy: Collection[str], now: datetime) -> list[datetime]:
-        """Returns the times of those that aren't due yet."""
+        """Start the scans that are due, and return the due times of the others."""
         async with self.ctx.store.read() as reader:
             statuses, later = await reader.statuses.all(), []
         for name, target in self.ctx.estate.targets.items():
@@ -206,7 +218,7 @@ class Loops:
 
     @contextmanager
     def _backing_off(self, key: Hashable) -> Iterator[None]:
-        """Giving a lease back wakes every server, so without this a failure would spin."""
+        """Delay the retry after a failure, or it would spin: releasing a lease wakes servers."""
         try:
             yield
         except Exception:
@@ -222,8 +234,8 @@ class Loops:
         await reconcile(ctx)
         self._reconciled = ctx is self.ctx
 
-    async def _do(self, periodic_task: PeriodicTask) -> None:
-        if await take_turn(self.ctx, periodic_task.turn, periodic_task.every):
+    async def _run_periodic_task(self, periodic_task: PeriodicTask) -> None:
+        if await take_turn(self.ctx, periodic_task.lease_name, periodic_task.every):
             await periodic_task.work()
 
     async def _execute(self, proposal: Proposal) -> Attempt:

@@ -1,4 +1,4 @@
-"""What `/metrics` says. Nearly all of it is read from the database, so replicas agree."""
+"""The content of `/metrics`. Nearly all of it comes from the database, so replicas agree."""
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping
@@ -24,12 +24,12 @@ from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
 _WAITS = (30, 60, 300, 900, 1800, 3600, 4 * 3600, 24 * 3600)
-# By the values of their labels, as a tuple.
+# A metric's values, by the tuple of their label values.
 _Series = Mapping[Any, float]
 
 
-def gauge(name: str, meaning: str, labels: str, series: _Series) -> Metric:
-    family = GaugeMetricFamily(f"driftgate_{name}", meaning, labels=labels.split())
+def gauge(name: str, description: str, labels: str, series: _Series) -> Metric:
+    family = GaugeMetricFamily(f"driftgate_{name}", description, labels=labels.split())
     for key, value in series.items():
         family.add_metric(key, value)
     return family
@@ -56,8 +56,8 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
     removed = await tx.configuration.targets(only_removed=True)
     held.update(*(removed[name].successors for name in held & removed.keys()))
     statuses = {
-        (it.environment, name): known.get(name) or TargetStatus(name)
-        for name, it in targets.items()
+        (target.environment, name): known.get(name) or TargetStatus(name)
+        for name, target in targets.items()
     }
     # Drift is always there, so that a graph of it comes down to zero.
     found = {(*key, Kind.DRIFT.value): 0 for key in statuses} | {
@@ -66,11 +66,16 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
         if name in targets or not name
     }
     ages = {
-        key: (now - it.scanned_at).total_seconds() for key, it in statuses.items() if it.scanned_at
+        key: (now - status.scanned_at).total_seconds()
+        for key, status in statuses.items()
+        if status.scanned_at
     }
-    dues = {key: next_scan(targets[it.name], it, started) or now for key, it in statuses.items()}
+    dues = {
+        key: next_scan(targets[status.name], status, started) or now
+        for key, status in statuses.items()
+    }
     late = {key: max(0, (now - due).total_seconds()) for key, due in dues.items()}
-    failing = {key: it.result is ScanResult.ERROR for key, it in statuses.items()}
+    failing = {key: status.result is ScanResult.ERROR for key, status in statuses.items()}
     labels = "environment target"
     return [
         gauge("open_findings", "Findings that are open.", f"{labels} kind", found),
@@ -79,7 +84,7 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
         gauge("scan_failing", "Whether the last scan failed.", labels, failing),
         gauge(
             "target_held",
-            "Whether an interrupted run holds it.",
+            "Whether the target is held after an interrupted run.",
             labels,
             {key: key[1] in held for key in statuses},
         ),
@@ -95,7 +100,9 @@ async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
         for (name, state), number in counts.items():
             if target := estate.targets.get(name):
                 totals[target.environment, state] += number
-        return {(name, it.value): totals[name, it] for it in sorted(states) for name in names}
+        return {
+            (name, state.value): totals[name, state] for state in sorted(states) for name in names
+        }
 
     runs = CounterMetricFamily(
         "driftgate_runs", "Runs that have ended.", labels=["environment", "outcome"]
@@ -107,19 +114,21 @@ async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
     return [
         runs,
         gauge("proposals", "Proposals that haven't ended.", "environment state", live),
-        gauge("workers", "Servers that run its tools.", "environment", workers),
+        gauge("workers", "Servers that run the environment's tools.", "environment", workers),
     ]
 
 
 async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
-    meaning = "Time from a proposal to the approval that let it run."
-    family = HistogramMetricFamily("driftgate_approval_seconds", meaning, labels=["environment"])
+    description = "Time from a proposal to the approval that let it run."
+    family = HistogramMetricFamily(
+        "driftgate_approval_seconds", description, labels=["environment"]
+    )
     rows = defaultdict(list)
     for name, *figures in await tx.metrics.waits(_WAITS):
         if target := ctx.estate.targets.get(name):
             rows[target.environment].append(figures)
-    for environment, each in rows.items():
-        total, *within = map(sum, zip(*each, strict=True))
+    for environment, per_target in rows.items():
+        total, *within = map(sum, zip(*per_target, strict=True))
         buckets = zip([*map(str, map(float, _WAITS)), "+Inf"], within, strict=True)
         family.add_metric([environment], list(buckets), total)
     return family
@@ -129,7 +138,7 @@ def _outbox(ctx: Context, statuses: Iterable[ChannelStatus]) -> Iterator[Metric]
     known, now = {each.name: each for each in statuses}, ctx.clock.now()
     routed = (name for each in ctx.estate.environments.values() for name in each.channels)
     channels = {(name,): known.get(name) or ChannelStatus(name) for name in routed}
-    waiting = {key: it.waiting for key, it in channels.items()}
-    lag = {key: (now - (it.since or now)).total_seconds() for key, it in channels.items()}
+    waiting = {key: status.waiting for key, status in channels.items()}
+    lag = {key: (now - (status.since or now)).total_seconds() for key, status in channels.items()}
     yield gauge("outbox_messages", "Messages waiting to be sent.", "channel", waiting)
     yield gauge("outbox_lag_seconds", "How long the oldest has waited.", "channel", lag)

@@ -1,4 +1,4 @@
-"""What is done every so often, by whichever server gets to it first."""
+"""Periodic tasks. Each is run by whichever server takes its lease first."""
 
 import logging
 from collections.abc import Iterator
@@ -31,8 +31,8 @@ class PeriodicTask:
     work: Work
 
     @cached_property
-    def turn(self) -> str:
-        """The name of its lease. A new interval needn't wait for the old one to pass."""
+    def lease_name(self) -> str:
+        """The lease's name. It includes the interval, so a new interval applies at once."""
         return f"{self.name}, every {duration(self.every)}"
 
 
@@ -48,34 +48,34 @@ def polls(ctx: Context, config: Config) -> list[PeriodicTask]:
 
     sources = config.file.alerts.poll.items()
     return [
-        PeriodicTask(f"the poll of {name}", it.every, partial(ask, name, it))
-        for name, it in sources
+        PeriodicTask(f"the poll of {name}", source.every, partial(ask, name, source))
+        for name, source in sources
     ]
 
 
 async def _log_head(ctx: Context) -> None:
-    """Logs that are shipped elsewhere then hold what `audit verify --expect` needs."""
+    """Log the audit log's last hash, so that shipped logs have it for `audit verify --expect`."""
     async with ctx.store.read() as reader:
         head = await reader.audit.head()
     log.info("the audit log ends at event %s, with the hash %s", head.seq, head.hash)
 
 
-def chores(ctx: Context, config: Config, duties: ServerRole) -> Iterator[PeriodicTask]:
+def chores(ctx: Context, config: Config, role: ServerRole) -> Iterator[PeriodicTask]:
     yield PeriodicTask("the audit log's head", _HEAD, partial(_log_head, ctx))
     if keep := config.file.retention:
         yield PeriodicTask(
             f"pruning after {duration(keep)}", _PRUNING, partial(retention.prune, ctx, keep)
         )
-    if duties.listens:
+    if role.listens:
         yield from polls(ctx, config)
         yield PeriodicTask(
             "forgetting truncated alerts", _PRUNING, partial(truncation.forget_old, ctx)
         )
     for name, target in ctx.estate.targets.items():
-        if target.check_every and duties.works_on(target.environment):
+        if target.check_every and role.works_on(target.environment):
             work = partial(checks.check, ctx, target)
             yield PeriodicTask(f"the checks of {name}", target.check_every, work)
-        if target.timetable and duties.works_on(target.environment):
+        if target.timetable and role.works_on(target.environment):
             yield PeriodicTask(
                 f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target)
             )

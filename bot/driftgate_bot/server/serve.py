@@ -1,4 +1,4 @@
-"""`driftgate serve`: listen, work, reload, and stop gently."""
+"""`driftgate serve`: listen, work, reload, and shut down gracefully."""
 
 import asyncio
 import logging
@@ -14,8 +14,8 @@ from driftgate_adapters.events.push import Webhook as PushWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot import logs
+from driftgate_bot.config.errors import config_refusal
 from driftgate_bot.config.load import Config, load
-from driftgate_bot.config.mistakes import mistaken
 from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics
@@ -39,14 +39,14 @@ _FIXED_TABLES = ("http", *PLATFORMS)
 _FIXED_SECRETS = (*PlatformSecrets.model_fields, "driftgate_digest_key")
 
 
-def _check_tokens(config: Config, duties: ServerRole) -> None:
-    if not duties.listens:
+def _check_tokens(config: Config, role: ServerRole) -> None:
+    if not role.listens:
         if any(each.token(config.secrets) for each in PLATFORMS.values()):
-            log.warning("a worker-only server uses no chat token, so take it away from this one")
+            log.warning("a worker-only server uses no chat token, so remove it from this server")
         return
     for check in token_problems(config):
         if check.name == HALF_SET:
-            raise mistaken(config.path, check.detail)
+            raise config_refusal(config.path, check.detail)
         log.warning("%s", check.detail)
     for name, environment in config.estate.environments.items():
         if not environment.channels:
@@ -54,36 +54,40 @@ def _check_tokens(config: Config, duties: ServerRole) -> None:
 
 
 def _needing_a_restart(old: Config, new: Config) -> Iterator[str]:
-    yield from ["database"] * (old.database != new.database)
-    yield from (it for it in _FIXED_TABLES if getattr(old.file, it) != getattr(new.file, it))
+    if old.database != new.database:
+        yield "database"
+    yield from (
+        table for table in _FIXED_TABLES if getattr(old.file, table) != getattr(new.file, table)
+    )
     for name in _FIXED_SECRETS:
-        yield from [name.upper()] * (getattr(old.secrets, name) != getattr(new.secrets, name))
+        if getattr(old.secrets, name) != getattr(new.secrets, name):
+            yield name.upper()
 
 
 class Server:
-    def __init__(self, app: App, duties: ServerRole) -> None:
-        self._first, self._duties = app.config, duties
+    def __init__(self, app: App, role: ServerRole) -> None:
+        self._initial_config, self._role = app.config, role
         self._exchange, self._started = Exchange(app.store), app.ctx.clock.now()
-        self._posts: dict[str, Handler] = {}
+        self._post_routes: dict[str, Handler] = {}
         self._reload_failed = False
-        self.loops = Loops(app.ctx, self._exchange, duties, ())
+        self.loops = Loops(app.ctx, self._exchange, role, ())
         self._commands = ChatService(app.ctx)
         self._use(app)
 
     def _use(self, app: App) -> None:
         self.app = app
-        config, ctx = app.config, shared_out(app.ctx, self._duties, self._exchange)
-        self.loops.use(ctx, [*chores(ctx, config, self._duties)])
+        config, ctx = app.config, shared_out(app.ctx, self._role, self._exchange)
+        self.loops.use(ctx, [*chores(ctx, config, self._role)])
         self._commands.ctx = ctx
-        self._posts.clear()
+        self._post_routes.clear()
         for platform in app.platforms.values():
             platform.use(ctx.estate)
-            self._posts.update(platform.routes)
-        if self._duties.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
-            self._posts["/alerts"] = Webhook(ctx, token).handle
-        if self._duties.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
+            self._post_routes.update(platform.routes)
+        if self._role.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
+            self._post_routes["/alerts"] = Webhook(ctx, token).handle
+        if self._role.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
             pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
-            self._posts["/push"] = pushes.handle
+            self._post_routes["/push"] = pushes.handle
 
     async def listen(self, stack: AsyncExitStack) -> None:
         app, loops = self.app, self.loops
@@ -102,7 +106,7 @@ class Server:
                     self._checks,
                     self._metrics,
                     self._metrics_token,
-                    self._posts,
+                    self._post_routes,
                 )
             )
         await loops.announce()
@@ -110,7 +114,7 @@ class Server:
     async def _checks(self) -> dict[str, bool]:
         async def database() -> bool:
             async with self.app.store.read() as reader:
-                # It has to have been written lately, which a full disk doesn't allow.
+                # This needs a recent heartbeat, so it also fails on a full disk.
                 return self._exchange.server in await reader.servers.duties(
                     self.app.ctx.clock.now()
                 )
@@ -123,7 +127,7 @@ class Server:
 
         checks = {
             "database": database,
-            **{name: it.ready for name, it in self.app.platforms.items()},
+            **{name: platform.ready for name, platform in self.app.platforms.items()},
         }
         return dict(zip(checks, await asyncio.gather(*map(passes, checks.values())), strict=True))
 
@@ -151,26 +155,26 @@ class Server:
                 log.error("the configuration stays as it was")
 
     async def _reload(self) -> None:
-        config = await asyncio.to_thread(load, self._first.path, fetch=True)
-        _check_tokens(config, self._duties)
+        config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
+        _check_tokens(config, self._role)
         app = reconfigured(self.app, config)
         async with app.store.write() as tx:
             await Ledger(app.ctx, tx).audit("reloaded", None)
         self.app.ctx.outdated.set()
         self._use(app)
         logs.configure(
-            [*self._first.provisions.secrets, *config.provisions.secrets],
+            [*self._initial_config.provisions.secrets, *config.provisions.secrets],
             config.file.log_format,
             serving=True,
         )
-        if fixed := [*_needing_a_restart(self._first, config)]:
+        if fixed := [*_needing_a_restart(self._initial_config, config)]:
             log.warning("the change to %s takes a restart", some(fixed))
-        self.say_what_it_does("reloaded; ")
+        self.log_role("reloaded; ")
 
-    def say_what_it_does(self, before: str = "") -> None:
+    def log_role(self, before: str = "") -> None:
         targets = self.app.ctx.estate.targets.values()
-        ours = count(sum(self._duties.works_on(each.environment) for each in targets), "target")
-        chat_only = self._duties.environments == frozenset()
+        ours = count(sum(self._role.works_on(each.environment) for each in targets), "target")
+        chat_only = self._role.environments == frozenset()
         log.info(
             "%s%s",
             before,
@@ -192,7 +196,7 @@ class Server:
         await asyncio.gather(loops.runs.finished(), loops.scans.finished())
 
     async def leave(self) -> None:
-        """Whatever isn't sent now stays in the outbox for another server, or the next start."""
+        """Sign off, and send the last messages. Any that are left stay in the outbox."""
         loops = self.loops
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout(_LAST_MESSAGES_SECONDS):
@@ -200,28 +204,28 @@ class Server:
                 await loops.deliveries.finished()
                 await loops.start_deliveries()
                 await loops.deliveries.finished()
-        await loops.deliveries.abandon()
+        await loops.deliveries.cancel_all()
 
 
-async def serve(config: Config, duties: ServerRole) -> None:
-    """The first SIGTERM or Ctrl-C lets runs finish for a while. A second interrupts them."""
-    _check_tokens(config, duties)
+async def serve(config: Config, role: ServerRole) -> None:
+    """Run the server. One SIGTERM or Ctrl-C gives runs time to end; a second interrupts them."""
+    _check_tokens(config, role)
     stop, hurry, done, hangup = (asyncio.Event() for _ in range(4))
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
         loop.add_signal_handler(number, lambda: (hurry if stop.is_set() else stop).set())
     loop.add_signal_handler(signal.SIGHUP, hangup.set)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
-    async with open_app(config, chat=duties.listens) as app:
-        running = Server(app, duties)
+    async with open_app(config, chat=role.listens) as app:
+        running = Server(app, role)
         async with AsyncExitStack() as stack:
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
             await stack.enter_async_context(kept_going("waiting for a reload", reloading))
             working = asyncio.create_task(running.loops.run(until=done))
-            # It survives any failure of a round. Should it end even so, the process does too.
+            # The loop survives a failed round. If it ends anyway, stop the process too.
             working.add_done_callback(lambda _: stop.set())
-            running.say_what_it_does()
+            running.log_role()
             await stop.wait()
             await running.drain(hurry)
         done.set()

@@ -1,9 +1,9 @@
-"""Which share of the work a server does."""
+"""A server's role: the part of the work that it does."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from driftgate_bot.config.names import spelled
+from driftgate_bot.config.names import find_name
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.estate import Estate
 from driftgate_core.text import clip, some
@@ -11,7 +11,7 @@ from driftgate_core.text import clip, some
 
 @dataclass(frozen=True)
 class ServerRole:
-    # Chat, webhooks and the polls for alerts.
+    # Whether it handles chat, webhooks and the polls for alerts.
     listens: bool = True
     # The environments whose tools it runs. None for all.
     environments: frozenset[str] | None = None
@@ -27,7 +27,7 @@ def choose(estate: Estate, chat_only: bool, worker_only: bool, typed: Iterable[s
         raise Refusal(Code.USAGE, f"--chat-only runs no tools, so it can't go with {other}.")
     names = set()
     for word in words:
-        if not (name := spelled(word, estate.environments)):
+        if not (name := find_name(word, estate.environments)):
             known = some([*estate.environments], 20)
             raise Refusal(
                 Code.USAGE, f"There is no environment “{clip(word, 80)}”. Choose from {known}."

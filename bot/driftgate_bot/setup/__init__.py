@@ -1,1 +1,1 @@
-"""The commands that get driftgate going: init, doctor and manifest."""
+"""The commands that set driftgate up: init, doctor and manifest."""

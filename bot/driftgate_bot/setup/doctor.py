@@ -1,4 +1,4 @@
-"""`driftgate doctor`: everything that has to be right, and how to mend what isn't."""
+"""`driftgate doctor`: checks the whole setup, and says how to fix each problem."""
 
 import asyncio
 import os
@@ -33,7 +33,9 @@ _MARKS = {Verdict.OK: render.PASSED, Verdict.WARNING: render.WARNED, Verdict.FAI
 def _environments(config: Config) -> Iterator[Check]:
     for name, environment in config.estate.environments.items():
         label = f"environment {name}"
-        approvers = {config.estate.identity(it) for it in environment.granted(Role.APPROVER)}
+        approvers = {
+            config.estate.identity(account) for account in environment.granted(Role.APPROVER)
+        }
         grouped = any(platform_of(each) in GROUP_FORMS for each in approvers)
         if not grouped and len(approvers) < environment.approvals:
             needs = f"It needs {count(environment.approvals, 'approval')}, but has "
@@ -73,13 +75,13 @@ async def _database(config: Config) -> Check:
             except Refusal as refusal:
                 return Check("digest key", Verdict.FAILED, str(refusal))
     except Refusal as refusal:
-        mend = "Let this account write it and its folder, or set database to another path."
-        said = f"{refusal} {mend}" if isinstance(location, Path) else f"{location}: {refusal}"
-        return Check("database", Verdict.FAILED, said)
+        advice = "Let this account write it and its folder, or set database to another path."
+        detail = f"{refusal} {advice}" if isinstance(location, Path) else f"{location}: {refusal}"
+        return Check("database", Verdict.FAILED, detail)
     return Check("database", Verdict.OK, str(location))
 
 
-async def _targets(config: Config, duties: ServerRole) -> list[Check]:
+async def _targets(config: Config, role: ServerRole) -> list[Check]:
     if not config.file.targets:
         return [Check("targets", Verdict.WARNING, "Nothing is watched. Add one under [targets].")]
     provisions, slots = provisions_for(config, b""), asyncio.Semaphore(config.file.concurrency)
@@ -93,21 +95,25 @@ async def _targets(config: Config, duties: ServerRole) -> list[Check]:
                     (ACTIONS, target.extra_actions),
                 ):
                     [registry[each] for each in names]
-                async with workspace(target, provisions[name]) as sat:
-                    found = await sat.target.checkup(sat.provisions)
-                    found += f", at commit {sat.checkout.commit[:9]}" if sat.checkout else ""
+                async with workspace(target, provisions[name]) as opened:
+                    found = await opened.target.checkup(opened.provisions)
+                    found += f", at commit {opened.checkout.commit[:9]}" if opened.checkout else ""
         except BackendError as error:
             return Check(f"target {name}", Verdict.FAILED, str(error))
         return Check(f"target {name}", Verdict.OK, found)
 
-    ours = (name for name, it in config.estate.targets.items() if duties.works_on(it.environment))
+    ours = (
+        name for name, target in config.estate.targets.items() if role.works_on(target.environment)
+    )
     return await asyncio.gather(*map(check, ours))
 
 
-async def _checks(path: Path | None, share: Callable[[Estate], ServerRole]) -> AsyncIterator[Check]:
+async def _checks(
+    path: Path | None, choose_role: Callable[[Estate], ServerRole]
+) -> AsyncIterator[Check]:
     if not os.path.lexists(locate(path)):
-        mend = "“driftgate init” writes one, and --config points to another."
-        yield Check("configuration", Verdict.FAILED, f"There is no {locate(path)}. {mend}")
+        advice = "“driftgate init” writes one, and --config points to another."
+        yield Check("configuration", Verdict.FAILED, f"There is no {locate(path)}. {advice}")
         return
     try:
         config = load(path)
@@ -117,13 +123,13 @@ async def _checks(path: Path | None, share: Callable[[Estate], ServerRole]) -> A
         for problem in several or [first]:
             yield Check("configuration", Verdict.FAILED, problem)
         return
-    duties = share(config.estate)
+    role = choose_role(config.estate)
     yield Check("configuration", Verdict.OK, str(config.path))
     logs.configure(config.provisions.secrets)
     yield await _database(config)
-    for check in [*_plugins(), *await _targets(config, duties), *_environments(config)]:
+    for check in [*_plugins(), *await _targets(config, role), *_environments(config)]:
         yield check
-    if not duties.listens:
+    if not role.listens:
         return
     for check in token_problems(config):
         yield check
@@ -139,20 +145,20 @@ async def doctor(
     worker_only: bool = False,
     environments: Sequence[str] = (),
 ) -> Reply:
-    """With a server's flags, it checks only what that server needs."""
+    """Run the checks. With a server's flags, check only what that server needs."""
     checks = [
         check
         async for check in _checks(
-            path, lambda it: choose(it, chat_only, worker_only, environments)
+            path, lambda estate: choose(estate, chat_only, worker_only, environments)
         )
     ]
     failed = sum(check.result is Verdict.FAILED for check in checks)
     warned = sum(check.result is Verdict.WARNING for check in checks)
     rows = bullets(
-        line(_MARKS[it.result], strong(it.name), f": {' '.join(it.detail.splitlines())}")
-        for it in checks
+        line(_MARKS[check.result], strong(check.name), f": {' '.join(check.detail.splitlines())}")
+        for check in checks
     )
-    summary = f"{count(failed, 'thing')} to mend" if failed else "Ready"
+    summary = f"{count(failed, 'thing')} to fix" if failed else "Ready"
     summary += f", with {count(warned, 'warning')}." if warned else "."
     message = Message(
         blocks=(rows, text(strong(summary))), tone=Tone.DANGER if failed else Tone.GOOD

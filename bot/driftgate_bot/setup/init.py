@@ -1,4 +1,4 @@
-"""`driftgate init`: a first configuration, from what the repository holds."""
+"""`driftgate init`: a first configuration, from the code in the repository."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -37,7 +37,9 @@ _NOTHING = """
 
 def _discover(top: Path) -> list[Discovery]:
     tree = SourceTree(top)
-    return sorted((KINDS[kind].discover(tree) for kind in KINDS.shipped), key=lambda it: it.order)
+    return sorted(
+        (KINDS[kind].discover(tree) for kind in KINDS.shipped), key=lambda found: found.order
+    )
 
 
 def _comment(heading: str, paths: Sequence[str]) -> str:
@@ -59,7 +61,7 @@ def _content(targets: Mapping[str, Draft], found: Sequence[Discovery]) -> str:
 def _report(path: Path, targets: Mapping[str, Draft]) -> Iterator[Block]:
     if targets:
         yield text("Wrote ", code(str(path)), f" with {count(len(targets), 'target')}.")
-        yield bullets(line(strong(name), f" ({it.kind})") for name, it in targets.items())
+        yield bullets(line(strong(name), f" ({draft.kind})") for name, draft in targets.items())
     else:
         yield text("Wrote ", code(str(path)), ", but found no root, playbook or manifest for it.")
     private = (code(".driftgate/"), " and ", code(".env"))

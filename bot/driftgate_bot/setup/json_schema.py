@@ -11,7 +11,7 @@ from driftgate_bot.config.schema import ConfigFile
 
 
 class _ForToml(GenerateJsonSchema):
-    """TOML has no null, and a default that is an object in Python would mislead."""
+    """A schema generator for TOML. It leaves out null, and defaults that are Python objects."""
 
     def nullable_schema(self, schema: Any) -> dict[str, Any]:
         return self.generate_inner(schema["schema"])
@@ -27,7 +27,9 @@ class _ForToml(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     shipped = {kind: KINDS[kind] for kind in KINDS.shipped}
     models: list[type[Table]] = [ConfigFile, *shipped.values()]
-    _, schema = models_json_schema([(it, "validation") for it in models], schema_generator=_ForToml)
+    _, schema = models_json_schema(
+        [(model, "validation") for model in models], schema_generator=_ForToml
+    )
     definitions = schema["$defs"]
     top = definitions.pop("ConfigFile")
     del definitions["TargetSettings"]
@@ -39,7 +41,7 @@ def json_schema() -> dict[str, Any]:
         definitions[name]["properties"]["kind"] = {"const": kind}
         kinds.append({"$ref": f"#/$defs/{name}"})
     # The keys of an installed plugin's kind are its own.
-    kinds += [{"properties": {"kind": {"const": it}}} for it in KINDS if it not in shipped]
+    kinds += [{"properties": {"kind": {"const": kind}}} for kind in KINDS if kind not in shipped]
     top["properties"]["targets"]["additionalProperties"] = {"oneOf": kinds}
     dialect = "https://json-schema.org/draft/2020-12/schema"
     definitions = dict(sorted(definitions.items()))

@@ -1,5 +1,5 @@
-"""Asking another server, through the database, what this one has no credentials to find out.
+"""Remote calls between servers, through the database, for work that needs other credentials.
 
-A worker answers with a look, a preview or a patch, and a chat server with who an account is.
-No question applies anything: a run is claimed and made by the worker alone.
+A worker answers with a scan, a preview or a patch. A chat server identifies an account.
+No call (a "question") applies anything: only the worker claims and executes a run.
 """

@@ -1,4 +1,4 @@
-"""Putting a question, waiting for its answer, and answering those of others."""
+"""Sends questions to other servers, waits for the answers, and answers their questions."""
 
 import asyncio
 import uuid
@@ -21,18 +21,18 @@ from driftgate_core.workflows.runtime.failures import explain
 
 P = ParamSpec("P")
 T = TypeVar("T")
-_LOOK_EVERY, _VOUCH_SECONDS = 1, 20
+_POLL_SECONDS, _VOUCH_SECONDS = 1, 20
 
 
 class _NoWorker(Refusal):
-    def __init__(self, of: str) -> None:
+    def __init__(self, environment: str) -> None:
         super().__init__(
-            Code.NO_WORKER, f"No worker for {of} is running. Start one, and try again."
+            Code.NO_WORKER, f"No worker for {environment} is running. Start one, and try again."
         )
 
 
 class Exchange:
-    """One server's end."""
+    """One server's client and handler for remote calls."""
 
     def __init__(self, store: SqlStore) -> None:
         self._store = store
@@ -62,24 +62,26 @@ class Exchange:
         value: T = rpc.types(name)[-1].validate_python(answer["value"])
         return value
 
-    async def _look(self, number: int) -> tuple[Question | None, dict[str, list[str]]]:
+    async def _poll(self, number: int) -> tuple[Question | None, dict[str, list[str]]]:
         async with self._store.read() as tx:
             return await tx.questions.get(number), await tx.servers.duties(self._store.clock.now())
 
     async def _wait(self, number: int, duty: str) -> Any:
-        woken, of = asyncio.Event(), duty.partition(":")[2]
+        woken, environment = asyncio.Event(), duty.partition(":")[2]
         self._store.on_work.append(woken.set)
         try:
             while True:
                 woken.clear()
-                asked, servers = await self._look(number)
+                asked, servers = await self._poll(number)
                 if asked and asked.answer:
                     return asked.answer
                 if asked is None or (asked.taker and asked.taker not in servers):
-                    raise Refusal(Code.NO_WORKER, f"The worker for {of} went silent. Try again.")
+                    raise Refusal(
+                        Code.NO_WORKER, f"The worker for {environment} went silent. Try again."
+                    )
                 if not asked.taker and not any(duty in each for each in servers.values()):
-                    raise _NoWorker(of)
-                await set_within(woken, _LOOK_EVERY)
+                    raise _NoWorker(environment)
+                await set_within(woken, _POLL_SECONDS)
         finally:
             self._store.on_work.remove(woken.set)
 
@@ -93,9 +95,9 @@ class Exchange:
         if taken is None:
             return
         scope = CancelScope(ctx.halt)
-        watching = asyncio.create_task(self._stop_when_unwanted(number, scope))
+        watching = asyncio.create_task(self._stop_if_asker_left(number, scope))
         try:
-            answer = {"value": await scope.guard(rpc.work_out(ctx, taken))}
+            answer = {"value": await scope.guard(rpc.compute_answer(ctx, taken))}
         except Stopped as why:
             answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
         except Refusal as refusal:
@@ -104,23 +106,23 @@ class Exchange:
             answer = {"error": explain(error)}
         finally:
             watching.cancel()
-        # Its asker waits for as long as this server is up, so this mustn't be given up on.
+        # The asker waits for as long as this server is up, so keep trying to send the answer.
         while not await attempt("an answer", partial(self._send, number, answer)):
             if ctx.halt.is_set():
                 return
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_SECONDS)
 
     async def _send(self, number: int, answer: Any) -> None:
         async with self._store.write() as tx:
             await tx.questions.answer(number, answer)
 
-    async def _stop_when_unwanted(self, number: int, scope: CancelScope) -> None:
+    async def _stop_if_asker_left(self, number: int, scope: CancelScope) -> None:
         while True:
-            await asyncio.sleep(_LOOK_EVERY)
+            await asyncio.sleep(_POLL_SECONDS)
             with suppress(Refusal):
-                asked, servers = await self._look(number)
+                asked, servers = await self._poll(number)
                 if asked is None or asked.asker not in servers:
-                    scope.stop("nobody seemed to be waiting")
+                    scope.stop("nobody was waiting for the answer")
 
     async def vouch(self, account: str) -> Actor | None:
         try:

@@ -1,4 +1,4 @@
-"""What stands in for the tools of a target that isn't this server's."""
+"""A proxy for the tools of a target that another server works on."""
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import asynccontextmanager
@@ -70,11 +70,11 @@ class RemoteBackend:
         return await self._ask(rpc.check)
 
 
-def shared_out(ctx: Context, duties: ServerRole, exchange: Exchange) -> Context:
-    """With no way left to run a tool for an environment that isn't this server's."""
+def shared_out(ctx: Context, role: ServerRole, exchange: Exchange) -> Context:
+    """Return the context with remote proxies for the tools of other servers' environments."""
     tools = dict(ctx.tools)
     for name, target in ctx.estate.targets.items():
-        if not duties.works_on(target.environment):
+        if not role.works_on(target.environment):
             remote = RemoteBackend(exchange, target)
             tools[name] = TargetTools(remote, remote, remote.check if ctx.probe_of(name) else None)
     return replace(ctx, tools=tools, vouch=exchange.vouch)

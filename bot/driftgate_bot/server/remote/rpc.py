@@ -1,4 +1,4 @@
-"""What can be asked. The annotations are the format of each question and its answer."""
+"""The remote calls. Their annotations define the format of each question and answer."""
 
 from collections.abc import Awaitable, Callable, Sequence
 from functools import cache
@@ -54,33 +54,36 @@ async def identify(ctx: Context, account: str) -> Actor:
 
 
 _QUESTIONS: dict[str, Callable[..., Awaitable[Any]]] = {
-    each.__name__: each for each in (plan, prepare, inventory, check, amend, is_open, identify)
+    function.__name__: function
+    for function in (plan, prepare, inventory, check, amend, is_open, identify)
 }
 
 
 @cache
 def types(name: str) -> list[TypeAdapter[Any]]:
-    """Of its arguments after the context, and last of its answer."""
+    """Return the adapters for a call's arguments (without the context), then for its answer."""
     return [TypeAdapter(each) for each in [*get_type_hints(_QUESTIONS[name]).values()][1:]]
 
 
 def _as_json(kind: TypeAdapter[Any], value: object) -> Any:
-    """With its stored keys, which only an adapter for its type knows."""
+    """Convert a value to JSON with its stored keys, which only its type's adapter knows."""
     return kind.dump_python(value, mode="json", warnings=False)
 
 
 def body_of(name: str, args: Sequence[object]) -> list[Any]:
-    """The JSON of a question."""
+    """Return the JSON of a question."""
     return [name, *map(_as_json, types(name), args)]
 
 
-async def work_out(ctx: Context, question: Question) -> Any:
-    """The JSON of the answer."""
+async def compute_answer(ctx: Context, question: Question) -> Any:
+    """Run the call, and return the JSON of its answer."""
     name, *given = question.body
     if name != identify.__name__:
         target = ctx.estate.targets.get(given[0])
         if target is None or presence.working(target.environment) != question.duty:
-            mend = "Give every server the same one, and reload them."
-            raise Refusal(Code.NO_WORKER, f"The worker's configuration has no such target. {mend}")
-    args = (kind.validate_python(it) for kind, it in zip(types(name), given, strict=False))
+            advice = "Give every server the same configuration, and reload them."
+            raise Refusal(
+                Code.NO_WORKER, f"The worker's configuration has no such target. {advice}"
+            )
+    args = (kind.validate_python(value) for kind, value in zip(types(name), given, strict=False))
     return _as_json(types(name)[-1], await _QUESTIONS[name](ctx, *args))

@@ -1,4 +1,4 @@
-"""How a mistake in the configuration is reported: with the file, the key and what to do."""
+"""Errors in the configuration. Each names the file, the key and what to do."""
 
 from pathlib import Path
 
@@ -6,11 +6,11 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.text import printable
 
 
-class Mistake(Exception):
+class ConfigError(Exception):
     def __init__(self, key: str, problem: str) -> None:
         super().__init__(f"{key}: {problem}")
 
 
-def mistaken(path: Path, *problems: str) -> Refusal:
+def config_refusal(path: Path, *problems: str) -> Refusal:
     several = f" has {len(problems)} mistakes:\n" if len(problems) > 1 else ": "
     return Refusal(Code.CONFIG, printable(f"{path}{several}" + "\n".join(problems)))
