@@ -9,8 +9,8 @@ from benchmarks import clicks, plans, processes, queries, redaction, scans, terr
 from tests.support import programs
 
 BENCHMARKS = {
-    each.__name__: each
-    for each in (
+    benchmark.__name__: benchmark
+    for benchmark in (
         terraform.fix,
         terraform.scan,
         scans.kubernetes,

@@ -22,7 +22,7 @@ AT_ONCE, BURSTS, APART = 50, 10, 0.5
 
 
 async def bursts(slack):
-    """The 99th percentile, in milliseconds."""
+    """Return the 99th percentile of the time to acknowledge, in milliseconds."""
     button = {"type": "button", "action_id": f"{BUTTON}:0", "value": "pending"}
     times, card = [], Post("CPROD", "1.0")
     for _ in range(BURSTS):
@@ -34,7 +34,9 @@ async def bursts(slack):
 
 async def answered(slack, user, command, words, channel="CPROD"):
     slack.private[:] = [
-        it for it in slack.private if it.user in ("UANA", "UBOB") and it.user != user
+        answer
+        for answer in slack.private
+        if answer.user in ("UANA", "UBOB") and answer.user != user
     ]
     await slack.slash(user, command, channel)
     await slack.told(user, words)
@@ -46,7 +48,7 @@ async def keep_scanning(slack, done):
 
 
 async def slowest_answer(slack):
-    """In milliseconds, during one scan."""
+    """Return the slowest answer during one scan, in milliseconds."""
     waits = []
     scanning = asyncio.create_task(answered(slack, "UANA", "scan large", "1 target", "CSTAGING"))
     while not scanning.done():
@@ -74,8 +76,8 @@ async def acknowledging(folder, rounds):
         bare = await asyncio.create_subprocess_exec(*argv, stdout=asyncio.subprocess.DEVNULL)
         try:
             async with server(folder, SOCKET_MODE):
-                for each in (ours, theirs):
-                    await each.until(lambda slack=each: slack.sockets)
+                for side in (ours, theirs):
+                    await side.until(lambda slack=side: slack.sockets)
                 figure, baseline = await alternate(rounds, busy, lambda: bursts(theirs))
         finally:
             bare.kill()

@@ -39,7 +39,7 @@ class Row:
 
 
 async def alternate(rounds, *sides):
-    """Each side's median. A side returns its own figure, so that it can leave its set-up out."""
+    """Return each side's median. A side returns its own figure, so it can leave out its set-up."""
     figures = [[] for _ in sides]
     # The first round only warms up. After it, they take turns to go first.
     for number in range(rounds + 1):
@@ -56,7 +56,7 @@ async def timed(work):
 
 
 async def tool(*argv, cwd=None, env=None, codes=(0,)):
-    """Its standard output, read as a shell would for a person."""
+    """Return the command's standard output, read as a shell would for a person."""
     pipes = dict.fromkeys(("stdin", "stdout", "stderr"), asyncio.subprocess.PIPE)
     process = await asyncio.create_subprocess_exec(*argv, cwd=cwd, env=env, **pipes)
     out, err = await process.communicate()

@@ -43,8 +43,11 @@ def large_target(folder, sample, resources):
     """A target whose plan has this many resources, and changes one in twenty."""
     plan = json.loads(sample)
     modules = (plan["planned_values"], plan["prior_state"]["values"], plan["configuration"])
-    for entries in (plan["resource_changes"], *(it["root_module"]["resources"] for it in modules)):
-        kinds = {it["name"]: json.dumps(it) for it in entries}
+    for entries in (
+        plan["resource_changes"],
+        *(module["root_module"]["resources"] for module in modules),
+    ):
+        kinds = {entry["name"]: json.dumps(entry) for entry in entries}
         entries[:] = [
             json.loads(
                 kinds["same_N" if n % 20 else "drifted_N"]
@@ -76,7 +79,7 @@ async def _into_a_card(folder, text):
 
 
 def megabytes(pid):
-    """Of the process, and of the one that it may read a plan in."""
+    """Return the memory of the process, and of any child that reads a plan for it."""
     total, home = 0, Path(f"/proc/{pid}")
     with suppress(OSError):
         total += int((home / "statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE") / 2**20
@@ -97,12 +100,12 @@ async def reading(folder, rounds):
         process = await asyncio.create_subprocess_exec(*argv, **pipes)
         await process.stdout.readline()
         before = peak = megabytes(process.pid)
-        ending = asyncio.create_task(process.communicate(b"\n"))
-        while not ending.done():
+        finishing = asyncio.create_task(process.communicate(b"\n"))
+        while not finishing.done():
             peak = max(peak, megabytes(process.pid))
             await asyncio.sleep(0.005)
         memory[size].append(peak - before)
-        return float(ending.result()[0])
+        return float(finishing.result()[0])
 
     large, small = await alternate(rounds, *(partial(once, size) for size in memory))
     most, least = map(median, memory.values())

@@ -34,7 +34,7 @@ async def filled(folder, stack, findings, events):
         for n, name in enumerate(["staging", *["prod"] * (TARGETS - 1)])
     )
     app = await stack.enter_async_context(opened(folder, team() + "".join(tables)))
-    tools = {name: replace(it, backend=FakeInfra(name)) for name, it in app.ctx.tools.items()}
+    tools = {name: replace(real, backend=FakeInfra(name)) for name, real in app.ctx.tools.items()}
     ctx = replace(app.ctx, tools=tools)
     for number, name in enumerate(tools):
         tools[name].backend.live["a"] = "2" if number <= PENDING else "1"
@@ -58,7 +58,7 @@ async def commands(folder, rounds):
         large = await filled(folder / "large", stack, 100_000, 1_000_000)
         small = await filled(folder / "small", stack, 1_000, 1_000)
         for command, channel in (
-            *((it, PROD) for it in ("status", "pending", "history")),
+            *((verb, PROD) for verb in ("status", "pending", "history")),
             ("history", STAGING),
         ):
             sides = (partial(ask, each, command, channel) for each in (large, small))

@@ -1,4 +1,4 @@
-"""That hiding secrets takes time in proportion to the secrets and the text."""
+"""Checks that redaction takes time in proportion to the secrets and the text."""
 
 import asyncio
 import base64

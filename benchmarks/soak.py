@@ -106,7 +106,7 @@ class Soak:
             return await start(self.folder / "config", "serve", env=env, stdout=log, stderr=log)
 
     async def break_things(self, every, done):
-        """Two kills, then a crash of the database, and round again."""
+        """Repeat two kills, and then a crash of the database."""
         while not await set_within(done, self.random.uniform(0.5, 1.5) * every):
             if (self.did["kills"] + self.did["database crashes"]) % 3 == 2:
                 await asyncio.to_thread(self.postgres.stop)
@@ -119,9 +119,9 @@ class Soak:
                 await victim.wait()
                 self.did["kills"] += 1
             # As a service manager would. One that starts while the database is down exits too.
-            for place, each in enumerate(self.replicas):
-                if each.returncode is not None:
-                    self.replicas[place] = await self.replica()
+            for index, replica in enumerate(self.replicas):
+                if replica.returncode is not None:
+                    self.replicas[index] = await self.replica()
             # On a busy machine, replicas would otherwise be killed faster than they start.
             await eventually(self.has_started, 120)
 
@@ -130,7 +130,7 @@ class Soak:
         return len(self.slack.sockets) >= running
 
     async def to_any_replica(self, send):
-        """What was sent, if that was acknowledged."""
+        """Return what was sent, if it was acknowledged."""
         await self.slack.until(lambda: self.slack.sockets)
         self.random.shuffle(self.slack.sockets)
         with suppress(TimeoutError, ConnectionError):
@@ -145,7 +145,7 @@ class Soak:
         return self._cards.get(mark)
 
     async def insist(self, act, seen):
-        """Act until it shows."""
+        """Repeat the action until the card shows it."""
         while not seen():
             await act()
             with suppress(TimeoutError):
@@ -205,8 +205,8 @@ class Soak:
                 )
                 later = store.clock.now() + timedelta(days=1)
                 unanswered = await reader.commands.abandoned("slack", later)
-            for each in live:
-                await self.type("UCY", f"decline {each.id}", f"C{each.environment[1:]}")
+            for proposal in live:
+                await self.type("UCY", f"decline {proposal.id}", f"C{proposal.environment[1:]}")
             return not live and not unanswered and not any(each.waiting for each in channels)
 
         await eventually(quiet, 120)
@@ -250,9 +250,9 @@ class Soak:
             card, last = cards.get(number), re.compile(rf"\W*#{number} {proposal.state}")
             finals = sum(bool(last.match(text)) for text in threads[card.ts]) if card else 0
             wrong["proposals without a final message"] += not (finals and ENDED.search(card.text))
-        direct = [it for it in self.slack.posts if it.channel.startswith("U")]
+        direct = [post for post in self.slack.posts if post.channel.startswith("U")]
         self.did["commands taken up after a fault"] = len(direct)
-        shared = (it for it in self.slack.posts if not it.channel.startswith("U"))
+        shared = (post for post in self.slack.posts if not post.channel.startswith("U"))
         nonces = Counter(it.metadata["event_payload"]["nonce"] for it in shared)
         wrong["messages sent twice"] = sum(times > 1 for times in nonces.values())
         wrong["messages that Slack would refuse"] = len(self.slack.violations)
@@ -265,7 +265,7 @@ FAULTS = ("double runs", "runs without their quorum", "lost decisions")
 
 
 async def soak(folder, postgres, proposals, seed=1, every=6.0):
-    """What was done, and what went wrong."""
+    """Run the soak test. Return what was done, and what went wrong."""
     async with open_slack_stand_in() as slack:
         run, done = Soak(folder, slack, postgres, seed), asyncio.Event()
         run.replicas = [await run.replica() for _ in range(REPLICAS)]
@@ -280,10 +280,10 @@ async def soak(folder, postgres, proposals, seed=1, every=6.0):
                 await run.settle(store)
                 return run.did, await run.judge(store)
         finally:
-            for each in run.replicas:
+            for replica in run.replicas:
                 with suppress(ProcessLookupError):
-                    each.kill()
-                await each.wait()
+                    replica.kill()
+                await replica.wait()
 
 
 def main():

@@ -21,8 +21,8 @@ def drift(root):
 
 
 async def by_hand(root, *commands):
-    for each in commands:
-        await tool(root.binary, *each.split(), cwd=root.path)
+    for command in commands:
+        await tool(root.binary, *command.split(), cwd=root.path)
 
 
 async def fix(folder, rounds):
@@ -39,7 +39,7 @@ async def fix(folder, rounds):
             await slack.until(lambda: f"#{number} verified" in slack.thread_text(card))
 
         seconds = await timed(to_verified())
-        # The look at the whole root that follows mustn't weigh on the other side.
+        # The scan of the whole root that follows mustn't slow the other side.
         slack.private.clear()
         await slack.slash("UANA", "scan")
         await slack.told("UANA", f"clean ({RESOURCES} checked)")

@@ -1,5 +1,5 @@
 # Scrape every process as the job `driftgate`, with DRIFTGATE_METRICS_TOKEN as a bearer token.
-# Send these alerts by a way that doesn't need it.
+# Send these alerts by a route that doesn't depend on driftgate.
 groups:
 - name: driftgate-processes
   rules:
