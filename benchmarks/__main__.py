@@ -45,4 +45,5 @@ def main():
                 show(*row.cells())
 
 
-main()
+if __name__ == "__main__":
+    main()

@@ -31,7 +31,7 @@ async def attempt(name: object, work: Work) -> bool:
 
 
 @asynccontextmanager
-async def kept_going(name: str, work: Work) -> AsyncIterator[None]:
+async def restart_on_failure(name: str, work: Work) -> AsyncIterator[None]:
     """Run the work in the background during the block, and restart it whenever it fails."""
 
     async def retry_until_done() -> None:

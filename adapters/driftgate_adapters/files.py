@@ -15,7 +15,7 @@ LFS_POINTER = "version https://git-lfs.github.com/spec/v1"
 _NOT_CODE = {"node_modules", "__pycache__", "site-packages"}
 
 
-async def off_the_loop(read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+async def in_thread(read: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     try:
         return await asyncio.to_thread(read, *args, **kwargs)
     except OSError as error:

@@ -34,7 +34,7 @@ from driftgate_core.model.request import Request
 from driftgate_core.policy import access
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.notify.deliver import deliver
-from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.run.follow import wait_or_run
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, load
 from driftgate_core.workflows.upkeep import recover
@@ -154,7 +154,7 @@ class Conversation:
 
     async def _follow(self, number: int) -> None:
         with self._output.working():
-            ended = await see_through(
+            ended = await wait_or_run(
                 self.ctx, number, lambda proposal: self._output.progress(thread.doing(proposal))
             )
         await self.refresh()

@@ -19,7 +19,7 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.request import Request
-from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.run.follow import wait_or_run
 
 _PAGE = 50
 
@@ -61,13 +61,13 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
             output.progress(thread.doing(proposal))
 
         for unattended_id in reply.unattended:
-            ended = await see_through(ctx, unattended_id, on_progress)
+            ended = await wait_or_run(ctx, unattended_id, on_progress)
             blocks = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
             failed = reply.failed or ended.state not in (State.VERIFIED, State.NOOP)
             reply = replace(reply, message=replace(reply.message, blocks=blocks), failed=failed)
         if reply.started is None:
             return reply
-        ended = await see_through(ctx, reply.started, on_progress)
+        ended = await wait_or_run(ctx, reply.started, on_progress)
         waiting = ended.state is State.APPROVED and not ctx.halt.is_set()
         return replace(
             reply,

@@ -108,7 +108,7 @@ async def import_sqlite(config: Config, file: Path) -> Reply:
 async def new_key(config: Config) -> Reply:
     key = digest_key(config)
     async with open_store(config.database) as store, store.write() as tx:
-        if await tx.servers.duties(now := store.clock.now()):
+        if await tx.servers.roles(now := store.clock.now()):
             raise Refusal(
                 Code.WRONG_STATE, "A server is using the old key. Stop every server first."
             )

@@ -53,8 +53,8 @@ def _probes(config: Config) -> dict[str, Probe]:
     async def check(target: TargetSettings) -> Sequence[Reading]:
         from driftgate_adapters.monitoring.checks import Checker
 
-        own = target.own_readings()
-        return await Checker(target.every_check(), config.variables, redactor, slots, own)()
+        own = target.local_probe()
+        return await Checker(target.all_checks(), config.variables, redactor, slots, own)()
 
     targets = config.file.targets.items()
     return {name: partial(check, each) for name, each in targets if each.is_checked()}

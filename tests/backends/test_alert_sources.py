@@ -181,7 +181,7 @@ class TestPrometheus:
         async with prometheus.running(FULL | critical, warning):
             await polled_until(world, "firing")
             prometheus.metrics = "disk 99\n"
-            await polled_until(world, "gave way to DiskFull (critical), F2")
+            await polled_until(world, "was replaced by DiskFull (critical), F2")
             prometheus.reload(FULL | critical, warning | {"for": "1h"})
             await eventually(has_reloaded)
             prometheus.metrics = "disk 95\n"
@@ -221,7 +221,7 @@ class TestPrometheus:
         ):
             await polled_until(world, "firing")
             prometheus.metrics = "disk 99\n"
-            await polled_until(world, "gave way to DiskFull (critical), which is pending")
+            await polled_until(world, "was replaced by DiskFull (critical), which is pending")
             prometheus.metrics = "disk 10\n"
             await polled_until(world, "recovered")
 

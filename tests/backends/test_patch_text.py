@@ -140,7 +140,7 @@ spec:
 def changed(change):
     value = yaml.safe_load(MANIFEST)
     change(value["spec"], *value["spec"]["containers"])
-    return yaml_text.holding(MANIFEST, 0, value)
+    return yaml_text.with_value(MANIFEST, 0, value)
 
 
 @pytest.mark.parametrize(
@@ -186,13 +186,13 @@ def test_any_value_can_be_put_anywhere_in_yaml(data):
             break
         owner = owner[key]
     owner[key] = data.draw(VALUES)
-    made = yaml_text.holding(MANIFEST, 0, value)
+    made = yaml_text.with_value(MANIFEST, 0, value)
     assert yaml.safe_load(made) == value and "# Top." in made and "# End." in made
 
 
 def test_a_value_that_an_anchor_shares_is_left_alone():
     with pytest.raises(text.CannotRewrite, match="anchor"):
-        yaml_text.holding("a: &x {b: 1}\nc: *x\n", 0, {"a": {"b": 2}, "c": {"b": 1}})
+        yaml_text.with_value("a: &x {b: 1}\nc: *x\n", 0, {"a": {"b": 2}, "c": {"b": 1}})
 
 
 @pytest.mark.parametrize("old", ["a\nb", "\ufeffa\r\nb\r\n", "a\x0cb\n\u2028b\n", None])

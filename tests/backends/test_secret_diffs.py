@@ -6,7 +6,7 @@ import json
 import pytest
 
 from driftgate_adapters.backends._shared.diff import Differ
-from driftgate_adapters.backends.ansible import lines, looked_up
+from driftgate_adapters.backends.ansible import lines, lookup_secrets
 from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_core.redaction import HIDDEN, Redactor
 
@@ -92,5 +92,5 @@ def test_a_word_that_an_ignore_rule_spells_out_stays_in_names_only():
     ],
 )
 def test_which_of_a_lookups_values_are_secrets(plugin, term, value, hidden):
-    looked_up.learn(redactor := Redactor(), plugin, [term], [value])
+    lookup_secrets.learn(redactor := Redactor(), plugin, [term], [value])
     assert redactor.reveals(value) is hidden

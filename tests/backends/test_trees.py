@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 from driftgate_adapters.backends._shared.inputs import tree
-from driftgate_adapters.backends._shared.inputs.covered import Covered, around
+from driftgate_adapters.backends._shared.inputs.covered import DigestInputs, around
 from driftgate_adapters.backends._shared.inputs.tree import Code
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
@@ -171,7 +171,7 @@ def test_a_file_that_is_run_always_counts(tmp_path, write, read):
 def test_a_checkout_in_another_folder_gives_the_same_digest(write, read):
     for top in ("0", "1"):
         write(f"{top}/.git/HEAD", f"{top}/net/main.tf", f"{top}/lib/a", text="../lib")
-    first, second = (Covered(read(f"{top}/net")).added_to(PLAN, DIGEST) for top in "01")
+    first, second = (DigestInputs(read(f"{top}/net")).added_to(PLAN, DIGEST) for top in "01")
     assert first == second and first.inputs.keys() == {"main.tf", "../lib/a"}
 
 
@@ -191,9 +191,9 @@ def test_an_unchanged_file_is_read_once_and_an_edit_is_still_seen(
 
 def test_many_files_are_stored_and_named_by_folder(write, read):
     write(*(f"envs/prod/roles/{role}/{number}" for role in "ab" for number in range(80)))
-    before = Covered(read()).added_to(PLAN, DIGEST)
+    before = DigestInputs(read()).added_to(PLAN, DIGEST)
     write("envs/prod/roles/b/7", text="edited")
-    after = Covered(read()).added_to(PLAN, DIGEST)
+    after = DigestInputs(read()).added_to(PLAN, DIGEST)
     assert len(after.inputs) == 2 and after.inputs_changed_since(before) == ["roles/b/"]
     assert (
         after.digest != before.digest
@@ -214,7 +214,7 @@ async def test_a_file_that_planning_writes_is_told_from_an_edit_during_it(write,
         return read()
 
     covered = [
-        Covered(now, written=written)
+        DigestInputs(now, written=written)
         for _, now, written in [await around(look, files) for _ in range(2)]
     ]
     assert [each.written for each in covered] == [{"stamp"}, {"stamp"}]
@@ -225,7 +225,7 @@ def test_a_pointer_in_someones_own_clone_is_refused(write, read):
     pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize 1\n"
     write("envs/prod/app.zip", text=pointer)
     with pytest.raises(BackendError, match=r"pointer for app\.zip"):
-        Covered(read()).added_to(PLAN, DIGEST)
+        DigestInputs(read()).added_to(PLAN, DIGEST)
 
 
 def test_too_many_files_are_an_error_that_names_one(write, read, monkeypatch):

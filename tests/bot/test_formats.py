@@ -24,7 +24,7 @@ from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.suppression import Suppression
-from driftgate_core.workflows.runtime.presence import BEAT
+from driftgate_core.workflows.runtime.presence import HEARTBEAT
 from tests.support.processes import cli
 from tests.support.world import ANA
 
@@ -153,7 +153,7 @@ def heartbeat_sql(version):
     now = datetime.now(UTC)
     if version == "1":
         return f"UPDATE installation SET server_seen = '{now:%F %T.%f}'"
-    until = f"{now + 3 * BEAT:%F %T.%f}"
+    until = f"{now + 3 * HEARTBEAT:%F %T.%f}"
     return f"REPLACE INTO servers (name, duties, until) VALUES ('old', '[]', '{until}')"
 
 

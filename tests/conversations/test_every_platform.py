@@ -32,7 +32,7 @@ async def test_a_scan_gives_a_card_and_approving_it_gives_a_verified_fix(venue):
     venue.world.network.live["a"] = "2"
     await venue.type("ana", "scan network")
     shown = await venue.shown()
-    order = ["#1 Drift: network (prod)", "~ value: 2 → 1", "Blast radius", "Way back", "Needs"]
+    order = ["#1 Drift: network (prod)", "~ value: 2 → 1", "Blast radius", "Rollback", "Needs"]
     assert sorted(order, key=shown.index) == order
 
     await venue.press("ana", 1, "Approve")

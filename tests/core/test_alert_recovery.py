@@ -85,7 +85,7 @@ class TestGivingWay:
         await send(world, WARNING)
         proposal = await run_while(world, *events, after=30)
         assert proposal.state == "unverified" and not (tmp_path / "trimmed").exists()
-        assert "didn't clear: it gave way to DiskFull (critical), F2." in proposal.note
+        assert "didn't clear: it was replaced by DiskFull (critical), F2." in proposal.note
 
     async def test_both_close_once_the_critical_recovers(self, world):
         await send(world, WARNING)
@@ -133,7 +133,9 @@ class TestGivingWay:
         await send(world, ended(WARNING), alert("DiskVeryFull", severity="critical"))
         await send(world, ended(WARNING))
         assert await world.states() == ["pending"]
-        assert "Not seen now: it gave way to DiskVeryFull (critical)" in words(world.chat.top()[0])
+        assert "Not seen now: it was replaced by DiskVeryFull (critical)" in words(
+            world.chat.top()[0]
+        )
 
     async def test_a_proposal_that_was_closed_too_soon_is_corrected(self, world):
         await send(world, WARNING)
@@ -231,7 +233,7 @@ class TestGivingWay:
     async def test_one_of_the_same_name_is_told_apart(self, world, first, then, shown):
         await send(world, alert(**first))
         await send(world, alert(**then), ended(alert(**first)))
-        assert f"it gave way to DiskFull {shown}, F2" in await said(world, "findings")
+        assert f"it was replaced by DiskFull {shown}, F2" in await said(world, "findings")
 
     async def test_a_warning_that_fires_again_outlasts_the_critical(self, world):
         await send(world, WARNING)

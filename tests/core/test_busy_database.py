@@ -70,7 +70,7 @@ async def test_silence_counts_only_while_the_database_is_free(world, silent, mon
 
 @pytest.mark.slow
 async def test_a_run_outlasts_a_writer_that_holds_the_database(_impatient, world, caplog):
-    world.ctx, world.ctx.store.patience = replace(world.ctx, lease=timedelta(seconds=0.2)), 0
+    world.ctx, world.ctx.store.retry_seconds = replace(world.ctx, lease=timedelta(seconds=0.2)), 0
     await world.drift()
     await world.ok(ANA, "approve 1")
     world.network.may_finish.clear()

@@ -6,7 +6,7 @@ import pytest
 
 from driftgate_core.model.suppression import Rule
 from driftgate_core.policy.suppressions import ignores
-from driftgate_core.workflows.notify.report import post_digest
+from driftgate_core.workflows.notify.report import post_report
 from tests.support.fakes import FakeSession, words
 from tests.support.processes import free_port
 from tests.support.world import ANA, NOBODY, OLGA, fixed
@@ -63,7 +63,7 @@ async def test_a_tool_that_cannot_leave_it_out_has_it_flagged(world, monkeypatch
     await world.drift(a="2", b="2")
     await world.ok(OLGA, "snooze a 2d")
     await world.flush()
-    assert "Changes these even so:\na snoozed by" in words(world.chat.top()[-1])
+    assert "Will change anyway:\na snoozed by" in words(world.chat.top()[-1])
 
 
 async def test_a_snooze_ends_by_itself_and_asks_for_a_scan(world):
@@ -157,7 +157,7 @@ async def test_a_report_and_the_digest_that_is_posted_once(make_world):
 
     world.clock.advance(days=1, hours=3)
     for _ in range(2):
-        await post_digest(world.ctx, world.ctx.estate.environments["prod"])
+        await post_report(world.ctx, world.ctx.estate.environments["prod"])
     await world.flush()
     (digest,) = (it for it in world.chat.top() if it.title.startswith("Report: prod"))
     assert "Median time to fix: 30m" in words(digest) and "█" in words(digest)

@@ -7,7 +7,7 @@ import pytest
 from driftgate_bot.config.load import load
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_core.model.estate import Version
-from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.run.follow import wait_or_run
 from tests.support.alerting import SERVICE
 from tests.support.fakes import words
 from tests.support.world import ANA, OLGA, fake_estate
@@ -89,7 +89,7 @@ async def test_a_proposal_from_a_newer_configuration_waits_for_the_reload(proces
     older, newer = await process(RUNBOOK % "old"), await process(RUNBOOK % "new")
     await newer.ok(OLGA, "run mend api")
     await newer.ok(ANA, "approve 1")
-    assert (await see_through(older.ctx, 1, lambda _: None)).state == "approved"
+    assert (await wait_or_run(older.ctx, 1, lambda _: None)).state == "approved"
     await older.flush()
     assert "a reload is needed" in words(older.chat.top()[-1])
     await newer.work()

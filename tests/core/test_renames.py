@@ -10,7 +10,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.proposal import Receipt, State
 from driftgate_core.workflows.approval import timetable
-from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.run.follow import wait_or_run
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.upkeep import recover
 from driftgate_core.workflows.upkeep.reconcile import reconcile
@@ -513,7 +513,7 @@ async def test_a_shell_that_differs_from_the_server_changes_nothing(world):
         assert seen["held"] == ["network"] and "reload" in seen["mismatched"][0]["reason"]
     assert await world.refused(OLGA, "fix core") == "target_changed"
     assert await listed(world) == [(1, "network", "open")] and await events(world, "target_") == []
-    world.clock.advance(seconds=3 * presence.BEAT.total_seconds())
+    world.clock.advance(seconds=3 * presence.HEARTBEAT.total_seconds())
     assert (await status(world))["held"] == ["core"]
 
 
@@ -554,7 +554,7 @@ async def test_a_command_does_not_wait_for_ever_on_a_run_that_it_may_not_start(w
     older = world.ctx
     edit(world, REPOINT)
     await status(world)
-    assert (await see_through(older, 1, print)).state == "approved" and not world.network.applies
+    assert (await wait_or_run(older, 1, print)).state == "approved" and not world.network.applies
 
 
 async def test_what_an_earlier_release_left_under_a_lost_name_comes_into_view(world):

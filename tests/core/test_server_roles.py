@@ -6,12 +6,12 @@ from dataclasses import replace
 import pytest
 import sqlalchemy as sa
 
-from driftgate_adapters.background import kept_going
+from driftgate_adapters.background import restart_on_failure
 from driftgate_bot.server.server_role import ServerRole, choose
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.actor import Actor
-from driftgate_core.workflows.drift.scan import ask_for, scan
-from driftgate_core.workflows.run.follow import see_through
+from driftgate_core.workflows.drift.scan import request_scan, scan
+from driftgate_core.workflows.run.follow import wait_or_run
 from driftgate_core.workflows.upkeep import recover
 from driftgate_core.workflows.upkeep.reconcile import reconcile
 from tests.support.alerting import alert, alerting, send
@@ -24,9 +24,9 @@ CHAT_ONLY, PROD_WORKER = ServerRole(True, frozenset()), ServerRole(False, frozen
 
 @pytest.fixture
 def join(stack):
-    async def start(world, duties):
-        await stack.enter_async_context(kept_going("listening", world.app.store.listen))
-        world.server = await stack.enter_async_context(world.serving(duties))
+    async def start(world, roles):
+        await stack.enter_async_context(restart_on_failure("listening", world.app.store.listen))
+        world.server = await stack.enter_async_context(world.serving(roles))
         world.ctx = world.server.ctx
         return world
 
@@ -97,7 +97,7 @@ async def test_a_worker_leaves_other_environments_alone_and_people_are_told(chat
     for each in (chat, worker):
         await each.server.tick()
         await each.server.runs.finished()
-    assert (await see_through(terminal, 1, print)).state == "approved"
+    assert (await wait_or_run(terminal, 1, print)).state == "approved"
 
 
 async def test_an_alert_is_shown_even_with_no_worker(chat):
@@ -176,7 +176,7 @@ async def test_a_loop_that_dies_is_started_again(caplog):
             raise KeyError
         again.set()
 
-    async with kept_going("the loop", work):
+    async with restart_on_failure("the loop", work):
         await again.wait()
     assert "the loop failed" in caplog.text
 
@@ -262,7 +262,7 @@ async def test_a_commit_that_only_seems_to_fail_loses_and_repeats_nothing(
 
 
 async def test_a_scan_that_was_asked_for_is_still_wanted_after_it_is_stopped(world):
-    await ask_for(world.ctx, ["network"])
+    await request_scan(world.ctx, ["network"])
     world.ctx.halt.set()
     assert "stopped" in (await world.scan()).error
     assert await world.sql("SELECT name FROM targets WHERE wanted") == [("network",)]

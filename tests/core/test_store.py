@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
 
-from driftgate_adapters.background import kept_going
+from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.store import schema, tables
 from driftgate_adapters.store.location import open_store
 from driftgate_adapters.store.outbox import Outbox
@@ -131,7 +131,7 @@ async def test_another_process_hears_of_work_without_asking(world, make_world, s
     other, woken = (await make_world()).app.store, asyncio.Event()
     await world.drift()
     other.on_work.append(woken.set)
-    await stack.enter_async_context(kept_going("listening", other.listen))
+    await stack.enter_async_context(restart_on_failure("listening", other.listen))
     await woken.wait()
     woken.clear()
     await world.ok(ANA, "approve 1")

@@ -53,7 +53,7 @@ def read_play(events):
     if report.broken:
         raise report.broken
     given = ansible.SurveyContext(
-        redactor, DIGEST, code=None, max_hosts=5, recalled=RememberedWork()
+        redactor, DIGEST, code=None, max_hosts=5, remembered=RememberedWork()
     )
     return ansible.read(report, report.problems(), given).survey
 

@@ -183,7 +183,7 @@ def test_nesting_in_an_ansible_result():
     "text", [json.dumps(nested(DEEPEST + 1)), "- " * 1000 + "1", "&a [*a]"], ids=range(3)
 )
 def test_nesting_in_yaml(text):
-    deepest = yaml_text.holding(json.dumps(nested(DEEPEST)), 0, nested(DEEPEST, 2))
+    deepest = yaml_text.with_value(json.dumps(nested(DEEPEST)), 0, nested(DEEPEST, 2))
     assert json.loads(deepest) == nested(DEEPEST, 2)
     with pytest.raises(CannotRewrite, match=TOO_DEEP):
         yaml_text.documents(text)

@@ -203,7 +203,7 @@ SAMPLES = {
     ),
     "only outputs change": (
         early(site("no-op"), SITE, output_changes=NEW_OUTPUTS, **SITE_PARTS),
-        {},
+        {"create": 1},
     ),
     "a module with depends_on": (
         plan(

@@ -10,9 +10,9 @@ import sqlalchemy as sa
 from driftgate_adapters.store.location import Server
 from driftgate_bot.config.load import load
 from driftgate_bot.server.loops import Loops
-from driftgate_bot.server.periodic import chores
+from driftgate_bot.server.periodic import periodic_tasks
 from driftgate_bot.server.remote.exchange import Exchange
-from driftgate_bot.server.remote.remote_backend import shared_out
+from driftgate_bot.server.remote.remote_backend import with_remote_backends
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands.dispatch import dispatch
@@ -173,7 +173,7 @@ class World:
             await working
 
     async def flush(self):
-        for channel in await deliver.owed_channels(self.ctx):
+        for channel in await deliver.due_channels(self.ctx):
             await deliver.deliver(self.ctx, channel)
 
     async def approve(self, number=1):
@@ -227,15 +227,15 @@ class World:
             result = await tx.sql.execute(sa.text(statement))
             return [*map(tuple, result)] if result.returns_rows else None
 
-    def loops(self, duties=None):
+    def loops(self, roles=None):
         """Return the loops of one more server."""
-        duties, exchange = duties or ServerRole(), Exchange(self.app.store)
-        ctx = shared_out(self.ctx, duties, exchange)
-        return Loops(ctx, exchange, duties, [*chores(ctx, self.app.config, duties)])
+        roles, exchange = roles or ServerRole(), Exchange(self.app.store)
+        ctx = with_remote_backends(self.ctx, roles, exchange)
+        return Loops(ctx, exchange, roles, [*periodic_tasks(ctx, self.app.config, roles)])
 
     @asynccontextmanager
-    async def serving(self, duties=None):
-        loops, done = self.loops(duties), asyncio.Event()
+    async def serving(self, roles=None):
+        loops, done = self.loops(roles), asyncio.Event()
         self.app.store.on_work.append(loops.wake)
         await loops.announce()
         working = asyncio.create_task(loops.run(until=done))

@@ -91,7 +91,7 @@ class _GuardedBackend:
             yield Session(guard.plan, plan_order=guard.plan_order, locate=guard.locate)
 
 
-class Unloadable(TargetSettings):
+class BrokenPluginTarget(TargetSettings):
     """A target whose plugin is broken. Its keys can't be checked, and all work on it fails."""
 
     model_config = ConfigDict(extra="ignore")

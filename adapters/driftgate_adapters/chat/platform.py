@@ -7,7 +7,7 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine, Mappi
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from typing import TYPE_CHECKING, Any, Protocol
 
-from driftgate_adapters.background import kept_going
+from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.checkup import Check
 from driftgate_core.model.estate import Estate
 from driftgate_core.ports.chat import Chat
@@ -77,7 +77,7 @@ async def taking_commands(
 ) -> AsyncIterator[None]:
     """Keep the intake running during the block, and then wait for the requests in progress."""
     try:
-        async with kept_going(f"taking commands from {platform}", intake.keep_up):
+        async with restart_on_failure(f"taking commands from {platform}", intake.resume_abandoned):
             yield
             await pending.finished()
     finally:

@@ -221,7 +221,7 @@ class _Editor:
                 )
 
 
-def holding(text: str, number: int, new: Any) -> str:
+def with_value(text: str, number: int, new: Any) -> str:
     """Return the text, with the document at index `number` changed to the new value."""
     before = documents(text)
     edited = spliced(text, _Editor(text).change(before[number], new))

@@ -13,10 +13,10 @@ from aiohttp import web
 from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.git.clone import is_under
-from driftgate_adapters.git.settings import place_of
+from driftgate_adapters.git.settings import host_and_path
 from driftgate_adapters.web.server import refuse
 from driftgate_core.errors import BackendError, Refusal
-from driftgate_core.workflows.drift.scan import ask_for
+from driftgate_core.workflows.drift.scan import request_scan
 from driftgate_core.workflows.runtime.context import Context
 
 # GitHub sends nothing larger.
@@ -36,7 +36,7 @@ class Push:
 
 
 def _repository_id(url: str) -> tuple[str, str]:
-    host, path = place_of(url)
+    host, path = host_and_path(url)
     return host, path.lower()
 
 
@@ -123,7 +123,7 @@ class Webhook:
                 return refuse(400, "That isn't a push event of GitHub or GitLab.")
             touched = [name for name in self._targets if await self._touches(push, name)]
         try:
-            await ask_for(self._ctx, touched)
+            await request_scan(self._ctx, touched)
         except Refusal:
             return refuse(503, "The push couldn't be stored.")
         return web.json_response({"status": "ok", "targets": touched})

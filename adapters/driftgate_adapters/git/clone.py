@@ -12,7 +12,7 @@ from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path, PurePosixPath
 
 from driftgate_adapters import locks
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.git import lfs
 from driftgate_adapters.git.program import Git
 from driftgate_adapters.git.settings import GitSettings
@@ -157,7 +157,7 @@ class Clone:
         return found
 
     @asynccontextmanager
-    async def workplace(self, target: str) -> AsyncIterator[Path]:
+    async def checkout_folder(self, target: str) -> AsyncIterator[Path]:
         """Provide an empty folder for a checkout.
 
         A target gets the same folder each time, since a plan can contain absolute paths.
@@ -167,7 +167,7 @@ class Clone:
             slots = (parent / str(number) for number in itertools.count())
             folder = next(slot for slot in slots if locks.take(slot.with_suffix(".lock"), stack))
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
-            await off_the_loop(folder.mkdir, 0o700)
+            await in_thread(folder.mkdir, 0o700)
             try:
                 yield folder
             finally:

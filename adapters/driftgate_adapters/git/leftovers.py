@@ -4,7 +4,7 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.git.program import Git
 
 # By path: when a file was last changed, and its size.
@@ -23,10 +23,10 @@ def stamps(checkout: Path) -> Stamps:
 
 async def discard(git: Git, checkout: Path, before: Stamps) -> list[str]:
     """Put the checkout back as it was. Returns the names of the files that differed."""
-    after = await off_the_loop(stamps, checkout)
+    after = await in_thread(stamps, checkout)
     changed = sorted(path for path in {*before, *after} if before.get(path) != after.get(path))
     for path in (each for each in changed if each not in before):
-        await off_the_loop(path.unlink)
+        await in_thread(path.unlink)
     if any(each in before for each in changed):
         await git.run("checkout", "--quiet", "--force", "HEAD", cwd=checkout)
     return [path.relative_to(checkout).as_posix() for path in changed]

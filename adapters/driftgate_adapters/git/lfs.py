@@ -4,7 +4,7 @@ import re
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
-from driftgate_adapters.files import LFS_POINTER, is_lfs_pointer, off_the_loop
+from driftgate_adapters.files import LFS_POINTER, in_thread, is_lfs_pointer
 from driftgate_adapters.git.program import Git
 from driftgate_core.errors import BackendError
 from driftgate_core.text import one_line, some
@@ -45,10 +45,10 @@ async def fill(
     finished = await git.attempt(*search, cwd=checkout)
     # It exits with 1 when nothing matches.
     listed = finished.stdout if finished.code in (0, 1) else await git.run(*search, cwd=checkout)
-    pointers = await off_the_loop(_pointers, checkout, listed.split("\0")[:-1])
+    pointers = await in_thread(_pointers, checkout, listed.split("\0")[:-1])
     needed = await choose(pointers) if choose and pointers else pointers
     for name in set(pointers) - set(needed):
-        await off_the_loop((checkout / name).unlink)
+        await in_thread((checkout / name).unlink)
     if not needed:
         return
     if (await git.attempt("lfs", "version", cwd=checkout)).code:
@@ -56,9 +56,9 @@ async def fill(
             f"Git LFS holds {one_line(some(needed, 3))}, and git-lfs isn't installed. Install it "
             "where driftgate runs."
         )
-    for repository, names in (await off_the_loop(_by_repository, checkout, needed)).items():
+    for repository, names in (await in_thread(_by_repository, checkout, needed)).items():
         await _pull(git, repository, names)
-    if unresolved := await off_the_loop(_pointers, checkout, needed):
+    if unresolved := await in_thread(_pointers, checkout, needed):
         raise BackendError(
             f"Git LFS gave only a pointer for {one_line(some(unresolved, 3))}. Check that "
             ".gitattributes lists it, and that its content was pushed."

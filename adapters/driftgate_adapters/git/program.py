@@ -13,12 +13,12 @@ from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 
 # These would point git at the repository that driftgate was started from.
-ELSEWHERE = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
+REPOSITORY_VARIABLES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_OBJECT_DIRECTORY")
 
 
 class Git:
     def __init__(self, env: Mapping[str, str], redactor: Redactor, timeout: timedelta) -> None:
-        self._env = {name: value for name, value in env.items() if name not in ELSEWHERE}
+        self._env = {name: value for name, value in env.items() if name not in REPOSITORY_VARIABLES}
         self._env |= {"GIT_TERMINAL_PROMPT": "0", "GIT_LITERAL_PATHSPECS": "1"}
         # Some of its errors are read, and `lfs.py` fetches only the large files that are needed.
         self._env |= {"LANGUAGE": "en", "GIT_LFS_SKIP_SMUDGE": "1"}

@@ -13,7 +13,7 @@ RepositoryUrl = Annotated[Text, like(r"[^-].*", "write a git URL or a path")]
 _SCP_LIKE = re.compile(r"(?:[^@/]+@)?([^:/]+):(?!//)(.+)")
 
 
-def place_of(url: str) -> tuple[str, str]:
+def host_and_path(url: str) -> tuple[str, str]:
     """Return a repository's host and path, which are the same over SSH and HTTPS.
 
     A local repository has no host.
@@ -40,7 +40,7 @@ class GitSettings(Table):
 
     def link(self, commit: str) -> str:
         """Return the commit's page on GitHub, GitLab or Gitea, without the URL's credentials."""
-        host, path = place_of(self.url)
+        host, path = host_and_path(self.url)
         if not (re.fullmatch(r"[\w.-]+\.[\w-]+", host) and re.fullmatch(r"[\w./~-]+", path)):
             return ""
         start = f"https://{host}"

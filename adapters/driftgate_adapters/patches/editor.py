@@ -10,7 +10,7 @@ from driftgate_adapters.backends._shared.env_command import fetch
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import Workspace, workspace
 from driftgate_adapters.editing import mirror, text
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.git import lfs
 from driftgate_adapters.patches.accept import Accept
 from driftgate_adapters.patches.delivery import Parcel
@@ -64,7 +64,7 @@ async def _patched(space: Workspace, files: Mapping[Path, str]) -> AsyncIterator
         yield space.target
         return
     async with runner.scratch() as folder:
-        await off_the_loop(mirror.make, folder, space.target.code_paths(), files)
+        await in_thread(mirror.make, folder, space.target.code_paths(), files)
         yield space.target.moved(Path("/"), folder)
 
 
@@ -90,7 +90,7 @@ class Editor:
                 shared = f"{link.name} is a link to {link.readlink()}, which others may share"
                 raise BackendError(f"{shared}. Edit that by hand.")
             files = {path.resolve(): new for path, new in rewrite.files.items()}
-            diff = await off_the_loop(_diff, rewrite, files, _top(space, list(files)))
+            diff = await in_thread(_diff, rewrite, files, _top(space, list(files)))
             async with _patched(space, files) as copy:
                 proved, proof = await patch_kind.prove(copy)
             patch = Patch(

@@ -9,7 +9,7 @@ from urllib.parse import urlencode
 from driftgate_adapters import nesting
 from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.settings import place_of
+from driftgate_adapters.git.settings import host_and_path
 from driftgate_adapters.patches.delivery import Delivery, Parcel
 from driftgate_adapters.settings import Connection
 from driftgate_adapters.web.client import open_client
@@ -42,7 +42,7 @@ class GitHub(Delivery):
     def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
         super().__init__(target, provisions)
         self._clone = clone = TargetClone(target, provisions)
-        host, path = place_of(clone.settings.url)
+        host, path = host_and_path(clone.settings.url)
         self._project = clone.settings.project or path
         default_api = (
             "https://api.github.com/" if host == "github.com" else f"https://{host}/api/v3/"

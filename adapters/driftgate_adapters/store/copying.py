@@ -73,7 +73,7 @@ async def move(
             if not new_key.secret:
                 new_key.save(key)
             async with old.read() as source, new.write() as sink:
-                if (await sink.audit.head()).seq or await sink.servers.duties(new.clock.now()):
+                if (await sink.audit.head()).seq or await sink.servers.roles(new.clock.now()):
                     advice = "Give an empty database."
                     raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {advice}")
                 for table in tables.metadata.sorted_tables:

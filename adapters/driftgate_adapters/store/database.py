@@ -37,7 +37,7 @@ from driftgate_adapters.store.statuses import Statuses
 from driftgate_adapters.store.suppressions import Suppressions
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.ports.clock import Clock
-from driftgate_core.workflows.runtime.presence import BEAT
+from driftgate_core.workflows.runtime.presence import HEARTBEAT
 
 # How long a writer waits for its turn.
 BUSY_SECONDS = 30
@@ -86,7 +86,7 @@ class SqlStore(ABC):
         # Writers in this process queue here, and hold no connection while they wait.
         self._writing = asyncio.Lock()
         # For how many seconds a transaction that can't begin is tried again.
-        self.patience = 0.0
+        self.retry_seconds = 0.0
         # Called after a commit that gave a worker or the outbox something to do.
         self.on_work: list[Callable[[], None]] = []
 
@@ -150,7 +150,7 @@ class SqlStore(ABC):
     @asynccontextmanager
     async def _transaction(self, mode: Mode) -> AsyncIterator[SqlTransaction]:
         time = asyncio.get_running_loop().time
-        deadline = time() + self.patience
+        deadline = time() + self.retry_seconds
         async with AsyncExitStack() as stack:
             for lock in self._locks(mode):
                 await stack.enter_async_context(lock)
@@ -191,9 +191,9 @@ class SqlStore(ABC):
             async with self.read() as tx:
                 return await tx.sql.connection.run_sync(schema.last_heartbeat)
 
-        if (seen := await last_heartbeat()) and self.clock.now() - seen < 3 * BEAT:
+        if (seen := await last_heartbeat()) and self.clock.now() - seen < 3 * HEARTBEAT:
             # A killed server can't sign off, so only a new heartbeat proves that it is up.
-            await self.clock.sleep(1.5 * BEAT.total_seconds())
+            await self.clock.sleep(1.5 * HEARTBEAT.total_seconds())
             if await last_heartbeat() not in (seen, None):
                 raise Refusal(
                     Code.STORE,

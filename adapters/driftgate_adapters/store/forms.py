@@ -36,7 +36,7 @@ pin_keys(Attachment, "name text")
 pin_keys(Block, "layout lines")
 pin_keys(Button, "label command tone typed form_only")
 pin_keys(Change, "address action cause fingerprint diffs note verb weakens fix_weakens remembered")
-pin_keys(Command, "key account origin text answers clicked aside")
+pin_keys(Command, "key account origin text answers clicked", mid_sentence="aside")
 pin_keys(Decline, "number by reason addresses")
 pin_keys(Diff, "path before after forces_replacement")
 pin_keys(Envelope, "reversibility impact")
@@ -62,9 +62,10 @@ pin_keys(
 pin_keys(
     Proposal,
     "id target environment plan tier created_at expires_at state remind_at proposer "
-    "requester resumed_by claim picked reverts resumes takes_card wave asides stamp "
+    "requester resumed_by claim picked reverts resumes takes_card wave stamp "
     "declines held freeze brake symptoms replaces churn replaced_by votes note stopped_by "
     "ended_at worker receipt unlocked_by",
+    suppressed="asides",
 )
 pin_keys(Reading, "name health evidence identity")
 pin_keys(
@@ -77,7 +78,7 @@ pin_keys(Script, "verify undo clear_timeout preface clear_for verify_undo")
 pin_keys(Sent, "label url ticket")
 pin_keys(Span, "text style url")
 pin_keys(Stamp, "saved_at digest")
-pin_keys(SuppressedChange, "hold included")
+pin_keys(SuppressedChange, "included", suppression="hold")
 pin_keys(Suppression, "target address why by reason until sent despite taken blocks")
 pin_keys(Symptom, "about summary evidence offer kind labels key since source identity label_hashes")
 pin_keys(Version, "saved_at loaded_at")

@@ -141,7 +141,7 @@ async def open_postgres(url: str) -> AsyncIterator[PostgresStore]:
         await store.migrate()
         # This sets the clock.
         async with store.claim():
-            store.patience = _RETRY_SECONDS
+            store.retry_seconds = _RETRY_SECONDS
         yield store
     finally:
         await store.close()

@@ -41,8 +41,8 @@ class Questions(Queries):
         row = await self._sql.row(sa.select(questions).filter_by(id=number))
         return from_stored(Question, row._asdict()) if row else None
 
-    async def open(self, duties: Collection[str], taker: str) -> list[int]:
-        ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(duties)))
+    async def open(self, roles: Collection[str], taker: str) -> list[int]:
+        ours = sa.select(questions.c.id).where(questions.c.duty.in_(list(roles)))
         return [row.id for row in await self._sql.rows(ours.where(_available_to(taker)))]
 
     async def take(self, number: int, taker: str) -> Question | None:

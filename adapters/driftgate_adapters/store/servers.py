@@ -12,7 +12,7 @@ from driftgate_core.model.estate import ServerSettings, Stamp
 
 
 class Servers(Queries):
-    async def duties(self, now: datetime) -> dict[str, list[str]]:
+    async def roles(self, now: datetime) -> dict[str, list[str]]:
         query = sa.select(servers.c.name, servers.c.duties).where(servers.c.until > now)
         return {row.name: row.duties for row in await self._sql.rows(query)}
 
@@ -27,11 +27,9 @@ class Servers(Queries):
             for row in await self._sql.rows(sa.select(servers).where(up))
         ]
 
-    async def renew(
-        self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
-    ) -> bool:
+    async def renew(self, name: str, stamp: Stamp, roles: Collection[str], until: datetime) -> bool:
         known = servers.update().filter_by(name=name, **to_stored(stamp))
-        return await self._sql.changed(known.values(duties=list(duties), until=until))
+        return await self._sql.changed(known.values(duties=list(roles), until=until))
 
     async def add(
         self, name: str, settings: ServerSettings, now: datetime, until: datetime
@@ -39,7 +37,7 @@ class Servers(Queries):
         await self._sql.changed(
             servers.delete().where((servers.c.name == name) | (servers.c.until <= now))
         )
-        values = {"duties": list(settings.duties), "targets": settings.targets, "until": until}
+        values = {"duties": list(settings.roles), "targets": settings.targets, "until": until}
         await self._sql.changed(
             servers.insert().values(name=name, **to_stored(settings.stamp), **values)
         )

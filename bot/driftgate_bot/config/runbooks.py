@@ -66,9 +66,5 @@ def _check_action(
 
 def _check_offers(key: str, runbook: RunbookSettings, name: str, target: TargetSettings) -> None:
     for rule in runbook.on:
-        if (
-            "check" in rule
-            and "alertname" not in rule
-            and rule["check"] not in target.every_check()
-        ):
+        if "check" in rule and "alertname" not in rule and rule["check"] not in target.all_checks():
             raise ConfigError(f"{key}.on", f"{name} has no check “{rule['check']}”.")

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictBool, StrictI
 
 from driftgate_adapters.backends._shared.security.rules import RuleSettings
 from driftgate_adapters.backends._shared.settings import TargetSettings
-from driftgate_adapters.backends.plugin_guard import Unloadable
+from driftgate_adapters.backends.plugin_guard import BrokenPluginTarget
 from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
@@ -58,7 +58,7 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
         target = KINDS[kind].model_validate({**table, "kind": kind}, context=info.context)
     except Broken:
         common = {key: value for key, value in table.items() if key != "git"}
-        return Unloadable.model_validate({**common, "kind": kind}, context=info.context)
+        return BrokenPluginTarget.model_validate({**common, "kind": kind}, context=info.context)
     for registry, names in ((DELIVERIES, [target.delivery]), (ACTIONS, target.extra_actions)):
         for name in (each for each in names if each not in registry):
             raise ValueError(f"nothing installed offers “{name}”.{suggestion(name, registry)}")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import TargetSettings
-from driftgate_adapters.backends.plugin_guard import Unloadable, extra_actions
+from driftgate_adapters.backends.plugin_guard import BrokenPluginTarget, extra_actions
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.identity import digest_of
 from driftgate_adapters.settings import labels_of
@@ -45,9 +45,9 @@ def build_target(
         check_every=settings.check_interval(),
         timetable=tuple(settings.timetable().items()),
         ignore=settings.ignore,
-        amendments=settings.amendments(),
+        patch_verbs=settings.patch_verbs(),
         has_hosts=settings.has_hosts(),
         identity=settings.identity(),
         settings=digest_of(settings.kind, {"target": settings.for_planning(), "runbooks": written}),
-        unresolved=settings.pattern() is not None or isinstance(settings, Unloadable),
+        unresolved=settings.pattern() is not None or isinstance(settings, BrokenPluginTarget),
     )

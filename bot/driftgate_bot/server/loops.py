@@ -44,15 +44,15 @@ class Workload:
 
     # When each lease ends, by its name.
     leases: Mapping[str, datetime]
-    # The duties (see `presence`) of each server that is up.
+    # The roles (see `presence`) of each server that is up.
     servers: Mapping[str, Collection[str]]
     # Why each of these targets can't be worked on with this server's configuration.
     mismatched: Mapping[str, str]
     # The names that a scan must leave alone: leased, mismatched, or about to be run on.
     busy: Collection[str]
 
-    def all_servers_have(self, duty: str) -> bool:
-        return all(duty in duties for duties in self.servers.values())
+    def all_servers_have(self, role: str) -> bool:
+        return all(role in roles for roles in self.servers.values())
 
 
 class Loops:
@@ -67,7 +67,7 @@ class Loops:
     ) -> None:
         self._exchange, self._role = exchange, role
         self._started = self._next_due = ctx.clock.now()
-        # When the next heartbeat is due, and the duties that the last one recorded.
+        # When the next heartbeat is due, and the roles that the last one recorded.
         self._heartbeat: tuple[datetime, list[str]] | None = None
         self._published: Context | None = None
         self._not_before: dict[Hashable, datetime] = {}
@@ -106,9 +106,9 @@ class Loops:
         return self.accepting and self._role.works_on(environment)
 
     async def announce(self) -> list[str]:
-        """Record this server's duties for the other processes, and return them."""
+        """Record this server's roles for the other processes, and return them."""
         ctx, now = self.ctx, self.ctx.clock.now()
-        duties = [
+        roles = [
             self._watching,
             *map(presence.chatting, ctx.chats),
             *map(presence.working, filter(self._works_on, ctx.estate.environments)),
@@ -118,22 +118,22 @@ class Loops:
             source = as_address(f"servers for {environments}")
             await shared_secrets.publish(ctx.store, ctx.sign, source, ctx.redactor)
             self._published = ctx
-        if not self._heartbeat or self._heartbeat[0] <= now or self._heartbeat[1] != duties:
-            await presence.mark(ctx, self._exchange.server, duties)
-            self._heartbeat = (now + presence.BEAT, duties)
-        return duties
+        if not self._heartbeat or self._heartbeat[0] <= now or self._heartbeat[1] != roles:
+            await presence.mark(ctx, self._exchange.server, roles)
+            self._heartbeat = (now + presence.HEARTBEAT, roles)
+        return roles
 
     async def tick(self, *, has_new_work: bool = True) -> datetime:
         """Run one round, and return when the next is due."""
         ctx, now = self.ctx, self.ctx.clock.now()
-        duties = await self.announce()
+        roles = await self.announce()
         workload = await self.start_waiting_work()
         if self.accepting and not self._reconciled and workload.all_servers_have(self._watching):
             self.scans.start("applying the configuration", partial(self._reconcile, ctx))
-        for number in await self._exchange.waiting(duties):
+        for number in await self._exchange.waiting(roles):
             self.runs.start(f"question {number}", partial(self._exchange.answer, ctx, number))
         if not self.accepting:
-            return now + presence.BEAT
+            return now + presence.HEARTBEAT
         # Checking every target is most of an idle round's cost, so do it only when needed.
         if has_new_work or self._next_due <= now or workload.mismatched != self._mismatched:
             self._log_mismatched(workload.mismatched)
@@ -142,14 +142,14 @@ class Loops:
             self._next_due = min(
                 [*waits, *scans, *self._start_periodic_tasks(workload.leases, now)]
             )
-        return min(now + presence.BEAT, self._next_due)
+        return min(now + presence.HEARTBEAT, self._next_due)
 
     async def start_waiting_work(self) -> Workload:
         """Close what is overdue. Then start the deliveries, triage and runs that are waiting."""
         ctx, now = self.ctx, self.ctx.clock.now()
         await recover.sweep(ctx)
         async with ctx.store.read() as reader:
-            leases, servers = await reader.leases.active(now), await reader.servers.duties(now)
+            leases, servers = await reader.leases.active(now), await reader.servers.roles(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
             approved = await reader.proposals.in_state(State.APPROVED)
             without_card = await reader.findings.without_card(None)
@@ -158,7 +158,7 @@ class Loops:
         busy = {*leases, *mismatched}
         if self.accepting:
             without_card = [each for each in without_card if each.target not in mismatched]
-            self._start_triage(without_card, {duty for each in servers.values() for duty in each})
+            self._start_triage(without_card, {role for each in servers.values() for role in each})
             busy |= self._start_runs(approved, busy)
         return Workload(leases, servers, mismatched, busy)
 
@@ -212,7 +212,7 @@ class Loops:
         return later
 
     async def start_deliveries(self, leased: Collection[str] = ()) -> None:
-        for channel in await deliver.owed_channels(self.ctx):
+        for channel in await deliver.due_channels(self.ctx):
             if channel not in leased and channel not in self._not_before:
                 self.deliveries.start(f"sending to {channel}", partial(self._deliver, channel))
 

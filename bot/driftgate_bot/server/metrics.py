@@ -92,7 +92,7 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
 
 
 async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
-    estate, duties = ctx.estate, await presence.duties(ctx, tx)
+    estate, roles = ctx.estate, await presence.count_roles(ctx, tx)
     names = sorted({each.environment for each in estate.targets.values()})
 
     def summed(counts: Mapping[tuple[str, str], int], states: Iterable[State]) -> _Series:
@@ -110,7 +110,7 @@ async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
     for key, number in summed(await tx.metrics.runs_by_state(), NEXT[State.RUNNING]).items():
         runs.add_metric(key, number)
     live = summed(await tx.metrics.proposals_by_state(), NEXT)
-    workers = {(name,): duties[presence.working(name)] for name in names}
+    workers = {(name,): roles[presence.working(name)] for name in names}
     return [
         runs,
         gauge("proposals", "Proposals that haven't ended.", "environment state", live),

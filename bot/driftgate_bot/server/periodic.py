@@ -16,7 +16,7 @@ from driftgate_core.text import duration
 from driftgate_core.workflows.approval import timetable
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.health import alerts, truncation
-from driftgate_core.workflows.notify.report import post_digest
+from driftgate_core.workflows.notify.report import post_report
 from driftgate_core.workflows.runtime import retention, shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 
@@ -60,7 +60,7 @@ async def _log_head(ctx: Context) -> None:
     log.info("the audit log ends at event %s, with the hash %s", head.seq, head.hash)
 
 
-def chores(ctx: Context, config: Config, role: ServerRole) -> Iterator[PeriodicTask]:
+def periodic_tasks(ctx: Context, config: Config, role: ServerRole) -> Iterator[PeriodicTask]:
     yield PeriodicTask("the audit log's head", _HEAD, partial(_log_head, ctx))
     if keep := config.file.retention:
         yield PeriodicTask(
@@ -82,5 +82,5 @@ def chores(ctx: Context, config: Config, role: ServerRole) -> Iterator[PeriodicT
     for name, environment in ctx.estate.environments.items():
         if environment.digest:
             yield PeriodicTask(
-                f"the digest of {name}", _SCHEDULES, partial(post_digest, ctx, environment)
+                f"the digest of {name}", _SCHEDULES, partial(post_report, ctx, environment)
             )

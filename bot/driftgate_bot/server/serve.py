@@ -9,7 +9,7 @@ from functools import partial
 
 from aiohttp.typedefs import Handler
 
-from driftgate_adapters.background import attempt, kept_going
+from driftgate_adapters.background import attempt, restart_on_failure
 from driftgate_adapters.events.push import Webhook as PushWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
@@ -20,9 +20,9 @@ from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics
 from driftgate_bot.server.loops import Loops
-from driftgate_bot.server.periodic import chores
+from driftgate_bot.server.periodic import periodic_tasks
 from driftgate_bot.server.remote.exchange import Exchange
-from driftgate_bot.server.remote.remote_backend import shared_out
+from driftgate_bot.server.remote.remote_backend import with_remote_backends
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.commands.chat_service import ChatService
@@ -76,8 +76,8 @@ class Server:
 
     def _use(self, app: App) -> None:
         self.app = app
-        config, ctx = app.config, shared_out(app.ctx, self._role, self._exchange)
-        self.loops.use(ctx, [*chores(ctx, config, self._role)])
+        config, ctx = app.config, with_remote_backends(app.ctx, self._role, self._exchange)
+        self.loops.use(ctx, [*periodic_tasks(ctx, config, self._role)])
         self._commands.ctx = ctx
         self._post_routes.clear()
         for platform in app.platforms.values():
@@ -92,7 +92,9 @@ class Server:
     async def listen(self, stack: AsyncExitStack) -> None:
         app, loops = self.app, self.loops
         app.store.on_work.append(loops.wake)
-        await stack.enter_async_context(kept_going("listening to the database", app.store.listen))
+        await stack.enter_async_context(
+            restart_on_failure("listening to the database", app.store.listen)
+        )
         for platform in app.platforms.values():
             await stack.enter_async_context(platform.listening(self._commands, app.store.alone))
         if http := app.config.file.http:
@@ -115,9 +117,7 @@ class Server:
         async def database() -> bool:
             async with self.app.store.read() as reader:
                 # This needs a recent heartbeat, so it also fails on a full disk.
-                return self._exchange.server in await reader.servers.duties(
-                    self.app.ctx.clock.now()
-                )
+                return self._exchange.server in await reader.servers.roles(self.app.ctx.clock.now())
 
         async def passes(check: Callable[[], Awaitable[bool]]) -> bool:
             with suppress(Refusal, TimeoutError):
@@ -221,7 +221,7 @@ async def serve(config: Config, role: ServerRole) -> None:
         async with AsyncExitStack() as stack:
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
-            await stack.enter_async_context(kept_going("waiting for a reload", reloading))
+            await stack.enter_async_context(restart_on_failure("waiting for a reload", reloading))
             working = asyncio.create_task(running.loops.run(until=done))
             # The loop survives a failed round. If it ends anyway, stop the process too.
             working.add_done_callback(lambda _: stop.set())

@@ -27,7 +27,7 @@ class AgentService:
     async def _dispatch(self, request: Request) -> Reply:
         reply = await dispatch(self._ctx, request)
         for number in filter(None, (reply.started, *reply.unattended)):
-            self._track(asyncio.create_task(follow.see_through(self._ctx, number, lambda _: None)))
+            self._track(asyncio.create_task(follow.wait_or_run(self._ctx, number, lambda _: None)))
         return reply
 
     async def carry_out(self, request: Request) -> Reply:

@@ -60,7 +60,7 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
     else:
         verb = verbs.lookup("".join(request.command))
         args = grammar.take(verb, request.given) if verb.for_agents else {}
-    if verb.acts and request.aside:
+    if verb.acts and request.mid_sentence:
         raise Refusal(
             Code.USAGE, f"Nothing was done. To {verb.name}, start the message with my name."
         )

@@ -175,7 +175,7 @@ class DurableIntake:
             return ctx.clock.now() - stored.received_at > _GIVE_UP
         return True
 
-    async def keep_up(self) -> None:
+    async def resume_abandoned(self) -> None:
         while True:
             # The server's own rounds log that the database can't be used.
             with suppress(Refusal):

@@ -117,7 +117,7 @@ async def carry_out(
             clicked=command.clicked,
             rate_limited=True,
             on_wait=on_wait,
-            aside=command.aside,
+            mid_sentence=command.mid_sentence,
         )
         reply = await dispatch(ctx, request)
     return None if isinstance(reply.refusal, _TakenOver) else reply

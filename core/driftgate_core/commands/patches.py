@@ -24,7 +24,7 @@ _REQUIREMENTS = {
 
 def require_patchable(call: Call, target: Target, verb: str) -> None:
     require_operator(call, target, "propose a change to the code")
-    if verb not in target.amendments:
+    if verb not in target.patch_verbs:
         raise Refusal(
             Code.NO_PATCH, f"No patch can be made for {target.name}. {_REQUIREMENTS[verb]}"
         )

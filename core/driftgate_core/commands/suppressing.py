@@ -21,7 +21,7 @@ _LONGEST_SNOOZE_DAYS = 365
 
 async def propose_the_rest(call: Call, closed: Sequence[Proposal]) -> None:
     for old in closed:
-        suppressed = {each.hold.address for each in old.asides}
+        suppressed = {each.suppression.address for each in old.suppressed}
         target = call.ctx.estate.targets.get(old.target)
         if target and not old.plan.order and not suppressed.issuperset(old.plan.addresses):
             await call.waiting(f"Planning the rest of {old.target}…")

@@ -76,8 +76,8 @@ def proposal(value: Proposal) -> Json:
         **plan(value.plan),
         "claim": value.claim and asdict(value.claim),
         "held": [
-            {**suppression(suppressed.hold), "included": suppressed.included}
-            for suppressed in value.asides
+            {**suppression(suppressed.suppression), "included": suppressed.included}
+            for suppressed in value.suppressed
         ],
         "declined_before": [
             {

@@ -62,7 +62,7 @@ def _other_drift_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]
     name, shown = proposal.target, f"#{_reference(proposal)}"
     # No patch can be made for what only a backend's memory knows of.
     patchable = not all(change.remembered for change in proposal.plan.changes)
-    if patchable and name in estate.targets and "accept" in estate.targets[name].amendments:
+    if patchable and name in estate.targets and "accept" in estate.targets[name].patch_verbs:
         yield Button("Accept into code", f"accept {shown}")
     yield from suppressions.buttons(shown)
 

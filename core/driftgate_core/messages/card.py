@@ -85,7 +85,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
     if not proposal.state.final:
         blocks += health.verified_by(proposal)
-        blocks += suppressions.on_card(proposal.asides, estate)
+        blocks += suppressions.on_card(proposal.suppressed, estate)
         blocks += _declined_before(proposal, estate)
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
@@ -127,7 +127,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     if note:
         yield text(note)
     if proposal.held:
-        yield from suppressions.on_card(proposal.asides, estate)
+        yield from suppressions.on_card(proposal.suppressed, estate)
     receipt = proposal.receipt
     if receipt and receipt.error:
         yield verbatim(clip(receipt.error, 700))

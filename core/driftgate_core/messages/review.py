@@ -103,7 +103,7 @@ def _rollback(plan: Plan) -> Iterator[Block]:
     by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
     undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
     if plan.revert or plan.revertible:
-        yield text(strong("Way back: "), " ".join([undo, *plan.revert]))
+        yield text(strong("Rollback: "), " ".join([undo, *plan.revert]))
 
 
 def named(names: Sequence[str], most: int = 4) -> Line:

@@ -41,15 +41,15 @@ def why(suppression: Suppression, estate: Estate) -> Line:
 
 
 def on_card(changes: Sequence[SuppressedChange], estate: Estate) -> Iterator[Block]:
-    for label, included in (("Changes these even so:", True), ("Held back:", False)):
-        chosen = [each.hold for each in changes if each.included is included]
+    for label, included in (("Will change anyway:", True), ("Held back:", False)):
+        chosen = [each.suppression for each in changes if each.included is included]
         if rows := [
             line(code(clip(suppression.address, 80)), " ", why(suppression, estate))
             for suppression in chosen
         ]:
             yield text(strong(label))
             yield bullets(first_of(rows, _MOST))
-    for suppression in [each.hold for each in changes if each.hold.blocks][:_MOST]:
+    for suppression in [each.suppression for each in changes if each.suppression.blocks][:_MOST]:
         yield text(strong("Left out: "), why_blocked(suppression))
 
 

@@ -53,7 +53,7 @@ class Poll:
 
     firing: Sequence[Symptom]
     # Silenced, inhibited or pending: neither newly firing nor clear.
-    lingering: Sequence[Symptom]
+    silenced_or_pending: Sequence[Symptom]
     # By address, for both of those.
     listings: Mapping[str, Listing]
     # For an alert that it no longer lists: why that is no recovery. Empty if it is one.

@@ -20,7 +20,7 @@ class Command:
     answers: Mapping[str, str] = field(default_factory=dict)
     clicked: bool = False
     # The message didn't start with the bot's name, so it may only mention a command.
-    aside: bool = False
+    mid_sentence: bool = False
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class Stamp:
 @dataclass(frozen=True)
 class ServerSettings:
     stamp: Stamp
-    duties: Collection[str]
+    roles: Collection[str]
     # The digest of each target's settings.
     targets: Mapping[str, str]
 

@@ -231,7 +231,7 @@ class Plan:
         """Whether a person must see it first, however routine it is."""
         return bool(self.caution) or any(change.fix_weakens for change in self.changes)
 
-    def as_it_stands(self) -> dict[str, str]:
+    def current_values(self) -> dict[str, str]:
         """Return the values that the plan would overwrite, by address."""
         return {
             change.address: "\n".join(

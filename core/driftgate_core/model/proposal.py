@@ -160,7 +160,7 @@ class Proposal:
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
     # The suppressed or ignored drift that the plan includes or leaves out.
-    asides: tuple[SuppressedChange, ...] = ()
+    suppressed: tuple[SuppressedChange, ...] = ()
     # The settings that it was planned with.
     stamp: Stamp | None = None
     declines: tuple[Decline, ...] = ()

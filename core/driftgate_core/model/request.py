@@ -24,7 +24,7 @@ class Request:
     # Tells the person that slow work has begun.
     on_wait: Callable[[str], Awaitable[None]] | None = None
     # The message didn't start with the bot's name, so it may only be talking about a command.
-    aside: bool = False
+    mid_sentence: bool = False
     # Arguments that a program has told apart already. The command is then the verb alone.
     given: Mapping[str, Sequence[str]] | None = None
     agent_request: AgentRequest | None = None

@@ -49,6 +49,6 @@ class Rule:
 class SuppressedChange:
     """Suppressed or ignored drift, and whether a plan changes it."""
 
-    hold: Suppression
+    suppression: Suppression
     # The plan changes it even so.
     included: bool

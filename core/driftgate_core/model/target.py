@@ -29,7 +29,7 @@ class Target:
     has_hosts: bool = False
     ignore: tuple[Rule, ...] = ()
     # The verbs that can make a patch for its code.
-    amendments: tuple[str, ...] = ()
+    patch_verbs: tuple[str, ...] = ()
     # A digest of the settings that say which real thing it is. Empty where they name none.
     identity: str = ""
     # A digest of the settings and runbooks that its plans are made from.

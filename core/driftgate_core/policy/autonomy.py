@@ -49,7 +49,7 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
         yield "the environment is frozen"
     if plan.needs_reading:
         yield "its card has a caution"
-    if any(each.included for each in proposal.asides):
+    if any(each.included for each in proposal.suppressed):
         yield "it changes something that is muted or ignored"
     if facts.declined:
         yield facts.declined

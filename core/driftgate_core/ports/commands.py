@@ -51,7 +51,7 @@ class Intake(Protocol):
     ) -> Ticket:
         """Store a command, or warn that it isn't stored yet. Then start `handle`, once at most."""
 
-    async def keep_up(self) -> None:
+    async def resume_abandoned(self) -> None:
         """Until cancelled, answer the stored commands that a crash or an outage left."""
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import Checkout, Workspace, workspace
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.git import leftovers
 from driftgate_core.errors import NoPlan
 from driftgate_core.model.catalog import Order
@@ -113,7 +113,7 @@ class _FixInCheckout:
 
     async def apply(self, journal: Journal) -> None:
         checkout = self._checkout
-        before = await off_the_loop(leftovers.stamps, checkout.folder)
+        before = await in_thread(leftovers.stamps, checkout.folder)
         await self._prepared.apply(journal)
         self._discarded = await leftovers.discard(checkout.clone.git, checkout.folder, before)
         if self._discarded:

@@ -12,26 +12,27 @@ from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports.backend import Memory
 
 
-async def tied_to_place(
-    survey: Survey, memory: Memory, place_of: Callable[[str], str | None]
+async def track_locations(
+    survey: Survey, memory: Memory, location_of: Callable[[str], str | None]
 ) -> Survey:
     """Remember each problem's location, and add a gap for each finding from another location.
 
-    `place_of` returns where this scan looked for an address, as text with no secret, or None if it
-    didn't look for it.
+    `location_of` returns where this scan looked for an address, as text with no secret, or None if
+    it didn't look for it.
     """
     # A runbook's playbook keeps memos of its own on the same target.
     memos = (await memory.recall()).items()
     known = {address: memo.data["place"] for address, memo in memos if "place" in memo.data}
-    problems = {change.address: place_of(change.address) for change in survey.changes}
-    problems |= {symptom.address: place_of(symptom.about) for symptom in survey.symptoms}
+    problems = {change.address: location_of(change.address) for change in survey.changes}
+    problems |= {symptom.address: location_of(symptom.about) for symptom in survey.symptoms}
     unlisted = [
         finding for finding in await memory.open_findings() if finding.address not in problems
     ]
     moved = [
         finding
         for finding in unlisted
-        if (earlier := known.get(finding.address)) and place_of(finding.name) not in (None, earlier)
+        if (earlier := known.get(finding.address))
+        and location_of(finding.name) not in (None, earlier)
     ]
     closed = known.keys() - problems.keys() - {finding.address for finding in unlisted}
     entries: dict[str, dict[str, Any] | None] = dict.fromkeys(closed)

@@ -11,7 +11,7 @@ from driftgate_core.text import duration
 _BACKOFF = tenacity.wait_exponential(multiplier=0.05, exp_base=1.5, max=2)
 
 
-async def until(obstacle: Callable[[], Awaitable[str | None]], patience: timedelta) -> None:
+async def until(obstacle: Callable[[], Awaitable[str | None]], timeout: timedelta) -> None:
     """Poll until `obstacle` returns nothing. On timeout, raise `Unsettled` with its last text."""
 
     async def poll() -> str | None:
@@ -20,12 +20,12 @@ async def until(obstacle: Callable[[], Awaitable[str | None]], patience: timedel
 
     def pause(state: tenacity.RetryCallState) -> float:
         """Return the next delay. The last is cut short, so the last poll is at the deadline."""
-        return min(_BACKOFF(state), patience.total_seconds() - (state.seconds_since_start or 0))
+        return min(_BACKOFF(state), timeout.total_seconds() - (state.seconds_since_start or 0))
 
     retrying = tenacity.AsyncRetrying(
-        retry=tenacity.retry_if_result(bool), wait=pause, stop=tenacity.stop_after_delay(patience)
+        retry=tenacity.retry_if_result(bool), wait=pause, stop=tenacity.stop_after_delay(timeout)
     )
     try:
         await retrying(poll)
     except tenacity.RetryError as error:
-        raise Unsettled(f"After {duration(patience)}: {error.last_attempt.result()}") from None
+        raise Unsettled(f"After {duration(timeout)}: {error.last_attempt.result()}") from None

@@ -21,7 +21,7 @@ from driftgate_adapters.backends._shared.ignore_rules import IgnoreRule
 from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.plugin_session import PluginBackend
 from driftgate_adapters.backends._shared.security.rules import Rules
-from driftgate_adapters.git.settings import TOP, GitSettings, place_of
+from driftgate_adapters.git.settings import TOP, GitSettings, host_and_path
 from driftgate_adapters.identity import comparable, digest_of
 from driftgate_adapters.monitoring.settings import CheckSettings
 from driftgate_adapters.process import runner
@@ -177,7 +177,7 @@ class TargetSettings(Table):
         if self.env_from:
             facts["env_from"] = self.env_from
         if self.git:
-            facts["git"] = (place_of(self.git.url), self.git.ref)
+            facts["git"] = (host_and_path(self.git.url), self.git.ref)
         location, variant = digest_of(self.kind, facts), self._comparable(*self.variant_keys)
         return location + VARIANT + digest_of(self.kind, variant) if variant else location
 
@@ -245,11 +245,11 @@ class TargetSettings(Table):
         """
         return {}
 
-    def root_marks(self) -> tuple[str, ...]:
+    def code_suffixes(self) -> tuple[str, ...]:
         """Return the file suffixes that mark a folder as code for this kind."""
         return (".yaml", ".yml", ".json")
 
-    def amendments(self) -> tuple[str, ...]:
+    def patch_verbs(self) -> tuple[str, ...]:
         """Return the verbs that can make a patch for the target's code."""
         return ()
 
@@ -268,7 +268,7 @@ class TargetSettings(Table):
         keys = {*self._identity_keys(), *self.digest_keys, "env_from", "env_command"}
         # A checkout can be in another folder each time.
         keys -= set(self.code_keys if self.git else ())
-        source = self.git and (place_of(self.git.url), self.git.ref)
+        source = self.git and (host_and_path(self.git.url), self.git.ref)
         return self.kind, self._comparable(*keys), source, self.digested_env()
 
     @model_validator(mode="after")
@@ -286,7 +286,7 @@ class TargetSettings(Table):
         if self.delivery == "github":
             if not (self.git and self.git.token_from):
                 raise ValueError("a pull request needs git, with a token_from")
-            if not (place_of(self.git.url)[0] or (self.git.api_url and self.git.project)):
+            if not (host_and_path(self.git.url)[0] or (self.git.api_url and self.git.project)):
                 raise ValueError("git.url names no host, so give git.api_url and git.project")
         return self
 
@@ -296,15 +296,15 @@ class TargetSettings(Table):
     def actions(self) -> tuple[CatalogAction, ...]:
         return ()
 
-    def every_check(self) -> dict[str, CheckSettings]:
+    def all_checks(self) -> dict[str, CheckSettings]:
         return self.checks
 
-    def own_readings(self) -> Probe | None:
+    def local_probe(self) -> Probe | None:
         """Return the probe for checks that send no request, if the kind has any."""
         return None
 
     def is_checked(self) -> bool:
-        return bool(self.every_check() or self.own_readings())
+        return bool(self.all_checks() or self.local_probe())
 
     def check_interval(self) -> timedelta | None:
         return self.check_every

@@ -7,7 +7,7 @@ from pydantic import TypeAdapter, ValidationError
 from driftgate_core.text import clip, one_line
 
 
-def misfit(shape: TypeAdapter[Any], value: Any) -> str | None:
+def first_mismatch(shape: TypeAdapter[Any], value: Any) -> str | None:
     """Return where the value first fails validation, or None.
 
     Only the start of the path is given, as a deeper key could be a secret.

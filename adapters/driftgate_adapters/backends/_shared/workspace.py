@@ -39,7 +39,7 @@ async def workspace(
         yield Workspace(target, provisions)
         return
     clone = TargetClone(target, provisions)
-    async with clone.workplace(provisions.digest.target) as folder:
+    async with clone.checkout_folder(provisions.digest.target) as folder:
         try:
             await clone.check_out(commit := await clone.fetch(), folder)
             made = Workspace(target.moved(TOP, folder), provisions, Checkout(clone, folder, commit))

@@ -68,7 +68,7 @@ def _in_yaml(old: str, name: str, group: str | None, variables: Mapping[str, obj
     parent = max(parents or [inventory], key=lambda table: "hosts" in (table.get(group) or {}))
     entry = parent[group] = parent.get(group) or {}
     entry["hosts"] = {**(entry.get("hosts") or {}), name: dict(variables)}
-    return yaml_text.holding(old, 0, inventory)
+    return yaml_text.with_value(old, 0, inventory)
 
 
 def _redactor_for(old: str) -> Redactor:
@@ -115,7 +115,7 @@ def ssh_key(settings: AnsibleAccess, args: Mapping[str, str]) -> Rewrite:
             raise text.CannotRewrite(f"{path.name} has no list of keys called {variable}")
         if any(args["key"].split()[1] in each for each in keys):
             raise text.CannotRewrite(f"{variable} has it already")
-        new = yaml_text.holding(old, 0, {**variables, variable: [*keys, args["key"]]})
+        new = yaml_text.with_value(old, 0, {**variables, variable: [*keys, args["key"]]})
     except text.CannotRewrite as why:
         return Rewrite({}, {}, {name: str(why)})
     return Rewrite(

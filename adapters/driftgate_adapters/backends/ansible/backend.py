@@ -7,7 +7,11 @@ from pathlib import Path
 from typing import Any
 
 from driftgate_adapters.backends._shared.inputs.accounts import Accounts
-from driftgate_adapters.backends._shared.inputs.covered import Covered, around, clouds_given
+from driftgate_adapters.backends._shared.inputs.covered import (
+    DigestInputs,
+    around,
+    clouds_of_target,
+)
 from driftgate_adapters.backends._shared.inputs.tree import Tree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible import (
@@ -82,7 +86,7 @@ class AnsibleSession:
         self._report = Report(self._redactor)
         self._limit: Sequence[str] = ()
         self._files: list[Path] = []
-        self._covered = Covered()
+        self._covered = DigestInputs()
         self._undone: list[undone.Undone] = []
         # The marks of the tasks that the last apply was meant to change.
         self._marks: dict[str, compared.Mark] = {}
@@ -112,7 +116,7 @@ class AnsibleSession:
     async def _accounts(self, tree: Tree) -> Mapping[str, Any]:
         settings, provisions = self._settings, self._provisions
         env, _ = settings.tool_environment(provisions)
-        clouds = tree.clouds() | clouds_given(settings, provisions)
+        clouds = tree.clouds() | clouds_of_target(settings, provisions)
         return await Accounts(env, settings.path).of(clouds)
 
     def _digested_settings(self) -> object:
@@ -143,8 +147,8 @@ class AnsibleSession:
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         settings = self._settings
         self._report = Report(self._redactor)
-        recalled = await self._memory.recall()
-        self._undone = recalled.undone
+        remembered = await self._memory.recall()
+        self._undone = remembered.undone
         problems, tree, written = await around(self._check_all, self._read_tree)
         if not self._report.tasks:
             raise BackendError(
@@ -155,14 +159,14 @@ class AnsibleSession:
         only_localhost = not report.candidates and report.hosts <= report.implicit
         if only_localhost and settings.inventory and not (settings.limit or problems):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
-        self._covered = Covered(tree, await self._accounts(tree), written)
-        recalled = replace(recalled, undone=self._undone, marks=self._marks | recalled.marks)
+        self._covered = DigestInputs(tree, await self._accounts(tree), written)
+        remembered = replace(remembered, undone=self._undone, marks=self._marks | remembered.marks)
         context = survey.SurveyContext(
             self._redactor,
             self._digest,
             code=self._digested_settings(),
             max_hosts=settings.max_hosts,
-            recalled=recalled,
+            remembered=remembered,
             limit=settings.limit or (),
             only=only,
             playbook=self._memory.playbook,
@@ -183,11 +187,11 @@ class AnsibleSession:
             {
                 address: mark
                 for address, mark in surveyed.marks.items()
-                if mark != recalled.marks.get(address)
+                if mark != remembered.marks.get(address)
             }
         )
-        self._done |= recalled.done
-        done = self._done - {work.address(self._memory.playbook) for work in recalled.undone}
+        self._done |= remembered.done
+        done = self._done - {work.address(self._memory.playbook) for work in remembered.undone}
         # Remembered work doesn't make up for a check that covered nothing.
         if result.seen:
             result = replace(result, seen=result.seen | done)
@@ -206,7 +210,7 @@ class AnsibleSession:
             return Settled()
 
         return Prepared(
-            plan, apply=apply, verify=verify, snapshot=plan.as_it_stands, ignore_rule=ignore_rule
+            plan, apply=apply, verify=verify, snapshot=plan.current_values, ignore_rule=ignore_rule
         )
 
     @property

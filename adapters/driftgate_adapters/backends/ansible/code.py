@@ -12,7 +12,7 @@ from driftgate_adapters.backends._shared.inputs.covered import read_tree
 from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 
 # Ansible looks in these without being told to.
 _FOLDERS = (
@@ -82,5 +82,5 @@ async def tree_of(
     settings: AnsibleSettings, provisions: Provisions, used: Iterable[Path] = ()
 ) -> Tree:
     env, _ = settings.tool_environment(provisions)
-    code = await off_the_loop(code_of, settings, env, used)
+    code = await in_thread(code_of, settings, env, used)
     return await read_tree(code, provisions, Accounts(env, settings.path))

@@ -7,7 +7,7 @@ from pydantic import AfterValidator, Field, TypeAdapter
 from typing_extensions import TypedDict
 
 from driftgate_adapters import nesting
-from driftgate_adapters.backends._shared.shapes import misfit
+from driftgate_adapters.backends._shared.shapes import first_mismatch
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
 
@@ -134,7 +134,7 @@ def read(line: str) -> dict[str, Any] | None:
     kind = str(event["driftgate"])
     if kind not in _SHAPES:
         raise unreadable("an event has an unknown type")
-    if location := misfit(_SHAPES[kind], event):
+    if location := first_mismatch(_SHAPES[kind], event):
         raise unreadable(f"a “{kind}” event is malformed at {location}")
     if kind == "broken":
         raise unreadable(event["error"])

@@ -6,7 +6,7 @@ from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible import additions, hosts
 from driftgate_adapters.backends.ansible.settings import AnsibleAccess
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.model.inventory import Host
@@ -29,7 +29,7 @@ class _AddServer(_Addition):
         for host in self._before:
             if host.name.lower() == name or (host.address == address and "port" not in self._args):
                 raise BackendError(f"the inventory already has {host.name}, at {host.address}.")
-        return await off_the_loop(additions.server, target, self._args)
+        return await in_thread(additions.server, target, self._args)
 
     async def prove(self, patched: AnsibleAccess) -> tuple[bool, str]:
         new = Host(self._args["name"], self._args["address"])
@@ -45,7 +45,7 @@ class _AddKey(_Addition):
     title = "Add an SSH key"
 
     async def rewrite(self, target: AnsibleAccess) -> Rewrite:
-        return await off_the_loop(additions.ssh_key, target, self._args)
+        return await in_thread(additions.ssh_key, target, self._args)
 
     async def prove(self, patched: AnsibleAccess) -> tuple[bool, str]:
         async with runner.scratch() as folder:

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from driftgate_adapters.backends.ansible import events, looked_up
+from driftgate_adapters.backends.ansible import events, lookup_secrets
 from driftgate_core.errors import BackendError
 from driftgate_core.model.address import SEPARATOR
 from driftgate_core.redaction import Redactor
@@ -207,7 +207,7 @@ class Report:
         if kind == "secret":
             self._redactor.learn(event["value"])
         elif kind == "lookup":
-            looked_up.learn(self._redactor, event["plugin"], event["terms"], event["value"])
+            lookup_secrets.learn(self._redactor, event["plugin"], event["terms"], event["value"])
         elif kind == "code":
             self.code.add(Path(event["path"]))
         elif kind == "inventory":

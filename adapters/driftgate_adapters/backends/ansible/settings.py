@@ -55,7 +55,7 @@ class AnsibleAccess(TargetSettings):
     def chosen_hosts(self) -> tuple[str, ...] | None:
         raise NotImplementedError
 
-    def amendments(self) -> tuple[str, ...]:
+    def patch_verbs(self) -> tuple[str, ...]:
         add_server = ("add-server",) if self.inventory else ()
         add_key = ("add-ssh-key",) if self.ssh_keys else ()
         return add_server + add_key
@@ -83,7 +83,7 @@ class AnsibleSettings(AnsibleAccess):
     def chosen_hosts(self) -> tuple[str, ...] | None:
         return self.limit
 
-    def root_marks(self) -> tuple[str, ...]:
+    def code_suffixes(self) -> tuple[str, ...]:
         return (Path(self.playbook).name,)
 
     def has_hosts(self) -> bool:

@@ -24,8 +24,8 @@ class PlaybookStep:
 
     async def undone(self) -> list[str]:
         """The handlers that it will notify again."""
-        recalled = await self._memory.recall()
-        return sorted({f"{work.host}: {work.name}" for work in recalled.undone})
+        remembered = await self._memory.recall()
+        return sorted({f"{work.host}: {work.name}" for work in remembered.undone})
 
     def _localhost_problem(self, report: Report, program: Program) -> str:
         beyond = plays.beyond_limit(report)

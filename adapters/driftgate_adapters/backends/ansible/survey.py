@@ -39,7 +39,7 @@ class SurveyContext:
     # What else the digest covers.
     code: Any
     max_hosts: int
-    recalled: RememberedWork
+    remembered: RememberedWork
     limit: Sequence[str] = ()
     only: Sequence[str] = ()
     # The same as `PlaybookMemory.playbook`.
@@ -87,7 +87,7 @@ def _split_undone(
     handlers = [task for task in report.tasks if task.start["handler"]]
     runnable, manual_work = [], {}
     steps: defaultdict[str, list[Undone]] = defaultdict(list)
-    for work in undone.with_current_ids(context.recalled.undone, report):
+    for work in undone.with_current_ids(context.remembered.undone, report):
         if work.host in failed:
             continue
         if work.is_step:
@@ -178,7 +178,7 @@ def _is_among(handler: Task, reruns: Iterable[Undone]) -> bool:
 
 def read(report: Report, problems: Mapping[str, str], context: SurveyContext) -> SurveyResult:
     """Build the survey. `report` covers the hosts that finished, and `problems` the others."""
-    tasks, recalled, redactor = report.tasks, context.recalled, context.redactor
+    tasks, remembered, redactor = report.tasks, context.remembered, context.redactor
     unpreviewed = unchecked.find(tasks)
     runnable, manual_work = _split_undone(report, problems, context)
     drifted = {task.host for task in changes.drifted(tasks)} | {work.host for work in runnable}
@@ -187,16 +187,16 @@ def read(report: Report, problems: Mapping[str, str], context: SurveyContext) ->
     scope = plays.scope(report, set(unpreviewed), drifted, problems, context.limit, redactor)
     reruns = [work for work in runnable if work.host in scope.hosts]
     known = compared.Tasks(tasks, redactor)
-    seen = known.seen(unpreviewed, recalled.marks)
+    seen = known.seen(unpreviewed, remembered.marks)
     unseen = [
         Gap(f"{address}, {known.why_not_compared(address, mark, unpreviewed)}", address)
-        for address, mark in recalled.marks.items()
-        if address in recalled.reported and address not in seen and mark.host not in problems
+        for address, mark in remembered.marks.items()
+        if address in remembered.reported and address not in seen and mark.host not in problems
     ]
     survey = Survey(
         plan=_plan(tasks, unpreviewed, scope, reruns, context) if drifted else None,
         seen=seen,
-        unmanaged=(*manual_work, *recalled.from_other_playbooks),
+        unmanaged=(*manual_work, *remembered.from_other_playbooks),
         gaps=(
             # A gap over a task “Conf” would also hide one called “Conf: nginx”.
             *(gap for gap in unseen if not any(map(gap.hides, seen))),
@@ -205,4 +205,4 @@ def read(report: Report, problems: Mapping[str, str], context: SurveyContext) ->
             *(Gap.failure(one_line(host), why) for host, why in sorted(problems.items())),
         ),
     )
-    return SurveyResult(survey, scope, reruns, manual_work, known.marks(recalled.marks))
+    return SurveyResult(survey, scope, reruns, manual_work, known.marks(remembered.marks))

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 
-from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.locations import track_locations
 from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.argocd import coverage, reading
@@ -79,7 +79,7 @@ class _Applications:
         earlier = await memory.open_findings()
         survey = await coverage.survey_of(self._argo, apps, errors, set(planned), earlier)
         destinations = {app.name: self._argo.quote(app.destination) for app in apps}
-        survey = await tied_to_place(
+        survey = await track_locations(
             replace(survey, plan=plan),
             memory,
             lambda address: destinations.get(coverage.application_of(address)),
@@ -91,7 +91,7 @@ class _Applications:
             plan,
             apply=sync.apply,
             verify=sync.verify,
-            snapshot=plan.as_it_stands,
+            snapshot=plan.current_values,
             ignore_rule=_ignore_rule,
         )
         return PlanResult(survey, prepared)

@@ -6,7 +6,7 @@ from contextlib import asynccontextmanager
 from typing import Any
 
 from driftgate_adapters import nesting
-from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.locations import track_locations
 from driftgate_adapters.backends._shared.observe_only import observe_only_session, observed
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.compose.settings import ComposeSettings
@@ -164,7 +164,7 @@ class Project:
         env = self._tool.env
         engine = env.get("DOCKER_HOST") or env.get("DOCKER_CONTEXT") or "the default engine"
         location = one_line(self._redactor.text(f"project {config.get('name')} on {engine}"))
-        return await tied_to_place(survey, self._memory, lambda _: location)
+        return await track_locations(survey, self._memory, lambda _: location)
 
     def _changes(
         self, address: str, service: Json | None, instances: list[Json]

@@ -3,7 +3,7 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 
-from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.locations import track_locations
 from driftgate_adapters.backends._shared.observe_only import observe_only_session, observed
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.fleet.bundle import Bundle, bundle_of
@@ -74,7 +74,7 @@ class _Bundles:
                 [*deleted, *(bundle.name for bundle in bundles.values() if bundle.clusters)]
             ),
         )
-        return await tied_to_place(survey, self._memory, lambda _: self._cluster.location)
+        return await track_locations(survey, self._memory, lambda _: self._cluster.location)
 
     async def _check_unlisted(self, findings: Sequence[Finding]) -> tuple[set[str], list[Gap]]:
         """Check the findings whose bundle wasn't listed.

@@ -55,7 +55,7 @@ def _accept_write(
         wanted = edits.undone(declared, write.edits)
         if wanted == declared:
             raise text.CannotRewrite("the manifest doesn't set the fields that differ")
-        texts[path] = yaml_text.holding(texts[path], number, wanted)
+        texts[path] = yaml_text.with_value(texts[path], number, wanted)
     except text.CannotRewrite as why:
         raise text.CannotRewrite(f"{why}. See {where}") from None
     fields = [each.short_field for each in write.edits]

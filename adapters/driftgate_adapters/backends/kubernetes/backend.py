@@ -13,7 +13,7 @@ from driftgate_adapters.backends.kubernetes.objects import Json
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Prepared, Session
@@ -53,6 +53,6 @@ class _Manifests(ClusterSession):
 
         planned = {self.address(write.ref): write for write in draft.writes}
         writes, cluster = {address: planned[address] for address in addresses}, self.cluster
-        return await off_the_loop(
+        return await in_thread(
             accept.rewrite, writes, self._path, cluster.default_namespace, cluster.redactor
         )

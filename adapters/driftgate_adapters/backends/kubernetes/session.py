@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
-from driftgate_adapters.backends._shared.locations import tied_to_place
+from driftgate_adapters.backends._shared.locations import track_locations
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import (
     blast_radius,
@@ -101,7 +101,7 @@ class ClusterSession:
             only, drifted, [subject for subject in earlier if isinstance(subject, Symptom)]
         )
         memory = self._provisions.memory
-        survey = await tied_to_place(result.survey, memory, lambda _: self.cluster.location)
+        survey = await track_locations(result.survey, memory, lambda _: self.cluster.location)
         return replace(result, survey=survey)
 
     async def scan(
@@ -331,7 +331,7 @@ class ClusterSession:
             plan,
             apply=applier.apply,
             verify=applier.verify,
-            snapshot=plan.as_it_stands,
+            snapshot=plan.current_values,
             ignore_rule=_ignore_rule,
         )
 

@@ -71,5 +71,5 @@ class KubernetesSettings(DeployedSettings):
     orders_need_code: ClassVar[bool] = False
     identity_keys = (*ClusterSettings.identity_keys, "path")
 
-    def amendments(self) -> tuple[str, ...]:
+    def patch_verbs(self) -> tuple[str, ...]:
         return ("accept",)

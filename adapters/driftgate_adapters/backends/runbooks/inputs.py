@@ -6,11 +6,15 @@ from collections.abc import Sequence
 
 from driftgate_adapters.backends._shared.inputs.accounts import Accounts
 from driftgate_adapters.backends._shared.inputs.content import clouds_in
-from driftgate_adapters.backends._shared.inputs.covered import Covered, clouds_given, read_tree
+from driftgate_adapters.backends._shared.inputs.covered import (
+    DigestInputs,
+    clouds_of_target,
+    read_tree,
+)
 from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends.runbooks.steps import Step, StepContext
 from driftgate_adapters.backends.runbooks.template import words_in
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 
 
 class Inputs:
@@ -21,7 +25,7 @@ class Inputs:
         self._reviewed = Tree()
 
     async def _tree(self) -> Tree | None:
-        parts = await off_the_loop(lambda: [code for step in self._steps if (code := step.code())])
+        parts = await in_thread(lambda: [code for step in self._steps if (code := step.code())])
         if not parts:
             return None
         whole = Code(
@@ -35,13 +39,13 @@ class Inputs:
         )
         return await read_tree(whole, self._context.provisions, self._accounts)
 
-    async def cover(self) -> Covered:
+    async def cover(self) -> DigestInputs:
         if (tree := await self._tree()) is None:
-            return Covered()
+            return DigestInputs()
         self._reviewed = tree
-        clouds = tree.clouds() | clouds_given(self._context.target, self._context.provisions)
+        clouds = tree.clouds() | clouds_of_target(self._context.target, self._context.provisions)
         clouds.update(clouds_in("\n".join(shlex.join(step.argv) for step in self._steps)))
-        return Covered(tree, await self._accounts.of(clouds))
+        return DigestInputs(tree, await self._accounts.of(clouds))
 
     async def executed(self) -> dict[str, str]:
         """The hashes of the files that the steps may execute, by their paths from the folder."""

@@ -67,10 +67,10 @@ class _Service:
         """Report the work that the service's playbooks left undone, which is its only drift."""
         memory = PlaybookMemory(self._context.provisions.memory)
         await memory.prune()
-        recalled = await memory.recall()
-        seen = recalled.done | {change.address for change in recalled.from_other_playbooks}
+        remembered = await memory.recall()
+        seen = remembered.done | {change.address for change in remembered.from_other_playbooks}
         return PlanResult(
-            Survey(None, frozenset(seen), unmanaged=tuple(recalled.from_other_playbooks))
+            Survey(None, frozenset(seen), unmanaged=tuple(remembered.from_other_playbooks))
         )
 
     async def plan_order(self, order: Order) -> Prepared | None:
@@ -116,7 +116,7 @@ class _Service:
 
 
 async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
-    found = [count(len(settings.every_check()), "check")]
+    found = [count(len(settings.all_checks()), "check")]
     async with runner.scratch() as folder:
         context = OperationContext(settings, provisions, folder)
         require_paths(*map(settings.inside, settings.playbooks.values()))

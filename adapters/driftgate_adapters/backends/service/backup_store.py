@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pydantic import AwareDatetime, TypeAdapter, ValidationError
 
-from driftgate_adapters.files import off_the_loop, sha256
+from driftgate_adapters.files import in_thread, sha256
 from driftgate_adapters.stored_keys import pin_keys
 from driftgate_core.errors import BackendError
 from driftgate_core.model.symptom import Health, Reading
@@ -127,6 +127,6 @@ class BackupStore:
 
 async def readings(name: str, folder: Path, max_age: timedelta) -> list[Reading]:
     try:
-        return [Reading(name, *await off_the_loop(BackupStore(folder).health, max_age))]
+        return [Reading(name, *await in_thread(BackupStore(folder).health, max_age))]
     except BackendError as error:
         return [Reading(name, Health.UNKNOWN, str(error))]

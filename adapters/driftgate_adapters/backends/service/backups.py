@@ -7,7 +7,7 @@ from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.backup_store import BackupStore, Dump
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
 from driftgate_adapters.backends.service.postgres import Database, Rows, describe_rows, differences
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Plan
@@ -35,20 +35,20 @@ class OnDatabase(Operation):
 
     async def dump_to_store(self) -> Dump:
         """Dump the declared database."""
-        began, draft = datetime.now(UTC), await off_the_loop(self.backup_store.draft)
+        began, draft = datetime.now(UTC), await in_thread(self.backup_store.draft)
         try:
             rows = await self.database.dump(draft)
-            sha256 = await off_the_loop(files.sha256, draft)
+            sha256 = await in_thread(files.sha256, draft)
             dump = Dump(
                 f"{began:%Y%m%d-%H%M%S}-{sha256[:8]}", began, sha256, draft.stat().st_size, rows
             )
-            await off_the_loop(self.backup_store.add, dump)
+            await in_thread(self.backup_store.add, dump)
         finally:
             draft.unlink(missing_ok=True)
         return dump
 
     async def require_checksum(self, dump: Dump) -> None:
-        if await off_the_loop(files.sha256, self.backup_store.file(dump)) != dump.sha256:
+        if await in_thread(files.sha256, self.backup_store.file(dump)) != dump.sha256:
             raise Unsettled(f"{dump.name}.dump doesn't match its checksum. Make a new backup.")
 
 
@@ -59,7 +59,7 @@ class Backup(OnDatabase):
             raise BackendError(
                 self.context.redacted(f"{where} has no tables. Is it the right one?")
             )
-        self._expired = await off_the_loop(self.backup_store.expired, self.keys.keep)
+        self._expired = await in_thread(self.backup_store.expired, self.keys.keep)
         self.tasks = [Task(f"Dump {where} into {self.backup_store.folder}", self._dump)]
         if self._expired:
             names = [each.name for each in self._expired]
@@ -79,7 +79,7 @@ class Backup(OnDatabase):
 
     async def _remove_expired(self) -> None:
         for dump in self._expired:
-            await off_the_loop(self.backup_store.remove, dump)
+            await in_thread(self.backup_store.remove, dump)
 
     async def verify(self) -> str:
         await self.require_checksum(self._made)
@@ -90,7 +90,7 @@ class Backup(OnDatabase):
 class VerifyBackup(OnDatabase):
     async def preview(self) -> Plan:
         dumps, scratch_url_variable = (
-            await off_the_loop(self.backup_store.dumps),
+            await in_thread(self.backup_store.dumps),
             self.keys.scratch_from,
         )
         if not dumps:
@@ -138,7 +138,7 @@ class VerifyBackup(OnDatabase):
             await super().apply(journal)
         except BackendError as error:
             failure = str(error)
-        await off_the_loop(self.backup_store.record_verification, self._dump, failure)
+        await in_thread(self.backup_store.record_verification, self._dump, failure)
         if failure:
             raise Unsettled(failure)
 

@@ -44,7 +44,7 @@ class Converge(Operation):
         return self._plan
 
     def snapshot(self) -> dict[str, str]:
-        return self._fix.plan.as_it_stands()
+        return self._fix.plan.current_values()
 
     async def apply(self, journal: Journal) -> None:
         await self._fix.apply(journal)

@@ -32,7 +32,7 @@ class _VerifyDomains(Operation):
             "Prove each domain's DNS, certificate and route.",
             Envelope(Reversibility.LOSSLESS, Impact.ONE),
             facts=None,
-            verify=[some(list(self.settings.every_check()), 9)],
+            verify=[some(list(self.settings.all_checks()), 9)],
             way_back="It changes nothing itself.",
             preface=[f"{name} → {each.expect}" for name, each in domains.items()],
             caution="Change the DNS records below, and approve once that is done.",
@@ -40,7 +40,7 @@ class _VerifyDomains(Operation):
 
     async def _failing(self) -> str | None:
         return describe_failures(
-            filter(is_failing, await read(self.context, self.settings.every_check()))
+            filter(is_failing, await read(self.context, self.settings.all_checks()))
         )
 
     async def _wait(self) -> None:

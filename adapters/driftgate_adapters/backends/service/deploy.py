@@ -135,7 +135,7 @@ class Deploy(Rollout):
     async def _build(self) -> str:
         name = f"{datetime.now(UTC):%Y%m%d-%H%M%S}-{short(self._commit)}"
         self._artifact, output = await self._source.build(self._commit, name)
-        self._sha256 = await files.off_the_loop(files.sha256, self._artifact)
+        self._sha256 = await files.in_thread(files.sha256, self._artifact)
         self.goal = dict.fromkeys(self.reviewed, name)
         return f"{output}\nRelease {name}, sha256 {self._sha256}".strip()
 

@@ -6,7 +6,7 @@ from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.backups import OnDatabase, listing
 from driftgate_adapters.backends.service.operation import Task
 from driftgate_adapters.backends.service.postgres import Database, describe_rows, differences
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.plan import Plan
@@ -18,7 +18,7 @@ _MAX_TABLES = 200
 class Migrate(OnDatabase):
     async def _open_source(self) -> Database:
         if path := self.keys.source_file:
-            url = await off_the_loop(path.read_text, "utf-8-sig", "replace")
+            url = await in_thread(path.read_text, "utf-8-sig", "replace")
             return Database(self.context, self.keys, url.strip(), path.name)
         return Database.from_variable(self.context, self.keys, str(self.keys.source_from))
 

@@ -43,7 +43,7 @@ class Rollout(Operation):
         self.reviewed: Mapping[str, HostState] = {}
         # The release that each is to be on. A restart has none.
         self.goal: dict[str, str] = {}
-        self.must_pass = self.settings.every_check()
+        self.must_pass = self.settings.all_checks()
         self._touched: list[str] = []
         self._before: dict[str, Health] = {}
         self._journal: Journal
@@ -67,7 +67,7 @@ class Rollout(Operation):
     def verify_steps(self) -> list[str]:
         """Describe what is checked after each host."""
         ready = list(dict.fromkeys(state.ready for state in self.reviewed.values() if state.ready))
-        checks = list(self.settings.every_check())
+        checks = list(self.settings.all_checks())
         steps = []
         if ready:
             steps.append(f"on each host in turn: {some(ready, 2)}")
@@ -88,7 +88,7 @@ class Rollout(Operation):
 
     async def apply(self, journal: Journal) -> None:
         self._journal = journal
-        readings = await read(self.context, self.settings.every_check())
+        readings = await read(self.context, self.settings.all_checks())
         self._before = {each.name: each.health for each in readings}
         await super().apply(journal)
 
@@ -101,7 +101,7 @@ class Rollout(Operation):
         }
 
     async def _worsened_checks(self) -> str | None:
-        readings = await read(self.context, self.settings.every_check())
+        readings = await read(self.context, self.settings.all_checks())
         return describe_failures(
             reading for reading in readings if reading.health.rank > self._before[reading.name].rank
         )

@@ -153,7 +153,7 @@ class ServiceSettings(AnsibleAccess):
             raise ValueError("give either restart or unit, not both")
         if (self.root or self.restart_command) and not (self.ready or self.checks):
             raise ValueError("give it ready or checks, so that a bad release can be detected")
-        if self.own_readings() and BACKUP_CHECK in self.checks:
+        if self.local_probe() and BACKUP_CHECK in self.checks:
             raise ValueError(
                 f"“{BACKUP_CHECK}” is the name of the built-in backup check. Rename yours"
             )
@@ -191,10 +191,10 @@ class ServiceSettings(AnsibleAccess):
             for key, check in domain.checks(name).items()
         }
 
-    def every_check(self) -> dict[str, CheckSettings]:
+    def all_checks(self) -> dict[str, CheckSettings]:
         return self.checks | self.domain_checks()
 
-    def own_readings(self) -> Probe | None:
+    def local_probe(self) -> Probe | None:
         if not (self.database and self.database.backups):
             return None
         from driftgate_adapters.backends.service.backup_store import readings
@@ -202,7 +202,7 @@ class ServiceSettings(AnsibleAccess):
         return partial(readings, BACKUP_CHECK, self.database.backups, self.database.max_age)
 
     def check_interval(self) -> timedelta | None:
-        return self.check_every or (_BACKUPS_CHECKED_EVERY if self.own_readings() else None)
+        return self.check_every or (_BACKUPS_CHECKED_EVERY if self.local_probe() else None)
 
     def timetable(self) -> Mapping[str, str]:
         if self.database is None or self.observe_only():

@@ -11,7 +11,7 @@ from driftgate_adapters import files
 from driftgate_adapters.backends.service.operation import OperationContext
 from driftgate_adapters.git import lfs
 from driftgate_adapters.git.clone import is_under
-from driftgate_adapters.git.program import ELSEWHERE, Git
+from driftgate_adapters.git.program import REPOSITORY_VARIABLES, Git
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import command_line
 from driftgate_core.errors import BackendError
@@ -103,7 +103,7 @@ class Source:
         if settings.build:
             # What the service needs at run time mustn't be built into its artifact.
             unfetched = replace(self._context.provisions, fetched={})
-            env, _ = settings.tool_environment(unfetched, ELSEWHERE)
+            env, _ = settings.tool_environment(unfetched, REPOSITORY_VARIABLES)
             result = await runner.run(
                 command_line(settings.build, checkout, env),
                 cwd=checkout,
@@ -119,7 +119,7 @@ class Source:
             raise BackendError(f"The checkout has no {settings.artifact} after the build.")
         artifact = self._folder / f"{name}.tar.gz"
         stamp = int((await self._log("-1", "--format=%ct", commit))[0])
-        await files.off_the_loop(pack, built, artifact, stamp)
+        await files.in_thread(pack, built, artifact, stamp)
         return artifact, output
 
 

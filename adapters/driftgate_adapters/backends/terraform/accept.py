@@ -13,7 +13,7 @@ from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.editing import text
 from driftgate_adapters.editing.text import CannotRewrite, Splice
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.git.program import Git
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
@@ -160,7 +160,7 @@ async def rewrite(program: Program, entries: Mapping[str, Json | None]) -> Rewri
     `entries` has the plan's entry for each, or None for one that isn't a resource.
     """
     schemas = await schema.load(program, {entry["type"] for entry in entries.values() if entry})
-    rewriter = _Rewriter(program, await off_the_loop(_sources, program.root), schemas)
+    rewriter = _Rewriter(program, await in_thread(_sources, program.root), schemas)
     done, refused = {}, {}
     for address, entry in entries.items():
         try:

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 
 from driftgate_adapters import locks
-from driftgate_adapters.backends._shared.inputs.covered import Covered, around
+from driftgate_adapters.backends._shared.inputs.covered import DigestInputs, around
 from driftgate_adapters.backends._shared.inputs.tree import Tree
 from driftgate_adapters.backends._shared.observe_only import observe_only_session
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -29,7 +29,7 @@ from driftgate_adapters.backends.terraform.inputs import Inputs
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
 from driftgate_adapters.backends.terraform.source import Source
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError, NoPlan
 from driftgate_core.model.patch import Rewrite
@@ -95,7 +95,7 @@ class _LiveRoot:
         self._targets: dict[str, str] = {}
         self._hand_edits: HandEdits | None = None
         self._inputs = Inputs(program, provisions, folder / "account")
-        self._covered = Covered()
+        self._covered = DigestInputs()
         self._is_ready = self._has_applied = False
 
     async def _ensure_ready(self) -> None:
@@ -114,8 +114,8 @@ class _LiveRoot:
         A pipeline does, so an old copy of a branch would undo its applies.
         """
         program = self._program
-        source = await off_the_loop(Source, program.root, program.data_dir)
-        if not await off_the_loop(source.has_unpinned_modules):
+        source = await in_thread(Source, program.root, program.data_dir)
+        if not await in_thread(source.has_unpinned_modules):
             return
         # Another target with this root would replace them in the middle of this session's plan.
         await self._exit_stack.enter_async_context(locks.held(program.modules_lock))
@@ -284,7 +284,7 @@ class _LiveRoot:
         return [f"-target={address}" for address in real]
 
     async def _hash_files(self) -> code.Files:
-        return await off_the_loop(code.read_files, self._program.root, self._program.data_dir)
+        return await in_thread(code.read_files, self._program.root, self._program.data_dir)
 
     async def _run_plan(self, transcript: events.Transcript, *flags: str) -> runner.Finished:
         program = self._program

@@ -11,7 +11,7 @@ from driftgate_adapters.backends.terraform import reader, survey
 from driftgate_adapters.backends.terraform.detector import Detector
 from driftgate_adapters.backends.terraform.reporter import Reporter
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.model.survey import Gap, Survey
@@ -41,7 +41,7 @@ class CapturedPlan:
         found = await Detector(provisions, redactor, root=None).detect(parsed.resources)
         reporter = Reporter(context.tool, provisions.security, redactor, provisions.digest)
         result = reporter.with_reports(found.added_to(parsed.survey), found.changes)
-        return self._with_age(result, await off_the_loop(_made_at, path, parsed.timestamp))
+        return self._with_age(result, await in_thread(_made_at, path, parsed.timestamp))
 
     def _with_age(self, result: Survey, made: datetime) -> Survey:
         """Date the survey, and add a gap if it is stale.

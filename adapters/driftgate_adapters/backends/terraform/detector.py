@@ -16,7 +16,7 @@ from driftgate_adapters.backends.terraform.scratch import ScratchPlanError, Scra
 from driftgate_adapters.backends.terraform.source import Declaration, Source
 from driftgate_adapters.backends.terraform.unplanned import NOT_KEPT, Comparison, UnplannedChange
 from driftgate_adapters.backends.terraform.values import Hasher, equivalent
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.survey import Gap, Survey
@@ -61,15 +61,15 @@ class Detector:
     async def detect(self, resources: Sequence[Resource]) -> Detection:
         memory = self._provisions.memory
         # A runbook's playbook keeps memos of its own on the same target.
-        recalled = (await memory.recall()).items()
+        remembered = (await memory.recall()).items()
         memos = {
-            key: memo for key, memo in recalled if _is_baseline(memo) or key.startswith(_CHILDREN)
+            key: memo for key, memo in remembered if _is_baseline(memo) or key.startswith(_CHILDREN)
         }
         resources = await self._with_listings(resources, memos)
         schemas = self._schemas()
         external = await self._external_children(resources)
         relations = await asyncio.to_thread(Relations, resources, schemas, self._hasher, external)
-        comparisons = await off_the_loop(self._compare, resources, schemas, memos, relations)
+        comparisons = await in_thread(self._compare, resources, schemas, memos, relations)
         candidates = await asyncio.to_thread(_changes, comparisons)
         if self._root:
             self._found.changes = await self._confirm_with_code(candidates, self._root)

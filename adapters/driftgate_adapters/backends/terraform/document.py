@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from driftgate_adapters import nesting
-from driftgate_adapters.backends._shared.shapes import misfit
+from driftgate_adapters.backends._shared.shapes import first_mismatch
 from driftgate_adapters.backends.terraform import shape
 from driftgate_core.errors import BackendError
 
@@ -26,7 +26,7 @@ def parse(data: str | bytes, what: str) -> Json:
         raise BackendError(f"{what} isn't the output of “show -json PLANFILE”.")
     if str(document["format_version"]).partition(".")[0] not in ("0", "1"):
         raise BackendError(f"{what} is in a newer format than this driftgate reads. Upgrade it.")
-    if location := misfit(shape.SHOWN, document):
+    if location := first_mismatch(shape.SHOWN, document):
         raise BackendError(
             f"{what} isn't shaped like the output of “show -json”, at {location}. Make it again."
         )

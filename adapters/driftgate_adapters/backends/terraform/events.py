@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Callable
 
 from driftgate_adapters import nesting
-from driftgate_adapters.backends._shared.shapes import misfit
+from driftgate_adapters.backends._shared.shapes import first_mismatch
 from driftgate_adapters.backends.terraform import shape
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_core.model.proposal import Step
@@ -31,7 +31,7 @@ def _event(line: str) -> Json:
         event = None
     if not isinstance(event, dict):
         return {"@message": line}
-    return {"@message": event.get("@message", "")} if misfit(shape.EVENT, event) else event
+    return {"@message": event.get("@message", "")} if first_mismatch(shape.EVENT, event) else event
 
 
 class Transcript:

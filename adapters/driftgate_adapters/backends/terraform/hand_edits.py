@@ -13,7 +13,7 @@ from driftgate_adapters.backends.terraform.source import Source
 from driftgate_adapters.backends.terraform.survey import ParsedPlan
 from driftgate_adapters.backends.terraform.undo import Undo, Undoer
 from driftgate_adapters.backends.terraform.unplanned import UnplannedChange
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.runner import Finished
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
@@ -54,7 +54,7 @@ class HandEdits:
         root = Root(
             schemas,
             listings.by_type(whole.resources, schemas),
-            await off_the_loop(Source, program.root, program.data_dir),
+            await in_thread(Source, program.root, program.data_dir),
             ScratchRoot(program, folder),
         )
         found = await Detector(provisions, program.redactor, root).detect(whole.resources)

@@ -7,14 +7,18 @@ from pathlib import Path
 from typing import Any
 
 from driftgate_adapters.backends._shared.inputs.accounts import AWS, Accounts
-from driftgate_adapters.backends._shared.inputs.covered import Covered, clouds_given, read_tree
+from driftgate_adapters.backends._shared.inputs.covered import (
+    DigestInputs,
+    clouds_of_target,
+    read_tree,
+)
 from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import code
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.scratch import ScratchPlanError, ScratchRoot
 from driftgate_adapters.backends.terraform.uses import Uses
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 
 _VARIABLE_FILES = (".tfvars", ".tfvars.json")
 _LOCKED = re.compile(r'^provider "([^"]+)" \{\s*version\s*=\s*"([^"]+)"', re.M)
@@ -46,7 +50,7 @@ class Inputs:
         return Code(root, paths, variables, left_out=[*written, program.data_dir])
 
     async def read_tree(self) -> Tree:
-        return await read_tree(await off_the_loop(self._code), self._provisions, self._accounts())
+        return await read_tree(await in_thread(self._code), self._provisions, self._accounts())
 
     def _in_the_plan(self, tree: Tree) -> set[str]:
         """Return the names of the tool's own input files.
@@ -86,13 +90,13 @@ class Inputs:
     async def _account_facts(self, tree: Tree) -> Mapping[str, Any]:
         clouds = set(self.uses.clouds)
         if self.uses.has_provisioners:
-            clouds |= tree.clouds() | clouds_given(self._program.settings, self._provisions)
+            clouds |= tree.clouds() | clouds_of_target(self._program.settings, self._provisions)
         accounts = await self._accounts().of(clouds)
         aws = accounts.get(AWS, {})
         if self.uses.aws_providers and "account" not in aws:
             accounts[AWS] = {**aws, "account": await self._ask_aws()}
-        return {**accounts, "the providers' versions": await off_the_loop(self._provider_versions)}
+        return {**accounts, "the providers' versions": await in_thread(self._provider_versions)}
 
-    async def cover(self, tree: Tree, written: set[str]) -> Covered:
-        in_the_plan = await off_the_loop(self._in_the_plan, tree)
-        return Covered(tree, await self._account_facts(tree), written, in_the_plan)
+    async def cover(self, tree: Tree, written: set[str]) -> DigestInputs:
+        in_the_plan = await in_thread(self._in_the_plan, tree)
+        return DigestInputs(tree, await self._account_facts(tree), written, in_the_plan)

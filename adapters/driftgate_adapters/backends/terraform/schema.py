@@ -11,7 +11,7 @@ from pathlib import Path
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.reader import LARGE_PLAN
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.offload import offload
 from driftgate_core.errors import BackendError
 
@@ -113,16 +113,16 @@ async def load(program: Program, types: Collection[str]) -> dict[str, Schema]:
     """
     if not types:
         return {}
-    file, providers = program.schema_cache, await off_the_loop(program.provider_versions)
-    found = await off_the_loop(_cached, file, providers, types)
+    file, providers = program.schema_cache, await in_thread(program.provider_versions)
+    found = await in_thread(_cached, file, providers, types)
     if found is None:
         listed = await program.run("providers", "schema", "-json", *program.early_vars)
         if listed.code:
             raise BackendError(f"{program.name} couldn't list its providers' schemas.")
         select = partial(_select, listed.stdout, set(types))
-        found = await (offload if len(listed.stdout) > LARGE_PLAN else off_the_loop)(select)
+        found = await (offload if len(listed.stdout) > LARGE_PLAN else in_thread)(select)
         content = {"providers": providers, "types": sorted(types), "schemas": found}
-        await off_the_loop(_write_cache, file, content)
+        await in_thread(_write_cache, file, content)
     return {
         name: Schema(schema.get("block", {}), schema.get("version", 0))
         for name, schema in found.items()

@@ -19,7 +19,7 @@ from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.source import json_blocks
 from driftgate_adapters.editing import mirror, text
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.runner import Finished
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
@@ -200,14 +200,14 @@ class ScratchRoot:
         shown = await self._program.show(str(self._plan_file))
         if shown.code:
             raise ScratchPlanError("its plan can't be shown", {})
-        return await off_the_loop(document.parse, shown.stdout, "The plan")
+        return await in_thread(document.parse, shown.stdout, "The plan")
 
     async def _plan(
         self, state: Json, proxies: Sequence[ProxyResource], flags: Sequence[str]
     ) -> dict[str, Json]:
         program, transcript = self._program, events.Transcript()
         self._plan_file.unlink(missing_ok=True)
-        await off_the_loop(self._write, state, proxies)
+        await in_thread(self._write, state, proxies)
         usual = ("-json", "-input=false", f"-out={self._plan_file}", *program.var_files)
         finished = await program.run("plan", *usual, *flags, on_line=transcript.feed)
         if finished.code:
@@ -220,7 +220,7 @@ class ScratchRoot:
                 self._short_error(transcript.errors(details=False)), errors_by_address
             )
         plan = await self._read_plan()
-        await off_the_loop(secrets.learn_from, program.redactor, plan)
+        await in_thread(secrets.learn_from, program.redactor, plan)
         entries = (
             entry for entry in plan.get("resource_changes") or () if entry.get("mode") != "data"
         )

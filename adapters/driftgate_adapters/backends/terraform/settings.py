@@ -23,10 +23,10 @@ class TerraformSettings(TargetSettings):
     code_keys: ClassVar[tuple[str, ...]] = ("path", "plan_json", "var_files", "backend_config")
     identity_keys: ClassVar[tuple[str, ...]] = (*code_keys, "workspace")
 
-    def root_marks(self) -> tuple[str, ...]:
+    def code_suffixes(self) -> tuple[str, ...]:
         return (".tf", ".tofu", ".tf.json")
 
-    def amendments(self) -> tuple[str, ...]:
+    def patch_verbs(self) -> tuple[str, ...]:
         return ("accept",) if self.path else ()
 
     @model_validator(mode="after")

@@ -11,7 +11,7 @@ import tenacity
 import yarl
 from discord.gateway import DiscordWebSocket
 
-from driftgate_adapters.background import kept_going
+from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.chat.discord import manifest, render
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.chat import DiscordChat
@@ -137,7 +137,7 @@ class Discord:
         listener, run_gateway = self.attach(commands), partial(alone, "discord", self._run_gateway)
         async with (
             taking_commands("discord", listener.intake, listener.pending),
-            kept_going("the connection to Discord", run_gateway),
+            restart_on_failure("the connection to Discord", run_gateway),
         ):
             try:
                 yield

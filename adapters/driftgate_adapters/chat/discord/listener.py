@@ -236,5 +236,5 @@ class Listener:
                 await answer(reply.brief or reply.message)
 
         account, origin = f"discord:{message.author.id}", _origin(message.channel)
-        command = Command(f"discord:{message.id}", account, origin, text, aside=mid_sentence)
+        command = Command(f"discord:{message.id}", account, origin, text, mid_sentence=mid_sentence)
         await self.intake.receive(command, refuse, handle)

@@ -16,7 +16,7 @@ from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.background import kept_going
+from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.chat.platform import Alone, PendingRequests, taking_commands
 from driftgate_adapters.chat.slack.api import about_app_token, retry_after, translate_errors
 from driftgate_adapters.chat.slack.chat import SlackChat
@@ -94,7 +94,9 @@ class Slack:
                 )
                 stack.push_async_callback(self._socket.client.close)
                 connect = partial(self._connect, self._socket, app_token)
-                await stack.enter_async_context(kept_going("the connection to Slack", connect))
+                await stack.enter_async_context(
+                    restart_on_failure("the connection to Slack", connect)
+                )
             try:
                 yield
             finally:

@@ -40,20 +40,20 @@ class Exchange:
 
     async def ask(
         self,
-        duty: str,
+        role: str,
         question: Callable[Concatenate[Context, P], Awaitable[T]],
         *args: P.args,
         **_: P.kwargs,
     ) -> T:
         store, name = self._store, question.__name__
         async with store.write() as tx:
-            number = await tx.questions.ask(self.server, duty, rpc.body_of(name, args))
+            number = await tx.questions.ask(self.server, role, rpc.body_of(name, args))
         try:
-            answer = await self._wait(number, duty)
+            answer = await self._wait(number, role)
         finally:
             with suppress(Refusal):
                 async with store.write() as tx:
-                    others = await tx.servers.duties(store.clock.now())
+                    others = await tx.servers.roles(store.clock.now())
                     await tx.questions.remove(number, [self.server, *others])
         if "code" in answer:
             raise Refusal(Code(answer["code"]), answer["error"])
@@ -64,10 +64,10 @@ class Exchange:
 
     async def _poll(self, number: int) -> tuple[Question | None, dict[str, list[str]]]:
         async with self._store.read() as tx:
-            return await tx.questions.get(number), await tx.servers.duties(self._store.clock.now())
+            return await tx.questions.get(number), await tx.servers.roles(self._store.clock.now())
 
-    async def _wait(self, number: int, duty: str) -> Any:
-        woken, environment = asyncio.Event(), duty.partition(":")[2]
+    async def _wait(self, number: int, role: str) -> Any:
+        woken, environment = asyncio.Event(), role.partition(":")[2]
         self._store.on_work.append(woken.set)
         try:
             while True:
@@ -79,15 +79,15 @@ class Exchange:
                     raise Refusal(
                         Code.NO_WORKER, f"The worker for {environment} went silent. Try again."
                     )
-                if not asked.taker and not any(duty in each for each in servers.values()):
+                if not asked.taker and not any(role in each for each in servers.values()):
                     raise _NoWorker(environment)
                 await set_within(woken, _POLL_SECONDS)
         finally:
             self._store.on_work.remove(woken.set)
 
-    async def waiting(self, duties: Sequence[str]) -> list[int]:
+    async def waiting(self, roles: Sequence[str]) -> list[int]:
         async with self._store.read() as tx:
-            return await tx.questions.open(duties, self.server)
+            return await tx.questions.open(roles, self.server)
 
     async def answer(self, ctx: Context, number: int) -> None:
         async with self._store.claim() as tx:
@@ -124,7 +124,7 @@ class Exchange:
                 if asked is None or asked.asker not in servers:
                     scope.stop("nobody was waiting for the answer")
 
-    async def vouch(self, account: str) -> Actor | None:
+    async def identify_remotely(self, account: str) -> Actor | None:
         try:
             async with asyncio.timeout(_VOUCH_SECONDS):
                 return await self.ask(

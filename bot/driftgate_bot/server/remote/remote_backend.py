@@ -37,8 +37,8 @@ class RemoteBackend:
         *args: P.args,
         **named: P.kwargs,
     ) -> T:
-        duty = presence.working(self.target.environment)
-        return await self.exchange.ask(duty, question, self.target.name, *args, **named)
+        role = presence.working(self.target.environment)
+        return await self.exchange.ask(role, question, self.target.name, *args, **named)
 
     @asynccontextmanager
     async def session(self) -> AsyncIterator[Session]:
@@ -70,11 +70,11 @@ class RemoteBackend:
         return await self._ask(rpc.check)
 
 
-def shared_out(ctx: Context, role: ServerRole, exchange: Exchange) -> Context:
+def with_remote_backends(ctx: Context, role: ServerRole, exchange: Exchange) -> Context:
     """Return the context with remote proxies for the tools of other servers' environments."""
     tools = dict(ctx.tools)
     for name, target in ctx.estate.targets.items():
         if not role.works_on(target.environment):
             remote = RemoteBackend(exchange, target)
             tools[name] = TargetTools(remote, remote, remote.check if ctx.probe_of(name) else None)
-    return replace(ctx, tools=tools, vouch=exchange.vouch)
+    return replace(ctx, tools=tools, identify_remotely=exchange.identify_remotely)

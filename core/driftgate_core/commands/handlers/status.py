@@ -54,7 +54,7 @@ async def handle(call: Call) -> Reply:
         unhealthy = [each for each in unhealthy if (each.target, each.address) not in suppressed]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
-        roles = await presence.duties(ctx, reader)
+        roles = await presence.count_roles(ctx, reader)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
     failing_sources = (

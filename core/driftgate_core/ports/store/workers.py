@@ -28,7 +28,7 @@ class LeaseWriter(LeaseReader, LeaseClaims, Protocol):
 
 
 class ServerReader(Protocol):
-    async def duties(self, now: datetime) -> dict[str, list[str]]:
+    async def roles(self, now: datetime) -> dict[str, list[str]]:
         """Return the roles of each server that is up."""
 
     async def settings(self, now: datetime, unless: str) -> list[ServerSettings]:
@@ -36,9 +36,7 @@ class ServerReader(Protocol):
 
 
 class ServerWriter(ServerReader, Protocol):
-    async def renew(
-        self, name: str, stamp: Stamp, duties: Collection[str], until: datetime
-    ) -> bool:
+    async def renew(self, name: str, stamp: Stamp, roles: Collection[str], until: datetime) -> bool:
         """Renew a server's registration. Returns False unless it is known with this stamp."""
 
     async def add(

@@ -46,7 +46,7 @@ async def _set_wanted(ctx: Context, names: Sequence[str], wanted: bool) -> None:
                 await tx.statuses.save(replace(status, wanted=wanted))
 
 
-async def ask_for(ctx: Context, names: Sequence[str]) -> None:
+async def request_scan(ctx: Context, names: Sequence[str]) -> None:
     """Ask the server to scan these targets. If a scan has begun already, another follows it."""
     await _set_wanted(ctx, names, wanted=True)
 
@@ -100,7 +100,7 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
             scanned = await _record_checks_only(ctx, target, readings)
     except (Stopped, Refusal):
         if wanted:
-            await ask_for(ctx, [target.name])
+            await request_scan(ctx, [target.name])
         raise
     return replace(scanned, readings=readings)
 

@@ -84,7 +84,7 @@ async def add(ledger: Ledger, suppressions: Sequence[Suppression]) -> list[Propo
         if rest:
             note += " The rest of its plan is proposed again."
         marked = replace(
-            old, held=True, asides=tuple(SuppressedChange(each, False) for each in suppressions)
+            old, held=True, suppressed=tuple(SuppressedChange(each, False) for each in suppressions)
         )
         closed.append(await ledger.move(marked, State.NOOP, note))
     return closed

@@ -15,29 +15,29 @@ from driftgate_core.workflows.findings.alert_routing import target_of
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 _SUCCESS_STATES = (State.NOOP, State.VERIFIED)
-_AWAITS_POLL = "the alert that it gave way to is closed, and it hasn't been polled since"
+_AWAITS_POLL = "the alert that replaced it is closed, and it hasn't been polled since"
 
 
 async def record(
     ledger: Ledger,
     ended: Sequence[Finding],
     opened: Collection[str],
-    lingering: Sequence[Symptom] = (),
+    silenced_or_pending: Sequence[Symptom] = (),
 ) -> None:
     """Close the alerts that ended, and reopen those that a new alert has replaced.
 
-    `opened` has the addresses of the new alerts, and `lingering` the pending and silenced ones.
+    `opened` has the addresses of the new alerts.
     """
-    if not (ended or opened or lingering):
+    if not (ended or opened or silenced_or_pending):
         return
     # A webhook repeats itself. An alert that was replaced earlier waits for its successor.
     ended = [each for each in ended if not each.gave_way_to]
     gone = {each.address for each in ended}
     every = await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
     others = [each for each in every if each.address not in gone]
-    inactive = Firing(_placeholder_finding(ledger, alert) for alert in lingering)
+    inactive = Firing(_placeholder_finding(ledger, alert) for alert in silenced_or_pending)
     await _resolve_or_keep(ledger, ended, [], others, inactive)
-    if opened or lingering:
+    if opened or silenced_or_pending:
         await _reopen(ledger, Firing(each for each in others if each.address in opened), inactive)
 
 
@@ -99,7 +99,11 @@ def _placeholder_finding(ledger: Ledger, alert: Symptom) -> Finding:
 
 def _replacement_note(finding: Finding, successor: Finding) -> str:
     name = health.distinguishing_name(successor.symptom, finding.symptom)
-    return f"it gave way to {name}, F{successor.id}" if successor.id else f"it gave way to {name}"
+    return (
+        f"it was replaced by {name}, F{successor.id}"
+        if successor.id
+        else f"it was replaced by {name}"
+    )
 
 
 def _if_replaced(

@@ -119,7 +119,7 @@ async def _record_poll(ledger: Ledger, source: str, poll: Poll) -> None:
             (saved_only if new.unseen == old.unseen else redrawn).append(new)
     await ledger.tx.findings.save(saved_only)
     await health_findings.save(ledger, redrawn)
-    await alert_recovery.record(ledger, ended, opened, poll.lingering)
+    await alert_recovery.record(ledger, ended, opened, poll.silenced_or_pending)
 
 
 async def _record_source_status(ledger: Ledger, source: str, error: str | None) -> None:

@@ -25,7 +25,7 @@ _LATE, _PACE = timedelta(minutes=5), 1
 _MIN_FOR_SUMMARY, _SUMMARY_PREFIX = 3, "backlog:"
 
 
-async def owed_channels(ctx: Context) -> list[str]:
+async def due_channels(ctx: Context) -> list[str]:
     """Return the configured channels that have messages due, and that this process can reach."""
     routed = {channel for platform in ctx.chats for channel in ctx.estate.channels(platform)}
     async with ctx.store.read() as reader:

@@ -74,7 +74,7 @@ async def compile_report(
     )
 
 
-async def post_digest(ctx: Context, environment: Environment) -> None:
+async def post_report(ctx: Context, environment: Environment) -> None:
     schedule, now = environment.digest, ctx.clock.now()
     if schedule is None or (due := last_due(schedule.cron, schedule.timezone, now)) is None:
         return

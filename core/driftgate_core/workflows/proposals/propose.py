@@ -89,7 +89,7 @@ async def propose(
         takes_card=takes_card,
         stamp=ledger.ctx.stamp(target),
         wave=replacing.wave if replacing else wave,
-        asides=await _suppressed_changes(ledger, target, plan),
+        suppressed=await _suppressed_changes(ledger, target, plan),
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
@@ -173,7 +173,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
         symptom for symptom in symptoms if (symptom.about, symptom.summary) not in known
     ]
     suppressed = await _suppressed_changes(ledger, target, plan)
-    old = replace(old, symptoms=symptoms, asides=suppressed, stamp=ledger.ctx.stamp(target))
+    old = replace(old, symptoms=symptoms, suppressed=suppressed, stamp=ledger.ctx.stamp(target))
     old = await declines.with_declines(ledger, old)
     await ledger.tx.proposals.save(old, was=old.state)
     await ledger.publish(old)

@@ -23,8 +23,8 @@ _NEEDS_RELOAD = (
 async def _current_actor(ctx: Context, actor: Actor) -> Actor:
     if chat := ctx.chats.get(platform_of(actor.account)):
         return await chat.identify(actor.account)
-    if ctx.vouch and (vouched := await ctx.vouch(actor.account)):
-        return vouched
+    if ctx.identify_remotely and (identified := await ctx.identify_remotely(actor.account)):
+        return identified
     # With no way to ask, a role given to the account itself still counts. A group's doesn't.
     return replace(actor, groups=frozenset(), unconfirmed=bool(actor.groups))
 

@@ -16,7 +16,7 @@ from driftgate_core.model.symptom import Reading
 from driftgate_core.policy import gate
 from driftgate_core.ports.backend import Async, Journal, Session
 from driftgate_core.ports.store import Transaction
-from driftgate_core.workflows.drift.scan import ask_for, compare
+from driftgate_core.workflows.drift.scan import compare, request_scan
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.findings.drift_findings import (
     record_fixed,
@@ -100,7 +100,7 @@ class _Run:
             if outcome is None:
                 await self._record(self._outcome_of_error(error))
                 if Step.UNDONE in self.steps.values():
-                    await ask_for(self.ctx, [self.target.name])
+                    await request_scan(self.ctx, [self.target.name])
             elif isinstance(error, BackendError):
                 log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
             else:
@@ -110,7 +110,7 @@ class _Run:
         try:
             await compare(self.lease, nullcontext(session), self.target)
         except Stopped:
-            await ask_for(self.ctx, [self.target.name])
+            await request_scan(self.ctx, [self.target.name])
 
     async def _attempt(self, session: Session) -> Outcome:
         if reverts := self.proposal.reverts:

@@ -33,7 +33,7 @@ def _was_delayed(ended: asyncio.Task[Attempt] | None) -> bool:
     return ended is not None and not ended.exception() and ended.result() is Attempt.DELAYED
 
 
-async def see_through(
+async def wait_or_run(
     ctx: Context, number: int, on_progress: Callable[[Proposal], None]
 ) -> Proposal:
     """Wait for the run, and do it here if no worker takes it.
@@ -51,7 +51,7 @@ async def see_through(
                 proposal = await load(reader, number)
                 holders = await reader.proposals.locking([proposal.target])
                 mismatched = (await known.differences(ctx, reader)).mismatched
-                servers = (await reader.servers.duties(ctx.clock.now())).values()
+                servers = (await reader.servers.roles(ctx.clock.now())).values()
             working = [presence.working(proposal.environment) in each for each in servers]
             # Where the work is split, this machine may well be one without the credentials.
             ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)

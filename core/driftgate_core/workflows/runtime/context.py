@@ -29,7 +29,7 @@ class Context:
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
     # Asks a server that has the token for an account's platform. None if there is no such server.
-    vouch: Callable[[str], Awaitable[Actor | None]] | None = None
+    identify_remotely: Callable[[str], Awaitable[Actor | None]] | None = None
     # Makes the tokens that agents confirm a plan with.
     sign: Digester = field(default_factory=lambda: Digester(secrets.token_bytes(32), "", ""))
     # Knows this process's own secrets.

@@ -37,7 +37,7 @@ _ADVICE = {
 
 async def precedence(ctx: Context, reader: Reader, known: KnownConfiguration) -> Precedence:
     """Decide whose configuration counts: the servers' if any is up, and otherwise the newer."""
-    if servers := await reader.servers.duties(ctx.clock.now()):
+    if servers := await reader.servers.roles(ctx.clock.now()):
         agreed = all(presence.watching(ctx.estate) in roles for roles in servers.values())
         return Precedence.OURS if agreed else Precedence.SERVER_DIFFERS
     return Precedence.OURS if ctx.estate.version >= known.version else Precedence.OLDER
@@ -86,7 +86,7 @@ async def _settings_mismatches(ctx: Context, reader: Reader) -> dict[str, str]:
     for name, target in ctx.estate.targets.items() if servers else ():
         role, ours = presence.working(target.environment), ctx.stamp(target)
         worker = next(
-            (server for server in servers if role in server.duties and name in server.targets), None
+            (server for server in servers if role in server.roles and name in server.targets), None
         )
         if worker is None or target.unresolved or worker.targets[name] == ours.digest:
             continue

@@ -8,7 +8,7 @@ from driftgate_core.model.estate import Estate, ServerSettings
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
 
-BEAT = timedelta(seconds=5)
+HEARTBEAT = timedelta(seconds=5)
 
 
 def working(environment: str) -> str:
@@ -29,7 +29,7 @@ def watching(estate: Estate) -> str:
 async def mark(ctx: Context, server: str, roles: Collection[str], *, up: bool = True) -> None:
     async with ctx.store.write() as tx:
         now = ctx.clock.now()
-        stamp, until = ctx.stamp(), (now + 3 * BEAT if up else now)
+        stamp, until = ctx.stamp(), (now + 3 * HEARTBEAT if up else now)
         if not await tx.servers.renew(server, stamp, roles, until):
             targets = {
                 name: ctx.stamp(target).digest for name, target in ctx.estate.targets.items()
@@ -37,7 +37,7 @@ async def mark(ctx: Context, server: str, roles: Collection[str], *, up: bool = 
             await tx.servers.add(server, ServerSettings(stamp, roles, targets), now, until)
 
 
-async def duties(ctx: Context, reader: Reader) -> Counter[str]:
+async def count_roles(ctx: Context, reader: Reader) -> Counter[str]:
     """Count the servers that have each role."""
-    servers = await reader.servers.duties(ctx.clock.now())
+    servers = await reader.servers.roles(ctx.clock.now())
     return Counter(role for roles in servers.values() for role in roles)

@@ -9,7 +9,7 @@ from driftgate_adapters.backends._shared.inputs import tree
 from driftgate_adapters.backends._shared.inputs.accounts import Accounts, clouds_of
 from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.files import off_the_loop
+from driftgate_adapters.files import in_thread
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Plan
@@ -24,10 +24,10 @@ async def read_tree(code: Code, provisions: Provisions, accounts: Accounts) -> T
         whole = replace(code, left_out=(*code.left_out, *accounts.credential_files()))
         return tree.read(whole, provisions.folder, provisions.not_code)
 
-    return await off_the_loop(read)
+    return await in_thread(read)
 
 
-def clouds_given(target: TargetSettings, provisions: Provisions) -> set[str]:
+def clouds_of_target(target: TargetSettings, provisions: Provisions) -> set[str]:
     """Return the clouds that the target's own variables are for."""
     return clouds_of((*target.env, *target.env_from, *provisions.fetched))
 
@@ -64,7 +64,7 @@ def _grouped(hashes: Mapping[str, str]) -> dict[str, list[tuple[str, str]]]:
 
 
 @dataclass(frozen=True)
-class Covered:
+class DigestInputs:
     """The files and accounts that a plan's digest covers."""
 
     tree: Tree = field(default_factory=Tree)
