@@ -88,6 +88,27 @@ async def test_the_digest_covers_the_scripts_that_it_names_but_not_their_data(
     assert (await world.approve(2)).state == "verified"
 
 
+@pytest.mark.parametrize(
+    "moved",
+    [
+        {"verify": "", "undo": "ab", "verify_undo": "c"},
+        {"verify": "ab", "undo": "c"},
+        {"verify": "a", "undo": "bc"},
+    ],
+)
+async def test_moving_a_step_to_another_list_supersedes_the_proposal(runbook, log, moved):
+    def body(lists):
+        return "\n".join(
+            f"{key} = [{', '.join(map(note, names))}]"
+            for key, names in {"steps": "s", **lists}.items()
+        )
+
+    world = await runbook(body({"verify": "a", "undo": "b", "verify_undo": "c"}))
+    await world.run("run mend api")
+    edited = await runbook(body(moved))
+    assert (await edited.approve(1)).state == "superseded" and log() == []
+
+
 async def test_what_a_script_calls_is_covered_and_driftgates_own_files_are_not(runbook, tmp_path):
     files = {"start": "sh lib/$1", "lib/inner": "true", "app/main.py": "one", "queue": "one"}
     for name, text in files.items():

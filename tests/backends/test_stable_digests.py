@@ -54,10 +54,10 @@ async def test_a_runbooks_digest_is_pinned_and_covers_only_what_decides():
     assert (
         await runbook_digest()
         == await runbook_digest(LaterService, **harmless)
-        == "d066171706ef917f"
+        == "b1a60e26736e2c76"
     )
     for keys in ({"hosts": "db"}, {"env": {"STAGE": "test"}}, {"extra_vars": {"password": "x"}}):
-        assert await runbook_digest(**keys) != "d066171706ef917f"
+        assert await runbook_digest(**keys) != "b1a60e26736e2c76"
 
 
 def test_a_plugins_digest_is_pinned():

@@ -120,12 +120,15 @@ class _Run:
         if saved.get("shape", self._steps_hash) != self._steps_hash:
             raise BackendError(f"{order.action}'s steps have changed, so run it from the start.")
         self._steps = list(enumerate(steps, 1))[saved.get("done", 0) :]
-        all_steps = (
-            [step for _, step in self._steps] + self._verify + self._undo + self._verify_undo
-        )
+        lists = ([step for _, step in self._steps], self._verify, self._undo, self._verify_undo)
+        all_steps = [step for listed in lists for step in listed]
         for step in all_steps:
             self._redactor.learn_named(step.text)
-        facts = [(step.text, comparable(step.settings), await step.facts()) for step in all_steps]
+        # The lists stay apart, so that moving a step from one to the next changes the digest.
+        facts = [
+            [(step.text, comparable(step.settings), await step.facts()) for step in listed]
+            for listed in lists
+        ]
         location = (runbook.path, backend.target.for_digest())
         envelope = runbook.envelope.for_digest()
         digest = self._digest(order.for_digest(), envelope, self._steps_hash, facts, location)
