@@ -76,7 +76,7 @@ class NoPlan(BackendError):
         super().__init__("There is no plan to apply.")
 
 
-class NothingLooked(BackendError):
+class NoVerifyMethod(BackendError):
     def __init__(self) -> None:
         super().__init__("The result wasn't checked, because the backend has no settle method.")
 

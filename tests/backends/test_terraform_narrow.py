@@ -117,14 +117,14 @@ WHOLE = {
 
 @pytest.mark.slow
 async def test_what_targeting_would_change_the_meaning_of_has_no_shortcut(root, drifted):
-    async def shortcut():
+    async def narrow_digest():
         async with drifted.session() as session:
-            return (await session.plan()).plan.shortcut
+            return (await session.plan()).plan.narrow_digest
 
-    assert await shortcut()
+    assert await narrow_digest()
     for what, code in WHOLE.items():
         root.write(code)
-        assert not await shortcut(), what
+        assert not await narrow_digest(), what
 
 
 async def test_a_large_plan_is_read_in_another_process_with_the_same_result(

@@ -16,7 +16,7 @@ from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import PlanResult, Prepared, Session, VerifyResult
 
 
 def _texts(diffs):
@@ -146,7 +146,7 @@ class FakeSession:
 
     async def verify(self):
         """The fake's values are in effect as soon as they are set."""
-        return Settled()
+        return VerifyResult()
 
     async def apply(self, plan, journal):
         infra = self.infra

@@ -16,7 +16,14 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Plan
-from driftgate_core.ports.backend import Backend, Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import (
+    Backend,
+    Journal,
+    PlanResult,
+    Prepared,
+    Session,
+    VerifyResult,
+)
 
 _HIGHEST_RISK = Envelope(Reversibility.IRREVERSIBLE, Impact.FLEET)
 
@@ -57,8 +64,8 @@ class _PluginGuard:
     async def apply(self, journal: Journal) -> None:
         await self._inner.apply(journal)
 
-    async def _verify(self) -> Settled:
-        return Settled(await self._inner.settle() or "")
+    async def _verify(self) -> VerifyResult:
+        return VerifyResult(await self._inner.settle() or "")
 
     def checked(self, plan: Plan, order: Order | None) -> Plan:
         if not isinstance(plan.envelope, Envelope):

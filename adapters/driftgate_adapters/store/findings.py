@@ -24,7 +24,7 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "target": finding.target,
         "address": finding.address,
         "kind": finding.kind,
-        "likeness": finding.subject.likeness,
+        "likeness": finding.subject.match_key,
         "state": finding.state,
         "card": "" if finding.kind is Kind.DRIFT else finding.card,
         "touched_at": finding.resolved_at or finding.opened_at,

@@ -56,8 +56,8 @@ pin_keys(Origin, "channel thread")
 pin_keys(
     Plan,
     "changes envelope digest tool revert dependents unchecked side_effects only safe "
-    "reach tree source order subject caution revertible script revision shortcut inputs "
-    "version",
+    "reach tree source order subject caution revertible script revision inputs version",
+    narrow_digest="shortcut",
 )
 pin_keys(
     Proposal,

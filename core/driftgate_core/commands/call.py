@@ -91,7 +91,7 @@ class Call:
     def scopes(self) -> list[str]:
         """The targets whose findings are visible. An empty name is for alerts with no target."""
         names = [*self.targets, *self.absent]
-        if any(name in self.environments for name in self.ctx.estate.strays):
+        if any(name in self.environments for name in self.ctx.estate.unrouted_alerts_to):
             names.append("")
         return names
 

@@ -19,5 +19,7 @@ def require_operator_for(call: Call, name: str, doing: str) -> None:
     """
     estate = call.ctx.estate
     call.about = (name or None, None)
-    for environment in [call.rules_of(name)] if name else map(estate.environment, estate.strays):
+    for environment in (
+        [call.rules_of(name)] if name else map(estate.environment, estate.unrouted_alerts_to)
+    ):
         access.require(call.actor, Role.OPERATOR, environment, doing)

@@ -95,7 +95,7 @@ class Estate:
     people: Mapping[str, str] = field(default_factory=dict)
 
     # The environments that are shown alerts which belong to no target.
-    strays: tuple[str, ...] = ()
+    unrouted_alerts_to: tuple[str, ...] = ()
     version: Version = field(default=Version(), compare=False)
     # The names of the sources that are polled for alerts.
     alert_sources: frozenset[str] = frozenset()
@@ -137,7 +137,11 @@ class Estate:
         return [name for name, each in self.targets.items() if each.environment == environment]
 
     def channels_for(self, target: str) -> list[str]:
-        names = [self.targets[target].environment] if target in self.targets else self.strays
+        names = (
+            [self.targets[target].environment]
+            if target in self.targets
+            else self.unrouted_alerts_to
+        )
         return list(
             dict.fromkeys(channel for name in names for channel in self.environment(name).channels)
         )

@@ -96,7 +96,7 @@ class Change:
         )
 
     @property
-    def likeness(self) -> str:
+    def match_key(self) -> str:
         return self.address
 
     def for_digest(self) -> object:
@@ -175,8 +175,8 @@ class Plan:
     revertible: bool = False
     script: Script | None = None
     revision: Revision | None = None
-    # Where its backend could plan it again narrowly: a digest of what mustn't change for that.
-    shortcut: str = ""
+    # A digest of the code and variables. While they stay the same, a narrow plan is enough.
+    narrow_digest: str = ""
     # Short hashes of the files and accounts in the digest, by name, to tell people which changed.
     inputs: dict[str, str] = field(default_factory=dict)
     # For a runbook: a digest of how it is written, whatever values it is run with.
@@ -206,7 +206,7 @@ class Plan:
         return sorted({name for name, _ in self.inputs.items() ^ earlier.inputs.items()})
 
     @property
-    def outline(self) -> str:
+    def changes_hash(self) -> str:
         """A digest of the changes as they are shown, which a rename doesn't alter."""
         shown = [
             (
@@ -220,7 +220,7 @@ class Plan:
 
     def is_known_as(self, digest: str | None) -> bool:
         """Whether this is the plan that was declined. Only `digest` itself ever lets a plan run."""
-        return digest is not None and digest in (self.digest, self.outline)
+        return digest is not None and digest in (self.digest, self.changes_hash)
 
     @property
     def addresses(self) -> list[str]:

@@ -38,8 +38,8 @@ class Symptom:
     label_hashes: dict[str, str] = field(default_factory=dict)
 
     @property
-    def likeness(self) -> str:
-        """What it has in common with the same problem on another target, under any name."""
+    def match_key(self) -> str:
+        """The text by which the same problem is recognized on other targets."""
         return self.summary if self.kind is Kind.SYMPTOM else self.about
 
     @property

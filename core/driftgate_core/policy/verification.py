@@ -35,7 +35,7 @@ def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Ver
         for change in applied.changes
         if change.address in asked or change.fingerprint not in recurring
     }
-    # What has nothing to apply counts only where the fix set out to change that very attribute.
+    # Drift with nothing to apply fails the verification only if the fix changed that attribute.
     still = [
         change
         for change in survey.unmanaged

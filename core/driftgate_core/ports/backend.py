@@ -54,7 +54,7 @@ class Memory(Protocol):
 
 
 @dataclass(frozen=True)
-class Settled:
+class VerifyResult:
     """The result of a `verify` that found nothing wrong."""
 
     # A sentence for the result.
@@ -75,7 +75,7 @@ class Prepared:
     apply: Callable[[Journal], Async[None]]
     # Waits until the apply is in effect and at rest, or raises `Unsettled`. It is the backend's
     # only evidence for an order. A fix is also planned again, unless `drift_is_gone`.
-    verify: Callable[[], Async[Settled]]
+    verify: Callable[[], Async[VerifyResult]]
 
     # The rest is optional.
     # By address: what the plan would change, as it stands now, redacted.

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager
 from typing import Protocol
 
-from driftgate_core.errors import BackendError, NothingLooked
+from driftgate_core.errors import BackendError, NoVerifyMethod
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.survey import Survey
@@ -34,7 +34,7 @@ class PluginSession:
 
         It may return a sentence on what it saw.
         """
-        raise NothingLooked
+        raise NoVerifyMethod
 
     def snapshot(self) -> dict[str, str]:
         """Return the current state of what the last plan would change, redacted, by address."""

@@ -35,7 +35,7 @@ from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.address import Address
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import one_line, some
 
 _MAX_ROUNDS = 10
@@ -203,11 +203,11 @@ class AnsibleSession:
         async def apply(journal: Journal) -> None:
             verify_errors.extend(await self.apply(plan, surveyed, journal))
 
-        async def verify() -> Settled:
+        async def verify() -> VerifyResult:
             """Raise the apply's own errors, because no check shows a restart that failed."""
             if verify_errors:
                 raise Unsettled("\n".join(verify_errors), worse=False)
-            return Settled()
+            return VerifyResult()
 
         return Prepared(
             plan, apply=apply, verify=verify, snapshot=plan.current_values, ignore_rule=ignore_rule

@@ -19,7 +19,7 @@ from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import some
 
 _REVERT_NOTE = (
@@ -202,7 +202,7 @@ class _Sync:
             raise
         return operation
 
-    async def verify(self) -> Settled:
+    async def verify(self) -> VerifyResult:
         async def why_not_ready() -> str | None:
             for synced in self._syncing:
                 now = Application(
@@ -234,4 +234,4 @@ class _Sync:
             return None
 
         await until(why_not_ready, self._settings.rollout_timeout)
-        return Settled()
+        return VerifyResult()

@@ -33,7 +33,7 @@ from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import one_line, some
 
 _SUCCEEDED = ("deployed", "superseded")
@@ -289,7 +289,7 @@ class _HelmApplier:
         if draft.inverse:
             journal.undo_with(draft.inverse)
 
-    async def verify(self) -> Settled:
+    async def verify(self) -> VerifyResult:
         direct = self.direct
         if not isinstance(direct.draft, _Rollback):
             return await direct.verify()
@@ -301,4 +301,4 @@ class _HelmApplier:
             raise Unsettled(f"The release is at revision {latest.number}, not at {expected}.")
         if latest.status != "deployed":
             raise Unsettled(f"The release is {latest.status}.")
-        return Settled()
+        return VerifyResult()

@@ -10,7 +10,7 @@ from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Writer
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
-from driftgate_core.ports.backend import Journal, Settled
+from driftgate_core.ports.backend import Journal, VerifyResult
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,6 @@ class Applier:
             if inverse := draft.inverse or restore_point.order():
                 journal.undo_with(inverse)
 
-    async def verify(self) -> Settled:
+    async def verify(self) -> VerifyResult:
         await settling.wait_for(self.cluster, self.draft.writes, self.timeout)
-        return Settled()
+        return VerifyResult()

@@ -18,7 +18,7 @@ from driftgate_core.errors import BackendError, Paused, Refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script
 from driftgate_core.policy import orders
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import clip, one_line
 
 
@@ -226,9 +226,9 @@ class _Run:
             await self._perform(self._address(number, step), step, journal)
         journal.resume_with(None)
 
-    async def verify(self) -> Settled:
+    async def verify(self) -> VerifyResult:
         await self._until_passing(self._verify)
-        return Settled()
+        return VerifyResult()
 
     async def _until_passing(self, steps: Sequence[Step]) -> None:
         async def failure() -> str | None:

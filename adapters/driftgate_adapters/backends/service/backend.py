@@ -23,7 +23,7 @@ from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import count
 
 _OPERATIONS: dict[str, type[Operation]] = {
@@ -87,8 +87,8 @@ class _Service:
         if plan is None:
             return None
 
-        async def verify() -> Settled:
-            return Settled(await operation.verify())
+        async def verify() -> VerifyResult:
+            return VerifyResult(await operation.verify())
 
         return Prepared(
             plan,

@@ -36,7 +36,7 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, Settled
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import clip
 
 _LONGEST_ERROR = 6000
@@ -76,7 +76,7 @@ class _SavedPlan:
     def narrow_addresses(self) -> list[str]:
         """The changed addresses, if a narrow plan can verify them afterwards."""
         plan, has_hand_edits = self.plan, self.hand_edits and self.hand_edits.found_any
-        return plan.addresses if plan and plan.shortcut and not has_hand_edits else []
+        return plan.addresses if plan and plan.narrow_digest and not has_hand_edits else []
 
     def snapshot(self) -> dict[str, str]:
         planned = self.parsed.snapshot if self.parsed else {}
@@ -124,12 +124,12 @@ class _LiveRoot:
             raise await self._failure("get", fetched.stderr)
 
     async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
-        if not reviewed.shortcut:
+        if not reviewed.narrow_digest:
             return None
         self._hand_edits = None
         await self._ensure_ready()
         # New code may add what the reviewed changes go with, so people should see it whole.
-        if not reviewed.shortcut.startswith(
+        if not reviewed.narrow_digest.startswith(
             narrow.of_code([await self._hash_files()], self._digest)
         ):
             return None
@@ -139,7 +139,7 @@ class _LiveRoot:
             # Some roots can only be planned whole. Any other fault will show again there.
             return None
         plan = parsed.survey.plan
-        if plan is None or plan.shortcut != reviewed.shortcut:
+        if plan is None or plan.narrow_digest != reviewed.narrow_digest:
             return None
         plan = (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
         return self._prepared(plan, _SavedPlan(parsed, None))
@@ -169,20 +169,22 @@ class _LiveRoot:
             ignore_rule=_ignore_rule,
         )
 
-    async def _verify(self, saved: _SavedPlan) -> Settled:
+    async def _verify(self, saved: _SavedPlan) -> VerifyResult:
         """Verify the apply with a narrow plan, if that can save a whole one.
 
         There is nothing to wait for.
         """
         if not (applied := saved.narrow_addresses):
-            return Settled()
+            return VerifyResult()
         transcript, targets = events.Transcript(), self._targeting(applied)
         try:
             finished = await self._run_plan(transcript, "-detailed-exitcode", *targets)
         except BackendError:
-            return Settled()
+            return VerifyResult()
         # A target that matches nothing gives no changes too, so each must be seen being read.
-        return Settled(drift_is_gone=not finished.code and transcript.refreshed.issuperset(applied))
+        return VerifyResult(
+            drift_is_gone=not finished.code and transcript.refreshed.issuperset(applied)
+        )
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         """Plan the root, or only these addresses.

@@ -27,8 +27,8 @@ def is_safe(plan_json: Json, plan: Plan, entries: Sequence[Json]) -> bool:
     addressable = (
         set(plan.addresses) == {entry["address"] for entry in entries} and not plan.side_effects
     )
-    # Another condition in the root may be there to stop the apply. A variable's can
-    # change its answer only with the variables, which the shortcut covers, or with a data source.
+    # Another condition in the root may be there to stop the apply. A variable's can change its
+    # answer only with the variables, which the narrow digest covers, or with a data source.
     kinds = {check["address"].get("kind") for check in plan_json.get("checks") or ()}
     has_data = any(
         resource.get("mode") == "data" for resource in document.prior_resources(plan_json)
@@ -41,12 +41,12 @@ def is_safe(plan_json: Json, plan: Plan, entries: Sequence[Json]) -> bool:
 
 
 def of_code(code_files: Sequence[Files], digest: Digester) -> str:
-    """Return the first half of `Plan.shortcut`. It changes with any edit to the code."""
+    """Return the first half of `Plan.narrow_digest`. It changes with any edit to the code."""
     return digest(sorted({digest(each.sources) for each in code_files}))
 
 
 def of_values(plan_json: Json, secrets: Redactor, digest: Digester) -> str:
-    """Return the second half of `Plan.shortcut`, which covers the variables and secrets.
+    """Return the second half of `Plan.narrow_digest`, which covers the variables and secrets.
 
     A narrow plan that finds fewer secrets than the whole one would hide fewer.
     """

@@ -105,7 +105,7 @@ class Reporter:
             else change
             for change in survey.plan.changes
         ]
-        return replace(survey, plan=replace(survey.plan, changes=tuple(planned), shortcut=""))
+        return replace(survey, plan=replace(survey.plan, changes=tuple(planned), narrow_digest=""))
 
     def with_fixes(
         self, plan: Plan | None, changes: Sequence[UnplannedChange], graph: Graph, where: object
@@ -149,7 +149,7 @@ class Reporter:
             dependents=tuple(dependents),
             safe=(*base.safe, *only_undone) if loses_data else (),
             caution=_CAUTION,
-            shortcut="",
+            narrow_digest="",
         )
 
     def current_state(self, changes: Sequence[UnplannedChange]) -> dict[str, str]:

@@ -172,7 +172,9 @@ class _Reader:
         changed = [entry for entry, _ in self.changing]
         if plan and self.context.may_narrow and narrow.is_safe(self.plan, plan, changed):
             values = narrow.of_values(self.plan, secrets_found, self.digest)
-            plan = replace(plan, shortcut=narrow.of_code(self.context.files, self.digest) + values)
+            plan = replace(
+                plan, narrow_digest=narrow.of_code(self.context.files, self.digest) + values
+            )
         survey = Survey(plan, seen, complete=not self.context.only)
         files = self.context.files
         provisioners = [

@@ -24,13 +24,13 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
         *await tx.proposals.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
         *await tx.proposals.in_state(State.APPROVED, targets=peers),
     ]
-    likeness = [each.likeness for each in proposal.cured]
+    match_keys = [each.match_key for each in proposal.cured]
     facts = autonomy.Facts(
         now=ledger.now,
         tier=gate.tier_of(proposal.plan.envelope, environment.bound),
         record=record.of_version(proposal.plan.version),
         recent=[each for each in recent if each.id != proposal.id],
-        targets_alike=await tx.findings.most_targets_with(likeness or proposal.plan.addresses),
+        targets_alike=await tx.findings.most_targets_with(match_keys or proposal.plan.addresses),
         declined=await declines.brake(ledger, proposal),
     )
     reasons = list(autonomy.brakes(proposal, environment.autonomy, facts))

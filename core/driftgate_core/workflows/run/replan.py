@@ -34,7 +34,7 @@ async def _replan_fix(lease: Lease, session: Session, proposal: Proposal) -> Pre
     reviewed, target = proposal.plan, lease.ctx.estate.targets[proposal.target]
     async with lease.ctx.store.read() as reader:
         suppressions = await reader.suppressions.on_targets([target.name])
-    # An earlier release let a fix take along what a patch accepts.
+    # A proposal from an earlier release may include an address that a sent patch accepts.
     allowed = {suppression.address for suppression in suppressions if suppression.sent}.isdisjoint(
         reviewed.addresses
     )

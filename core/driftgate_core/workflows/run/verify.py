@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from driftgate_core.errors import BackendError, NothingLooked, Unsettled
+from driftgate_core.errors import BackendError, NoVerifyMethod, Unsettled
 from driftgate_core.messages import coverage, health
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Change, Plan, Script
@@ -128,7 +128,7 @@ class Verifier:
         made = count(len(self._plan.changes), "change")
         gone = f"Applied {made}. A new scan with {self._plan.tool} shows that the drift is gone."
         # A plugin's fix needs no `settle`, since the fresh plan below verifies it.
-        with suppress(NothingLooked):
+        with suppress(NoVerifyMethod):
             if (await self._guard(self._prepared.verify())).drift_is_gone:
                 return Outcome(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._survey_with_retries()

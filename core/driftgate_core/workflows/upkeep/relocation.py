@@ -106,7 +106,7 @@ async def _update_status(ledger: Ledger, edit: TargetEdit, before: TargetStatus)
     if edit.changes_digests and status.declined:
         for proposal in await tx.proposals.in_state(State.DECLINED, targets=[name]):
             if proposal.plan.digest == status.declined:
-                status = replace(status, declined=proposal.plan.outline)
+                status = replace(status, declined=proposal.plan.changes_hash)
     if edit.repointed and status.result:
         target = ledger.ctx.estate.targets[name]
         wanted = target.has_drift or ledger.ctx.probe_of(name) is not None
