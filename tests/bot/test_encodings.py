@@ -4,6 +4,10 @@ Ruff's PLW1514 sees only the calls on what it can tell is a path, which is few o
 """
 
 import ast
+import os
+import pwd
+import subprocess
+import sys
 from pathlib import Path
 
 TOP = Path(__file__).parents[2]
@@ -32,3 +36,23 @@ def test_every_text_file_is_opened_with_an_encoding():
         if isinstance(node, ast.Call) and uses_the_locale(node)
     ]
     assert found == []
+
+
+def test_a_reply_is_printed_in_an_ascii_locale(tmp_path):
+    user = pwd.getpwuid(os.getuid()).pw_name
+    (tmp_path / "driftgate.toml").write_text(
+        f'[roles]\napprovers = ["cli:{user}"]\n[targets.api]\nkind = "service"\n'
+        '[runbooks.trim]\ndescription = "Trim the café"\ntargets = "api"\n'
+        'reversibility = "lossless"\nimpact = "one"\nsteps = [{ run = ["true"] }]\n',
+        encoding="utf-8",
+    )
+    ascii_only = {"LC_ALL": "C", "PYTHONUTF8": "0", "PYTHONCOERCECLOCALE": "0"}
+    done = subprocess.run(
+        [sys.executable, "-m", "driftgate_bot", "actions", "api"],
+        cwd=tmp_path,
+        env=os.environ | ascii_only,
+        capture_output=True,
+        check=False,
+    )
+    assert (done.returncode, done.stderr) == (0, b"")
+    assert rb"Trim the caf\xe9" in done.stdout

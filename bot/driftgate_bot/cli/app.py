@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import io
 import os
 import sys
 from collections.abc import Callable
@@ -126,6 +127,9 @@ def main() -> None:
         from driftgate_adapters.process.container_init import run_as_init
 
         run_as_init()
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A terminal that can't show a character must not hide the result of a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     # Garbage collection during imports and at exit would take a quarter of a command's time.
     gc.set_threshold(50_000)
     atexit.register(gc.freeze)
