@@ -45,6 +45,7 @@ def plant(root, *names):
     (root / "current").symlink_to(root / "releases" / names[-1])
 
 
+@pytest.mark.slow
 async def test_over_ssh_a_release_goes_live_and_a_bad_one_rolls_itself_back(
     tmp_path, make_world, stack
 ):

@@ -58,6 +58,7 @@ def newcomer(tmp_path):
     return Newcomer(tmp_path)
 
 
+@pytest.mark.slow
 async def test_from_a_wheel_approving_repairs_the_real_file(tmp_path, newcomer):
     driftgate = wheels.install(tmp_path / "venv", wheels.build_wheel(tmp_path / "dist").as_uri())
     theirs = {
