@@ -30,18 +30,25 @@ resource "terraform_data" "drifted_N" {
 }
 """
 # It stands in for the tool, whose own time isn't what is measured.
-TOOL = '#!/bin/sh\nif [ "$1" = show ]; then cat plan.json; fi\n'
+TOOL = """#!/bin/sh
+case "$1" in
+  show) cat plan.json ;;
+  providers) cat schema.json ;;
+esac
+"""
 
 
 def real_plan(folder):
+    """Return a real plan, and its providers' schemas."""
     root = Root(folder / "sample").build(CODE)
     root.run("plan", "-out=p", "-var=size=large")
-    return root.run("show", "-json", "p")
+    return root.run("show", "-json", "p"), root.run("providers", "schema", "-json")
 
 
 def large_target(folder, sample, resources):
     """A target whose plan has this many resources, and changes one in twenty."""
-    plan = json.loads(sample)
+    shown, schemas = sample
+    plan = json.loads(shown)
     modules = (plan["planned_values"], plan["prior_state"]["values"], plan["configuration"])
     for entries in (
         plan["resource_changes"],
@@ -58,6 +65,7 @@ def large_target(folder, sample, resources):
         ]
     (path := folder / f"root-{resources}").mkdir()
     (path / "plan.json").write_text(json.dumps(plan))
+    (path / "schema.json").write_text(schemas)
     (path / "tofu").write_text(TOOL)
     (path / "tofu").chmod(0o755)
     root = Root(path)
