@@ -5,7 +5,7 @@ from typing import Any, TypeVar
 from pydantic import TypeAdapter
 
 from driftgate_adapters.stored_keys import pin_keys
-from driftgate_core.messages.message import Attachment, Block, Button, Message, Span
+from driftgate_core.messages.message import Attachment, Block, Button, IncidentEvent, Message, Span
 from driftgate_core.messages.outgoing import ChannelStatus, Posted
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import AgentReason
@@ -30,7 +30,7 @@ T = TypeVar("T")
 
 
 # In JSON columns.
-pin_keys(Actor, "account groups outsider deactivated unconfirmed")
+pin_keys(Actor, "account groups outsider deactivated unconfirmed timezone")
 pin_keys(AgentReason, "agent reason")
 pin_keys(Attachment, "name text")
 pin_keys(Block, "layout lines")
@@ -50,7 +50,8 @@ pin_keys(FreezeState, "ordered shown carried")
 pin_keys(KnownConfiguration, "fingerprint version environments")
 pin_keys(KnownEnvironment, "channels removed renamed_to")
 pin_keys(Listing, "current received_at expires_at rule key scrape long_down server")
-pin_keys(Message, "title blocks tone buttons attachment ping topic")
+pin_keys(Message, "title blocks tone buttons attachment ping topic push incident")
+pin_keys(IncidentEvent, "key resolved")
 pin_keys(Order, "action args saved undoes")
 pin_keys(Origin, "channel thread")
 pin_keys(

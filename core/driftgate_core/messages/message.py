@@ -73,16 +73,27 @@ class Attachment:
 
 
 @dataclass(frozen=True)
+class IncidentEvent:
+    """Tells a sink that a message opens an incident, or resolves the one with the same key."""
+
+    key: str
+    resolved: bool = False
+
+
+@dataclass(frozen=True)
 class Message:
     title: str = ""
     blocks: tuple[Block, ...] = ()
     tone: Tone = Tone.PLAIN
     buttons: tuple[Button, ...] = ()
     attachment: Attachment | None = None
-    # Groups from the configuration. Nothing else in a message can notify anyone.
+    # Accounts and groups to notify. Nothing else in a message can notify anyone.
     ping: tuple[str, ...] = ()
     # What the title is about, without the state, which changes. It names the message's thread.
     topic: str = ""
+    # The text of a phone's notification, where the title alone wouldn't say enough.
+    push: str = ""
+    incident: IncidentEvent | None = None
 
 
 @dataclass(frozen=True)

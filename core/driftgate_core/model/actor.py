@@ -4,11 +4,17 @@ from dataclasses import dataclass
 
 SYSTEM = "driftgate"
 AGENT = "agent"
+# The platform in a sink's channel name, as in `sink:pager`.
+SINK = "sink"
 
 
 def platform_of(name: str) -> str:
     """Return the platform of an account or channel: `slack` for `slack:U01`."""
     return name.partition(":")[0]
+
+
+def is_sink(channel: str) -> bool:
+    return platform_of(channel) == SINK
 
 
 def is_group(name: str) -> bool:
@@ -27,6 +33,8 @@ class Actor:
     deactivated: bool = False
     # The platform couldn't be asked, so the account may have rights that don't show here.
     unconfirmed: bool = False
+    # An IANA name, where the platform gives one.
+    timezone: str = ""
 
     @property
     def is_agent(self) -> bool:
