@@ -291,14 +291,10 @@ async def test_a_reminder_pings_the_named_group_and_nobody_else(on_slack, slack)
     world = await on_slack(prod='ping = "slack-group:SSRE"')
     await world.drift()
     card = await slack.card("#1")
-    slack.may_ping = "SSRE"
+    slack.may_ping = {"SSRE"}
     world.clock.advance(hours=3)
     await slack.until(lambda: "still needs" in slack.thread_text(card))
-    assert [
-        it["usergroup_id"]
-        for it in block_kit.walk(slack.thread(card)[-1].blocks)
-        if "usergroup_id" in it
-    ] == ["SSRE"]
+    assert slack.thread(card)[-1].mentions == ["SSRE"]
 
 
 async def test_a_deleted_card_comes_back_when_it_next_changes(world, slack, card):

@@ -6,6 +6,7 @@ from slackblocks import Button, Text, TextType
 from slackblocks.blocks import Block
 
 _PING_OR_LINK = re.compile(r"<[!@#]|<https?:|<mailto:")
+_MENTION = re.compile(r"<(?:@|!subteam\^)(\w+)>")
 
 
 def walk(node):
@@ -17,23 +18,32 @@ def walk(node):
 
 
 def text_of(blocks):
-    """What a reader sees, without the buttons."""
+    """What a reader sees, without the buttons and the line of mentions."""
     lines = []
     for node in walk([block for block in blocks if block["type"] != "actions"]):
         if node.get("type") in ("rich_text_section", "rich_text_preformatted"):
-            lines.append(
-                "".join(it.get("text") or it.get("fallback", "") for it in node["elements"])
-            )
+            if not mentioned(node):
+                lines.append(
+                    "".join(it.get("text") or it.get("fallback", "") for it in node["elements"])
+                )
         elif node.get("type") == "plain_text":
             lines.append(node["text"])
     return "\n".join(lines)
 
 
-def check(blocks, text="", most=50, group=None):
+def mentioned(blocks, text=""):
+    """The IDs of the users and groups that Slack notifies. With blocks, only they count."""
+    if not blocks:
+        return _MENTION.findall(text)
+    return [key for node in walk(blocks) if (key := node.get("user_id", node.get("usergroup_id")))]
+
+
+def check(blocks, text="", most=50, may_ping=()):
     """Raises where Slack would refuse the message, or would ping or link from it."""
     assert (blocks or text) and len(blocks) <= most, f"{len(blocks)} blocks"
     assert len(text) <= 4000
-    assert not _PING_OR_LINK.search(text.removeprefix(f"<!subteam^{group}>")), text
+    rest = _MENTION.sub(lambda found: "" if found[1] in may_ping else found[0], text)
+    assert not _PING_OR_LINK.search(rest), text
     assert len(text_of(blocks)) <= 12_000, "msg_blocks_too_long"
     for block in blocks:
         if block["type"] == "actions":
@@ -49,7 +59,7 @@ def check(blocks, text="", most=50, group=None):
             Block.from_dict(block)
     for node in walk(blocks):
         kind = node.get("type")
-        if group and node.get("usergroup_id") == group:
+        if kind in ("user", "usergroup") and node[f"{kind}_id"] in may_ping:
             continue
         assert kind not in ("mrkdwn", "broadcast", "user", "usergroup"), node
         assert kind != "link" or "/commit/" in node["url"] or "/pull/" in node["url"], node

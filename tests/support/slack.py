@@ -58,6 +58,10 @@ class Post:
         return self.file[1] if self.file else block_kit.text_of(self.blocks) or self.fallback
 
     @property
+    def mentions(self):
+        return block_kit.mentioned(self.blocks, self.fallback)
+
+    @property
     def buttons(self):
         found = (node for node in block_kit.walk(self.blocks) if node.get("type") == "button")
         return {node["text"]["text"]: node for node in found}
@@ -69,7 +73,8 @@ class SlackStandIn:
         self.channels = {"CPROD", "CSTAGING", "COTHER"}
         self.users = defaultdict(dict)
         self.messages_tab = MANIFEST["features"]["app_home"]["messages_tab_enabled"]
-        self.may_ping, self.homes = None, {}
+        # The IDs of the users and groups that a message may mention.
+        self.may_ping, self.homes = set(), {}
         self.groups = {"SSRE": []}
         self.posts, self.private, self.views, self.calls, self.violations = [], [], [], [], []
         # For each method, what to do to its next calls: an error code, ("429", seconds), or
@@ -171,7 +176,7 @@ class SlackStandIn:
 
     def _content(self, args):
         assert args["text"] and args["parse"] == "none" and not args.get("link_names")
-        block_kit.check(args["blocks"], args["text"], group=self.may_ping)
+        block_kit.check(args["blocks"], args["text"], may_ping=self.may_ping)
         return args["blocks"]
 
     def _auth_test(self, args):
@@ -201,8 +206,17 @@ class SlackStandIn:
         for post in self.posts:
             if (post.channel, post.ts) == (self._joined(args["channel"]), args["ts"]):
                 post.blocks, post.metadata = self._content(args), args.get("metadata")
+                post.fallback = args["text"]
                 return {"ts": post.ts}
         raise Refuse("message_not_found")
+
+    def _chat_getPermalink(self, args):
+        channel, ts = args["channel"], args["message_ts"]
+        if not any((it.channel, it.ts) == (channel, ts) for it in self.posts):
+            raise Refuse("message_not_found")
+        return {
+            "permalink": f"https://home.slack.example/archives/{channel}/p{ts.replace('.', '')}"
+        }
 
     def _chat_postEphemeral(self, args):
         channel, blocks = self._joined(args["channel"]), self._content(args)

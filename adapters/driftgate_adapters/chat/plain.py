@@ -29,6 +29,8 @@ def line_text(line: Line, names: Names) -> str:
 
 def summary(message: Message, names: Names) -> str:
     """Return the short text for a notification."""
+    if message.push:
+        return message.push
     lines = [line_text(line, names) for block in message.blocks[:2] for line in block.lines[:1]]
     return "\n".join(filter(None, [message.title, *lines]))
 

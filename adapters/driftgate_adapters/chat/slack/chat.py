@@ -11,7 +11,7 @@ from driftgate_adapters.chat import plain
 from driftgate_adapters.chat.slack import render
 from driftgate_adapters.chat.slack.api import SlackRefused, translate_errors
 from driftgate_adapters.chat.slack.directory import Directory
-from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 from driftgate_core.messages.message import Attachment, Message
 from driftgate_core.messages.outgoing import Delivery, Posted
 from driftgate_core.model.actor import Actor
@@ -99,6 +99,19 @@ class SlackChat:
             await self._send(
                 self._client.chat_update, delivery, ts=delivery.posted.ref, parse="none"
             )
+
+    async def link(self, channel: str, posted: Posted) -> str:
+        # An upload's answer doesn't say which message holds the file.
+        ts = posted.thread if posted.ref.startswith(_FILE) else posted.ref
+        try:
+            with translate_errors():
+                answer = await self._client.chat_getPermalink(
+                    channel=channel.partition(":")[2], message_ts=ts
+                )
+        except (ChatUnavailable, MessageRejected, MessageGone) as error:
+            log.warning("can't get a link to a message in %s: %r", channel, error)
+            return ""
+        return str(answer.get("permalink") or "")
 
     async def find(self, delivery: Delivery) -> Posted | None:
         since = delivery.in_doubt_since.timestamp() - _SKEW if delivery.in_doubt_since else 0

@@ -86,6 +86,7 @@ class Directory:
             outsider=not ours or any(info.get(mark) for mark in marks),
             deactivated=bool(info.get("deleted")),
             unconfirmed=None in lists,
+            timezone=info.get("tz") or "",
         )
 
     async def names(self, accounts: Iterable[str]) -> dict[str, str]:

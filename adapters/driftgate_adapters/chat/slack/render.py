@@ -111,6 +111,18 @@ def _button(number: int, button: Button) -> Json:
     }
 
 
+def _mentions(content: Message) -> dict[str, Json]:
+    """Return the Slack accounts and groups to notify: each one's markup, and its element."""
+    mentions: dict[str, Json] = {}
+    for name in content.ping:
+        kind, _, key = name.partition(":")
+        if kind == "slack":
+            mentions[f"<@{key}>"] = {"type": "user", "user_id": key}
+        elif kind == "slack-group":
+            mentions[f"<!subteam^{key}>"] = {"type": "usergroup", "usergroup_id": key}
+    return mentions
+
+
 def message(content: Message, names: Names) -> Json:
     """The `text` and `blocks` of a message."""
     icon, body = plain.ICONS[content.tone], list(content.blocks)
@@ -120,17 +132,18 @@ def message(content: Message, names: Names) -> Json:
     elif icon and body and body[0].layout is Layout.TEXT:
         first, *rest = body[0].lines
         body[0] = replace(body[0], lines=((Span(icon), *first), *rest))
-    blocks += _body(body, names)
-    groups = [group.partition(":")[2] for group in content.ping if group.startswith("slack-group:")]
-    if groups:
-        mentions = [{"type": "usergroup", "usergroup_id": group} for group in groups]
-        section = {"type": "rich_text_section", "elements": mentions}
+    mentions = _mentions(content)
+    if mentions:
+        space = {"type": "text", "text": " "}
+        spaced = [element for mention in mentions.values() for element in (space, mention)]
+        section = {"type": "rich_text_section", "elements": spaced[1:]}
         blocks.append({"type": "rich_text", "elements": [section]})
+    blocks += _body(body, names)
     if content.buttons:
         buttons = [_button(*each) for each in enumerate(content.buttons)]
         blocks.append({"type": "actions", "elements": buttons})
-    pings = "".join(f"<!subteam^{group}> " for group in groups)
-    return {"text": pings + escape(clip(plain.summary(content, names), 500)), "blocks": blocks}
+    summary = escape(clip(plain.summary(content, names), 500))
+    return {"text": " ".join([*mentions, summary]), "blocks": blocks}
 
 
 def as_text(content: Message) -> Json:
@@ -141,8 +154,11 @@ def as_text(content: Message) -> Json:
         for button in content.buttons
         if not button.form_only
     ]
-    body = clip(escape("\n".join(filter(None, [content.title, *lines]))), _BLOCK_SIZE)
-    return {"text": "\n".join([body, *map(escape, commands)]), "blocks": []}
+    # With no blocks, the start of the text is also the notification.
+    headings = dict.fromkeys([content.push, content.title])
+    body = clip(escape("\n".join(filter(None, [*headings, *lines]))), _BLOCK_SIZE)
+    text = "\n".join([body, *map(escape, commands)])
+    return {"text": " ".join([*_mentions(content), text]), "blocks": []}
 
 
 def home(pages: Sequence[Json]) -> Json:
