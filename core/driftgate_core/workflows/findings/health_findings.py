@@ -11,6 +11,7 @@ from driftgate_core.model.audit import Event
 from driftgate_core.model.finding import SUPPRESSED, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.severity import is_critical
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
@@ -36,9 +37,9 @@ async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
 
 
 def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
-    """Return a sort key that puts actionable findings first, and then critical ones."""
-    labels = finding.subject.labels if isinstance(finding.subject, Symptom) else {}
-    return finding.remedy is not Remedy.ACTION, labels.get("severity") != "critical"
+    """Return a sort key that puts critical findings first, and then actionable ones."""
+    critical = isinstance(finding.subject, Symptom) and is_critical(finding.subject)
+    return not critical, finding.remedy is not Remedy.ACTION
 
 
 def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:

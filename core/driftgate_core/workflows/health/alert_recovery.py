@@ -9,7 +9,7 @@ from driftgate_core.messages import health, thread
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
-from driftgate_core.policy.escalation import LONGEST_HANDOVER, Firing, is_escalation
+from driftgate_core.policy.alert_succession import LONGEST_HANDOVER, Firing, is_escalation
 from driftgate_core.workflows.findings import health_findings
 from driftgate_core.workflows.findings.alert_routing import target_of
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load

@@ -9,7 +9,7 @@ from driftgate_core.model.plan import Script
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.survey import Seen
 from driftgate_core.model.symptom import Health, Kind, Symptom
-from driftgate_core.policy import escalation
+from driftgate_core.policy import alert_succession
 from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.runtime.lease import Lease
@@ -38,7 +38,7 @@ class Clearing:
         Returns those that didn't in time, or didn't stay clear.
         """
         timeout = script.clear_timeout.total_seconds()
-        usual = max(map(escalation.clear_for, self._proposal.cured), default=timedelta())
+        usual = max(map(alert_succession.clear_for, self._proposal.cured), default=timedelta())
         needed = min(usual, script.clear_timeout) if script.clear_for is None else script.clear_for
         waited, clear_since, pause = 0.0, None, _FIRST_PAUSE
         while True:
@@ -59,7 +59,7 @@ class Clearing:
         async with self._ctx.store.read() as reader:
             firing = await reader.findings.open(None, kinds=[Kind.ALERT]) if alerts else []
             cleared = await reader.findings.latest_alerts([each.address for each in alerts])
-        index = escalation.Firing(firing)
+        index = alert_succession.Firing(firing)
         return [other.symptom for each in cleared.values() for other in index.related_alerts(each)]
 
     def _cured(self, kind: Kind) -> list[Symptom]:
@@ -130,7 +130,7 @@ class Clearing:
         """
         if successor is None or successor.state is not FindingState.OPEN or successor.unseen:
             return False
-        if not escalation.is_escalation(successor, finding):
+        if not alert_succession.is_escalation(successor, finding):
             return False
         receipt = self._proposal.receipt
         is_new = receipt is not None and successor.opened_at >= receipt.started_at

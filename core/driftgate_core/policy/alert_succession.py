@@ -5,16 +5,11 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
 
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.severity import is_critical, severity_of
 from driftgate_core.model.symptom import Kind, Symptom
 
 # These labels say how bad it is. The others, but for its name, say what it is about.
 _GRADES = frozenset({"severity", "priority", "level", "urgency"})
-_SEVERITIES = {
-    **dict.fromkeys(("none", "info", "low"), 0),
-    **dict.fromkeys(("warn", "warning", "minor", "medium"), 1),
-    **dict.fromkeys(("error", "major", "high"), 2),
-    **dict.fromkeys(("critical", "page", "emergency"), 3),
-}
 # How close to an alert's end another must be found, if it is plainly related, and if it isn't.
 LONGEST_HANDOVER, _SHORT_HANDOVER = timedelta(minutes=10), timedelta(minutes=1)
 # Alertmanager holds the first alert of a new group back for 30 seconds by default.
@@ -26,13 +21,9 @@ _NOT_EVALUATED = ("DatasourceNoData", "DatasourceError")
 _Names = frozenset[str]
 
 
-def _rank(alert: Symptom) -> int | None:
-    return _SEVERITIES.get(alert.labels.get("severity", "").casefold())
-
-
 def _worse_by(other: Symptom, alert: Symptom) -> int:
     """Return how much more severe `other` is. Zero if either severity is missing or unknown."""
-    theirs, ours = _rank(other), _rank(alert)
+    theirs, ours = severity_of(other), severity_of(alert)
     return 0 if theirs is None or ours is None else theirs - ours
 
 
@@ -48,7 +39,7 @@ def clear_for(symptom: Symptom) -> timedelta:
     """Return how long a symptom must stay clear to verify a run, if the runbook doesn't say."""
     if symptom.kind is not Kind.ALERT:
         return timedelta()
-    at_its_worst = _GRADES.isdisjoint(symptom.labels) or _rank(symptom) == _SEVERITIES["critical"]
+    at_its_worst = _GRADES.isdisjoint(symptom.labels) or is_critical(symptom)
     return _CLEAR_FOR if at_its_worst else _CLEAR_FOR_IF_IT_CAN_WORSEN
 
 
