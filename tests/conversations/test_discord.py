@@ -45,7 +45,7 @@ async def test_a_reminder_pings_the_named_role_and_nobody_else(on_discord, serve
     world.clock.advance(hours=3)
     await world.work()
     (pinging,) = (it for it in server.sent() if it.get("content"))
-    assert pinging["content"] == server.sre.mention and "still needs" in server.thread_text()
+    assert pinging["content"].endswith(server.sre.mention) and "still needs" in pinging["content"]
     assert pinging["allowed_mentions"] == {"parse": [], "roles": [server.sre.id]}
 
 

@@ -3,12 +3,14 @@
 import re
 from contextlib import asynccontextmanager
 from dataclasses import replace
+from secrets import token_hex
 
 import discord
 import simcord
 
 from driftgate_adapters.chat.discord.connection import Discord
 from driftgate_core.commands.chat_service import ChatService
+from driftgate_core.messages.outgoing import Delivery
 from tests.support.world import fake_estate
 
 
@@ -56,6 +58,14 @@ class Server:
         world.ctx = replace(world.ctx, chats={**world.ctx.chats, "discord": self.platform.chat})
         self.platform.attach(ChatService(world.ctx))
         await self.platform.register_commands()
+
+    def delivery(self, message, **fields):
+        """The message as the outbox would hand it to the adapter, for #prod."""
+        unset = dict.fromkeys(("key", "card_of", "thread", "posted", "in_doubt_since"))
+        first = {"id": 1, "revision": 1, "broadcast": False, "since": self.env.now()}
+        return Delivery(
+            channel=self.channel, message=message, nonce=token_hex(12), **unset | first | fields
+        )
 
     def top(self):
         public = self.prod.history(viewer=self.eve)

@@ -11,13 +11,14 @@ import discord
 from driftgate_adapters.chat.discord import render
 from driftgate_adapters.chat.discord.api import Api, Error
 from driftgate_adapters.chat.discord.directory import Directory
-from driftgate_core.errors import MessageGone
+from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Delivery, Posted
 from driftgate_core.model.actor import Actor
 
 log = logging.getLogger(__name__)
 _SKEW = timedelta(seconds=30)
+_LINK_SECONDS = 5
 
 
 def _channel(delivery: Delivery) -> int:
@@ -34,6 +35,10 @@ def _posted(delivery: Delivery, message: discord.Message) -> Posted:
     return Posted(f"{message.channel.id}/{message.id}", str(_thread(delivery) or message.id))
 
 
+def _without_ping(delivery: Delivery) -> Delivery:
+    return replace(delivery, message=replace(delivery.message, ping=()))
+
+
 class DiscordChat:
     def __init__(self, api: Api, directory: Directory) -> None:
         self._api, self._directory = api, directory
@@ -45,14 +50,15 @@ class DiscordChat:
         if delivery.posted:
             # For a while, Discord answers a deleted message's nonce with "unknown message".
             again = hashlib.sha256(delivery.posted.ref.encode()).hexdigest()
-            delivery = replace(delivery, nonce=again[: len(delivery.nonce)])
+            delivery = replace(_without_ping(delivery), nonce=again[: len(delivery.nonce)])
         async with self._api.calling() as client:
             thread, sent = _thread(delivery), None
             if thread and delivery.broadcast:
                 # It goes to two places, and an earlier attempt may have got as far as the first.
                 sent = await _search(client, thread, delivery, None)
             if thread and not sent:
-                sent = await self._in_thread(client, delivery, thread)
+                reply = _without_ping(delivery) if delivery.broadcast else delivery
+                sent = await self._in_thread(client, reply, thread)
             if sent is None or delivery.broadcast:
                 nonce = f"{delivery.nonce}c" if sent else delivery.nonce
                 copy = await self._in_channel(client, delivery, nonce)
@@ -130,6 +136,17 @@ class DiscordChat:
                 if channel_id == _channel(delivery):
                     raise
                 raise MessageGone from None
+
+    async def link(self, channel: str, posted: Posted) -> str:
+        number = int(channel.partition(":")[2])
+        try:
+            async with self._api.calling(_LINK_SECONDS) as client:
+                found = client.get_channel(number) or await client.fetch_channel(number)
+        except (ChatUnavailable, MessageRejected):
+            return ""
+        if not isinstance(found, discord.abc.GuildChannel):
+            return ""
+        return f"https://discord.com/channels/{found.guild.id}/{posted.ref}"
 
     async def find(self, delivery: Delivery) -> Posted | None:
         """Find a message by its content. History shows no nonces, and they expire in minutes."""

@@ -10,7 +10,7 @@ import discord
 
 from driftgate_adapters.chat import plain
 from driftgate_core.messages.message import Block, Form, Layout, Line, Message, Span, Style, Tone
-from driftgate_core.text import clip
+from driftgate_core.text import clip, one_line
 
 PREFIX = "dg:"
 NO_MENTIONS = discord.AllowedMentions.none()
@@ -19,6 +19,8 @@ _DESCRIPTION = 4096
 _BODY = 5300
 _LARGEST_FILE = 9 * 2**20
 _LONGEST_ANSWER = 1000
+# The push text, with this many accounts and as many roles, fits in 2,000 characters of content.
+_LONGEST_PUSH, _MOST_PINGS = 300, 30
 _COLOURS = {
     Tone.PLAIN: 0x80848E,
     Tone.ATTENTION: 0xF0B232,
@@ -142,17 +144,39 @@ def view(message: Message) -> discord.ui.View:
     return rendered
 
 
+def _pinged(message: Message, kind: str) -> list[str]:
+    named = (name.partition(":") for name in dict.fromkeys(message.ping))
+    return [key for prefix, _, key in named if prefix == kind][:_MOST_PINGS]
+
+
+def _allowed_mentions(message: Message) -> discord.AllowedMentions:
+    users, roles = (
+        [discord.Object(key) for key in _pinged(message, kind)]
+        for kind in ("discord", "discord-role")
+    )
+    return NO_MENTIONS.merge(discord.AllowedMentions(users=users or False, roles=roles or False))
+
+
+def notification(message: Message) -> str:
+    """Return the text above the embeds. A phone's notification shows only this."""
+    mentions = " ".join(
+        form.format(key) for kind, form in _MENTIONS.items() for key in _pinged(message, kind)
+    )
+    if not mentions and not message.push:
+        return ""
+    words = one_line(message.push or plain.summary(message, {}).partition("\n")[0])
+    # The words come first, because a lock screen shows only the start.
+    return f"{_line((Span(words),), _LONGEST_PUSH)} {mentions}".strip()
+
+
 def content(message: Message) -> dict[str, Any]:
     """Return the arguments for sending the message."""
     rendered: dict[str, Any] = {"embeds": embeds(message), "allowed_mentions": NO_MENTIONS}
     if message.buttons:
         rendered["view"] = view(message)
-    if roles := [
-        group.partition(":")[2] for group in message.ping if group.startswith("discord-role:")
-    ]:
-        rendered["content"] = " ".join(f"<@&{role}>" for role in roles)
-        allowed = discord.AllowedMentions(roles=[discord.Object(role) for role in roles])
-        rendered["allowed_mentions"] = NO_MENTIONS.merge(allowed)
+    if words := notification(message):
+        rendered["content"] = words
+        rendered["allowed_mentions"] = _allowed_mentions(message)
     if attachment := message.attachment:
         data = attachment.text.encode()
         if len(data) > _LARGEST_FILE:
