@@ -13,6 +13,7 @@ from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.names import find_name, require_name
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import ConfigFile, EnvironmentTable, impact_of
+from driftgate_bot.config.sinks import with_known_sinks
 from driftgate_bot.config.targets import build_target, check_outputs
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Version
@@ -32,7 +33,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
     check_outputs(file)
     for name in (name for name, rule in file.security.items() if rule is None):
         require_name(f"security.{name}", name, shipped(), "shipped rule")
-    for table in ("people", "agents", "environments", "targets"):
+    for table in ("people", "agents", "sinks", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
     targets, runbooks = {}, by_target(file)
@@ -54,7 +55,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
         name: Environment(
             name=name,
             roles=global_roles | granted_roles(file, table.roles, f"environments.{name}.roles"),
-            channels=tuple(dict.fromkeys(table.channels)),
+            channels=with_known_sinks(f"environments.{name}.channels", table.channels, file.sinks),
             bound={
                 **DEFAULT_BOUND,
                 **{key: impact_of(word) for key, word in (file.bound | table.bound).items()},

@@ -24,6 +24,7 @@ from driftgate_adapters.settings import (
     Text,
     Wait,
 )
+from driftgate_adapters.sinks.settings import SinkSettings
 from driftgate_bot.config.platforms import (
     CHANNEL_FORMS,
     GROUP_FORMS,
@@ -33,6 +34,7 @@ from driftgate_bot.config.platforms import (
     qualified,
 )
 from driftgate_bot.config.policy import AgentTable, AutonomyTable, ReportScheduleTable, WindowTable
+from driftgate_bot.config.sinks import SINK_FORMS
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.text import suggestion
 from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
@@ -68,7 +70,7 @@ def _target(table: Any, info: ValidationInfo) -> TargetSettings:
 Grant = Annotated[
     str, AfterValidator(lambda text: qualified(text, ID_FORMS) if ":" in text else text)
 ]
-Channel = Annotated[str, AfterValidator(lambda text: qualified(text, CHANNEL_FORMS))]
+Channel = Annotated[str, AfterValidator(lambda text: qualified(text, CHANNEL_FORMS | SINK_FORMS))]
 Group = Annotated[str, AfterValidator(lambda text: qualified(text, GROUP_FORMS))]
 Count = Annotated[StrictInt, Field(ge=1)]
 BoundTable = dict[
@@ -137,6 +139,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     alerts: AlertsSettings = AlertsSettings()
     people: dict[Name, Person] = {}
     agents: dict[Name, AgentTable] = {}
+    sinks: dict[Name, SinkSettings] = {}
     security: dict[Name, Annotated[RuleSettings | None, _OrFalse]] = {}
     roles: Roles
     bound: BoundTable = {}

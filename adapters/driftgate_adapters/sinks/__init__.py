@@ -1,0 +1,1 @@
+"""Sinks: pagers, Teams, e-mail and other services that only listen."""
