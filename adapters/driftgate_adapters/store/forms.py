@@ -25,6 +25,7 @@ from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Reading, Symptom
 from driftgate_core.model.target import TargetStatus
+from driftgate_core.model.waits import Behind, Watch
 
 T = TypeVar("T")
 
@@ -33,6 +34,7 @@ T = TypeVar("T")
 pin_keys(Actor, "account groups outsider deactivated unconfirmed timezone")
 pin_keys(AgentReason, "agent reason")
 pin_keys(Attachment, "name text")
+pin_keys(Behind, "blocker run")
 pin_keys(Block, "layout lines")
 pin_keys(Button, "label command tone typed form_only")
 pin_keys(Change, "address action cause fingerprint diffs note verb weakens fix_weakens remembered")
@@ -64,7 +66,7 @@ pin_keys(
     Proposal,
     "id target environment plan tier created_at expires_at state remind_at proposer "
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
-    "declines held freeze brake symptoms replaces churn replaced_by votes note stopped_by "
+    "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
     "ended_at worker receipt unlocked_by",
     suppressed="asides",
 )
@@ -72,7 +74,7 @@ pin_keys(Reading, "name health evidence identity")
 pin_keys(
     Receipt,
     "started_at phase snapshot steps output error advice inverse rest checks_before "
-    "checks_after undone revision",
+    "checks_after undone revision watch",
 )
 pin_keys(Revision, "commit url")
 pin_keys(Script, "verify undo clear_timeout preface clear_for verify_undo")
@@ -84,6 +86,11 @@ pin_keys(Suppression, "target address why by reason until sent despite taken blo
 pin_keys(Symptom, "about summary evidence offer kind labels key since source identity label_hashes")
 pin_keys(Version, "saved_at loaded_at")
 pin_keys(Vote, "actor at break_glass reason asked unattended")
+pin_keys(
+    Watch,
+    "watched_at identity undo_digest note seconds_watched seconds_unwatched later_runs "
+    "earlier_runs",
+)
 
 # With a column for each field. So has a server's `Stamp`.
 pin_keys(ChannelStatus, "name waiting since rejected failures error not_before")

@@ -13,6 +13,7 @@ from driftgate_core.model.estate import Stamp
 from driftgate_core.model.plan import Plan, Revision
 from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.symptom import Reading, Symptom
+from driftgate_core.model.waits import Behind, Watch
 
 
 class State(StrEnum):
@@ -116,6 +117,8 @@ class Receipt:
     undone: bool = False
     # The commit that was run, which may be a later one with the same plan.
     revision: Revision | None = None
+    # Set while it only waits for its problem to clear, which leaves the target free.
+    watch: Watch | None = None
 
     def addresses(self, *steps: Step) -> list[str]:
         return [address for address, step in self.steps.items() if step in steps]
@@ -169,6 +172,7 @@ class Proposal:
     freeze: Freeze | None = None
     # Why it didn't run unattended, though that is granted.
     brake: str = ""
+    behind: Behind | None = None
     # What is unhealthy among the things that the plan touches or is for, as of the last scan.
     symptoms: tuple[Symptom, ...] = ()
     replaces: int | None = None
@@ -231,7 +235,12 @@ class Proposal:
         return self.plan.subject or self.target
 
     @property
+    def watch(self) -> Watch | None:
+        """Its wait for its problem to clear, while that lasts."""
+        return self.receipt.watch if self.receipt and self.state is State.RUNNING else None
+
+    @property
     def holds_target(self) -> bool:
-        return self.state is State.RUNNING or (
+        return (self.state is State.RUNNING and not self.watch) or (
             self.state is State.INTERRUPTED and self.unlocked_by is None
         )
