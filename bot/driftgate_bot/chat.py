@@ -149,7 +149,7 @@ class Conversation:
         await self.refresh()
         if not reply.announced and not _only_repeats(reply, self.chat.cards - known):
             self.chat.show(replace(reply.brief, title="") if reply.brief else reply.message)
-        for number in filter(None, [reply.started, *reply.unattended]):
+        for number in (*reply.started, *reply.unattended):
             await self._follow(number)
 
     async def _follow(self, number: int) -> None:

@@ -20,6 +20,7 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.request import Request
 from driftgate_core.workflows.run.follow import wait_or_run
+from driftgate_core.workflows.runtime.context import Context
 
 _PAGE = 50
 
@@ -65,13 +66,20 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
             blocks = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
             failed = reply.failed or ended.state not in (State.VERIFIED, State.NOOP)
             reply = replace(reply, message=replace(reply.message, blocks=blocks), failed=failed)
-        if reply.started is None:
-            return reply
-        ended = await wait_or_run(ctx, reply.started, on_progress)
-        waiting = ended.state is State.APPROVED and not ctx.halt.is_set()
-        return replace(
-            reply,
-            message=(thread.result if ended.state.final else card.card)(ended, ctx.estate),
-            data={"proposal": views.proposal(ended)},
-            failed=not waiting and ended.state not in (State.VERIFIED, State.NOOP),
-        )
+        runs = [await wait_or_run(ctx, number, on_progress) for number in reply.started]
+        return _with_runs(ctx, reply, runs) if runs else reply
+
+
+def _with_runs(ctx: Context, reply: Reply, runs: Sequence[Proposal]) -> Reply:
+    """Return the reply with what became of the runs that it started."""
+    good = [State.VERIFIED, State.NOOP, *([] if ctx.halt.is_set() else [State.APPROVED])]
+    reply = replace(reply, failed=reply.failed or any(run.state not in good for run in runs))
+    if "results" not in reply.data:
+        (run,) = runs
+        message = (thread.result if run.state.final else card.card)(run, ctx.estate)
+        return replace(reply, message=message, data={"proposal": views.proposal(run)})
+    latest = {run.id: {"proposal": views.proposal(run)} for run in runs}
+    results = [result | latest.get(result["id"], {}) for result in reply.data["results"]]
+    blocks = [block for run in runs for block in thread.result(run, ctx.estate).blocks]
+    message = replace(reply.message, blocks=(*reply.message.blocks, *blocks))
+    return replace(reply, message=message, data={**reply.data, "results": results})

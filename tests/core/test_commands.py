@@ -56,7 +56,7 @@ def test_free_text_and_addresses_survive(typed, args):
     ("typed", "code", "said"),
     [
         ("aprove 1", "unknown_verb", "Did you mean “approve”?"),
-        ("approve 1 2", "usage", "one word too many"),
+        ("cancel 1 now", "usage", "one word too many"),
         ("approve one", "usage", "isn't a proposal's number"),
         ("approve ²", "usage", "isn't a proposal's number"),
         ("approve " + "9" * 30, "usage", "isn't a proposal's number"),

@@ -26,7 +26,7 @@ class AgentService:
 
     async def _dispatch(self, request: Request) -> Reply:
         reply = await dispatch(self._ctx, request)
-        for number in filter(None, (reply.started, *reply.unattended)):
+        for number in (*reply.started, *reply.unattended):
             self._track(asyncio.create_task(follow.wait_or_run(self._ctx, number, lambda _: None)))
         return reply
 

@@ -3,11 +3,13 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
+from driftgate_core.commands import id_lists
 from driftgate_core.commands.params import Param, Shape
 from driftgate_core.commands.verbs import Verb
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.text import as_id, clip, printable, suggestion
+from driftgate_core.text import clip, printable, suggestion
 
 LONGEST_COMMAND = 4000
 _STRAIGHT = str.maketrans({"“": '"', "”": '"', "„": '"', "‘": "'", "’": "'", "\ufeff": None})
@@ -49,12 +51,51 @@ def take(verb: Verb, given: Mapping[str, Sequence[str]]) -> dict[str, list[str]]
     return args
 
 
+def _is_plain(word: Word) -> bool:
+    """Whether it is neither an option nor quoted. A shell leaves only the spaces of its quotes."""
+    return not (word.quoted or " " in word.text or _OPTION.fullmatch(word.text))
+
+
+def _take_ids(verb: Verb, first: str, rest: list[Word], following: Sequence[Param]) -> list[str]:
+    """Return the IDs that start with `first`, and remove the words of the others from `rest`."""
+    plain = [first, *(word.text for word in takewhile(_is_plain, rest))]
+    ids, used = id_lists.leading(plain)
+    if not ids:
+        return id_lists.in_text(first) or [first]
+    has_text = following and following[0].shape is Shape.TEXT and plain[used:]
+    # After “#41” or “F4”, a bare number is a word of the text, unless a comma makes it a list.
+    before = plain[: used - 1]
+    is_word = plain[used - 1].isdigit() and not "".join(before).endswith(",")
+    if has_text and is_word and id_lists.are_marked_alike(before):
+        ids, used = id_lists.leading(before)
+    if has_text and used > 1 and not id_lists.are_marked_alike(ids):
+        name, last = following[0].name, plain[used - 1]
+        as_ids, as_text = (
+            clip(" ".join([verb.name, *plain[:at], f"--{name}", *plain[at:]]), 200)
+            for at in (used, used - 1)
+        )
+        raise Refusal(
+            Code.AMBIGUOUS,
+            f"Nothing was done, as “{last}” could be one to {verb.name} or the start of the "
+            f"{name}. Say “{as_ids}” or “{as_text}”.",
+        )
+    del rest[: used - 1]
+    return ids
+
+
+def _answered(param: Param, answer: str) -> list[str]:
+    if param.shape is Shape.IDS and (ids := id_lists.in_text(answer)):
+        return ids
+    return [part.text for part in split(answer if param.shape is Shape.WORDS else [answer])]
+
+
 def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[str, list[str]]:
     """Match words to parameters.
 
     `answers` gives values by name, which are never read as options.
     """
-    options = {each.name: each for each in verb.params if each.option}
+    # Free text may be named too, which shows where it starts.
+    options = {each.name: each for each in verb.params if each.option or each.shape is Shape.TEXT}
     positions = [each for each in verb.params if not each.option]
     args: dict[str, list[str]] = {}
     filling: Param | None = None
@@ -62,13 +103,16 @@ def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[
     def wrong(problem: str) -> Refusal:
         return Refusal(Code.USAGE, f"{problem} Usage: {verb.usage}")
 
-    for word in words:
+    rest = list(words)
+    while rest:
+        word = rest.pop(0)
         value: str | None = word.text
         found = None if word.quoted else _OPTION.fullmatch(word.text)
         if found and (name := found[2].lower()) in options:
             if name in args:
                 raise wrong(f"--{name} is given twice.")
             filling, value, args[name] = options[name], found[3], []
+            positions = [each for each in positions if each is not filling]
             if filling.shape is Shape.FLAG:
                 if value is not None:
                     raise wrong(f"--{name} takes no value.")
@@ -80,18 +124,22 @@ def bind(verb: Verb, words: Sequence[Word], answers: Mapping[str, str]) -> dict[
             continue
         if filling is None:
             # In a thread the ID may be left out, and the words then belong to what follows it.
-            if len(positions) > 1 and positions[0].name == "id" and as_id(value, "f") is None:
+            if len(positions) > 1 and positions[0].name == "id" and not id_lists.in_text(value):
                 positions.pop(0)
+            if not positions and "id" in args and id_lists.in_word(value):
+                raise wrong(f"Nothing was done: {verb.name} takes one number at a time.")
             if not positions:
                 raise wrong(f"“{clip(value, 80)}” is one word too many.")
             filling = positions.pop(0)
+        if filling.shape is Shape.IDS:
+            args[filling.name], filling = _take_ids(verb, value, rest, positions), None
+            continue
         args.setdefault(filling.name, []).append(value)
         if filling.shape is Shape.WORD:
             filling = None
     for param in verb.params:
         if answer := answers.get(param.name, "").strip():
-            parts = split(answer if param.shape is Shape.WORDS else [answer])
-            args[param.name] = [part.text for part in parts]
+            args[param.name] = _answered(param, answer)
         given_empty = args.get(param.name) == [] and param.shape is not Shape.FLAG
         if given_empty or (param.required and param.name not in args):
             raise wrong(f"{param.usage} is missing.")

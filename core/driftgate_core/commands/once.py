@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
 
@@ -13,7 +14,7 @@ from driftgate_core.messages.reply import Reply, refused
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.audit import Event
 from driftgate_core.model.command import Command, StoredCommand
-from driftgate_core.model.request import Request
+from driftgate_core.model.request import Progress, Request
 from driftgate_core.ports.store import Claiming, Reader, Store, Transaction
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
@@ -60,6 +61,13 @@ def _outcome(verb: Verb | None, events: Sequence[Event]) -> str | None:
     return "" if events else None
 
 
+def _with_the_others(outcome: str, progress: Progress) -> str:
+    """Return the outcome of a command with several IDs, given that of the current one."""
+    after = deepcopy(progress)
+    after.advance(accepted=not outcome)
+    return f"It was cut short before it could answer. {after.summary()} “history” has the details."
+
+
 class _TakenOver(Refusal):
     def __init__(self) -> None:
         super().__init__(Code.USAGE, "Another server has taken this command over.")
@@ -71,6 +79,7 @@ class _RecordingStore:
     def __init__(self, store: Store, command: Command, worker: str) -> None:
         self._store, self._command, self._worker = store, command, worker
         self._verb = verb_of(command)
+        self.progress = Progress()
 
     def read(self) -> AbstractAsyncContextManager[Reader]:
         return self._store.read()
@@ -86,9 +95,11 @@ class _RecordingStore:
             outcome = _outcome(
                 self._verb, [each for each in tx.audit.added if each.actor == account]
             )
-            if outcome is not None and not await tx.commands.save_outcome(
-                key, self._worker, outcome
-            ):
+            if outcome is None:
+                return
+            if self.progress.left:
+                outcome = _with_the_others(outcome, self.progress)
+            if not await tx.commands.save_outcome(key, self._worker, outcome):
                 raise _TakenOver
 
 
@@ -105,7 +116,8 @@ async def carry_out(
         return Reply(say(stored.outcome or _RECORDED))
     if command.text is None:
         return Reply(say(_NOT_STORED))
-    ctx = replace(ctx, store=_RecordingStore(ctx.store, command, worker))
+    store = _RecordingStore(ctx.store, command, worker)
+    ctx = replace(ctx, store=store)
     if ctx.clock.now() - stored.received_at > LONGEST_DELAY:
         reply = await _too_late(ctx, command)
     else:
@@ -118,6 +130,7 @@ async def carry_out(
             rate_limited=True,
             on_wait=on_wait,
             mid_sentence=command.mid_sentence,
+            progress=store.progress,
         )
         reply = await dispatch(ctx, request)
     return None if isinstance(reply.refusal, _TakenOver) else reply

@@ -7,6 +7,8 @@ from enum import Enum, auto
 class Shape(Enum):
     WORD = auto()
     WORDS = auto()
+    # One word, or several if each is a number such as 41, #41 or F4. See `several`.
+    IDS = auto()
     # Everything up to the next option.
     TEXT = auto()
     FLAG = auto()
@@ -36,8 +38,12 @@ class Param:
     subject: Subject | None = None
 
     @property
+    def is_list(self) -> bool:
+        return self.shape in (Shape.WORDS, Shape.IDS)
+
+    @property
     def usage(self) -> str:
-        value = (self.placeholder or self.name.upper()) + ("…" if self.shape is Shape.WORDS else "")
+        value = (self.placeholder or self.name.upper()) + ("…" if self.is_list else "")
         if not self.option:
             return value
         return f"--{self.name}" + ("" if self.shape is Shape.FLAG else f" {value}")
@@ -58,12 +64,25 @@ class Signature:
 
 ID_HELP = "The proposal's number. In its thread it can be left out."
 PENDING_ID = Param("id", ID_HELP, subject=Subject.PENDING)
+PENDING_IDS = Param(
+    "id",
+    "One proposal's number, or several. In its thread it can be left out.",
+    Shape.IDS,
+    subject=Subject.PENDING,
+)
 ENVIRONMENT = Param(
     "environment", "Which one.", required=True, placeholder="ENV", subject=Subject.ENVIRONMENT
 )
 FINDING = Param(
     "finding",
     "A finding as F4, a card as #4, an address or a target.",
+    required=True,
+    subject=Subject.FINDING,
+)
+FINDINGS = Param(
+    "finding",
+    "Findings as F4 F5, cards as #4 #5, or one address or target.",
+    Shape.IDS,
     required=True,
     subject=Subject.FINDING,
 )

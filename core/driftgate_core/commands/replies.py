@@ -28,7 +28,7 @@ def changed(call: Call, proposal: Proposal) -> Reply:
 
 
 def decided(call: Call, proposal: Proposal) -> Reply:
-    started = proposal.id if proposal.state is State.APPROVED else None
+    started = (proposal.id,) if proposal.state is State.APPROVED else ()
     return replace(changed(call, proposal), started=started, announced=True)
 
 

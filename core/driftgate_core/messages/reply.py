@@ -24,8 +24,8 @@ class Reply:
     data: Mapping[str, Any] = field(default_factory=dict)
     refusal: Refusal | None = None
     form: Form | None = None
-    # A proposal that this command approved to run.
-    started: int | None = None
+    # The proposals that this command approved to run now.
+    started: tuple[int, ...] = ()
     # The proposals that it led to, and that may run unattended.
     unattended: tuple[int, ...] = ()
     # A shorter answer for chat, used when the channel gets the card anyway.

@@ -7,6 +7,22 @@ from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.agent import AgentRequest
 
 
+@dataclass
+class Progress:
+    """How far a command with several IDs has got. The first that is left is being carried out."""
+
+    left: list[str] = field(default_factory=list)
+    done: list[str] = field(default_factory=list)
+    refused: list[str] = field(default_factory=list)
+
+    def advance(self, *, accepted: bool) -> None:
+        (self.done if accepted else self.refused).append(self.left.pop(0))
+
+    def summary(self) -> str:
+        groups = {"Done": self.done, "Refused": self.refused, "Not begun, so send again": self.left}
+        return " ".join(f"{name}: {', '.join(ids)}." for name, ids in groups.items() if ids)
+
+
 @dataclass(frozen=True)
 class Request:
     actor: Actor
@@ -28,3 +44,4 @@ class Request:
     # Arguments that a program has told apart already. The command is then the verb alone.
     given: Mapping[str, Sequence[str]] | None = None
     agent_request: AgentRequest | None = None
+    progress: Progress = field(default_factory=Progress, compare=False)
