@@ -1,7 +1,7 @@
 """Autocompletion of a parameter, from the things that this person may see."""
 
 from driftgate_core.commands.call import Call
-from driftgate_core.commands.params import Param, Shape, Subject
+from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import plan_text
@@ -21,7 +21,7 @@ async def complete(
 
     In a parameter of several words, the last is completed and the others are kept.
     """
-    kept, space, last = typed.rpartition(" ") if param.shape is Shape.WORDS else ("", "", typed)
+    kept, space, last = typed.rpartition(" ") if param.is_list else ("", "", typed)
     # Where a finding is wanted, “#4” stands for those on a card.
     card = param.subject is Subject.FINDING and last.strip().startswith("#")
     subject, mark = (Subject.PENDING, "#") if card else (param.subject, "")
