@@ -61,9 +61,13 @@ def duration(span: timedelta) -> str:
     return "".join(parts[:2]) or "0s"
 
 
+def is_duration(word: str) -> bool:
+    return bool(re.fullmatch(f"(?:{_PART})+", word.lower()))
+
+
 def read_duration(typed: object) -> timedelta:
     text = "".join(typed.lower().split()) if isinstance(typed, str) else ""
-    if not re.fullmatch(f"(?:{_PART})+", text):
+    if not is_duration(text):
         raise ValueError('write a duration with its unit, such as "30s", "15m", "1h30m" or "2d"')
     units = {**_UNITS, "ms": 0.001}
     seconds = sum(float(amount) * units[unit] for amount, unit in re.findall(_PART, text))
@@ -72,10 +76,10 @@ def read_duration(typed: object) -> timedelta:
     return timedelta(seconds=seconds)
 
 
-def suggestion(word: str, choices: Iterable[str]) -> str:
+def suggestion(word: str, choices: Iterable[str], cutoff: float = 0.6) -> str:
     """Return a sentence that suggests the nearest choice, with a leading space, or nothing."""
     folded = {choice.casefold(): choice for choice in choices}
-    near = difflib.get_close_matches(word.casefold(), folded, n=1)
+    near = difflib.get_close_matches(word.casefold(), folded, n=1, cutoff=cutoff)
     return f" Did you mean “{folded[near[0]]}”?" if near else ""
 
 

@@ -14,13 +14,19 @@ from typer.core import TyperGroup
 
 from driftgate_bot.cli import machine, starting
 from driftgate_bot.cli.shared import Options, run
-from driftgate_core.commands import verbs
+from driftgate_core.commands import synonyms, verbs
 from driftgate_core.commands.verbs import Verb
 from driftgate_core.errors import Code, Refusal
 
 
 class _Sections(TyperGroup):
-    """Groups the commands in `--help`. Typer's own grouping is slow to import."""
+    """Accepts synonyms, and groups the commands in `--help`. Typer's grouping is slow to import."""
+
+    def resolve_command(self, ctx: Any, args: list[str]) -> Any:
+        # Every verb's command hands its words to the core, so any of them can carry a synonym.
+        if synonyms.starts_a_command(args):
+            return args[0], self.commands["help"], args[1:]
+        return super().resolve_command(ctx, args)
 
     def format_commands(self, ctx: Any, formatter: Any) -> None:
         sections: dict[str, list[tuple[str, str]]] = {}
@@ -70,28 +76,35 @@ def _root(
         raise typer.Exit(Exit.USAGE)
 
 
-def _add(verb: Verb) -> None:
-    """Add a verb as a command. The core parses its words, so they mean the same as in chat."""
+def _say(context: typer.Context) -> None:
+    """Carry out a verb. The core parses its words, so they mean the same as in chat."""
+    from driftgate_core.commands import dispatch, usage
 
-    @app.command(
+    options: Options = context.obj
+    words = [str(context.info_name), *("--help" if word == "-h" else word for word in context.args)]
+    try:
+        verb, args = dispatch.parse(words)
+    except synonyms.Unclear:
+        # The core's answer depends on what is in the database.
+        acts = False
+    else:
+        if verb.name == "help":
+            about = verbs.to_explain(args["verb"][0]) if args else None
+            raise typer.Exit(options.output.finish(usage.help_for(about)))
+        acts = verb.acts
+    from driftgate_bot import local
+
+    run(context, lambda config: local.command(config, words, options.output, acts=acts))
+
+
+def _add(verb: Verb) -> None:
+    app.command(
         verb.name,
         help=verb.summary,
         rich_help_panel="Act" if verb.acts else "Look",
         add_help_option=False,
         context_settings={"allow_extra_args": True, "ignore_unknown_options": True},
-    )
-    def command(context: typer.Context) -> None:
-        from driftgate_core.commands import dispatch, usage
-
-        options: Options = context.obj
-        words = [verb.name, *("--help" if word == "-h" else word for word in context.args)]
-        parsed, args = dispatch.parse(words)
-        if parsed.name == "help":
-            about = verbs.lookup(args["verb"][0]) if args else None
-            raise typer.Exit(options.output.finish(usage.help_for(about)))
-        from driftgate_bot import local
-
-        run(context, lambda config: local.command(config, words, options.output, acts=verb.acts))
+    )(_say)
 
 
 def _section(title: str, *commands: Callable[..., None], **groups: typer.Typer) -> None:

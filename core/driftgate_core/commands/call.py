@@ -12,7 +12,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.request import Request
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
-from driftgate_core.text import as_id, clip, read_duration, suggestion
+from driftgate_core.text import as_id, clip, read_duration, some, suggestion
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import load
@@ -95,12 +95,46 @@ class Call:
             names.append("")
         return names
 
+    def find_environment(self, word: str) -> Environment | None:
+        wanted = word.casefold().rstrip(",")
+        return next(
+            (each for name, each in self.environments.items() if name.casefold() == wanted), None
+        )
+
     def environment(self, word: str) -> Environment:
-        for name, environment in self.environments.items():
-            if name.casefold() == word.casefold():
-                return environment
+        if environment := self.find_environment(word):
+            return environment
         hint = suggestion(word, self.environments)
         raise Refusal(Code.NOT_FOUND, f"There is no environment “{clip(word, 80)}” here.{hint}")
+
+    def as_environment(self, word: str) -> str | None:
+        """Return the environment that a word names, unless a target has the same name."""
+        environment = self.find_environment(word)
+        if environment is None or self.find_target(word) or self._find_absent(word):
+            return None
+        return environment.name
+
+    def targets_in(self, environment: str) -> list[Target]:
+        return [each for each in self.targets.values() if each.environment == environment]
+
+    def scopes_in(self, environment: str) -> list[str]:
+        """Return the part of `scopes` that belongs to an environment."""
+        names = [each.name for each in self.targets_in(environment)]
+        names += [name for name, gone in self.absent.items() if gone.environment == environment]
+        return [*names, ""] if environment in self.ctx.estate.unrouted_alerts_to else names
+
+    def find_targets(self, word: str) -> list[Target]:
+        """Return the target that a word names, or else the targets of that environment."""
+        if target := self.find_target(word):
+            return [target]
+        environment = self.as_environment(word)
+        return self.targets_in(environment) if environment else []
+
+    async def chosen_scopes(self, word: str) -> list[str]:
+        """Return the part of `scopes` that a target or environment names. No word means all."""
+        if environment := self.as_environment(word):
+            return self.scopes_in(environment)
+        return [await self.name(word)] if word else self.scopes
 
     def find_target(self, word: str) -> Target | None:
         for name in self.ctx.estate.targets:
@@ -112,7 +146,13 @@ class Call:
     def target(self, word: str) -> Target:
         if target := self.find_target(word):
             return target
-        hint = suggestion(word, self.targets) or " “targets” lists them."
+        if environment := self.as_environment(word):
+            names = some([each.name for each in self.targets_in(environment)], 20) or "it has none"
+            raise Refusal(
+                Code.AMBIGUOUS,
+                f"{environment} is an environment, and this takes one of its targets: {names}.",
+            )
+        hint = suggestion(word, [*self.targets, *self.environments]) or " “targets” lists them."
         if gone := self._find_absent(word):
             hint = f" It is now called {gone.renamed_to}."
             if not gone.renamed_to:
@@ -155,9 +195,14 @@ class Call:
         return status or TargetStatus(name)
 
     def chosen_targets(self, name: str) -> list[Target]:
-        """Return the targets that a parameter names, or every visible one if it names none."""
-        words = self.args.get(name) or self.targets
-        return list(dict.fromkeys(map(self.target, words)))
+        """Return the targets that a parameter names, also by environment. The default is all."""
+        if not (words := self.args.get(name)):
+            return list(self.targets.values())
+        chosen: list[Target] = []
+        for word in words:
+            environment = self.as_environment(word)
+            chosen += self.targets_in(environment) if environment else [self.target(word)]
+        return list(dict.fromkeys(chosen))
 
     async def proposal(self, *, to_vote: bool = False) -> Proposal:
         word = self.value("id")

@@ -5,6 +5,7 @@ from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.verbs import VERBS
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import plan_text
+from driftgate_core.model import wording
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.model.request import Request
@@ -56,7 +57,7 @@ async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
         if subject is Subject.FINDING:
             findings = await reader.findings.open(call.targets, limit=_MOST_FINDINGS)
             return [
-                Choice(f"F{finding.id}", f"{finding.target}: {finding.address}")
+                Choice(f"F{finding.id}", f"{finding.target}: {wording.address(finding.address)}")
                 for finding in findings
             ]
         if subject is Subject.REVERTIBLE:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from driftgate_core.commands import grammar, verbs, views
+from driftgate_core.commands import advice, grammar, synonyms, verbs, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler_of
 from driftgate_core.errors import Code, Refusal
@@ -22,8 +22,9 @@ from driftgate_core.workflows.upkeep import recover
 def parse(
     command: str | Sequence[str], answers: Mapping[str, str] | None = None
 ) -> tuple[verbs.Verb, dict[str, list[str]]]:
-    first, *rest = grammar.split(command) or [grammar.Word("help")]
-    verb = verbs.lookup(first.text)
+    words = grammar.split(command) or [grammar.Word("help")]
+    name, length = synonyms.read([word.text for word in words])
+    verb, rest = verbs.lookup(name), words[length:]
     if any(word == grammar.Word("--help") for word in rest):
         return verbs.VERBS["help"], {"verb": [verb.name]}
     return verb, grammar.bind(verb, rest, answers or {})
@@ -54,9 +55,19 @@ def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Re
     return Reply(say(message), data, status="confirmation-required")
 
 
+async def _call(ctx: Context, request: Request, args: Mapping[str, list[str]]) -> Call:
+    # With no server running, this is what notices an expiry, a dead worker or a rename.
+    await recover.sweep(ctx)
+    async with ctx.store.read() as reader:
+        return Call(ctx, request, args, await known.differences(ctx, reader))
+
+
 async def _carry_out(ctx: Context, request: Request) -> Reply:
     if request.given is None:
-        verb, args = parse(request.command, request.answers)
+        try:
+            verb, args = parse(request.command, request.answers)
+        except synonyms.Unclear as unclear:
+            raise await advice.refusal_for(await _call(ctx, request, {}), unclear) from None
     else:
         verb = verbs.lookup("".join(request.command))
         args = grammar.take(verb, request.given) if verb.for_agents else {}
@@ -66,10 +77,7 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
         )
     if reason := args.get("reason"):
         args["reason"] = [(await shared_secrets.redactor_for(ctx)).text(" ".join(reason))]
-    # With no server running, this is what notices an expiry, a dead worker or a rename.
-    await recover.sweep(ctx)
-    async with ctx.store.read() as reader:
-        call = Call(ctx, request, args, await known.differences(ctx, reader))
+    call = await _call(ctx, request, args)
     try:
         if request.actor.is_agent and not verb.for_agents:
             raise Refusal(Code.FORBIDDEN, f"No agent may {verb.name}. {access.ONLY_PEOPLE}")

@@ -8,6 +8,7 @@ from functools import cached_property
 from importlib import import_module
 from typing import TYPE_CHECKING
 
+from driftgate_core.commands import synonyms
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.text import clip, suggestion
 
@@ -25,7 +26,7 @@ _LOOK = {
     "actions": "What can be run, and what each action takes.",
     "health": "Run the checks, and say whether each target is working.",
     "inventory": "The hosts of each service, and the release that is live on them.",
-    "report": "Open drift by age, fixes, repeat offenders and every break-glass.",
+    "report": "Drift, fixes, alerts, runbooks and every break-glass, over a span of time.",
     "autonomy": "What may run unattended, and what might.",
     "whoami": "Your account and roles.",
     "help": "The commands.",
@@ -84,10 +85,16 @@ VERBS = {name: Verb(name, summary, name in _ACT) for name, summary in (_LOOK | _
 
 
 def lookup(word: str) -> Verb:
-    name = word.casefold().replace("_", "-").replace("–", "-").rstrip(".?!")
+    name = synonyms.plain(word)
     if verb := VERBS.get(name):
         return verb
-    hint = suggestion(name, VERBS) or " “help” lists the commands."
+    near = suggestion(name, VERBS) or suggestion(name, synonyms.NEAREST_VERB, cutoff=0.8)
+    hint = near or " “help” lists the commands."
     raise Refusal(
         Code.UNKNOWN_VERB, f"“{clip(word, 40)}” isn't a command, so nothing was done.{hint}"
     )
+
+
+def to_explain(word: str) -> Verb:
+    """Return the verb that `help WORD` is about. The word may be a synonym."""
+    return lookup(synonyms.NEAREST_VERB.get(synonyms.plain(word), word))

@@ -19,6 +19,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.messages.outgoing import Delivery
 from driftgate_core.messages.review import named, review, security
+from driftgate_core.model import wording
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
@@ -85,7 +86,7 @@ def wave(environment: str, members: Sequence[ProposalSummary]) -> Message:
     latest = {each.target: each for each in members}.values()
     waiting_first = sorted(latest, key=lambda each: each.state is not State.PENDING)
     rows = [
-        line(strong(f"#{proposal.id}"), f" {proposal.target}: {proposal.state}")
+        line(strong(f"#{proposal.id}"), f" {proposal.target}: {wording.state(proposal.state)}")
         for proposal in waiting_first
     ]
     pending = sum(each.state is State.PENDING for each in latest)

@@ -2,8 +2,9 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, coverage, plan_text
+from driftgate_core.messages import card, coverage, events, plan_text
 from driftgate_core.messages.message import Line, code, line, strong, when
+from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, Remedy
@@ -44,7 +45,11 @@ def proposal(value: Proposal, estate: Estate) -> Line:
     does = gate.repeat_command(value) if value.plan.order else plan_text.counts(value.plan.changes)
     what = f" {value.target} ({value.environment}): {does}. "
     pending = value.state is State.PENDING
-    state = line("Needs ", card.needs(value, estate)) if pending else f"It is {value.state}."
+    state = (
+        line("Needs ", card.needs(value, estate))
+        if pending
+        else f"It {wording.state_clause(value.state)}."
+    )
     return line(strong(f"#{value.id}"), what, state)
 
 
@@ -105,12 +110,11 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
 
 
 def event(value: Event, estate: Estate) -> Line:
-    subject = " ".join(filter(None, [value.target, f"#{value.proposal}" if value.proposal else ""]))
-    note = value.detail.get("note") or some(value.detail.get("addresses", ()), 2)
+    subject, note = events.subject(value), events.note(value)
     return line(
         when(value.at),
         f" {subject} " if subject else " ",
-        strong(value.event.replace("_", " ")),
+        strong(events.label(value)),
         " (",
         card.people([value.actor], estate),
         f"): {first_line(note, 140)}" if note else ")",

@@ -20,6 +20,7 @@ from driftgate_core.messages.message import (
     when,
     who,
 )
+from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.suppression import SuppressedChange, Suppression, Why
@@ -44,7 +45,9 @@ def on_card(changes: Sequence[SuppressedChange], estate: Estate) -> Iterator[Blo
     for label, included in (("Will change anyway:", True), ("Held back:", False)):
         chosen = [each.suppression for each in changes if each.included is included]
         if rows := [
-            line(code(clip(suppression.address, 80)), " ", why(suppression, estate))
+            line(
+                code(clip(wording.address(suppression.address), 80)), " ", why(suppression, estate)
+            )
             for suppression in chosen
         ]:
             yield text(strong(label))
@@ -80,7 +83,7 @@ def buttons_for(findings: Sequence[int]) -> tuple[Button, ...]:
 
 
 def added(suppressions: Sequence[Suppression], findings: Sequence[int], estate: Estate) -> Message:
-    first, what = suppressions[0], some([each.address for each in suppressions], 3)
+    first, what = suppressions[0], wording.addresses(each.address for each in suppressions)
     body = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
     finding_list = finding_lists.write(findings)
     return Message(
@@ -90,7 +93,7 @@ def added(suppressions: Sequence[Suppression], findings: Sequence[int], estate: 
 
 
 def released(suppressions: Sequence[Suppression], because: Line) -> Message:
-    what = some([each.address for each in suppressions], 3)
+    what = wording.addresses(each.address for each in suppressions)
     where = strong(f"{suppressions[0].target or 'No target'}: ")
     return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
 

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
+from driftgate_core.model import wording
 from driftgate_core.model.autonomy import Grant, Record
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.proposal import Proposal
@@ -44,7 +45,7 @@ def _is_repeat(proposal: Proposal, earlier: Proposal) -> bool:
 def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
     plan, now = proposal.plan, facts.now
     if facts.tier is not Tier.ROUTINE:
-        yield f"{plan.envelope.reversibility} / {plan.envelope.impact} is outside the bound"
+        yield f"it {wording.envelope(plan.envelope)}, which is outside the bound"
     if proposal.freeze:
         yield "the environment is frozen"
     if plan.needs_reading:

@@ -3,7 +3,7 @@
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
-from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.places import WHERE
 from driftgate_core.commands.tiers import TIER_TEXT, action_tier
 from driftgate_core.messages.message import (
     Block,
@@ -22,7 +22,7 @@ from driftgate_core.text import some
 _MOST_TARGETS = 20
 
 
-@handler(Param("target", "Only this target's.", subject=Subject.TARGET))
+@handler(WHERE)
 async def handle(call: Call) -> Reply:
     targets = [each for each in call.chosen_targets("target") if each.actions]
     blocks: list[Block] = [text("No target here has actions.")]

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
+from driftgate_core.commands.places import WHERE
 from driftgate_core.messages.message import (
     Line,
     Message,
@@ -26,15 +27,18 @@ from driftgate_core.workflows.runtime.ledger import load
 from driftgate_core.workflows.upkeep import runbook_versions
 
 
-@handler()
+@handler(WHERE)
 async def handle(call: Call) -> Reply:
     sections: dict[str, list[Line]] = {"suspended": [], "granted": [], "candidate": []}
     listed = []
+    chosen = {each.name for each in call.chosen_targets("target")}
     by_environment = {name: await _records(call, name) for name in call.environments}
     async with call.ctx.store.read() as reader:
         for environment in call.environments.values():
             grant, records = environment.autonomy, by_environment[environment.name]
             for record in [*records, *_never_run(call, environment, records)]:
+                if record.target not in chosen:
+                    continue
                 why = earned(record, grant)
                 offered = {offer.name: offer for offer in call.targets[record.target].actions}
                 if action := offered.get(record.routine):

@@ -4,15 +4,15 @@ from driftgate_core.commands import params, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.paging import Page
-from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.places import WHERE
 from driftgate_core.commands.replies import finding_row
 from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.findings import suppressions
 
 
-@handler(Param("target", "Only this target's.", subject=Subject.TARGET), params.PAGE)
+@handler(WHERE, params.PAGE)
 async def handle(call: Call) -> Reply:
-    names = [await call.name(word)] if (word := call.value("target")) else call.scopes
+    names = await call.chosen_scopes(call.value("target"))
     page = Page.of(call, "findings", call.value("target"))
     async with call.ctx.store.read() as reader:
         items = await reader.findings.open(names, page.offset, page.limit)

@@ -5,7 +5,7 @@ import asyncio
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
-from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.places import WHERE
 from driftgate_core.messages.message import (
     Block,
     Message,
@@ -26,7 +26,7 @@ from driftgate_core.workflows.health.triage import triage_for
 _MOST_TARGETS, _MOST_CHECKS = 15, 5
 
 
-@handler(Param("target", "Only this one.", subject=Subject.TARGET))
+@handler(WHERE)
 async def handle(call: Call) -> Reply:
     ctx, targets = call.ctx, call.chosen_targets("target")
     # A finding can start an unattended run, which an agent's query must never do.

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
-from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.places import WHERE
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.messages.message import (
     Block,
@@ -30,12 +30,13 @@ from driftgate_core.workflows.runtime.context import Context
 _MOST_TARGETS, _MOST_HOSTS = 10, 20
 
 
-@handler(Param("target", "Only this one.", subject=Subject.TARGET))
+@handler(WHERE)
 async def handle(call: Call) -> Reply:
     targets = [each for each in call.chosen_targets("target") if each.has_hosts]
-    if call.value("target") and not targets:
+    if (word := call.value("target")) and not targets:
         raise Refusal(
-            Code.NOT_FOUND, "That target has no hosts. “inventory” alone shows those that have."
+            Code.NOT_FOUND,
+            f"{clip(word, 80)} has no hosts. “inventory” alone shows those that have.",
         )
     if targets:
         await call.waiting(f"Looking at {some([each.name for each in targets])}…")

@@ -27,7 +27,7 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind
-from driftgate_core.model.target import ScanResult
+from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy import access
 from driftgate_core.policy.suppressions import not_ignored
 from driftgate_core.text import count, some
@@ -41,25 +41,14 @@ _MOST_TARGETS = 20
 @handler(
     Param(
         "target",
-        "Which targets. With none, all that you may scan.",
+        "Which targets or environments. With none, all that you may scan.",
         Shape.WORDS,
         subject=Subject.TARGET,
     ),
     scans=True,
 )
 async def handle(call: Call) -> Reply:
-    targets = call.chosen_targets("target")
-    if not call.value("target"):
-        allowed = [
-            target
-            for target in targets
-            if access.has_role(call.actor, Role.OPERATOR, call.environments[target.environment])
-        ]
-        targets = [
-            target
-            for target in allowed or targets
-            if target.has_drift or call.ctx.probe_of(target.name)
-        ]
+    targets = _to_scan(call)
     if not targets:
         raise Refusal(Code.NOT_FOUND, "There is no target here to scan. Add one under [targets].")
     for target in targets:
@@ -115,6 +104,24 @@ async def handle(call: Call) -> Reply:
     }
     failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
     return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
+
+
+def _to_scan(call: Call) -> list[Target]:
+    """Return the targets that are named, and the other chosen ones that have something to scan."""
+    targets = call.chosen_targets("target")
+    named = [call.find_target(word) for word in call.args.get("target", ())]
+    if not named:
+        allowed = [
+            target
+            for target in targets
+            if access.has_role(call.actor, Role.OPERATOR, call.environments[target.environment])
+        ]
+        targets = allowed or targets
+    return [
+        target
+        for target in targets
+        if target.has_drift or call.ctx.probe_of(target.name) or target in named
+    ]
 
 
 def _scan_row(
