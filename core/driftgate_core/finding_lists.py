@@ -19,6 +19,12 @@ def write(numbers: Iterable[int]) -> str | None:
     return word if 0 < len(word) <= _LONGEST and len(ordered) <= MOST else None
 
 
+def write_some(numbers: Iterable[int]) -> str:
+    """Write the numbers as one word or, if they don't fit, the first of them."""
+    ordered = sorted(numbers)
+    return write(ordered) or write(ordered[:1]) or ""
+
+
 def read(word: str) -> list[range]:
     """Return the ranges of finding numbers in a word. The list is empty for any other word."""
     text = word.casefold().removeprefix("#").rstrip(".,")

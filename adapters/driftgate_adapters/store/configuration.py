@@ -9,6 +9,7 @@ from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import (
     findings,
+    incidents,
     installation,
     known_targets,
     memos,
@@ -82,6 +83,7 @@ class Configuration(Queries):
         held = sa.select(proposals.c.id).where(proposals.c.holds == new).correlate(None)
         c, runs = proposals.c, proposals.update().values(target=new)
         statements += [
+            incidents.update().where(incidents.c.target == old).values(target=new),
             statuses.delete().where(statuses.c.name == new, scanned.exists()),
             statuses.update().where(statuses.c.name == old).values(name=new),
             runs.where(c.holds == old, ~held.exists()).values(holds=new),

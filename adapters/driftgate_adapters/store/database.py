@@ -22,6 +22,7 @@ from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.configuration import Configuration
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.freezes import Freezes
+from driftgate_adapters.store.incidents import Incidents
 from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.leases import Leases
 from driftgate_adapters.store.memos import Memos
@@ -62,6 +63,7 @@ class SqlTransaction:
         self.configuration = Configuration(sql)
         self.findings = Findings(sql)
         self.freezes = Freezes(sql)
+        self.incidents = Incidents(sql)
         self.key_record = KeyRecords(sql)
         self.leases = Leases(sql)
         self.memos = Memos(sql)

@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries, batches
-from driftgate_adapters.store.tables import findings
+from driftgate_adapters.store.tables import findings, suppressions
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.symptom import Kind
@@ -69,6 +69,17 @@ class Findings(Queries):
                 finding.address: finding
                 for finding in await self._findings(findings.c.id.in_(newest))
             }
+        return found
+
+    async def unsuppressed_among(self, numbers: Collection[int]) -> set[int]:
+        c = findings.c
+        suppressed = sa.exists().where(
+            suppressions.c.target == c.target, suppressions.c.address == c.address
+        )
+        found = set[int]()
+        for batch in batches(numbers):
+            query = sa.select(c.id).where(c.id.in_(batch), OPEN, ~suppressed)
+            found |= {row.id for row in await self._sql.rows(query)}
         return found
 
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]:

@@ -16,8 +16,10 @@ from driftgate_core.model.command import Command
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.incident import Incident
 from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.known import KnownConfiguration, KnownEnvironment, KnownTarget
+from driftgate_core.model.note import Note
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
@@ -45,7 +47,7 @@ pin_keys(Envelope, "reversibility impact")
 pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
-    "seen_on dismissed_by recovered gave_way_to listings",
+    "seen_on dismissed_by recovered gave_way_to listings owner notes",
 )
 pin_keys(Freeze, "until reason by source")
 pin_keys(FreezeState, "ordered shown carried")
@@ -53,6 +55,12 @@ pin_keys(KnownConfiguration, "fingerprint version environments")
 pin_keys(KnownEnvironment, "channels removed renamed_to")
 pin_keys(Listing, "current received_at expires_at rule key scrape long_down server")
 pin_keys(Message, "title blocks tone buttons attachment ping topic push incident")
+pin_keys(Note, "by at text")
+pin_keys(
+    Incident,
+    "key trigger environment target summary card opened_at proposal findings hazards "
+    "damaged owner unanswered_since steps_taken sinks notices",
+)
 pin_keys(IncidentEvent, "key resolved")
 pin_keys(Order, "action args saved undoes")
 pin_keys(Origin, "channel thread")
@@ -67,7 +75,7 @@ pin_keys(
     "id target environment plan tier created_at expires_at state remind_at proposer "
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
-    "ended_at worker receipt unlocked_by",
+    "ended_at worker receipt unlocked_by owner notes",
     suppressed="asides",
 )
 pin_keys(Reading, "name health evidence identity")
@@ -96,7 +104,10 @@ pin_keys(
 pin_keys(ChannelStatus, "name waiting since rejected failures error not_before")
 pin_keys(KnownTarget, "name kind environment identity removed successors renamed_to")
 pin_keys(Posted, "ref thread")
-pin_keys(TargetStatus, "name result scanned_at error unchecked declined wanted gaps observed_at")
+pin_keys(
+    TargetStatus,
+    "name result scanned_at error unchecked declined wanted gaps observed_at failing_since",
+)
 
 # In the answers that one server stores for another, which may run an earlier release.
 pin_keys(Gap, "text address failed")

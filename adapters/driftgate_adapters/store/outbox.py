@@ -1,7 +1,8 @@
 """The outbox: the messages to send to each channel, and each channel's status."""
 
 import secrets
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from datetime import datetime
 from typing import Any
 
@@ -13,7 +14,8 @@ from driftgate_adapters.store.tables import channels as health
 from driftgate_adapters.store.tables import leases, messages
 from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.messages.message import Message
-from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted, as_edit_of
+from driftgate_core.model.actor import is_sink
 
 _UNSENT = messages.c.owed == sa.true()
 _UNTRIED = _UNSENT & messages.c.ref.is_(None) & messages.c.in_doubt_since.is_(None)
@@ -31,11 +33,19 @@ _CHANNELS = sa.select(
 ).order_by(health.c.name)
 
 
+def _message(row: Row) -> Message:
+    return stored(Message).validate_python(row.body)
+
+
+def _body(message: Message) -> object:
+    return stored(Message).dump_python(message, mode="json")
+
+
 def _delivery(row: Row, parent: Row | None) -> Delivery:
     return Delivery(
         id=row.id,
         channel=row.channel,
-        message=stored(Message).validate_python(row.body),
+        message=_message(row),
         key=row.key,
         card_of=row.card_of,
         revision=row.revision,
@@ -45,33 +55,58 @@ def _delivery(row: Row, parent: Row | None) -> Delivery:
         posted=Posted(row.ref, row.thread) if row.ref else None,
         in_doubt_since=row.in_doubt_since,
         since=row.since,
-        parent=stored(Message).validate_python(parent.body) if parent else None,
+        parent=_message(parent) if parent else None,
     )
 
 
 class Outbox(Queries):
+    async def _row(self, channel: str, key: str | None) -> Row | None:
+        query = sa.select(messages).filter_by(channel=channel, key=key)
+        return await self._sql.row(query) if key else None
+
     async def add(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None:
-        body = stored(Message).dump_python(outgoing.message, mode="json")
         for channel in channels:
-            same = sa.select(messages).filter_by(channel=channel, key=outgoing.key)
-            known = await self._sql.row(same) if outgoing.key else None
-            if known is None:
-                await self._insert(channel, outgoing, body, now)
-            # A JSON key that the stored message lacks is no reason to edit it.
-            elif body | known.body != body:
-                edit = messages.update().filter_by(id=known.id)
-                await self._sql.changed(
-                    edit.values(
-                        body=body,
-                        card_of=outgoing.card_of,
-                        revision=known.revision + 1,
-                        owed=True,
-                        since=known.since if known.owed else now,
-                    )
-                )
+            if (known := await self._row(channel, outgoing.key)) is None:
+                await self._insert(channel, outgoing, now)
+            elif not is_sink(channel):
+                message = as_edit_of(outgoing.message, _message(known))
+                await self._edit(known, message, outgoing.card_of, now)
             self._sql.made_work = True
 
-    async def _insert(self, channel: str, outgoing: Outgoing, body: object, now: datetime) -> None:
+    async def revise(
+        self, channels: Sequence[str], key: str, change: Callable[[Message], Message], now: datetime
+    ) -> None:
+        for channel in channels:
+            if known := await self._row(channel, key):
+                await self._edit(known, change(_message(known)), known.card_of, now)
+                self._sql.made_work = True
+
+    async def _edit(self, known: Row, message: Message, card_of: int | None, now: datetime) -> None:
+        if message != _message(known):
+            edit = messages.update().filter_by(id=known.id)
+            await self._sql.changed(
+                edit.values(
+                    body=_body(message),
+                    card_of=card_of,
+                    revision=known.revision + 1,
+                    owed=True,
+                    since=known.since if known.owed else now,
+                )
+            )
+
+    async def make_urgent(
+        self, channel: str, key: str, change: Callable[[Message], Message]
+    ) -> bool:
+        untried = sa.select(messages).filter_by(channel=channel, key=key, urgent=False)
+        if (row := await self._sql.row(untried.where(_UNTRIED))) is None:
+            return False
+        update = messages.update().filter_by(id=row.id)
+        body = _body(change(_message(row)))
+        return await self._sql.changed(
+            update.values(body=body, urgent=True, parent=None, broadcast=False)
+        )
+
+    async def _insert(self, channel: str, outgoing: Outgoing, now: datetime) -> None:
         if not await self._sql.row(sa.select(health).filter_by(name=channel)):
             await self._sql.changed(health.insert().values(name=channel, failures=0))
         await self._sql.changed(
@@ -82,7 +117,9 @@ class Outbox(Queries):
                 broadcast=outgoing.broadcast,
                 card_of=outgoing.card_of,
                 nonce=secrets.token_hex(12),
-                body=body,
+                body=_body(outgoing.message),
+                urgent=outgoing.urgent,
+                about=outgoing.about,
                 revision=1,
                 owed=True,
                 since=now,
@@ -95,14 +132,28 @@ class Outbox(Queries):
 
     async def next_delivery(self, channel: str) -> Delivery | None:
         here = sa.select(messages).filter_by(channel=channel)
-        row = await self._sql.row(here.where(_UNSENT).order_by(messages.c.id).limit(1))
-        if row is None:
+        oldest = here.order_by(messages.c.id).limit(1)
+        urgent = await self._sql.row(oldest.filter_by(urgent=True))
+        if (row := urgent or await self._sql.row(oldest.where(_UNSENT))) is None:
             return None
+        if row.about:
+            return await self._with_card(_delivery(row, None), row.about)
         parent = await self._sql.row(here.filter_by(key=row.parent)) if row.parent else None
         # A summary is added after the messages in its thread, but must be sent before them.
         if parent and parent.owed and not parent.ref and not parent.parent:
             return _delivery(parent, None)
         return _delivery(row, parent)
+
+    async def _with_card(self, delivery: Delivery, key: str) -> Delivery:
+        query = sa.select(messages, health.c.error).join(
+            health, health.c.name == messages.c.channel
+        )
+        rows = await self._sql.rows(query.where(messages.c.key == key).order_by(messages.c.id))
+        in_chat = [row for row in rows if not is_sink(row.channel)]
+        for row in in_chat:
+            if row.ref:
+                return replace(delivery, card=(row.channel, Posted(row.ref, row.thread)))
+        return replace(delivery, card_is_coming=any(row.owed and not row.error for row in in_chat))
 
     async def backlog(self, channel: str) -> list[Delivery]:
         seen = messages.c.parent.is_(None) | messages.c.broadcast
@@ -123,6 +174,7 @@ class Outbox(Queries):
             update = update.values(
                 **(to_stored(delivery.posted) if delivery.posted else {}),
                 rejected=rejected,
+                urgent=False,
                 # It may have been revised while it was being sent.
                 owed=messages.c.revision != delivery.revision,
             )
@@ -131,6 +183,11 @@ class Outbox(Queries):
     async def cards_in_thread(self, channel: str, thread: str) -> list[int]:
         query = sa.select(messages.c.card_of).filter_by(channel=channel, thread=thread)
         return sorted(row.card_of for row in await self._sql.rows(query) if row.card_of)
+
+    async def key_of_thread(self, channel: str, thread: str) -> str | None:
+        query = sa.select(messages.c.key).filter_by(channel=channel, thread=thread, parent=None)
+        key: str | None = await self._sql.value(query)
+        return key
 
     async def channel_statuses(self) -> list[ChannelStatus]:
         return [

@@ -3,16 +3,17 @@
 import itertools
 from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+T = TypeVar("T")
 Row = sa.Row[*tuple[Any, ...]]
 _MOST_VARIABLES = 5000
 
 
-def batches(values: Collection[str]) -> Iterator[list[str]]:
+def batches(values: Collection[T]) -> Iterator[list[T]]:
     """Split the values into batches that fit in one statement."""
     remaining = iter(values)
     while batch := list(itertools.islice(remaining, _MOST_VARIABLES)):

@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from driftgate_adapters.store.tables import UtcTime
 from driftgate_core.errors import Code, Refusal
 
-SCHEMA = "3"
+SCHEMA = "4"
 _OLDER_FORMATS = [str(number) for number in range(1, int(SCHEMA))]
 
 

@@ -70,6 +70,7 @@ targets = sa.Table(
     sa.Column("wanted", sa.Boolean, nullable=False),
     sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("observed_at", UtcTime),
+    sa.Column("failing_since", UtcTime),
 )
 
 # What each target's backend keeps from one scan to the next.
@@ -192,6 +193,17 @@ freezes = sa.Table(
     sa.Column("body", sa.JSON, nullable=False),
 )
 
+incidents = sa.Table(
+    "incidents",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("key", sa.Text, nullable=False, unique=True),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("proposal", sa.Integer),
+    sa.Column("body", sa.JSON, nullable=False),
+    sqlite_autoincrement=True,
+)
+
 audit = sa.Table(
     "audit",
     metadata,
@@ -228,6 +240,11 @@ messages = sa.Table(
     sa.Column("rejected", SafeText),
     # When `owed` last became true.
     sa.Column("since", UtcTime),
+    # It goes before the channel's other messages, until it has been sent.
+    sa.Column("urgent", sa.Boolean, nullable=False, server_default=sa.false()),
+    # For a sink's message: the key of the card in chat that it links to.
+    sa.Column("about", sa.Text),
+    sa.Index("messages_urgent", "urgent", "channel", "id"),
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),
     sa.Index("messages_by_thread", "channel", "thread"),

@@ -1,6 +1,6 @@
 """Builds the core's `Estate` from the file's tables, with the checks that span tables."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 from driftgate_adapters.backends._shared.security.rules import shipped
 from driftgate_bot.config.access import (
@@ -11,12 +11,14 @@ from driftgate_bot.config.access import (
 )
 from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.names import find_name, require_name
+from driftgate_bot.config.on_call import recipients, require_reachable
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import ConfigFile, EnvironmentTable, impact_of
 from driftgate_bot.config.sinks import with_known_sinks
 from driftgate_bot.config.targets import build_target, check_outputs
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Version
+from driftgate_core.model.incident import EscalationStep
 from driftgate_core.text import suggestion
 
 
@@ -27,6 +29,13 @@ def _check_distinct(table: str, names: Iterable[str]) -> None:
             raise ConfigError(
                 f"{table}.{name}", f"it differs from “{other}” only in case. Rename one."
             )
+
+
+def _escalation(key: str, table: EnvironmentTable, file: ConfigFile) -> Iterator[EscalationStep]:
+    for step in table.escalate:
+        to = with_known_sinks(key, recipients(key, step.to, file.people), file.sinks)
+        require_reachable(key, to, table.channels)
+        yield EscalationStep(step.after, to)
 
 
 def build_estate(file: ConfigFile, version: Version) -> Estate:
@@ -64,7 +73,9 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
             break_glass_approvals=table.break_glass_approvals,
             self_approval=table.self_approval,
             expires_after=table.expires_after,
-            ping=tuple(table.ping),
+            ping=recipients(f"environments.{name}.ping", table.ping, file.people),
+            escalate=tuple(_escalation(f"environments.{name}.escalate", table, file)),
+            unscannable_after=table.unscannable_after,
             freezes=tuple(each.window for each in table.freezes),
             autonomy=autonomy_grant(name, table.autonomy, targets.values()),
             digest=table.digest.schedule if table.digest else None,

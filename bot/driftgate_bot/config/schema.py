@@ -25,9 +25,9 @@ from driftgate_adapters.settings import (
     Wait,
 )
 from driftgate_adapters.sinks.settings import SinkSettings
+from driftgate_bot.config.on_call import EscalationTable, Pinged, in_order
 from driftgate_bot.config.platforms import (
     CHANNEL_FORMS,
-    GROUP_FORMS,
     ID_FORMS,
     Person,
     PlatformTables,
@@ -36,6 +36,7 @@ from driftgate_bot.config.platforms import (
 from driftgate_bot.config.policy import AgentTable, AutonomyTable, ReportScheduleTable, WindowTable
 from driftgate_bot.config.sinks import SINK_FORMS
 from driftgate_core.model.envelope import Impact, Reversibility
+from driftgate_core.model.estate import Environment
 from driftgate_core.text import suggestion
 from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
 
@@ -71,7 +72,6 @@ Grant = Annotated[
     str, AfterValidator(lambda text: qualified(text, ID_FORMS) if ":" in text else text)
 ]
 Channel = Annotated[str, AfterValidator(lambda text: qualified(text, CHANNEL_FORMS | SINK_FORMS))]
-Group = Annotated[str, AfterValidator(lambda text: qualified(text, GROUP_FORMS))]
 Count = Annotated[StrictInt, Field(ge=1)]
 BoundTable = dict[
     Annotated[Reversibility, AnyCase],
@@ -101,7 +101,9 @@ class EnvironmentTable(Table):
     break_glass_approvals: Count = 1
     self_approval: StrictBool = False
     expires_after: Duration = timedelta(hours=24)
-    ping: Annotated[list[Group], OneOrMore] = []
+    ping: Annotated[list[Pinged], OneOrMore] = []
+    escalate: Annotated[tuple[EscalationTable, ...], AfterValidator(in_order)] = ()
+    unscannable_after: Duration = Environment.unscannable_after
     freezes: tuple[WindowTable, ...] = ()
     digest: ReportScheduleTable | None = None
     autonomy: AutonomyTable = AutonomyTable()

@@ -22,7 +22,7 @@ from driftgate_core.text import as_address, some
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.drift.scan import scan_if_due
 from driftgate_core.workflows.health.triage import triage
-from driftgate_core.workflows.notify import deliver
+from driftgate_core.workflows.notify import deliver, escalate
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.runtime import known, presence, shared_secrets
@@ -50,6 +50,8 @@ class Workload:
     mismatched: Mapping[str, str]
     # The names that a scan must leave alone: leased, mismatched, or about to be run on.
     busy: Collection[str]
+    # When each incident's next step is due.
+    escalations: Sequence[datetime]
 
     def all_servers_have(self, role: str) -> bool:
         return all(role in roles for roles in self.servers.values())
@@ -142,12 +144,13 @@ class Loops:
             self._next_due = min(
                 [*waits, *scans, *self._start_periodic_tasks(workload.leases, now)]
             )
-        return min(now + presence.HEARTBEAT, self._next_due)
+        return min(now + presence.HEARTBEAT, self._next_due, *workload.escalations)
 
     async def start_waiting_work(self) -> Workload:
         """Close what is overdue. Then start the deliveries, triage and runs that are waiting."""
         ctx, now = self.ctx, self.ctx.clock.now()
         await recover.sweep(ctx)
+        escalations = await escalate.follow(ctx)
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases.active(now), await reader.servers.roles(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
@@ -160,7 +163,7 @@ class Loops:
             without_card = [each for each in without_card if each.target not in mismatched]
             self._start_triage(without_card, {role for each in servers.values() for role in each})
             busy |= self._start_runs(approved, busy)
-        return Workload(leases, servers, mismatched, busy)
+        return Workload(leases, servers, mismatched, busy, escalations)
 
     def _log_mismatched(self, mismatched: Mapping[str, str]) -> None:
         if names := sorted(mismatched.keys() - self._mismatched.keys()):

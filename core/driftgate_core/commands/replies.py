@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
-from driftgate_core.messages import card, rows
-from driftgate_core.messages.message import Form, Line, Message, say
+from driftgate_core.messages import card, ownership, rows
+from driftgate_core.messages.message import Form, Line, Message, line, say
 from driftgate_core.messages.reply import Reply
 from driftgate_core.messages.suppressions import why
 from driftgate_core.model.finding import Finding
@@ -18,9 +18,12 @@ def shown(call: Call, proposal: Proposal) -> Reply:
 
 
 def finding_row(call: Call, finding: Finding, suppression: Suppression | None) -> Line:
-    return rows.finding(
-        finding, call.ctx.clock.now(), why(suppression, call.ctx.estate) if suppression else ()
+    estate = call.ctx.estate
+    row = rows.finding(
+        finding, call.ctx.clock.now(), why(suppression, estate) if suppression else ()
     )
+    owner = ownership.in_row(finding, estate)
+    return line(row, "." if owner else "", owner)
 
 
 def changed(call: Call, proposal: Proposal) -> Reply:

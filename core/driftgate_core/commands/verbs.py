@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 # These change nothing, and agents may use them all.
 _LOOK = {
     "status": "What needs a person now, and how each environment stands.",
+    "handover": "What the next person on call needs to know, and who has what.",
     "targets": "What is watched, and the last scan of each.",
     "findings": "The drift, symptoms, alerts and failed checks that are open.",
     "pending": "The proposals that are waiting for people.",
@@ -36,6 +37,9 @@ _ACT = {
     "fix": "Propose a fix for some findings, or for a whole target.",
     "approve": "Approve a proposal. It runs once it has enough approvals.",
     "decline": "Turn a proposal down.",
+    "take": "Put your name on a proposal or a finding. That stops its escalation.",
+    "assign": "Put somebody else's name on a proposal or a finding, and notify them.",
+    "note": "Write a note on a proposal or a finding, for whoever looks next.",
     "break-glass": "Run a dangerous plan, or skip a quorum. It is announced.",
     "accept": "Make a patch that brings the code in line with what is running.",
     "mute": "Silence a finding, and keep it out of fixes.",

@@ -9,6 +9,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import CatalogAction
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.incident import Incident
 from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
@@ -106,12 +107,32 @@ def proposal(value: Proposal) -> Json:
             for vote in value.votes
             if not vote.implied
         ],
+        **_ownership(value),
         "replaces": value.replaces,
         "replaced_by": value.replaced_by,
         "created_at": moment(value.created_at),
         "expires_at": moment(value.expires_at),
         "ended_at": moment(value.ended_at),
         "receipt": _receipt(value.receipt) if value.receipt else None,
+    }
+
+
+def _ownership(value: Proposal | Finding) -> Json:
+    notes = [{"by": note.by, "at": moment(note.at), "text": note.text} for note in value.notes]
+    return {"owner": value.owner, "notes": notes}
+
+
+def incident(value: Incident) -> Json:
+    return {
+        "key": value.key,
+        "summary": value.summary,
+        "environment": value.environment,
+        "target": value.target or None,
+        "proposal": value.proposal,
+        "findings": value.findings,
+        "damaged": value.damaged,
+        "owner": value.owner,
+        "opened_at": moment(value.opened_at),
     }
 
 
@@ -151,6 +172,7 @@ def finding(value: Finding, suppressed_by: Suppression | None) -> Json:
         "opened_at": moment(value.opened_at),
         "unseen": value.unseen or None,
         "dismissed_by": value.dismissed_by,
+        **_ownership(value),
         **(change(subject) if isinstance(subject, Change) else symptom(subject, value.target)),
         "kind": value.kind,
     }

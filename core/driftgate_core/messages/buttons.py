@@ -7,6 +7,7 @@ from driftgate_core.messages.message import (
     Button,
     Tone,
 )
+from driftgate_core.messages.ownership import take_button
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import Proposal, State
@@ -43,6 +44,8 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
             allowlist and (status.approvals_needed > 1 or proposal.freeze)
         ):
             yield break_glass
+        if not proposal.owner:
+            yield take_button(f"#{proposal.id}")
         if not proposal.plan.order:
             yield from _other_drift_buttons(proposal, estate)
     elif not proposal.state.final:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from driftgate_core.messages import buttons, health, plan_text, suppressions
+from driftgate_core.messages import buttons, health, ownership, plan_text, suppressions
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -67,6 +67,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         headline, tone = "Security drift", Tone.DANGER
     headline = "Held back" if proposal.held else headline
     blocks = list(outcome(proposal, estate))
+    blocks += ownership.on_card([proposal], estate, in_full=in_full)
     if not proposal.state.final:
         blocks += security(plan.changes)
     if plan.order and (proposal.requesters or proposal.proposer != SYSTEM):

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from driftgate_core.messages import suppressions
+from driftgate_core import finding_lists
+from driftgate_core.messages import ownership, suppressions
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -127,11 +128,6 @@ def correction(finding: Finding) -> str:
     return f"Correction: {named([finding.symptom])} hadn't recovered, as {finding.unseen}."
 
 
-def not_fixed(proposal: Proposal, why: str) -> Message:
-    body = f"#{proposal.id} on {proposal.target} was called verified too soon. {why}"
-    return say(body, tone=Tone.DANGER)
-
-
 def moved(finding: Finding) -> Message:
     """Return the replacement for a notice whose findings have all moved to other cards."""
     body = text(f"It is still open as F{finding.id}, but no longer on this card.")
@@ -221,6 +217,9 @@ def notice(
         blocks.append(
             text(strong("Nothing to approve: "), f"{(target and target.observe_only) or why}.")
         )
+    blocks += ownership.on_card(live, estate)
+    if not any(finding.owner for finding in live):
+        buttons.append(ownership.take_button(finding_lists.write_some(each.id for each in live)))
     if len(live) > _MOST:
         buttons.append(Button(f"List all {len(live):,}", "findings"))
     if len(live) == 1:

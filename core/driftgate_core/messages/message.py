@@ -174,6 +174,11 @@ def first_of(lines: Sequence[Line], most: int) -> list[Line]:
     return [*lines[:most], line(f"and {len(lines) - most:,} more")]
 
 
+def section(title: str, lines: Sequence[Line], most: int) -> list[Block]:
+    """Return a heading and a list, or nothing if the list is empty."""
+    return [text(strong(title)), bullets(first_of(lines, most))] if lines else []
+
+
 def verbatim(content: str) -> Block:
     return Block(Layout.CODE, ((Span(printable(content)),),))
 

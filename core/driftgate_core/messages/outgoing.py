@@ -1,9 +1,9 @@
 """Messages on their way to a channel."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 
-from driftgate_core.messages.message import Message
+from driftgate_core.messages.message import Message, Tone
 
 
 @dataclass(frozen=True)
@@ -21,6 +21,12 @@ class Outgoing:
     broadcast: bool = False
     # Set on a proposal's card, so that commands in its thread can leave the ID out.
     card_of: int | None = None
+    # It goes before the channel's other messages.
+    urgent: bool = False
+    # A reply that ends the story, so sinks get it too.
+    is_result: bool = False
+    # The key of the card that a sink links to, where that isn't this message or its parent.
+    about: str | None = None
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,10 @@ class Delivery:
     since: datetime
     # The message that it replies to.
     parent: Message | None = None
+    # For a sink: the chat channel and the place of the card that the message is about.
+    card: tuple[str, Posted] | None = None
+    # That card isn't posted yet, but waits in a channel that works.
+    card_is_coming: bool = False
 
 
 @dataclass(frozen=True)
@@ -66,3 +76,23 @@ class ChannelStatus:
     failures: int = 0
     error: str | None = None
     not_before: datetime | None = None
+
+
+def for_sinks(outgoing: Outgoing) -> Outgoing | None:
+    """Return a message as a sink gets it. A sink has no threads, so most replies are left out."""
+    if outgoing.parent and not (outgoing.broadcast or outgoing.is_result):
+        return None
+    own_card = outgoing.key if outgoing.card_of else None
+    about = outgoing.about or own_card or outgoing.parent or outgoing.key
+    return Outgoing(outgoing.message, outgoing.key, urgent=outgoing.urgent, about=about)
+
+
+def as_edit_of(message: Message, earlier: Message) -> Message:
+    """Return a redrawn message with the ping that the earlier one had, until it has settled.
+
+    An edit notifies nobody, but one that drops a mention may withdraw its notification.
+    """
+    if message.tone in (Tone.GOOD, Tone.PLAIN):
+        return message
+    push = earlier.push if message.title == earlier.title else ""
+    return replace(message, ping=message.ping or earlier.ping, push=message.push or push)

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, coverage, events, plan_text
+from driftgate_core.messages import card, coverage, events, ownership, plan_text
 from driftgate_core.messages.message import Line, code, line, strong, when
 from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
@@ -50,7 +50,7 @@ def proposal(value: Proposal, estate: Estate) -> Line:
         if pending
         else f"It {wording.state_clause(value.state)}."
     )
-    return line(strong(f"#{value.id}"), what, state)
+    return line(strong(f"#{value.id}"), what, state, ownership.in_row(value, estate))
 
 
 def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:

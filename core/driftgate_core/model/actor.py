@@ -13,6 +13,11 @@ def platform_of(name: str) -> str:
     return name.partition(":")[0]
 
 
+def chat_platform_of(name: str) -> str:
+    """Return the platform of an account or group: `slack` for `slack-group:S01` too."""
+    return platform_of(name).partition("-")[0]
+
+
 def is_sink(channel: str) -> bool:
     return platform_of(channel) == SINK
 

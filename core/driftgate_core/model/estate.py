@@ -9,12 +9,13 @@ from enum import StrEnum
 from functools import cached_property
 
 from driftgate_core.digest import canonical
-from driftgate_core.model.actor import platform_of
+from driftgate_core.model.actor import is_sink, platform_of
 from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.calendar import Window
 from driftgate_core.model.catalog import Labels
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
+from driftgate_core.model.incident import EscalationStep
 from driftgate_core.model.target import Target
 
 
@@ -44,8 +45,11 @@ class Environment:
     break_glass_approvals: int = 1
     self_approval: bool = False
     expires_after: timedelta = timedelta(hours=24)
-    # The groups that a reminder notifies.
+    # The accounts and groups that an incident or a reminder notifies.
     ping: tuple[str, ...] = ()
+    escalate: tuple[EscalationStep, ...] = ()
+    # Scans that have failed for this long are an incident.
+    unscannable_after: timedelta = timedelta(hours=1)
     freezes: tuple[Window, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
     # The scheduled report, named after its configuration key.
@@ -56,6 +60,16 @@ class Environment:
     @property
     def remind_after(self) -> timedelta:
         return self.expires_after - min(self.expires_after / 4, timedelta(hours=1))
+
+    @property
+    def chat_channels(self) -> list[str]:
+        return [channel for channel in self.channels if not is_sink(channel)]
+
+    @property
+    def destinations(self) -> list[str]:
+        """Its channels, and the sinks that only its escalation reaches."""
+        escalated = (name for step in self.escalate for name in step.to if is_sink(name))
+        return list(dict.fromkeys([*self.channels, *escalated]))
 
     def granted(self, role: Role) -> frozenset[str]:
         return self.roles.get(role, frozenset())
@@ -167,7 +181,7 @@ class Estate:
         return tuple(each for each, name in self.people.items() if name == person) or (account,)
 
     def channels(self, platform: str) -> list[str]:
-        routed = (name for each in self.environments.values() for name in each.channels)
+        routed = (name for each in self.environments.values() for name in each.destinations)
         return [name for name in dict.fromkeys(routed) if platform_of(name) == platform]
 
     def grants(self, prefix: str) -> set[str]:

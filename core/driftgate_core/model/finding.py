@@ -7,6 +7,7 @@ from enum import StrEnum
 
 from driftgate_core.model.alert import Listing
 from driftgate_core.model.known import same_infrastructure
+from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind, Symptom
 
@@ -62,6 +63,9 @@ class Finding:
     gave_way_to: str = ""
     # For an alert: by the name of each source whose poll has listed it.
     listings: dict[str, Listing] = field(default_factory=dict)
+    # The account of the person who has taken it, or was assigned it.
+    owner: str | None = None
+    notes: tuple[Note, ...] = ()
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)

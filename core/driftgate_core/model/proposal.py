@@ -10,6 +10,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
+from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Plan, Revision
 from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.symptom import Reading, Symptom
@@ -187,6 +188,9 @@ class Proposal:
     worker: str | None = None
     receipt: Receipt | None = None
     unlocked_by: str | None = None
+    # The account of the person who has taken it, or was assigned it.
+    owner: str | None = None
+    notes: tuple[Note, ...] = ()
 
     @property
     def card(self) -> int:

@@ -67,3 +67,5 @@ class TargetStatus:
     gaps: tuple[str, ...] = ()
     # When the evidence behind the findings was gathered. A scan that fails gathers none.
     observed_at: datetime | None = None
+    # When the scans began to fail, if the last one failed.
+    failing_since: datetime | None = None

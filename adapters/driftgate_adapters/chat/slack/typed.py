@@ -3,6 +3,7 @@
 import re
 
 _LINK = re.compile(r"<([^<>|]*)(?:\|([^<>]*))?>")
+_LABELLED_MENTION = re.compile(r"<@(\w+)\|[^<>]*>")
 _START = re.compile(r"^(https?://)?(www\.)?", re.I)
 _ELLIPSIS = re.compile(r"…|\.\.\.")
 
@@ -29,5 +30,8 @@ def _unwrap(found: re.Match[str]) -> str:
 
 
 def as_typed(text: str) -> str:
+    # Names can change and be shared, so a command that picks a person gets the ID.
+    if text.lstrip().lower().startswith("assign"):
+        text = _LABELLED_MENTION.sub(r"<@\1>", text)
     text = _LINK.sub(_unwrap, text).strip()
     return text.replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

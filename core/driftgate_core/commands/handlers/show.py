@@ -7,7 +7,7 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.replies import finding_row, shown
-from driftgate_core.messages import card, plan_text
+from driftgate_core.messages import card, ownership, plan_text
 from driftgate_core.messages.message import Message, strong, text, verbatim
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Remedy
@@ -43,6 +43,7 @@ async def _show_finding(call: Call, word: str) -> Reply:
         blocks=(
             text(finding_row(call, finding, suppression)),
             verbatim(detail),
+            *ownership.on_card([finding], call.ctx.estate, in_full=True),
         ),
     )
     return Reply(message, {"finding": views.finding(finding, suppression)})

@@ -1,23 +1,22 @@
 """The `status` verb."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
-from driftgate_core.commands import views
+from driftgate_core.commands import sharing, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.leftovers import after_edits
 from driftgate_core.messages import card, coverage, renames, rows
+from driftgate_core.messages import incidents as incident_text
 from driftgate_core.messages.message import (
-    Block,
     Line,
     Message,
     Tone,
-    bullets,
     code,
-    first_of,
     line,
+    section,
     strong,
     text,
 )
@@ -29,16 +28,17 @@ from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
+from driftgate_core.workflows.notify import escalate
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime import presence
 
 _MOST = 8
 
 
-@handler()
+@handler(sharing.SHARE)
 async def handle(call: Call) -> Reply:
     ctx, targets, now = call.ctx, call.targets, call.ctx.clock.now()
-    routed = {name for each in call.environments.values() for name in each.channels}
+    routed = {name for each in call.environments.values() for name in each.destinations}
     async with ctx.store.read() as reader:
         active = await reader.proposals.in_state(
             State.PENDING, State.APPROVED, State.RUNNING, targets=call.scopes
@@ -54,6 +54,7 @@ async def handle(call: Call) -> Reply:
         unhealthy = [each for each in unhealthy if (each.target, each.address) not in suppressed]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
+        incidents = await escalate.visible(reader, ctx.estate, call.environments)
         roles = await presence.count_roles(ctx, reader)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
@@ -74,6 +75,13 @@ async def handle(call: Call) -> Reply:
         line(strong(name), " has no worker, so nothing is scanned or run there. Start one.")
         for name in unserved
     ]
+    # Only the first few lines are shown, and a half-applied target must be among them.
+    incidents.sort(key=lambda incident: not incident.damaged)
+    urgent += [incident_text.row(incident, ctx.estate) for incident in incidents]
+    paged_runs = {incident.proposal for incident in incidents}
+    paged_findings = {number for incident in incidents for number in incident.findings}
+    unhealthy = [finding for finding in unhealthy if finding.id not in paged_findings]
+    failed_runs = [run for run in failed_runs if run.id not in paged_runs]
     listed = {each.target.name for each in edits.removed}
     urgent += [renames.held(name, run) for name, run in held.items() if name not in listed]
     urgent += edits.needing_a_person()
@@ -116,11 +124,15 @@ async def handle(call: Call) -> Reply:
     ]
     trouble = [_channel(each) for each in channels if each.error or each.rejected]
     blocks = [
-        *(_section("Needs a person", urgent) if urgent else [text("Nothing needs a person.")]),
-        *_section("Under way", under_way),
-        *_section("Environments", health, most=30),
-        *_section("Still frozen", [*edits.frozen()]),
-        *_section("Channels", trouble),
+        *(
+            section("Needs a person", urgent, _MOST)
+            if urgent
+            else [text("Nothing needs a person.")]
+        ),
+        *section("Under way", under_way, _MOST),
+        *section("Environments", health, 30),
+        *section("Still frozen", [*edits.frozen()], _MOST),
+        *section("Channels", trouble, _MOST),
     ]
     if not serving:
         waiting = sum(each.waiting for each in channels)
@@ -137,6 +149,7 @@ async def handle(call: Call) -> Reply:
             if in_force
         },
         "held": [*held],
+        "incidents": [views.incident(incident) for incident in incidents],
         **edits.data(),
         "targets": [
             views.target(targets[name], status, counts.get(name, 0))
@@ -153,7 +166,8 @@ async def handle(call: Call) -> Reply:
         ],
     }
     tone = Tone.ATTENTION if urgent or trouble else Tone.PLAIN
-    return Reply(Message("Status", tuple(blocks), tone), data)
+    reply = Reply(Message("Status", tuple(blocks), tone), data)
+    return await sharing.offer_or_share(call, "status", reply)
 
 
 def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:
@@ -168,12 +182,6 @@ def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:
         names = (run.target, *(removed.successors if removed else ()))
         held |= {name: run for name in names if name in visible}
     return held
-
-
-def _section(title: str, lines: Sequence[Line], most: int = _MOST) -> Iterator[Block]:
-    if lines:
-        yield text(strong(title))
-        yield bullets(first_of(lines, most))
 
 
 def _health(name: str, targets: Sequence[tuple[Target, TargetStatus]], now: datetime) -> Line:

@@ -24,6 +24,9 @@ class FindingReader(Protocol):
     async def latest_alerts(self, addresses: Collection[str]) -> dict[str, Finding]:
         """Return the newest alert at each address, open or not, on any target."""
 
+    async def unsuppressed_among(self, numbers: Collection[int]) -> set[int]:
+        """Return those of the findings that are open, and not muted, snoozed or accepted."""
+
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
 
     async def on_card(self, card: str) -> list[Finding]: ...

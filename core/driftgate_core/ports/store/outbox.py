@@ -1,14 +1,18 @@
 """The messages that wait to be sent, and the state of each channel."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Protocol
 
+from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
 
 
 class OutboxReader(Protocol):
     async def cards_in_thread(self, channel: str, thread: str) -> list[int]: ...
+
+    async def key_of_thread(self, channel: str, thread: str) -> str | None:
+        """Return the key of the message that the thread is under."""
 
     async def channel_statuses(self) -> list[ChannelStatus]: ...
 
@@ -23,6 +27,19 @@ class OutboxReader(Protocol):
 
 class OutboxWriter(OutboxReader, Protocol):
     async def add(self, channels: Sequence[str], outgoing: Outgoing, now: datetime) -> None: ...
+
+    async def revise(
+        self, channels: Sequence[str], key: str, change: Callable[[Message], Message], now: datetime
+    ) -> None:
+        """Edit a message, in those of the channels that have it."""
+
+    async def make_urgent(
+        self, channel: str, key: str, change: Callable[[Message], Message]
+    ) -> bool:
+        """Change a waiting message, and send it first and outside any thread.
+
+        Returns False if it is too late for that, or the message is urgent already.
+        """
 
     async def withdraw(self, channels: Sequence[str], key: str) -> None:
         """Forget a message, where no attempt has been made to send it."""

@@ -17,6 +17,7 @@ from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.findings import checks, suppressions
 from driftgate_core.workflows.findings.drift_findings import (
     record_failure,
+    record_success,
     record_survey,
     with_gaps,
 )
@@ -128,11 +129,12 @@ async def _record_checks_only(ctx: Context, target: Target, readings: Sequence[R
         if not survey.seen:
             why = readings[0].evidence if readings else "It has no checks."
             result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
-        status, now = with_gaps(await tx.statuses.get(target.name), survey), ctx.clock.now()
-        observed = status.observed_at if error else now
-        await tx.statuses.save(
-            replace(status, result=result, error=error, scanned_at=now, observed_at=observed)
-        )
+        ledger = Ledger(ctx, tx)
+        status = replace(with_gaps(await tx.statuses.get(target.name), survey), result=result)
+        if error:
+            await tx.statuses.save(replace(status, error=error, scanned_at=ledger.now))
+        else:
+            await record_success(ledger, target, replace(status, observed_at=ledger.now), survey)
     return Scanned(target, result, None if error else survey, error)
 
 

@@ -15,7 +15,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy.suppressions import is_ignored, not_ignored
 from driftgate_core.text import count
-from driftgate_core.workflows.findings import health_findings, suppressions
+from driftgate_core.workflows.findings import health_findings, scan_incidents, suppressions
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 _MOST_GAPS_KEPT = 20
@@ -121,8 +121,16 @@ async def record_survey(
         return ScanResult.ERROR
     anything = await tx.findings.open([target.name], limit=1)
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
-    await tx.statuses.save(replace(status, result=result, error=None, scanned_at=ledger.now))
+    await record_success(ledger, target, replace(status, result=result), survey)
     return result
+
+
+async def record_success(
+    ledger: Ledger, target: Target, status: TargetStatus, survey: Survey
+) -> None:
+    status = replace(status, error=None, failing_since=None, scanned_at=ledger.now)
+    await ledger.tx.statuses.save(status)
+    await scan_incidents.scan_worked(ledger, target, survey)
 
 
 def with_gaps(status: TargetStatus, survey: Survey) -> TargetStatus:
@@ -243,7 +251,7 @@ async def _report_drift(
         found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT])
         numbers = [each.id for each in found if each.address in shown]
         notice = notices.observed(target, survey.plan, survey.symptoms, numbers)
-        await _report(ledger, target, notice, thread.full_plan(survey.plan, target.name))
+        await _report(ledger, target, shown, notice, thread.full_plan(survey.plan, target.name))
     elif (
         not survey.plan
         and not survey.error
@@ -257,11 +265,19 @@ async def _report_drift(
         # Each week has one message, which is edited. Only a new weakness posts another.
         weaknesses = [(each.address, each.weakens) for each in survey.unmanaged if each.weakens]
         key = f"outside:{target.name}:{ledger.now:%G-%V}:{ledger.ctx.sign(weaknesses)[:12]}"
-        await _report(ledger, target, notices.unmanaged(target, survey.unmanaged), whole, key)
+        shown = {change.address for change in survey.unmanaged}
+        await _report(
+            ledger, target, shown, notices.unmanaged(target, survey.unmanaged), whole, key
+        )
 
 
 async def _report(
-    ledger: Ledger, target: Target, notice: Message, whole: Message, key: str = ""
+    ledger: Ledger,
+    target: Target,
+    shown: Collection[str],
+    notice: Message,
+    whole: Message,
+    key: str = "",
 ) -> None:
     key = (
         key
@@ -269,6 +285,7 @@ async def _report(
     )
     await ledger.send(target.environment, Outgoing(notice, key))
     await ledger.send(target.environment, Outgoing(whole, parent=key))
+    await scan_incidents.security_drift_reported(ledger, target, shown, key, notice)
 
 
 async def record_failure(ledger: Ledger, target: Target, error: str, partly: bool = False) -> None:
@@ -277,6 +294,7 @@ async def record_failure(ledger: Ledger, target: Target, error: str, partly: boo
     if status.result is not ScanResult.ERROR:
         await ledger.audit("scan_failed", target.name, note=error)
         await ledger.send(target.environment, Outgoing(notices.scan_failed(target, error, partly)))
-    await ledger.tx.statuses.save(
-        replace(status, result=ScanResult.ERROR, error=error, scanned_at=ledger.now)
-    )
+    status = replace(status, result=ScanResult.ERROR, error=error, scanned_at=ledger.now)
+    status = replace(status, failing_since=status.failing_since or ledger.now)
+    await ledger.tx.statuses.save(status)
+    await scan_incidents.scan_failed(ledger, target, status)

@@ -143,14 +143,14 @@ async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) ->
     await ledger.tx.findings.save(after)
     moved = [new for old, new in zip(before, after, strict=True) if old.target != new.target]
     await audit(ledger, "moved", moved)
-    await _redraw_for(ledger, [*before, *after])
+    await redraw_for(ledger, [*before, *after])
 
 
 async def save(ledger: Ledger, findings: Sequence[Finding]) -> None:
-    """Store findings that have changed, and redraw what shows them. Drift has no card here."""
+    """Store findings that have changed, and redraw what shows them."""
     await ledger.tx.findings.save(findings)
     await audit(ledger, "gone", [each for each in findings if each.recovered])
-    await _redraw_for(ledger, [each for each in findings if each.kind in KINDS])
+    await redraw_for(ledger, findings)
 
 
 async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None:
@@ -166,7 +166,9 @@ async def audit(ledger: Ledger, event: str, findings: Sequence[Finding]) -> None
     await ledger.tx.audit.add(*events)
 
 
-async def _redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
+async def redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
+    """Redraw what shows these findings. Drift has no card here."""
+    findings = [finding for finding in findings if finding.kind in KINDS]
     for card, finding in {each.card: each for each in reversed(findings)}.items():
         if card in (ON_A_PROPOSAL, SUPPRESSED) or not card:
             continue

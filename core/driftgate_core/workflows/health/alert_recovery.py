@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 from dataclasses import replace
 from datetime import datetime
 
-from driftgate_core.messages import health, thread
+from driftgate_core.messages import health, incidents, thread
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.policy.alert_succession import LONGEST_HANDOVER, Firing, is_escalation
 from driftgate_core.workflows.findings import health_findings
 from driftgate_core.workflows.findings.alert_routing import target_of
+from driftgate_core.workflows.runtime import proposal_incidents
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 _SUCCESS_STATES = (State.NOOP, State.VERIFIED)
@@ -165,4 +166,4 @@ async def _correct(ledger: Ledger, proposal: Proposal, correction: str) -> None:
     result = thread.result(proposal, ledger.ctx.estate)
     await ledger.reply(proposal, result, f"result:{proposal.id}")
     if proposal.state is State.VERIFIED:
-        await ledger.reply(proposal, health.not_fixed(proposal, correction), broadcast=True)
+        await proposal_incidents.run_went_wrong(ledger, proposal, incidents.of_correction(proposal))

@@ -1,17 +1,19 @@
 """Giving each new symptom, alert and failed check a card, without flooding the channel."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import SUPPRESSED, Finding, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
+from driftgate_core.model.severity import is_critical
 from driftgate_core.model.target import Target
 from driftgate_core.workflows.findings import health_findings, suppressions
+from driftgate_core.workflows.health import critical_alerts
 from driftgate_core.workflows.proposals import propose, unattended
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
@@ -23,6 +25,7 @@ _MAX_CARDS, _CARD_WINDOW = 5, timedelta(minutes=10)
 # However much noise came first, this many runbooks are still proposed.
 _RESERVED_FOR_PROPOSALS = 2
 _STORM = "storm:"
+_STORM_ENDS_AFTER = timedelta(minutes=5)
 
 _Previews = dict[tuple[str, str], Plan | str]
 
@@ -78,6 +81,7 @@ async def triage(ctx: Context, environment: str) -> None:
             previews,
             await tx.findings.changed_since(names, ledger.now - FLAP, health_findings.KINDS),
         )
+        assigner.critical = await critical_alerts.cards_for(ledger, still)
         for group in _groups(still):
             await assigner.assign(group)
         await tx.findings.save(assigner.assigned)
@@ -86,6 +90,7 @@ async def triage(ctx: Context, environment: str) -> None:
                 await health_findings.redraw(ledger, card)
         for name in {each.target for each in assigner.assigned if each.proposal}:
             await health_findings.redraw_proposals(ledger, name)
+        await critical_alerts.page(ledger, environment, assigner.assigned)
 
 
 async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]:
@@ -116,27 +121,51 @@ async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
     return previews
 
 
+def _ended_storms(recent: Sequence[Finding], now: datetime) -> dict[str, datetime]:
+    """Return when each storm ended: all of it cleared, or nothing joined it for a while."""
+    storms = defaultdict(list)
+    for finding in recent:
+        if finding.card and finding.card.startswith(_STORM):
+            storms[finding.card].append(finding)
+    ended = {}
+    for card, findings in storms.items():
+        last = max(finding.opened_at for finding in findings)
+        cleared = [finding.resolved_at for finding in findings if finding.resolved_at]
+        if now - last >= _STORM_ENDS_AFTER:
+            ended[card] = last
+        elif len(cleared) == len(findings) >= _MAX_CARDS:
+            ended[card] = max(cleared)
+    return ended
+
+
+def _is_recent(finding: Finding, now: datetime, storms_ended: Mapping[str, datetime]) -> bool:
+    """Whether its card counts towards the limit. Those from before a storm's end don't."""
+    in_an_ended_storm = any(finding.opened_at <= end for end in storms_ended.values())
+    return now - finding.opened_at < _CARD_WINDOW and not in_an_ended_storm
+
+
 class _CardAssigner:
     def __init__(self, ledger: Ledger, previews: _Previews, recent: Sequence[Finding]) -> None:
         self._ledger, self._previews = ledger, previews
         recent = [each for each in recent if each.card != SUPPRESSED]
+        ended = _ended_storms(recent, ledger.now)
         self._flapped = {
             (finding.target, finding.address): finding
             for finding in recent
-            if finding.card and finding.resolved_at
+            if finding.card and finding.resolved_at and finding.card not in ended
         }
         fresh = [
-            finding
-            for finding in recent
-            if finding.card and ledger.now - finding.opened_at < _CARD_WINDOW
+            finding for finding in recent if finding.card and _is_recent(finding, ledger.now, ended)
         ]
         self._cards = {finding.proposal or finding.card for finding in fresh}
         self._open = {
             (finding.target, finding.kind, finding.symptom.about): finding.card
             for finding in fresh
-            if finding.card != health_findings.ON_A_PROPOSAL
+            if finding.card != health_findings.ON_A_PROPOSAL and not is_critical(finding.symptom)
         }
         self.assigned: list[Finding] = []
+        # By number: the card for each critical alert, if it gets no proposal.
+        self.critical: dict[int, str] = {}
         self._made: set[int] = set()
         self._live: dict[str, list[Proposal]] = {}
 
@@ -147,15 +176,16 @@ class _CardAssigner:
             preview = offer and self._previews.get(
                 (finding.target, offer[1].command(finding.target))
             )
-            if before and before.card != health_findings.ON_A_PROPOSAL:
+            critical = self.critical.get(finding.id)
+            if before and before.card != health_findings.ON_A_PROPOSAL and not critical:
                 finding = replace(finding, card=before.card)
             elif offer and isinstance(preview, Plan):
-                number = await self._proposal(offer[0], preview, before or finding)
+                number = await self._proposal(offer[0], preview, before or finding, bool(critical))
                 card = health_findings.ON_A_PROPOSAL if number else None
                 finding = replace(finding, card=card, proposal=number)
             if finding.card is None:
                 note = preview if isinstance(preview, str) else ""
-                finding = replace(finding, card=self._notice(finding), note=note)
+                finding = replace(finding, card=critical or self._notice(finding), note=note)
             self.assigned.append(finding)
 
     def _notice(self, finding: Finding) -> str:
@@ -169,7 +199,9 @@ class _CardAssigner:
             self._cards.add(card)
         return card
 
-    async def _proposal(self, target: Target, plan: Plan, before: Finding) -> int | None:
+    async def _proposal(
+        self, target: Target, plan: Plan, before: Finding, critical: bool
+    ) -> int | None:
         """Return the number of the proposal for this plan, or None if a notice must be used."""
         ledger = self._ledger
         if target.name not in self._live:
@@ -189,6 +221,7 @@ class _CardAssigner:
         proposed = sum(isinstance(each, int) for each in self._cards)
         if (
             card_of is None
+            and not critical
             and len(self._cards) >= _MAX_CARDS
             and proposed >= _RESERVED_FOR_PROPOSALS
         ):

@@ -93,6 +93,8 @@ async def propose(
         symptoms=await _symptoms(ledger, target, plan),
         churn=replacing.churn + 1 if replacing and ignored else 0,
         replaces=replacing.id if replacing else None,
+        owner=replacing.owner if replacing else None,
+        notes=replacing.notes if replacing else (),
     )
     proposal = await declines.with_declines(ledger, proposal)
     return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))

@@ -1,21 +1,19 @@
 """The one place where a proposal's change, its audit event and its messages are written."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from driftgate_core.messages import card, notices, thread
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.audit import Event
-from driftgate_core.model.estate import Environment
 from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
 from driftgate_core.policy import gate
-from driftgate_core.policy.renames import rules_for
-from driftgate_core.ports.store import Reader, Transaction
-from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.runtime import proposal_incidents
+from driftgate_core.workflows.runtime.recorder import Recorder
 
 log = logging.getLogger(__name__)
 # A plan that differs at every scan mustn't fill the channel.
@@ -43,14 +41,7 @@ def _reminder(proposal: Proposal) -> str:
     return f"reminder:{proposal.id}"
 
 
-class Ledger:
-    def __init__(self, ctx: Context, tx: Transaction, actor: str = SYSTEM) -> None:
-        self.ctx, self.tx, self.actor = ctx, tx, actor
-        self.now = ctx.clock.now()
-
-    async def audit(self, event: str, target: str | None, **detail: Any) -> None:
-        await self.tx.audit.add(Event(self.now, self.actor, event, target, None, detail))
-
+class Ledger(Recorder):
     async def add(self, proposal: Proposal) -> Proposal:
         proposal = await self.tx.proposals.add(proposal)
         asked = {"note": gate.repeat_command(proposal)} if proposal.plan.order else {}
@@ -58,6 +49,7 @@ class Ledger:
             proposal, "proposed", tier=proposal.tier, digest=proposal.plan.digest, **asked
         )
         await self.publish(proposal)
+        await proposal_incidents.proposed(self, proposal)
         return proposal
 
     async def amend(self, proposal: Proposal, event: str, **detail: Any) -> None:
@@ -83,11 +75,17 @@ class Ledger:
             await self.show_progress(moved)
             if moved.receipt.output:
                 await self.reply(moved, thread.output(moved, moved.receipt))
+        paged = await proposal_incidents.moved(self, moved)
         if state.final or state is State.PENDING:
-            # A failure must be seen even by someone who doesn't have the thread open.
-            broadcast = state in (State.FAILED, State.INTERRUPTED, State.UNVERIFIED)
-            key = f"result:{moved.id}" if state.final else None
-            await self.reply(moved, thread.result(moved, self.ctx.estate), key, broadcast=broadcast)
+            result = Outgoing(
+                thread.result(moved, self.ctx.estate),
+                key=f"result:{moved.id}" if state.final else None,
+                parent=f"card:{moved.card}",
+                # It must be seen even by someone who doesn't have the thread open.
+                broadcast=state is State.UNVERIFIED and not paged,
+                is_result=state.final and not paged and state is not State.SUPERSEDED,
+            )
+            await self.send(moved.environment, result)
         return moved
 
     async def remind(self, proposal: Proposal) -> None:
@@ -112,6 +110,7 @@ class Ledger:
     async def announce(self, proposal: Proposal, vote: Vote) -> None:
         for outgoing in self._vote_messages(proposal, vote):
             await self.send(proposal.environment, outgoing)
+        await proposal_incidents.voted(self, proposal)
 
     def _vote_messages(self, proposal: Proposal, vote: Vote) -> Iterator[Outgoing]:
         estate = self.ctx.estate
@@ -135,30 +134,6 @@ class Ledger:
     ) -> None:
         outgoing = Outgoing(message, key, parent=f"card:{proposal.card}", broadcast=broadcast)
         await self.send(proposal.environment, outgoing)
-
-    async def send(self, environment: str, outgoing: Outgoing) -> None:
-        await self.post((await self.rules_for(environment)).channels, outgoing)
-
-    async def rules_for(self, environment: str) -> Environment:
-        """Return an environment's rules, even if it has been renamed or removed."""
-        estate = self.ctx.estate
-        known = None if environment in estate.environments else await self.tx.configuration.get()
-        return rules_for(environment, known.environments if known else {}, estate)
-
-    async def rules_of(self, target: str) -> Environment:
-        found = self.ctx.estate.targets.get(target) or (await self.tx.configuration.targets()).get(
-            target
-        )
-        return await self.rules_for(found.environment if found else "")
-
-    async def channels_for(self, target: str) -> Sequence[str]:
-        """Return a target's channels. A removed target keeps those of its last environment."""
-        return (
-            (await self.rules_of(target)).channels if target else self.ctx.estate.channels_for("")
-        )
-
-    async def post(self, channels: Sequence[str], outgoing: Outgoing) -> None:
-        await self.tx.outbox.add(channels, outgoing, self.now)
 
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes

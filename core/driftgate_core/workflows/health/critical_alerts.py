@@ -1,0 +1,95 @@
+"""Critical alerts, which never go on a shared card, and open incidents."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import timedelta
+
+from driftgate_core.messages import health
+from driftgate_core.messages import incidents as incident_text
+from driftgate_core.messages.message import Message
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.incident import Incident, Trigger
+from driftgate_core.model.proposal import State
+from driftgate_core.model.severity import is_critical
+from driftgate_core.workflows.runtime import incidents
+from driftgate_core.workflows.runtime.ledger import Ledger, load
+
+# An alert that fires on more targets than this at once gets one card for all of them.
+_MOST_CARDS_EACH = 3
+# More of the same alert go on its card for this long, unless somebody has answered it.
+_SAME_BURST = timedelta(minutes=1)
+
+
+async def cards_for(ledger: Ledger, findings: Sequence[Finding]) -> dict[int, str]:
+    """Return the card for each critical alert among the findings, by its number."""
+    by_name = defaultdict(list)
+    for finding in findings:
+        if is_critical(finding.symptom):
+            by_name[finding.name].append(finding)
+    stored = await ledger.tx.incidents.all() if by_name else []
+    cards = {}
+    for name, alerts in by_name.items():
+        where = _environment_of(ledger, alerts[0].target)
+        burst = {
+            incident.target: incident.card
+            for incident in stored
+            if _is_in_burst(ledger, incident, name)
+            and _environment_of(ledger, incident.target) == where
+        }
+        many = len({*burst, *(alert.target for alert in alerts)}) > _MOST_CARDS_EACH
+        for alert in alerts:
+            own = f"critical:{alert.id}:{ledger.now.timestamp()}"
+            shared = next(reversed(burst.values()), own) if many else own
+            cards[alert.id] = burst.setdefault(alert.target, shared)
+    return cards
+
+
+def _environment_of(ledger: Ledger, target: str) -> str:
+    found = ledger.ctx.estate.targets.get(target)
+    return found.environment if found else ""
+
+
+def _is_in_burst(ledger: Ledger, incident: Incident, name: str) -> bool:
+    is_new = ledger.now - incident.opened_at < _SAME_BURST
+    unanswered = incident.unanswered_since is not None and incident.proposal is None
+    return incident.hazards == (name,) and is_new and unanswered
+
+
+async def page(ledger: Ledger, environment: str, findings: Sequence[Finding]) -> None:
+    """Open an incident for each card that has gained critical alerts.
+
+    An empty environment is for alerts with no target.
+    """
+    critical = [finding for finding in findings if is_critical(finding.symptom)]
+    if not critical:
+        return
+    tx, stored = ledger.tx, await ledger.tx.incidents.all()
+    # An alert that has only moved to another card has woken somebody already.
+    paged = {number for incident in stored for number in incident.findings}
+    groups = defaultdict(list)
+    for finding in critical:
+        if finding.id not in paged:
+            groups[finding.proposal, finding.card, finding.name].append(finding)
+    for (number, card, name), alerts in groups.items():
+        numbers = tuple(alert.id for alert in alerts)
+        proposal = await load(tx, number) if number else None
+        card = f"card:{proposal.card}" if proposal else card or ""
+        if joined := [
+            each for each in stored if each.card == card and _is_in_burst(ledger, each, name)
+        ]:
+            for incident in joined:
+                await tx.incidents.save(replace(incident, findings=(*incident.findings, *numbers)))
+            continue
+        details = Message(blocks=tuple(health.on_card([alert.symptom for alert in alerts])))
+        for where in [environment] if environment else ledger.ctx.estate.unrouted_alerts_to:
+            summary = incident_text.of_alerts(alerts, where)
+            incident = incidents.new(
+                ledger, Trigger.FINDINGS, where, alerts[0].target, summary, card
+            )
+            incident = replace(incident, findings=numbers, hazards=(name,))
+            if proposal and not proposal.state.final:
+                # A fix that is on its way escalates only if it goes wrong.
+                since = ledger.now if proposal.state is State.PENDING else None
+                incident = replace(incident, proposal=proposal.id, unanswered_since=since)
+            await incidents.announce(ledger, incident, details, on_card=True)
