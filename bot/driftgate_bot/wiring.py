@@ -18,6 +18,7 @@ from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config
 from driftgate_bot.config.platforms import PLATFORMS
 from driftgate_bot.config.runbooks import by_target
+from driftgate_bot.config.sink_checks import sinks_of
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports.backend import Backend
@@ -37,6 +38,8 @@ class App:
     provisions: Mapping[str, Provisions]
     ctx: Context
     platforms: Mapping[str, Platform]
+    # Whether it was opened for chat. Only then does it have sinks, whose links come from chat.
+    chat: bool
 
 
 def provisions_for(config: Config, key: bytes) -> dict[str, Provisions]:
@@ -111,7 +114,7 @@ async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
 
 
 def _configured(
-    config: Config, store: SqlStore, key: bytes, platforms: Mapping[str, Platform]
+    config: Config, store: SqlStore, key: bytes, platforms: Mapping[str, Platform], *, chat: bool
 ) -> App:
     file = config.file
     provisions = {
@@ -128,6 +131,7 @@ def _configured(
         clock=store.clock,
         tools=_tools(config, provisions),
         chats={name: platform.chat for name, platform in platforms.items()},
+        sinks=sinks_of(config) if chat else {},
         sign=Digester(key, "", ""),
         redactor=Redactor(config.provisions.secrets),
         lease=file.lease,
@@ -135,12 +139,12 @@ def _configured(
         commands_per_minute=file.commands_per_minute,
         scan_slots=asyncio.Semaphore(file.concurrency),
     )
-    return App(config, store, provisions, ctx, platforms)
+    return App(config, store, provisions, ctx, platforms, chat)
 
 
 def reconfigured(app: App, config: Config) -> App:
     """Return the app with a new configuration, on the same database and connections."""
-    new = _configured(config, app.store, app.ctx.sign.key, app.platforms)
+    new = _configured(config, app.store, app.ctx.sign.key, app.platforms, chat=app.chat)
     same = config.file.concurrency == app.config.file.concurrency
     slots = (app if same else new).ctx.scan_slots
     return replace(new, ctx=replace(new.ctx, halt=app.ctx.halt, scan_slots=slots))
@@ -152,4 +156,4 @@ async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
         store = await stack.enter_async_context(open_store(config.database))
         key = await digest_key(config).load(store)
         platforms = await stack.enter_async_context(open_platforms(config)) if chat else {}
-        yield _configured(config, store, key, platforms)
+        yield _configured(config, store, key, platforms, chat=chat)

@@ -193,6 +193,9 @@ class FakeChat:
     async def find(self, delivery):
         return None
 
+    async def link(self, channel, posted):
+        return f"https://chat.example/{channel.partition(':')[2]}/{posted.ref}"
+
     def top(self, channel="slack:CPROD"):
         """Return the messages that are seen in a channel without opening a thread."""
         return [

@@ -24,3 +24,6 @@ class Chat(Protocol):
 
     async def find(self, delivery: Delivery) -> Posted | None:
         """Return the message, if an attempt that got no answer did post it."""
+
+    async def link(self, channel: str, posted: Posted) -> str:
+        """Return the message's address, or nothing if there is none to be had."""

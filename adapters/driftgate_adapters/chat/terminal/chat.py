@@ -37,3 +37,6 @@ class TerminalChat:
 
     async def find(self, delivery: Delivery) -> Posted | None:
         return None
+
+    async def link(self, channel: str, posted: Posted) -> str:
+        return ""

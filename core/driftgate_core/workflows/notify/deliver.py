@@ -10,9 +10,10 @@ from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 from driftgate_core.messages import notices
 from driftgate_core.messages.message import Tone
 from driftgate_core.messages.outgoing import Delivery, Outgoing
-from driftgate_core.model.actor import platform_of
+from driftgate_core.model.actor import SINK, is_sink, platform_of
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.store import Transaction
+from driftgate_core.workflows.notify.sinks import SinkSender
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
@@ -28,12 +29,11 @@ _MIN_FOR_SUMMARY, _SUMMARY_PREFIX = 3, "backlog:"
 async def due_channels(ctx: Context) -> list[str]:
     """Return the configured channels that have messages due, and that this process can reach."""
     routed = {channel for platform in ctx.chats for channel in ctx.estate.channels(platform)}
+    routed |= ctx.sinks.keys() & ctx.estate.channels(SINK)
     async with ctx.store.read() as reader:
-        return [
-            channel
-            for channel in await reader.outbox.due_channels(ctx.clock.now())
-            if channel in routed
-        ]
+        due = await reader.outbox.due_channels(ctx.clock.now())
+    # Chat comes first, since a sink links to the cards there.
+    return sorted((channel for channel in due if channel in routed), key=is_sink)
 
 
 async def deliver(ctx: Context, channel: str) -> float | None:
@@ -53,7 +53,11 @@ async def deliver(ctx: Context, channel: str) -> float | None:
 class _ChannelSender:
     def __init__(self, lease: Lease) -> None:
         self._lease, self._ctx, self._channel = lease, lease.ctx, lease.name
-        self._chat = lease.ctx.chats[platform_of(lease.name)]
+        self._send = (
+            SinkSender(lease.ctx, lease.name).send
+            if is_sink(lease.name)
+            else partial(_send_to_chat, lease.ctx.chats[platform_of(lease.name)])
+        )
         self._first, self._summarised = True, False
 
     async def send_all(self) -> float | None:
@@ -61,7 +65,7 @@ class _ChannelSender:
         delivery = await lease.write(self._next)
         while delivery:
             try:
-                sent, rejected = await lease.guard(_send(self._chat, delivery)), None
+                sent, rejected = await lease.guard(self._send(delivery)), None
             except (MessageRejected, MessageGone) as rejection:
                 log.error("%s rejected a message: %s", self._channel, rejection)
                 sent, rejected = delivery, str(rejection) or "it has been deleted"
@@ -73,7 +77,8 @@ class _ChannelSender:
         return None
 
     def _is_late(self, delivery: Delivery) -> bool:
-        return self._ctx.clock.now() - delivery.since >= _LATE
+        """Whether it is part of a backlog. A sink has no thread to put one in, and can't wait."""
+        return not is_sink(self._channel) and self._ctx.clock.now() - delivery.since >= _LATE
 
     async def _next(self, tx: Transaction) -> Delivery | None:
         now = self._ctx.clock.now()
@@ -131,7 +136,7 @@ class _ChannelSender:
         return pause
 
 
-async def _send(chat: Chat, delivery: Delivery) -> Delivery:
+async def _send_to_chat(chat: Chat, delivery: Delivery) -> Delivery:
     if delivery.posted is None and delivery.in_doubt_since:
         delivery = replace(delivery, posted=await chat.find(delivery))
     if delivery.posted:

@@ -12,6 +12,7 @@ from driftgate_core.model.estate import Estate, Stamp
 from driftgate_core.model.target import Target
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.clock import Clock
+from driftgate_core.ports.sink import Sink
 from driftgate_core.ports.store import Store
 from driftgate_core.ports.tools import Probe, TargetTools
 from driftgate_core.redaction import Redactor
@@ -28,6 +29,8 @@ class Context:
     tools: Mapping[str, TargetTools]
     # By platform, for those this process has a token for.
     chats: Mapping[str, Chat] = field(default_factory=dict)
+    # By channel, for those this process has the URL of.
+    sinks: Mapping[str, Sink] = field(default_factory=dict)
     # Asks a server that has the token for an account's platform. None if there is no such server.
     identify_remotely: Callable[[str], Awaitable[Actor | None]] | None = None
     # Makes the tokens that agents confirm a plan with.
