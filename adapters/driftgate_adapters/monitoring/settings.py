@@ -3,6 +3,7 @@
 import re
 from datetime import timedelta
 from typing import Annotated, Self
+from urllib.parse import urlsplit
 
 from pydantic import AfterValidator, Field, StrictFloat, StrictInt, model_validator
 
@@ -16,6 +17,7 @@ from driftgate_adapters.settings import (
     Text,
     Url,
 )
+from driftgate_core.model.links import HOST
 
 
 def _endpoint(value: str) -> str:
@@ -23,6 +25,14 @@ def _endpoint(value: str) -> str:
     if not found or int(found[2] or 1) not in range(1, 2**16):
         raise ValueError('write a host and a port, such as "db.example.com:5432"')
     return value
+
+
+def _link_host(value: str) -> str:
+    if not re.fullmatch(rf"(\*\.)?{HOST}", value.lower()):
+        raise ValueError(
+            'write a host with no port, such as "grafana.example.com" or "*.example.com"'
+        )
+    return value.lower()
 
 
 _Endpoint = Annotated[str, AfterValidator(_endpoint)]
@@ -100,3 +110,13 @@ class AlertsSettings(Table):
     # Where an alert that matches no target is shown.
     environment: Name | None = None
     poll: dict[Name, SourceSettings] = {}
+    # The hosts that an alert's URLs may link to, besides those that are polled.
+    link_hosts: tuple[Annotated[str, AfterValidator(_link_host)], ...] = ()
+
+    def hosts_to_link(self) -> frozenset[str]:
+        polled = (
+            url for each in self.poll.values() for url in (each.alertmanager, each.prometheus)
+        )
+        return frozenset(
+            [*self.link_hosts, *(urlsplit(url).hostname or "" for url in polled if url)]
+        ) - {""}

@@ -17,7 +17,7 @@ class Style(StrEnum):
     WHO = "who"
     # An ISO 8601 time, shown in the reader's zone.
     WHEN = "when"
-    # Only for an address that comes from the configuration, or from the service that it names.
+    # Only for a host that the configuration names, or an address from a service that it names.
     LINK = "link"
 
 
@@ -132,7 +132,7 @@ def who(account: str) -> Span:
 
 def link(text: str, url: str) -> Span:
     """Return a link, or plain text if a platform might take part of the URL for markup."""
-    is_safe = re.fullmatch(r"https?://[\w.:-]+/[\w./~%-]*", url, re.A)
+    is_safe = re.fullmatch(r"https?://[\w.:-]+/[\w./~%?#&=+,;:-]*", url, re.A)
     return Span(one_line(text), Style.LINK, url) if is_safe else Span(one_line(text))
 
 
