@@ -7,6 +7,7 @@ from driftgate_core.messages.message import Line, Message, Span, Style, Tone
 
 ICONS = {
     Tone.PLAIN: "",
+    Tone.INFO: "\N{INFORMATION SOURCE}\N{VARIATION SELECTOR-16} ",
     Tone.ATTENTION: "⚠️ ",
     Tone.WORKING: "⏳ ",
     Tone.GOOD: "✅ ",

@@ -91,7 +91,9 @@ pin_keys(Span, "text style url")
 pin_keys(Stamp, "saved_at digest")
 pin_keys(SuppressedChange, "included", suppression="hold")
 pin_keys(Suppression, "target address why by reason until sent despite taken blocks")
-pin_keys(Symptom, "about summary evidence offer kind labels key since source identity label_hashes")
+pin_keys(
+    Symptom, "about summary evidence offer kind labels key since source identity label_hashes links"
+)
 pin_keys(Version, "saved_at loaded_at")
 pin_keys(Vote, "actor at break_glass reason asked unattended")
 pin_keys(

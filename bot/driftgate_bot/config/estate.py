@@ -90,5 +90,11 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
         )
     sources = frozenset(file.alerts.poll)
     return Estate(
-        targets, environments, people_by_account(file), alert_environments, version, sources
+        targets,
+        environments,
+        people_by_account(file),
+        alert_environments,
+        version,
+        sources,
+        link_hosts=file.alerts.hosts_to_link(),
     )

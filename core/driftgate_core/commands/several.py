@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import replace
 
+from driftgate_core import finding_lists
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.refusals import audit_refusal
 from driftgate_core.errors import Code, Refusal
@@ -22,11 +23,7 @@ async def for_each(call: Call, verb: str, name: str, one: _One) -> Reply:
     """
     if len(call.args.get(name, ())) < 2:
         return await one(call)
-    words = list(dict.fromkeys(_normal(name, word) for word in call.args[name]))
-    if len(words) > MOST_IDS:
-        raise Refusal(Code.USAGE, f"Nothing was done. Give up to {MOST_IDS} numbers at a time.")
-    if call.value("plan"):
-        raise Refusal(Code.USAGE, "--plan checks one card, so it goes with one number.")
+    words = distinct_words(call, name)
     progress, replies = call.request.progress, {}
     progress.left = list(words)
     for word in words:
@@ -38,12 +35,23 @@ async def for_each(call: Call, verb: str, name: str, one: _One) -> Reply:
                 raise
             raise Refusal(Code.STORE, f"{refusal} {progress.summary()}") from None
         progress.advance(accepted=replies[word].refusal is None)
-    return _combined(replies)
+    return combined(replies)
+
+
+def distinct_words(call: Call, name: str) -> list[str]:
+    words = list(dict.fromkeys(_normal(name, word) for word in call.args[name]))
+    if len(words) > MOST_IDS:
+        raise Refusal(Code.USAGE, f"Nothing was done. Give up to {MOST_IDS} numbers at a time.")
+    if call.value("plan"):
+        raise Refusal(Code.USAGE, "--plan checks one card, so it goes with one number.")
+    return words
 
 
 def _normal(name: str, word: str) -> str:
     number = as_id(word)
-    return f"#{number}" if name == "id" and number is not None else word.upper()
+    if name == "id" and number is not None:
+        return f"#{number}"
+    return word.upper() if finding_lists.read(word) else word
 
 
 async def _judge(call: Call, verb: str, one: _One) -> Reply:
@@ -74,7 +82,7 @@ def _result(word: str, reply: Reply) -> dict[str, object]:
     return {"id": word if number is None else number, "ok": reply.refusal is None, **details}
 
 
-def _combined(replies: dict[str, Reply]) -> Reply:
+def combined(replies: dict[str, Reply]) -> Reply:
     accepted = sum(reply.refusal is None for reply in replies.values())
     rows = [row for word, reply in replies.items() for row in _rows(word, reply)]
     reply = Reply(

@@ -22,6 +22,7 @@ from driftgate_core.messages.message import (
     who,
 )
 from driftgate_core.messages.review import named, review, security
+from driftgate_core.model import wording
 from driftgate_core.model.actor import SYSTEM, is_group
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Tier
@@ -91,7 +92,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
     blocks += _approval_blocks(proposal, estate)
-    envelope = f"{plan.envelope.reversibility} / {plan.envelope.impact}"
+    envelope = wording.envelope(plan.envelope).capitalize()
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
     replaces += f" · came back after #{proposal.takes_card}" if proposal.takes_card else ""

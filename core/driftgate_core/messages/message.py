@@ -47,6 +47,7 @@ class Block:
 
 class Tone(StrEnum):
     PLAIN = "plain"
+    INFO = "info"
     ATTENTION = "attention"
     WORKING = "working"
     GOOD = "good"

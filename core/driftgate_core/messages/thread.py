@@ -15,6 +15,7 @@ from driftgate_core.messages.message import (
     verbatim,
     when,
 )
+from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step, Vote
@@ -92,7 +93,10 @@ def progress(proposal: Proposal, now: datetime) -> Message:
 
 
 def result(proposal: Proposal, estate: Estate) -> Message:
-    blocks = [text(strong(f"#{proposal.id} {proposal.state}")), *card.outcome(proposal, estate)]
+    blocks = [
+        text(strong(f"#{proposal.id} {wording.state(proposal.state)}")),
+        *card.outcome(proposal, estate),
+    ]
     if proposal.receipt and proposal.receipt.advice:
         blocks.append(verbatim(clip(proposal.receipt.advice, 1000)))
     buttons = tuple(next_steps(proposal))

@@ -113,6 +113,8 @@ class Estate:
     version: Version = field(default=Version(), compare=False)
     # The names of the sources that are polled for alerts.
     alert_sources: frozenset[str] = frozenset()
+    # The hosts that an alert's URLs may link to.
+    link_hosts: frozenset[str] = frozenset()
 
     @cached_property
     def fingerprint(self) -> str:

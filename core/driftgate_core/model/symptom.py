@@ -5,6 +5,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.links import LinkKind
 
 
 class Kind(StrEnum):
@@ -36,6 +37,8 @@ class Symptom:
     identity: str = ""
     # For each label that is redacted or cut short: a keyed hash of the real one, to match it by.
     label_hashes: dict[str, str] = field(default_factory=dict)
+    # For an alert: its URLs, which hold no secret. Their hosts are checked when they are shown.
+    links: dict[LinkKind, str] = field(default_factory=dict)
 
     @property
     def match_key(self) -> str:

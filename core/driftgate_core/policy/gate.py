@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import product
 
 from driftgate_core.errors import Code, Refusal
+from driftgate_core.model import wording
 from driftgate_core.model.actor import SYSTEM, Actor, platform_of
 from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
@@ -170,7 +171,7 @@ def require_state(proposal: Proposal, doing: str, *states: State) -> None:
         instead = f"“cancel {proposal.id}” stops it."
     raise Refusal(
         Code.WRONG_STATE,
-        f"Too late to {doing} #{proposal.id}: it is already {proposal.state}. {instead}",
+        f"Too late to {doing} #{proposal.id}: it {wording.state_clause(proposal.state)}. {instead}",
     )
 
 
@@ -270,7 +271,12 @@ def check_cancel(proposal: Proposal, actor: Actor, estate: Estate) -> None:
     involved = {proposal.proposer, *(vote.actor.account for vote in proposal.votes)}
     if actor.account not in involved or not access.roles_of(actor, environment):
         role = Role.APPROVER if proposal.state is State.PENDING else Role.OPERATOR
-        access.require(actor, role, environment, f"cancel a {proposal.state} proposal")
+        access.require(
+            actor,
+            role,
+            environment,
+            f"cancel a proposal that {wording.state_clause(proposal.state)}",
+        )
     require_state(proposal, "cancel", State.PENDING, State.APPROVED, State.RUNNING)
 
 

@@ -18,6 +18,7 @@ from driftgate_core.messages.message import Block, Layout, Line, Message, Span, 
 
 _TONES = {
     Tone.PLAIN: "",
+    Tone.INFO: "blue",
     Tone.ATTENTION: "yellow",
     Tone.WORKING: "cyan",
     Tone.GOOD: "green",

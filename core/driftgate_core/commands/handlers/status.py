@@ -22,6 +22,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.messages.reply import Reply
+from driftgate_core.model import wording
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
@@ -88,7 +89,7 @@ async def handle(call: Call) -> Reply:
     urgent += [
         line(
             strong(proposal.target),
-            f" still has findings after #{proposal.id} ended {proposal.state}. See ",
+            f" still has findings after #{proposal.id}, which {wording.state_clause(proposal.state)}. See ",
         )
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs

@@ -143,6 +143,8 @@ async def _record_firing(ledger: Ledger, firing: Sequence[Symptom]) -> set[str]:
         was, name = latest.get(alert.address), target_of(ledger, alert)
         if was and was.state is FindingState.OPEN:
             known[name][was.address] = was
+            # Prometheus's own list has no generatorURL, so a poll keeps the webhook's.
+            alert = replace(alert, links=was.symptom.links | alert.links)
             if _is_older(alert, was):
                 alert = replace(alert, since=was.symptom.since)
         # One with the same start may be a late copy, but a timed-out alert returns so too.
