@@ -53,8 +53,9 @@ spec:
           httpGet: {path: /healthz, port: http}
           timeoutSeconds: 5
           failureThreshold: 6
+        # Not /readyz: alerts and pushes must still arrive while Slack or Discord is down.
         readinessProbe:
-          httpGet: {path: /readyz, port: http}
+          httpGet: {path: /readyz/webhooks, port: http}
           timeoutSeconds: 5
         resources:
           requests: {cpu: 50m, memory: 256Mi}

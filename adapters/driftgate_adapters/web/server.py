@@ -9,6 +9,7 @@ from aiohttp.typedefs import Handler
 
 from driftgate_core.errors import Code, Refusal
 
+Checks = Callable[[], Awaitable[Mapping[str, bool]]]
 _METRICS_TYPE = "text/plain; version=0.0.4; charset=utf-8"
 
 
@@ -26,6 +27,12 @@ def check_bearer(request: web.Request, token: str | None, variable: str) -> web.
     return refuse(401, f"Send {variable} as a bearer token.", {"WWW-Authenticate": "Bearer"})
 
 
+def _readiness(results: Mapping[str, bool]) -> web.Response:
+    ready = all(results.values())
+    body = {"status": "ok" if ready else "error", "checks": results}
+    return web.json_response(body, status=200 if ready else 503)
+
+
 async def _hide_versions(_: web.Request, response: web.StreamResponse) -> None:
     response.headers["Server"] = "driftgate"
 
@@ -34,7 +41,8 @@ async def _hide_versions(_: web.Request, response: web.StreamResponse) -> None:
 async def listening(
     host: str,
     port: int,
-    checks: Callable[[], Awaitable[Mapping[str, bool]]],
+    checks: Checks,
+    webhook_checks: Checks,
     measure: Callable[[], Awaitable[bytes]],
     metrics_token: Callable[[], str | None],
     posts: Mapping[str, Handler],
@@ -45,10 +53,10 @@ async def listening(
         return web.json_response({"status": "ok"})
 
     async def readyz(_: web.Request) -> web.Response:
-        results = await checks()
-        ready = all(results.values())
-        body = {"status": "ok" if ready else "error", "checks": results}
-        return web.json_response(body, status=200 if ready else 503)
+        return _readiness(await checks())
+
+    async def webhooks_ready(_: web.Request) -> web.Response:
+        return _readiness(await webhook_checks())
 
     async def metrics(request: web.Request) -> web.Response:
         refusal = check_bearer(request, metrics_token(), "DRIFTGATE_METRICS_TOKEN")
@@ -66,6 +74,7 @@ async def listening(
     app = web.Application()
     app.on_response_prepare.append(_hide_versions)
     app.add_routes(web.get(f"/{each.__name__}", each) for each in (healthz, readyz, metrics))
+    app.router.add_get("/readyz/webhooks", webhooks_ready)
     app.router.add_route("*", "/{path:.*}", posted)
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=5)
     await runner.setup()

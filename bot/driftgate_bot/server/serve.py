@@ -106,6 +106,7 @@ class Server:
                     host.strip("[]"),
                     int(port),
                     self._checks,
+                    partial(self._checks, chat=False),
                     self._metrics,
                     self._metrics_token,
                     self._post_routes,
@@ -113,7 +114,9 @@ class Server:
             )
         await loops.announce()
 
-    async def _checks(self) -> dict[str, bool]:
+    async def _checks(self, *, chat: bool = True) -> dict[str, bool]:
+        """Return what this server can use. Webhooks need no chat: messages can wait."""
+
         async def database() -> bool:
             async with self.app.store.read() as reader:
                 # This needs a recent heartbeat, so it also fails on a full disk.
@@ -125,10 +128,8 @@ class Server:
                     return await check()
             return False
 
-        checks = {
-            "database": database,
-            **{name: platform.ready for name, platform in self.app.platforms.items()},
-        }
+        platforms = self.app.platforms if chat else {}
+        checks = {"database": database, **{name: each.ready for name, each in platforms.items()}}
         return dict(zip(checks, await asyncio.gather(*map(passes, checks.values())), strict=True))
 
     def _metrics_token(self) -> str | None:
