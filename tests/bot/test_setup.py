@@ -208,7 +208,7 @@ async def test_a_good_set_up_is_ready_and_nothing_is_posted(examine, slack):
         "auth.test",
         "apps.connections.open",
         "conversations.history",
-        "usergroups.users.list",
+        "usergroups.list",
     }
 
 
@@ -239,7 +239,7 @@ async def test_a_failure_says_what_to_do(examine, change, name, advice):
         ("auth.test", "service_unavailable", "Slack token", "try again"),
         ("conversations.history", "not_in_channel", "slack:CPROD", "Invite the bot"),
         ("conversations.history", "access_denied", "slack:CPROD", "Check the ID"),
-        ("usergroups.users.list", "no_such_subteam", "slack-group:SSRE", "Check the user group"),
+        ("usergroups.list", "service_unavailable", "Slack groups", "try again"),
     ],
 )
 async def test_a_refusal_from_slack_says_what_to_do(examine, slack, method, error, name, advice):

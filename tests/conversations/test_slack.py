@@ -179,7 +179,7 @@ async def test_five_hundred_changes_make_one_card_and_a_file(world, slack):
     card = await slack.card("1 to destroy, 498 to update")
     (plan,) = await slack.until(lambda: slack.thread(card))
     assert card.text.index("DESTROY b") < card.text.index("~ update") and len(card.text) < 3000
-    assert len(card.buttons) == 6 and slack.top() == [card]
+    assert len(card.buttons) == 7 and slack.top() == [card]
     assert plan.file and plan.text.count("~ update") == 498 and "y" * 4001 in plan.text
     await slack.slash("UANA", "show 1")
     await slack.told("UANA", "#1 Drift")
@@ -255,7 +255,7 @@ async def test_a_channel_that_rejects_the_bot_holds_up_no_other(on_slack, slack)
 
 
 async def test_a_message_that_slack_rejects_holds_up_no_other(world, slack):
-    slack.faults["chat.postMessage"] = [None, "invalid_blocks", "msg_too_long"]
+    slack.faults["chat.postMessage"] = [None, *["invalid_arguments"] * 6]
     await world.drift()
     await world.ok(ANA, "decline 1")
     await slack.until(lambda: any("#1 declined" in it.text for it in slack.posts))

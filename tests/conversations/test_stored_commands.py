@@ -82,7 +82,7 @@ async def test_slack_gets_no_acknowledgement_if_nobody_can_be_warned(
     world, slack, adapter, monkeypatch
 ):
     monkeypatch.setattr("tests.support.slack.ACK_SECONDS", 0.5)
-    slack.faults["chat.postEphemeral"] = ["fatal_error"]
+    slack.faults["chat.postEphemeral"], slack.messages_tab = ["not_in_channel"], False
     with monkeypatch.context() as patch, pytest.raises(TimeoutError):
         patch.setattr(world.ctx.store, "claim", busy)
         await slack.mention("UANA", "approve 1")

@@ -50,6 +50,7 @@ def check(blocks, text="", most=50, may_ping=()):
             ids = [element["action_id"] for element in block["elements"]]
             assert len(set(ids)) == len(ids) and 0 < len(ids) <= 25
             for it in block["elements"]:
+                assert len(it["value"]) <= 2000
                 Button(
                     it["text"]["text"], it["action_id"], value=it["value"], style=it.get("style")
                 )

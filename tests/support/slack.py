@@ -5,6 +5,7 @@ import hashlib
 import hmac
 import itertools
 import json
+import math
 import time
 from collections import defaultdict
 from contextlib import asynccontextmanager
@@ -34,10 +35,15 @@ SCOPES = {
     "files.completeUploadExternal": "files:write",
 }
 ACK_SECONDS = 3
+CALLS_A_MINUTE = {"usergroups.list": 20, "usergroups.users.list": 20}
 
 
 class Refuse(Exception):
     pass
+
+
+def _is_set(args, flag):
+    return args.get(flag) in ("1", "true", True)
 
 
 @dataclass
@@ -76,9 +82,20 @@ class SlackStandIn:
         # The IDs of the users and groups that a message may mention.
         self.may_ping, self.homes = set(), {}
         self.groups = {"SSRE": []}
+        # Disabled groups keep their members. Unlisted ones belong to the whole organisation.
+        self.disabled_groups, self.unlisted_groups = set(), set()
+        # The error for a reply, by its thread or its channel, and for an edit, by its message.
+        self.no_replies, self.no_edits = {}, {}
+        # The calls that the rate limit counted, by method.
+        self.counted = defaultdict(list)
+        # Slack has a host of its own for each of "socket", "upload" and "respond".
+        self.hosts = {}
+        # A socket's address works once. This many of the next ones expire before they are used.
+        self.expiring, self._tickets, self.tickets_tried = 0, set(), []
         self.posts, self.private, self.views, self.calls, self.violations = [], [], [], [], []
         # For each method, what to do to its next calls: an error code, ("429", seconds), or
-        # "drop", which carries the call out and then hangs up.
+        # "drop", which carries the call out and then hangs up. Under "response_url", each is
+        # an HTTP status and a text.
         self.faults = defaultdict(list)
         # The texts sent to each response URL.
         self.answers = defaultdict(list)
@@ -100,6 +117,9 @@ class SlackStandIn:
 
     def _id(self, prefix):
         return f"{prefix}{next(self._ids)}"
+
+    def _address(self, kind):
+        return f"{self.hosts.get(kind, self.url)}/{kind}"
 
     def _ts(self):
         return f"{int(time.time())}.{next(self._ids):06}"
@@ -145,6 +165,7 @@ class SlackStandIn:
         args = {**request.query, **(await request.json() if is_json else await request.post())}
         self.calls.append((method, args, time.monotonic()))
         fault = self.faults[method].pop(0) if self.faults[method] else None
+        fault = fault or self._rate_limit(method)
         try:
             if isinstance(fault, tuple):
                 body, wait = {"ok": False, "error": "ratelimited"}, {"Retry-After": str(fault[1])}
@@ -169,6 +190,23 @@ class SlackStandIn:
         finally:
             self._notify()
 
+    def _rate_limit(self, method):
+        if method not in CALLS_A_MINUTE:
+            return None
+        now = time.monotonic()
+        recent = [at for at in self.counted[method] if at > now - 60]
+        if len(recent) >= CALLS_A_MINUTE[method]:
+            return "429", math.ceil(recent[0] + 60 - now)
+        self.counted[method] = [*recent, now]
+        return None
+
+    def _thread(self, channel, args):
+        thread = args.get("thread_ts")
+        if thread and (error := self.no_replies.get(thread) or self.no_replies.get(channel)):
+            raise Refuse(error)
+        assert thread is None or float(thread)
+        return thread
+
     def _joined(self, channel):
         if channel not in self.channels:
             raise Refuse("not_in_channel")
@@ -183,7 +221,12 @@ class SlackStandIn:
         return {"team": "Home", "team_id": HOME, "user_id": BOT, "bot_id": "BBOT"}
 
     def _apps_connections_open(self, args):
-        return {"url": self.url.replace("http", "ws") + "/socket"}
+        ticket = self._id("ticket")
+        if self.expiring:
+            self.expiring -= 1
+        else:
+            self._tickets.add(ticket)
+        return {"url": f"{self._address('socket').replace('http', 'ws')}?ticket={ticket}"}
 
     def _chat_postMessage(self, args):
         channel = args["channel"]
@@ -192,7 +235,7 @@ class SlackStandIn:
         elif not self.messages_tab:
             raise Refuse("messages_tab_disabled")
         assert args["unfurl_links"] is False and args["unfurl_media"] is False
-        thread = args.get("thread_ts")
+        thread = self._thread(channel, args)
         assert not any(it.ts == thread and it.thread_ts for it in self.posts), "a reply's reply"
         metadata = args.get("metadata")
         assert metadata is None or "." not in metadata["event_type"]
@@ -205,6 +248,8 @@ class SlackStandIn:
     def _chat_update(self, args):
         for post in self.posts:
             if (post.channel, post.ts) == (self._joined(args["channel"]), args["ts"]):
+                if post.ts in self.no_edits:
+                    raise Refuse(self.no_edits[post.ts])
                 post.blocks, post.metadata = self._content(args), args.get("metadata")
                 post.fallback = args["text"]
                 return {"ts": post.ts}
@@ -220,7 +265,9 @@ class SlackStandIn:
 
     def _chat_postEphemeral(self, args):
         channel, blocks = self._joined(args["channel"]), self._content(args)
-        self.private.append(Post(channel, self._ts(), blocks, user=args["user"]))
+        thread = self._thread(channel, args)
+        post = Post(channel, self._ts(), blocks, thread, user=args["user"], fallback=args["text"])
+        self.private.append(post)
         return {}
 
     def _views_open(self, args):
@@ -243,7 +290,20 @@ class SlackStandIn:
         return {"user": {"id": user, "team_id": HOME, "real_name": name, **self.users[user]}}
 
     def _usergroups_list(self, args):
-        return {"usergroups": [{"id": key, "handle": key[1:].lower()} for key in self.groups]}
+        return {
+            "usergroups": [
+                {
+                    "id": key,
+                    "handle": key[1:].lower(),
+                    "date_delete": 1446748865 if key in self.disabled_groups else 0,
+                    **({"users": users} if _is_set(args, "include_users") else {}),
+                    **({"user_count": len(users)} if _is_set(args, "include_count") else {}),
+                }
+                for key, users in self.groups.items()
+                if key not in self.unlisted_groups
+                and (key not in self.disabled_groups or _is_set(args, "include_disabled"))
+            ]
+        }
 
     def _usergroups_users_list(self, args):
         if args["usergroup"] not in self.groups:
@@ -251,10 +311,11 @@ class SlackStandIn:
         return {"users": self.groups[args["usergroup"]]}
 
     def _listed(self, posts, args):
-        wanted = args.get("include_all_metadata") in ("1", "true", True)
+        wanted = _is_set(args, "include_all_metadata")
         messages = [
             {
                 "ts": it.ts,
+                **({"thread_ts": it.thread_ts} if it.thread_ts else {}),
                 **({"metadata": it.metadata} if wanted and it.metadata else {}),
                 **({"files": [{"name": it.file[0]}]} if it.file else {}),
             }
@@ -272,7 +333,7 @@ class SlackStandIn:
     def _files_getUploadURLExternal(self, args):
         key = self._id("F")
         self._uploads[key] = [args["filename"], int(args["length"])]
-        return {"file_id": key, "upload_url": f"{self.url}/upload/{key}"}
+        return {"file_id": key, "upload_url": f"{self._address('upload')}/{key}"}
 
     async def _upload(self, request):
         self._uploads[request.match_info["id"]].append(await request.read())
@@ -283,7 +344,7 @@ class SlackStandIn:
         name, length, data = self._uploads.pop(file["id"])
         assert length == len(data)
         channel = self._joined(args["channel_id"])
-        thread = args.get("thread_ts")
+        thread = self._thread(channel, args)
         self.posts.append(Post(channel, self._ts(), thread_ts=thread, file=(name, data.decode())))
         return {"files": [file]}
 
@@ -292,6 +353,10 @@ class SlackStandIn:
         slot["uses"] += 1
         if slot["uses"] > 5:
             return web.Response(status=404, text="used_url")
+        if self.faults["response_url"]:
+            status, text = self.faults["response_url"].pop(0)
+            self._notify()
+            return web.Response(status=status, text=text)
         try:
             assert body["response_type"] == "ephemeral"
             blocks, clicked = self._content(body), slot["post"]
@@ -301,7 +366,9 @@ class SlackStandIn:
                 assert clicked.user, "a private answer replaced a public message"
                 clicked.blocks = blocks
             else:
-                self.private.append(Post(slot["channel"], self._ts(), blocks, user=slot["user"]))
+                post = Post(slot["channel"], self._ts(), blocks, user=slot["user"])
+                post.fallback = body["text"]
+                self.private.append(post)
         except Exception as error:
             self.violations.append(f"response_url: {error!r}")
         self._notify()
@@ -310,6 +377,12 @@ class SlackStandIn:
     # Delivery to the bot
 
     async def _socket(self, request):
+        ticket = request.query.get("ticket")
+        self.tickets_tried.append(ticket)
+        self._notify()
+        if ticket not in self._tickets:
+            raise web.HTTPRequestTimeout
+        self._tickets.remove(ticket)
         socket = web.WebSocketResponse(autoping=False)
         await socket.prepare(request)
         await socket.send_json({"type": "hello"})
@@ -361,7 +434,7 @@ class SlackStandIn:
         trigger, key = self._id("trigger"), self._id("r")
         self._triggers[trigger] = (user, time.monotonic())
         self._responses[key] = {"user": user, "channel": channel, "post": post, "uses": 0}
-        return {"trigger_id": trigger, "response_url": f"{self.url}/respond/{key}"}
+        return {"trigger_id": trigger, "response_url": f"{self._address('respond')}/{key}"}
 
     async def slash(self, user, text, channel="CPROD"):
         payload = {"command": "/driftgate", "text": text, "user_id": user, "channel_id": channel}

@@ -1,11 +1,13 @@
 """Checks the Slack app's setup. Nothing is posted."""
 
+import asyncio
 from collections.abc import AsyncIterator, Awaitable
 from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.slack.api import SlackRefused, about_app_token, translate_errors
+from driftgate_adapters.chat.slack.groups import is_disabled, list_groups, members_by_group
 from driftgate_adapters.chat.slack.manifest import SCOPES
 from driftgate_adapters.checkup import Check, Verdict
 from driftgate_core.errors import ChatUnavailable, MessageRejected
@@ -45,6 +47,25 @@ async def _socket(client: AsyncWebClient, app_token: str) -> Check:
     return Check("Slack socket", Verdict.OK, "the app token works")
 
 
+async def _groups(client: AsyncWebClient, groups: list[str]) -> AsyncIterator[Check]:
+    call = asyncio.ensure_future(list_groups(client))
+    check = await _check_access("Slack groups", call, "")
+    if check.result is not Verdict.OK:
+        yield check
+        return
+    listing, readable = call.result().data, "its members can be read"
+    listed = members_by_group(listing)
+    disabled = {each["id"] for each in listing.get("usergroups", ()) if is_disabled(each)}
+    for group in groups:
+        key = group.partition(":")[2]
+        if key in disabled:
+            yield Check(group, Verdict.FAILED, "It is disabled, so it grants nothing. Enable it.")
+        elif key in listed:
+            yield Check(group, Verdict.OK, readable)
+        else:
+            yield await _check_access(group, client.usergroups_users_list(usergroup=key), readable)
+
+
 async def checkup(
     client: AsyncWebClient, app_token: str | None, estate: Estate
 ) -> AsyncIterator[Check]:
@@ -79,6 +100,6 @@ async def checkup(
     for channel in estate.channels("slack"):
         reading = client.conversations_history(channel=channel.partition(":")[2], limit=1)
         yield await _check_access(channel, reading, "the bot is a member")
-    for group in groups:
-        listing = client.usergroups_users_list(usergroup=group.partition(":")[2])
-        yield await _check_access(group, listing, "its members can be read")
+    if groups:
+        async for check in _groups(client, groups):
+            yield check

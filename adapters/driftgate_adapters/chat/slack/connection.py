@@ -1,16 +1,11 @@
 """Assembles the Slack adapter, and keeps it connected."""
 
-import logging
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
-from functools import partial
 
-import aiohttp
-import tenacity
 from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
-from slack_bolt.adapter.socket_mode.aiohttp import AsyncSocketModeHandler
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk.signature import SignatureVerifier
@@ -18,19 +13,15 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.chat.platform import Alone, PendingRequests, taking_commands
-from driftgate_adapters.chat.slack.api import about_app_token, retry_after, translate_errors
 from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.checkup import checkup
+from driftgate_adapters.chat.slack.client import SDK_LOG, open_client
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.listener import Listener
+from driftgate_adapters.chat.slack.socket_mode import SocketMode
 from driftgate_adapters.checkup import Check
-from driftgate_core.errors import ChatUnavailable, MessageRejected
 from driftgate_core.model.estate import Estate
 from driftgate_core.ports.commands import Commands
-
-log = logging.getLogger(__name__)
-_CALL_SECONDS = 15
-_SDK_LOG = logging.getLogger("slack")
 
 
 @dataclass(frozen=True, repr=False)
@@ -50,7 +41,7 @@ class Slack:
         self.routes = {"/slack/events": self._events}
         self.chat = SlackChat(client, self._directory)
         self.pending = PendingRequests()
-        self._socket: AsyncSocketModeHandler | None = None
+        self._socket: SocketMode | None = None
         self._app: AsyncApp | None = None
         self._verifier: SignatureVerifier | None = None
 
@@ -73,7 +64,7 @@ class Slack:
         self.listener = Listener(self._client, self.chat, self._directory, self.pending, commands)
         self._app = AsyncApp(
             name="driftgate",
-            logger=_SDK_LOG,
+            logger=SDK_LOG,
             client=self._client,
             authorize=authorize,
             # Or Bolt would acknowledge an event before its listener has stored it.
@@ -89,40 +80,19 @@ class Slack:
             intake = taking_commands("slack", self.listener.intake, self.pending)
             await stack.enter_async_context(intake)
             if app_token:
-                self._socket = AsyncSocketModeHandler(
-                    self._app, app_token, ping_interval=self._access.ping
+                self._socket = SocketMode(
+                    self._client, app_token, self._app, self.pending, self._access.ping
                 )
-                stack.push_async_callback(self._socket.client.close)
-                connect = partial(self._connect, self._socket, app_token)
                 await stack.enter_async_context(
-                    restart_on_failure("the connection to Slack", connect)
+                    restart_on_failure("the connection to Slack", self._socket.run)
                 )
             try:
                 yield
             finally:
                 self._verifier = None
 
-    async def _connect(self, socket: AsyncSocketModeHandler, app_token: str) -> None:
-        """Open the socket. The SDK reconnects, but logs its first failure as a bare traceback."""
-
-        @tenacity.retry(
-            retry=tenacity.retry_if_exception_type((ChatUnavailable, MessageRejected)),
-            wait=lambda state: retry_after(state) or 2 * self._access.ping,
-        )
-        async def socket_url() -> str:
-            try:
-                with translate_errors():
-                    opened = await self._client.apps_connections_open(app_token=app_token)
-            except (ChatUnavailable, MessageRejected) as error:
-                log.error("can't open Slack's socket: %s", about_app_token(error))
-                raise
-            return str(opened["url"])
-
-        socket.client.wss_uri = await socket_url()
-        await socket.client.connect()  # type: ignore[no-untyped-call]
-
     async def ready(self) -> bool:
-        if self._socket and not await self._socket.client.is_connected():
+        if self._socket and not self._socket.connected:
             return False
         return await self._directory.token_works()
 
@@ -147,15 +117,5 @@ class Slack:
 
 @asynccontextmanager
 async def open_slack(access: SlackAccess, estate: Estate) -> AsyncIterator[Slack]:
-    timeout = aiohttp.ClientTimeout(total=_CALL_SECONDS)
-    async with aiohttp.ClientSession(timeout=timeout, trust_env=True) as session:
-        # The SDK's own retry of a dropped connection could post a message twice.
-        client = AsyncWebClient(
-            access.bot_token,
-            access.api_url,
-            _CALL_SECONDS,
-            session=session,
-            retry_handlers=[],
-            logger=_SDK_LOG,
-        )
+    async with open_client(access.bot_token, access.api_url) as client:
         yield Slack(client, access, estate)

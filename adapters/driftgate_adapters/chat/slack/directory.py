@@ -1,74 +1,76 @@
 """Identifies Slack accounts by asking Slack. What an account says of itself isn't trusted."""
 
 import asyncio
-import logging
-import time
-from collections.abc import Awaitable, Callable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from slack_sdk.web.async_client import AsyncWebClient
 
-from driftgate_adapters.chat.slack.api import translate_errors
-from driftgate_core.errors import ChatUnavailable, MessageRejected
+from driftgate_adapters.chat.slack.groups import list_groups, members_by_group
+from driftgate_adapters.chat.slack.lookup import Lookup
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate
 from driftgate_core.text import one_line
 
-log = logging.getLogger(__name__)
 Json = dict[str, Any]
-# Group lookups allow 20 calls a minute. A run's start always asks afresh.
 _RIGHTS_SECONDS = 15
 _NAME_SECONDS = 3600
-_CACHE_SIZE = 5000
+# Slack counts calls by the minute, so a rate limit ends within this time.
+_RATE_LIMIT_SECONDS = 60
+# A run waits this long for a rate limit. After that its approvers count as unconfirmed.
+_FRESH_WAIT_SECONDS = 5
+
+
+async def _rights(lookup: Lookup, key: str = "", *, fresh: bool) -> Json | None:
+    """Look up something that grants rights. A run's start is `fresh`, and never uses the cache."""
+    if fresh:
+        return await lookup.get(key, age=0, wait=_FRESH_WAIT_SECONDS)
+    answer = await lookup.get(key, age=_RIGHTS_SECONDS)
+    if answer is None and lookup.rate_limited:
+        age = _RIGHTS_SECONDS + _RATE_LIMIT_SECONDS
+        return await lookup.get(key, age=age, wait=_RATE_LIMIT_SECONDS)
+    return answer
 
 
 class Directory:
     def __init__(self, client: AsyncWebClient, estate: Estate) -> None:
-        self._client, self.estate = client, estate
-        self._cache: dict[str, tuple[float, asyncio.Task[Json | None]]] = {}
-
-    async def _ask(self, key: str, call: Callable[[], Awaitable[Any]], age: float) -> Json | None:
-        """Return Slack's answer, at most `age` old, or None. Concurrent callers share a call."""
-
-        async def fetch() -> Json | None:
-            try:
-                with translate_errors():
-                    return dict((await call()).data)
-            except (ChatUnavailable, MessageRejected) as error:
-                log.warning("can't look up %s: %s", key, error)
-                self._cache.pop(key, None)
-                return None
-
-        now, known = time.monotonic(), self._cache.get(key)
-        if known is None or now - known[0] >= age:
-            if len(self._cache) > _CACHE_SIZE:
-                self._cache.clear()
-            known = self._cache[key] = (now, asyncio.create_task(fetch()))
-        return await asyncio.shield(known[1])
+        self.estate = estate
+        self._home = Lookup("the workspace", lambda _: client.auth_test())
+        self._token = Lookup("the token", lambda _: client.auth_test())
+        self._user = Lookup("the user", lambda user: client.users_info(user=user))
+        self._groups = Lookup("the groups", lambda _: list_groups(client))
+        self._group = Lookup("the group", lambda key: client.usergroups_users_list(usergroup=key))
 
     async def home(self) -> Json | None:
         """Return the IDs of the workspace and the bot."""
-        return await self._ask("the workspace", self._client.auth_test, float("inf"))
+        return await self._home.get(age=float("inf"))
 
     async def token_works(self) -> bool:
-        return await self._ask("the token", self._client.auth_test, _RIGHTS_SECONDS) is not None
+        return await self._token.get(age=_RIGHTS_SECONDS) is not None
 
-    async def _user(self, user: str, age: float) -> Json | None:
-        answer = await self._ask(user, lambda: self._client.users_info(user=user), age)
-        return answer and answer.get("user")
+    async def _members(self, *, fresh: bool) -> dict[str, list[str] | None]:
+        """Return the members of each group that has a role, or None where Slack didn't say."""
+        groups = sorted(self.estate.grants("slack-group"))
+        listing = await _rights(self._groups, fresh=fresh) if groups else None
+        if listing is None:
+            return dict.fromkeys(groups)
+        listed = members_by_group(listing)
 
-    async def _members(self, group: str, age: float) -> Json | None:
-        usergroup = group.partition(":")[2]
-        return await self._ask(
-            group, lambda: self._client.usergroups_users_list(usergroup=usergroup), age
-        )
+        async def members(key: str) -> list[str] | None:
+            if key in listed:
+                return listed[key]
+            answer = await _rights(self._group, key, fresh=fresh)
+            return None if answer is None else answer.get("users", [])
+
+        lists = await asyncio.gather(*(members(group.partition(":")[2]) for group in groups))
+        return dict(zip(groups, lists, strict=True))
 
     async def actor(self, account: str, *, fresh: bool = False) -> Actor:
-        user, age = account.partition(":")[2], 0 if fresh else _RIGHTS_SECONDS
-        groups = sorted(self.estate.grants("slack-group"))
-        home, info, *lists = await asyncio.gather(
-            self.home(), self._user(user, age), *(self._members(group, age) for group in groups)
+        user = account.partition(":")[2]
+        home, answer, members = await asyncio.gather(
+            self.home(), _rights(self._user, user, fresh=fresh), self._members(fresh=fresh)
         )
+        info = (answer or {}).get("user")
         if home is None or info is None:
             return Actor(account, outsider=True, unconfirmed=True)
         organisation = (info.get("enterprise_user") or {}).get("enterprise_id")
@@ -78,14 +80,10 @@ class Directory:
         marks = ("is_restricted", "is_ultra_restricted", "is_stranger", "is_bot", "is_app_user")
         return Actor(
             account,
-            groups=frozenset(
-                group
-                for group, members in zip(groups, lists, strict=True)
-                if members and user in members.get("users", ())
-            ),
+            groups=frozenset(group for group, users in members.items() if user in (users or ())),
             outsider=not ours or any(info.get(mark) for mark in marks),
             deactivated=bool(info.get("deleted")),
-            unconfirmed=None in lists,
+            unconfirmed=None in members.values(),
             timezone=info.get("tz") or "",
         )
 
@@ -94,10 +92,11 @@ class Directory:
         names = {}
         for account in accounts:
             kind, _, key = account.partition(":")
-            if kind == "slack" and (info := await self._user(key, _NAME_SECONDS)):
+            if kind == "slack" and (answer := await self._user.get(key, age=_NAME_SECONDS)):
+                info = answer.get("user") or {}
                 names[account] = info.get("real_name") or info.get("name")
             elif kind == "slack-group":
-                listed = await self._ask("the groups", self._client.usergroups_list, _NAME_SECONDS)
+                listed = await self._groups.get(age=_NAME_SECONDS)
                 for group in (listed or {}).get("usergroups", ()):
                     if group["id"] == key:
                         names[account] = f"the {group.get('handle') or group.get('name')} group"

@@ -10,26 +10,23 @@ import logging
 import re
 import uuid
 from collections.abc import Awaitable, Callable, Mapping
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-import aiohttp
-import tenacity
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_adapters.chat.slack import render
-from driftgate_adapters.chat.slack.api import SlackRefused, retry_after, translate_errors
-from driftgate_adapters.chat.slack.chat import INERT, SlackChat
+from driftgate_adapters.chat.slack.answers import Answers, Asker
+from driftgate_adapters.chat.slack.api import translate_errors
+from driftgate_adapters.chat.slack.chat import SlackChat
 from driftgate_adapters.chat.slack.directory import Directory
 from driftgate_adapters.chat.slack.typed import as_typed
 from driftgate_core.errors import ChatUnavailable, MessageRejected, Refusal
 from driftgate_core.messages.message import Message, Tone, say
 from driftgate_core.messages.reply import Reply
-from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
 from driftgate_core.ports.commands import Commands, Ticket
 
@@ -37,31 +34,10 @@ log = logging.getLogger(__name__)
 Json = dict[str, Any]
 # A form's errors can only travel in its acknowledgement, which Slack wants within three seconds.
 _FORM_SECONDS = 2
-_ANSWER_TRIES = 3
-
-
-@dataclass(frozen=True)
-class _Asker:
-    user: str
-    # Empty on the App Home.
-    channel: str
-    thread: str | None = None
-    response_url: str | None = None
-    # The mention to answer under, where everyone can read it.
-    mention: str | None = None
-    # Other words came before the mention.
-    mid_sentence: bool = False
-    # The click was on an earlier private answer, which the new one replaces.
-    replaces: bool = False
-
-    @property
-    def origin(self) -> Origin:
-        direct = not self.channel or self.channel.startswith("D")
-        return Origin() if direct else Origin(f"slack:{self.channel}", self.thread)
 
 
 def _command_of(
-    asker: _Asker,
+    asker: Asker,
     text: str,
     delivery: str | None,
     answers: Mapping[str, str] | None = None,
@@ -90,7 +66,8 @@ class Listener:
     ) -> None:
         self._client, self._chat, self._directory = client, chat, directory
         self._commands, self.pending = commands, pending
-        self.intake = commands.intake("slack", pending.start, self._reply_later)
+        self._answers = Answers(client, directory)
+        self.intake = commands.intake("slack", pending.start, self._answers.send_late)
 
     def attach(self, app: AsyncApp) -> None:
         # Any name, so that a workspace can call the command what it likes.
@@ -103,12 +80,12 @@ class Listener:
         app.event(re.compile(".*"))(_ignore)
 
     async def _receive(
-        self, asker: _Asker, command: Command, handle: Callable[[Ticket], Awaitable[None]]
+        self, asker: Asker, command: Command, handle: Callable[[Ticket], Awaitable[None]]
     ) -> Ticket:
         return await self.intake.receive(command, partial(self._reply, asker), handle)
 
     async def _command(self, body: Json) -> BoltResponse:
-        asker = _Asker(body["user_id"], body["channel_id"], response_url=body.get("response_url"))
+        asker = Asker(body["user_id"], body["channel_id"], response_url=body.get("response_url"))
         command = _command_of(asker, as_typed(body.get("text") or ""), body.get("trigger_id"))
         return _acknowledgement(await self._receive(asker, command, partial(self._handle, asker)))
 
@@ -121,7 +98,7 @@ class Listener:
         home = await self._directory.home() or {}
         words, mid_sentence = addressed(text, home.get("user_id") or r"\w+") or (text, True)
         thread = event.get("thread_ts")
-        asker = _Asker(
+        asker = Asker(
             user, event["channel"], thread, mention=event["ts"], mid_sentence=mid_sentence
         )
         command = _command_of(asker, as_typed(words), body["event_id"])
@@ -151,7 +128,7 @@ class Listener:
         # A card that has replies names itself as its thread, but is read in the channel.
         in_thread = message.get("thread_ts") not in (None, message.get("ts"))
         in_thread &= message.get("subtype") != "thread_broadcast"
-        asker = _Asker(
+        asker = Asker(
             body["user"]["id"],
             (body.get("channel") or {}).get("id") or container.get("channel_id") or "",
             thread=message["thread_ts"] if in_thread else None,
@@ -166,7 +143,7 @@ class Listener:
     async def _form(self, body: Json) -> BoltResponse:
         view = body["view"]
         context = json.loads(view["private_metadata"])
-        asker = _Asker(body["user"]["id"], context["channel"], context["thread"], context["url"])
+        asker = Asker(body["user"]["id"], context["channel"], context["thread"], context["url"])
         answers = {
             name: field.get("value") or ""
             for block in view["state"]["values"].values()
@@ -198,13 +175,13 @@ class Listener:
             return BoltResponse(status=200, body=wrong)
         return _acknowledgement(ticket)
 
-    async def _ask(self, asker: _Asker, ticket: Ticket) -> Reply | None:
+    async def _ask(self, asker: Asker, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
             await self._reply(asker, say(text, tone=Tone.WORKING))
 
         return await ticket.carry_out(await self._directory.actor(f"slack:{asker.user}"), on_wait)
 
-    async def _handle(self, asker: _Asker, ticket: Ticket, trigger: str | None = None) -> None:
+    async def _handle(self, asker: Asker, ticket: Ticket, trigger: str | None = None) -> None:
         reply = await self._ask(asker, ticket)
         if reply and reply.form and trigger:
             context = {"channel": asker.channel, "thread": asker.thread, "url": asker.response_url}
@@ -218,81 +195,17 @@ class Listener:
         elif reply:
             await self._answer(asker, reply, ticket)
 
-    async def _answer(self, asker: _Asker, reply: Reply, ticket: Ticket) -> None:
+    async def _answer(self, asker: Asker, reply: Reply, ticket: Ticket) -> None:
         beside_card = (ticket.stored.command.clicked or asker.thread) and asker.channel
         if reply.announced and beside_card and not (asker.replaces or ticket.warned):
             return
         private = reply.refusal is not None or reply.announced
         await self._reply(asker, reply.brief or reply.message, public=not private)
 
-    async def _reply(self, asker: _Asker, message: Message, *, public: bool = False) -> bool:
-        if not asker.channel:
-            return await self._show_home(asker.user, message)
-        content = await self._chat.render(message)
-
-        @tenacity.retry(
-            retry=lambda state: retry_after(state) is not None,
-            wait=lambda state: retry_after(state) or 0,
-            stop=tenacity.stop_after_attempt(_ANSWER_TRIES),
-            reraise=True,
-        )
-        async def send() -> None:
-            with translate_errors():
-                await self._send(asker, content, public)
-
-        try:
-            await send()
-        except (ChatUnavailable, MessageRejected) as error:
-            log.warning("can't answer %s in %s: %s", asker.user, asker.channel, error)
-            return False
-        return True
-
-    async def _reply_later(self, command: Command, message: Message) -> None:
-        """Answer by direct message, which waits for the reader. If that fails, in the channel."""
-        user, content = command.account.partition(":")[2], await self._chat.render(message)
-        sends = [partial(self._client.chat_postMessage, channel=user, **content, **INERT)]
-        if channel := command.origin.channel:
-            where: Json = {"channel": channel.partition(":")[2], "thread_ts": command.origin.thread}
-            sends.append(
-                partial(
-                    self._client.chat_postEphemeral, user=user, parse="none", **where, **content
-                )
-            )
-        for send in sends:
-            try:
-                with translate_errors():
-                    await send()
-                return
-            except (SlackRefused, MessageRejected) as error:
-                if isinstance(error, SlackRefused) and error.maybe_sent:
-                    raise
-                log.warning("can't answer %s: %s", user, error)
-
-    async def _send(self, asker: _Asker, content: Json, public: bool) -> None:
-        where: Json = {"channel": asker.channel, "thread_ts": asker.thread}
-        if public and asker.mention:
-            where["thread_ts"] = asker.thread or asker.mention
-            await self._client.chat_postMessage(**where, **content, **INERT)
-        elif not await self._respond(asker, content):
-            await self._client.chat_postEphemeral(user=asker.user, parse="none", **where, **content)
-
-    async def _respond(self, asker: _Asker, content: Json) -> bool:
-        """Answer through the response URL. It works where the bot isn't a member, but expires."""
-        if asker.response_url is None or self._client.session is None:
-            return False
-        body = {
-            "response_type": "ephemeral",
-            "replace_original": asker.replaces,
-            **content,
-            **INERT,
-        }
-        if asker.thread:
-            body["thread_ts"] = asker.thread
-        try:
-            async with self._client.session.post(asker.response_url, json=body) as response:
-                return response.ok
-        except (aiohttp.ClientError, TimeoutError):
-            return False
+    async def _reply(self, asker: Asker, message: Message, *, public: bool = False) -> bool:
+        if not asker.channel and await self._show_home(asker.user, message):
+            return True
+        return await self._answers.send(asker, message, public=public)
 
 
 async def _ignore() -> None:

@@ -22,15 +22,22 @@ from driftgate_core.messages.message import (
     Span,
     Style,
     Tone,
+    bullets,
+    code,
     footnote,
+    line,
     verbatim,
 )
-from driftgate_core.text import clip
+from driftgate_core.text import clip, count
 
 Json = dict[str, Any]
 BUTTON = "driftgate"
 FORM = "driftgate-form"
-_MOST_BLOCKS = 45
+# A message has 50 blocks at most. These leave room for a title, mentions and a closing note.
+_MOST_BLOCKS, _MOST_BUTTON_ROWS = 43, 4
+_BUTTONS_IN_A_ROW = 25
+_LONGEST_BUTTON_VALUE = 2000
+_LONGEST_TEXT = 4000
 _MOST_VIEW_BLOCKS = 100
 _BLOCK_SIZE = 3000
 # Slack refuses a message whose blocks are long in total, and doesn't document where.
@@ -111,6 +118,15 @@ def _button(number: int, button: Button) -> Json:
     }
 
 
+def _commands(buttons: Sequence[Button]) -> list[tuple[str, str]]:
+    """Return each button's label, and what to type in its place."""
+    return [
+        (button.label.rstrip("…"), f"/driftgate {button.typed or button.command}")
+        for button in buttons
+        if not button.form_only
+    ]
+
+
 def _mentions(content: Message) -> dict[str, Json]:
     """Return the Slack accounts and groups to notify: each one's markup, and its element."""
     mentions: dict[str, Json] = {}
@@ -138,27 +154,45 @@ def message(content: Message, names: Names) -> Json:
         spaced = [element for mention in mentions.values() for element in (space, mention)]
         section = {"type": "rich_text_section", "elements": spaced[1:]}
         blocks.append({"type": "rich_text", "elements": [section]})
+    fitting = [each for each in content.buttons if len(each.command) <= _LONGEST_BUTTON_VALUE]
+    fitting = fitting[: _MOST_BUTTON_ROWS * _BUTTONS_IN_A_ROW]
+    if commands := _commands([each for each in content.buttons if each not in fitting]):
+        body.append(bullets(line(f"{label}: ", code(command)) for label, command in commands))
     blocks += _body(body, names)
-    if content.buttons:
-        buttons = [_button(*each) for each in enumerate(content.buttons)]
-        blocks.append({"type": "actions", "elements": buttons})
+    buttons = [_button(*each) for each in enumerate(fitting)]
+    for start in range(0, len(buttons), _BUTTONS_IN_A_ROW):
+        blocks.append({"type": "actions", "elements": buttons[start : start + _BUTTONS_IN_A_ROW]})
     summary = escape(clip(plain.summary(content, names), 500))
     return {"text": " ".join([*mentions, summary]), "blocks": blocks}
 
 
-def as_text(content: Message) -> Json:
-    content = with_attachment_inline(content)
-    lines = [plain.line_text(line, {}) for block in content.blocks for line in block.lines]
-    commands = [
-        f"{button.label.rstrip('…')}: /driftgate {button.typed or button.command}"
-        for button in content.buttons
-        if not button.form_only
-    ]
+def as_text(content: Message, names: Names) -> Json:
+    lines = [plain.line_text(each, names) for block in content.blocks for each in block.lines]
     # With no blocks, the start of the text is also the notification.
     headings = dict.fromkeys([content.push, content.title])
     body = clip(escape("\n".join(filter(None, [*headings, *lines]))), _BLOCK_SIZE)
-    text = "\n".join([body, *map(escape, commands)])
-    return {"text": " ".join([*_mentions(content), text]), "blocks": []}
+    return _text_only(content, body)
+
+
+def as_summary(content: Message, names: Names) -> Json:
+    """The least that is worth sending: what happened, and the commands."""
+    summary = content.push or content.title or plain.summary(content, names).partition("\n")[0]
+    return _text_only(content, f"{escape(clip(summary, 200))}\nSlack refused the rest of this.")
+
+
+def _text_only(content: Message, body: str) -> Json:
+    text = " ".join([*_mentions(content), body])
+    commands = [escape(f"\n{label}: {command}") for label, command in _commands(content.buttons)]
+    left_out = 0
+    for command in commands:
+        # Half a command could mean something else.
+        if len(text) + len(command) < _LONGEST_TEXT - 100:
+            text += command
+        else:
+            left_out += 1
+    if left_out:
+        text += f"\nThere is no room for {count(left_out, 'more command')}."
+    return {"text": text, "blocks": []}
 
 
 def home(pages: Sequence[Json]) -> Json:
@@ -170,13 +204,15 @@ def home(pages: Sequence[Json]) -> Json:
     return {"type": "home", "blocks": blocks[:-1]}
 
 
-def with_attachment_inline(content: Message) -> Message:
-    """Put the attachment in the text, because a private answer can't carry a file."""
+def with_attachment_inline(
+    content: Message, if_cut: str = "The proposal's thread has all of it."
+) -> Message:
+    """Put the attachment in the text, for where there can't be a file."""
     if content.attachment is None:
         return content
     text, more = content.attachment.text, []
     if len(text) > _BLOCK_SIZE:
-        more = [footnote("Cut short here. The proposal's thread has all of it.")]
+        more = [footnote(f"Cut short here. {if_cut}")]
     return replace(content, blocks=(*content.blocks, verbatim(text), *more), attachment=None)
 
 
