@@ -2,12 +2,14 @@
 
 import json
 import logging
+import re
 import secrets
 from dataclasses import replace
 from datetime import UTC, datetime
 
 import pytest
 from aiohttp import web
+from apprise.plugins import N_MGR, squadcast
 
 from driftgate_adapters.sinks.settings import SinkSettings
 from driftgate_adapters.sinks.sink import AppriseSink
@@ -267,3 +269,42 @@ async def test_another_pager_resolves_under_the_same_key(webhook):
         ("site-6", None),
         ("site-6", "close"),
     ]
+
+
+@pytest.fixture
+def other_pager(webhook, monkeypatch):
+    """One server in place of the hosts that are built into Apprise for these pagers."""
+    for scheme in ("firehydrant", "ilert", "incidentio", "pagertree", "signl4", "spike", "splunk"):
+        monkeypatch.setattr(N_MGR[scheme], "notify_url", f"{webhook.url}/")
+    monkeypatch.setitem(squadcast.SQUADCAST_API_LOOKUP, "us", f"{webhook.url}/")
+    return webhook
+
+
+@pytest.mark.parametrize(
+    "url",
+    [
+        f"firehydrant://{GENIE_KEY}",
+        f"ilert://{ROUTING_KEY}",
+        f"incidentio://01ARZ3NDEKTSV4RRFFQ69G5FAV/{ROUTING_KEY}",
+        f"opsimate://{ROUTING_KEY}@ADDRESS",
+        "pagertree://int_0123456789a",
+        "signl4://teamsecret",
+        f"splunk://route@{GENIE_KEY}",
+        f"squadcast://{ROUTING_KEY}",
+    ],
+)
+async def test_every_pager_that_can_resolve_is_given_the_key_both_times(other_pager, url):
+    for message in (ROUTINE, OPENED, RESOLVED):
+        await send(url.replace("ADDRESS", other_pager.address), message)
+    bodies = [json.dumps(body) for body in other_pager.received]
+    assert ['"site-6"' in body for body in bodies] == [True, True]
+    assert [bool(re.search("(?i)resolve|recovery|closed", body)) for body in bodies] == [
+        False,
+        True,
+    ]
+
+
+async def test_a_pager_that_cant_resolve_isnt_paged_by_the_end(other_pager):
+    for message in (OPENED, RESOLVED):
+        await send(f"spike://{ROUTING_KEY}", message)
+    assert other_pager.requests == 1

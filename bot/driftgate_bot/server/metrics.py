@@ -136,7 +136,7 @@ async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
 
 def _outbox(ctx: Context, statuses: Iterable[ChannelStatus]) -> Iterator[Metric]:
     known, now = {each.name: each for each in statuses}, ctx.clock.now()
-    routed = (name for each in ctx.estate.environments.values() for name in each.channels)
+    routed = (name for each in ctx.estate.environments.values() for name in each.destinations)
     channels = {(name,): known.get(name) or ChannelStatus(name) for name in routed}
     waiting = {key: status.waiting for key, status in channels.items()}
     lag = {key: (now - (status.since or now)).total_seconds() for key, status in channels.items()}

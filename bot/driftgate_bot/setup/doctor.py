@@ -45,7 +45,7 @@ def _environments(config: Config) -> Iterator[Check]:
         if not environment.granted(Role.BREAK_GLASS):
             detail = "No plan that destroys something can run. Add to break_glass under [roles]."
             yield Check(label, Verdict.WARNING, detail)
-        if not environment.channels:
+        if not environment.chat_channels:
             detail = "Its cards are posted to no Slack or Discord channel. Add one to its channels."
             yield Check(label, Verdict.WARNING, detail)
 

@@ -29,7 +29,7 @@ from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
-from driftgate_core.workflows.notify import escalate
+from driftgate_core.workflows.notify import escalate, sinks
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime import presence
 
@@ -57,6 +57,7 @@ async def handle(call: Call) -> Reply:
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
         incidents = await escalate.visible(reader, ctx.estate, call.environments)
         roles = await presence.count_roles(ctx, reader)
+    channels = sinks.with_unserved(channels, routed, roles)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
     failing_sources = (

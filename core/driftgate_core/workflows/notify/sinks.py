@@ -2,16 +2,33 @@
 
 import asyncio
 import logging
+from collections.abc import Collection, Iterable
+from dataclasses import replace
 from datetime import timedelta
 
-from driftgate_core.messages.outgoing import Delivery
-from driftgate_core.model.actor import platform_of
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery
+from driftgate_core.model.actor import is_sink, platform_of
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
 # How long a message may wait for its card to be posted, and then for chat to give its address.
 _FOR_CARD, _FOR_LINK_SECONDS = timedelta(seconds=5), 4
 _POLL = timedelta(seconds=0.25)
+
+
+def with_unserved(
+    statuses: Iterable[ChannelStatus], routed: Iterable[str], roles: Collection[str]
+) -> list[ChannelStatus]:
+    """Return the statuses, with an error for each sink that no running server can send to.
+
+    A server has the channel of each of its sinks among its roles.
+    """
+    found = {status.name: status for status in statuses}
+    error = "No running server has its URL. Set the variable that its url_from names, and reload."
+    for name in filter(is_sink, routed):
+        if roles and name not in roles:
+            found[name] = replace(found.get(name) or ChannelStatus(name), error=error)
+    return [found[name] for name in sorted(found)]
 
 
 class SinkSender:
