@@ -113,6 +113,7 @@ class Loops:
         roles = [
             self._watching,
             *map(presence.chatting, ctx.chats),
+            *ctx.sinks,
             *map(presence.working, filter(self._works_on, ctx.estate.environments)),
         ]
         if self._published is not ctx:

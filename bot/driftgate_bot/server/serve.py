@@ -17,6 +17,7 @@ from driftgate_bot import logs
 from driftgate_bot.config.errors import config_refusal
 from driftgate_bot.config.load import Config, load
 from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
+from driftgate_bot.config.sink_checks import require_usable_sinks
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics
 from driftgate_bot.server.loops import Loops
@@ -39,7 +40,7 @@ _FIXED_TABLES = ("http", *PLATFORMS)
 _FIXED_SECRETS = (*PlatformSecrets.model_fields, "driftgate_digest_key")
 
 
-def _check_tokens(config: Config, role: ServerRole) -> None:
+async def _check_secrets(config: Config, role: ServerRole) -> None:
     if not role.listens:
         if any(each.token(config.secrets) for each in PLATFORMS.values()):
             log.warning("a worker-only server uses no chat token, so remove it from this server")
@@ -48,8 +49,9 @@ def _check_tokens(config: Config, role: ServerRole) -> None:
         if check.name == HALF_SET:
             raise config_refusal(config.path, check.detail)
         log.warning("%s", check.detail)
+    await require_usable_sinks(config)
     for name, environment in config.estate.environments.items():
-        if not environment.channels:
+        if not environment.chat_channels:
             log.warning("%s has no channels, so its cards are posted nowhere", name)
 
 
@@ -157,7 +159,7 @@ class Server:
 
     async def _reload(self) -> None:
         config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
-        _check_tokens(config, self._role)
+        await _check_secrets(config, self._role)
         app = reconfigured(self.app, config)
         async with app.store.write() as tx:
             await Ledger(app.ctx, tx).audit("reloaded", None)
@@ -210,7 +212,7 @@ class Server:
 
 async def serve(config: Config, role: ServerRole) -> None:
     """Run the server. One SIGTERM or Ctrl-C gives runs time to end; a second interrupts them."""
-    _check_tokens(config, role)
+    await _check_secrets(config, role)
     stop, hurry, done, hangup = (asyncio.Event() for _ in range(4))
     loop = asyncio.get_running_loop()
     for number in (signal.SIGTERM, signal.SIGINT):
