@@ -90,7 +90,8 @@ async def handle(call: Call) -> Reply:
     urgent += [
         line(
             strong(proposal.target),
-            f" still has findings after #{proposal.id}, which {wording.state_clause(proposal.state)}. See ",
+            f" still has findings after #{proposal.id}, "
+            f"which {wording.state_clause(proposal.state)}. See ",
         )
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs
