@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from driftgate_adapters.chat.discord import manifest, render
+from driftgate_adapters.chat.discord import manifest, modals, render
 from driftgate_core.messages import message as m
 from tests.support import venues
 from tests.support.discord import answer, labels, text_of
@@ -299,7 +299,7 @@ async def test_content_at_each_limit_is_rendered_within_it(character, over):
     assert width(render.view(message).children[0].label) <= 80
 
     form = m.Form(long(45), "Go", "decline 1", blocks, (m.Field("reason", long(45)),))
-    modal = render.modal(form).to_dict()
+    modal = modals.modal(form).to_dict()
     about, field = modal["components"]
     assert width(modal["title"]) <= 45 and width(field["label"]) <= 45
     assert width(about["content"]) <= 4000

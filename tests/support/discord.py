@@ -8,9 +8,11 @@ from secrets import token_hex
 import discord
 import simcord
 
+from driftgate_adapters.chat.discord import manifest
 from driftgate_adapters.chat.discord.connection import Discord
 from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.messages.outgoing import Delivery
+from tests.support.discord_rules import enforced
 from tests.support.world import fake_estate
 
 
@@ -19,10 +21,24 @@ def text_of(message):
     parts = [message.content]
     for embed in message.embeds:
         parts += [embed.title, embed.description, embed.footer.text]
-    pieces = re.split(r"(```.*?```|`` .*? ``|`[^`]*`)", "\n".join(filter(None, parts)), flags=re.S)
+    visible = re.sub("[\u200b-\u200d\u2060]{20}", "", "\n".join(filter(None, parts)))
+    pieces = re.split(r"(```.*?```|`` .*? ``|`[^`]*`)", visible, flags=re.S)
     pieces[1::2] = [it.strip("`").replace("\u200b", "") for it in pieces[1::2]]
     pieces[::2] = [re.sub(r"\\(.)|\*\*", r"\1", it) for it in pieces[::2]]
     return "".join(pieces)
+
+
+def slash_paths(commands):
+    """Each verb, and what is typed after the slash to reach it."""
+    paths = {}
+    for command in commands:
+        for option in command["options"]:
+            path = f"{command['name']} {option['name']}"
+            if option["type"] == manifest.GROUP:
+                paths |= {it["name"]: f"{path} {it['name']}" for it in option["options"]}
+            else:
+                paths[option["name"]] = path
+    return paths
 
 
 def labels(message):
@@ -30,7 +46,8 @@ def labels(message):
 
 
 class Server:
-    def __init__(self, env):
+    def __init__(self, env, rules):
+        self.rules = rules
         self.env, self.guild = env, env.create_guild()
         self.prod = self.guild.create_text_channel("prod")
         self.other = self.guild.create_text_channel("other")
@@ -66,6 +83,12 @@ class Server:
         return Delivery(
             channel=self.channel, message=message, nonce=token_hex(12), **unset | first | fields
         )
+
+    async def deny(self, *permissions):
+        """Take permissions from the bot in #prod."""
+        me = self.guild.me
+        channel = me.guild.get_channel(self.prod.id)
+        await channel.set_permissions(me, **dict.fromkeys(permissions, False))
 
     def top(self):
         public = self.prod.history(viewer=self.eve)
@@ -108,7 +131,8 @@ async def open_server():
     env = simcord.Env(placeholder, approved_intents=unprivileged, settle_timeout=60)
     await env.start()
     try:
-        yield Server(env)
+        with enforced() as rules:
+            yield Server(env, rules)
     finally:
         await env.shutdown()
     env.raise_errors()

@@ -9,6 +9,7 @@ from dataclasses import replace
 
 from rich.console import Console
 
+from driftgate_adapters.chat.discord import manifest
 from driftgate_adapters.chat.slack.connection import SlackAccess, open_slack
 from driftgate_bot.chat import Conversation
 from driftgate_core.commands.chat_service import ChatService
@@ -66,7 +67,8 @@ class OnDiscord:
         verb, args = parse(words)
         options = {name: " ".join(values) or True for name, values in args.items()}
         member = getattr(self.server, who)
-        result = await member.slash(self.server.prod, f"driftgate {verb.name}", **options)
+        path = discord.slash_paths(manifest.commands())[verb.name]
+        result = await member.slash(self.server.prod, path, **options)
         await self.world.work()
         return discord.answer(result)
 

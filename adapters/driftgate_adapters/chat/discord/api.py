@@ -3,22 +3,14 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from enum import IntEnum
 
 import aiohttp
 import discord
 
-from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
+from driftgate_adapters.chat.discord.errors import BAD_TOKEN, NoAccess, translate
+from driftgate_core.errors import ChatUnavailable
 
 _CALL_SECONDS = 20
-_BAD_TOKEN = "Discord refused the token. Check DISCORD_TOKEN."
-
-
-class Error(IntEnum):
-    UNKNOWN_CHANNEL = 10003
-    UNKNOWN_MESSAGE = 10008
-    THREAD_ARCHIVED = 50083
-    THREAD_EXISTS = 160004
 
 
 class Api:
@@ -36,12 +28,17 @@ class Api:
                         await self._log_in()
                 yield self.client
         except discord.LoginFailure:
-            raise ChatUnavailable(_BAD_TOKEN) from None
+            raise NoAccess(BAD_TOKEN) from None
         except discord.RateLimited as limit:
             text = "Discord is limiting the rate."
             raise ChatUnavailable(text, retry_after=limit.retry_after) from None
         except discord.HTTPException as error:
-            raise _translate(error) from None
+            raise translate(error) from None
+        except aiohttp.ClientHttpProxyError as error:
+            text = f"The proxy answered HTTP {error.status} for Discord. Check HTTPS_PROXY."
+            raise ChatUnavailable(text) from None
+        except aiohttp.ClientProxyConnectionError:
+            raise ChatUnavailable("The proxy can't be reached. Check HTTPS_PROXY.") from None
         except aiohttp.ClientConnectorError:
             raise ChatUnavailable("Discord can't be reached.") from None
         except (aiohttp.ClientError, OSError) as error:
@@ -59,27 +56,3 @@ class Api:
         except BaseException:
             await self.replace_client()
             raise
-
-
-def _translate(error: discord.HTTPException) -> Exception:
-    if error.code == Error.UNKNOWN_MESSAGE:
-        return MessageGone()
-    if error.status == 401:
-        return ChatUnavailable(_BAD_TOKEN)
-    if error.status in (403, 404):
-        return ChatUnavailable(
-            f"Discord answered “{error.text}”. Check the channel's ID and the bot's permissions "
-            "there, as “driftgate doctor” does."
-        )
-    if error.status == 429:
-        wait = (
-            error.response.headers.get("Retry-After")
-            if hasattr(error.response, "headers")
-            else None
-        )
-        return ChatUnavailable(
-            "Discord is limiting the rate.", retry_after=float(wait or 0) or None
-        )
-    if error.status >= 500:
-        return ChatUnavailable(f"Discord answered HTTP {error.status}.", maybe_sent=True)
-    return MessageRejected(f"{error.code} {error.text}")

@@ -5,12 +5,23 @@ import logging
 from contextlib import suppress
 from dataclasses import replace
 from datetime import datetime, timedelta
+from functools import partial
 
 import discord
 
 from driftgate_adapters.chat.discord import render
-from driftgate_adapters.chat.discord.api import Api, Error
+from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
+from driftgate_adapters.chat.discord.errors import BLOCKED_NAME, Error
+from driftgate_adapters.chat.discord.marks import mark_for, text_in
+from driftgate_adapters.chat.discord.render import Arguments
+from driftgate_adapters.chat.discord.sending import (
+    Send,
+    for_edit,
+    post,
+    send_visibly,
+    with_file_as_text,
+)
 from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Delivery, Posted
@@ -19,6 +30,7 @@ from driftgate_core.model.actor import Actor
 log = logging.getLogger(__name__)
 _SKEW = timedelta(seconds=30)
 _LINK_SECONDS = 5
+_REFUSED = (400, 403, 404)
 
 
 def _channel(delivery: Delivery) -> int:
@@ -47,10 +59,11 @@ class DiscordChat:
         return await self._directory.identify(account)
 
     async def post(self, delivery: Delivery) -> Posted:
+        nonce = delivery.nonce
         if delivery.posted:
             # For a while, Discord answers a deleted message's nonce with "unknown message".
-            again = hashlib.sha256(delivery.posted.ref.encode()).hexdigest()
-            delivery = replace(_without_ping(delivery), nonce=again[: len(delivery.nonce)])
+            nonce = hashlib.sha256(delivery.posted.ref.encode()).hexdigest()[: len(nonce)]
+            delivery = _without_ping(delivery)
         async with self._api.calling() as client:
             thread, sent = _thread(delivery), None
             if thread and delivery.broadcast:
@@ -58,56 +71,10 @@ class DiscordChat:
                 sent = await _search(client, thread, delivery, None)
             if thread and not sent:
                 reply = _without_ping(delivery) if delivery.broadcast else delivery
-                sent = await self._in_thread(client, reply, thread)
+                sent = await _in_thread(client, reply, thread, nonce)
             if sent is None or delivery.broadcast:
-                nonce = f"{delivery.nonce}c" if sent else delivery.nonce
-                copy = await self._in_channel(client, delivery, nonce)
+                copy = await _in_channel(client, delivery, f"{nonce}c" if sent else nonce)
             return _posted(delivery, sent or copy)
-
-    async def _in_channel(
-        self, client: discord.Client, delivery: Delivery, nonce: str
-    ) -> discord.Message:
-        channel, content = _channel(delivery), render.content(delivery.message)
-        if delivery.thread:
-            content["reference"] = discord.MessageReference(
-                message_id=int(delivery.thread), channel_id=channel, fail_if_not_exists=False
-            )
-        return await client.get_partial_messageable(channel).send(nonce=nonce, **content)
-
-    async def _in_thread(
-        self, client: discord.Client, delivery: Delivery, thread: int
-    ) -> discord.Message | None:
-        """Post in the thread, which unarchives it. None if it is locked, deleted or forbidden."""
-
-        async def send() -> discord.Message:
-            content = render.content(delivery.message)
-            return await client.get_partial_messageable(thread).send(
-                nonce=delivery.nonce, **content
-            )
-
-        try:
-            try:
-                return await send()
-            except discord.NotFound:
-                await self._start_thread(client, delivery, thread)
-                return await send()
-        except discord.HTTPException as error:
-            if error.status not in (400, 403, 404):
-                raise
-            log.warning(
-                "can't use a thread in %s, so it goes in the channel: %s", delivery.channel, error
-            )
-            return None
-
-    async def _start_thread(self, client: discord.Client, delivery: Delivery, card: int) -> None:
-        name = render.thread_name(delivery.parent or Message())
-        try:
-            await client.http.start_thread_with_message(
-                _channel(delivery), card, name=name, auto_archive_duration=10080
-            )
-        except discord.HTTPException as error:
-            if error.code != Error.THREAD_EXISTS:
-                raise
 
     async def edit(self, delivery: Delivery) -> None:
         if delivery.posted is None:
@@ -115,26 +82,15 @@ class DiscordChat:
         channel_id, number = map(int, delivery.posted.ref.split("/"))
         async with self._api.calling() as client:
             message = client.get_partial_messageable(channel_id).get_partial_message(number)
-
-            async def edit() -> None:
-                # An edit forgets the mention rules that the message was sent with.
-                await message.edit(
-                    embeds=render.embeds(delivery.message),
-                    view=render.view(delivery.message),
-                    allowed_mentions=render.NO_MENTIONS,
-                )
-
+            if channel_id == _channel(delivery):
+                await _edit(message, delivery)
+                return
             try:
-                try:
-                    await edit()
-                except discord.HTTPException as error:
-                    if error.code != Error.THREAD_ARCHIVED:
-                        raise
-                    await client.http.edit_channel(channel_id, archived=False)
-                    await edit()
-            except (discord.NotFound, discord.Forbidden):
-                if channel_id == _channel(delivery):
+                await _edit_in_thread(client, message, delivery)
+            except discord.HTTPException as error:
+                if error.status not in _REFUSED:
                     raise
+                # The thread is locked or gone. Posted again, the message goes in the channel.
                 raise MessageGone from None
 
     async def link(self, channel: str, posted: Posted) -> str:
@@ -149,7 +105,6 @@ class DiscordChat:
         return f"https://discord.com/channels/{found.guild.id}/{posted.ref}"
 
     async def find(self, delivery: Delivery) -> Posted | None:
-        """Find a message by its content. History shows no nonces, and they expire in minutes."""
         since = delivery.in_doubt_since and delivery.in_doubt_since - _SKEW
         # A reply goes in the channel where its thread is locked. A broadcast goes there last.
         thread = None if delivery.broadcast else _thread(delivery)
@@ -160,25 +115,95 @@ class DiscordChat:
         return None
 
 
+async def _send(send: Send, delivery: Delivery) -> discord.Message:
+    return await send_visibly(send, delivery.message, mark_for(delivery.nonce), delivery.card_of)
+
+
+async def _in_channel(client: discord.Client, delivery: Delivery, nonce: str) -> discord.Message:
+    channel, reference = client.get_partial_messageable(_channel(delivery)), None
+    if delivery.thread:
+        reference = discord.MessageReference(
+            message_id=int(delivery.thread), channel_id=channel.id, fail_if_not_exists=False
+        )
+    return await _send(partial(post, channel, nonce, reference), delivery)
+
+
+async def _in_thread(
+    client: discord.Client, delivery: Delivery, thread: int, nonce: str
+) -> discord.Message | None:
+    """Post in the thread, which unarchives it. None if it can't be made or posted in."""
+    send = partial(post, client.get_partial_messageable(thread), nonce, None)
+    try:
+        try:
+            return await _send(send, delivery)
+        except discord.NotFound:
+            await _start_thread(client, delivery, thread)
+            return await _send(send, delivery)
+    except (discord.HTTPException, discord.RateLimited) as error:
+        # Making threads has its own rate limit, and a thread its own slowmode.
+        if isinstance(error, discord.HTTPException) and error.status not in (*_REFUSED, 429):
+            raise
+        log.warning(
+            "can't use a thread in %s, so it goes in the channel: %s", delivery.channel, error
+        )
+        return None
+
+
+async def _start_thread(client: discord.Client, delivery: Delivery, card: int) -> None:
+    start = partial(
+        client.http.start_thread_with_message, _channel(delivery), card, auto_archive_duration=10080
+    )
+    try:
+        await start(name=render.thread_name(delivery.parent or Message()))
+    except discord.HTTPException as error:
+        if error.code in BLOCKED_NAME:
+            await start(name=render.thread_name(Message()))
+        elif error.code != Error.THREAD_EXISTS:
+            raise
+
+
+async def _edit(posted: discord.PartialMessage, delivery: Delivery) -> None:
+    message, mark = delivery.message, mark_for(delivery.nonce)
+
+    async def edit(form: Arguments) -> discord.Message:
+        changes = for_edit(form)
+        if not form["embeds"]:
+            return await posted.edit(**changes)
+        # Only the posted message knows who was mentioned, and whether its file was taken.
+        del changes["content"]
+        edited = await posted.edit(**changes)
+        was_text_only = mark in edited.content
+        words = render.notification_after_edit(message, "" if was_text_only else edited.content)
+        lacks_file = "file" in form and not edited.attachments
+        if edited.embeds and (words != edited.content or lacks_file):
+            if lacks_file:
+                changes = for_edit(render.content(with_file_as_text(message), mark))
+            return await posted.edit(**{**changes, "content": words or None})
+        return edited
+
+    await _send(edit, delivery)
+
+
+async def _edit_in_thread(
+    client: discord.Client, posted: discord.PartialMessage, delivery: Delivery
+) -> None:
+    try:
+        await _edit(posted, delivery)
+    except discord.HTTPException as error:
+        if error.code != Error.THREAD_ARCHIVED:
+            raise
+        await client.http.edit_channel(posted.channel.id, archived=False)
+        await _edit(posted, delivery)
+
+
 async def _search(
     client: discord.Client, channel_id: int, delivery: Delivery, since: datetime | None
 ) -> discord.Message | None:
-    wanted = render.embeds(delivery.message)[0]
+    mark = mark_for(delivery.nonce)
     with suppress(discord.NotFound, discord.Forbidden):
         async for message in client.get_partial_messageable(channel_id).history(
             after=since, limit=200
         ):
-            ours = message.author == client.user and not message.interaction_metadata
-            if ours and message.embeds and _same(delivery, wanted, message):
+            if message.author == client.user and mark in text_in(message):
                 return message
     return None
-
-
-def _same(delivery: Delivery, wanted: discord.Embed, message: discord.Message) -> bool:
-    found = message.embeds[0]
-    # A card may have moved on since the attempt, but its number and plan stay.
-    if delivery.card_of:
-        footer = render.embeds(delivery.message)[-1].footer.text
-        numbered = f"#{delivery.card_of}" in (found.title or "").split()
-        return numbered and message.embeds[-1].footer.text == footer
-    return (found.title, found.description) == (wanted.title, wanted.description)

@@ -18,6 +18,7 @@ from driftgate_adapters.chat.discord.chat import DiscordChat
 from driftgate_adapters.chat.discord.checkup import checkup
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.listener import Listener
+from driftgate_adapters.chat.discord.proxy import ProxyConnector
 from driftgate_adapters.chat.platform import Alone, taking_commands
 from driftgate_adapters.checkup import Check
 from driftgate_core.errors import ChatUnavailable, MessageRejected
@@ -41,6 +42,7 @@ class _Client(discord.Client):
         super().__init__(
             intents=intents,
             allowed_mentions=render.NO_MENTIONS,
+            connector=ProxyConnector(limit=0),
             max_messages=None,
             max_ratelimit_timeout=30,
         )

@@ -1,36 +1,34 @@
 """Slash commands, mentions, clicks and modals, turned into requests and answered."""
 
 import asyncio
-import logging
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import discord
 from discord import InteractionType
 
-from driftgate_adapters.chat.discord import render
+from driftgate_adapters.chat.discord import buttons, modals
+from driftgate_adapters.chat.discord.answers import Answers, is_on_card
 from driftgate_adapters.chat.discord.api import Api
 from driftgate_adapters.chat.discord.directory import Directory
 from driftgate_adapters.chat.discord.manifest import GROUP
 from driftgate_adapters.chat.platform import PendingRequests, addressed
 from driftgate_core.commands.verbs import VERBS
-from driftgate_core.errors import MessageRejected
 from driftgate_core.messages import delays
-from driftgate_core.messages.message import Message, Tone, code, say, who
+from driftgate_core.messages.message import Form, Message, Tone, code, say
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
 from driftgate_core.ports.commands import Commands, Ticket
 from driftgate_core.text import clip
 
-log = logging.getLogger(__name__)
 Json = dict[str, Any]
 # A modal has to be the first answer, which Discord wants within three seconds.
 _FORM_SECONDS = 2
 _MOST_CHOICES = 25
 _NOT_THE_ROLE = "That is my role, so I can't read the message. Mention the app itself, or use "
-_DELAYED = ": a restart or an outage held up your command, and I can't message you directly. "
+_COMMAND_GONE = "That button's command is no longer in its message, so nothing was done. Type it."
 
 
 def _origin(channel: object) -> Origin:
@@ -39,15 +37,6 @@ def _origin(channel: object) -> Origin:
     if isinstance(channel, discord.DMChannel):
         return Origin()
     return Origin(f"discord:{getattr(channel, 'id', 'unknown')}")
-
-
-def _form_answers(components: list[Json]) -> Iterator[tuple[str, str]]:
-    for component in components:
-        if "value" in component:
-            yield component["custom_id"], component["value"] or ""
-        yield from _form_answers(
-            [*component.get("components", ()), *filter(None, [component.get("component")])]
-        )
 
 
 def _subcommand(data: Json) -> Json:
@@ -61,23 +50,15 @@ def _names_our_role(message: discord.Message) -> bool:
     return any(role.managed and role in ours for role in message.role_mentions)
 
 
-async def _acknowledge(interaction: discord.Interaction) -> None:
-    """Acknowledge the interaction. If too late, the command is still stored, and answered by DM."""
-    if not interaction.response.is_done():
-        typed = interaction.type is InteractionType.application_command
-        with suppress(discord.HTTPException):
-            await interaction.response.defer(ephemeral=typed, thinking=typed)
-
-
 class Listener:
     def __init__(self, api: Api, directory: Directory, commands: Commands) -> None:
         self._api, self._directory, self._commands = api, directory, commands
         self.pending = PendingRequests()
-        self.intake = commands.intake("discord", self.pending.start, self._reply_later)
+        self._answers = Answers(api)
+        self.intake = commands.intake("discord", self.pending.start, self._answers.later)
 
     async def interaction(self, interaction: discord.Interaction) -> None:
         data: Json = dict(interaction.data or {})
-        command = data.get("custom_id", "").removeprefix(render.PREFIX)
         if interaction.type is InteractionType.autocomplete:
             await self._complete(interaction, _subcommand(data))
         elif interaction.type is InteractionType.application_command:
@@ -89,9 +70,12 @@ class Listener:
             }
             await self._receive(interaction, verb["name"], given)
         elif interaction.type is InteractionType.modal_submit:
-            await self._receive(interaction, command, dict(_form_answers(data["components"])))
+            await self._receive(interaction, *modals.submitted(data))
         elif interaction.type is InteractionType.component:
-            await self._receive(interaction, command, {})
+            if command := buttons.command_of(data["custom_id"], interaction.message):
+                await self._receive(interaction, command, {})
+            else:
+                await self._answers.at_once(interaction, say(_COMMAND_GONE))
 
     async def _complete(self, interaction: discord.Interaction, given: Json) -> None:
         focused = next(option for option in given["options"] if option.get("focused"))
@@ -118,84 +102,44 @@ class Listener:
         command = Command(f"discord:{interaction.id}", account, origin, text, answers, clicked)
 
         async def warn(message: Message) -> bool:
-            if not response.is_done():
-                with suppress(discord.HTTPException):
-                    await response.send_message(ephemeral=True, **render.content(message))
-                    return True
-            await self._reply(interaction, message)
+            await self._answers.at_once(interaction, message)
             return True
 
         async def handle(ticket: Ticket) -> None:
             verb = VERBS.get(text.partition(" ")[0])
             if not (clicked and verb and verb.signature.asks):
-                await _acknowledge(interaction)
+                await self._answers.acknowledge(interaction)
             asking = self.pending.start(self._ask(interaction, ticket))
             if not response.is_done():
                 await asyncio.wait([asking], timeout=max(0, deadline - loop.time()))
-                if asking.done() and (reply := asking.result()) and reply.form:
-                    with suppress(discord.HTTPException):
-                        await response.send_modal(render.modal(reply.form))
-                        return
-                await _acknowledge(interaction)
+                reply = asking.result() if asking.done() else None
+                if reply and reply.form and await self._open(interaction, reply.form):
+                    return
+                await self._answers.acknowledge(interaction)
             if reply := await asking:
                 await self._answer(interaction, reply, ticket)
 
         await self.intake.receive(command, warn, handle)
 
+    async def _open(self, interaction: discord.Interaction, form: Form) -> bool:
+        return modals.fits(form) and await self._answers.first(
+            partial(interaction.response.send_modal, modals.modal(form))
+        )
+
     async def _ask(self, interaction: discord.Interaction, ticket: Ticket) -> Reply | None:
         async def on_wait(text: str) -> None:
-            await self._reply(interaction, say(text, tone=Tone.WORKING))
+            await self._answers.privately(interaction, say(text, tone=Tone.WORKING))
 
         return await ticket.carry_out(await self._directory.actor(interaction.user), on_wait)
 
     async def _answer(self, interaction: discord.Interaction, reply: Reply, ticket: Ticket) -> None:
-        on_card = interaction.message is not None and not interaction.message.flags.ephemeral
-        if reply.announced and on_card and interaction.guild_id and not ticket.warned:
+        shown = reply.announced and is_on_card(interaction) and interaction.guild_id
+        if shown and not ticket.warned:
             return
-        late = reply.form and delays.form_not_opened()
-        await self._reply(interaction, late or reply.brief or reply.message)
-
-    async def _reply_later(self, command: Command, message: Message) -> None:
-        """Answer by direct message, because the interaction's token isn't stored."""
-        channel_id = command.origin.thread or (command.origin.channel or "").partition(":")[2]
-        notice = say(
-            who(command.account), _DELAYED, code("/driftgate history"), " has the details."
-        )
-        try:
-            async with self._api.calling() as client:
-                try:
-                    user = await client.fetch_user(int(command.account.partition(":")[2]))
-                    await user.send(**render.content(message))
-                except (discord.Forbidden, discord.NotFound):
-                    if channel_id:
-                        channel = client.get_partial_messageable(int(channel_id))
-                        with suppress(discord.Forbidden, discord.NotFound):
-                            await channel.send(**render.content(notice))
-        except MessageRejected as error:
-            log.warning("can't answer %s: %s", command.account, error)
-
-    async def _reply(self, interaction: discord.Interaction, message: Message) -> None:
-        """Answer privately: by the interaction while its token lasts, then by direct message."""
-        on_card = interaction.message is not None and not interaction.message.flags.ephemeral
-        try:
-            if on_card:
-                await interaction.followup.send(ephemeral=True, **render.content(message))
-            else:
-                await interaction.edit_original_response(
-                    embeds=render.embeds(message),
-                    view=render.view(message),
-                    allowed_mentions=render.NO_MENTIONS,
-                )
-        except discord.HTTPException:
-            await self._direct(interaction.user, message)
-
-    async def _direct(self, user: discord.User | discord.Member, message: Message) -> bool:
-        try:
-            await user.send(**render.content(message))
-        except discord.HTTPException as error:
-            log.warning("can't message discord:%s directly: %s", user.id, error)
-            return False
-        return True
+        message = reply.brief or reply.message
+        if form := reply.form:
+            message = delays.form_not_opened() if modals.fits(form) else modals.to_type(form)
+        await self._answers.privately(interaction, message)
 
     async def message(self, message: discord.Message) -> None:
         me = self._api.client.user
@@ -206,9 +150,9 @@ class Listener:
         text, mid_sentence = mentioned or (message.content, False)
 
         async def answer(content: Message) -> None:
-            with suppress(discord.Forbidden):
-                asked = message.to_reference(fail_if_not_exists=False)
-                await message.channel.send(reference=asked, **render.content(content))
+            arrived = await self._answers.in_channel(message, content)
+            if not arrived and message.guild and not message.author.bot:
+                await self._answers.directly(message.author, content)
 
         async def on_wait(words: str) -> None:
             await answer(say(words, tone=Tone.WORKING))
@@ -222,7 +166,9 @@ class Listener:
             if message.guild is None:
                 await answer(content)
             # Only an interaction can be answered privately in place.
-            elif not message.author.bot and not await self._direct(message.author, content):
+            elif not message.author.bot and not await self._answers.directly(
+                message.author, content
+            ):
                 await answer(
                     say("I can't message you directly. Use ", code("/driftgate"), " instead.")
                 )

@@ -1,10 +1,11 @@
 """The slash commands and the invite link."""
 
+from collections.abc import Iterable
 from typing import Any
 
+from driftgate_adapters.chat.discord.markup import fit, width
 from driftgate_core.commands.params import Param, Shape
 from driftgate_core.commands.verbs import VERBS, Verb
-from driftgate_core.text import clip
 
 Json = dict[str, Any]
 _SUBCOMMAND, GROUP, _STRING, _BOOLEAN = 1, 2, 3, 5
@@ -19,11 +20,16 @@ PERMISSIONS = {
     "create_public_threads": 35,
     "send_messages_in_threads": 38,
 }
-# The menu is full. Any other verb is under “more”.
+_MOST_OPTIONS, _LONGEST_COMMAND = 25, 8000
+# The menu is full. People know where these are, so they never move.
 _MENU = {
     "status", "targets", "findings", "pending", "show", "history", "actions", "health", "whoami",
     "help", "scan", "fix", "approve", "decline", "break-glass", "accept", "mute", "snooze", "run",
     "revert", "resume", "freeze", "cancel", "unlock",
+}  # fmt: skip
+_ALWAYS_IN_MORE = {
+    "inventory", "report", "autonomy", "unmute", "dismiss", "add-server", "add-ssh-key", "unfreeze",
+    "take", "assign", "note", "handover",
 }  # fmt: skip
 
 
@@ -31,7 +37,7 @@ def _option(param: Param) -> Json:
     return {
         "type": _BOOLEAN if param.shape is Shape.FLAG else _STRING,
         "name": param.name,
-        "description": clip(param.help, 100),
+        "description": fit(param.help, 100),
         "required": param.required,
         **({"autocomplete": True} if param.subject else {}),
     }
@@ -41,27 +47,46 @@ def _subcommand(verb: Verb) -> Json:
     return {
         "type": _SUBCOMMAND,
         "name": verb.name,
-        "description": clip(verb.summary, 100),
+        "description": fit(verb.summary, 100),
         "options": [
             _option(each) for each in sorted(verb.params, key=lambda param: not param.required)
         ],
     }
 
 
-def commands() -> list[Json]:
-    """Return the slash command. It can have 25 subcommands, so rarer verbs share one group."""
-    subcommands = [_subcommand(verb) for verb in VERBS.values() if verb.name in _MENU]
-    rare = [_subcommand(verb) for verb in VERBS.values() if verb.name not in _MENU]
-    subcommands.append({"type": GROUP, "name": "more", "description": "The rest", "options": rare})
-    return [
-        {
-            "type": 1,
-            "name": "driftgate",
-            "description": "Review and fix infrastructure drift",
-            "contexts": [_IN_GUILDS, _IN_DIRECT_MESSAGES],
-            "options": subcommands,
-        }
-    ]
+def _size(part: Json) -> int:
+    """Count the characters of a command or an option, as Discord does."""
+    inside = sum(_size(option) for option in part.get("options", ()))
+    return width(part["name"] + part["description"]) + inside
+
+
+def _command(name: str, options: list[Json]) -> Json:
+    return {
+        "type": 1,
+        "name": name,
+        "description": "Review and fix infrastructure drift",
+        "contexts": [_IN_GUILDS, _IN_DIRECT_MESSAGES],
+        "options": options,
+    }
+
+
+def commands(verbs: Iterable[Verb] | None = None) -> list[Json]:
+    """Return the slash commands.
+
+    A verb that isn't in the menu is under `/driftgate more`. Once that is full, by count or by
+    characters, the rest go in `/driftgate-2`, and so on.
+    """
+    subcommands = {verb.name: _subcommand(verb) for verb in verbs or VERBS.values()}
+    menu = [subcommands.pop(name) for name in list(subcommands) if name in _MENU]
+    more = [subcommands.pop(name) for name in list(subcommands) if name in _ALWAYS_IN_MORE]
+    group = {"type": GROUP, "name": "more", "description": "The rest", "options": more}
+    made, filling = [_command("driftgate", [*menu, group])], more
+    for subcommand in subcommands.values():
+        if len(filling) >= _MOST_OPTIONS or _size(made[-1]) + _size(subcommand) > _LONGEST_COMMAND:
+            filling = []
+            made.append(_command(f"driftgate-{len(made) + 1}", filling))
+        filling.append(subcommand)
+    return made
 
 
 def invite(application: object) -> str:
