@@ -85,10 +85,11 @@ class Server:
         )
 
     async def deny(self, *permissions):
-        """Take permissions from the bot in #prod."""
+        """Take these permissions from the bot in #prod, and give back any others."""
         me = self.guild.me
         channel = me.guild.get_channel(self.prod.id)
-        await channel.set_permissions(me, **dict.fromkeys(permissions, False))
+        denied = discord.PermissionOverwrite(**dict.fromkeys(permissions, False))
+        await channel.set_permissions(me, overwrite=denied)
 
     def top(self):
         public = self.prod.history(viewer=self.eve)

@@ -20,6 +20,7 @@ _APPLICATION = {
     "owner": _USER,
     "flags": 0,
 }
+_MESSAGE = {"id": "10", "channel_id": "9", "type": 0, "author": _USER}
 _HEARTBEAT, _IDENTIFY, _RESUME, _HELLO, _ACK = 1, 2, 6, 10, 11
 _PRIVILEGED = 1 << 1 | 1 << 8 | 1 << 15
 
@@ -28,8 +29,37 @@ class Gateway:
     def __init__(self):
         self.url, self.down = "", False
         self.sockets, self.commands = [], None
+        # Each request's path, and the port that it came from.
+        self.callers = []
+
+    def _note(self, request):
+        self.callers.append((request.path, request.transport.get_extra_info("peername")[1]))
+
+    async def slash(self, verb):
+        """Someone types `/driftgate VERB` in a direct message."""
+        user = {**_USER, "id": "7", "username": "ana", "bot": False}
+        options = [{"type": 1, "name": verb}]
+        interaction = {
+            "id": "8",
+            "application_id": _APPLICATION["id"],
+            "type": 2,
+            "token": "interaction",
+            "version": 1,
+            "attachment_size_limit": 10 * 2**20,
+            "user": user,
+            "channel": {"id": "9", "type": 1, "recipients": [user]},
+            "data": {"id": "3", "type": 1, "name": "driftgate", "options": options},
+        }
+        event = {"op": 0, "s": 2, "t": "INTERACTION_CREATE", "d": interaction}
+        await self.sockets[-1].send_json(event)
 
     async def api(self, request):
+        self._note(request)
+        # An interaction's token is in the path.
+        if request.path.endswith("/callback"):
+            return _json({"interaction": {"id": "8", "type": 2}})
+        if request.path.endswith("/@original"):
+            return _json({**await request.json(), **_MESSAGE})
         if request.headers.get("Authorization") != f"Bot {TOKEN}":
             return _json({"code": 0, "message": "401: Unauthorized"}, 401)
         if request.method == "PUT":
@@ -47,9 +77,11 @@ class Gateway:
 
     @property
     def socket_url(self):
-        return self.url.replace("http", "ws") + "/socket"
+        """As Discord's does, the gateway has a different host name from the API."""
+        return self.url.replace("http", "ws").replace("127.0.0.1", "localhost") + "/socket"
 
     async def socket(self, request):
+        self._note(request)
         socket = web.WebSocketResponse()
         await socket.prepare(request)
         await socket.send_json({"op": _HELLO, "d": {"heartbeat_interval": 41250}})
@@ -75,8 +107,8 @@ def _json(body, status=200):
 
 
 @asynccontextmanager
-async def open_gateway():
+async def open_gateway(tls=None):
     gateway = Gateway()
     routes = [web.route("*", "/api/{path:.*}", gateway.api), web.get("/socket", gateway.socket)]
-    async with serving(routes) as gateway.url:
+    async with serving(routes, tls) as gateway.url:
         yield gateway

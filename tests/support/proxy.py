@@ -15,6 +15,8 @@ class Proxy:
         self._login, self.url, self.tasks = login, "", set()
         # The first request of each connection, as ("CONNECT", "chat.test:8443") or ("GET", URL).
         self.requests = []
+        # The ports that it has connected from, by which a stand-in can tell who came through it.
+        self.ports = set()
 
     def _admits(self, headers):
         if not self._login:
@@ -39,6 +41,7 @@ class Proxy:
         self.requests.append((method, address))
         port = urlsplit(f"//{address}" if method == "CONNECT" else address).port
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", port)
+        self.ports.add(far_writer.get_extra_info("sockname")[1])
         if method == "CONNECT":
             writer.write(b"HTTP/1.1 200 Connection established\r\n\r\n")
         else:

@@ -30,7 +30,7 @@ async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
         group
         for environment in estate.environments.values()
         for group in environment.ping
-        if group.startswith("discord")
+        if group.startswith("discord-role:")
     }
     for role in sorted(estate.grants("discord-role") | pinged) if roles else ():
         if role in pinged and roles.get(role) is False:

@@ -20,8 +20,8 @@ NO_MENTIONS = discord.AllowedMentions.none()
 _CONTENT, _TITLE, _DESCRIPTION = 1970, 236, 4070
 # Of the 6,000 characters that a message's embeds share, what the title and footer leave.
 _BODY = 5300
-# How much of the body written commands may take, with embeds and without.
-_COMMANDS, _COMMANDS_IN_TEXT = 2500, 500
+# How much of that the buttons' written commands may take.
+_COMMANDS = 2500
 _LARGEST_FILE = 9 * 2**20
 # The push text, with this many accounts and as many roles, leaves room in the content.
 _LONGEST_PUSH, _MOST_PINGS = 300, 20
@@ -143,9 +143,10 @@ def content(message: Message, mark: str = "") -> Arguments:
 
 def text_only(message: Message, mark: str = "") -> Arguments:
     """Return the arguments for sending the message with no embed and no file."""
-    placed = buttons.lay_out(message, _COMMANDS_IN_TEXT)
     head = [notification(message), f"**{_title(message)}**" if message.title else ""]
-    room = _CONTENT - width("\n".join([*head, placed.text, _CUT_SHORT])) - 10
+    room = _CONTENT - width("\n".join([*head, _CUT_SHORT])) - 10
+    placed = buttons.lay_out(message, room // 3)
+    room -= width(placed.text)
     parts = (part.strip() for part in (*head, *_body(message, room), placed.text))
     rendered: Arguments = {
         "content": "\n".join(filter(None, parts)) + mark,
