@@ -1,11 +1,13 @@
 """`driftgate init`: a first configuration, from the code in the repository."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.discovery import Discovery, Draft, SourceTree, quoted
 from driftgate_adapters.backends.registry import KINDS
 from driftgate_bot.local import local_actor
+from driftgate_bot.setup.environments import DEFAULT, environments_of
 from driftgate_bot.setup.target_names import by_name
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import Block, Message, bullets, code, line, strong, text
@@ -21,8 +23,9 @@ _HEAD = """\
 approvers = [{account}]
 # Who may run a plan that destroys something. An empty list is nobody.
 break_glass = []
-
-[environments.default]
+"""
+_ENVIRONMENT = """
+[environments.{name}]
 # Where cards are posted, such as "slack:C01ABC" or "discord:1234".
 channels = []
 """
@@ -46,22 +49,37 @@ def _comment(heading: str, paths: Sequence[str]) -> str:
     return f"\n# {heading}\n" + "".join(f"#   {path}\n" for path in paths) if paths else ""
 
 
-def _content(targets: Mapping[str, Draft], found: Sequence[Discovery]) -> str:
-    tables = "".join(
-        "\n".join(["", f"[targets.{name}]", f'kind = "{draft.kind}"', *draft.lines, ""])
-        for name, draft in targets.items()
-    )
+def _table(name: str, draft: Draft, environment: str) -> str:
+    placed = [] if environment == DEFAULT else [f"environment = {quoted(environment)}"]
+    return "\n".join(["", f"[targets.{name}]", f'kind = "{draft.kind}"', *placed, *draft.lines, ""])
+
+
+def _content(
+    targets: Mapping[str, Draft], environments: Mapping[Draft, str], found: Sequence[Discovery]
+) -> str:
+    names = sorted({*environments.values()}) or [DEFAULT]
+    tables = "".join(_table(name, draft, environments[draft]) for name, draft in targets.items())
     return printable(
         _HEAD.format(account=quoted(local_actor().account))
+        + "".join(_ENVIRONMENT.format(name=name) for name in names)
         + (tables or _NOTHING)
         + "".join(_comment(*note) for each in found for note in each.left_out.items())
     )
 
 
-def _report(path: Path, targets: Mapping[str, Draft]) -> Iterator[Block]:
+def _report(
+    path: Path, targets: Mapping[str, Draft], environments: Mapping[Draft, str]
+) -> Iterator[Block]:
     if targets:
         yield text("Wrote ", code(str(path)), f" with {count(len(targets), 'target')}.")
-        yield bullets(line(strong(name), f" ({draft.kind})") for name, draft in targets.items())
+        yield bullets(
+            line(
+                strong(name),
+                f" ({draft.kind})",
+                "" if environments[draft] == DEFAULT else f" in {environments[draft]}",
+            )
+            for name, draft in targets.items()
+        )
     else:
         yield text("Wrote ", code(str(path)), ", but found no root, playbook or manifest for it.")
     private = (code(".driftgate/"), " and ", code(".env"))
@@ -76,14 +94,18 @@ def init(path: Path) -> Reply:
                 Code.CONFIG, f"{path} already exists, and init never overwrites. Edit it."
             )
         found = _discover(path.parent)
-        targets = by_name([draft for each in found for draft in each.drafts])
+        drafts = [draft for each in found for draft in each.drafts]
+        environments = environments_of(drafts)
+        # Commands take either name, so only an environment's one target may share its name.
+        sizes = Counter(environments.values())
+        targets = by_name(drafts, reserved={name for name in sizes if sizes[name] > 1})
         with path.open("x", encoding="utf-8") as file:
-            file.write(_content(targets, found))
+            file.write(_content(targets, environments, found))
     except OSError as error:
         problem = f"Can't use {error.filename or path}: {error.strerror}."
         raise Refusal(Code.CONFIG, f"{problem} Check its folder, or give --config.") from None
     listed = [{"name": name, "kind": draft.kind} for name, draft in targets.items()]
     return Reply(
-        Message(blocks=tuple(_report(path, targets))),
+        Message(blocks=tuple(_report(path, targets, environments))),
         {"config": str(path), "targets": listed},
     )

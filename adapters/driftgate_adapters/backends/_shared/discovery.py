@@ -12,7 +12,10 @@ _NOT_DEPLOYED = {
     *("example", "examples", "test", "tests", "molecule"),
 }
 # In one of these, a folder named “test” is an environment like any other.
-_ENVIRONMENTS = {"env", "envs", "environments", "live", "stacks", "overlays"}
+ENVIRONMENT_PARENTS = {
+    *("env", "envs", "environment", "environments"),
+    *("live", "stacks", "overlays", "clusters", "inventory", "inventories"),
+}
 _LARGEST = 2**20
 
 
@@ -22,6 +25,8 @@ class Draft:
     # The parts that the target's name is made from, the most specific last.
     words: tuple[str, ...]
     lines: tuple[str, ...]
+    # The parts of its path, or its inventory's, one of which may name its environment.
+    place: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -58,7 +63,7 @@ def small_text(path: Path) -> str:
 def _is_deployed(path: Path) -> bool:
     folders = path.parts[:-1]
     return not any(
-        name in _NOT_DEPLOYED and parent not in _ENVIRONMENTS
+        name in _NOT_DEPLOYED and parent not in ENVIRONMENT_PARENTS
         for parent, name in zip(("", *folders), folders, strict=False)
     )
 

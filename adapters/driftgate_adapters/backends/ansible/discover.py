@@ -111,7 +111,8 @@ def _drafts(top: Path, project: Project) -> Iterator[Draft]:
                 # Check mode connects to real hosts, and a task can opt out of it.
                 '# every = "1h"   # once you have seen that its check mode is harmless',
             )
-            yield Draft("ansible", (*path.parts, *playbook.parent.parts, name), lines)
+            place = (path / inventory.with_suffix("") if inventory else path).parts
+            yield Draft("ansible", (*path.parts, *playbook.parent.parts, name), lines, place)
 
 
 def discover(tree: SourceTree) -> Discovery:

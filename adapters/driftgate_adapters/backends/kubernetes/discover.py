@@ -41,7 +41,8 @@ def _draft(top: Path, folder: Path) -> Draft:
         '# namespace = "shop"',
         '# every = "15m"',
     )
-    return Draft("kubernetes", folder.relative_to(top).parts or (top.name,), lines)
+    parts = folder.relative_to(top).parts
+    return Draft("kubernetes", parts or (top.name,), lines, parts)
 
 
 def discover(tree: SourceTree) -> Discovery:

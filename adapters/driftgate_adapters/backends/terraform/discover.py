@@ -47,7 +47,7 @@ def _draft(top: Path, root: Path) -> Draft:
     ]
     path = root.relative_to(top)
     lines = (f"path = {quoted_path(top, root)}", *_binary(root), *var_files, 'every = "1h"')
-    return Draft("terraform", path.parts or (top.name,), lines)
+    return Draft("terraform", path.parts or (top.name,), lines, path.parts)
 
 
 def discover(tree: SourceTree) -> Discovery:
