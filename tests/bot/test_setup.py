@@ -74,7 +74,7 @@ def test_init_watches_overlays_and_outermost_folders_of_manifests(tmp_path):
         "overlays/prod/patches/service.yaml": SERVICE,
     }
     assert initialised(tmp_path, files) == {
-        "prod": {"kind": "kubernetes", "path": "overlays/prod"},
+        "prod": {"kind": "kubernetes", "environment": "prod", "path": "overlays/prod"},
         "plain": {"kind": "kubernetes", "path": "plain"},
     }
 
