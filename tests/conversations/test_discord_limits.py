@@ -37,6 +37,19 @@ async def test_buttons_past_the_last_are_commands_to_type(world, server):
 
 
 @pytest.mark.slow
+async def test_a_target_with_26_actions_lists_them_all(world, server):
+    estate = world.ctx.estate
+    network = estate.targets["network"]
+    actions = tuple(replace(network.actions[0], name=f"a{n}") for n in range(26))
+    targets = {"network": replace(network, actions=actions)}
+    world.ctx = replace(world.ctx, estate=replace(estate, targets=targets))
+    await server.start(world)
+    listed = await server.ana.slash(server.prod, "driftgate actions", target="network")
+    assert len(labels(listed.response.message)) == 25
+    assert "@driftgate run a25 network" in answer(listed)
+
+
+@pytest.mark.slow
 async def test_a_long_command_works_as_a_button_after_a_restart(world, server):
     await world.drift()
     card = await post(server, m.Button("Other", f"{LONG}s"), m.Button("No", LONG))

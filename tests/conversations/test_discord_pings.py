@@ -51,3 +51,11 @@ def test_the_push_text_is_escaped_and_fits_with_any_number_of_pings():
     assert render.notification(m.Message("Urgent", ping=("discord:1",))) == "Urgent <@1>"
     crowd = [f"{kind}:{10**19 + n}" for kind in ("discord", "discord-role") for n in range(150)]
     assert len(render.notification(m.Message(push="*" * 5000, ping=tuple(crowd)))) <= 2000
+
+
+@pytest.mark.slow
+async def test_doctor_checks_a_role_that_is_only_escalated_to(on_discord, server):
+    await on_discord(prod='escalate = [{ after = "5m", to = ["ROLE", "discord:6"] }]')
+    await server.deny("mention_everyone")
+    failed = [it.name async for it in server.platform.checkup() if it.result != "ok"]
+    assert failed == [server.role]

@@ -29,13 +29,14 @@ async def checkup(api: Api, estate: Estate) -> AsyncIterator[Check]:
     pinged = {
         group
         for environment in estate.environments.values()
-        for group in environment.ping
+        for named in (environment.ping, *(step.to for step in environment.escalate))
+        for group in named
         if group.startswith("discord-role:")
     }
     for role in sorted(estate.grants("discord-role") | pinged) if roles else ():
         if role in pinged and roles.get(role) is False:
             advice = (
-                "Allow anyone to mention it, in the role's settings, or reminders notify nobody."
+                "Allow anyone to mention it, in the role's settings, or its pings notify nobody."
             )
             yield Check(role, Verdict.FAILED, advice)
         elif role in roles:
