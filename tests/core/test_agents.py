@@ -121,8 +121,8 @@ async def test_it_never_decides_and_each_try_is_on_record(with_agent):
     assert sum(it.event == "refused" for it in await world.events()) == len(verbs)
     ctx = world.ctx
     for attempt in (
-        decide.vote(ctx, BOT, 1),
-        decide.vote(ctx, BOT, 1, break_glass=True, reason="x"),
+        decide.approve(ctx, BOT, 1, None),
+        decide.break_glass(ctx, BOT, 1, "x", ""),
         recover.unlock(ctx, BOT, "network"),
         freeze.unfreeze(ctx, BOT, ctx.estate.environments["prod"]),
     ):

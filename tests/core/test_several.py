@@ -1,9 +1,13 @@
 """Several IDs in one command."""
 
+import asyncio
+
 import pytest
 
 from driftgate_core.commands.dispatch import parse
 from driftgate_core.errors import Refusal
+from driftgate_core.workflows.approval import decide
+from tests.core.test_intake import Replica
 from tests.support.world import ANA, BOB, STAGING
 
 
@@ -60,3 +64,22 @@ async def test_each_is_judged_on_its_own(world):
     assert [each.event for each in await world.events()].count("refused") == 2
     assert await world.states() == ["approved", "pending"]
     assert "results" not in (await world.ok(BOB, "decline 2", channel=STAGING)).data
+
+
+async def test_a_command_that_is_cut_short_says_what_is_left(world, monkeypatch):
+    await world.drift(a="2", b="2")
+    await world.ok(ANA, "fix a")
+    approve = decide.approve
+
+    async def dies_at_the_second(ctx, actor, number, when):
+        if number == 2:
+            raise asyncio.CancelledError
+        return await approve(ctx, actor, number, when)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(decide, "approve", dies_at_the_second)
+        await Replica(world).receive("approve 9 1 2")
+    second = Replica(world)
+    await second.catch_up()
+    assert "Done: #1. Refused: #9. Not begun, so send again: #2." in second.told[0]
+    assert [each.event for each in await world.events()].count("vote") == 1

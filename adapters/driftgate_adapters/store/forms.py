@@ -23,6 +23,7 @@ from driftgate_core.model.note import Note
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
+from driftgate_core.model.slot import Slot
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Reading, Symptom
@@ -75,7 +76,7 @@ pin_keys(
     "id target environment plan tier created_at expires_at state remind_at proposer "
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
-    "ended_at worker receipt unlocked_by owner notes",
+    "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes",
     suppressed="asides",
 )
 pin_keys(Reading, "name health evidence identity")
@@ -87,6 +88,7 @@ pin_keys(
 pin_keys(Revision, "commit url")
 pin_keys(Script, "verify undo clear_timeout preface clear_for verify_undo")
 pin_keys(Sent, "label url ticket")
+pin_keys(Slot, "start end timezone")
 pin_keys(Span, "text style url")
 pin_keys(Stamp, "saved_at digest")
 pin_keys(SuppressedChange, "included", suppression="hold")
@@ -95,7 +97,7 @@ pin_keys(
     Symptom, "about summary evidence offer kind labels key since source identity label_hashes links"
 )
 pin_keys(Version, "saved_at loaded_at")
-pin_keys(Vote, "actor at break_glass reason asked unattended")
+pin_keys(Vote, "actor at break_glass reason asked unattended slot")
 pin_keys(
     Watch,
     "watched_at identity undo_digest note seconds_watched seconds_unwatched later_runs "

@@ -11,7 +11,7 @@ from pydantic import AfterValidator, Field, SecretStr, ValidationInfo
 from pydantic_settings import BaseSettings
 
 from driftgate_adapters.chat.platform import Platform
-from driftgate_adapters.settings import Duration, Table, Url
+from driftgate_adapters.settings import Duration, Table, Url, Zone
 from driftgate_core.model.estate import Estate
 
 _SNOWFLAKE = r"\d{1,20}"
@@ -53,10 +53,11 @@ class Person(Table):
     slack: Account | None = None
     discord: Account | None = None
     cli: Account | None = None
+    timezone: Zone | None = None
 
     @property
     def accounts(self) -> list[str]:
-        return [account for _, account in self if account]
+        return [account for account in (self.slack, self.discord, self.cli) if account]
 
 
 class SlackTable(Table):

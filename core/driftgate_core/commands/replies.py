@@ -31,7 +31,8 @@ def changed(call: Call, proposal: Proposal) -> Reply:
 
 
 def decided(call: Call, proposal: Proposal) -> Reply:
-    started = (proposal.id,) if proposal.state is State.APPROVED else ()
+    starts = proposal.state is State.APPROVED and proposal.is_due(call.ctx.clock.now())
+    started = (proposal.id,) if starts else ()
     return replace(changed(call, proposal), started=started, announced=True)
 
 

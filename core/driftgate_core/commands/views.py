@@ -103,6 +103,7 @@ def proposal(value: Proposal) -> Json:
                 "at": moment(vote.at),
                 "break_glass": vote.break_glass,
                 "reason": vote.reason,
+                "run_at": moment(vote.slot.start) if vote.slot else None,
             }
             for vote in value.votes
             if not vote.implied
@@ -112,6 +113,8 @@ def proposal(value: Proposal) -> Json:
         "replaced_by": value.replaced_by,
         "created_at": moment(value.created_at),
         "expires_at": moment(value.expires_at),
+        "run_at": moment(value.slot.start) if value.slot else None,
+        "rollout": value.rollout,
         "ended_at": moment(value.ended_at),
         "receipt": _receipt(value.receipt) if value.receipt else None,
     }

@@ -1,6 +1,6 @@
 """A proposal's buttons."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from driftgate_core.messages import suppressions
 from driftgate_core.messages.message import (
@@ -10,8 +10,8 @@ from driftgate_core.messages.message import (
 from driftgate_core.messages.ownership import take_button
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.policy import gate
+from driftgate_core.model.proposal import Proposal, ProposalSummary, State
+from driftgate_core.policy import gate, later
 from driftgate_core.text import count
 
 DIGEST_SHOWN = 12
@@ -33,8 +33,7 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         typed = gate.break_glass_command(proposal)
         break_glass = Button("Break glass…", f"break-glass {reference}", Tone.DANGER, typed)
         if status.tier is not Tier.BREAK_GLASS:
-            if not proposal.freeze:
-                yield Button("Approve", f"approve {reference}", Tone.GOOD)
+            yield from _approve_buttons(proposal, estate)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
             yield Button(label, f"fix --safe #{reference}", Tone.GOOD)
@@ -58,6 +57,23 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     ):
         yield Button("Scan again", f"scan {proposal.target}")
     yield from next_steps(proposal)
+
+
+def _approve_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
+    reference = _reference(proposal)
+    if later.agreed(proposal, estate):
+        yield Button("Approve for that time", f"approve {reference}", Tone.GOOD)
+    elif not proposal.freeze:
+        yield Button("Approve", f"approve {reference}", Tone.GOOD)
+    yield Button("Approve for later…", f"approve {reference} later", form_only=True)
+    if proposal.wave or proposal.rollout:
+        yield Button("Approve all alike…", f"approve {reference} --alike")
+
+
+def on_wave(members: Sequence[ProposalSummary]) -> tuple[Button, ...]:
+    """Return the summary's button. It only shows a list, which has a button of its own."""
+    pending = [each.id for each in members if each.state is State.PENDING]
+    return (Button("Approve all alike…", f"approve {pending[0]} --alike"),) if pending else ()
 
 
 def _other_drift_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:

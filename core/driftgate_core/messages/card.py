@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Iterator
 
 from driftgate_core.messages import buttons, health, ownership, plan_text, suppressions
+from driftgate_core.messages import later as later_text
 from driftgate_core.messages.message import (
     Block,
     Line,
@@ -23,12 +24,12 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.messages.review import named, review, security
 from driftgate_core.model import wording
-from driftgate_core.model.actor import SYSTEM, is_group
+from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
-from driftgate_core.model.proposal import Proposal, State, Step
-from driftgate_core.policy import gate
+from driftgate_core.model.proposal import WAITING, Proposal, State, Step
+from driftgate_core.policy import gate, later
 from driftgate_core.text import clip, count
 
 HEADLINES = {
@@ -66,8 +67,10 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         tone = Tone.DANGER
     if proposal.state is State.PENDING and any(change.weakens for change in plan.changes):
         headline, tone = "Security drift", Tone.DANGER
+    if proposal.state is State.APPROVED and proposal.slot:
+        headline = f"{headline} for later"
     headline = "Held back" if proposal.held else headline
-    blocks = list(outcome(proposal, estate))
+    blocks = [*outcome(proposal, estate), *_timing(proposal, estate)]
     blocks += ownership.on_card([proposal], estate, in_full=in_full)
     if not proposal.state.final:
         blocks += security(plan.changes)
@@ -147,6 +150,19 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         unlock = code(f"unlock {proposal.target}")
         check = "checks that its tool has stopped and left no lock, and says "
         yield text("Nothing runs on this target until an approver ", check, unlock, ".")
+
+
+def _timing(proposal: Proposal, estate: Estate) -> Iterator[Block]:
+    if proposal.state not in WAITING:
+        return
+    if slot := later.agreed(proposal, estate):
+        label = "Runs: " if proposal.slot else "Approvals so far are for: "
+        yield text(strong(label), later_text.timing(slot))
+    if proposal.slot and proposal.freeze:
+        yield text(strong("Frozen "), frozen(proposal.freeze))
+    if len(proposal.rollout) > 1:
+        others = count(len(proposal.rollout) - 1, "other target")
+        yield text(strong("Rollout: "), f"it takes turns with {others}, until one isn't verified.")
 
 
 def _declined_before(proposal: Proposal, estate: Estate) -> Iterator[Block]:
@@ -243,9 +259,8 @@ def needs(proposal: Proposal, estate: Estate) -> Line:
         return line(f"{wanted}, but nobody is listed under “{role}”.")
     votes = [vote for vote in status.valid if vote.break_glass is (role is Role.BREAK_GLASS)]
     voted = {estate.identity(vote.actor.account) for vote in votes}
-    accounts = (name for name in granted if role is Role.APPROVER and not is_group(name))
-    barred = {name for name in accounts if gate.is_own(name, proposal, estate)}
-    remaining = sorted(set(map(estate.identity, granted - barred)) - voted)
+    remaining = gate.who_can_vote(proposal, estate, role)
+    barred = set(map(estate.identity, granted)) - voted
     apart = " Votes from different platforms add up only for accounts listed under [people]."
     nobody = ", but nobody else is listed" + (" and self_approval is off" if barred else "")
     source = line(" from ", people(remaining, estate, "or")) if remaining else nobody

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
@@ -16,6 +16,7 @@ from driftgate_core.model.calendar import Window
 from driftgate_core.model.catalog import Labels
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
 from driftgate_core.model.incident import EscalationStep
+from driftgate_core.model.maintenance import MaintenanceWindow
 from driftgate_core.model.target import Target
 
 
@@ -51,6 +52,7 @@ class Environment:
     # Scans that have failed for this long are an incident.
     unscannable_after: timedelta = timedelta(hours=1)
     freezes: tuple[Window, ...] = ()
+    windows: tuple[MaintenanceWindow, ...] = ()
     autonomy: Grant = field(default_factory=Grant)
     # The scheduled report, named after its configuration key.
     digest: ReportSchedule | None = None
@@ -113,6 +115,8 @@ class Estate:
     version: Version = field(default=Version(), compare=False)
     # The names of the sources that are polled for alerts.
     alert_sources: frozenset[str] = frozenset()
+    # By person, for those whose time zone is configured.
+    timezones: Mapping[str, str] = field(default_factory=dict)
     # The hosts that an alert's URLs may link to.
     link_hosts: frozenset[str] = frozenset()
 
@@ -181,6 +185,11 @@ class Estate:
         """Return the account and every account that is linked to it."""
         person = self.people.get(account)
         return tuple(each for each, name in self.people.items() if name == person) or (account,)
+
+    def chat_accounts(self, accounts: Iterable[str]) -> tuple[str, ...]:
+        """Return the accounts at which these people can be pinged."""
+        linked = dict.fromkeys(each for account in accounts for each in self.accounts_of(account))
+        return tuple(account for account in linked if platform_of(account) != "cli")
 
     def channels(self, platform: str) -> list[str]:
         routed = (name for each in self.environments.values() for name in each.destinations)

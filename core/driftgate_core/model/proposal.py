@@ -12,6 +12,7 @@ from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
 from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.slot import Slot
 from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.symptom import Reading, Symptom
 from driftgate_core.model.waits import Behind, Watch
@@ -64,6 +65,8 @@ class Vote:
     asked: bool = False
     # driftgate's own, under a grant of autonomy.
     unattended: bool = False
+    # Set if it approves a run at this time only.
+    slot: Slot | None = None
 
     @property
     def implied(self) -> bool:
@@ -181,6 +184,11 @@ class Proposal:
     churn: int = 0
     replaced_by: int | None = None
     votes: tuple[Vote, ...] = ()
+    # Once it is approved for later: the time that the votes agree on, and who cast them.
+    slot: Slot | None = None
+    scheduled_by: tuple[str, ...] = ()
+    # The proposals that were approved together with it, itself included. They take turns.
+    rollout: tuple[int, ...] = ()
     # Why it is in this state, and who ended it or asked it to stop.
     note: str = ""
     stopped_by: str | None = None
@@ -195,6 +203,10 @@ class Proposal:
     @property
     def card(self) -> int:
         return self.takes_card or self.id
+
+    def is_due(self, now: datetime) -> bool:
+        """Whether its time has come, if it has one."""
+        return self.slot is None or self.slot.start <= now
 
     @property
     def requesters(self) -> tuple[str, ...]:

@@ -3,17 +3,18 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from datetime import timedelta
 from itertools import product
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model import wording
-from driftgate_core.model.actor import SYSTEM, Actor, platform_of
+from driftgate_core.model.actor import SYSTEM, Actor, is_group, platform_of
 from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
-from driftgate_core.text import clip
+from driftgate_core.text import clip, some
 
 
 def tier_of(envelope: Envelope, bound: Bound) -> Tier:
@@ -114,7 +115,28 @@ def _person_behind(requester: str, estate: Estate) -> tuple[str, ...]:
     return estate.agent(requester).acts_for
 
 
-def _self_approval(account: str, requester: str, number: int, estate: Estate) -> Refusal:
+def who_can_vote(proposal: Proposal, estate: Estate, role: Role) -> list[str]:
+    """Return the people, accounts and groups with the role whose vote would still count."""
+    granted = estate.environment(proposal.environment).granted(role)
+    voted = {
+        estate.identity(vote.actor.account)
+        for vote in status(proposal, estate).valid
+        if vote.break_glass is (role is Role.BREAK_GLASS)
+    }
+    accounts = (name for name in granted if role is Role.APPROVER and not is_group(name))
+    barred = {name for name in accounts if is_own(name, proposal, estate)}
+    return sorted(set(map(estate.identity, granted - barred)) - voted)
+
+
+def _who_can(proposal: Proposal, estate: Estate, role: Role) -> str:
+    doing = "break glass" if role is Role.BREAK_GLASS else "approve it"
+    if names := who_can_vote(proposal, estate, role):
+        return f"Who can {doing}: {some(names, 8)}."
+    return f"Nobody who could {doing} is listed under “{role}”."
+
+
+def _self_approval(account: str, requester: str, proposal: Proposal, estate: Estate) -> Refusal:
+    number = proposal.id
     theirs, asked = _person_behind(requester, estate), f"{requester} asked for #{number}"
     if estate.identity(account) != estate.identity(theirs[0]):
         unlinked = [name for name in (requester, account) if name not in estate.people]
@@ -128,7 +150,7 @@ def _self_approval(account: str, requester: str, number: int, estate: Estate) ->
         text = f"{asked} on your behalf, so someone else must approve it."
     else:
         text = f"You asked for #{number}, so someone else must approve it."
-    return Refusal(Code.SELF_APPROVAL, text)
+    return Refusal(Code.SELF_APPROVAL, f"{text} {_who_can(proposal, estate, Role.APPROVER)}")
 
 
 def _count_people(accounts: Iterable[str], estate: Estate) -> int:
@@ -167,6 +189,8 @@ def require_state(proposal: Proposal, doing: str, *states: State) -> None:
         instead = f"“{repeat_command(proposal)}” makes a fresh proposal."
     elif proposal.state.final:
         instead = f"“show {proposal.id}” has the record."
+    elif proposal.slot and proposal.state is State.APPROVED:
+        instead = f"It runs at {proposal.slot.label}. “cancel {proposal.id}” withdraws that."
     else:
         instead = f"“cancel {proposal.id}” stops it."
     raise Refusal(
@@ -175,11 +199,22 @@ def require_state(proposal: Proposal, doing: str, *states: State) -> None:
     )
 
 
-def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass: bool) -> None:
-    """Refuse unless this account may cast this kind of vote now."""
+def check_voter(
+    proposal: Proposal, actor: Actor, estate: Estate, *, break_glass: bool, for_later: bool = False
+) -> None:
+    """Refuse unless this account may cast this kind of vote now.
+
+    A vote `for_later` may be cast in a freeze, since it is its own time that must be free.
+    """
     environment = estate.environment(proposal.environment)
     role, doing = (Role.BREAK_GLASS, "break glass") if break_glass else (Role.APPROVER, "approve")
-    access.require(actor, role, environment, doing)
+    try:
+        access.require(actor, role, environment, doing)
+    except Refusal as refusal:
+        if proposal.state is not State.PENDING:
+            raise
+        needed = Role.BREAK_GLASS if status(proposal, estate).tier is Tier.BREAK_GLASS else role
+        raise Refusal(refusal.code, f"{refusal} {_who_can(proposal, estate, needed)}") from None
     require_state(proposal, "break glass on" if break_glass else doing, State.PENDING)
     if not is_runnable(proposal, estate):
         raise Refusal(
@@ -196,18 +231,23 @@ def check_voter(proposal: Proposal, actor: Actor, estate: Estate, *, break_glass
         raise Refusal(
             Code.BREAK_GLASS_REQUIRED,
             f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
-            f"can run it with “{break_glass_command(proposal)}”.{safe}",
+            f"can run it with “{break_glass_command(proposal)}”. "
+            f"{_who_can(proposal, estate, Role.BREAK_GLASS)}{safe}",
         )
-    if freeze := proposal.freeze:
+    if (freeze := proposal.freeze) and not for_later:
         frozen = proposal.target if freeze.source else proposal.environment
+        # Rounded up, since it is written without its seconds.
+        thaw = freeze.until + timedelta(minutes=1, microseconds=-1)
         raise Refusal(
             Code.FROZEN,
             f"{frozen} is frozen until {freeze.until:%-d %b %H:%M} UTC: "
-            f"{clip(freeze.reason, 200)}. Approve it after that, or have someone say "
-            f"“break-glass {proposal.id} --reason TEXT”.",
+            f"{clip(freeze.reason, 200)}. Approve it for a time after that, as in "
+            f"“approve {proposal.id} at {thaw:%Y-%m-%d %H:%M} UTC”, or have someone "
+            f"say “break-glass {proposal.id} --reason TEXT”. "
+            f"{_who_can(proposal, estate, Role.BREAK_GLASS)}",
         )
     if own := _own_requests(actor.account, proposal, estate):
-        raise _self_approval(actor.account, own[-1], proposal.id, estate)
+        raise _self_approval(actor.account, own[-1], proposal, estate)
 
 
 def repeat_command(proposal: Proposal, renamed_to: str = "") -> str:
@@ -237,27 +277,32 @@ def check_break_glass(proposal: Proposal, estate: Estate, reason: str, confirm: 
         )
 
 
+def _replaces(vote: Vote, earlier: Vote, estate: Estate) -> bool:
+    """Whether it takes an earlier vote's place. A new time replaces all of that person's votes."""
+    account = vote.actor.account
+    accounts = (account,) if vote.slot == earlier.slot else estate.accounts_of(account)
+    return earlier.break_glass == vote.break_glass and earlier.actor.account in accounts
+
+
 def with_vote(proposal: Proposal, vote: Vote, estate: Estate) -> Proposal:
     """Return the proposal with one more vote. A vote that would add nothing is refused."""
     identity = estate.identity(vote.actor.account)
     before = status(proposal, estate)
-    others = tuple(
-        earlier
-        for earlier in proposal.votes
-        if (earlier.actor.account, earlier.break_glass) != (vote.actor.account, vote.break_glass)
-    )
+    others = tuple(earlier for earlier in proposal.votes if not _replaces(vote, earlier, estate))
     voted = replace(proposal, votes=(*others, vote), tier=before.tier)
     after = status(voted, estate)
     repeated = any(
-        (estate.identity(earlier.actor.account), earlier.break_glass)
-        == (identity, vote.break_glass)
+        (estate.identity(earlier.actor.account), earlier.break_glass, earlier.slot)
+        == (identity, vote.break_glass, vote.slot)
         for earlier in before.valid
     )
     gained = (after.approvals, after.overrides) != (before.approvals, before.overrides)
     if repeated and not gained and not after.met:
+        role = Role.BREAK_GLASS if vote.break_glass else Role.APPROVER
         raise Refusal(
             Code.ALREADY_VOTED,
-            f"Your vote on #{proposal.id} is already counted. It is waiting for someone else.",
+            f"Your vote on #{proposal.id} is already counted. It is waiting for someone else. "
+            f"{_who_can(proposal, estate, role)}",
         )
     return voted
 

@@ -28,12 +28,7 @@ async def handle(call: Call) -> Reply:
     if call.request.clicked:
         gate.check_voter(proposal, call.actor, estate, break_glass=True)
         return ask(forms.break_glass(proposal, gate.status(proposal, estate).tier))
-    voted = await decide.vote(
-        call.ctx,
-        call.actor,
-        proposal.id,
-        break_glass=True,
-        reason=call.value("reason"),
-        confirm=call.value("confirm"),
+    voted = await decide.break_glass(
+        call.ctx, call.actor, proposal.id, call.value("reason"), call.value("confirm")
     )
     return decided(call, voted)

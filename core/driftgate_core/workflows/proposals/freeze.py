@@ -58,7 +58,9 @@ async def store(
         if old.environment == environment.name and old.freeze != freeze and not is_exempt(old):
             proposal = replace(old, freeze=freeze)
             overridden = gate.status(proposal, ledger.ctx.estate).overridden
-            if freeze and proposal.state is State.APPROVED and not overridden:
+            # One that is approved for later is checked when its time comes.
+            starts = proposal.state is State.APPROVED and proposal.is_due(ledger.now)
+            if freeze and starts and not overridden:
                 await send_back(ledger, proposal)
             else:
                 await ledger.amend(proposal, "frozen" if freeze else "thawed")

@@ -20,9 +20,10 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     ]
     records = await known.records(tx, [proposal.target], proposal.routine)
     record = records[0] if records else Record(proposal.target, proposal.routine)
+    approved = await tx.proposals.in_state(State.APPROVED, targets=peers)
     recent = [
         *await tx.proposals.started_since(peers, ledger.now - autonomy.REPEAT_WINDOW),
-        *await tx.proposals.in_state(State.APPROVED, targets=peers),
+        *(each for each in approved if each.is_due(ledger.now)),
     ]
     match_keys = [each.match_key for each in proposal.cured]
     facts = autonomy.Facts(

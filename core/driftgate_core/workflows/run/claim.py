@@ -8,6 +8,7 @@ from driftgate_core.policy import gate
 from driftgate_core.policy.freeze import came_between, is_exempt
 from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.proposals import freeze, unattended
+from driftgate_core.workflows.run import turns
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease
@@ -32,9 +33,14 @@ async def _current_actor(ctx: Context, actor: Actor) -> Actor:
 async def _send_back_if_blocked(ledger: Ledger, proposal: Proposal) -> bool:
     environment = ledger.ctx.estate.environment(proposal.environment)
     approved_at = max(vote.at for vote in proposal.votes)
-    was_frozen = came_between(environment, approved_at, ledger.now) and not is_exempt(proposal)
+    since = max(approved_at, proposal.slot.start) if proposal.slot else approved_at
+    was_frozen = came_between(environment, since, ledger.now) and not is_exempt(proposal)
     if proposal.freeze or was_frozen:
         await freeze.send_back(ledger, proposal)
+        return True
+    if any(vote.slot and not vote.slot.covers(ledger.now) for vote in proposal.votes):
+        note = "It didn't start: one of its approvals is for another time."
+        await ledger.move(replace(proposal, votes=()), State.PENDING, note)
         return True
     if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
         braked = replace(proposal, votes=(), brake=why)
@@ -80,6 +86,7 @@ async def claim(lease: Lease, number: int) -> Proposal | Attempt:
             or ctx.outdated.is_set()
             or proposal.votes != seen.votes
             or proposal.expires_at <= ledger.now
+            or not await turns.has_come(ledger, proposal)
             or await tx.proposals.locking([proposal.target])
         ):
             return Attempt.NOT_STARTED

@@ -57,6 +57,8 @@ async def wait_or_run(
             ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)
             if proposal.state not in (State.APPROVED, State.RUNNING):
                 return proposal
+            if not proposal.is_due(ctx.clock.now()):
+                return proposal
             on_progress(proposal)
             if idle:
                 held = any(each.state is State.INTERRUPTED for each in holders)

@@ -1,16 +1,18 @@
 """The one place where a proposal's change, its audit event and its messages are written."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
 from driftgate_core.messages import card, notices, thread
+from driftgate_core.messages import later as later_text
 from driftgate_core.messages.message import Message
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.audit import Event
 from driftgate_core.model.proposal import NEXT, Proposal, State, Vote
-from driftgate_core.policy import gate
+from driftgate_core.model.slot import Slot
+from driftgate_core.policy import gate, later
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime import proposal_incidents
 from driftgate_core.workflows.runtime.recorder import Recorder
@@ -64,6 +66,7 @@ class Ledger(Recorder):
         moved = replace(
             proposal, state=state, note=note, ended_at=self.now if state.final else None
         )
+        moved = later.after_move(moved, self.ctx.estate.environment(moved.environment), self.now)
         await self.tx.proposals.save(moved, was=proposal.state)
         event = "reopened" if state is State.PENDING else state.value
         await self._audit(moved, event, **({"note": note} if note else {}))
@@ -86,7 +89,17 @@ class Ledger(Recorder):
                 is_result=state.final and not paged and state is not State.SUPERSEDED,
             )
             await self.send(moved.environment, result)
+        if proposal.slot and later.was_skipped(proposal, moved):
+            await self._tell_approvers(moved, proposal.slot, proposal.scheduled_by)
         return moved
+
+    async def _tell_approvers(self, moved: Proposal, slot: Slot, approvers: Sequence[str]) -> None:
+        """Say that a run for later was skipped. Whoever withdrew or declined it knows already."""
+        knows = moved.state in (State.PENDING, State.DECLINED)
+        own = self.ctx.estate.accounts_of(self.actor) if knows else ()
+        if others := [account for account in approvers if account not in own]:
+            notice = later_text.skipped(moved, slot, others, self.ctx.estate)
+            await self.send(moved.environment, Outgoing(notice))
 
     async def remind(self, proposal: Proposal) -> None:
         """Remind the approvers.
