@@ -16,6 +16,7 @@ from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import ConfigFile, EnvironmentTable, impact_of
 from driftgate_bot.config.sinks import with_known_sinks
 from driftgate_bot.config.targets import build_target, check_outputs
+from driftgate_bot.config.windows import read_window
 from driftgate_core.model.envelope import DEFAULT_BOUND
 from driftgate_core.model.estate import Environment, Estate, Version
 from driftgate_core.model.incident import EscalationStep
@@ -77,6 +78,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
             escalate=tuple(_escalation(f"environments.{name}.escalate", table, file)),
             unscannable_after=table.unscannable_after,
             freezes=tuple(each.window for each in table.freezes),
+            windows=tuple(map(read_window, table.windows)),
             autonomy=autonomy_grant(name, table.autonomy, targets.values()),
             digest=table.digest.schedule if table.digest else None,
             agents=agents[name],
@@ -97,4 +99,5 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
         version,
         sources,
         link_hosts=file.alerts.hosts_to_link(),
+        timezones={name: each.timezone for name, each in file.people.items() if each.timezone},
     )

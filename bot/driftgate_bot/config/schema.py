@@ -35,6 +35,7 @@ from driftgate_bot.config.platforms import (
 )
 from driftgate_bot.config.policy import AgentTable, AutonomyTable, ReportScheduleTable, WindowTable
 from driftgate_bot.config.sinks import SINK_FORMS
+from driftgate_bot.config.windows import WindowText
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.model.estate import Environment
 from driftgate_core.text import suggestion
@@ -105,6 +106,7 @@ class EnvironmentTable(Table):
     escalate: Annotated[tuple[EscalationTable, ...], AfterValidator(in_order)] = ()
     unscannable_after: Duration = Environment.unscannable_after
     freezes: tuple[WindowTable, ...] = ()
+    windows: Annotated[tuple[WindowText, ...], OneOrMore] = ()
     digest: ReportScheduleTable | None = None
     autonomy: AutonomyTable = AutonomyTable()
     roles: Roles = Roles()
