@@ -25,6 +25,7 @@ from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver, escalate
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
+from driftgate_core.workflows.run.queue import startable
 from driftgate_core.workflows.runtime import known, presence, shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import take_turn
@@ -50,8 +51,8 @@ class Workload:
     mismatched: Mapping[str, str]
     # The names that a scan must leave alone: leased, mismatched, or about to be run on.
     busy: Collection[str]
-    # When each incident's next step is due.
-    escalations: Sequence[datetime]
+    # When an incident's next step is due, or the time of a run for later begins or ends.
+    wake_at: Sequence[datetime]
 
     def all_servers_have(self, role: str) -> bool:
         return all(role in roles for roles in self.servers.values())
@@ -145,7 +146,7 @@ class Loops:
             self._next_due = min(
                 [*waits, *scans, *self._start_periodic_tasks(workload.leases, now)]
             )
-        return min(now + presence.HEARTBEAT, self._next_due, *workload.escalations)
+        return min(now + presence.HEARTBEAT, self._next_due, *workload.wake_at)
 
     async def start_waiting_work(self) -> Workload:
         """Close what is overdue. Then start the deliveries, triage and runs that are waiting."""
@@ -155,7 +156,7 @@ class Loops:
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases.active(now), await reader.servers.roles(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
-            approved = await reader.proposals.in_state(State.APPROVED)
+            queue = await startable(reader, now)
             without_card = await reader.findings.without_card(None)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
@@ -163,8 +164,8 @@ class Loops:
         if self.accepting:
             without_card = [each for each in without_card if each.target not in mismatched]
             self._start_triage(without_card, {role for each in servers.values() for role in each})
-            busy |= self._start_runs(approved, busy)
-        return Workload(leases, servers, mismatched, busy, escalations)
+            busy |= self._start_runs(queue.ready, busy)
+        return Workload(leases, servers, mismatched, busy, [*escalations, *queue.wake_at])
 
     def _log_mismatched(self, mismatched: Mapping[str, str]) -> None:
         if names := sorted(mismatched.keys() - self._mismatched.keys()):

@@ -10,7 +10,7 @@ from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
 from driftgate_core.workflows.findings import suppressions
-from driftgate_core.workflows.proposals import freeze
+from driftgate_core.workflows.proposals import freeze, missed
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import heartbeat_interval
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -52,6 +52,8 @@ async def sweep(ctx: Context) -> None:
         await freeze.update_stale(ledger)
         await suppressions.end_expired_snoozes(ledger)
         for proposal in await tx.proposals.overdue(ledger.now):
+            if await missed.catch_up(ledger, proposal):
+                continue
             if proposal.state is State.PENDING and proposal.expires_at > ledger.now:
                 await ledger.remind(proposal)
                 continue
