@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import card, coverage, health, plan_text, suppressions
+from driftgate_core.messages import buttons, card, coverage, health, plan_text, suppressions
 from driftgate_core.messages.message import (
     Button,
     Message,
@@ -95,6 +95,7 @@ def wave(environment: str, members: Sequence[ProposalSummary]) -> Message:
         f"Drift on {count(len(latest), 'more target')} ({environment}), {pending:,} waiting",
         (bullets(first_of(rows, _MOST_IN_A_WAVE)), text(where)),
         Tone.ATTENTION if pending else Tone.PLAIN,
+        buttons.on_wave(members),
     )
 
 

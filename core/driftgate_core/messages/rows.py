@@ -50,6 +50,8 @@ def proposal(value: Proposal, estate: Estate) -> Line:
         if pending
         else f"It {wording.state_clause(value.state)}."
     )
+    if value.slot and value.state is State.APPROVED:
+        state = f"It runs at {value.slot.label}."
     return line(strong(f"#{value.id}"), what, state, ownership.in_row(value, estate))
 
 

@@ -44,9 +44,10 @@ def output(proposal: Proposal, receipt: Receipt) -> Message:
 def voted(proposal: Proposal, vote: Vote, estate: Estate) -> Message:
     did = "broke glass on" if vote.break_glass else "approved"
     by = card.people([vote.actor.account], estate)
+    what = f"#{proposal.id} for {vote.slot.label}" if vote.slot else f"#{proposal.id}"
     if proposal.state is State.PENDING:
-        return say(by, f" {did} #{proposal.id}. It needs ", card.needs(proposal, estate))
-    return say(by, f" {did} #{proposal.id}.")
+        return say(by, f" {did} {what}. It needs ", card.needs(proposal, estate))
+    return say(by, f" {did} {what}.")
 
 
 def reminder(proposal: Proposal, estate: Estate) -> Message:

@@ -7,7 +7,7 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.replies import ask, decided
-from driftgate_core.messages import forms
+from driftgate_core.messages import forms, later
 from driftgate_core.messages.reply import Reply
 from driftgate_core.policy import gate
 from driftgate_core.workflows.approval import decide
@@ -21,6 +21,8 @@ async def handle(call: Call) -> Reply:
     estate = replace(call.ctx.estate, environments={**call.ctx.estate.environments, **rules})
     if call.request.clicked:
         gate.check_cancel(proposal, call.actor, estate)
+        if proposal.slot and not proposal.receipt:
+            return ask(later.withdraw_form(proposal, proposal.slot))
         return ask(forms.cancel(proposal))
     ctx = replace(call.ctx, estate=estate)
     return decided(call, await decide.cancel(ctx, call.actor, proposal.id))
