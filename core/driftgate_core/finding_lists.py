@@ -9,14 +9,20 @@ _PART = r"f(\d{1,9})(?:[-–]f?(\d{1,9}))?"
 _LONGEST, MOST = 70, 1000
 
 
-def write(numbers: Iterable[int]) -> str | None:
-    """Write finding numbers as one word. Returns None if it wouldn't fit in a button."""
+def in_full(numbers: Iterable[int]) -> str:
+    """Write finding numbers as one word, however long."""
     ordered, parts = sorted(set(numbers)), []
     for _, pairs in groupby(enumerate(ordered), lambda pair: pair[1] - pair[0]):
         first, *rest = (number for _, number in pairs)
         parts.append(f"F{first}-F{rest[-1]}" if rest else f"F{first}")
-    word = ",".join(parts)
-    return word if 0 < len(word) <= _LONGEST and len(ordered) <= MOST else None
+    return ",".join(parts)
+
+
+def write(numbers: Iterable[int]) -> str | None:
+    """Write finding numbers as one word. Returns None if it wouldn't fit in a button."""
+    distinct = set(numbers)
+    word = in_full(distinct)
+    return word if 0 < len(word) <= _LONGEST and len(distinct) <= MOST else None
 
 
 def write_some(numbers: Iterable[int]) -> str:

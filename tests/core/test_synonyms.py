@@ -23,6 +23,7 @@ async def advice(world, words, **extra):
         ("reject 6 not tonight", "decline 6 not tonight"),
         ("stop 6", "cancel 6"),
         ("silence F4 2h noisy", "snooze F4 2h noisy"),
+        ("ack F4", "take F4"),
         ("unsilence F4", "unmute F4"),
         ("undo --help", "help revert"),
     ],

@@ -1,10 +1,12 @@
 """Reading alerts as Alertmanager, Grafana and Prometheus write them."""
 
 import hashlib
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any
+from urllib.parse import unquote, unquote_plus
 
 from pydantic import (
     BaseModel,
@@ -20,7 +22,9 @@ from pydantic import (
 from driftgate_adapters import nesting
 from driftgate_core.digest import canonical
 from driftgate_core.errors import BackendError
+from driftgate_core.model import links
 from driftgate_core.model.alert import Listing, Resolution
+from driftgate_core.model.links import LinkKind
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
 from driftgate_core.text import clip, one_line
@@ -28,6 +32,8 @@ from driftgate_core.text import clip, one_line
 MOST_ALERTS = 10_000
 MOST_LABELS, _MAX_LENGTH = 100, 1000
 _MAX_LEFT_OUT = 10**9
+# The parameters that let a signed URL in. Other secrets are known by the usual names.
+_CREDENTIALS = {"sig", "signature", "x-amz-signature", "x-goog-signature", "auth", "key", "jwt"}
 # Grafana gives a reason only where the state isn't what evaluating the rule would have made it.
 _GRAFANA_REASONS = {
     "MissingSeries": "its series has disappeared",
@@ -84,6 +90,8 @@ class _Alert(BaseModel):
     active_at: datetime | None = Field(None, alias="activeAt")
     ends_at: _OptionalTime = Field(None, alias="endsAt")
     updated_at: _OptionalTime = Field(None, alias="updatedAt")
+    # Of any type, so that an odd one costs only its link.
+    generator_url: Any = Field(None, alias="generatorURL")
 
 
 _ALERTS = TypeAdapter(Annotated[list[_Alert], Field(max_length=MOST_ALERTS)])
@@ -123,6 +131,29 @@ def _grafana_end_reason(alert: _Alert, redactor: Redactor) -> str:
     return f"Grafana ended it because {meaning} ({shown})"
 
 
+def _has_a_secret(url: str, redactor: Redactor) -> bool:
+    decoded = unquote(url)
+    readings = {url, decoded, unquote_plus(url), unquote(decoded)}
+    parameters = (part.partition("=") for part in re.split("[?#&;]", decoded)[1:])
+    return any(map(redactor.reveals, readings)) or any(
+        name.lower() in _CREDENTIALS or is_named_secret(name, value)
+        for name, _, value in parameters
+    )
+
+
+def _links(alert: _Alert, redactor: Redactor) -> dict[LinkKind, str]:
+    """Return the alert's URLs. One with a secret is dropped, as it would be no use redacted."""
+    given = {
+        LinkKind.RUNBOOK: alert.annotations.get("runbook_url"),
+        LinkKind.SOURCE: alert.generator_url,
+    }
+    return {
+        kind: url
+        for kind, raw in given.items()
+        if isinstance(raw, str) and (url := links.normal(raw)) and not _has_a_secret(raw, redactor)
+    }
+
+
 def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
     def shown(name: str, text: str) -> str:
         hidden = HIDDEN if is_named_secret(name, text) else _redacted(text, redactor)
@@ -134,19 +165,24 @@ def _symptom(alert: _Alert, redactor: Redactor) -> Symptom:
         labels[name] = value
         if (name, value) != real:
             hashes[name] = redactor.stand_in(*real)
-    notes = [
-        clip(one_line(" ".join(_redacted(alert.annotations[name], redactor).split())), _MAX_LENGTH)
-        for name in ("summary", "description", "message", "runbook_url")
-        if alert.annotations.get(name)
-    ]
+
+    def notes(*names: str) -> list[str]:
+        given = (alert.annotations[name] for name in names if alert.annotations.get(name))
+        return [
+            clip(one_line(" ".join(_redacted(each, redactor).split())), _MAX_LENGTH)
+            for each in given
+        ]
+
+    summary, *more = notes("summary", "description", "message") or ["firing"]
     listed = ", ".join(f"{name}={value}" for name, value in labels.items() if name != "alertname")
     return Symptom(
         about=clip(labels.get("alertname") or "(no name)", 100),
-        summary=notes[0] if notes else "firing",
-        evidence=tuple(filter(None, [listed, *notes[1:]])),
+        summary=summary,
+        evidence=tuple(filter(None, [listed, *more, *notes("runbook_url")])),
         kind=Kind.ALERT,
         labels=labels,
         label_hashes=hashes,
+        links=_links(alert, redactor),
         # From the labels, so that a webhook and a poll agree on which alert this is.
         key=key_of(alert.labels),
         since=_aware(alert.starts_at or alert.active_at),

@@ -10,6 +10,7 @@ from driftgate_adapters.store.queries import Queries, Row, Sql
 from driftgate_adapters.store.tables import audit, installation, known_targets
 from driftgate_core.digest import canonical
 from driftgate_core.model.audit import Entry, Event, Link
+from driftgate_core.ports.store.audit import HistoryFilter
 
 
 def _event(row: Row) -> Event:
@@ -71,22 +72,33 @@ class AuditLog(Queries):
         renames = await self._sql.rows(sa.select(c.name, c.renamed_to).where(c.renamed_to != ""))
         return [*names, *(old for old, new in renames if new in names)]
 
-    async def history(
-        self, targets: Collection[str | None], proposal: int | None, offset: int, limit: int | None
-    ) -> list[Event]:
-        names, newest = await self._with_former_names(targets), audit.c.seq.desc()
-        scopes = [audit.c.target.in_(names)]
-        if None in targets:
+    async def history(self, wanted: HistoryFilter, offset: int, limit: int | None) -> list[Event]:
+        names, newest = await self._with_former_names(wanted.targets), audit.c.seq.desc()
+        scopes: list[sa.ColumnElement[bool]] = [audit.c.target.in_(names)]
+        if None in wanted.targets:
             scopes.append(audit.c.target.is_(None))
-        if proposal is not None:
+        elif wanted.environments:
+            pairs = (
+                canonical({"environment": name})[1:-1].decode() for name in wanted.environments
+            )
+            named = (audit.c.detail.contains(pair, autoescape=True) for pair in pairs)
+            scopes.append(sa.and_(audit.c.target.is_(None), sa.or_(*named)))
+        in_range = [audit.c.at >= wanted.since] if wanted.since else []
+        if wanted.until:
+            in_range.append(audit.c.at < wanted.until)
+        if wanted.proposal is not None:
             about = await self._sql.rows(
-                sa.select(audit).filter_by(proposal=proposal).order_by(newest)
+                sa.select(audit)
+                .filter_by(proposal=wanted.proposal)
+                .where(*in_range)
+                .order_by(newest)
             )
             return [_event(row) for row in about if row.target in names][offset:][:limit]
         # Separate queries each read from the end of an index. One query with OR would not.
         most = limit and offset + limit
         ends = (
-            sa.select(audit.c.seq).where(scope).order_by(newest).limit(most) for scope in scopes
+            sa.select(audit.c.seq).where(scope, *in_range).order_by(newest).limit(most)
+            for scope in scopes
         )
         latest = sa.union_all(*(each.subquery().select() for each in ends))
         query = sa.select(audit).where(audit.c.seq.in_(latest)).order_by(newest)

@@ -38,6 +38,10 @@ class Call:
         # What the command turned out to be about, for the audit event of a refusal.
         self.about: tuple[str | None, int | None] = (None, None)
 
+    def with_args(self, **args: list[str]) -> "Call":
+        """Return a call for one part of this one, with some arguments replaced."""
+        return Call(self.ctx, self.request, {**self.args, **args}, self.differences)
+
     def value(self, name: str) -> str:
         return " ".join(self.args.get(name, [])).strip()
 
@@ -147,17 +151,20 @@ class Call:
         if target := self.find_target(word):
             return target
         if environment := self.as_environment(word):
-            names = some([each.name for each in self.targets_in(environment)], 20) or "it has none"
-            raise Refusal(
-                Code.AMBIGUOUS,
-                f"{environment} is an environment, and this takes one of its targets: {names}.",
-            )
+            raise self.one_target_needed(environment)
         hint = suggestion(word, [*self.targets, *self.environments]) or " “targets” lists them."
         if gone := self._find_absent(word):
             hint = f" It is now called {gone.renamed_to}."
             if not gone.renamed_to:
                 hint = f" It isn't in the configuration. “findings {gone.name}” shows what is left."
         raise Refusal(Code.NOT_FOUND, f"There is no target “{clip(word, 80)}” here.{hint}")
+
+    def one_target_needed(self, environment: str) -> Refusal:
+        names = some([each.name for each in self.targets_in(environment)], 20) or "it has none"
+        return Refusal(
+            Code.AMBIGUOUS,
+            f"{environment} is an environment, and this takes one of its targets: {names}.",
+        )
 
     def _find_absent(self, word: str) -> KnownTarget | None:
         wanted = word.casefold().rstrip(",")

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 from driftgate_core.commands import advice, grammar, synonyms, verbs, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler_of
+from driftgate_core.commands.refusals import audit_refusal
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import say
 from driftgate_core.messages.reply import Reply, refused
-from driftgate_core.model.audit import Event
 from driftgate_core.model.request import Request
 from driftgate_core.policy import access, gate
 from driftgate_core.workflows.proposals import agents
@@ -84,14 +84,5 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
         return await handler_of(verb)(call)
     except Refusal as refusal:
         if refusal.code not in (Code.USAGE, Code.UNKNOWN_VERB):
-            detail = {
-                "verb": verb.name,
-                "code": refusal.code,
-                "channel": request.origin.channel,
-                "note": str(refusal),
-            }
-            async with ctx.store.write() as tx:
-                await tx.audit.add(
-                    Event(ctx.clock.now(), call.actor.account, "refused", *call.about, detail)
-                )
+            await audit_refusal(call, verb.name, refusal)
         raise

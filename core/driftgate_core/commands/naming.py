@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 
-from driftgate_core import finding_lists
+from driftgate_core import card_lists, finding_lists
 from driftgate_core.commands.call import Call
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import platform_of
@@ -52,19 +52,56 @@ async def open_findings(call: Call, words: Sequence[str]) -> tuple[str, list[Fin
     """
     found: dict[int, Finding] = {}
     for word in words:
-        if name := await whole_target(call, word):
-            kinds = [Kind.DRIFT] if name in call.targets else list(Kind)
-            async with call.ctx.store.read() as reader:
-                more = await reader.findings.open([name], kinds=kinds)
-            if not more:
-                raise Refusal(
-                    Code.NOT_FOUND, f"{name} has no open drift. “findings” lists the rest."
-                )
-        else:
-            more = still_open(await findings(call, word))
-        found |= {each.id: each for each in more}
-    require_open(found.values(), Code.WRONG_STATE)
+        found |= {each.id: each for each in await _open_on_one_word(call, word)}
     return one_target(found.values()), list(found.values())
+
+
+async def _open_on_one_word(call: Call, word: str) -> list[Finding]:
+    if name := await whole_target(call, word):
+        return await _drift_on(call, name, [name])
+    found = still_open(await findings(call, word))
+    require_open(found, Code.WRONG_STATE)
+    return found
+
+
+async def _drift_on(call: Call, word: str, names: Sequence[str]) -> list[Finding]:
+    kinds = [Kind.DRIFT] if set(names) <= call.targets.keys() else list(Kind)
+    async with call.ctx.store.read() as reader:
+        if found := await reader.findings.open(names, kinds=kinds):
+            return found
+    raise Refusal(Code.NOT_FOUND, f"{word} has no open drift. “findings” lists the rest.")
+
+
+async def whole_environment(call: Call, word: str) -> str | None:
+    """Return the environment that the word names, unless a target or a finding has that name."""
+    environment = call.as_environment(word)
+    if environment is None or call.value("plan") or finding_lists.read(word):
+        return None
+    async with call.ctx.store.read() as reader:
+        everything = await reader.findings.open(call.scopes)
+    return None if _called(word, everything) else environment
+
+
+async def open_anywhere(call: Call, word: str) -> list[Finding]:
+    """Return the open findings that a word names, on any number of targets.
+
+    An environment means all its drift. A name that several targets share is still ambiguous.
+    """
+    if environment := await whole_environment(call, word):
+        names = [each.name for each in call.targets_in(environment)]
+        return await _drift_on(call, environment, names)
+    found = await _open_on_one_word(call, word)
+    require_unambiguous(word, found)
+    return found
+
+
+def require_unambiguous(word: str, named: Sequence[Finding]) -> None:
+    if not (finding_lists.read(word) or card_lists.read(word)):
+        one_target(named)
+
+
+async def targets_with_drift(call: Call, environment: str) -> list[str]:
+    return list(dict.fromkeys(each.target for each in await open_anywhere(call, environment)))
 
 
 def still_open(named: list[Finding]) -> list[Finding]:
@@ -85,6 +122,8 @@ async def findings(call: Call, word: str, *, harmless: bool = False) -> list[Fin
             await _refuse_if_a_card(call, number, matches)
     elif ranges := finding_lists.read(word):
         matches = await _numbered(call, ranges)
+    elif card_list := card_lists.read(word):
+        return await _on_notice(call, card_list)
     else:
         return await _at_address(call, word)
     if not matches:
@@ -107,18 +146,31 @@ async def _numbered(call: Call, ranges: Sequence[range]) -> list[Finding]:
     return [each for each in found if each and each.target in scopes]
 
 
+async def _on_notice(call: Call, card_list: card_lists.CardList) -> list[Finding]:
+    scopes = set(call.scopes)
+    async with call.ctx.store.read() as reader:
+        shown = card_list.among(await reader.findings.on_card(card_list.card))
+    if found := [each for each in shown if each.target in scopes]:
+        return found
+    raise Refusal(Code.NOT_FOUND, "That card has changed. “findings” lists what is open.")
+
+
+def _called(word: str, candidates: Sequence[Finding]) -> list[Finding]:
+    return [each for each in candidates if each.address == word] or [
+        finding
+        for finding in candidates
+        if word.casefold() in (finding.address.casefold(), finding.name.casefold())
+    ]
+
+
 async def _at_address(call: Call, word: str) -> list[Finding]:
     async with call.ctx.store.read() as reader:
         everything = await reader.findings.open(call.scopes)
-    matches = [each for each in everything if each.address == word] or [
-        finding
-        for finding in everything
-        if word.casefold() in (finding.address.casefold(), finding.name.casefold())
-    ]
-    if not matches:
-        names = [each.address for each in everything]
-        raise _no_finding(word, suggestion(word, [*names, *call.scopes]))
-    return matches
+    if matches := _called(word, everything):
+        return matches
+    if environment := call.as_environment(word):
+        raise call.one_target_needed(environment)
+    raise _no_finding(word, suggestion(word, [*(each.name for each in everything), *call.scopes]))
 
 
 async def _open_on(call: Call, proposal: Proposal) -> list[Finding]:

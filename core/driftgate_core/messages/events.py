@@ -22,6 +22,8 @@ _LABELS = {
     "check_gone": "check passing again",
     "freeze": "frozen",
     "hold_outgrown": "unmuted, as it weakens security in a new way",
+    "incident_opened": "needs a person",
+    "incident_ended": "over",
     "poll_failed": "alerts can't be read",
     "poll_recovered": "alerts can be read again",
     "pruned": "old records deleted",

@@ -1,5 +1,6 @@
 """The forms that a button opens before its command goes ahead."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -11,6 +12,8 @@ from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.severity import is_critical
+from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.text import some
 
@@ -62,12 +65,20 @@ def suppress(verb: str, finding_list: str, findings: Sequence[Finding]) -> Form:
         for finding in findings
         if isinstance(finding.subject, Change)
     ]
+    tally = Counter(each.name for each in findings)
+    names = [f"{number:,} × {name}" if number > 1 else name for name, number in tally.items()]
+    critical = {
+        finding.name: None
+        for finding in findings
+        if isinstance(finding.subject, Symptom) and is_critical(finding.subject)
+    }
+    warning = [text(strong("Critical: "), some(list(critical), 12))] if critical else []
     what = "It gets no new card, and is kept out of fixes: "
     return Form(
         title=verb.capitalize(),
         submit=verb.capitalize(),
         command=f"{verb} {finding_list}",
-        blocks=(text(what, strong(some([each.name for each in findings], 8))), *security(changes)),
+        blocks=(text(what, strong(some(names, 8))), *warning, *security(changes)),
         fields=(*how_long, Field("reason", "Reason", required=False, long=True)),
     )
 

@@ -1,11 +1,10 @@
 """Symptoms, alerts and checks, on a card or in a notice of their own."""
 
-from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from dataclasses import replace
 
-from driftgate_core import finding_lists
-from driftgate_core.messages import ownership, suppressions
+from driftgate_core import card_lists, finding_lists
+from driftgate_core.messages import alert_links, ownership, severities, suppressions
 from driftgate_core.messages.message import (
     Block,
     Button,
@@ -22,16 +21,19 @@ from driftgate_core.messages.message import (
     when,
     who,
 )
+from driftgate_core.model import links
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Proposal, Receipt
+from driftgate_core.model.severity import is_critical
 from driftgate_core.model.symptom import Health, Kind, Symptom
 from driftgate_core.text import clip, count, duration, some
 
 _MOST = 5
 _LINES_EACH = 4
 _MOST_STEADY = 2
+_MOST_TALLIED = 12
 _HEADINGS = {Kind.SYMPTOM: "Unhealthy", Kind.ALERT: "Alert", Kind.CHECK: "Check failing"}
 _ON_CARD = {Kind.SYMPTOM: "Unhealthy now:", Kind.ALERT: "Alert:", Kind.CHECK: "Failing check:"}
 
@@ -72,11 +74,20 @@ def as_shown(finding: Finding) -> Symptom:
     return replace(symptom, evidence=(f"Not seen now: {finding.unseen}", *symptom.evidence))
 
 
+def details(symptom: Symptom) -> list[str]:
+    """Return its evidence, without a URL that `alert_links` shows."""
+    return [each for each in symptom.evidence if links.normal(each) not in symptom.links.values()]
+
+
+def _with_its_severity(label: str, symptom: Symptom) -> str:
+    return f"{severities.word(symptom)} {label}".strip().capitalize()
+
+
 def evidence(symptoms: Sequence[Symptom], most: int = _MOST) -> str:
     lines, each_gets = [], _LINES_EACH if len(symptoms) <= 2 else 2
     for symptom in symptoms[:most]:
         lines.append(clip(f"! {symptom.about}: {symptom.summary}", 200))
-        lines += (f"  {clip(detail, 200)}" for detail in symptom.evidence[:each_gets])
+        lines += (f"  {clip(detail, 200)}" for detail in details(symptom)[:each_gets])
     rest = len(symptoms) - most
     if rest > 0:
         lines.append(f"… and {rest:,} more")
@@ -85,8 +96,9 @@ def evidence(symptoms: Sequence[Symptom], most: int = _MOST) -> str:
 
 def on_card(symptoms: Sequence[Symptom]) -> Iterator[Block]:
     if symptoms:
-        yield text(strong(_ON_CARD[symptoms[0].kind]))
-        yield verbatim(evidence(symptoms, 2))
+        worst, *others = sorted(symptoms, key=severities.order)
+        yield text(strong(_with_its_severity(_ON_CARD[worst.kind], worst)))
+        yield verbatim(evidence([worst, *others], 2))
 
 
 def verified_by(proposal: Proposal) -> Iterator[Block]:
@@ -177,6 +189,7 @@ def notice(
     """Return one card for all these findings, resolved ones included."""
     first, targets = findings[0], {each.target for each in findings}
     live = [each for each in findings if each.state is FindingState.OPEN]
+    live.sort(key=lambda each: severities.order(each.symptom))
     names, target = {each.name for each in findings}, estate.targets.get(first.target)
     where = target.where if target else "no target"
     if len(targets) > 1:
@@ -188,11 +201,12 @@ def notice(
     notes = [footnote(f"It has cleared and come back {count(returns, 'time')}.")] if returns else []
     if not live:
         return _closed(list(newest.values()), about, notes, estate)
-    groups = Counter((each.target, each.name) for each in live)
+    is_mixed = len({(each.target, each.name) for each in live}) > 1
     seen = [each for each in live if not each.unseen]
     unseen = [each for each in live if each.unseen]
     shown = [as_shown(each) for each in (*seen, *unseen)]
-    blocks = [verbatim(evidence(shown)) if len(groups) == 1 else _tally(groups)]
+    blocks = [_tally(live) if is_mixed else verbatim(evidence(shown))]
+    blocks += alert_links.on_card(shown, estate)
     blocks += [
         text(code(finding.name), " has drifted too.")
         for finding in live[:_MOST]
@@ -224,9 +238,25 @@ def notice(
         buttons.append(Button(f"List all {len(live):,}", "findings"))
     if len(live) == 1:
         buttons += suppressions.buttons_for([live[0].id])
-    heading = _HEADINGS[first.kind] if len(groups) == 1 else count(len(live), "problem")
-    heading, tone = (heading, Tone.DANGER) if seen else ("Not seen now", Tone.ATTENTION)
+    else:
+        buttons += _snooze_all(findings, live)
+    heading, tone = "Not seen now", Tone.ATTENTION
+    if seen:
+        heading = _with_its_severity(_HEADINGS[first.kind], seen[0].symptom)
+        heading = count(len(live), "problem") if is_mixed else heading
+        tone = severities.tone(each.symptom for each in seen)
     return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons), topic=about)
+
+
+def _snooze_all(findings: Sequence[Finding], live: Sequence[Finding]) -> Iterator[Button]:
+    """Yield a button for the whole card. It covers critical alerts only if the card names them."""
+    critical = [each for each in live if is_critical(each.symptom)]
+    named = len({each.name for each in critical}) <= _MOST_TALLIED
+    word = str(card_lists.of(findings, with_critical=named))
+    if named:
+        yield suppressions.snooze_button(f"Snooze all {len(live):,}…", word)
+    elif len(critical) < len(live):
+        yield suppressions.snooze_button("Snooze all but the critical…", word)
 
 
 def _unseen(findings: Sequence[Finding]) -> Block:
@@ -249,12 +279,22 @@ def _closed(
     return Message(f"Dismissed: {about}", (body, *notes), Tone.PLAIN, topic=about)
 
 
-def _tally(groups: Counter[tuple[str, str]]) -> Block:
-    largest_first = groups.most_common()
-    lines = [
-        clip(f"! {number:,} × {about}" + (f" on {target}" if target else ""), 120)
-        for (target, about), number in largest_first[:12]
-    ]
-    if rest := sum(number for _, number in largest_first[12:]):
+def _tally(findings: Sequence[Finding]) -> Block:
+    """Count the findings by name and severity: the worst first, and then the most common."""
+    groups: dict[tuple[str, str], list[Finding]] = {}
+    for finding in findings:
+        groups.setdefault((finding.name, severities.word(finding.symptom)), []).append(finding)
+    ranked = sorted(
+        groups.values(), key=lambda each: (severities.order(each[0].symptom), -len(each))
+    )
+    lines = [_tallied(group) for group in ranked[:_MOST_TALLIED]]
+    if rest := sum(map(len, ranked[_MOST_TALLIED:])):
         lines.append(f"… and {rest:,} more")
     return verbatim("\n".join(lines))
+
+
+def _tallied(group: Sequence[Finding]) -> str:
+    targets = list(dict.fromkeys(each.target for each in group if each.target))
+    where = f" on {some(targets, 2)}" if targets else ""
+    severity = f" ({word})" if (word := severities.word(group[0].symptom)) else ""
+    return clip(f"! {len(group):,} × {clip(group[0].name, 60)}{severity}{where}", 140)

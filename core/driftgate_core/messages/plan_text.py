@@ -4,8 +4,9 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from os.path import commonprefix
 
+from driftgate_core.messages import short_diff
 from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Script
-from driftgate_core.text import clip, count, one_line
+from driftgate_core.text import clip, count, one_line, some
 
 _SIGNS_AND_VERBS = {
     Action.DELETE: ("-", "DESTROY"),
@@ -68,20 +69,35 @@ def heading(change: Change, *, past: bool = False) -> str:
 
 def short(changes: Sequence[Change], *, past: bool = False) -> str:
     """Summarise the first changes, each with its first differences, and count the rest."""
-    shown = changes[:_SHORT_CHANGES]
+    groups = _alike(changes)
+    shown = groups[:_SHORT_CHANGES]
     each = max(1, _SHORT_LINES // max(1, len(shown)) - 1)
     while True:
-        lines = [part for change in shown for part in _short_change(change, each, past)]
+        lines = [part for group in shown for part in _short_change(group, each, past)]
         if each == 0 or (sum(map(len, lines)) <= _SHORT_SIZE and len(lines) <= 2 * _SHORT_LINES):
             break
         each -= 1
-    if rest := changes[len(shown) :]:
+    if rest := [change for group in groups[len(shown) :] for change in group]:
         lines.append(f"… and {len(rest):,} more" if past else f"… and {counts(rest)}")
     return "\n".join(lines)
 
 
-def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
+def _alike(changes: Sequence[Change]) -> list[list[Change]]:
+    """Group the updates that differ only in their address, such as one task's on many hosts."""
+    groups: dict[object, list[Change]] = {}
+    for position, change in enumerate(changes):
+        can_share = change.action is Action.UPDATE and change.diffs
+        key = (change.verb, change.note, change.diffs) if can_share else position
+        groups.setdefault(key, []).append(change)
+    return list(groups.values())
+
+
+def _short_change(group: Sequence[Change], most: int, past: bool) -> Iterator[str]:
+    change, *others = group
     yield clip(heading(change, past=past), _SHORT_VALUE)
+    if others:
+        names = [clip(one_line(each.address), 60) for each in others]
+        yield f"  (and the same for {some(names, 3)})"
     if not most:
         return
     if change.note:
@@ -89,12 +105,22 @@ def _short_change(change: Change, most: int, past: bool) -> Iterator[str]:
     # What is in a new or destroyed thing matters less than what differs in one that stays.
     if change.action in (Action.CREATE, Action.DELETE):
         most = min(most, 4)
-    significant = [diff for diff in change.diffs if diff.decided or diff.forces_replacement]
-    diffs = change.diffs if change.action is Action.CREATE else significant or change.diffs
-    for diff in diffs[:most]:
-        yield from _diff_lines(_trimmed(diff))
-    if len(diffs) > most:
-        yield f"  … {count(len(diffs) - most, 'more difference')}"
+    diffs = short_diff.most_telling_first(change.diffs)
+    known = [diff for diff in diffs if diff.decided or diff.forces_replacement]
+    telling = [
+        diff
+        for diff in known
+        if diff.forces_replacement
+        or change.action is Action.UPDATE
+        or not short_diff.is_of_hashes(diff)
+    ]
+    shown = (telling or diffs)[:most]
+    for diff in shown:
+        yield from _diff_lines(_trimmed(short_diff.with_short_hashes(diff)))
+    # That a replacement computes its values again goes without saying.
+    counted = known if telling and change.action is Action.REPLACE else diffs
+    if len(counted) > len(shown):
+        yield f"  … {count(len(counted) - len(shown), 'more difference')}"
 
 
 def _trimmed(diff: Diff) -> Diff:
@@ -129,7 +155,15 @@ def detail(change: Change, why: str = "", *, past: bool = False) -> str:
     ]
     notes = "; ".join(filter(None, (why, change.note, *flags)))
     lines = [heading(change, past=past), *([f"  ({notes})"] if notes else [])]
-    return "\n".join([*lines, *(part for diff in change.diffs for part in _diff_lines(diff))])
+    recomputed = []
+    for diff in short_diff.most_telling_first(change.diffs):
+        if not (diff.decided or diff.forces_replacement) and short_diff.is_of_hashes(diff):
+            recomputed.append(diff.path)
+        else:
+            lines += _diff_lines(diff)
+    if recomputed:
+        lines.append(f"  ~ hashes known after apply: {', '.join(recomputed)}")
+    return "\n".join(lines)
 
 
 def script(plan: Plan, rest: Script) -> str:

@@ -1,7 +1,7 @@
 """A report as a message, with a chart that needs no picture."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from datetime import date
 
 from driftgate_core.messages import card
@@ -18,9 +18,11 @@ from driftgate_core.messages.message import (
     verbatim,
     when,
 )
+from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
-from driftgate_core.model.report import Report
-from driftgate_core.text import clip, duration, one_line
+from driftgate_core.model.proposal import State
+from driftgate_core.model.report import AlertSummary, Report
+from driftgate_core.text import clip, duration, one_line, some
 
 _MOST_BARS, _LONGEST_BAR = 14, 16
 _MOST_LISTED = 10
@@ -45,6 +47,36 @@ def _tally(counts: Mapping[str, int]) -> str:
     return ", ".join(f"{number:,} {name}" for name, number in counts.items() if number) or "none"
 
 
+def _outcomes(by_state: Mapping[str, int]) -> str:
+    return _tally({wording.state(State(state)): number for state, number in by_state.items()})
+
+
+def _alerts(alerts: AlertSummary) -> Iterator[Block]:
+    severities = f" ({_tally(alerts.by_severity)})" if alerts.by_severity else ""
+    fired = f"{alerts.fired:,} fired{severities}" if alerts.fired else "none fired"
+    still = f", {alerts.open:,} open now" if alerts.open else ""
+    took = alerts.time_to_clear
+    cleared = "" if took is None else f" Median time to clear: {duration(took)}."
+    yield text(strong("Alerts: "), f"{fired}{still}.{cleared}")
+    if alerts.noisiest:
+        yield text(strong("Noisiest:"))
+        yield bullets(
+            line(
+                code(clip(alert.name, 80)),
+                f" {alert.times:,} times, on ",
+                some([target or "no target" for target in alert.targets], 2),
+            )
+            for alert in alerts.noisiest
+        )
+
+
+def _runbooks(runbooks: Mapping[str, Mapping[str, int]]) -> Iterator[Block]:
+    busiest = sorted(runbooks, key=lambda name: -sum(runbooks[name].values()))
+    yield text(strong("Runbooks:"), "" if runbooks else " none ran.")
+    if rows := [line(code(name), f" {_outcomes(runbooks[name])}") for name in busiest]:
+        yield bullets(first_of(rows, _MOST_LISTED))
+
+
 def report(summary: Report, about: str, estate: Estate) -> Message:
     of_those = {"weakening security": summary.weakening, "held back": summary.held}
     also = f" Of those, {_tally(of_those)}." if any(of_those.values()) else ""
@@ -55,7 +87,7 @@ def report(summary: Report, about: str, estate: Estate) -> Message:
     )
     blocks: list[Block] = [
         text(strong("Open drift: "), f"{_tally(summary.open_by_age)}.{also}"),
-        text(strong("Fixes: "), f"{_tally(summary.fixes)}.{fixed}"),
+        text(strong("Fixes: "), f"{_outcomes(summary.fixes)}.{fixed}"),
     ]
     if summary.offenders:
         rows = [
@@ -65,6 +97,7 @@ def report(summary: Report, about: str, estate: Estate) -> Message:
             for offender in summary.offenders
         ]
         blocks += [text(strong("Keeps drifting:")), bullets(first_of(rows, 5))]
+    blocks += [*_alerts(summary.alerts), *_runbooks(summary.runbooks)]
     uses = [
         line(when(use.at), f" #{use.proposal} {use.target}, ", card.people([use.actor], estate))
         + line(f": {clip(use.reason, 120)}")

@@ -69,12 +69,13 @@ def blocking(suppression: Suppression) -> Message:
     return Message(blocks=(text(strong(f"{suppression.target}: "), why_blocked(suppression)),))
 
 
-def buttons(finding: str) -> tuple[Button, ...]:
+def snooze_button(label: str, findings: str) -> Button:
     # The duration is only there to make a whole command. The form asks for it.
-    return (
-        Button("Snooze…", f"snooze {finding} 1d", form_only=True),
-        Button("Mute…", f"mute {finding}", form_only=True),
-    )
+    return Button(label, f"snooze {findings} 1d", form_only=True)
+
+
+def buttons(finding: str) -> tuple[Button, ...]:
+    return (snooze_button("Snooze…", finding), Button("Mute…", f"mute {finding}", form_only=True))
 
 
 def buttons_for(findings: Sequence[int]) -> tuple[Button, ...]:
@@ -82,20 +83,23 @@ def buttons_for(findings: Sequence[int]) -> tuple[Button, ...]:
     return buttons(finding_list) if finding_list else ()
 
 
-def added(suppressions: Sequence[Suppression], findings: Sequence[int], estate: Estate) -> Message:
-    first, what = suppressions[0], wording.addresses(each.address for each in suppressions)
-    body = text(strong(f"{first.target or 'No target'}: "), code(what), " ", why(first, estate))
-    finding_list = finding_lists.write(findings)
-    return Message(
-        blocks=(body,),
-        buttons=(Button("Unmute", f"unmute {finding_list}"),) if finding_list else (),
-    )
+def _which(suppressions: Sequence[Suppression]) -> Line:
+    targets = list(dict.fromkeys(each.target or "No target" for each in suppressions))
+    what = wording.addresses(dict.fromkeys(each.address for each in suppressions))
+    return line(strong(f"{some(targets, 3)}: "), code(what))
+
+
+def added(suppressions: Sequence[Suppression], undo: str | None, estate: Estate) -> Message:
+    """Return the announcement. `undo` is the word that names the same findings to `unmute`."""
+    total = f" ({len(suppressions):,} findings)" if len(suppressions) > 3 else ""
+    body = text(_which(suppressions), total, " ", why(suppressions[0], estate))
+    return Message(blocks=(body,), buttons=(Button("Unmute", f"unmute {undo}"),) if undo else ())
 
 
 def released(suppressions: Sequence[Suppression], because: Line) -> Message:
-    what = wording.addresses(each.address for each in suppressions)
-    where = strong(f"{suppressions[0].target or 'No target'}: ")
-    return Message(blocks=(text(where, code(what), " is no longer held back, as ", because, "."),))
+    verb = "is" if len(suppressions) == 1 else "are"
+    body = text(_which(suppressions), f" {verb} no longer held back, as ", because, ".")
+    return Message(blocks=(body,))
 
 
 def outdated(suppression: Suppression, finding: int) -> Message:

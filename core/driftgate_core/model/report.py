@@ -24,6 +24,26 @@ class RecurringFinding:
 
 
 @dataclass(frozen=True)
+class NoisyAlert:
+    name: str
+    times: int
+    # An empty name is for alerts with no target.
+    targets: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class AlertSummary:
+    fired: int
+    # Of those that fired, by severity where they have one.
+    by_severity: Mapping[str, int]
+    # Whenever they fired.
+    open: int
+    # The median, for those that were seen to recover.
+    time_to_clear: timedelta | None
+    noisiest: tuple[NoisyAlert, ...]
+
+
+@dataclass(frozen=True)
 class Report:
     since: datetime
     until: datetime
@@ -38,3 +58,6 @@ class Report:
     offenders: tuple[RecurringFinding, ...]
     break_glass: tuple[BreakGlassUse, ...]
     found_by_day: Mapping[date, int]
+    alerts: AlertSummary
+    # For each runbook, by the state that each run ended in.
+    runbooks: Mapping[str, Mapping[str, int]]

@@ -1,11 +1,15 @@
 """Symptoms and health checks: what is unhealthy, whether or not it matches its code."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.links import LinkKind
+
+# The `address` of an alert. Its group is the name.
+ALERT_ADDRESS = re.compile(r"(.*) \(alert [0-9a-f]{16}\)", re.S)
 
 
 class Kind(StrEnum):

@@ -1,11 +1,11 @@
 """People's words for stored values. JSON and the audit log keep the values themselves."""
 
-import re
 from collections import Counter
 from collections.abc import Iterable
 
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.proposal import State
+from driftgate_core.model.symptom import ALERT_ADDRESS
 from driftgate_core.text import count, some
 
 # For each state: its label, and the rest of a sentence that starts with "It".
@@ -36,7 +36,6 @@ _IMPACTS = {
     Impact.NODE: "a node",
     Impact.FLEET: "the fleet",
 }
-_ALERT_ADDRESS = re.compile(r"(.*) \(alert [0-9a-f]{16}\)", re.S)
 
 
 def state(value: State) -> str:
@@ -57,7 +56,7 @@ def addresses(stored: Iterable[str], most: int = 3) -> str:
     """Name findings by their addresses. An alert's hash is left out, and namesakes are counted."""
     tally: Counter[tuple[str, bool]] = Counter()
     for each in stored:
-        alert = _ALERT_ADDRESS.fullmatch(each)
+        alert = ALERT_ADDRESS.fullmatch(each)
         tally[alert[1] if alert else each, bool(alert)] += 1
     names = [
         f"{name} ({count(number, 'alert').removeprefix('1 ')})" if is_alert else name

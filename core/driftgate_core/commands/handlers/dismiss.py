@@ -1,16 +1,41 @@
 """The `dismiss` verb."""
 
-from driftgate_core.commands import naming, params, views
+from driftgate_core import finding_lists
+from driftgate_core.commands import naming, params, several, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.roles import require_operator_for
+from driftgate_core.errors import Refusal
 from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.drift.scan import scan
 from driftgate_core.workflows.health import dismissal
 
 
-@handler(params.FINDING, params.REASON)
+@handler(params.FINDINGS, params.REASON)
 async def handle(call: Call) -> Reply:
+    words = [part for word in call.args["finding"] for part in await _by_target(call, word)]
+    call.args = {**call.args, "finding": words}
+    return await several.for_each(call, "dismiss", "finding", _dismiss)
+
+
+async def _by_target(call: Call, word: str) -> list[str]:
+    """Return a word for each target that the word covers, as each is dismissed under its lease."""
+    if environment := await naming.whole_environment(call, word):
+        return await naming.targets_with_drift(call, environment)
+    if sum(map(len, finding_lists.read(word))) < 2 or await naming.whole_target(call, word):
+        return [word]
+    try:
+        named = naming.still_open(await naming.findings(call, word))
+    except Refusal:
+        # It is refused in its turn, and the other words still count.
+        return [word]
+    numbers: dict[str, list[int]] = {}
+    for finding in named:
+        numbers.setdefault(finding.target, []).append(finding.id)
+    return [finding_lists.in_full(each) for each in numbers.values()]
+
+
+async def _dismiss(call: Call) -> Reply:
     ctx, word = call.ctx, call.value("finding")
     name, findings = await naming.open_findings(call, [word])
     require_operator_for(call, name, "dismiss")

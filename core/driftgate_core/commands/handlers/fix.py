@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from driftgate_core.commands import naming, params
+from driftgate_core.commands import naming, params, several
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Shape
@@ -26,6 +26,23 @@ from driftgate_core.workflows.drift.fix import fix as propose_fix
     proposes=True,
 )
 async def handle(call: Call) -> Reply:
+    environment = await naming.whole_environment(call, call.value("finding"))
+    if environment is None:
+        return await _fix(call)
+    # An agent confirms one plan at a time.
+    if call.actor.is_agent:
+        raise call.one_target_needed(environment)
+    names = await naming.targets_with_drift(call, environment)
+    if len(names) > several.MOST_IDS:
+        raise Refusal(
+            Code.USAGE,
+            f"{len(names):,} targets have drift. “scan {environment}” proposes a fix for each.",
+        )
+    call.args = {**call.args, "finding": names}
+    return await several.for_each(call, "fix", "finding", _fix)
+
+
+async def _fix(call: Call) -> Reply:
     whole: set[str] = set()
     chosen: list[Finding] = []
     for word in call.args["finding"]:

@@ -8,6 +8,6 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.suppression import Why
 
 
-@handler(params.FINDING, params.REASON, params.PLAN, asks=True)
+@handler(params.FINDINGS, params.REASON, params.PLAN, asks=True)
 async def handle(call: Call) -> Reply:
     return await suppress(call, "mute", Why.MUTED)

@@ -7,7 +7,7 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.replies import finding_row, shown
-from driftgate_core.messages import card, ownership, plan_text
+from driftgate_core.messages import alert_links, card, health, ownership, plan_text
 from driftgate_core.messages.message import Message, strong, text, verbatim
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Remedy
@@ -34,8 +34,10 @@ async def _show_finding(call: Call, word: str) -> Reply:
     (finding,) = await naming.findings(call, word)
     async with call.ctx.store.read() as reader:
         suppression = (await suppressions.on_target(reader, finding.target)).get(finding.address)
+    links = []
     if isinstance(subject := finding.subject, Symptom):
-        detail = "\n".join([subject.summary, *subject.evidence])
+        detail = "\n".join([subject.summary, *health.details(subject)])
+        links = list(alert_links.on_card([subject], call.ctx.estate, in_full=True))
     else:
         detail = plan_text.detail(subject, past=finding.remedy is Remedy.NOTHING_TO_APPLY)
     message = Message(
@@ -43,6 +45,7 @@ async def _show_finding(call: Call, word: str) -> Reply:
         blocks=(
             text(finding_row(call, finding, suppression)),
             verbatim(detail),
+            *links,
             *ownership.on_card([finding], call.ctx.estate, in_full=True),
         ),
     )

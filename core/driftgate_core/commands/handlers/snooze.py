@@ -10,7 +10,7 @@ from driftgate_core.model.suppression import Why
 
 
 @handler(
-    params.FINDING,
+    params.FINDINGS,
     Param("duration", "For how long, such as 4h or 2d.", required=True),
     params.REASON,
     params.PLAN,

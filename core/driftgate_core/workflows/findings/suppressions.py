@@ -1,9 +1,8 @@
 """Suppressing findings, and ending their suppressions."""
 
 import logging
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
-from itertools import groupby
 
 from driftgate_core.errors import BackendError
 from driftgate_core.messages import suppressions as suppression_text
@@ -43,6 +42,23 @@ async def notify(ledger: Ledger, target: str, message: Message, proposal: Propos
         await ledger.reply(proposal, message)
     else:
         await ledger.post(await ledger.channels_for(target), Outgoing(message))
+
+
+def by_target(suppressions: Iterable[Suppression]) -> dict[str, list[Suppression]]:
+    groups: dict[str, list[Suppression]] = {}
+    for suppression in suppressions:
+        groups.setdefault(suppression.target, []).append(suppression)
+    return groups
+
+
+async def by_channels(
+    ledger: Ledger, suppressions: Iterable[Suppression]
+) -> list[list[Suppression]]:
+    """Group suppressions so that each group needs one message, however many targets it has."""
+    groups: dict[tuple[str, ...], list[Suppression]] = {}
+    for target, group in by_target(suppressions).items():
+        groups.setdefault(tuple(await ledger.channels_for(target)), []).extend(group)
+    return list(groups.values())
 
 
 def _is_about(proposal: Proposal, addresses: set[str]) -> bool:
@@ -93,29 +109,28 @@ async def add(ledger: Ledger, suppressions: Sequence[Suppression]) -> list[Propo
 async def release(
     ledger: Ledger, suppressions: Sequence[Suppression], event: str, because: Line
 ) -> None:
-    """End suppressions, all on one target. Findings that are still open are shown again."""
-    tx, target, addresses = (
-        ledger.tx,
-        suppressions[0].target,
-        {each.address for each in suppressions},
-    )
+    """End suppressions. Findings that are still open are shown again, and announced."""
+    tx, to_announce = ledger.tx, []
     await tx.suppressions.remove(suppressions)
-    await ledger.audit(event, target or None, addresses=sorted(addresses)[:MAX_AUDITED_ADDRESSES])
-    if still := [
-        finding for finding in await tx.findings.open([target]) if finding.address in addresses
-    ]:
+    for target, group in by_target(suppressions).items():
+        addresses = {each.address for each in group}
+        await ledger.audit(
+            event, target or None, addresses=sorted(addresses)[:MAX_AUDITED_ADDRESSES]
+        )
+        still = [each for each in await tx.findings.open([target]) if each.address in addresses]
         await tx.findings.save(
             [replace(each, card=None) for each in still if each.card == SUPPRESSED]
         )
-        await notify(ledger, target, suppression_text.released(suppressions, because), None)
+        to_announce += group if still else []
+    for group in await by_channels(ledger, to_announce):
+        await notify(ledger, group[0].target, suppression_text.released(group, because), None)
 
 
 async def end_expired_snoozes(ledger: Ledger) -> None:
     tx = ledger.tx
-    for name, suppressions in groupby(
-        await tx.suppressions.expired(ledger.now), lambda snooze: snooze.target
-    ):
-        await release(ledger, list(suppressions), "snooze_ended", line("its snooze has ended"))
+    if expired := await tx.suppressions.expired(ledger.now):
+        await release(ledger, expired, "snooze_ended", line("the snooze has ended"))
+    for name in by_target(expired):
         if name in ledger.ctx.estate.targets:
             await tx.statuses.save(replace(await tx.statuses.get(name), wanted=True))
 

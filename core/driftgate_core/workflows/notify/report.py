@@ -1,16 +1,23 @@
 """Compiling reports, and posting an environment's scheduled report."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta
 from statistics import median
 
 from driftgate_core.messages import report as report_text
+from driftgate_core.messages import severities
 from driftgate_core.messages.message import Message, strong, text
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.estate import Environment
-from driftgate_core.model.proposal import State
-from driftgate_core.model.report import BreakGlassUse, RecurringFinding, Report
+from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.report import (
+    AlertSummary,
+    BreakGlassUse,
+    NoisyAlert,
+    RecurringFinding,
+    Report,
+)
 from driftgate_core.model.symptom import Kind
 from driftgate_core.policy.schedule import last_due
 from driftgate_core.ports.store import Reader
@@ -18,6 +25,7 @@ from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
+_MOST_NOISY = 5
 _AGES = {
     "under a day old": timedelta(days=1),
     "under a week old": timedelta(days=7),
@@ -71,7 +79,39 @@ async def compile_report(
             for event in await reader.audit.events_since("break_glass", targets, since)
         ),
         found_by_day={day: by_day[day] for day in days},
+        alerts=await _alerts(reader, targets, since),
+        runbooks=_runbooks(runs),
     )
+
+
+async def _alerts(reader: Reader, targets: Collection[str], since: datetime) -> AlertSummary:
+    recent = await reader.findings.changed_since(targets, since, kinds=[Kind.ALERT])
+    fired = [each for each in recent if each.opened_at >= since]
+    waits = [
+        (alert.resolved_at - alert.opened_at).total_seconds()
+        for alert in recent
+        if alert.resolved_at and alert.recovered
+    ]
+    noisiest = (
+        NoisyAlert(name, times, tuple(sorted({each.target for each in fired if each.name == name})))
+        for name, times in Counter(each.name for each in fired).most_common(_MOST_NOISY)
+        if times > 1
+    )
+    return AlertSummary(
+        fired=len(fired),
+        by_severity=severities.tally(each.symptom for each in fired),
+        open=len(await reader.findings.open(targets, kinds=[Kind.ALERT])),
+        time_to_clear=timedelta(seconds=median(waits)) if waits else None,
+        noisiest=tuple(noisiest),
+    )
+
+
+def _runbooks(runs: Iterable[Proposal]) -> dict[str, dict[str, int]]:
+    outcomes: dict[str, Counter[str]] = {}
+    for run in runs:
+        if run.plan.script and not run.reverts and run.state.final:
+            outcomes.setdefault(run.routine, Counter())[run.state.value] += 1
+    return {name: dict(counts) for name, counts in outcomes.items()}
 
 
 async def post_report(ctx: Context, environment: Environment) -> None:
@@ -85,7 +125,9 @@ async def post_report(ctx: Context, environment: Environment) -> None:
             return
         # From the last one's time, so that a late report leaves no gap.
         span = schedule.span + timedelta(minutes=(now - due) // timedelta(minutes=1))
-        report = await compile_report(reader, ctx.estate.targets_in(environment.name), now, span)
+        unrouted = [""] if environment.name in ctx.estate.unrouted_alerts_to else []
+        names = [*ctx.estate.targets_in(environment.name), *unrouted]
+        report = await compile_report(reader, names, now, span)
     async with ctx.store.write() as tx:
         if not await tx.requests.add_if_new(key, now):
             return
