@@ -274,12 +274,16 @@ def patch(value: Patch) -> Json:
 
 
 def report(value: Report) -> Json:
-    waited = value.time_to_fix
+    waited, cleared = value.time_to_fix, value.alerts.time_to_clear
     return {
         **asdict(value),
         "since": moment(value.since),
         "until": moment(value.until),
         "time_to_fix": None if waited is None else waited.total_seconds(),
         "break_glass": [{**asdict(each), "at": moment(each.at)} for each in value.break_glass],
+        "alerts": {
+            **asdict(value.alerts),
+            "time_to_clear": None if cleared is None else cleared.total_seconds(),
+        },
         "found_by_day": {day.isoformat(): found for day, found in value.found_by_day.items()},
     }

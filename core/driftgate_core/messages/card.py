@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from driftgate_core.messages import buttons, health, ownership, plan_text, suppressions
+from driftgate_core.messages import alert_links, buttons, health, ownership, plan_text, suppressions
 from driftgate_core.messages import later as later_text
 from driftgate_core.messages.message import (
     Block,
@@ -29,6 +29,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Step
+from driftgate_core.model.severity import is_critical
 from driftgate_core.policy import gate, later
 from driftgate_core.text import clip, count
 
@@ -65,6 +66,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         headline = f"{headline} {what}"
     if proposal.state is State.PENDING and proposal.tier is Tier.BREAK_GLASS:
         tone = Tone.DANGER
+    if proposal.state is State.PENDING and any(map(is_critical, proposal.cured)):
+        tone = Tone.DANGER
     if proposal.state is State.PENDING and any(change.weakens for change in plan.changes):
         headline, tone = "Security drift", Tone.DANGER
     if proposal.state is State.APPROVED and proposal.slot:
@@ -95,6 +98,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     if revision := (proposal.receipt and proposal.receipt.revision) or plan.revision:
         blocks.append(text(strong("Commit: "), link(revision.commit[:9], revision.url)))
     blocks += _approval_blocks(proposal, estate)
+    if in_full or proposal.was_applied or not proposal.state.final:
+        blocks += alert_links.on_card(proposal.symptoms, estate, in_full)
     envelope = wording.envelope(plan.envelope).capitalize()
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
