@@ -10,7 +10,7 @@ from driftgate_core.messages.message import Tone
 from tests.support.alerting import TRIM, alert, send
 from tests.support.fakes import words
 from tests.support.on_call import ON_CALL, critical, later, on_call, pings, to_sink
-from tests.support.world import ANA, BOB, OLGA
+from tests.support.world import ANA, BOB, NOBODY, OLGA
 
 SRE = ("slack-group:SSRE",)
 
@@ -65,6 +65,16 @@ async def test_a_half_applied_target_needs_a_person_until_a_scan_shows_it_right(
     await night.scan()
     assert not await needs_a_person()
     assert any(each.title.startswith("Over: network") for each in night.chat.top())
+
+
+async def test_a_person_can_let_a_failed_run_go(night):
+    night.network.fails_at = "a"
+    await night.drift()
+    await night.approve()
+    assert await night.refused(NOBODY, "dismiss #1") == "forbidden"
+    await night.ok(OLGA, "dismiss #1 put right by hand")
+    assert (await night.ok(ANA, "status")).data["incidents"] == []
+    assert len(await night.findings()) == 1
 
 
 async def test_a_critical_alert_is_never_folded_into_a_storm(night):
