@@ -35,7 +35,8 @@ async def test_a_hand_edit_is_put_back(make_world, tmp_path):
     assert "- motd:1: edited" in card and "+ motd:1: welcome" in card
     assert "Also runs: web1: Reload" in card and "no automatic revert" in card
     assert "Runs without a preview: Count the runs (on web1)" in card
-    assert "The whole playbook runs on 1 host: web1." in card and "recoverable / service" in card
+    assert "The whole playbook runs on 1 host: web1." in card
+    assert "Affects a service and can be undone" in card
     assert book.on("web1").read_text() == "edited\n" and not book.on("web1", "runs").exists()
 
     proposal = await world.approve()

@@ -38,7 +38,7 @@ async def test_a_scan_gives_a_card_and_approving_it_gives_a_verified_fix(venue):
     await venue.press("ana", 1, "Approve")
     assert "#1 verified" in await venue.shown()
     assert venue.world.network.live["a"] == "1"
-    assert "already verified" in await venue.type("bob", "approve #1")
+    assert "it has run and is verified" in await venue.type("bob", "approve #1")
 
 
 async def test_a_quorum_counts_each_person_once(meet):

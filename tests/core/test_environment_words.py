@@ -5,6 +5,7 @@ import pytest
 from tests.support.fakes import words
 from tests.support.world import OLGA, STAGING, fake_estate
 
+pytestmark = pytest.mark.slow
 CLI = "cli:ana"
 MORE = '[targets.{name}]\nkind = "terraform"\nenvironment = "{environment}"\npath = "{name}"\n'
 

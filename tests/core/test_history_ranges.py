@@ -69,6 +69,14 @@ async def test_history_keeps_to_its_range_and_environment(world):
     assert [each["event"] for each in second.data["events"]] == ["drift_found"]
 
 
+async def test_a_configured_time_zone_wins(world):
+    world.reconfigure(
+        world.path.read_text().replace('cli = "ana"', 'cli = "ana"\ntimezone = "Asia/Tokyo"')
+    )
+    reply = await world.ok("cli:ana", "history --since 11:30")
+    assert reply.data["since"].startswith("2025-01-07T02:30")
+
+
 @pytest.mark.slow
 async def test_the_report_counts_alerts_and_runbooks(make_world):
     world = await alerting(make_world)

@@ -40,6 +40,8 @@ _LABELS = {
     "tier_changed": "needs different approval",
     "unfreeze": "unfrozen",
     "vote": "approved",
+    "vote_lapsed": "approval lapsed",
+    "vote_withdrawn": "approval withdrawn",
 }
 
 

@@ -15,6 +15,7 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import rows
 from driftgate_core.messages.message import Block, footnote
 from driftgate_core.messages.reply import Reply
+from driftgate_core.policy.later import timezone_of
 from driftgate_core.ports.store.audit import HistoryFilter
 from driftgate_core.text import as_id
 
@@ -41,7 +42,7 @@ _LONGEST_DAYS = 3650
 )
 async def handle(call: Call) -> Reply:
     sort_out_span(call, "of")
-    word, zone = call.value("of"), ZoneInfo(call.actor.timezone or "UTC")
+    word, zone = call.value("of"), ZoneInfo(timezone_of(call.actor, call.ctx.estate))
     during = _time_range(call, zone)
     wanted = replace(await _filter_for(call, word), since=during.since, until=during.until)
     page = Page.of(call, "history", word, *during.as_options(), always=True)
