@@ -63,7 +63,10 @@ def check(blocks, text="", most=50, may_ping=()):
         if kind in ("user", "usergroup") and node[f"{kind}_id"] in may_ping:
             continue
         assert kind not in ("mrkdwn", "broadcast", "user", "usergroup"), node
-        assert kind != "link" or "/commit/" in node["url"] or "/pull/" in node["url"], node
+        # Only commits, pull requests and the one host that tests allow for alerts are linked.
+        assert kind != "link" or re.search(
+            r"/commit/|/pull/|^http://prom\.test[:/]", node["url"]
+        ), node
         if kind in ("text", "plain_text"):
             Text(node["text"], type_=TextType.PLAINTEXT)
         if "elements" in node:
