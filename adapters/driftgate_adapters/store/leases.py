@@ -39,3 +39,7 @@ class Leases(Queries):
     async def active(self, now: datetime) -> dict[str, datetime]:
         rows = await self._sql.rows(sa.select(leases).where(leases.c.until > now))
         return {row.name: row.until for row in rows}
+
+    async def workers(self, now: datetime) -> dict[str, str]:
+        rows = await self._sql.rows(sa.select(leases).where(leases.c.until > now))
+        return {row.name: row.worker for row in rows}

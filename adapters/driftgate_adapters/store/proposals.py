@@ -65,7 +65,8 @@ class Proposals(Queries):
         )
         expired = proposals.c.state.in_(WAITING) & (proposals.c.expires_at <= now)
         remind = (proposals.c.state == State.PENDING) & (proposals.c.remind_at <= now)
-        abandoned = (proposals.c.state == State.RUNNING) & ~alive
+        # A run that only waits holds nothing, and any worker can go on with it.
+        abandoned = (proposals.c.state == State.RUNNING) & proposals.c.holds.is_not(None) & ~alive
         return await self._proposals(expired | remind | abandoned)
 
     async def latest(self, targets: Collection[str], *states: State) -> list[Proposal]:

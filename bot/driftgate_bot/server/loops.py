@@ -28,7 +28,7 @@ from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.run.queue import startable
 from driftgate_core.workflows.runtime import known, presence, shared_secrets
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.lease import take_turn
+from driftgate_core.workflows.runtime.lease import take_turn, watch_lease
 from driftgate_core.workflows.runtime.ledger import load
 from driftgate_core.workflows.upkeep import recover
 from driftgate_core.workflows.upkeep.reconcile import reconcile
@@ -157,6 +157,7 @@ class Loops:
             leases, servers = await reader.leases.active(now), await reader.servers.roles(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
             queue = await startable(reader, now)
+            running = await reader.proposals.in_state(State.RUNNING)
             without_card = await reader.findings.without_card(None)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
@@ -164,6 +165,7 @@ class Loops:
         if self.accepting:
             without_card = [each for each in without_card if each.target not in mismatched]
             self._start_triage(without_card, {role for each in servers.values() for role in each})
+            self._start_watches(running, busy)
             busy |= self._start_runs(queue.ready, busy)
         return Workload(leases, servers, mismatched, busy, [*escalations, *queue.wake_at])
 
@@ -192,8 +194,19 @@ class Loops:
             ours = self._works_on(proposal.environment) and proposal.id not in self._not_before
             if ours and proposal.target not in leased and proposal.target not in started:
                 started.add(proposal.target)
-                self.runs.start(f"the run on {proposal.target}", partial(self._execute, proposal))
+                self._start_run(proposal)
         return started
+
+    def _start_watches(self, running: Sequence[Proposal], leased: Collection[str]) -> None:
+        """Go on with the runs that wait for their problem to clear, and that nobody watches."""
+        for run in running:
+            target = self.ctx.estate.targets.get(run.target)
+            ours = target and self._works_on(target.environment) and run.id not in self._not_before
+            if ours and run.watch and watch_lease(run.id) not in leased:
+                self._start_run(run)
+
+    def _start_run(self, proposal: Proposal) -> None:
+        self.runs.start(f"the run of #{proposal.id}", partial(self._execute, proposal))
 
     def _start_periodic_tasks(self, leased: Collection[str], now: datetime) -> list[datetime]:
         """Start the periodic tasks that are due, and return when each is next due."""
@@ -249,12 +262,13 @@ class Loops:
             bound_contextvars(proposal=proposal.id, target=proposal.target),
         ):
             ctx = self.ctx
-            result = await execute(ctx, proposal, wait=False)
+            result = await execute(ctx, proposal, wait=False, is_leaving=lambda: not self.accepting)
             if result in (Attempt.RAN, Attempt.TARGET_BUSY) or ctx is not self.ctx:
                 return result
             async with self.ctx.store.read() as reader:
-                if (await load(reader, proposal.id)).state is State.APPROVED:
-                    self._not_before[proposal.id] = self.ctx.clock.now() + _BACK_OFF
+                stored = await load(reader, proposal.id)
+            if stored.state is State.APPROVED or stored.watch:
+                self._not_before[proposal.id] = self.ctx.clock.now() + _BACK_OFF
             return result
 
     async def _scan(self, target: Target) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime
 
-from driftgate_core.messages import card, health, plan_text
+from driftgate_core.messages import card, plan_text, waits
 from driftgate_core.messages.buttons import next_steps
 from driftgate_core.messages.message import (
     Attachment,
@@ -63,14 +63,14 @@ def reminder(proposal: Proposal, estate: Estate) -> Message:
 
 def doing(proposal: Proposal) -> str:
     receipt = proposal.receipt
+    if waiting := waits.waiting_for(proposal):
+        return waiting
     if receipt is None:
         return "Waiting to start."
     if receipt.phase is Phase.PLANNING:
         return "Planning again, to check that it is still what was approved."
     if receipt.phase is Phase.UNDOING:
         return "It wasn't verified, so its undo steps are running."
-    if receipt.phase is Phase.VERIFYING and proposal.plan.script and proposal.cured:
-        return f"Its steps have run. Waiting for {health.named(proposal.cured)} to clear."
     if receipt.phase is Phase.VERIFYING:
         return "Applied. Checking that it worked."
     done, busy = receipt.addresses(Step.DONE), receipt.addresses(Step.STARTED)

@@ -82,6 +82,10 @@ class Prepared:
     snapshot: Callable[[], dict[str, str]] | None = None
     # Runs the undo steps of the plan's script, and returns a sentence that says so.
     undo: Callable[[Journal], Async[str]] | None = None
+    # A digest of all that decides what `undo` does, and of nothing that `apply` changes. After a
+    # wait the order is prepared again, and its `undo` runs only if this is the same. A backend
+    # whose `undo` needs what `apply` kept in memory leaves it out, and isn't undone after a wait.
+    undo_digest: Callable[[], Async[str]] | None = None
     # The code as it would have to be for the plan to leave these addresses alone.
     rewrite: Callable[[Sequence[str]], Async[Rewrite]] | None = None
     # Advice on how to make the tool leave alone these changes, which came back after the apply.

@@ -82,7 +82,13 @@ class _Runbooks:
             self._target_session,
         )
         run = _Run(backend, order, context)
-        return Prepared(await run.plan(), apply=run.apply, verify=run.verify, undo=run.undo)
+        return Prepared(
+            await run.plan(),
+            apply=run.apply,
+            verify=run.verify,
+            undo=run.undo,
+            undo_digest=run.undo_digest,
+        )
 
 
 class _Run:
@@ -134,6 +140,7 @@ class _Run:
         digest = self._digest(order.for_digest(), envelope, self._steps_hash, facts, location)
         self._inputs = Inputs(all_steps, context)
         covered = await self._inputs.cover()
+        self._accounts = dict(covered.accounts)
         plan = covered.added_to(self._build_plan(order, digest), self._digest)
         # The rest of a runbook is the same version as the whole.
         whole = Inputs([*steps, *all_steps], context) if saved.get("done") else self._inputs
@@ -240,6 +247,19 @@ class _Run:
             return None
 
         await until(failure, self._runbook.verify_timeout)
+
+    async def undo_digest(self) -> str:
+        """Return a digest of the undo steps, their code as it was planned, and where they act.
+
+        Other files aren't covered, because steps may write them. It stays the same after a rename.
+        """
+        steps = [
+            [(step.text, comparable(step.settings), await step.location()) for step in listed]
+            for listed in (self._undo, self._verify_undo)
+        ]
+        code = await self._inputs.executed([*self._undo, *self._verify_undo])
+        where = (self._runbook.path, self._backend.identity, self._accounts)
+        return self._digest.for_any_target()(steps, code, where)
 
     async def undo(self, journal: Journal) -> str:
         for number, step in enumerate(self._undo, 1):

@@ -47,13 +47,14 @@ class Inputs:
         clouds.update(clouds_in("\n".join(shlex.join(step.argv) for step in self._steps)))
         return DigestInputs(tree, await self._accounts.of(clouds))
 
-    async def executed(self) -> dict[str, str]:
-        """The hashes of the files that the steps may execute, by their paths from the folder."""
+    async def executed(self, steps: Sequence[Step] | None = None) -> dict[str, str]:
+        """The hashes of the files that these steps, or all, may execute, by relative path."""
+        steps = self._steps if steps is None else steps
         tree = self._reviewed if self._reviewed.files else await self._tree() or Tree()
         return {
             os.path.relpath(file.path, self._context.folder): file.content.hash
             for file in tree.files.values()
-            if any(step.runs(file) for step in self._steps)
+            if any(step.runs(file) for step in steps)
         }
 
     async def edited_code(self, step: Step) -> list[str]:

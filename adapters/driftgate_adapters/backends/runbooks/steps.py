@@ -78,6 +78,10 @@ class Step:
 
     async def facts(self) -> object:
         """Return what decides the step's outcome, besides its text."""
+        return await self.location()
+
+    async def location(self) -> str | None:
+        """Return which real thing the step acts on, where the settings alone don't say."""
         return None
 
     def code(self) -> Code | None:
@@ -230,7 +234,7 @@ class _Action(Step):
     def text(self) -> str:
         return self._order().as_step
 
-    async def facts(self) -> object:
+    async def location(self) -> str:
         session = await self._context.backend()
         return await session.locate() if session.locate else ""
 

@@ -6,11 +6,14 @@ from driftgate_core.commands import params
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
-from driftgate_core.commands.replies import ask, decided
-from driftgate_core.messages import forms, later
+from driftgate_core.commands.replies import ask, decided, requested
+from driftgate_core.messages import forms, later, waits
+from driftgate_core.messages.message import Message, text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.policy import gate
 from driftgate_core.workflows.approval import decide
+from driftgate_core.workflows.runtime.ledger import load
+from driftgate_core.workflows.upkeep import recover
 
 
 @handler(Param("id", params.ID_HELP, subject=Subject.ACTIVE), params.PLAN, asks=True)
@@ -25,4 +28,15 @@ async def handle(call: Call) -> Reply:
             return ask(later.withdraw_form(proposal, proposal.slot))
         return ask(forms.cancel(proposal))
     ctx = replace(call.ctx, estate=estate)
-    return decided(call, await decide.cancel(ctx, call.actor, proposal.id))
+    cancelled = await decide.cancel(ctx, call.actor, proposal.id)
+    if cancelled.receipt is None:
+        return decided(call, cancelled)
+    stays = tuple(waits.stays_done(cancelled))
+    if cancelled.watch:
+        # No tool has to be stopped, so it ends at once, whether or not anything is watching it.
+        await recover.sweep(call.ctx)
+        async with ctx.store.read() as reader:
+            cancelled = await load(reader, cancelled.id)
+    did = "is cancelled" if cancelled.state.final else "is being stopped"
+    brief = Message(blocks=(text(f"#{cancelled.id} on {cancelled.target} {did}."), *stays))
+    return replace(requested(call, cancelled), brief=brief)

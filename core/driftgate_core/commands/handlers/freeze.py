@@ -1,12 +1,15 @@
 """The `freeze` verb."""
 
+from dataclasses import replace
+
 from driftgate_core.commands import params, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Shape
-from driftgate_core.messages import notices
+from driftgate_core.messages import notices, waits
 from driftgate_core.messages.reply import Reply
 from driftgate_core.workflows.proposals import freeze as freezing
+from driftgate_core.workflows.proposals.under_way import still_running
 
 _LONGEST_FREEZE_DAYS = 90
 
@@ -23,4 +26,11 @@ async def handle(call: Call) -> Reply:
     message = notices.freeze(
         environment.name, in_force, call.actor.account, "freeze", call.ctx.estate
     )
-    return Reply(message, {"environment": environment.name, "freeze": views.freeze(in_force)})
+    async with call.ctx.store.read() as reader:
+        running = await still_running(call.ctx, reader, environment.name)
+    data = {
+        "environment": environment.name,
+        "freeze": views.freeze(in_force),
+        "running": [run.id for run in running],
+    }
+    return Reply(replace(message, blocks=(*message.blocks, *waits.still_running(running))), data)

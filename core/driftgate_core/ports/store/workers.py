@@ -14,6 +14,9 @@ class LeaseReader(Protocol):
     async def active(self, now: datetime) -> dict[str, datetime]:
         """Return when each current lease ends, by its name."""
 
+    async def workers(self, now: datetime) -> dict[str, str]:
+        """Return who has each current lease, by its name."""
+
 
 class LeaseClaims(Protocol):
     async def take(self, name: str, worker: str, now: datetime, until: datetime) -> bool:

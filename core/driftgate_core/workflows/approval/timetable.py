@@ -45,8 +45,9 @@ async def _must_wait(reader: Reader, target: Target) -> bool:
     """
     if holders := await reader.proposals.locking([target.name]):
         return any(holder.state is State.RUNNING for holder in holders)
-    approved = await reader.proposals.in_state(State.APPROVED, targets=[target.name])
-    return any(proposal.requester == SYSTEM for proposal in approved)
+    ahead = await reader.proposals.in_state(State.APPROVED, State.RUNNING, targets=[target.name])
+    # To run during another run's wait would cost that run its undo.
+    return any(proposal.watch or proposal.requester == SYSTEM for proposal in ahead)
 
 
 async def _request(ctx: Context, target: Target, order: Order) -> Refusal | None:

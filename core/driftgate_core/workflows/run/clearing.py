@@ -1,20 +1,22 @@
-"""Waiting, after a runbook's steps, for its alerts, symptoms and checks to clear."""
+"""Seeing whether the alerts, symptoms and checks that a runbook ran for have cleared."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
+from driftgate_core.messages import health
+from driftgate_core.messages.waits import numbers
 from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Script
-from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Seen
 from driftgate_core.model.symptom import Health, Kind, Symptom
+from driftgate_core.model.waits import Watch
 from driftgate_core.policy import alert_succession
 from driftgate_core.ports.backend import Session
+from driftgate_core.text import clip, duration, some
 from driftgate_core.workflows.findings import checks
-from driftgate_core.workflows.runtime.lease import Lease
-
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.25, 5.0
+from driftgate_core.workflows.run.verify import Outcome, steps_ran
+from driftgate_core.workflows.runtime.lease import Lease, leased
 
 
 @dataclass(frozen=True)
@@ -27,33 +29,53 @@ class Uncleared:
     closed: bool = False
 
 
+def _not_cleared(uncleared: Sequence[Uncleared], script: Script) -> Outcome:
+    """Return the outcome when symptoms didn't clear.
+
+    One that couldn't be checked is no reason to undo a fix that may have worked.
+    """
+    wrong = [each for each in uncleared if each.is_failing]
+    shown = wrong or uncleared
+    what, why = health.named([each.symptom for each in shown]), clip(shown[0].why, 200).rstrip(".")
+    if wrong:
+        because = f": {why}" if why else f" within {duration(script.clear_timeout)}"
+        note = f"Its steps ran, but {what} didn't clear{because}."
+        return Outcome(State.UNVERIFIED, note, refuted=True)
+    kept = " Nothing showed that it failed, so it wasn't undone." if script.undo else ""
+    return Outcome(
+        State.UNVERIFIED, f"Its steps ran, but {what} wasn't seen to clear: {why}.{kept}"
+    )
+
+
 class Clearing:
     def __init__(self, lease: Lease, session: Session, proposal: Proposal) -> None:
         self._guard, self._ctx, self._session = lease.guard, lease.ctx, session
         self._proposal, self._target = proposal, lease.ctx.estate.targets[proposal.target]
 
-    async def wait(self, script: Script) -> list[Uncleared]:
-        """Wait for the symptoms to clear.
+    async def outcome(
+        self, uncleared: Sequence[Uncleared], script: Script, watch: Watch, rivals: Sequence[int]
+    ) -> Outcome:
+        """Judge the run. `rivals` changed the target after it, and before its problem cleared."""
+        if uncleared:
+            return _not_cleared(uncleared, script)
+        cured = health.named(self._proposal.cured)
+        sentences = [steps_ran(script, watch.note), f"Seen to clear: {cured}."]
+        if rivals:
+            sentences.append(
+                f"But {numbers(rivals)} changed {self._target.name} before that, so it isn't "
+                "known whether this run helped."
+            )
+        elif watch.earlier_runs:
+            earlier = numbers(watch.earlier_runs)
+            sentences.append(
+                f"{earlier} ran for the same problem just before, and may have helped."
+            )
+        if others := await self._related_alerts():
+            names = list(dict.fromkeys(map(health.with_severity, others)))
+            sentences.append(f"Still open on the same subject: {some(names, 3)}.")
+        return Outcome(State.UNVERIFIED if rivals else State.VERIFIED, " ".join(sentences))
 
-        Returns those that didn't in time, or didn't stay clear.
-        """
-        timeout = script.clear_timeout.total_seconds()
-        usual = max(map(alert_succession.clear_for, self._proposal.cured), default=timedelta())
-        needed = min(usual, script.clear_timeout) if script.clear_for is None else script.clear_for
-        waited, clear_since, pause = 0.0, None, _FIRST_PAUSE
-        while True:
-            if uncleared := await self._uncleared():
-                if waited >= timeout or all(each.closed for each in uncleared):
-                    return uncleared
-                clear_since, until = None, timeout
-            else:
-                clear_since = waited if clear_since is None else clear_since
-                if waited >= (until := clear_since + needed.total_seconds()):
-                    return []
-            await self._guard(self._ctx.clock.sleep(min(pause, until - waited)))
-            waited, pause = min(waited + pause, until), min(_LONGEST_PAUSE, pause * 1.5)
-
-    async def related_alerts(self) -> list[Symptom]:
+    async def _related_alerts(self) -> list[Symptom]:
         """Return the other open alerts on the same subjects as those that cleared."""
         alerts = self._cured(Kind.ALERT)
         async with self._ctx.store.read() as reader:
@@ -65,7 +87,8 @@ class Clearing:
     def _cured(self, kind: Kind) -> list[Symptom]:
         return [each for each in self._proposal.cured if each.kind is kind]
 
-    async def _uncleared(self) -> list[Uncleared]:
+    async def look(self) -> list[Uncleared]:
+        """Return what hasn't cleared. Raises `Taken` if that needs the target, and it is in use."""
         checkers = {
             Kind.CHECK: self._checks,
             Kind.SYMPTOM: self._symptoms,
@@ -93,7 +116,10 @@ class Clearing:
         return uncleared
 
     async def _symptoms(self, cured: Sequence[Symptom]) -> list[Uncleared]:
-        survey, uncleared = await self._guard(self._session.survey()), []
+        # A survey in the middle of another run's apply would show neither run's result.
+        async with leased(self._ctx, self._target.name, wait=False, run=self._proposal.id) as lease:
+            survey = await lease.guard(self._session.survey())
+        uncleared = []
         for symptom in cured:
             if (seen := survey.says_of(symptom)) is Seen.WRONG:
                 uncleared.append(Uncleared(symptom, True))

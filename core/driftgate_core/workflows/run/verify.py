@@ -1,4 +1,4 @@
-"""Verifying a run: with the backend, by the symptoms that it should clear, and by the checks."""
+"""Verifying a run: with the backend, with a new scan, and by the health checks."""
 
 import logging
 from collections.abc import Sequence
@@ -14,9 +14,8 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
 from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports.backend import Prepared, Session
-from driftgate_core.text import clip, count, duration, some
+from driftgate_core.text import count, some
 from driftgate_core.workflows.findings import checks
-from driftgate_core.workflows.run.clearing import Clearing, Uncleared
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import load
@@ -41,13 +40,23 @@ class Outcome:
     narrow: bool = False
 
 
-def _refuted(note: str, error: str = "") -> Outcome:
-    return Outcome(State.UNVERIFIED, note, error=error, refuted=True)
+@dataclass(frozen=True)
+class MustClear:
+    """The backend's verification passed. The problem that the run is for has yet to clear."""
+
+    note: str
+
+
+def steps_ran(script: Script, backend_note: str) -> str:
+    passed = f" {backend_note or 'Its verification passed.'}" if script.verify else ""
+    return f"Its steps ran.{passed}"
 
 
 def unsettled(plan: Plan, why: Unsettled) -> Outcome:
     how = "its verification failed" if plan.script else "it didn't become healthy"
-    return replace(_refuted(f"It was applied, but {how}.", str(why)), refuted=why.worse)
+    return Outcome(
+        State.UNVERIFIED, f"It was applied, but {how}.", error=str(why), refuted=why.worse
+    )
 
 
 def _describe_failing(reading: Reading, before: Sequence[Reading]) -> str:
@@ -55,42 +64,27 @@ def _describe_failing(reading: Reading, before: Sequence[Reading]) -> str:
     return f"{reading.name} is {'still' if same else 'now'} {reading.health}"
 
 
-def _not_cleared(uncleared: Sequence[Uncleared], script: Script) -> Outcome:
-    """Return the outcome when symptoms didn't clear.
-
-    One that couldn't be checked is no reason to undo a fix that may have worked.
-    """
-    wrong = [each for each in uncleared if each.is_failing]
-    shown = wrong or uncleared
-    what, why = health.named([each.symptom for each in shown]), clip(shown[0].why, 200).rstrip(".")
-    if wrong:
-        because = f": {why}" if why else f" within {duration(script.clear_timeout)}"
-        return _refuted(f"Its steps ran, but {what} didn't clear{because}.")
-    kept = " Nothing showed that it failed, so it wasn't undone." if script.undo else ""
-    return Outcome(
-        State.UNVERIFIED, f"Its steps ran, but {what} wasn't seen to clear: {why}.{kept}"
-    )
-
-
 class Verifier:
-    def __init__(
-        self, lease: Lease, session: Session, prepared: Prepared, proposal: Proposal
-    ) -> None:
-        self._guard, self._ctx = lease.guard, lease.ctx
-        self._session, self._prepared = session, prepared
-        self._lease, self._proposal, self._plan = lease, proposal, proposal.plan
+    def __init__(self, lease: Lease, session: Session, proposal: Proposal) -> None:
+        self._guard, self._ctx, self._session = lease.guard, lease.ctx, session
+        self._proposal, self._plan = proposal, proposal.plan
         self._target = lease.ctx.estate.targets[proposal.target]
 
-    async def verify(self, before: Sequence[Reading]) -> Outcome:
+    async def verify(self, prepared: Prepared, before: Sequence[Reading]) -> Outcome | MustClear:
         try:
             if self._plan.order:
-                outcome = await self._verify_order(
-                    (await self._guard(self._prepared.verify())).note
-                )
+                note = (await self._guard(prepared.verify())).note
+                if self._plan.script and self._proposal.cured:
+                    return MustClear(note)
+                outcome = self._verify_order(note)
             else:
-                outcome = await self._verify_fix()
+                outcome = await self._verify_fix(prepared)
         except Unsettled as why:
             outcome = unsettled(self._plan, why)
+        return await self.complete(outcome, before)
+
+    async def complete(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
+        """Add a survey and the health checks, which can still refute the run."""
         if outcome.survey is None and not outcome.narrow:
             outcome = replace(outcome, survey=await self._survey_after())
         return await self._with_checks(outcome, before)
@@ -103,33 +97,22 @@ class Verifier:
             log.warning("the findings on %s wait for a scan: %s", self._target.name, error)
             return None
 
-    async def _verify_order(self, backend_note: str) -> Outcome:
-        script, cured = self._plan.script, self._proposal.cured
+    def _verify_order(self, backend_note: str) -> Outcome:
+        script = self._plan.script
         if script is None:
             touched = some(self._plan.addresses, 3)
             shown = backend_note or "A check shows that it has taken effect."
             return Outcome(State.VERIFIED, f"Done on {touched}. {shown}")
-        if not script.verify and not cured:
+        if not script.verify:
             return Outcome(State.UNVERIFIED, health.nothing_to_verify(self._plan))
-        clearing = Clearing(self._lease, self._session, self._proposal)
-        if uncleared := await clearing.wait(script):
-            return _not_cleared(uncleared, script)
-        sentences = ["Its steps ran."]
-        if script.verify:
-            sentences.append(backend_note or "Its verification passed.")
-        if cured:
-            sentences.append(f"Seen to clear: {health.named(cured)}.")
-        if others := await clearing.related_alerts():
-            names = list(dict.fromkeys(map(health.with_severity, others)))
-            sentences.append(f"Still open on the same subject: {some(names, 3)}.")
-        return Outcome(State.VERIFIED, " ".join(sentences))
+        return Outcome(State.VERIFIED, steps_ran(script, backend_note))
 
-    async def _verify_fix(self) -> Outcome:
+    async def _verify_fix(self, prepared: Prepared) -> Outcome:
         made = count(len(self._plan.changes), "change")
         gone = f"Applied {made}. A new scan with {self._plan.tool} shows that the drift is gone."
         # A plugin's fix needs no `settle`, since the fresh plan below verifies it.
         with suppress(NoVerifyMethod):
-            if (await self._guard(self._prepared.verify())).drift_is_gone:
+            if (await self._guard(prepared.verify())).drift_is_gone:
                 return Outcome(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._survey_with_retries()
         if verdict.verified:
@@ -145,7 +128,7 @@ class Verifier:
             f"{some([change.address for change in verdict.remaining], 3)}. "
             "Scans won't propose the same fix again."
         )
-        ignore_rule = self._prepared.ignore_rule
+        ignore_rule = prepared.ignore_rule
         advice = ignore_rule(verdict.remaining) if ignore_rule else ""
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 

@@ -32,16 +32,27 @@ def heartbeat_interval(ctx: Context) -> float:
     return min(_MAX_HEARTBEAT_SECONDS, ctx.lease.total_seconds() / 4)
 
 
+def run_of(worker: str) -> int | None:
+    """Return the proposal that a worker took its lease for. None for a scan."""
+    number = worker.partition("#")[2]
+    return int(number) if number else None
+
+
+def watch_lease(number: int) -> str:
+    """Return the name of the lease on a run's wait for its problem to clear."""
+    return f"watch:{number}"
+
+
 class Lease(CancelScope):
     """A worker's sole right to a target or a channel, which `leased` takes and keeps renewed.
 
     Losing it stops the work that it guards.
     """
 
-    def __init__(self, ctx: Context, name: str) -> None:
+    def __init__(self, ctx: Context, name: str, run: int | None = None) -> None:
         super().__init__(ctx.halt)
         self.ctx, self.name = ctx, name
-        self.worker = uuid.uuid4().hex
+        self.worker = uuid.uuid4().hex + (f"#{run}" if run else "")
         # Called about as often as the lease is renewed, in a transaction of its own.
         self.on_heartbeat: Callable[[Transaction], Awaitable[None]] | None = None
         self._pause = heartbeat_interval(ctx)
@@ -145,16 +156,19 @@ class Lease(CancelScope):
 async def _require_no_run(ctx: Context, target: str) -> None:
     async with ctx.store.read() as reader:
         for running in await reader.proposals.in_state(State.RUNNING, targets=[target]):
-            raise Refusal(
-                Code.TARGET_BUSY,
-                f"#{running.id} is running on {target}. Try again when it has ended.",
-            )
+            if running.holds_target:
+                raise Refusal(
+                    Code.TARGET_BUSY,
+                    f"#{running.id} is running on {target}. Try again when it has ended.",
+                )
 
 
 @asynccontextmanager
-async def leased(ctx: Context, name: str, *, wait: bool = True) -> AsyncIterator[Lease]:
+async def leased(
+    ctx: Context, name: str, *, wait: bool = True, run: int | None = None
+) -> AsyncIterator[Lease]:
     """Hold the lease for the block. With `wait`, wait for a scan to end, but never for a run."""
-    lease = Lease(ctx, name)
+    lease = Lease(ctx, name, run)
     while not await lease._take():
         if not wait:
             raise Taken(f"another worker has {name}")

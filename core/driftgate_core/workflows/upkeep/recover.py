@@ -14,7 +14,7 @@ from driftgate_core.workflows.proposals import freeze, missed
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import heartbeat_interval
 from driftgate_core.workflows.runtime.ledger import Ledger
-from driftgate_core.workflows.upkeep import renames
+from driftgate_core.workflows.upkeep import renames, waits
 
 # A worker whose lease has run out gets this many heartbeats of a free database to renew it.
 _GRACE_HEARTBEATS = 2
@@ -42,6 +42,7 @@ async def sweep(ctx: Context) -> None:
             or await reader.suppressions.expired(now)
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
+            or await waits.is_due(ctx, reader)
         ):
             return
     dead = {each.id for each in overdue if each.state is State.RUNNING}
@@ -66,12 +67,21 @@ async def sweep(ctx: Context) -> None:
             await tx.leases.release(proposal.target, proposal.worker or "")
             note = "Its worker stopped responding during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
-        # Last, since a name is only free to change once its dead run has been closed.
+        # After those, since a name is only free to change once its dead run has been closed.
         await renames.follow(ledger)
+        await waits.update(ledger)
+
+
+def is_scannable(ctx: Context, name: str) -> bool:
+    target = ctx.estate.targets.get(name)
+    return bool(target and (target.has_drift or ctx.probe_of(name)))
 
 
 async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
-    """Let runs start again after an interrupted one. A tool's own locks are never touched."""
+    """Let runs start again after an interrupted one. A tool's own locks are never touched.
+
+    A scan is requested with it, so that a server makes one even if the caller doesn't.
+    """
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         access.require(actor, Role.APPROVER, await ledger.rules_of(target), "unlock")
@@ -87,6 +97,10 @@ async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
             unlocked = replace(run, unlocked_by=actor.account)
             await ledger.amend(unlocked, "unlocked")
             by = card.people([actor.account], ctx.estate)
-            await ledger.reply(unlocked, say(by, f" unlocked {target}."))
+            scan = ""
+            if is_scannable(ctx, target):
+                await tx.statuses.save(replace(await tx.statuses.get(target), wanted=True))
+                scan = f" A scan follows, to show what #{run.id} left."
+            await ledger.reply(unlocked, say(by, f" unlocked {target}.{scan}"))
             return unlocked
     raise Refusal(Code.WRONG_STATE, f"{target} isn't held, so there is nothing to unlock.")
