@@ -13,7 +13,7 @@ from driftgate_core.model.incident import Incident
 from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.model.proposal import Proposal, Receipt
+from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.model.report import Report
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Reading, Symptom
@@ -95,6 +95,8 @@ def proposal(value: Proposal) -> Json:
         "resumes": value.resumes,
         "unattended": value.unattended,
         "brake": value.brake,
+        "behind": _behind(value),
+        "waiting_to_clear": value.watch is not None,
         "freeze": freeze(value.freeze),
         "symptoms": [symptom(each, value.target) for each in value.symptoms],
         "votes": [
@@ -137,6 +139,12 @@ def incident(value: Incident) -> Json:
         "owner": value.owner,
         "opened_at": moment(value.opened_at),
     }
+
+
+def _behind(value: Proposal) -> Json | None:
+    if value.behind and (value.watch or value.state is State.APPROVED):
+        return {"reason": value.behind.blocker, "proposal": value.behind.run}
+    return None
 
 
 def reading(value: Reading) -> Json:

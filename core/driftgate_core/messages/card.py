@@ -2,7 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 
-from driftgate_core.messages import alert_links, buttons, health, ownership, plan_text, suppressions
+from driftgate_core.messages import (
+    alert_links,
+    buttons,
+    health,
+    ownership,
+    plan_text,
+    suppressions,
+    waits,
+)
 from driftgate_core.messages import later as later_text
 from driftgate_core.messages.message import (
     Block,
@@ -136,6 +144,7 @@ def outcome(proposal: Proposal, estate: Estate) -> Iterator[Block]:
         yield text(by, " asked it to stop.")
     if note:
         yield text(note)
+    yield from waits.on_card(proposal)
     if proposal.held:
         yield from suppressions.on_card(proposal.suppressed, estate)
     receipt = proposal.receipt

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 
-from driftgate_core.messages import plan_text
+from driftgate_core.messages import plan_text, waits
 from driftgate_core.messages.message import Block, Field, Form, strong, text, verbatim
 from driftgate_core.messages.review import security
 from driftgate_core.model.catalog import CatalogAction
@@ -37,12 +37,11 @@ def decline(proposal: Proposal) -> Form:
 
 
 def cancel(proposal: Proposal) -> Form:
-    warning = "An apply that has begun is interrupted, and what it has changed stays changed."
     return Form(
         title=f"Cancel #{proposal.id}",
         submit="Stop it",
         command=f"cancel {proposal.id}",
-        blocks=(_subject(proposal), text(warning)),
+        blocks=(_subject(proposal), *waits.stays_done(proposal)),
         fields=(),
     )
 

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, coverage, events, ownership, plan_text
+from driftgate_core.messages import card, coverage, events, ownership, plan_text, waits
 from driftgate_core.messages.message import Line, code, line, strong, when
 from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
@@ -52,6 +52,7 @@ def proposal(value: Proposal, estate: Estate) -> Line:
     )
     if value.slot and value.state is State.APPROVED:
         state = f"It runs at {value.slot.label}."
+    state = waits.waiting_for(value) or state
     return line(strong(f"#{value.id}"), what, state, ownership.in_row(value, estate))
 
 

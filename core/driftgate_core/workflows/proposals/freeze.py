@@ -5,7 +5,7 @@ from dataclasses import replace
 from datetime import datetime, timedelta
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages import notices
+from driftgate_core.messages import notices, waits
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.calendar import Freeze, FreezeState
@@ -17,6 +17,7 @@ from driftgate_core.policy import access, gate
 from driftgate_core.policy.freeze import in_force, is_exempt, longest, on_target
 from driftgate_core.ports.store import Reader
 from driftgate_core.text import some
+from driftgate_core.workflows.proposals.under_way import still_running
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -170,5 +171,8 @@ async def _set(
     await ledger.audit(event, None, environment=environment.name, **detail)
     now_in_force = await store(ledger, environment, freeze_state)
     notice = notices.freeze(environment.name, now_in_force, ledger.actor, event, ledger.ctx.estate)
+    if event == "freeze":
+        running = await still_running(ledger.ctx, ledger.tx, environment.name)
+        notice = replace(notice, blocks=(*notice.blocks, *waits.still_running(running)))
     await ledger.send(environment.name, Outgoing(notice))
     return now_in_force

@@ -64,9 +64,10 @@ async def wait_or_run(
                 held = any(each.state is State.INTERRUPTED for each in holders)
                 unserved = working and not any(working)
                 stuck = _was_delayed(running) or proposal.target in mismatched or unserved
-                if ctx.halt.is_set() or held or (stuck and proposal.state is State.APPROVED):
+                has_no_worker = proposal.state is State.APPROVED or proposal.behind
+                if ctx.halt.is_set() or held or (stuck and has_no_worker):
                     return proposal
-                if not holders and ours:
+                if (proposal.watch or not holders) and ours:
                     if running:
                         running.result()
                     running = asyncio.create_task(execute(ctx, proposal))
