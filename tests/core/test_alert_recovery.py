@@ -152,14 +152,14 @@ class TestGivingWay:
         await world.ok(ANA, "approve 2")
         await work_until_it_clears(world, WARNING)
         await send(world, CRITICAL)
-        assert "#2 on api was called verified too soon" in world.chat.said()
+        assert "api (prod): #2 was called verified too soon" in world.chat.said()
 
     async def test_a_run_that_was_verified_too_soon_is_corrected_in_the_channel(self, world):
         await send(world, WARNING)
         assert (await run_while(world, ended(WARNING))).state == "verified"
         world.clock.advance(minutes=5)
         await send(world, CRITICAL)
-        assert "#1 on api was called verified too soon" in world.chat.said()
+        assert "api (prod): #1 was called verified too soon" in world.chat.said()
         assert "hadn't recovered" in (await world.proposal()).note
 
     async def test_a_critical_much_later_is_another_matter(self, world):
@@ -240,7 +240,11 @@ class TestGivingWay:
         await send(world, CRITICAL, ended(WARNING))
         await send(world, WARNING, ended(CRITICAL))
         assert [(each.id, each.unseen) for each in await world.findings()] == [(1, "")]
-        assert await world.states() == ["pending"] and len(world.chat.top()) == 1
+        assert await world.states() == ["pending"]
+        assert [each.push.partition(".")[0] for each in world.chat.top()] == [
+            "",
+            "api (prod): DiskFull is critical",
+        ]
 
     @pytest.mark.parametrize(("key", "seconds"), [("", 45), ('clear_for = "5m"', 300)])
     async def test_how_long_it_must_stay_clear(self, make_world, key, seconds):

@@ -135,7 +135,7 @@ async def test_status_leads_with_what_needs_a_person(world):
     lines = words((await world.ok(ANA, "status")).message).splitlines()
     assert lines[1:3] == [
         "Needs a person",
-        "network still has findings after #1 ended failed. See show 1",
+        "network (prod): #1 failed, may be partly changed. Nobody has it: take #1",
     ]
     assert lines[3:5] == ["Environments", "prod: 1 drifted; scanned 0s ago"]
 

@@ -1,6 +1,5 @@
 """What wakes somebody, who is woken next, and what ends it."""
 
-from contextlib import asynccontextmanager
 from dataclasses import replace
 
 import pytest
@@ -8,7 +7,7 @@ import pytest
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.messages.message import Tone
 from tests.support.alerting import TRIM, alert, send
-from tests.support.fakes import words
+from tests.support.fakes import FakeSession, words
 from tests.support.on_call import ON_CALL, critical, later, on_call, pings, to_sink
 from tests.support.world import ANA, BOB, NOBODY, OLGA
 
@@ -198,25 +197,16 @@ async def test_scans_that_have_long_failed_ping_once(night):
 
 
 @pytest.mark.parametrize("mode", ["fix", "observe"])
-async def test_security_drift_pings_once(make_world, mode):
+async def test_security_drift_pings_once(make_world, monkeypatch, mode):
     night = await on_call(make_world, network=f'mode = "{mode}"')
-    session = night.network.session
+    look = FakeSession.look
 
-    def flagged(result):
-        plan = result.survey.plan
-        changes = tuple(replace(each, weakens=("port 22 is open",)) for each in plan.changes)
-        return replace(result, survey=replace(result.survey, plan=replace(plan, changes=changes)))
+    async def weakened(self, only=()):
+        survey = await look(self, only)
+        changes = [replace(each, weakens=("port 22 is open",)) for each in survey.changes]
+        return replace(survey, plan=replace(survey.plan, changes=changes))
 
-    @asynccontextmanager
-    async def flagging():
-        async with session() as inner:
-
-            async def plan(only=()):
-                return flagged(await inner.plan(only))
-
-            yield replace(inner, plan=plan)
-
-    night.network.session = flagging
+    monkeypatch.setattr(FakeSession, "look", weakened)
     await night.drift()
     await night.scan()
     ((push, ping),) = pings(night)

@@ -96,7 +96,7 @@ async def test_a_mute_does_not_cover_a_weakness_that_came_later(world, monkeypat
 
     monkeypatch.setattr(FakeSession, "look", weakened)
     await world.scan()
-    assert world.chat.top()[-1].title.startswith("#2 Security drift")
+    assert any(each.title.startswith("#2 Security drift") for each in world.chat.top())
 
 
 async def test_a_muted_check_gets_no_card_until_it_is_unmuted(make_world):

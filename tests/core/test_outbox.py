@@ -38,13 +38,13 @@ async def an_hour_down(world):
 
 async def test_after_an_hour_down_the_channel_shows_what_needs_a_person(world):
     await an_hour_down(world)
-    first, summary, failed, result, waiting = map(words, world.chat.top())
-    assert first.startswith("#1 Nothing to do") and "5 of them need no action now" in summary
-    assert failed.startswith("#7 Failed") and "#7 failed" in result
+    urgent, summary, failed, waiting = map(words, world.chat.top())
+    assert "#7 failed" in urgent and "6 of them need no action now" in summary
+    assert failed.startswith("#7 Failed")
     assert waiting.startswith("#8 Drift")
     sent = list(world.chat.messages.values())
     assert [it.card_of for it in sent if it.card_of] == [*range(1, 9)]
-    in_order = [it.id for it in sent if words(it.message) != summary]
+    in_order = [it.id for it in sent if words(it.message) not in (urgent, summary)]
     assert in_order == sorted(in_order) and world.clock.slept.count(1) >= len(in_order)
     assert await world.sql("SELECT count(*) FROM messages") == [(len(sent),)]
     assert await world.sql("SELECT id FROM messages WHERE owed") == []
@@ -71,7 +71,7 @@ async def test_the_end_of_a_freeze_is_not_put_out_of_sight(world):
     await world.ok(ANA, "freeze prod 1h launch")
     await world.ok(ANA, "unfreeze prod")
     await an_hour_down(world)
-    assert "unfroze prod" in words(world.chat.top()[1])
+    assert "unfroze prod" in words(world.chat.top()[2])
 
 
 async def test_a_command_in_the_summarys_thread_must_say_which_card(world):
