@@ -18,7 +18,11 @@ async def test_a_freeze_stops_every_tier_but_not_break_glass(world):
     await world.flush()
     card = world.chat.top()[0]
     assert "Frozen until 7 Jan 05:00 UTC: the big sale" in words(card)
-    assert [it.label for it in card.buttons[:2]] == ["Decline…", "Break glass…"]
+    assert [it.label for it in card.buttons[:3]] == [
+        "Approve for later…",
+        "Decline…",
+        "Break glass…",
+    ]
     assert await world.refused(ANA, "approve 1") == "frozen"
     assert (await world.run(RESTART)).state == "pending"
     assert "Frozen until" in words((await world.ok(ANA, "status")).message)

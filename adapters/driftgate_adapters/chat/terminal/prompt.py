@@ -88,9 +88,10 @@ class Suggestions(Completer):
             options = (Choice(f"--{each.name}", each.help) for each in params if each.option)
             return [each for each in options if each.value.startswith(last)]
         if params and (len(words) == 1 or params[0].usage.endswith("…")):
-            return await self._commands.complete(
+            found = await self._commands.complete(
                 self._actor, Origin(), words[0], params[0].name, last
             )
+            return [each for each in found if each.value.lower() not in words[1:]]
         return []
 
 

@@ -38,6 +38,10 @@ async def handle(call: Call) -> Reply:
         proposal = await call.proposal(to_vote=True)
         gate.check_voter(proposal, call.actor, estate, break_glass=False, for_later=True)
         return ask(later_text.form(proposal, estate.environment(proposal.environment), timezone))
+    words = call.args.get("when", [])
+    if len(words) == 1 and "id" not in call.args and not await call.cards_here():
+        # Outside a card's thread, a lone word was meant as the number.
+        call.args, typed = {**call.args, "id": words}, ""
     when = read(typed, call.ctx.clock.now(), timezone) if typed else None
     if "alike" not in call.args and "confirm" not in call.args:
         return await several.for_each(call, "approve", "id", partial(_approve, when))
