@@ -48,6 +48,7 @@ async def watch(ctx: Context, number: int, is_leaving: Callable[[], bool]) -> At
         return Attempt.DELAYED
     try:
         async with leased(ctx, watch_lease(number), wait=False) as lease:
+            log.info("watching #%s on %s", number, proposal.target)
             await _Watcher(lease, proposal, proposal.plan.script, proposal.watch, is_leaving).run()
     except Taken:
         return Attempt.TARGET_BUSY
