@@ -25,6 +25,8 @@ SETS = {
         "openssh ==10.5p1",
         "go-sops ==3.13.1",
         "age ==1.3.1",
+        "terragrunt ==1.0.6",
+        "conftest ==0.68.0",
         "terraform-provider-local ==2.9.0",
         "terraform-provider-random ==3.9.0",
     ],
