@@ -22,6 +22,7 @@ from driftgate_core.errors import Refusal
 from driftgate_core.messages.message import Message
 from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.workflows.runtime.presence import HEARTBEAT
@@ -193,6 +194,10 @@ def test_no_stored_value_is_lost_when_it_is_read_and_written_again(tmp_path, ver
 
         forms = [(Message, json.loads(row["body"])) for row in rows("messages")]
         forms += [(FreezeState, json.loads(row["body"])) for row in rows("freezes")]
+        incidents = [
+            (Incident, {"target": row["target"], **json.loads(row["body"])})
+            for row in (rows("incidents") if int(version) >= 4 else ())
+        ]
         for kind, table in ((Proposal, "proposals"), (Finding, "findings"), (Suppression, "holds")):
             for row in map(dict, rows(table)):
                 columns = {key: row[key] for key in ("id", "target", "environment") if key in row}
@@ -200,6 +205,7 @@ def test_no_stored_value_is_lost_when_it_is_read_and_written_again(tmp_path, ver
                     columns["plan"] = json.loads(row["plan"])
                 forms.append((kind, columns | json.loads(row["body"])))
     assert {kind for kind, _ in forms} == {Message, FreezeState, Proposal, Finding, Suppression}
+    forms += incidents
     for kind, old in forms:
         new = stored(kind).dump_python(stored(kind).validate_python(old), mode="json")
         assert has(new, old), old
