@@ -15,6 +15,7 @@ from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import Command
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
+from driftgate_core.model.fight import Fight
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.inventory import Host, Inventory
@@ -24,6 +25,7 @@ from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
 from driftgate_core.model.slot import Slot
+from driftgate_core.model.state_links import StateLinks, StateRead
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Reading, Symptom
@@ -37,7 +39,7 @@ T = TypeVar("T")
 pin_keys(Actor, "account groups outsider deactivated unconfirmed timezone")
 pin_keys(AgentReason, "agent reason")
 pin_keys(Attachment, "name text")
-pin_keys(Behind, "blocker run")
+pin_keys(Behind, "blocker run target")
 pin_keys(Block, "layout lines")
 pin_keys(Button, "label command tone typed form_only")
 pin_keys(Change, "address action cause fingerprint diffs note verb weakens fix_weakens remembered")
@@ -48,8 +50,9 @@ pin_keys(Envelope, "reversibility impact")
 pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
-    "seen_on dismissed_by recovered gave_way_to listings owner notes",
+    "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by",
 )
+pin_keys(Fight, "address fixes")
 pin_keys(Freeze, "until reason by source")
 pin_keys(FreezeState, "ordered shown carried")
 pin_keys(KnownConfiguration, "fingerprint version environments")
@@ -76,7 +79,8 @@ pin_keys(
     "id target environment plan tier created_at expires_at state remind_at proposer "
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
-    "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes",
+    "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes "
+    "dependent_targets hidden_dependents fights",
     suppressed="asides",
 )
 pin_keys(Reading, "name health evidence identity")
@@ -118,7 +122,9 @@ pin_keys(Gap, "text address failed")
 pin_keys(Host, "name address release commit retained error")
 pin_keys(Inventory, "hosts unit domains database error")
 pin_keys(Patch, "title diff done proof proved left weakens taken")
-pin_keys(Survey, "plan seen unmanaged gaps symptoms health_seen complete observed_at")
+pin_keys(StateLinks, "owns reads")
+pin_keys(StateRead, "state outputs")
+pin_keys(Survey, "plan seen unmanaged gaps symptoms health_seen complete observed_at links")
 
 _adapters: dict[type, TypeAdapter[Any]] = {}
 

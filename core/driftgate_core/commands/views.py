@@ -117,6 +117,9 @@ def proposal(value: Proposal) -> Json:
         "expires_at": moment(value.expires_at),
         "run_at": moment(value.slot.start) if value.slot else None,
         "rollout": value.rollout,
+        "dependent_targets": value.dependent_targets,
+        "hidden_dependents": value.hidden_dependents,
+        "fights": [asdict(fight) for fight in value.fights],
         "ended_at": moment(value.ended_at),
         "receipt": _receipt(value.receipt) if value.receipt else None,
     }
@@ -180,6 +183,7 @@ def finding(value: Finding, suppressed_by: Suppression | None) -> Json:
         "state": suppressed_by.why if suppressed_by and is_muted else value.state,
         "hold": suppression(suppressed_by) if suppressed_by else None,
         "remedy": value.remedy,
+        "fight": {"fixes": value.fought_by} if value.fought_by else None,
         "opened_at": moment(value.opened_at),
         "unseen": value.unseen or None,
         "dismissed_by": value.dismissed_by,

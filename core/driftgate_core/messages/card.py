@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator
 from driftgate_core.messages import (
     alert_links,
     buttons,
+    dependents,
+    fights,
     health,
     ownership,
     plan_text,
@@ -85,6 +87,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     blocks += ownership.on_card([proposal], estate, in_full=in_full)
     if not proposal.state.final:
         blocks += security(plan.changes)
+    blocks += fights.on_card(proposal, estate)
     if plan.order and (proposal.requesters or proposal.proposer != SYSTEM):
         by = people(proposal.requesters or [proposal.proposer], estate)
         blocks.append(text(strong("Asked by: "), by, ", with ", _repeat_command(proposal)))
@@ -99,6 +102,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
     else:
         blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
+    blocks += dependents.on_card(proposal, in_full=in_full)
     if not proposal.state.final:
         blocks += health.verified_by(proposal)
         blocks += suppressions.on_card(proposal.suppressed, estate)

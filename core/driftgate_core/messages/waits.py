@@ -28,7 +28,11 @@ def waiting_for(proposal: Proposal) -> str:
         return f"{waiting}."
     if behind is None or proposal.state is not State.APPROVED:
         return ""
+    dependency = (
+        f"#{behind.run} on {behind.target}" if behind.run else "a fix in another environment"
+    )
     return {
+        Blocker.DEPENDENCY: f"Queued behind {dependency}, which {target} depends on.",
         Blocker.RUN: f"Queued behind #{behind.run}, which is running on {target}.",
         Blocker.SCAN: f"Queued behind a scan of {target}.",
         Blocker.HELD: (

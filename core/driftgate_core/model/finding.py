@@ -66,6 +66,8 @@ class Finding:
     # The account of the person who has taken it, or was assigned it.
     owner: str | None = None
     notes: tuple[Note, ...] = ()
+    # Set in a fight with another writer: the verified fixes that it came back after.
+    fought_by: tuple[int, ...] = ()
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)

@@ -10,6 +10,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
+from driftgate_core.model.fight import Fight
 from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Plan, Revision
 from driftgate_core.model.slot import Slot
@@ -199,6 +200,10 @@ class Proposal:
     # The account of the person who has taken it, or was assigned it.
     owner: str | None = None
     notes: tuple[Note, ...] = ()
+    # The targets that read an output which it changes, and how many more its readers may not see.
+    dependent_targets: tuple[str, ...] = ()
+    hidden_dependents: int = 0
+    fights: tuple[Fight, ...] = ()
 
     @property
     def card(self) -> int:

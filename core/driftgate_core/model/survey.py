@@ -8,6 +8,7 @@ from functools import cached_property
 
 from driftgate_core.model.address import Address
 from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.state_links import StateLinks
 from driftgate_core.model.symptom import Symptom
 
 _NOT_LISTED = "the last scan didn't include it"
@@ -59,6 +60,8 @@ class Survey:
     complete: bool = False
     # When the evidence was gathered, if that wasn't just now.
     observed_at: datetime | None = None
+    # None if the backend has nothing to say of them, which leaves what is known as it is.
+    links: StateLinks | None = None
 
     @property
     def changes(self) -> tuple[Change, ...]:

@@ -11,6 +11,8 @@ class Blocker(StrEnum):
     # After an interrupted run, until `unlock`.
     HELD = "held"
     NO_WORKER = "no_worker"
+    # A fix of a target whose outputs it reads.
+    DEPENDENCY = "dependency"
 
 
 @dataclass(frozen=True)
@@ -20,6 +22,8 @@ class Behind:
     blocker: Blocker
     # The proposal that is in the way, if one is.
     run: int | None = None
+    # For a dependency: its target. Neither is given if the card's readers may not see them.
+    target: str = ""
 
 
 @dataclass(frozen=True)
