@@ -1,0 +1,150 @@
+"""One session on a root: its plans, and what can be done with each."""
+
+from collections.abc import Sequence
+from contextlib import AsyncExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from driftgate_adapters.backends._shared.inputs.covered import DigestInputs, around
+from driftgate_adapters.backends._shared.inputs.tree import Tree
+from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.terraform import (
+    applying,
+    narrow,
+    survey,
+)
+from driftgate_adapters.backends.terraform.hand_edits import HandEdits
+from driftgate_adapters.backends.terraform.ignore_rule import ignore_rule
+from driftgate_adapters.backends.terraform.inputs import Inputs
+from driftgate_adapters.backends.terraform.planning import Planner
+from driftgate_adapters.backends.terraform.program import Program
+from driftgate_adapters.backends.terraform.saved_plan import SavedPlan
+from driftgate_core.errors import BackendError
+from driftgate_core.model.patch import Rewrite
+from driftgate_core.model.plan import Cause, Change, Plan
+from driftgate_core.model.survey import Survey
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, VerifyResult
+
+
+class LiveRoot:
+    def __init__(
+        self, program: Program, folder: Path, provisions: Provisions, exit_stack: AsyncExitStack
+    ) -> None:
+        self._program, self._folder, self._file = program, folder, folder / "plan"
+        self._provisions, self._digest = provisions, provisions.digest
+        self._planner = Planner(program, self._file, provisions, exit_stack)
+        self._whole: survey.ParsedPlan | None = None
+        self._hand_edits: HandEdits | None = None
+        self._inputs = Inputs(program, provisions, folder / "account")
+        self._covered = DigestInputs()
+        self._has_applied = False
+
+    async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
+        if not reviewed.narrow_digest:
+            return None
+        self._hand_edits = None
+        await self._planner.ensure_ready()
+        # New code may add what the reviewed changes go with, so people should see it whole.
+        if not reviewed.narrow_digest.startswith(
+            narrow.of_code([await self._planner.hash_files()], self._digest)
+        ):
+            return None
+        try:
+            parsed, tree, written = await self._plan_with_files(reviewed.addresses)
+        except BackendError:
+            # Some roots can only be planned whole. Any other fault will show again there.
+            return None
+        plan = parsed.survey.plan
+        if plan is None or plan.narrow_digest != reviewed.narrow_digest:
+            return None
+        plan = (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
+        return self._prepared(plan, SavedPlan(parsed, None))
+
+    async def _plan_with_files(
+        self, only: Sequence[str]
+    ) -> tuple[survey.ParsedPlan, Tree, set[str]]:
+        async def make_plan() -> survey.ParsedPlan:
+            parsed = await self._planner.plan(only, may_narrow=True)
+            self._inputs.uses = parsed.uses
+            return parsed
+
+        return await around(make_plan, self._inputs.read_tree)
+
+    def _with_inputs(self, result: Survey) -> Survey:
+        return replace(
+            result, plan=result.plan and self._covered.added_to(result.plan, self._digest)
+        )
+
+    def _prepared(self, plan: Plan, saved: SavedPlan) -> Prepared:
+        return Prepared(
+            plan,
+            apply=partial(self.apply, saved),
+            verify=partial(self._verify, saved),
+            snapshot=saved.snapshot,
+            rewrite=partial(self._rewrite, saved),
+            ignore_rule=ignore_rule,
+        )
+
+    async def _verify(self, saved: SavedPlan) -> VerifyResult:
+        """Verify the apply with a narrow plan, if that can save a whole one.
+
+        There is nothing to wait for.
+        """
+        if not (applied := saved.narrow_addresses):
+            return VerifyResult()
+        return VerifyResult(drift_is_gone=await self._planner.is_unchanged(applied))
+
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
+        """Plan the root, or only these addresses.
+
+        A partial plan follows a whole one, which has the root's conditions, secrets and triggers.
+        """
+        if not only or self._whole is None or self._hand_edits is None:
+            self._hand_edits = None
+            self._whole, tree, written = await self._plan_with_files(())
+            self._hand_edits = await HandEdits.find(
+                self._program, self._provisions, self._whole, self._folder / "copy"
+            )
+            if self._whole.survey.plan or self._hand_edits.found_any:
+                self._covered = await self._inputs.cover(tree, written)
+        whole, hand_edits = self._whole, self._hand_edits
+        parsed = await self._planner.plan_part(only, whole) if only else whole
+        result = parsed.survey if parsed else replace(whole.survey, plan=None)
+        result = self._with_inputs(await hand_edits.added_to(result, only))
+        if only:
+            result = replace(result, plan=result.plan and replace(result.plan, only=tuple(only)))
+        else:
+            result = await self._with_withdrawn(result)
+        saved = SavedPlan(parsed, hand_edits)
+        return PlanResult(result, self._prepared(result.plan, saved) if result.plan else None)
+
+    async def _with_withdrawn(self, result: Survey) -> Survey:
+        """Count code-only findings as seen, so that they close once the code drops the address."""
+        findings = await self._provisions.memory.open_findings()
+        withdrawn = {
+            finding.address
+            for finding in findings
+            if isinstance(finding.subject, Change)
+            and finding.subject.cause in (Cause.CODE, Cause.KNOCK_ON)
+            and not finding.weakens
+        }
+        # After an apply, or if the plan has no address at all, only what was really seen counts.
+        if self._has_applied or not result.seen:
+            return result
+        return replace(result, seen=result.seen | withdrawn)
+
+    async def _rewrite(self, saved: SavedPlan, addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.backends.terraform import accept
+
+        entries = saved.parsed.entries if saved.parsed else {}
+        refused = saved.hand_edits.why_not_accepted() if saved.hand_edits else {}
+        rejected = {address: refused[address] for address in addresses if address in refused}
+        asked = {each: entries.get(each) for each in addresses if each not in rejected}
+        rewritten = await accept.rewrite(self._program, asked)
+        return replace(rewritten, left={**rewritten.left, **rejected})
+
+    async def apply(self, saved: SavedPlan, journal: Journal) -> None:
+        self._whole = self._hand_edits = None
+        self._has_applied = True
+        await applying.apply(self._program, self._file, saved, self._digest, journal)
