@@ -1,11 +1,11 @@
 """Finding and undoing the changes that no plan shows, for one session."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.terraform import events, listings, reporter, schema
+from driftgate_adapters.backends.terraform import causes, events, listings, reporter, schema
 from driftgate_adapters.backends.terraform.detector import Detection, Detector, Root
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.scratch import ScratchRoot
@@ -15,6 +15,7 @@ from driftgate_adapters.backends.terraform.undo import Undo, Undoer
 from driftgate_adapters.backends.terraform.unplanned import UnplannedChange
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.runner import Finished
+from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
 from driftgate_core.policy.suppressions import ignores
@@ -30,7 +31,9 @@ class HandEdits:
         whole: ParsedPlan,
         root: Root,
         found: Detection,
+        true_causes: Mapping[str, Cause],
     ) -> None:
+        self._causes = true_causes
         self._whole, self._root, self._found = whole, root, found
         self._reporter = reporter.Reporter(
             program.tool, provisions.security, program.redactor, provisions.digest
@@ -58,7 +61,8 @@ class HandEdits:
             ScratchRoot(program, folder),
         )
         found = await Detector(provisions, program.redactor, root).detect(whole.resources)
-        return cls(program, provisions, whole, root, found)
+        true_causes = await causes.find(provisions, whole.resources, whole.survey.changes, schemas)
+        return cls(program, provisions, whole, root, found, true_causes)
 
     @property
     def _fixes(self) -> list[UnplannedChange]:
@@ -72,7 +76,8 @@ class HandEdits:
         self._undoing, unfixable = await undoer.plan(
             [change for change in asked if not change.obstacle]
         )
-        plan = self._reporter.with_fixes(survey.plan, self._fixes, whole.graph, whole.where)
+        plan = survey.plan and causes.corrected(survey.plan, self._causes)
+        plan = self._reporter.with_fixes(plan, self._fixes, whole.graph, whole.where)
         survey = self._found.added_to(replace(survey, plan=plan))
         return self._reporter.with_reports(
             survey, [*unfixable, *(change for change in asked if change.obstacle)]

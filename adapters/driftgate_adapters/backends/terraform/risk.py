@@ -8,6 +8,10 @@ from driftgate_core.model.plan import Action, Cause, Change
 # A plan that changes or affects more resources than this reaches beyond one service.
 SERVICE_SIZE = 10
 HAND_EDIT = "The hand edit is overwritten; the receipt keeps its values, except secrets."
+_IN_ITS_PLACE = (
+    "Whatever stands in a missing resource's place may be overwritten, with no copy kept."
+)
+_FROM_THE_CODE = "To undo a change from the code, revert it there and apply again."
 
 
 def envelope(reach: int, loses_data: bool) -> Envelope:
@@ -21,18 +25,29 @@ def envelope(reach: int, loses_data: bool) -> Envelope:
 def revert_notes(
     changes: Sequence[Change], lost: Collection[str], runs_code: bool
 ) -> Iterator[str]:
-    kinds = {(change.action, change.cause in (Cause.OUTSIDE, Cause.BOTH)) for change in changes}
     if lost:
         yield "What is destroyed loses its data and its ID, and only a backup brings data back."
-    elif any(action.destroys for action, _ in kinds):
+    elif any(change.action.destroys for change in changes):
         yield "What is destroyed is of a type listed as replaceable, so it can be made again."
-    if (Action.UPDATE, True) in kinds:
-        yield HAND_EDIT
-    if (Action.CREATE, True) in kinds:
-        yield "Whatever stands in a missing resource's place may be overwritten, with no copy kept."
-    if any(change.cause in (Cause.CODE, Cause.BOTH) for change in changes):
-        yield "To undo a change from the code, revert it there and apply again."
+    yield from _notes_on_causes(changes)
     if all(change.cause is Cause.KNOCK_ON for change in changes):
         yield "The receipt keeps the old values, except secrets."
     if runs_code:
         yield "What a provisioner or action does isn't undone."
+
+
+def _notes_on_causes(changes: Sequence[Change]) -> Iterator[str]:
+    maybe_by_hand = (Cause.OUTSIDE, Cause.BOTH, Cause.UNKNOWN)
+    undone = {change.action for change in changes if change.cause in maybe_by_hand}
+    if Action.UPDATE in undone:
+        yield HAND_EDIT
+    if Action.CREATE in undone:
+        yield _IN_ITS_PLACE
+    if any(change.cause in (Cause.CODE, Cause.BOTH, Cause.UNKNOWN) for change in changes):
+        yield _FROM_THE_CODE
+
+
+def for_causes(notes: Sequence[str], changes: Sequence[Change]) -> tuple[str, ...]:
+    """Return a plan's notes as they should be, now that its changes have other causes."""
+    kept = [note for note in notes if note not in (HAND_EDIT, _IN_ITS_PLACE, _FROM_THE_CODE)]
+    return (*kept, *_notes_on_causes(changes))
