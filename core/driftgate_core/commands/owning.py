@@ -85,10 +85,7 @@ async def give(call: Call, verb: str, owner: str) -> Reply:
                 )
             item = Item(f"#{proposal.id}", proposal.target, proposal.id)
         incidents = await ownership.give(ledger, item, owner)
-        escalating = any(
-            incident.unanswered_since and estate.environment(incident.environment).escalate
-            for incident in incidents
-        )
+        escalating = any(estate.environment(each.environment).escalate for each in incidents)
         by, what = card.people([call.actor.account], estate), item.word
         if item.target and item.word != item.target:
             what += f" on {item.target}"

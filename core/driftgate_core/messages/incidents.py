@@ -71,6 +71,8 @@ def of_run(proposal: Proposal) -> str:
     names = list(dict.fromkeys(symptom.about for symptom in proposal.cured))
     what = f"wasn't seen to fix {some(names, 2)}" if names else "ran, but wasn't seen to work"
     undone = ", and was rolled back" if proposal.receipt and proposal.receipt.undone else ""
+    if proposal.is_half_undone:
+        undone = ", and may be partly undone"
     return _summary(_where(proposal), f"#{proposal.id} {what}{undone}")
 
 

@@ -252,6 +252,12 @@ class Proposal:
         return self.receipt is not None and self.receipt.phase is not Phase.PLANNING
 
     @property
+    def is_half_undone(self) -> bool:
+        """Whether its undo steps began, and weren't seen to work."""
+        receipt = self.receipt
+        return receipt is not None and receipt.phase is Phase.UNDOING and not receipt.undone
+
+    @property
     def name_to_type(self) -> str:
         return self.plan.subject or self.target
 

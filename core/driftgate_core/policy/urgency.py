@@ -20,12 +20,13 @@ def hazards(proposal: Proposal) -> tuple[str, ...]:
 def went_wrong(proposal: Proposal, *, was_urgent: bool) -> bool:
     """Whether a run's end is urgent. Routine drift whose fix isn't verified can wait."""
     if proposal.state is State.UNVERIFIED:
-        return was_urgent or bool(proposal.cured)
+        return was_urgent or bool(proposal.cured) or proposal.is_half_undone
     return proposal.state in (State.FAILED, State.INTERRUPTED)
 
 
 def may_be_partly_changed(proposal: Proposal) -> bool:
-    return proposal.state in (State.FAILED, State.INTERRUPTED) and proposal.was_applied
+    cut_short = proposal.state in (State.FAILED, State.INTERRUPTED) and proposal.was_applied
+    return cut_short or proposal.is_half_undone
 
 
 def next_escalation(incident: Incident, steps: Sequence[EscalationStep]) -> datetime | None:

@@ -17,6 +17,7 @@ from driftgate_core.model.note import Note
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.runtime import proposal_incidents
 from driftgate_core.workflows.runtime.ledger import Ledger, load
 
 MOST_NOTES = 50
@@ -68,7 +69,7 @@ async def _incidents_of(
 
 
 async def give(ledger: Ledger, item: Item, owner: str) -> list[Incident]:
-    """Put an owner on the item, and return its incidents.
+    """Put an owner on the item, and return the incidents that escalate, or did until now.
 
     Only taking it oneself stops the escalation: somebody who was assigned it may be asleep.
     """
@@ -81,20 +82,27 @@ async def give(ledger: Ledger, item: Item, owner: str) -> list[Incident]:
             Code.NOT_FOUND,
             f"{item.word} has no incident. “handover” lists what is open, with its numbers.",
         )
-    event = "taken" if is_taken else "assigned"
+    event, unanswered = "taken" if is_taken else "assigned", list[Incident]()
     await health_findings.save(ledger, [replace(finding, owner=owner) for finding in findings])
     for proposal in proposals:
         await ledger.amend(replace(await load(tx, proposal.id), owner=owner), event, owner=owner)
     if not proposals:
         await ledger.audit(event, item.target or None, owner=owner, note=item.word)
     for incident in open_incidents:
-        since = None if is_taken else incident.unanswered_since
-        await tx.incidents.save(replace(incident, owner=owner, unanswered_since=since))
+        if is_taken:
+            given = replace(incident, unanswered_since=None)
+        elif incident.owner:
+            given = await proposal_incidents.passed_on(ledger, incident)
+        else:
+            given = incident
+        await tx.incidents.save(replace(given, owner=owner))
+        if incident.unanswered_since or given.unanswered_since:
+            unanswered.append(incident)
         channels = (await ledger.rules_for(incident.environment)).chat_channels
         as_taken = partial(incident_text.as_taken, by=card.people([owner], estate))
         for key in incident.notices if is_taken else ():
             await tx.outbox.revise(channels, key, as_taken, ledger.now)
-    return open_incidents
+    return unanswered
 
 
 async def add_note(ledger: Ledger, item: Item, text: str) -> None:

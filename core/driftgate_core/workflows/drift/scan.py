@@ -14,7 +14,7 @@ from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.ports.backend import Session
-from driftgate_core.workflows.findings import checks, suppressions
+from driftgate_core.workflows.findings import checks, scan_incidents, suppressions
 from driftgate_core.workflows.findings.drift_findings import (
     record_failure,
     record_success,
@@ -91,6 +91,7 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
     if wanted:
         await _set_wanted(ctx, [target.name], wanted=False)
     try:
+        began = ctx.clock.now()
         readings = await checks.check(ctx, target)
         if lease and target.has_drift:
             await recover.sweep(ctx)
@@ -98,7 +99,7 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
             scanned = await compare(lease, ctx.tools[target.name].backend.session(), target, actor)
         else:
             await _record_unfinished_work(ctx, target, actor)
-            scanned = await _record_checks_only(ctx, target, readings)
+            scanned = await _record_checks_only(ctx, target, readings, began)
     except (Stopped, Refusal):
         if wanted:
             await request_scan(ctx, [target.name])
@@ -120,19 +121,25 @@ async def _record_unfinished_work(ctx: Context, target: Target, actor: str) -> N
                 await record_survey(Ledger(ctx, tx, actor), target, survey)
 
 
-async def _record_checks_only(ctx: Context, target: Target, readings: Sequence[Reading]) -> Scanned:
+async def _record_checks_only(
+    ctx: Context, target: Target, readings: Sequence[Reading], began: datetime
+) -> Scanned:
     """Record the scan result of a target that has only health checks."""
     async with ctx.store.write() as tx:
         findings = await tx.findings.open([target.name])
-        survey = checks.survey(readings, findings)
+        # It has no lease, so a run may have ended since the checks began.
+        survey = replace(checks.survey(readings, findings), observed_at=began)
         result, error = ScanResult.DRIFTED if findings else ScanResult.CLEAN, None
         if not survey.seen:
             why = readings[0].evidence if readings else "It has no checks."
             result, error = ScanResult.ERROR, f"Nothing could be checked. {why}"
         ledger = Ledger(ctx, tx)
         status = replace(with_gaps(await tx.statuses.get(target.name), survey), result=result)
-        if error:
-            await tx.statuses.save(replace(status, error=error, scanned_at=ledger.now))
+        failed = replace(status, error=error, scanned_at=ledger.now)
+        if error and readings:
+            await scan_incidents.scan_failed(ledger, target, failed)
+        elif error:
+            await tx.statuses.save(failed)
         else:
             await record_success(ledger, target, replace(status, observed_at=ledger.now), survey)
     return Scanned(target, result, None if error else survey, error)

@@ -102,6 +102,10 @@ async def record_survey(
         if address not in suppressed
     }
     await _report_drift(ledger, target, _only(survey, unsuppressed), new_remedies, resolved)
+    # What was muted or snoozed gets no new notice when that ends, but is urgent again.
+    no_fix = (Remedy.OBSERVE, Remedy.NOTHING_TO_APPLY)
+    if weak := {at for at, each in unsuppressed.items() if each in no_fix and seen[at][0].weakens}:
+        await scan_incidents.security_drift_reported(ledger, target, weak)
     offered = all(unsuppressed.get(each.address) is Remedy.FIX for each in survey.changes)
     on_card = Remedy.OBSERVE in new_remedies or (
         offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
@@ -285,7 +289,7 @@ async def _report(
     )
     await ledger.send(target.environment, Outgoing(notice, key))
     await ledger.send(target.environment, Outgoing(whole, parent=key))
-    await scan_incidents.security_drift_reported(ledger, target, shown, key, notice)
+    await scan_incidents.security_drift_reported(ledger, target, shown, key, notice.blocks[:2])
 
 
 async def record_failure(ledger: Ledger, target: Target, error: str, partly: bool = False) -> None:
@@ -295,6 +299,4 @@ async def record_failure(ledger: Ledger, target: Target, error: str, partly: boo
         await ledger.audit("scan_failed", target.name, note=error)
         await ledger.send(target.environment, Outgoing(notices.scan_failed(target, error, partly)))
     status = replace(status, result=ScanResult.ERROR, error=error, scanned_at=ledger.now)
-    status = replace(status, failing_since=status.failing_since or ledger.now)
-    await ledger.tx.statuses.save(status)
     await scan_incidents.scan_failed(ledger, target, status)

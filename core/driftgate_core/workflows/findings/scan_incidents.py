@@ -4,7 +4,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from driftgate_core.messages import incidents as incident_text
-from driftgate_core.messages.message import Message
+from driftgate_core.messages.message import Block, Message
 from driftgate_core.model.incident import Trigger
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.survey import Survey
@@ -27,8 +27,13 @@ async def scan_worked(ledger: Ledger, target: Target, survey: Survey) -> None:
 
 
 async def _is_put_right(ledger: Ledger, run: Proposal, survey: Survey) -> bool:
-    """Whether nothing is left of what the run was for, or of what went wrong since it began."""
+    """Whether nothing is left of what the run was for, or of what went wrong since it began.
+
+    Muting what is left doesn't put it right.
+    """
     if run.holds_target or survey.hides_any(run.plan.addresses):
+        return False
+    if survey.observed_at and run.ended_at and survey.observed_at < run.ended_at:
         return False
     suppressed = await suppressions.on_target(ledger.tx, run.target)
     began, touched = (
@@ -36,15 +41,18 @@ async def _is_put_right(ledger: Ledger, run: Proposal, survey: Survey) -> bool:
         {*run.subjects, *run.plan.addresses},
     )
     return not any(
-        finding.address in touched or finding.opened_at >= began or finding.kind is Kind.CHECK
+        finding.address in touched
+        or finding.opened_at >= began
+        or (finding.kind is Kind.CHECK and finding.address not in suppressed)
         for finding in await ledger.tx.findings.open([run.target])
-        if finding.address not in suppressed
     )
 
 
 async def scan_failed(ledger: Ledger, target: Target, status: TargetStatus) -> None:
-    """Open an incident once the target's scans have failed for long enough."""
-    span = ledger.now - (status.failing_since or ledger.now)
+    """Store a failed scan's status, and open an incident once scans have failed for long enough."""
+    since = status.failing_since or ledger.now
+    await ledger.tx.statuses.save(replace(status, failing_since=since))
+    span = ledger.now - since
     if span < ledger.ctx.estate.environment(target.environment).unscannable_after:
         return
     if all(
@@ -58,9 +66,16 @@ async def scan_failed(ledger: Ledger, target: Target, status: TargetStatus) -> N
 
 
 async def security_drift_reported(
-    ledger: Ledger, target: Target, addresses: Collection[str], card: str, notice: Message
+    ledger: Ledger,
+    target: Target,
+    addresses: Collection[str],
+    card: str = "",
+    blocks: tuple[Block, ...] = (),
 ) -> None:
-    """Open an incident for the security drift on a notice, unless all of it has one."""
+    """Open an incident for the security drift at these addresses, unless all of it has one.
+
+    `card` is the notice that shows it, if one has just been posted.
+    """
     tx = ledger.tx
     known = {
         hazard for each in await tx.incidents.on_target(target.name) for hazard in each.hazards
@@ -78,4 +93,4 @@ async def security_drift_reported(
             findings=tuple(dict.fromkeys(finding.id for finding in new)),
             hazards=tuple(hazards.keys() - known),
         )
-        await incidents.announce(ledger, incident, Message(blocks=notice.blocks[:2]), on_card=True)
+        await incidents.announce(ledger, incident, Message(blocks=blocks), on_card=True)

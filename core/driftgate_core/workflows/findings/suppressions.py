@@ -13,6 +13,7 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
 from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.findings import critical_alerts
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
@@ -121,6 +122,7 @@ async def release(
         await tx.findings.save(
             [replace(each, card=None) for each in still if each.card == SUPPRESSED]
         )
+        await critical_alerts.page_again(ledger, target, still)
         to_announce += group if still else []
     for group in await by_channels(ledger, to_announce):
         await notify(ledger, group[0].target, suppression_text.released(group, because), None)

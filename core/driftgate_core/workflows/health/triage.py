@@ -12,8 +12,7 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
 from driftgate_core.model.severity import is_critical
 from driftgate_core.model.target import Target
-from driftgate_core.workflows.findings import health_findings, suppressions
-from driftgate_core.workflows.health import critical_alerts
+from driftgate_core.workflows.findings import critical_alerts, health_findings, suppressions
 from driftgate_core.workflows.proposals import propose, unattended
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load

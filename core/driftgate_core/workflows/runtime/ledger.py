@@ -78,7 +78,7 @@ class Ledger(Recorder):
             await self.show_progress(moved)
             if moved.receipt.output:
                 await self.reply(moved, thread.output(moved, moved.receipt))
-        paged = await proposal_incidents.moved(self, moved)
+        paged = await proposal_incidents.moved(self, moved, proposal.state)
         if state.final or state is State.PENDING:
             result = Outgoing(
                 thread.result(moved, self.ctx.estate),
@@ -91,6 +91,10 @@ class Ledger(Recorder):
             await self.send(moved.environment, result)
         if proposal.slot and later.was_skipped(proposal, moved):
             await self._tell_approvers(moved, proposal.slot, proposal.scheduled_by)
+        elif proposal.state is State.PENDING and state.final:
+            timed = {vote.actor.account: vote.slot for vote in proposal.votes if vote.slot}
+            if timed:
+                await self._tell_approvers(moved, next(iter(timed.values())), list(timed))
         return moved
 
     async def _tell_approvers(self, moved: Proposal, slot: Slot, approvers: Sequence[str]) -> None:

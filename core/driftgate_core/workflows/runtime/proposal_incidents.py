@@ -18,6 +18,7 @@ _ENDINGS = {
     State.SUPERSEDED: "was replaced",
     State.PAUSED: "is paused",
 }
+_ANSWERED = (State.APPROVED, State.RUNNING, State.VERIFIED, State.DECLINED)
 
 
 def _new(recorder: Recorder, trigger: Trigger, proposal: Proposal, summary: str) -> Incident:
@@ -65,6 +66,13 @@ async def _for_replacement(recorder: Recorder, incident: Incident, earlier: int 
     return incidents.escalating(recorder, incident) if was_approved else incident
 
 
+async def passed_on(recorder: Recorder, incident: Incident) -> Incident:
+    """Return an incident that leaves its owner. It escalates again if only they had stopped it."""
+    proposal = await recorder.tx.proposals.get(incident.proposal) if incident.proposal else None
+    is_answered = proposal and proposal.state in _ANSWERED and incident.trigger is not Trigger.RUN
+    return incident if is_answered else incidents.escalating(recorder, incident)
+
+
 async def voted(recorder: Recorder, proposal: Proposal) -> None:
     """Escalate an urgent proposal that lacks another approval, even if somebody has taken it."""
     if proposal.state is State.PENDING:
@@ -72,25 +80,21 @@ async def voted(recorder: Recorder, proposal: Proposal) -> None:
             await recorder.tx.incidents.save(incidents.escalating(recorder, incident))
 
 
-async def moved(recorder: Recorder, proposal: Proposal) -> bool:
+async def moved(recorder: Recorder, proposal: Proposal, was: State) -> bool:
     """Follow a proposal to its new state. Returns whether that state opened an incident."""
     tx, state = recorder.tx, proposal.state
     own = await tx.incidents.of_proposal(proposal.id)
     if went_wrong := urgency.went_wrong(proposal, was_urgent=bool(own)):
         await run_went_wrong(recorder, proposal, incident_text.of_run(proposal))
-    answered = went_wrong or state in (
-        State.APPROVED,
-        State.RUNNING,
-        State.VERIFIED,
-        State.DECLINED,
-    )
+    answered = went_wrong or state in _ANSWERED
     for incident in own:
         if state.final and incident.trigger is Trigger.PROPOSAL:
             how = _ENDINGS.get(state, "went wrong, which is an incident of its own")
             await incidents.end(recorder, incident, f"#{proposal.id} {how}.")
         elif answered:
             await incidents.pause(recorder, incident)
-        elif state is State.PENDING or not incident.owner:
+        elif was is not State.PENDING or not incident.owner:
+            # Whoever has it may think that what was approved has run.
             await tx.incidents.save(incidents.escalating(recorder, incident))
     if state is State.VERIFIED:
         await _end_earlier_failures(recorder, proposal)
@@ -111,6 +115,14 @@ async def run_went_wrong(recorder: Recorder, proposal: Proposal, summary: str) -
     await incidents.announce(recorder, incident, details)
 
 
+def _repeats(verified: Proposal, failed: Proposal) -> bool:
+    """Whether it ran the same order afterwards. A run that waits can begin first and end last."""
+    if not (failed.plan.order and failed.receipt and verified.receipt):
+        return False
+    is_later = verified.receipt.started_at >= failed.receipt.started_at
+    return is_later and gate.repeat_command(failed) == gate.repeat_command(verified)
+
+
 async def _end_earlier_failures(recorder: Recorder, verified: Proposal) -> None:
     """End the incidents of runs that this one has finished, repeated or reverted."""
     tx = recorder.tx
@@ -118,12 +130,10 @@ async def _end_earlier_failures(recorder: Recorder, verified: Proposal) -> None:
         if incident.trigger is not Trigger.RUN or not incident.proposal:
             continue
         failed = await tx.proposals.get(incident.proposal)
-        repeated = (
-            failed
-            and failed.plan.order
-            and gate.repeat_command(failed) == gate.repeat_command(verified)
-        )
-        if repeated or incident.proposal in (verified.reverts, verified.resumes):
+        if (failed and _repeats(verified, failed)) or incident.proposal in (
+            verified.reverts,
+            verified.resumes,
+        ):
             await incidents.end(
                 recorder, incident, f"#{verified.id} ran after it, and was verified."
             )

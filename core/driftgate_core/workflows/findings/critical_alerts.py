@@ -8,10 +8,11 @@ from datetime import timedelta
 from driftgate_core.messages import health
 from driftgate_core.messages import incidents as incident_text
 from driftgate_core.messages.message import Message
-from driftgate_core.model.finding import Finding
+from driftgate_core.model.finding import SUPPRESSED, Finding
 from driftgate_core.model.incident import Incident, Trigger
 from driftgate_core.model.proposal import State
 from driftgate_core.model.severity import is_critical
+from driftgate_core.model.symptom import Kind
 from driftgate_core.workflows.runtime import incidents
 from driftgate_core.workflows.runtime.ledger import Ledger, load
 
@@ -56,6 +57,18 @@ def _is_in_burst(ledger: Ledger, incident: Incident, name: str) -> bool:
     return incident.hazards == (name,) and is_new and unanswered
 
 
+async def page_again(ledger: Ledger, target: str, released: Sequence[Finding]) -> None:
+    """Page for a target's critical alerts whose mute or snooze has ended.
+
+    One that has no card is paged for when it is given one.
+    """
+    if target and target not in ledger.ctx.estate.targets:
+        return
+    alerts = [each for each in released if each.kind is Kind.ALERT]
+    shown = [alert for alert in alerts if alert.card not in (None, SUPPRESSED)]
+    await page(ledger, _environment_of(ledger, target), shown)
+
+
 async def page(ledger: Ledger, environment: str, findings: Sequence[Finding]) -> None:
     """Open an incident for each card that has gained critical alerts.
 
@@ -90,6 +103,7 @@ async def page(ledger: Ledger, environment: str, findings: Sequence[Finding]) ->
             incident = replace(incident, findings=numbers, hazards=(name,))
             if proposal and not proposal.state.final:
                 # A fix that is on its way escalates only if it goes wrong.
-                since = ledger.now if proposal.state is State.PENDING else None
+                on_its_way = proposal.state is not State.PENDING and proposal.is_due(ledger.now)
+                since = None if on_its_way else ledger.now
                 incident = replace(incident, proposal=proposal.id, unanswered_since=since)
             await incidents.announce(ledger, incident, details, on_card=True)
