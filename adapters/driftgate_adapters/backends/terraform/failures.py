@@ -6,6 +6,7 @@ from pathlib import Path
 from driftgate_adapters.backends.terraform import (
     document,
     events,
+    lock_file,
     secrets,
 )
 from driftgate_adapters.backends.terraform.program import Program
@@ -39,7 +40,8 @@ class Failures:
             )
             if step not in ("init", "get"):
                 await self.learn_secrets()
-        return self.error(step, output)
+        advice = lock_file.advice(output, program.name)
+        return self.error(step, f"{output}\n{advice}")
 
     def error(self, step: str, output: str) -> BackendError:
         reason = clip(self._redactor.text(_without_snippets(output).strip()), _LONGEST_ERROR)
