@@ -10,6 +10,7 @@ from pathlib import Path
 
 from driftgate_adapters import locks
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.terraform import lock_file
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import locate
@@ -50,7 +51,8 @@ class Program:
             providers.mkdir(parents=True, exist_ok=True)
             self.env.setdefault("TF_PLUGIN_CACHE_DIR", str(providers))
             # With no lock file the cache would go unused, and a checkout's own is thrown away.
-            self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
+            if not (root / lock_file.NAME).exists():
+                self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
         self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
         own_name = provisions.digest("schemas")[:16]
         self.schema_cache = provisions.cache / "schemas" / f"{own_name}.json"
@@ -58,6 +60,7 @@ class Program:
         self.modules_lock = provisions.cache / "modules" / f"{shared}.lock"
         self.path = _locate(settings.binary, self.env)
         self.name = Path(self.path).name
+        self._lock_files = provisions.cache / "lock-files" / self.name
         self.tool = "OpenTofu" if "tofu" in self.name else "Terraform"
         self.lock_wait = f"-lock-timeout={settings.lock_timeout.total_seconds():.0f}s"
         self.var_files = [f"-var-file={path}" for path in settings.var_files]
@@ -111,14 +114,21 @@ class Program:
             )
 
     async def _init(self) -> runner.Finished:
+        lock = self.root / lock_file.NAME
+        if not lock.exists():
+            return await self._run_init()
+        if self.settings.git:
+            return await lock_file.init_checkout(self._run_init, lock, self._lock_files)
         # A plain init rewrites the lock file, which is the team's and differs between the tools.
-        locked = (self.root / ".terraform.lock.hcl").exists()
+        return await self._run_init(lock_file.READ_ONLY)
+
+    async def _run_init(self, *flags: str) -> runner.Finished:
         return await self.run(
             "init",
             "-input=false",
             "-no-color",
             *self.early_vars,
-            *(["-lockfile=readonly"] if locked else []),
+            *flags,
             *(f"-backend-config={path}" for path in self.settings.backend_config),
             workspace=False,
         )
