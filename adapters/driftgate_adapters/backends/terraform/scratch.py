@@ -170,6 +170,25 @@ class ScratchRoot:
         targets = [f"-target={resource.entry['address']}" for resource, _ in overrides]
         return await self._plan(state, (), ["-refresh=false", *targets])
 
+    async def evaluate(self, expressions: Sequence[str], data: Json | None = None) -> list[Any]:
+        """Return what these expressions give in the root, or None for one that isn't known yet.
+
+        `data` has more data sources for them, in JSON syntax. No resource is refreshed.
+        """
+        state = await self._pull_state()
+        outputs = {
+            f"{_PREFIX}{number}": {"value": f"${{{expression}}}", "sensitive": True}
+            for number, expression in enumerate(expressions)
+        }
+        file = self._root / f"{_PREFIX}outputs.tf.json"
+        content = {"output": outputs, "data": data} if data else {"output": outputs}
+        file.write_text(json.dumps(content), encoding="utf-8")
+        try:
+            plan = await self._whole_plan(state, (), ["-refresh=false"])
+        finally:
+            file.unlink()
+        return [plan.get("output_changes", {}).get(name, {}).get("after") for name in outputs]
+
     async def read(self, data_source: str, providers: Sequence[str]) -> list[Json]:
         """Read a data source that takes no arguments, once for each provider. It needs no state."""
         program = self._program
@@ -205,6 +224,16 @@ class ScratchRoot:
     async def _plan(
         self, state: Json, proxies: Sequence[ProxyResource], flags: Sequence[str]
     ) -> dict[str, Json]:
+        plan = await self._whole_plan(state, proxies, flags)
+        await in_thread(secrets.learn_from, self._program.redactor, plan)
+        entries = (
+            entry for entry in plan.get("resource_changes") or () if entry.get("mode") != "data"
+        )
+        return {entry["address"]: entry["change"] for entry in entries}
+
+    async def _whole_plan(
+        self, state: Json, proxies: Sequence[ProxyResource], flags: Sequence[str]
+    ) -> Json:
         program, transcript = self._program, events.Transcript()
         self._plan_file.unlink(missing_ok=True)
         await in_thread(self._write, state, proxies)
@@ -219,12 +248,7 @@ class ScratchRoot:
             raise ScratchPlanError(
                 self._short_error(transcript.errors(details=False)), errors_by_address
             )
-        plan = await self._read_plan()
-        await in_thread(secrets.learn_from, program.redactor, plan)
-        entries = (
-            entry for entry in plan.get("resource_changes") or () if entry.get("mode") != "data"
-        )
-        return {entry["address"]: entry["change"] for entry in entries}
+        return await self._read_plan()
 
     def _short_error(self, errors: str) -> str:
         return clip(one_line(self._program.redactor.text(errors)), 200) or "the tool gave no reason"
