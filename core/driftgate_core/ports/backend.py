@@ -16,6 +16,7 @@ from driftgate_core.model.memo import Memo
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Step
+from driftgate_core.model.restoration import Restoration
 from driftgate_core.model.survey import Survey
 
 T = TypeVar("T")
@@ -128,6 +129,8 @@ class Session:
     plan_order: Callable[[Order], Async[Prepared | None]] | None = None
     # Plans only what a reviewed plan changes. It gives None where the whole has to be planned.
     plan_narrowly: Callable[[Plan], Async[Prepared | None]] | None = None
+    # Writes into the code the earlier values that a fix kept in its inverse's `saved`.
+    restore: Callable[[str], Async[Restoration]] | None = None
     list_hosts: Callable[[], Async[Inventory]] | None = None
     # Says which real thing this is, where the target's settings alone don't.
     locate: Callable[[], Async[str]] | None = None
