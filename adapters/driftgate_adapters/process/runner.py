@@ -71,11 +71,17 @@ async def scratch(*, for_socket: bool = False) -> AsyncIterator[Path]:
     """A private folder that is removed afterwards, even if this process is killed."""
     too_deep = for_socket and len(os.fsencode(tempfile.gettempdir())) > _DEEPEST_SOCKET_FOLDER
     folder = tempfile.mkdtemp(prefix=_SCRATCH_PREFIX, dir="/tmp" if too_deep else None)
+    async with removed_afterwards(Path(folder)):
+        yield Path(folder)
+
+
+@asynccontextmanager
+async def removed_afterwards(folder: Path) -> AsyncIterator[None]:
     supervisor = await _supervisor(
-        "remove", folder, env=inherited_environment(), output=asyncio.subprocess.DEVNULL
+        "remove", str(folder), env=inherited_environment(), output=asyncio.subprocess.DEVNULL
     )
     try:
-        yield Path(folder)
+        yield
     finally:
         _signal_stop(supervisor)
         await supervisor.wait()
