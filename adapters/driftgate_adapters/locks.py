@@ -1,6 +1,7 @@
 """File locks between processes. A lock is released if its process dies."""
 
 import asyncio
+import itertools
 from collections.abc import AsyncIterator
 from contextlib import ExitStack, asynccontextmanager
 from pathlib import Path
@@ -23,6 +24,12 @@ def take(path: Path, stack: ExitStack) -> bool:
     except OSError as error:
         raise BackendError(f"Can't lock {path}: {error.strerror}.") from None
     return True
+
+
+def free_slot(parent: Path, stack: ExitStack) -> Path:
+    """Take the first numbered path in a folder that nobody else is using."""
+    slots = (parent / str(number) for number in itertools.count())
+    return next(slot for slot in slots if take(slot.with_suffix(".lock"), stack))
 
 
 @asynccontextmanager

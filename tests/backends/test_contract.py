@@ -14,6 +14,7 @@ from tests.support.argocd import item
 from tests.support.cluster import Release
 from tests.support.playbooks import Playbook
 from tests.support.roots import Root
+from tests.support.units import Layout
 from tests.support.world import ANA, BOB, team
 
 MARKER = "marker-5e0c-secret"
@@ -52,6 +53,28 @@ def terraform(request, folder):
             (root / name).write_text(f"{MARKER}-by-hand")
 
     return Subject(root.target(), declare, edit, (root / "motd").read_text, lambda: root.write("{"))
+
+
+def terragrunt(request, folder):
+    layout = Layout(folder / "infra")
+    motd, key = folder / "motd", folder / "key"
+    layout.write(
+        "modules/files/main.tf",
+        f'variable "text" {{}}\nvariable "key" {{}}\n'
+        f'resource "local_file" "motd" {{\nfilename = "{motd}"\ncontent = var.text\n}}\n'
+        f'resource "local_sensitive_file" "key" {{\nfilename = "{key}"\ncontent = var.key\n}}',
+    )
+
+    def declare(text):
+        layout.unit("app", f'inputs = {{ text = "{text}", key = "{MARKER}" }}', module="files")
+
+    def edit():
+        for file in (motd, key):
+            file.write_text(f"{MARKER}-by-hand")
+
+    return Subject(
+        layout.target("live/app"), declare, edit, motd.read_text, lambda: layout.unit("app", "{")
+    )
 
 
 def ansible(request, folder):
@@ -128,7 +151,18 @@ def plugin(request, folder):
     )
 
 
-@pytest.fixture(scope="module", params=[terraform, ansible, kubernetes, helm, argocd, plugin])
+@pytest.fixture(
+    scope="module",
+    params=[
+        terraform,
+        pytest.param(terragrunt, marks=pytest.mark.slow),
+        ansible,
+        kubernetes,
+        helm,
+        argocd,
+        plugin,
+    ],
+)
 def backend(request):
     """Its scope makes one backend's tests run together, and keeps the record between them."""
     return SimpleNamespace(make_subject=request.param, tried=False, record=None)

@@ -16,6 +16,7 @@ KINDS = Registry(
         "kubernetes": "backends.kubernetes.kind:KubernetesKind",
         "service": "backends.service.kind:ServiceKind",
         "terraform": "backends.terraform.kind:TerraformKind",
+        "terragrunt": "backends.terragrunt.kind:TerragruntKind",
     },
 )
 # The shipped actions come with their kinds.

@@ -51,7 +51,7 @@ def _roots(
     else:
         plain = str(pattern).replace("[", "[[]")
         files = [Path(each) for each in glob.glob(f"{plain}/*")]  # noqa: PTH207
-    marked = (file for file in files if file.name.endswith(target.code_suffixes()))
+    marked = (file for file in files if str(file).endswith(target.code_suffixes()))
     return sorted({file.parent for file in marked if _matches(file.parent, pattern)})
 
 

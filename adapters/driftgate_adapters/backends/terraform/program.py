@@ -1,7 +1,6 @@
 """Running `tofu` or `terraform` in one root."""
 
 import asyncio
-import copy
 import hashlib
 import json
 from collections import defaultdict
@@ -47,12 +46,7 @@ class Program:
             self.env["TF_DATA_DIR"] = str(root / ".terraform" / f"driftgate-{own}")
         self._init_lock = provisions.cache / "init.lock" if settings.git else None
         if settings.git:
-            providers = provisions.cache / "providers"
-            providers.mkdir(parents=True, exist_ok=True)
-            self.env.setdefault("TF_PLUGIN_CACHE_DIR", str(providers))
-            # With no lock file the cache would go unused, and a checkout's own is thrown away.
-            if not (root / lock_file.NAME).exists():
-                self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
+            self._use_provider_cache(provisions)
         self.data_dir = root / self.env.get("TF_DATA_DIR", ".terraform")
         own_name = provisions.digest("schemas")[:16]
         self.schema_cache = provisions.cache / "schemas" / f"{own_name}.json"
@@ -67,9 +61,28 @@ class Program:
         # OpenTofu takes variables in backends, module sources and the settings for encryption.
         self.early_vars = self.var_files if self.tool == "OpenTofu" else []
 
+    def _use_provider_cache(self, provisions: Provisions) -> None:
+        providers = provisions.cache / "providers"
+        providers.mkdir(parents=True, exist_ok=True)
+        self.env.setdefault("TF_PLUGIN_CACHE_DIR", str(providers))
+        # With no lock file the cache would go unused, and a checkout's own is thrown away.
+        if not (self.root / lock_file.NAME).exists():
+            self.env.setdefault("TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE", "true")
+
+    @property
+    def input_files(self) -> list[Path]:
+        """Terragrunt's files that give the root its inputs: the unit's own, then its includes."""
+        return []
+
+    def origin_of(self, path: Path) -> Path | None:
+        """Return the user's file behind one that the tool reads. None if generated or fetched."""
+        return path
+
     def moved_to(self, root: Path, data_dir: Path) -> "Program":
         """Return a program for a copy of the root, which has its own unencrypted state."""
-        moved = copy.copy(self)
+        # A plain one, as no other program stands between driftgate and the copy.
+        moved = Program.__new__(Program)
+        vars(moved).update(vars(self))
         moved.root, moved.data_dir = root, data_dir
         moved.env = {name: value for name, value in self.env.items() if name != "TF_ENCRYPTION"}
         moved.env["TF_DATA_DIR"] = str(data_dir)
@@ -108,10 +121,13 @@ class Program:
         key = "path" if self.settings.workspace == "default" else "workspace_dir"
         absolute = str((backend.get("config") or {}).get(key)).startswith("/")
         if backend.get("type", "local") == "local" and not absolute:
-            raise BackendError(
-                "This root keeps its state in its own folder, but the checkout is deleted after "
-                f"each run. Give it a backend, or a local one whose {key} is absolute."
-            )
+            raise BackendError(self._state_would_be_lost(key))
+
+    def _state_would_be_lost(self, key: str) -> str:
+        return (
+            "This root keeps its state in its own folder, but the checkout is deleted after "
+            f"each run. Give it a backend, or a local one whose {key} is absolute."
+        )
 
     async def _init(self) -> runner.Finished:
         lock = self.root / lock_file.NAME

@@ -1,0 +1,1 @@
+"""Terragrunt units. Terragrunt prepares each one, and the Terraform backend does the rest."""
