@@ -28,8 +28,7 @@ async def open_program(
         work = locks.free_slot(watched.cache_of(provisions), stack).resolve()
         await asyncio.to_thread(shutil.rmtree, work, ignore_errors=True)
         await in_thread(work.mkdir, 0o700)
-        stack.callback(shutil.rmtree, work, ignore_errors=True)
-        async with runner.scratch() as private:
+        async with runner.removed_afterwards(work), runner.scratch() as private:
             folders = Folders(work, private, provisions.cache.absolute() / "init.lock")
             yield UnitProgram(settings, settings.path, provisions, folders), private
 
