@@ -12,11 +12,14 @@ from driftgate_adapters.backends._shared.settings import Provisions, TargetSetti
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.patches.editor import Editor
+from driftgate_adapters.policies.backend import Policies
+from driftgate_adapters.policies.command import PolicyCommand
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
 from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config
 from driftgate_bot.config.platforms import PLATFORMS
+from driftgate_bot.config.policies import applying_to
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.sink_checks import sinks_of
 from driftgate_core.digest import Digester
@@ -87,17 +90,25 @@ def _added_actions(
     return actions
 
 
+def policies_of(config: Config, name: str) -> list[PolicyCommand]:
+    applying = applying_to(config.estate.targets[name], config.file.policies)
+    return [PolicyCommand(key, each, config.provisions) for key, each in applying.items()]
+
+
 def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, TargetTools]:
-    probes, runbooks = _probes(config), by_target(config.file)
-    return {
-        name: TargetTools(
-            backend=PerSessionBackend(target, provisions[name], plugin_guard.backend_of),
-            editor=Editor(target, provisions[name]),
+    probes, runbooks, tools = _probes(config), by_target(config.file), {}
+    for name, settings in config.file.targets.items():
+        target, given = config.estate.targets[name], provisions[name]
+        bound = config.estate.environment(target.environment).bound
+        policies = Policies(policies_of(config, name), target, bound, given)
+        actions = _added_actions(settings, given, runbooks[name])
+        tools[name] = TargetTools(
+            backend=policies.around(PerSessionBackend(settings, given, plugin_guard.backend_of)),
+            editor=Editor(settings, given),
             probe=probes.get(name),
-            actions=_added_actions(target, provisions[name], runbooks[name]),
+            actions={action: policies.around(backend) for action, backend in actions.items()},
         )
-        for name, target in config.file.targets.items()
-    }
+    return tools
 
 
 @asynccontextmanager

@@ -17,6 +17,7 @@ class Code(StrEnum):
     ALREADY_VOTED = "already_voted"
     SELF_APPROVAL = "self_approval"
     BREAK_GLASS_REQUIRED = "break_glass_required"
+    POLICY_DENIED = "policy_denied"
     REASON_REQUIRED = "reason_required"
     CONFIRMATION_REQUIRED = "confirmation_required"
     OBSERVE_ONLY = "observe_only"

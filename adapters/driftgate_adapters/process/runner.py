@@ -40,7 +40,11 @@ def inherited_environment() -> dict[str, str]:
 
 
 async def _supervisor(
-    *args: str, cwd: Path | None = None, env: Mapping[str, str], output: int
+    *args: str,
+    cwd: Path | None = None,
+    env: Mapping[str, str],
+    output: int,
+    files: Sequence[int] = (),
 ) -> asyncio.subprocess.Process:
     # Its own session keeps a terminal's Ctrl-C from reaching the tool as a second interrupt.
     return await asyncio.create_subprocess_exec(
@@ -52,7 +56,7 @@ async def _supervisor(
         stdout=output,
         stderr=output,
         start_new_session=True,
-        pass_fds=supervisor_fds,
+        pass_fds=(*supervisor_fds, *files),
     )
 
 
@@ -87,6 +91,18 @@ async def removed_afterwards(folder: Path) -> AsyncIterator[None]:
         await supervisor.wait()
 
 
+@asynccontextmanager
+async def _input_files(text: str | None) -> AsyncIterator[list[int]]:
+    """The descriptor of a file with this text, if any. It has no name, so it is never left."""
+    if text is None:
+        yield []
+        return
+    with tempfile.TemporaryFile() as file:
+        await asyncio.to_thread(file.write, text.encode(errors="replace"))
+        file.seek(0)
+        yield [file.fileno()]
+
+
 async def run(
     argv: Sequence[str],
     *,
@@ -97,6 +113,8 @@ async def run(
     grace: timedelta = GRACE,
     largest: int = LARGEST_OUTPUT,
     encoding: str = "utf-8",
+    stdin: str | None = None,
+    timeout_of: str = "the target",
 ) -> Finished:
     """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
 
@@ -105,9 +123,11 @@ async def run(
     name = Path(argv[0]).name
     if not cwd.is_dir():
         raise BackendError(f"The folder {cwd} doesn't exist. Check the target's path.")
-    supervisor = await _supervisor(
-        "run", str(grace.total_seconds()), *argv, cwd=cwd, env=env, output=asyncio.subprocess.PIPE
-    )
+    async with _input_files(stdin) as files:
+        args = ("run", str(grace.total_seconds()), str(files[0]) if files else "-", *argv)
+        supervisor = await _supervisor(
+            *args, cwd=cwd, env=env, output=asyncio.subprocess.PIPE, files=files
+        )
     out, err, size = bytearray(), bytearray(), 0
 
     async def collect(stream: asyncio.StreamReader | None, into: bytearray, most: int) -> None:
@@ -134,7 +154,7 @@ async def run(
     except TimeoutError:
         raise BackendError(
             f"{name} was interrupted after {duration(timeout)}. "
-            "If it needs longer, raise the target's timeout."
+            f"If it needs longer, raise {timeout_of}'s timeout."
         ) from None
     finally:
         _signal_stop(supervisor)

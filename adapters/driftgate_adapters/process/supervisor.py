@@ -1,7 +1,9 @@
 """Supervises a tool for driftgate, and cleans up even if driftgate is killed.
 
-    supervisor.py run GRACE PROGRAM [ARG...]
+    supervisor.py run GRACE INPUT PROGRAM [ARG...]
     supervisor.py remove FOLDER
+
+INPUT is the number of an open file for the tool to read, or a dash for none.
 
 Standard input is a control pipe: it closes when driftgate wants a stop, or dies. This runs in a
 bare interpreter, so it imports only the standard library.
@@ -34,14 +36,14 @@ def _signal_group(group: int, number: int) -> None:
         os.killpg(group, number)
 
 
-def run(grace: float, argv: list[str]) -> int:
+def run(grace: float, stdin: int, argv: list[str]) -> int:
     (out, tool_out), (err, tool_err), (woken, waker) = os.pipe(), os.pipe(), os.pipe()
     os.set_blocking(waker, False)
     signal.set_wakeup_fd(waker)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     try:
         tool = subprocess.Popen(
-            argv, stdin=subprocess.DEVNULL, stdout=tool_out, stderr=tool_err, process_group=0
+            argv, stdin=stdin, stdout=tool_out, stderr=tool_err, process_group=0
         )
     except OSError as error:
         print(f"Can't start {argv[0]}: {error.strerror}.", file=sys.stderr)
@@ -83,4 +85,5 @@ if __name__ == "__main__":
         signal.signal(ignored, lambda *_: None)
     if sys.argv[1] == "remove":
         sys.exit(remove(sys.argv[2]))
-    sys.exit(run(float(sys.argv[2]), sys.argv[3:]))
+    given = subprocess.DEVNULL if sys.argv[3] == "-" else int(sys.argv[3])
+    sys.exit(run(float(sys.argv[2]), given, sys.argv[4:]))

@@ -23,6 +23,7 @@ from driftgate_core.model.known import KnownConfiguration, KnownEnvironment, Kno
 from driftgate_core.model.note import Note
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
+from driftgate_core.model.policy_result import PolicyResult
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
 from driftgate_core.model.slot import Slot
 from driftgate_core.model.state_links import StateLinks, StateRead
@@ -71,9 +72,11 @@ pin_keys(Origin, "channel thread")
 pin_keys(
     Plan,
     "changes envelope digest tool revert dependents unchecked side_effects only safe "
-    "reach tree source order subject caution revertible script revision inputs version",
+    "reach tree source order subject caution revertible script revision inputs version "
+    "policies",
     narrow_digest="shortcut",
 )
+pin_keys(PolicyResult, "name effect result messages")
 pin_keys(
     Proposal,
     "id target environment plan tier created_at expires_at state remind_at proposer "

@@ -12,6 +12,7 @@ from driftgate_bot.config.access import (
 from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.names import find_name, require_name
 from driftgate_bot.config.on_call import recipients, require_reachable
+from driftgate_bot.config.policies import with_policies
 from driftgate_bot.config.runbooks import by_target
 from driftgate_bot.config.schema import ConfigFile, EnvironmentTable, impact_of
 from driftgate_bot.config.sinks import with_known_sinks
@@ -43,7 +44,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
     check_outputs(file)
     for name in (name for name, rule in file.security.items() if rule is None):
         require_name(f"security.{name}", name, shipped(), "shipped rule")
-    for table in ("people", "agents", "sinks", "environments", "targets"):
+    for table in ("people", "agents", "sinks", "policies", "environments", "targets"):
         _check_distinct(table, getattr(file, table))
     tables = dict(file.environments)
     targets, runbooks = {}, by_target(file)
@@ -91,7 +92,7 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
             require_name("alerts.environment", chosen, environments, "environment"),
         )
     sources = frozenset(file.alerts.poll)
-    return Estate(
+    estate = Estate(
         targets,
         environments,
         people_by_account(file),
@@ -101,3 +102,4 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
         link_hosts=file.alerts.hosts_to_link(),
         timezones={name: each.timezone for name, each in file.people.items() if each.timezone},
     )
+    return with_policies(estate, file.policies)

@@ -13,6 +13,7 @@ from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
 from driftgate_adapters.patches.registry import DELIVERIES
+from driftgate_adapters.policies.settings import PolicySettings
 from driftgate_adapters.registry import Broken
 from driftgate_adapters.settings import (
     AnyCase,
@@ -144,6 +145,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     people: dict[Name, Person] = {}
     agents: dict[Name, AgentTable] = {}
     sinks: dict[Name, SinkSettings] = {}
+    policies: dict[Name, PolicySettings] = {}
     security: dict[Name, Annotated[RuleSettings | None, _OrFalse]] = {}
     roles: Roles
     bound: BoundTable = {}

@@ -20,7 +20,7 @@ from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.sink_checks import sink_checks
 from driftgate_bot.config.tokens import token_problems
 from driftgate_bot.server.server_role import ServerRole, choose
-from driftgate_bot.wiring import open_platforms, provisions_for
+from driftgate_bot.wiring import open_platforms, policies_of, provisions_for
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.messages.message import Message, Tone, bullets, line, strong, text
 from driftgate_core.messages.reply import Reply
@@ -109,6 +109,26 @@ async def _targets(config: Config, role: ServerRole) -> list[Check]:
     return await asyncio.gather(*map(check, ours))
 
 
+def _policies(config: Config, role: ServerRole) -> Iterator[Check]:
+    """Check the programs of the policies that this server would run."""
+    for name in config.file.policies:
+        label, targets = f"policy {name}", config.estate.targets.values()
+        uses = [
+            (target, command)
+            for target in targets
+            for command in policies_of(config, target.name)
+            if command.name == name
+        ]
+        if not uses:
+            yield Check(label, Verdict.WARNING, "It applies to no target. Check its environments.")
+        elif any(role.works_on(target.environment) for target, _ in uses):
+            try:
+                found = f"{uses[0][1].program()}, for {count(len(uses), 'target')}"
+                yield Check(label, Verdict.OK, found)
+            except BackendError as error:
+                yield Check(label, Verdict.FAILED, str(error))
+
+
 async def _checks(
     path: Path | None, choose_role: Callable[[Estate], ServerRole]
 ) -> AsyncIterator[Check]:
@@ -128,7 +148,8 @@ async def _checks(
     yield Check("configuration", Verdict.OK, str(config.path))
     logs.configure(config.provisions.secrets)
     yield await _database(config)
-    for check in [*_plugins(), *await _targets(config, role), *_environments(config)]:
+    targets = await _targets(config, role)
+    for check in [*_plugins(), *targets, *_policies(config, role), *_environments(config)]:
         yield check
     if not role.listens:
         return

@@ -46,12 +46,11 @@ async def dispatch(ctx: Context, request: Request) -> Reply:
 
 def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Reply:
     target, plan = shown.target, shown.plan
-    tier = gate.tier_of(plan.envelope, ctx.estate.environment(target.environment).bound)
+    tier = gate.tier_of_plan(plan, ctx.estate.environment(target.environment).bound)
     stale = request.agent_request and request.agent_request.token
     message = "That token has expired, or is for another plan. " if stale else ""
     message += "Nothing was proposed. To propose this plan, call again with the token."
-    about = {"target": target.name, "environment": target.environment, "tier": tier}
-    data = {"message": message, "token": shown.token, "plan": about | views.plan(plan)}
+    data = {"message": message, "token": shown.token, "plan": views.unproposed(target, plan, tier)}
     return Reply(say(message), data, status="confirmation-required")
 
 

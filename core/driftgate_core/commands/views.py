@@ -63,7 +63,17 @@ def plan(value: Plan) -> Json:
         },
         "revert": value.revert,
         "action": value.order and {"name": value.order.action, "parameters": value.order.args},
+        "policies": policies(value),
     }
+
+
+def policies(value: Plan) -> list[Json]:
+    return [asdict(each) for each in value.policies]
+
+
+def unproposed(on: Target, value: Plan, tier: Tier) -> Json:
+    """Return as much of a proposal's JSON as is known before the plan is proposed."""
+    return {"target": on.name, "environment": on.environment, "tier": tier, **plan(value)}
 
 
 def proposal(value: Proposal) -> Json:
@@ -74,6 +84,7 @@ def proposal(value: Proposal) -> Json:
         "state": value.state,
         "note": value.note,
         "tier": value.tier,
+        "denied": bool(value.plan.denied_by),
         **plan(value.plan),
         "claim": value.claim and asdict(value.claim),
         "held": [

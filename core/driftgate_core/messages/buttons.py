@@ -32,16 +32,17 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         status = gate.status(proposal, estate)
         typed = gate.break_glass_command(proposal)
         break_glass = Button("Break glass…", f"break-glass {reference}", Tone.DANGER, typed)
-        if status.tier is not Tier.BREAK_GLASS:
+        if status.denied:
+            yield Button("Check again", f"scan {proposal.target}")
+        elif status.tier is not Tier.BREAK_GLASS:
             yield from _approve_buttons(proposal, estate)
         elif safe := proposal.plan.safe:
             label = f"Propose only the {count(len(safe), 'safe change').removeprefix('1 ')}"
             yield Button(label, f"fix --safe #{reference}", Tone.GOOD)
         yield Button("Decline…", f"decline {reference}")
         allowlist = estate.environment(proposal.environment).granted(Role.BREAK_GLASS)
-        if status.tier is Tier.BREAK_GLASS or (
-            allowlist and (status.approvals_needed > 1 or proposal.freeze)
-        ):
+        can_skip = allowlist and (status.approvals_needed > 1 or proposal.freeze)
+        if not status.denied and (status.tier is Tier.BREAK_GLASS or can_skip):
             yield break_glass
         if not proposal.owner:
             yield take_button(f"#{proposal.id}")

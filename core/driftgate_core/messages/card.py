@@ -10,6 +10,7 @@ from driftgate_core.messages import (
     health,
     ownership,
     plan_text,
+    policies,
     suppressions,
     waits,
 )
@@ -41,7 +42,7 @@ from driftgate_core.model.estate import Estate, Role
 from driftgate_core.model.proposal import WAITING, Proposal, State, Step
 from driftgate_core.model.severity import is_critical
 from driftgate_core.policy import gate, later
-from driftgate_core.text import clip, count
+from driftgate_core.text import clip, count, some
 
 HEADLINES = {
     State.PENDING: ("Drift", Tone.ATTENTION),
@@ -80,6 +81,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         tone = Tone.DANGER
     if proposal.state is State.PENDING and any(change.weakens for change in plan.changes):
         headline, tone = "Security drift", Tone.DANGER
+    if proposal.state is State.PENDING and plan.denied_by:
+        headline, tone = f"{headline}, denied by policy", Tone.DANGER
     if proposal.state is State.APPROVED and proposal.slot:
         headline = f"{headline} for later"
     headline = "Held back" if proposal.held else headline
@@ -87,6 +90,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     blocks += ownership.on_card([proposal], estate, in_full=in_full)
     if not proposal.state.final:
         blocks += security(plan.changes)
+    if in_full or not proposal.state.final:
+        blocks += policies.results(plan, in_full)
     blocks += fights.on_card(proposal, estate)
     if plan.order and (proposal.requesters or proposal.proposer != SYSTEM):
         by = people(proposal.requesters or [proposal.proposer], estate)
@@ -264,6 +269,11 @@ def _approval_blocks(proposal: Proposal, estate: Estate) -> Iterator[Block]:
 
 def needs(proposal: Proposal, estate: Estate) -> Line:
     """Describe who must still act before a pending proposal runs."""
+    if denying := proposal.plan.denied_by:
+        return line(
+            f"a plan that passes the policy {some(denying, 3)}. Nobody can approve this one, or "
+            f"break glass on it. {gate.way_past_denial(proposal)}"
+        )
     status = gate.status(proposal, estate)
     if status.tier is Tier.BREAK_GLASS or status.overrides:
         role, noun = Role.BREAK_GLASS, "break-glass confirmation"

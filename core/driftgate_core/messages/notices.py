@@ -2,7 +2,15 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import buttons, card, coverage, health, plan_text, suppressions
+from driftgate_core.messages import (
+    buttons,
+    card,
+    coverage,
+    health,
+    plan_text,
+    policies,
+    suppressions,
+)
 from driftgate_core.messages.message import (
     Button,
     Message,
@@ -45,6 +53,7 @@ def observed(
         buttons=suppressions.buttons_for(findings),
         blocks=(
             *security(plan.changes),
+            *policies.results(plan),
             *health.on_card([each for each in symptoms if plan.affects(each)]),
             *review(plan, "A fix would change"),
             text(strong("Nothing to approve: "), f"{target.observe_only}."),

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from driftgate_core.messages import policies
 from driftgate_core.messages.buttons import DIGEST_SHOWN
 from driftgate_core.messages.message import (
     Block,
@@ -42,6 +43,7 @@ def offer(
     )
     blocks: list[Block] = [
         *security(first.plan.changes),
+        *policies.results(first.plan),
         text(strong("Targets and plans:")),
         verbatim(listed),
         *review(first.plan, "Will change on each"),

@@ -119,6 +119,8 @@ class Estate:
     timezones: Mapping[str, str] = field(default_factory=dict)
     # The hosts that an alert's URLs may link to.
     link_hosts: frozenset[str] = frozenset()
+    # The targets that a policy applies to.
+    with_policies: frozenset[str] = frozenset()
 
     @cached_property
     def fingerprint(self) -> str:

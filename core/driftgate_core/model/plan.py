@@ -10,6 +10,7 @@ from driftgate_core.digest import canonical
 from driftgate_core.model.address import Address
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope
+from driftgate_core.model.policy_result import Effect, PolicyResult
 from driftgate_core.model.symptom import Kind, Symptom
 
 # Stands for a value that a plan can't know yet.
@@ -181,6 +182,8 @@ class Plan:
     inputs: dict[str, str] = field(default_factory=dict)
     # For a runbook: a digest of how it is written, whatever values it is run with.
     version: str = ""
+    # No digest covers these. They are compared on their own, with `policies_worse_than`.
+    policies: tuple[PolicyResult, ...] = ()
 
     def __post_init__(self) -> None:
         order = list(Action)
@@ -229,7 +232,24 @@ class Plan:
     @property
     def needs_reading(self) -> bool:
         """Whether a person must see it first, however routine it is."""
+        return self.has_caution or bool(self.unmet_policies())
+
+    @property
+    def has_caution(self) -> bool:
         return bool(self.caution) or any(change.fix_weakens for change in self.changes)
+
+    def unmet_policies(self, effect: Effect | None = None) -> list[str]:
+        """Return the names of the policies that it didn't pass: all, or those with this effect."""
+        unmet = (each for each in self.policies if not each.passed)
+        return [each.name for each in unmet if effect in (None, each.effect)]
+
+    @property
+    def denied_by(self) -> list[str]:
+        return self.unmet_policies(Effect.DENY)
+
+    def policies_worse_than(self, earlier: "Plan") -> list[str]:
+        before = {each.name: each for each in earlier.policies}
+        return [each.name for each in self.policies if each.is_worse_than(before.get(each.name))]
 
     def current_values(self) -> dict[str, str]:
         """Return the values that the plan would overwrite, by address."""

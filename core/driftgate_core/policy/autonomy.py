@@ -8,7 +8,7 @@ from driftgate_core.model import wording
 from driftgate_core.model.autonomy import Grant, Record
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.proposal import Proposal
-from driftgate_core.text import count
+from driftgate_core.text import count, some
 
 REPEAT_WINDOW = timedelta(hours=24)
 
@@ -44,11 +44,13 @@ def _is_repeat(proposal: Proposal, earlier: Proposal) -> bool:
 
 def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
     plan, now = proposal.plan, facts.now
+    if unmet := plan.unmet_policies():
+        yield f"it didn't pass the policy {some(unmet, 3)}"
     if facts.tier is not Tier.ROUTINE:
         yield f"it {wording.envelope(plan.envelope)}, which is outside the bound"
     if proposal.freeze:
         yield "the environment is frozen"
-    if plan.needs_reading:
+    if plan.has_caution:
         yield "its card has a caution"
     if any(each.included for each in proposal.suppressed):
         yield "it changes something that is muted or ignored"

@@ -11,6 +11,8 @@ from driftgate_core.model import wording
 from driftgate_core.model.actor import SYSTEM, Actor, is_group, platform_of
 from driftgate_core.model.envelope import Bound, Envelope, Impact, Reversibility, Tier
 from driftgate_core.model.estate import Estate, Role
+from driftgate_core.model.plan import Plan
+from driftgate_core.model.policy_result import Effect, Result
 from driftgate_core.model.proposal import Proposal, State, Vote
 from driftgate_core.model.target import Target
 from driftgate_core.policy import access
@@ -28,6 +30,13 @@ def tier_of(envelope: Envelope, bound: Bound) -> Tier:
     return Tier.ROUTINE if within else Tier.APPROVAL
 
 
+def tier_of_plan(plan: Plan, bound: Bound) -> Tier:
+    """Return the tier of a plan's envelope, unless a policy raises it."""
+    if plan.unmet_policies(Effect.BREAK_GLASS):
+        return Tier.BREAK_GLASS
+    return tier_of(plan.envelope, bound)
+
+
 @dataclass(frozen=True)
 class GateStatus:
     """A proposal's tier and valid votes under the current configuration."""
@@ -38,20 +47,22 @@ class GateStatus:
     approvals_needed: int
     overrides: int
     overrides_needed: int
+    # A policy forbids the plan, so no votes are enough.
+    denied: bool
 
     @property
     def met(self) -> bool:
         approved = self.tier is not Tier.BREAK_GLASS and self.approvals >= self.approvals_needed
-        return approved or self.overridden
+        return (approved and not self.denied) or self.overridden
 
     @property
     def overridden(self) -> bool:
-        return self.overrides >= self.overrides_needed
+        return self.overrides >= self.overrides_needed and not self.denied
 
 
 def status(proposal: Proposal, estate: Estate) -> GateStatus:
     environment = estate.environment(proposal.environment)
-    tier = tier_of(proposal.plan.envelope, environment.bound)
+    tier = tier_of_plan(proposal.plan, environment.bound)
     valid = tuple(vote for vote in proposal.votes if _counts(vote, proposal, estate))
     return GateStatus(
         tier=tier,
@@ -62,6 +73,7 @@ def status(proposal: Proposal, estate: Estate) -> GateStatus:
         approvals_needed=1 if tier is Tier.ROUTINE else environment.approvals,
         overrides=_count_people((vote.actor.account for vote in valid if vote.break_glass), estate),
         overrides_needed=environment.break_glass_approvals,
+        denied=bool(proposal.plan.denied_by),
     )
 
 
@@ -69,7 +81,7 @@ def _counts(vote: Vote, proposal: Proposal, estate: Estate) -> bool:
     environment = estate.environment(proposal.environment)
     if vote.break_glass:
         return access.has_role(vote.actor, Role.BREAK_GLASS, environment)
-    routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
+    routine = tier_of_plan(proposal.plan, environment.bound) is Tier.ROUTINE
     if vote.unattended:
         return routine and environment.autonomy.covers(proposal.target, proposal.routine)
     if vote.asked:
@@ -94,7 +106,7 @@ def is_own(account: str, proposal: Proposal, estate: Estate) -> bool:
 def _own_requests(account: str, proposal: Proposal, estate: Estate) -> list[str]:
     """Return the requesters that may be the same person as this account, which bars its vote."""
     environment = estate.environment(proposal.environment)
-    routine = tier_of(proposal.plan.envelope, environment.bound) is Tier.ROUTINE
+    routine = tier_of_plan(proposal.plan, environment.bound) is Tier.ROUTINE
     if environment.self_approval or routine:
         return []
     return [
@@ -211,7 +223,7 @@ def check_voter(
     try:
         access.require(actor, role, environment, doing)
     except Refusal as refusal:
-        if proposal.state is not State.PENDING:
+        if proposal.state is not State.PENDING or proposal.plan.denied_by:
             raise
         needed = Role.BREAK_GLASS if status(proposal, estate).tier is Tier.BREAK_GLASS else role
         raise Refusal(refusal.code, f"{refusal} {_who_can(proposal, estate, needed)}") from None
@@ -222,15 +234,24 @@ def check_voter(
             f"{proposal.target} was removed, moved or made observe-only after #{proposal.id} was "
             "proposed, so it can't run. “targets” shows what is configured now.",
         )
+    if denying := proposal.plan.denied_by:
+        raise Refusal(
+            Code.POLICY_DENIED,
+            f"The policy {some(denying, 3)} denies #{proposal.id}, and break-glass can't override "
+            f"that. {way_past_denial(proposal)}",
+        )
     if break_glass:
         return
     if status(proposal, estate).tier is Tier.BREAK_GLASS:
         safe = ""
         if proposal.plan.safe:
             safe = f" “fix {proposal.target} --safe” proposes the safe changes alone."
+        why = "is too dangerous for an approval"
+        if unmet := proposal.plan.unmet_policies(Effect.BREAK_GLASS):
+            why = f"didn't pass the policy {some(unmet, 3)}, so an approval isn't enough"
         raise Refusal(
             Code.BREAK_GLASS_REQUIRED,
-            f"#{proposal.id} is too dangerous for an approval. Someone on the break-glass list "
+            f"#{proposal.id} {why}. Someone on the break-glass list "
             f"can run it with “{break_glass_command(proposal)}”. "
             f"{_who_can(proposal, estate, Role.BREAK_GLASS)}{safe}",
         )
@@ -248,6 +269,21 @@ def check_voter(
         )
     if own := _own_requests(actor.account, proposal, estate):
         raise _self_approval(actor.account, own[-1], proposal, estate)
+
+
+def way_past_denial(proposal: Proposal) -> str:
+    """Say what would work, for a plan that a policy denies."""
+    plan = proposal.plan
+    denying = (each for each in plan.policies if each.name in plan.denied_by)
+    again = f"then say “scan {proposal.target}”."
+    if all(each.result is Result.ERROR for each in denying):
+        return f"Get the policy's command to run, {again}"
+    if plan.order:
+        return f"Ask for something that the policy allows. Or change the policy, {again}"
+    part = (
+        " “fix” with the numbers of some findings proposes only those." if plan.changes[1:] else ""
+    )
+    return f"Change the code or the policy, {again}{part}"
 
 
 def repeat_command(proposal: Proposal, renamed_to: str = "") -> str:

@@ -21,7 +21,7 @@ def _shown(proposal: Proposal) -> object:
         for each in (*plan.changes, *plan.side_effects)
     }
     warnings = (plan.caution, plan.unchecked, plan.dependents, plan.reach, plan.only)
-    return (proposal.environment, plan.tool, plan.envelope, changes, warnings)
+    return (proposal.environment, plan.tool, plan.envelope, changes, warnings, plan.policies)
 
 
 def alike(first: Proposal, pending: Sequence[Proposal]) -> list[Proposal]:

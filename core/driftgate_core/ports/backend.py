@@ -18,6 +18,7 @@ from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.restoration import Restoration
 from driftgate_core.model.survey import Survey
+from driftgate_core.redaction import Redactor
 
 T = TypeVar("T")
 # What an `async def` returns.
@@ -110,6 +111,16 @@ class PlanResult:
         return self.survey.plan
 
 
+@dataclass(frozen=True, repr=False)
+class PlanDocuments:
+    """A plan as the tool itself writes it, with its secrets in clear. Only policies read it."""
+
+    # One for each of the tool's plans that the apply would carry out.
+    texts: Sequence[str]
+    # Knows the secrets in them.
+    redactor: Redactor
+
+
 class Planner(Protocol):
     async def __call__(self, only: Sequence[str] = ()) -> PlanResult:
         """Survey the target, and plan a fix for these addresses or, with none, for all."""
@@ -131,6 +142,8 @@ class Session:
     plan_narrowly: Callable[[Plan], Async[Prepared | None]] | None = None
     # Writes into the code the earlier values that a fix kept in its inverse's `saved`.
     restore: Callable[[str], Async[Restoration]] | None = None
+    # The tool's own JSON for the newest fix that was planned.
+    plan_documents: Callable[[], Async[PlanDocuments]] | None = None
     list_hosts: Callable[[], Async[Inventory]] | None = None
     # Says which real thing this is, where the target's settings alone don't.
     locate: Callable[[], Async[str]] | None = None

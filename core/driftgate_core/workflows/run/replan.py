@@ -13,10 +13,17 @@ from driftgate_core.workflows.runtime.lease import Lease
 
 
 async def replan(lease: Lease, session: Session, proposal: Proposal) -> Prepared | Outcome:
-    """Return the reviewed plan, ready to apply, or the run's outcome if the plan has changed."""
+    """Return the reviewed plan, ready to apply, or the run's outcome if the plan has changed.
+
+    A plan that a policy now finds worse than its reviewers saw counts as changed.
+    """
     if order := proposal.plan.order:
-        return await _replan_order(lease, session, proposal, order)
-    return await _replan_fix(lease, session, proposal)
+        fresh = await _replan_order(lease, session, proposal, order)
+    else:
+        fresh = await _replan_fix(lease, session, proposal)
+    if isinstance(fresh, Prepared) and fresh.plan.policies_worse_than(proposal.plan):
+        return Outcome(State.SUPERSEDED, new_plan=fresh.plan)
+    return fresh
 
 
 def _is_reviewed(plan: Plan | None, proposal: Proposal) -> bool:

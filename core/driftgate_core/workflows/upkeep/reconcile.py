@@ -5,6 +5,7 @@ from dataclasses import replace
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import gate
 from driftgate_core.workflows.findings import alert_routing
+from driftgate_core.workflows.proposals import recheck
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, load
@@ -51,3 +52,7 @@ async def _apply_current_rules(ledger: Ledger, proposal: Proposal) -> None:
         proposal = replace(proposal, tier=status.tier)
         await ledger.amend(proposal, "tier_changed", tier=status.tier)
     await ledger.publish(proposal)
+    if recheck.has_policies(ledger.ctx, proposal):
+        # Plans aren't kept as a policy reads them, so only a scan can check this one again.
+        scans = await ledger.tx.statuses.get(name)
+        await ledger.tx.statuses.save(replace(scans, wanted=True))

@@ -1,0 +1,1 @@
+"""Policies: the commands that the configuration runs on every plan."""
