@@ -38,6 +38,7 @@ _LABELS = {
     "target_repointed": "target points at other infrastructure",
     "thawed": "no longer frozen",
     "tier_changed": "needs different approval",
+    "policies_changed": "has new policy results",
     "unfreeze": "unfrozen",
     "vote": "approved",
     "vote_lapsed": "approval lapsed",
