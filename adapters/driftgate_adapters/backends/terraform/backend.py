@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
+from dataclasses import replace
 
 from driftgate_adapters.backends._shared.observe_only import observe_only_session
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -21,9 +22,12 @@ class TerraformBackend:
     async def session(self) -> AsyncIterator[Session]:
         settings, provisions = self._settings, self._provisions
         if settings.path is None:
-            yield observe_only_session(CapturedPlan(settings, provisions).scan)
+            captured = CapturedPlan(settings, provisions)
+            yield replace(observe_only_session(captured.scan), plan_documents=captured.documents)
             return
         program = Program(settings, settings.path, provisions)
         async with runner.scratch() as folder, AsyncExitStack() as exit_stack:
             root = LiveRoot(program, folder, provisions, exit_stack)
-            yield Session(root.plan, plan_narrowly=root.plan_narrowly)
+            yield Session(
+                root.plan, plan_narrowly=root.plan_narrowly, plan_documents=root.documents
+            )

@@ -1,13 +1,14 @@
 """A plan that was made outside driftgate, and saved as JSON."""
 
 import asyncio
+import json
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.terraform import reader, survey
+from driftgate_adapters.backends.terraform import policy_input, reader, survey
 from driftgate_adapters.backends.terraform.detector import Detector
 from driftgate_adapters.backends.terraform.reporter import Reporter
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
@@ -15,6 +16,7 @@ from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.model.survey import Gap, Survey
+from driftgate_core.ports.backend import PlanDocuments
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
 
@@ -29,19 +31,26 @@ def _made_at(path: Path, timestamp: str | None) -> datetime:
 class CapturedPlan:
     def __init__(self, settings: TerraformSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
+        self._redactor = Redactor(provisions.secrets)
+        self._shown = b""
 
     async def scan(self) -> Survey:
         path, provisions = self._settings.plan_json or Path(), self._provisions
         context = survey.SurveyContext(
             "Terraform", self._settings.replaceable, security=provisions.security
         )
-        shown = await asyncio.to_thread(self._load, path)
-        redactor = Redactor(provisions.secrets)
+        shown = self._shown = await asyncio.to_thread(self._load, path)
+        redactor = self._redactor
         parsed = await reader.read(shown, str(path), context, redactor, provisions.digest)
         found = await Detector(provisions, redactor, root=None).detect(parsed.resources)
         reporter = Reporter(context.tool, provisions.security, redactor, provisions.digest)
         result = reporter.with_reports(found.added_to(parsed.survey), found.changes)
         return self._with_age(result, await in_thread(_made_at, path, parsed.timestamp))
+
+    async def documents(self) -> PlanDocuments:
+        """Return the plan that was scanned. Its file may have been written again since."""
+        text = self._shown.decode(json.detect_encoding(self._shown), "replace")
+        return await policy_input.documents([text], self._redactor)
 
     def _with_age(self, result: Survey, made: datetime) -> Survey:
         """Date the survey, and add a gap if it is stale.

@@ -98,6 +98,9 @@ class HandEdits:
     def has_plan(self) -> bool:
         return bool(self._undoing)
 
+    async def show_plan(self) -> str:
+        return await self._root.scratch.show_plan()
+
     def steps_for(self, report: events.OnStep, unfinished: Collection[str]) -> events.OnStep:
         """Return a callback that reports a proxy's steps under its real resource's address.
 

@@ -12,6 +12,7 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import (
     applying,
     narrow,
+    policy_input,
     survey,
 )
 from driftgate_adapters.backends.terraform.hand_edits import HandEdits
@@ -24,7 +25,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Cause, Change, Plan
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, VerifyResult
+from driftgate_core.ports.backend import Journal, PlanDocuments, PlanResult, Prepared, VerifyResult
 
 
 class LiveRoot:
@@ -39,6 +40,7 @@ class LiveRoot:
         self._inputs = Inputs(program, provisions, folder / "account")
         self._covered = DigestInputs()
         self._has_applied = False
+        self._newest = SavedPlan(None, None)
 
     async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
         if not reviewed.narrow_digest:
@@ -77,6 +79,7 @@ class LiveRoot:
         )
 
     def _prepared(self, plan: Plan, saved: SavedPlan) -> Prepared:
+        self._newest = saved
         return Prepared(
             plan,
             apply=partial(self.apply, saved),
@@ -85,6 +88,18 @@ class LiveRoot:
             rewrite=partial(self._rewrite, saved),
             ignore_rule=ignore_rule,
         )
+
+    async def documents(self) -> PlanDocuments:
+        """Return the JSON of each plan file that the newest fix would apply."""
+        saved, shown = self._newest, []
+        if saved.plan:
+            finished = await self._program.show(str(self._file))
+            if finished.code:
+                raise BackendError(f"{self._program.name} show exited with {finished.code}.")
+            shown.append(finished.stdout)
+        if saved.hand_edits and saved.hand_edits.has_plan:
+            shown.append(await saved.hand_edits.show_plan())
+        return await policy_input.documents(shown, self._program.redactor)
 
     async def _verify(self, saved: SavedPlan) -> VerifyResult:
         """Verify the apply with a narrow plan, if that can save a whole one.

@@ -215,11 +215,15 @@ class ScratchRoot:
             if resource["name"] in blocks
         ]
 
-    async def _read_plan(self) -> Json:
+    async def show_plan(self) -> str:
+        """Return the JSON of the last plan."""
         shown = await self._program.show(str(self._plan_file))
         if shown.code:
             raise ScratchPlanError("its plan can't be shown", {})
-        return await in_thread(document.parse, shown.stdout, "The plan")
+        return shown.stdout
+
+    async def _read_plan(self) -> Json:
+        return await in_thread(document.parse, await self.show_plan(), "The plan")
 
     async def _plan(
         self, state: Json, proxies: Sequence[ProxyResource], flags: Sequence[str]
