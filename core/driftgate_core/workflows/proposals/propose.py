@@ -68,7 +68,7 @@ async def propose(
     replacing: Proposal | None = None,
 ) -> Proposal:
     environment = ledger.ctx.estate.environment(target.environment)
-    tier = gate.tier_of(plan.envelope, environment.bound)
+    tier = gate.tier_of_plan(plan, environment.bound)
     ignored = replacing and not replacing.votes and replacing.tier is tier
     proposal = Proposal(
         id=0,
@@ -102,7 +102,10 @@ async def propose(
 
 async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
     new = await propose(ledger, target, plan, replacing=old)
-    note = f"The plan changed, so nothing was applied. #{new.id} takes its place, with no votes."
+    why = "The plan changed"
+    if plan.digest == old.plan.digest:
+        why = f"The policy {some(plan.policies_worse_than(old.plan), 3)} now gives a worse result"
+    note = f"{why}, so nothing was applied. #{new.id} takes its place, with no votes."
     if changed := plan.inputs_changed_since(old.plan):
         note += f" What changed since it was proposed: {some(changed, 5)}."
         if old.replaces:
@@ -165,10 +168,23 @@ def why_nothing_to_apply(
     )
 
 
+async def _with_policies_of(ledger: Ledger, old: Proposal, plan: Plan) -> Proposal:
+    """Give a waiting proposal its new policy results, which are no worse, and their tier."""
+    if plan.policies == old.plan.policies:
+        return old
+    checked = replace(old, plan=replace(old.plan, policies=plan.policies))
+    checked = replace(checked, tier=gate.status(checked, ledger.ctx.estate).tier)
+    if (checked.tier, plan.unmet_policies()) != (old.tier, old.plan.unmet_policies()):
+        checked = replace(checked, brake="")
+        await ledger.amend(checked, "policies_changed", tier=checked.tier)
+    return checked
+
+
 async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
     """Compare a waiting proposal with the current plan, and return it or its replacement."""
-    if plan.digest != old.plan.digest:
+    if plan.digest != old.plan.digest or plan.policies_worse_than(old.plan):
         return await supersede(ledger, target, old, plan)
+    old = await _with_policies_of(ledger, old, plan)
     symptoms = await _symptoms(ledger, target, plan)
     known = {(each.about, each.summary) for each in old.symptoms}
     new_symptoms = [

@@ -28,7 +28,7 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     match_keys = [each.match_key for each in proposal.cured]
     facts = autonomy.Facts(
         now=ledger.now,
-        tier=gate.tier_of(proposal.plan.envelope, environment.bound),
+        tier=gate.tier_of_plan(proposal.plan, environment.bound),
         record=record.of_version(proposal.plan.version),
         recent=[each for each in recent if each.id != proposal.id],
         targets_alike=await tx.findings.most_targets_with(match_keys or proposal.plan.addresses),
