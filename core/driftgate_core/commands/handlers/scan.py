@@ -96,6 +96,7 @@ async def handle(call: Call) -> Reply:
                 "result": scanned.result,
                 "error": scanned.error,
                 "unchecked": scanned.survey.unchecked if scanned.survey else (),
+                "policies": _policies(scanned),
                 "observed_at": views.moment(statuses[scanned.target.name].observed_at),
             }
             for scanned in scans
@@ -104,6 +105,12 @@ async def handle(call: Call) -> Reply:
     }
     failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
     return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
+
+
+def _policies(scanned: Scanned) -> list[views.Json]:
+    """Return the results for the whole plan, which an observed target has no proposal for."""
+    plan = scanned.survey.plan if scanned.survey else None
+    return views.policies(plan) if plan else []
 
 
 def _to_scan(call: Call) -> list[Target]:

@@ -21,7 +21,7 @@ from driftgate_core.workflows.findings.drift_findings import (
     record_survey,
     with_gaps,
 )
-from driftgate_core.workflows.proposals import propose
+from driftgate_core.workflows.proposals import propose, recheck
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
@@ -100,6 +100,7 @@ async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -
         else:
             await _record_unfinished_work(ctx, target, actor)
             scanned = await _record_checks_only(ctx, target, readings, began)
+        await recheck.waiting_orders(ctx, target)
     except (Stopped, Refusal):
         if wanted:
             await request_scan(ctx, [target.name])
