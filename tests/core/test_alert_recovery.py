@@ -58,6 +58,10 @@ async def run_while(world, *events, after=0):
 
     world.clock.sleep = sleep
     proposal = await world.approve()
+    if proposal.watch:
+        # After a reload, the next round goes on with the wait.
+        await world.work()
+        proposal = await world.proposal()
     del world.clock.sleep
     assert not left, proposal.note
     return proposal
