@@ -100,7 +100,8 @@ class Webhook:
             if push.files is None:
                 return True
             commit = await clone.last_fetched()
-            watched = await clone.reach(commit, target.repository_paths()) if commit else {"."}
+            paths = target.watched_paths(self._provisions[name])
+            watched = await clone.reach(commit, paths) if commit else {"."}
         except BackendError:
             # The scan will say what is wrong.
             return True

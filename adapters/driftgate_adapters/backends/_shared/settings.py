@@ -121,6 +121,8 @@ class TargetSettings(Table):
     has_drift: ClassVar[bool] = True
     # The keys whose paths are inside the repository, where there is one.
     code_keys: ClassVar[tuple[str, ...]] = ("path",)
+    # Whether `path` may have `**`. That needs a root to be told from a folder inside one.
+    roots_at_any_depth: ClassVar[bool] = False
     # If false, an action such as a restart can run while the repository is unreachable.
     orders_need_code: ClassVar[bool] = True
     # The kind's keys that say which real thing a target is. None for all that the kind adds.
@@ -225,6 +227,10 @@ class TargetSettings(Table):
             for path in self.code_paths()
             if path.is_relative_to(TOP)
         ]
+
+    def watched_paths(self, provisions: Provisions) -> list[str]:
+        """Return the paths in the repository at which a push can change the target's plan."""
+        return self.repository_paths()
 
     def moved(self, old: Path, new: Path) -> Self:
         """Return a copy whose code paths under `old` are under `new` instead."""
