@@ -16,7 +16,7 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.suppression import Suppression, Why
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.drift.scan import scan
-from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 _LONGEST_SNOOZE_DAYS = 365
@@ -90,6 +90,7 @@ async def suppress(call: Call, verb: str, why: Why) -> Reply:
                 thread = ended[0] if ended and len(targets) == 1 else None
                 await suppressions.notify(ledger, group[0].target, message, thread)
                 closed += ended
+            await health_findings.redraw_for(ledger, findings)
     reply = await selection.reply(answer)
     await propose_the_rest(call, closed)
     return reply

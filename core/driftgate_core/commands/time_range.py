@@ -4,14 +4,14 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
 
+from driftgate_core import clock_times
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.text import clip, is_duration, read_duration
 
 _DAY = timedelta(days=1)
 _MOMENT = re.compile(
     r"(?:(?P<day>today|yesterday|\d{4}-\d\d?-\d\d?)(?:[ t]|$))?"
-    r"(?:(?P<hour>\d\d?)(?::(?P<minute>\d\d)(?::(?P<second>\d\d)(?:\.\d+)?)?|(?= ?[ap]m))"
-    r" ?(?P<half>[ap]m)? ?(?P<offset>z|utc|[+-]\d\d:?\d\d)?)?",
+    rf"(?:(?P<clock>{clock_times.PATTERN}) ?(?P<offset>z|utc|[+-]\d\d:?\d\d)?)?",
     re.A,
 )
 _EXAMPLES = "22:00, yesterday 22:00, 2025-01-07, 2025-01-07 22:00 or 12h"
@@ -52,17 +52,6 @@ class _Typed:
         return self.on(day) if self.on(day) > start else self.on(day + _DAY)
 
 
-def _clock(found: re.Match[str]) -> time | None:
-    if not found["hour"]:
-        return None
-    hour = int(found["hour"])
-    if found["half"]:
-        if hour not in range(1, 13):
-            raise ValueError("not an hour of a 12-hour clock")
-        hour = hour % 12 + (12 if found["half"] == "pm" else 0)
-    return time(hour, int(found["minute"] or 0), int(found["second"] or 0))
-
-
 def _parse(words: str, now: datetime, zone: tzinfo) -> _Typed:
     if is_duration(span := words.removesuffix("ago").replace(" ", "")):
         moment = (now - read_duration(span)).astimezone(UTC).replace(microsecond=0)
@@ -77,7 +66,7 @@ def _parse(words: str, now: datetime, zone: tzinfo) -> _Typed:
         day = date(*map(int, found["day"].split("-")))
         if day.year not in range(1970, 9000):
             raise ValueError("too far away")
-    return _Typed(day, _clock(found), zone)
+    return _Typed(day, clock_times.read(found["clock"]) if found["clock"] else None, zone)
 
 
 def _read_one(typed: str, now: datetime, zone: tzinfo) -> _Typed | None:

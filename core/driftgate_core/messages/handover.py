@@ -5,7 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from driftgate_core.messages import card, incidents, ownership, renames, rows, suppressions
+from driftgate_core.messages import (
+    card,
+    folded_rows,
+    incidents,
+    ownership,
+    renames,
+    rows,
+    suppressions,
+)
 from driftgate_core.messages.message import (
     Line,
     Message,
@@ -65,8 +73,8 @@ def message(shift: Shift, estate: Estate, *, in_full: bool) -> Message:
         "Approved or running": [rows.proposal(each, estate) for each in shift.running],
         "About to expire": list(_expiring(shift)),
         "Open findings": [
-            line(rows.finding(finding, shift.now), ".", ownership.in_row(finding, estate))
-            for finding in shift.findings
+            line(row, ".", ownership.in_row(finding, estate))
+            for finding, row in folded_rows.of_findings(shift.findings, shift.now)
         ],
         "Frozen": [
             line(strong(name), " ", card.frozen(each)) for name, each in shift.frozen.items()

@@ -1,6 +1,6 @@
 """Symptoms, alerts and checks, on a card or in a notice of their own."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from driftgate_core import card_lists, finding_lists
@@ -12,6 +12,7 @@ from driftgate_core.messages.message import (
     Tone,
     bullets,
     code,
+    first_of,
     footnote,
     line,
     say,
@@ -21,12 +22,13 @@ from driftgate_core.messages.message import (
     when,
     who,
 )
-from driftgate_core.model import links
+from driftgate_core.model import links, wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import Proposal, Receipt
 from driftgate_core.model.severity import is_critical
+from driftgate_core.model.suppression import Suppression, Why
 from driftgate_core.model.symptom import Health, Kind, Symptom
 from driftgate_core.text import clip, count, duration, some
 
@@ -85,8 +87,13 @@ def _with_its_severity(label: str, symptom: Symptom) -> str:
 
 def evidence(symptoms: Sequence[Symptom], most: int = _MOST) -> str:
     lines, each_gets = [], _LINES_EACH if len(symptoms) <= 2 else 2
+    previous = ""
     for symptom in symptoms[:most]:
-        lines.append(clip(f"! {symptom.about}: {symptom.summary}", 200))
+        heading = clip(f"! {symptom.about}: {symptom.summary}", 200)
+        # One alert on many hosts is named once, if each has a single line of its own.
+        if heading != previous or len(details(symptom)) != 1:
+            lines.append(heading)
+        previous = heading
         lines += (f"  {clip(detail, 200)}" for detail in details(symptom)[:each_gets])
     rest = len(symptoms) - most
     if rest > 0:
@@ -184,9 +191,12 @@ def before_and_after(receipt: Receipt) -> Iterator[Block]:
 
 
 def notice(
-    findings: Sequence[Finding], estate: Estate, drifted: Collection[tuple[str, str]]
+    findings: Sequence[Finding],
+    estate: Estate,
+    drifted: Collection[tuple[str, str]],
+    suppressed: Mapping[tuple[str, str], Suppression],
 ) -> Message:
-    """Return one card for all these findings, resolved ones included."""
+    """Return one card for all these findings, resolved and muted ones included."""
     first, targets = findings[0], {each.target for each in findings}
     live = [each for each in findings if each.state is FindingState.OPEN]
     live.sort(key=lambda each: severities.order(each.symptom))
@@ -201,6 +211,12 @@ def notice(
     notes = [footnote(f"It has cleared and come back {count(returns, 'time')}.")] if returns else []
     if not live:
         return _closed(list(newest.values()), about, notes, estate)
+    quiet = [suppressed[key] for each in live if (key := (each.target, each.address)) in suppressed]
+    if len(quiet) == len(live):
+        return _quiet(findings, quiet, about, estate)
+    if quiet:
+        live = [each for each in live if (each.target, each.address) not in suppressed]
+        notes.append(footnote(f"Also open, but snoozed or muted: {len(quiet):,}."))
     is_mixed = len({(each.target, each.name) for each in live}) > 1
     seen = [each for each in live if not each.unseen]
     unseen = [each for each in live if each.unseen]
@@ -246,6 +262,22 @@ def notice(
         heading = count(len(live), "problem") if is_mixed else heading
         tone = severities.tone(each.symptom for each in seen)
     return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons), topic=about)
+
+
+def _quiet(
+    findings: Sequence[Finding], quiet: Sequence[Suppression], about: str, estate: Estate
+) -> Message:
+    """Return the card for when all that is still open is snoozed or muted."""
+    heading = "Snoozed" if all(each.why is Why.SNOOZED for each in quiet) else "Muted"
+    live = [each for each in findings if each.state is FindingState.OPEN]
+    reasons = dict.fromkeys(suppressions.why(each, estate) for each in quiet)
+    blocks = (
+        text(strong("Still open: "), f"{wording.addresses(each.address for each in live)}."),
+        bullets(first_of(list(reasons), _MOST)),
+        *ownership.on_card(live, estate),
+    )
+    unmute = Button("Unmute", f"unmute {card_lists.of(findings, with_critical=True)}")
+    return Message(f"{heading}: {about}", blocks, Tone.PLAIN, (unmute,), topic=about)
 
 
 def _snooze_all(findings: Sequence[Finding], live: Sequence[Finding]) -> Iterator[Button]:

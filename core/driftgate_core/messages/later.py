@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from driftgate_core.messages import plan_text
 from driftgate_core.messages.message import (
+    Button,
     Field,
     Form,
     Line,
@@ -64,13 +65,15 @@ def skipped(proposal: Proposal, slot: Slot, approvers: Sequence[str], estate: Es
     if proposal.state is State.DECLINED:
         why = f"It was declined: {why}" if why else "It was declined."
     step = "approve" if proposal.state is State.PENDING else "show"
+    number = proposal.replaced_by or proposal.id
     return Message(
         title=f"#{proposal.id} Scheduled run skipped: {where}",
         push=f"{where}: #{proposal.id} was skipped, nothing was applied",
         tone=Tone.ATTENTION,
         blocks=(
             text(f"It was approved for {slot.label}. {clip(why, 500)}"),
-            text(strong("Next: "), code(f"{step} {proposal.replaced_by or proposal.id}")),
+            text(strong("Next: "), code(f"{step} {number}")),
         ),
+        buttons=(Button(f"Show #{number}", f"show {number}"),),
         ping=estate.chat_accounts(approvers),
     )

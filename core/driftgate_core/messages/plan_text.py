@@ -114,6 +114,9 @@ def _short_change(group: Sequence[Change], most: int, past: bool) -> Iterator[st
         or change.action is Action.UPDATE
         or not short_diff.is_of_hashes(diff)
     ]
+    # Hashes that will be computed again say nothing, as when a half-made object is replaced.
+    if change.action is Action.REPLACE and not telling:
+        diffs = [diff for diff in diffs if diff.decided or not short_diff.is_of_hashes(diff)]
     shown = (telling or diffs)[:most]
     for diff in shown:
         yield from _diff_lines(_trimmed(short_diff.with_short_hashes(diff)))

@@ -1,5 +1,6 @@
 """The answer to a command."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any
@@ -9,12 +10,18 @@ from driftgate_core.messages.message import (
     Attachment,
     Button,
     Form,
+    Line,
     Message,
     Tone,
+    line,
     say,
     text,
     verbatim,
+    who,
 )
+
+_WHO_CAN = " Who can "
+_CHAT_ACCOUNT = re.compile(r"(?<= )((?!cli:)[a-z-]+:\w+)")
 
 
 @dataclass(frozen=True)
@@ -47,9 +54,19 @@ class Reply:
         return {"status": self.status, **self.data}
 
 
+def _with_names(sentences: str) -> Line:
+    """Mark the accounts in a refusal's list of who can vote, so that chat shows their names."""
+    before, opening, listed = sentences.rpartition(_WHO_CAN)
+    if not opening:
+        return line(sentences)
+    # What the pattern matched is at the odd positions.
+    parts = _CHAT_ACCOUNT.split(listed)
+    return line(before, opening, *(who(each) if at % 2 else each for at, each in enumerate(parts)))
+
+
 def refused(refusal: Refusal) -> Reply:
     first, _, rest = str(refusal).partition("\n")
-    message = say(first, tone=Tone.DANGER)
+    message = say(_with_names(first), tone=Tone.DANGER)
     if rest:
         message = Message(blocks=(text(first), verbatim(rest)), tone=Tone.DANGER)
     if refusal.form:

@@ -11,8 +11,8 @@ from driftgate_core.text import count, some
 # For each state: its label, and the rest of a sentence that starts with "It".
 _STATES = {
     State.PENDING: ("pending", "is waiting for approval"),
-    State.APPROVED: ("approved", "is already approved"),
-    State.RUNNING: ("running", "is already running"),
+    State.APPROVED: ("approved", "is approved"),
+    State.RUNNING: ("running", "is running"),
     State.VERIFIED: ("verified", "has run and is verified"),
     State.UNVERIFIED: ("unverified", "has run, but is unverified"),
     State.FAILED: ("failed", "has failed"),

@@ -1,10 +1,11 @@
 """Reading when a person wants a run: `at 02:00`, `in 2h`, `in window` or `now`."""
 
 import re
-from datetime import UTC, date, datetime, time, timedelta
+from datetime import UTC, date, datetime, timedelta
 from enum import Enum, auto
 from zoneinfo import ZoneInfo, available_timezones
 
+from driftgate_core import clock_times
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.maintenance import readings, weekday
 from driftgate_core.model.slot import Slot
@@ -14,7 +15,6 @@ from driftgate_core.text import clip, read_duration
 ALLOWANCE = timedelta(minutes=15)
 FURTHEST = timedelta(days=31)
 EXAMPLES = "“at 02:00”, “at Tue 02:00”, “in 2h” or “in window”"
-_CLOCK = re.compile(r"(\d\d?)(?::(\d\d)(?::00)?)?(am|pm)?")
 _UNIT = re.compile(r"(?<=\d)\s*(?:(d)ays?|(h)(?:ou)?rs?|(m)in(?:ute)?s?)\b")
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[t ]\d\d:\d\d(:\d\d)?(z|[+-]\d\d:\d\d)")
 
@@ -67,14 +67,6 @@ def read(typed: str, now: datetime, timezone: str) -> When:
     return slot
 
 
-def _time_of(word: str) -> time:
-    found = _CLOCK.fullmatch(word)
-    if not found or not (found[2] or found[3]) or (found[3] and not 1 <= int(found[1]) <= 12):
-        raise ValueError(word)
-    hour = int(found[1]) % 12 + (12 if found[3] == "pm" else 0) if found[3] else int(found[1])
-    return time(hour, int(found[2] or 0))
-
-
 def _dates(word: str, today: date) -> list[date]:
     """Return the dates that a word could mean, earliest first. No word means any day."""
     days = [today + timedelta(days=ahead) for ahead in range(8)]
@@ -91,10 +83,10 @@ def _on_the_clock(text: str, now: datetime, timezone: str) -> tuple[datetime, st
     words = [word for word in text.split() if word not in ("at", "on")]
     if words and (named := zone_named(words[-1])):
         words, timezone = words[:-1], named
-    clock, *day = sorted(words, key=lambda word: not _CLOCK.fullmatch(word))
+    clock, *day = sorted(words, key=lambda word: not clock_times.is_time(word))
     zone = ZoneInfo(timezone)
     dates = _dates(" ".join(day), now.astimezone(zone).date())
-    walls = [datetime.combine(each, _time_of(clock)) for each in dates]
+    walls = [datetime.combine(each, clock_times.read(clock)) for each in dates]
     wall = next((each for each in walls if max(readings(each, zone)) > now), walls[0])
     moments = readings(wall, zone)
     if len(moments) == 1:

@@ -7,9 +7,10 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.replies import ask, decided, requested
-from driftgate_core.messages import forms, later, waits
-from driftgate_core.messages.message import Message, text
+from driftgate_core.messages import forms, later, rows, waits
+from driftgate_core.messages.message import Message, say, text
 from driftgate_core.messages.reply import Reply
+from driftgate_core.model.proposal import State
 from driftgate_core.policy import gate
 from driftgate_core.workflows.approval import decide
 from driftgate_core.workflows.runtime.ledger import load
@@ -29,6 +30,9 @@ async def handle(call: Call) -> Reply:
         return ask(forms.cancel(proposal))
     ctx = replace(call.ctx, estate=estate)
     cancelled = await decide.cancel(ctx, call.actor, proposal.id)
+    if cancelled.state is State.PENDING:
+        withdrawn = say("The approval is withdrawn. ", rows.proposal(cancelled, estate))
+        return replace(decided(call, cancelled), brief=withdrawn)
     if cancelled.receipt is None:
         return decided(call, cancelled)
     stays = tuple(waits.stays_done(cancelled))

@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.messages.message import say
+from driftgate_core.messages.message import say, who
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.estate import Estate, Role
@@ -122,14 +122,15 @@ async def _withdraw(ledger: Ledger, proposal: Proposal) -> Proposal | None:
     estate = ledger.ctx.estate
     name = estate.identity(ledger.actor)
     if proposal.state is State.APPROVED and proposal.slot:
-        return await ledger.move(proposal, State.PENDING, f"{name} withdrew the approval.")
+        await ledger.reply(proposal, say(who(name), f" withdrew the approval of #{proposal.id}."))
+        return await ledger.move(proposal, State.PENDING, "Its approval was withdrawn.")
     own = [each for each in proposal.votes if estate.identity(each.actor.account) == name]
     if proposal.state is not State.PENDING or not any(vote.slot for vote in own):
         return None
     kept = replace(proposal, votes=tuple(each for each in proposal.votes if each not in own))
     kept = later.with_reminder(kept, estate, ledger.now)
     await ledger.amend(kept, "vote_withdrawn")
-    await ledger.reply(kept, say(f"{name} withdrew their vote on #{kept.id}."))
+    await ledger.reply(kept, say(who(name), f" withdrew their vote on #{kept.id}."))
     return kept
 
 

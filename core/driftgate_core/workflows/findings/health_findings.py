@@ -258,5 +258,11 @@ async def redraw(ledger: Ledger, card: str) -> None:
 async def _draw(ledger: Ledger, card: str, findings: Sequence[Finding]) -> None:
     estate, names = ledger.ctx.estate, {each.target for each in findings}
     drifted = await ledger.tx.findings.open(names, kinds=[Kind.DRIFT])
-    message = health.notice(findings, estate, {(each.target, each.address) for each in drifted})
+    suppressed = await ledger.tx.suppressions.on_targets(names)
+    message = health.notice(
+        findings,
+        estate,
+        {(each.target, each.address) for each in drifted},
+        {(each.target, each.address): each for each in suppressed},
+    )
     await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))
