@@ -11,6 +11,7 @@ from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import known_targets, leases, proposals
 from driftgate_core.model.autonomy import Record
+from driftgate_core.model.plan import Plan
 from driftgate_core.model.proposal import WAITING, Proposal, ProposalSummary, State
 
 _NOT_VERIFIED = (State.FAILED, State.UNVERIFIED, State.INTERRUPTED)
@@ -98,6 +99,12 @@ class Proposals(Queries):
         if not await self._sql.changed(update.values(**_proposal_columns(proposal))):
             raise RuntimeError(f"proposal {proposal.id} is no longer {was}")
         self._sql.made_work |= proposal.state is not was
+
+    async def save_policy_results(self, proposal: Proposal) -> None:
+        row = proposals.c.id == proposal.id
+        plan = await self._sql.value(sa.select(proposals.c.plan).where(row))
+        results = stored(Plan).dump_python(proposal.plan, mode="json", include={"policies"})
+        await self._sql.changed(proposals.update().where(row).values(plan=plan | results))
 
     async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
         ran = proposals.c.state.not_in([State.NOOP, State.SUPERSEDED])

@@ -56,3 +56,6 @@ class ProposalWriter(ProposalReader, Protocol):
 
     async def save(self, proposal: Proposal, was: State) -> None:
         """Save a proposal. Fails if the stored one is no longer in the state `was`."""
+
+    async def save_policy_results(self, proposal: Proposal) -> None:
+        """Save the one part of a plan that can change. `save` leaves the plan as it was added."""
