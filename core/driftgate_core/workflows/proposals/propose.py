@@ -173,6 +173,7 @@ async def _with_policies_of(ledger: Ledger, old: Proposal, plan: Plan) -> Propos
     if plan.policies == old.plan.policies:
         return old
     checked = replace(old, plan=replace(old.plan, policies=plan.policies))
+    await ledger.tx.proposals.save_policy_results(checked)
     checked = replace(checked, tier=gate.status(checked, ledger.ctx.estate).tier)
     if (checked.tier, plan.unmet_policies()) != (old.tier, old.plan.unmet_policies()):
         checked = replace(checked, brake="")
