@@ -70,6 +70,10 @@ class Unset(BackendError):
         super().__init__(f"{key} names {variable}, which isn't set here or in .env. Set it.")
 
 
+class Postponed(BackendError):
+    """Someone else is changing the target, so what a plan shows now can't be trusted."""
+
+
 class NoPlan(BackendError):
     """The plan has been applied already, or a newer one has taken its place."""
 

@@ -48,6 +48,8 @@ class Target:
 class ScanResult(StrEnum):
     CLEAN = "clean"
     DRIFTED = "drifted"
+    # Someone else was changing the target. It is never stored, as the last result still stands.
+    POSTPONED = "postponed"
     ERROR = "error"
 
 
@@ -67,5 +69,9 @@ class TargetStatus:
     gaps: tuple[str, ...] = ()
     # When the evidence behind the findings was gathered. A scan that fails gathers none.
     observed_at: datetime | None = None
-    # When the scans began to fail, if the last one failed.
+    # When the scans began to fail or to be postponed, if the last one did.
     failing_since: datetime | None = None
+
+    @property
+    def is_postponed(self) -> bool:
+        return self.failing_since is not None and self.result is not ScanResult.ERROR

@@ -10,6 +10,7 @@ from driftgate_core.model.target import Target, TargetStatus
 
 # The store remembers a time that was taken up for longer than this.
 _MADE_UP_WITHIN = timedelta(days=1)
+_RETRY_POSTPONED = timedelta(minutes=2)
 
 
 def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
@@ -29,6 +30,8 @@ def next_scan(target: Target, status: TargetStatus, started: datetime) -> dateti
     last = status.scanned_at
     if status.wanted:
         return started
+    if status.is_postponed and last:
+        return last + _RETRY_POSTPONED
     if target.every:
         return last + target.every if last else started
     if target.cron:

@@ -11,7 +11,7 @@ from driftgate_adapters.background import attempt
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.rpc import Question
 from driftgate_bot.server.remote import rpc
-from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.errors import BackendError, Code, Postponed, Refusal
 from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.runtime import presence
@@ -57,6 +57,8 @@ class Exchange:
                     await tx.questions.remove(number, [self.server, *others])
         if "code" in answer:
             raise Refusal(Code(answer["code"]), answer["error"])
+        if answer.get("postponed"):
+            raise Postponed(answer["error"])
         if "error" in answer:
             raise BackendError(answer["error"])
         value: T = rpc.types(name)[-1].validate_python(answer["value"])
@@ -102,6 +104,8 @@ class Exchange:
             answer = {"error": f"The worker stopped, as {why}. Try again.", "code": Code.NO_WORKER}
         except Refusal as refusal:
             answer = {"error": str(refusal), "code": refusal.code}
+        except Postponed as busy:
+            answer = {"error": str(busy), "postponed": True}
         except Exception as error:
             answer = {"error": explain(error)}
         finally:

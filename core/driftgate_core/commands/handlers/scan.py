@@ -65,6 +65,7 @@ async def handle(call: Call) -> Reply:
         pending = await reader.proposals.in_state(State.PENDING, targets=names)
     unseen = Counter(each.target for each in drift if each.unseen)
     results = {each.result for each in scans}
+    failed = not results.isdisjoint({ScanResult.ERROR, ScanResult.POSTPONED})
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
     lines = [
         _scan_row(
@@ -80,7 +81,7 @@ async def handle(call: Call) -> Reply:
     if started:
         going = text(f"Running unattended: {some([f'#{number}' for number in started])}.")
         brief = message = replace(brief, blocks=(*brief.blocks, going))
-    elif len(scans) == len(fixes) == 1 and ScanResult.ERROR not in results:
+    elif len(scans) == len(fixes) == 1 and not failed:
         message = card.card(fixes[0], call.ctx.estate)
         others = [each for each in unhealthy[names[0]] if each not in fixes[0].symptoms]
         message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
@@ -103,7 +104,7 @@ async def handle(call: Call) -> Reply:
         ],
         "proposals": [views.proposal(each) for each in pending],
     }
-    failed, drifted = ScanResult.ERROR in results, ScanResult.DRIFTED in results
+    drifted = ScanResult.DRIFTED in results
     return Reply(message, data, brief=brief, failed=failed, drifted=drifted, unattended=started)
 
 
@@ -135,6 +136,8 @@ def _scan_row(
     call: Call, scanned: Scanned, pending: list[Proposal], unhealthy: int, unseen: int
 ) -> Line:
     name = strong(scanned.target.name)
+    if scanned.result is ScanResult.POSTPONED:
+        return line(name, f": postponed. {scanned.error}")
     error = f": error. {rows.first_line(scanned.error)} " if scanned.error else ""
     if scanned.survey is None or (error and not scanned.survey.changes):
         return line(name, error.rstrip())
@@ -168,6 +171,8 @@ def _scan_row(
 
 
 def _scan_detail(scanned: Scanned) -> Iterator[Block]:
+    if scanned.result is ScanResult.POSTPONED:
+        return
     first, _, rest = (scanned.error or "").partition("\n")
     if rest := rest if first == rows.first_line(first) else scanned.error or "":
         yield verbatim(rest)

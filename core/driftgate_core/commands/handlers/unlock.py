@@ -42,6 +42,8 @@ async def handle(call: Call) -> Reply:
 
 def _found(scanned: Scanned) -> Line:
     name = scanned.target.name
+    if scanned.result is ScanResult.POSTPONED:
+        return line(f"Its scan was postponed. {scanned.error}")
     if scanned.error:
         failed = f"Its scan failed: {rows.first_line(scanned.error)} To try again: "
         return line(failed, code(f"scan {name}"))

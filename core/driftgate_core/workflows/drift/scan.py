@@ -6,7 +6,7 @@ from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
-from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.errors import BackendError, Code, Postponed, Refusal
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.proposal import State
 from driftgate_core.model.survey import Survey
@@ -21,6 +21,7 @@ from driftgate_core.workflows.findings.drift_findings import (
     record_survey,
     with_gaps,
 )
+from driftgate_core.workflows.findings.postponed_scans import record_postponed
 from driftgate_core.workflows.proposals import propose, recheck
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
@@ -161,6 +162,11 @@ async def compare(
             await propose.offer(lease, session, target, survey)
     except Stopped:
         raise
+    except Postponed as busy:
+        async with ctx.store.write() as tx:
+            await lease.renew(tx)
+            result = await record_postponed(Ledger(ctx, tx, actor), target, str(busy))
+        return Scanned(target, result, error=str(busy))
     except Exception as error:
         # These errors are driftgate's own, so they aren't recorded against the target.
         if isinstance(error, Refusal) and error.code in (Code.STORE, Code.NO_WORKER):

@@ -224,6 +224,11 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         return whole
 
     plans = {each.id: await plan_for(each) for each in fixes}
+    picked = {
+        each.plan.digest: each.id
+        for each in fixes
+        if each.picked and (plan := plans[each.id]) and plan.digest == each.plan.digest
+    }
 
     async with ctx.store.write() as tx:
         await lease.renew(tx)
@@ -247,8 +252,13 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                     old, State.NOOP, why_nothing_to_apply(old.plan, survey, findings, target)
                 )
                 continue
+            if not old.picked and plan.digest != old.plan.digest and plan.digest in picked:
+                note = f"Nothing was applied. #{picked[plan.digest]} has all that is left to fix."
+                await ledger.move(old, State.NOOP, note)
+                continue
             current = await refresh(ledger, target, old, plan)
-            covered |= not current.picked
+            # Once the rest is muted or gone, a fix for some findings is the whole fix.
+            covered |= not current.picked or bool(whole and whole.digest == plan.digest)
         status = await tx.statuses.get(target.name)
         if any(plan and plan.is_known_as(status.declined) for plan in (whole, survey.plan)):
             return
