@@ -139,6 +139,7 @@ class Reporter:
             for change in group
         ]
         base = plan or Plan((), envelope, "", self.tool, ())
+        destroys = any(change.action.destroys for change in base.changes)
         only_undone = [address for address in groups if address not in base.addresses]
         return replace(
             base,
@@ -147,7 +148,7 @@ class Reporter:
             digest=self.digest(base.digest, where, facts, dependents),
             revert=tuple(dict.fromkeys([*base.revert, risk.HAND_EDIT])),
             dependents=tuple(dependents),
-            safe=(*base.safe, *only_undone) if loses_data else (),
+            safe=(*base.safe, *only_undone) if destroys else (),
             caution=_CAUTION,
             narrow_digest="",
         )
