@@ -53,11 +53,14 @@ def _zone(value: str) -> str:
         raise ValueError('write a time zone such as "UTC" or "Europe/Lisbon"') from None
 
 
+LONGEST_NAME = 50
+
+
 def _name(value: str) -> str:
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]{0,49}", value):
+    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9._/-]*", value) or len(value) > LONGEST_NAME:
         raise ValueError(
             "a name starts with a letter or digit, continues with letters, digits or . _ / -, "
-            "and has 50 characters at most"
+            f"and has {LONGEST_NAME} characters at most"
         )
     return value
 

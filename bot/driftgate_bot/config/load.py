@@ -4,10 +4,10 @@ import glob
 import os
 import time
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.store.location import Location, files_of
 from driftgate_bot.config.database import database_at
 from driftgate_bot.config.errors import ConfigError, config_refusal
@@ -35,6 +35,8 @@ class Config:
     provisions: Provisions
     secrets: Secrets = field(repr=False)
     variables: Mapping[str, str] = field(repr=False)
+    # The targets as the file has them, before each `*` is expanded.
+    tables: dict[str, TargetSettings] = field(repr=False)
 
 
 def locate(given: Path | None) -> Path:
@@ -63,11 +65,28 @@ def load(given: Path | None, *, fetch: bool = False) -> Config:
         provisions = shared_provisions(
             file, own_secrets, variables, path.parent, state_dir.resolve(), own_files
         )
-        file = file.model_copy(update={"targets": expand(file.targets, provisions, fetch)})
+        tables = file.targets
+        file = file.model_copy(update={"targets": expand(tables, provisions, fetch)})
         estate = build_estate(file, _version(path, included))
     except ConfigError as error:
         raise config_refusal(path, str(error)) from None
-    return Config(path, file, estate, database, state_dir, provisions, secrets, variables)
+    return Config(path, file, estate, database, state_dir, provisions, secrets, variables, tables)
+
+
+def with_current_roots(config: Config) -> Config:
+    """Fetch and expand each `*` again, without rereading the file.
+
+    Return `config` itself if the roots are the same.
+    """
+    try:
+        targets = expand(config.tables, config.provisions, fresh=True, may_be_empty=True)
+        if targets == config.file.targets:
+            return config
+        file = config.file.model_copy(update={"targets": targets})
+        estate = build_estate(file, replace(config.estate.version, loaded_at=time.time()))
+    except ConfigError as error:
+        raise config_refusal(config.path, str(error)) from None
+    return replace(config, file=file, estate=estate)
 
 
 def _version(path: Path, included: list[Path]) -> Version:

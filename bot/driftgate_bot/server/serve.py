@@ -15,7 +15,7 @@ from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot import logs
 from driftgate_bot.config.errors import config_refusal
-from driftgate_bot.config.load import Config, load
+from driftgate_bot.config.load import Config, load, with_current_roots
 from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
 from driftgate_bot.config.sink_checks import require_usable_sinks
 from driftgate_bot.config.tokens import HALF_SET, token_problems
@@ -24,11 +24,13 @@ from driftgate_bot.server.loops import Loops
 from driftgate_bot.server.periodic import periodic_tasks
 from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.remote.remote_backend import with_remote_backends
+from driftgate_bot.server.roots import RootFinder
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.errors import Refusal
 from driftgate_core.text import count, duration, some
+from driftgate_core.workflows.drift.scan import request_scan
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -72,6 +74,7 @@ class Server:
         self._exchange, self._started = Exchange(app.store), app.ctx.clock.now()
         self._post_routes: dict[str, Handler] = {}
         self._reload_failed = False
+        self._reconfiguring, self.root_finder = asyncio.Lock(), RootFinder(self.follow_roots)
         self.loops = Loops(app.ctx, self._exchange, role, ())
         self._commands = ChatService(app.ctx)
         self._use(app)
@@ -89,7 +92,7 @@ class Server:
             self._post_routes["/alerts"] = Webhook(ctx, token).handle
         if self._role.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
             pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
-            self._post_routes["/push"] = pushes.handle
+            self._post_routes["/push"] = self.root_finder.after(pushes.handle)
 
     async def listen(self, stack: AsyncExitStack) -> None:
         app, loops = self.app, self.loops
@@ -153,18 +156,38 @@ class Server:
         while True:
             await asked.wait()
             asked.clear()
-            self._reload_failed = not await attempt("reloading the configuration", self._reload)
+            async with self._reconfiguring:
+                reloaded = await attempt("reloading the configuration", self._reload)
+            self._reload_failed = not reloaded
             if self._reload_failed:
                 log.error("the configuration stays as it was")
 
-    async def _reload(self) -> None:
-        config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
-        await _check_secrets(config, self._role)
+    async def _switch_to(self, config: Config) -> None:
         app = reconfigured(self.app, config)
         async with app.store.write() as tx:
             await Ledger(app.ctx, tx).audit("reloaded", None)
         self.app.ctx.outdated.set()
         self._use(app)
+
+    async def follow_roots(self) -> None:
+        """Take on the roots that have appeared under a `*`, and drop those that have gone."""
+        before = self.app.config
+        if not any(table.pattern() for table in before.tables.values()):
+            return
+        config = await asyncio.to_thread(with_current_roots, before)
+        async with self._reconfiguring:
+            # A reload meanwhile has found the roots itself.
+            if config is before or self.app.config is not before:
+                return
+            await self._switch_to(config)
+        new = [name for name in config.file.targets if name not in before.file.targets]
+        await request_scan(self.app.ctx, new)
+        self.log_role("the roots have changed; ")
+
+    async def _reload(self) -> None:
+        config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
+        await _check_secrets(config, self._role)
+        await self._switch_to(config)
         logs.configure(
             [*self._initial_config.provisions.secrets, *config.provisions.secrets],
             config.file.log_format,
@@ -225,6 +248,8 @@ async def serve(config: Config, role: ServerRole) -> None:
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
             await stack.enter_async_context(restart_on_failure("waiting for a reload", reloading))
+            finding = restart_on_failure("looking for roots", running.root_finder.run)
+            await stack.enter_async_context(finding)
             working = asyncio.create_task(running.loops.run(until=done))
             # The loop survives a failed round. If it ends anyway, stop the process too.
             working.add_done_callback(lambda _: stop.set())

@@ -45,6 +45,25 @@ def _discover(top: Path) -> list[Discovery]:
     )
 
 
+def _drafts(found: Sequence[Discovery]) -> list[Draft]:
+    """Return the targets to write, with a pattern wherever all that it matches are alike."""
+    replaced = {draft for each in found for draft in each.replaces}
+    drafts = [draft for each in found for draft in each.drafts if draft not in replaced]
+    patterns = [draft.pattern for draft in drafts if draft.pattern]
+    environments = environments_of([*drafts, *patterns])
+    variants = Counter((pattern.kind, pattern.place) for pattern in {*patterns})
+    unfit = {pattern for pattern in patterns if variants[pattern.kind, pattern.place] > 1}
+    unfit |= {
+        draft.pattern
+        for draft in drafts
+        if draft.pattern and environments[draft] != environments[draft.pattern]
+    }
+    chosen = (
+        each.pattern if each.pattern and each.pattern not in unfit else each for each in drafts
+    )
+    return list(dict.fromkeys(chosen))
+
+
 def _comment(heading: str, paths: Sequence[str]) -> str:
     return f"\n# {heading}\n" + "".join(f"#   {path}\n" for path in paths) if paths else ""
 
@@ -94,7 +113,7 @@ def init(path: Path) -> Reply:
                 Code.CONFIG, f"{path} already exists, and init never overwrites. Edit it."
             )
         found = _discover(path.parent)
-        drafts = [draft for each in found for draft in each.drafts]
+        drafts = _drafts(found)
         environments = environments_of(drafts)
         # Commands take either name, so only an environment's one target may share its name.
         sizes = Counter(environments.values())

@@ -27,6 +27,8 @@ class Draft:
     lines: tuple[str, ...]
     # The parts of its path, or its inventory's, one of which may name its environment.
     place: tuple[str, ...] = ()
+    # One target with a `*` that stands for this and the others beside it, and finds new ones too.
+    pattern: "Draft | None" = None
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Discovery:
     order: int = 100
     # Files that were given no target, under the heading of a comment that lists them.
     left_out: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    # Other kinds' drafts for folders that are really part of these targets.
+    replaces: Sequence[Draft] = ()
 
 
 def quoted(value: object) -> str:

@@ -26,7 +26,7 @@ def _roots(code: list[Path]) -> list[Path]:
     return sorted({path.parent for path in code if path.parent.resolve() not in called})
 
 
-def _binary(root: Path) -> Iterator[str]:
+def binary_line(root: Path) -> Iterator[str]:
     """Yield the `binary` line if the root's files say which program it uses. Never guess."""
     lock = root / ".terraform.lock.hcl"
     if any(root.glob("*.tofu")):
@@ -46,7 +46,7 @@ def _draft(top: Path, root: Path) -> Draft:
         if file.name != "terraform.tfvars" and not file.name.endswith(".auto.tfvars")
     ]
     path = root.relative_to(top)
-    lines = (f"path = {quoted_path(top, root)}", *_binary(root), *var_files, 'every = "1h"')
+    lines = (f"path = {quoted_path(top, root)}", *binary_line(root), *var_files, 'every = "1h"')
     return Draft("terraform", path.parts or (top.name,), lines, path.parts)
 
 

@@ -1,11 +1,22 @@
 """The `terragrunt` kind, as the registry finds it. Its backend is imported only when needed."""
 
+from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.terragrunt import watched
 from driftgate_adapters.backends.terragrunt.settings import TerragruntSettings
 from driftgate_core.ports.backend import Backend
 
 
 class TerragruntKind(TerragruntSettings):
+    @classmethod
+    def discover(cls, tree: SourceTree) -> Discovery:
+        from driftgate_adapters.backends.terragrunt.discover import discover
+
+        return discover(tree)
+
+    def watched_paths(self, provisions: Provisions) -> list[str]:
+        return [*self.repository_paths(), *watched.recall(provisions)]
+
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.backends.terragrunt.backend import open_program
 

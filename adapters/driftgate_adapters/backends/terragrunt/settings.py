@@ -1,6 +1,6 @@
 """The keys of a `terragrunt` target."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 from pydantic import model_validator
 
@@ -19,6 +19,8 @@ _SET_IN_THE_UNIT = {
 
 class TerragruntSettings(TerraformSettings):
     terragrunt: Text = "terragrunt"
+
+    roots_at_any_depth: ClassVar[bool] = True
 
     def code_suffixes(self) -> tuple[str, ...]:
         return tuple(f"/{name}" for name in UNIT_FILES)
