@@ -44,4 +44,6 @@ class TerragruntBackend:
             AsyncExitStack() as exit_stack,
         ):
             unit = LiveUnit(program, folder, self._provisions, exit_stack)
-            yield Session(unit.plan, plan_narrowly=unit.plan_narrowly)
+            yield Session(
+                unit.plan, plan_narrowly=unit.plan_narrowly, plan_documents=unit.documents
+            )
