@@ -95,7 +95,7 @@ async def test_a_whole_shift(shift):
 
     await shift.restart()
     await later(world, minutes=10)
-    assert "Nobody has taken this in 10m" in shift.channel()[-1]
+    assert "Escalated after 10m with no answer" in shift.channel()[-1]
     await shift.press_on_newest("Take it")
     await shift.venue.type("bob", "note F202 the provider is down")
     await later(world, minutes=30)

@@ -62,3 +62,22 @@ def test_replacing_a_half_made_object_shows_no_hashes():
     diffs = (Diff("id", f'"{"ab" * 20}"', NOT_YET_KNOWN),)
     replaced = Change("local_file.db", Action.REPLACE, Cause.CODE, "", diffs)
     assert plan_text.short([replaced]) == "-/+ DESTROY and recreate local_file.db"
+
+
+async def test_a_card_is_as_before_once_its_snooze_ends(make_world):
+    world = await storm(make_world)
+    before = world.chat.top()[0]
+    await card_after(world, "snooze F1-F9 2h")
+    assert await card_after(world, "unmute F1-F9") == before
+
+
+async def test_the_time_that_a_freeze_suggests_is_accepted(world):
+    await world.drift()
+    await world.ok(ANA, "freeze prod 90s release")
+    assert "from Tue 7 Jan 03:02 UTC on" in str((await world.say(ANA, "approve 1 in 1m")).refusal)
+    await world.ok(ANA, "approve 1 at 03:02")
+
+
+async def test_status_gives_an_alert_on_many_hosts_one_row(make_world):
+    world = await storm(make_world)
+    assert words((await world.ok(ANA, "status")).message).count("Slow") == 1

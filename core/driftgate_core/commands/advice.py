@@ -31,7 +31,8 @@ _IN_GENERAL = {
 
 async def refusal_for(call: Call, unclear: Unclear) -> Refusal:
     advice = await _advice(call, unclear.intent, unclear.about) or [_IN_GENERAL[unclear.intent]]
-    return Refusal(unclear.code, " ".join(["Nothing was done.", *advice]))
+    separator = "\n" if len(advice) > 2 else " "
+    return Refusal(unclear.code, separator.join(["Nothing was done.", *advice]))
 
 
 async def _advice(call: Call, intent: Intent, word: str) -> list[str]:

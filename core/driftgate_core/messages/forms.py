@@ -77,7 +77,7 @@ def suppress(verb: str, finding_list: str, findings: Sequence[Finding]) -> Form:
         title=verb.capitalize(),
         submit=verb.capitalize(),
         command=f"{verb} {finding_list}",
-        blocks=(text(what, strong(some(names, 8))), *warning, *security(changes)),
+        blocks=(text(what, some(names, 8)), *warning, *security(changes)),
         fields=(*how_long, Field("reason", "Reason", required=False, long=True)),
     )
 

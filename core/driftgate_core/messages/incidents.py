@@ -130,7 +130,7 @@ def escalated(
     incident: Incident, waited: timedelta, proposal: Proposal | None, estate: Estate
 ) -> Message:
     """Return the details of an escalation."""
-    why = line(f"Nobody has taken this in {duration(waited)}.")
+    why = line(f"Escalated after {duration(waited)} with no answer.")
     if proposal and proposal.state is State.PENDING and proposal.votes:
         why = line(f"Its approval has been incomplete for {duration(waited)}.")
     elif incident.owner:

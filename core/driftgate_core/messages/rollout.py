@@ -44,9 +44,9 @@ def offer(
     blocks: list[Block] = [
         *security(first.plan.changes),
         *policies.results(first.plan),
+        *review(first.plan, "Will change on each"),
         text(strong("Targets and plans:")),
         verbatim(listed),
-        *review(first.plan, "Will change on each"),
         text(PACE),
     ]
     if timing:
@@ -84,8 +84,9 @@ def stopped(stopper: Proposal, rest: Sequence[Proposal], approvers: tuple[str, .
         push=f"{stopper.environment}: rollout stopped at {stopper.target}, {not_run} not changed",
         tone=Tone.DANGER,
         blocks=(
-            text(f"{why_stopped(stopper)}. Read ", code(f"show {stopper.id}"), " first."),
+            text(f"{why_stopped(stopper)}."),
             text(strong("Not run, and pending again: "), f"{_numbers(rest)}."),
         ),
+        buttons=(Button(f"Show #{stopper.id}", f"show {stopper.id}"),),
         ping=approvers,
     )

@@ -1,7 +1,7 @@
 """Freezes and recurring time windows."""
 
 from dataclasses import dataclass, field
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
@@ -35,6 +35,11 @@ class Freeze:
     by: str | None = None
     # For a target that has left a frozen environment: which one.
     source: str = ""
+
+    @property
+    def first_free_minute(self) -> datetime:
+        """Its end, rounded up, for where a time is written without its seconds."""
+        return (self.until + timedelta(minutes=1, microseconds=-1)).replace(second=0, microsecond=0)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from datetime import timedelta
 from itertools import product
 
 from driftgate_core.errors import Code, Refusal
@@ -257,8 +256,7 @@ def check_voter(
         )
     if (freeze := proposal.freeze) and not for_later:
         frozen = proposal.target if freeze.source else proposal.environment
-        # Rounded up, since it is written without its seconds.
-        thaw = freeze.until + timedelta(minutes=1, microseconds=-1)
+        thaw = freeze.first_free_minute
         raise Refusal(
             Code.FROZEN,
             f"{frozen} is frozen until {freeze.until:%-d %b %H:%M} UTC: "

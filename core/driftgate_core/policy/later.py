@@ -88,7 +88,7 @@ def slot_for(
         raise Refusal(
             Code.FROZEN,
             f"{proposal.target} is frozen at {slot.label}: {clip(freeze.reason, 200)}. "
-            f"Give a time from {slot.clock(freeze.until)} on.",
+            f"Give a time from {slot.clock(freeze.first_free_minute)} on.",
             field="when",
         )
     start, end = (slot.start, slot.end) if slot else (now, now)

@@ -8,7 +8,7 @@ from driftgate_core.commands import sharing, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.leftovers import after_edits
-from driftgate_core.messages import card, coverage, renames, rows
+from driftgate_core.messages import card, coverage, folded_rows, ownership, renames, rows
 from driftgate_core.messages import incidents as incident_text
 from driftgate_core.messages.message import (
     Line,
@@ -23,6 +23,8 @@ from driftgate_core.messages.message import (
 from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model import wording
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
@@ -79,7 +81,8 @@ async def handle(call: Call) -> Reply:
     ]
     # Only the first few lines are shown, and a half-applied target must be among them.
     incidents.sort(key=lambda incident: not incident.damaged)
-    urgent += [incident_text.row(incident, ctx.estate) for incident in incidents]
+    pending = {each.id: each for each in active if each.state is State.PENDING}
+    urgent += [_incident(each, pending.get(each.proposal or 0), ctx.estate) for each in incidents]
     paged_runs = {incident.proposal for incident in incidents}
     paged_findings = {number for incident in incidents for number in incident.findings}
     unhealthy = [finding for finding in unhealthy if finding.id not in paged_findings]
@@ -96,8 +99,12 @@ async def handle(call: Call) -> Reply:
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs
     ]
-    urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
-    urgent += [rows.finding(each, now) for each in sorted(unhealthy, key=most_urgent_first)]
+    urgent += [
+        rows.proposal(each, ctx.estate) for each in pending.values() if each.id not in paged_runs
+    ]
+    urgent += [
+        row for _, row in folded_rows.of_findings(sorted(unhealthy, key=most_urgent_first), now)
+    ]
     urgent += [
         line(strong(name), f" can't be scanned: {rows.first_line(status.error)}")
         for name, status in statuses.items()
@@ -144,7 +151,7 @@ async def handle(call: Call) -> Reply:
     data = {
         "serving": serving,
         "workers": {name: roles[presence.working(name)] for name in call.environments},
-        "pending": [each.id for each in active if each.state is State.PENDING],
+        "pending": [*pending],
         "running": [each.id for each in active if each.state is not State.PENDING],
         "freezes": {
             name: views.freeze(in_force)
@@ -171,6 +178,15 @@ async def handle(call: Call) -> Reply:
     tone = Tone.ATTENTION if urgent or trouble else Tone.PLAIN
     reply = Reply(Message("Status", tuple(blocks), tone), data)
     return await sharing.offer_or_share(call, "status", reply)
+
+
+def _incident(incident: Incident, pending: Proposal | None, estate: Estate) -> Line:
+    """Return an incident's row, which also stands for the proposal that it waits on."""
+    row = incident_text.row(incident, estate)
+    if pending is None:
+        return row
+    needs = line(strong(f"#{pending.id}"), " needs ", card.needs(pending, estate))
+    return line(row, " " if incident.owner else ". ", needs, ownership.last_note(pending))
 
 
 def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:

@@ -8,12 +8,12 @@ from driftgate_core.errors import BackendError
 from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import Line, Message, line, link
 from driftgate_core.messages.outgoing import Outgoing
-from driftgate_core.model.finding import SUPPRESSED
+from driftgate_core.model.finding import SUPPRESSED, Finding
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.findings import critical_alerts
+from driftgate_core.workflows.findings import critical_alerts, health_findings
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
@@ -112,6 +112,7 @@ async def release(
 ) -> None:
     """End suppressions. Findings that are still open are shown again, and announced."""
     tx, to_announce = ledger.tx, []
+    to_redraw: list[Finding] = []
     await tx.suppressions.remove(suppressions)
     for target, group in by_target(suppressions).items():
         addresses = {each.address for each in group}
@@ -124,6 +125,8 @@ async def release(
         )
         await critical_alerts.page_again(ledger, target, still)
         to_announce += group if still else []
+        to_redraw += still
+    await health_findings.redraw_for(ledger, to_redraw)
     for group in await by_channels(ledger, to_announce):
         await notify(ledger, group[0].target, suppression_text.released(group, because), None)
 
