@@ -13,12 +13,13 @@ from driftgate_bot.output import Output
 from driftgate_bot.wiring import open_app
 from driftgate_core.commands import views
 from driftgate_core.commands.dispatch import dispatch
-from driftgate_core.messages import card, thread
+from driftgate_core.messages import card, dependents, thread
 from driftgate_core.messages.message import Attachment, code, text, verbatim
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.actor import Actor, Origin
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.request import Request
+from driftgate_core.workflows.run.dependents import FollowUp, scan_readers
 from driftgate_core.workflows.run.follow import wait_or_run
 from driftgate_core.workflows.runtime.context import Context
 
@@ -61,13 +62,30 @@ async def command(config: Config, words: Sequence[str], output: Output, *, acts:
         def on_progress(proposal: Proposal) -> None:
             output.progress(thread.doing(proposal))
 
-        for unattended_id in reply.unattended:
-            ended = await wait_or_run(ctx, unattended_id, on_progress)
+        unattended = [await wait_or_run(ctx, number, on_progress) for number in reply.unattended]
+        for ended in unattended:
             blocks = (*reply.message.blocks, *thread.result(ended, ctx.estate).blocks)
             failed = reply.failed or ended.state not in (State.VERIFIED, State.NOOP)
             reply = replace(reply, message=replace(reply.message, blocks=blocks), failed=failed)
         runs = [await wait_or_run(ctx, number, on_progress) for number in reply.started]
-        return _with_runs(ctx, reply, runs) if runs else reply
+        reply = _with_runs(ctx, reply, runs) if runs else reply
+        ran = [*unattended, *runs]
+        return _with_follow_up(ctx, reply, ran, await scan_readers(ctx, ran, on_progress))
+
+
+def _with_follow_up(
+    ctx: Context, reply: Reply, runs: Sequence[Proposal], follow_up: FollowUp
+) -> Reply:
+    """Return the reply with the scans that followed its runs, for the targets that cards name."""
+    named = {name for run in (*runs, *follow_up.runs) for name in run.dependent_targets}
+    blocks = [
+        dependents.scanned(scan.target.name, scan.result)
+        for scan in follow_up.scans
+        if scan.target.name in named
+    ]
+    for run in (each for each in follow_up.runs if each.target in named):
+        blocks += thread.result(run, ctx.estate).blocks
+    return replace(reply, message=replace(reply.message, blocks=(*reply.message.blocks, *blocks)))
 
 
 def _with_runs(ctx: Context, reply: Reply, runs: Sequence[Proposal]) -> Reply:

@@ -10,6 +10,10 @@ from driftgate_core.model.memo import Memo
 
 
 class Memos(Queries):
+    async def get(self, target: str, address: str) -> Memo | None:
+        rows = await self._sql.rows(sa.select(memos).filter_by(target=target, address=address))
+        return next((Memo(row.data, row.dismissed) for row in rows), None)
+
     async def of_target(self, target: str) -> dict[str, Memo]:
         rows = await self._sql.rows(sa.select(memos).filter_by(target=target))
         return {row.address: Memo(row.data, row.dismissed) for row in rows}

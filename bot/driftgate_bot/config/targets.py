@@ -46,6 +46,8 @@ def build_target(
         timetable=tuple(settings.timetable().items()),
         ignore=settings.ignore,
         patch_verbs=settings.patch_verbs(),
+        reports_code=settings.unapplied_code == "report",
+        grace=settings.grace,
         has_hosts=settings.has_hosts(),
         identity=settings.identity(),
         settings=digest_of(settings.kind, {"target": settings.for_planning(), "runbooks": written}),

@@ -156,7 +156,7 @@ class Loops:
         async with ctx.store.read() as reader:
             leases, servers = await reader.leases.active(now), await reader.servers.roles(now)
             mismatched = (await known.differences(ctx, reader)).mismatched
-            queue = await startable(reader, now)
+            queue = await startable(reader, ctx.estate, now)
             running = await reader.proposals.in_state(State.RUNNING)
             without_card = await reader.findings.without_card(None)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}

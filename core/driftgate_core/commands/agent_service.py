@@ -10,7 +10,7 @@ from driftgate_core.commands.dispatch import dispatch
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.reply import Reply, refused
 from driftgate_core.model.request import Request
-from driftgate_core.workflows.run import follow
+from driftgate_core.workflows.run import dependents, follow
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
 
@@ -27,8 +27,12 @@ class AgentService:
     async def _dispatch(self, request: Request) -> Reply:
         reply = await dispatch(self._ctx, request)
         for number in (*reply.started, *reply.unattended):
-            self._track(asyncio.create_task(follow.wait_or_run(self._ctx, number, lambda _: None)))
+            self._track(asyncio.create_task(self._see_through(number)))
         return reply
+
+    async def _see_through(self, number: int) -> None:
+        run = await follow.wait_or_run(self._ctx, number, lambda _: None)
+        await dependents.scan_readers(self._ctx, [run], lambda _: None)
 
     async def carry_out(self, request: Request) -> Reply:
         # A client that gives up mustn't leave a command half done.

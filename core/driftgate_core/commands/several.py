@@ -14,16 +14,21 @@ from driftgate_core.workflows.runtime.failures import explain
 
 MOST_IDS = 50
 _One = Callable[[Call], Awaitable[Reply]]
+_InOrder = Callable[[Call, Sequence[str]], Awaitable[list[str]]]
 
 
-async def for_each(call: Call, verb: str, name: str, one: _One) -> Reply:
+async def for_each(
+    call: Call, verb: str, name: str, one: _One, in_order: _InOrder | None = None
+) -> Reply:
     """Call `one` for each word of the parameter `name`. With one word, its reply is the answer.
 
     Check first whatever all of them share, such as a duration, so that it is refused only once.
+    `in_order` chooses the order of the calls. The answers stay in the order that was typed.
     """
     if len(call.args.get(name, ())) < 2:
         return await one(call)
-    words = distinct_words(call, name)
+    typed = distinct_words(call, name)
+    words = await in_order(call, typed) if in_order else typed
     progress, replies = call.request.progress, {}
     progress.left = list(words)
     for word in words:
@@ -35,7 +40,7 @@ async def for_each(call: Call, verb: str, name: str, one: _One) -> Reply:
                 raise
             raise Refusal(Code.STORE, f"{refusal} {progress.summary()}") from None
         progress.advance(accepted=replies[word].refusal is None)
-    return combined(replies)
+    return combined({word: replies[word] for word in typed})
 
 
 def distinct_words(call: Call, name: str) -> list[str]:

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 
-from driftgate_core.messages.message import Block, strong, text
+from driftgate_core.messages.message import Block, code, line, strong, text
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.target import ScanResult
 from driftgate_core.text import count, some
 
 _MOST_NAMES = 8
@@ -19,3 +20,8 @@ def on_card(proposal: Proposal, *, in_full: bool) -> Iterator[Block]:
         readers.append(f"{count(hidden, 'target')} in {where}")
     after = "" if proposal.state.final else " A scan of each follows the run."
     yield text(strong("Changed outputs are read by: "), f"{', and '.join(readers)}.{after}")
+
+
+def scanned(target: str, result: ScanResult) -> Block:
+    see = () if result is ScanResult.CLEAN else line(" See ", code("status"))
+    return text(strong(target), f" reads a changed output, so it was scanned: {result}.", see)

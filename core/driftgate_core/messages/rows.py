@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, coverage, events, ownership, plan_text, waits
+from driftgate_core.messages import card, coverage, events, fights, ownership, plan_text, waits
 from driftgate_core.messages.message import Line, code, line, strong, when
 from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
@@ -21,6 +21,7 @@ _REMEDIES = {
     Remedy.KEPT: ", put back by a revert",
     Remedy.ACTION: "",
     Remedy.OBSERVE: ", observe-only",
+    Remedy.PIPELINE: ", left to its pipeline",
     Remedy.NOTHING_TO_APPLY: ", nothing to apply",
 }
 _CAUSES = {
@@ -71,6 +72,8 @@ def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:
             subject.address,
             f"{action}{_CAUSES[subject.cause]}{_REMEDIES[value.remedy]}",
         )
+        if value.note and value.remedy is Remedy.FIX:
+            about += f", but {value.note}"
     return line(
         strong(f"F{value.id}"),
         f" {value.target or '(no target)'} ",
@@ -79,6 +82,7 @@ def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:
         f" {about}; found {ago(value.opened_at, now)}",
         line("; ", suppression_note) if suppression_note else (),
         _unseen(value),
+        fights.in_row(value),
     )
 
 

@@ -29,6 +29,8 @@ class Remedy(StrEnum):
     # A revert brought it back on purpose, so scans leave it out until it changes.
     KEPT = "kept"
     OBSERVE = "observe"
+    # It is new code, which only the target's pipeline may apply.
+    PIPELINE = "pipeline"
     NOTHING_TO_APPLY = "nothing_to_apply"
     # A symptom that one of the catalog's actions suits.
     ACTION = "action"
@@ -49,7 +51,7 @@ class Finding:
     proposal: int | None = None
     # The earlier summaries that the channel has been told of.
     told: tuple[str, ...] = ()
-    # Why its offer couldn't be proposed.
+    # Why its offer or fix couldn't be proposed.
     note: str = ""
     # Why the latest scan couldn't check it. It keeps its last known state.
     unseen: str = ""

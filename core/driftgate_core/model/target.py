@@ -36,6 +36,10 @@ class Target:
     settings: str = ""
     # What it stands for isn't known: its plugin is broken, or its `*` can't be expanded.
     unresolved: bool = False
+    # A pipeline applies its code, so unapplied code is reported and only drift is fixed.
+    reports_code: bool = False
+    # How long new code may wait for its pipeline in silence.
+    grace: timedelta | None = None
 
     def is_runbook(self, name: str) -> bool:
         return any(each.is_runbook and each.name == name for each in self.actions)

@@ -93,7 +93,7 @@ class Provisions:
 
 
 _NOT_FOR_PLANNING = {
-    *("environment", "git", "delivery", "timeout"),
+    *("environment", "git", "delivery", "timeout", "grace"),
     *("every", "cron", "timezone", "alerts", "checks", "check_every"),
 }
 
@@ -113,12 +113,16 @@ class TargetSettings(Table):
     ignore: Annotated[tuple[IgnoreRule, ...], OneOrMore] = ()
     delivery: Annotated[Name, AnyCase] = "file"
     extra_actions: Annotated[tuple[Annotated[Name, AnyCase], ...], OneOrMore] = ()
+    unapplied_code: Annotated[Literal["propose", "report"], AnyCase] = "propose"
+    grace: Duration | None = None
 
     alerts: LabelRules = ()
     checks: dict[Name, CheckSettings] = {}
     check_every: Duration | None = None
 
     has_drift: ClassVar[bool] = True
+    # Whether its tool records what was last applied, which tells new code from drift.
+    tells_code_from_drift: ClassVar[bool] = False
     # The keys whose paths are inside the repository, where there is one.
     code_keys: ClassVar[tuple[str, ...]] = ("path",)
     # Whether `path` may have `**`. That needs a root to be told from a folder inside one.
@@ -285,6 +289,16 @@ class TargetSettings(Table):
             self.check_every or (not self.has_drift and (self.every or self.cron))
         ):
             raise ValueError("it has no checks to run on that schedule")
+        return self
+
+    @model_validator(mode="after")
+    def _can_wait_for_a_pipeline(self) -> Self:
+        if not self.tells_code_from_drift and (self.grace or self.unapplied_code == "report"):
+            key = "grace" if self.grace else 'unapplied_code = "report"'
+            raise ValueError(
+                f"{key} can't work here, since kind “{self.kind}” can't tell new code from drift. "
+                'Remove it. If only a pipeline may apply this target, set mode = "observe"'
+            )
         return self
 
     @model_validator(mode="after")

@@ -8,7 +8,13 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.terraform import policy_input, reader, survey
+from driftgate_adapters.backends.terraform import (
+    pipeline,
+    policy_input,
+    reader,
+    remote_state,
+    survey,
+)
 from driftgate_adapters.backends.terraform.detector import Detector
 from driftgate_adapters.backends.terraform.reporter import Reporter
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
@@ -45,6 +51,8 @@ class CapturedPlan:
         found = await Detector(provisions, redactor, root=None).detect(parsed.resources)
         reporter = Reporter(context.tool, provisions.security, redactor, provisions.digest)
         result = reporter.with_reports(found.added_to(parsed.survey), found.changes)
+        result = pipeline.with_knock_ons_of_code(result, parsed, self._settings)
+        result = replace(result, links=remote_state.of_captured_plan(parsed.uses.remote_states))
         return self._with_age(result, await in_thread(_made_at, path, parsed.timestamp))
 
     async def documents(self) -> PlanDocuments:

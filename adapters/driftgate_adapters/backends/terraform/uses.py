@@ -1,9 +1,9 @@
-"""What a plan says about the local files and the accounts that it uses."""
+"""What a plan says about the local files, the accounts and the other states that it uses."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
-from driftgate_adapters.backends.terraform import document
+from driftgate_adapters.backends.terraform import document, remote_state
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.values import leaves
 
@@ -35,6 +35,7 @@ class Uses:
     # The root's own AWS providers that can be asked for their account.
     aws_providers: tuple[str, ...] = ()
     has_provisioners: bool = False
+    remote_states: tuple[remote_state.RemoteState, ...] = ()
 
 
 def _texts(value: object) -> set[str]:
@@ -77,4 +78,5 @@ def uses_of(plan: Json, entries: Sequence[Json], provisioners: Sequence[Json]) -
             and _NO_LOOKUP.isdisjoint(provider.get("expressions") or ())
         ),
         bool(provisioners),
+        tuple(remote_state.in_plan(plan)),
     )

@@ -1,5 +1,6 @@
 """The `approve` verb."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 
@@ -15,7 +16,9 @@ from driftgate_core.messages.message import line, say
 from driftgate_core.messages.reply import Reply
 from driftgate_core.policy import gate, later
 from driftgate_core.policy.when import When, read
+from driftgate_core.text import as_id
 from driftgate_core.workflows.approval import decide
+from driftgate_core.workflows.runtime import dependencies
 
 
 @handler(
@@ -44,11 +47,23 @@ async def handle(call: Call) -> Reply:
         call.args, typed = {**call.args, "id": words}, ""
     when = read(typed, call.ctx.clock.now(), timezone) if typed else None
     if "alike" not in call.args and "confirm" not in call.args:
-        return await several.for_each(call, "approve", "id", partial(_approve, when))
+        return await several.for_each(
+            call, "approve", "id", partial(_approve, when), _upstream_first
+        )
     if len(call.args.get("id", ())) > 1:
         raise Refusal(Code.USAGE, "--alike finds the others itself, so give it one number.")
     first = await call.proposal(to_vote=True)
     return await (alike.approve if "confirm" in call.args else alike.show)(call, first, when)
+
+
+async def _upstream_first(call: Call, words: Sequence[str]) -> list[str]:
+    """Order a batch, since a run may start before the next proposal is approved."""
+    async with call.ctx.store.read() as reader:
+        known = await dependencies.recall(reader, call.ctx.estate)
+        numbers = {word: number for word in words if (number := as_id(word)) is not None}
+        found = {word: await reader.proposals.get(number) for word, number in numbers.items()}
+    depths = {word: known.depth(each.target) for word, each in found.items() if each}
+    return sorted(words, key=lambda word: depths.get(word, 0))
 
 
 async def _approve(when: When | None, call: Call) -> Reply:

@@ -28,10 +28,12 @@ from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
-from driftgate_core.policy import access
+from driftgate_core.policy import access, pipeline
 from driftgate_core.policy.suppressions import not_ignored
+from driftgate_core.ports.store import Reader
 from driftgate_core.text import count, some
 from driftgate_core.workflows.drift.scan import Scanned, scan_all
+from driftgate_core.workflows.findings import grace
 from driftgate_core.workflows.findings.health_findings import symptoms_of
 from driftgate_core.workflows.health.triage import triage_for
 
@@ -59,6 +61,7 @@ async def handle(call: Call) -> Reply:
     scans = await scan_all(call.ctx, targets, call.actor.account)
     started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
+        scans = [await _without_waiting_code(reader, each) for each in scans]
         unhealthy = {name: await symptoms_of(reader, name) for name in names}
         statuses = {name: await reader.statuses.get(name) for name in names}
         drift = await reader.findings.open(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
@@ -114,6 +117,13 @@ def _policies(scanned: Scanned) -> list[views.Json]:
     return views.policies(plan) if plan else []
 
 
+async def _without_waiting_code(reader: Reader, scanned: Scanned) -> Scanned:
+    if scanned.survey is None:
+        return scanned
+    waiting = await grace.stored(reader, scanned.target)
+    return replace(scanned, survey=grace.without_waiting_code(scanned.survey, waiting))
+
+
 def _to_scan(call: Call) -> list[Target]:
     """Return the targets that are named, and the other chosen ones that have something to scan."""
     targets = call.chosen_targets("target")
@@ -162,6 +172,10 @@ def _scan_row(
         after = line(f"Waiting for review: {some(waiting)}.")
     elif scanned.target.observe_only or not changes:
         after = line("Nothing to approve.")
+    elif any(pipeline.is_only_reported(scanned.target, change) for change in changes):
+        after = line(
+            "New code is left to its pipeline. See ", code(f"findings {scanned.target.name}")
+        )
     else:
         fix = code(f"fix {scanned.target.name}")
         after = line("No new proposal was made. To ask for one: ", fix)

@@ -26,6 +26,7 @@ from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
@@ -55,6 +56,11 @@ async def handle(call: Call) -> Reply:
         unhealthy = await reader.findings.open(call.scopes, kinds=KINDS)
         suppressed = await suppressions.by_target_and_address(reader, call.scopes)
         unhealthy = [each for each in unhealthy if (each.target, each.address) not in suppressed]
+        fought = [
+            each
+            for each in await reader.findings.open(call.scopes, kinds=[Kind.DRIFT])
+            if each.fought_by and (each.target, each.address) not in suppressed
+        ]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
         incidents = await escalate.visible(reader, ctx.estate, call.environments)
@@ -99,12 +105,18 @@ async def handle(call: Call) -> Reply:
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs
     ]
+<<<<<<< HEAD
     urgent += [
         rows.proposal(each, ctx.estate) for each in pending.values() if each.id not in paged_runs
     ]
     urgent += [
         row for _, row in folded_rows.of_findings(sorted(unhealthy, key=most_urgent_first), now)
     ]
+=======
+    urgent += [rows.finding(each, now) for each in fought]
+    urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
+    urgent += [rows.finding(each, now) for each in sorted(unhealthy, key=most_urgent_first)]
+>>>>>>> c8ad3ad (wip)
     urgent += [
         line(strong(name), f" can't be scanned: {rows.first_line(status.error)}")
         for name, status in statuses.items()
@@ -160,6 +172,7 @@ async def handle(call: Call) -> Reply:
         },
         "held": [*held],
         "incidents": [views.incident(incident) for incident in incidents],
+        "fights": [views.finding(each, None) for each in fought],
         **edits.data(),
         "targets": [
             views.target(targets[name], status, counts.get(name, 0))

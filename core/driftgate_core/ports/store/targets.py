@@ -33,6 +33,8 @@ class ConfigurationWriter(ConfigurationReader, Protocol):
 
 
 class MemoReader(Protocol):
+    async def get(self, target: str, address: str) -> Memo | None: ...
+
     async def of_target(self, target: str) -> dict[str, Memo]: ...
 
     async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:

@@ -6,6 +6,7 @@ from driftgate_core.messages import later as later_text
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import later
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -21,6 +22,9 @@ async def _why_missed(ledger: Ledger, proposal: Proposal) -> str:
         return held
     for run in await ledger.tx.proposals.locking([proposal.target]):
         return f"#{run.id} was still running on {proposal.target}"
+    blocker_of = await dependencies.blockers(ledger.tx, ledger.ctx.estate, ledger.now)
+    if blocker_of(proposal):
+        return f"a fix of a target that {proposal.target} depends on hadn't ended"
     return "no server was free to start it"
 
 

@@ -14,13 +14,14 @@ from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
-from driftgate_core.policy import gate
+from driftgate_core.policy import fights, gate
 from driftgate_core.policy.suppressions import suppressed_changes
 from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import health_findings, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.lease import Lease
 from driftgate_core.workflows.runtime.ledger import MAX_BROADCAST_REPLACEMENTS, Ledger, load
 
@@ -41,6 +42,14 @@ async def _suppressed_changes(
     suppressed = await suppressions.on_target(ledger.tx, target.name)
     found = await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT]) if suppressed else []
     return suppressed_changes(target, plan, suppressed, [each.address for each in found])
+
+
+async def _with_context(ledger: Ledger, proposal: Proposal) -> Proposal:
+    """Add what isn't in the plan: earlier declines, fights, and the readers of its outputs."""
+    findings = await ledger.tx.findings.open([proposal.target], kinds=[Kind.DRIFT])
+    proposal = replace(proposal, fights=fights.in_plan(proposal.plan, findings))
+    proposal = await dependencies.with_dependents(ledger, proposal)
+    return await declines.with_declines(ledger, proposal)
 
 
 async def _wave(ledger: Ledger, target: Target) -> int | None:
@@ -96,7 +105,7 @@ async def propose(
         owner=replacing.owner if replacing else None,
         notes=replacing.notes if replacing else (),
     )
-    proposal = await declines.with_declines(ledger, proposal)
+    proposal = await _with_context(ledger, proposal)
     return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
 
 
@@ -193,7 +202,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
     ]
     suppressed = await _suppressed_changes(ledger, target, plan)
     old = replace(old, symptoms=symptoms, suppressed=suppressed, stamp=ledger.ctx.stamp(target))
-    old = await declines.with_declines(ledger, old)
+    old = await _with_context(ledger, old)
     await ledger.tx.proposals.save(old, was=old.state)
     await ledger.publish(old)
     if new_symptoms:
@@ -245,7 +254,9 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
             if plan is None and survey.hides_any(old.plan.addresses):
                 continue
             if plan is None and drifted.intersection(old.plan.addresses):
-                await ledger.move(old, State.NOOP, ALL_SUPPRESSED)
+                why = planner.why_left_to_pipeline(old.plan.addresses)
+                note = f"Nothing was applied. {why}" if why else ALL_SUPPRESSED
+                await ledger.move(old, State.NOOP, note)
                 continue
             if plan is None:
                 await ledger.move(

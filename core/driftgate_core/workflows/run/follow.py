@@ -7,7 +7,7 @@ from datetime import timedelta
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.execute import execute
-from driftgate_core.workflows.runtime import known, presence
+from driftgate_core.workflows.runtime import dependencies, known, presence
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import load
 from driftgate_core.workflows.upkeep import recover
@@ -38,7 +38,8 @@ async def wait_or_run(
 ) -> Proposal:
     """Wait for the run, and do it here if no worker takes it.
 
-    Returns early, with the proposal still approved, if nothing here can start it.
+    A fix that it has to wait for is dealt with first, in the same way. Returns early, with the
+    proposal still approved, if nothing here can start it.
     """
     began = ctx.clock.now()
     running: asyncio.Task[Attempt] | None = None
@@ -52,6 +53,7 @@ async def wait_or_run(
                 holders = await reader.proposals.locking([proposal.target])
                 mismatched = (await known.differences(ctx, reader)).mismatched
                 servers = (await reader.servers.roles(ctx.clock.now())).values()
+                blocker_of = await dependencies.blockers(reader, ctx.estate, ctx.clock.now())
             working = [presence.working(proposal.environment) in each for each in servers]
             # Where the work is split, this machine may well be one without the credentials.
             ours = all(working) and (not working or ctx.clock.now() >= began + _SERVERS_TURN)
@@ -60,6 +62,11 @@ async def wait_or_run(
             if not proposal.is_due(ctx.clock.now()):
                 return proposal
             on_progress(proposal)
+            if idle and proposal.state is State.APPROVED and (ahead := blocker_of(proposal)):
+                left = await wait_or_run(ctx, ahead.id, on_progress)
+                if left.state in (State.APPROVED, State.RUNNING) and left.is_due(ctx.clock.now()):
+                    return proposal
+                continue
             if idle:
                 held = any(each.state is State.INTERRUPTED for each in holders)
                 unserved = working and not any(working)

@@ -4,9 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from driftgate_core.model.estate import Estate
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import rollout
 from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.runtime import dependencies
 
 
 @dataclass(frozen=True)
@@ -23,10 +25,14 @@ async def rollout_of(reader: Reader, proposal: Proposal) -> list[Proposal]:
     return [each for each in listed if each and each.rollout == proposal.rollout]
 
 
-async def startable(reader: Reader, now: datetime) -> Queue:
+async def startable(reader: Reader, estate: Estate, now: datetime) -> Queue:
     approved = await reader.proposals.in_state(State.APPROVED)
+    blocker_of = await dependencies.blockers(reader, estate, now) if approved else None
     ready, places = [], dict[tuple[int, ...], int]()
     for proposal in (each for each in approved if each.is_due(now)):
+        # Before the places are given out, or it could take the place of the one it waits for.
+        if blocker_of and blocker_of(proposal):
+            continue
         if key := proposal.rollout:
             if key not in places:
                 members = await rollout_of(reader, proposal)

@@ -19,6 +19,7 @@ from driftgate_core.workflows.findings.drift_findings import (
 )
 from driftgate_core.workflows.proposals import propose
 from driftgate_core.workflows.run.verify import Outcome
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.failures import explain
 from driftgate_core.workflows.runtime.lease import Lease
@@ -161,6 +162,7 @@ class RunRecord:
                 proposal = await ledger.move(proposal, outcome.state, outcome.note)
                 if outcome.new_plan:
                     await propose.propose_rest(ledger, self.target, proposal, outcome.new_plan)
+            await dependencies.request_scans(ledger, proposal)
             if outcome.readings and (
                 self.receipt.undone or self.receipt.phase is not Phase.UNDOING
             ):

@@ -1,14 +1,16 @@
-"""The checks, as a run is claimed, that its time and its turn in a rollout have come."""
+"""The checks, as a run is claimed, that its time and its turn have come."""
 
 from collections.abc import Sequence
 from dataclasses import replace
 
+from driftgate_core.messages import pipeline as pipeline_text
 from driftgate_core.messages import rollout as rollout_text
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.proposal import WAITING, Proposal, State
-from driftgate_core.policy import rollout
+from driftgate_core.policy import pipeline, rollout
 from driftgate_core.workflows.proposals import missed
 from driftgate_core.workflows.run.queue import rollout_of
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -28,8 +30,17 @@ async def _stop(ledger: Ledger, stopper: Proposal, members: Sequence[Proposal]) 
 
 
 async def has_come(ledger: Ledger, proposal: Proposal) -> bool:
-    """Whether an approved proposal may start now. One that never will goes back to pending."""
+    """Whether an approved proposal may start now. One that never will loses its approval."""
     if not proposal.is_due(ledger.now):
+        return False
+    estate = ledger.ctx.estate
+    # It may have been proposed before the target's code was left to a pipeline.
+    if code := pipeline.forbidden_code(estate.targets[proposal.target], proposal.plan):
+        note = f"Nothing was applied. {pipeline_text.left_to_pipeline(code)}"
+        await ledger.move(proposal, State.NOOP, note)
+        return False
+    blocker_of = await dependencies.blockers(ledger.tx, estate, ledger.now)
+    if blocker_of(proposal):
         return False
     if not (proposal.slot or proposal.rollout):
         return True

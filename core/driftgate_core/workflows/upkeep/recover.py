@@ -9,8 +9,9 @@ from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
-from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.findings import grace, suppressions
 from driftgate_core.workflows.proposals import freeze, missed
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import heartbeat_interval
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -40,6 +41,7 @@ async def sweep(ctx: Context) -> None:
         if not (
             overdue
             or await reader.suppressions.expired(now)
+            or await grace.ended(ctx, reader)
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
             or await waits.is_due(ctx, reader)
@@ -52,6 +54,7 @@ async def sweep(ctx: Context) -> None:
         ledger = Ledger(ctx, tx)
         await freeze.update_stale(ledger)
         await suppressions.end_expired_snoozes(ledger)
+        await grace.request_scans(ledger)
         for proposal in await tx.proposals.overdue(ledger.now):
             if await missed.catch_up(ledger, proposal):
                 continue
@@ -67,6 +70,7 @@ async def sweep(ctx: Context) -> None:
             await tx.leases.release(proposal.target, proposal.worker or "")
             note = "Its worker stopped responding during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
+            await dependencies.request_scans(ledger, proposal)
         # After those, since a name is only free to change once its dead run has been closed.
         await renames.follow(ledger)
         await waits.update(ledger)

@@ -7,7 +7,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.waits import Behind, Blocker
 from driftgate_core.policy.waits import GAP
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.runtime import presence
+from driftgate_core.workflows.runtime import dependencies, presence
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import run_of, watch_lease
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -28,6 +28,12 @@ async def _behind(
     return None if served or just_approved else Behind(Blocker.NO_WORKER)
 
 
+def _behind_dependency(ctx: Context, proposal: Proposal, ahead: Proposal) -> Behind:
+    if dependencies.is_named_on(proposal, ahead.target, ctx.estate):
+        return Behind(Blocker.DEPENDENCY, ahead.id, ahead.target)
+    return Behind(Blocker.DEPENDENCY)
+
+
 async def _outdated(ctx: Context, reader: Reader) -> list[Proposal]:
     """Return the proposals whose `behind` is out of date, with the right value."""
     now, changed = ctx.clock.now(), []
@@ -35,10 +41,13 @@ async def _outdated(ctx: Context, reader: Reader) -> list[Proposal]:
     if not (waiting := [each for each in active if not each.holds_target]):
         return []
     workers, roles = await reader.leases.workers(now), await presence.count_roles(ctx, reader)
+    blocker_of = await dependencies.blockers(reader, ctx.estate, now)
     for proposal in waiting:
         served = presence.working(proposal.environment) in roles
         if not proposal.is_due(now):
             behind = None
+        elif ahead := blocker_of(proposal):
+            behind = _behind_dependency(ctx, proposal, ahead)
         elif proposal.watch is None:
             # With no server, the command line runs a rollout, one member after another.
             rolling = any(each.id in proposal.rollout and each.receipt for each in active)

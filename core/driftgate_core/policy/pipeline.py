@@ -1,0 +1,69 @@
+"""Which changes are left to the pipeline that applies a target's code, and for how long."""
+
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.target import Target
+from driftgate_core.policy.suppressions import not_ignored
+
+# However often newer code restarts the wait, it ends after this many times the grace.
+_LONGEST_WAIT = 3
+MAY_BE_CODE = (Cause.CODE, Cause.BOTH, Cause.UNKNOWN)
+
+
+def is_only_reported(target: Target, change: Change) -> bool:
+    return target.reports_code and change.cause in MAY_BE_CODE
+
+
+def forbidden_code(target: Target, plan: Plan) -> list[str]:
+    """Return the addresses at which a plan applies code that only the pipeline may apply."""
+    if not target.reports_code or plan.order:
+        return []
+    # An output's value follows from a fix. Only code adds or removes an output.
+    outputs = [each for each in plan.side_effects if each.action is not Action.UPDATE]
+    return [each.address for each in (*plan.changes, *outputs) if each.cause in MAY_BE_CODE]
+
+
+@dataclass(frozen=True)
+class NewCode:
+    fingerprint: str
+    first_seen: datetime
+
+
+@dataclass(frozen=True)
+class Grace:
+    """The new code that waits in silence for its pipeline."""
+
+    # By address.
+    code: Mapping[str, NewCode]
+    until: datetime
+
+
+def grace_after(
+    earlier: Grace | None,
+    target: Target,
+    changes: Sequence[Change],
+    reported: Collection[str],
+    now: datetime,
+) -> Grace | None:
+    """Return what waits once a scan has found these changes. What has been reported stays so."""
+    if target.grace is None:
+        return None
+    known = earlier.code if earlier else {}
+    code = {
+        change.address: NewCode(
+            change.fingerprint, known[change.address].first_seen if change.address in known else now
+        )
+        for change in not_ignored(target, changes)
+        if change.cause is Cause.CODE and not change.weakens and change.address not in reported
+    }
+    if not code:
+        return None
+    until = now + target.grace
+    if earlier and code.items() <= known.items():
+        until = min(until, earlier.until)
+    oldest = min(each.first_seen for each in code.values())
+    until = min(until, oldest + _LONGEST_WAIT * target.grace)
+    return Grace(code, until) if until > now else None
