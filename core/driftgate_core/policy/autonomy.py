@@ -71,5 +71,7 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
     if facts.targets_alike > grant.max_targets:
         yield f"{facts.targets_alike} targets have the same finding, which suggests a common cause"
     repeats = sum(_is_repeat(proposal, each) for each in facts.recent)
-    if repeats >= grant.max_repeats:
+    if proposal.fights:
+        yield "it keeps coming back after verified fixes, in a fight with another writer"
+    elif repeats >= grant.max_repeats:
         yield f"it keeps coming back, and was run {count(repeats, 'time')} in the last day"

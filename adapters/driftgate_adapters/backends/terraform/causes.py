@@ -136,8 +136,8 @@ class _Judge:
         values: Mapping[str, _Values],
         last: _Scanned | None,
     ) -> Cause:
-        if change and change.cause is Cause.OUTSIDE:
-            return Cause.OUTSIDE
+        if change and change.cause in (Cause.OUTSIDE, Cause.BOTH):
+            return change.cause
         if last is None:
             is_new = not self._is_first_scan or _is_state_only(resource)
             return Cause.CODE if is_new else Cause.UNKNOWN

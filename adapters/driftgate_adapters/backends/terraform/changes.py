@@ -152,7 +152,7 @@ class Describer:
     ) -> Cause:
         decided = [diff for diff in diffs if diff.decided]
         if drift and "delete" in drift["change"]["actions"]:
-            return Cause.OUTSIDE
+            return Cause.BOTH if _would_be_made_differently(entry, drift) else Cause.OUTSIDE
         if drift and action in (Action.UPDATE, Action.REPLACE):
             recorded, live = drift["change"].get("before") or {}, entry["change"]["before"]
             wanted = secrets.masked(entry["change"]["after"], entry["change"].get("after_unknown"))
@@ -211,6 +211,17 @@ def _forcing(paths: Sequence[list[Any]]) -> Callable[[Diff], bool]:
         return actual in around or any(actual[:length] in forced for length in lengths)
 
     return forces
+
+
+def _would_be_made_differently(entry: Json, drift: Json) -> bool:
+    """Whether the code for a resource that is gone has changed since it was made."""
+    recorded, change = drift["change"].get("before") or {}, entry["change"]
+    wanted = secrets.masked(change.get("after") or {}, change.get("after_unknown"))
+    # What the code leaves out says nothing: the provider filled it in last time.
+    return any(
+        not is_empty(value) and not _alike(recorded.get(name), value)
+        for name, value in wanted.items()
+    )
 
 
 def _is_new(wanted: Any, recorded: Any, live: Any) -> bool:

@@ -12,7 +12,9 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import (
     applying,
     narrow,
+    pipeline,
     policy_input,
+    remote_state,
     survey,
 )
 from driftgate_adapters.backends.terraform.hand_edits import HandEdits
@@ -21,6 +23,7 @@ from driftgate_adapters.backends.terraform.inputs import Inputs
 from driftgate_adapters.backends.terraform.planning import Planner
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.saved_plan import SavedPlan
+from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Cause, Change, Plan
@@ -131,6 +134,9 @@ class LiveRoot:
             result = replace(result, plan=result.plan and replace(result.plan, only=tuple(only)))
         else:
             result = await self._with_withdrawn(result)
+            result = pipeline.with_knock_ons_of_code(result, whole, self._program.settings)
+            links = await in_thread(remote_state.of_root, whole.uses.remote_states, self._program)
+            result = replace(result, links=links)
         saved = SavedPlan(parsed, hand_edits)
         return PlanResult(result, self._prepared(result.plan, saved) if result.plan else None)
 

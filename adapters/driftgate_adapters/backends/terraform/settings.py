@@ -20,6 +20,7 @@ class TerraformSettings(TargetSettings):
     replaceable: tuple[Text, ...] = ()
     lock_timeout: Wait = timedelta(seconds=5)
 
+    tells_code_from_drift: ClassVar[bool] = True
     code_keys: ClassVar[tuple[str, ...]] = ("path", "plan_json", "var_files", "backend_config")
     identity_keys: ClassVar[tuple[str, ...]] = (*code_keys, "workspace")
 

@@ -49,6 +49,8 @@ async def fix(
                 chosen = _choose_addresses(target, survey, planner, addresses, safe)
                 picked = chosen != planner.active
                 plan = (await planner.plan(chosen, picked=picked)).plan
+                if plan is None and (why := planner.why_left_to_pipeline(chosen)):
+                    raise Refusal(Code.HELD_BACK, why)
                 if plan is None:
                     raise _blocked_by_patch(planner, chosen) or _nothing_to_fix(target)
                 if safe and plan.only and any(change.action.destroys for change in plan.changes):

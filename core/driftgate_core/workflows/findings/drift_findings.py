@@ -13,9 +13,18 @@ from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.survey import Gap, Seen, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
+from driftgate_core.policy import pipeline
 from driftgate_core.policy.suppressions import is_ignored, not_ignored
 from driftgate_core.text import count
-from driftgate_core.workflows.findings import health_findings, scan_incidents, suppressions
+from driftgate_core.workflows.findings import (
+    fights,
+    grace,
+    health_findings,
+    pipeline_findings,
+    scan_incidents,
+    suppressions,
+)
+from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 _MOST_GAPS_KEPT = 20
@@ -37,12 +46,16 @@ async def record_survey(
         finding.address: finding
         for finding in await tx.findings.open([target.name], kinds=[Kind.DRIFT])
     }
+    await dependencies.remember(ledger, target.name, survey.links)
+    survey = await grace.record(ledger, target, survey, reported=known)
     came_back = {change.fingerprint for change in recurring}
 
     def remedy(change: Change) -> Remedy:
         old = known.get(change.address)
         if target.observe_only:
             return Remedy.OBSERVE
+        if pipeline.is_only_reported(target, change):
+            return Remedy.PIPELINE
         reverted = {
             diff.path
             for revert in kept
@@ -80,14 +93,15 @@ async def record_survey(
         if old is None:
             opened.append(Finding(0, target.name, subject, new_remedy, ledger.now))
         elif (old.subject, old.remedy, old.unseen) != (subject, new_remedy, ""):
-            updated.append(replace(old.seen_again(), subject=subject, remedy=new_remedy))
+            kept_on = old if _unchanged(old, subject) else replace(old, fought_by=())
+            updated.append(replace(kept_on.seen_again(), subject=subject, remedy=new_remedy))
         same = old and _unchanged(old, subject) and old.remedy is new_remedy
         if address not in suppressed and not (same and old and old.weakens == subject.weakens):
             new_remedies.add(new_remedy)
     unlisted = [finding for address, finding in known.items() if address not in seen]
     resolved = await _mark_unseen(ledger, target, survey, unlisted)
-    await tx.findings.save(updated)
-    await tx.findings.add(opened)
+    await tx.findings.save(await fights.marked(ledger, target, updated))
+    await tx.findings.add(await fights.marked(ledger, target, opened))
     if opened:
         await ledger.audit("drift_found", target.name, addresses=[each.address for each in opened])
     await _resolve(ledger, target, resolved)
@@ -103,7 +117,7 @@ async def record_survey(
     }
     await _report_drift(ledger, target, _only(survey, unsuppressed), new_remedies, resolved)
     # What was muted or snoozed gets no new notice when that ends, but is urgent again.
-    no_fix = (Remedy.OBSERVE, Remedy.NOTHING_TO_APPLY)
+    no_fix = (Remedy.OBSERVE, Remedy.PIPELINE, Remedy.NOTHING_TO_APPLY)
     if weak := {at for at, each in unsuppressed.items() if each in no_fix and seen[at][0].weakens}:
         await scan_incidents.security_drift_reported(ledger, target, weak)
     offered = all(unsuppressed.get(each.address) is Remedy.FIX for each in survey.changes)
@@ -260,9 +274,11 @@ async def _report_drift(
         not survey.plan
         and not survey.error
         and not await ledger.tx.findings.open([target.name], limit=1, kinds=[Kind.DRIFT])
-        and any(each.remedy is Remedy.OBSERVE for each in resolved)
+        and any(each.remedy in (Remedy.OBSERVE, Remedy.PIPELINE) for each in resolved)
     ):
         await ledger.send(target.environment, Outgoing(notices.drift_gone(target, survey)))
+    if Remedy.PIPELINE in new_remedies:
+        await pipeline_findings.report_code(ledger, target)
     if Remedy.NOTHING_TO_APPLY in new_remedies:
         details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
