@@ -73,15 +73,15 @@ async def test_terraform_edits_restores_and_removes(tmp_path, make_world):
     patch = await accept(world, "F1 F2 F3 F4")
     assert "never applied" in patch["done"]["terraform_data.pool"]
     assert (repository.git("status", "--short"), root.state()) == before
-    assert patch["left"] == {"terraform_data.sized": "its value comes from var.size, at main.tf:12"}
-    assert patch["proved"] and patch["proof"].endswith("1 to update. Nothing would be destroyed.")
+    assert not patch["left"] and "in main.tf:1." in patch["done"]["terraform_data.sized"]
+    assert patch["proved"] and patch["proof"].endswith("is gone. Nothing would be destroyed.")
     assert "isn't destroyed" in patch["done"]["random_pet.kept"]
     await world.flush()
     assert patch["diff"] in world.chat.said()
     repository.apply(patch["diff"])
     old = ROOT[ROOT.index("\n# Only") : ROOT.index("\n# Keeps")]
-    assert (root / "main.tf").read_text() == ROOT.replace("size = 5", "size = 9").replace(old, "")
-    root.edit("default = 1", 'default = "2"')
+    accepted = ROOT.replace("size = 5", "size = 9").replace("default = 1", 'default = "2"')
+    assert (root / "main.tf").read_text() == accepted.replace(old, "")
     assert (await world.scan()).survey.plan is None
 
 

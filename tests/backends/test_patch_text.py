@@ -2,6 +2,7 @@
 
 import copy
 import textwrap
+from pathlib import Path
 
 import pytest
 import yaml
@@ -9,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from driftgate_adapters.backends._shared.diff import Secret
-from driftgate_adapters.backends.terraform import blocks, hcl
+from driftgate_adapters.backends.terraform.tracing import resources
+from driftgate_adapters.backends.terraform.tracing.code import Code, Layout
 from driftgate_adapters.editing import text, yaml_text
 from tests.support.repository import Repository
 
@@ -27,8 +29,9 @@ def resource(body):
 
 
 def edited(source, wanted, live):
-    (block,) = hcl.parse("main.tf", source).blocks("resource")
-    return text.spliced(source, blocks.edits(block, live, wanted, SCHEMA))
+    file = Path("/nowhere/main.tf")
+    code = Code(Layout(file.parent), {file: source})
+    return next(resources.with_values(code, "a.b", live, wanted, SCHEMA)).edited[file]
 
 
 @pytest.mark.parametrize("saved", [str, lambda it: "\ufeff" + it.replace("\n", "\r\n")])
@@ -98,8 +101,8 @@ def test_hcl_keeps_its_comments_and_layout(saved, before, wanted, live, after):
     [
         ("v = local.a.b", 2, "comes from local.a.b, at main.tf:3"),
         ('v = "a-${var.b}"', 2, "a template, at main.tf:3"),
-        ('v = templatefile("a", {})', 2, "a template"),
-        ("v = [for a in b : a]", 2, "a loop"),
+        ('v = templatefile("a", {})', 2, "from templatefile"),
+        ("v = [for a in b : a]", 2, "for a in b : a], at main.tf:3"),
         ("v = 1", Secret(2), "secret"),
         ("v = 1", {"inner": [Secret(2)]}, "secret"),
     ],

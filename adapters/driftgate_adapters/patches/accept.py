@@ -1,17 +1,20 @@
 """The patch that `accept` makes, for any backend that can write drift into its code."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 from driftgate_adapters.backends._shared.guard import open_session
-from driftgate_adapters.backends._shared.patch_kind import PatchKind
-from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
+from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends._shared.workspace import Workspace
 from driftgate_adapters.backends.plugin_guard import backend_of
+from driftgate_adapters.files import in_thread
+from driftgate_adapters.patches.proof import PlannedPatch, Proven, Settled, drift_is_gone, prove
+from driftgate_adapters.patches.trials import Trials, files_of
 from driftgate_core.errors import BackendError
 from driftgate_core.messages.plan_text import counts
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Cause, Change
+from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.ports.backend import Prepared
 from driftgate_core.text import count, some
 
@@ -26,12 +29,7 @@ async def _rewritten(prepared: Prepared | None, addresses: Sequence[str]) -> Rew
     return await prepared.rewrite(addresses)
 
 
-class Accept(PatchKind[TargetSettings]):
-    def __init__(
-        self, args: Mapping[str, str], addresses: Sequence[str], provisions: Provisions
-    ) -> None:
-        self._args, self._addresses, self._provisions = args, addresses, provisions
-
+class Accept(PlannedPatch):
     async def rewrite(self, target: TargetSettings) -> Rewrite:
         async with open_session(Workspace(target, self._provisions), backend_of) as session:
             result = await session.plan()
@@ -54,37 +52,81 @@ class Accept(PatchKind[TargetSettings]):
         left |= dict.fromkeys(
             excluded, "it is new code, not applied yet. To undo that code, accept it by name"
         )
+        self._before, self._changes, self._newer = survey, changes, newer
+        return replace(rewrite, left=left)
+
+    async def settle(self, rewrite: Rewrite, trials: Trials) -> Settled:
+        if rewrite.redraft:
+            proven = await prove(rewrite, self._before, trials, self._is_met)
+        else:
+            proven = Proven(rewrite, await _survey_once(rewrite, trials))
+        rewrite = self._with_what_follows(proven)
+        changes = [self._changes[address] for address in rewrite.done]
+        self.title = f"Accept {count(len(changes), 'change')}"
+        self.diffs = {change.address: change.diffs for change in changes}
+        self.weakens = tuple(dict.fromkeys(each for change in changes for each in change.weakens))
         undoes = " This takes back a change in the code that was never applied."
         done = {
-            name: text + undoes if name in newer else text for name, text in rewrite.done.items()
+            name: text + undoes if name in self._newer else text
+            for name, text in rewrite.done.items()
         }
-        self._accepted, self.diffs = list(done), {name: changes[name].diffs for name in done}
-        self.title = f"Accept {count(len(self._accepted), 'change')}"
-        self.weakens = tuple(
-            dict.fromkeys(weakness for each in self._accepted for weakness in changes[each].weakens)
-        )
+        return _described(replace(proven, rewrite=replace(rewrite, done=done)))
+
+    def _is_met(self, rewrite: Rewrite, address: str, after: Survey) -> bool:
+        # A change that is meant to stay must at least have taken the new values.
+        old = self._changes[address]
+        is_same = (each.address == address and each.has_effect_of(old) for each in after.changes)
+        return drift_is_gone(rewrite, address, after) and not any(is_same)
+
+    def _with_what_follows(self, proven: Proven) -> Rewrite:
+        """Count as accepted what has no edit of its own, but is seen right with the others'."""
+        rewrite = proven.rewrite
+        gone = [
+            address
+            for address in rewrite.left
+            if rewrite.done
+            and address in self._changes
+            and proven.after.says_of(self._changes[address]) is Seen.RIGHT
+        ]
+        done = {**rewrite.done, **dict.fromkeys(gone, "follows from the other edits.")}
+        left = {address: why for address, why in rewrite.left.items() if address not in gone}
         return replace(rewrite, done=done, left=left)
 
-    async def prove(self, patched: TargetSettings) -> tuple[bool, str]:
-        try:
-            async with open_session(Workspace(patched, self._provisions), backend_of) as session:
-                survey = await session.survey()
-        except BackendError as error:
-            raise BackendError(f"the patched code can't be planned.\n{error}") from None
-        if survey.hides_any(self._accepted):
-            raise BackendError(f"the patched code can't be compared.\n{survey.error}")
-        remaining = [each for each in survey.changes if each.address in self._accepted]
-        others = [each for each in survey.changes if each not in remaining]
-        destroyed = [each.address for each in survey.changes if each.action.destroys]
-        sentences = ["With the patch, this drift is gone."]
-        if remaining:
-            names = some([change.address for change in remaining], 3)
-            sentences = [f"With the patch, a fix would still change {names}."]
-        if others:
-            sentences.append(f"Other drift is left: {counts(others)}.")
-        sentences.append(
-            f"A fix would DESTROY {some(destroyed, 3)}."
-            if destroyed
-            else "Nothing would be destroyed."
-        )
-        return not remaining, " ".join(sentences)
+
+async def _survey_once(rewrite: Rewrite, trials: Trials) -> Survey:
+    """Plan a patch that has no other candidates. It is sent even if some drift stays."""
+    await in_thread(trials.diff, rewrite)
+    try:
+        survey = await trials.survey(trials.own, files_of(rewrite))
+    except BackendError as error:
+        raise BackendError(f"the patched code can't be planned.\n{error}") from None
+    if survey.hides_any(rewrite.done):
+        raise BackendError(f"the patched code can't be compared.\n{survey.error}")
+    return survey
+
+
+def _described(proven: Proven) -> Settled:
+    rewrite, changes = proven.rewrite, proven.after.changes
+    remaining = [each.address for each in changes if each.address in rewrite.done]
+    recorded = [
+        each.address
+        for each in changes
+        if each.address not in rewrite.done
+        and (each.address in rewrite.expected or each.address.startswith("output."))
+    ]
+    others = [each for each in changes if each.address not in (*remaining, *recorded)]
+    destroyed = [each.address for each in changes if each.action.destroys]
+    sentences = ["With the patch, this drift is gone."]
+    if remaining:
+        sentences = [f"With the patch, a fix would still change {some(remaining, 3)}."]
+    if recorded:
+        sentences.append(f"The next apply records {some(recorded, 3)} in the state.")
+    if proven.others:
+        sharing = some(list(proven.others), 3)
+        sentences.append(f"The edited code is also read by {sharing}, where nothing moves.")
+    if others:
+        sentences.append(f"Other drift is left: {counts(others)}.")
+    sentences.append(
+        f"A fix would DESTROY {some(destroyed, 3)}." if destroyed else "Nothing would be destroyed."
+    )
+    return Settled(rewrite, not remaining, " ".join(sentences))

@@ -1,10 +1,10 @@
 """A change to a target's code, rather than to its running infrastructure."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from driftgate_core.model.plan import Diff
+from driftgate_core.model.plan import Action, Diff
 from driftgate_core.redaction import Redactor
 
 
@@ -20,6 +20,13 @@ class Rewrite:
     left: Mapping[str, str]
     # It knows the secrets that the patch mustn't show.
     redactor: Redactor = field(default_factory=Redactor, repr=False)
+    # The changes that a plan of the patched code is meant to have, such as an import.
+    expected: Mapping[str, Action] = field(default_factory=dict)
+    # For each accepted address: the files and lines that are edited.
+    places: Mapping[str, str] = field(default_factory=dict)
+    # Makes it again for only these addresses, skipping that many candidate edits of each.
+    # None where the backend knows only one edit.
+    redraft: Callable[[Mapping[str, int]], "Rewrite"] | None = field(default=None, repr=False)
 
 
 @dataclass(frozen=True)

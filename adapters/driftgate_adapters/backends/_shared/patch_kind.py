@@ -1,12 +1,21 @@
 """One kind of change to a target's code: how it is written, and how it is tested."""
 
-from collections.abc import Mapping
-from typing import Generic, TypeVar
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Generic, Protocol, TypeVar, runtime_checkable
 
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Diff
 
 Settings = TypeVar("Settings", contravariant=True)
+
+
+@runtime_checkable
+class SharesFiles(Protocol):
+    """The settings of a kind whose targets are planned when another's patch edits their files."""
+
+    def files_read(self) -> Collection[Path]:
+        """Return the files that the target reads, and the folders where it would read a new one."""
 
 
 class PatchKind(Generic[Settings]):

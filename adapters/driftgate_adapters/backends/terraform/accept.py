@@ -1,85 +1,75 @@
 """Rewriting a root's code to match what is running."""
 
-import re
-from collections import defaultdict
-from collections.abc import Mapping
-from pathlib import Path
+from collections.abc import Collection, Iterator, Mapping
+from functools import partial
 
 from driftgate_adapters.backends.terraform import blocks, hcl, schema, secrets
 from driftgate_adapters.backends.terraform.changes import action_of
 from driftgate_adapters.backends.terraform.document import Json
-from driftgate_adapters.backends.terraform.hcl import Node
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.schema import Schema
+from driftgate_adapters.backends.terraform.tracing import drafts, inputs, places, resources
+from driftgate_adapters.backends.terraform.tracing.code import Code
+from driftgate_adapters.backends.terraform.tracing.drafts import Candidate, Drafter, where_edited
 from driftgate_adapters.editing import text
-from driftgate_adapters.editing.text import CannotRewrite, Splice
+from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.git.program import Git
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
-from driftgate_core.text import one_line
 
 _SOURCES = (".tf", ".tofu")
 _LARGEST_CONTENT = 2**16
+_NOT_IN_CODE = "delete_because_no_resource_config"
+# The name of a file, and the text of a block that it once had.
+_OldBlock = tuple[str, str]
 
 
-def _sources(root: Path) -> dict[str, Node]:
-    paths = sorted(
-        path for path in root.glob("[!.]*") if path.suffix in _SOURCES and path.is_file()
-    )
-    return {path.name: hcl.parse(path.name, text.read(path)) for path in paths}
-
-
-class _Rewriter:
+class _Drafters:
     def __init__(
-        self, program: Program, files: dict[str, Node], schemas: Mapping[str, Schema]
+        self,
+        program: Program,
+        schemas: Mapping[str, Schema],
+        history: Mapping[str, _OldBlock | None],
+        drifted: Collection[str],
     ) -> None:
-        self._program, self._files, self._schemas = program, files, schemas
-        self._splices: defaultdict[str, list[Splice]] = defaultdict(list)
-        self._restored: dict[str, str] = {}
-
-    def _block(self, *labels: str) -> Node | None:
-        """Return the block with these labels. One in an override file wins."""
-        found = [each for file in self._files.values() for each in file.blocks(*labels)]
-        return max(found, key=lambda block: "override." in block.name, default=None)
+        self._program, self._schemas = program, schemas
+        self._history, self._drifted = history, drifted
 
     def _schema(self, entry: Json) -> Json:
         return self._schemas.get(entry["type"], Schema({})).block
 
-    async def accept(self, entry: Json) -> str:
-        if module := entry.get("module_address"):
-            call = self._block("module", re.split(r"[.\[]", module)[1])
-            where = f" It is called at {call.where}" if call else ""
-            raise CannotRewrite(f"it is inside a module, which others may share.{where}")
-        action, block = action_of(entry), self._block("resource", entry["type"], entry["name"])
-        for name, argument in (block.entries if block else {}).items():
-            if name in ("count", "for_each"):
-                raise CannotRewrite(f"it comes from a loop, at {argument.where}")
+    def accept(self, shown: str, entry: Json | None, code: Code) -> Iterator[Candidate]:
+        if entry is None:
+            raise CannotRewrite("it isn't a resource, and only an apply records it")
         if entry.get("deposed") or entry.get("action_reason") == "replace_because_tainted":
             raise CannotRewrite(
                 "an earlier apply left it half done, and no change to the code can fix that"
             )
-        if entry.get("action_reason") == "delete_because_no_resource_config":
-            return await self._restore(entry)
-        if block is None:
-            raise CannotRewrite("no .tf file of the root has its block")
+        if _was_removed_from_root(entry):
+            yield self._restore(entry, code)
+            return
+        action, address = action_of(entry), entry["address"]
         live, wanted = secrets.sides(entry["change"])
-        summary = (
-            f"takes the live values, in {block.where}. The next apply records them in the state."
+        summary, expected = (
+            "takes the live values, in {}. The next apply records them in the state.",
+            {},
         )
         if action is Action.CREATE and (content := self._edited_file(entry)) is not None:
-            live = {**wanted, "content": content}
-            summary = f"takes the file's content, in {block.where}. One more fix records it."
+            live, expected = {**wanted, "content": content}, {shown: Action.CREATE}
+            summary = "takes the file's content, in {}. One more fix records it."
         elif action is Action.CREATE:
-            self._splices[block.name].append(blocks.removal(block))
-            return (
-                f"is removed from {block.where}. The next apply drops whatever the state has of it."
-            )
+            summary = "is removed from {}. The next apply drops whatever the state has of it."
+            for edited in resources.without(code, address):
+                yield Candidate(edited, summary.format(where_edited(code, edited)))
+            return
         elif action not in (Action.UPDATE, Action.REPLACE):
-            raise CannotRewrite(f"the code asks for this {action}. See {block.where}")
-        self._splices[block.name] += blocks.edits(block, live, wanted, self._schema(entry))
-        return summary
+            where = places.declaration(code, address)[0].node.where
+            raise CannotRewrite(f"the code asks for this {action}. See {where}")
+        schema = self._schema(entry)
+        for edited in resources.with_values(code, address, live, wanted, schema, self._drifted):
+            yield Candidate(edited, summary.format(where_edited(code, edited)), expected)
 
     def _edited_file(self, entry: Json) -> str | None:
         """Return a local file's edited content. The local provider reports such a file as gone."""
@@ -90,7 +80,11 @@ class _Rewriter:
         if not path.is_file():
             return None
         content = text.read(path) if path.stat().st_size <= _LARGEST_CONTENT else None
-        if content is None or entry["type"] != "local_file" or self._is_secret(content):
+        if (
+            content is None
+            or entry["type"] != "local_file"
+            or self._program.redactor.reveals(content)
+        ):
             raise CannotRewrite("the file was edited, and is too large or too secret for a patch")
         if after.get("content") in (None, content):
             raise CannotRewrite(
@@ -98,75 +92,66 @@ class _Rewriter:
             )
         return content
 
-    def _is_secret(self, content: str) -> bool:
-        return self._program.redactor.reveals(content)
-
-    async def _from_history(self, labels: list[str]) -> tuple[str, str] | None:
-        """Return the file that last had the block in git, and the block's text with comments."""
-        program = self._program
-        pattern = (
-            "resource[ \t]+" + "[ \t]+".join(f'"?{label}"?' for label in labels[1:]) + "[ \t]*[{]"
-        )
-        try:
-            git = Git(program.env, program.redactor, program.settings.timeout)
-            logged = await git.run(
-                "log", "-5", "--format=%H", f"-G{pattern}", "--", ".", cwd=program.root
-            )
-        except BackendError:
-            return None
-        for commit in ("HEAD", *(f"{each}^" for each in logged.split())):
-            search = ("grep", "-lzE", "--max-depth=0", "--no-full-name", pattern, commit)
-            for found in (await git.attempt(*search, cwd=program.root)).stdout.split("\0"):
-                if (name := found.partition(":")[2]).endswith(_SOURCES):
-                    old = await git.run("show", f"{commit}:./{name}", cwd=program.root)
-                    for block in hcl.parse(name, old).blocks(*labels):
-                        return name, old[slice(*blocks.with_comments(block))].rstrip()
-        return None
-
-    async def _restore(self, entry: Json) -> str:
-        labels = ["resource", entry["type"], entry["name"]]
-        if (address := ".".join(labels[1:])) in self._restored:
-            return self._restored[address]
-        if found := await self._from_history(labels):
+    def _restore(self, entry: Json, code: Code) -> Candidate:
+        labels = entry["type"], entry["name"]
+        if found := self._history[entry["address"]]:
             (name, block), source = found, "git's history"
         elif "index" in entry:
             raise CannotRewrite("it came from a loop, and git's history doesn't have its block")
         else:
-            name = "main.tf" if "main.tf" in self._files else min(self._files, default="main.tf")
-            head = 'resource "{}" "{}"'.format(*labels[1:])
+            name, head = code.root.main_file, 'resource "{}" "{}"'.format(*labels)
             values = secrets.sides(entry["change"])[0]
             block, source = blocks.new_block(head, values, self._schema(entry)), "the state"
-        old = self._files[name].source if name in self._files else ""
-        line_end = "\n" if old and not old.endswith("\n") else ""
-        blank_line = "\n" if old.strip() or self._splices[name] else ""
-        self._splices[name].append((len(old), len(old), f"{line_end}{blank_line}{block}\n"))
-        self._restored[address] = (
-            f"is restored to {name} from {source}. It stays in the state, and isn't destroyed."
+        # Another instance of the same loop may have restored it.
+        is_restored = labels in code.root.declared("resource")
+        return Candidate(
+            code if is_restored else code.appended(name, block),
+            f"is restored to {name} from {source}. It stays in the state, and isn't destroyed.",
         )
-        return self._restored[address]
-
-    def files(self) -> dict[Path, str]:
-        old = {name: file.source for name, file in self._files.items()}
-        return {
-            self._program.root / name: text.spliced(old.get(name, ""), splices)
-            for name, splices in self._splices.items()
-            if splices
-        }
 
 
-async def rewrite(program: Program, entries: Mapping[str, Json | None]) -> Rewrite:
-    """Rewrite the code for these addresses.
+def _was_removed_from_root(entry: Json) -> bool:
+    return entry.get("action_reason") == _NOT_IN_CODE and not entry.get("module_address")
+
+
+async def _from_history(program: Program, labels: list[str]) -> _OldBlock | None:
+    """Return the file that last had the block in git, and the block's text with comments."""
+    pattern = "resource[ \t]+" + "[ \t]+".join(f'"?{label}"?' for label in labels[1:]) + "[ \t]*[{]"
+    try:
+        git = Git(program.env, program.redactor, program.settings.timeout)
+        logged = await git.run(
+            "log", "-5", "--format=%H", f"-G{pattern}", "--", ".", cwd=program.root
+        )
+    except BackendError:
+        return None
+    for commit in ("HEAD", *(f"{each}^" for each in logged.split())):
+        search = ("grep", "-lzE", "--max-depth=0", "--no-full-name", pattern, commit)
+        for found in (await git.attempt(*search, cwd=program.root)).stdout.split("\0"):
+            if (name := found.partition(":")[2]).endswith(_SOURCES):
+                old = await git.run("show", f"{commit}:./{name}", cwd=program.root)
+                for block in hcl.parse(name, old).blocks(*labels):
+                    return name, old[slice(*blocks.with_comments(block))].rstrip()
+    return None
+
+
+async def rewrite(
+    program: Program, entries: Mapping[str, Json | None], more: Mapping[str, Drafter] | None = None
+) -> Rewrite:
+    """Rewrite the code for these addresses, and for those that `more` has a drafter for.
 
     `entries` has the plan's entry for each, or None for one that isn't a resource.
     """
-    schemas = await schema.load(program, {entry["type"] for entry in entries.values() if entry})
-    rewriter = _Rewriter(program, await in_thread(_sources, program.root), schemas)
-    done, refused = {}, {}
-    for address, entry in entries.items():
-        try:
-            if entry is None:
-                raise CannotRewrite("it isn't a resource, and only an apply records it")
-            done[address] = await rewriter.accept(entry)
-        except CannotRewrite as error:
-            refused[address] = one_line(program.redactor.text(str(error)))
-    return Rewrite(rewriter.files(), done, refused, program.redactor)
+    planned = [entry for entry in entries.values() if entry]
+    schemas = await schema.load(program, {entry["type"] for entry in planned})
+    history = {
+        entry["address"]: await _from_history(program, ["resource", entry["type"], entry["name"]])
+        for entry in filter(_was_removed_from_root, planned)
+    }
+    own = _Drafters(program, schemas, history, {entry["address"] for entry in planned})
+    drafters: dict[str, Drafter] = {
+        shown: partial(own.accept, shown, entry) for shown, entry in entries.items()
+    }
+    for shown, drafter in (more or {}).items():
+        drafters[shown] = drafts.both(drafters[shown], drafter) if entries.get(shown) else drafter
+    code = await in_thread(inputs.code_of, program)
+    return await in_thread(drafts.rewrite, code, drafters, program.redactor)

@@ -1,18 +1,11 @@
-"""Editing one resource's block to match its live values. Values come masked, as for a diff."""
+"""Edits to the text of blocks, objects and lists, in HCL or JSON, that keep its layout."""
 
 import json
 import re
 import textwrap
-from collections.abc import Iterator
 from typing import Any
 
-from driftgate_adapters.backends._shared.diff import (
-    Placeholder,
-    Secret,
-    as_document,
-    is_empty,
-    same_meaning,
-)
+from driftgate_adapters.backends._shared.diff import Secret, is_empty
 from driftgate_adapters.backends.terraform import hcl
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.hcl import Node
@@ -23,7 +16,7 @@ _IDENTIFYING = ("name", "bucket", "identifier", "cidr_block", "vpc_id")
 _IS_SECRET = "its value is secret, and no secret goes in a patch"
 
 
-def _require_public(value: Any) -> Any:
+def require_public(value: Any) -> Any:
     def refuse(_: object) -> None:
         raise CannotRewrite(_IS_SECRET)
 
@@ -31,13 +24,7 @@ def _require_public(value: Any) -> Any:
     return value
 
 
-def _agrees(live: Any, wanted: Any) -> bool:
-    if isinstance(wanted, dict) and isinstance(live, dict):
-        return all(_agrees(live.get(key), wanted.get(key)) for key in {*live, *wanted})
-    return isinstance(wanted, Placeholder) or same_meaning(live, wanted)
-
-
-def _nested(schema: Json, name: str) -> Json | None:
+def nested_schema(schema: Json, name: str) -> Json | None:
     """Return the schema of an argument that is written as blocks, or None for any other."""
     if found := schema.get("block_types", {}).get(name):
         return dict(found["block"])
@@ -47,7 +34,7 @@ def _nested(schema: Json, name: str) -> Json | None:
     return None
 
 
-def _as_list(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     if isinstance(value, Secret):
         raise CannotRewrite(_IS_SECRET)
     return [value] if isinstance(value, dict) else value or []
@@ -61,13 +48,13 @@ def new_block(head: str, values: Json, schema: Json, indent: str = "") -> str:
             continue
         if attribute.get("computed") and not (attribute.get("optional") and name in _IDENTIFYING):
             continue
-        if (nested := _nested(schema, name)) is not None:
+        if (nested := nested_schema(schema, name)) is not None:
             blocks += [
                 "",
-                *(inner + new_block(name, item, nested, inner) for item in _as_list(value)),
+                *(inner + new_block(name, item, nested, inner) for item in as_list(value)),
             ]
         elif not attribute.get("deprecated"):
-            attributes[name] = hcl.written(_require_public(value), inner)
+            attributes[name] = hcl.written(require_public(value), inner)
     return "\n".join([f"{head} {{", *hcl.aligned(attributes, inner), *blocks, f"{indent}}}"])
 
 
@@ -100,25 +87,6 @@ def removal(node: Node) -> Splice:
     return start, end + len(source[end:]) - len(source[end:].lstrip("\r\n")), ""
 
 
-def _addition(owner: Node, lines: str, after: Node | None = None) -> Splice:
-    """Insert lines into a block or an object, after the given part or else at its top."""
-    if "\n" not in owner.text:
-        raise CannotRewrite(
-            f"it is written on one line, at {owner.where}. Split it over several lines first"
-        )
-    position = min(line_end(owner.source, after.end if after else owner.start), owner.end - 1)
-    return position, position, f"\n{lines}"
-
-
-def _new_entry(owner: Node, name: str, value: Any, last: Node | None) -> Splice:
-    indent = last.indent if last else owner.indent + "  "
-    written = hcl.written(_require_public(value), indent)
-    if last and owner.kind == "object" and "\n" not in owner.text:
-        return last.end, last.end, f", {hcl.key(name)} = {written}"
-    width = last.text.find("=") - 1 if last else 0
-    return _addition(owner, f"{indent}{hcl.key(name):<{width}} = {written}", last)
-
-
 def _heredoc(node: Node, value: str) -> str | None:
     opening, *body, closing = node.text.splitlines()
     indent = min(
@@ -133,115 +101,112 @@ def _heredoc(node: Node, value: str) -> str | None:
     return f"{opening}\n{textwrap.indent(hcl.escaped(value), indent if indented else '')}{closing}"
 
 
-def _edit_tuple(node: Node, live: list[Any]) -> Iterator[Splice]:
-    """Edit a tuple that has one item per line, keeping the comments of unchanged items."""
-    items = node.of("expression")
-    kept = [each for each in items if each.core.literal in live]
-    yield from (removal(each) for each in items if each not in kept)
-    if new := [each for each in _require_public(live) if each not in node.literal]:
-        last = kept[-1]
-        if not node.source[last.end :].lstrip().startswith(","):
-            yield last.end, last.end, ","
-        position = line_end(node.source, last.end)
-        yield (
-            position,
-            position,
-            "".join(f"\n{last.indent}{hcl.written(item, last.indent)}," for item in new),
-        )
+def _written(value: Any, beside: Node, indent: str, *, on_one_line: bool = False) -> str:
+    """Write a value in the syntax of the file that has this node."""
+    if not beside.is_json:
+        return hcl.written(require_public(value), indent)
+    step = None if on_one_line else 2
+    text = json.dumps(require_public(value), ensure_ascii=False, indent=step)
+    return (hcl.escaped(text) if beside.has_templates else text).replace("\n", f"\n{indent}")
 
 
-def _can_edit_by_key(node: Node, live: Any, wanted: Any) -> bool:
-    """Whether an object is better edited key by key than written anew."""
-    are_objects = isinstance(live, dict) and isinstance(wanted, dict)
-    return are_objects and bool(
-        "\n" in node.text or node.origin or live.keys() & node.entries.keys()
-    )
+def replacement(node: Node, value: Any) -> Splice:
+    is_heredoc = node.kind == "heredoc_template" and isinstance(value, str)
+    text = _heredoc(node, value) if is_heredoc else None
+    on_one_line = "\n" not in node.text
+    return node.start, node.end, text or _written(value, node, node.indent, on_one_line=on_one_line)
 
 
-def _edit_value(node: Node, live: Any, wanted: Any) -> Iterator[Splice]:
-    documents = as_document(live), as_document(wanted)
-    if node.kind == "function_call" and node.labels == ["jsonencode"] and all(documents):
-        yield from _edit_value(node.of("function_arguments")[0].value, *documents)
-    elif node.kind == "object" and _can_edit_by_key(node, live or {}, wanted or {}):
-        yield from _edit_entries(node, live or {}, wanted or {}, None)
-    elif origin := node.origin:
-        raise CannotRewrite(f"its value comes from {origin}, at {node.where}")
-    elif (
-        node.kind == "tuple"
-        and isinstance(live, list)
-        and hcl.UNREAD not in node.literal
-        and any(each in live for each in node.literal)
-        and node.text.count("\n") > len(node.literal)
-    ):
-        yield from _edit_tuple(node, live)
-    else:
-        as_before = (
-            node.kind == "heredoc_template" and isinstance(live, str) and _heredoc(node, live)
-        )
-        yield node.start, node.end, as_before or hcl.written(_require_public(live), node.indent)
+def _members(owner: Node) -> list[Node]:
+    return owner.of("attribute", "object_elem", "expression")
 
 
-def _describes(block: Node, item: Json) -> bool:
-    literals = {name: entry.value.literal for name, entry in block.entries.items()}
-    return all(
-        same_meaning(value, item.get(name))
-        for name, value in literals.items()
-        if value is not hcl.UNREAD and not (isinstance(value, list) and hcl.UNREAD in value)
-    )
+def without(owner: Node, member: Node) -> list[Splice]:
+    """Remove an entry or an item."""
+    members = _members(owner)
+    if owner.is_json and len(members) > 1 and member.end == members[-1].end:
+        # JSON allows no comma after the last.
+        return [(members[-2].end, member.end, "")]
+    return [removal(member)]
 
 
-def _edit_blocks(
-    owner: Node, name: str, live: list[Any], wanted: list[Any], schema: Json
-) -> Iterator[Splice]:
-    if loops := owner.blocks("dynamic", name):
-        raise CannotRewrite(f"its {name} comes from a loop, at {loops[0].where}")
-    written = owner.blocks(name)
-    removed = [item for item in wanted if not any(_agrees(each, item) for each in live)]
-    new = [item for item in live if not any(_agrees(item, each) for each in wanted)]
-    to_remove = [
-        [block for block in written if len(written) == 1 or _describes(block, item)]
-        for item in removed
-    ]
-    if any(len(each) != 1 for each in to_remove):
-        raise CannotRewrite(f"its {name} blocks can't be told apart, at {owner.where}")
-    if len(removed) == len(new) == 1:
-        yield from _edit_entries(to_remove[0][0], new[0], removed[0], schema)
-        return
-    yield from (removal(each) for (each,) in to_remove)
+def _is_on_last_line(owner: Node, member: Node) -> bool:
+    return owner.kind != "config_file" and line_end(owner.source, member.end) >= owner.end
+
+
+def _after(owner: Node, last: Node, texts: list[str], indent: str) -> list[Splice]:
+    """Add members after the last one, with commas where the syntax or the author has them."""
+    source = owner.source
+    if _is_on_last_line(owner, last):
+        return [(last.end, last.end, "".join(f", {text}" for text in texts))]
+    if owner.is_json:
+        return [(last.end, last.end, "".join(f",\n{indent}{text}" for text in texts))]
+    has_comma = source[last.end :].lstrip(" \t").startswith(",")
+    comma = "," if has_comma or owner.kind == "tuple" else ""
+    end = line_end(source, last.end)
+    lines = end, end, "".join(f"\n{indent}{text}{comma}" for text in texts)
+    return [(last.end, last.end, ","), lines] if comma and not has_comma else [lines]
+
+
+def _into_block(block: Node, text: str, after: Node | None) -> list[Splice]:
+    """Add text to a block, after the given part or else at its top."""
+    inner = block.indent + "  "
+    if "\n" in block.text:
+        position = line_end(block.source, after.end if after else block.start)
+        return [(position, position, f"\n{text}")]
+    # A block on one line can hold only one argument.
+    start = block.of("block_start")[0].end
+    old = block.source[start : block.end - 1].strip()
+    lines = [f"{inner}{old}", text] if old else [text.lstrip("\n")]
+    return [(start, block.end - 1, "\n".join(["", *lines, block.indent]))]
+
+
+def new_entry(owner: Node, name: str, value: Any) -> list[Splice]:
+    """Add an argument to a block or a file, or an element to an object."""
+    last = next(reversed(_members(owner)), None)
+    if last is None and owner.kind == "object" and not owner.of("comment"):
+        return [(owner.start, owner.end, _written({name: value}, owner, owner.indent))]
+    is_one_line = "\n" not in owner.text
+    indent = last.indent if last and not is_one_line else owner.indent + "  "
+    indent = "" if owner.kind == "config_file" else indent
+    written = _written(value, owner, indent, on_one_line=is_one_line)
+    is_aligned = last and not is_one_line and "\n" not in last.text + written
+    width = last.text.find("=") - 1 if last and is_aligned else 0
+    text = f"{hcl.key(name):<{width}} = {written}"
+    if owner.is_json:
+        text = f"{json.dumps(name, ensure_ascii=False)}: {written}"
+    if last and owner.kind != "block":
+        return _after(owner, last, [text], indent)
+    if owner.kind == "config_file":
+        end = len(owner.source)
+        is_ended = line_start(owner.source, end) == end
+        return [(end, end, f"{text}\n" if is_ended else f"\n{text}\n")]
+    return _into_block(owner, indent + text, last)
+
+
+def new_items(owner: Node, items: list[Any], removed: list[Node]) -> list[Splice]:
+    """Add items to the end of a list, and remove others."""
+    starts = {node.start for node in removed}
+    kept = [member for member in _members(owner) if member.start not in starts]
+    if not kept:
+        return [replacement(owner, items)]
+    is_one_line = "\n" not in owner.text
+    indent = kept[-1].indent
+    texts = [_written(item, owner, indent, on_one_line=is_one_line) for item in items]
+    if is_one_line or owner.is_json:
+        # There are no comments to keep.
+        members = _members(owner)
+        between = ", " if is_one_line else f",\n{indent}"
+        joined = between.join([*(member.text for member in kept), *texts])
+        return [(members[0].start, members[-1].end, joined)]
+    return [*map(removal, removed), *(_after(owner, kept[-1], texts, indent) if texts else [])]
+
+
+def new_nested(owner: Node, name: str, values: Json, schema: Json) -> list[Splice]:
+    """Add a block to another, after those with its name."""
+    if owner.is_json:
+        given = {key: value for key, value in values.items() if not is_empty(value)}
+        return new_entry(owner, name, [given])
     inner = owner.indent + "  "
-    kept = [part for part in owner.of("attribute", "block") if [part] not in to_remove]
-    last = next(reversed([part for part in kept if part in written] or kept), None)
-    for item in new:
-        yield _addition(owner, f"\n{inner}{new_block(name, item, schema, inner)}", last)
-
-
-def _edit_entries(owner: Node, live: Json, wanted: Json, schema: Json | None) -> Iterator[Splice]:
-    """Edit the entries of a block or, with no schema, of an object."""
-    entries = owner.entries
-    kept = [
-        entry
-        for name, entry in entries.items()
-        if live.get(name) is not None or wanted.get(name) is None
-    ]
-    for name in sorted({*live, *wanted}):
-        live_value, declared = live.get(name), wanted.get(name)
-        if _agrees(live_value, declared):
-            continue
-        nested = _nested(schema, name) if schema and name not in entries else None
-        computed = schema and schema.get("attributes", {}).get(name, {}).get("computed")
-        if name in entries:
-            value = entries[name].value
-            if live_value is None and not value.origin:
-                yield removal(entries[name])
-            else:
-                yield from _edit_value(value, live_value, declared)
-        elif nested is not None:
-            yield from _edit_blocks(owner, name, _as_list(live_value), _as_list(declared), nested)
-        elif not computed and live_value is not None:
-            yield _new_entry(owner, name, live_value, kept[-1] if kept else None)
-
-
-def edits(block: Node, live: Json, wanted: Json, schema: Json) -> list[Splice]:
-    if found := list(_edit_entries(block, live, wanted, schema)):
-        return found
-    raise CannotRewrite(f"what differs isn't set by its block, at {block.where}")
+    last = next(reversed(owner.blocks(name) or owner.of("attribute", "block")), None)
+    return _into_block(owner, f"\n{inner}{new_block(name, values, schema, inner)}", last)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,14 +12,7 @@ from driftgate_adapters.editing.text import line_number, line_start
 
 _LANGUAGE = tree_sitter.Language(tree_sitter_hcl.language())
 _WRAPPERS = ("expression", "collection_value", "template_expr", "literal_value", "operation")
-_COMPUTED = {
-    "for_expr": "a loop",
-    "template_for": "a loop",
-    "template_interpolation": "a template",
-    "template_if": "a template",
-    "conditional": "a condition",
-    "binary_operation": "an expression",
-}
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 # Stands for a literal whose value isn't worked out here.
 UNREAD = object()
 
@@ -35,6 +27,17 @@ class Node:
     start: int
     end: int
     parts: tuple["Node", ...]
+    # For an expression that was read out of a JSON string: that string.
+    inside: "Node | None" = None
+
+    @property
+    def is_json(self) -> bool:
+        return self.name.endswith(".json")
+
+    @property
+    def has_templates(self) -> bool:
+        """Whether `${` starts an expression in this file's strings."""
+        return not self.is_json or self.name.endswith((".tf.json", ".tofu.json"))
 
     @property
     def text(self) -> str:
@@ -42,6 +45,8 @@ class Node:
 
     @property
     def where(self) -> str:
+        if self.inside:
+            return self.inside.where
         return f"{self.name}:{line_number(self.source, self.start)}"
 
     @property
@@ -81,44 +86,28 @@ class Node:
     def value(self) -> "Node":
         return self.of("expression")[-1].core
 
-    def _walk(self) -> Iterator["Node"]:
-        yield self
-        bare_key = self.kind == "object_elem" and not self.text.startswith("(")
-        start = 1 if bare_key else 0
-        yield from (node for each in self.parts[start:] for node in each._walk())
-
-    @property
-    def origin(self) -> str | None:
-        """Where an expression's value comes from. None for a literal."""
-        for node in self._walk():
-            if node.kind in _COMPUTED:
-                return _COMPUTED[node.kind]
-            if node.kind == "function_call":
-                return "a template" if "template" in node.labels[0] else f"{node.labels[0]}()"
-            if node.kind == "variable_expr":
-                named = re.compile(r"[\w.-]+").match(self.source, node.start)
-                return named[0] if named else node.text
-        return None
-
     @property
     def literal(self) -> Any:
         if self.kind == "tuple":
             return [each.core.literal for each in self.of("expression")]
         try:
-            return UNREAD if self.origin else json.loads(re.sub(r"([$%])\1\{", r"\1{", self.text))
+            return UNREAD if self.kind == "quoted_template" else json.loads(unescaped(self.text))
         except ValueError:
             return UNREAD
 
 
-def parse(name: str, source: str) -> Node:
-    raw = source.encode()
-    offsets = [at for at, char in enumerate(source) for _ in char.encode()] + [len(source)]
+def parse(name: str, source: str, inside: Node | None = None) -> Node:
+    """Parse HCL or JSON. Apart from what its strings may hold, JSON is an HCL object."""
+    plain = source
+    if name.endswith(".json"):
+        plain = _JSON_STRING.sub(lambda found: f'"{"x" * (len(found[0]) - 2)}"', source)
+    raw = plain.encode()
+    offsets = [at for at, char in enumerate(plain) for _ in char.encode()] + [len(source)]
 
     def convert(node: tree_sitter.Node) -> Node:
         parts = tuple(map(convert, node.named_children))
-        return Node(
-            name, source, node.type, offsets[node.start_byte], offsets[node.end_byte], parts
-        )
+        start, end = offsets[node.start_byte], offsets[node.end_byte]
+        return Node(name, source, node.type, start, end, parts, inside)
 
     return convert(tree_sitter.Parser(_LANGUAGE).parse(raw).root_node)
 
@@ -129,6 +118,10 @@ def key(name: str) -> str:
 
 def escaped(text: str) -> str:
     return re.sub(r"([$%])\{", r"\1\1{", text)
+
+
+def unescaped(text: str) -> str:
+    return re.sub(r"([$%])\1\{", r"\1{", text)
 
 
 def aligned(values: dict[str, str], indent: str) -> list[str]:

@@ -1,5 +1,7 @@
 """The `terraform` kind, as the registry finds it. Its backend is imported only when needed."""
 
+from pathlib import Path
+
 from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform.settings import TerraformSettings
@@ -21,6 +23,11 @@ class TerraformKind(TerraformSettings):
         if self.path is None:
             return "a captured plan"
         return await Program(self, self.path, provisions).version()
+
+    def files_read(self) -> set[Path]:
+        from driftgate_adapters.backends.terraform import files_read
+
+        return files_read.of_root(self.path, self.var_files) if self.path else set()
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.backends.terraform.backend import TerraformBackend

@@ -1,0 +1,1 @@
+"""Following a value from a resource back to where a person would change it."""

@@ -1,0 +1,90 @@
+"""Reaching goals one after another, each with its candidate edits in order."""
+
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import islice
+
+from driftgate_adapters.backends.terraform.tracing import places
+from driftgate_adapters.backends.terraform.tracing.code import Code
+from driftgate_adapters.backends.terraform.tracing.follow import Goal, Obstacle, follow, obstacle
+from driftgate_adapters.backends.terraform.tracing.scopes import Written
+from driftgate_adapters.backends.terraform.tracing.values import FAILS, UNKNOWN, at, may_be
+from driftgate_adapters.editing.text import CannotRewrite
+
+# Gives the candidates for one step, best first, or raises `CannotRewrite`.
+Task = Callable[[Code], Iterable[Code]]
+_MOST_WAYS = 60
+
+
+def in_turn(tasks: Sequence[Task], code: Code) -> Iterator[Code]:
+    """Yield the ways to do all the tasks, each of which edits what the one before left."""
+    if not tasks:
+        yield code
+        return
+    for edited in tasks[0](code):
+        yield from in_turn(tasks[1:], edited)
+
+
+def either(*tasks: Task) -> Task:
+    """Return a task with the candidates of all of these. If none has any, the first says why."""
+
+    def run(code: Code) -> Iterator[Code]:
+        errors = []
+        for task in tasks:
+            try:
+                yield from task(code)
+            except CannotRewrite as error:
+                errors.append(error)
+        if len(errors) == len(tasks):
+            raise errors[0]
+
+    return run
+
+
+def only(found: Code | Obstacle) -> list[Code]:
+    if isinstance(found, Obstacle):
+        raise CannotRewrite(found.reason)
+    return [found]
+
+
+def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[str]) -> Task:
+    """Return the task of reaching a goal. `along` has the addresses that are meant to change."""
+
+    def run(code: Code) -> list[Code]:
+        written = locate(code)
+        now = at(written.value, goal.keys)
+        if now is not UNKNOWN and _is_reached(now, goal):
+            # The edit for another resource did it.
+            return [code]
+        found = list(islice(follow(written.expr, written.scope, goal), _MOST_WAYS))
+        distinct = {str(each.edited): each for each in found if isinstance(each, Code)}
+        likely = [
+            each
+            for each in distinct.values()
+            if may_be(at(locate(each).value, goal.keys), goal.value)
+        ]
+        if not likely:
+            obstacles = (each for each in found if isinstance(each, Obstacle))
+            raise CannotRewrite(next(obstacles, obstacle(written.expr)).reason)
+        return _harmless_first(code, likely, along)
+
+    return run
+
+
+def _is_reached(now: object, goal: Goal) -> bool:
+    if now is FAILS or now is None:
+        return goal.value is None
+    return now == goal.value or (not isinstance(now, list | dict) and may_be(now, goal.value))
+
+
+def _harmless_first(code: Code, candidates: list[Code], along: Collection[str]) -> list[Code]:
+    """Put last the edits that seem to change other resources, as each failure costs a plan."""
+    if len(candidates) == 1:
+        return candidates
+    before = places.arguments_by_address(code)
+
+    def disturbs(candidate: Code) -> bool:
+        after = places.arguments_by_address(candidate)
+        others = {*before, *after}.difference(along)
+        return any(before.get(address) != after.get(address) for address in others)
+
+    return sorted(candidates, key=disturbs)
