@@ -12,6 +12,7 @@ from driftgate_adapters.backends._shared.settings import Provisions, TargetSetti
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.patches.editor import Editor
+from driftgate_adapters.patches.trials import Configured
 from driftgate_adapters.policies.backend import Policies
 from driftgate_adapters.policies.command import PolicyCommand
 from driftgate_adapters.store.database import SqlStore
@@ -97,6 +98,7 @@ def policies_of(config: Config, name: str) -> list[PolicyCommand]:
 
 def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, TargetTools]:
     probes, runbooks, tools = _probes(config), by_target(config.file), {}
+    every = [Configured(name, each, provisions[name]) for name, each in config.file.targets.items()]
     for name, settings in config.file.targets.items():
         target, given = config.estate.targets[name], provisions[name]
         bound = config.estate.environment(target.environment).bound
@@ -104,7 +106,7 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
         actions = _added_actions(settings, given, runbooks[name])
         tools[name] = TargetTools(
             backend=policies.around(PerSessionBackend(settings, given, plugin_guard.backend_of)),
-            editor=Editor(settings, given),
+            editor=Editor(settings, given, every),
             probe=probes.get(name),
             actions={action: policies.around(backend) for action, backend in actions.items()},
         )
