@@ -90,7 +90,7 @@ async def test_a_failure_says_what_did_change(venue):
     await venue.press("ana", 1, "Approve")
     shown = await venue.shown()
     assert "the cloud refused b" in shown and "Changed: a" in shown
-    assert "still has findings after #1 ended failed" in await venue.type("ana", "status")
+    assert "#1 failed, may be partly changed" in await venue.type("ana", "status")
 
 
 async def test_hostile_text_is_shown_as_typed(venue):

@@ -14,6 +14,9 @@ from driftgate_adapters.backends._shared import env_command
 from driftgate_adapters.backends._shared.diff import as_document
 from driftgate_adapters.backends._shared.inputs.tree import MOST_FILES
 from driftgate_adapters.backends.kubernetes import kubectl
+from driftgate_adapters.chat.discord import buttons as discord_buttons
+from driftgate_adapters.chat.discord import render as discord_render
+from driftgate_adapters.chat.slack import render as slack_render
 from driftgate_adapters.editing import yaml_text
 from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.events import push as pushes
@@ -23,8 +26,12 @@ from driftgate_adapters.nesting import DEEPEST, load_json
 from driftgate_adapters.process import runner
 from driftgate_adapters.settings import Connection
 from driftgate_adapters.web.client import open_client
+from driftgate_core.commands import several
 from driftgate_core.commands.grammar import LONGEST_COMMAND
+from driftgate_core.commands.handlers import note
 from driftgate_core.errors import BackendError
+from driftgate_core.model import links
+from driftgate_core.policy import rollout
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import LONGEST_ADDRESS, as_address
 from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
@@ -47,6 +54,13 @@ def test_the_docs_give_the_figures_of_the_code():
     any_body = inspect.signature(web.Application).parameters["client_max_size"].default
     assert stated == {
         "A command": LONGEST_COMMAND,
+        "IDs in one command": several.MOST_IDS,
+        "Fixes in one `approve --alike`": rollout.MOST,
+        "A note": note._LONGEST,
+        "A link in an alert": links.LONGEST_URL,
+        "Buttons on a Discord message": discord_buttons._MOST_BUTTONS,
+        "A Slack button's command": slack_render._LONGEST_BUTTON_VALUE,
+        "Mentions in a Discord message": discord_render._MOST_PINGS,
         "Commands from one person in chat": COMMANDS_PER_MINUTE,
         "A plan, live or in `plan_json`": runner.LARGEST_OUTPUT,
         "The files that a digest covers": MOST_FILES,

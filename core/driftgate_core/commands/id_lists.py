@@ -15,7 +15,9 @@ def in_word(word: str) -> list[str]:
     if finding_lists.read(word):
         return [word.rstrip(".,")]
     parts = word.rstrip(".").strip(",").split(",")
-    return parts if all(as_id(part, "f") is not None for part in parts) else []
+    # No ID starts with a zero, but a time such as 0200 does.
+    are_ids = all(as_id(part, "f") is not None and not re.match(r"0\d", part) for part in parts)
+    return parts if are_ids else []
 
 
 def leading(words: Sequence[str]) -> tuple[list[str], int]:

@@ -52,7 +52,7 @@ def withdraw_form(proposal: Proposal, slot: Slot) -> Form:
     return Form(
         title=f"Withdraw #{proposal.id}",
         submit="Withdraw",
-        command=f"cancel {proposal.id}",
+        command=f"cancel {proposal.id} --approval",
         blocks=(text(f"It won't run at {slot.label}, and goes back to waiting for approval."),),
         fields=(),
     )

@@ -5,7 +5,7 @@ from dataclasses import replace
 from driftgate_core.commands import params
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
-from driftgate_core.commands.params import Param, Subject
+from driftgate_core.commands.params import Param, Shape, Subject
 from driftgate_core.commands.replies import ask, decided, requested
 from driftgate_core.messages import forms, later, rows, waits
 from driftgate_core.messages.message import Message, say, text
@@ -17,7 +17,12 @@ from driftgate_core.workflows.runtime.ledger import load
 from driftgate_core.workflows.upkeep import recover
 
 
-@handler(Param("id", params.ID_HELP, subject=Subject.ACTIVE), params.PLAN, asks=True)
+@handler(
+    Param("id", params.ID_HELP, subject=Subject.ACTIVE),
+    Param("approval", "Only withdraw an approval for later.", Shape.FLAG, option=True),
+    params.PLAN,
+    asks=True,
+)
 async def handle(call: Call) -> Reply:
     proposal = await call.proposal()
     # A run can still be stopped after its environment has been renamed or removed.
@@ -29,7 +34,9 @@ async def handle(call: Call) -> Reply:
             return ask(later.withdraw_form(proposal, proposal.slot))
         return ask(forms.cancel(proposal))
     ctx = replace(call.ctx, estate=estate)
-    cancelled = await decide.cancel(ctx, call.actor, proposal.id)
+    cancelled = await decide.cancel(
+        ctx, call.actor, proposal.id, only_approval="approval" in call.args
+    )
     if cancelled.state is State.PENDING:
         withdrawn = say("The approval is withdrawn. ", rows.proposal(cancelled, estate))
         return replace(decided(call, cancelled), brief=withdrawn)

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages.message import say, who
+from driftgate_core.model import wording
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.calendar import FreezeState
 from driftgate_core.model.estate import Estate, Role
@@ -98,7 +99,9 @@ async def decline(ctx: Context, actor: Actor, number: int, reason: str) -> Propo
         return await _decline(Ledger(ctx, tx, actor.account), proposal, reason)
 
 
-async def cancel(ctx: Context, actor: Actor, number: int) -> Proposal:
+async def cancel(
+    ctx: Context, actor: Actor, number: int, *, only_approval: bool = False
+) -> Proposal:
     """End a proposal that hasn't started, or ask the worker to interrupt one that has.
 
     Of one that is approved for later, only the approval is withdrawn.
@@ -109,6 +112,12 @@ async def cancel(ctx: Context, actor: Actor, number: int) -> Proposal:
         gate.check_cancel(proposal, actor, ctx.estate)
         if withdrawn := await _withdraw(ledger, proposal):
             return withdrawn
+        if only_approval:
+            raise Refusal(
+                Code.WRONG_STATE,
+                f"#{number} has no approval to withdraw: it {wording.state_clause(proposal.state)}. "
+                f"“cancel {number}” stops it.",
+            )
         if proposal.state is not State.RUNNING:
             return await _decline(ledger, proposal, "cancelled before it ran")
         if not proposal.stopped_by:
