@@ -105,18 +105,13 @@ async def handle(call: Call) -> Reply:
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs
     ]
-<<<<<<< HEAD
+    urgent += [rows.finding(each, now) for each in fought]
     urgent += [
         rows.proposal(each, ctx.estate) for each in pending.values() if each.id not in paged_runs
     ]
     urgent += [
         row for _, row in folded_rows.of_findings(sorted(unhealthy, key=most_urgent_first), now)
     ]
-=======
-    urgent += [rows.finding(each, now) for each in fought]
-    urgent += [rows.proposal(each, ctx.estate) for each in active if each.state is State.PENDING]
-    urgent += [rows.finding(each, now) for each in sorted(unhealthy, key=most_urgent_first)]
->>>>>>> c8ad3ad (wip)
     urgent += [
         line(strong(name), f" can't be scanned: {rows.first_line(status.error)}")
         for name, status in statuses.items()
