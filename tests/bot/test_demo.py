@@ -108,7 +108,7 @@ async def test_from_a_git_url_it_also_breaks_glass_on_a_terraform_target(tmp_pat
     _, approved, planned, forced, helped = ran.out.split("driftgate> ")
     web1, web2, web3 = (path.read_text() for path in sorted(folder.glob("servers/*/web.conf")))
     assert "#1 verified" in approved and web1 == web2 == web3
-    assert "#2 Drift, and its fix destroys: database" in planned and "Cannot be undone" in planned
+    assert "#2 Drift, with a destroy: database" in planned and "Cannot be undone" in planned
     assert "#2 verified" in forced
     assert '"engine_version": 15' in (folder / "terraform" / "terraform.tfstate").read_text()
     assert "unlock" in helped and "drift all" in helped

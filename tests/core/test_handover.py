@@ -92,3 +92,12 @@ async def test_it_is_shared_to_the_channel_only_when_asked(world, verb):
     await world.flush()
     assert "Shared by ana" in words(*world.chat.top())
     assert await world.refused("cli:ana", button.command) == "usage"
+
+
+@pytest.mark.parametrize("where", ["network", "Prod"])
+async def test_taking_a_target_or_an_environment_puts_the_name_on_its_cards(world, where):
+    world.network.declared["b"] = None
+    await world.scan()
+    await world.ok(OLGA, f"take {where}")
+    (incident,) = (await world.ok(ANA, "status")).data["incidents"]
+    assert incident["owner"] == (await world.proposal()).owner == OLGA

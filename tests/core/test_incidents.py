@@ -6,6 +6,8 @@ import pytest
 
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.messages.message import Tone
+from driftgate_core.model.proposal import Receipt, State
+from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support.alerting import TRIM, alert, send
 from tests.support.fakes import FakeSession, words
 from tests.support.on_call import ON_CALL, critical, later, on_call, pings, to_sink
@@ -140,6 +142,7 @@ async def test_a_pager_is_told_of_the_end_under_the_same_key(night):
     await send(night, critical(status="resolved"))
     await later(night, seconds=1)
     opened, resolved = (message["incident"] for message in await to_sink(night))
+    assert words(night.chat.top()[-1]).endswith("It has cleared.")
     assert (opened["resolved"], resolved) == (False, {**opened, "resolved": True})
 
 
@@ -227,3 +230,18 @@ async def test_a_step_that_would_wake_nobody_stops_the_start(make_world, steps, 
     with pytest.raises(Refusal) as error:
         await on_call(make_world, prod=f"escalate = [{steps}]")
     assert problem in str(error.value)
+
+
+async def test_an_interrupted_runs_notice_stops_asking_for_an_unlock(night):
+    await night.drift()
+    await night.ok(ANA, "approve 1")
+    async with night.ctx.store.write() as tx:
+        ledger = Ledger(night.ctx, tx)
+        started = replace(await tx.proposals.get(1), receipt=Receipt(ledger.now))
+        await ledger.move(await ledger.move(started, State.RUNNING), State.INTERRUPTED)
+    await night.flush()
+    (notice,) = (ref for ref, each in night.chat.messages.items() if each.message.push)
+    assert "unlock network" in words(night.chat.messages[notice].message)
+    await night.ok(ANA, "unlock network")
+    await night.flush()
+    assert "ana has unlocked" in words(night.chat.messages[notice].message)

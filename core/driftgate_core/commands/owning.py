@@ -37,7 +37,11 @@ async def named_item(call: Call, verb: str) -> Item:
         proposal = await (call.numbered(as_id(word) or 0) if word else call.proposal())
         item, targets = Item(f"#{proposal.id}", proposal.target, proposal.id), {proposal.target}
     elif name := await naming.whole_target(call, word):
-        item, targets = Item(name, name), {name}
+        item, targets = Item(name, name, targets=(name,)), {name}
+    elif environment := await naming.whole_environment(call, word):
+        if not (names := call.ctx.estate.targets_in(environment)):
+            raise Refusal(Code.NOT_FOUND, f"{environment} has no targets.")
+        item, targets = Item(environment, names[0], targets=tuple(names)), set(names)
     else:
         findings = await naming.findings(call, word)
         item, targets = _of_findings(findings), {finding.target for finding in findings}
@@ -87,7 +91,7 @@ async def give(call: Call, verb: str, owner: str) -> Reply:
         incidents = await ownership.give(ledger, item, owner)
         escalating = any(estate.environment(each.environment).escalate for each in incidents)
         by, what = card.people([call.actor.account], estate), item.word
-        if item.target and item.word != item.target:
+        if item.target and not item.targets:
             what += f" on {item.target}"
         if is_taken := estate.identity(owner) == estate.identity(call.actor.account):
             message = say(

@@ -81,7 +81,7 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         tone = Tone.DANGER
     destroys = not plan.order and any(change.action.destroys for change in plan.changes)
     if proposal.state is State.PENDING and destroys:
-        headline = "Drift, and its fix destroys"
+        headline = "Drift, with a destroy"
     if proposal.state is State.PENDING and any(change.weakens for change in plan.changes):
         headline, tone = "Security drift", Tone.DANGER
     if proposal.state is State.PENDING and plan.denied_by:

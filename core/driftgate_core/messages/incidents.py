@@ -42,7 +42,7 @@ def of_alerts(findings: Sequence[Finding], environment: str) -> str:
     what = f"{clip(first.about, 80)} is critical"
     if len(findings) > 1:
         what += f", {count(len(findings), 'alert')}"
-    elif first.summary != first.about:
+    elif first.summary not in (first.about, "firing"):
         what += f". {first.summary}"
     return _summary(f"{some(targets, 2)} ({environment})", what)
 

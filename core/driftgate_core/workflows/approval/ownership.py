@@ -25,13 +25,15 @@ MOST_NOTES = 50
 
 @dataclass(frozen=True)
 class Item:
-    """What a command names: a proposal, some findings, or else a target's incidents."""
+    """What a command names: a proposal, some findings, or else some targets' incidents."""
 
     # As it is typed, such as #6 or F4.
     word: str
     target: str
     proposal: int | None = None
     findings: tuple[int, ...] = ()
+    # Where it names a target or an environment.
+    targets: tuple[str, ...] = ()
 
 
 async def _findings(reader: Reader, numbers: Sequence[int]) -> list[Finding]:
@@ -44,6 +46,8 @@ async def _with_related(reader: Reader, item: Item) -> tuple[list[Proposal], lis
         proposal = await load(reader, item.proposal)
         subjects, found = proposal.subjects, await reader.findings.open([item.target])
         return [proposal], [finding for finding in found if finding.address in subjects]
+    if not item.findings:
+        return await _on_targets(reader, item.targets)
     findings = await _findings(reader, item.findings)
     addresses = {(finding.target, finding.address) for finding in findings}
     live = await reader.proposals.in_state(*NEXT, targets={finding.target for finding in findings})
@@ -55,16 +59,29 @@ async def _with_related(reader: Reader, item: Item) -> tuple[list[Proposal], lis
     return proposals, [finding for finding in findings if finding.state is FindingState.OPEN]
 
 
+async def _on_targets(
+    reader: Reader, targets: Sequence[str]
+) -> tuple[list[Proposal], list[Finding]]:
+    """Return the proposals and the open findings that these targets' incidents are about."""
+    found = [each for each in await reader.incidents.all() if each.target in targets]
+    numbers = dict.fromkeys(incident.proposal for incident in found if incident.proposal)
+    findings = await _findings(reader, [number for each in found for number in each.findings])
+    return (
+        [await load(reader, number) for number in numbers],
+        [finding for finding in findings if finding.state is FindingState.OPEN],
+    )
+
+
 async def _incidents_of(
     reader: Reader, item: Item, proposals: Sequence[Proposal], findings: Sequence[Finding]
 ) -> list[Incident]:
-    if not (item.proposal or item.findings):
-        return await reader.incidents.on_target(item.target)
     numbers, finding_numbers = {each.id for each in proposals}, {each.id for each in findings}
     return [
         incident
         for incident in await reader.incidents.all()
-        if incident.proposal in numbers or not finding_numbers.isdisjoint(incident.findings)
+        if incident.target in item.targets
+        or incident.proposal in numbers
+        or not finding_numbers.isdisjoint(incident.findings)
     ]
 
 

@@ -7,12 +7,24 @@ from datetime import datetime
 from driftgate_core.messages import incidents as incident_text
 from driftgate_core.model.actor import chat_platform_of, is_sink, platform_of
 from driftgate_core.model.estate import Environment, Estate
+from driftgate_core.model.finding import FindingState
 from driftgate_core.model.incident import Incident
+from driftgate_core.model.symptom import Kind
 from driftgate_core.policy import urgency
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime import incidents
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.recorder import Recorder
+
+
+async def _how_they_ended(reader: Reader, numbers: Sequence[int]) -> str:
+    findings = [finding for number in numbers if (finding := await reader.findings.get(number))]
+    if any(finding.state is FindingState.OPEN for finding in findings):
+        return "It is still open, but muted, snoozed or being accepted into the code."
+    if any(finding.dismissed_by for finding in findings):
+        return "It was dismissed. No recovery was seen."
+    is_seen = all(finding.recovered or finding.kind is Kind.DRIFT for finding in findings)
+    return "It has cleared." if is_seen else "It was closed. No recovery was seen."
 
 
 async def _endings(reader: Reader, stored: Sequence[Incident]) -> dict[str, str]:
@@ -27,7 +39,7 @@ async def _endings(reader: Reader, stored: Sequence[Incident]) -> dict[str, str]
     for incident in stored:
         if incident.findings:
             if live.isdisjoint(incident.findings):
-                endings[incident.key] = "What it was about has cleared, or was muted or dismissed."
+                endings[incident.key] = await _how_they_ended(reader, incident.findings)
         elif incident.target in removed:
             endings[incident.key] = "Its target was removed from the configuration."
     return endings

@@ -2,7 +2,9 @@
 
 from dataclasses import replace
 
+from driftgate_core.messages import card
 from driftgate_core.messages import incidents as incident_text
+from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.incident import Incident, Trigger
 from driftgate_core.model.proposal import Proposal, State
@@ -22,10 +24,8 @@ _ANSWERED = (State.APPROVED, State.RUNNING, State.VERIFIED, State.DECLINED)
 
 
 def _new(recorder: Recorder, trigger: Trigger, proposal: Proposal, summary: str) -> Incident:
-    card = f"card:{proposal.card}"
-    incident = incidents.new(
-        recorder, trigger, proposal.environment, proposal.target, summary, card
-    )
+    key = f"card:{proposal.card}"
+    incident = incidents.new(recorder, trigger, proposal.environment, proposal.target, summary, key)
     return replace(incident, proposal=proposal.id)
 
 
@@ -137,3 +137,16 @@ async def _end_earlier_failures(recorder: Recorder, verified: Proposal) -> None:
             await incidents.end(
                 recorder, incident, f"#{verified.id} ran after it, and was verified."
             )
+
+
+async def redraw(recorder: Recorder, run: Proposal) -> None:
+    """Bring the first notice of a run that went wrong up to date, as after an unlock."""
+    details = incident_text.about_proposal(run, recorder.ctx.estate)
+    for incident in await recorder.tx.incidents.of_proposal(run.id):
+        if incident.trigger is Trigger.RUN and incident.notices:
+            notice = incident_text.notice(incident, details, ())
+            if incident.owner and not incident.unanswered_since:
+                owner = card.people([incident.owner], recorder.ctx.estate)
+                notice = incident_text.as_taken(notice, owner)
+            channels = (await recorder.rules_for(incident.environment)).chat_channels
+            await recorder.post(channels, Outgoing(notice, incident.notices[0]))

@@ -11,7 +11,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
 from driftgate_core.workflows.findings import grace, suppressions
 from driftgate_core.workflows.proposals import freeze, missed
-from driftgate_core.workflows.runtime import dependencies
+from driftgate_core.workflows.runtime import dependencies, proposal_incidents
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import heartbeat_interval
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -100,6 +100,7 @@ async def unlock(ctx: Context, actor: Actor, target: str) -> Proposal:
             access.require(actor, Role.APPROVER, rules, f"unlock {run.target}")
             unlocked = replace(run, unlocked_by=actor.account)
             await ledger.amend(unlocked, "unlocked")
+            await proposal_incidents.redraw(ledger, unlocked)
             by = card.people([actor.account], ctx.estate)
             scan = ""
             if is_scannable(ctx, target):
