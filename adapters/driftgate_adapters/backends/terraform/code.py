@@ -39,8 +39,13 @@ def installed_modules(data_dir: Path) -> list[Json]:
     return list(_json(data_dir / "modules" / "modules.json").get("Modules", ()))
 
 
+def recorded_backend(data_dir: Path) -> Json:
+    """Return the `type` and `config` of the backend that `init` set up, if there is one."""
+    return _json(data_dir / "terraform.tfstate").get("backend") or {}
+
+
 def backend_of(data_dir: Path) -> Json:
-    return (_json(data_dir / "terraform.tfstate").get("backend") or {}).get("config") or {}
+    return recorded_backend(data_dir).get("config") or {}
 
 
 def sources_in(folder: Path) -> list[Path]:

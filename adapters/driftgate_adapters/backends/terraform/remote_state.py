@@ -1,6 +1,5 @@
 """Which state a root owns, and which outputs it reads from other states."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -77,8 +76,7 @@ def outputs_used(remote: RemoteState, source: str) -> tuple[str, ...] | None:
 
 def _own_state(root: Path, data_dir: Path, workspace: str, env: Mapping[str, str]) -> str | None:
     """Name the state that `init` recorded, so that `backend_config` counts."""
-    record = data_dir / "terraform.tfstate"
-    backend = (json.loads(record.read_bytes()).get("backend") if record.exists() else {}) or {}
+    backend = code.recorded_backend(data_dir)
     config = backend.get("config") or {}
     return state_names.name_of(backend.get("type", "local"), config, workspace, root, env)
 
