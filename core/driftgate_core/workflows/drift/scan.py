@@ -181,7 +181,7 @@ async def compare(
 
 async def take_survey(lease: Lease, session: Session) -> Survey:
     survey = await lease.guard(session.survey())
-    if not survey.seen and not survey.plan:
+    if not (survey.seen or survey.plan or survey.error):
         raise BackendError(
             "The scan covered nothing, so it can't call the target clean. "
             "Check that the target's settings point at the right code."

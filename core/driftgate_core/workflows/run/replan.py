@@ -55,7 +55,8 @@ async def _replan_fix(lease: Lease, session: Session, proposal: Proposal) -> Pre
     whole = await lease.guard(session.plan()) if reviewed.only else same
     if not whole.survey.seen and not whole.plan:
         raise BackendError(
-            "The new plan covered nothing. Check that the target's code hasn't moved."
+            whole.survey.error
+            or "The new plan covered nothing. Check that the target's code hasn't moved."
         )
     if same.survey.hides_any(reviewed.addresses) and same.plan is None:
         gaps = dict.fromkeys(filter(None, map(same.survey.gap_over, reviewed.addresses)))
