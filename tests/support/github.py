@@ -25,6 +25,8 @@ def _error(status, message, *details):
 class GitHub:
     def __init__(self, repository):
         self.repository, self.pulls, self.down = repository, [], False
+        # The ports that calls to the API came from.
+        self.api_callers = set()
 
     def git_table(self):
         return (
@@ -63,6 +65,7 @@ class GitHub:
 
     async def api(self, request):
         assert request.headers["User-Agent"] and request.headers["X-GitHub-Api-Version"]
+        self.api_callers.add(request.transport.get_extra_info("peername")[1])
         if self.down:
             return web.Response(status=503, text="<html>")
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
@@ -93,12 +96,13 @@ class GitHub:
 
 
 @asynccontextmanager
-async def open_github(repository):
-    hub, pulls = GitHub(repository), "/repos/team/infra/pulls"
+async def open_github(repository, tls=None, api=""):
+    """An Enterprise Server has its `api` under "/api/v3"."""
+    hub, pulls = GitHub(repository), f"{api}/repos/team/infra/pulls"
     routes = [
         web.route("*", "/team/infra.git/{rest:.*}", hub.git),
         web.route("*", pulls, hub.api),
         web.get(pulls + "/{number}", hub.api),
     ]
-    async with serving(routes) as hub.url:
+    async with serving(routes, tls) as hub.url:
         yield hub

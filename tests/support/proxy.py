@@ -36,7 +36,10 @@ class Proxy:
         first, *headers = head.decode().split("\r\n")
         method, address, _ = first.split()
         if not self._admits(headers):
-            writer.write(b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n\r\n")
+            writer.write(
+                b"HTTP/1.1 407 Proxy Authentication Required\r\nContent-Length: 0\r\n"
+                b'Proxy-Authenticate: Basic realm="proxy"\r\nConnection: close\r\n\r\n'
+            )
             return
         self.requests.append((method, address))
         port = urlsplit(f"//{address}" if method == "CONNECT" else address).port

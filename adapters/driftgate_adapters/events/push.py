@@ -12,7 +12,7 @@ from aiohttp import web
 
 from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.clone import is_under
+from driftgate_adapters.git.paths import affects
 from driftgate_adapters.git.settings import host_and_path
 from driftgate_adapters.web.server import refuse
 from driftgate_core.errors import BackendError, Refusal
@@ -105,7 +105,7 @@ class Webhook:
         except BackendError:
             # The scan will say what is wrong.
             return True
-        return any(is_under(file, folder) for file in push.files for folder in watched)
+        return affects(push.files, watched)
 
     async def handle(self, request: web.Request) -> web.Response:
         try:

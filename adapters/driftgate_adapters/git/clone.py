@@ -9,42 +9,21 @@ import shutil
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from contextlib import ExitStack, asynccontextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from driftgate_adapters import locks
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.git import lfs
+from driftgate_adapters.git.paths import FROM_PARENT, is_under, named_in
 from driftgate_adapters.git.program import Git
 from driftgate_adapters.git.settings import GitSettings
 from driftgate_core.errors import BackendError
 
 _NO_BRANCH_NAME = re.compile(r"HEAD|refs/.*|[0-9a-f]{40}|[0-9a-f]{64}")
-_PARENT_PATH = r"(\.\./)+[A-Za-z0-9_./@+-]*[$%{*]?"
 
 
 def _short_hash(text: str) -> str:
     return hashlib.sha256(text.encode()).hexdigest()[:16]
-
-
-def is_under(path: str, folder: str) -> bool:
-    """Whether a path is in a folder. Both are relative to the top of the repository."""
-    return folder == "." or f"{path}/".startswith(f"{folder}/")
-
-
-def _possible_paths(written: str, file: str, paths: Iterable[str]) -> list[str]:
-    """Return the paths that a relative path in this file can mean.
-
-    A role's or a script's path may be relative to a folder above the file.
-    """
-    if written.endswith(tuple("$%{*")):
-        written = posixpath.dirname(written)
-    own, *above = (str(folder) for folder in PurePosixPath(file).parents)
-    starts = [
-        folder
-        for folder in above
-        if written.strip("./") and any(is_under(folder, top) for top in paths)
-    ]
-    return [posixpath.normpath(posixpath.join(start, written)) for start in (own, *starts)]
 
 
 class Clone:
@@ -142,14 +121,14 @@ class Clone:
                 "--no-color",
                 "--no-line-number",
                 "--no-column",
-                _PARENT_PATH,
+                FROM_PARENT,
             )
             finished = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
             named = [
                 path
                 for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", finished.stdout, re.M)
                 if not file.endswith(".md")
-                for path in _possible_paths(word, file, given)
+                for path in named_in(word, file, given)
             ]
             named += await self._links(commit, unread)
             inside = (path for path in named if not path.startswith(".."))

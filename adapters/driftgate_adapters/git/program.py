@@ -5,7 +5,9 @@ from collections.abc import Mapping
 from datetime import timedelta
 from pathlib import Path
 from urllib.parse import unquote, urlsplit
+from urllib.request import proxy_bypass_environment  # type: ignore[attr-defined]
 
+from driftgate_adapters.git.route import Route
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
@@ -52,6 +54,34 @@ class Git:
             header = f"Authorization: Basic {base64.b64encode(pair).decode()}"
             self.configure(f"http.{scheme}://{urlsplit('//' + rest).netloc}/.extraHeader", header)
         return f"{scheme}://{rest}"
+
+    def trust(self, site: str, ca_file: Path) -> None:
+        """Check this site's certificate against this file. Other sites are checked as before."""
+        if not ca_file.is_file():
+            raise BackendError(f"git.ca_file names {ca_file}, which isn't a file. Correct it.")
+        # The variable would win over any setting.
+        if inherited := self._env.pop("GIT_SSL_CAINFO", None):
+            self.configure("http.sslCAInfo", inherited)
+        self.configure(f"http.{site}/.sslCAInfo", str(ca_file))
+
+    async def route_to(self, url: str) -> Route:
+        """Return the proxy and the certificate authority that git would use for a URL."""
+
+        async def setting(*key: str) -> str:
+            found = await self.attempt("config", "--get-urlmatch", *key, url, cwd=Path("/"))
+            return found.stdout.strip()
+
+        env, parts = self._env, urlsplit(url)
+        ca_file = env.get("GIT_SSL_CAINFO") or await setting("--type=path", "http.sslCAInfo")
+        ca_file = ca_file or env.get("SSL_CERT_FILE", "")
+        proxy = await setting("http.proxy") or self._variable(f"{parts.scheme}_proxy", "all_proxy")
+        if proxy_bypass_environment(parts.netloc, {"no": self._variable("no_proxy")}):
+            proxy = ""
+        return Route(proxy, Path(ca_file) if ca_file else None)
+
+    def _variable(self, *names: str) -> str:
+        values = (self._env.get(each) for name in names for each in (name, name.upper()))
+        return next(filter(None, values), "")
 
     def _tool(self, cwd: Path) -> Tool:
         return Tool([self._path], cwd, self._env, self._timeout, self._redactor)

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Annotated
 from urllib.parse import urlsplit
 
-from driftgate_adapters.settings import Table, Text, Url, VariableName, like
+from driftgate_adapters.settings import FilePath, Table, Text, Url, VariableName, like
 
 # Stands for the top of the checkout in a target's paths, until there is one.
 TOP = Path("/(repository)")
@@ -34,6 +34,8 @@ class GitSettings(Table):
         "HEAD"
     )
     token_from: VariableName | None = None
+    # A company's own certificate authority, for git and for pull requests.
+    ca_file: FilePath | None = None
     # These two are for pull requests, where the URL doesn't give them.
     api_url: Url | None = None
     project: Annotated[Text, like(r"[\w.-]+/[\w.-]+", 'write it as "owner/name"')] | None = None
@@ -43,8 +45,11 @@ class GitSettings(Table):
         host, path = host_and_path(self.url)
         if not (re.fullmatch(r"[\w.-]+\.[\w-]+", host) and re.fullmatch(r"[\w./~-]+", path)):
             return ""
-        start = f"https://{host}"
-        if self.url.startswith(("http://", "https://")):
+        return f"{self.site()}/{path}/commit/{commit}"
+
+    def site(self) -> str:
+        """Return the address of the repository's web server. An SSH port says nothing of it."""
+        if self.url.lower().startswith(("http://", "https://")):
             parts = urlsplit(self.url)
-            start = f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
-        return f"{start}/{path}/commit/{commit}"
+            return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}"
+        return f"https://{host_and_path(self.url)[0]}"

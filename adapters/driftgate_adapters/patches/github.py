@@ -9,10 +9,9 @@ from urllib.parse import urlencode
 from driftgate_adapters import nesting
 from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
-from driftgate_adapters.git.settings import host_and_path
+from driftgate_adapters.git.settings import GitSettings, host_and_path
 from driftgate_adapters.patches.delivery import Delivery, Parcel
-from driftgate_adapters.settings import Connection
-from driftgate_adapters.web.client import open_client
+from driftgate_adapters.web.client import open_client_via
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.text import clip
@@ -38,16 +37,22 @@ def _body(patch: Patch) -> str:
     return f"Made by driftgate.\n\n{fence}text\n{text}\n{fence}\n"
 
 
+def api_of(settings: GitSettings) -> str:
+    """Return the root of the API: of GitHub.com, of GHE.com, or else of an Enterprise Server."""
+    if settings.api_url:
+        return settings.api_url
+    host = host_and_path(settings.url)[0]
+    if hosted := re.fullmatch(r"(?:ssh\.|www\.)?(github\.com|[\w-]+\.ghe\.com)", host):
+        return f"https://api.{hosted[1]}/"
+    return f"{settings.site()}/api/v3/"
+
+
 class GitHub(Delivery):
     def __init__(self, target: TargetSettings, provisions: Provisions) -> None:
         super().__init__(target, provisions)
         self._clone = clone = TargetClone(target, provisions)
-        host, path = host_and_path(clone.settings.url)
-        self._project = clone.settings.project or path
-        default_api = (
-            "https://api.github.com/" if host == "github.com" else f"https://{host}/api/v3/"
-        )
-        self._pulls = f"{clone.settings.api_url or default_api}repos/{self._project}/pulls"
+        self._project = clone.settings.project or host_and_path(clone.settings.url)[1]
+        self._pulls = f"{api_of(clone.settings)}repos/{self._project}/pulls"
 
     async def _call(self, method: str, rest: str, body: Any = None) -> Any:
         headers = {
@@ -55,7 +60,8 @@ class GitHub(Delivery):
             "Accept": "application/vnd.github+json",
             "X-GitHub-Api-Version": "2022-11-28",
         }
-        async with open_client(Connection(), {}) as client:
+        route = await self._clone.git.route_to(self._pulls)
+        async with open_client_via(route.proxy, route.ca_file) as client:
             status, raw = await client.request(
                 method, self._pulls + rest, headers=headers, body=body, seconds=_TIMEOUT_SECONDS
             )

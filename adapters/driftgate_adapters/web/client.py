@@ -3,6 +3,7 @@
 import ssl
 from collections.abc import AsyncIterator, Mapping
 from contextlib import asynccontextmanager
+from pathlib import Path
 from typing import Any
 
 import aiohttp
@@ -32,8 +33,10 @@ async def read_body(
 
 
 class Client:
-    def __init__(self, http: aiohttp.ClientSession, headers: Mapping[str, str]) -> None:
-        self._http, self._headers = http, headers
+    def __init__(
+        self, http: aiohttp.ClientSession, headers: Mapping[str, str], proxy: yarl.URL | None = None
+    ) -> None:
+        self._http, self._headers, self._proxy = http, headers, proxy
 
     async def request(
         self,
@@ -58,6 +61,7 @@ class Client:
                     url,
                     headers=sent,
                     json=body,
+                    proxy=self._proxy,
                     allow_redirects=False,
                     timeout=aiohttp.ClientTimeout(total=seconds),
                 ) as response:
@@ -74,6 +78,10 @@ class Client:
         except aiohttp.ClientConnectorCertificateError as error:
             why = getattr(error.certificate_error, "verify_message", "")
             raise Unreachable(f"{host}'s certificate is refused: {why}. Is ca_file set?") from None
+        except aiohttp.ClientProxyConnectionError:
+            raise Unreachable(f"The proxy for {host} can't be reached.") from None
+        except aiohttp.ClientHttpProxyError as error:
+            raise Unreachable(f"The proxy answered {error.status} for {host}.") from None
         except aiohttp.ClientConnectorError:
             raise Unreachable(f"{host} can't be reached.") from None
         except (aiohttp.ClientError, TimeoutError, ValueError) as error:
@@ -108,3 +116,27 @@ async def open_client(
         trust_env=True,
     ) as http:
         yield Client(http, headers)
+
+
+@asynccontextmanager
+async def open_client_via(address: str, ca_file: Path | None) -> AsyncIterator[Client]:
+    """Open a client that uses this proxy, or none, whatever this process's environment says.
+
+    It trusts `ca_file` besides the system's authorities.
+    """
+    context = ssl.create_default_context()
+    try:
+        if ca_file:
+            context.load_verify_locations(ca_file)
+    except OSError as error:
+        raise BackendError(
+            f"Can't read certificates from {ca_file}: {error.strerror}. Give a PEM file."
+        ) from None
+    try:
+        proxy = yarl.URL(address if "://" in address else f"http://{address}") if address else None
+    except ValueError:
+        raise BackendError("The proxy's address isn't a URL. Write http://HOST:PORT.") from None
+    if proxy and proxy.scheme not in ("http", "https"):
+        raise BackendError(f"A {proxy.scheme} proxy can't be used here. Set an HTTP one.")
+    async with aiohttp.ClientSession(connector=aiohttp.TCPConnector(ssl=context)) as http:
+        yield Client(http, {}, proxy)

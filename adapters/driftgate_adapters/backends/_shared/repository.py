@@ -19,4 +19,8 @@ class TargetClone(Clone):
                 raise Unset("git.token_from", name)
         git = Git(env, self.redactor, target.timeout)
         url = git.signed_in(target.git.url, provisions.folder, self.token)
+        if ca_file := target.git.ca_file:
+            git.trust(target.git.site(), ca_file)
+            if target.git.api_url:
+                git.trust(target.git.api_url.rstrip("/"), ca_file)
         super().__init__(target.git, git, url, provisions.cache, target.repository_paths())

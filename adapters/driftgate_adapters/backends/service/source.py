@@ -10,7 +10,7 @@ from pathlib import Path
 from driftgate_adapters import files
 from driftgate_adapters.backends.service.operation import OperationContext
 from driftgate_adapters.git import lfs
-from driftgate_adapters.git.clone import is_under
+from driftgate_adapters.git.paths import is_under
 from driftgate_adapters.git.program import REPOSITORY_VARIABLES, Git
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import command_line
