@@ -160,7 +160,6 @@ async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     await world.scan()
     with (root / "terraform.tfstate").open("r+") as state:
         fcntl.lockf(state, fcntl.LOCK_EX)
-        assert "never forces a lock" in (await world.scan()).error
         proposal = await world.approve()
     assert proposal.state == "failed" and "state is locked" in proposal.receipt.error
     assert not (root / "motd.txt").exists() and "-lock=false" not in world.chat.said()

@@ -16,6 +16,10 @@ from driftgate_core.model.plan import Action
 from driftgate_core.model.proposal import Step
 from driftgate_core.ports.backend import Journal
 
+_STALE = (
+    "Someone else changed the state after the plan was made, so the plan wasn't applied. "
+    "Scan again to see what is left."
+)
 _WITHHELD = "The output is withheld: it may have new secrets, and the state couldn't be read."
 
 
@@ -59,5 +63,7 @@ async def apply(
         output = transcript.errors(details=secrets_known) or (
             finished.stderr if secrets_known else ""
         )
+        if "Saved plan is stale" in output:
+            raise BackendError(_STALE)
         locked = events.state_lock_message(output)
         raise (BackendError(redactor.text(locked)) if locked else failures.error("apply", output))

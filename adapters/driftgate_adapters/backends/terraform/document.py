@@ -30,7 +30,21 @@ def parse(data: str | bytes, what: str) -> Json:
         raise BackendError(
             f"{what} isn't shaped like the output of “show -json”, at {location}. Make it again."
         )
+    _drop_ephemeral(document)
     return document
+
+
+def _drop_ephemeral(document: Json) -> None:
+    """Remove ephemeral resources, which OpenTofu lists beside the managed ones.
+
+    Every plan opens them anew and no state keeps them, so they can't drift.
+    """
+    prior = (document.get("prior_state") or {}).get("values")
+    lists = [document.get("resource_changes"), document.get("resource_drift")]
+    for values in (document.get("values"), document.get("planned_values"), prior):
+        lists += [module.get("resources") for module in _modules_in(values)]
+    for entries in filter(None, lists):
+        entries[:] = [entry for entry in entries if entry.get("mode") != "ephemeral"]
 
 
 def without_keys(address: str) -> str:
@@ -38,13 +52,17 @@ def without_keys(address: str) -> str:
     return _INSTANCE_KEY.sub("", address)
 
 
+def _modules_in(values: Json | None) -> Iterator[Json]:
+    unvisited = [(values or {}).get("root_module") or {}]
+    while unvisited:
+        yield (module := unvisited.pop())
+        unvisited += module.get("child_modules") or ()
+
+
 def resources(values: Json | None) -> Iterator[Json]:
     """Yield every resource in a state or in planned values, through all modules."""
-    modules = [(values or {}).get("root_module") or {}]
-    while modules:
-        module = modules.pop()
+    for module in _modules_in(values):
         yield from module.get("resources") or ()
-        modules += module.get("child_modules") or ()
 
 
 def prior_resources(plan: Json) -> Iterator[Json]:

@@ -1,5 +1,6 @@
 """The lines that `plan -json` and `apply -json` print."""
 
+import json
 import re
 from collections import deque
 from collections.abc import Callable
@@ -15,6 +16,7 @@ _STEPS = {"apply_start": Step.STARTED, "apply_complete": Step.DONE, "apply_error
 _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progress", "diagnostic"}
 _OWN_EVENTS = {*_STEPS, *_QUIET, "change_summary"}
 _KEPT_LINES = 5000
+_UNTARGETED_MOVES = "Moved resource instances excluded by targeting"
 _NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
 
 
@@ -101,8 +103,23 @@ class Transcript:
         )
         return "; ".join(dict.fromkeys(summaries))
 
+    def missing_targets(self) -> list[str]:
+        """Return the `-target` flags that the tool asks for, as their resources wait to move."""
+        details = (
+            each.get("detail", "") for each in self._errors if each["summary"] == _UNTARGETED_MOVES
+        )
+        quoted = re.findall(r'^\s*-target=(".*")$', "\n".join(details), re.M)
+        return [f"-target={_unquoted(address)}" for address in quoted]
+
     def needs_init(self, stderr: str) -> bool:
         return _NEEDS_INIT.search(f"{self.errors()}\n{self.said()}\n{stderr}") is not None
+
+
+def _unquoted(text: str) -> str:
+    try:
+        return str(json.loads(text))
+    except ValueError:
+        return text[1:-1]
 
 
 def state_lock_message(output: str) -> str | None:

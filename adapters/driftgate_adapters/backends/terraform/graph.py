@@ -37,7 +37,7 @@ class Graph:
     def _link(self, prefix: str, names: Iterable[str], dependent: str) -> None:
         for name in names:
             parts = without_keys(name).split(".")
-            needed = ".".join(parts[: 3 if parts[0] in ("data", "module") else 2])
+            needed = ".".join(parts[: 3 if parts[0] in ("data", "ephemeral", "module") else 2])
             self._needed_by[prefix + needed].add(dependent)
 
     def dependents(self, addresses: Iterable[str], excluding: Collection[str] = ()) -> list[str]:

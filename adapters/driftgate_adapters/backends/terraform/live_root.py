@@ -168,4 +168,6 @@ class LiveRoot:
     async def apply(self, saved: SavedPlan, journal: Journal) -> None:
         self._whole = self._hand_edits = None
         self._has_applied = True
+        if saved.hand_edits and saved.hand_edits.has_plan:
+            await self._planner.require_free_state()
         await applying.apply(self._program, self._file, saved, self._digest, journal)

@@ -14,6 +14,7 @@ from driftgate_adapters.backends.terraform import (
     survey,
 )
 from driftgate_adapters.backends.terraform.failures import Failures
+from driftgate_adapters.backends.terraform.other_writers import OtherWriters
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.source import Source
 from driftgate_adapters.files import in_thread
@@ -30,6 +31,8 @@ class Planner:
         self._settings, self._redactor = program.settings, program.redactor
         self._failures = Failures(program, plan_file)
         self._targets: dict[str, str] = {}
+        self._moves: tuple[str, ...] = ()
+        self.other_writers = OtherWriters(program)
         self._is_ready = False
 
     async def ensure_ready(self) -> None:
@@ -103,6 +106,8 @@ class Planner:
         )
         parsed = await reader.read(shown.stdout, "The plan", context, self._redactor, self._digest)
         self._targets |= parsed.targets
+        if not only:
+            self._moves = parsed.moves
         return parsed
 
     async def is_unchanged(self, addresses: Sequence[str]) -> bool:
@@ -115,6 +120,19 @@ class Planner:
         # A target that matches nothing gives no changes too, so each must be seen being read.
         return not finished.code and transcript.refreshed.issuperset(addresses)
 
+    async def require_free_state(self) -> None:
+        """Wait for the state's lock as an apply does, and raise if the last plan is stale.
+
+        This is for a change that is made outside the state, and so wouldn't do either itself.
+        """
+        program, transcript = self._program, events.Transcript()
+        nothing = ("-refresh=false", "-target=terraform_data.driftgate_nothing")
+        flags = ("-json", "-input=false", program.lock_wait, *program.var_files, *nothing)
+        await program.run("plan", *flags, on_line=transcript.feed)
+        if locked := events.state_lock_message(transcript.errors()):
+            raise BackendError(self._redactor.text(locked))
+        await self.other_writers.require_none()
+
     def _targeting(self, only: Sequence[str]) -> list[str]:
         """Return the `-target` flags for these addresses.
 
@@ -122,17 +140,19 @@ class Planner:
         an earlier plan.
         """
         # An output can't be targeted. The whole root is planned instead.
-        if any(address.startswith(("output.", "action.")) for address in only):
+        if not only or any(address.startswith(("output.", "action.")) for address in only):
             return []
         real = (self._targets.get(address, address.partition(" (deposed ")[0]) for address in only)
-        return [f"-target={address}" for address in real]
+        return [f"-target={address}" for address in dict.fromkeys([*real, *self._moves])]
 
     async def hash_files(self) -> code.Files:
         return await in_thread(code.read_files, self._program.root, self._program.data_dir)
 
     async def _run_plan(self, transcript: events.Transcript, *flags: str) -> runner.Finished:
         program = self._program
-        usual = ("-json", "-input=false", program.lock_wait, *program.var_files)
+        # A plan writes nothing, and its lock would fail someone else's apply. An apply does lock,
+        # and then refuses a plan that was made from an older state.
+        usual = ("-json", "-input=false", "-lock=false", *program.var_files)
         return await program.check_workspace() or await program.run(
             "plan", *usual, *flags, on_line=transcript.feed
         )
@@ -141,9 +161,13 @@ class Planner:
         transcript = events.Transcript()
         self._file.unlink(missing_ok=True)
         files = await self.hash_files()
-        finished = await self._run_plan(transcript, f"-out={self._file}", *targets)
+        async with self.other_writers.excluded():
+            finished = await self._run_plan(transcript, f"-out={self._file}", *targets)
         if not finished.code:
             return files
+        # No plan lists a data source that moves with its module.
+        if missing := [flag for flag in transcript.missing_targets() if flag not in targets]:
+            return await self._make_plan([*targets, *missing], may_init=may_init)
         if not may_init or not transcript.needs_init(finished.stderr):
             raise await self._failures.of_step(
                 "plan", transcript.errors() or finished.stderr or transcript.said()

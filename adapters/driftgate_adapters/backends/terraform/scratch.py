@@ -243,6 +243,9 @@ class ScratchRoot:
         await in_thread(self._write, state, proxies)
         usual = ("-json", "-input=false", f"-out={self._plan_file}", *program.var_files)
         finished = await program.run("plan", *usual, *flags, on_line=transcript.feed)
+        # A `count` that was added moves its resource with no block.
+        if missing := [flag for flag in transcript.missing_targets() if flag not in flags]:
+            return await self._plan(state, proxies, [*flags, *missing])
         if finished.code:
             errors_by_address = {
                 proxy.address: self._short_error(errors)

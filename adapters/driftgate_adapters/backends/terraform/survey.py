@@ -32,6 +32,7 @@ from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, one_line
 
 _STATE_ONLY = (Action.MOVE, Action.IMPORT, Action.FORGET)
+_ADDRESSES = ("address", "previous_address")
 _PLAN_TIME = "(the time of the plan)"
 
 
@@ -67,6 +68,8 @@ class ParsedPlan:
     # For each change that triggers a `replace_triggered_by`, the resources that it may replace.
     triggers: dict[str, list[str]] = field(default_factory=dict)
     uses: Uses = field(default_factory=Uses)
+    # Both addresses of each resource that waits to move. The tool plans no part without them.
+    moves: tuple[str, ...] = ()
 
 
 def read_shown(
@@ -119,6 +122,11 @@ class _Reader:
             for entry in plan.get("resource_drift") or ()
             if not entry.get("deposed") and entry.get("mode") != "data"
         }
+        self.moved = [
+            entry
+            for entry in (*self.entries, *self.drift.values())
+            if entry.get("previous_address", entry["address"]) != entry["address"]
+        ]
         self.graph = Graph(plan, self.describe.address)
         self.declared = document.declarations(plan)
 
@@ -196,14 +204,13 @@ class _Reader:
             targets={name(entry): entry["address"] for entry, _ in self.changing},
             entries={name(entry): entry for entry, _ in self.changing},
             triggers=self.triggers,
+            moves=tuple(each[key] for each in self.moved for key in _ADDRESSES),
             uses=uses_of(self.plan, changed, provisioners),
         )
 
     def _plan(self) -> Plan:
         real = [entry for entry, action in self.changing if action not in _STATE_ONLY]
-        touched = [
-            entry[key] for entry in real for key in ("address", "previous_address") if key in entry
-        ]
+        touched = [entry[key] for entry in real for key in _ADDRESSES if key in entry]
         affected = self.graph.downstream(touched)
         changes = [
             self.describe.change(
@@ -256,7 +263,7 @@ class _Reader:
                 *(f"{self.describe.address_of(each)} is read during the apply" for each in reads),
             ),
             only=self.context.only,
-            safe=self._safe(lost),
+            safe=self._safe(),
         )
 
     def _block(self, entry: Json) -> Json:
@@ -277,19 +284,21 @@ class _Reader:
                 shown = f": {clip(self.redactor.text(str(command)), 300)}" if command else ""
                 yield f"{one_line(provisioner['type'])} on {self.describe.address_of(entry)}{shown}"
 
-    def _safe(self, lost: Sequence[str]) -> tuple[str, ...]:
-        """Return the addresses that can be applied without losing data.
+    def _safe(self) -> tuple[str, ...]:
+        """Return the addresses that can be applied without any destroy, replaceable or not.
 
         `-target` pulls in dependencies, so whatever depends on a destroy isn't safe either.
         """
-        if not lost:
+        gone = {entry["address"] for entry, action in self.changing if action.destroys}
+        tied = self.graph.downstream(gone)
+        # Every partial plan includes the resources that wait to move.
+        moving = (entry["address"] for entry in self.moved)
+        if not gone or any(each in gone or without_keys(each) in tied for each in moving):
             return ()
-        tied, gone = self.graph.downstream(lost), set(lost)
         return tuple(
             self.describe.address_of(entry)
-            for entry, action in self.changing
-            if not action.destroys
-            and entry["address"] not in gone
+            for entry, _ in self.changing
+            if entry["address"] not in gone
             and self.describe.address_of(entry) not in self.triggers
             and without_keys(entry["address"]) not in tied
             # What an unknown value waits for can't be followed through a local.
