@@ -232,18 +232,15 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                 return asked
         return whole
 
+    # Once the rest is muted or gone, a fix for some findings is the whole fix. So those go first.
+    fixes.sort(key=lambda each: not each.picked)
     plans = {each.id: await plan_for(each) for each in fixes}
-    picked = {
-        each.plan.digest: each.id
-        for each in fixes
-        if each.picked and (plan := plans[each.id]) and plan.digest == each.plan.digest
-    }
 
     async with ctx.store.write() as tx:
         await lease.renew(tx)
         ledger = Ledger(ctx, tx)
         await planner.record(ledger)
-        covered = False
+        covered, picked = False, dict[str, int]()
         for number, plan in plans.items():
             old = await load(tx, number)
             if old.state not in WAITING:
@@ -268,7 +265,8 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
                 await ledger.move(old, State.NOOP, note)
                 continue
             current = await refresh(ledger, target, old, plan)
-            # Once the rest is muted or gone, a fix for some findings is the whole fix.
+            if current.picked:
+                picked[plan.digest] = current.id
             covered |= not current.picked or bool(whole and whole.digest == plan.digest)
         status = await tx.statuses.get(target.name)
         if any(plan and plan.is_known_as(status.declined) for plan in (whole, survey.plan)):
