@@ -30,7 +30,7 @@ def resource(body):
 
 def edited(source, wanted, live):
     file = Path("/nowhere/main.tf")
-    code = Code(Layout(file.parent), {file: source})
+    code = Code(Layout(file.parent, {file: source}, {"": [file]}))
     return next(resources.with_values(code, "a.b", live, wanted, SCHEMA)).edited[file]
 
 
@@ -102,7 +102,7 @@ def test_hcl_keeps_its_comments_and_layout(saved, before, wanted, live, after):
         ("v = local.a.b", 2, "comes from local.a.b, at main.tf:3"),
         ('v = "a-${var.b}"', 2, "a template, at main.tf:3"),
         ('v = templatefile("a", {})', 2, "from templatefile"),
-        ("v = [for a in b : a]", 2, "for a in b : a], at main.tf:3"),
+        ("v = [for a in b : a]", 2, "in b : a], at main.tf:3"),
         ("v = 1", Secret(2), "secret"),
         ("v = 1", {"inner": [Secret(2)]}, "secret"),
     ],

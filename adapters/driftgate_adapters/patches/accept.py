@@ -19,8 +19,11 @@ from driftgate_core.ports.backend import Prepared
 from driftgate_core.text import count, some
 
 
-def _is_new_code(change: Change) -> bool:
-    return change.cause in (Cause.CODE, Cause.BOTH) and change.action is not Action.DELETE
+def _may_be_new_code(change: Change, target: TargetSettings) -> bool:
+    # For a kind that never knows the cause, not knowing it says nothing.
+    is_in_doubt = change.cause is Cause.UNKNOWN and target.tells_code_from_drift
+    is_code = is_in_doubt or change.cause in (Cause.CODE, Cause.BOTH)
+    return is_code and change.action is not Action.DELETE
 
 
 async def _rewritten(prepared: Prepared | None, addresses: Sequence[str]) -> Rewrite:
@@ -40,7 +43,7 @@ class Accept(PlannedPatch):
                 if change.address in self._addresses
             }
             # Accepting these would undo someone's commit, so each has to be asked for by name.
-            newer = [name for name, change in changes.items() if _is_new_code(change)]
+            newer = [name for name, change in changes.items() if _may_be_new_code(change, target)]
             excluded = newer if "only" in self._args else []
             asked = [name for name in changes if name not in excluded]
             rewrite = await _rewritten(result.prepared, asked) if asked else Rewrite({}, {}, {})
@@ -49,10 +52,16 @@ class Accept(PlannedPatch):
             left[address] = "a new scan shows no difference from the code"
             if address in unmanaged:
                 left[address] = "the code doesn't set what changed, so there is nothing to edit"
-        left |= dict.fromkeys(
-            excluded, "it is new code, not applied yet. To undo that code, accept it by name"
+        for address in excluded:
+            verb = "may be" if changes[address].cause is Cause.UNKNOWN else "is"
+            left[address] = (
+                f"it {verb} new code, not applied yet. To undo that code, accept it by name"
+            )
+        self._before, self._changes, self._newer = (
+            survey,
+            changes,
+            [name for name in newer if changes[name].cause is not Cause.UNKNOWN],
         )
-        self._before, self._changes, self._newer = survey, changes, newer
         return replace(rewrite, left=left)
 
     async def settle(self, rewrite: Rewrite, trials: Trials) -> Settled:

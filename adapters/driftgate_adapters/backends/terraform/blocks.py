@@ -104,7 +104,7 @@ def _heredoc(node: Node, value: str) -> str | None:
 def _written(value: Any, beside: Node, indent: str, *, on_one_line: bool = False) -> str:
     """Write a value in the syntax of the file that has this node."""
     if not beside.is_json:
-        return hcl.written(require_public(value), indent)
+        return hcl.written(require_public(value), indent, on_one_line=on_one_line)
     step = None if on_one_line else 2
     text = json.dumps(require_public(value), ensure_ascii=False, indent=step)
     return (hcl.escaped(text) if beside.has_templates else text).replace("\n", f"\n{indent}")
@@ -169,9 +169,9 @@ def new_entry(owner: Node, name: str, value: Any) -> list[Splice]:
     is_one_line = "\n" not in owner.text
     indent = last.indent if last and not is_one_line else owner.indent + "  "
     indent = "" if owner.kind == "config_file" else indent
-    written = _written(value, owner, indent, on_one_line=is_one_line)
+    written = _written(value, owner, indent, on_one_line=is_one_line and owner.kind == "object")
     is_aligned = last and not is_one_line and "\n" not in last.text + written
-    width = last.text.find("=") - 1 if last and is_aligned else 0
+    width = max(last.text.find("=") - 1, 0) if last and is_aligned else 0
     text = f"{hcl.key(name):<{width}} = {written}"
     if owner.is_json:
         text = f"{json.dumps(name, ensure_ascii=False)}: {written}"

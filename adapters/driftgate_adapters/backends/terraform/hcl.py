@@ -129,13 +129,18 @@ def aligned(values: dict[str, str], indent: str) -> list[str]:
     return [f"{indent}{name:<{width}} = {value}" for name, value in values.items()]
 
 
-def written(value: Any, indent: str = "") -> str:
+def written(value: Any, indent: str = "", *, on_one_line: bool = False) -> str:
+    if isinstance(value, dict) and value and on_one_line:
+        pairs = (f"{key(name)} = {written(item, on_one_line=True)}" for name, item in value.items())
+        return "{ " + ", ".join(pairs) + " }"
     if isinstance(value, dict) and value:
         inner = indent + "  "
         values = {key(name): written(item, inner) for name, item in value.items()}
         return "\n".join(["{", *aligned(values, inner), f"{indent}}}"])
     if isinstance(value, list):
-        return "[" + ", ".join(written(item, indent) for item in value) + "]"
+        return (
+            "[" + ", ".join(written(item, indent, on_one_line=on_one_line) for item in value) + "]"
+        )
     # HCL has neither of JSON's two rarest escapes.
     rare = {"\\b": "\\u0008", "\\f": "\\u000c"}
     plain = json.dumps(value, ensure_ascii=False)

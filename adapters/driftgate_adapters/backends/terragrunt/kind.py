@@ -1,5 +1,7 @@
 """The `terragrunt` kind, as the registry finds it. Its backend is imported only when needed."""
 
+from pathlib import Path
+
 from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terragrunt import watched
@@ -16,6 +18,11 @@ class TerragruntKind(TerragruntSettings):
 
     def watched_paths(self, provisions: Provisions) -> list[str]:
         return [*self.repository_paths(), *watched.recall(provisions)]
+
+    def files_read(self) -> set[Path]:
+        from driftgate_adapters.backends.terragrunt import files_read
+
+        return files_read.of_unit(self.path) if self.path else set()
 
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.backends.terragrunt.backend import open_program

@@ -62,6 +62,10 @@ def of_file(file: Node) -> Body:
     return Body(objects[0] if objects else file)
 
 
+def _main_first(name: str) -> tuple[bool, str]:
+    return not name.startswith("main."), name
+
+
 class Module:
     """The declarations in one folder. Override files come last in `bodies`."""
 
@@ -77,8 +81,10 @@ class Module:
     def main_file(self) -> str:
         """The name of the file where a new block belongs."""
         names = [file.name for file in self.files if not file.is_json]
-        main = (name for name in names if name in ("main.tf", "main.tofu"))
-        return next(main, min(names, default="main.tf"))
+        own = sorted((name for name in names if "/" not in name), key=_main_first)
+        # Terragrunt copies a unit's files over those of its module.
+        is_taken = any(name.endswith("/main.tf") for name in names)
+        return own[0] if own else "unit.tf" if is_taken else "main.tf"
 
     def blocks(self, kind: str, labels: int) -> list[tuple[Labels, Body]]:
         return [found for body in self._bodies for found in body.blocks(kind, labels)]

@@ -1,55 +1,43 @@
 """A root's files, with edits laid over them."""
 
 import os
-import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
 from driftgate_adapters.backends.terraform import hcl
-from driftgate_adapters.backends.terraform.code import sources_in
 from driftgate_adapters.backends.terraform.hcl import Node
 from driftgate_adapters.backends.terraform.tracing import bodies
 from driftgate_adapters.backends.terraform.tracing.bodies import Body, Module
 from driftgate_adapters.editing import text
-from driftgate_adapters.editing.text import Splice
+from driftgate_adapters.editing.text import CannotRewrite, Splice
 
-_OVERRIDE = re.compile(r"(^|_)override\.(tf|tofu)(\.json)?$")
+# Stands for Terragrunt's working copy, in the names of files that are fetched or generated.
+FETCHED = ".terragrunt-cache"
 
 
 @dataclass(frozen=True)
 class Layout:
-    """Where a root's code and its inputs are."""
+    """A root's code and inputs, as they were read. A trial or a session's end can't change them."""
 
-    # Files are named from here.
+    # The root's folder, or the Terragrunt unit's. Files are named from here.
     root: Path
-    # The folder of each installed module, by the names of the calls that lead to it: "a.b".
-    modules: Mapping[str, Path] = field(default_factory=dict)
+    texts: Mapping[Path, str] = field(default_factory=dict, repr=False)
+    # The files of each module, by the names of the calls that lead to it: "a.b". The root's is "".
+    modules: Mapping[str, Sequence[Path]] = field(default_factory=dict)
     # Each one overrides those before it.
     var_files: tuple[Path, ...] = ()
+    # A Terragrunt unit's own file, and then those that it includes or reads.
+    unit_files: tuple[Path, ...] = ()
     # The variables that `TF_VAR_…` sets.
     from_environment: frozenset[str] = frozenset()
-    reads_tofu_files: bool = True
     workspace: str = "default"
 
 
-def sources(folder: Path, reads_tofu_files: bool) -> list[Path]:
-    """Return the files that the tool reads, with overrides last. x.tofu takes the place of x.tf."""
-    found = set(sources_in(folder))
-    for path in list(found):
-        if (plain := re.sub(r"\.tofu(\.json)?$", r".tf\1", path.name)) != path.name:
-            found.discard(path.with_name(plain) if reads_tofu_files else path)
-    return sorted(found, key=lambda path: (bool(_OVERRIDE.search(path.name)), path.name))
-
-
 @dataclass
-class _Cache:
-    """What was read from disk. A trial may write there later, so nothing is read twice."""
-
-    texts: dict[Path, str] = field(default_factory=dict)
-    listings: dict[Path, list[Path]] = field(default_factory=dict)
-    parsed: dict[tuple[Path, str], Body] = field(default_factory=dict)
+class _Parsed:
+    files: dict[tuple[Path, str], Body] = field(default_factory=dict)
     modules: dict[tuple[Body, ...], Module] = field(default_factory=dict)
 
 
@@ -58,37 +46,27 @@ class Code:
     layout: Layout
     # The whole new text of each edited file.
     edited: Mapping[Path, str] = field(default_factory=dict, repr=False)
-    _cache: _Cache = field(default_factory=_Cache, repr=False)
+    # Shared with every edited version.
+    _parsed: _Parsed = field(default_factory=_Parsed, repr=False)
 
     def path(self, name: str) -> Path:
         return Path(os.path.normpath(self.layout.root / name))
 
-    def _text(self, path: Path) -> str:
-        if path not in self._cache.texts:
-            self._cache.texts[path] = text.read(path) if path.is_file() else ""
-        return self.edited.get(path, self._cache.texts[path])
-
     def file(self, path: Path) -> Body:
-        name = os.path.relpath(path, self.layout.root)
-        key = self.path(name), self._text(self.path(name))
-        if key not in self._cache.parsed:
-            self._cache.parsed[key] = bodies.of_file(hcl.parse(name, key[1]))
-        return self._cache.parsed[key]
+        key = path, self.edited.get(path, self.layout.texts.get(path, ""))
+        if key not in self._parsed.files:
+            name = os.path.relpath(path, self.layout.root)
+            self._parsed.files[key] = bodies.of_file(hcl.parse(name, key[1]))
+        return self._parsed.files[key]
 
-    def _sources(self, folder: Path) -> list[Path]:
-        if folder not in self._cache.listings:
-            self._cache.listings[folder] = sources(folder, self.layout.reads_tofu_files)
-        listed = self._cache.listings[folder]
-        new = (path for path in self.edited if path.parent == folder and path not in listed)
-        return [*(path for path in new if path.suffix in (".tf", ".tofu")), *listed]
-
-    def module(self, folder: Path) -> Module:
-        files = tuple(map(self.file, self._sources(folder)))
-        return self._cache.modules.setdefault(files, Module(files))
+    def module(self, paths: Iterable[Path]) -> Module:
+        files = tuple(map(self.file, paths))
+        return self._parsed.modules.setdefault(files, Module(files))
 
     @cached_property
     def root(self) -> Module:
-        return self.module(self.path("."))
+        new = (path for path in self.edited if path not in self.layout.texts)
+        return self.module([*new, *self.layout.modules.get("", ())])
 
     @cached_property
     def var_files(self) -> list[Body]:
@@ -96,12 +74,14 @@ class Code:
 
     def owns(self, node: Node) -> bool:
         """Whether this is the root's own code or input. Modules are shared, and never edited."""
-        name = (node.inside or node).name
-        own = [*self.root.files, *(body.node for body in self.var_files)]
-        return any(file.name == name for file in own)
+        layout, path = self.layout, self.path((node.inside or node).name)
+        is_input = path in (*layout.var_files, *layout.unit_files)
+        return path.parent == layout.root or (is_input and FETCHED not in path.parts)
 
     def spliced(self, node: Node, splices: Iterable[Splice]) -> "Code":
         """Return the code with these edits to the file that has the node."""
+        if "\N{REPLACEMENT CHARACTER}" in node.source:
+            raise CannotRewrite(f"{node.name} isn't UTF-8. Save it again with that encoding")
         new = text.spliced(node.source, splices)
         return replace(self, edited={**self.edited, self.path(node.name): new})
 

@@ -6,7 +6,7 @@ from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from driftgate_adapters.backends.terraform import blocks
+from driftgate_adapters.backends.terraform import blocks, hcl
 from driftgate_adapters.backends.terraform.hcl import Node
 from driftgate_adapters.backends.terraform.tracing import functions, values
 from driftgate_adapters.backends.terraform.tracing.code import Code
@@ -110,6 +110,8 @@ def follow(expr: Expr, scope: Scope, goal: Goal) -> Found:
             yield from _index(expr, scope, goal)
         case Conditional():
             yield from _conditional(expr, scope, goal)
+        case Call() if written := scope.definition(expr):
+            yield from _in(written, goal)
         case Call():
             yield from _call(expr, scope, goal)
         case Operation() if not goal.keys:
@@ -248,9 +250,33 @@ def _variable(expr: Expr, name: str, scope: Scope, goal: Goal) -> Found:
         yield added(code, scope.caller[0].node, name, whole)
         return
     yield from _in(source, goal) if source else [obstacle(expr)]
-    # Other targets may share that place, but not the last of this one's files.
-    if not scope.caller and code.var_files and not code.var_files[-1].get(name):
-        yield added(code, code.var_files[-1].node, name, whole)
+    if not scope.caller:
+        yield from _overridden(name, scope, whole)
+
+
+def _overridden(name: str, scope: Scope, value: Any) -> Found:
+    """Set a root's variable in the target's own file, as others may share where it is set now."""
+    code = scope.code
+    for path in code.layout.unit_files[:1]:
+        inputs, inner = code.file(path).get("inputs"), scope.of_unit_file(path)
+        if inputs is None:
+            yield added(code, code.file(path).node, "inputs", {name: value})
+        elif is_known(value):
+            literal = _last_literal(inputs)
+            if literal and at(inner.evaluate(literal), (name,)) is FAILS:
+                yield added(code, literal.node, name, value)
+            elif literal is None:
+                entry = hcl.written({name: blocks.require_public(value)})
+                merged = f"merge({inputs.node.text}, {entry})"
+                yield edit(code, inputs.node, [(inputs.node.start, inputs.node.end, merged)])
+    if code.var_files and not code.var_files[-1].get(name):
+        yield added(code, code.var_files[-1].node, name, value)
+
+
+def _last_literal(expr: Expr) -> Object | None:
+    """Return the object that has the last word in a map, if it is written right there."""
+    last = expr.args[-1] if isinstance(expr, Call) and expr.name == "merge" else expr
+    return last if isinstance(last, Object) else None
 
 
 def _conditional(expr: Conditional, scope: Scope, goal: Goal) -> Found:

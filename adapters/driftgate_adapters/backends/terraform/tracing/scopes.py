@@ -1,10 +1,12 @@
 """What names mean inside one instance of a module, and what expressions give there."""
 
+import re
 from collections.abc import Hashable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 from typing import Any
 
-from driftgate_adapters.backends.terraform.tracing import functions
+from driftgate_adapters.backends.terraform.tracing import functions, units
 from driftgate_adapters.backends.terraform.tracing.bodies import Body, Module
 from driftgate_adapters.backends.terraform.tracing.code import Code
 from driftgate_adapters.backends.terraform.tracing.expressions import (
@@ -95,12 +97,12 @@ class Scope:
     def called(self, name: str, key: Hashable) -> "Scope | None":
         """Return the scope inside one instance of a module that this one calls."""
         calls, block = (*self.calls, name), self.module.declared("module").get((name,))
-        folder = self.code.layout.modules.get(".".join(calls))
-        if block is None or folder is None:
+        files = self.code.layout.modules.get(".".join(calls))
+        if block is None or files is None:
             return None
         if (calls, key) not in self._memo:
             caller = block, replace(self, names={}).instance(block, key)
-            self._memo[calls, key] = Scope(self.code, self.code.module(folder), calls, caller)
+            self._memo[calls, key] = Scope(self.code, self.code.module(files), calls, caller)
         found: Scope = self._memo[calls, key]
         return found
 
@@ -121,15 +123,45 @@ class Scope:
             block, scope = self.caller
             return Written(argument, scope) if (argument := block.get(name)) else None
         found = (file.get(name) for file in reversed(self.code.var_files))
-        return next((Written(expr, self) for expr in found if expr), None)
+        return next((Written(expr, self) for expr in found if expr), None) or self._input(name)
+
+    def of_unit_file(self, path: Path) -> "Scope":
+        """Return the scope inside one of a Terragrunt unit's files."""
+        if path not in self._memo:
+            self._memo[path] = Scope(self.code, self.code.module([path]))
+        found: Scope = self._memo[path]
+        return found
+
+    def _input(self, name: str) -> Written | None:
+        for path in units.with_inputs(self.code):
+            if (inputs := self.code.file(path).get("inputs")) is None:
+                continue
+            key = Literal(inputs.node, name)
+            written = Written(Index(inputs.node, inputs, key), self.of_unit_file(path))
+            is_named = re.search(rf'\b{re.escape(name)}"?\s*[=:]', inputs.node.text)
+            may_be_here = is_named or name in self.code.layout.from_environment
+            if written.value is not FAILS and (written.value is not UNKNOWN or may_be_here):
+                return written
+        return None
+
+    def _exposed(self, path: Path | None) -> Written | None:
+        if path is None:
+            return None
+        return Written(units.exposed(self.code.file(path)), self.of_unit_file(path))
 
     def is_from_environment(self, name: str) -> bool:
         is_set = not self.caller and name in self.code.layout.from_environment
         return is_set and not self.given(name)
 
     def definition(self, expr: Expr) -> Written | None:
-        """Return the expression behind a local, or behind an output of a module."""
+        """Return the expression behind a local, a module's output or another Terragrunt file."""
         match expr:
+            case Call(name="read_terragrunt_config", args=(path, *_)):
+                return self._exposed(units.file_named(self.code, path))
+            case Index(base=Name(name="include"), key=Literal(value=name)) if (
+                self.code.layout.unit_files and name in (included := units.includes(self.code))
+            ):
+                return self._exposed(included[name][0])
             case Index(base=Name(name="local"), key=Literal(value=name)):
                 local = self.module.locals.get(name)
                 return Written(local, replace(self, names={})) if local else None
@@ -156,6 +188,8 @@ class Scope:
                 return self.names[expr.name].value if expr.name in self.names else UNKNOWN
             case Index():
                 return self._reference(expr)
+            case Call() if written := self.definition(expr):
+                return written.value
             case Call(name=name, args=args) | Operation(operator=name, operands=args):
                 return functions.apply(name, [self.evaluate(arg) for arg in args])
             case Conditional():

@@ -57,10 +57,9 @@ def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[st
             return [code]
         found = list(islice(follow(written.expr, written.scope, goal), _MOST_WAYS))
         distinct = {str(each.edited): each for each in found if isinstance(each, Code)}
+        before = written.value
         likely = [
-            each
-            for each in distinct.values()
-            if may_be(at(locate(each).value, goal.keys), goal.value)
+            each for each in distinct.values() if _may_reach(before, locate(each).value, goal)
         ]
         if not likely:
             obstacles = (each for each in found if isinstance(each, Obstacle))
@@ -68,6 +67,14 @@ def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[st
         return _harmless_first(code, likely, along)
 
     return run
+
+
+def _may_reach(before: object, after: object, goal: Goal) -> bool:
+    old, new = at(before, goal.keys[:-1]), at(after, goal.keys[:-1])
+    if goal.keys and goal.value is None and isinstance(old, list) and isinstance(new, list):
+        # The next item takes the place of one that is removed.
+        return len(new) < len(old)
+    return may_be(at(after, goal.keys), goal.value)
 
 
 def _is_reached(now: object, goal: Goal) -> bool:
