@@ -8,6 +8,7 @@ import pytest
 from driftgate_bot.setup.doctor import doctor
 from driftgate_core.errors import NoPlan, Refusal
 from tests.support.fakes import Unrecorded
+from tests.support.policies import policy, reload
 from tests.support.roots import Root
 from tests.support.world import OLGA, fixed, team
 
@@ -242,3 +243,13 @@ async def test_a_broken_plugin_is_named_and_stops_only_its_own_targets(
     assert sorted(result for result, _ in ours) == ["failed", "failed", "ok", "warning"]
     with pytest.raises(Refusal, match=r"nothing installed offers “carless”\. Did you mean"):
         world.reconfigure(team() + SERVICE + 'extra_actions = "carless"')
+
+
+@pytest.mark.slow
+async def test_a_policy_checks_a_plugins_fixes_and_actions(guided, tmp_path):
+    no_colour = policy("deny", ["sh", "-c", "! grep -q -w -e closed -e red"])
+    reload(guided, guided.path.read_text() + no_colour)
+    (tmp_path / "sign").write_text("closed")
+    await guided.scan()
+    await guided.run("run paint network colour=red")
+    assert [each.plan.denied_by for each in await guided.proposals()] == [["rules"], ["rules"]]

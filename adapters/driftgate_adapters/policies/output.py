@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import clip, count, printable
@@ -24,7 +24,9 @@ def is_broken(stderr: str) -> bool:
 def messages(stdout: str, stderr: str, redactor: Redactor, *, passed: bool) -> list[str]:
     """Return the messages, failures first. Of a command that passed, only warnings are kept."""
     if levels := _from_json(stdout):
-        failures, warnings = ([" ".join(_lines(m, redactor)) for m in each] for each in levels)
+        failures, warnings = (
+            _in_order(_lines(message, redactor) for message in level) for level in levels
+        )
     else:
         failures, warnings = _from_text(_lines(stdout, redactor))
     if passed:
@@ -62,20 +64,24 @@ def _from_json(stdout: str) -> tuple[list[str], list[str]] | None:
 
 
 def _from_text(lines: Sequence[str]) -> tuple[list[str], list[str]]:
-    """Return the failures and warnings. Unless conftest printed them, each line is a failure."""
+    """Return the failures and warnings. A line that isn't conftest's is a failure's message."""
     levels: dict[str, list[list[str]]] = {"FAIL": [], "WARN": [], "EXCP": []}
-    # The lines of conftest's latest message, which may have several.
-    current: list[str] | None = None
+    plain: list[str] = []
+    # Where the next line goes. One of conftest's messages may have several.
+    current = plain
     for line in lines:
         if summary := _CONFTEST_SUMMARY.fullmatch(line):
-            current = None
+            current = plain
             if summary[1] == "0":
                 levels["WARN"].append([NO_TESTS])
         elif found := _CONFTEST_LINE.fullmatch(line):
             levels[found[1]].append(current := [found[2]])
-        elif current is not None:
-            current.append(line)
         else:
-            levels["FAIL"].append([line])
-    failures, warnings = ([" ".join(each) for each in levels[level]] for level in ("FAIL", "WARN"))
-    return failures, warnings
+            current.append(line)
+    failures, warnings = (_in_order(levels[level]) for level in ("FAIL", "WARN"))
+    return [*failures, *plain], warnings
+
+
+def _in_order(found: Iterable[Sequence[str]]) -> list[str]:
+    """Join each message's lines, and sort them: conftest's order differs from run to run."""
+    return sorted(" ".join(lines) for lines in found)

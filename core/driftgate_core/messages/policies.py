@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from driftgate_core.messages.message import Block, bullets, first_of, line, strong, text
+from driftgate_core.messages.message import Block, bullets, line, strong, text
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.policy_result import Effect, PolicyResult, Result
 from driftgate_core.text import clip, some
@@ -24,15 +24,17 @@ def results(plan: Plan, in_full: bool = False) -> Iterator[Block]:
     shown = told if in_full else told[:_MOST_POLICIES]
     for each in shown:
         yield _heading(each)
-        if in_full and each.messages:
-            yield bullets(line(message) for message in each.messages)
-        elif each.messages:
-            rows = [line(clip(message, _LONGEST_MESSAGE)) for message in each.messages]
-            yield bullets(first_of(rows, _MOST_MESSAGES))
+        if each.messages:
+            yield bullets(map(line, each.messages if in_full else _first_messages(each)))
     if rest := [each.name for each in told[len(shown) :]]:
         yield text(strong("More policies have messages: "), f"{some(rest)}. “show” has them all.")
     if quiet := [each.name for each in plan.policies if each not in told]:
         yield text(strong("Policies passed: "), f"{some(quiet)}.")
+
+
+def _first_messages(policy: PolicyResult) -> list[str]:
+    first = [clip(message, _LONGEST_MESSAGE) for message in policy.messages[:_MOST_MESSAGES]]
+    return [*first, "… “show” has the rest."] if policy.messages[_MOST_MESSAGES:] else first
 
 
 def _heading(policy: PolicyResult) -> Block:
