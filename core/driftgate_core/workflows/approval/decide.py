@@ -115,8 +115,8 @@ async def cancel(
         if only_approval:
             raise Refusal(
                 Code.WRONG_STATE,
-                f"#{number} has no approval to withdraw: it {wording.state_clause(proposal.state)}. "
-                f"“cancel {number}” stops it.",
+                f"#{number} has no approval to withdraw: "
+                f"it {wording.state_clause(proposal.state)}. “cancel {number}” stops it.",
             )
         if proposal.state is not State.RUNNING:
             return await _decline(ledger, proposal, "cancelled before it ran")
