@@ -35,8 +35,10 @@ _FIXED = {
     "TG_NO_AUTO_PROVIDER_CACHE_DIR": "true",
     "TG_DISABLE_BUCKET_UPDATE": "true",
 }
+# Terragrunt doesn't turn off the tool's colours and frames when it reads a dependency.
+_DECORATION = re.compile(r"\x1b\[[\d;]*m|[╷│╵]")
 # Lines of code, and the values in them, which may be secrets.
-_QUOTED_CODE = re.compile(r"^[ \t│]*(\d+:( .*)?|with \S+ (as|set to) .*|\s+\S+ as .*)$\n?", re.M)
+_QUOTED_CODE = re.compile(r"^[ \t]*(\d+:( .*)?|(with )?\S+\.\S+ (as|is|set to) .*)$\n?", re.M)
 
 
 @dataclass(frozen=True)
@@ -83,11 +85,12 @@ def _result(finished: Finished, call: Call | None) -> Result:
             level, message = entry["level"], str(entry["msg"])
         except (ValueError, LookupError, TypeError):
             level, message = "error", line
+        message = _QUOTED_CODE.sub("", _DECORATION.sub("", message))
         if level in ("error", "stderr"):
             errors.append(message)
         elif level == "warn":
             warnings.append(message)
-    text = _QUOTED_CODE.sub("", "\n".join(errors))
+    text = "\n".join(filter(None, errors))
     return Result(finished.code, finished.stdout, text, tuple(warnings), call)
 
 

@@ -65,7 +65,7 @@ class LiveUnit(LiveRoot):
             await self._prepare()
             result = await super().plan(only)
         except OutputsMissing as error:
-            gap = Gap(self._program.redactor.text(str(error)), "", failed=True)
+            gap = Gap(str(error), "", failed=True)
             result = PlanResult(Survey(None, frozenset(), gaps=(gap,)))
         survey, prepared = result.survey, result.prepared
         if prepared:

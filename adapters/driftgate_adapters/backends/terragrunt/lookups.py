@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from driftgate_adapters.files import in_thread
 
 # The mock that stands for no outputs. No real output can have this name.
 _NONE = {"no outputs": True}
+_UNREAD = "Failed to read outputs"
 _ENCRYPTED = "ENC[AES256_GCM,"
 
 
@@ -25,7 +27,12 @@ async def _evaluate(terragrunt: Terragrunt, blocks: Sequence[str], values: Seque
     await in_thread(folder.mkdir, 0o700, True, True)
     await in_thread((folder / UNIT_FILES[0]).write_bytes, text.encode())
     rendered, result = await terragrunt.render(folder)
-    # A render goes on after an error, and leaves the inputs empty.
+    # A render goes on after an error, with mocks or with empty inputs.
+    if unread := [each for each in result.warnings if each.startswith(_UNREAD)]:
+        reasons = (each.partition("Error: ")[2] or each for each in unread)
+        raise terragrunt.failure(
+            "output, in a dependency,", replace(result, errors="\n".join(reasons))
+        )
     if not isinstance(found := (rendered.get("inputs") or {}).get("values"), list):
         raise terragrunt.failure("render", result)
     return found

@@ -46,6 +46,11 @@ def _filled_in(mocks: Json, real: Json, *, deep: bool) -> Iterator[tuple[str, ..
 
 
 def _reasons(unit: Unit, outputs: Mapping[Path, Json]) -> Iterator[str]:
+    for path in unit.hidden_merges:
+        yield (
+            f"{os.path.relpath(path, unit.folder)} has a dependency that may merge them in, and "
+            "Terragrunt doesn't show it. Include that file, or read it in the unit's locals."
+        )
     for each in unit.dependencies:
         if each.unread_because and each.mocks and each.used != ():
             yield (
@@ -70,8 +75,8 @@ def require_real_outputs(unit: Unit, outputs: Mapping[Path, Json]) -> None:
 
 def require_none_reported(unit: Unit, result: Result) -> None:
     """Raise if Terragrunt says that this very run lacked a dependency's outputs."""
-    known = {each.folder for each in unit.dependencies}
-    unused = known - {each.folder for each in unit.dependencies if each.used != ()}
+    used = {each.folder for each in unit.dependencies if each.used != ()}
+    unused = {each.folder for each in unit.dependencies} - used
     warnings = "\n".join(result.warnings)
     warned = [*_NO_OUTPUTS.findall(warnings), *_UNREADABLE.findall(warnings)]
     lacking = [unit.unit_at(path) for path, _ in _NO_OUTPUTS.findall(result.errors)]

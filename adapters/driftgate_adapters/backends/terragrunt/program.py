@@ -83,11 +83,11 @@ class UnitProgram(Program):
         if self._is_initialised:
             return
         unit = await self.read_unit()
+        folders = sorted({each.folder for each in mocks.to_check(unit)})
+        mocks.require_real_outputs(unit, await lookups.real_outputs(self.terragrunt, folders))
         result = await self._through_terragrunt("init", "-input=false", "-no-color")
         if result.code or result.call is None:
             raise self.terragrunt.failure("init", result)
-        folders = sorted({each.folder for each in mocks.to_check(unit)})
-        mocks.require_real_outputs(unit, await lookups.real_outputs(self.terragrunt, folders))
         await in_thread(self.require_persistent_state)
         self._is_initialised = True
 

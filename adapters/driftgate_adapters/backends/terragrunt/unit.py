@@ -19,6 +19,7 @@ _COMMANDS = {"terragrunt-read-config", "init-from-module", "init", "plan", "appl
 _CONFIGURATION = (".hcl", ".hcl.json")
 _COMMENT = re.compile(r"^[ \t]*(#|//).*$", re.M)
 _FILE_NAME = re.compile(r'[\w@+./-]*\w\.\w+(?=")')
+_DECLARED = re.compile(r'^\s*dependency\s+"?([\w-]+)', re.M)
 _ANY_DEPENDENCY = re.compile(r'\bdependency\b(?!\s*\.\s*\w|\s+["\w]|"\s*:)')
 
 
@@ -57,6 +58,10 @@ def _normal(path: Path) -> Path:
     return Path(os.path.normpath(path))
 
 
+def _code_in(path: Path) -> str:
+    return _COMMENT.sub("", small_text(path))
+
+
 def _named_files(text: str, folders: Iterable[Path]) -> Iterator[Path]:
     """Yield the files that the code may read with `file()`, which Terragrunt doesn't report."""
     names = {name.lstrip("/") for name in _FILE_NAME.findall(text)} - set(UNIT_FILES)
@@ -92,10 +97,16 @@ class Unit:
         read = [config_file(folder), *map(_normal, reported)]
         # Its own file first, then those that it includes or reads.
         self.config_files = [*dict.fromkeys(p for p in read if p.name.endswith(_CONFIGURATION))]
-        self._text = _COMMENT.sub("", "\n".join(map(small_text, self.config_files)))
+        self._texts = {path: _code_in(path) for path in self.config_files}
         folders = {folder, *folder.parents, *(path.parent for path in self.config_files)}
-        named = _named_files(self._text, folders - {Path(folder.anchor)})
+        named = [*_named_files(self._text, folders - {Path(folder.anchor)})]
+        # Terragrunt doesn't report a file that only the inputs read.
+        self._texts |= {path: _code_in(path) for path in named if path.suffix == ".hcl"}
         self.files = sorted({*read, *named, *filter(os.path.isfile, self._arguments())})
+
+    @property
+    def _text(self) -> str:
+        return "\n".join(self._texts.values())
 
     def _arguments(self) -> Iterator[Path]:
         """Yield what may be a file among the hooks' arguments and the extra arguments."""
@@ -139,10 +150,29 @@ class Unit:
 
     @property
     def dependencies(self) -> list[Dependency]:
-        blocks = _dependency_blocks([self.rendered.get("dependency"), self.rendered.get("locals")])
-        return [self._dependency(block) for block in blocks]
+        own, read = (_dependency_blocks(self.rendered.get(key)) for key in ("dependency", "locals"))
+        return [
+            *(self._dependency(block, self.folder) for block in own),
+            *(self._dependency(block, self._declared_in(block["name"])) for block in read),
+        ]
 
-    def _dependency(self, block: Json) -> Dependency:
+    def _declared_in(self, name: str) -> Path:
+        """Return the folder of the file, other than the unit's own, that has this dependency."""
+        others = [*self._texts.items()][1:]
+        folders = (path.parent for path, text in others if name in _DECLARED.findall(text))
+        return next(folders, self.folder)
+
+    @property
+    def hidden_merges(self) -> list[Path]:
+        """The files with a dependency that may merge in mocks, and that a render doesn't show."""
+        shown = {each.name for each in self.dependencies}
+        return [
+            path
+            for path, text in self._texts.items()
+            if "mock_outputs_merge" in text and not shown.issuperset(_DECLARED.findall(text))
+        ]
+
+    def _dependency(self, block: Json, base: Path) -> Dependency:
         unread_because = ""
         if block.get("enabled") is False:
             unread_because = DISABLED
@@ -151,7 +181,7 @@ class Unit:
         by_older_key = "shallow" if block.get("mock_outputs_merge_with_state") else "no_merge"
         return Dependency(
             block["name"],
-            self.unit_at(block["config_path"] or "."),
+            self.unit_at(base / (block["config_path"] or ".")),
             block["mock_outputs"] or {},
             _outputs_used(block["name"], self._text),
             unread_because,
@@ -164,6 +194,6 @@ class Unit:
         paths = (self.rendered.get("dependencies") or {}).get("paths") or ()
         return [self.unit_at(path) for path in paths]
 
-    def unit_at(self, written: str) -> Path:
+    def unit_at(self, written: str | Path) -> Path:
         path = _normal(self.folder / written)
         return path.parent if path.name.endswith(_CONFIGURATION) else path
