@@ -12,13 +12,14 @@ from driftgate_adapters.patches.accept import Accept
 from driftgate_adapters.patches.delivery import Parcel
 from driftgate_adapters.patches.proof import PlannedPatch, Settled
 from driftgate_adapters.patches.registry import DELIVERIES
+from driftgate_adapters.patches.revert import Revert
 from driftgate_adapters.patches.trials import Configured, Files, Trials, files_of, for_trial
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.patch import Patch, Rewrite, Sent
 from driftgate_core.text import clip
 
-PLANNED: dict[str, type[PlannedPatch]] = {"accept": Accept}
+PLANNED: dict[str, type[PlannedPatch]] = {"accept": Accept, "revert": Revert}
 
 
 def _require_edits(rewrite: Rewrite) -> None:

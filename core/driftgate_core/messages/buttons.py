@@ -80,9 +80,7 @@ def on_wave(members: Sequence[ProposalSummary]) -> tuple[Button, ...]:
 def _other_drift_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     """Yield the buttons that deal with drift without fixing it."""
     name, shown = proposal.target, f"#{_reference(proposal)}"
-    # No patch can be made for what only a backend's memory knows of.
-    patchable = not all(change.remembered for change in proposal.plan.changes)
-    if patchable and name in estate.targets and "accept" in estate.targets[name].patch_verbs:
+    if name in estate.targets and "accept" in estate.targets[name].patch_verbs:
         yield Button("Accept into code", f"accept {shown}")
     yield from suppressions.buttons(shown)
 

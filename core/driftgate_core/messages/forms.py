@@ -12,6 +12,7 @@ from driftgate_core.model.envelope import Tier
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.restoration import NOT_UNTIL_APPLIED, is_by_patch
 from driftgate_core.model.severity import is_critical
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
@@ -48,11 +49,17 @@ def cancel(proposal: Proposal) -> Form:
 
 def revert(proposal: Proposal) -> Form:
     how = "The revert gets a card of its own, and goes through the same gate."
+    said = f"This undoes #{proposal.id} on {proposal.target}. {how}"
+    if proposal.receipt and is_by_patch(proposal.receipt.inverse):
+        said = (
+            f"This makes a patch that puts what #{proposal.id} overwrote into the code of "
+            f"{proposal.target}. {NOT_UNTIL_APPLIED}"
+        )
     return Form(
         title=f"Revert #{proposal.id}",
         submit="Revert",
         command=f"revert {proposal.id}",
-        blocks=(text(f"This undoes #{proposal.id} on {proposal.target}. {how}"),),
+        blocks=(text(said),),
         fields=(),
     )
 

@@ -10,6 +10,7 @@ from driftgate_core.model.survey import Survey
 
 # The action of such a fix's inverse. Its `saved` has the earlier values. Receipts store it.
 BY_PATCH = "revert-in-code"
+NOT_UNTIL_APPLIED = "Nothing that is running changes until the patch is merged and applied."
 
 
 def is_by_patch(inverse: Order | None) -> bool:

@@ -29,5 +29,8 @@ class TerraformBackend:
         async with runner.scratch() as folder, AsyncExitStack() as exit_stack:
             root = LiveRoot(program, folder, provisions, exit_stack)
             yield Session(
-                root.plan, plan_narrowly=root.plan_narrowly, plan_documents=root.documents
+                root.plan,
+                plan_narrowly=root.plan_narrowly,
+                plan_documents=root.documents,
+                restore=root.restore,
             )

@@ -5,7 +5,8 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.terraform import causes, events, listings, reporter, schema
+from driftgate_adapters.backends.terraform import causes, events, listings, reporter, risk, schema
+from driftgate_adapters.backends.terraform.added import Added
 from driftgate_adapters.backends.terraform.detector import Detection, Detector, Root
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.scratch import ScratchRoot
@@ -34,7 +35,7 @@ class HandEdits:
         true_causes: Mapping[str, Cause],
     ) -> None:
         self._causes = true_causes
-        self._whole, self._root, self._found = whole, root, found
+        self.whole, self.root, self._found = whole, root, found
         self._reporter = reporter.Reporter(
             program.tool, provisions.security, program.redactor, provisions.digest
         )
@@ -70,7 +71,7 @@ class HandEdits:
 
     async def added_to(self, survey: Survey, only: Collection[str] = ()) -> Survey:
         """Add these changes to the survey, with a plan that undoes those that can be undone."""
-        root, whole = self._root, self._whole
+        root, whole = self.root, self.whole
         asked = [change for change in self._changes if not only or change.resource.address in only]
         undoer = Undoer(root.scratch, root.schemas, root.listings)
         self._undoing, unfixable = await undoer.plan(
@@ -78,7 +79,7 @@ class HandEdits:
         )
         plan = survey.plan and causes.corrected(survey.plan, self._causes)
         plan = self._reporter.with_fixes(plan, self._fixes, whole.graph, whole.where)
-        survey = self._found.added_to(replace(survey, plan=plan))
+        survey = self._found.added_to(replace(survey, plan=plan and risk.with_way_back(plan)))
         return self._reporter.with_reports(
             survey, [*unfixable, *(change for change in asked if change.obstacle)]
         )
@@ -86,9 +87,15 @@ class HandEdits:
     def snapshot(self) -> dict[str, str]:
         return self._reporter.current_state(self._fixes)
 
-    def why_not_accepted(self) -> dict[str, str]:
-        groups = reporter.by_address(self._changes)
-        return {address: reporter.why_not_accepted(group) for address, group in groups.items()}
+    def found(self) -> dict[str, Added]:
+        return self._by_address(self._changes)
+
+    def being_undone(self) -> dict[str, Added]:
+        return self._by_address(self._fixes)
+
+    def _by_address(self, changes: Sequence[UnplannedChange]) -> dict[str, Added]:
+        groups = reporter.by_address(changes)
+        return {address: Added.of(group, self._undoing) for address, group in groups.items()}
 
     @property
     def found_any(self) -> bool:
@@ -99,7 +106,7 @@ class HandEdits:
         return bool(self._undoing)
 
     async def show_plan(self) -> str:
-        return await self._root.scratch.show_plan()
+        return await self.root.scratch.show_plan()
 
     def steps_for(self, report: events.OnStep, unfinished: Collection[str]) -> events.OnStep:
         """Return a callback that reports a proxy's steps under its real resource's address.
@@ -125,4 +132,4 @@ class HandEdits:
 
     async def apply(self, transcript: events.Transcript, variables: Sequence[str]) -> Finished:
         self._undoing = []
-        return await self._root.scratch.apply(transcript, variables)
+        return await self.root.scratch.apply(transcript, variables)

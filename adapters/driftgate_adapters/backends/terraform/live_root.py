@@ -22,11 +22,13 @@ from driftgate_adapters.backends.terraform.ignore_rule import ignore_rule
 from driftgate_adapters.backends.terraform.inputs import Inputs
 from driftgate_adapters.backends.terraform.planning import Planner
 from driftgate_adapters.backends.terraform.program import Program
+from driftgate_adapters.backends.terraform.revert.recording import keeping_earlier_values
 from driftgate_adapters.backends.terraform.saved_plan import SavedPlan
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Cause, Change, Plan
+from driftgate_core.model.restoration import Restoration
 from driftgate_core.model.survey import Survey
 from driftgate_core.ports.backend import Journal, PlanDocuments, PlanResult, Prepared, VerifyResult
 
@@ -156,18 +158,22 @@ class LiveRoot:
         return replace(result, seen=result.seen | withdrawn)
 
     async def _rewrite(self, saved: SavedPlan, addresses: Sequence[str]) -> Rewrite:
-        from driftgate_adapters.backends.terraform import accept
+        from driftgate_adapters.backends.terraform.additions import accepting
 
-        entries = saved.parsed.entries if saved.parsed else {}
-        refused = saved.hand_edits.why_not_accepted() if saved.hand_edits else {}
-        rejected = {address: refused[address] for address in addresses if address in refused}
-        asked = {each: entries.get(each) for each in addresses if each not in rejected}
-        rewritten = await accept.rewrite(self._program, asked)
-        return replace(rewritten, left={**rewritten.left, **rejected})
+        return await accepting.rewrite(self._program, saved, addresses)
+
+    async def restore(self, earlier: str) -> Restoration:
+        from driftgate_adapters.backends.terraform.revert.restore import restore
+
+        found = (await self.plan()).survey
+        if self._hand_edits is None:
+            raise BackendError(f"it can't be planned now. {found.error}")
+        return await restore(self._program, self._hand_edits, found, self._digest, earlier)
 
     async def apply(self, saved: SavedPlan, journal: Journal) -> None:
         self._whole = self._hand_edits = None
         self._has_applied = True
         if saved.hand_edits and saved.hand_edits.has_plan:
             await self._planner.require_free_state()
+        journal = await keeping_earlier_values(journal, saved, self._program, self._provisions)
         await applying.apply(self._program, self._file, saved, self._digest, journal)

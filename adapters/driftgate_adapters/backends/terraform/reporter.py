@@ -15,7 +15,6 @@ from driftgate_core.model.envelope import Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.survey import Survey
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import some
 
 _CAUTION = (
     "This takes back what no code here declares. "
@@ -159,8 +158,3 @@ class Reporter:
             address: show(group[0].resource.masked(group[0].resource.live))
             for address, group in by_address(changes).items()
         }
-
-
-def why_not_accepted(group: Sequence[UnplannedChange]) -> str:
-    names = some([change.attribute for change in group])
-    return f"its code doesn't set {names}. Declare what was added yourself, or dismiss the finding"

@@ -1,13 +1,15 @@
 """A plan's envelope, and the notes on how to roll it back."""
 
 from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
 
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Cause, Change
+from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.redaction import HIDDEN
 
 # A plan that changes or affects more resources than this reaches beyond one service.
 SERVICE_SIZE = 10
-HAND_EDIT = "The hand edit is overwritten; the receipt keeps its values, except secrets."
+HAND_EDIT = "The hand edit is overwritten; “revert” makes a patch that restores it, except secrets."
 _IN_ITS_PLACE = (
     "Whatever stands in a missing resource's place may be overwritten, with no copy kept."
 )
@@ -45,6 +47,16 @@ def _notes_on_causes(changes: Sequence[Change]) -> Iterator[str]:
         yield _IN_ITS_PLACE
     if any(change.cause in (Cause.CODE, Cause.BOTH, Cause.UNKNOWN) for change in changes):
         yield _FROM_THE_CODE
+
+
+def with_way_back(plan: Plan) -> Plan:
+    """Mark a plan as revertible if it only overwrites hand edits, and none of them is secret."""
+    is_kept = all(
+        change.action is Action.UPDATE
+        and not any(HIDDEN in (diff.before or "") for diff in change.diffs)
+        for change in plan.changes
+    )
+    return replace(plan, revertible=is_kept and HAND_EDIT in plan.revert and not plan.unchecked)
 
 
 def for_causes(notes: Sequence[str], changes: Sequence[Change]) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ checked to do what the card will say, and nothing else.
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from driftgate_adapters.backends.terraform import children, entries
@@ -30,6 +30,8 @@ _NO_EXACT_UNDO = "the provider has no way to undo just that"
 class Undo:
     proxy: ProxyResource
     changes: tuple[UnplannedChange, ...]
+    # The proxy's values as its plan found them.
+    found: Json = field(default_factory=dict, repr=False)
 
 
 def _argument(schema: Schema, name: str, value: Any) -> Any:
@@ -138,12 +140,14 @@ class Undoer:
                 every = {each.proxy.address: str(error) for each in drafts}
                 obstacles = dict(error.errors_by_address) or every
             if not obstacles:
-                break
+                found = (planned[each.proxy.address]["before"] for each in drafts)
+                pairs = zip(drafts, found, strict=True)
+                return [replace(draft, found=values) for draft, values in pairs], unfixable
             for draft in drafts:
                 if obstacle := obstacles.get(draft.proxy.address):
                     unfixable += [replace(change, obstacle=obstacle) for change in draft.changes]
             drafts = [each for each in drafts if each.proxy.address not in obstacles]
-        return drafts, unfixable
+        return [], unfixable
 
 
 def _obstacles(drafts: Sequence[Undo], planned: Mapping[str, Json]) -> dict[str, str]:

@@ -4,13 +4,12 @@ Where the code leaves an attribute out, a plan may take whatever is live as righ
 policy that was added by hand then shows only in the refresh, and only until an apply records it.
 """
 
-import json
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
 
-from driftgate_adapters.backends._shared.diff import Differ, as_document
+from driftgate_adapters.backends._shared.diff import as_document
 from driftgate_adapters.backends._shared.security.rules import Rules
 from driftgate_adapters.backends.terraform import entries
 from driftgate_adapters.backends.terraform.baseline import Baseline
@@ -19,8 +18,14 @@ from driftgate_adapters.backends.terraform.entries import Entry
 from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.source import Declaration
-from driftgate_adapters.backends.terraform.values import Hasher, equivalent, leaves, normalized
-from driftgate_core.redaction import HIDDEN, Redactor
+from driftgate_adapters.backends.terraform.values import (
+    Hasher,
+    equivalent,
+    is_public,
+    leaves,
+    normalized,
+)
+from driftgate_core.redaction import Redactor
 
 # The provider plans any difference in these itself.
 _ALWAYS_PLANNED = ("tags_all", "timeouts")
@@ -235,10 +240,7 @@ class Comparison:
         )
 
     def _is_public(self, name: str, value: Any) -> bool:
-        redactor = self._context.redactor
-        unmarked = self.resource.masked({name: value}) == {name: value}
-        shown = Differ(redactor).show({name: value})
-        return bool(unmarked) and HIDDEN not in shown and not redactor.reveals(json.dumps(value))
+        return is_public(self.resource.masked({name: value}), self._context.redactor)
 
     def baseline(self, changes: Collection[UnplannedChange]) -> Baseline:
         """Return the new baseline, given the open changes. Every other live value is accepted."""

@@ -1,11 +1,13 @@
 """Comparing attribute values by what they mean, and hashing them for storage."""
 
+import json
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from driftgate_adapters.backends._shared.diff import as_document
+from driftgate_adapters.backends._shared.diff import Differ, as_document
 from driftgate_core.digest import Digester, canonical
+from driftgate_core.redaction import HIDDEN, Redactor
 
 
 def normalized(value: Any) -> Any:
@@ -35,6 +37,16 @@ def leaves(value: Any) -> Iterator[Any]:
             yield from leaves(item)
     elif value is not None:
         yield value
+
+
+def is_public(masked: Any, redactor: Redactor) -> bool:
+    """Whether a masked value has no secret in it, so that it can be stored or written as code."""
+    try:
+        plain = json.dumps(masked, ensure_ascii=False)
+    except TypeError:
+        # A part of it is a `Secret`, or isn't known yet.
+        return False
+    return HIDDEN not in Differ(redactor).show(masked) and not redactor.reveals(plain)
 
 
 @dataclass(frozen=True)

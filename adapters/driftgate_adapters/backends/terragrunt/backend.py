@@ -45,5 +45,8 @@ class TerragruntBackend:
         ):
             unit = LiveUnit(program, folder, self._provisions, exit_stack)
             yield Session(
-                unit.plan, plan_narrowly=unit.plan_narrowly, plan_documents=unit.documents
+                unit.plan,
+                plan_narrowly=unit.plan_narrowly,
+                plan_documents=unit.documents,
+                restore=unit.restore,
             )

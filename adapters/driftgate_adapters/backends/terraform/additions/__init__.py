@@ -1,0 +1,1 @@
+"""Writing what was added by hand into the code."""
