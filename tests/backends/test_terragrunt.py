@@ -7,6 +7,7 @@ import pytest
 
 from driftgate_adapters.events.push import Push, Webhook
 from driftgate_adapters.git.settings import host_and_path
+from driftgate_bot.setup.doctor import doctor
 from tests.support.programs import program
 from tests.support.repository import Repository
 from tests.support.units import Layout
@@ -221,6 +222,33 @@ async def test_a_unit_that_cannot_be_compared_says_why(layout, make_world, body,
     world = await make_world(team() + layout.target("live/app"))
     scanned = await world.scan()
     assert scanned.result == "error" and why in scanned.error and "hunter2" not in scanned.error
+
+
+async def test_doctor_checks_the_program(layout, tmp_path):
+    layout.unit("app", "")
+    (old := tmp_path / "old").write_text("#!/bin/sh\necho terragrunt version v0.72.1")
+    old.chmod(0o700)
+    tables = [
+        layout.target("live/app", name).replace(str(program("terragrunt")), str(path))
+        for name, path in {"new": program("terragrunt"), "old": old, "gone": "nowhere"}.items()
+    ]
+    (tmp_path / "driftgate.toml").write_text(team() + "".join(tables))
+    checks = (await doctor(tmp_path / "driftgate.toml")).data["checks"]
+    said = {check["name"]: check["detail"] for check in checks}
+    assert "terragrunt version" in said["target new"] and "OpenTofu" in said["target new"]
+    assert "1.0 or later" in said["target old"] and "isn't on PATH" in said["target gone"]
+
+
+async def test_a_fix_scans_the_unit_that_waited_for_it(layout, make_world):
+    layout.unit("db", 'inputs = { value = "real" }')
+    layout.unit("app", NEEDS_DB)
+    world = await make_world(team() + layout.target())
+    await world.scan("network/app")
+    await world.scan("network/db")
+    assert (await world.proposal()).dependent_targets == ("network/app",)
+    assert (await world.approve()).state == "verified"
+    await world.work()
+    assert (await world.proposal(2)).target == "network/app"
 
 
 async def test_an_apply_is_never_retried_nor_its_error_ignored(layout, make_world, tmp_path):
