@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import itertools
 import posixpath
 import re
 import shutil
@@ -143,8 +142,7 @@ class Clone:
         """
         parent = self._cache / "checkouts" / _short_hash(target)
         with ExitStack() as stack:
-            slots = (parent / str(number) for number in itertools.count())
-            folder = next(slot for slot in slots if locks.take(slot.with_suffix(".lock"), stack))
+            folder = locks.free_slot(parent, stack)
             await asyncio.to_thread(shutil.rmtree, folder, ignore_errors=True)
             await in_thread(folder.mkdir, 0o700)
             try:

@@ -27,10 +27,4 @@ class TerraformBackend:
             return
         program = Program(settings, settings.path, provisions)
         async with runner.scratch() as folder, AsyncExitStack() as exit_stack:
-            root = LiveRoot(program, folder, provisions, exit_stack)
-            yield Session(
-                root.plan,
-                plan_narrowly=root.plan_narrowly,
-                plan_documents=root.documents,
-                restore=root.restore,
-            )
+            yield LiveRoot(program, folder, provisions, exit_stack).session()

@@ -30,7 +30,14 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Cause, Change, Plan
 from driftgate_core.model.restoration import Restoration
 from driftgate_core.model.survey import Survey
-from driftgate_core.ports.backend import Journal, PlanDocuments, PlanResult, Prepared, VerifyResult
+from driftgate_core.ports.backend import (
+    Journal,
+    PlanDocuments,
+    PlanResult,
+    Prepared,
+    Session,
+    VerifyResult,
+)
 
 
 class LiveRoot:
@@ -46,6 +53,14 @@ class LiveRoot:
         self._covered = DigestInputs()
         self._has_applied = False
         self._newest = SavedPlan(None, None)
+
+    def session(self) -> Session:
+        return Session(
+            self.plan,
+            plan_narrowly=self.plan_narrowly,
+            plan_documents=self.documents,
+            restore=self.restore,
+        )
 
     async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
         if not reviewed.narrow_digest:

@@ -43,10 +43,4 @@ class TerragruntBackend:
             open_program(self._settings, self._provisions) as (program, folder),
             AsyncExitStack() as exit_stack,
         ):
-            unit = LiveUnit(program, folder, self._provisions, exit_stack)
-            yield Session(
-                unit.plan,
-                plan_narrowly=unit.plan_narrowly,
-                plan_documents=unit.documents,
-                restore=unit.restore,
-            )
+            yield LiveUnit(program, folder, self._provisions, exit_stack).session()
