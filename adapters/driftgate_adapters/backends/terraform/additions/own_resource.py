@@ -62,7 +62,8 @@ def _settable(item: Json, schema: Schema) -> Json:
     return {
         name: value
         for name, value in item.items()
-        if schema.can_be_set(name) and is_set(name, value)
+        # Unlike a resource's own `id`, a block's is an ordinary argument.
+        if (name == "id" or schema.can_be_set(name)) and is_set(name, value)
     }
 
 
