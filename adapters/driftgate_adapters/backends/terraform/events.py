@@ -17,7 +17,9 @@ _QUIET = {"version", "planned_change", "resource_drift", "outputs", "apply_progr
 _OWN_EVENTS = {*_STEPS, *_QUIET, "change_summary"}
 _KEPT_LINES = 5000
 _UNTARGETED_MOVES = "Moved resource instances excluded by targeting"
-_NEEDS_INIT = re.compile(r"\b(tofu|terraform) init\b|initialization required|reinitializ", re.I)
+_NEEDS_INIT = re.compile(
+    r"\b(tofu|terraform) init\b|initialization required|reinitializ|plugins are not installed", re.I
+)
 
 
 def _event(line: str) -> Json:
