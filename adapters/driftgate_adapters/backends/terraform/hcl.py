@@ -3,6 +3,7 @@
 import json
 import re
 from dataclasses import dataclass
+from itertools import groupby
 from typing import Any
 
 import tree_sitter
@@ -125,8 +126,13 @@ def unescaped(text: str) -> str:
 
 
 def aligned(values: dict[str, str], indent: str) -> list[str]:
-    width = max(map(len, values), default=0)
-    return [f"{indent}{name:<{width}} = {value}" for name, value in values.items()]
+    """Return the lines as `fmt` has them. A value of several lines isn't aligned with others."""
+    lines = []
+    for is_long, group in groupby(values.items(), key=lambda pair: "\n" in pair[1]):
+        pairs = list(group)
+        width = 0 if is_long else max(len(name) for name, _ in pairs)
+        lines += [f"{indent}{name:<{width}} = {value}" for name, value in pairs]
+    return lines
 
 
 def written(value: Any, indent: str = "", *, on_one_line: bool = False) -> str:
