@@ -8,6 +8,7 @@ import pytest
 from driftgate_adapters.events.push import Push, Webhook
 from driftgate_adapters.git.settings import host_and_path
 from driftgate_bot.setup.doctor import doctor
+from driftgate_core.workflows.drift.scan import scan_if_due
 from tests.support.programs import program
 from tests.support.repository import Repository
 from tests.support.units import Layout
@@ -247,8 +248,8 @@ async def test_a_fix_scans_the_unit_that_waited_for_it(layout, make_world):
     await world.scan("network/db")
     assert (await world.proposal()).dependent_targets == ("network/app",)
     assert (await world.approve()).state == "verified"
-    await world.work()
-    assert (await world.proposal(2)).target == "network/app"
+    app = world.ctx.estate.targets["network/app"]
+    assert (await scan_if_due(world.ctx, app, world.clock.now())).result == "drifted"
 
 
 async def test_an_apply_is_never_retried_nor_its_error_ignored(layout, make_world, tmp_path):

@@ -131,6 +131,12 @@ class UnitProgram(Program):
         return result
 
     def _follow(self, call: Call) -> None:
+        # Some builds don't say which version they are.
+        if not call.folder.is_relative_to(self.terragrunt.folders.downloads):
+            raise BackendError(
+                f"Terragrunt ran the unit in {call.folder}, and not in driftgate's private copy. "
+                "Install Terragrunt 1.0 or later."
+            )
         self.root, self.env = call.folder, call.env
         self.data_dir = self.root / self.env.get("TF_DATA_DIR", ".terraform")
         selected = self.data_dir / "environment"
