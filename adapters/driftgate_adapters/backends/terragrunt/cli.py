@@ -35,8 +35,9 @@ _FIXED = {
     "TG_NO_AUTO_PROVIDER_CACHE_DIR": "true",
     "TG_DISABLE_BUCKET_UPDATE": "true",
 }
-# Terragrunt doesn't turn off the tool's colours and frames when it reads a dependency.
-_DECORATION = re.compile(r"\x1b\[[\d;]*m|[╷│╵]")
+# Terragrunt doesn't turn off the tool's colours and frames when it reads a dependency,
+# and its errors then name the wrapper.
+_DECORATION = re.compile(r'\x1b\[[\d;]*m|[╷│╵]|Failed to execute ".* output -json" in .*')
 # Lines of code, and the values in them, which may be secrets.
 _QUOTED_CODE = re.compile(r"^[ \t]*(\d+:( .*)?|(with )?\S+\.\S+ (as|is|set to) .*)$\n?", re.M)
 
@@ -85,6 +86,9 @@ def _result(finished: Finished, call: Call | None) -> Result:
             level, message = entry["level"], str(entry["msg"])
         except (ValueError, LookupError, TypeError):
             level, message = "error", line
+        # Its summary of the tool's failure repeats what the tool has said.
+        if call and call.code and f" {wrapper.OWN} " in message:
+            continue
         message = _QUOTED_CODE.sub("", _DECORATION.sub("", message))
         if level in ("error", "stderr"):
             errors.append(message)
