@@ -1,6 +1,8 @@
 """From drift to a verified fix, with both real programs."""
 
-import fcntl
+import asyncio
+import sys
+from subprocess import PIPE
 
 import pytest
 
@@ -158,9 +160,15 @@ async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     (root / "motd.txt").unlink()
     world = await watch('lock_timeout = "0s"')
     await world.scan()
-    with (root / "terraform.tfstate").open("r+") as state:
-        fcntl.lockf(state, fcntl.LOCK_EX)
+    # In another process, as a process loses its own lock whenever it closes the file.
+    hold = "import fcntl; fcntl.lockf(f := open('terraform.tfstate', 'r+'), fcntl.LOCK_EX)"
+    argv = [sys.executable, "-uc", f"{hold}; print(); open(0).read(1)"]
+    holder = await asyncio.create_subprocess_exec(*argv, cwd=root.path, stdin=PIPE, stdout=PIPE)
+    try:
+        await holder.stdout.readline()
         proposal = await world.approve()
+    finally:
+        await holder.communicate(b"done")
     assert proposal.state == "failed" and "state is locked" in proposal.receipt.error
     assert not (root / "motd.txt").exists() and "-lock=false" not in world.chat.said()
 
