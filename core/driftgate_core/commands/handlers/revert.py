@@ -61,7 +61,9 @@ async def handle(call: Call) -> Reply:
 
 
 def _why_not(done: Proposal, receipt: Receipt) -> str:
-    sentences = [f"#{done.id} can't be reverted from here.", *done.plan.revert]
+    sentences = [f"#{done.id} can't be reverted from here."]
+    if not done.plan.order:
+        sentences.append("Its receipt has no exact values to restore, so make the change by hand.")
     secret = {
         f"{diff.attribute} of {change.address}": None
         for change in done.plan.changes
@@ -73,7 +75,5 @@ def _why_not(done: Proposal, receipt: Receipt) -> str:
     before = "\n".join(
         f"{name}\n  {clip(was, 600)}" for name, was in receipt.snapshot.items() if was
     )
-    if before:
-        sentences.append("Its receipt has no exact values to restore, so make the change by hand.")
     kept = f"\nAs it was before:\n{clip(before, 2000)}" if before else ""
-    return " ".join(sentences) + kept
+    return " ".join([*sentences, *done.plan.revert]) + kept
