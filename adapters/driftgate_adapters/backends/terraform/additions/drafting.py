@@ -146,11 +146,14 @@ class Declarer:
         taken = [each for each in (*there, *draft.expected) if each.startswith(f"{address}[")]
         key = _new_key(sibling, part, [each[len(address) :].strip('["]') for each in taken])
         arguments = {name: value for name, value in part.arguments.items() if name != part.owner}
-        if sibling.wanted.get("description"):
-            # A module may fill in a description of its own.
-            arguments.setdefault("description", "")
         code = next(traced.with_instance(draft.code, address, key, arguments))
-        return self._with_import(draft, code, f"{address}[{hcl.written(key)}]", part)
+        instance = f"{address}[{hcl.written(key)}]"
+        if (usual := sibling.wanted.get("description")) and "description" not in arguments:
+            # A module may fill in a description of its own.
+            code = next(
+                traced.with_values(code, instance, {"description": ""}, {"description": usual}, {})
+            )
+        return self._with_import(draft, code, instance, part)
 
     def _as_resource(self, draft: Candidate, parent: Resource, part: Part) -> Candidate:
         root = draft.code.root
