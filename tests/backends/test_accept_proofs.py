@@ -106,3 +106,20 @@ async def test_terragrunt_inputs_are_edited_where_no_other_unit_moves(tmp_path, 
         '+  value = "live"',
         "+}",
     ]
+
+
+async def test_an_edit_that_spoils_another_is_the_one_left_out(tmp_path, make_world):
+    def code(shared, own, first):
+        return f"""
+locals {{ shared = "{shared}" }}
+resource "terraform_data" "a" {{ input = {first} }}
+resource "terraform_data" "b" {{ input = {{ own = "{own}", hash = sha1(local.shared) }} }}
+"""
+
+    root = Root(tmp_path / "root").build(code("one", "live", '"two"'))
+    root.write(code("one", "old", "local.shared"))
+    world = await make_world(team() + root.target())
+    await world.scan()
+    patch = await accept(world, "F1 F2")
+    assert list(patch["done"]) == ["terraform_data.b"] and '"live"' in patch["diff"]
+    assert list(patch["left"]) == ["terraform_data.a"]

@@ -68,6 +68,11 @@ OPTIONAL = "type = object({ a = optional(number, 1), b = optional(bool) })\ndefa
          {"A": "z", "B": "b"}, '{ B = "b", A = "z" }'),
         ("", "jsonencode(merge({ id = c.d.id }, var.x))", "{ n = 1 }", '{"id":"i","n":1}',
          '{"n":2,"id":"i"}', "{ n = 2 }"),
+        ("type = map(string)", 'try(var.x.on ? "On" : "Off", var.x.word)', "{ on = true }",
+         "On", "Off", "{ on = false }"),
+        ("", "[for it in try(jsondecode(var.x), var.x) : it.n][0]", "[{ n = 1 }]", 1, 2,
+         "[{ n = 2 }]"),
+        ("", "var.x", "{ a = 1 }", {"a": 1}, {}, "{}"),
         (OPTIONAL, "var.x.a", "{ b = true }", 1, 2, "{ b = true, a = 2 }"),
     ],
 )  # fmt: skip
@@ -100,6 +105,13 @@ def test_the_edit_that_leaves_other_resources_alone_comes_first():
     files["m/other.tf"] = 'resource "a" "other" {\n  tags = var.tags\n}\n'
     first, second = candidates(files, {"tags": {"A": "a"}}, {"tags": {"A": "b"}}, INSIDE)
     assert 'own = {\n    A = "b"' in first["main.tf"] and '{ A = "b" }' in second["main.tf"]
+
+
+def test_a_shared_map_is_overridden_where_it_is_passed():
+    files = in_module({"tags": ""}, "tags = var.tags", "tags = local.tags")
+    files["rest.tf"] = 'locals { tags = { A = "a" } }\n' + resource("tags = local.tags")
+    best = candidates(files, {"tags": {"A": "a"}}, {"tags": {"A": "b"}}, INSIDE)[0]
+    assert best == {"main.tf": call('tags = merge(local.tags, { A = "b" })')}
 
 
 DYNAMIC = 'dynamic "rule" {\nfor_each = var.x\ncontent { port = rule.value.port }\n}'

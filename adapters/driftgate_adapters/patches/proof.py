@@ -96,6 +96,15 @@ class _Failed(Exception):
         self.addresses = addresses
 
 
+def _parts(group: dict[str, int], unmet: Sequence[str]) -> list[dict[str, int]]:
+    """Split a group that failed. Drift may have stayed only because of another's edit."""
+    first = [address for address in group if address not in unmet]
+    if len(first) in (0, len(group)):
+        first = list(group)[: len(group) // 2]
+    rest = [address for address in group if address not in first]
+    return [{address: group[address] for address in part} for part in (first, rest)]
+
+
 class _Search:
     """Grows a proven patch. One plan serves all addresses, and a failure splits them."""
 
@@ -126,18 +135,16 @@ class _Search:
                 self._kept |= group
                 return
             except _Failed as failure:
-                blamed = [address for address in failure.addresses if address in group]
-                if not blamed and len(group) > 1:
-                    choices = list(group.items())
-                    await self.add(dict(choices[: len(choices) // 2]))
-                    await self.add(dict(choices[len(choices) // 2 :]))
+                if len(group) > 1:
+                    for part in _parts(group, failure.addresses):
+                        await self.add(part)
                     return
-                for address in blamed or list(group):
-                    tried = f"an edit at {draft.places[address]} was tried, but {failure}"
-                    self.reasons.setdefault(address, tried)
-                    group[address] += 1
-                    if group[address] == _MOST_CANDIDATES:
-                        del group[address]
+                (address,) = group
+                tried = f"an edit at {draft.places[address]} was tried, but {failure}"
+                self.reasons.setdefault(address, tried)
+                group[address] += 1
+                if group[address] == _MOST_CANDIDATES:
+                    return
 
     async def _survey(self, which: Configured, files: Files) -> Survey:
         key = which.name, frozenset[object](files.items())
@@ -204,7 +211,9 @@ async def prove(
 ) -> Proven:
     """Return the part of a rewrite that does its job and moves nothing else, in any target."""
     search = _Search(rewrite, before, trials, is_met)
-    await search.add(dict.fromkeys(rewrite.done, 0))
+    await search.add({address: 0 for address in rewrite.done if address not in rewrite.doubtful})
+    for address in sorted(rewrite.doubtful):
+        await search.add({address: 0})
     best = search.best
     left = {
         address: why

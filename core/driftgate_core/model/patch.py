@@ -1,6 +1,6 @@
 """A change to a target's code, rather than to its running infrastructure."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -24,6 +24,8 @@ class Rewrite:
     expected: Mapping[str, Action] = field(default_factory=dict)
     # For each accepted address: the files and lines that are edited.
     places: Mapping[str, str] = field(default_factory=dict)
+    # The addresses whose edits will probably fail their proof, and so are tried one by one.
+    doubtful: Collection[str] = ()
     # Makes it again for only these addresses, skipping that many candidate edits of each.
     # None where the backend knows only one edit.
     redraft: Callable[[Mapping[str, int]], "Rewrite"] | None = field(default=None, repr=False)

@@ -1,6 +1,6 @@
 """Rewriting a root's code to match what is running."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 
 from driftgate_adapters.backends.terraform import blocks, hcl, schema, secrets
@@ -8,7 +8,7 @@ from driftgate_adapters.backends.terraform.changes import action_of
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.schema import Schema
-from driftgate_adapters.backends.terraform.tracing import drafts, inputs, places, resources
+from driftgate_adapters.backends.terraform.tracing import drafts, inputs, places, resources, tasks
 from driftgate_adapters.backends.terraform.tracing.code import Code
 from driftgate_adapters.backends.terraform.tracing.drafts import Candidate, Drafter, where_edited
 from driftgate_adapters.editing import text
@@ -32,7 +32,7 @@ class _Drafters:
         program: Program,
         schemas: Mapping[str, Schema],
         history: Mapping[str, _OldBlock | None],
-        drifted: Collection[str],
+        drifted: tasks.Along,
     ) -> None:
         self._program, self._schemas = program, schemas
         self._history, self._drifted = history, drifted
@@ -68,8 +68,11 @@ class _Drafters:
             where = places.declaration(code, address)[0].node.where
             raise CannotRewrite(f"the code asks for this {action}. See {where}")
         schema = self._schema(entry)
-        for edited in resources.with_values(code, address, live, wanted, schema, self._drifted):
-            yield Candidate(edited, summary.format(where_edited(code, edited)), expected)
+        found = resources.with_values(code, address, live, wanted, schema, drifted=self._drifted)
+        for edited in found:
+            is_doubtful = tasks.disturbs(code, edited, {**self._drifted, address: None})
+            where = where_edited(code, edited)
+            yield Candidate(edited, summary.format(where), expected, is_doubtful)
 
     def _edited_file(self, entry: Json) -> str | None:
         """Return a local file's edited content. The local provider reports such a file as gone."""
@@ -147,7 +150,8 @@ async def rewrite(
         entry["address"]: await _from_history(program, ["resource", entry["type"], entry["name"]])
         for entry in filter(_was_removed_from_root, planned)
     }
-    own = _Drafters(program, schemas, history, {entry["address"] for entry in planned})
+    live = {entry["address"]: secrets.sides(entry["change"])[0] or {} for entry in planned}
+    own = _Drafters(program, schemas, history, live)
     drafters: dict[str, Drafter] = {
         shown: partial(own.accept, shown, entry) for shown, entry in entries.items()
     }

@@ -124,6 +124,8 @@ def _members(owner: Node) -> list[Node]:
 def without(owner: Node, member: Node) -> list[Splice]:
     """Remove an entry or an item."""
     members = _members(owner)
+    if len(members) == 1 and owner.kind in ("object", "tuple") and not owner.of("comment"):
+        return [(owner.start + 1, owner.end - 1, "")]
     if owner.is_json and len(members) > 1 and member.end == members[-1].end:
         # JSON allows no comma after the last.
         return [(members[-2].end, member.end, "")]

@@ -21,6 +21,8 @@ class Candidate:
     summary: str
     # The changes that a plan of the patched code is meant to have, such as an import.
     expected: Mapping[str, Action] = field(default_factory=dict)
+    # Whether it seems to change other resources too.
+    is_doubtful: bool = False
 
 
 # Gives the candidates for one address, best first, or raises `CannotRewrite`.
@@ -32,7 +34,8 @@ def both(first: Drafter, second: Drafter) -> Drafter:
         for one in first(code):
             for other in second(one.code):
                 summary = f"{one.summary} It also {other.summary}"
-                yield Candidate(other.code, summary, {**one.expected, **other.expected})
+                expected = {**one.expected, **other.expected}
+                yield Candidate(other.code, summary, expected, one.is_doubtful or other.is_doubtful)
 
     return draft
 
@@ -66,7 +69,7 @@ def _draft(
     choices: Mapping[str, int],
 ) -> Rewrite:
     code, done, refused, expected = base, {}, dict(left), dict[str, Action]()
-    places = {}
+    places, doubtful = {}, set()
     for address, skipped in choices.items():
         try:
             candidate = next(islice(drafters[address](code), skipped, None), None)
@@ -78,5 +81,7 @@ def _draft(
         places[address] = where_edited(code, candidate.code)
         code, done[address] = candidate.code, candidate.summary
         expected |= candidate.expected
+        if candidate.is_doubtful:
+            doubtful.add(address)
     redraft = partial(_draft, base, drafters, redactor, left)
-    return Rewrite(code.edited, done, refused, redactor, expected, places, redraft)
+    return Rewrite(code.edited, done, refused, redactor, expected, places, doubtful, redraft)

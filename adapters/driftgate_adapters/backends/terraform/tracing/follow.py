@@ -252,6 +252,18 @@ def _variable(expr: Expr, name: str, scope: Scope, goal: Goal) -> Found:
     yield from _in(source, goal) if source else [obstacle(expr)]
     if not scope.caller:
         yield from _overridden(name, scope, whole)
+    elif given:
+        yield from merged(given, goal)
+
+
+def merged(written: Written, goal: Goal) -> Found:
+    """Override one key where a map is used, as others may share the map itself."""
+    node, code = written.expr.node, written.scope.code
+    is_one_key = len(goal.keys) == 1 and isinstance(goal.keys[0], str) and goal.value is not None
+    is_reference = isinstance(written.expr, Index) and isinstance(written.value, dict)
+    if is_one_key and is_reference and code.owns(node) and not node.inside:
+        entry = hcl.written(goal.applied_to(None), on_one_line=True)
+        yield code.spliced(node, [(node.start, node.end, f"merge({node.text}, {entry})")])
 
 
 def _overridden(name: str, scope: Scope, value: Any) -> Found:
@@ -280,7 +292,7 @@ def _last_literal(expr: Expr) -> Object | None:
 
 
 def _conditional(expr: Conditional, scope: Scope, goal: Goal) -> Found:
-    condition = scope.evaluate(expr.condition)
+    condition = scope.truth(expr.condition)
     taken, other = (
         (expr.otherwise, expr.then) if condition is False else (expr.then, expr.otherwise)
     )

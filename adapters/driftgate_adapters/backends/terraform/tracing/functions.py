@@ -68,6 +68,7 @@ _ARRANGING: dict[str, Callable[..., Any]] = {
     "concat": lambda *lists: [item for each in lists for item in each],
     "element": lambda items, index: items[index % len(items)],
     "flatten": _flatten,
+    "jsondecode": lambda text: UNKNOWN if isinstance(text, str) else FAILS,
     "keys": sorted,
     "length": len,
     "one": lambda items: items[0] if items else None,

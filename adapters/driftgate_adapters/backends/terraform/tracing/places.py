@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Hashable, Iterator
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import islice
 from typing import Any
 
@@ -91,6 +92,7 @@ def _instances(scope: Scope, prefix: str) -> Iterator[tuple[str, dict[str, Any]]
                 yield from _instances(called, f"{keyed(f'{prefix}module.{name}', key)}.")
 
 
+@lru_cache(maxsize=8)
 def arguments_by_address(code: Code) -> dict[str, dict[str, Any]]:
     """Return what the code gives its resources, as far as that is known without a plan."""
     return dict(islice(_instances(Scope.of_root(code), ""), _MOST_INSTANCES))

@@ -15,6 +15,7 @@ from driftgate_adapters.backends.terraform.tracing.follow import Goal
 from driftgate_adapters.backends.terraform.tracing.places import Place, Step
 from driftgate_adapters.backends.terraform.tracing.scopes import Scope, Written
 from driftgate_adapters.backends.terraform.tracing.tasks import (
+    Along,
     Task,
     either,
     in_turn,
@@ -42,13 +43,22 @@ def loop_of(code: Code, address: str) -> Loop | None:
 
 
 def with_values(
-    code: Code, address: str, new: Json, current: Json, schema: Json, along: Collection[str] = ()
+    code: Code,
+    address: str,
+    new: Json,
+    current: Json,
+    schema: Json,
+    along: Collection[str] = (),
+    drifted: Along | None = None,
 ) -> Iterator[Code]:
     """Yield the edits that give a resource's attributes new values, the best first.
 
-    `along` has the addresses of other resources that an edit may change too.
+    An edit may also change the resources in `along`, and give those in `drifted` their live values.
     """
-    editor, place = _Editor(code, {address, *along}), Place(address)
+    editor, place = (
+        _Editor(code, {**(drifted or {}), **dict.fromkeys([address, *along])}),
+        Place(address),
+    )
     tasks = [*editor.entries(place, new, current, schema), *editor.default_tags(new, current)]
     if not tasks:
         where = place.find(code)[0].node.where
@@ -59,7 +69,7 @@ def with_values(
 def with_instance(code: Code, address: str, key: Hashable, arguments: Json) -> Iterator[Code]:
     """Yield the edits that give a resource's loop one more instance, with these arguments."""
     place = Place(places.keyed(address, key))
-    editor, loop = _Editor(code, {place.address}), loop_of(code, address)
+    editor, loop = _Editor(code, {place.address: None}), loop_of(code, address)
     if loop is None:
         raise CannotRewrite(f"{address} has no count or for_each")
 
@@ -76,7 +86,7 @@ def with_instance(code: Code, address: str, key: Hashable, arguments: Json) -> I
 
     tasks = list(editor.entries(place, arguments, {}, {}))
     if isinstance(collection(code).value, values.Set):
-        tasks.insert(0, reaching(collection, Goal((key,), key), {place.address}))
+        tasks.insert(0, reaching(collection, Goal((key,), key), {place.address: None}))
     return in_turn([*tasks, exists], code)
 
 
@@ -90,9 +100,9 @@ def without(code: Code, address: str) -> Iterator[Code]:
         return Written(block.arguments[name].value, scope)
 
     if loop and loop.kind == "for_each":
-        yield from reaching(partial(argument, loop.kind), Goal((key,), None), {address})(code)
+        yield from reaching(partial(argument, loop.kind), Goal((key,), None), {address: None})(code)
     elif loop and loop.keys and key == loop.keys[-1]:
-        yield from reaching(partial(argument, loop.kind), Goal((), key), {address})(code)
+        yield from reaching(partial(argument, loop.kind), Goal((), key), {address: None})(code)
     elif loop:
         raise CannotRewrite(f"the count at {loop.where} would renumber the instances after it")
     elif not code.owns(node):
@@ -106,7 +116,7 @@ def without(code: Code, address: str) -> Iterator[Code]:
 class _Editor:
     """Lists the tasks for one resource."""
 
-    def __init__(self, code: Code, along: Collection[str]) -> None:
+    def __init__(self, code: Code, along: Along) -> None:
         self._code, self._along = code, along
 
     def entries(self, place: Place, new: Json, old: Json, schema: Json) -> Iterator[Task]:
@@ -225,7 +235,7 @@ class _Editor:
                 return [edited]
             if not isinstance(written.expr, Conditional):
                 raise CannotRewrite(follow.obstacle(written.expr).reason)
-            goal = Goal((), not written.scope.evaluate(written.expr.condition))
+            goal = Goal((), not written.scope.truth(written.expr.condition))
             return list(reaching(partial(_condition, place, loop), goal, self._along)(edited))
 
         tasks = _Editor(code, self._along).entries(inner, given, {}, schema)

@@ -193,7 +193,7 @@ class Scope:
             case Call(name=name, args=args) | Operation(operator=name, operands=args):
                 return functions.apply(name, [self.evaluate(arg) for arg in args])
             case Conditional():
-                condition = self.evaluate(expr.condition)
+                condition = self.truth(expr.condition)
                 if not isinstance(condition, bool):
                     return FAILS if condition is FAILS else UNKNOWN
                 return self.evaluate(expr.then if condition else expr.otherwise)
@@ -207,6 +207,11 @@ class Scope:
             case For():
                 return self._loop(expr)
         return UNKNOWN
+
+    def truth(self, condition: Expr) -> Any:
+        """Evaluate a condition. A flag in a map of strings is text."""
+        value = self.evaluate(condition)
+        return value == "true" if value in ("true", "false") else value
 
     def _reference(self, expr: Index) -> Any:
         match expr:

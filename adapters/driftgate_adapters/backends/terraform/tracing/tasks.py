@@ -1,17 +1,25 @@
 """Reaching goals one after another, each with its candidate edits in order."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 
 from driftgate_adapters.backends.terraform.tracing import places
 from driftgate_adapters.backends.terraform.tracing.code import Code
-from driftgate_adapters.backends.terraform.tracing.follow import Goal, Obstacle, follow, obstacle
+from driftgate_adapters.backends.terraform.tracing.follow import (
+    Goal,
+    Obstacle,
+    follow,
+    merged,
+    obstacle,
+)
 from driftgate_adapters.backends.terraform.tracing.scopes import Written
 from driftgate_adapters.backends.terraform.tracing.values import FAILS, UNKNOWN, at, may_be
 from driftgate_adapters.editing.text import CannotRewrite
 
 # Gives the candidates for one step, best first, or raises `CannotRewrite`.
 Task = Callable[[Code], Iterable[Code]]
+# The resources that an edit may change: to these live values or, with None, in any way.
+Along = Mapping[str, Mapping[str, object] | None]
 _MOST_WAYS = 60
 
 
@@ -46,8 +54,8 @@ def only(found: Code | Obstacle) -> list[Code]:
     return [found]
 
 
-def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[str]) -> Task:
-    """Return the task of reaching a goal. `along` has the addresses that are meant to change."""
+def reaching(locate: Callable[[Code], Written], goal: Goal, along: Along) -> Task:
+    """Return the task of reaching a goal."""
 
     def run(code: Code) -> list[Code]:
         written = locate(code)
@@ -56,6 +64,7 @@ def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[st
             # The edit for another resource did it.
             return [code]
         found = list(islice(follow(written.expr, written.scope, goal), _MOST_WAYS))
+        found += merged(written, goal)
         distinct = {str(each.edited): each for each in found if isinstance(each, Code)}
         before = written.value
         likely = [
@@ -64,7 +73,8 @@ def reaching(locate: Callable[[Code], Written], goal: Goal, along: Collection[st
         if not likely:
             obstacles = (each for each in found if isinstance(each, Obstacle))
             raise CannotRewrite(next(obstacles, obstacle(written.expr)).reason)
-        return _harmless_first(code, likely, along)
+        # Each failure costs a plan.
+        return sorted(likely, key=lambda each: len(likely) > 1 and disturbs(code, each, along))
 
     return run
 
@@ -83,15 +93,15 @@ def _is_reached(now: object, goal: Goal) -> bool:
     return now == goal.value or (not isinstance(now, list | dict) and may_be(now, goal.value))
 
 
-def _harmless_first(code: Code, candidates: list[Code], along: Collection[str]) -> list[Code]:
-    """Put last the edits that seem to change other resources, as each failure costs a plan."""
-    if len(candidates) == 1:
-        return candidates
-    before = places.arguments_by_address(code)
-
-    def disturbs(candidate: Code) -> bool:
-        after = places.arguments_by_address(candidate)
-        others = {*before, *after}.difference(along)
-        return any(before.get(address) != after.get(address) for address in others)
-
-    return sorted(candidates, key=disturbs)
+def disturbs(code: Code, edited: Code, along: Along) -> bool:
+    """Whether an edit seems to give another resource a value that it doesn't have."""
+    before, after = places.arguments_by_address(code), places.arguments_by_address(edited)
+    for address in {*before, *after}:
+        old, new, live = before.get(address), after.get(address), along.get(address, {})
+        if old == new or live is None:
+            continue
+        if old is None or new is None or not live:
+            return True
+        if any(old.get(name) != it and not may_be(it, live.get(name)) for name, it in new.items()):
+            return True
+    return False
