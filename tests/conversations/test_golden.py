@@ -33,7 +33,9 @@ def proposals(now):
         envelope=Envelope(Reversibility.RECOVERABLE, Impact.SERVICE),
         digest="5f2a9c0e41d7" * 2,
         tool="OpenTofu",
-        revert=("The hand edit is overwritten; the receipt keeps its values, except secrets.",),
+        revert=(
+            "The hand edit is overwritten; “revert” makes a patch that restores it, except secrets.",
+        ),
         dependents=("aws_instance.web", "aws_lb.front"),
     )
     pending = Proposal(42, "network", "prod", plan, Tier.APPROVAL, now, now + timedelta(hours=4))
