@@ -72,6 +72,24 @@ async def test_drift_whose_fix_needs_new_code_is_reported_once(root, watch, code
     assert f"would also apply the new code of {needed}" in world.chat.said()
 
 
+async def test_a_fix_publishes_no_output_whose_code_has_changed(root, watch):
+    root.build(MOTD + 'output "url" { value = "${local_file.motd.filename}:old" }')
+    world = await watch(REPORT)
+    root.edit(":old", ":new")
+    (root / "motd.txt").write_text("edited")
+    await world.scan()
+    assert not await world.proposals()
+    assert "would also apply the new code of output.url" in world.chat.said()
+
+
+async def test_outputs_that_follow_from_a_fix_do_not_hold_it_back(root, watch):
+    root.build(MOTD + 'output "file" { value = [local_file.motd.id, local_file.motd.content] }')
+    world = await watch(REPORT)
+    (root / "motd.txt").write_text("edited")
+    await world.scan()
+    assert [each.address for each in (await fixed(world)).plan.side_effects] == ["output.file"]
+
+
 async def test_a_grace_holds_back_new_code_but_not_drift(root, watch):
     root.build(MOTD + FOLLOWERS).edit('"1"', '"2"')
     world = await watch('grace = "20m"')

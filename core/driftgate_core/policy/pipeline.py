@@ -4,9 +4,10 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
-from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.model.plan import NOT_YET_KNOWN, Action, Cause, Change, Plan
 from driftgate_core.model.target import Target
 from driftgate_core.policy.suppressions import not_ignored
+from driftgate_core.redaction import HIDDEN
 
 # However often newer code restarts the wait, it ends after this many times the grace.
 _LONGEST_WAIT = 3
@@ -21,9 +22,29 @@ def forbidden_code(target: Target, plan: Plan) -> list[str]:
     """Return the addresses at which a plan applies code that only the pipeline may apply."""
     if not target.reports_code or plan.order:
         return []
-    # An output's value follows from a fix. Only code adds or removes an output.
-    outputs = [each for each in plan.side_effects if each.action is not Action.UPDATE]
+    outputs = [each for each in plan.side_effects if not _follows_from_fix(each, plan)]
     return [each.address for each in (*plan.changes, *outputs) if each.cause in MAY_BE_CODE]
+
+
+def _follows_from_fix(output: Change, plan: Plan) -> bool:
+    """Whether an output changes only because the plan's resources do.
+
+    A fix brings back what the state's outputs were made from, so any other known value is new
+    code. The exception is an edit that a refresh has copied into the output.
+    """
+    put_back = {
+        (diff.before, diff.after)
+        for change in plan.changes
+        for diff in change.diffs
+        if HIDDEN not in f"{diff.before}{diff.after}"
+    }
+    known = [diff for diff in output.diffs if NOT_YET_KNOWN not in (diff.after or "")]
+    if len(known) < len(output.diffs):
+        # A list item that becomes unknown shows as one removed and one added.
+        known = [diff for diff in known if diff.after is not None]
+    return output.action is Action.UPDATE and all(
+        (diff.before, diff.after) in put_back for diff in known
+    )
 
 
 @dataclass(frozen=True)
