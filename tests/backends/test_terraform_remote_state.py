@@ -40,6 +40,9 @@ def name(backend, config, workspace="default"):
         ),
         (("pg", {"conn_str": "postgres://a:b@db/s"}), ("pg", {"conn_str": "postgres://c@db/s"})),
         (("http", {"address": "https://a:b@h/net"}), ("http", {"address": "https://h/net"})),
+        (("pg", {"conn_str": "postgres://db:5432/s"}), ("pg", {"conn_str": "dbname='s' host=db"})),
+        (("http", {"address": "https://h/?s=a&token=t"}), ("http", {"address": "https://h?s=a"})),
+        (("consul", {"path": "net"}, "eu"), ("consul", {"path": "net-env:eu"})),
         (("consul", {"path": "net", "access_token": "t"}), ("consul", {"path": "net"})),
     ],
 )
@@ -58,8 +61,15 @@ def test_other_states_have_other_names():
         ("remote", {**ACME, "workspaces": {"name": "b"}}),
         ("pg", {"conn_str": "host=db dbname=a"}),
         ("pg", {"conn_str": "host=db dbname=b"}),
+        ("http", {"address": "https://h/?state=a"}),
+        ("http", {"address": "https://h/?state=b"}),
     ]
     assert len({name(*each) for each in states}) == len(states)
+
+
+def test_a_database_can_be_named_by_libpq_variables():
+    owner = name_of("pg", {}, "default", None, {"PGHOST": "db", "PGDATABASE": "a"})
+    assert owner == name("pg", {"conn_str": "postgres://db/a"}) != name("pg", {})
 
 
 @pytest.mark.parametrize(

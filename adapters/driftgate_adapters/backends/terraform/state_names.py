@@ -5,6 +5,7 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+from urllib.parse import parse_qsl, unquote
 
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_core.digest import canonical
@@ -23,13 +24,15 @@ _FROM_ENVIRONMENT = {
 }
 # For the other backends: the keys that say where the state is, with their defaults.
 _PLACES = {
-    "consul": {"path": ""},
     "kubernetes": {"namespace": _DEFAULT, "secret_suffix": ""},
     "cos": {"bucket": "", "prefix": "", "key": "terraform.tfstate"},
     "oss": {"bucket": "", "prefix": "env:", "key": "terraform.tfstate"},
     "oci": {"namespace": "", "bucket": "", "key": "terraform.tfstate"},
 }
 _USUAL_PLACE = dict.fromkeys(("bucket", "container", "prefix", "path", "key", "name"), "")
+# Each part of a database's address: its keyword, its variable and its default.
+_LIBPQ = (("host", "PGHOST", "localhost"), ("port", "PGPORT", "5432"), ("dbname", "PGDATABASE", ""))
+_CREDENTIAL = re.compile(r"token|secret|passw|sig|auth|credential|api.?key", re.IGNORECASE)
 
 
 def name_of(
@@ -41,12 +44,14 @@ def name_of(
     """
     inherited = {key: env.get(name) for key, name in _FROM_ENVIRONMENT.get(backend, {}).items()}
     given = {key: value for each in (inherited, config) for key, value in each.items() if value}
-    place = _place(backend, given, workspace or _DEFAULT, root)
+    place = _place(backend, given, workspace or _DEFAULT, root, env)
     kind = "remote" if backend == "cloud" else backend
     return f"{kind}:{hashlib.sha256(canonical(place)).hexdigest()[:32]}" if place else None
 
 
-def _place(backend: str, config: Json, workspace: str, root: Path | None) -> list[Any] | None:
+def _place(
+    backend: str, config: Json, workspace: str, root: Path | None, env: Mapping[str, str]
+) -> list[Any] | None:
     key, is_default = config.get("key", ""), workspace == _DEFAULT
     match backend:
         case "local":
@@ -62,13 +67,16 @@ def _place(backend: str, config: Json, workspace: str, root: Path | None) -> lis
         case "remote" | "cloud":
             return _hosted(config, workspace)
         case "http":
-            return [_without_login(config.get("address", ""))]
+            return _http(str(config.get("address", "")))
+        case "consul":
+            # Not the address: a reader often reaches the same cluster by its local agent.
+            path = config.get("path", "")
+            return [path if is_default else f"{path}-env:{workspace}"]
         case "pg":
-            table = config.get("schema_name", "terraform_remote_state"), config.get("table_name")
             return [
-                _without_login(config.get("conn_str", "")),
-                table[0],
-                table[1] or "states",
+                *_database(str(config.get("conn_str", "")), env),
+                config.get("schema_name", "terraform_remote_state"),
+                config.get("table_name", "states"),
                 workspace,
             ]
     keys = _PLACES.get(backend, _USUAL_PLACE)
@@ -96,9 +104,31 @@ def _hosted(config: Json, workspace: str) -> list[Any]:
     return [str(part).lower() for part in parts]
 
 
-def _without_login(address: object) -> str:
-    """Return a URL or connection string with only the parts that say where it leads."""
-    text = str(address)
-    if "://" in text:
-        return re.sub(r"^[^/]*@", "", text.partition("://")[2]).partition("?")[0].rstrip("/")
-    return " ".join(sorted(re.findall(r"\b(?:host|port|dbname)=\S+", text)))
+def _http(address: str) -> list[Any]:
+    """Leave out the login. Some servers tell their states apart only by the query."""
+    place, query = _split_url(address)
+    return [place.rstrip("/"), sorted(each for each in query if not _CREDENTIAL.search(each[0]))]
+
+
+def _database(connection: str, env: Mapping[str, str]) -> list[str]:
+    """Return the host, port and database, from a URL or from keywords, or else as libpq would."""
+    if "://" in connection:
+        place, query = _split_url(connection)
+        server, _, database = place.partition("/")
+        port = re.search(r":(\d+)$", server)
+        given = {
+            "host": server[: port.start()].strip("[]") if port else server.strip("[]"),
+            "port": port[1] if port else "",
+            "dbname": unquote(database),
+            **dict(query),
+        }
+    else:
+        pairs = re.findall(r"(\w+)\s*=\s*('[^']*'|\S+)", connection)
+        given = {key: value.strip("'") for key, value in pairs}
+    return [given.get(key) or env.get(name) or usual for key, name, usual in _LIBPQ]
+
+
+def _split_url(url: str) -> tuple[str, list[tuple[str, str]]]:
+    """Return the host and path without a login, and the query."""
+    place, _, query = re.sub(r"^[^/]*@", "", url.split("://", 1)[-1]).partition("?")
+    return place, parse_qsl(query)
