@@ -11,7 +11,7 @@ from driftgate_core.ports.backend import Session
 from driftgate_core.workflows.run.dependents import scan_readers
 from driftgate_core.workflows.run.execute import execute
 from driftgate_core.workflows.run.follow import wait_or_run
-from tests.support.fakes import FakeInfra, FakeSession
+from tests.support.fakes import FakeInfra, FakeSession, words
 from tests.support.world import ANA, STAGING, fixed, team
 
 VPC = Change("output.vpc", Action.UPDATE, Cause.CODE, "")
@@ -84,11 +84,22 @@ async def test_the_readers_of_a_changed_output_are_named_and_then_scanned(linked
     assert (shown["dependent_targets"], shown["hidden_dependents"]) == (("any", "app"), 1)
     assert "read by: any, app, and 1 target in another environment" in world.chat.said()
     assert "sandbox" not in world.chat.said() and not await wanted(world)
+    assert "Blast radius: nothing else here, but other targets read" in world.chat.said()
     run = await fixed(world)
     assert await wanted(world) == {"any", "app", "sandbox"}
     follow_up = await scan_readers(world.ctx, [run], lambda _: None)
     assert [each.target.name for each in follow_up.scans] == ["any", "app", "sandbox"]
     assert not await wanted(world)
+
+
+async def test_an_offer_to_approve_all_alike_names_the_readers_of_each(linked):
+    world = await linked(eu={}, us={}, asia={}, app={"us": None}, web={"asia": None})
+    await drift(world, "eu", "us", "asia")
+    assert "other targets read" not in world.chat.said()
+    for name in ("app", "web"):
+        await world.scan(name)
+    offer = words((await world.ok(ANA, "approve 1 --alike")).message)
+    assert "Changed outputs are read by: app, web." in offer and "knows of" not in offer
 
 
 async def test_a_run_waits_for_what_it_depends_on_through_another_target(linked):

@@ -109,8 +109,9 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
         # Nobody should take a dead plan for a live one, or have to scroll past it.
         blocks.append(text(f"The plan was: {plan_text.counts(plan.changes)}."))
     else:
-        blocks += review(plan, "The plan" if proposal.state.final else "Will change", in_full)
-    blocks += dependents.on_card(proposal, in_full=in_full)
+        label = "The plan" if proposal.state.final else "Will change"
+        blocks += review(dependents.plan_of([proposal]), label, in_full)
+    blocks += dependents.on_card([proposal], in_full=in_full)
     if not proposal.state.final:
         blocks += health.verified_by(proposal)
         blocks += suppressions.on_card(proposal.suppressed, estate)

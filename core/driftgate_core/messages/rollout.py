@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from driftgate_core.messages import policies
+from driftgate_core.messages import dependents, policies
 from driftgate_core.messages.buttons import DIGEST_SHOWN
 from driftgate_core.messages.message import (
     Block,
@@ -44,7 +44,8 @@ def offer(
     blocks: list[Block] = [
         *security(first.plan.changes),
         *policies.results(first.plan),
-        *review(first.plan, "Will change on each"),
+        *review(dependents.plan_of(members), "Will change on each"),
+        *dependents.on_card(members),
         text(strong("Targets and plans:")),
         verbatim(listed),
         text(PACE),
