@@ -13,6 +13,7 @@ from driftgate_adapters.chat.terminal import render
 from driftgate_core import finding_lists
 from driftgate_core.commands.completion import complete
 from driftgate_core.commands.verbs import VERBS
+from driftgate_core.messages.message import Button, Message
 from driftgate_core.model.actor import Actor, Origin
 from tests.support.world import ANA, OLGA, STAGING
 
@@ -143,6 +144,13 @@ async def test_the_commands_that_a_shell_is_shown_work_there(world):
     typed = re.search("safe change: driftgate (.*)", console.export_text())[1]
     reply = await world.ok(CLI, tuple(shlex.split(typed, comments=True)))
     assert [each["address"] for each in reply.data["proposal"]["changes"]] == ["a"]
+
+
+def test_a_shell_is_shown_the_words_that_follow_a_buttons_digest():
+    button = Button("Approve all alike…", "approve 7 --plan 39fd786c1e22 --alike")
+    console = Console(record=True, width=200, file=io.StringIO())
+    console.print(render.message(Message(buttons=(button,)), "driftgate "))
+    assert "driftgate approve 7 --alike" in console.export_text()
 
 
 @settings(derandomize=True, database=None, deadline=None)

@@ -92,7 +92,7 @@ def _parts(message: Message, prefix: str) -> Iterator[RenderableType]:
     if buttons:
         yield Text()
     for button in buttons:
-        command = button.typed or button.command.partition(" --plan ")[0]
+        command = button.typed or re.sub(r" --plan \S+", "", button.command)
         if prefix:
             # A shell would take it for a comment.
             command = re.sub(r"#\d+", r"'\g<0>'", command)
