@@ -103,7 +103,7 @@ async def test_nothing_that_fails_a_policy_runs_unread(checked, objection, effec
     agent = '[agents.bot]\nenvironments = "prod"\npropose = true\nactions = ["restart"]\n'
     world = await checked(policy(effect), prod=AUTONOMY, top=agent)
     await world.drift()
-    assert "didn't pass the policy rules" in (await world.proposal()).brake
+    assert (await world.proposal()).brake == "it didn't pass the policy rules"
     await world.ok(OLGA, RESTART)
 
     async def ask(token=""):

@@ -7,6 +7,7 @@ from datetime import datetime, timedelta
 from driftgate_core.model import wording
 from driftgate_core.model.autonomy import Grant, Record
 from driftgate_core.model.envelope import Tier
+from driftgate_core.model.policy_result import Effect
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.text import count, some
 
@@ -46,7 +47,8 @@ def brakes(proposal: Proposal, grant: Grant, facts: Facts) -> Iterator[str]:
     plan, now = proposal.plan, facts.now
     if unmet := plan.unmet_policies():
         yield f"it didn't pass the policy {some(unmet, 3)}"
-    if facts.tier is not Tier.ROUTINE:
+    # A policy can raise the tier of a plan that is within the bound.
+    if facts.tier is not Tier.ROUTINE and not plan.unmet_policies(Effect.BREAK_GLASS):
         yield f"it {wording.envelope(plan.envelope)}, which is outside the bound"
     if proposal.freeze:
         yield "the environment is frozen"
