@@ -34,7 +34,8 @@ def proposals(now):
         digest="5f2a9c0e41d7" * 2,
         tool="OpenTofu",
         revert=(
-            "The hand edit is overwritten; “revert” makes a patch that restores it, except secrets.",
+            "The hand edit is overwritten; “revert” makes a patch that restores it, "
+            "except secrets.",
         ),
         dependents=("aws_instance.web", "aws_lb.front"),
     )
