@@ -4,6 +4,7 @@ import pytest
 
 from driftgate_core.errors import Code
 from driftgate_core.model.finding import Remedy
+from tests.support.fakes import words
 from tests.support.roots import MOTD
 from tests.support.world import ANA, fixed
 
@@ -78,6 +79,7 @@ async def test_a_fix_publishes_no_output_whose_code_has_changed(root, watch):
     root.edit(":old", ":new")
     (root / "motd.txt").write_text("edited")
     await world.scan()
+    assert "left to its pipeline" in words((await world.ok(ANA, "scan network")).message)
     assert not await world.proposals()
     assert "would also apply the new code of output.url" in world.chat.said()
 

@@ -4,7 +4,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 
+from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import NOT_YET_KNOWN, Action, Cause, Change, Plan
+from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy.suppressions import not_ignored
 from driftgate_core.redaction import HIDDEN
@@ -16,6 +18,11 @@ MAY_BE_CODE = (Cause.CODE, Cause.BOTH, Cause.UNKNOWN)
 
 def is_only_reported(target: Target, change: Change) -> bool:
     return target.reports_code and change.cause in MAY_BE_CODE
+
+
+def waits_for_pipeline(finding: Finding) -> bool:
+    """Whether it is new code, or drift with a note of the new code that its fix needs."""
+    return finding.remedy is Remedy.PIPELINE or (finding.kind is Kind.DRIFT and bool(finding.note))
 
 
 def forbidden_code(target: Target, plan: Plan) -> list[str]:

@@ -1,6 +1,5 @@
 """The `scan` verb."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -25,6 +24,7 @@ from driftgate_core.messages.message import (
 )
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
+from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
@@ -66,14 +66,11 @@ async def handle(call: Call) -> Reply:
         statuses = {name: await reader.statuses.get(name) for name in names}
         drift = await reader.findings.open(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
         pending = await reader.proposals.in_state(State.PENDING, targets=names)
-    unseen = Counter(each.target for each in drift if each.unseen)
     results = {each.result for each in scans}
     failed = not results.isdisjoint({ScanResult.ERROR, ScanResult.POSTPONED})
     worst_first = sorted(scans, key=lambda each: -list(ScanResult).index(each.result))
     lines = [
-        _scan_row(
-            call, scanned, pending, len(unhealthy[scanned.target.name]), unseen[scanned.target.name]
-        )
+        _scan_row(call, scanned, pending, len(unhealthy[scanned.target.name]), drift)
         for scanned in worst_first[:_MOST_TARGETS]
     ]
     if rest := len(scans) - len(lines):
@@ -143,8 +140,10 @@ def _to_scan(call: Call) -> list[Target]:
 
 
 def _scan_row(
-    call: Call, scanned: Scanned, pending: list[Proposal], unhealthy: int, unseen: int
+    call: Call, scanned: Scanned, pending: list[Proposal], unhealthy: int, findings: list[Finding]
 ) -> Line:
+    own = [each for each in findings if each.target == scanned.target.name]
+    unseen = sum(bool(each.unseen) for each in own)
     name = strong(scanned.target.name)
     if scanned.result is ScanResult.POSTPONED:
         return line(name, f": postponed. {scanned.error}")
@@ -172,7 +171,7 @@ def _scan_row(
         after = line(f"Waiting for review: {some(waiting)}.")
     elif scanned.target.observe_only or not changes:
         after = line("Nothing to approve.")
-    elif any(pipeline.is_only_reported(scanned.target, change) for change in changes):
+    elif any(map(pipeline.waits_for_pipeline, own)):
         after = line(
             "New code is left to its pipeline. See ", code(f"findings {scanned.target.name}")
         )
