@@ -9,7 +9,7 @@ async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
     scan = await cli(folder, "scan", "--json")
     assert (scan.code, scan.json["status"], scan.err) == (3, "ok", "")
     (target,) = scan.json["targets"]
-    assert target.pop("observed_at")
+    assert target.pop("observed_at") and target.pop("policies") == []
     assert target == {"name": "network", "result": "drifted", "error": None, "unchecked": []}
     (proposal,) = scan.json["proposals"]
     expected = {

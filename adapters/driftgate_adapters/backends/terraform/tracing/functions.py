@@ -116,7 +116,7 @@ _COMPUTING: dict[str, Callable[..., Any]] = {
 }
 
 
-def apply(name: str, args: Sequence[Any]) -> Any:
+def evaluate(name: str, args: Sequence[Any]) -> Any:
     """Return what a function or an operator gives for these arguments."""
     if name == "try":
         return _first(name, *args)

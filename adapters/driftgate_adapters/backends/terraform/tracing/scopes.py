@@ -191,14 +191,14 @@ class Scope:
             case Call() if written := self.definition(expr):
                 return written.value
             case Call(name=name, args=args) | Operation(operator=name, operands=args):
-                return functions.apply(name, [self.evaluate(arg) for arg in args])
+                return functions.evaluate(name, [self.evaluate(arg) for arg in args])
             case Conditional():
                 condition = self.truth(expr.condition)
                 if not isinstance(condition, bool):
                     return FAILS if condition is FAILS else UNKNOWN
                 return self.evaluate(expr.then if condition else expr.otherwise)
             case Template():
-                return functions.apply("join", ["", _list(map(self.evaluate, expr.parts))])
+                return functions.evaluate("join", ["", _list(map(self.evaluate, expr.parts))])
             case Tuple():
                 return _list(map(self.evaluate, expr.items))
             case Object():
