@@ -130,9 +130,7 @@ def _described(proven: Proven) -> Settled:
         sentences = [f"With the patch, a fix would still change {some(remaining, 3)}."]
     if recorded:
         sentences.append(f"The next apply records {some(recorded, 3)} in the state.")
-    if proven.others:
-        sharing = some(list(proven.others), 3)
-        sentences.append(f"The edited code is also read by {sharing}, where nothing moves.")
+    sentences += proven.reach()
     if others:
         sentences.append(f"Other drift is left: {counts(others)}.")
     sentences.append(

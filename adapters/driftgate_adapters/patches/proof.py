@@ -29,6 +29,20 @@ class Proven:
     after: Survey
     # The other targets that read an edited file, in which nothing moves.
     others: tuple[str, ...] = ()
+    # The outputs that the patch gives other values.
+    outputs: tuple[str, ...] = ()
+
+    def reach(self) -> list[str]:
+        """Return the sentences on what the patch means outside this target."""
+        sentences = []
+        if self.outputs:
+            sentences.append(
+                f"It changes {some(list(self.outputs), 3)}, whose readers weren't checked."
+            )
+        if self.others:
+            sharing = some(list(self.others), 3)
+            sentences.append(f"The edited code is also read by {sharing}, where nothing moves.")
+        return sentences
 
 
 @dataclass(frozen=True)
@@ -171,7 +185,9 @@ class _Search:
             except BackendError as error:
                 unproven = f"{other.name} reads that file too, and can't be planned"
                 raise _Failed(f"{unproven}: {_short(error)}") from None
-        return Proven(draft, after, tuple(other.name for other in readers))
+        changed = (change.address for change in _new_in(_all_changes(after), self._before))
+        outputs = tuple(address for address in changed if address.startswith("output."))
+        return Proven(draft, after, tuple(other.name for other in readers), outputs)
 
     async def _check_own(self, draft: Rewrite, after: Survey) -> None:
         gaps = [gap for address in draft.done if (gap := after.gap_over(address))]

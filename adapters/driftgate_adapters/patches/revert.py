@@ -72,7 +72,4 @@ def _described(proven: Proven) -> str:
         sentences.append(f"It would DESTROY {some(destroyed, 3)}.")
     if others:
         sentences.append(f"Other drift is left: {counts(others)}.")
-    if proven.others:
-        sharing = some(list(proven.others), 3)
-        sentences.append(f"The edited code is also read by {sharing}, where nothing moves.")
-    return " ".join([*sentences, NOT_UNTIL_APPLIED])
+    return " ".join([*sentences, *proven.reach(), NOT_UNTIL_APPLIED])

@@ -11,6 +11,7 @@ from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.tracing import drafts, inputs, places, resources, tasks
 from driftgate_adapters.backends.terraform.tracing.code import Code
 from driftgate_adapters.backends.terraform.tracing.drafts import Candidate, Drafter, where_edited
+from driftgate_adapters.backends.terraform.values import takes_a_secrets_place
 from driftgate_adapters.editing import text
 from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.files import in_thread
@@ -67,6 +68,11 @@ class _Drafters:
         elif action not in (Action.UPDATE, Action.REPLACE):
             where = places.declaration(code, address)[0].node.where
             raise CannotRewrite(f"the code asks for this {action}. See {where}")
+        for name, value in live.items():
+            if takes_a_secrets_place(value, wanted.get(name), self._program.redactor):
+                raise CannotRewrite(
+                    f"its {name} differs where the code has a secret, and no secret goes in a patch"
+                )
         schema = self._schema(entry)
         found = resources.with_values(code, address, live, wanted, schema, drifted=self._drifted)
         for edited in found:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
-from driftgate_adapters.backends._shared.diff import Differ, as_document
+from driftgate_adapters.backends._shared.diff import Differ, as_document, is_empty
 from driftgate_core.digest import Digester, canonical
 from driftgate_core.redaction import HIDDEN, Redactor
 
@@ -47,6 +47,19 @@ def is_public(masked: Any, redactor: Redactor) -> bool:
         # A part of it is a `Secret`, or isn't known yet.
         return False
     return HIDDEN not in Differ(redactor).show(masked) and not redactor.reveals(plain)
+
+
+def takes_a_secrets_place(value: Any, declared: Any, redactor: Redactor) -> bool:
+    """Whether a value has something else where the code puts a secret.
+
+    That is most likely a secret that someone changed by hand, although nothing marks it as one.
+    """
+    if isinstance(value, dict) and isinstance(declared, dict):
+        return any(takes_a_secrets_place(value[key], declared.get(key), redactor) for key in value)
+    if value == declared or is_empty(value):
+        return False
+    show = Differ(redactor).show
+    return show(value).count(HIDDEN) < show(declared).count(HIDDEN)
 
 
 @dataclass(frozen=True)

@@ -12,12 +12,12 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from driftgate_adapters.backends._shared.diff import Differ, Placeholder, Secret
+from driftgate_adapters.backends._shared.diff import Differ, Placeholder
 from driftgate_adapters.backends.terraform import secrets
 from driftgate_adapters.backends.terraform.added import Addition
 from driftgate_adapters.backends.terraform.additions import parts
 from driftgate_adapters.backends.terraform.resources import Resource
-from driftgate_adapters.backends.terraform.values import Hasher, is_public
+from driftgate_adapters.backends.terraform.values import Hasher, is_public, takes_a_secrets_place
 from driftgate_adapters.stored_keys import pin_keys
 from driftgate_core.model.plan import Action, Cause, Change
 from driftgate_core.redaction import HIDDEN, Redactor
@@ -144,7 +144,8 @@ class Keeper:
         except (OSError, UnicodeDecodeError):
             return Earlier(lost=["content: the file couldn't be read as text"])
         wanted = secrets.sides(resource.entry["change"])[1].get("content")
-        if why := _IS_SECRET if isinstance(wanted, Secret) else self._why_not_kept(content):
+        is_secret = takes_a_secrets_place(content, wanted, self.redactor)
+        if why := _IS_SECRET if is_secret else self._why_not_kept(content):
             return Earlier(lost=[f"content: {why}"])
         if wanted in (None, content):
             return Earlier(lost=["the file was there, and no earlier content of it is known"])
