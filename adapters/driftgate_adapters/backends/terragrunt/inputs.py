@@ -43,9 +43,11 @@ class UnitInputs(Inputs):
     def _own_code(self) -> Code:
         unit = self._unit_program.unit
         commands = "\n".join(word for hook in unit.hooks for word in hook.execute)
-        return Code(
-            unit.folder, [unit.folder, *unit.files], commands, left_out=super()._code().left_out
-        )
+        # The working copy is covered separately.
+        work = self._unit_program.terragrunt.folders.work
+        hook_paths = (path for path in unit.hook_paths if not path.is_relative_to(work))
+        paths = [unit.folder, *unit.files, *hook_paths]
+        return Code(unit.folder, paths, commands, left_out=super()._code().left_out)
 
     def _renamed(self, copy: Tree) -> dict[str, File]:
         """Name the working copy's files the same way wherever it is, without Terragrunt's notes."""
@@ -62,7 +64,9 @@ class UnitInputs(Inputs):
         return files
 
     def _is_copied(self, name: str) -> bool:
-        return not name.startswith("..") and (self._unit_program.folder / name).is_file()
+        """Whether it is the unit's own file. A `generate` block may have written over that."""
+        program = self._unit_program
+        return program.origin_of(program.root / name) == program.folder / name
 
     async def read_tree(self) -> Tree:
         own = await read_tree(await in_thread(self._own_code), self._provisions, self._accounts())
@@ -72,7 +76,14 @@ class UnitInputs(Inputs):
         """Return the evaluated settings that no file and no planned value shows."""
         unit = self._unit_program.unit
         terraform = unit.rendered.get("terraform") or {}
-        facts = {key: terraform.get(key) for key in _ARGUMENTS}
+        # A block counts even if it is named like a credential, as a hook that fetches one is.
+        facts: dict[str, object] = {
+            key: [
+                (name, _without_credentials(block))
+                for name, block in sorted((terraform.get(key) or {}).items())
+            ]
+            for key in _ARGUMENTS
+        }
         facts["role"] = unit.rendered.get("iam_role")
         # The plan covers what the tool does with the inputs, but hooks get them too.
         if unit.hooks:

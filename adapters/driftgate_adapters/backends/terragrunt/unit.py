@@ -42,6 +42,8 @@ class Hook:
     name: str
     commands: tuple[str, ...]
     execute: tuple[str, ...] = field(repr=False)
+    # Empty for the working copy.
+    working_dir: str = ""
 
     def describe(self) -> str:
         return f"{self.kind} {self.name} ({', '.join(self.commands)}): {shlex.join(self.execute)}"
@@ -141,12 +143,26 @@ class Unit:
     def hooks(self) -> list[Hook]:
         """The hooks that a run can start."""
         return [
-            Hook(kind, name, commands, tuple(hook["execute"]))
+            Hook(kind, name, commands, tuple(hook["execute"]), hook.get("working_dir") or "")
             for kind in _HOOKS
             for name, hook in (self._terraform.get(kind) or {}).items()
             if hook.get("if") is not False
             and (commands := tuple(each for each in hook["commands"] if each in _COMMANDS))
         ]
+
+    @property
+    def hook_paths(self) -> list[Path]:
+        """The folders that the hooks run in, and the paths in the project that they name."""
+        top = self.repository or os.path.commonpath([path.parent for path in self.config_files])
+        inside = re.compile(rf"{re.escape(str(top))}(?![\w.-])[\w.@+/-]*")
+        found = set[Path]()
+        for hook in self.hooks:
+            words = "\n".join(hook.execute)
+            found.update(map(Path, inside.findall(words)))
+            if hook.working_dir:
+                folder = self.folder / hook.working_dir
+                found.update([folder, *filter(os.path.isfile, map(folder.joinpath, words.split()))])
+        return sorted(map(_normal, found))
 
     @property
     def dependencies(self) -> list[Dependency]:
