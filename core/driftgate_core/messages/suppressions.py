@@ -119,8 +119,8 @@ def outdated(suppression: Suppression, finding: int) -> Message:
 
 
 def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
-    def listed(items: Sequence[tuple[str, str]]) -> Block:
-        rows = [line(code(clip(name, 80)), f" {clip(detail, 300)}") for name, detail in items]
+    def listed(items: Sequence[tuple[str, str]], gap: str = " ") -> Block:
+        rows = [line(code(clip(name, 80)), gap, clip(detail, 300)) for name, detail in items]
         return bullets(first_of(rows, _MOST_IN_A_PATCH))
 
     blocks = [text(strong("Asked by: "), by)]
@@ -128,7 +128,7 @@ def patch(made: Patch, sent: Sent | None, target: Target, by: Line) -> Message:
         blocks.append(text(strong("Security: "), f"this puts in the code {some(made.weakens, 3)}."))
     blocks += [listed(list(made.done.items())), text(strong("Tried first: "), made.proof)]
     if made.left:
-        blocks += [text(strong("Not in the patch:")), listed(list(made.left.items()))]
+        blocks += [text(strong("Not in the patch:")), listed(list(made.left.items()), ": ")]
     if sent:
         blocks.append(text(strong("Next: "), "review and merge ", link(sent.label, sent.url), "."))
     else:

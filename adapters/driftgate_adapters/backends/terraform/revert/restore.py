@@ -129,8 +129,13 @@ class _Restorer:
     def candidates(self, resource: Resource, kept: Earlier, code: Code) -> Iterator[Candidate]:
         if kept.was_missing:
             summary = "is removed from the code, as it was missing. The next apply DESTROYS it."
-            for edited in traced.without(code, resource.entry["address"]):
-                yield Candidate(edited, summary, {resource.address: Action.DELETE})
+            try:
+                for edited in traced.without(code, resource.entry["address"]):
+                    yield Candidate(edited, summary, {resource.address: Action.DELETE})
+            except CannotRewrite as error:
+                raise CannotRewrite(
+                    f"the fix created it. To destroy it, take it out of the code by hand: {error}"
+                ) from None
             return
         declarables = [accepting.declarable(self._root, resource, each) for each in kept.additions]
         values = partial(self._with_values, resource, kept)
