@@ -55,6 +55,7 @@ async def test_a_unit_waits_for_its_dependency_and_never_applies_mocks(layout, m
 
     waiting = await world.scan("network/app")
     assert waiting.result == "error" and "Apply ../db first" in waiting.error
+    assert "Can't scan network/app" in world.chat.said()
     assert await world.proposals() == []
     assert "Apply ../db first" in str((await world.ok(ANA, "status")).data)
     (read,) = waiting.survey.links.reads

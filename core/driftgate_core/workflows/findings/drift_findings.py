@@ -135,7 +135,7 @@ async def record_survey(
     status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
     if survey.error:
         await tx.statuses.save(status)
-        await record_failure(ledger, target, survey.error, partly=True)
+        await record_failure(ledger, target, survey.error, partly=bool(survey.seen))
         return ScanResult.ERROR
     anything = await tx.findings.open([target.name], limit=1)
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
