@@ -85,6 +85,7 @@ async def test_terraform_edits_restores_and_removes(tmp_path, make_world):
     assert (await world.scan()).survey.plan is None
 
 
+@pytest.mark.slow
 async def test_without_history_a_block_comes_from_the_state_and_never_a_secret(
     tmp_path, make_world
 ):
@@ -146,6 +147,7 @@ async def on_github(tmp_path, kube, stack, make_world):
     return world, hub
 
 
+@pytest.mark.slow
 async def test_a_pull_request_holds_back_the_fix_until_it_is_merged(on_github, kube):
     world, hub = on_github
     kube.patch("secret/keys", {"stringData": {"key": "by-hand-SECRET"}})

@@ -25,6 +25,7 @@ async def fixed(make_world, book):
     return world, await world.approve()
 
 
+@pytest.mark.slow
 async def test_a_failure_that_the_playbook_lets_pass_is_never_verified(make_world, book):
     book.play(
         CONF

@@ -61,6 +61,7 @@ async def test_a_fix_over_ssh(make_world, tmp_path, stack):
     assert book.on("web1").read_text() == "say welcome\n"
 
 
+@pytest.mark.slow
 async def test_only_the_drifted_hosts_are_converged(make_world, tmp_path):
     """`db` is a group too, `a:b` reads as two hosts, and a task's name is its first host's."""
     book = Playbook(tmp_path / "book").play("""

@@ -192,6 +192,7 @@ async def test_a_binary_from_elsewhere_is_covered(make_world, book, tmp_path_fac
     assert f"since it was proposed: {binary}." in (await world.approve()).note
 
 
+@pytest.mark.slow
 async def test_the_digest_covers_code_that_changes_no_preview(make_world, book):
     """Only the unchecked step uses what is edited, and most of it lies outside the folder."""
     book.play(

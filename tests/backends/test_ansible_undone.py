@@ -35,6 +35,7 @@ async def lose(make_world, book, extra=""):
     return world
 
 
+@pytest.mark.slow
 async def test_a_handler_lost_to_a_later_failure_is_proposed_and_run(make_world, book):
     world = await watching(make_world, book.play(CONF + FLAKY, RESTART))
     await world.scan()

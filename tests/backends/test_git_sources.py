@@ -53,6 +53,7 @@ path = "{path}"
 """
 
 
+@pytest.mark.slow
 async def test_only_a_commit_that_changes_the_plan_replaces_it(
     tmp_path, repository, make_world, stack
 ):

@@ -72,6 +72,7 @@ async def test_an_action_on_something_that_changed_since_its_card_is_superseded(
     assert list(differences((await world.proposal(2)).plan).values()) == [("5", "3")]
 
 
+@pytest.mark.slow
 async def test_a_revert_puts_the_hand_edit_back_and_it_is_not_offered_again(kube, watch_cluster):
     kube.deploy()
     kube("set env deployment/web DEBUG=1 A-")
@@ -125,6 +126,7 @@ async def test_only_evicted_or_completed_pods_of_its_own_namespace_are_cleared(
     assert kube.pod_names() == {"failed", "running"} and kube(f"get pods -n {other} -oname")
 
 
+@pytest.mark.slow
 async def test_a_symptom_has_its_evidence_and_offers_what_suits_it(kube, watch_cluster):
     first, second = sorted(kube.deploy().pod_names())
     kube.create(bare("lone"))
@@ -205,6 +207,7 @@ class TestNodes:
         others = await watch_cluster('nodes = "db-*"')
         assert await others.refused(OLGA, f"run cordon network node={node}") == "forbidden"
 
+    @pytest.mark.slow
     async def test_one_that_is_not_ready_is_cordoned_by_typing_its_name(
         self, kube, node, watch_cluster
     ):
@@ -227,6 +230,7 @@ class TestNodes:
         assert (await world.break_glass(3, node)).state == "verified"
         assert node not in kube("get nodes -oname")
 
+    @pytest.mark.slow
     async def test_a_drain_respects_budgets_namespaces_and_bare_pods(
         self, kube, node, watch_cluster
     ):

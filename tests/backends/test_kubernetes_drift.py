@@ -19,6 +19,7 @@ def pod(**spec):
 
 
 @pytest.mark.parametrize("how", [[], ["--server-side"]], ids=["client-side", "server-side"])
+@pytest.mark.slow
 async def test_defaults_quantities_order_and_injected_fields_are_no_drift(kube, watch_cluster, how):
     kube.deploy("---".join([WEB, IN_FRONT, SECRET, OTHER_KINDS.replace("NAME", kube.name)]), *how)
     sidecar = pod(containers=[{"name": "mesh", "image": "proxy"}])
@@ -32,6 +33,7 @@ async def test_defaults_quantities_order_and_injected_fields_are_no_drift(kube, 
     assert (scanned.error, scanned.survey.changes, len(scanned.survey.seen)) == (None, (), 15)
 
 
+@pytest.mark.slow
 async def test_what_was_added_by_hand_is_named_and_removed_in_one_rollout(kube, watch_cluster):
     kube.deploy(f"{WEB}---{IN_FRONT}")
     kube("set env deployment/web DEBUG=1 A-")
@@ -68,6 +70,7 @@ async def test_what_was_added_by_hand_is_named_and_removed_in_one_rollout(kube, 
 
 
 @pytest.mark.parametrize("shown_by", ["its field manager", "its object"])
+@pytest.mark.slow
 async def test_an_autoscalers_replicas_are_no_drift_and_survive_a_fix(
     kube, watch_cluster, shown_by
 ):
@@ -120,6 +123,7 @@ async def test_a_kustomization_is_built(kube, watch_cluster):
     assert kube.container()["image"] == "shop:v9"
 
 
+@pytest.mark.slow
 async def test_secret_values_show_nowhere_and_are_not_kept(kube, watch_cluster, caplog):
     kube.deploy(f"{WEB}---{SECRET}")
     kube("apply -f -", given=SECRET.replace(MARKER, OTHER).replace("data}", "hot}"))

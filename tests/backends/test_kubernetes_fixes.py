@@ -35,6 +35,7 @@ metadata: {name: NAME-new}
 """
 
 
+@pytest.mark.slow
 async def test_missing_objects_are_created_with_what_they_need_first(kube, watch_cluster):
     kube.write(WIDGETS.replace("NAME", kube.name)).write(WEB, "deep/web.yml")
     world = await watch_cluster()
@@ -56,6 +57,7 @@ async def test_missing_objects_are_created_with_what_they_need_first(kube, watch
     assert kube.get(one)["spec"] == {"size": 1, "parts": ["a", "b"], "since": "2024-01-01"}
 
 
+@pytest.mark.slow
 async def test_an_immutable_field_is_a_replacement_and_takes_break_glass(kube, watch_cluster):
     uid = kube.deploy().get("deployment/web")["metadata"]["uid"]
     kube.edit("{app: web}", "{app: shop}")
@@ -97,6 +99,7 @@ async def test_a_change_between_check_and_apply_is_not_overwritten(kube, watch_c
     assert kube.get("service/web")["spec"]["type"] == "LoadBalancer"
 
 
+@pytest.mark.slow
 async def test_a_rollout_that_never_finishes_is_unverified_and_says_why(kube, watch_cluster):
     kube.deploy().edit("shop:1", "broken:1")
     world = await watch_cluster(patience="3s")
@@ -117,6 +120,7 @@ async def test_an_approval_is_for_one_cluster(kube, watch_cluster, plane):
     assert (await world.approve()).state == "superseded" and kube("get deployments -oname") == ""
 
 
+@pytest.mark.slow
 async def test_get_and_patch_are_enough_for_a_fix_and_the_card_says_what_it_could_not_see(
     kube, watch_cluster, plane
 ):

@@ -127,6 +127,7 @@ def deployed(request, kube, watch_cluster):
     return make
 
 
+@pytest.mark.slow
 async def test_zero_replicas_a_new_order_and_a_scripts_sidecar_are_fixed(kube, deployed):
     world = await deployed(WITH_INIT.replace("  replicas: 2\n", ""))
     kube.patch(

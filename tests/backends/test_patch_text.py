@@ -178,6 +178,7 @@ VALUES = st.recursive(
 
 @settings(derandomize=True, deadline=None, database=None, max_examples=200)
 @given(st.data())
+@pytest.mark.slow
 def test_any_value_can_be_put_anywhere_in_yaml(data):
     value = copy.deepcopy(yaml.safe_load(MANIFEST))
     owner = value["spec"]

@@ -175,6 +175,7 @@ class TestReverts:
     GONE = 'verify_undo = [{ run = ["test", "!", "-e", "made"] }]\n'
 
     @pytest.mark.parametrize(("undo", "state"), [("rm", "verified"), ("ls", "unverified")])
+    @pytest.mark.slow
     async def test_one_is_verified_by_the_look_that_its_card_showed(self, runbook, undo, state):
         world = await runbook(self.STEPS % undo + self.GONE)
         await ran(world)
@@ -224,6 +225,7 @@ class TestReverts:
         assert "already reverted by #2" in str((await world.say(OLGA, "revert 1")).refusal)
 
     @pytest.mark.parametrize(("fails", "then"), [("a", "revert 1"), ("b", "resume 2")])
+    @pytest.mark.slow
     async def test_one_that_failed_is_repeated_only_if_it_did_nothing(
         self, runbook, script, log, fails, then
     ):

@@ -84,6 +84,7 @@ async def test_a_backup_is_a_finding_until_it_is_verified_and_again_when_stale(
 @pytest.mark.parametrize(
     "fault", ["checksum", "public.users: 31 expected, 30 found", "end of file"]
 )
+@pytest.mark.slow
 async def test_a_dump_that_is_not_what_was_recorded_fails_its_verification(
     serve, postgres, tmp_path, fault
 ):
@@ -112,6 +113,7 @@ async def test_writes_during_a_dump_do_not_spoil_its_verification(serve, postgre
     assert "all its 0 rows" not in (await ran(world, "verify-backup")).note
 
 
+@pytest.mark.slow
 async def test_retention_spares_today_the_verified_dump_and_other_files(serve, postgres, tmp_path):
     name, dumps = postgres.create(*SHOP), tmp_path / "dumps"
     world = await serve(name, 'backups = "dumps"\nkeep = 1')
@@ -157,6 +159,7 @@ async def test_a_schedule_runs_each_time_once_and_says_when_it_cannot(serve, pos
     assert f'database "{name}" does not exist' in world.chat.said()
 
 
+@pytest.mark.slow
 async def test_a_migration_needs_an_approval_and_overwriting_needs_break_glass(
     serve, postgres, tmp_path
 ):
@@ -188,6 +191,7 @@ async def test_partitioned_tables_can_be_overwritten(serve, postgres):
     assert postgres.sql(new, "SELECT n FROM log") == "1"
 
 
+@pytest.mark.slow
 async def test_what_else_both_have_is_listed_and_its_data_takes_break_glass(serve, postgres):
     both = ("CREATE SCHEMA app", "CREATE SEQUENCE invoice", "CREATE VIEW v AS SELECT 1")
     old = postgres.create(*both, "CREATE TABLE app.t (n serial)", "SELECT lo_create(5000)")

@@ -60,6 +60,7 @@ async def test_a_file_is_covered_wherever_a_variable_leads(root, watch, tmp_path
     assert await digest(world) != before
 
 
+@pytest.mark.slow
 async def test_what_cannot_alter_the_run_leaves_its_approval(root, watch):
     root.build(MOTD + 'resource "terraform_data" "x" {}')
     (root / "motd.txt").write_text("edited")

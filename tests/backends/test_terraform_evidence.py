@@ -30,6 +30,7 @@ def lasting(folder):
     return f'terraform {{\n  backend "local" {{ path = "{folder}/state" }}\n}}\n'
 
 
+@pytest.mark.slow
 async def test_a_failing_check_block_is_a_finding_until_it_passes(root, watch):
     root.write("shut", "door").build(MOTD + DOOR).write("ajar", "door")
     world = await watch()
@@ -93,6 +94,7 @@ async def test_a_module_that_cannot_be_fetched_fails_the_scan(root, watch, tmp_p
 
 
 @pytest.mark.parametrize("inside", [True, pytest.param(False, marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_a_file_in_the_checkout_verifies_nothing(root, make_world, tmp_path, inside):
     origin = Repository(tmp_path / "origin")
     code = MOTD if inside else MOTD.replace("motd.txt", f"{tmp_path}/motd.txt")

@@ -54,6 +54,7 @@ async def test_a_declared_value_changed_after_review_is_not_applied(root, watch)
     assert not (root / "motd.txt").exists() and "unreviewed" in words(world.chat.top()[1])
 
 
+@pytest.mark.slow
 async def test_an_edit_that_changes_nothing_keeps_the_approval(root, watch):
     root.write(MOTD + 'resource "terraform_data" "at" { input = plantimestamp() }')
     world = await watch()
@@ -77,6 +78,7 @@ async def test_approving_staging_leaves_prod_alone(root, watch, tmp_path):
     assert [each.target for each in await world.findings()] == ["network"]
 
 
+@pytest.mark.slow
 async def test_fixing_one_finding_shows_the_dependency_it_pulls_in(root, watch):
     root.build(CHAIN)
     for name in "abc":
@@ -112,6 +114,7 @@ async def test_a_replacement_is_a_destroy_and_the_safe_changes_can_go_alone(root
     assert await world.states() == ["superseded", "verified", "verified"]
 
 
+@pytest.mark.slow
 async def test_a_replaceable_type_needs_only_an_approval(root, watch):
     root.build(MOTD).edit("welcome", "hello")
     world = await watch('replaceable = ["local_file"]')
@@ -120,6 +123,7 @@ async def test_a_replaceable_type_needs_only_an_approval(root, watch):
     assert (actions(proposal), proposal.state) == ({"local_file.motd": "replace"}, "verified")
 
 
+@pytest.mark.slow
 async def test_destroying_the_last_resource_is_verified(root, watch):
     root.build(MOTD).write("")
     world = await watch('replaceable = ["local_file"]')
@@ -128,6 +132,7 @@ async def test_destroying_the_last_resource_is_verified(root, watch):
 
 
 @pytest.mark.both_tools
+@pytest.mark.slow
 async def test_an_apply_that_fails_halfway_says_what_did_change(root, watch):
     root.write(
         MOTD
@@ -173,6 +178,7 @@ async def test_someone_elses_lock_is_reported_and_never_forced(root, watch):
     assert not (root / "motd.txt").exists() and "-lock=false" not in world.chat.said()
 
 
+@pytest.mark.slow
 async def test_workspace_var_files_and_environment_reach_the_tool(
     root, watch, tmp_path, monkeypatch
 ):
@@ -261,6 +267,7 @@ async def test_what_a_destroy_feeds_through_a_module_is_not_offered_as_safe(root
     assert "+ input: (known after apply)" in world.chat.said()
 
 
+@pytest.mark.slow
 async def test_an_ephemeral_variable_reaches_the_apply(root, watch, tmp_path):
     root.write(MOTD + 'variable "session" { ephemeral = true }')
     (tmp_path / "a.tfvars").write_text('session = "x"')

@@ -40,6 +40,7 @@ async def drifted(root, watch, calls):
 
 
 @pytest.mark.both_tools
+@pytest.mark.slow
 async def test_only_what_was_approved_is_changed_and_the_rest_is_scanned_afterwards(
     root, drifted, calls
 ):
@@ -127,6 +128,7 @@ async def test_what_targeting_would_change_the_meaning_of_has_no_shortcut(root, 
         assert not await narrow_digest(), what
 
 
+@pytest.mark.slow
 async def test_a_large_plan_is_read_in_another_process_with_the_same_result(
     root, watch, monkeypatch
 ):
@@ -147,6 +149,7 @@ async def test_a_large_plan_is_read_in_another_process_with_the_same_result(
         await reader.read("{", "The plan", None, None, None)
 
 
+@pytest.mark.slow
 async def test_a_secret_that_only_the_whole_plan_meets_stays_hidden(root, watch, calls):
     code = 'data "local_sensitive_file" "key" { filename = "key" }\n'
     code += 'resource "terraform_data" "a" { input = "marker-of-new" }\n'
@@ -162,6 +165,7 @@ async def test_a_secret_that_only_the_whole_plan_meets_stays_hidden(root, watch,
     assert b"marker-of-new" not in world.stored_bytes()
 
 
+@pytest.mark.slow
 async def test_a_variable_that_changed_since_the_review_shows_the_whole_plan(root, watch):
     root.write('said = "other"', "terraform.tfvars")
     root.build(MOTD + 'variable "said" {}\n' + OTHER.replace('= "other"', "= var.said"))
@@ -172,6 +176,7 @@ async def test_a_variable_that_changed_since_the_review_shows_the_whole_plan(roo
     assert (await world.approve()).state == "superseded"
 
 
+@pytest.mark.slow
 async def test_a_resource_that_was_read_and_is_gone_is_not_verified(root, watch, calls):
     root.write(MOTD.replace("{", '{\n count = fileexists("../done") ? 0 : 1', 1))
     world = await watch()
@@ -186,6 +191,7 @@ async def test_a_resource_that_was_read_and_is_gone_is_not_verified(root, watch,
     assert (await world.approve()).state == "unverified" and "narrow" in calls
 
 
+@pytest.mark.slow
 async def test_a_stop_before_the_rest_is_seen_leaves_a_scan_wanted(drifted, calls):
     scanned_at = drifted.clock.now()
     drifted.clock.advance(minutes=5)
@@ -196,6 +202,7 @@ async def test_a_stop_before_the_rest_is_seen_leaves_a_scan_wanted(drifted, call
     assert (target["result"], target["scanned_at"]) == ("clean", scanned_at.isoformat())
 
 
+@pytest.mark.slow
 async def test_a_partial_fix_takes_along_the_replacement_that_it_triggers(root, watch):
     code = 'resource "terraform_data" "a" { input = 1 }\n'
     code += 'resource "terraform_data" "b" {\n'

@@ -18,6 +18,7 @@ async def fixed(world):
 
 
 @pytest.mark.both_tools
+@pytest.mark.slow
 async def test_a_move_an_import_and_a_forget(root, watch):
     root.build(
         MOTD + 'resource "terraform_data" "old" {}\nresource "random_id" "x" { byte_length = 1 }'
@@ -44,6 +45,7 @@ async def test_a_move_an_import_and_a_forget(root, watch):
     assert moved == ("terraform_data.new", "move", "moved from terraform_data.old")
 
 
+@pytest.mark.slow
 async def test_only_an_output(root, watch):
     root.build(MOTD).write('output "name" { value = "x" }', "outputs.tf")
     assert await fixed(await watch()) == [("output.name", "create", "")]

@@ -42,6 +42,7 @@ async def test_nothing_after_quit_is_run(folder):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 async def test_a_signal_ends_a_chat_whose_pipe_is_silent(folder, number):
     process = await start(folder, "chat")
     process.stdin.write(b"whoami\n")
@@ -92,6 +93,7 @@ async def test_a_terminal_has_tab_history_ctrl_c_and_ctrl_d(folder):
     assert (typed, history.stat().st_mode & 0o077) == (["+targets", "+whoami"], 0)
 
 
+@pytest.mark.slow
 async def test_ctrl_c_stops_only_the_command_and_news_still_arrives(folder):
     (folder / "slow").write_text("#!/bin/sh\nexec sleep 600\n")
     (folder / "slow").chmod(0o755)

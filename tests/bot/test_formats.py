@@ -85,6 +85,7 @@ async def test_it_says_the_same_and_carries_on(request, tmp_path, make_world, ve
 
 
 @pytest.mark.parametrize("version", RELEASED)
+@pytest.mark.slow
 async def test_the_proposals_that_were_waiting_can_be_approved(tmp_path, make_world, version):
     restore(tmp_path, version)
     world = await make_world((tmp_path / "driftgate.toml").read_text())

@@ -12,6 +12,7 @@ from tests.support.processes import cli, free_port
 from tests.support.world import ANA, fake_estate
 
 
+@pytest.mark.slow
 async def test_no_cell_of_the_csv_is_a_formula(world, tmp_path):
     reasons = ["=cmd|'/c calc'!A1", "+1", "@SUM(A1)", "-2+3", "ok;=1+1", 'a", "=1', "\t=1", "é, b"]
     for number, reason in enumerate(reasons, 1):
@@ -32,6 +33,7 @@ async def test_no_cell_of_the_csv_is_a_formula(world, tmp_path):
         assert not [cell for cell in cells if cell.strip().startswith(tuple("=+-@"))]
 
 
+@pytest.mark.slow
 async def test_a_backup_taken_during_a_run_opens_and_overwrites_nothing(world, tmp_path):
     await world.drift()
     await world.ok(ANA, "approve 1")

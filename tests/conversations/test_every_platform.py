@@ -115,6 +115,7 @@ async def test_an_unknown_name_is_suggested_and_never_run(venue):
     assert "never scanned" in await venue.type("ana", "targets")
 
 
+@pytest.mark.slow
 async def test_a_routine_action_runs_at_once_and_another_waits_and_can_be_reverted(venue):
     await venue.type("ana", "run restart network workload=deployment/web")
     assert "#1 verified" in await venue.shown()

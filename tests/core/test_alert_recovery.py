@@ -85,6 +85,7 @@ async def world(make_world):
 
 class TestGivingWay:
     @pytest.mark.parametrize("events", [(CRITICAL, ended(WARNING)), (ended(WARNING), CRITICAL)])
+    @pytest.mark.slow
     async def test_a_warning_that_turns_critical_refutes_the_run(self, world, tmp_path, events):
         await send(world, WARNING)
         proposal = await run_while(world, *events, after=30)
@@ -214,6 +215,7 @@ class TestGivingWay:
             ({"site": "one"}, ('{ alertname = "DiskFull" }', '{ alertname = "Old" }')),
         ],
     )
+    @pytest.mark.slow
     async def test_another_name_needs_a_subject_and_the_same_target(
         self, make_world, subject, routes
     ):
@@ -251,6 +253,7 @@ class TestGivingWay:
         ]
 
     @pytest.mark.parametrize(("key", "seconds"), [("", 45), ('clear_for = "5m"', 300)])
+    @pytest.mark.slow
     async def test_how_long_it_must_stay_clear(self, make_world, key, seconds):
         world = await alerting(make_world, PATIENT + key)
         await send(world, WARNING)
@@ -269,6 +272,7 @@ class TestGivingUp:
     @pytest.mark.parametrize(
         "reason", ["MissingSeries", "Paused", "RuleDeleted", "Updated", "NoData", "Error, KeepLast"]
     )
+    @pytest.mark.slow
     async def test_grafanas_reason_verifies_nothing_and_undoes_nothing(
         self, world, tmp_path, reason
     ):
@@ -394,6 +398,7 @@ class TestEditingTheConfiguration:
     @pytest.mark.parametrize(
         ("then", "state"), [((), "unverified"), ([ended(alert())], "verified")]
     )
+    @pytest.mark.slow
     async def test_a_run_follows_its_alert_to_a_renamed_target(self, world, then, state):
         await send(world, alert())
         renamed = (SERVICE + PATIENT).replace("s.api]", "s.shop]").replace('["api"]', '["shop"]')

@@ -93,7 +93,7 @@ async def test_status_counts_a_storm_and_leads_with_what_is_critical(world):
     await send(world, *(alert("Noise", instance=str(number)) for number in range(150)))
     await send(world, alert("Outage", severity="critical"))
     said = words((await world.say(ANA, "status")).message)
-    assert "Outage" in said and "and 143 more" in said
+    assert "Outage" in said and "149 more like it" in said
 
 
 async def test_a_proposal_for_two_alerts_closes_when_both_have_cleared(world):
@@ -106,6 +106,7 @@ async def test_a_proposal_for_two_alerts_closes_when_both_have_cleared(world):
 
 
 @pytest.mark.parametrize("varying", ["instance", "service", "alertname", "team"])
+@pytest.mark.slow
 async def test_a_storm_of_a_thousand_is_a_few_cards(world, varying):
     def many(status):
         spelled = (

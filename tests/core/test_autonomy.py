@@ -102,6 +102,7 @@ async def test_the_same_finding_on_many_targets_even_if_seen_only_after_it_was_c
     assert handed_over(await world.proposal(1), world, "2 targets have the same finding")
 
 
+@pytest.mark.slow
 async def test_drift_that_keeps_coming_back(make_world):
     world = await make_world(prod=granted("max_repeats = 2"))
     for _ in range(2):

@@ -49,6 +49,7 @@ async def test_declining_a_part_marks_the_whole_and_stops_it_if_it_was_cleared(m
     [("network", ""), ("net", ""), ("net", 'namespace = "other"')],
     ids=["restart", "rename", "rename and new identity"],
 )
+@pytest.mark.slow
 async def test_a_decline_outlasts_an_edit(make_world, name, more):
     await declined(make_world)
     text = fake_estate(network=more, prod=GRANT % name).replace("s.network]", f"s.{name}]")

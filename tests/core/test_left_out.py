@@ -39,6 +39,7 @@ async def suppressed(make_world, how):
 
 @pytest.mark.parametrize("how", ["ignore", "mute b", "snooze b 1d"])
 @pytest.mark.parametrize("when", ["run", "scan", "fix"])
+@pytest.mark.slow
 async def test_a_superseding_card_leaves_it_out(make_world, how, when):
     world, number = await suppressed(make_world, how)
     world.network.live |= {"a": "3", "b": "2"}
@@ -101,6 +102,7 @@ def b_needs_a(request, world, monkeypatch):
     return editor
 
 
+@pytest.mark.slow
 async def test_what_needs_an_accepted_change_waits_for_its_pull_request(world, b_needs_a):
     await world.drift(a="2", b="2", c="2")
     why = "b can't be fixed without changing a, which pull request 7 accepts. Merge or close"

@@ -112,6 +112,7 @@ async def resumed(make_world, folder):
 
 
 @pytest.mark.parametrize(("first", "second"), [(1, 2), (2, 1)])
+@pytest.mark.slow
 async def test_a_resumed_runbook_is_reverted_once(make_world, tmp_path, first, second):
     world = await resumed(make_world, tmp_path)
     await world.run(f"revert {first}")

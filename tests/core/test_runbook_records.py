@@ -51,6 +51,7 @@ LOST = (0, "it has 0 of the 1 verified run by people that it needs, since it was
     ],
     ids=["step", "verify", "undo", "wider parameter", "narrower parameter", "envelope"],
 )
+@pytest.mark.slow
 async def test_a_rewrite_loses_the_record(earned, make_world, old, new):
     assert await autonomy_record(make_world, RUNBOOK.replace(old, new)) == LOST
 

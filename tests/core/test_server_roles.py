@@ -51,6 +51,7 @@ def shown(chat, said):
 
 
 @pytest.mark.both_tools
+@pytest.mark.slow
 async def test_chat_commands_are_carried_out_with_the_workers_tools(chat, worker):
     worker.network.live |= {"a": "2", "b": "2"}
     assert (await chat.ok(OLGA, "scan network")).data["targets"][0]["result"] == "drifted"
@@ -69,6 +70,7 @@ async def test_the_workers_errors_reach_the_person(chat, worker):
     assert "the role has expired" in str((await chat.say(OLGA, "fix network")).refusal)
 
 
+@pytest.mark.slow
 async def test_a_worker_asks_the_chat_server_whether_an_approver_still_is_one(chat, worker):
     worker.network.live["a"] = "2"
     await chat.ok(OLGA, "scan network")
@@ -237,6 +239,7 @@ async def test_a_reload_while_the_approvers_are_looked_up_starts_nothing(world):
 
 
 @pytest.mark.parametrize("step", ["question", "running", "applying", "verified"])
+@pytest.mark.slow
 async def test_a_commit_that_only_seems_to_fail_loses_and_repeats_nothing(
     chat, worker, monkeypatch, step
 ):

@@ -164,6 +164,7 @@ async def test_work_that_is_done_alone_passes_on_when_its_process_stops(world, m
         await asyncio.wait([task])
 
 
+@pytest.mark.slow
 async def test_retention_takes_output_and_resolved_findings_and_no_event(world):
     await world.drift()
     await world.approve()

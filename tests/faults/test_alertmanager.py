@@ -23,6 +23,7 @@ async def alertmanager(tmp_path):
         yield made
 
 
+@pytest.mark.slow
 async def test_from_an_alert_to_a_verified_runbook(tmp_path, slack, alertmanager):
     folder, port = Path(shutil.copytree(EXAMPLE, tmp_path / "example")), free_port()
     config = (folder / "driftgate.toml").read_text().replace("8099", str(port))

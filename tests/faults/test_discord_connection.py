@@ -12,6 +12,7 @@ from tests.support.roots import MOTD
 MANIFEST = json.loads((Path(__file__).parents[2] / "manifests" / "discord.json").read_text())
 
 
+@pytest.mark.slow
 async def test_discord_alone_connects_and_comes_back_after_any_close(tmp_path, configure, gateway):
     ready = f"http://127.0.0.1:{(port := free_port())}/readyz"
     top = f'discord.api_url = "{gateway.url}/api"\nhttp.listen = "127.0.0.1:{port}"'

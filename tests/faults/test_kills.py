@@ -49,6 +49,7 @@ QUICK = ("after applying",)
         for moment in OUTCOMES
     ],
 )
+@pytest.mark.slow
 async def test_the_promises_hold_after_a_kill(tmp_path, root, slack, configure, moment):
     root.write(MOTD + COUNTED)
     configure(top='lease = "2s"')

@@ -5,6 +5,7 @@ import json
 import os
 from contextlib import asynccontextmanager
 
+import pytest
 from mcp import Client, StdioServerParameters
 
 from tests.support.processes import DRIFTGATE, SOCKET_MODE, cli, server
@@ -40,6 +41,7 @@ async def connected(folder, *words):
         yield {tool.name: tool for tool in (await client.list_tools()).tools}, call
 
 
+@pytest.mark.slow
 async def test_an_agent_proposes_a_fix_and_a_click_in_slack_approves_it(
     tmp_path, root, slack, configure
 ):
@@ -65,6 +67,7 @@ async def test_an_agent_proposes_a_fix_and_a_click_in_slack_approves_it(
     assert (root / "motd.txt").read_text() == "welcome"
 
 
+@pytest.mark.slow
 async def test_the_tools_their_errors_and_a_granted_run_with_no_server(tmp_path, configure):
     configure(top=AGENT, target=TOUCH)
     async with connected(tmp_path, "--agent", "triage") as (tools, call):

@@ -45,6 +45,7 @@ async def metric_values(address):
 
 
 @pytest.mark.parametrize("store", ["sqlite", pytest.param("postgres", marks=pytest.mark.slow)])
+@pytest.mark.slow
 async def test_the_metrics_and_the_log_follow_a_fix(
     request, tmp_path, root, slack, configure, address, store
 ):
@@ -103,6 +104,7 @@ async def test_without_the_token_no_route_names_anything(tmp_path, configure, ad
 
 
 @pytest.mark.usefixtures("slow_root")
+@pytest.mark.slow
 async def test_a_reload_takes_a_good_file_keeps_the_old_for_a_bad_one_and_disturbs_no_run(
     tmp_path, root, slack, configure, address
 ):

@@ -28,6 +28,7 @@ from tests.support.slow_apply import mid_apply, runs, saved
 from tests.support.wire import open_wire
 
 
+@pytest.mark.slow
 async def test_chat_and_a_worker_each_have_only_their_own_secrets(
     tmp_path, root, slack, configure, on_postgres
 ):
@@ -145,6 +146,7 @@ async def test_no_server_takes_a_run_for_dead_when_the_database_was_busy(
 
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="only Linux can limit another process")
+@pytest.mark.slow
 async def test_with_a_full_disk_a_click_is_refused_and_nothing_runs(
     tmp_path, root, slack, configure
 ):

@@ -84,6 +84,7 @@ async def test_in_socket_mode_and_with_no_token_the_routes_are_shut(
 
 
 @pytest.mark.parametrize("fault", ["closes", "goes silent"])
+@pytest.mark.slow
 async def test_a_lost_socket_fails_readiness_and_comes_back(tmp_path, slack, configure, fault):
     ready = f"http://127.0.0.1:{(port := free_port())}/readyz"
     configure(top=f'slack.ping = "250ms"\nhttp.listen = "127.0.0.1:{port}"', target="")

@@ -22,6 +22,7 @@ async def test_term_lets_a_run_finish(tmp_path, root, slack, configure):
     assert "#1 verified" in slack.thread_text(card)
 
 
+@pytest.mark.slow
 async def test_term_interrupts_gently_when_the_drain_runs_out(tmp_path, root, slack, configure):
     configure(top='drain = "0s"')
     async with server(tmp_path, SOCKET_MODE) as process:
@@ -57,6 +58,7 @@ async def test_kill_leaves_no_orphan_no_plan_file_and_no_retry(tmp_path, root, s
         await slack.until(lambda: "Fixed and verified" in second.text)
 
 
+@pytest.mark.slow
 async def test_ctrl_c_on_the_cli_interrupts_its_run_gently(tmp_path, root, configure):
     configure()
     await cli(tmp_path, "scan")

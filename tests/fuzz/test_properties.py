@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -130,6 +131,7 @@ def test_the_events_of_an_apply(events):
     check_storable(Redactor().text(transcript.said() + transcript.errors()))
 
 
+@pytest.mark.slow
 def test_ansible_events(bench):
     @examples(50)
     @given(spoilt(PLAY))
@@ -144,6 +146,7 @@ def test_ansible_events(bench):
     holds()
 
 
+@pytest.mark.slow
 def test_alerts_by_webhook(bench):
     async def take(batch):
         check_storable(batch)
