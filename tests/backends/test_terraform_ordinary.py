@@ -25,6 +25,7 @@ async def test_ephemeral_resources_are_no_drift_and_stop_no_fix(root, watch):
 
 
 @pytest.mark.aws
+@pytest.mark.timeout(900)
 async def test_a_write_only_value_is_applied_and_never_shown(aws, root, watch):
     root.build(
         PASSWORD
