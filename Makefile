@@ -22,7 +22,7 @@ tools: .tools/.ready .tools/wheels/.ready
 
 # What `make test` has no time for.
 test-slow: tools
-	$(BIN)/pytest -n 3 --dist worksteal -m 'slow or (second_tool and not both_tools)'
+	$(BIN)/pytest -n 3 --dist worksteal -m 'not aws and (slow or (second_tool and not both_tools))'
 
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
 test-aws: tools .tools/moto/.ready
