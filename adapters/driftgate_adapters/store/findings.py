@@ -19,6 +19,16 @@ OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _NOT_DRIFT = [each for each in Kind if each is not Kind.DRIFT]
 
 
+# Drift has no card, so that indexed column marks the drift that is in a fight instead.
+_IN_A_FIGHT = "in a fight"
+
+
+def _card(finding: Finding) -> str | None:
+    if finding.kind is not Kind.DRIFT:
+        return finding.card
+    return _IN_A_FIGHT if finding.fought_by else ""
+
+
 def _columns(finding: Finding) -> dict[str, Any]:
     return {
         "target": finding.target,
@@ -26,7 +36,7 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "kind": finding.kind,
         "likeness": finding.subject.match_key,
         "state": finding.state,
-        "card": "" if finding.kind is Kind.DRIFT else finding.card,
+        "card": _card(finding),
         "touched_at": finding.resolved_at or finding.opened_at,
         "body": stored(Finding).dump_python(finding, mode="json", exclude={"id", "target"}),
     }
@@ -81,6 +91,10 @@ class Findings(Queries):
             query = sa.select(c.id).where(c.id.in_(batch), OPEN, ~suppressed)
             found |= {row.id for row in await self._sql.rows(query)}
         return found
+
+    async def in_fights(self) -> list[Finding]:
+        marked = await self.on_card(_IN_A_FIGHT)
+        return [finding for finding in marked if finding.state is FindingState.OPEN]
 
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
         return await self._findings(findings.c.card.is_(None), OPEN, _on(targets))

@@ -26,7 +26,6 @@ from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import suppressions
@@ -58,8 +57,8 @@ async def handle(call: Call) -> Reply:
         unhealthy = [each for each in unhealthy if (each.target, each.address) not in suppressed]
         fought = [
             each
-            for each in await reader.findings.open(call.scopes, kinds=[Kind.DRIFT])
-            if each.fought_by and (each.target, each.address) not in suppressed
+            for each in await reader.findings.in_fights()
+            if each.target in call.scopes and (each.target, each.address) not in suppressed
         ]
         frozen = {name: await freeze.current(ctx, reader, name) for name in call.environments}
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]

@@ -27,6 +27,9 @@ class FindingReader(Protocol):
     async def unsuppressed_among(self, numbers: Collection[int]) -> set[int]:
         """Return those of the findings that are open, and not muted, snoozed or accepted."""
 
+    async def in_fights(self) -> list[Finding]:
+        """Return the open drift that keeps coming back after verified fixes."""
+
     async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
 
     async def on_card(self, card: str) -> list[Finding]: ...
