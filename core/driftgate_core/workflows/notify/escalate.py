@@ -17,7 +17,9 @@ from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.recorder import Recorder
 
 
-async def _how_they_ended(reader: Reader, numbers: Sequence[int]) -> str:
+async def _why_ended(reader: Reader, incident: Incident) -> str:
+    if not (numbers := incident.findings):
+        return "Its target was removed from the configuration."
     findings = [finding for number in numbers if (finding := await reader.findings.get(number))]
     if any(finding.state is FindingState.OPEN for finding in findings):
         return "It is still open, but muted, snoozed or being accepted into the code."
@@ -27,32 +29,31 @@ async def _how_they_ended(reader: Reader, numbers: Sequence[int]) -> str:
     return "It has cleared." if is_seen else "It was closed. No recovery was seen."
 
 
-async def _endings(reader: Reader, stored: Sequence[Incident]) -> dict[str, str]:
-    """Return why each of the incidents that are over has ended, by its key."""
+async def _over(reader: Reader, stored: Sequence[Incident]) -> set[str]:
+    """Return the keys of the incidents that are over."""
     if not stored:
-        return {}
+        return set()
     live = await reader.findings.unsuppressed_among(
         {number for incident in stored for number in incident.findings}
     )
     removed = await reader.configuration.targets(only_removed=True)
-    endings = {}
-    for incident in stored:
+
+    def is_over(incident: Incident) -> bool:
         if incident.findings:
-            if live.isdisjoint(incident.findings):
-                endings[incident.key] = await _how_they_ended(reader, incident.findings)
-        elif incident.target in removed:
-            endings[incident.key] = "Its target was removed from the configuration."
-    return endings
+            return live.isdisjoint(incident.findings)
+        return incident.target in removed
+
+    return {incident.key for incident in stored if is_over(incident)}
 
 
 async def visible(reader: Reader, estate: Estate, environments: Collection[str]) -> list[Incident]:
     """Return these environments' incidents, without any that is over but not yet ended."""
     stored = await reader.incidents.all()
-    endings = await _endings(reader, stored)
+    over = await _over(reader, stored)
     return [
         incident
         for incident in stored
-        if incident.key not in endings and _rules(estate, incident).name in environments
+        if incident.key not in over and _rules(estate, incident).name in environments
     ]
 
 
@@ -74,16 +75,16 @@ async def follow(ctx: Context) -> list[datetime]:
     """Do what is due, and return when the next steps are."""
     async with ctx.store.read() as reader:
         stored = await reader.incidents.all()
-        endings = await _endings(reader, stored)
+        over = await _over(reader, stored)
     later = _next_steps(ctx, stored)
-    if not endings and all(time > ctx.clock.now() for time in later):
+    if not over and all(time > ctx.clock.now() for time in later):
         return later
     async with ctx.store.write() as tx:
         recorder, stored = Recorder(ctx, tx), await tx.incidents.all()
-        endings = await _endings(tx, stored)
+        over = await _over(tx, stored)
         for incident in stored:
-            if why := endings.get(incident.key):
-                await incidents.end(recorder, incident, why)
+            if incident.key in over:
+                await incidents.end(recorder, incident, await _why_ended(tx, incident))
             else:
                 await _escalate(recorder, incident)
         return _next_steps(ctx, await tx.incidents.all())
