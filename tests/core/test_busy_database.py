@@ -70,12 +70,14 @@ async def test_silence_counts_only_while_the_database_is_free(world, silent, mon
 
 @pytest.mark.slow
 async def test_a_run_outlasts_a_writer_that_holds_the_database(_impatient, world, caplog):
-    world.ctx, world.ctx.store.retry_seconds = replace(world.ctx, lease=timedelta(seconds=0.2)), 0
     await world.drift()
     await world.ok(ANA, "approve 1")
+    world.ctx = replace(world.ctx, lease=timedelta(seconds=0.2))
     world.network.may_finish.clear()
     working = asyncio.create_task(world.work())
     await world.network.applying.wait()
+    # Any sooner, and the worker's own heartbeat could make the database too busy to begin.
+    world.ctx.store.retry_seconds = 0
 
     async def gives_up(times):
         caplog.clear()
