@@ -13,10 +13,12 @@ from driftgate_core.model.alert import Listing
 from driftgate_core.model.calendar import Freeze, FreezeState
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import Command
+from driftgate_core.model.edit import Edit
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
 from driftgate_core.model.fight import Fight
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.hint import CloudEvent, CloudResource
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.known import KnownConfiguration, KnownEnvironment, KnownTarget
@@ -47,11 +49,13 @@ pin_keys(Change, "address action cause fingerprint diffs note verb weakens fix_w
 pin_keys(Command, "key account origin text answers clicked", mid_sentence="aside")
 pin_keys(Decline, "number by reason addresses")
 pin_keys(Diff, "path before after forces_replacement")
+pin_keys(CloudEvent, "edit account region names service")
+pin_keys(Edit, "actor at action via id name role tool email person")
 pin_keys(Envelope, "reversibility impact")
 pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
-    "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by",
+    "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by changed_by",
 )
 pin_keys(Fight, "address fixes")
 pin_keys(Freeze, "until reason by source")
@@ -121,13 +125,18 @@ pin_keys(
 )
 
 # In the answers that one server stores for another, which may run an earlier release.
+pin_keys(CloudResource, "address names account region service")
 pin_keys(Gap, "text address failed")
 pin_keys(Host, "name address release commit retained error")
 pin_keys(Inventory, "hosts unit domains database error")
 pin_keys(Patch, "title diff done proof proved left weakens taken")
 pin_keys(StateLinks, "owns reads")
 pin_keys(StateRead, "state outputs")
-pin_keys(Survey, "plan seen unmanaged gaps symptoms health_seen complete observed_at links")
+pin_keys(
+    Survey,
+    "plan seen unmanaged gaps symptoms health_seen complete observed_at links edits "
+    "cloud_resources",
+)
 
 _adapters: dict[type, TypeAdapter[Any]] = {}
 

@@ -6,6 +6,7 @@ from datetime import datetime
 from enum import StrEnum
 
 from driftgate_core.model.alert import Listing
+from driftgate_core.model.edit import Edit
 from driftgate_core.model.known import same_infrastructure
 from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Change
@@ -70,6 +71,8 @@ class Finding:
     notes: tuple[Note, ...] = ()
     # Set in a fight with another writer: the verified fixes that it came back after.
     fought_by: tuple[int, ...] = ()
+    # For drift: the writes that could explain it, newest first.
+    changed_by: tuple[Edit, ...] = ()
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)

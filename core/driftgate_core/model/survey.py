@@ -1,12 +1,14 @@
 """The result of scanning a target: what is right, what is wrong, and what wasn't checked."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import datetime
 from enum import Enum, auto
 from functools import cached_property
 
 from driftgate_core.model.address import Address
+from driftgate_core.model.edit import Edit
+from driftgate_core.model.hint import CloudResource
 from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.state_links import StateLinks
 from driftgate_core.model.symptom import Symptom
@@ -62,6 +64,10 @@ class Survey:
     observed_at: datetime | None = None
     # None if the backend has nothing to say of them, which leaves what is known as it is.
     links: StateLinks | None = None
+    # By a change's address: the writes behind it, where the look itself shows them.
+    edits: dict[str, tuple[Edit, ...]] = field(default_factory=dict)
+    # All of the target's. None leaves what is known as it is.
+    cloud_resources: tuple[CloudResource, ...] | None = None
 
     @property
     def changes(self) -> tuple[Change, ...]:
