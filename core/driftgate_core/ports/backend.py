@@ -140,6 +140,10 @@ class Session:
     plan_order: Callable[[Order], Async[Prepared | None]] | None = None
     # Plans only what a reviewed plan changes. It gives None where the whole has to be planned.
     plan_narrowly: Callable[[Plan], Async[Prepared | None]] | None = None
+    # Surveys these addresses, and what their fix would pull in, for less than the whole costs.
+    # What it finds, and the digest of its plan, are as `plan` would give them. Its `seen` has only
+    # what it compared. It gives None where the whole has to be scanned.
+    look: Callable[[Sequence[str]], Async[PlanResult | None]] | None = None
     # Writes into the code the earlier values that a fix kept in its inverse's `saved`.
     restore: Callable[[str], Async[Restoration]] | None = None
     # The tool's own JSON for the newest fix that was planned.

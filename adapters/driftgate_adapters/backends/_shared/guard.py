@@ -45,6 +45,7 @@ async def open_session(ready: Workspace, make: MakeBackend) -> AsyncIterator[Ses
             plan=guard.plan,
             plan_order=guard.plan_order if inner.plan_order else None,
             plan_narrowly=guard.plan_narrowly if inner.plan_narrowly else None,
+            look=guard.look if inner.look else None,
         )
 
 
@@ -62,7 +63,16 @@ class _Guard:
         self._newest = None
         if self._failure:
             raise self._failure
-        result = await self._inner.plan(only)
+        return self._guarded_result(await self._inner.plan(only))
+
+    async def look(self, addresses: Sequence[str]) -> PlanResult | None:
+        self._newest = None
+        if self._failure or self._inner.look is None:
+            return None
+        result = await self._inner.look(addresses)
+        return result and self._guarded_result(result)
+
+    def _guarded_result(self, result: PlanResult) -> PlanResult:
         if result.prepared is None:
             plan = result.plan and self._at_commit(result.plan)
             return PlanResult(replace(result.survey, plan=plan))
