@@ -13,7 +13,7 @@ from driftgate_core.model.alert import Listing
 from driftgate_core.model.calendar import Freeze, FreezeState
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import Command
-from driftgate_core.model.edit import Edit
+from driftgate_core.model.edit import Attribution, Edit
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
 from driftgate_core.model.fight import Fight
@@ -42,6 +42,7 @@ T = TypeVar("T")
 pin_keys(Actor, "account groups outsider deactivated unconfirmed timezone")
 pin_keys(AgentReason, "agent reason")
 pin_keys(Attachment, "name text")
+pin_keys(Attribution, "addresses edits")
 pin_keys(Behind, "blocker run target")
 pin_keys(Block, "layout lines")
 pin_keys(Button, "label command tone typed form_only")
@@ -55,7 +56,8 @@ pin_keys(Envelope, "reversibility impact")
 pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
-    "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by changed_by",
+    "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by changed_by "
+    "right_at changed_at notice",
 )
 pin_keys(Fight, "address fixes")
 pin_keys(Freeze, "until reason by source")
@@ -87,7 +89,7 @@ pin_keys(
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
     "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes "
-    "dependent_targets hidden_dependents fights",
+    "dependent_targets hidden_dependents fights changed_by",
     suppressed="asides",
 )
 pin_keys(Reading, "name health evidence identity")

@@ -1,6 +1,6 @@
 """Converts the tables for people, roles, agents and autonomy to the core's values."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.names import find_name, require_name
@@ -15,15 +15,22 @@ from driftgate_core.model.target import Target
 from driftgate_core.text import suggestion
 
 
-def people_by_account(file: ConfigFile) -> dict[str, str]:
+def _owners(listed: Mapping[str, Iterable[str]]) -> dict[str, str]:
+    """Return the person who lists each entry. No two people may list the same one."""
     people: dict[str, str] = {}
-    for name, person in file.people.items():
-        for account in person.accounts:
-            if (owner := people.setdefault(account, name)) != name:
-                raise ConfigError(
-                    f"people.{name}", f"{account} is already {owner}'s. List it once."
-                )
+    for name, entries in listed.items():
+        for entry in entries:
+            if (owner := people.setdefault(entry, name)) != name:
+                raise ConfigError(f"people.{name}", f"{entry} is already {owner}'s. List it once.")
     return people
+
+
+def people_by_account(file: ConfigFile) -> dict[str, str]:
+    return _owners({name: person.accounts for name, person in file.people.items()})
+
+
+def people_by_email(file: ConfigFile) -> dict[str, str]:
+    return _owners({name: person.emails for name, person in file.people.items()})
 
 
 def granted_roles(file: ConfigFile, roles: Roles, table: str) -> dict[Role, frozenset[str]]:

@@ -8,6 +8,7 @@ from driftgate_bot.config.access import (
     autonomy_grant,
     granted_roles,
     people_by_account,
+    people_by_email,
 )
 from driftgate_bot.config.errors import ConfigError
 from driftgate_bot.config.names import find_name, require_name
@@ -101,5 +102,6 @@ def build_estate(file: ConfigFile, version: Version) -> Estate:
         sources,
         link_hosts=file.alerts.hosts_to_link(),
         timezones={name: each.timezone for name, each in file.people.items() if each.timezone},
+        emails=people_by_email(file),
     )
     return with_policies(estate, file.policies)

@@ -12,6 +12,7 @@ from pydantic_settings import BaseSettings
 
 from driftgate_adapters.chat.platform import Platform
 from driftgate_adapters.settings import Duration, Table, Url, Zone
+from driftgate_core.model.edit import fold_email
 from driftgate_core.model.estate import Estate
 
 _SNOWFLAKE = r"\d{1,20}"
@@ -49,11 +50,18 @@ def _account(value: str, info: ValidationInfo) -> str:
 Account = Annotated[str, Field(coerce_numbers_to_str=True), AfterValidator(_account)]
 
 
+def _email(value: str) -> str:
+    if not re.fullmatch(r"[^\s@<>,;:]+@[^\s@<>,;:]+", value.strip()):
+        raise ValueError(f"“{value}” should be one e-mail address, such as ana@example.com")
+    return fold_email(value)
+
+
 class Person(Table):
     slack: Account | None = None
     discord: Account | None = None
     cli: Account | None = None
     timezone: Zone | None = None
+    emails: tuple[Annotated[str, AfterValidator(_email)], ...] = ()
 
     @property
     def accounts(self) -> list[str]:

@@ -40,3 +40,17 @@ class Edit:
     email: str = ""
     # The name under `[people]` that the e-mail address belongs to.
     person: str | None = None
+
+
+@dataclass(frozen=True)
+class Attribution:
+    """Addresses that the same writes could explain."""
+
+    addresses: tuple[str, ...]
+    # Newest first.
+    edits: tuple[Edit, ...]
+
+
+def fold_email(email: str) -> str:
+    """Lower only ASCII letters, so that a look-alike such as the Kelvin sign never becomes "k"."""
+    return "".join(char.lower() if char.isascii() else char for char in email.strip())

@@ -14,6 +14,7 @@ from driftgate_core.model.agent import Agent
 from driftgate_core.model.autonomy import Grant
 from driftgate_core.model.calendar import Window
 from driftgate_core.model.catalog import Labels
+from driftgate_core.model.edit import fold_email
 from driftgate_core.model.envelope import DEFAULT_BOUND, Bound
 from driftgate_core.model.incident import EscalationStep
 from driftgate_core.model.maintenance import MaintenanceWindow
@@ -121,6 +122,8 @@ class Estate:
     link_hosts: frozenset[str] = frozenset()
     # The targets that a policy applies to.
     with_policies: frozenset[str] = frozenset()
+    # The person behind each e-mail address, as `fold_email` gives it.
+    emails: Mapping[str, str] = field(default_factory=dict)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -182,6 +185,9 @@ class Estate:
 
     def identity(self, account: str) -> str:
         return self.people.get(account, account)
+
+    def person_with_email(self, email: str) -> str | None:
+        return self.emails.get(fold_email(email))
 
     def accounts_of(self, account: str) -> tuple[str, ...]:
         """Return the account and every account that is linked to it."""

@@ -73,6 +73,12 @@ class Finding:
     fought_by: tuple[int, ...] = ()
     # For drift: the writes that could explain it, newest first.
     changed_by: tuple[Edit, ...] = ()
+    # No write before this can explain it. None if it was never seen right.
+    right_at: datetime | None = None
+    # When a look last found it different from before, if that was after it opened.
+    changed_at: datetime | None = None
+    # For drift that has no proposal: the key of the latest notice that shows it.
+    notice: str | None = None
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)

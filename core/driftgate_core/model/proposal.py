@@ -8,6 +8,7 @@ from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.agent import AgentReason
 from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.edit import Attribution
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
 from driftgate_core.model.fight import Fight
@@ -204,6 +205,8 @@ class Proposal:
     dependent_targets: tuple[str, ...] = ()
     hidden_dependents: int = 0
     fights: tuple[Fight, ...] = ()
+    # Who made the drift that it fixes. An address whose author is unknown is in none of these.
+    changed_by: tuple[Attribution, ...] = ()
 
     @property
     def card(self) -> int:
