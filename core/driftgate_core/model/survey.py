@@ -68,8 +68,6 @@ class Survey:
     edits: dict[str, tuple[Edit, ...]] = field(default_factory=dict)
     # All of the target's. None leaves what is known as it is.
     cloud_resources: tuple[CloudResource, ...] | None = None
-    # It comes from a look at some addresses, and says nothing of the others. The core sets this.
-    narrow: bool = False
 
     @property
     def changes(self) -> tuple[Change, ...]:
