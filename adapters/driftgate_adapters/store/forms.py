@@ -79,7 +79,7 @@ pin_keys(
     Plan,
     "changes envelope digest tool revert dependents unchecked side_effects only safe "
     "reach tree source order subject caution revertible script revision inputs version "
-    "policies",
+    "policies from_narrow_look",
     narrow_digest="shortcut",
 )
 pin_keys(PolicyResult, "name effect result messages")

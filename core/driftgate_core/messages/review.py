@@ -59,6 +59,8 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         pulled = [change.address for change in plan.changes if change.address not in asked]
         also = line(" It also pulls in ", named(pulled), ".") if pulled else ()
         yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
+    if plan.from_narrow_look:
+        yield text(strong("Narrow look: "), "this was found without a scan of the whole target.")
     if plan.side_effects:
         runs = all(each.action is Action.INVOKE for each in plan.side_effects)
         yield text(

@@ -184,6 +184,8 @@ class Plan:
     version: str = ""
     # No digest covers these. They are compared on their own, with `policies_worse_than`.
     policies: tuple[PolicyResult, ...] = ()
+    # It was made from a look at some addresses, and not from a whole scan. No digest covers this.
+    from_narrow_look: bool = False
 
     def __post_init__(self) -> None:
         order = list(Action)
