@@ -8,7 +8,9 @@ from driftgate_adapters.store.findings import OPEN
 from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import (
+    cloud_names,
     findings,
+    hints,
     incidents,
     installation,
     known_targets,
@@ -79,11 +81,15 @@ class Configuration(Queries):
                 table.update().where(table.c.target == old).values(target=new),
             ]
         scanned = sa.select(statuses.c.name).where(statuses.c.name == old).correlate(None)
+        named = sa.select(cloud_names.c.name).where(cloud_names.c.target == old).correlate(None)
         # Only one run can hold a name. A second goes on holding the old one.
         held = sa.select(proposals.c.id).where(proposals.c.holds == new).correlate(None)
         c, runs = proposals.c, proposals.update().values(target=new)
         statements += [
             incidents.update().where(incidents.c.target == old).values(target=new),
+            hints.update().where(hints.c.target == old).values(target=new),
+            cloud_names.delete().where(cloud_names.c.target == new, named.exists()),
+            cloud_names.update().where(cloud_names.c.target == old).values(target=new),
             statuses.delete().where(statuses.c.name == new, scanned.exists()),
             statuses.update().where(statuses.c.name == old).values(name=new),
             runs.where(c.holds == old, ~held.exists()).values(holds=new),

@@ -18,10 +18,13 @@ from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
 
 from driftgate_adapters.store import schema
 from driftgate_adapters.store.audit_log import AuditLog
+from driftgate_adapters.store.cloud_events import CloudEvents
+from driftgate_adapters.store.cloud_names import CloudNames
 from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.configuration import Configuration
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.freezes import Freezes
+from driftgate_adapters.store.hints import Hints
 from driftgate_adapters.store.incidents import Incidents
 from driftgate_adapters.store.key_record import KeyRecords
 from driftgate_adapters.store.leases import Leases
@@ -59,10 +62,13 @@ class SqlTransaction:
     def __init__(self, sql: Sql) -> None:
         self.sql = sql
         self.audit = AuditLog(sql)
+        self.cloud_events = CloudEvents(sql)
+        self.cloud_names = CloudNames(sql)
         self.commands = Commands(sql)
         self.configuration = Configuration(sql)
         self.findings = Findings(sql)
         self.freezes = Freezes(sql)
+        self.hints = Hints(sql)
         self.incidents = Incidents(sql)
         self.key_record = KeyRecords(sql)
         self.leases = Leases(sql)

@@ -1,7 +1,7 @@
 """The base of all queries: one connection, inside one transaction."""
 
 import itertools
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeVar
 
@@ -44,6 +44,10 @@ class Sql:
 
     async def value(self, query: sa.Executable) -> Any:
         return (await self.execute(query)).scalar()
+
+    async def insert(self, table: sa.Table, rows: Sequence[Mapping[str, Any]]) -> None:
+        if rows:
+            await self.execute(table.insert(), rows)
 
     async def changed(self, statement: sa.Executable) -> bool:
         return (await self.execute(statement)).rowcount > 0

@@ -204,6 +204,64 @@ incidents = sa.Table(
     sqlite_autoincrement=True,
 )
 
+# The names in these three tables are keyed hashes, since an ID can be a secret.
+cloud_events = sa.Table(
+    "cloud_events",
+    metadata,
+    sa.Column("key", sa.Text, primary_key=True),
+    sa.Column("received_at", UtcTime, nullable=False),
+    sa.Column("body", sa.JSON, nullable=False),
+    sa.Index("cloud_events_by_age", "received_at"),
+)
+
+event_names = sa.Table(
+    "event_names",
+    metadata,
+    sa.Column("event", sa.Text, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Index("event_names_by_name", "name"),
+)
+
+# The fields of `ResourceName`.
+cloud_names = sa.Table(
+    "cloud_names",
+    metadata,
+    sa.Column("target", sa.Text, primary_key=True),
+    sa.Column("address", SafeText, primary_key=True),
+    sa.Column("name", sa.Text, primary_key=True),
+    sa.Column("account", SafeText, primary_key=True),
+    sa.Column("region", SafeText, primary_key=True),
+    sa.Column("service", SafeText, primary_key=True),
+    # When a scan first didn't list it.
+    sa.Column("gone_at", UtcTime),
+    sa.Index("cloud_names_by_name", "name", "account"),
+    sa.Index("cloud_names_gone", "gone_at"),
+)
+
+event_counts = sa.Table(
+    "event_counts",
+    metadata,
+    sa.Column("outcome", sa.Text, primary_key=True),
+    sa.Column("total", sa.BigInteger, nullable=False),
+)
+
+# The fields of `Hint`.
+hints = sa.Table(
+    "hints",
+    metadata,
+    sa.Column("id", sa.Integer, primary_key=True),
+    sa.Column("target", sa.Text, nullable=False),
+    sa.Column("address", SafeText, nullable=False),
+    sa.Column("received_at", UtcTime, nullable=False),
+    sa.Column("edit", sa.JSON(none_as_null=True)),
+    # The earliest time for its look. Null once it needs none.
+    sa.Column("due_at", UtcTime),
+    sa.Index("hints_by_address", "target", "address"),
+    sa.Index("hints_waiting", "due_at", "target", "received_at"),
+    sa.Index("hints_by_age", "received_at"),
+    sqlite_autoincrement=True,
+)
+
 audit = sa.Table(
     "audit",
     metadata,

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from enum import StrEnum
 
 from driftgate_core.model.edit import Edit
 
@@ -20,6 +21,27 @@ class CloudEvent:
 
 
 @dataclass(frozen=True)
+class ReceivedEvent:
+    """An event as it is stored: its names are keyed hashes."""
+
+    # The same for every delivery of the event.
+    key: str
+    event: CloudEvent
+    received_at: datetime
+
+
+class EventOutcome(StrEnum):
+    """What became of an event when it arrived."""
+
+    MATCHED = "matched"
+    UNMATCHED = "unmatched"
+    DUPLICATE = "duplicate"
+    # A read, a failed call, or one of driftgate's own.
+    SKIPPED = "skipped"
+    MALFORMED = "malformed"
+
+
+@dataclass(frozen=True)
 class CloudResource:
     """What events may call a resource that a target manages."""
 
@@ -29,6 +51,18 @@ class CloudResource:
     account: str = ""
     region: str = ""
     service: str = ""
+
+
+@dataclass(frozen=True)
+class ResourceName:
+    """One name of a `CloudResource` as it is stored: a keyed hash."""
+
+    target: str
+    address: str
+    name: str
+    account: str
+    region: str
+    service: str
 
 
 @dataclass(frozen=True)
@@ -43,3 +77,12 @@ class Hint:
     edit: Edit | None = None
     # Given by the store. Later hints have higher numbers.
     id: int = 0
+
+
+@dataclass(frozen=True)
+class Backlog:
+    """The times of one target's waiting hints."""
+
+    first_due: datetime
+    first_received: datetime
+    last_received: datetime

@@ -29,6 +29,13 @@ async def move_state(ledger: Ledger, edits: Sequence[TargetEdit]) -> None:
         {edit.old.name: edit.new.name for edit in edits if edit.renamed}
     )
     by_name = {edit.new.name: edit for edit in edits}
+    elsewhere = [
+        name
+        for name, edit in by_name.items()
+        if edit.new.removed or edit.points_at_other_infrastructure
+    ]
+    await tx.cloud_names.forget_targets(elsewhere)
+    await tx.hints.forget_targets(elsewhere)
     before = await tx.findings.open(by_name)
     after = [_finding_after(by_name[finding.target], finding) for finding in before]
     await tx.findings.save([new for old, new in zip(before, after, strict=True) if new != old])

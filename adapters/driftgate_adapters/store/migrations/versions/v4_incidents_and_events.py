@@ -1,0 +1,76 @@
+"""Incidents, urgent messages, how long a target's scans have failed, and events."""
+
+import sqlalchemy as sa
+from alembic import op
+
+revision = "4"
+down_revision = "3"
+
+
+def upgrade() -> None:
+    _add_incidents()
+    _add_events()
+
+
+def _add_incidents() -> None:
+    op.create_table(
+        "incidents",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("key", sa.Text, nullable=False, unique=True),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("proposal", sa.Integer),
+        sa.Column("body", sa.JSON, nullable=False),
+        sqlite_autoincrement=True,
+    )
+    urgent = sa.Column("urgent", sa.Boolean, nullable=False, server_default=sa.false())
+    op.add_column("messages", urgent)
+    op.add_column("messages", sa.Column("about", sa.Text))
+    op.create_index("messages_urgent", "messages", ["urgent", "channel", "id"])
+    op.add_column("targets", sa.Column("failing_since", sa.DateTime))
+    op.execute("UPDATE targets SET failing_since = scanned_at WHERE result = 'error'")
+
+
+def _add_events() -> None:
+    op.create_table(
+        "cloud_events",
+        sa.Column("key", sa.Text, primary_key=True),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("body", sa.JSON, nullable=False),
+    )
+    op.create_index("cloud_events_by_age", "cloud_events", ["received_at"])
+    op.create_table(
+        "event_names",
+        sa.Column("event", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+    )
+    op.create_index("event_names_by_name", "event_names", ["name"])
+    op.create_table(
+        "cloud_names",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("address", sa.Text, primary_key=True),
+        sa.Column("name", sa.Text, primary_key=True),
+        sa.Column("account", sa.Text, primary_key=True),
+        sa.Column("region", sa.Text, primary_key=True),
+        sa.Column("service", sa.Text, primary_key=True),
+        sa.Column("gone_at", sa.DateTime),
+    )
+    op.create_index("cloud_names_by_name", "cloud_names", ["name", "account"])
+    op.create_index("cloud_names_gone", "cloud_names", ["gone_at"])
+    op.create_table(
+        "event_counts",
+        sa.Column("outcome", sa.Text, primary_key=True),
+        sa.Column("total", sa.BigInteger, nullable=False),
+    )
+    op.create_table(
+        "hints",
+        sa.Column("id", sa.Integer, primary_key=True),
+        sa.Column("target", sa.Text, nullable=False),
+        sa.Column("address", sa.Text, nullable=False),
+        sa.Column("received_at", sa.DateTime, nullable=False),
+        sa.Column("edit", sa.JSON),
+        sa.Column("due_at", sa.DateTime),
+        sqlite_autoincrement=True,
+    )
+    op.create_index("hints_by_address", "hints", ["target", "address"])
+    op.create_index("hints_waiting", "hints", ["due_at", "target", "received_at"])
+    op.create_index("hints_by_age", "hints", ["received_at"])
