@@ -1,4 +1,4 @@
-"""Reading when a person wants a run: `at 02:00`, `in 2h`, `in window` or `now`."""
+"""Reading a time that a person typed: `at 02:00`, `in 2h`, `in window` or `now`."""
 
 import re
 from datetime import UTC, date, datetime, timedelta
@@ -9,7 +9,7 @@ from driftgate_core import clock_times
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.maintenance import readings, weekday
 from driftgate_core.model.slot import Slot
-from driftgate_core.text import clip, read_duration
+from driftgate_core.text import clip, is_duration, read_duration
 
 # How late a run may start, after a restart or behind another run, when a time was given for it.
 ALLOWANCE = timedelta(minutes=15)
@@ -28,12 +28,16 @@ class Named(Enum):
 When = Slot | Named
 
 
+class _ClocksChange(Exception):
+    """A time on the clock that is skipped, or comes twice."""
+
+
 def _wrong(problem: str) -> Refusal:
     return Refusal(Code.USAGE, f"Nothing was approved: {problem}", field="when")
 
 
-def _unreadable(typed: str) -> Refusal:
-    return _wrong(f"“{clip(typed, 60)}” isn't a time. Say {EXAMPLES}.")
+def _plain(typed: str) -> str:
+    return " ".join(typed.casefold().replace(",", " ").split()).rstrip(".")
 
 
 def zone_named(name: str) -> str | None:
@@ -45,26 +49,49 @@ def zone_named(name: str) -> str | None:
 
 
 def read(typed: str, now: datetime, timezone: str) -> When:
-    text = " ".join(typed.casefold().replace(",", " ").split()).rstrip(".")
+    text = _plain(typed)
     if text == "now":
         return Named.NOW
     if re.fullmatch(r"(in )?(the )?(next )?(maintenance )?window", text):
         return Named.WINDOW
     try:
-        if text.startswith("in "):
-            start = now + read_duration(_UNIT.sub(r"\1\2\3", text.removeprefix("in ")))
-        elif _ISO.fullmatch(text.removeprefix("at ")):
-            start = datetime.fromisoformat(text.removeprefix("at ").upper()).astimezone(UTC)
-        else:
-            start, timezone = _on_the_clock(text, now, timezone)
+        start, timezone = _moment(text, now, timezone)
         slot = Slot(start, start + ALLOWANCE, timezone)
     except (ValueError, OverflowError):
-        raise _unreadable(typed) from None
+        raise _wrong(f"“{clip(typed, 60)}” isn't a time. Say {EXAMPLES}.") from None
+    except _ClocksChange as unclear:
+        raise _wrong(str(unclear)) from None
     if start <= now:
         raise _wrong(f"“{clip(typed, 60)}” isn't in the future. Give a later time, or say “now”.")
     if start > now + FURTHEST:
         raise _wrong(f"a run can be approved up to {FURTHEST.days} days ahead.")
     return slot
+
+
+def read_end(typed: str, now: datetime, timezone: str, furthest: timedelta) -> datetime:
+    """Read when something should end: at a time such as `Mon 9am`, or after one such as `4h`."""
+    text = re.sub(r"^(until|for)\b ?", "", _plain(typed))
+    if is_duration(_UNIT.sub(r"\1\2\3", text).replace(" ", "")):
+        text = f"in {text}"
+    try:
+        end, _ = _moment(text, now, timezone)
+        if now < end <= now + furthest:
+            return end
+        problem = f"give a time in the next {furthest.days} days."
+    except (ValueError, OverflowError):
+        what = f"“{clip(text, 60)}” isn't a time" if text else "the time is missing"
+        problem = f"{what}. Say “09:00”, “Mon 9am” or “4h”."
+    except _ClocksChange as unclear:
+        problem = str(unclear)
+    raise Refusal(Code.USAGE, f"Nothing was done: {problem}", field="when")
+
+
+def _moment(text: str, now: datetime, timezone: str) -> tuple[datetime, str]:
+    if text.startswith("in "):
+        return now + read_duration(_UNIT.sub(r"\1\2\3", text.removeprefix("in "))), timezone
+    if _ISO.fullmatch(text.removeprefix("at ")):
+        return datetime.fromisoformat(text.removeprefix("at ").upper()).astimezone(UTC), timezone
+    return _on_the_clock(text, now, timezone)
 
 
 def _dates(word: str, today: date) -> list[date]:
@@ -95,7 +122,7 @@ def _on_the_clock(text: str, now: datetime, timezone: str) -> tuple[datetime, st
     if is_repeated and moments[0] <= now:
         return moments[1], timezone
     choices = " or ".join(f"“at {each:%Y-%m-%d %H:%M} UTC”" for each in moments)
-    raise _wrong(
+    raise _ClocksChange(
         f"the clocks change in {timezone} on {wall:%-d %b}, so {wall:%H:%M} "
         f"{'comes twice' if is_repeated else 'is skipped'}. Say {choices}."
     )

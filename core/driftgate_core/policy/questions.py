@@ -1,0 +1,103 @@
+"""Who is asked about a change, what their answer may do, and how long autonomy waits for it."""
+
+from collections.abc import Iterator, Sequence
+from datetime import datetime, timedelta
+
+from driftgate_core.model.actor import platform_of
+from driftgate_core.model.edit import Edit, Via
+from driftgate_core.model.estate import Estate
+from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Cause, Change
+from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.question import Answer, Question
+from driftgate_core.text import duration, some
+
+# Counted back from when the drift was found, so a fresh change never ages into an unattended fix.
+FRESH = timedelta(days=7)
+LONGEST_KEEP = timedelta(days=7)
+# How long after a scan an event may still come and name the author.
+EVENT_WAIT = timedelta(minutes=5)
+WAITS_FOR_EVENT = f"it first waits up to {duration(EVENT_WAIT)} for an event to say who did this"
+
+
+def chat_accounts_of(person: str, estate: Estate) -> tuple[str, ...]:
+    accounts = (account for account, name in estate.people.items() if name == person)
+    return tuple(account for account in accounts if platform_of(account) != "cli")
+
+
+def _is_by_hand(finding: Finding) -> bool:
+    by_hand = (Cause.OUTSIDE, Cause.BOTH, Cause.UNKNOWN)
+    return isinstance(finding.subject, Change) and finding.subject.cause in by_hand
+
+
+def to_ask(finding: Finding, estate: Estate) -> dict[str, Edit]:
+    """Return the people in chat who made a fresh change by hand, each with their newest write."""
+    newest: dict[str, Edit] = {}
+    for edit in finding.changed_by if _is_by_hand(finding) else ():
+        is_fresh = edit.at is None or edit.at >= finding.opened_at - FRESH
+        by_person = edit.via is not Via.GIT and edit.person
+        if by_person and is_fresh and chat_accounts_of(by_person, estate):
+            newest.setdefault(by_person, edit)
+    return newest
+
+
+def needs_an_operator(
+    question: Question, finding: Finding, values: str, waiting: Sequence[Proposal]
+) -> str:
+    """Return why an author with no role can't hold this finding back, or an empty string.
+
+    `values` is the digest of its live values, and `waiting` has the proposals that would close.
+    """
+    if finding.weakens:
+        return "it weakens security"
+    others = any(edit.person != question.person for edit in finding.changed_by)
+    if others or values != question.values:
+        return "someone else may have changed it too"
+    if voted := [f"#{each.id}" for each in waiting if each.by_people]:
+        return f"{some(voted, 3)} has an approval already"
+    if question.held:
+        return "it has been held back once already"
+    return ""
+
+
+def _why_it_stays(question: Question | None, now: datetime) -> str:
+    if question is None or question.answer is None:
+        return "hasn't said whether to keep it"
+    if question.answer is Answer.KEEP:
+        return "wants to keep it"
+    if question.until and question.until > now:
+        return f"wants to keep it until {question.until:%-d %b %H:%M} UTC"
+    return ""
+
+
+def brakes(
+    proposal: Proposal,
+    findings: Sequence[Finding],
+    questions: Sequence[Question],
+    estate: Estate,
+    now: datetime,
+) -> Iterator[str]:
+    """Yield why autonomy must leave each person's change alone, for now."""
+    asked = {(each.finding, each.person): each for each in questions}
+    planned = set(proposal.plan.addresses)
+    for finding in findings:
+        for person in to_ask(finding, estate):
+            question = asked.get((finding.id, person))
+            if finding.address in planned:
+                if why := _why_it_stays(question, now):
+                    yield f"{person} made this change and {why}"
+            # A runbook's steps have no preview, so it might undo any change on its target.
+            elif proposal.plan.script and question and question.answer is None:
+                yield f"it might undo a change by {person}, who hasn't said whether to keep it"
+
+
+def event_may_come(proposal: Proposal, findings: Sequence[Finding], now: datetime) -> bool:
+    """Whether an event may still name the author of drift that a scan found first."""
+    planned = set() if proposal.plan.order else set(proposal.plan.addresses)
+    return any(
+        now < (finding.changed_at or finding.opened_at) + EVENT_WAIT
+        for finding in findings
+        if finding.address in planned and _is_by_hand(finding)
+        # The writes that are known may all be from before it changed again.
+        if finding.changed_at or not finding.changed_by
+    )
