@@ -27,6 +27,7 @@ from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
 from driftgate_core.model.policy_result import PolicyResult
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
+from driftgate_core.model.question import Question
 from driftgate_core.model.slot import Slot
 from driftgate_core.model.state_links import StateLinks, StateRead
 from driftgate_core.model.suppression import SuppressedChange, Suppression
@@ -87,10 +88,16 @@ pin_keys(
     Proposal,
     "id target environment plan tier created_at expires_at state remind_at proposer "
     "requester resumed_by claim picked reverts resumes takes_card wave stamp "
+    "waits_for_author questions "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
     "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes "
     "dependent_targets hidden_dependents fights changed_by",
     suppressed="asides",
+)
+pin_keys(
+    Question,
+    "message finding address person asked_at edit values answer answered_by answered_at until "
+    "limit held",
 )
 pin_keys(Reading, "name health evidence identity")
 pin_keys(

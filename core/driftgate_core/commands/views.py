@@ -14,6 +14,7 @@ from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import Proposal, Receipt, State
+from driftgate_core.model.question import Question
 from driftgate_core.model.report import Report
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Reading, Symptom
@@ -106,6 +107,7 @@ def proposal(value: Proposal) -> Json:
         "resumes": value.resumes,
         "unattended": value.unattended,
         "brake": value.brake,
+        "questions": [question(each) for each in value.questions],
         "behind": _behind(value),
         "waiting_to_clear": value.watch is not None,
         "freeze": freeze(value.freeze),
@@ -273,6 +275,19 @@ def event(value: Event) -> Json:
 
 def entry(value: Entry) -> Json:
     return {"seq": value.link.seq, **event(value.event), "hash": value.link.hash}
+
+
+def question(value: Question) -> Json:
+    return {
+        "finding": value.finding,
+        "address": value.address,
+        "person": value.person,
+        "asked_at": moment(value.asked_at),
+        "answer": value.answer,
+        "answered_by": value.answered_by or None,
+        "until": moment(value.until),
+        "limit": value.limit,
+    }
 
 
 def sent(value: Sent | None) -> Json | None:

@@ -11,6 +11,7 @@ from driftgate_core.messages import (
     ownership,
     plan_text,
     policies,
+    questions,
     suppressions,
     waits,
 )
@@ -251,6 +252,8 @@ def _approval_blocks(proposal: Proposal, estate: Estate) -> Iterator[Block]:
     for actor in (vote.actor for vote in proposal.votes if vote.asked and not vote.actor.is_person):
         why = f"grants this to {actor.account}" if actor.is_agent else "schedules this"
         yield text(strong("Needed no approval: "), f"the configuration {why}.")
+    if not proposal.state.final:
+        yield from questions.on_card(proposal.questions, len(proposal.plan.changes), estate)
     if proposal.unattended:
         yield text(strong("Unattended: "), "autonomy is granted for this, and no brake stopped it.")
     if proposal.state is State.PENDING and proposal.brake:

@@ -14,6 +14,7 @@ from driftgate_core.model.estate import Stamp
 from driftgate_core.model.fight import Fight
 from driftgate_core.model.note import Note
 from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.question import Question
 from driftgate_core.model.slot import Slot
 from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.symptom import Reading, Symptom
@@ -178,6 +179,10 @@ class Proposal:
     freeze: Freeze | None = None
     # Why it didn't run unattended, though that is granted.
     brake: str = ""
+    # Only the wait for an author stops autonomy, which takes it up again when that ends.
+    waits_for_author: bool = False
+    # What the authors of its drift have been asked, and have said.
+    questions: tuple[Question, ...] = ()
     behind: Behind | None = None
     # What is unhealthy among the things that the plan touches or is for, as of the last scan.
     symptoms: tuple[Symptom, ...] = ()

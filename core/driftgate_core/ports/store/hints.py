@@ -41,6 +41,9 @@ class CloudEventWriter(Protocol):
     async def add_new(self, events: Sequence[ReceivedEvent], /) -> list[ReceivedEvent]:
         """Store the events whose keys aren't known yet, and return those."""
 
+    async def totals(self) -> dict[str, int]:
+        """Return how many events have ever come, by outcome."""
+
     async def naming(self, names: Collection[str]) -> list[ReceivedEvent]:
         """Return the events that have any of these names, oldest first."""
 
