@@ -1,4 +1,4 @@
-"""The server's main loop: it starts scans, runs, answers to other servers and deliveries."""
+"""The server's main loop: it starts scans, looks, runs, answers to other servers and deliveries."""
 
 import asyncio
 import logging
@@ -20,6 +20,7 @@ from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.text import as_address, some
 from driftgate_core.waiting import set_within
+from driftgate_core.workflows.drift import event_looks
 from driftgate_core.workflows.drift.scan import scan_if_due
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver, escalate
@@ -49,9 +50,10 @@ class Workload:
     servers: Mapping[str, Collection[str]]
     # Why each of these targets can't be worked on with this server's configuration.
     mismatched: Mapping[str, str]
-    # The names that a scan must leave alone: leased, mismatched, or about to be run on.
+    # The names that a scan must leave alone: leased, mismatched, or about to be run on
+    # or looked at.
     busy: Collection[str]
-    # When an incident's next step is due, or the time of a run for later begins or ends.
+    # When an incident's next step or a look is due, or the time of a run for later begins or ends.
     wake_at: Sequence[datetime]
 
     def all_servers_have(self, role: str) -> bool:
@@ -149,7 +151,7 @@ class Loops:
         return min(now + presence.HEARTBEAT, self._next_due, *workload.wake_at)
 
     async def start_waiting_work(self) -> Workload:
-        """Close what is overdue. Then start the deliveries, triage and runs that are waiting."""
+        """Close what is overdue. Then start the deliveries, triage, runs and looks that wait."""
         ctx, now = self.ctx, self.ctx.clock.now()
         await recover.sweep(ctx)
         escalations = await escalate.follow(ctx)
@@ -159,6 +161,7 @@ class Loops:
             queue = await startable(reader, ctx.estate, now)
             running = await reader.proposals.in_state(State.RUNNING)
             without_card = await reader.findings.without_card(None)
+            looks = await event_looks.due_times(reader, leases)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
         busy = {*leases, *mismatched}
@@ -167,7 +170,9 @@ class Loops:
             self._start_triage(without_card, {role for each in servers.values() for role in each})
             self._start_watches(running, busy)
             busy |= self._start_runs(queue.ready, busy)
-        return Workload(leases, servers, mismatched, busy, [*escalations, *queue.wake_at])
+            busy |= self._start_looks([name for name, due in looks.items() if due <= now], busy)
+        wake_at = [*escalations, *queue.wake_at, *(due for due in looks.values() if due > now)]
+        return Workload(leases, servers, mismatched, busy, wake_at)
 
     def _log_mismatched(self, mismatched: Mapping[str, str]) -> None:
         if names := sorted(mismatched.keys() - self._mismatched.keys()):
@@ -195,6 +200,18 @@ class Loops:
             if ours and proposal.target not in leased and proposal.target not in started:
                 started.add(proposal.target)
                 self._start_run(proposal)
+        return started
+
+    def _start_looks(self, due: Sequence[str], busy: Collection[str]) -> set[str]:
+        """Start the looks that hints ask for. Return their targets, so that no scan goes first."""
+        started = set[str]()
+        for name in due:
+            target = self.ctx.estate.targets.get(name)
+            if not target or not target.has_drift or name in busy or name in self._not_before:
+                continue
+            if self._works_on(target.environment):
+                started.add(name)
+                self.scans.start(f"the look at {name}", partial(self._look, target))
         return started
 
     def _start_watches(self, running: Sequence[Proposal], leased: Collection[str]) -> None:
@@ -275,3 +292,8 @@ class Loops:
         with self._backing_off(target.name), bound_contextvars(target=target.name):
             if scanned := await scan_if_due(self.ctx, target, self._started):
                 log.info("scanned %s: %s", target.name, scanned.error or scanned.result)
+
+    async def _look(self, target: Target) -> None:
+        with self._backing_off(target.name), bound_contextvars(target=target.name):
+            if looked := await event_looks.look_if_due(self.ctx, target):
+                log.info("looked at %s: %s", target.name, looked.error or looked.result)

@@ -16,6 +16,7 @@ from prometheus_client.core import (
 
 from driftgate_adapters.store.database import SqlStore, SqlTransaction
 from driftgate_core.messages.outgoing import ChannelStatus
+from driftgate_core.model.hint import EventOutcome
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, TargetStatus
@@ -45,6 +46,7 @@ async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metr
             *await _targets(ctx, tx, started),
             *await _environments(ctx, tx),
             await _approvals(ctx, tx),
+            *await _events(ctx, tx),
             *_outbox(ctx, await tx.outbox.channel_statuses()),
         ]
 
@@ -132,6 +134,23 @@ async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
         buckets = zip([*map(str, map(float, _WAITS)), "+Inf"], within, strict=True)
         family.add_metric([environment], list(buckets), total)
     return family
+
+
+async def _events(ctx: Context, tx: SqlTransaction) -> list[Metric]:
+    events = CounterMetricFamily(
+        "driftgate_events", "Cloud events that were received.", labels=["outcome"]
+    )
+    totals = await tx.cloud_events.totals()
+    for outcome in EventOutcome:
+        events.add_metric([outcome.value], totals.get(outcome, 0))
+    now, targets = ctx.clock.now(), ctx.estate.targets
+    ages = {(target.environment,): 0.0 for target in targets.values()}
+    for name, backlog in (await tx.hints.backlogs()).items():
+        if name in targets:
+            key = (targets[name].environment,)
+            ages[key] = max(ages[key], (now - backlog.first_received).total_seconds())
+    description = "How long the oldest event has waited for a look."
+    return [events, gauge("event_lag_seconds", description, "environment", ages)]
 
 
 def _outbox(ctx: Context, statuses: Iterable[ChannelStatus]) -> Iterator[Metric]:

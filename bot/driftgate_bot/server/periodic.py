@@ -66,6 +66,7 @@ def periodic_tasks(ctx: Context, config: Config, role: ServerRole) -> Iterator[P
         yield PeriodicTask(
             f"pruning after {duration(keep)}", _PRUNING, partial(retention.prune, ctx, keep)
         )
+    yield PeriodicTask("forgetting old events", _PRUNING, partial(retention.forget_events, ctx))
     if role.listens:
         yield from polls(ctx, config)
         yield PeriodicTask(

@@ -1,10 +1,13 @@
-"""Pruning old output and resolved findings."""
+"""Pruning old output, resolved findings and events."""
 
 from collections import Counter
 from datetime import timedelta
 
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
+
+# Longer than a queue keeps a message by default, so that a late repeat is still known.
+_KEEP_EVENTS = timedelta(days=7)
 
 
 async def prune(ctx: Context, keep: timedelta) -> None:
@@ -15,3 +18,17 @@ async def prune(ctx: Context, keep: timedelta) -> None:
             if not (gone := +Counter(await tx.retention.prune(before))):
                 return
             await ledger.audit("pruned", None, before=before.isoformat(), **gone)
+
+
+async def forget_events(ctx: Context) -> None:
+    """Remove old events, their hints and the names of deleted resources. Findings keep authors."""
+    before = ctx.clock.now() - _KEEP_EVENTS
+    while not ctx.halt.is_set():
+        async with ctx.store.write() as tx:
+            gone = [
+                await tx.cloud_events.forget_before(before),
+                await tx.hints.forget_before(before),
+                await tx.cloud_names.forget_before(before),
+            ]
+        if not any(gone):
+            return
