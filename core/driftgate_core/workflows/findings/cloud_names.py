@@ -13,7 +13,9 @@ def hashed(ctx: Context, names: Iterable[str]) -> tuple[str, ...]:
     return tuple({ctx.sign("cloud name", name)[:32]: None for name in names if name})
 
 
-async def remember(ledger: Ledger, target: str, resources: Iterable[CloudResource] | None) -> None:
+async def remember_names(
+    ledger: Ledger, target: str, resources: Iterable[CloudResource] | None
+) -> None:
     """Store what has changed in a target's names, and match the stored events to the new ones.
 
     A name that has gone is kept for a while, since the event of its deletion may come later.

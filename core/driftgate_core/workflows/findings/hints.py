@@ -16,7 +16,7 @@ def retry_lease(target: str) -> str:
     return f"look-retry:{target}"
 
 
-async def cover(lease: Lease, target: str, survey: Survey, began: datetime) -> None:
+async def cover_hints(lease: Lease, target: str, survey: Survey, began: datetime) -> None:
     """Record that a whole scan has covered the hints that came before it began."""
     began = min(began, survey.observed_at or began)
     async with lease.ctx.store.read() as reader:
