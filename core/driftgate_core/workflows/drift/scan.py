@@ -21,6 +21,7 @@ from driftgate_core.workflows.findings.drift_findings import (
     record_survey,
     with_gaps,
 )
+from driftgate_core.workflows.findings.hints import cover_hints
 from driftgate_core.workflows.findings.postponed_scans import record_postponed
 from driftgate_core.workflows.proposals import propose, recheck
 from driftgate_core.workflows.runtime import known
@@ -154,7 +155,7 @@ async def compare(
     actor: str = SYSTEM,
 ) -> Scanned:
     """Survey the whole target, and update its findings and proposals to match."""
-    ctx = lease.ctx
+    ctx, began = lease.ctx, lease.ctx.clock.now()
     try:
         async with workspace as session:
             survey = await take_survey(lease, session)
@@ -176,6 +177,7 @@ async def compare(
             await lease.renew(tx)
             await record_failure(Ledger(ctx, tx, actor), target, reason)
         return Scanned(target, ScanResult.ERROR, error=reason)
+    await cover_hints(lease, target.name, survey, began)
     return Scanned(target, result, survey, survey.error)
 
 

@@ -24,6 +24,7 @@ from driftgate_core.workflows.findings import (
     scan_incidents,
     suppressions,
 )
+from driftgate_core.workflows.findings.cloud_names import remember_names
 from driftgate_core.workflows.runtime import dependencies
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -47,6 +48,7 @@ async def record_survey(
         for finding in await tx.findings.open([target.name], kinds=[Kind.DRIFT])
     }
     await dependencies.remember(ledger, target.name, survey.links)
+    await remember_names(ledger, target.name, survey.cloud_resources)
     survey = await grace.record(ledger, target, survey, reported=known)
     came_back = {change.fingerprint for change in recurring}
 
