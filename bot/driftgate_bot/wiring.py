@@ -31,6 +31,7 @@ from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime import shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.memory import StoredMemory
+from driftgate_core.workflows.runtime.slots import Slots
 
 _CHECKS_AT_ONCE = 32
 
@@ -150,7 +151,7 @@ def _configured(
         lease=file.lease,
         verify_waits=tuple(wait.total_seconds() for wait in file.verify_waits),
         commands_per_minute=file.commands_per_minute,
-        scan_slots=asyncio.Semaphore(file.concurrency),
+        scan_slots=Slots(file.concurrency),
     )
     return App(config, store, provisions, ctx, platforms, chat)
 

@@ -1,4 +1,3 @@
-import asyncio
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
@@ -7,6 +6,7 @@ import pytest
 from driftgate_core.errors import BackendError
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
+from driftgate_core.workflows.runtime.slots import Slots
 from tests.support.fakes import FakeSession, words
 from tests.support.world import ANA, OLGA, fake_estate
 
@@ -114,7 +114,7 @@ async def test_a_target_that_cannot_be_scanned_is_reported_once_and_on_recovery(
 
 
 async def test_a_scan_that_raises_lets_the_waiting_one_run_and_tells_no_secret(world):
-    world.ctx = replace(world.ctx, scan_slots=asyncio.Semaphore(1))
+    world.ctx = replace(world.ctx, scan_slots=Slots(1))
     world.network.plan_error = KeyError("hunter2")
     reply = await world.ok("cli:ana", "scan")
     assert [each["result"] for each in reply.data["targets"]] == ["error", "clean"]
@@ -156,7 +156,7 @@ async def test_scans_are_bounded(world, monkeypatch):
         return await plan(self, only)
 
     monkeypatch.setattr(FakeSession, "look", counted)
-    world.ctx = replace(world.ctx, scan_slots=asyncio.Semaphore(1))
+    world.ctx = replace(world.ctx, scan_slots=Slots(1))
     await world.ok("cli:ana", "scan")
     assert most == 1
 

@@ -36,7 +36,7 @@ async def look_if_due(ctx: Context, target: Target) -> Scanned | None:
     The hints are read under the lease, so that of many servers only one makes each look.
     """
     with suppress(Taken, Stopped):
-        async with ctx.scan_slots, leased(ctx, target.name, wait=False) as lease:
+        async with ctx.scan_slots.urgently(), leased(ctx, target.name, wait=False) as lease:
             if not (ctx.halt.is_set() or ctx.outdated.is_set()):
                 return await _look(lease, target)
     return None

@@ -16,6 +16,7 @@ from driftgate_core.ports.sink import Sink
 from driftgate_core.ports.store import Store
 from driftgate_core.ports.tools import Probe, TargetTools
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows.runtime.slots import Slots
 
 COMMANDS_PER_MINUTE = 120
 
@@ -41,7 +42,7 @@ class Context:
     # Seconds to wait before each retry, when verification doesn't show the fix at first.
     verify_waits: tuple[float, ...] = (1, 3, 8)
     commands_per_minute: int = COMMANDS_PER_MINUTE
-    scan_slots: asyncio.Semaphore = field(default_factory=lambda: asyncio.Semaphore(4))
+    scan_slots: Slots = field(default_factory=lambda: Slots(4))
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)
     # Set when a reload has replaced it: work that hasn't begun must use the new context.
