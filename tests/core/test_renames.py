@@ -83,7 +83,7 @@ async def test_a_renamed_target_keeps_its_findings_mutes_memos_and_history(world
     assert await listed(world) == [(1, "core", "muted"), (2, "core", "open")]
     after = await status(world)
     assert after["targets"] == [{**before, "name": "core"}] and after["removed"] == []
-    assert await world.sql("SELECT target FROM memos") == [("core",)]
+    assert await world.sql("SELECT target FROM memos WHERE address = 'a'") == [("core",)]
     history = (await world.ok(ANA, "history core")).data["events"]
     assert {"muted", "target_renamed"} <= {each["event"] for each in history}
     assert "now called core" in str((await world.say(OLGA, "unmute network")).refusal)

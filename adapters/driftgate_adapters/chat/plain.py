@@ -17,7 +17,7 @@ Names = Mapping[str, str]
 
 
 def span_text(span: Span, names: Names) -> str:
-    if span.style is Style.WHEN:
+    if span.style in (Style.WHEN, Style.AGO):
         return f"{datetime.fromisoformat(span.text).astimezone(UTC):%-d %b %H:%M} UTC"
     if span.style is Style.LINK:
         return f"{span.text} ({span.url})"

@@ -133,6 +133,11 @@ def proposal(value: Proposal) -> Json:
         "dependent_targets": value.dependent_targets,
         "hidden_dependents": value.hidden_dependents,
         "fights": [asdict(fight) for fight in value.fights],
+        "changed_by": [
+            {**edit.as_json(), "addresses": group.addresses}
+            for group in value.changed_by
+            for edit in group.edits
+        ],
         "ended_at": moment(value.ended_at),
         "receipt": _receipt(value.receipt) if value.receipt else None,
     }
@@ -197,6 +202,7 @@ def finding(value: Finding, suppressed_by: Suppression | None) -> Json:
         "hold": suppression(suppressed_by) if suppressed_by else None,
         "remedy": value.remedy,
         "fight": {"fixes": value.fought_by} if value.fought_by else None,
+        "changed_by": [edit.as_json() for edit in value.changed_by],
         "opened_at": moment(value.opened_at),
         "unseen": value.unseen or None,
         "dismissed_by": value.dismissed_by,

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from driftgate_core.messages import (
     alert_links,
+    authors,
     buttons,
     dependents,
     fights,
@@ -94,6 +95,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     blocks += ownership.on_card([proposal], estate, in_full=in_full)
     if not proposal.state.final:
         blocks += security(plan.changes)
+    if in_full or proposal.state is not State.SUPERSEDED:
+        blocks += authors.on_card(proposal, in_full=in_full)
     if in_full or not proposal.state.final:
         blocks += policies.results(plan, in_full)
     blocks += fights.on_card(proposal, estate)
@@ -126,7 +129,8 @@ def card(proposal: Proposal, estate: Estate, *, in_full: bool = False) -> Messag
     replaces = f" · replaces #{proposal.replaces}" if proposal.replaces else ""
     replaces = f" · continues #{proposal.resumes}" if proposal.resumes else replaces
     replaces += f" · came back after #{proposal.takes_card}" if proposal.takes_card else ""
-    blocks.append(footnote(f"{envelope} · plan {plan.digest[: buttons.DIGEST_SHOWN]}{replaces}"))
+    digest = plan.digest[: buttons.DIGEST_SHOWN]
+    blocks.append(footnote(f"{envelope} · plan {digest}{replaces}", authors.in_footnote(proposal)))
     where = f"{proposal.target} ({proposal.environment})"
     return Message(
         title=f"#{proposal.id} {headline}: {where}",

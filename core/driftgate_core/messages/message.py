@@ -17,6 +17,8 @@ class Style(StrEnum):
     WHO = "who"
     # An ISO 8601 time, shown in the reader's zone.
     WHEN = "when"
+    # The same, shown as "4 minutes ago" on a platform that keeps that up to date.
+    AGO = "ago"
     # Only for a host that the configuration names, or an address from a service that it names.
     LINK = "link"
 
@@ -139,6 +141,10 @@ def link(text: str, url: str) -> Span:
 
 def when(moment: datetime) -> Span:
     return Span(moment.isoformat(timespec="seconds"), Style.WHEN)
+
+
+def ago(moment: datetime) -> Span:
+    return Span(moment.isoformat(timespec="seconds"), Style.AGO)
 
 
 def line(*parts: Part) -> Line:

@@ -2,7 +2,16 @@
 
 from datetime import datetime
 
-from driftgate_core.messages import card, coverage, events, fights, ownership, plan_text, waits
+from driftgate_core.messages import (
+    authors,
+    card,
+    coverage,
+    events,
+    fights,
+    ownership,
+    plan_text,
+    waits,
+)
 from driftgate_core.messages.message import Line, code, line, strong, when
 from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
@@ -80,6 +89,7 @@ def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:
         code(clip(address, 120)),
         strong(f" {some(value.weakens, 2)};") if value.weakens else "",
         f" {about}; found {ago(value.opened_at, now)}",
+        authors.in_row(value),
         line("; ", suppression_note) if suppression_note else (),
         _unseen(value),
         fights.in_row(value),

@@ -41,6 +41,16 @@ class Edit:
     # The name under `[people]` that the e-mail address belongs to.
     person: str | None = None
 
+    def as_json(self) -> dict[str, str | None]:
+        """Return the public keys, which scripts and the audit log share."""
+        return {
+            "actor": self.actor,
+            "person": self.person,
+            "at": self.at.isoformat() if self.at else None,
+            "action": self.action,
+            "via": self.via.value,
+        }
+
 
 @dataclass(frozen=True)
 class Attribution:

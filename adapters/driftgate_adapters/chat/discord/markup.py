@@ -35,8 +35,9 @@ def _unfenced(text: str) -> str:
 
 
 def span(part: Span) -> str:
-    if part.style is Style.WHEN:
-        return f"<t:{int(datetime.fromisoformat(part.text).timestamp())}:f>"
+    if part.style in (Style.WHEN, Style.AGO):
+        form = "R" if part.style is Style.AGO else "f"
+        return f"<t:{int(datetime.fromisoformat(part.text).timestamp())}:{form}>"
     if part.style is Style.LINK:
         return f"[{escape(part.text)}]({part.url})"
     kind, _, key = part.text.partition(":")

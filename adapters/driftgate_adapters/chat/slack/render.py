@@ -58,9 +58,9 @@ def _plain(text: str, limit: int) -> Json:
 
 def _element(span: Span, names: Names, room: int) -> Json:
     text = clip(plain.span_text(span, names), room)
-    if span.style is Style.WHEN:
+    if span.style in (Style.WHEN, Style.AGO):
         seconds = int(datetime.fromisoformat(span.text).timestamp())
-        pattern = "{date_short_pretty} {time}"
+        pattern = "{ago}" if span.style is Style.AGO else "{date_short_pretty} {time}"
         return {"type": "date", "timestamp": seconds, "format": pattern, "fallback": text}
     if span.style is Style.LINK:
         return {"type": "link", "url": span.url, "text": clip(span.text, room)}

@@ -52,7 +52,7 @@ class _Trimmed:
 def _line(line: Line, style: str = "") -> Text:
     text = Text(style=style, overflow="fold")
     for span in line:
-        if span.style is Style.WHEN:
+        if span.style in (Style.WHEN, Style.AGO):
             text.append(f"{datetime.fromisoformat(span.text).astimezone():%-d %b %H:%M:%S %Z}")
         else:
             text.append(plain.span_text(span, {}), _STYLES.get(span.style))

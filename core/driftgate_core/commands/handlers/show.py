@@ -7,7 +7,7 @@ from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
 from driftgate_core.commands.replies import finding_row, shown
-from driftgate_core.messages import alert_links, card, health, ownership, plan_text
+from driftgate_core.messages import alert_links, authors, card, health, ownership, plan_text
 from driftgate_core.messages.message import Message, strong, text, verbatim
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Remedy
@@ -43,7 +43,8 @@ async def _show_finding(call: Call, word: str) -> Reply:
     message = Message(
         title=f"Finding F{finding.id} ({finding.state})",
         blocks=(
-            text(finding_row(call, finding, suppression)),
+            text(finding_row(call, replace(finding, changed_by=()), suppression)),
+            *authors.of_finding(finding),
             verbatim(detail),
             *links,
             *ownership.on_card([finding], call.ctx.estate, in_full=True),

@@ -11,7 +11,7 @@ from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
-from driftgate_core.workflows.findings import scan_incidents, suppressions
+from driftgate_core.workflows.findings import author_updates, scan_incidents, suppressions
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -27,9 +27,10 @@ async def _post(
     key = f"pipeline:{target.name}:{ledger.now.isoformat()}:{content[:12]}"
     details = "\n\n".join(map(plan_text.detail, changes))
     whole = thread.document("In full", f"changes-{target.name}.txt", details)
-    await ledger.send(target.environment, Outgoing(notice, key))
-    await ledger.send(target.environment, Outgoing(whole, parent=key))
     addresses = {each.address for each in findings}
+    with_authors = await author_updates.on_notice(ledger, target, addresses, notice, key)
+    await ledger.send(target.environment, Outgoing(with_authors, key))
+    await ledger.send(target.environment, Outgoing(whole, parent=key))
     await scan_incidents.security_drift_reported(ledger, target, addresses, key, notice.blocks[:2])
 
 
