@@ -13,7 +13,7 @@ COPY core core
 COPY adapters adapters
 COPY bot bot
 RUN python -m venv /opt/driftgate \
-    && /opt/driftgate/bin/pip install --no-cache-dir --constraint constraints.txt '.[ansible,notify,postgres]'
+    && /opt/driftgate/bin/pip install --no-cache-dir --constraint constraints.txt '.[ansible,aws,notify,postgres]'
 
 FROM ${BASE}
 # ssh refuses to run as a user who isn't in /etc/passwd.

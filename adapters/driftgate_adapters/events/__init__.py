@@ -1,1 +1,1 @@
-"""Events from outside that start a scan."""
+"""Events from outside that start a scan or a look."""

@@ -11,6 +11,7 @@ from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.backends.plugin_guard import BrokenPluginTarget
 from driftgate_adapters.backends.registry import ACTIONS, KINDS
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
+from driftgate_adapters.events.settings import QueueSettings
 from driftgate_adapters.monitoring.settings import AlertsSettings
 from driftgate_adapters.patches.registry import DELIVERIES
 from driftgate_adapters.policies.settings import PolicySettings
@@ -142,6 +143,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     verify_waits: tuple[Wait, ...] = tuple(timedelta(seconds=each) for each in (1, 3, 8))
     http: HttpTable | None = None
     alerts: AlertsSettings = AlertsSettings()
+    events: dict[Name, QueueSettings] = {}
     people: dict[Name, Person] = {}
     agents: dict[Name, AgentTable] = {}
     sinks: dict[Name, SinkSettings] = {}

@@ -23,6 +23,7 @@ class Secrets(PlatformSecrets):
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
     driftgate_alerts_token: SecretStr | None = None
+    driftgate_events_token: SecretStr | None = None
     driftgate_metrics_token: SecretStr | None = None
     driftgate_push_secret: SecretStr | None = None
     driftgate_digest_key: SecretStr | None = None

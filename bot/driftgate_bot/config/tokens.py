@@ -23,9 +23,10 @@ def token_problems(config: Config) -> Iterator[Check]:
             "driftgate can't receive Slack's clicks. Set SLACK_APP_TOKEN for Socket Mode, "
             "or SLACK_SIGNING_SECRET and an [http] table for HTTP.",
         )
-    if secrets.driftgate_alerts_token and not config.file.http:
-        detail = "DRIFTGATE_ALERTS_TOKEN is set, but nothing listens. Add an [http] table."
-        yield Check(MISSING, Verdict.FAILED, detail)
+    for variable in ("DRIFTGATE_ALERTS_TOKEN", "DRIFTGATE_EVENTS_TOKEN"):
+        if getattr(secrets, variable.lower()) and not config.file.http:
+            detail = f"{variable} is set, but nothing listens. Add an [http] table."
+            yield Check(MISSING, Verdict.FAILED, detail)
     routed = any(target.alerts for target in config.estate.targets.values())
     if routed and not (secrets.driftgate_alerts_token or config.file.alerts.poll):
         detail = "No alert can arrive. Set DRIFTGATE_ALERTS_TOKEN, or add [alerts.poll.NAME]."

@@ -11,17 +11,20 @@ from aiohttp.typedefs import Handler
 
 from driftgate_adapters.background import attempt, restart_on_failure
 from driftgate_adapters.events.push import Webhook as PushWebhook
+from driftgate_adapters.events.webhook import Webhook as EventsWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
 from driftgate_adapters.web import server
 from driftgate_bot import logs
 from driftgate_bot.config.errors import config_refusal
 from driftgate_bot.config.load import Config, load, with_current_roots
 from driftgate_bot.config.platforms import PLATFORMS, PlatformSecrets, reveal
+from driftgate_bot.config.queue_checks import queues_of, require_queue_library
 from driftgate_bot.config.sink_checks import require_usable_sinks
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics
 from driftgate_bot.server.loops import Loops
 from driftgate_bot.server.periodic import periodic_tasks
+from driftgate_bot.server.queues import Queues
 from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.remote.remote_backend import with_remote_backends
 from driftgate_bot.server.roots import RootFinder
@@ -52,6 +55,7 @@ async def _check_secrets(config: Config, role: ServerRole) -> None:
             raise config_refusal(config.path, check.detail)
         log.warning("%s", check.detail)
     await require_usable_sinks(config)
+    require_queue_library(config)
     for name, environment in config.estate.environments.items():
         if not environment.chat_channels:
             log.warning("%s has no channels, so its cards are posted nowhere", name)
@@ -76,7 +80,7 @@ class Server:
         self._reload_failed = False
         self._reconfiguring, self.root_finder = asyncio.Lock(), RootFinder(self.follow_roots)
         self.loops = Loops(app.ctx, self._exchange, role, ())
-        self._commands = ChatService(app.ctx)
+        self._commands, self._queues = ChatService(app.ctx), Queues(app.ctx)
         self._use(app)
 
     def _use(self, app: App) -> None:
@@ -84,12 +88,15 @@ class Server:
         config, ctx = app.config, with_remote_backends(app.ctx, self._role, self._exchange)
         self.loops.use(ctx, [*periodic_tasks(ctx, config, self._role)])
         self._commands.ctx = ctx
+        self._queues.use(ctx, queues_of(config))
         self._post_routes.clear()
         for platform in app.platforms.values():
             platform.use(ctx.estate)
             self._post_routes.update(platform.routes)
         if self._role.listens and (token := reveal(config.secrets.driftgate_alerts_token)):
             self._post_routes["/alerts"] = Webhook(ctx, token).handle
+        if self._role.listens and (token := reveal(config.secrets.driftgate_events_token)):
+            self._post_routes["/events"] = EventsWebhook(ctx, token).handle
         if self._role.listens and (secret := reveal(config.secrets.driftgate_push_secret)):
             pushes = PushWebhook(ctx, secret, config.file.targets, app.provisions)
             self._post_routes["/push"] = self.root_finder.after(pushes.handle)
@@ -102,6 +109,8 @@ class Server:
         )
         for platform in app.platforms.values():
             await stack.enter_async_context(platform.listening(self._commands, app.store.alone))
+        if self._role.listens:
+            await stack.enter_async_context(restart_on_failure("reading queues", self._queues.run))
         if http := app.config.file.http:
             if not self._metrics_token():
                 log.info("/metrics is closed until DRIFTGATE_METRICS_TOKEN is set")
@@ -143,9 +152,11 @@ class Server:
     async def _metrics(self) -> bytes:
         ready = {(name,): passed for name, passed in (await self._checks()).items()}
         stale = {(): self._reload_failed}
+        queues = {(name,): failing for name, failing in self._queues.failing().items()}
         families = [
             metrics.gauge("ready", "Whether this server can use it.", "check", ready),
             metrics.gauge("reload_failed", "Whether this server's last reload failed.", "", stale),
+            metrics.gauge("queue_failing", "Whether this server can't read it.", "queue", queues),
         ]
         if ready["database",]:
             with suppress(Refusal):

@@ -17,6 +17,7 @@ from driftgate_bot import logs
 from driftgate_bot.config.key import digest_key
 from driftgate_bot.config.load import Config, load, locate
 from driftgate_bot.config.platforms import GROUP_FORMS
+from driftgate_bot.config.queue_checks import queue_checks
 from driftgate_bot.config.sink_checks import sink_checks
 from driftgate_bot.config.tokens import token_problems
 from driftgate_bot.server.server_role import ServerRole, choose
@@ -153,7 +154,7 @@ async def _checks(
         yield check
     if not role.listens:
         return
-    for check in (*token_problems(config), *sink_checks(config)):
+    for check in (*token_problems(config), *sink_checks(config), *await queue_checks(config)):
         yield check
     async with open_platforms(config) as platforms:
         for platform in platforms.values():

@@ -1,0 +1,1 @@
+"""Reading CloudTrail's records: who wrote to what, and how."""
