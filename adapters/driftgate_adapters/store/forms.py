@@ -144,7 +144,7 @@ pin_keys(StateRead, "state outputs")
 pin_keys(
     Survey,
     "plan seen unmanaged gaps symptoms health_seen complete observed_at links edits "
-    "cloud_resources",
+    "began_at cloud_resources",
 )
 
 _adapters: dict[type, TypeAdapter[Any]] = {}

@@ -62,6 +62,8 @@ class Survey:
     complete: bool = False
     # When the evidence was gathered, if that wasn't just now.
     observed_at: datetime | None = None
+    # When the backend was asked for it. The core sets this.
+    began_at: datetime | None = None
     # None if the backend has nothing to say of them, which leaves what is known as it is.
     links: StateLinks | None = None
     # By a change's address: the writes behind it, where the look itself shows them.

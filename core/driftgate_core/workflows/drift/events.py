@@ -6,6 +6,7 @@ from datetime import datetime
 
 from driftgate_core.model.hint import CloudEvent, EventOutcome, Hint, ReceivedEvent
 from driftgate_core.policy.event_matching import matches
+from driftgate_core.workflows.findings import authors
 from driftgate_core.workflows.findings.cloud_names import hashed
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -55,6 +56,7 @@ async def add_hints(ctx: Context, hints: Sequence[Hint]) -> None:
 
 async def _add(ledger: Ledger, hints: Sequence[Hint]) -> None:
     await ledger.tx.hints.add(hints)
+    await authors.attribute_late(ledger, hints)
 
 
 def _as_stored(ctx: Context, event: CloudEvent, now: datetime) -> ReceivedEvent:

@@ -182,7 +182,8 @@ async def compare(
 
 
 async def take_survey(lease: Lease, session: Session) -> Survey:
-    survey = await lease.guard(session.survey())
+    began = lease.ctx.clock.now()
+    survey = replace(await lease.guard(session.survey()), began_at=began)
     if not (survey.seen or survey.plan or survey.error):
         raise BackendError(
             "The scan covered nothing, so it can't call the target clean. "

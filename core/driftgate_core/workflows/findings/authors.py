@@ -31,7 +31,7 @@ async def attribute(
     tx = ledger.tx
     right = await seen_right.stored(tx, target.name)
     # A survey that isn't timed may have taken minutes, so it rules out no write.
-    if began := survey.observed_at:
+    if began := survey.observed_at or survey.began_at:
         await seen_right.save(tx, target.name, right.after(survey, began))
     wrong = {change.address for change in (*survey.changes, *survey.unmanaged)}
     if not wrong:

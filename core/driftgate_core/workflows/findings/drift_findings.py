@@ -17,6 +17,8 @@ from driftgate_core.policy import pipeline
 from driftgate_core.policy.suppressions import is_ignored, not_ignored
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import (
+    author_updates,
+    authors,
     fights,
     grace,
     health_findings,
@@ -107,6 +109,7 @@ async def record_survey(
     if opened:
         await ledger.audit("drift_found", target.name, addresses=[each.address for each in opened])
     await _resolve(ledger, target, resolved)
+    await authors.attribute(ledger, target, survey, known)
 
     status = await tx.statuses.get(target.name)
     if status.result is ScanResult.ERROR and not survey.error:
@@ -305,7 +308,8 @@ async def _report(
         key
         or f"report:{notice.title}:{(await ledger.tx.audit.head()).seq}:{ledger.now.isoformat()}"
     )
-    await ledger.send(target.environment, Outgoing(notice, key))
+    with_authors = await author_updates.on_notice(ledger, target, shown, notice, key)
+    await ledger.send(target.environment, Outgoing(with_authors, key))
     await ledger.send(target.environment, Outgoing(whole, parent=key))
     await scan_incidents.security_drift_reported(ledger, target, shown, key, notice.blocks[:2])
 

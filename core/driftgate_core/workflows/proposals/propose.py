@@ -14,7 +14,7 @@ from driftgate_core.model.suppression import SuppressedChange
 from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
-from driftgate_core.policy import fights, gate
+from driftgate_core.policy import authors, fights, gate
 from driftgate_core.policy.suppressions import suppressed_changes
 from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.text import some
@@ -45,9 +45,10 @@ async def _suppressed_changes(
 
 
 async def _with_context(ledger: Ledger, proposal: Proposal) -> Proposal:
-    """Add what isn't in the plan: earlier declines, fights, and the readers of its outputs."""
+    """Add what isn't in the plan: earlier declines, fights, authors, and its outputs' readers."""
     findings = await ledger.tx.findings.open([proposal.target], kinds=[Kind.DRIFT])
     proposal = replace(proposal, fights=fights.in_plan(proposal.plan, findings))
+    proposal = replace(proposal, changed_by=authors.in_plan(proposal.plan, findings))
     proposal = await dependencies.with_dependents(ledger, proposal)
     return await declines.with_declines(ledger, proposal)
 
