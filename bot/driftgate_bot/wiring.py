@@ -110,6 +110,7 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
             editor=Editor(settings, given, every),
             probe=probes.get(name),
             actions={action: policies.around(backend) for action, backend in actions.items()},
+            watcher=settings.watcher(given),
         )
     return tools
 

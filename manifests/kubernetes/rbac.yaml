@@ -6,12 +6,13 @@ metadata:
   namespace: shop
 rules:
 # The kinds that your manifests declare. A scan is a dry run, so it needs the same verbs as a fix.
+# list and watch are for `watch = true`.
 - apiGroups: [apps]
   resources: [deployments]
-  verbs: [get, patch, create]
+  verbs: [get, patch, create, list, watch]
 - apiGroups: [""]
   resources: [configmaps, services]
-  verbs: [get, patch, create]
+  verbs: [get, patch, create, list, watch]
 # Symptoms, autoscalers, the blast radius and earlier revisions.
 - apiGroups: [""]
   resources: [pods, services]

@@ -10,6 +10,7 @@ import threading
 import time
 from contextlib import ExitStack, contextmanager, suppress
 from datetime import UTC, datetime
+from functools import partial
 from http.client import HTTPSConnection
 
 from cryptography.hazmat.primitives import serialization
@@ -107,6 +108,17 @@ class Plane:
         with suppress(OSError):
             return self.call("GET", "/readyz")
 
+    @contextmanager
+    def down(self):
+        """Kill the API server, and start it again after the block."""
+        self.api_server.kill()
+        self.api_server.wait()
+        try:
+            yield
+        finally:
+            self.api_server = self.start_api_server()
+            wait_for(self.is_ready, 120)
+
 
 @contextmanager
 def control_plane(folder):
@@ -125,6 +137,7 @@ def control_plane(folder):
             child = subprocess.Popen([program(name), *flags], cwd=folder, stdout=log, stderr=log)
             stack.callback(child.wait)
             stack.callback(child.kill)
+            return child
 
         start(
             "etcd",
@@ -132,7 +145,8 @@ def control_plane(folder):
             f"--advertise-client-urls={etcd}",
             f"--listen-peer-urls=http://127.0.0.1:{free_port()}",
         )
-        start(
+        api_server = partial(
+            start,
             "kube-apiserver",
             f"--etcd-servers={etcd}",
             "--bind-address=127.0.0.1",
@@ -149,6 +163,8 @@ def control_plane(folder):
             "--service-account-issuer=https://127.0.0.1",
             "--service-cluster-ip-range=10.96.0.0/16",
         )
+        plane.start_api_server = api_server
+        plane.api_server = api_server()
         wait_for(plane.is_ready, 120)
         start(
             "kube-controller-manager",

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.edit import Edit
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports.backend import Backend
@@ -24,6 +25,27 @@ Probe = Callable[[], Awaitable[Sequence[Reading]]]
 
 
 @dataclass(frozen=True)
+class Notice:
+    """Something that a watch saw change."""
+
+    # Empty for the whole target.
+    address: str
+    # The write, if the watch saw who made it and a scan may not.
+    edit: Edit | None = None
+
+
+class WatchListener(Protocol):
+    async def changed(self, notices: Sequence[Notice]) -> None: ...
+
+    async def problem(self, text: str | None) -> None:
+        """Take why changes may be going unseen or, with None, that all is being followed."""
+
+
+# Follows a target's changes until it is cancelled. It connects again by itself.
+Watcher = Callable[[WatchListener], Awaitable[None]]
+
+
+@dataclass(frozen=True)
 class TargetTools:
     backend: Backend
     editor: Editor
@@ -31,6 +53,8 @@ class TargetTools:
     probe: Probe | None = None
     # By action: the runbooks and plugins' actions, which its own backend doesn't carry out.
     actions: Mapping[str, Backend] = field(default_factory=dict)
+    # None if the target isn't watched.
+    watcher: Watcher | None = None
 
     def backend_for(self, order: Order | None) -> Backend:
         """Return the backend that carries out this order or, with none, a fix."""

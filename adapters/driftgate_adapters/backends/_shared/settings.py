@@ -42,7 +42,7 @@ from driftgate_core.errors import Unset
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports.backend import Backend, Memory
-from driftgate_core.ports.tools import Probe
+from driftgate_core.ports.tools import Probe, Watcher
 from driftgate_core.redaction import (
     Redactor,
     is_credential_name,
@@ -94,7 +94,7 @@ class Provisions:
 
 _NOT_FOR_PLANNING = {
     *("environment", "git", "delivery", "timeout", "grace"),
-    *("every", "cron", "timezone", "alerts", "checks", "check_every"),
+    *("every", "cron", "timezone", "alerts", "checks", "check_every", "watch"),
 }
 
 
@@ -321,6 +321,10 @@ class TargetSettings(Table):
 
     def local_probe(self) -> Probe | None:
         """Return the probe for checks that send no request, if the kind has any."""
+        return None
+
+    def watcher(self, provisions: Provisions) -> Watcher | None:
+        """Return what follows the target's changes between scans, if anything does."""
         return None
 
     def is_checked(self) -> bool:

@@ -78,9 +78,10 @@ class _Applications:
         memory, planned = self._provisions.memory, plan.addresses if plan else ()
         earlier = await memory.open_findings()
         survey = await coverage.survey_of(self._argo, apps, errors, set(planned), earlier)
+        edits = {address: by for app in syncing for address, by in app.changed_by.items()}
         destinations = {app.name: self._argo.quote(app.destination) for app in apps}
         survey = await track_locations(
-            replace(survey, plan=plan),
+            replace(survey, plan=plan, edits=edits),
             memory,
             lambda address: destinations.get(coverage.application_of(address)),
         )

@@ -1,20 +1,23 @@
 """Reading one application's state and differences from Argo CD."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from driftgate_adapters import nesting
 from driftgate_adapters.backends.argocd.api import Argo
 from driftgate_adapters.backends.argocd.options import SyncOptions
-from driftgate_adapters.backends.kubernetes import controller_fields, edits, secrets
+from driftgate_adapters.backends.kubernetes import authors, controller_fields, edits, secrets
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.errors import BackendError
+from driftgate_core.model import edit as recorded
 from driftgate_core.model.plan import Action, Cause
 from driftgate_core.model.symptom import Symptom
 
 _RECREATED = "because of Replace=true and Force=true"
+# The field managers of Argo CD's own syncs.
+_OWN_MANAGERS = ("argocd-controller", "argocd-application-controller")
 _HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
@@ -31,6 +34,8 @@ class Application:
     never_in_sync: set[Ref] = field(default_factory=set)
     # With Replace=true, a sync drops what git doesn't set, which Argo CD's diff leaves out.
     replaced_whole: list[Ref] = field(default_factory=list)
+    # By address: the other clients that own the fields that differ.
+    changed_by: dict[str, tuple[recorded.Edit, ...]] = field(default_factory=dict)
 
     def status(self, *keys: str) -> str:
         return str(dig(self.resource_json, "status", *keys) or "")
@@ -234,6 +239,11 @@ async def _read_differences(argo: Argo, app: Application) -> None:
             if write.action is Action.UPDATE and write.edits == injected:
                 continue
         app.writes.append(write)
+        # The normalized state may have lost its `managedFields`.
+        as_stored = replace(write, live=_states(difference, "liveState")[0])
+        app.changed_by |= authors.behind(
+            {app.address(write.ref): as_stored}, _OWN_MANAGERS, argo.redactor
+        )
         if resource["kind"] == "Secret":
             app.secret_versions.append(difference.get("resourceVersion"))
     if not app.writes:

@@ -14,7 +14,7 @@ from driftgate_adapters.backends.kubernetes.actions import nothing_to_fix
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
-from driftgate_adapters.backends.kubernetes.compare import Comparer
+from driftgate_adapters.backends.kubernetes.compare import Comparer, resolve
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 from driftgate_adapters.backends.kubernetes.objects import (
@@ -229,8 +229,8 @@ class _Release(ClusterSession):
 
         comparer = Comparer(self.cluster, overwritten)
         old, current = (
-            await comparer.resolve(await self._objects(number)),
-            await comparer.resolve(await self.declared()),
+            await resolve(self.cluster, await self._objects(number)),
+            await resolve(self.cluster, await self.declared()),
         )
         found = await comparer.compare(old)
         for ref, why in (current.errors | found.errors).items():

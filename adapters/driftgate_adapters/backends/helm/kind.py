@@ -3,18 +3,32 @@
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_core.ports.backend import Backend
+from driftgate_core.ports.tools import Watcher, WatchListener
 
 
 class HelmKind(HelmSettings):
     async def checkup(self, provisions: Provisions) -> str:
         from driftgate_adapters.backends.helm.program import Helm
-        from driftgate_adapters.backends.kubernetes.checkup import check_cluster
+        from driftgate_adapters.backends.helm.watch import record_streams
+        from driftgate_adapters.backends.kubernetes.checkup import check_cluster, check_watch
         from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 
         cluster, kubectl = await check_cluster(self, provisions), Kubectl(self, provisions)
         await kubectl.pin()
-        latest = (await Helm(self, kubectl).history())[-1]
+        helm = Helm(self, kubectl)
+        latest = (await helm.history())[-1]
+        if self.watch:
+            records = record_streams(self.release, kubectl.namespace, kubectl.env)
+            await check_watch(kubectl, await helm.objects(latest.number), *records)
         return f"revision {latest.number} is {latest.status}, on {cluster}"
+
+    def watcher(self, provisions: Provisions) -> Watcher | None:
+        async def watch(listener: WatchListener) -> None:
+            from driftgate_adapters.backends.helm.watch import ReleaseWatch
+
+            await ReleaseWatch(self, provisions).run(listener)
+
+        return watch if self.watch else None
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.backends.helm.backend import HelmBackend

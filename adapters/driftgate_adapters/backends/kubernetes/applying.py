@@ -4,13 +4,13 @@ from dataclasses import dataclass
 from datetime import timedelta
 
 from driftgate_adapters.backends._shared.steps import recorded_step
-from driftgate_adapters.backends.kubernetes import restore, settling
+from driftgate_adapters.backends.kubernetes import restore, settling, watched
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Writer
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
-from driftgate_core.ports.backend import Journal, VerifyResult
+from driftgate_core.ports.backend import Journal, Memory, VerifyResult
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,14 @@ class Applier:
     deployer: str | None
     timeout: timedelta
     digest: Digester
+    # Where the target's watch learns which writes were driftgate's. None if it has no watch.
+    watch_memory: Memory | None
 
     async def apply(self, journal: Journal) -> None:
+        async with watched.recording_writes(self.watch_memory) as written:
+            await self._apply(journal, written)
+
+    async def _apply(self, journal: Journal, written: list[str]) -> None:
         cluster, draft = self.cluster, self.draft
         writer = Writer(cluster, self.timeout)
         restore_point, done = restore.RestorePoint(self.identity, cluster.redactor, self.digest), []
@@ -35,6 +41,9 @@ class Applier:
                     result = await writer.apply(write, self.deployer)
             except BackendError as error:
                 raise BackendError(f"{address}: {error}") from None
+            written.append(watched.write_id(write.live, result))
+            if write.action.destroys:
+                written.append(watched.write_id(write.live, None))
             done.append(f"{address}: {write.verb or write.action}")
             journal.output("\n".join(done))
             if draft.restorable:

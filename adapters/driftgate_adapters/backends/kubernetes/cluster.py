@@ -3,7 +3,7 @@
 import asyncio
 import json
 import re
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from typing import Any
 from urllib.parse import quote
@@ -21,6 +21,8 @@ from driftgate_core.text import clip
 MANAGER = "driftgate"
 _MAX_CONCURRENT_CALLS = 16
 _CALL_SECONDS = 60
+# The server ends each watch after this long, which tells a quiet connection from a dead one.
+_WATCH_SECONDS = 60
 _TRIES_WHEN_BUSY = 5
 # A refusal can quote a whole object before it gives its reason.
 _WHOLE_VALUE = re.compile(r'(?<=Invalid value: )"?[\w.&\[\]]*\{.*\}\]?"?: ', re.S)
@@ -64,9 +66,10 @@ class Cluster:
             ):
                 return response.status, await read_body(response, "The cluster")
         except (aiohttp.ClientError, TimeoutError):
-            raise BackendError(
-                self.redactor.text(f"The cluster at {self.server} didn't answer.")
-            ) from None
+            raise self._no_answer() from None
+
+    def _no_answer(self) -> BackendError:
+        return BackendError(self.redactor.text(f"The cluster at {self.server} didn't answer."))
 
     async def call(self, method: str, path: str, body: Any = None, **query: str) -> Json:
         # For an eviction, 429 means that a disruption budget forbids it.
@@ -80,22 +83,21 @@ class Cluster:
             status, raw = await send(method, path, body, query)
         except tenacity.RetryError as error:
             status, raw = error.last_attempt.result()
-        try:
-            answer = dict(nesting.load_json(raw, "The cluster's answer"))
-        except (ValueError, TypeError):
-            answer = {"message": raw.decode(errors="replace").strip()}
         if status < 300:
-            return answer
+            return _parsed(raw)
+        raise self._error(status, _parsed(raw), path, body)
+
+    def _error(self, status: int, answer: Json, path: str, body: Any = None) -> BackendError:
         message = clip(self.redactor.text(_WHOLE_VALUE.sub("", str(answer.get("message")))), 600)
         if status == 401 or (status >= 500 and answer.get("kind") != "Status"):
             where = self.redactor.text(self.server)
-            raise BackendError(f"Can't use the cluster at {where}: {message or f'HTTP {status}'}")
+            return BackendError(f"Can't use the cluster at {where}: {message or f'HTTP {status}'}")
         denied = Denied(message, status, answer)
         if body and re.search("/secrets(/|$)", path) and status != 403:
             # The server's message can quote a value, or the whole object.
             fields = ", ".join(denied.fields) or "no field named"
             denied.args = (f"The server refused it: {answer.get('reason')} ({fields}).",)
-        raise denied
+        return denied
 
     async def _get_if_found(self, path: str) -> Json | None:
         try:
@@ -153,20 +155,54 @@ class Cluster:
             return None
         return await self._get_if_found(await self.path(ref))
 
+    async def list_with_version(self, collection: Ref, **query: str) -> tuple[list[Json], str]:
+        """List the objects of a kind, with the resource version to watch them from."""
+        path = await self.path(collection, named=False)
+        kind = {"apiVersion": collection.api_version, "kind": collection.kind}
+        items: list[Json] = []
+        while True:
+            page = await self.call("GET", path, limit="500", **query)
+            items += ({**item, **kind} for item in page["items"] or ())
+            if not (more := dig(page, "metadata", "continue")):
+                return items, dig(page, "metadata", "resourceVersion") or ""
+            query = {**query, "continue": more}
+
+    async def watch(
+        self, collection: Ref, version: str, on_open: Callable[[], None], **query: str
+    ) -> AsyncGenerator[tuple[str, Json], None]:
+        """Yield the type and object of each event after that version, until the server ends it."""
+        path = await self.path(collection, named=False)
+        query |= {
+            "watch": "true",
+            "resourceVersion": version,
+            "allowWatchBookmarks": "true",
+            "timeoutSeconds": str(_WATCH_SECONDS),
+        }
+        timeout = aiohttp.ClientTimeout(sock_read=_WATCH_SECONDS * 1.5)
+        try:
+            async with self._http.get(
+                f"http://localhost{path}", params=query, timeout=timeout, allow_redirects=False
+            ) as response:
+                if response.status >= 300:
+                    answer = _parsed(await read_body(response, "The cluster"))
+                    raise self._error(response.status, answer, path)
+                on_open()
+                async for line in _lines(response):
+                    # An event that can't be read may have part of a Secret, so it isn't quoted.
+                    if not isinstance(item := (event := _parsed(line)).get("object"), dict):
+                        raise BackendError("The cluster sent an event that can't be read.")
+                    if event["type"] == "ERROR":
+                        raise self._error(item.get("code", 500), item, path)
+                    yield event["type"], item
+        except (aiohttp.ClientError, TimeoutError):
+            raise self._no_answer() from None
+
     async def list(
         self, api_version: str, kind: str, namespace: str = "", **query: str
     ) -> list[Json]:
         """List the objects of a kind. With no namespace, list them in all namespaces."""
-        path = await self.path(Ref(api_version, kind, namespace, ""), named=False)
-        items: list[Json] = []
-        while True:
-            page = await self.call("GET", path, limit="500", **query)
-            items += (
-                {**item, "apiVersion": api_version, "kind": kind} for item in page["items"] or ()
-            )
-            if not (more := dig(page, "metadata", "continue")):
-                return items
-            query = {**query, "continue": more}
+        items, _ = await self.list_with_version(Ref(api_version, kind, namespace, ""), **query)
+        return items
 
     async def write(
         self, method: str, ref: Ref, body: Json, *, dry_run: bool = False, manager: str = MANAGER
@@ -195,6 +231,22 @@ class Cluster:
         return f"namespace {self.default_namespace} of {self.redactor.text(self.server)}"
 
 
+def _parsed(raw: bytes) -> Json:
+    try:
+        return dict(nesting.load_json(raw, "The cluster's answer"))
+    except (ValueError, TypeError):
+        return {"message": raw.decode(errors="replace").strip()}
+
+
+async def _lines(response: aiohttp.ClientResponse) -> AsyncIterator[bytes]:
+    """Yield a response's lines. One object can be longer than aiohttp lets a line be."""
+    rest = b""
+    async for chunk in response.content.iter_any():
+        *lines, rest = (rest + chunk).split(b"\n")
+        for line in filter(bytes.strip, lines):
+            yield line
+
+
 def _base(api_version: str) -> str:
     return ("/apis/" if "/" in api_version else "/api/") + quote(api_version)
 
@@ -206,7 +258,7 @@ async def connect(kubectl: Kubectl) -> AsyncIterator[Cluster]:
     async with (
         kubectl.proxy() as socket,
         aiohttp.ClientSession(
-            connector=aiohttp.UnixConnector(str(socket)), timeout=timeout
+            connector=aiohttp.UnixConnector(str(socket), limit=0), timeout=timeout
         ) as http,
     ):
         yield Cluster(http, kubectl)

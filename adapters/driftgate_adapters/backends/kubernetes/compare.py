@@ -28,7 +28,7 @@ _IMMUTABLE = re.compile(
     "immutable|may not change|cannot change|may not be changed|updates to statefulset spec", re.I
 )
 # These write whole manifests, so a difference in their fields may well be new code.
-_DEPLOY_MANAGERS = ("kubectl-client-side-apply", "kubectl-create", "helm")
+DEPLOY_MANAGERS = ("kubectl-client-side-apply", "kubectl-create", "helm")
 _APPLY_ORDER = (
     *PARENT_KINDS, "PriorityClass", "StorageClass", "ServiceAccount", "Secret", "ConfigMap",
     "PersistentVolumeClaim", "ClusterRole", "Role", "ClusterRoleBinding", "RoleBinding", "Service",
@@ -80,7 +80,7 @@ def edited_by(live: Json, changed: Sequence[Edit]) -> Iterator[str]:
         for entry in found
         if entry["operation"] != "Apply"
         or not fields.is_among(entry["manager"], ("kubectl", "helm"))
-        if entry["manager"] not in _DEPLOY_MANAGERS
+        if entry["manager"] not in DEPLOY_MANAGERS
     }
     for manager, at in sorted(times.items()):
         yield manager + (f" on {at:%-d %b %H:%M} UTC" if at else "")
@@ -96,7 +96,7 @@ def deployer_of(live: Collection[Json]) -> str | None:
         deploying = (
             entry
             for entry in fields.entries(item)
-            if entry["operation"] == "Apply" or entry["manager"] in _DEPLOY_MANAGERS
+            if entry["operation"] == "Apply" or entry["manager"] in DEPLOY_MANAGERS
         )
         main = max(deploying, key=lambda entry: len(str(entry["fieldsV1"])), default=None)
         if main and main["operation"] == "Apply":
@@ -104,43 +104,43 @@ def deployer_of(live: Collection[Json]) -> str | None:
     return min(tally, key=lambda name: (-tally[name], name), default=None)
 
 
+async def resolve(cluster: Cluster, declared: Sequence[Json]) -> Declared:
+    scopes = {
+        (dig(item, "spec", "group"), dig(item, "spec", "names", "kind")): dig(item, "spec", "scope")
+        for item in declared
+        if item["kind"] == "CustomResourceDefinition"
+    }
+    found, by_address = Declared(), dict[str, Ref]()
+    for given in declared:
+        ref = Ref.of(given)
+        try:
+            item = secrets.as_stored(given)
+            secrets.learn_from(cluster.redactor, item)
+            if not dig(item, "metadata", "name"):
+                found.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
+                continue
+            ref = await _in_its_namespace(cluster, ref, scopes.get((ref.group, ref.kind)))
+            item = _as_sent(ref, item)
+        except (BackendError, *SHAPE_ERRORS) as error:
+            found.errors[ref] = _safe_message(error)
+            continue
+        first = by_address.setdefault(ref.address(cluster.default_namespace), ref)
+        if found.objects.setdefault(first, item) != item:
+            found.errors[first] = "It is declared twice, in different ways. Remove one."
+    return found
+
+
+async def _in_its_namespace(cluster: Cluster, ref: Ref, declared_scope: str | None) -> Ref:
+    resource = await cluster.resource(ref.api_version, ref.kind)
+    namespaced = resource["namespaced"] if resource else declared_scope != "Cluster"
+    return replace(
+        ref, namespace=(ref.namespace or cluster.default_namespace) if namespaced else ""
+    )
+
+
 class Comparer:
     def __init__(self, cluster: Cluster, wanted: Wanted) -> None:
         self._cluster, self._wanted = cluster, wanted
-
-    async def resolve(self, declared: Sequence[Json]) -> Declared:
-        scopes = {
-            (dig(item, "spec", "group"), dig(item, "spec", "names", "kind")): dig(
-                item, "spec", "scope"
-            )
-            for item in declared
-            if item["kind"] == "CustomResourceDefinition"
-        }
-        found, by_address = Declared(), dict[str, Ref]()
-        for given in declared:
-            ref = Ref.of(given)
-            try:
-                item = secrets.as_stored(given)
-                secrets.learn_from(self._cluster.redactor, item)
-                if not dig(item, "metadata", "name"):
-                    found.skipped.append(one_line(f"a {ref.kind} with no name of its own"))
-                    continue
-                ref = await self._in_its_namespace(ref, scopes.get((ref.group, ref.kind)))
-                item = _as_sent(ref, item)
-            except (BackendError, *SHAPE_ERRORS) as error:
-                found.errors[ref] = _safe_message(error)
-                continue
-            first = by_address.setdefault(ref.address(self._cluster.default_namespace), ref)
-            if found.objects.setdefault(first, item) != item:
-                found.errors[first] = "It is declared twice, in different ways. Remove one."
-        return found
-
-    async def _in_its_namespace(self, ref: Ref, declared_scope: str | None) -> Ref:
-        resource = await self._cluster.resource(ref.api_version, ref.kind)
-        namespaced = resource["namespaced"] if resource else declared_scope != "Cluster"
-        return replace(
-            ref, namespace=(ref.namespace or self._cluster.default_namespace) if namespaced else ""
-        )
 
     async def compare(self, resolved: Declared) -> Comparison:
         declared = resolved.objects

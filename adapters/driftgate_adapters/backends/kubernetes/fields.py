@@ -15,11 +15,11 @@ from driftgate_adapters.backends.kubernetes import ordering
 from driftgate_adapters.backends.kubernetes.edits import Step, child, matches
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 
+COMMAND_LINES = ("kubectl*", "oc")
+# A browser's user agent begins with "Mozilla".
+CONSOLES = ("k9s", "lens*", "headlamp*", "dashboard*", "rancher", "mozilla")
 # The field managers of tools that people use. Any other may be a person's or a controller's.
-MANUAL_MANAGERS = (
-    "kubectl*", "oc", "k9s", "node-fetch", "lens*", "headlamp*", "dashboard*", "rancher",
-    "mozilla", "curl", "driftgate",
-)  # fmt: skip
+MANUAL_MANAGERS = (*COMMAND_LINES, *CONSOLES, "node-fetch", "curl", "driftgate")
 # A field that one of these has taken over is theirs, whatever the manifest says.
 CONTROLLERS = (
     "kube-controller-manager", "kube-scheduler", "clusterrole-aggregation-controller",
@@ -60,8 +60,11 @@ def _below(fields: Json | None, step: Step, value: Any) -> Json | None:
     return next(found, None)
 
 
-def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
-    """Return the `managedFields` entries that own this path, or an atomic value around it."""
+def owned_at(item: Json, path: tuple[Step, ...]) -> list[tuple[Json, Json]]:
+    """Return the `managedFields` entries that own this path, or an atomic value around it.
+
+    Each comes with the set of the fields that it owns below there.
+    """
     value, found = item, [(entry, entry["fieldsV1"]) for entry in entries(item)]
     for step in path:
         if (value := child(value, step)) is None:
@@ -73,7 +76,11 @@ def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
             for entry, fields in found
             if (inner := _below(fields, step, value)) is not None
         ]
-    return [entry for entry, _ in found]
+    return found
+
+
+def owners(item: Json, path: tuple[Step, ...]) -> list[Json]:
+    return [entry for entry, _ in owned_at(item, path)]
 
 
 def managers(item: Json, path: tuple[Step, ...]) -> set[str]:

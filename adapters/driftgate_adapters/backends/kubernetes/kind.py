@@ -5,6 +5,7 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.process.paths import require_paths
 from driftgate_core.ports.backend import Backend
+from driftgate_core.ports.tools import Watcher, WatchListener
 
 
 class KubernetesKind(KubernetesSettings):
@@ -15,10 +16,23 @@ class KubernetesKind(KubernetesSettings):
         return discover(tree)
 
     async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.kubernetes.checkup import check_cluster
+        from driftgate_adapters.backends.kubernetes.checkup import check_cluster, check_watch
+        from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 
         require_paths(self.path)
-        return await check_cluster(self, provisions)
+        cluster = await check_cluster(self, provisions)
+        if self.watch:
+            kubectl = Kubectl(self, provisions)
+            await check_watch(kubectl, await kubectl.read(self.path))
+        return cluster
+
+    def watcher(self, provisions: Provisions) -> Watcher | None:
+        async def watch(listener: WatchListener) -> None:
+            from driftgate_adapters.backends.kubernetes.watch import ClusterWatch
+
+            await ClusterWatch(self, provisions).run(listener)
+
+        return watch if self.watch else None
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.backends.kubernetes.backend import KubernetesBackend

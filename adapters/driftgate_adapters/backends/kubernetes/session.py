@@ -7,6 +7,7 @@ from dataclasses import replace
 from driftgate_adapters.backends._shared.locations import track_locations
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import (
+    authors,
     blast_radius,
     fields,
     lookup,
@@ -14,6 +15,7 @@ from driftgate_adapters.backends.kubernetes import (
     restore,
     rollout,
     secrets,
+    watched,
 )
 from driftgate_adapters.backends.kubernetes.actions import PodActions, nothing_to_fix
 from driftgate_adapters.backends.kubernetes.applying import Applier
@@ -25,6 +27,7 @@ from driftgate_adapters.backends.kubernetes.compare import (
     Declared,
     deployer_of,
     needs,
+    resolve,
 )
 from driftgate_adapters.backends.kubernetes.drift import DriftClassifier
 from driftgate_adapters.backends.kubernetes.health import HealthReader
@@ -111,7 +114,9 @@ class ClusterSession:
 
         `drifted` and `open_symptoms` are what earlier scans found.
         """
-        declared = await self.comparer.resolve(await self.declared())
+        declared = await resolve(self.cluster, await self.declared())
+        if self.settings.watch:
+            await watched.remember_objects(self._provisions.memory, declared.objects)
         found = await self.comparer.compare(declared)
         failures = [Gap.failure(self.address(ref), why) for ref, why in found.errors.items()]
         if failures and not found.seen:
@@ -147,6 +152,12 @@ class ClusterSession:
                 *health.gaps,
             ),
             complete=True,
+            edits=authors.behind(
+                {self.address(write.ref): write for write in writes},
+                self.deployers,
+                self.cluster.redactor,
+                is_deployed=self.already_deployed,
+            ),
         )
         return PlanResult(survey, prepared)
 
@@ -214,7 +225,7 @@ class ClusterSession:
 
         This is for work that compares nothing, but may meet a copy of a secret.
         """
-        declared = await self.comparer.resolve(await self.declared())
+        declared = await resolve(self.cluster, await self.declared())
         for ref in (each for each in declared.objects if each.kind == "Secret"):
             with suppress(Denied):
                 secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
@@ -322,8 +333,9 @@ class ClusterSession:
             revertible=restorable or draft.inverse is not None,
         )
         timeout = self.settings.rollout_timeout
+        memory = self._provisions.memory if self.settings.watch else None
         return self.prepared(
-            plan, Applier(self.cluster, identity, draft, deployer, timeout, self.digest)
+            plan, Applier(self.cluster, identity, draft, deployer, timeout, self.digest, memory)
         )
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:

@@ -57,6 +57,7 @@ class DeployedSettings(ClusterSettings):
     controllers: Names = ()
     symptoms: Annotated[Literal["namespace", "declared", "off"], AnyCase] = "namespace"
     rollout_timeout: Wait = timedelta(minutes=5)
+    watch: bool = False
 
     def allows_node(self, name: str) -> bool:
         return any(fnmatchcase(name, pattern.lower()) for pattern in self.nodes)

@@ -28,6 +28,7 @@ from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
+from driftgate_core.workflows.drift import watching
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
@@ -64,6 +65,8 @@ async def handle(call: Call) -> Reply:
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
         incidents = await escalate.visible(reader, ctx.estate, call.environments)
         roles = await presence.count_roles(ctx, reader)
+        watch_problems = await watching.problems(reader, now)
+    watch_problems = {name: why for name, why in watch_problems.items() if name in targets}
     channels = sinks.with_unserved(channels, routed, roles)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
@@ -117,6 +120,13 @@ async def handle(call: Call) -> Reply:
         if status.error
     ]
     urgent += [
+        line(
+            strong(name), f" isn't fully watched, so edits wait for a scan: {rows.first_line(why)}"
+        )
+        for name, why in watch_problems.items()
+        if not statuses[name].error
+    ]
+    urgent += [
         line(f"{source_error_title(status.name)}: {rows.first_line(status.error or '')}")
         for status in failing_sources
     ]
@@ -167,6 +177,7 @@ async def handle(call: Call) -> Reply:
         "held": [*held],
         "incidents": [views.incident(incident) for incident in incidents],
         "fights": [views.finding(each, None) for each in fought],
+        "watch_problems": watch_problems,
         **edits.data(),
         "targets": [
             views.target(targets[name], status, counts.get(name, 0))
