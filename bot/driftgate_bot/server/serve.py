@@ -29,6 +29,7 @@ from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.remote.remote_backend import with_remote_backends
 from driftgate_bot.server.roots import RootFinder
 from driftgate_bot.server.server_role import ServerRole
+from driftgate_bot.server.watches import Watches
 from driftgate_bot.wiring import App, open_app, reconfigured
 from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.errors import Refusal
@@ -127,6 +128,8 @@ class Server:
                 )
             )
         await loops.announce()
+        watches = Watches(lambda: loops.ctx)
+        await stack.enter_async_context(restart_on_failure("watching targets", watches.run))
 
     async def _checks(self, *, chat: bool = True) -> dict[str, bool]:
         """Return what this server can use. Webhooks need no chat: messages can wait."""
