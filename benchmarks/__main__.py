@@ -5,7 +5,7 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from benchmarks import clicks, plans, processes, queries, redaction, scans, terraform
+from benchmarks import clicks, events, plans, processes, queries, redaction, scans, terraform
 from tests.support import programs
 
 BENCHMARKS = {
@@ -13,6 +13,7 @@ BENCHMARKS = {
     for benchmark in (
         terraform.fix,
         terraform.scan,
+        events.finding,
         scans.kubernetes,
         scans.ansible,
         clicks.acknowledging,

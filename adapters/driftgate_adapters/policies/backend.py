@@ -56,13 +56,19 @@ class _CheckedBackend:
     async def session(self) -> AsyncIterator[Session]:
         async with self.inner.session() as inner:
 
-            async def plan(only: Sequence[str] = ()) -> PlanResult:
-                result = await inner.plan(only)
+            async def with_results(result: PlanResult) -> PlanResult:
                 if result.plan is None:
                     return result
                 checked = await self.policies.checked(result.plan, inner)
                 prepared = result.prepared and replace(result.prepared, plan=checked)
                 return PlanResult(replace(result.survey, plan=checked), prepared)
+
+            async def plan(only: Sequence[str] = ()) -> PlanResult:
+                return await with_results(await inner.plan(only))
+
+            async def look(addresses: Sequence[str]) -> PlanResult | None:
+                result = await inner.look(addresses) if inner.look else None
+                return result and await with_results(result)
 
             async def plan_order(order: Order) -> Prepared | None:
                 prepared = await inner.prepare(order)
@@ -76,4 +82,5 @@ class _CheckedBackend:
                 plan_order=plan_order if inner.plan_order else None,
                 # A narrow plan lacks the unchanged resources, which a policy may need to see.
                 plan_narrowly=None,
+                look=look if inner.look and not inner.plan_documents else None,
             )

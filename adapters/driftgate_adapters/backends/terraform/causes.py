@@ -4,7 +4,7 @@ The plan then looks the same for both. So each scan remembers keyed hashes of wh
 and of what was live, and the next scan sees which of the two has moved.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -160,14 +160,21 @@ async def find(
     resources: Sequence[Resource],
     changes: Sequence[Change],
     schemas: Mapping[str, Schema],
+    only: Collection[str] | None = None,
 ) -> dict[str, Cause]:
-    """Return the causes that a whole plan gets wrong, by address, and remember this scan."""
+    """Return the causes that a plan gets wrong, by address, and remember this scan.
+
+    With `only`, what is remembered of other resources stays as it is.
+    """
     memos = {
         key.removeprefix(_LAST_SCAN): memo.data
         for key, memo in (await provisions.memory.recall()).items()
         if key.startswith(_LAST_SCAN)
     }
     is_first_scan = not memos and any(each.live for each in resources)
+    if only is not None:
+        memos = {key: data for key, data in memos.items() if key in only}
+        resources = [each for each in resources if each.address in only]
     judge = _Judge(schemas, Hasher(provisions.digest.for_any_target()), is_first_scan=is_first_scan)
     planned = {change.address: change for change in changes}
     causes: dict[str, Cause] = {}

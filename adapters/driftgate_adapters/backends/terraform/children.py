@@ -47,6 +47,17 @@ def names_of(resource: Resource) -> set[str]:
     return {value for value in values if isinstance(value, str) and value}
 
 
+def by_mentioned_text(resources: Sequence[Resource]) -> dict[str, dict[str, Resource]]:
+    """Return, for each text in a value, the resources that have it, by address."""
+    found: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
+    for resource in resources:
+        for side in (resource.live, resource.wanted):
+            for value in leaves([value for value in side.values() if not isinstance(value, dict)]):
+                if isinstance(value, str):
+                    found[value][resource.address] = resource
+    return found
+
+
 def _stems(name: str) -> set[str]:
     return {word[:3] for word in name.split("_") if word not in _FILLER_WORDS}
 
@@ -107,16 +118,9 @@ class Relations:
     ) -> None:
         """`external` has other targets' children, by the hash of their parent's name."""
         self._resources, self._schemas, self._hasher = resources, schemas, hasher
-        self._referring: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
+        self._referring = by_mentioned_text(resources)
         self._described: dict[str, list[Child]] = {}
         self._external = external
-        for resource in resources:
-            for side in (resource.live, resource.wanted):
-                for value in leaves(
-                    [value for value in side.values() if not isinstance(value, dict)]
-                ):
-                    if isinstance(value, str):
-                        self._referring[value][resource.address] = resource
 
     def _describe(self, resource: Resource) -> list[Child]:
         """Describe a resource as a child, both live and as coded: either one declares a part."""

@@ -1,8 +1,8 @@
-"""Detecting the changes in a whole root that its plan doesn't show, and remembering them."""
+"""Detecting the changes in a root that its plan doesn't show, and remembering them."""
 
 import asyncio
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -51,7 +51,15 @@ class Detection:
 class Detector:
     """Detects unplanned changes during one scan."""
 
-    def __init__(self, provisions: Provisions, redactor: Redactor, root: Root | None) -> None:
+    def __init__(
+        self,
+        provisions: Provisions,
+        redactor: Redactor,
+        root: Root | None,
+        only: Collection[str] | None = None,
+    ) -> None:
+        """With `only`, no other resource is compared, and no other memo is touched."""
+        self._only = only
         self._provisions, self._redactor, self._root = provisions, redactor, root
         self._hasher = Hasher(provisions.digest.for_any_target())
         self._found = Detection()
@@ -63,7 +71,9 @@ class Detector:
         # A runbook's playbook keeps memos of its own on the same target.
         remembered = (await memory.recall()).items()
         memos = {
-            key: memo for key, memo in remembered if _is_baseline(memo) or key.startswith(_CHILDREN)
+            key: memo
+            for key, memo in remembered
+            if self._covers(key) and (_is_baseline(memo) or key.startswith(_CHILDREN))
         }
         resources = await self._with_listings(resources, memos)
         schemas = self._schemas()
@@ -79,6 +89,9 @@ class Detector:
             await asyncio.to_thread(self._memo_updates, comparisons, memos, relations)
         )
         return self._found
+
+    def _covers(self, address: str) -> bool:
+        return self._only is None or address in self._only
 
     def _schemas(self) -> dict[str, Schema]:
         if self._root is None:
@@ -97,6 +110,7 @@ class Detector:
             resource
             for resource in resources
             if resource.live and root and resource.type in root.listings
+            if self._covers(resource.address)
         ]
         # The state has no record to go by until the import is applied.
         importing = [
@@ -136,7 +150,7 @@ class Detector:
             baseline.identity: key for key, baseline in baselines.items() if key not in addresses
         }
         comparisons = []
-        for resource in (each for each in resources if each.live):
+        for resource in (each for each in resources if each.live and self._covers(each.address)):
             identity = unplanned.identity(resource, self._hasher)
             old = baselines.get(resource.address)
             if identity in orphaned:
@@ -246,7 +260,9 @@ class Detector:
         return {
             address: data
             for address, data in wanted.items()
-            if address not in self._skipped and memos.get(address) != (data and Memo(data))
+            if self._covers(address)
+            and address not in self._skipped
+            and memos.get(address) != (data and Memo(data))
         }
 
 

@@ -1,7 +1,7 @@
 """Which resources depend on which."""
 
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from driftgate_adapters.backends.terraform import document
 from driftgate_adapters.backends.terraform.document import Json, without_keys
@@ -51,10 +51,18 @@ class Graph:
 
     def downstream(self, addresses: Iterable[str]) -> set[str]:
         """Return everything that depends on these, directly or not."""
-        found: set[str] = set()
-        unvisited = list({without_keys(address) for address in addresses})
-        while unvisited:
-            new = self._needed_by[unvisited.pop()] - found
-            found |= new
-            unvisited += new
-        return found
+        return downstream(self._needed_by, addresses)
+
+    def edges(self) -> dict[str, list[str]]:
+        """Return what depends directly on each address."""
+        return {address: sorted(others) for address, others in self._needed_by.items()}
+
+
+def downstream(needed_by: Mapping[str, Collection[str]], addresses: Iterable[str]) -> set[str]:
+    found: set[str] = set()
+    unvisited = list({without_keys(address) for address in addresses})
+    while unvisited:
+        new = set(needed_by.get(unvisited.pop(), ())) - found
+        found |= new
+        unvisited += new
+    return found

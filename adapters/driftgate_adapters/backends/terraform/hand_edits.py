@@ -23,7 +23,7 @@ from driftgate_core.policy.suppressions import ignores
 
 
 class HandEdits:
-    """The hand edits that were found with one whole plan."""
+    """The hand edits that were found with one whole plan, or with a narrow look."""
 
     def __init__(
         self,
@@ -51,8 +51,14 @@ class HandEdits:
 
     @classmethod
     async def find(
-        cls, program: Program, provisions: Provisions, whole: ParsedPlan, folder: Path
+        cls,
+        program: Program,
+        provisions: Provisions,
+        whole: ParsedPlan,
+        folder: Path,
+        only: Collection[str] | None = None,
     ) -> "HandEdits":
+        """With `only`, the plan need have only those resources and their children."""
         types = {each.type for each in whole.resources if each.live}
         schemas = await schema.load(program, types)
         root = Root(
@@ -61,8 +67,10 @@ class HandEdits:
             await in_thread(Source, program.root, program.data_dir),
             ScratchRoot(program, folder),
         )
-        found = await Detector(provisions, program.redactor, root).detect(whole.resources)
-        true_causes = await causes.find(provisions, whole.resources, whole.survey.changes, schemas)
+        found = await Detector(provisions, program.redactor, root, only).detect(whole.resources)
+        true_causes = await causes.find(
+            provisions, whole.resources, whole.survey.changes, schemas, only
+        )
         return cls(program, provisions, whole, root, found, true_causes)
 
     @property

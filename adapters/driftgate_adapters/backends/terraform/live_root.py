@@ -1,6 +1,6 @@
 """One session on a root: its plans, and what can be done with each."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -11,6 +11,8 @@ from driftgate_adapters.backends._shared.inputs.tree import Tree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.terraform import (
     applying,
+    cloud_resources,
+    look_index,
     narrow,
     pipeline,
     policy_input,
@@ -20,6 +22,7 @@ from driftgate_adapters.backends.terraform import (
 from driftgate_adapters.backends.terraform.hand_edits import HandEdits
 from driftgate_adapters.backends.terraform.ignore_rule import ignore_rule
 from driftgate_adapters.backends.terraform.inputs import Inputs
+from driftgate_adapters.backends.terraform.look import Scope
 from driftgate_adapters.backends.terraform.planning import Planner
 from driftgate_adapters.backends.terraform.program import Program
 from driftgate_adapters.backends.terraform.revert.recording import keeping_earlier_values
@@ -39,6 +42,9 @@ from driftgate_core.ports.backend import (
     VerifyResult,
 )
 
+# A narrow look that is still finding more drift after this many plans gives way to a whole one.
+_MOST_PLANS_IN_A_LOOK = 2
+
 
 class LiveRoot:
     def __init__(
@@ -47,6 +53,7 @@ class LiveRoot:
         self._program, self._folder, self._file = program, folder, folder / "plan"
         self._provisions, self._digest = provisions, provisions.digest
         self._planner = Planner(program, self._file, provisions, exit_stack)
+        # The latest whole plan, or a narrow look's, which has the same changes and secrets.
         self._whole: survey.ParsedPlan | None = None
         self._hand_edits: HandEdits | None = None
         self._inputs = Inputs(program, provisions, folder / "account")
@@ -58,6 +65,7 @@ class LiveRoot:
         return Session(
             self.plan,
             plan_narrowly=self.plan_narrowly,
+            look=self.look,
             plan_documents=self.documents,
             restore=self.restore,
         )
@@ -66,11 +74,8 @@ class LiveRoot:
         if not reviewed.narrow_digest:
             return None
         self._hand_edits = None
-        await self._planner.ensure_ready()
         # New code may add what the reviewed changes go with, so people should see it whole.
-        if not reviewed.narrow_digest.startswith(
-            narrow.of_code([await self._planner.hash_files()], self._digest)
-        ):
+        if not await self._has_code_of(reviewed.narrow_digest):
             return None
         try:
             parsed, tree, written = await self._plan_with_files(reviewed.addresses)
@@ -82,6 +87,58 @@ class LiveRoot:
             return None
         plan = (await self._inputs.cover(tree, written)).added_to(plan, self._digest)
         return self._prepared(plan, SavedPlan(parsed, None))
+
+    async def _has_code_of(self, narrow_digest: str) -> bool:
+        await self._planner.ensure_ready()
+        files = await self._planner.hash_files()
+        return narrow_digest.startswith(narrow.of_code([files], self._digest))
+
+    async def look(self, addresses: Sequence[str]) -> PlanResult | None:
+        self._whole = self._hand_edits = None
+        index = await look_index.recall(self._provisions.memory)
+        if index is None or not await self._has_code_of(index.basis):
+            return None
+        scope = Scope(index, addresses)
+        for _ in range(_MOST_PLANS_IN_A_LOOK):
+            if not (targets := scope.targets()):
+                return None
+            try:
+                parsed, tree, written = await self._plan_with_files(targets)
+            except BackendError:
+                # Its text may have a secret that only a whole plan finds.
+                return None
+            if not scope.grow(parsed):
+                break
+        else:
+            return None
+        if not scope.is_enough(parsed):
+            return None
+        # The fix is for all the drift that is known, and the whole root is planned before it runs.
+        plan = parsed.survey.plan and replace(parsed.survey.plan, only=(), narrow_digest="")
+        parsed = replace(parsed, survey=Survey(plan, parsed.survey.seen & scope.compared))
+        hand_edits = await self._start_from(parsed, tree, written, scope.compared)
+        result = self._with_inputs(await hand_edits.added_to(parsed.survey))
+        result = pipeline.with_knock_ons_of_code(result, parsed, self._program.settings)
+        return self._result(result, SavedPlan(parsed, hand_edits))
+
+    async def _start_from(
+        self,
+        parsed: survey.ParsedPlan,
+        tree: Tree,
+        written: set[str],
+        only: Collection[str] | None = None,
+    ) -> HandEdits:
+        """Find the plan's hand edits, and make it the plan that partial ones follow."""
+        hand_edits = await HandEdits.find(
+            self._program, self._provisions, parsed, self._folder / "copy", only
+        )
+        if parsed.survey.plan or hand_edits.found_any:
+            self._covered = await self._inputs.cover(tree, written)
+        self._whole, self._hand_edits = parsed, hand_edits
+        return hand_edits
+
+    def _result(self, found: Survey, saved: SavedPlan) -> PlanResult:
+        return PlanResult(found, self._prepared(found.plan, saved) if found.plan else None)
 
     async def _plan_with_files(
         self, only: Sequence[str]
@@ -135,15 +192,12 @@ class LiveRoot:
 
         A partial plan follows a whole one, which has the root's conditions, secrets and triggers.
         """
-        if not only or self._whole is None or self._hand_edits is None:
-            self._hand_edits = None
-            self._whole, tree, written = await self._plan_with_files(())
-            self._hand_edits = await HandEdits.find(
-                self._program, self._provisions, self._whole, self._folder / "copy"
-            )
-            if self._whole.survey.plan or self._hand_edits.found_any:
-                self._covered = await self._inputs.cover(tree, written)
         whole, hand_edits = self._whole, self._hand_edits
+        if not only or whole is None or hand_edits is None:
+            self._hand_edits = None
+            whole, tree, written = await self._plan_with_files(())
+            hand_edits = await self._start_from(whole, tree, written)
+            await look_index.remember(self._provisions.memory, whole)
         parsed = await self._planner.plan_part(only, whole) if only else whole
         result = parsed.survey if parsed else replace(whole.survey, plan=None)
         result = self._with_inputs(await hand_edits.added_to(result, only))
@@ -153,9 +207,11 @@ class LiveRoot:
             result = await self._with_withdrawn(result)
             result = pipeline.with_knock_ons_of_code(result, whole, self._program.settings)
             links = await in_thread(remote_state.of_root, whole.uses.remote_states, self._program)
-            result = replace(result, links=links)
-        saved = SavedPlan(parsed, hand_edits)
-        return PlanResult(result, self._prepared(result.plan, saved) if result.plan else None)
+            named = await in_thread(
+                cloud_resources.of_root, whole.resources, self._program.redactor
+            )
+            result = replace(result, links=links, cloud_resources=named)
+        return self._result(result, SavedPlan(parsed, hand_edits))
 
     async def _with_withdrawn(self, result: Survey) -> Survey:
         """Count code-only findings as seen, so that they close once the code drops the address."""

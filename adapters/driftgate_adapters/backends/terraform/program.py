@@ -37,6 +37,9 @@ class Program:
         self.settings, self.root = settings, root
         self.env, self.redactor = settings.tool_environment(provisions, _UNWANTED)
         self.env |= {"TF_IN_AUTOMATION": "1", "TF_INPUT": "0", "CHECKPOINT_DISABLE": "1"}
+        # CloudTrail records it, which tells driftgate's own calls from other people's.
+        agent = self.env.get("TF_APPEND_USER_AGENT", "")
+        self.env["TF_APPEND_USER_AGENT"] = f"{agent} driftgate".strip()
         # Pinned, so that someone's `workspace select` in this folder can't redirect the target.
         self.env["TF_WORKSPACE"] = settings.workspace
         self.backend_files = [_read(path) for path in settings.backend_config]

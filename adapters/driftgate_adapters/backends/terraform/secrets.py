@@ -14,7 +14,7 @@ from driftgate_adapters.backends._shared.diff import Placeholder, Secret
 from driftgate_adapters.backends.terraform import document
 from driftgate_adapters.backends.terraform.document import Json
 from driftgate_core.model.plan import NOT_YET_KNOWN
-from driftgate_core.redaction import Redactor, is_everyday, is_secret_name
+from driftgate_core.redaction import Redactor, is_everyday, is_secret_name, recognition
 
 UNKNOWN = Placeholder(NOT_YET_KNOWN)
 _STRING = re.compile(r'"((?:[^"\\\n]|\\.)*+)"?+(\s*+[:=])?|<<-?(\w++)\s(.*?)(?:\3|\Z)', re.S)
@@ -81,23 +81,34 @@ def _with_marks(shown: Json) -> Iterator[tuple[object, Any, Any]]:
             yield resource.get("type"), resource.get("values"), resource.get("sensitive_values")
         for output in ((values or {}).get("outputs") or {}).values():
             yield None, output.get("value"), output.get("sensitive")
-    for kind, change in _changes(shown):
+    for entry in _entries(shown):
+        kind, change = entry.get("type"), entry["change"]
         for marks in (change.get("before_sensitive"), change.get("after_sensitive")):
             yield kind, change.get("before"), marks
             yield kind, change.get("after"), marks
 
 
-def _changes(shown: Json) -> Iterator[tuple[object, Json]]:
-    for entry in (*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ())):
-        yield entry.get("type"), entry["change"]
-    yield from ((None, change) for change in (shown.get("output_changes") or {}).values())
+def _entries(shown: Json) -> Iterator[Json]:
+    yield from (*(shown.get("resource_changes") or ()), *(shown.get("resource_drift") or ()))
+    yield from ({"change": change} for change in (shown.get("output_changes") or {}).values())
 
 
-def learn_from(redactor: Redactor, shown: Json) -> None:
-    """Teach the redactor the secrets in a plan or a state."""
+def learn_from(redactor: Redactor, shown: Json) -> set[str]:
+    """Teach the redactor the secrets in a plan or a state. Return the resources that have one."""
     learn_marked(redactor, shown)
-    for _, change in _changes(shown):
-        redactor.learn_named([change.get("before"), change.get("after")])
+    holders = {
+        resource["address"]
+        for resource in document.prior_resources(shown)
+        if not _is_plain_parameter(resource.get("type"), resource.get("values"))
+        and any(_marked(resource.get("values"), resource.get("sensitive_values")))
+    }
+    for entry in _entries(shown):
+        change = entry["change"]
+        named = list(recognition.secrets_in([change.get("before"), change.get("after")]))
+        redactor.learn(named)
+        if named and "address" in entry:
+            holders.add(entry["address"])
+    return holders
 
 
 def learn_marked(redactor: Redactor, shown: Json) -> None:

@@ -70,6 +70,12 @@ class ParsedPlan:
     uses: Uses = field(default_factory=Uses)
     # Both addresses of each resource that waits to move. The tool plans no part without them.
     moves: tuple[str, ...] = ()
+    # A digest of the code, the settings, the variables and the secrets that it was made with.
+    basis: str = ""
+    # Everything that it has an action for, outputs and deferred reads included.
+    pending: frozenset[str] = frozenset()
+    secret_holders: frozenset[str] = frozenset()
+    data_sources: frozenset[str] = frozenset()
 
 
 def read_shown(
@@ -82,7 +88,7 @@ def read_shown(
 
 def read(plan: Json, context: SurveyContext, redactor: Redactor, digest: Digester) -> ParsedPlan:
     try:
-        secrets.learn_from(found := Redactor(), plan)
+        holders = secrets.learn_from(found := Redactor(), plan)
         redactor.learn_all(found)
         if plan.get("errored"):
             raise BackendError("The plan ended in an error, so it is incomplete. Make it again.")
@@ -99,7 +105,7 @@ def read(plan: Json, context: SurveyContext, redactor: Redactor, digest: Digeste
                 "The plan has resources that its resource_changes leave out, so it is incomplete. "
                 "Make it again."
             )
-        return _Reader(plan, context, redactor, digest).read(found)
+        return _Reader(plan, context, redactor, digest).read(found, holders)
     except (KeyError, TypeError, AttributeError, ValueError) as error:
         raise BackendError(
             f"The plan isn't shaped like the output of “show -json” ({type(error).__name__})."
@@ -115,6 +121,7 @@ class _Reader:
         self.describe = Describer(redactor, digest, Scripts(plan, folders, redactor))
         self.entries: list[Json] = plan.get("resource_changes") or []
         self.changing = self._with_actions(self.entries)
+        self.reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
         self.outputs = self._with_actions(self._output_entries())
         self.invocations: list[Json] = plan.get("action_invocations") or []
         self.drift = {
@@ -173,16 +180,18 @@ class _Reader:
             for name, change in (self.plan.get("output_changes") or {}).items()
         ]
 
-    def read(self, secrets_found: Redactor) -> ParsedPlan:
+    def read(self, secrets_found: Redactor, secret_holders: Collection[str]) -> ParsedPlan:
         name = self.describe.address_of
         seen = frozenset(map(name, [*self.entries, *self._output_entries()]))
         plan = self._plan() if self.changing or self.outputs or self.invocations else None
         changed = [entry for entry, _ in self.changing]
+        narrow_digest = narrow.of_code(self.context.files, self.digest) + narrow.of_values(
+            self.plan, secrets_found, self.digest
+        )
         if plan and self.context.may_narrow and narrow.is_safe(self.plan, plan, changed):
-            values = narrow.of_values(self.plan, secrets_found, self.digest)
-            plan = replace(
-                plan, narrow_digest=narrow.of_code(self.context.files, self.digest) + values
-            )
+            plan = replace(plan, narrow_digest=narrow_digest)
+        data = [each for each in document.prior_resources(self.plan) if each.get("mode") == "data"]
+        unsettled = [*self.reads, *(entry for entry, _ in self.outputs)]
         survey = Survey(plan, seen, complete=not self.context.only)
         files = self.context.files
         provisioners = [
@@ -206,6 +215,10 @@ class _Reader:
             triggers=self.triggers,
             moves=tuple(each[key] for each in self.moved for key in _ADDRESSES),
             uses=uses_of(self.plan, changed, provisioners),
+            basis=narrow_digest + self.digest(self.context.where),
+            pending=frozenset([*(plan.addresses if plan else ()), *map(name, unsettled)]),
+            secret_holders=frozenset(map(self.describe.address, secret_holders)),
+            data_sources=frozenset(map(name, [*data, *self.reads])),
         )
 
     def _plan(self) -> Plan:
@@ -239,7 +252,7 @@ class _Reader:
             if action.destroys and entry.get("type") not in self.context.replaceable
         ]
         code_runs = list(self._code_that_runs())
-        reads = [entry for entry in self.entries if entry["change"]["actions"] == ["read"]]
+        reads = self.reads
         counted = [entry for entry, _ in self.changing]
         envelope = risk.envelope(len(changes or outputs) + len(dependents), bool(lost))
         return Plan(

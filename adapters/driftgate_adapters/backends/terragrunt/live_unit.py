@@ -52,13 +52,19 @@ class LiveUnit(LiveRoot):
             await in_thread(watched.remember, self._provisions, unit.repository, paths)
         await program.prepare()
 
-    async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
+    async def _may_plan_narrowly(self) -> bool:
         try:
             await self._prepare()
         except OutputsMissing:
-            return None
+            return False
         # A hook can print any of the unit's secrets, and a narrow plan doesn't find them all.
-        return None if self._unit_program.unit.hooks else await super().plan_narrowly(reviewed)
+        return not self._unit_program.unit.hooks
+
+    async def plan_narrowly(self, reviewed: Plan) -> Prepared | None:
+        return await super().plan_narrowly(reviewed) if await self._may_plan_narrowly() else None
+
+    async def look(self, addresses: Sequence[str]) -> PlanResult | None:
+        return await super().look(addresses) if await self._may_plan_narrowly() else None
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
         try:

@@ -40,6 +40,8 @@ class Scanned:
     survey: Survey | None = None
     error: str | None = None
     readings: tuple[Reading, ...] = ()
+    # Only some addresses were looked at, so the result is about those and what was known before.
+    narrow: bool = False
 
 
 async def _set_wanted(ctx: Context, names: Sequence[str], wanted: bool) -> None:
@@ -62,9 +64,9 @@ async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
     try:
         if not target.has_drift:
             await known.require_match(ctx, target.name)
-            return await _scan(ctx, target, actor, lease=None)
+            return await scan_with(ctx, target, actor, lease=None)
         async with ctx.scan_slots, leased(ctx, target.name) as lease:
-            return await _scan(ctx, target, actor, lease)
+            return await scan_with(ctx, target, actor, lease)
     except Stopped as stop:
         return Scanned(target, ScanResult.ERROR, error=f"The scan was stopped: {stop}.")
     except Refusal as busy:
@@ -82,11 +84,11 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
             async with ctx.store.read() as reader:
                 due = next_scan(target, await reader.statuses.get(target.name), started)
             if due and due <= ctx.clock.now() and not (ctx.halt.is_set() or ctx.outdated.is_set()):
-                return await _scan(ctx, target, SYSTEM, lease)
+                return await scan_with(ctx, target, SYSTEM, lease)
     return None
 
 
-async def _scan(ctx: Context, target: Target, actor: str, lease: Lease | None) -> Scanned:
+async def scan_with(ctx: Context, target: Target, actor: str, lease: Lease | None) -> Scanned:
     """Scan one target. Only a target that has code to compare needs a lease."""
     async with ctx.store.read() as reader:
         wanted = (await reader.statuses.get(target.name)).wanted

@@ -1,6 +1,6 @@
 """Updating a target's findings to match its latest survey."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
 
 from driftgate_core.messages import notices, plan_text, thread
@@ -39,10 +39,13 @@ async def record_survey(
     survey: Survey,
     recurring: Collection[Change] = (),
     kept: Collection[Change] = (),
+    *,
+    narrow: bool = False,
 ) -> ScanResult:
     """Open, update and resolve findings, and post the changes that no card will show.
 
-    `kept` has the changes that a revert has just made.
+    `kept` has the changes that a revert has just made. A `narrow` survey changes nothing that it
+    doesn't speak of, and doesn't count as a scan.
     """
     tx = ledger.tx
     known = {
@@ -102,7 +105,15 @@ async def record_survey(
         same = old and _unchanged(old, subject) and old.remedy is new_remedy
         if address not in suppressed and not (same and old and old.weakens == subject.weakens):
             new_remedies.add(new_remedy)
-    unlisted = [finding for address, finding in known.items() if address not in seen]
+
+    def in_scope(findings: Iterable[Finding]) -> list[Finding]:
+        return [
+            finding
+            for finding in findings
+            if not narrow or survey.says_of(finding.subject) is not Seen.NOT_AT_ALL
+        ]
+
+    unlisted = in_scope(finding for address, finding in known.items() if address not in seen)
     resolved = await _mark_unseen(ledger, target, survey, unlisted)
     await tx.findings.save(await fights.marked(ledger, target, updated))
     await tx.findings.add(await fights.marked(ledger, target, opened))
@@ -112,7 +123,7 @@ async def record_survey(
     await authors.attribute(ledger, target, survey, known)
 
     status = await tx.statuses.get(target.name)
-    if status.result is ScanResult.ERROR and not survey.error:
+    if status.result is ScanResult.ERROR and not (survey.error or narrow):
         await ledger.audit("scan_recovered", target.name)
         await ledger.send(target.environment, Outgoing(notices.scan_recovered(target)))
     unsuppressed = {
@@ -129,12 +140,14 @@ async def record_survey(
     on_card = Remedy.OBSERVE in new_remedies or (
         offered and survey.plan is not None and not survey.plan.is_known_as(status.declined)
     )
-    symptoms = await tx.findings.open([target.name], kinds=[Kind.SYMPTOM])
+    symptoms = in_scope(await tx.findings.open([target.name], kinds=[Kind.SYMPTOM]))
     covered_symptoms = await _mark_unseen(ledger, target, survey, symptoms)
     await health_findings.record(
         ledger, target, survey.symptoms, covered_symptoms, survey.plan if on_card else None
     )
 
+    if narrow:
+        return await _record_narrow_result(ledger, status)
     if unseen := len(unlisted) - len(resolved) + len(symptoms) - len(covered_symptoms):
         survey = replace(survey, gaps=(Gap(count(unseen, "open finding")), *survey.gaps))
     status = replace(with_gaps(status, survey), observed_at=survey.observed_at or ledger.now)
@@ -146,6 +159,18 @@ async def record_survey(
     result = ScanResult.DRIFTED if anything else ScanResult.CLEAN
     await record_success(ledger, target, replace(status, result=result), survey)
     return result
+
+
+async def _record_narrow_result(ledger: Ledger, status: TargetStatus) -> ScanResult:
+    """A narrow look can show that a target has drifted, but it takes a scan to call it clean."""
+    tx = ledger.tx
+    if await tx.findings.open([status.name], limit=1):
+        if status.result is ScanResult.CLEAN:
+            await tx.statuses.save(replace(status, result=ScanResult.DRIFTED))
+        return ScanResult.DRIFTED
+    if status.result is ScanResult.DRIFTED:
+        await tx.statuses.save(replace(status, wanted=True))
+    return ScanResult.CLEAN
 
 
 async def record_success(

@@ -148,7 +148,12 @@ class FixPlanner:
     async def _plan(self, addresses: Collection[str]) -> PlanResult:
         if self.drifted.isdisjoint(addresses):
             return _NO_PLAN
-        return await self._guard(self._session.plan(tuple(sorted(addresses))))
+        result = await self._guard(self._session.plan(tuple(sorted(addresses))))
+        if result.plan and self._whole.plan and self._whole.plan.from_narrow_look:
+            # A look only proposes, so the means to apply the plan aren't needed.
+            plan = replace(result.plan, from_narrow_look=True)
+            return PlanResult(replace(result.survey, plan=plan))
+        return result
 
     async def _pulling_in(self, unwanted: str, addresses: Sequence[str]) -> set[str]:
         """Find by bisection which addresses pull `unwanted` into a plan. Together they do."""

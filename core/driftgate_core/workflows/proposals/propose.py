@@ -214,7 +214,10 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
 
 
 async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
-    """Update a target's waiting proposals after a full survey, and propose a fix if needed."""
+    """Update a target's waiting proposals after a survey, and propose a fix if needed.
+
+    The survey is of the whole target, or at least of all its known drift.
+    """
     ctx = lease.ctx
     planner = await FixPlanner.after(lease, session, target, PlanResult(survey))
     async with ctx.store.read() as reader:

@@ -1,0 +1,16 @@
+"""Looking at some addresses, as an event would ask for."""
+
+from driftgate_core.workflows.drift.look import look
+from driftgate_core.workflows.runtime.lease import leased
+
+
+async def look_at(world, *addresses):
+    async with leased(world.ctx, "network") as lease:
+        scanned = await look(lease, world.ctx.estate.targets["network"], addresses)
+    await world.triage()
+    return scanned
+
+
+async def status_of(world):
+    async with world.ctx.store.read() as reader:
+        return await reader.statuses.get("network")
