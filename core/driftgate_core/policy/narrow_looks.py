@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from driftgate_core.model.address import Address
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.survey import Seen, Survey
+from driftgate_core.model.survey import Gap, Seen, Survey
 from driftgate_core.model.target import Target
 from driftgate_core.policy.suppressions import not_ignored
 
@@ -33,6 +33,7 @@ def limited_to(survey: Survey, hinted: Collection[str]) -> Survey:
         plan=survey.plan and replace(survey.plan, from_narrow_look=True),
         seen=_within(hinted, survey.seen),
         health_seen=_within(hinted, survey.health_seen),
+        gaps=(Gap("the rest, as this was a narrow look"), *survey.gaps),
         complete=False,
         links=None,
         cloud_resources=None,
