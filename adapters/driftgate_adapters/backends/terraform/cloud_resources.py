@@ -21,8 +21,6 @@ _PARENTS = frozenset(
 )
 # Many resources share these, so a call that names one says nothing of this resource.
 _SHARED = ("policy_arn", "vpc_id")
-# Where an API's events have another name than its ARNs.
-_EVENT_SOURCES = {"cloudwatch": "monitoring", "mobiletargeting": "pinpoint"}
 # For the types that have no ARN, by how they start.
 _SERVICES = {"aws_s3_": "s3", "aws_iam_": "iam", "aws_security_group": "ec2", "aws_vpc_": "ec2"}
 
@@ -57,7 +55,6 @@ def _described(resource: Resource, redactor: Redactor) -> CloudResource:
     if len(arn) > 5:
         service, region, account = arn[2:5]
         account = account if account.isdigit() else ""
-        service = _EVENT_SOURCES.get(service, service)
         return replace(found, service=service, region=region, account=account)
     known = (service for start, service in _SERVICES.items() if resource.type.startswith(start))
     return replace(found, service=next(known, ""))

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 from driftgate_adapters.backends.terraform import children, graph
 from driftgate_adapters.backends.terraform.document import without_keys
@@ -42,7 +43,7 @@ class LookIndex:
             found = {
                 address
                 for name in children.names_of(resource)
-                for address in list(referring.get(name, ()))[: MOST_TARGETS + 1]
+                for address in islice(referring.get(name, ()), MOST_TARGETS + 1)
             }
             if others := sorted(found - {resource.address}):
                 referrers[resource.address] = others

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import SYSTEM
@@ -80,10 +80,11 @@ async def _look(
 ) -> Scanned | None:
     if session.look is None:
         return None
+    began = lease.ctx.clock.now()
     found = await lease.guard(session.look(sorted(hinted | known.addresses)))
     if found is None or not narrow_looks.covers(found.survey, hinted):
         return None
-    survey = narrow_looks.limited_to(found.survey, hinted)
+    survey = narrow_looks.limited_to(replace(found.survey, began_at=began), hinted)
     # Only a whole scan may take other drift out of a fix, or end its grace.
     would_shrink = narrow_looks.left_out(survey, hinted, known.to_fix)
     if would_shrink and narrow_looks.has_news(target, survey, known.findings):
