@@ -11,8 +11,7 @@ from driftgate_adapters.store.tables import hints
 from driftgate_core.model.edit import Edit
 from driftgate_core.model.hint import Backlog, Hint
 
-# As a range, so that every database reads it from the index.
-_WAITING = hints.c.due_at > sa.literal_column("'1970-01-01'")
+_WAITING = hints.c.due_at.is_not(None)
 # Every round of a server runs this, so it is built once.
 _BACKLOGS = (
     sa.select(

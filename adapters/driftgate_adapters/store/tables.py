@@ -257,7 +257,14 @@ hints = sa.Table(
     # The earliest time for its look. Null once it needs none.
     sa.Column("due_at", UtcTime),
     sa.Index("hints_by_address", "target", "address"),
-    sa.Index("hints_waiting", "due_at", "target", "received_at"),
+    # On PostgreSQL it has the same condition.
+    sa.Index(
+        "hints_waiting",
+        "target",
+        "due_at",
+        "received_at",
+        sqlite_where=sa.text("due_at IS NOT NULL"),
+    ),
     sa.Index("hints_by_age", "received_at"),
     sqlite_autoincrement=True,
 )

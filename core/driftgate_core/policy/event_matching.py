@@ -22,18 +22,10 @@ _GLOBAL_SERVICES = frozenset(
         "waf",
     }
 )
-# What ARNs call a service, where CloudTrail calls it something else.
-_SERVICE_IN_ARNS = {"monitoring": "cloudwatch", "email": "ses", "models.lex": "lex"}
-# These write to other services' resources.
-_FOR_ANY_SERVICE = frozenset({"tagging", "cloudcontrolapi"})
 
 
 def _agree(one: str, other: str) -> bool:
     return not one or not other or one == other
-
-
-def _service(name: str) -> str:
-    return "" if name in _FOR_ANY_SERVICE else _SERVICE_IN_ARNS.get(name, name)
 
 
 def _is_in_reach(event: CloudEvent, resource: ResourceName) -> bool:
@@ -41,7 +33,7 @@ def _is_in_reach(event: CloudEvent, resource: ResourceName) -> bool:
     is_global = not _GLOBAL_SERVICES.isdisjoint((event.service, resource.service))
     return (
         _agree(event.account, resource.account)
-        and _agree(_service(event.service), _service(resource.service))
+        and _agree(event.service, resource.service)
         and (is_global or _agree(event.region, resource.region))
     )
 

@@ -72,5 +72,12 @@ def _add_events() -> None:
         sqlite_autoincrement=True,
     )
     op.create_index("hints_by_address", "hints", ["target", "address"])
-    op.create_index("hints_waiting", "hints", ["due_at", "target", "received_at"])
+    waiting = sa.text("due_at IS NOT NULL")
+    op.create_index(
+        "hints_waiting",
+        "hints",
+        ["target", "due_at", "received_at"],
+        sqlite_where=waiting,
+        postgresql_where=waiting,
+    )
     op.create_index("hints_by_age", "hints", ["received_at"])
