@@ -149,6 +149,16 @@ async def test_a_late_event_gives_an_open_finding_its_author(world):
     assert await authors(world) == {"a": ["1"]} and "dana" in world.chat.said()
 
 
+async def test_no_name_and_no_known_secret_is_stored(world):
+    await indexed(world, resource("a", "id-hunter2"))
+    world.ctx.redactor.learn("s3cret-session")
+    call = event(world, "id-hunter2", "unmatched-hunter2")
+    await receive(world.ctx, [replace(call, edit=replace(call.edit, name="s3cret-session"))])
+    assert await waiting(world) == [A]
+    stored = world.stored_bytes()
+    assert b"hunter2" not in stored and b"s3cret-session" not in stored
+
+
 async def test_odd_text_in_an_event_is_stored(world):
     await indexed(world)
     odd = "nul\0 half\ud800"

@@ -63,4 +63,5 @@ def _as_stored(ctx: Context, event: CloudEvent, now: datetime) -> ReceivedEvent:
     edit = event.edit
     identity = edit.id or [edit.actor, edit.at, edit.action, event.region, sorted(event.names)]
     key = ctx.sign("cloud event", event.account, identity)[:32]
-    return ReceivedEvent(key, replace(event, names=hashed(ctx, event.names)), now)
+    safe = replace(event, edit=authors.safe_edit(ctx, edit), names=hashed(ctx, event.names))
+    return ReceivedEvent(key, safe, now)

@@ -83,7 +83,9 @@ async def _update(
     hints: dict[str, list[Hint]] = {}
     for hint in await ledger.tx.hints.with_edits(target.name, {each.address for each in findings}):
         hints.setdefault(hint.address, []).append(hint)
-    safe = {edit: _safe(ledger.ctx, edit) for edit in {e for each in shown.values() for e in each}}
+    safe = {
+        edit: safe_edit(ledger.ctx, edit) for edit in {e for each in shown.values() for e in each}
+    }
 
     def attributed(finding: Finding) -> Finding:
         edits = [safe[edit] for edit in shown.get(finding.address, ())]
@@ -91,7 +93,7 @@ async def _update(
         has_commits = any(edit.via is Via.GIT for edit in edits)
         edits += [each for each in finding.changed_by if not (has_commits and each.via is Via.GIT)]
         edits += [
-            _safe(ledger.ctx, replace(hint.edit, at=hint.edit.at or hint.received_at))
+            safe_edit(ledger.ctx, replace(hint.edit, at=hint.edit.at or hint.received_at))
             for hint in hints.get(finding.address, ())
             if hint.edit and authors.came_before(_written_at(hint), finding)
         ]
@@ -119,7 +121,7 @@ def _written_at(hint: Hint) -> datetime:
     return min(hint.edit.at, hint.received_at) if hint.edit and hint.edit.at else hint.received_at
 
 
-def _safe(ctx: Context, edit: Edit) -> Edit:
+def safe_edit(ctx: Context, edit: Edit) -> Edit:
     """Return the write with its person, and with text that may be stored and shown."""
 
     def text(value: str, limit: int = _LONGEST_NAME) -> str:
