@@ -52,7 +52,7 @@ pin_keys(Command, "key account origin text answers clicked", mid_sentence="aside
 pin_keys(Decline, "number by reason addresses")
 pin_keys(Diff, "path before after forces_replacement")
 pin_keys(CloudEvent, "edit account region names service")
-pin_keys(Edit, "actor at action via id name role tool email person")
+pin_keys(Edit, "actor at action via id name role tool email person may_be_older")
 pin_keys(Envelope, "reversibility impact")
 pin_keys(
     Finding,

@@ -84,7 +84,7 @@ def _details(edit: Edit, *, in_full: bool = False) -> Line:
         parts.append(line("with ", _program(edit.actor)))
     elif edit.actor:
         parts += [line("by ", _name(edit)), line(_way_in(edit))]
-    parts += [line(ago(edit.at))] if edit.at else []
+    parts += [line(ago(edit.at), " or earlier" if edit.may_be_older else "")] if edit.at else []
     details = line(*(line(", ", part) for part in parts if part))[1:]
     if in_full and edit.actor and edit.via is not Via.GIT:
         return line(details, ": ", f"{edit.action} as " if edit.action else "", code(edit.actor))

@@ -40,6 +40,8 @@ class Edit:
     email: str = ""
     # The name under `[people]` that the e-mail address belongs to.
     person: str | None = None
+    # `at` is the writer's last write to any part of the thing, so this write may be older.
+    may_be_older: bool = False
 
     def as_json(self) -> dict[str, str | None]:
         """Return the public keys, which scripts and the audit log share."""

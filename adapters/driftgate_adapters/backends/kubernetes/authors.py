@@ -42,6 +42,7 @@ def as_edit(item: Json, entry: Json, redactor: Redactor) -> Edit:
         id=f"{dig(item, 'metadata', 'uid')} {name} {action} {entry.get('time')}",
         name=name,
         tool=name,
+        may_be_older=True,
     )
 
 
