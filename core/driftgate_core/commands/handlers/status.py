@@ -29,6 +29,7 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.drift import watching
+from driftgate_core.workflows.drift.event_queues import queue_status
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
@@ -70,15 +71,10 @@ async def handle(call: Call) -> Reply:
     channels = sinks.with_unserved(channels, routed, roles)
     active = [each for each in active if call.shows(each)]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
-    failing_sources = (
-        [
-            status
-            for status in known.values()
-            if status.name.startswith(source_status("")) and status.error
-        ]
-        if "" in call.scopes
-        else []
-    )
+    sources = (queue_status(""), source_status("")) if "" in call.scopes else (queue_status(""),)
+    failing_sources = [
+        status for status in known.values() if status.name.startswith(sources) and status.error
+    ]
     serving = bool(roles)
     needed = sorted({each.environment for each in targets.values()}) if serving else []
     unserved = [name for name in needed if presence.working(name) not in roles]
