@@ -1,17 +1,20 @@
 """Queries for findings."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import Any
 
 import sqlalchemy as sa
 
 from driftgate_adapters.store.forms import stored
-from driftgate_adapters.store.queries import Queries, batches
+from driftgate_adapters.store.queries import Queries, Row, batches
 from driftgate_adapters.store.tables import findings, suppressions
 from driftgate_adapters.store.tables import targets as statuses
+from driftgate_core.model.edit import Edit
 from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.plan import Cause
+from driftgate_core.model.report import DriftRecord
 from driftgate_core.model.symptom import Kind
 
 # A literal, because SQLite uses a partial index only when it can see the value.
@@ -40,6 +43,21 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "touched_at": finding.resolved_at or finding.opened_at,
         "body": stored(Finding).dump_python(finding, mode="json", exclude={"id", "target"}),
     }
+
+
+def _drift_record(row: Row) -> DriftRecord:
+    """Pick from the body, since most of the time to load a whole finding goes to its diffs."""
+    body, change = row.body, row.body["subject"]
+    resolved_at = body.get("resolved_at")
+    return DriftRecord(
+        row.target,
+        change["address"],
+        datetime.fromisoformat(body["opened_at"]),
+        datetime.fromisoformat(resolved_at) if resolved_at else None,
+        bool(change.get("weakens")),
+        Cause(change["cause"]),
+        tuple(stored(Edit).validate_python(edit) for edit in body.get("changed_by", ())),
+    )
 
 
 def _on(targets: Collection[str] | None) -> sa.ColumnElement[bool]:
@@ -108,6 +126,19 @@ class Findings(Queries):
         return await self._findings(
             findings.c.touched_at >= moment, findings.c.kind.in_(list(kinds)), _on(targets)
         )
+
+    async def drift_records(
+        self, targets: Collection[str], moment: datetime
+    ) -> AsyncIterator[DriftRecord]:
+        c = findings.c
+        drift = sa.select(c.id).where(c.kind == Kind.DRIFT, _on(targets))
+        # Each half has its own index, which an OR might not use.
+        either = sa.union(drift.where(OPEN), drift.where(c.touched_at >= moment))
+        numbers = sorted((await self._sql.execute(either)).scalars().all())
+        for batch in batches(numbers):
+            query = sa.select(c.target, c.body).where(c.id.in_(batch)).order_by(c.id)
+            for row in await self._sql.rows(query):
+                yield _drift_record(row)
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
         most = 0

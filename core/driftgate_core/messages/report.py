@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator, Mapping
-from datetime import date
+from datetime import date, timedelta
 
 from driftgate_core.messages import card
 from driftgate_core.messages.message import (
     Attachment,
     Block,
+    Line,
     Message,
     bullets,
     code,
@@ -19,13 +20,16 @@ from driftgate_core.messages.message import (
     when,
 )
 from driftgate_core.model import wording
+from driftgate_core.model.edit import Via
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.proposal import State
-from driftgate_core.model.report import AlertSummary, Report
-from driftgate_core.text import clip, duration, one_line, some
+from driftgate_core.model.report import AlertSummary, Author, DriftByAuthor, Report
+from driftgate_core.text import clip, count, duration, one_line, some
 
 _MOST_BARS, _LONGEST_BAR = 14, 16
 _MOST_LISTED = 10
+_MOST_AUTHORS = 4
+_WAYS: dict[str, str] = {Via.CLI: "CLI", Via.TOOL: "another tool"}
 
 
 def _chart(by_day: Mapping[date, int]) -> str:
@@ -49,6 +53,41 @@ def _tally(counts: Mapping[str, int]) -> str:
 
 def _outcomes(by_state: Mapping[str, int]) -> str:
     return _tally({wording.state(State(state)): number for state, number in by_state.items()})
+
+
+def _author(author: Author) -> Line:
+    """Set a name that no source vouches for as code, so that it can't pass for a person's."""
+    name = author.person or code(clip(one_line(author.name), 40))
+    return line(name, f" {author.findings:,}")
+
+
+def _authors(drift: DriftByAuthor) -> Line:
+    shown, rest = drift.authors[:_MOST_AUTHORS], drift.authors[_MOST_AUTHORS:]
+    others = {
+        count(len(rest), "other"): sum(author.findings for author in rest),
+        "several possible": drift.several,
+        "unknown": drift.unknown,
+    }
+    unnamed = (line(f"{label} {number:,}") for label, number in others.items() if number)
+    first, *more = (*map(_author, shown), *unnamed)
+    return line(first, *(line(", ", each) for each in more))
+
+
+def _origins(summary: Report) -> Iterator[Block]:
+    """Yield who made the drift, how, and how soon it was found. Leave out what nothing tells."""
+    if summary.by_author.authors or summary.by_author.several:
+        yield text(strong("Drift by author: "), _authors(summary.by_author), ".")
+    ways = {way: number for way, number in summary.by_via.items() if number}
+    if ways.keys() - {Via.UNKNOWN}:
+        listed = ", ".join(f"{_WAYS.get(way, way)} {number:,}" for way, number in ways.items())
+        yield text(strong("Way in: "), f"{listed}.")
+    if took := summary.time_to_detect:
+        usual, worst = (duration(timedelta(seconds=each)) for each in (took.median, took.worst))
+        found = count(sum(ways.values()), "finding")
+        yield text(
+            strong("Time to detect: "),
+            f"median {usual}, worst {worst} (known for {took.findings:,} of {found}).",
+        )
 
 
 def _alerts(alerts: AlertSummary) -> Iterator[Block]:
@@ -88,6 +127,7 @@ def report(summary: Report, about: str, estate: Estate) -> Message:
     blocks: list[Block] = [
         text(strong("Open drift: "), f"{_tally(summary.open_by_age)}.{also}"),
         text(strong("Fixes: "), f"{_outcomes(summary.fixes)}.{fixed}"),
+        *_origins(summary),
     ]
     if summary.offenders:
         rows = [

@@ -4,6 +4,51 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import date, datetime, timedelta
 
+from driftgate_core.model.edit import Edit
+from driftgate_core.model.plan import Cause
+
+
+@dataclass(frozen=True, slots=True)
+class DriftRecord:
+    """The little that a report needs of a drift finding."""
+
+    target: str
+    address: str
+    opened_at: datetime
+    # None while it is open.
+    resolved_at: datetime | None
+    weakens: bool
+    cause: Cause
+    changed_by: tuple[Edit, ...]
+
+
+@dataclass(frozen=True)
+class Author:
+    name: str
+    # The name under `[people]`, where the source vouches for the person.
+    person: str | None
+    findings: int
+
+
+@dataclass(frozen=True)
+class DriftByAuthor:
+    """Each finding counts once: under its one author, or as `several`, or as `unknown`."""
+
+    # Most findings first.
+    authors: tuple[Author, ...]
+    several: int
+    unknown: int
+
+
+@dataclass(frozen=True)
+class TimeToDetect:
+    """The seconds from a write to its finding."""
+
+    median: float
+    worst: float
+    # How many findings have a write whose time is known.
+    findings: int
+
 
 @dataclass(frozen=True)
 class BreakGlassUse:
@@ -61,3 +106,8 @@ class Report:
     alerts: AlertSummary
     # For each runbook, by the state that each run ended in.
     runbooks: Mapping[str, Mapping[str, int]]
+    # These three are about the drift that was found in the span.
+    by_author: DriftByAuthor
+    # By each `Via`, and "several".
+    by_via: Mapping[str, int]
+    time_to_detect: TimeToDetect | None

@@ -1,11 +1,12 @@
 """Stored findings, and what mutes or snoozes them."""
 
 from collections import Counter
-from collections.abc import Collection, Sequence
+from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.report import DriftRecord
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Kind
 
@@ -38,6 +39,14 @@ class FindingReader(Protocol):
         self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
     ) -> list[Finding]:
         """Return the findings that were opened or resolved since then, oldest first."""
+
+    def drift_records(
+        self, targets: Collection[str], moment: datetime
+    ) -> AsyncIterator[DriftRecord]:
+        """Yield the drift that is open, or was resolved since then, oldest first.
+
+        It is read in batches, so that other work goes on however much there is.
+        """
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
         """Count the targets on which the most common of these findings is open."""

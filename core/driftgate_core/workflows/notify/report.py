@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable
-from datetime import datetime, timedelta
+from datetime import date, datetime, timedelta
 from statistics import median
 
 from driftgate_core.messages import report as report_text
@@ -22,6 +22,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.policy.schedule import last_due
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.findings import suppressions
+from driftgate_core.workflows.notify.drift_origins import DriftOrigins
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -34,18 +35,15 @@ _AGES = {
 }
 
 
+def _age(age: timedelta) -> str:
+    return next(name for name, most in _AGES.items() if age < most)
+
+
 async def compile_report(
     reader: Reader, targets: Collection[str], now: datetime, span: timedelta
 ) -> Report:
     since = now - span
-    open_now = await reader.findings.open(targets, kinds=[Kind.DRIFT])
-    ages = Counter(
-        next(n for n, most in _AGES.items() if now - finding.opened_at < most)
-        for finding in open_now
-    )
     suppressed = await suppressions.by_target_and_address(reader, targets)
-    recent = await reader.findings.changed_since(targets, since, kinds=[Kind.DRIFT])
-    found = [each for each in recent if each.opened_at >= since]
     runs = await reader.proposals.started_since(targets, since)
     fixes = [each for each in runs if each.routine == "fix" and each.state.final]
     # A verified fix resolves its findings in the transaction that ends it.
@@ -55,20 +53,28 @@ async def compile_report(
         if proposal.state is State.VERIFIED
         for address in proposal.plan.addresses
     }
-    waits = [
-        (finding.resolved_at - finding.opened_at).total_seconds()
-        for finding in recent
-        if finding.resolved_at and (finding.target, finding.address, finding.resolved_at) in fixed
-    ]
-    times = Counter((each.target, each.address) for each in found)
-    by_day = Counter(each.opened_at.date() for each in found)
+    ages, times, by_day = Counter[str](), Counter[tuple[str, str]](), Counter[date]()
+    origins, waits = DriftOrigins(), list[float]()
+    held = weakening = 0
+    async for finding in reader.findings.drift_records(targets, since):
+        where = finding.target, finding.address
+        if finding.resolved_at is None:
+            ages[_age(now - finding.opened_at)] += 1
+            held += where in suppressed
+            weakening += finding.weakens
+        elif (*where, finding.resolved_at) in fixed:
+            waits.append((finding.resolved_at - finding.opened_at).total_seconds())
+        if finding.opened_at >= since:
+            times[where] += 1
+            by_day[finding.opened_at.date()] += 1
+            origins.add(finding)
     days = (since.date() + timedelta(days=n) for n in range((now.date() - since.date()).days + 1))
     return Report(
         since=since,
         until=now,
         open_by_age={name: ages[name] for name in _AGES},
-        held=sum((each.target, each.address) in suppressed for each in open_now),
-        weakening=sum(bool(each.weakens) for each in open_now),
+        held=held,
+        weakening=weakening,
         fixes=dict(Counter(each.state.value for each in fixes)),
         time_to_fix=timedelta(seconds=median(waits)) if waits else None,
         offenders=tuple(RecurringFinding(*key, n) for key, n in times.most_common() if n > 1),
@@ -81,6 +87,9 @@ async def compile_report(
         found_by_day={day: by_day[day] for day in days},
         alerts=await _alerts(reader, targets, since),
         runbooks=_runbooks(runs),
+        by_author=origins.by_author(),
+        by_via=origins.by_via(),
+        time_to_detect=origins.time_to_detect(),
     )
 
 
