@@ -18,6 +18,7 @@ from driftgate_adapters.backends.ansible import (
     changes,
     code,
     compared,
+    file_times,
     plays,
     survey,
     unchecked,
@@ -190,6 +191,14 @@ class AnsibleSession:
                 if mark != remembered.marks.get(address)
             }
         )
+        if not self._memory.playbook:
+            edits = await file_times.track(
+                self._provisions.memory,
+                report.tasks,
+                self._redactor,
+                code=self._digest(self._digested_settings(), self._covered.hashes()),
+            )
+            result = replace(result, edits=edits)
         self._done |= remembered.done
         done = self._done - {work.address(self._memory.playbook) for work in remembered.undone}
         # Remembered work doesn't make up for a check that covered nothing.

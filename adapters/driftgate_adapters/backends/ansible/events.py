@@ -3,7 +3,7 @@
 import os
 from typing import Annotated, Any, Literal, NotRequired
 
-from pydantic import AfterValidator, Field, TypeAdapter
+from pydantic import AfterValidator, Field, FiniteFloat, TypeAdapter
 from typing_extensions import TypedDict
 
 from driftgate_adapters import nesting
@@ -79,11 +79,18 @@ class _Start(TypedDict):
     notify: NotRequired[str | list[Any] | None]
 
 
+class _FileTimes(TypedDict):
+    mtime: FiniteFloat
+    ctime: FiniteFloat
+    content: bool
+
+
 class _Part(TypedDict):
     given: dict[str, Any]
     items: "list[_Part]"
     item: str
     removes: Literal["", "setting", "data"]
+    file_times: NotRequired[_FileTimes]
 
 
 class _Result(_Part):

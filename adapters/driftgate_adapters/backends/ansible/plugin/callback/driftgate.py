@@ -79,6 +79,8 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._reads = _load_module("reads").of
         self._outcomes = _load_module("outcomes")
         self._outcomes.install()
+        self._file_times = _load_module("file_times")
+        self._file_times.install()
         self._lookups = _load_module("lookups")
         self._lookups.install(_emit)
         self._removals = _load_module("removals")
@@ -252,6 +254,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             "removes": self._removals.of(task.action, arguments, original),
             "item": self._names.item(original),
             **self._outcomes.of(original),
+            **self._file_times.of(original),
             **{key: result[key] for key in _KEPT if key in result},
         }
 
