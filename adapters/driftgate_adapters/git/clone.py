@@ -2,7 +2,6 @@
 
 import asyncio
 import hashlib
-import posixpath
 import re
 import shutil
 import time
@@ -13,8 +12,9 @@ from pathlib import Path
 from driftgate_adapters import locks
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.git import lfs
-from driftgate_adapters.git.paths import FROM_PARENT, is_under, named_in
+from driftgate_adapters.git.paths import is_under
 from driftgate_adapters.git.program import Git
+from driftgate_adapters.git.reach import reach
 from driftgate_adapters.git.settings import GitSettings
 from driftgate_core.errors import BackendError
 
@@ -99,40 +99,8 @@ class Clone:
         listed = await self.git.run("ls-tree", "-rz", "--name-only", commit, cwd=self.folder)
         return listed.split("\0")[:-1]
 
-    async def _links(self, commit: str, paths: Iterable[str]) -> list[str]:
-        """Return the targets of the symbolic links among these paths."""
-        listed = await self.git.run("ls-tree", "-rz", commit, "--", *paths, cwd=self.folder)
-        found = []
-        for blob, name in re.findall(r"(?:^|\0)120000 blob (\w+)\t([^\0]*)", listed):
-            to = await self.git.run("cat-file", "blob", blob, cwd=self.folder)
-            found.append(posixpath.normpath(posixpath.join(posixpath.dirname(name), to)))
-        return [each for each in found if not each.startswith("/")]
-
     async def reach(self, commit: str, paths: Iterable[str]) -> set[str]:
-        """Return these paths, and those that their files name by `../`, such as modules."""
-        found, unread = set[str](), set(paths)
-        given = tuple(unread)
-        while unread:
-            found |= unread
-            search = (
-                "grep",
-                "-zIoE",
-                "--no-color",
-                "--no-line-number",
-                "--no-column",
-                FROM_PARENT,
-            )
-            finished = await self.git.attempt(*search, commit, "--", *unread, cwd=self.folder)
-            named = [
-                path
-                for file, word in re.findall(rf"^{commit}:([^\0]*)\0(.*)", finished.stdout, re.M)
-                if not file.endswith(".md")
-                for path in named_in(word, file, given)
-            ]
-            named += await self._links(commit, unread)
-            inside = (path for path in named if not path.startswith(".."))
-            unread = {path for path in inside if not any(is_under(path, each) for each in found)}
-        return found
+        return await reach(self.git, self.folder, commit, paths)
 
     @asynccontextmanager
     async def checkout_folder(self, target: str) -> AsyncIterator[Path]:
