@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 
+from driftgate_adapters.backends._shared.commits import with_commits
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import Checkout, Workspace, workspace
 from driftgate_adapters.files import in_thread
@@ -32,7 +33,7 @@ class PerSessionBackend:
             workspace(self.target, self.provisions, needs_code=needed) as ready,
             open_session(ready, self.make) as session,
         ):
-            yield session
+            yield await with_commits(session, self.target, ready)
 
 
 @asynccontextmanager
