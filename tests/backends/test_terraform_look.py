@@ -7,8 +7,10 @@ from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_core.redaction import Redactor
 from tests.support.aws import PROVIDER
 from tests.support.looks import look_at
+from tests.support.policies import policy
 from tests.support.roots import MOTD
-from tests.support.world import fixed
+from tests.support.units import Layout
+from tests.support.world import fixed, team
 
 OTHER = 'resource "local_file" "other" {\n  filename = "other.txt"\n  content  = "other"\n}\n'
 READER = 'resource "terraform_data" "reader" { input = local_file.motd.id }\n'
@@ -101,6 +103,29 @@ async def test_the_tools_calls_are_marked_after_the_users_own_mark(root, watch, 
     await world.scan()
     await fixed(world)
     assert (root.path.parent / "agent").read_text() == "team/1 driftgate\n"
+
+
+@pytest.mark.slow
+async def test_a_policy_always_sees_the_whole_root(root, make_world):
+    root.build(MOTD)
+    world = await make_world(team() + root.target() + policy())
+    await world.scan()
+    (root / "motd.txt").unlink()
+    assert not (await look_at(world, "local_file.motd")).narrow
+    assert (await world.proposal()).plan.policies
+
+
+@pytest.mark.slow
+async def test_a_terragrunt_unit_is_looked_at_narrowly(tmp_path, make_world):
+    layout, file = Layout(tmp_path / "infra"), tmp_path / "motd.txt"
+    layout.write("modules/file/main.tf", MOTD.replace("motd.txt", str(file)))
+    layout.unit("app", "", "file")
+    layout.apply("app")
+    world = await make_world(team() + layout.target())
+    await world.scan("network/app")
+    file.unlink()
+    assert (await look_at(world, "local_file.motd", target="network/app")).narrow
+    await fixed(world)
 
 
 @pytest.mark.aws

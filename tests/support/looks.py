@@ -4,9 +4,9 @@ from driftgate_core.workflows.drift.look import look
 from driftgate_core.workflows.runtime.lease import leased
 
 
-async def look_at(world, *addresses):
-    async with leased(world.ctx, "network") as lease:
-        scanned = await look(lease, world.ctx.estate.targets["network"], addresses)
+async def look_at(world, *addresses, target="network"):
+    async with leased(world.ctx, target) as lease:
+        scanned = await look(lease, world.ctx.estate.targets[target], addresses)
     await world.triage()
     return scanned
 
