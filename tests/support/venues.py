@@ -48,6 +48,9 @@ class OnSlack:
         (post,) = (
             it for it in self.slack.top() if re.match(rf"\W*#{number} ", it.text) and it.buttons
         )
+        return await self.press_on(who, post, label, **answers)
+
+    async def press_on(self, who, post, label, **answers):
         await self.slack.click(f"U{who.upper()}", post, label)
         await self.pending.finished()
         wrong = {}
@@ -73,8 +76,11 @@ class OnDiscord:
         return discord.answer(result)
 
     async def press(self, who, number, label, **answers):
+        return await self.press_on(who, self.server.card(number), label, **answers)
+
+    async def press_on(self, who, message, label, **answers):
         member = getattr(self.server, who)
-        result = await member.click(self.server.card(number), label=label)
+        result = await member.click(message, label=label)
         if result.modal:
             result = await member.submit_modal(result, answers)
         await self.world.work()

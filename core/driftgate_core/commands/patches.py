@@ -12,7 +12,9 @@ from driftgate_core.messages import suppressions as suppression_text
 from driftgate_core.messages.message import text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.estate import Role
 from driftgate_core.model.target import Target
+from driftgate_core.policy import access
 from driftgate_core.workflows.drift.patch_code import amend
 
 _REQUIREMENTS = {
@@ -34,7 +36,10 @@ async def propose_patch(
     call: Call, target: Target, patch_kind: Order, addresses: Sequence[str] = ()
 ) -> Reply:
     await call.waiting(f"Making a patch for {target.name}, and trying it…")
-    made = await amend(call.ctx, call.actor.account, target, patch_kind, addresses)
+    by_operator = access.has_role(call.actor, Role.OPERATOR, call.rules_of(target.name))
+    made = await amend(
+        call.ctx, call.actor.account, target, patch_kind, addresses, by_operator=by_operator
+    )
     await propose_the_rest(call, made.closed)
     async with call.ctx.store.read() as reader:
         suppressions = await reader.suppressions.on_targets([target.name])

@@ -42,6 +42,7 @@ _ACT = {
     "note": "Write a note on a proposal or a finding, for whoever looks next.",
     "break-glass": "Run a dangerous plan, or skip a quorum. It is announced.",
     "accept": "Make a patch that brings the code in line with what is running.",
+    "answer": "Say whether a change of yours should stay. It is not an approval.",
     "mute": "Silence a finding, and keep it out of fixes.",
     "snooze": "Mute a finding for a while.",
     "unmute": "Restore a finding that is muted, snoozed or held back.",

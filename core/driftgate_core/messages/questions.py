@@ -132,8 +132,15 @@ def asking(
     )
 
 
-def answered(questions: Sequence[Question], estate: Estate) -> Message:
+def answered(
+    questions: Sequence[Question], estate: Estate, still_held: Sequence[int] = ()
+) -> Message:
     rows = first_of(answers(questions, estate, named=True), _MOST)
+    if held := finding_lists.write_some(still_held):
+        unmute = code(f"unmute {held}")
+        rows.append(
+            line("It was held back already, and stays so. An operator can say ", unmute, ".")
+        )
     findings = finding_lists.write_some(each.finding for each in questions)
     change = footnote("To answer again: ", code(f"answer {findings} keep|undo|until TIME"))
     return Message(blocks=(*map(text, rows), change))
@@ -156,8 +163,8 @@ def until_form(command: str, questions: Sequence[Question], timezone: str) -> Fo
         blocks=(
             text(
                 _named(questions),
-                ": at that time its fix is proposed again, and runs unattended if autonomy is "
-                "granted for it.",
+                ": the snooze ends then. Any fix is proposed again, and runs unattended if "
+                "autonomy is granted for it.",
             ),
             text(
                 f"Say “09:00”, “Mon 9am” or “4h”, up to {LONGEST_KEEP.days} days ahead. "

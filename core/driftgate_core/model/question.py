@@ -30,5 +30,5 @@ class Question:
     until: datetime | None = None
     # Why the answer only stops autonomy, and leaves the fix on offer to people.
     limit: str = ""
-    # An answer has held the finding back once. Only an operator can do so again.
+    # The finding has been held back once since. Only an operator can do that again.
     held: bool = False

@@ -10,6 +10,7 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Cause, Change
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.question import Answer, Question
+from driftgate_core.model.suppression import Suppression, Why
 from driftgate_core.text import duration, some
 
 # Counted back from when the drift was found, so a fresh change never ages into an unattended fix.
@@ -41,6 +42,18 @@ def to_ask(finding: Finding, estate: Estate) -> dict[str, Edit]:
     return newest
 
 
+def is_snooze_of(question: Question, suppression: Suppression) -> bool:
+    """Whether it is the snooze that the question's answer began."""
+    began = (Why.SNOOZED, question.answered_by, question.until)
+    return (suppression.why, suppression.by, suppression.until) == began
+
+
+def may_hold_again(question: Question, current: Suppression | None, until: datetime | None) -> bool:
+    """Whether an author may replace their own snooze, which mustn't go on for ever."""
+    is_theirs = current is not None and is_snooze_of(question, current)
+    return is_theirs and (until is None or until <= question.asked_at + LONGEST_KEEP)
+
+
 def needs_an_operator(
     question: Question, finding: Finding, values: str, waiting: Sequence[Proposal]
 ) -> str:
@@ -55,8 +68,6 @@ def needs_an_operator(
         return "someone else may have changed it too"
     if voted := [f"#{each.id}" for each in waiting if each.by_people]:
         return f"{some(voted, 3)} has an approval already"
-    if question.held:
-        return "it has been held back once already"
     return ""
 
 

@@ -31,7 +31,13 @@ class Amended:
 
 
 async def amend(
-    ctx: Context, actor: str, target: Target, patch_kind: Order, addresses: Sequence[str] = ()
+    ctx: Context,
+    actor: str,
+    target: Target,
+    patch_kind: Order,
+    addresses: Sequence[str] = (),
+    *,
+    by_operator: bool = True,
 ) -> Amended:
     """Make a patch and post it.
 
@@ -44,13 +50,21 @@ async def amend(
             )
             async with ctx.store.write() as tx:
                 await lease.renew(tx)
-                return await _record(Ledger(ctx, tx, actor), target, patch_kind, patch, sent)
+                # The patch has the values as they are now, which no card may have shown yet.
+                may_hold = by_operator or not patch.weakens
+                ledger = Ledger(ctx, tx, actor)
+                return await _record(ledger, target, patch_kind, patch, sent, may_hold)
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"No patch for {target.name}: {error}") from None
 
 
 async def _record(
-    ledger: Ledger, target: Target, patch_kind: Order, patch: Patch, sent: Sent | None
+    ledger: Ledger,
+    target: Target,
+    patch_kind: Order,
+    patch: Patch,
+    sent: Sent | None,
+    may_hold: bool,
 ) -> Amended:
     estate, accepts = ledger.ctx.estate, patch_kind.action == "accept"
     await ledger.audit("patch_made", target.name, note=patch.title, url=sent and sent.url)
@@ -64,7 +78,7 @@ async def _record(
         target.environment, Outgoing(suppression_text.file(patch, file), f"{key}:file", key)
     )
     closed = []
-    if sent and accepts:
+    if sent and accepts and may_hold:
         accepted = [
             Suppression(
                 target.name,

@@ -13,7 +13,7 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.findings import critical_alerts, health_findings
+from driftgate_core.workflows.findings import critical_alerts, health_findings, question_records
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
@@ -104,6 +104,7 @@ async def add(ledger: Ledger, suppressions: Sequence[Suppression]) -> list[Propo
             old, held=True, suppressed=tuple(SuppressedChange(each, False) for each in suppressions)
         )
         closed.append(await ledger.move(marked, State.NOOP, note))
+    await question_records.after_hold(ledger, first.target, addresses)
     return closed
 
 
@@ -124,6 +125,7 @@ async def release(
             [replace(each, card=None) for each in still if each.card == SUPPRESSED]
         )
         await critical_alerts.page_again(ledger, target, still)
+        await question_records.redraw(ledger, target)
         to_announce += group if still else []
         to_redraw += still
     await health_findings.redraw_for(ledger, to_redraw)

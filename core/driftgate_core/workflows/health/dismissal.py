@@ -11,7 +11,7 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import State
 from driftgate_core.model.symptom import Kind
-from driftgate_core.workflows.findings import health_findings, suppressions
+from driftgate_core.workflows.findings import health_findings, questions, suppressions
 from driftgate_core.workflows.health import alert_recovery
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import leased
@@ -81,6 +81,7 @@ async def _record(ledger: Ledger, name: str, closed: Sequence[Finding], reason: 
     for proposal in waiting:
         await ledger.move(proposal, State.NOOP, "Nothing was applied. Its finding was dismissed.")
     await health_findings.save(ledger, closed)
+    await questions.update(ledger, name)
     await alert_recovery.after_dismissal(ledger, closed)
     message = notices.dismissed(closed, ledger.actor, reason, ledger.ctx.estate)
     await suppressions.notify(ledger, name, message, next(iter(waiting), None))

@@ -5,14 +5,34 @@ from dataclasses import replace
 from driftgate_core.model.actor import SYSTEM, Actor
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.proposal import Proposal, State, Vote
-from driftgate_core.policy import autonomy, gate
+from driftgate_core.policy import autonomy, gate, questions
+from driftgate_core.ports.store import Reader, Transaction
+from driftgate_core.workflows.findings import question_records
 from driftgate_core.workflows.proposals import declines
 from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
-async def brake(ledger: Ledger, proposal: Proposal) -> str:
-    """Return why the proposal needs a person's approval, or an empty string."""
+async def _gets_events(tx: Transaction, target: str) -> bool:
+    """Whether any cloud sends events, and the target has resources that they could name."""
+    return bool(await tx.cloud_events.totals() and await tx.cloud_names.of_target(target))
+
+
+async def _author_brake(ctx: Context, reader: Reader, proposal: Proposal, gets_events: bool) -> str:
+    """Return why the proposal waits for the author of a change, or an empty string."""
+    estate, now, name = ctx.estate, ctx.clock.now(), proposal.target
+    if not estate.emails:
+        return ""
+    findings = list((await question_records.open_drift(reader, name)).values())
+    asked = await question_records.stored(reader, name)
+    if reasons := dict.fromkeys(questions.brakes(proposal, findings, asked, estate, now)):
+        return "; ".join(reasons)
+    waits = gets_events and questions.event_may_come(proposal, findings, now)
+    return questions.WAITS_FOR_EVENT if waits else ""
+
+
+async def _other_brakes(ledger: Ledger, proposal: Proposal) -> str:
     estate, tx = ledger.ctx.estate, ledger.tx
     environment = estate.environment(proposal.environment)
     peers = [
@@ -40,14 +60,54 @@ async def brake(ledger: Ledger, proposal: Proposal) -> str:
     return "; ".join(reasons)
 
 
+async def braked(ledger: Ledger, proposal: Proposal) -> Proposal | None:
+    """Return the proposal with the reason why it can't run unattended now, if there is one."""
+    if others := await _other_brakes(ledger, proposal):
+        return replace(proposal, votes=(), brake=others, waits_for_author=False)
+    gets_events = await _gets_events(ledger.tx, proposal.target)
+    author = await _author_brake(ledger.ctx, ledger.tx, proposal, gets_events)
+    return replace(proposal, votes=(), brake=author, waits_for_author=True) if author else None
+
+
 async def consider(ledger: Ledger, proposal: Proposal) -> Proposal:
     """Approve the proposal if it may run unattended. Only for one that driftgate has just made."""
     grant = ledger.ctx.estate.environment(proposal.environment).autonomy
     if not grant.covers(proposal.target, proposal.routine):
         return proposal
-    if why := await brake(ledger, proposal):
-        proposal = replace(proposal, brake=why)
-        await ledger.amend(proposal, "braked", note=why)
-        return proposal
+    if stopped := await braked(ledger, proposal):
+        await ledger.amend(stopped, "braked", note=stopped.brake)
+        return stopped
     vote = Vote(Actor(SYSTEM), ledger.now, unattended=True)
-    return await ledger.move(replace(proposal, votes=(vote,)), State.APPROVED)
+    approved = replace(proposal, votes=(vote,), brake="", waits_for_author=False)
+    return await ledger.move(approved, State.APPROVED)
+
+
+async def to_reconsider(ctx: Context, reader: Reader) -> list[Proposal]:
+    """Return the proposals that waited only for an author, and whose reason has changed."""
+    estate = ctx.estate
+    grants = (environment.autonomy for environment in estate.environments.values())
+    if not (estate.emails and any(grant.targets or grant.routines for grant in grants)):
+        return []
+    return [
+        proposal
+        for proposal in await reader.proposals.in_state(State.PENDING)
+        if proposal.waits_for_author
+        and proposal.expires_at > ctx.clock.now()
+        and gate.is_runnable(proposal, estate)
+        and proposal.brake
+        != await _author_brake(ctx, reader, proposal, proposal.brake == questions.WAITS_FOR_EVENT)
+    ]
+
+
+async def reconsider(ledger: Ledger) -> list[int]:
+    """Check every brake again for those proposals. Returns the ones that are now approved."""
+    approved = []
+    for old in await to_reconsider(ledger.ctx, ledger.tx):
+        proposal = replace(old, brake="", waits_for_author=False)
+        grant = ledger.ctx.estate.environment(old.environment).autonomy
+        if old.votes or old.owner or not grant.covers(old.target, old.routine):
+            why = "it has been left to people"
+            await ledger.amend(replace(proposal, brake=why), "braked", note=why)
+        elif (await consider(ledger, proposal)).state is State.APPROVED:
+            approved.append(old.id)
+    return approved

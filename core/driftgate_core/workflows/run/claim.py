@@ -42,8 +42,7 @@ async def _send_back_if_blocked(ledger: Ledger, proposal: Proposal) -> bool:
         note = "It didn't start: one of its approvals is for another time."
         await ledger.move(replace(proposal, votes=()), State.PENDING, note)
         return True
-    if proposal.unattended and (why := await unattended.brake(ledger, proposal)):
-        braked = replace(proposal, votes=(), brake=why)
+    if proposal.unattended and (braked := await unattended.braked(ledger, proposal)):
         await ledger.move(
             braked, State.PENDING, "It didn't start: it now needs a person's approval."
         )

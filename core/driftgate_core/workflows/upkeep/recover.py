@@ -10,7 +10,7 @@ from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
 from driftgate_core.workflows.findings import grace, suppressions
-from driftgate_core.workflows.proposals import freeze, missed
+from driftgate_core.workflows.proposals import freeze, missed, unattended
 from driftgate_core.workflows.runtime import dependencies, proposal_incidents
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import heartbeat_interval
@@ -45,6 +45,7 @@ async def sweep(ctx: Context) -> None:
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
             or await waits.is_due(ctx, reader)
+            or await unattended.to_reconsider(ctx, reader)
         ):
             return
     dead = {each.id for each in overdue if each.state is State.RUNNING}
@@ -74,6 +75,7 @@ async def sweep(ctx: Context) -> None:
         # After those, since a name is only free to change once its dead run has been closed.
         await renames.follow(ledger)
         await waits.update(ledger)
+        await unattended.reconsider(ledger)
 
 
 def is_scannable(ctx: Context, name: str) -> bool:
