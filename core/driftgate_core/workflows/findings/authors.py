@@ -13,7 +13,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import authors
 from driftgate_core.text import clip, one_line
-from driftgate_core.workflows.findings import author_updates, seen_right
+from driftgate_core.workflows.findings import author_updates, questions, seen_right
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -67,6 +67,7 @@ async def attribute_late(ledger: Ledger, hints: Iterable[Hint]) -> None:
         found = [each for each in found if each.address in addresses]
         found += [each for address in addresses for each in closed.get(address, ())]
         await _update(ledger, ledger.ctx.estate.targets[name], found, found, closed, {})
+        await questions.update(ledger, name)
 
 
 async def _update(

@@ -23,6 +23,7 @@ from driftgate_core.workflows.findings import (
     grace,
     health_findings,
     pipeline_findings,
+    questions,
     scan_incidents,
     suppressions,
 )
@@ -132,6 +133,7 @@ async def record_survey(
         if address not in suppressed
     }
     await _report_drift(ledger, target, _only(survey, unsuppressed), new_remedies, resolved)
+    await questions.update(ledger, target.name, on_cards=False)
     # What was muted or snoozed gets no new notice when that ends, but is urgent again.
     no_fix = (Remedy.OBSERVE, Remedy.PIPELINE, Remedy.NOTHING_TO_APPLY)
     if weak := {at for at, each in unsuppressed.items() if each in no_fix and seen[at][0].weakens}:
@@ -229,6 +231,7 @@ async def record_fixed(ledger: Ledger, target: Target, addresses: Collection[str
     await _resolve(ledger, target, fixed)
     if status.result is ScanResult.DRIFTED and fixed == known:
         await tx.statuses.save(replace(status, result=ScanResult.CLEAN))
+    await questions.update(ledger, target.name, on_cards=False)
 
 
 async def _resolve(ledger: Ledger, target: Target, gone: Sequence[Finding]) -> None:

@@ -18,7 +18,7 @@ from driftgate_core.policy import authors, fights, gate
 from driftgate_core.policy.suppressions import suppressed_changes
 from driftgate_core.ports.backend import PlanResult, Session
 from driftgate_core.text import some
-from driftgate_core.workflows.findings import health_findings, suppressions
+from driftgate_core.workflows.findings import health_findings, questions, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended
 from driftgate_core.workflows.proposals.fix_planner import FixPlanner
 from driftgate_core.workflows.runtime import dependencies
@@ -107,7 +107,8 @@ async def propose(
         notes=replacing.notes if replacing else (),
     )
     proposal = await _with_context(ledger, proposal)
-    return await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
+    proposal = await ledger.add(await freeze.applied_to(ledger.ctx, ledger.tx, proposal))
+    return await questions.ask_about(ledger, proposal)
 
 
 async def supersede(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> Proposal:
@@ -210,7 +211,7 @@ async def refresh(ledger: Ledger, target: Target, old: Proposal, plan: Plan) -> 
         await ledger.reply(
             old, Message(blocks=tuple(health.on_card(new_symptoms)), tone=Tone.DANGER)
         )
-    return old
+    return await questions.ask_about(ledger, old)
 
 
 async def offer(lease: Lease, session: Session, target: Target, survey: Survey) -> None:
