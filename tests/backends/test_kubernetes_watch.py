@@ -46,6 +46,11 @@ spec:
 """
 
 
+@pytest.fixture(autouse=True)
+def _quick_rounds(monkeypatch):
+    monkeypatch.setattr("driftgate_adapters.backends.kubernetes.watch._ROUND_SECONDS", 0.1)
+
+
 async def test_kubectl_edit_becomes_a_card_and_a_verified_fix(kube, slack, tmp_path, monkeypatch):
     kube.deploy(WEB + SECRET)
     top = f'slack.api_url = "{slack.url}/api/"'
@@ -61,7 +66,7 @@ async def test_kubectl_edit_becomes_a_card_and_a_verified_fix(kube, slack, tmp_p
         await logged(tmp_path, "following the objects of network")
         kube("edit deployment/web")
         card = await slack.card("#1 Drift: network (prod)")
-        assert "with kubectl-edit" in json.dumps(await slack.card("with kubectl-edit"))
+        assert "with kubectl-edit" in json.dumps(card)
         await slack.click("UANA", card, "Approve")
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))
         assert kube.container()["image"] == "shop:1"
@@ -112,7 +117,8 @@ async def test_a_removal_has_an_author_only_if_its_own_write_was_recorded(kube, 
     await world.scan()
     async with watching(world) as watch:
         await watch.following()
-        kube.patch("configmap/settings", {"data": {"colour": None, "new": "x" * 900_000}})
+        large = json.dumps({"data": {"colour": None, "new": "x" * 900_000}})
+        kube("patch configmap/settings --patch-file=/dev/stdin", given=large)
         (notice,) = await watch.until("configmap/settings")
         assert (notice.edit.actor, notice.edit.via) == ("kubectl-patch", "cli")
         kube.patch("configmap/settings", {"data": {"size": None}}, "--field-manager=script")
