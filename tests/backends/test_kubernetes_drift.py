@@ -2,7 +2,6 @@
 
 import base64
 import json
-import re
 
 import pytest
 
@@ -52,7 +51,7 @@ async def test_what_was_added_by_hand_is_named_and_removed_in_one_rollout(kube, 
         *(f"containers[web].readinessProbe.{it}" for it in ("exec", "httpGet")),
     }
     card = words(world.chat.top()[0])
-    assert re.search(r"kubectl-label on \d+ \w+ \d\d:\d\d UTC, kubectl-patch on", card)
+    assert all(f"Changed with kubectl {verb}" in card for verb in ("set", "label", "patch"))
     assert "1 changed outside the manifests" in card and "2 pods will restart" in card
     assert (
         "deployment/web: 2 pods to restart\n├ service/web\n│ └ ingress/front: shop.example.com\n"

@@ -66,7 +66,7 @@ async def test_kubectl_edit_becomes_a_card_and_a_verified_fix(kube, slack, tmp_p
         await logged(tmp_path, "following the objects of network")
         kube("edit deployment/web")
         card = await slack.card("#1 Drift: network (prod)")
-        assert "with kubectl-edit" in json.dumps(card)
+        assert "Changed with kubectl edit" in card.text
         await slack.click("UANA", card, "Approve")
         await slack.until(lambda: "#1 verified" in slack.thread_text(card))
         assert kube.container()["image"] == "shop:1"

@@ -219,10 +219,7 @@ class Comparer:
             write = Write(ref, Action.REPLACE, live, declared, changed)
             write.refused_in_place, write.immutable = True, denied.fields
         if write:
-            editors = list(edited_by(live, write.edits))
-            write.cause = Cause.OUTSIDE if editors else Cause.UNKNOWN
-            if editors:
-                write.notes.append(f"edited by {', '.join(editors)}")
+            write.cause = Cause.OUTSIDE if any(edited_by(live, write.edits)) else Cause.UNKNOWN
             if dig(declared, *REPLICAS) is None:
                 _note_scale_up(write)
         return write
