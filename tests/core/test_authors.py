@@ -13,10 +13,10 @@ from driftgate_core.model.edit import Edit, Via
 from driftgate_core.model.hint import Hint
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.survey import Gap, Survey
-from driftgate_core.policy.authors import MOST_AUTHORS
+from driftgate_core.policy.authors import CONSISTENT_AFTER, MOST_AUTHORS
 from driftgate_core.workflows.drift.events import add_hints
 from driftgate_core.workflows.findings.drift_findings import record_survey
-from driftgate_core.workflows.findings.seen_right import STALE_READS, SeenRight
+from driftgate_core.workflows.findings.seen_right import SeenRight
 from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support.fakes import words
 from tests.support.world import ANA, fake_estate, fixed
@@ -129,7 +129,7 @@ async def test_a_write_explains_only_one_finding_even_within_a_second(world):
 
 
 @pytest.mark.parametrize("late", [False, True])
-@pytest.mark.parametrize(("seconds", "expected"), [(5, ["early"]), (300, [])])
+@pytest.mark.parametrize(("seconds", "expected"), [(29, ["early"]), (30, [])])
 async def test_a_look_clears_a_write_unless_its_read_may_be_stale(world, late, seconds, expected):
     edit = write(world, "early")
     await deliver(world, *([] if late else [edit]))
@@ -204,6 +204,17 @@ async def test_a_notice_gains_its_late_author(make_world):
     assert said.count("“first”") == said.count("“second”") == 1 and "unknown" not in said
 
 
+async def test_the_notice_of_unapplied_code_names_its_commit(world):
+    estate = world.ctx.estate
+    target = replace(estate.targets["network"], reports_code=True)
+    world.ctx = replace(world.ctx, estate=replace(estate, targets={"network": target}))
+    world.network.live["a"] = "2"
+    await record(world, write(world, "dev", via=Via.GIT, action="commit abc"), cause=Cause.CODE)
+    (notice,) = world.chat.top()
+    assert "Code not applied" in notice.title
+    assert "Code changed by “dev”, in commit abc, " in words(notice)
+
+
 async def test_a_chosen_name_is_only_text(make_world):
     world = await make_world(top=LINKED)
     world.ctx.redactor.learn("hunter2-very-secret")
@@ -245,11 +256,12 @@ async def test_chat_keeps_the_time_up_to_date(world):
 
 async def test_only_what_a_look_covered_counts_as_seen_right(world):
     first, second, third = (world.clock.now() + timedelta(hours=n) for n in range(3))
+    wait = CONSISTENT_AFTER - timedelta(seconds=1)
     whole = Survey(None, frozenset({"web1: a", "web2: a"}), complete=True)
-    seen = SeenRight().after(whole, first + STALE_READS)
+    seen = SeenRight().after(whole, first + wait)
     for _ in range(2):
-        seen = seen.after(replace(whole, gaps=(Gap("down", "web1"),)), second + STALE_READS)
-    seen = seen.after(Survey(None, frozenset({"web3: a"})), third + STALE_READS)
+        seen = seen.after(replace(whole, gaps=(Gap("down", "web1"),)), second + wait)
+    seen = seen.after(Survey(None, frozenset({"web3: a"})), third + wait)
     assert [seen.at(f"web{n}: a") for n in (1, 2, 3)] == [first, second, third]
 
 

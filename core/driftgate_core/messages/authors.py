@@ -6,10 +6,10 @@ from dataclasses import replace
 
 from driftgate_core.messages.message import (
     Block,
-    Layout,
     Line,
     Message,
     ago,
+    bullets,
     code,
     footnote,
     line,
@@ -25,7 +25,7 @@ from driftgate_core.policy import authors
 from driftgate_core.text import clip, count
 
 _CHANGED, _CODE, _FILE = "Changed", "Code changed", "File last modified"
-_SEVERAL = "Changed by one or more of:"
+_SEVERAL = "Several writes could explain this:"
 _LABELS = [strong(label) for label in (_CHANGED, _CODE, _FILE, _SEVERAL)]
 _UNKNOWN = "Author unknown"
 _MOST_ON_A_CARD, _MOST_IN_FULL = 3, 50
@@ -133,15 +133,20 @@ def _authors(changes: Sequence[Change], edits: _Edits, show: str, in_full: bool)
     return rows
 
 
-def _block(rows: Sequence[Line]) -> list[Block]:
-    return [Block(Layout.TEXT, tuple(rows))] if rows else []
+def _blocks(rows: Sequence[Line]) -> list[Block]:
+    """Return one line as it is and more as a list. Each block starts with one of the labels."""
+    if len(rows) <= 1:
+        return [text(row) for row in rows]
+    if rows[0] == line(strong(_SEVERAL)):
+        return [text(rows[0]), bullets(rows[1:])]
+    return [bullets(rows)]
 
 
 def on_card(proposal: Proposal, *, in_full: bool = False) -> list[Block]:
     if proposal.plan.order:
         return []
     edits = authors.by_address(proposal.changed_by)
-    return _block(_authors(proposal.plan.changes, edits, f"show {proposal.id}", in_full))
+    return _blocks(_authors(proposal.plan.changes, edits, f"show {proposal.id}", in_full))
 
 
 def in_footnote(proposal: Proposal) -> str:
@@ -167,7 +172,7 @@ def on_notice(findings: Sequence[Finding], notice: Message) -> Message:
     edits = {each.address: each.changed_by for each in findings}
     if rows := _authors(changes, edits, "findings", in_full=False):
         after_warnings = len(list(security(changes)))
-        blocks[after_warnings:after_warnings] = _block(rows)
+        blocks[after_warnings:after_warnings] = _blocks(rows)
     elif any(map(authors.can_have_author, changes)):
         blocks.append(unknown)
     return replace(notice, blocks=tuple(blocks))
@@ -189,4 +194,4 @@ def of_finding(finding: Finding) -> list[Block]:
         why = "no recorded write or commit explains this. If an event comes late, it is added."
         return [text(strong(f"{_UNKNOWN}: "), why)]
     edits = {finding.address: finding.changed_by}
-    return _block(_authors([finding.subject], edits, "", in_full=True))
+    return _blocks(_authors([finding.subject], edits, "", in_full=True))

@@ -10,6 +10,8 @@ from driftgate_core.model.plan import Cause, Change, Plan
 MOST_AUTHORS = 10
 # How far the clock that timed a write may be ahead of ours.
 CLOCK_SKEW = timedelta(seconds=2)
+# A cloud may go on showing the old value for this long after a write.
+CONSISTENT_AFTER = timedelta(seconds=30)
 LONG_AGO = datetime(1970, 1, 1, tzinfo=UTC)
 
 _BY_A_WRITE = (Cause.OUTSIDE, Cause.BOTH, Cause.UNKNOWN)

@@ -5,13 +5,11 @@ from datetime import datetime, timedelta
 
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.survey import Gap, Survey
-from driftgate_core.policy.authors import LONG_AGO, to_the_second
+from driftgate_core.policy.authors import CONSISTENT_AFTER, LONG_AGO, to_the_second
 from driftgate_core.ports.store import Reader, Transaction
 
 # No target can have a space in its name.
 _NAME = "last seen right"
-# For this long after a write, a cloud may still answer with the old value.
-STALE_READS = timedelta(minutes=1)
 
 
 @dataclass(frozen=True)
@@ -30,7 +28,8 @@ class SeenRight:
         return max(min(hidden, default=self.scanned), self.looks.get(address, LONG_AGO))
 
     def after(self, survey: Survey, began: datetime) -> "SeenRight":
-        moment = to_the_second(began - STALE_READS)
+        # The first second whose writes the survey may have missed.
+        moment = to_the_second(began - CONSISTENT_AFTER) + timedelta(seconds=1)
         if not survey.complete:
             seen = (address for address in survey.seen if not survey.gap_over(address))
             return SeenRight(self.scanned, self.gaps, self.looks | dict.fromkeys(seen, moment))
