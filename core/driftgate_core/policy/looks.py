@@ -4,11 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime, timedelta
 
 from driftgate_core.model.hint import Backlog, Hint
+from driftgate_core.policy.authors import CONSISTENT_AFTER
 
 # A look waits until hints have paused for the first, but no longer than the second.
 _SETTLE, _LONGEST_SETTLE = timedelta(seconds=1), timedelta(seconds=4)
-# A cloud may go on showing the old value for this long after a write.
-_CONSISTENT_AFTER = timedelta(seconds=30)
 # Past this, a narrow look saves little.
 _MOST_ADDRESSES = 50
 # Each look books a multiple of its length, and the next waits while too much is booked ahead.
@@ -46,5 +45,5 @@ def second_look(hint: Hint, began: datetime) -> datetime | None:
     if hint.edit is None:
         return None
     written = min(hint.edit.at or hint.received_at, hint.received_at)
-    consistent = written + _CONSISTENT_AFTER
+    consistent = written + CONSISTENT_AFTER
     return consistent if began < consistent else None
