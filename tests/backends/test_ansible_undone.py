@@ -65,7 +65,7 @@ async def test_a_handler_that_fails_stays_undone_until_it_is_dismissed(make_worl
     await world.ok(OLGA, "dismiss F2 not needed")
     assert (await world.scan()).result == "clean"
     async with world.ctx.store.read() as reader:
-        assert not await reader.memos.of_target("network")
+        assert list(await reader.memos.of_target("network")) == ["(last check of the hosts)"]
 
 
 @pytest.mark.slow

@@ -207,13 +207,15 @@ git = {{ url = "{repository.path}" }}
     both = 'resource "terraform_data" "old" {}\nresource "terraform_data" "new" {}\n'
     added = commit(repository, "Ana", code(both))
     commit(repository, "Neighbour", {"other/main.tf": "1"})
-    async with world.session() as session:
-        survey = await session.survey()
-    ((address, (edit,)),) = survey.edits.items()
-    assert (address, edit.id, edit.via) == ("terraform_data.new", added, Via.GIT)
-    assert (edit.actor, edit.email) == ("Ana <ana@example.com>", "")
+    await world.scan()
+    assert "Ana" in world.chat.said() and "Neighbour" not in world.chat.said()
     async with world.ctx.store.write() as tx:
+        edits = {each.address: each.changed_by for each in await tx.findings.open(["network"])}
+        (edit,) = edits["terraform_data.new"]
+        assert (edit.id, edit.via, edits["terraform_data.old"]) == (added, Via.GIT, ())
+        assert (edit.actor, edit.email, edit.person) == ("Ana <ana@example.com>", "", None)
+        reviewed = await tx.proposals.get(2)
         await tx.memos.save("network", {"(commit of the last scan)": None})
     async with world.session() as session:
         unexplained = await session.survey()
-    assert not unexplained.edits and unexplained.plan.digest == survey.plan.digest
+    assert not unexplained.edits and unexplained.plan.digest == reviewed.plan.digest
