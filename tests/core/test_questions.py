@@ -8,6 +8,8 @@ import pytest
 from driftgate_core.errors import BackendError
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.hint import CloudResource
+from driftgate_core.model.plan import Script
+from driftgate_core.policy import questions
 from driftgate_core.workflows.drift import events
 from driftgate_core.workflows.findings import cloud_names
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -105,6 +107,7 @@ async def test_a_notice_asks_too(make):
 async def test_undo_is_no_vote(make):
     world = await make()
     await edits(world, "dev", a="2")
+    assert "answer #1 undo" in str((await world.say(DEV, "undo it", thread="1")).refusal)
     await world.ok(DEV, button(world, "Undo it"), clicked=True)
     proposal = await settled(world)
     assert (proposal.state, proposal.votes) == ("pending", ())
@@ -117,7 +120,7 @@ async def test_undo_is_no_vote(make):
 async def test_keep_starts_accept(make):
     world = await make()
     await edits(world, "dev", a="2")
-    await world.ok(DEV, "answer Keep it.", thread="1")
+    await world.ok(DEV, "Keep it.", thread="1")
     assert world.editor.accepted == [["a"]] and (await held(world))["a"].why == "accepted"
 
 
@@ -331,3 +334,18 @@ async def test_a_patch_that_turns_out_to_weaken_security_hides_nothing(make):
     world.editor.weakens = ("open to all",)
     await world.ok(DEV, "answer F1 keep")
     assert not await held(world) and await world.states() == ["pending"]
+
+
+async def test_an_open_question_stops_a_runbook_but_no_action_on_something_else(make):
+    world = await make()
+    await edits(world, "dev", a="2")
+    fix, findings = await world.proposal(), await world.findings()
+
+    def brakes(script):
+        elsewhere = (replace(fix.plan.changes[0], address="b"),)
+        order = replace(fix, plan=replace(fix.plan, changes=elsewhere, script=script))
+        now = world.clock.now()
+        return list(questions.brakes(order, findings, fix.questions, world.ctx.estate, now))
+
+    assert not brakes(None)
+    assert "might undo a change by dev" in brakes(Script((), ()))[0]

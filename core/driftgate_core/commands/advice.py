@@ -66,6 +66,8 @@ def _about_proposal(intent: Intent, proposal: Proposal) -> str:
         return f"To approve {it}, say “approve {number}”."
     if intent is Intent.CLOSE and state is State.PENDING:
         return f"“decline {number}” turns down {it}."
+    if intent is Intent.UNDO and state is State.PENDING and proposal.questions:
+        return f"To say that your change can be undone, say “answer #{number} undo”."
     if intent in (Intent.UNDO, Intent.STOP) and not state.final:
         return f"“cancel {number}” stops {it}, which {wording.state_clause(state)}."
     if intent is Intent.UNDO and _can_be_reverted(proposal):

@@ -74,6 +74,9 @@ def read(words: Sequence[str]) -> tuple[str, int]:
 
     Raises `Unclear` where a guess could do something that wasn't meant.
     """
+    # In its thread, the words on the button are a whole answer.
+    if [plain(word) for word in words[:2]] == ["keep", "it"]:
+        return "answer", 0
     word, length = _leading(words)
     if word not in NEAREST_VERB:
         return words[0], 1

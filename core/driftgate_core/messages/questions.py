@@ -62,7 +62,9 @@ def answers(questions: Sequence[Question], estate: Estate, *, named: bool) -> li
 
 def on_card(questions: Sequence[Question], changes: int, estate: Estate) -> Iterator[Block]:
     """Yield what the authors have said. An answer about part of the plan names that part."""
-    rows = answers(questions, estate, named=changes > 1)
+    rows = answers(questions, estate, named=False)
+    if len(rows) > 1 or len({each.address for each in questions}) < changes:
+        rows = answers(questions, estate, named=changes > 1)
     if len(rows) == 1:
         yield text(strong("Author: "), rows[0])
     elif rows:
@@ -121,7 +123,7 @@ def asking(
             )
         )
     blocks.append(
-        footnote("Your answer is not an approval. Until you give one, only people can undo this.")
+        footnote("Your answer is not an approval. Until you answer, autonomy leaves this alone.")
     )
     return Message(
         blocks=tuple(blocks),

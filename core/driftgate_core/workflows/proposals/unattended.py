@@ -85,12 +85,17 @@ async def consider(ledger: Ledger, proposal: Proposal) -> Proposal:
 async def to_reconsider(ctx: Context, reader: Reader) -> list[Proposal]:
     """Return the proposals that waited only for an author, and whose reason has changed."""
     estate = ctx.estate
-    grants = (environment.autonomy for environment in estate.environments.values())
-    if not (estate.emails and any(grant.targets or grant.routines for grant in grants)):
+    grants = {name: environment.autonomy for name, environment in estate.environments.items()}
+    granted = [
+        name
+        for name, target in (estate.targets.items() if estate.emails else ())
+        if name in grants[target.environment].targets or grants[target.environment].routines
+    ]
+    if not granted:
         return []
     return [
         proposal
-        for proposal in await reader.proposals.in_state(State.PENDING)
+        for proposal in await reader.proposals.in_state(State.PENDING, targets=granted)
         if proposal.waits_for_author
         and proposal.expires_at > ctx.clock.now()
         and gate.is_runnable(proposal, estate)
