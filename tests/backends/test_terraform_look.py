@@ -8,7 +8,7 @@ from driftgate_core.redaction import Redactor
 from tests.support.aws import PROVIDER
 from tests.support.looks import look_at
 from tests.support.policies import policy
-from tests.support.roots import MOTD
+from tests.support.roots import MOTD, Root
 from tests.support.units import Layout
 from tests.support.world import fixed, team
 
@@ -35,6 +35,12 @@ resource "aws_cloudwatch_log_group" "other" { name = "other" }
 """
 
 
+@pytest.fixture
+def root(request, tmp_path):
+    """With OpenTofu, unless a test asks for both tools."""
+    return Root(tmp_path / "root", getattr(request, "param", "tofu"))
+
+
 async def memos(world):
     async with world.ctx.store.read() as reader:
         return await reader.memos.of_target("network")
@@ -46,7 +52,7 @@ async def the_scan_agrees(world):
     assert (await world.states(), len(world.chat.messages)) == before
 
 
-@pytest.mark.both_tools
+@pytest.mark.parametrize("root", ["tofu", "terraform"], indirect=True)
 @pytest.mark.slow
 async def test_a_look_finds_the_plan_that_a_scan_does_and_leaves_the_rest(root, watch):
     root.build(MOTD + OTHER + READER)
