@@ -20,6 +20,8 @@ from driftgate_adapters.chat.slack import render as slack_render
 from driftgate_adapters.editing import yaml_text
 from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.events import push as pushes
+from driftgate_adapters.events.cloudtrail.names import MOST_NAMES
+from driftgate_adapters.events.cloudtrail.record import LARGEST_EVENT
 from driftgate_adapters.monitoring import alerts, checks
 from driftgate_adapters.monitoring.webhook import LARGEST_BODY, Webhook
 from driftgate_adapters.nesting import DEEPEST, load_json
@@ -72,6 +74,8 @@ def test_the_docs_give_the_figures_of_the_code():
         "The body of an alert webhook": LARGEST_BODY,
         "Alerts in one webhook or poll": alerts.MOST_ALERTS,
         "Labels on one alert": alerts.MOST_LABELS,
+        "The body of a posted event": LARGEST_EVENT,
+        "Resources named by one event": MOST_NAMES,
         "The body of a push webhook": pushes._LARGEST_BODY,
         "The body of a request from Slack": any_body,
         "Nesting in a plan, manifest, alert or Ansible result": DEEPEST,
