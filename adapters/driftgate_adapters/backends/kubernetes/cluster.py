@@ -48,6 +48,9 @@ class Cluster:
         self.context = kubectl.context
         self._served: dict[str, asyncio.Future[Json | None]] = {}
 
+    def address(self, ref: Ref) -> str:
+        return ref.address(self.default_namespace)
+
     async def _send(
         self, method: str, path: str, body: Any, query: Mapping[str, str]
     ) -> tuple[int, bytes]:
