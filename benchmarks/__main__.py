@@ -14,6 +14,7 @@ BENCHMARKS = {
         terraform.fix,
         terraform.scan,
         events.finding,
+        events.finding_in_log_groups,
         scans.kubernetes,
         scans.ansible,
         clicks.acknowledging,

@@ -1,4 +1,4 @@
-"""From a CloudTrail event to its finding, on a root of log groups in moto.
+"""From a CloudTrail event to its finding, on a root of AWS resources in moto.
 
 `RESOURCES=30` in the environment makes the root smaller, to try it.
 """
@@ -20,11 +20,29 @@ from tests.support.roots import Root
 from tests.support.world import team
 
 RESOURCES = int(os.environ.get("RESOURCES", "600"))
-CODE = PROVIDER + "".join(
-    f'resource "aws_cloudwatch_log_group" "g{n}" {{\n'
-    f'  name              = "group-{n}"\n  retention_in_days = 7\n}}\n'
-    for n in range(RESOURCES)
-)
+GROUP = """
+resource "aws_cloudwatch_log_group" "gNUMBER" {
+  name              = "group-NUMBER"
+  retention_in_days = 7
+}
+"""
+BUCKET = 'resource "aws_s3_bucket" "bNUMBER" { bucket = "bucket-NUMBER" }\n'
+ROLE = """
+resource "aws_iam_role" "rNUMBER" {
+  name = "role-NUMBER"
+  assume_role_policy = jsonencode({
+    Version = "2012-10-17"
+    Statement = [{
+      Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = "ec2.amazonaws.com" }
+    }]
+  })
+}
+"""
+
+
+def code_of(blocks):
+    numbers = range(RESOURCES // len(blocks))
+    return PROVIDER + "".join(each.replace("NUMBER", str(n)) for each in blocks for n in numbers)
 
 
 def event_of(request):
@@ -41,6 +59,15 @@ def event_of(request):
 
 
 async def finding(folder, rounds):
+    return await measure(folder, rounds, "buckets, roles and log groups", [BUCKET, ROLE, GROUP])
+
+
+async def finding_in_log_groups(folder, rounds):
+    """The hard case: these cost so little to refresh that starting the provider is most of it."""
+    return await measure(folder, rounds, "log groups", [GROUP])
+
+
+async def measure(folder, rounds, kinds, blocks):
     numbers = itertools.count()
 
     async def to_finding(event, address):
@@ -58,10 +85,10 @@ async def finding(folder, rounds):
 
     with pytest.MonkeyPatch.context() as environment:
         async with open_account(environment) as aws:
-            root = Root(folder / "root").build(CODE)
+            root = Root(folder / "root").build(code_of(blocks))
             async with opened(folder, team() + root.target()) as app:
                 await scanned(app, 0)
                 ours, theirs = await alternate(
                     rounds, console_edit, lambda: timed(tool(root.binary, "plan", cwd=root.path))
                 )
-    return [Row(f"Event to finding: {RESOURCES} AWS resources on moto", ours, "s", 0.8, theirs)]
+    return [Row(f"Event to finding: {RESOURCES} {kinds} on moto", ours, "s", 0.8, theirs)]
