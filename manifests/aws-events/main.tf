@@ -51,8 +51,11 @@ resource "aws_sqs_queue" "events" {
   message_retention_seconds  = 4 * 24 * 3600
   visibility_timeout_seconds = 60
   sqs_managed_sse_enabled    = true
+}
 
-  # A message comes back each minute while driftgate's database is down. This outlasts 16 hours.
+# A message comes back each minute while driftgate's database is down. This outlasts 16 hours.
+resource "aws_sqs_queue_redrive_policy" "events" {
+  queue_url = aws_sqs_queue.events.url
   redrive_policy = jsonencode({
     deadLetterTargetArn = aws_sqs_queue.dead_letters.arn
     maxReceiveCount     = 1000

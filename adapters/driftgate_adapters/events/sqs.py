@@ -45,7 +45,7 @@ class Message:
 
 def require_boto3() -> None:
     if find_spec("boto3") is None:
-        raise QueueError("Reading a queue needs boto3. Install “driftgate[aws]”.")
+        raise QueueError("Reading a queue needs boto3. Install driftgate[aws].")
 
 
 async def _in_daemon_thread(work: Callable[[], Any]) -> Any:

@@ -71,7 +71,7 @@ def _assumed_role(identity: Fields) -> Caller:
     if session and text(table(identity, "sessionContext"), "ec2RoleDelivery"):
         return Caller(f"instance {session}", name)
     if user := text(table(identity, "onBehalfOf"), "userId"):
-        return Caller(f"Identity Center user {user}", name)
+        return Caller(f"the Identity Center user {user}", name)
     return Caller(name, _claimed(identity, session))
 
 
@@ -90,7 +90,9 @@ def _federated_user(identity: Fields) -> Caller:
 
 def _identity_center_user(identity: Fields) -> Caller:
     user = text(table(identity, "onBehalfOf"), "userId")
-    return Caller(f"Identity Center user {user}" if user else "an Identity Center user", actor=user)
+    return Caller(
+        f"the Identity Center user {user}" if user else "an Identity Center user", actor=user
+    )
 
 
 def _saml_user(identity: Fields) -> Caller:
@@ -109,7 +111,7 @@ def _web_identity_user(identity: Fields) -> Caller:
 
 def _account(identity: Fields) -> Caller:
     account = text(identity, "accountId")
-    return Caller(f"AWS account {account}" if account else "another AWS account", actor=account)
+    return Caller(f"the AWS account {account}" if account else "another AWS account", actor=account)
 
 
 def _service(identity: Fields) -> Caller:
