@@ -6,10 +6,11 @@ from dataclasses import replace
 from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.kubernetes import manifests
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
+from driftgate_adapters.backends.kubernetes.compare import Declared, resolve
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
-from driftgate_adapters.backends.kubernetes.objects import Json
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
@@ -41,8 +42,9 @@ class _Manifests(ClusterSession):
         super().__init__(cluster, settings, provisions)
         self._kubectl, self._path = kubectl, settings.path
 
-    async def declared(self) -> list[Json]:
-        return await self._kubectl.read(self._path)
+    async def resolved(self) -> Declared:
+        objects, unread = await manifests.read(self._kubectl, self._path)
+        return replace(await resolve(self.cluster, objects), unread=unread)
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
         rewrite = partial(self._rewrite, applier.draft)

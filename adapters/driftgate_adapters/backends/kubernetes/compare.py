@@ -10,6 +10,7 @@ from typing import Protocol
 from driftgate_adapters.backends.kubernetes import edits, fields, secrets
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.edits import Edit
+from driftgate_adapters.backends.kubernetes.manifests import Unread
 from driftgate_adapters.backends.kubernetes.objects import (
     PARENT_KINDS,
     SHAPE_ERRORS,
@@ -50,6 +51,13 @@ class Declared:
     # Those that can't be compared, and why.
     errors: dict[Ref, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
+    # Ask `unread.may_declare` before taking an object for one that has left the manifests.
+    unread: Unread = field(default_factory=Unread)
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether every manifest could be read."""
+        return not self.unread.broken
 
 
 @dataclass

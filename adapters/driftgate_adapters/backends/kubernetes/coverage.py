@@ -4,27 +4,48 @@ from collections.abc import Sequence
 
 from driftgate_adapters.backends.kubernetes import lookup, rollout
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
-from driftgate_adapters.backends.kubernetes.compare import Comparison
+from driftgate_adapters.backends.kubernetes.compare import Comparison, Declared
 from driftgate_adapters.backends.kubernetes.drift import UncertainFields
 from driftgate_adapters.backends.kubernetes.lookup import Presence
+from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Change
 from driftgate_core.model.survey import Gap
-from driftgate_core.text import count
+from driftgate_core.text import count, one_line
 
 
-def gaps_of(cluster: Cluster, found: Comparison, uncertain: UncertainFields) -> list[Gap]:
+def failures(cluster: Cluster, declared: Declared, found: Comparison) -> list[Gap]:
+    """Return the gaps that make the scan an error. Raise it if nothing else was compared."""
+    files = [one_line(cluster.redactor.text(text)) for text in declared.unread.broken]
+    objects = [Gap.failure(cluster.address(ref), why) for ref, why in found.errors.items()]
+    if (files or objects) and not found.seen:
+        reasons = set(found.errors.values())
+        for_all = len(objects) > 1 and len(reasons) == 1
+        raise BackendError(
+            "\n".join([*files, *(reasons if for_all else (gap.text for gap in objects))])
+        )
+    return [*(Gap(text, failed=True) for text in files), *objects]
+
+
+def gaps_of(
+    cluster: Cluster, declared: Declared, found: Comparison, uncertain: UncertainFields
+) -> list[Gap]:
     """Return the gaps that hide no whole object."""
     outdated = [
         f"{count(pods, 'pod')} of {cluster.address(ref)}, kept on an earlier template"
         for ref, item in found.live.items()
         if (pods := rollout.outdated_pods(item))
     ]
-    texts = [*sorted(outdated), *uncertain.sentences(), *sorted(found.skipped)]
+    texts = [
+        *sorted(outdated),
+        *uncertain.sentences(),
+        *sorted(found.skipped),
+        *declared.unread.sentences(),
+    ]
     return [Gap(cluster.redactor.text(text)) for text in texts]
 
 
 async def check_uncompared(
-    cluster: Cluster, drifted: Sequence[Change], found: Comparison, source: str
+    cluster: Cluster, drifted: Sequence[Change], declared: Declared, found: Comparison, source: str
 ) -> tuple[list[str], list[Gap]]:
     """Check the findings that weren't compared.
 
@@ -34,7 +55,13 @@ async def check_uncompared(
     gone, gaps = list[str](), list[Gap]()
     # A scan that compared nothing must not count as having covered anything.
     for change in drifted if found.seen else ():
-        if change.address in handled or change.action is Action.CREATE:
+        if change.address in handled:
+            continue
+        if declared.unread.may_declare(change.address.rpartition("/")[2]):
+            text = f"{change.address}, which may be in a file that wasn't read"
+            gaps.append(Gap(text, change.address))
+            continue
+        if change.action is Action.CREATE:
             continue
         presence, _ = await lookup.find(cluster, change.address)
         if presence is Presence.GONE:

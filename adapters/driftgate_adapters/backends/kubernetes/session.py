@@ -78,6 +78,9 @@ class ClusterSession:
     async def declared(self) -> list[Json]:
         raise NotImplementedError
 
+    async def resolved(self) -> Declared:
+        return await resolve(self.cluster, await self.declared())
+
     def address(self, ref: Ref) -> str:
         return self.cluster.address(ref)
 
@@ -106,15 +109,11 @@ class ClusterSession:
 
         `drifted` and `open_symptoms` are what earlier scans found.
         """
-        declared = await resolve(self.cluster, await self.declared())
+        declared = await self.resolved()
         if self.settings.watch:
-            await watched.remember_objects(self._provisions.memory, declared.objects)
+            await self._remember_for_watch(declared)
         found = await self.comparer.compare(declared)
-        failures = [Gap.failure(self.address(ref), why) for ref, why in found.errors.items()]
-        if failures and not found.seen:
-            reasons = set(found.errors.values())
-            for_all = len(failures) > 1 and len(reasons) == 1
-            raise BackendError("\n".join(reasons if for_all else (gap.text for gap in failures)))
+        failures = coverage.failures(self.cluster, declared, found)
         asked = [write for write in found.writes if not only or self.address(write.ref) in only]
         writes = [
             write
@@ -131,7 +130,7 @@ class ClusterSession:
         prepared = await self._prepare(draft, deployer, only=tuple(only)) if writes else None
         health = await self.health(declared, open_symptoms)
         gone, undeclared = await coverage.check_uncompared(
-            self.cluster, drifted, found, self.source
+            self.cluster, drifted, declared, found, self.source
         )
         left_out = [self.address(write.ref) for write in found.writes if write not in writes]
         survey = replace(
@@ -142,10 +141,10 @@ class ClusterSession:
                 *failures,
                 *undeclared,
                 *(Gap(f"{address}, which wasn't asked for", address) for address in left_out),
-                *coverage.gaps_of(self.cluster, found, self._classifier.uncertain_fields),
+                *coverage.gaps_of(self.cluster, declared, found, self._classifier.uncertain_fields),
                 *health.gaps,
             ),
-            complete=True,
+            complete=declared.is_complete,
             edits=authors.behind(
                 {self.address(write.ref): write for write in writes},
                 self.deployers,
@@ -154,6 +153,12 @@ class ClusterSession:
             ),
         )
         return PlanResult(survey, prepared)
+
+    async def _remember_for_watch(self, declared: Declared) -> None:
+        memory, refs = self._provisions.memory, set(declared.objects)
+        if not declared.is_complete:
+            refs |= watched.objects(await memory.recall())
+        await watched.remember_objects(memory, refs)
 
     async def health(self, declared: Declared, earlier: Sequence[Symptom]) -> Survey:
         """Return a survey of health only, which compares nothing."""
@@ -185,7 +190,7 @@ class ClusterSession:
 
         This is for work that compares nothing, but may meet a copy of a secret.
         """
-        declared = await resolve(self.cluster, await self.declared())
+        declared = await self.resolved()
         for ref in (each for each in declared.objects if each.kind == "Secret"):
             with suppress(Denied):
                 secrets.learn_from(self.cluster.redactor, await self.cluster.get(ref))
