@@ -16,6 +16,7 @@ class KubernetesKind(KubernetesSettings):
         return discover(tree)
 
     async def checkup(self, provisions: Provisions) -> str:
+        from driftgate_adapters.backends.kubernetes import manifests
         from driftgate_adapters.backends.kubernetes.checkup import check_cluster, check_watch
         from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
 
@@ -23,7 +24,8 @@ class KubernetesKind(KubernetesSettings):
         cluster = await check_cluster(self, provisions)
         if self.watch:
             kubectl = Kubectl(self, provisions)
-            await check_watch(kubectl, await kubectl.read(self.path))
+            objects, _ = await manifests.read(kubectl, self.path)
+            await check_watch(kubectl, objects)
         return cluster
 
     def watcher(self, provisions: Provisions) -> Watcher | None:
