@@ -72,7 +72,7 @@ CodeSource = CheckedOut | InWorkTree
 async def source_of(target: TargetSettings, ready: Workspace) -> CodeSource | None:
     """Return where the code is. `target` is as configured, not as moved into its checkout."""
     # A captured plan has no path, and the commit of its file says nothing of the code.
-    if (path := getattr(target, "path", None)) is None:
+    if (path := target.main_path()) is None:
         return None
     if ready.checkout:
         return CheckedOut(ready.checkout, partial(target.watched_paths, ready.provisions))

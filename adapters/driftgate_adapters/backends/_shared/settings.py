@@ -144,7 +144,8 @@ class TargetSettings(Table):
     def _into_the_repository(cls, table: Any) -> Any:
         if not (isinstance(table, dict) and "git" in table):
             return table
-        if "path" not in cls.model_fields:
+        keys = cls.keys_in_repository(table)
+        if not keys:
             raise ValueError("this kind reads no files, so git has no use here")
 
         def inside(value: Any) -> Any:
@@ -156,13 +157,16 @@ class TargetSettings(Table):
                 raise ValueError(f"with git, “{value}” must be inside the repository")
             return str(TOP / value.strip())
 
-        if not table.keys() & {"path", "plan_json"}:
+        if "path" in keys and not table.keys() & {"path", "plan_json"}:
             table = {**table, "path": "."}
         if str(table.get("path", "")).strip().startswith(("/", "~")):
             raise ValueError("with git, path is inside the repository. Leave out its first /")
-        return {
-            key: inside(value) if key in cls.code_keys else value for key, value in table.items()
-        }
+        return {key: inside(value) if key in keys else value for key, value in table.items()}
+
+    @classmethod
+    def keys_in_repository(cls, table: Mapping[str, Any]) -> tuple[str, ...]:
+        """Return the keys that are paths in the repository, for a table that has `git`."""
+        return tuple(key for key in cls.code_keys if key in cls.model_fields)
 
     @model_validator(mode="wrap")
     @classmethod
@@ -222,8 +226,12 @@ class TargetSettings(Table):
             path
             for each in values
             for path in (each if isinstance(each, tuple) else [each])
-            if path
+            if isinstance(path, Path)
         ]
+
+    def main_path(self) -> Path | None:
+        """Return the path whose git history is that of the target's code, if there is one."""
+        return getattr(self, "path", None)
 
     def repository_paths(self) -> list[str]:
         return [

@@ -1,7 +1,8 @@
 """Running `helm`, 3 or 4, for one release."""
 
 import json
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
@@ -13,6 +14,10 @@ from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
+
+
+class NoRelease(BackendError):
+    """Helm has no record of the release."""
 
 
 @dataclass(frozen=True)
@@ -34,14 +39,17 @@ class Helm:
     def quote(self, message: str) -> str:
         return clip(self._kubectl.redactor.text(without_input(message)), 1500)
 
-    async def _run(self, *command: str, args: tuple[str, ...] = ()) -> str:
+    async def _run(
+        self, *command: str, args: Sequence[str] = (), env: Mapping[str, str] | None = None
+    ) -> str:
         kubectl, release = self._kubectl, self._settings.release
         context = [f"--kube-context={kubectl.context}"] if kubectl.context else []
-        finished = await self._tool.run(
+        tool = replace(self._tool, env={**self._tool.env, **(env or {})})
+        finished = await tool.run(
             *command, release, *args, f"--namespace={kubectl.namespace}", *context
         )
         if "release: not found" in finished.stderr:
-            raise BackendError(
+            raise NoRelease(
                 f"There is no release “{release}” in {kubectl.namespace}. Check both names."
             )
         if finished.code:
@@ -65,12 +73,32 @@ class Helm:
 
     async def objects(self, revision: int, part: str = "manifest") -> list[Json]:
         """Return the objects of a revision's manifest or hooks, as they were rendered then."""
-        text = await self._run("get", part, args=(f"--revision={revision}",))
+        return await self.parse(await self._run("get", part, args=(f"--revision={revision}",)))
+
+    async def parse(self, text: str) -> list[Json]:
+        """Return the objects in a rendered manifest."""
         if not text.strip():
             return []
         async with runner.scratch() as folder:
             (folder / "release.yaml").write_text(text, encoding="utf-8")
             return await self._kubectl.read(folder / "release.yaml")
+
+    async def pull(self, chart: str, version: str, folder: Path) -> None:
+        """Download a chart's archive into a folder."""
+        repository, _, name = chart.rpartition("/")
+        source = [name, f"--repo={repository}"] if chart.startswith("http") else [chart]
+        finished = await self._tool.run(
+            "pull", *source, f"--version={version}", f"--destination={folder}"
+        )
+        if finished.code:
+            reason = finished.stderr.rpartition("Error: ")[2]
+            raise self._tool.failure(f"helm pull of {name} {version}", reason)
+
+    async def dry_run(self, chart: Path, values: Sequence[Path], *, lookups: bool = True) -> Json:
+        """Return the record of the revision that an upgrade would make."""
+        mode = "server" if lookups else "client"
+        args = (*_upgrade_args(chart, values), f"--dry-run={mode}", "--output=json")
+        return _record(await self._run("upgrade", args=args))
 
     async def applies_server_side(self, revision: int) -> bool:
         """Whether Helm made the revision with server-side apply.
@@ -86,3 +114,16 @@ class Helm:
         force = ["--force-conflicts"] if await self.applies_server_side(revision) else []
         timeout = f"--timeout={max(1, self._settings.rollout_timeout.total_seconds()):.0f}s"
         return self.quote(await self._run("rollback", args=(str(revision), timeout, *force)))
+
+
+def _upgrade_args(chart: Path, values: Sequence[Path]) -> list[str]:
+    # A comma would split the path, unless it is quoted as in CSV.
+    files = ('--values="' + str(path).replace('"', '""') + '"' for path in values)
+    # Given no values, Helm would otherwise use those of the last revision again.
+    return [str(chart), *files, "--install", "--reset-values"]
+
+
+def _record(printed: str) -> Json:
+    """Read a release's record, which is the last line. Helm may say something before it."""
+    record: Json = json.loads(printed.strip().rpartition("\n")[2])
+    return record
