@@ -25,3 +25,18 @@ async def test_a_cancelled_waiter_loses_no_slot(handed_over):
     await second
     await use("third")
     assert served == ["second", "third"]
+
+
+async def test_a_stream_of_looks_does_not_keep_a_scan_waiting():
+    slots, served = Slots(1), []
+
+    async def use(slot, name):
+        async with slot:
+            served.append(name)
+
+    async with slots:
+        waiting = [asyncio.create_task(use(slots, "scan")) for _ in range(2)]
+        waiting += [asyncio.create_task(use(slots.urgently(), "look")) for _ in range(7)]
+        await asyncio.sleep(0)
+    await asyncio.gather(*waiting)
+    assert served == [*["look", "look", "look", "scan"] * 2, "look"]

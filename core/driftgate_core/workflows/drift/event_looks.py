@@ -13,6 +13,7 @@ from driftgate_core.workflows.findings.hints import record_look, retry_lease
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
+from driftgate_core.workflows.runtime.ledger import Ledger
 
 
 def _booking_lease(target: str) -> str:
@@ -53,9 +54,11 @@ async def _look(lease: Lease, target: Target) -> Scanned | None:
     scanned = await look(lease, target, looks.addresses(hints))
     async with ctx.store.write() as tx:
         await lease.renew(tx)
-        now, survey = ctx.clock.now(), scanned.survey
-        if failed := await record_look(tx, name, hints, survey, began) if survey else hints:
-            await _hold(tx, retry_lease(name), now, looks.retry_at(failed, now))
+        now = ctx.clock.now()
+        if scanned.survey:
+            await record_look(Ledger(ctx, tx), name, hints, scanned.survey, began)
+        else:
+            await _hold(tx, retry_lease(name), now, looks.retry_at(hints, now))
         booked = looks.booked_until(leases.get(_booking_lease(name)), began, now)
         await _hold(tx, _booking_lease(name), now, booked)
     return scanned

@@ -7,12 +7,12 @@ from driftgate_core.model.hint import Hint
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.policy import looks
-from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.runtime.lease import Lease
+from driftgate_core.workflows.runtime.ledger import Ledger
 
 
 def retry_lease(target: str) -> str:
-    """Return the name of the lease that holds back a target's looks after one has failed."""
+    """Return the name of the lease that holds back a target's looks after one saw nothing."""
     return f"look-retry:{target}"
 
 
@@ -25,23 +25,24 @@ async def cover_hints(lease: Lease, target: str, survey: Survey, began: datetime
         ]
     if earlier:
         async with lease.ctx.store.write() as tx:
-            if not await record_look(tx, target, earlier, survey, began):
-                await tx.leases.release(retry_lease(target), "")
+            await record_look(Ledger(lease.ctx, tx), target, earlier, survey, began)
+            await tx.leases.release(retry_lease(target), "")
 
 
 async def record_look(
-    tx: Transaction, target: str, hints: Sequence[Hint], survey: Survey, began: datetime
-) -> list[Hint]:
-    """Record a look that was made for these hints. Returns those that it failed at."""
+    ledger: Ledger, target: str, hints: Sequence[Hint], survey: Survey, began: datetime
+) -> None:
+    """Record a look that was made for these hints. One that it failed at delays only itself."""
+    tx = ledger.tx
     compared = survey.seen | {change.address for change in survey.changes}
     found = await tx.findings.open([target], kinds=[Kind.DRIFT])
     opened_at = {finding.address: finding.opened_at for finding in found}
-    failed, again, done = [], {}, []
+    again, done = {}, []
     for hint in hints:
         # With an older finding, there is no telling whether the look saw this write.
         saw_it = hint.address in opened_at and opened_at[hint.address] >= hint.received_at
         if survey.error and (hint.address not in compared or survey.gap_over(hint.address)):
-            failed.append(hint)
+            again[hint.id] = looks.retry_at([hint], ledger.now)
         elif not saw_it and (later := looks.second_look(hint, began)):
             again[hint.id] = later
         else:
@@ -49,4 +50,3 @@ async def record_look(
     await tx.hints.look_again(again)
     await tx.hints.mark_looked([hint.id for hint in done if hint.edit])
     await tx.hints.remove([hint.id for hint in done if not hint.edit])
-    return failed

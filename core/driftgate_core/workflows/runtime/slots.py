@@ -5,12 +5,16 @@ from collections import deque
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 
+# After this many, one who waits in the ordinary way gets a turn, or events could stop all scans.
+_MOST_URGENT_IN_A_ROW = 3
+
 
 class Slots:
     """A semaphore with two queues, so that a look needn't wait for every scan that is due."""
 
     def __init__(self, count: int) -> None:
         self._free = count
+        self._urgent_in_a_row = 0
         self._urgent: deque[asyncio.Future[None]] = deque()
         self._ordinary: deque[asyncio.Future[None]] = deque()
 
@@ -44,8 +48,12 @@ class Slots:
             raise
 
     def _release(self) -> None:
-        while queue := self._urgent or self._ordinary:
+        queues = [self._urgent, self._ordinary]
+        if self._urgent_in_a_row >= _MOST_URGENT_IN_A_ROW:
+            queues.reverse()
+        while queue := queues[0] or queues[1]:
             if not (turn := queue.popleft()).cancelled():
+                self._urgent_in_a_row = self._urgent_in_a_row + 1 if queue is self._urgent else 0
                 turn.set_result(None)
                 return
         self._free += 1
