@@ -43,6 +43,14 @@ groups:
       summary: "{{ $labels.instance }} couldn't reload its configuration."
       next_step: Mend what `driftgate doctor` finds and reload again, before anything restarts it.
 
+  - alert: DriftgateQueueFailing
+    expr: driftgate_queue_failing == 1
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: "{{ $labels.instance }} can't read events from {{ $labels.queue }}, so drift waits for a scan and has no author."
+      next_step: Say `status` to see the queue's error. The events wait in the queue meanwhile.
+
 # Every process reports these from the database, so `max` makes one alert of them.
 - name: driftgate-work
   rules:
@@ -69,6 +77,14 @@ groups:
     annotations:
       summary: "{{ $labels.target }} can't be scanned, so new drift there isn't seen."
       next_step: Say `scan {{ $labels.target }}` to see the tool's error.
+
+  - alert: DriftgateEventsWaiting
+    expr: max by (environment) (driftgate_event_lag_seconds) > 900
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: A change in {{ $labels.environment }} has waited {{ $value | humanizeDuration }} for a look.
+      next_step: Say `status` to find a target whose scan fails or that a long run holds. If there is none, raise `concurrency`.
 
   - alert: DriftgateTargetHeld
     expr: max by (environment, target) (driftgate_target_held) == 1

@@ -246,7 +246,9 @@ WELL = {
     **both("driftgate_ready", {"check": "database"}, "1x120"),
     **both("driftgate_ready", {"check": "slack"}, "1x120"),
     **both("driftgate_reload_failed", {}, "0x120"),
+    **both("driftgate_queue_failing", {"queue": "main"}, "0x120"),
     **both("driftgate_workers", {"environment": "prod"}, "1x120"),
+    **both("driftgate_event_lag_seconds", {"environment": "prod"}, "800x120"),
     **both("driftgate_scan_overdue_seconds", SHOP, "800x120"),
     **both("driftgate_scan_failing", SHOP, "0x120"),
     **both("driftgate_target_held", SHOP, "0x120"),
@@ -272,6 +274,16 @@ TROUBLES = {
         15,
     ),
     "DriftgateReloadFailed": ({series("driftgate_reload_failed", A): "0x9 1x49 0x60"}, A, 15),
+    "DriftgateQueueFailing": (
+        {series("driftgate_queue_failing", {**A, "queue": "main"}): "0x9 1x49 0x60"},
+        {**A, "queue": "main"},
+        15,
+    ),
+    "DriftgateEventsWaiting": (
+        both("driftgate_event_lag_seconds", {"environment": "prod"}, "0x9 901+60x49 0x60"),
+        {"environment": "prod"},
+        15,
+    ),
     "DriftgateNoWorker": (
         both("driftgate_workers", {"environment": "prod"}, "1x9 0x49 1x60"),
         {"environment": "prod"},
