@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from driftgate_core.model.edit import Attribution, Edit, Via
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Cause, Change, Plan
+from driftgate_core.redaction import HIDDEN
 
 MOST_AUTHORS = 10
 # How far the clock that timed a write may be ahead of ours.
@@ -21,6 +22,11 @@ _BY_A_COMMIT = (Cause.CODE, Cause.BOTH, Cause.UNKNOWN)
 def can_have_author(change: Change) -> bool:
     """Whether somebody made it, and it doesn't just follow from another change or a run."""
     return change.cause in (*_BY_A_WRITE, *_BY_A_COMMIT)
+
+
+def may_be_by_hand(finding: Finding) -> bool:
+    """Whether a write to the real thing could be behind it, and not only a change of code."""
+    return isinstance(finding.subject, Change) and finding.subject.cause in _BY_A_WRITE
 
 
 def is_same_drift(one: Change, other: Change) -> bool:
@@ -42,7 +48,7 @@ def could_explain(edit: Edit, finding: Finding, earlier: Iterable[Finding] = ())
     # A commit may be merged long after it was made, so its time rules nothing out.
     if edit.via is Via.GIT:
         return finding.subject.cause in _BY_A_COMMIT
-    if finding.subject.cause not in _BY_A_WRITE:
+    if not may_be_by_hand(finding):
         return False
     if edit.at and finding.right_at and edit.at < finding.right_at:
         return False
@@ -52,11 +58,28 @@ def could_explain(edit: Edit, finding: Finding, earlier: Iterable[Finding] = ())
     )
 
 
-def came_before(written_at: datetime, finding: Finding) -> bool:
-    """Whether a write came before the drift was first seen as it is now."""
+def _has_hidden_value(finding: Finding) -> bool:
+    """Whether its live values can change and still be shown the same."""
+    diffs = finding.subject.diffs if isinstance(finding.subject, Change) else ()
+    return any(HIDDEN in (diff.before or "") for diff in diffs)
+
+
+def _came_before(written_at: datetime, finding: Finding) -> bool:
+    """Whether a write came before the drift was first seen as it is shown now."""
+    return written_at <= (finding.changed_at or finding.opened_at) + CLOCK_SKEW
+
+
+def is_in_time(written_at: datetime, finding: Finding) -> bool:
+    """Whether a write was early enough to have made the drift what it is now."""
     if finding.resolved_at and written_at >= to_the_second(finding.resolved_at):
         return False
-    return written_at <= (finding.changed_at or finding.opened_at) + CLOCK_SKEW
+    return _came_before(written_at, finding) or _has_hidden_value(finding)
+
+
+def hidden_rewrites(finding: Finding) -> list[Edit]:
+    """Return the writes that may have changed a hidden value since the drift was found."""
+    edits = finding.changed_by if _has_hidden_value(finding) else ()
+    return [edit for edit in edits if edit.at and not _came_before(edit.at, finding)]
 
 
 def writer(edit: Edit) -> tuple[str, str, bool]:

@@ -7,10 +7,10 @@ from driftgate_core.model.actor import platform_of
 from driftgate_core.model.edit import Edit, Via
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Cause, Change
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.question import Answer, Question
 from driftgate_core.model.suppression import Suppression, Why
+from driftgate_core.policy.authors import may_be_by_hand
 from driftgate_core.text import duration, some
 
 # Counted back from when the drift was found, so a fresh change never ages into an unattended fix.
@@ -26,15 +26,10 @@ def chat_accounts_of(person: str, estate: Estate) -> tuple[str, ...]:
     return tuple(account for account in accounts if platform_of(account) != "cli")
 
 
-def _is_by_hand(finding: Finding) -> bool:
-    by_hand = (Cause.OUTSIDE, Cause.BOTH, Cause.UNKNOWN)
-    return isinstance(finding.subject, Change) and finding.subject.cause in by_hand
-
-
 def to_ask(finding: Finding, estate: Estate) -> dict[str, Edit]:
     """Return the people in chat who made a fresh change by hand, each with their newest write."""
     newest: dict[str, Edit] = {}
-    for edit in finding.changed_by if _is_by_hand(finding) else ():
+    for edit in finding.changed_by if may_be_by_hand(finding) else ():
         is_fresh = edit.at is None or edit.at >= finding.opened_at - FRESH
         by_person = edit.via is not Via.GIT and edit.person
         if by_person and is_fresh and chat_accounts_of(by_person, estate):
@@ -71,14 +66,17 @@ def needs_an_operator(
     return ""
 
 
-def _why_it_stays(question: Question | None, now: datetime) -> str:
+def _why_it_stays(question: Question | None, estate: Estate, now: datetime) -> str:
+    unanswered = "hasn't said whether to keep it"
     if question is None or question.answer is None:
-        return "hasn't said whether to keep it"
+        return unanswered
     if question.answer is Answer.KEEP:
         return "wants to keep it"
     if question.until and question.until > now:
         return f"wants to keep it until {question.until:%-d %b %H:%M} UTC"
-    return ""
+    # Or an operator could let the fix run by choosing a minute, though they may not say “undo”.
+    is_own = estate.people.get(question.answered_by) == question.person
+    return "" if is_own or question.answer is Answer.UNDO else unanswered
 
 
 def brakes(
@@ -95,20 +93,24 @@ def brakes(
         for person in to_ask(finding, estate):
             question = asked.get((finding.id, person))
             if finding.address in planned:
-                if why := _why_it_stays(question, now):
+                if why := _why_it_stays(question, estate, now):
                     yield f"{person} made this change and {why}"
             # A runbook's steps have no preview, so it might undo any change on its target.
             elif proposal.plan.script and question and question.answer is None:
                 yield f"it might undo a change by {person}, who hasn't said whether to keep it"
 
 
-def event_may_come(proposal: Proposal, findings: Sequence[Finding], now: datetime) -> bool:
-    """Whether an event may still name the author of drift that a scan found first."""
+def unexplained(proposal: Proposal, findings: Sequence[Finding], estate: Estate) -> list[Finding]:
+    """Return the proposal's drift that a person may have made whose event hasn't come."""
     planned = set() if proposal.plan.order else set(proposal.plan.addresses)
-    return any(
-        now < (finding.changed_at or finding.opened_at) + EVENT_WAIT
+    return [
+        finding
         for finding in findings
-        if finding.address in planned and _is_by_hand(finding)
-        # The writes that are known may all be from before it changed again.
-        if finding.changed_at or not finding.changed_by
-    )
+        if finding.address in planned and may_be_by_hand(finding)
+        # Events come in any order, and known writes may all be from before it changed again.
+        if finding.changed_at or not to_ask(finding, estate)
+    ]
+
+
+def event_may_come(findings: Sequence[Finding], now: datetime) -> bool:
+    return any(now < (each.changed_at or each.opened_at) + EVENT_WAIT for each in findings)

@@ -12,6 +12,7 @@ from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import authors
+from driftgate_core.redaction import HIDDEN
 from driftgate_core.text import clip, one_line
 from driftgate_core.workflows.findings import author_updates, questions, seen_right
 from driftgate_core.workflows.runtime.context import Context
@@ -96,7 +97,7 @@ async def _update(
         edits += [
             safe_edit(ledger.ctx, replace(hint.edit, at=hint.edit.at or hint.received_at))
             for hint in hints.get(finding.address, ())
-            if hint.edit and authors.came_before(_written_at(hint), finding)
+            if hint.edit and authors.is_in_time(_written_at(hint), finding)
         ]
         earlier = [each for each in closed.get(finding.address, ()) if each.id < finding.id]
         possible = (edit for edit in edits if authors.could_explain(edit, finding, earlier))
@@ -128,6 +129,8 @@ def safe_edit(ctx: Context, edit: Edit) -> Edit:
     def text(value: str, limit: int = _LONGEST_NAME) -> str:
         return clip(one_line(ctx.redactor.text(value)).strip(), limit)
 
+    # An address that was stored masked can't be looked up again.
+    person = edit.person if HIDDEN in edit.email else ctx.estate.person_with_email(edit.email)
     return replace(
         edit,
         actor=text(edit.actor, _LONGEST_ID),
@@ -137,5 +140,5 @@ def safe_edit(ctx: Context, edit: Edit) -> Edit:
         role=text(edit.role),
         tool=text(edit.tool),
         email=text(edit.email, _LONGEST_ID),
-        person=ctx.estate.person_with_email(edit.email),
+        person=person,
     )

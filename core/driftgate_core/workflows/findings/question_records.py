@@ -14,6 +14,7 @@ from driftgate_core.model.plan import Change, Plan
 from driftgate_core.model.proposal import WAITING
 from driftgate_core.model.question import Answer, Question
 from driftgate_core.model.symptom import Kind
+from driftgate_core.policy import authors
 from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -58,9 +59,10 @@ def edit_of(ctx: Context, edit: Edit) -> str:
 
 
 def values_of(ctx: Context, finding: Finding) -> str:
-    """Return a digest of the finding's live values."""
+    """Return a digest of the finding's live values. For hidden ones, later writes stand in."""
     assert isinstance(finding.subject, Change), "only drift has an author"
-    return digest(ctx, [(diff.path, diff.before) for diff in finding.subject.diffs])
+    shown = [(diff.path, diff.before) for diff in finding.subject.diffs]
+    return digest(ctx, shown, *(edit_of(ctx, edit) for edit in authors.hidden_rewrites(finding)))
 
 
 def token_of(ctx: Context, question: Question, findings: Collection[Finding]) -> str:

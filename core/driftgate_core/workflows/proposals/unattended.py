@@ -28,7 +28,8 @@ async def _author_brake(ctx: Context, reader: Reader, proposal: Proposal, gets_e
     asked = await question_records.stored(reader, name)
     if reasons := dict.fromkeys(questions.brakes(proposal, findings, asked, estate, now)):
         return "; ".join(reasons)
-    waits = gets_events and questions.event_may_come(proposal, findings, now)
+    unexplained = questions.unexplained(proposal, findings, estate)
+    waits = gets_events and questions.event_may_come(unexplained, now)
     return questions.WAITS_FOR_EVENT if waits else ""
 
 
