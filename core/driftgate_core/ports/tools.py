@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 from typing import Protocol
 
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.diagnosis import Diagnosis, Inquiry
 from driftgate_core.model.edit import Edit
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.symptom import Reading
-from driftgate_core.ports.backend import Backend
+from driftgate_core.ports.backend import Async, Backend
 
 
 class Editor(Protocol):
@@ -22,6 +23,9 @@ class Editor(Protocol):
 
 # Runs a target's checks. A check that can't be made is `unknown`, and raises nothing.
 Probe = Callable[[], Awaitable[Sequence[Reading]]]
+# Looks at what runs, and says why it is unhealthy. It only reads, and needs no lease and no code.
+# It raises `Refusal` for an object that it can't find or may not look at.
+Diagnoser = Callable[[Inquiry], Async[Diagnosis]]
 
 
 @dataclass(frozen=True)
@@ -55,6 +59,8 @@ class TargetTools:
     actions: Mapping[str, Backend] = field(default_factory=dict)
     # None if the target isn't watched.
     watcher: Watcher | None = None
+    # None if its kind has no workloads to look into.
+    diagnoser: Diagnoser | None = None
 
     def backend_for(self, order: Order | None) -> Backend:
         """Return the backend that carries out this order or, with none, a fix."""
