@@ -42,7 +42,7 @@ from driftgate_core.errors import Unset
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.known import VARIANT
 from driftgate_core.ports.backend import Backend, Memory
-from driftgate_core.ports.tools import Probe, Watcher
+from driftgate_core.ports.tools import Diagnoser, Probe, Watcher
 from driftgate_core.redaction import (
     Redactor,
     is_credential_name,
@@ -333,6 +333,10 @@ class TargetSettings(Table):
 
     def watcher(self, provisions: Provisions) -> Watcher | None:
         """Return what follows the target's changes between scans, if anything does."""
+        return None
+
+    def diagnoser(self, provisions: Provisions) -> Diagnoser | None:
+        """Return what says why a workload is unhealthy, if the kind has workloads."""
         return None
 
     def is_checked(self) -> bool:

@@ -158,6 +158,17 @@ class Cluster:
             return None
         return await self._get_if_found(await self.path(ref))
 
+    async def read_log(self, pod: Ref, seconds: float, **query: str) -> bytes:
+        path = f"{await self.path(pod)}/log"
+        try:
+            async with asyncio.timeout(seconds):
+                status, raw = await self._send("GET", path, None, query)
+        except TimeoutError:
+            raise BackendError("The pod's node didn't answer.") from None
+        if status >= 300:
+            raise self._error(status, _parsed(raw), path)
+        return raw
+
     async def list_with_version(self, collection: Ref, **query: str) -> tuple[list[Json], str]:
         """List the objects of a kind, with the resource version to watch them from."""
         path = await self.path(collection, named=False)
