@@ -9,7 +9,7 @@ from driftgate_core.model.hint import CloudResource
 from driftgate_core.model.plan import Cause
 from driftgate_core.redaction import HIDDEN
 from driftgate_core.workflows.drift import events
-from driftgate_core.workflows.findings import cloud_names
+from driftgate_core.workflows.findings import cloud_names, event_queues
 from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.core.test_autonomy import granted
 from tests.core.test_questions import asked, held, settled
@@ -97,6 +97,16 @@ async def test_a_commit_does_not_explain_the_part_that_was_changed_by_hand(world
     )
     await world.drift()
     assert "for an event" in (await settled(world)).brake
+
+
+@pytest.mark.parametrize("fails_first", [True, False])
+async def test_no_event_is_no_answer_while_a_queue_cannot_be_read(world, fails_first):
+    if not fails_first:
+        await world.drift()
+    await event_queues.record(world.ctx, "main", "The token has expired.")
+    await world.drift()
+    assert "events from main can't be read" in (await later(world, minutes=10)).brake
+    assert not world.network.applies
 
 
 async def test_an_address_that_is_also_a_secret_still_names_its_person(world):

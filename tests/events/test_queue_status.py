@@ -1,6 +1,6 @@
 """A queue that can't be read shows in `status`."""
 
-from driftgate_core.workflows.drift import event_queues
+from driftgate_core.workflows.findings import event_queues
 from tests.support.world import OLGA
 
 

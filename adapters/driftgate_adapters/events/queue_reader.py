@@ -9,8 +9,8 @@ from driftgate_adapters.background import attempt
 from driftgate_adapters.events.cloudtrail.record import Malformed, read_event
 from driftgate_adapters.events.sqs import Message, Queue, QueueError
 from driftgate_core.model.hint import CloudEvent
-from driftgate_core.workflows.drift import event_queues
 from driftgate_core.workflows.drift.events import receive
+from driftgate_core.workflows.findings import event_queues
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,7 @@ from contextlib import AsyncExitStack
 from driftgate_adapters.background import restart_on_failure
 from driftgate_adapters.events.queue_reader import QueueReader
 from driftgate_adapters.events.sqs import Location, Queue
-from driftgate_core.workflows.drift import event_queues
+from driftgate_core.workflows.findings import event_queues
 from driftgate_core.workflows.runtime.context import Context
 
 

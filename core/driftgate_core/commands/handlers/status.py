@@ -29,9 +29,9 @@ from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.text import count
 from driftgate_core.workflows.drift import watching
-from driftgate_core.workflows.drift.event_queues import queue_status
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
+from driftgate_core.workflows.findings.event_queues import queue_status
 from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
 from driftgate_core.workflows.notify import escalate, sinks
 from driftgate_core.workflows.proposals import freeze

@@ -7,7 +7,8 @@ from driftgate_core.model.autonomy import Record
 from driftgate_core.model.proposal import Proposal, State, Vote
 from driftgate_core.policy import autonomy, gate, questions
 from driftgate_core.ports.store import Reader, Transaction
-from driftgate_core.workflows.findings import question_records
+from driftgate_core.text import some
+from driftgate_core.workflows.findings import event_queues, question_records
 from driftgate_core.workflows.proposals import declines
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.context import Context
@@ -31,6 +32,17 @@ async def _author_brake(ctx: Context, reader: Reader, proposal: Proposal, gets_e
     unexplained = questions.unexplained(proposal, findings, estate)
     waits = gets_events and questions.event_may_come(unexplained, now)
     return questions.WAITS_FOR_EVENT if waits else ""
+
+
+async def _queue_brake(ledger: Ledger, proposal: Proposal) -> str:
+    """Return why an author's event may be stuck. This is final: a backlog takes time to read."""
+    tx, estate = ledger.tx, ledger.ctx.estate
+    if not (estate.emails and (failing := await event_queues.failing(tx))):
+        return ""
+    findings = list((await question_records.open_drift(tx, proposal.target)).values())
+    if not questions.unexplained(proposal, findings, estate):
+        return ""
+    return f"events from {some(failing, 3)} can't be read, so its author can't be asked"
 
 
 async def _other_brakes(ledger: Ledger, proposal: Proposal) -> str:
@@ -63,9 +75,12 @@ async def _other_brakes(ledger: Ledger, proposal: Proposal) -> str:
 
 async def braked(ledger: Ledger, proposal: Proposal) -> Proposal | None:
     """Return the proposal with the reason why it can't run unattended now, if there is one."""
-    if others := await _other_brakes(ledger, proposal):
-        return replace(proposal, votes=(), brake=others, waits_for_author=False)
     gets_events = await _gets_events(ledger.tx, proposal.target)
+    others = await _other_brakes(ledger, proposal)
+    if gets_events and not others:
+        others = await _queue_brake(ledger, proposal)
+    if others:
+        return replace(proposal, votes=(), brake=others, waits_for_author=False)
     author = await _author_brake(ledger.ctx, ledger.tx, proposal, gets_events)
     return replace(proposal, votes=(), brake=author, waits_for_author=True) if author else None
 

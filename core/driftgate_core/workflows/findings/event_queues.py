@@ -1,8 +1,9 @@
-"""Whether each queue of events can be read, for `status` to show."""
+"""Whether each queue of events can be read, for `status` and autonomy."""
 
 from collections.abc import Collection
 
 from driftgate_core.model.target import TargetStatus
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime import shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 
@@ -23,11 +24,20 @@ async def record(ctx: Context, queue: str, error: str | None) -> None:
         await tx.statuses.save(TargetStatus(name, error=error))
 
 
+async def failing(reader: Reader) -> list[str]:
+    """Return the names of the queues that can't be read."""
+    prefix = queue_status("")
+    return sorted(
+        name.removeprefix(prefix)
+        for name, status in (await reader.statuses.all()).items()
+        if name.startswith(prefix) and status.error
+    )
+
+
 async def forget_others(ctx: Context, queues: Collection[str]) -> None:
     """Clear the errors of queues that are no longer configured."""
     async with ctx.store.read() as reader:
-        statuses = await reader.statuses.all()
-    for name, status in statuses.items():
-        queue = name.removeprefix(queue_status(""))
-        if status.error and queue != name and queue not in queues:
+        with_errors = await failing(reader)
+    for queue in with_errors:
+        if queue not in queues:
             await record(ctx, queue, None)
