@@ -101,6 +101,11 @@ def _block(value: Any, column: int) -> str:
     return re.sub(r"\n(?=.)", "\n" + " " * column, dumped.removesuffix("...\n").removesuffix("\n"))
 
 
+def dump(value: Any) -> str:
+    """Return the text of a new file with this value."""
+    return _block(value, 0) + "\n"
+
+
 def _is_flow(node: Node) -> bool:
     return isinstance(node, MappingNode | SequenceNode) and bool(node.flow_style)
 

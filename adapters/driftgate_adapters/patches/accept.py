@@ -116,18 +116,25 @@ async def _survey_once(rewrite: Rewrite, trials: Trials) -> Survey:
 
 def _described(proven: Proven) -> Settled:
     rewrite, changes = proven.rewrite, proven.after.changes
-    remaining = [each.address for each in changes if each.address in rewrite.done]
+    following = [each.address for each in changes if each.address in rewrite.next_fix]
+    remaining = [
+        each.address
+        for each in changes
+        if each.address in rewrite.done and each.address not in following
+    ]
     recorded = [
         each.address
         for each in changes
-        if each.address not in rewrite.done
+        if each.address not in (*rewrite.done, *following)
         and (each.address in rewrite.expected or each.address.startswith("output."))
     ]
-    others = [each for each in changes if each.address not in (*remaining, *recorded)]
+    others = [each for each in changes if each.address not in (*remaining, *recorded, *following)]
     destroyed = [each.address for each in changes if each.action.destroys]
     sentences = ["With the patch, this drift is gone."]
     if remaining:
         sentences = [f"With the patch, a fix would still change {some(remaining, 3)}."]
+    if following:
+        sentences.append(f"Because of it, the next fix changes {some(following, 3)}.")
     if recorded:
         sentences.append(f"The next apply records {some(recorded, 3)} in the state.")
     sentences += proven.reach()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from driftgate_adapters.backends._shared.env_command import fetch
 from driftgate_adapters.backends._shared.guard import open_session
-from driftgate_adapters.backends._shared.patch_kind import SharesFiles
+from driftgate_adapters.backends._shared.patch_kind import RefusesLinks, SharesFiles
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends._shared.workspace import Workspace
 from driftgate_adapters.backends.plugin_guard import backend_of
@@ -106,9 +106,11 @@ class Trials:
         # In the copy, a link would still lead to the real file.
         read = await self._read_by(which)
         linked = {path: files[path.resolve()] for path in read if path.resolve() in files}
+        target = which.target
+        copied = await in_thread(target.files_to_copy) if isinstance(target, RefusesLinks) else ()
         async with runner.scratch() as folder:
-            await in_thread(mirror.make, folder, which.target.code_paths(), {**files, **linked})
-            yield which.target.moved(Path("/"), folder)
+            await in_thread(mirror.make, folder, target.code_paths(), {**files, **linked}, copied)
+            yield target.moved(Path("/"), folder)
 
     async def survey(self, which: Configured, files: Files) -> Survey:
         provisions = which.provisions

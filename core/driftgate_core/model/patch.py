@@ -29,6 +29,8 @@ class Rewrite:
     # Makes it again for only these addresses, skipping that many candidate edits of each.
     # None where the backend knows only one edit.
     redraft: Callable[[Mapping[str, int]], "Rewrite"] | None = field(default=None, repr=False)
+    # The addresses in `expected` that the next fix really changes, rather than only records.
+    next_fix: Collection[str] = ()
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,14 @@ class SharesFiles(Protocol):
         """Return the files that the target reads, and the folders where it would read a new one."""
 
 
+@runtime_checkable
+class RefusesLinks(Protocol):
+    """The settings of a kind whose tool won't read some files through a symbolic link."""
+
+    def files_to_copy(self) -> Collection[Path]:
+        """Return the files that must be real ones in a patched copy of the code."""
+
+
 class PatchKind(Generic[Settings]):
     title = ""
     weakens: tuple[str, ...] = ()

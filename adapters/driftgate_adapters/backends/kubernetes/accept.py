@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from driftgate_adapters.backends.kubernetes import edits, secrets
-from driftgate_adapters.backends.kubernetes.kubectl import KUSTOMIZATIONS
+from driftgate_adapters.backends.kubernetes.kustomize import sources
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.editing import text, yaml_text
@@ -34,11 +34,6 @@ def _accept_write(
 ) -> str:
     found = next(_declarations(texts, write.ref, default_namespace), None)
     where = f"{found[0].relative_to(top)}:{found[2]}" if found else ""
-    if kustomization := next((name for name in KUSTOMIZATIONS if (top / name).is_file()), None):
-        also = f", starting from {where}" if where else ""
-        raise text.CannotRewrite(
-            f"Kustomize builds it, as {kustomization}:1 says{also}. Edit that by hand"
-        )
     if found is None:
         raise text.CannotRewrite("no file declares it as a document of its own")
     path, number, _, declared = found
@@ -65,11 +60,8 @@ def _accept_write(
 def rewrite(
     writes: Mapping[str, Write], path: Path, default_namespace: str, redactor: Redactor
 ) -> Rewrite:
-    top, inside = (path, sorted(path.rglob("*"))) if path.is_dir() else (path.parent, [path])
-    named = (
-        file for file in inside if file.suffix in (".yaml", ".yml", ".json") and file.is_file()
-    )
-    before = {each: text.read(each) for each in named}
+    top = path if path.is_dir() else path.parent
+    before = {each: text.read(each) for each in sorted(sources.files_read(path))}
     texts, done, skipped = dict(before), {}, {}
     for address, write in writes.items():
         try:

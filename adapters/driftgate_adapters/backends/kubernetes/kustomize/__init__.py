@@ -1,0 +1,1 @@
+"""Writing live values into a Kustomize overlay."""
