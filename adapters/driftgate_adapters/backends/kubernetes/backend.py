@@ -52,8 +52,14 @@ class _Manifests(ClusterSession):
 
     async def _rewrite(self, draft: Draft, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.kubernetes import accept
+        from driftgate_adapters.backends.kubernetes.kustomize import accept as overlay
+        from driftgate_adapters.backends.kubernetes.kustomize.sources import kustomization_in
 
         planned = {self.address(write.ref): write for write in draft.writes}
+        if kustomization_in(self._path):
+            return await overlay.rewrite(
+                planned, addresses, self._path, self._kubectl, self.cluster
+            )
         writes, cluster = {address: planned[address] for address in addresses}, self.cluster
         return await in_thread(
             accept.rewrite, writes, self._path, cluster.default_namespace, cluster.redactor

@@ -1,5 +1,7 @@
 """The `kubernetes` kind, as the registry finds it. Its backend is imported only when needed."""
 
+from pathlib import Path
+
 from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
@@ -27,6 +29,16 @@ class KubernetesKind(KubernetesSettings):
             objects, _ = await manifests.read(kubectl, self.path)
             await check_watch(kubectl, objects)
         return cluster
+
+    def files_read(self) -> set[Path]:
+        from driftgate_adapters.backends.kubernetes.kustomize import sources
+
+        return sources.files_read(self.path)
+
+    def files_to_copy(self) -> set[Path]:
+        from driftgate_adapters.backends.kubernetes.kustomize import sources
+
+        return sources.of(self.path)
 
     def watcher(self, provisions: Provisions) -> Watcher | None:
         async def watch(listener: WatchListener) -> None:
