@@ -443,13 +443,3 @@ async def test_what_admission_always_adds_is_named_and_no_drift(kube, watch_clus
         await world.scan()
         await fixed(world)
     assert [it["name"] for it in pod_spec(kube)["initContainers"]] == ["net", "fetch", "unpack"]
-
-
-@pytest.mark.slow
-async def test_the_order_of_a_list_with_a_name_twice_is_named(kube, watch_cluster):
-    kube.deploy(WEB.replace("value: $(A)}]", "value: $(A)}, {name: A, value: x}]"))
-    world = await watch_cluster()
-    assert (await world.scan()).survey.gaps == ()
-    swap(kube, "deployment/web", "/spec/template/spec/containers/0/env")
-    (gap,) = (await world.scan()).survey.unchecked
-    assert gap == "the order of a list that has a name twice: deployment/web containers[web].env"

@@ -10,7 +10,6 @@ from driftgate_adapters.backends.kubernetes import (
     controller_fields,
     edits,
     fields,
-    ordering,
     scaling,
 )
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
@@ -65,7 +64,6 @@ class DriftClassifier:
         wanted = fields.wanted(live, declared, self.manual_managers if with_additions else ())
         if with_additions:
             wanted = await classifier.without_unsafe_additions(wanted)
-            classifier.report_uncompared_orders(wanted)
         if scalers and dig(wanted, *REPLICAS) == 0 and dig(declared, *REPLICAS) is None:
             wanted = classifier.scaled_up(wanted, scalers)
         ignored_edits = [
@@ -199,15 +197,6 @@ class _ObjectClassifier:
             for edit in added
             if edits.value_at(result, edit.path) != edits.value_at(wanted, edit.path)
         ]
-
-    def report_uncompared_orders(self, wanted: Json) -> None:
-        for edit in edits.between(wanted, self._declared):
-            whole = edit.path[-1] in ordering.SEQUENCES and edit.before and edit.after
-            if whole and not edit.reorders and not self._is_exempt(edit):
-                order = [item["name"] for item in edit.after]
-                if [item["name"] for item in edit.before if item["name"] in order] != order:
-                    why = "the order of a list that has a name twice"
-                    self._classifier.uncertain_fields.add(why, self._address, edit)
 
     def scaled_up(self, wanted: Json, scalers: Autoscaling) -> Json:
         """Scale up a workload that is at zero and declares no replicas, if that zero is drift."""

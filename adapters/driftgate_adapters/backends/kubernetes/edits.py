@@ -13,6 +13,8 @@ from driftgate_adapters.stored_keys import pin_keys
 # A key of a mapping, or the fields that pick one item of a list.
 Step = str | Json
 _ITEM_KEYS = (("name",), ("mountPath",), ("containerPort", "protocol"), ("port", "protocol"))
+# In a step, which of the items with that key is meant, from 1. The first needs none.
+_NTH = "#"
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Edit:
         text = ""
         for step in self.path:
             if isinstance(step, dict):
-                text += f"[{next(iter(step.values()))}]"
+                text += f"[{_label(step)}]"
             else:
                 text += f".{step}" if re.fullmatch(r"[\w-]+", step) else f'["{step}"]'
         return text.removeprefix(".")
@@ -51,13 +53,19 @@ class Edit:
 pin_keys(Edit, "path before after place reorders")
 
 
+def _label(key: Json) -> str:
+    protocol = "" if key.get("protocol", "TCP") == "TCP" else f"/{key['protocol']}"
+    nth = f"#{key[_NTH]}" if _NTH in key else ""
+    return f"{next(iter(key.values()))}{protocol}{nth}"
+
+
 def matches(item: Any, key: Json) -> bool:
     """Whether a list item has this key.
 
     A port's protocol is part of its key, and is usually left to its default.
     """
     given = {"protocol": "TCP", **item} if isinstance(item, dict) else {}
-    return all(given.get(name) == value for name, value in key.items())
+    return all(given.get(name) == value for name, value in key.items() if name != _NTH)
 
 
 def between(before: Json, after: Json) -> list[Edit]:
@@ -95,12 +103,15 @@ def is_within(field: str, outer: str) -> bool:
     return field == outer or field.startswith((f"{outer}.", f"{outer}["))
 
 
-def _keys(items: list[Any], names: tuple[str, ...]) -> list[Json] | None:
+def _keys(items: list[Any], names: tuple[str, ...], *, may_repeat: bool) -> list[Json] | None:
     if not all(
         isinstance(item, dict) and isinstance(item.get(names[0]), str | int) for item in items
     ):
         return None
     keys = [{name: item.get(name, "TCP") for name in names} for item in items]
+    if may_repeat:
+        counted = zip(keys, ordering.numbered(map(str, keys)), strict=True)
+        return [key if nth == 1 else {**key, _NTH: nth} for key, (_, nth) in counted]
     return keys if len({str(key) for key in keys}) == len(keys) else None
 
 
@@ -129,15 +140,16 @@ def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Ite
     )
     is_sequence = path[-1] in ordering.SEQUENCES
     for names in () if same_items and not is_sequence else _ITEM_KEYS:
-        old, new = _keys(before, names), _keys(after, names)
+        old, new = (_keys(side, names, may_repeat=path[-1] == "env") for side in (before, after))
         if old is not None and new is not None:
             for index, (key, item) in enumerate(zip(old, before, strict=True)):
                 if key in new:
                     yield from _edits(item, after[new.index(key)], (*path, key))
                 else:
                     yield Edit((*path, key), item, None, index)
-            added = (pair for pair in zip(new, after, strict=True) if pair[0] not in old)
-            yield from (Edit((*path, key), None, item) for key, item in added)
+            for index, (key, item) in enumerate(zip(new, after, strict=True)):
+                if key not in old:
+                    yield Edit((*path, key), None, item, index)
             was = [key[names[0]] for key in old if key in new]
             now = [key[names[0]] for key in new if key in old]
             if is_sequence and was != now:
@@ -149,7 +161,17 @@ def _in_list(before: list[Any], after: list[Any], path: tuple[Step, ...]) -> Ite
 def child(value: Any, step: Step) -> Any:
     if isinstance(step, str):
         return value.get(step) if isinstance(value, dict) else None
-    return next((item for item in value or () if matches(item, step)), None)
+    position = _position(value or [], step)
+    return None if position is None else value[position]
+
+
+def _position(items: list[Any], key: Json) -> int | None:
+    found = [position for position, item in enumerate(items) if matches(item, key)]
+    return next(iter(found[_nth(key) - 1 :]), None)
+
+
+def _nth(step: Step) -> int:
+    return int(step.get(_NTH, 1)) if isinstance(step, dict) else 1
 
 
 def value_at(value: Any, path: tuple[Step, ...]) -> Any:
@@ -166,13 +188,23 @@ def applied(item: Json, edits: Iterable[Edit]) -> Json:
 def undone(item: Json, edits: Iterable[Edit]) -> Json:
     """Return a copy with each edit's `before` put back."""
     item = copy.deepcopy(item)
-    # Items are taken out and sorted first, so that each one that comes back gets its old index.
-    for edit in sorted(edits, key=lambda edit: (edit.before is not None, not edit.reorders)):
+    for edit in sorted(edits, key=_turn):
         if edit.reorders:
             ordering.put_in_order(value_at(item, edit.path) or [], edit.before)
         else:
             _put(item, edit.path, edit)
     return item
+
+
+def _turn(edit: Edit) -> tuple[int, int]:
+    """Return when to undo an edit.
+
+    Items are taken out and sorted first, so that each one that comes back gets its old index.
+    Those of a repeated key go from the last, so that the others keep their numbers.
+    """
+    if edit.before is None:
+        return 0, -_nth(edit.path[-1])
+    return (1 if edit.reorders else 2), 0
 
 
 def _put(owner: Any, path: tuple[Step, ...], edit: Edit) -> None:
@@ -187,10 +219,12 @@ def _put(owner: Any, path: tuple[Step, ...], edit: Edit) -> None:
     elif isinstance(step, str):
         owner.pop(step, None)
         owner.update({} if edit.before is None else {step: edit.before})
-    else:
-        start = edit.place if inner is None else owner.index(inner)
-        end = start if inner is None else start + 1
-        owner[start:end] = [] if edit.before is None else [edit.before]
+    elif (position := _position(owner, step)) is not None:
+        owner[position : position + 1] = [] if edit.before is None else [edit.before]
+    elif edit.before is not None:
+        # A later entry of a repeated key must stay the later one, since it overrides the others.
+        after = [at + 1 for at, item in enumerate(owner) if matches(item, step)]
+        owner.insert(max([edit.place, *after]), edit.before)
 
 
 def merge_patch(before: Json, after: Json) -> Json:

@@ -11,8 +11,9 @@ from fnmatch import fnmatchcase
 from functools import reduce
 from typing import Any
 
-from driftgate_adapters.backends.kubernetes import ordering
+from driftgate_adapters.backends.kubernetes import alternatives, ordering
 from driftgate_adapters.backends.kubernetes.edits import Step, child, matches
+from driftgate_adapters.backends.kubernetes.lists import Pairing
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 
 COMMAND_LINES = ("kubectl*", "oc")
@@ -24,7 +25,7 @@ MANUAL_MANAGERS = (*COMMAND_LINES, *CONSOLES, "node-fetch", "curl", "driftgate")
 CONTROLLERS = (
     "kube-controller-manager", "kube-scheduler", "clusterrole-aggregation-controller",
     "*cainjector*", "keda*", "pilot-discovery", "admissionsenforcer", "flagger",
-    "rollouts-controller",
+    "rollouts-controller", "kube-webhook-certgen", "pod_nanny",
 )  # fmt: skip
 _TOOL_ANNOTATIONS = (
     "kubectl.kubernetes.io/*", "kubernetes.io/change-cause", "deployment.kubernetes.io/*",
@@ -145,6 +146,18 @@ class _Owned:
         path = (*self.path, step) if isinstance(step, str) else self.path
         return _Owned(_below(self.manual, step, item), _below(self.others, step, item), path)
 
+    @property
+    def is_manual_item(self) -> bool:
+        """Whether only people added this item of a list.
+
+        An item that is written whole, or whose key is repeated, has an empty field set.
+        """
+        by_people, by_others = (
+            fields is not None and (not fields or "." in fields)
+            for fields in (self.manual, self.others)
+        )
+        return by_people and not by_others
+
 
 def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
     """Merge a declared value into a live one. Return None for a value that should be removed."""
@@ -155,9 +168,7 @@ def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
     # A field set with nothing inside it stands for a value that is only ever written whole.
     atomic = not known and (manual is not None or others is not None) and bool(owned.path)
     if isinstance(live, dict) and isinstance(declared, dict | None) and not atomic:
-        both = {**live, **(declared or {})}
-        pairs = ((key, _merge(live.get(key), dig(declared, key), owned.below(key))) for key in both)
-        merged = {key: value for key, value in pairs if value is not None}
+        merged = _merge_keys(live, declared or {}, owned)
         return merged if merged or declared is not None or manual is None else None
     keys = [json.loads(key[2:]) for key in known if key[0] == "k"]
     if isinstance(live, list) and isinstance(declared, list | None) and keys:
@@ -174,48 +185,38 @@ def _merge(live: Any, declared: Any, owned: _Owned) -> Any:
     return declared
 
 
+def _merge_keys(live: Json, declared: Json, owned: _Owned) -> Json:
+    ruled_out = alternatives.ruled_out(owned.path[-1], live, declared) if owned.path else set()
+    merged = {}
+    for key in {**live, **declared}:
+        # In a mapping of strings, such as a Secret's data, the server stores a null as "".
+        if key in declared and declared[key] is None and live.get(key) == "":
+            merged[key] = ""
+        elif key not in ruled_out:
+            merged[key] = _merge(live.get(key), declared.get(key), owned.below(key))
+    return {key: value for key, value in merged.items() if value is not None}
+
+
 def _merge_items(
-    live: list[Any], declared: list[Any] | None, names: list[str], owned: _Owned
+    live: list[Any], declared: list[Any] | None, key_names: list[str], owned: _Owned
 ) -> list[Any] | None:
-    def has_same_key(given: Any, item: Any) -> bool:
-        """Whether a declared item and a live one have the same key.
-
-        A part of the key that the manifest leaves out has been given its default.
-        """
-        key = {"protocol": "TCP", **given} if isinstance(given, dict) else {}
-        return matches(item, {name: key[name] for name in names if name in key})
-
-    def clashes(given: Any, item: Any) -> bool:
-        """Whether a live item conflicts with a declared one.
-
-        A second entry overrides the declared one, and two ports can't share a name.
-        """
-        same_port = owned.path[-1] == "ports" and item.get("name", "") == given.get("name")
-        return has_same_key(given, item) or same_port
-
-    unmatched, merged = list(declared or ()), []
-    for item in live:
+    name, given = owned.path[-1], declared or []
+    pairing = Pairing(name, key_names, live, given)
+    # Each item comes with its position in the manifest, or -1.
+    placed: list[tuple[int, Any]] = []
+    for position, item in enumerate(live):
         inside = owned.below({}, item)
-        match = next((given for given in unmatched if has_same_key(given, item)), None)
-        if match is not None:
-            unmatched.remove(match)
-            merged.append(_merge(item, match, inside))
-        elif any(clashes(given, item) for given in declared or ()):
-            continue
-        elif "." not in (inside.manual or {}) or "." in (inside.others or {}):
-            merged.append(item)
+        if (index := pairing.same.get(position)) is not None:
+            placed.append((index, _merge(item, given[index], inside)))
+        elif (index := pairing.rekeyed.get(position)) is not None:
+            placed.append((index, given[index]))
+        elif not pairing.clashes(position) and not inside.is_manual_item:
+            placed.append((-1, item))
     # A variable can use the ones before it, so a missing item goes back after its neighbour.
-    for item in unmatched:
-        earlier = (declared or [])[: (declared or []).index(item)]
-        positions = [
-            index + 1
-            for index, merged_item in enumerate(merged)
-            if any(has_same_key(given, merged_item) for given in earlier)
-        ]
-        merged.insert(max(positions, default=0), item)
-    if declared and owned.path[-1] in ordering.SEQUENCES:
-        order = [given.get("name") for given in declared]
-        # With a name twice, a patch may have moved the entries without anyone asking for it.
-        if len(set(order)) == len(order):
-            ordering.put_in_order(merged, order)
+    for index in pairing.missing():
+        after = [at + 1 for at, (other, _) in enumerate(placed) if 0 <= other < index]
+        placed.insert(max(after, default=0), (index, given[index]))
+    merged = [item for _, item in placed]
+    if name in ordering.SEQUENCES:
+        merged = ordering.in_declared_order(merged, [item.get("name") for item in given])
     return merged if merged or declared is not None else None

@@ -1,6 +1,9 @@
 """The lists whose order matters, and those whose order doesn't."""
 
 import json
+import re
+from collections import Counter
+from collections.abc import Iterable
 from typing import Any
 
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref
@@ -17,6 +20,8 @@ _SETS_IF_BUILT_IN = _SETS_ANYWHERE | {
     "operations", "subjects", "clusterRoleSelectors",
     # Services and network policies
     "ports", "loadBalancerSourceRanges", "ingress", "egress", "from", "to", "except", "policyTypes",
+    # Endpoints
+    "subsets", "addresses", "notReadyAddresses",
     # Pods
     "values", "nodeSelectorTerms", "topologySpreadConstraints", "add", "drop", "imagePullSecrets",
 }  # fmt: skip
@@ -44,11 +49,43 @@ def with_sets_sorted(value: Any, name: object, sets: frozenset[str]) -> Any:
     return sorted(items, key=lambda item: json.dumps(item, sort_keys=True)) if is_set else items
 
 
+def numbered(names: Iterable[Any]) -> list[tuple[Any, int]]:
+    """Return each name with the number of times that it has come so far, from 1."""
+    seen, result = Counter[Any](), []
+    for name in names:
+        seen[name] += 1
+        result.append((name, seen[name]))
+    return result
+
+
 def put_in_order(items: list[Any], names: list[Any]) -> None:
     """Sort the items that have these names among their own positions. The others don't move."""
-    positions = [position for position, item in enumerate(items) if item.get("name") in names]
-    ordered = sorted(
-        (items[position] for position in positions), key=lambda item: names.index(item["name"])
-    )
+    order, keys = numbered(names), numbered(item.get("name") for item in items)
+    positions = [position for position, key in enumerate(keys) if key in order]
+    ordered = [items[at] for at in sorted(positions, key=lambda at: order.index(keys[at]))]
     for position, item in zip(positions, ordered, strict=True):
         items[position] = item
+
+
+def in_declared_order(items: list[Json], names: list[Any]) -> list[Json]:
+    """Return variables or init containers in the order of these names.
+
+    Any `kubectl patch` or `apply` moves the entries of a repeated variable next to each other.
+    So the order of such a list counts only if it gives the container other values.
+    """
+    ordered = list(items)
+    put_in_order(ordered, names)
+    repeats = len(set(names)) < len(names)
+    return items if repeats and _environment(items) == _environment(ordered) else ordered
+
+
+def _environment(variables: list[Json]) -> dict[str, str]:
+    """Return what a container gets: `$(NAME)` is an earlier variable, and the last entry wins."""
+    values: dict[str, str] = {}
+    for variable in variables:
+        source = variable.get("valueFrom")
+        text = json.dumps(source, sort_keys=True) if source else str(variable.get("value") or "")
+        values[variable["name"]] = re.sub(
+            r"\$\$|\$\(([^)]*)\)", lambda found: values.get(found[1], found[0]), text
+        )
+    return values
