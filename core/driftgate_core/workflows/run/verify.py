@@ -112,7 +112,9 @@ class Verifier:
         gone = f"Applied {made}. A new scan with {self._plan.tool} shows that the drift is gone."
         # A plugin's fix needs no `settle`, since the fresh plan below verifies it.
         with suppress(NoVerifyMethod):
-            if (await self._guard(prepared.verify())).drift_is_gone:
+            result = await self._guard(prepared.verify())
+            gone = f"{gone} {result.note}".rstrip()
+            if result.drift_is_gone:
                 return Outcome(State.VERIFIED, gone, narrow=True)
         survey, verdict = await self._survey_with_retries()
         if verdict.verified:
