@@ -6,8 +6,8 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from driftgate_adapters.backends.kubernetes import ordering
-from driftgate_adapters.backends.kubernetes.objects import Json, content
+from driftgate_adapters.backends.kubernetes import ordering, units
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, content
 from driftgate_adapters.stored_keys import pin_keys
 
 # A key of a mapping, or the fields that pick one item of a list.
@@ -69,25 +69,25 @@ def matches(item: Any, key: Json) -> bool:
 
 
 def between(before: Json, after: Json) -> list[Edit]:
-    sets = ordering.sets_in(before or after)
     found = _edits(content(before), content(after), ())
-    return [edit for edit in found if not _is_cosmetic(edit, sets)]
+    return [edit for edit in found if not _is_cosmetic(edit, before or after)]
 
 
 def cosmetic(before: Json, after: Json) -> list[Edit]:
-    """Return what `between` leaves out: lists that differ only in an order that means nothing."""
-    sets = ordering.sets_in(before or after)
-    return [
-        edit for edit in _edits(content(before), content(after), ()) if _is_cosmetic(edit, sets)
-    ]
+    """Return what `between` leaves out: an order or a spelling that means nothing."""
+    found = _edits(content(before), content(after), ())
+    return [edit for edit in found if _is_cosmetic(edit, before or after)]
 
 
-def _is_cosmetic(edit: Edit, sets: frozenset[str]) -> bool:
-    if not isinstance(edit.before, list) or not isinstance(edit.after, list):
+def _is_cosmetic(edit: Edit, item: Json) -> bool:
+    if edit.reorders or edit.before is None or edit.after is None:
         return False
-    old, new = (
-        ordering.with_sets_sorted(side, edit.path[-1], sets) for side in (edit.before, edit.after)
-    )
+    ref = Ref(item.get("apiVersion") or "", item.get("kind") or "", "", "")
+    sides = [edit.before, edit.after]
+    if ref.is_custom:
+        sides = [units.in_one_spelling(side, edit.keys) for side in sides]
+    sets = ordering.sets_in(ref)
+    old, new = (ordering.with_sets_sorted(side, edit.path[-1], sets) for side in sides)
     return bool(old == new)
 
 

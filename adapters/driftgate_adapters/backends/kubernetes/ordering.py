@@ -30,9 +30,8 @@ _RULES_ARE_A_SET = (
 )  # fmt: skip
 
 
-def sets_in(item: Json) -> frozenset[str]:
+def sets_in(ref: Ref) -> frozenset[str]:
     """Return the names of the lists in this object whose order means nothing."""
-    ref = Ref(item.get("apiVersion") or "", item.get("kind") or "", "", "")
     if ref.is_custom:
         return _SETS_ANYWHERE
     return _SETS_IF_BUILT_IN | {"rules"} if ref.kind in _RULES_ARE_A_SET else _SETS_IF_BUILT_IN
