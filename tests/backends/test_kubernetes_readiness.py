@@ -1,8 +1,12 @@
 """What `verified` waits for, gives up on, or only names."""
 
+import asyncio
+
 import pytest
 
 from driftgate_adapters.backends.kubernetes.readiness import State, after_write
+from tests.support.cluster import wait_for
+from tests.support.world import fixed
 
 READY, PROGRESSING, FAILED, UNKNOWN = State.READY, State.PROGRESSING, State.FAILED, State.UNKNOWN
 CUSTOM, BALANCED = "example.com/v1 Widget", {"type": "LoadBalancer"}
@@ -80,3 +84,42 @@ def test_only_a_workload_is_waited_for_if_it_was_unwell_before():
     assert after_write(thing(CUSTOM), thing(CUSTOM)).state is READY
     down = thing("apps/v1 Deployment", observedGeneration=2)
     assert after_write(down, down).state is PROGRESSING
+
+
+JOB = """
+apiVersion: batch/v1
+kind: Job
+metadata: {name: migrate}
+spec: {template: {spec: {restartPolicy: Never, containers: [{name: a, image: a}]}}}
+"""
+UNBOUND = """
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata: {name: data}
+spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}
+"""
+
+
+@pytest.mark.slow
+async def test_a_claim_that_nothing_binds_is_named_and_not_waited_out(kube, watch_cluster):
+    kube.write(UNBOUND)
+    world = await watch_cluster()
+    await world.scan()
+    note = (await fixed(world)).note
+    assert "Not known to be healthy: persistentvolumeclaim/data: it isn't bound" in note
+
+
+@pytest.mark.slow
+async def test_a_fix_whose_job_fails_is_not_verified(kube, watch_cluster):
+    def fail_the_job():
+        wait_for(lambda: kube("get jobs -oname"))
+        conditions = says("BackoffLimitExceeded", FailureTarget=True, Failed=True)
+        status = {"startTime": "2026-01-01T00:00:00Z", "conditions": conditions}
+        kube.patch("job/migrate", {"status": status}, "--subresource=status", "--type=merge")
+
+    kube.write(JOB)
+    world = await watch_cluster(patience="10m")
+    await world.scan()
+    proposal, _ = await asyncio.gather(world.approve(), asyncio.to_thread(fail_the_job))
+    assert proposal.state == "unverified"
+    assert "job/migrate: Failed is True: BackoffLimitExceeded" in str(proposal)

@@ -52,5 +52,4 @@ class Applier:
                 journal.undo_with(inverse)
 
     async def verify(self) -> VerifyResult:
-        await settling.wait_for(self.cluster, self.draft.writes, self.timeout)
-        return VerifyResult()
+        return VerifyResult(await settling.wait_for(self.cluster, self.draft.writes, self.timeout))
