@@ -63,7 +63,8 @@ async def test_an_immutable_field_is_a_replacement_and_takes_break_glass(kube, w
     kube.edit("{app: web}", "{app: shop}")
     kube.edit("image: shop:1", "image: ''")
     world = await watch_cluster()
-    assert "image: Required value" in (await world.scan()).error
+    (refused,) = (await world.scan()).survey.unmanaged
+    assert "image: Required value" in refused.note
 
     kube.edit("image: ''", "image: shop:1")
     await world.scan()

@@ -15,6 +15,8 @@ from driftgate_core.model.symptom import Kind, Symptom
 
 # Stands for a value that a plan can't know yet.
 NOT_YET_KNOWN = "(known after apply)"
+# The verb of a change that the code asks for, but that no apply can make. Its note says why.
+CANT_FIX = "can't fix"
 
 
 class Action(StrEnum):
@@ -95,6 +97,10 @@ class Change:
         return cls(
             address, Action.INVOKE, Cause.UNDONE, address, note=note, verb="run", remembered=True
         )
+
+    @property
+    def is_blocked(self) -> bool:
+        return self.verb == CANT_FIX
 
     @property
     def match_key(self) -> str:

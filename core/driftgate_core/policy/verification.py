@@ -48,4 +48,8 @@ def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Ver
 
 
 def _overlap(one: Change, other: Change) -> bool:
+    if one.is_blocked:
+        # A fix leaves these fields out on purpose, and may well change those beside them.
+        paths = {diff.path for diff in one.diffs} & {diff.path for diff in other.diffs}
+        return bool(paths) or {one.action, other.action} != {Action.UPDATE}
     return bool({diff.attribute for diff in one.diffs} & {diff.attribute for diff in other.diffs})

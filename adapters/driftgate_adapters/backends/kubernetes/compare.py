@@ -1,14 +1,22 @@
 """Comparing declared objects with live ones, by a dry run on the server."""
 
 import asyncio
-import re
 from collections import Counter
 from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
-from driftgate_adapters.backends.kubernetes import edits, fields, secrets
+from driftgate_adapters.backends.kubernetes import (
+    dry_runs,
+    duplicates,
+    edits,
+    estimates,
+    fields,
+    refusals,
+    secrets,
+)
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
+from driftgate_adapters.backends.kubernetes.dry_runs import Outcome
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.manifests import Unread
 from driftgate_adapters.backends.kubernetes.objects import (
@@ -20,14 +28,11 @@ from driftgate_adapters.backends.kubernetes.objects import (
     parse_time,
 )
 from driftgate_adapters.backends.kubernetes.scaling import REPLICAS
-from driftgate_adapters.backends.kubernetes.writes import Write, patch_for
+from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Cause
-from driftgate_core.text import one_line
+from driftgate_core.text import one_line, some
 
-_IMMUTABLE = re.compile(
-    "immutable|may not change|cannot change|may not be changed|updates to statefulset spec", re.I
-)
 # These write whole manifests, so a difference in their fields may well be new code.
 DEPLOY_MANAGERS = ("kubectl-client-side-apply", "kubectl-create", "helm")
 _APPLY_ORDER = (
@@ -51,6 +56,8 @@ class Declared:
     # Those that can't be compared, and why.
     errors: dict[Ref, str] = field(default_factory=dict)
     skipped: list[str] = field(default_factory=list)
+    # Each form of an object that a chart renders in several ways, the likeliest first.
+    versions: dict[Ref, list[Json]] = field(default_factory=dict)
     # Ask `unread.may_declare` before taking an object for one that has left the manifests.
     unread: Unread = field(default_factory=Unread)
 
@@ -64,11 +71,26 @@ class Declared:
 class Comparison:
     # In the order to apply them.
     writes: list[Write] = field(default_factory=list)
+    # Drift that no fix can mend, with a note on why. The object may be in `writes` as well.
+    blocked: list[Write] = field(default_factory=list)
+    # What an account that only observes may not read.
+    forbidden: list[Ref] = field(default_factory=list)
+    # Those that were compared without a dry run, which the account may not make.
+    estimated: list[Ref] = field(default_factory=list)
     live: dict[Ref, Json] = field(default_factory=dict)
     seen: set[Ref] = field(default_factory=set)
     errors: dict[Ref, str] = field(default_factory=dict)
     # Descriptions of the objects that had nothing to be compared with.
     skipped: list[str] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Scanning:
+    """Has a comparison keep the drift that the server refuses to mend, and not fail on it."""
+
+    estimator: estimates.Estimator
+    # Nothing will be applied, so the account needs no permission to write.
+    only_observes: bool
 
 
 def _safe_message(error: Exception) -> str:
@@ -112,13 +134,14 @@ def deployer_of(live: Collection[Json]) -> str | None:
     return min(tally, key=lambda name: (-tally[name], name), default=None)
 
 
-async def resolve(cluster: Cluster, declared: Sequence[Json]) -> Declared:
+async def resolve(cluster: Cluster, declared: Sequence[Json], *, by_helm: bool = False) -> Declared:
+    """Name each object as the server does. Only Helm may declare one in two ways."""
     scopes = {
         (dig(item, "spec", "group"), dig(item, "spec", "names", "kind")): dig(item, "spec", "scope")
         for item in declared
         if item["kind"] == "CustomResourceDefinition"
     }
-    found, by_address = Declared(), dict[str, Ref]()
+    found, by_address, forms = Declared(), dict[str, Ref](), dict[Ref, list[Json]]()
     for given in declared:
         ref = Ref.of(given)
         try:
@@ -133,8 +156,16 @@ async def resolve(cluster: Cluster, declared: Sequence[Json]) -> Declared:
             found.errors[ref] = _safe_message(error)
             continue
         first = by_address.setdefault(ref.address(cluster.default_namespace), ref)
-        if found.objects.setdefault(first, item) != item:
-            found.errors[first] = "It is declared twice, in different ways. Remove one."
+        forms.setdefault(first, []).append(item)
+    for ref, items in forms.items():
+        own = [item for item in items if item["apiVersion"] == ref.api_version]
+        found.objects[ref] = own[-1]
+        if all(item == items[0] for item in items):
+            continue
+        if by_helm:
+            found.versions[ref] = duplicates.possible_results(own)
+        else:
+            found.errors[ref] = "It is declared twice, in different ways. Remove one."
     return found
 
 
@@ -147,32 +178,46 @@ async def _in_its_namespace(cluster: Cluster, ref: Ref, declared_scope: str | No
 
 
 class Comparer:
-    def __init__(self, cluster: Cluster, wanted: Wanted) -> None:
-        self._cluster, self._wanted = cluster, wanted
+    def __init__(self, cluster: Cluster, wanted: Wanted, scanning: Scanning | None = None) -> None:
+        self._cluster, self._wanted, self._scanning = cluster, wanted, scanning
 
     async def compare(self, resolved: Declared) -> Comparison:
         declared = resolved.objects
         result = Comparison(errors=dict(resolved.errors), skipped=list(resolved.skipped))
 
         async def fetch(ref: Ref) -> None:
-            if live := await self._cluster.get(ref):
+            try:
+                live = await self._cluster.get(ref)
+            except Denied as denied:
+                if not self._is_excused(denied):
+                    raise
+                result.forbidden.append(ref)
+                return
+            if live:
                 secrets.learn_from(self._cluster.redactor, live)
                 result.live[ref] = live
 
         async def compare_one(ref: Ref) -> None:
             live = result.live.get(ref)
-            write: Write | None
             if live is None and _deletes_itself(declared[ref]):
                 address = ref.address(self._cluster.default_namespace)
                 result.skipped.append(f"{address}, which deletes itself when done")
                 return
             if live is None:
-                write = await self._missing(ref, declared, result)
+                outcome = await self._missing(ref, declared, result)
             elif dig(live, "metadata", "deletionTimestamp"):
                 raise BackendError("It is being deleted. Scan again when it has gone.")
             else:
-                write = await self._differing(ref, live, declared[ref])
-            result.writes += filter(None, [write])
+                outcome = await self._nearest(
+                    ref, live, resolved.versions.get(ref, [declared[ref]])
+                )
+            result.writes += filter(None, [outcome.write])
+            result.blocked += filter(None, [outcome.blocked])
+            if outcome.refusal and refusals.is_failure(outcome.refusal):
+                result.errors[ref] = str(outcome.refusal)
+                return
+            if outcome.refusal and refusals.lacks_permission(outcome.refusal) and live:
+                result.estimated.append(ref)
             result.seen.add(ref)
 
         async def record_errors(step: Callable[[Ref], Awaitable[None]], ref: Ref) -> None:
@@ -182,18 +227,24 @@ class Comparer:
                 result.errors[ref] = _safe_message(error)
 
         for step in (fetch, compare_one):
-            await asyncio.gather(
-                *(record_errors(step, ref) for ref in declared if ref not in result.errors)
-            )
+            done = {*result.errors, *result.forbidden}
+            await asyncio.gather(*(record_errors(step, ref) for ref in declared if ref not in done))
+        _block_dependents(result)
         rank = {kind: number for number, kind in enumerate(_APPLY_ORDER)}
-        result.writes.sort(
-            key=lambda write: (rank.get(write.ref.kind, len(rank)), write.ref.address(""))
-        )
+        for writes in (result.writes, result.blocked):
+            writes.sort(
+                key=lambda write: (rank.get(write.ref.kind, len(rank)), write.ref.address(""))
+            )
         return result
 
-    async def _missing(self, ref: Ref, declared: dict[Ref, Json], result: Comparison) -> Write:
+    def _is_excused(self, denied: Denied) -> bool:
+        observes = self._scanning is not None and self._scanning.only_observes
+        return observes and refusals.lacks_permission(denied)
+
+    async def _missing(self, ref: Ref, declared: dict[Ref, Json], result: Comparison) -> Outcome:
         item = declared[ref]
-        write = Write(ref, Action.CREATE, None, item, edits.between({}, item), Cause.UNKNOWN)
+        shown = estimates.showable(ref, edits.between({}, item))
+        write = Write(ref, Action.CREATE, None, item, shown, Cause.UNKNOWN)
         write.notes.append("it is missing")
         keys = (key for key in ("finalizers", "ownerReferences") if item["metadata"].get(key))
         write.edits += (Edit(("metadata", key), None, item["metadata"][key]) for key in keys)
@@ -203,56 +254,88 @@ class Comparer:
             absent = [
                 other for other_ref, other in declared.items() if other_ref not in result.live
             ]
-            if denied.status != 404 or not any(needs(ref, each) for each in absent):
+            comes_later = denied.status == 404 and any(needs(ref, each) for each in absent)
+            if comes_later or self._is_excused(denied):
+                return Outcome(write)
+            # A wrong namespace or a misspelt kind is a mistake, and not a missing object.
+            if not self._scanning or denied.status in (404, 409) or refusals.is_malformed(denied):
                 raise
-        return write
+            write.notes.append(refusals.way_forward(denied))
+            return Outcome(blocked=write, refusal=denied)
+        return Outcome(write)
 
-    async def _differing(self, ref: Ref, live: Json, declared: Json) -> Write | None:
+    async def _nearest(self, ref: Ref, live: Json, versions: Sequence[Json]) -> Outcome:
+        """Compare the object with whichever of its declared versions it is most like."""
+        outcomes = [await self._differing(ref, live, version) for version in versions]
+        return min(outcomes, key=lambda outcome: sum(len(write.edits) for write in outcome.drift))
+
+    async def _differing(self, ref: Ref, live: Json, declared: Json) -> Outcome:
         wanted = await self._wanted(live, declared)
         if not edits.between(live, wanted):
-            return None
+            return Outcome()
         try:
-            write = await self.update(live, wanted)
+            outcome = Outcome(await self.update(live, wanted))
         except Denied as denied:
-            if (
-                denied.status != 422
-                or not _IMMUTABLE.search(denied.raw_message)
-                or ref.kind in PARENT_KINDS
-            ):
-                raise
-            # Without the server's defaults, what the manifest itself changes is the clearer diff.
-            own = await self._wanted(live, declared, with_additions=False)
-            changed = edits.between(live, own) or edits.between(live, wanted)
-            await self._check_create(ref, declared)
-            write = Write(ref, Action.REPLACE, live, declared, changed)
-            write.refused_in_place, write.immutable = True, denied.fields
-        if write:
+            outcome = await self._refused(ref, live, declared, wanted, denied)
+        for write in outcome.drift:
             write.cause = Cause.OUTSIDE if any(edited_by(live, write.edits)) else Cause.UNKNOWN
             if dig(declared, *REPLICAS) is None:
                 _note_scale_up(write)
-        return write
+        return outcome
+
+    async def _refused(
+        self, ref: Ref, live: Json, declared: Json, wanted: Json, denied: Denied
+    ) -> Outcome:
+        why_no_replacement = None
+        if refusals.is_about_immutable_field(denied):
+            write = await self._replacement(ref, live, declared, wanted)
+            write.refused_in_place, write.immutable = True, denied.fields
+            if refusals.may_be_replaced(write):
+                try:
+                    await dry_runs.check_replacement(self._cluster, ref, declared)
+                    return Outcome(write)
+                except Denied as again:
+                    why_no_replacement = again
+        if not self._scanning or denied.status in (404, 409):
+            raise why_no_replacement or denied
+        wanted = self._scanning.estimator.wanted(live, wanted)
+        if refusals.is_malformed(denied):
+            # The rest may only follow from the mistake in the manifest.
+            changed = edits.between(live, wanted)
+            wanted = edits.undone(wanted, [it for it in changed if not any(edited_by(live, [it]))])
+        outcome = await dry_runs.split(self._cluster, live, wanted, denied)
+        if self._is_excused(denied):
+            return Outcome(outcome.blocked, refusal=denied)
+        if blocked := outcome.blocked:
+            refusal = why_no_replacement or outcome.refusal or denied
+            blocked.notes.append(refusals.way_forward(refusal))
+            if outcome.write:
+                left = some([edit.short_field for edit in blocked.edits], 3)
+                outcome.write.notes.append(f"this leaves {left}, which no fix can change")
+        return outcome
+
+    async def _replacement(self, ref: Ref, live: Json, declared: Json, wanted: Json) -> Write:
+        # Without the server's defaults, what the manifest itself changes is the clearer diff.
+        own = await self._wanted(live, declared, with_additions=False)
+        changed = (
+            edits.between(live, estimates.in_stored_form(live, own))
+            or edits.between(live, estimates.in_stored_form(live, wanted))
+            or edits.between(live, wanted)
+        )
+        return Write(ref, Action.REPLACE, live, declared, changed)
 
     async def update(self, live: Json, wanted: Json) -> Write | None:
-        """Plan an update with a dry run, leaving out what webhooks change on every write."""
-        ref, cluster = Ref.of(live), self._cluster
-        result = await cluster.write("PATCH", ref, patch_for(live, wanted), dry_run=True)
-        if not (changed := edits.between(live, result)):
-            return None
-        untouched = await cluster.write("PATCH", ref, {}, dry_run=True)
-        injected = [edit.path for edit in edits.between(live, untouched)]
-        changed = [edit for edit in changed if edit.path not in injected]
-        return Write(ref, Action.UPDATE, live, wanted, changed) if changed else None
+        return await dry_runs.update(self._cluster, live, wanted)
 
-    async def _check_create(self, ref: Ref, declared: Json) -> None:
-        """Check that the server would create the object, before the old one is deleted."""
-        try:
-            await self._cluster.write("POST", ref, declared, dry_run=True)
-        except Denied as denied:
-            # Its name, port and quota are taken only until the old one goes.
-            if denied.status != 409 and not re.search(
-                "already allocated|exceeded quota", denied.raw_message
-            ):
-                raise
+
+def _block_dependents(result: Comparison) -> None:
+    """Take out of the fix what needs a namespace or a CRD that can't be created."""
+    absent = [write for write in result.blocked if write.action is Action.CREATE]
+    for write in list(result.writes):
+        if needed := next((it for it in absent if needs(write.ref, it.wanted or {})), None):
+            write.notes.append(f"it needs {needed.ref.address('')} first")
+            result.writes.remove(write)
+            result.blocked.append(write)
 
 
 def _as_sent(ref: Ref, item: Json) -> Json:

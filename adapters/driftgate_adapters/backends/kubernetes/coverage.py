@@ -10,14 +10,18 @@ from driftgate_adapters.backends.kubernetes.lookup import Presence
 from driftgate_core.errors import BackendError
 from driftgate_core.model.plan import Action, Change
 from driftgate_core.model.survey import Gap
-from driftgate_core.text import count, one_line
+from driftgate_core.text import count, one_line, some
 
 
 def failures(cluster: Cluster, declared: Declared, found: Comparison) -> list[Gap]:
     """Return the gaps that make the scan an error. Raise it if nothing else was compared."""
     files = [one_line(cluster.redactor.text(text)) for text in declared.unread.broken]
     objects = [Gap.failure(cluster.address(ref), why) for ref, why in found.errors.items()]
-    if (files or objects) and not found.seen:
+    if found.forbidden and not (found.seen or found.blocked or files or objects):
+        raise BackendError(
+            "This account is forbidden to read any of the declared objects. Let it get them."
+        )
+    if (files or objects) and not (found.seen or found.blocked):
         reasons = set(found.errors.values())
         for_all = len(objects) > 1 and len(reasons) == 1
         raise BackendError(
@@ -29,7 +33,7 @@ def failures(cluster: Cluster, declared: Declared, found: Comparison) -> list[Ga
 def gaps_of(
     cluster: Cluster, declared: Declared, found: Comparison, uncertain: UncertainFields
 ) -> list[Gap]:
-    """Return the gaps that hide no whole object."""
+    """Return the gaps that aren't errors."""
     outdated = [
         f"{count(pods, 'pod')} of {cluster.address(ref)}, kept on an earlier template"
         for ref, item in found.live.items()
@@ -41,7 +45,17 @@ def gaps_of(
         *sorted(found.skipped),
         *declared.unread.sentences(),
     ]
-    return [Gap(cluster.redactor.text(text)) for text in texts]
+    if twice := sorted(map(cluster.address, declared.versions)):
+        texts.append(f"which form is meant of what the chart renders twice: {some(twice, 3)}")
+    if found.estimated:
+        texts.append("what admission would change, since this account may not make dry runs")
+    return [
+        *(Gap(cluster.redactor.text(text)) for text in texts),
+        *(
+            Gap(f"{address}, which this account may not read", address)
+            for address in sorted(map(cluster.address, found.forbidden))
+        ),
+    ]
 
 
 async def check_uncompared(
@@ -51,7 +65,7 @@ async def check_uncompared(
 
     Return the addresses whose object is gone, and gaps for the rest.
     """
-    handled = set(map(cluster.address, (*found.seen, *found.errors)))
+    handled = set(map(cluster.address, (*found.seen, *found.errors, *found.forbidden)))
     gone, gaps = list[str](), list[Gap]()
     # A scan that compared nothing must not count as having covered anything.
     for change in drifted if found.seen else ():

@@ -12,10 +12,12 @@ Json = dict[str, Any]
 WORKLOAD_KINDS = ("Deployment", "StatefulSet", "DaemonSet")
 # Deleting one of these deletes everything that is in it.
 PARENT_KINDS = ("Namespace", "CustomResourceDefinition")
+KINDS_WITH_DATA = (*PARENT_KINDS, "PersistentVolumeClaim", "PersistentVolume")
 # What reading an object raises when a field doesn't have the usual shape.
 SHAPE_ERRORS = (KeyError, TypeError, ValueError, AttributeError, IndexError)
+LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _BOOKKEEPING = (
-    "kubectl.kubernetes.io/last-applied-configuration",
+    LAST_APPLIED,
     "deployment.kubernetes.io/revision",
     "deprecated.daemonset.template.generation",
 )

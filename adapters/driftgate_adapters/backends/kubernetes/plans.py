@@ -13,7 +13,7 @@ from driftgate_adapters.backends.kubernetes.objects import dig, wanted_pods
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
-from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.model.plan import CANT_FIX, Action, Cause, Change, Diff
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
 
@@ -91,6 +91,28 @@ def change_of(write: Write, address: str, redactor: Redactor, provisions: Provis
         weakens=weakened(wanted, live) if drifted else (),
         fix_weakens=weakened(live, wanted) if wanted else (),
     )
+
+
+def blocked_change(
+    write: Write, address: str, redactor: Redactor, provisions: Provisions
+) -> Change:
+    return replace(change_of(write, address, redactor, provisions), verb=CANT_FIX, fix_weakens=())
+
+
+def whole(writes: Sequence[Write], blocked: Sequence[Write]) -> list[Write]:
+    """Return one write for each object, with both the edits that a fix makes and the others."""
+    joined = {write.ref: write for write in writes}
+    for write in blocked:
+        fixable = joined[write.ref].edits if write.ref in joined else []
+        joined[write.ref] = replace(write, edits=[*fixable, *write.edits])
+    return list(joined.values())
+
+
+def partial_caution(writes: Sequence[Write], blocked: Sequence[Write]) -> str:
+    """Return a warning if a fix leaves an object as neither it nor its code has been."""
+    partly = {write.ref for write in writes} & {write.ref for write in blocked}
+    names = some(sorted(ref.name for ref in partly), 3)
+    return f"This fixes only part of {names}. The server refuses the rest." if partly else ""
 
 
 def loses_volumes(write: Write) -> bool:

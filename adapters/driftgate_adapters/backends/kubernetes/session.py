@@ -10,6 +10,7 @@ from driftgate_adapters.backends.kubernetes import (
     authors,
     coverage,
     fields,
+    plans,
     secrets,
     watched,
 )
@@ -18,11 +19,13 @@ from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.compare import (
     Comparer,
     Declared,
+    Scanning,
     deployer_of,
     needs,
     resolve,
 )
 from driftgate_adapters.backends.kubernetes.drift import DriftClassifier
+from driftgate_adapters.backends.kubernetes.estimates import Estimator
 from driftgate_adapters.backends.kubernetes.health import HealthReader
 from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref
@@ -31,6 +34,7 @@ from driftgate_adapters.backends.kubernetes.planner import Planner, ignore_rule
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
+from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -53,6 +57,8 @@ class ClusterSession:
         self._provisions, self.digest = provisions, provisions.digest
         self.manual_managers = (*fields.MANUAL_MANAGERS, *self.deployers, *settings.hand_managers)
         self.scope = Scope(tuple(dict.fromkeys([cluster.default_namespace, *settings.namespaces])))
+        # By address, all that the last scan found different, whether or not a fix can mend it.
+        self.drift: dict[str, Write] = {}
         self._reset()
 
     def _reset(self, drifted: Collection[Change] = ()) -> None:
@@ -79,7 +85,7 @@ class ClusterSession:
         raise NotImplementedError
 
     async def resolved(self) -> Declared:
-        return await resolve(self.cluster, await self.declared())
+        return await resolve(self.cluster, await self.declared(), by_helm=self.already_deployed)
 
     def address(self, ref: Ref) -> str:
         return self.cluster.address(ref)
@@ -112,7 +118,8 @@ class ClusterSession:
         declared = await self.resolved()
         if self.settings.watch:
             await self._remember_for_watch(declared)
-        found = await self.comparer.compare(declared)
+        scanning = Scanning(Estimator(self._classifier), bool(self.settings.observe_only()))
+        found = await Comparer(self.cluster, self._classifier.wanted, scanning).compare(declared)
         failures = coverage.failures(self.cluster, declared, found)
         asked = [write for write in found.writes if not only or self.address(write.ref) in only]
         writes = [
@@ -124,9 +131,13 @@ class ClusterSession:
                 and any(needs(other.ref, write.wanted or {}) for other in asked)
             )
         ]
-        for write in writes:
+        for write in (*writes, *found.blocked):
             write.cause = Cause.OUTSIDE if self.already_deployed else write.cause
-        deployer, draft = self.deployer(list(found.live.values())), Draft(writes, restorable=True)
+        self.drift = {
+            self.address(write.ref): write for write in plans.whole(writes, found.blocked)
+        }
+        deployer = self.deployer(list(found.live.values()))
+        draft = Draft(writes, caution=plans.partial_caution(writes, found.blocked), restorable=True)
         prepared = await self._prepare(draft, deployer, only=tuple(only)) if writes else None
         health = await self.health(declared, open_symptoms)
         gone, undeclared = await coverage.check_uncompared(
@@ -136,6 +147,12 @@ class ClusterSession:
         survey = replace(
             health,
             plan=prepared.plan if prepared else None,
+            unmanaged=tuple(
+                plans.blocked_change(
+                    write, self.address(write.ref), self.cluster.redactor, self._provisions
+                )
+                for write in found.blocked
+            ),
             seen=frozenset([*map(self.address, found.seen), *gone]),
             gaps=(
                 *failures,
@@ -146,7 +163,7 @@ class ClusterSession:
             ),
             complete=declared.is_complete,
             edits=authors.behind(
-                {self.address(write.ref): write for write in writes},
+                self.drift,
                 self.deployers,
                 self.cluster.redactor,
                 is_deployed=self.already_deployed,
