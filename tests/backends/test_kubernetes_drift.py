@@ -147,7 +147,7 @@ async def test_secret_values_show_nowhere_and_are_not_kept(kube, watch_cluster, 
         kube.write(SECRET.replace("pin: ", f"{broken}, old: "))
         assert (await world.scan()).result == "error"
     kube.write(SECRET.replace("kind: Secret", ""))
-    assert "'Kind' is missing" in (await world.scan()).error
+    assert "It has no kind" in (await world.scan()).error
     kube.write(f"secretGenerator: [{{name: s, literals: [{MARKER}]}}]", "kustomization.yaml")
     error = (await world.scan()).error
 

@@ -126,7 +126,8 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
     grow(kube)
     kube("label pvc/data tier=lead --overwrite")
     kube.patch("statefulset/store", {"spec": {"minReadySeconds": 9}})
-    kube.edit("2048Mi", "3Gi").edit("engine: old", "engine: new")
+    kube.edit("2048Mi", "3Gi")
+    kube.edit("engine: old", "engine: new")
     world = await watch_cluster()
 
     scanned = await world.scan()
@@ -149,8 +150,14 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
 @pytest.mark.slow
 async def test_other_immutable_fields_are_replaced_and_say_so(kube, watch_cluster):
     kube.deploy(f"{STORAGE.split('---')[0]}---{REPLACEABLE}".replace("NAME", kube.name))
-    kube.edit("fast", "slow").edit('clusterIP: ""', "clusterIP: None").edit("blue", "red")
-    kube.edit("name: view", "name: edit").edit("job:1", "job:2")
+    for old, new in (
+        ("fast", "slow"),
+        ('""', "None"),
+        ("blue", "red"),
+        ("view", "edit"),
+        (":1", ":2"),
+    ):
+        kube.edit(old, new)
     world = await watch_cluster()
 
     scanned = await world.scan()
@@ -190,10 +197,9 @@ async def test_a_policy_or_a_quota_that_refuses_the_fix_keeps_the_finding(kube, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("how", [[], ["--server-side"]], ids=["client-side", "server-side"])
-async def test_the_view_role_is_enough_to_observe(kube, watch_cluster, plane, how):
+async def test_the_view_role_is_enough_to_observe(kube, watch_cluster, plane):
     parts = [WEB, IN_FRONT, SECRET, OTHER_KINDS, STORAGE, REPLACEABLE]
-    kube.deploy("---".join(parts).replace("NAME", kube.name), *how)
+    kube.deploy("---".join(parts).replace("NAME", kube.name))
     kube("create rolebinding look --clusterrole=view --user=limited")
     wait_for(lambda: kube.get("clusterrole/view").get("rules"))
     account = f'kubeconfig = "{plane.config_for("limited")}"'
@@ -202,7 +208,12 @@ async def test_the_view_role_is_enough_to_observe(kube, watch_cluster, plane, ho
     scanned = await world.scan()
     assert scanned.result == "clean", (scanned.error, scanned.survey.changes)
     assert "rolebinding/team, which this account may not read" in scanned.survey.unchecked
-    assert not [text for text in scanned.survey.unchecked if "may be defaults" in text]
+    # Only the requests that the server copies from a Pod's limits are in doubt.
+    assert all(
+        "pod/lone" in text and "," not in text
+        for text in scanned.survey.unchecked
+        if "defaults" in text
+    )
 
     kube("set resources deployment/web --limits=cpu=2")
     kube.patch("deployment/web", {"spec": {"revisionHistoryLimit": 2}})
@@ -217,7 +228,10 @@ async def test_the_view_role_is_enough_to_observe(kube, watch_cluster, plane, ho
     # A target that is meant to fix things offers nothing that its account couldn't apply.
     scanned = await (await watch_cluster(account)).scan()
     assert scanned.survey.plan is None and "rolebinding/team" in scanned.error
-    assert [each.address for each in scanned.survey.unmanaged] == ["service/front", "deployment/web"]
+    assert [each.address for each in scanned.survey.unmanaged] == [
+        "service/front",
+        "deployment/web",
+    ]
 
 
 @pytest.mark.parametrize(

@@ -144,6 +144,8 @@ class Session:
     # What it finds, and the digest of its plan, are as `plan` would give them. Its `seen` has only
     # what it compared. It gives None where the whole has to be scanned.
     look: Callable[[Sequence[str]], Async[PlanResult | None]] | None = None
+    # As `Prepared.rewrite`, for all that the newest survey found, even what no fix can change.
+    rewrite: Callable[[Sequence[str]], Async[Rewrite]] | None = None
     # Writes into the code the earlier values that a fix kept in its inverse's `saved`.
     restore: Callable[[str], Async[Restoration]] | None = None
     # The tool's own JSON for the newest fix that was planned.
