@@ -76,6 +76,11 @@ class Survey:
         return self.plan.changes if self.plan else ()
 
     @property
+    def wanted_changes(self) -> tuple[Change, ...]:
+        """All that the code asks for: the plan's changes, and those that no apply can make."""
+        return (*self.changes, *(change for change in self.unmanaged if change.is_blocked))
+
+    @property
     def error(self) -> str | None:
         return "\n".join(gap.text for gap in self.gaps if gap.failed) or None
 
