@@ -111,6 +111,7 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
             probe=probes.get(name),
             actions={action: policies.around(backend) for action, backend in actions.items()},
             watcher=settings.watcher(given),
+            diagnoser=settings.diagnoser(given),
         )
     return tools
 

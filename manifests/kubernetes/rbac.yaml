@@ -32,6 +32,23 @@ rules:
 - apiGroups: [policy]
   resources: [poddisruptionbudgets]
   verbs: [list]
+# For `why`. It names any of these that is missing, and answers without that part.
+- apiGroups: [""]
+  resources: [events]
+  verbs: [list]
+- apiGroups: [""]
+  resources: [pods/log]
+  verbs: [get]
+- apiGroups: [batch]
+  resources: [jobs]
+  verbs: [list]
+- apiGroups: [discovery.k8s.io]
+  resources: [endpointslices]
+  verbs: [list]
+# With this too, `why` hides the values of a pod's Secrets in its log, whatever they look like.
+# - apiGroups: [""]
+#   resources: [secrets]
+#   verbs: [get]
 # Only for clear-evicted and clear-completed.
 - apiGroups: [""]
   resources: [pods]

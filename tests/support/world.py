@@ -94,7 +94,7 @@ class World:
         self.infra = {name: FakeInfra(name) for name in self.ctx.estate.targets}
         self.network = self.infra["network"]
         for name, infra in self.infra.items():
-            self.use(name, backend=infra)
+            self.use(name, backend=infra, diagnoser=None)
 
     def use(self, target, **tools):
         """Give a target other tools: a `backend`, an `editor` or a `probe`."""

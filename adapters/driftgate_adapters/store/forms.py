@@ -13,6 +13,14 @@ from driftgate_core.model.alert import Listing
 from driftgate_core.model.calendar import Freeze, FreezeState
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.command import Command
+from driftgate_core.model.diagnosis import (
+    Diagnosis,
+    Inquiry,
+    LastExit,
+    LogTail,
+    RecentChange,
+    RecentEvent,
+)
 from driftgate_core.model.edit import Attribution, Edit
 from driftgate_core.model.envelope import Envelope
 from driftgate_core.model.estate import Stamp, Version
@@ -48,7 +56,7 @@ pin_keys(Behind, "blocker run target")
 pin_keys(Block, "layout lines")
 pin_keys(Button, "label command tone typed form_only")
 pin_keys(Change, "address action cause fingerprint diffs note verb weakens fix_weakens remembered")
-pin_keys(Command, "key account origin text answers clicked", mid_sentence="aside")
+pin_keys(Command, "key account origin text answers clicked private", mid_sentence="aside")
 pin_keys(Decline, "number by reason addresses")
 pin_keys(Diff, "path before after forces_replacement")
 pin_keys(CloudEvent, "edit account region names service")
@@ -58,7 +66,7 @@ pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
     "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by changed_by "
-    "right_at changed_at notice",
+    "right_at changed_at notice first_lines",
 )
 pin_keys(Fight, "address fixes")
 pin_keys(Freeze, "until reason by source")
@@ -91,7 +99,7 @@ pin_keys(
     "waits_for_author questions "
     "declines held freeze brake behind symptoms replaces churn replaced_by votes note stopped_by "
     "ended_at worker receipt unlocked_by slot scheduled_by rollout owner notes "
-    "dependent_targets hidden_dependents fights changed_by",
+    "dependent_targets hidden_dependents fights changed_by under",
     suppressed="asides",
 )
 pin_keys(
@@ -135,10 +143,20 @@ pin_keys(
 
 # In the answers that one server stores for another, which may run an earlier release.
 pin_keys(CloudResource, "address names account region service")
+pin_keys(
+    Diagnosis,
+    "about verdict cause full_name problem condition last_exit events changes has_log log offer "
+    "advice uses others gaps",
+)
 pin_keys(Gap, "text address failed")
 pin_keys(Host, "name address release commit retained error")
+pin_keys(Inquiry, "name namespace with_log")
 pin_keys(Inventory, "hosts unit domains database error")
+pin_keys(LastExit, "container code reason at restarts")
+pin_keys(LogTail, "pod container previous lines")
 pin_keys(Patch, "title diff done proof proved left weakens taken")
+pin_keys(RecentChange, "summary at by diffs")
+pin_keys(RecentEvent, "reason message at times")
 pin_keys(StateLinks, "owns reads")
 pin_keys(StateRead, "state outputs")
 pin_keys(

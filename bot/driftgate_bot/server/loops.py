@@ -22,6 +22,7 @@ from driftgate_core.text import as_address, some
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.drift import event_looks
 from driftgate_core.workflows.drift.scan import scan_if_due
+from driftgate_core.workflows.health import diagnosis
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver, escalate
 from driftgate_core.workflows.run.attempt import Attempt
@@ -171,6 +172,7 @@ class Loops:
             self._start_watches(running, busy)
             busy |= self._start_runs(queue.ready, busy)
             busy |= self._start_looks([name for name, due in looks.items() if due <= now], busy)
+            await self._start_diagnoses(mismatched)
         wake_at = [*escalations, *queue.wake_at, *(due for due in looks.values() if due > now)]
         return Workload(leases, servers, mismatched, busy, wake_at)
 
@@ -191,6 +193,17 @@ class Loops:
             if self._works_on(name) or presence.working(name) not in served:
                 work = partial(triage, self.ctx, name)
                 self.scans.start(f"the triage of {name or 'alerts'}", work)
+
+    async def _start_diagnoses(self, mismatched: Collection[str]) -> None:
+        """Explain new cards in jobs of their own, so that no triage or page waits for a cluster."""
+        ours = [
+            name
+            for name, target in self.ctx.estate.targets.items()
+            if self._works_on(target.environment) and name not in mismatched
+        ]
+        for name, findings in (await diagnosis.without_first_lines(self.ctx, ours)).items():
+            work = partial(diagnosis.add_first_lines, self.ctx, name, findings)
+            self.scans.start(f"the diagnosis of {name}", work)
 
     def _start_runs(self, approved: Sequence[Proposal], leased: Collection[str]) -> set[str]:
         """Start approved runs. Return their targets, so that no scan takes them first."""

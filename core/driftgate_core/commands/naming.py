@@ -79,7 +79,7 @@ async def whole_environment(call: Call, word: str) -> str | None:
         return None
     async with call.ctx.store.read() as reader:
         everything = await reader.findings.open(call.scopes)
-    return None if _called(word, everything) else environment
+    return None if called(word, everything) else environment
 
 
 async def open_anywhere(call: Call, word: str) -> list[Finding]:
@@ -155,7 +155,7 @@ async def _on_notice(call: Call, card_list: card_lists.CardList) -> list[Finding
     raise Refusal(Code.NOT_FOUND, "That card has changed. “findings” lists what is open.")
 
 
-def _called(word: str, candidates: Sequence[Finding]) -> list[Finding]:
+def called(word: str, candidates: Sequence[Finding]) -> list[Finding]:
     return [each for each in candidates if each.address == word] or [
         finding
         for finding in candidates
@@ -166,7 +166,7 @@ def _called(word: str, candidates: Sequence[Finding]) -> list[Finding]:
 async def _at_address(call: Call, word: str) -> list[Finding]:
     async with call.ctx.store.read() as reader:
         everything = await reader.findings.open(call.scopes)
-    if matches := _called(word, everything):
+    if matches := called(word, everything):
         return matches
     if environment := call.as_environment(word):
         raise call.one_target_needed(environment)

@@ -130,6 +130,7 @@ async def carry_out(
             rate_limited=True,
             on_wait=on_wait,
             mid_sentence=command.mid_sentence,
+            public=not command.private,
             progress=store.progress,
         )
         reply = await dispatch(ctx, request)

@@ -23,6 +23,7 @@ _LOOK = {
     "findings": "The drift, symptoms, alerts and failed checks that are open.",
     "pending": "The proposals that are waiting for people.",
     "show": "One proposal or finding in full.",
+    "why": "Why something is unhealthy or has drifted, and what would help.",
     "history": "Who did what, newest first.",
     "actions": "What can be run, and what each action takes.",
     "health": "Run the checks, and say whether each target is working.",

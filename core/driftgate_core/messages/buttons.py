@@ -44,6 +44,8 @@ def on_card(proposal: Proposal, estate: Estate) -> Iterator[Button]:
         can_skip = allowlist and (status.approvals_needed > 1 or proposal.freeze)
         if not status.denied and (status.tier is Tier.BREAK_GLASS or can_skip):
             yield break_glass
+        if proposal.symptoms:
+            yield Button("Why", f"why #{proposal.id}")
         if not proposal.owner:
             yield take_button(f"#{proposal.id}")
         if not proposal.plan.order:

@@ -76,6 +76,14 @@ def as_shown(finding: Finding) -> Symptom:
     return replace(symptom, evidence=(f"Not seen now: {finding.unseen}", *symptom.evidence))
 
 
+def with_first_lines(finding: Finding) -> Symptom:
+    """Return the symptom for a proposal's card, which has no other place for what `why` found."""
+    symptom = as_shown(finding)
+    if finding.unseen or not finding.first_lines:
+        return symptom
+    return replace(symptom, evidence=(*finding.first_lines, *symptom.evidence))
+
+
 def details(symptom: Symptom) -> list[str]:
     """Return its evidence, without a URL that `alert_links` shows."""
     return [each for each in symptom.evidence if links.normal(each) not in symptom.links.values()]
@@ -222,6 +230,7 @@ def notice(
     unseen = [each for each in live if each.unseen]
     shown = [as_shown(each) for each in (*seen, *unseen)]
     blocks = [_tally(live) if is_mixed else verbatim(evidence(shown))]
+    blocks += _first_lines(seen)
     blocks += alert_links.on_card(shown, estate)
     blocks += [
         text(code(finding.name), " has drifted too.")
@@ -240,13 +249,15 @@ def notice(
     ][:_MOST]
     if unseen:
         blocks.append(_unseen(unseen))
-    if seen and not buttons:
+    explained = [finding for finding in seen if finding.first_lines]
+    if seen and not buttons and not explained:
         why = "no action or runbook is offered for this"
         if target is None:
             why = "no target's “alerts” matches these labels"
         blocks.append(
             text(strong("Nothing to approve: "), f"{(target and target.observe_only) or why}.")
         )
+    buttons.append(Button("Why", f"why F{(explained or live)[0].id}"))
     blocks += ownership.on_card(live, estate)
     if not any(finding.owner for finding in live):
         buttons.append(ownership.take_button(finding_lists.write_some(each.id for each in live)))
@@ -262,6 +273,13 @@ def notice(
         heading = count(len(live), "problem") if is_mixed else heading
         tone = severities.tone(each.symptom for each in seen)
     return Message(f"{heading}: {about}", (*blocks, *notes), tone, tuple(buttons), topic=about)
+
+
+def _first_lines(findings: Sequence[Finding]) -> Iterator[Block]:
+    """Yield what `why` found when the first of them opened."""
+    for finding in [each for each in findings if each.first_lines][:1]:
+        label = "Why: " if len(findings) == 1 else f"Why F{finding.id}: "
+        yield text(strong(label), " ".join(finding.first_lines or ()))
 
 
 def _quiet(

@@ -126,6 +126,17 @@ def _short_change(group: Sequence[Change], most: int, past: bool) -> Iterator[st
         yield f"  … {count(len(counted) - len(shown), 'more difference')}"
 
 
+def first_diffs(diffs: Sequence[Diff], most: int) -> str:
+    """Summarise differences that belong to no plan."""
+    shown = short_diff.most_telling_first(diffs)[:most]
+    lines = [
+        row for diff in shown for row in _diff_lines(_trimmed(short_diff.with_short_hashes(diff)))
+    ]
+    if rest := len(diffs) - len(shown):
+        lines.append(f"  … {count(rest, 'more difference')}")
+    return "\n".join(row.removeprefix("  ") for row in lines)
+
+
 def _trimmed(diff: Diff) -> Diff:
     """Shorten long values around the first position where they differ."""
     sides = (diff.before, diff.after)

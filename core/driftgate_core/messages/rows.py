@@ -47,6 +47,10 @@ def ago(moment: datetime, now: datetime) -> str:
     return f"{duration(now - moment)} ago"
 
 
+def describe_cause(cause: Cause) -> str:
+    return _CAUSES[cause]
+
+
 def first_line(text: str, limit: int = 200) -> str:
     return clip(text.partition("\n")[0], limit)
 

@@ -21,6 +21,8 @@ class Command:
     clicked: bool = False
     # The message didn't start with the bot's name, so it may only mention a command.
     mid_sentence: bool = False
+    # Only its sender will see the answer.
+    private: bool = False
 
 
 @dataclass(frozen=True)

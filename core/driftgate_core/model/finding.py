@@ -79,6 +79,8 @@ class Finding:
     changed_at: datetime | None = None
     # For drift that has no proposal: the key of the latest notice that shows it.
     notice: str | None = None
+    # For a symptom or an alert: the first lines of `why`, from when it opened. None until then.
+    first_lines: tuple[str, ...] | None = None
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)

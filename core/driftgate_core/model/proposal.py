@@ -167,6 +167,8 @@ class Proposal:
     resumes: int | None = None
     # After an alert has flapped: the earlier proposal whose card this one takes over.
     takes_card: int | None = None
+    # The key of the alert's or symptom's card in whose thread its own card goes.
+    under: str | None = None
     # When many targets drift at once: the first of the proposals that share its summary.
     wave: int | None = None
     # The suppressed or ignored drift that the plan includes or leaves out.

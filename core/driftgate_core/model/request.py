@@ -41,6 +41,8 @@ class Request:
     on_wait: Callable[[str], Awaitable[None]] | None = None
     # The message didn't start with the bot's name, so it may only be talking about a command.
     mid_sentence: bool = False
+    # The answer may be posted where a whole channel reads it.
+    public: bool = False
     # Arguments that a program has told apart already. The command is then the verb alone.
     given: Mapping[str, Sequence[str]] | None = None
     agent_request: AgentRequest | None = None

@@ -12,12 +12,12 @@ from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import (
     Json,
     Ref,
-    controller_of,
     dig,
     name_of,
     wanted_pods,
 )
 from driftgate_adapters.backends.kubernetes.plans import Draft
+from driftgate_adapters.backends.kubernetes.revisions import record_kind, revisions_of
 from driftgate_adapters.backends.kubernetes.scope import Scope
 from driftgate_adapters.backends.kubernetes.symptoms import is_evicted
 from driftgate_adapters.backends.kubernetes.writes import Write
@@ -28,7 +28,6 @@ from driftgate_core.text import count, suggestion
 Args = Mapping[str, str]
 
 _RESTARTED = ("spec", "template", "metadata", "annotations", "kubectl.kubernetes.io/restartedAt")
-_REVISION = ("metadata", "annotations", "deployment.kubernetes.io/revision")
 _DRIFT_NOTE = "If the code says otherwise, the next scan reports this as drift."
 
 
@@ -147,16 +146,8 @@ class PodActions:
 
     async def _templates(self, item: Json) -> dict[int, Json]:
         """Return the pod template of each revision that the cluster still has."""
-        kind = "ReplicaSet" if item["kind"] == "Deployment" else "ControllerRevision"
-        found = {}
-        for owned in await self._cluster.list("apps/v1", kind, Ref.of(item).namespace):
-            if controller_of(owned).get("uid") == item["metadata"]["uid"]:
-                template = dig(owned.get("data") or owned, "spec", "template")
-                template.pop("$patch", None)
-                template["metadata"].pop("creationTimestamp", None)
-                (dig(template, "metadata", "labels") or {}).pop("pod-template-hash", None)
-                found[int(owned.get("revision") or dig(owned, *_REVISION) or 0)] = template
-        return found
+        records = await self._cluster.list("apps/v1", record_kind(item), Ref.of(item).namespace)
+        return {revision.number: revision.template for revision in revisions_of(item, records)}
 
     async def undo_rollout(self, args: Args) -> Draft:
         item = await self._workload(args)

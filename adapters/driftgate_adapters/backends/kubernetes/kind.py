@@ -6,8 +6,9 @@ from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.process.paths import require_paths
+from driftgate_core.model.diagnosis import Diagnosis, Inquiry
 from driftgate_core.ports.backend import Backend
-from driftgate_core.ports.tools import Watcher, WatchListener
+from driftgate_core.ports.tools import Diagnoser, Watcher, WatchListener
 
 
 class KubernetesKind(KubernetesSettings):
@@ -47,6 +48,14 @@ class KubernetesKind(KubernetesSettings):
             await ClusterWatch(self, provisions).run(listener)
 
         return watch if self.watch else None
+
+    def diagnoser(self, provisions: Provisions) -> Diagnoser | None:
+        async def look(inquiry: Inquiry) -> Diagnosis:
+            from driftgate_adapters.backends.kubernetes.why.diagnose import diagnose
+
+            return await diagnose(self, provisions, inquiry)
+
+        return look
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.backends.kubernetes.backend import KubernetesBackend

@@ -43,6 +43,32 @@ def is_evicted(pod: Json) -> bool:
     )
 
 
+def container_statuses(pod: Json) -> list[Json]:
+    status = pod.get("status") or {}
+    return [*status.get("initContainerStatuses", ()), *status.get("containerStatuses", ())]
+
+
+def last_exit(container: Json) -> Json:
+    return dig(container, "state", "terminated") or dig(container, "lastState", "terminated") or {}
+
+
+def container_problem(container: Json) -> str | None:
+    """Return the problem that a container's status shows, if it shows one."""
+    last, now = last_exit(container), datetime.now(UTC)
+    if dig(container, "state", "terminated") and not last.get("exitCode"):
+        return None
+    kind = _WAITING.get(dig(container, "state", "waiting", "reason") or "")
+    lately = now - (parse_time(last.get("finishedAt")) or now) < _RECENT
+    if kind in (PULL, CONFIG):
+        return kind
+    if last.get("reason") == "OOMKilled" and (lately or kind):
+        return OOM
+    keeps_failing = container.get("restartCount", 0) >= _MANY_RESTARTS and not container.get(
+        "ready"
+    )
+    return CRASH if kind or (lately and last and keeps_failing) else None
+
+
 def pod_problems(pod: Json) -> Iterator[tuple[str, str]]:
     """Yield each problem of a pod, with its evidence."""
     status, name = pod.get("status") or {}, name_of(pod)
@@ -51,33 +77,17 @@ def pod_problems(pod: Json) -> Iterator[tuple[str, str]]:
     if is_evicted(pod):
         yield EVICTED, f"{name}: {status.get('message') or 'evicted'}"
         return
-    for container in [
-        *status.get("initContainerStatuses", ()),
-        *status.get("containerStatuses", ()),
-    ]:
-        waiting, terminated = (
-            dig(container, "state", "waiting") or {},
-            dig(container, "state", "terminated"),
-        )
-        last, restarts = (
-            terminated or dig(container, "lastState", "terminated") or {},
-            container.get("restartCount", 0),
-        )
-        if terminated and not terminated.get("exitCode"):
-            continue
-        kind, where = _WAITING.get(waiting.get("reason", "")), f"{name} [{container['name']}]"
-        lately = (
-            datetime.now(UTC) - (parse_time(last.get("finishedAt")) or datetime.now(UTC)) < _RECENT
-        )
-        if kind in (PULL, CONFIG):
-            yield kind, f"{where}: {waiting.get('message') or container.get('image')}"
-        elif last.get("reason") == "OOMKilled" and (lately or kind):
-            yield OOM, f"{where}: OOMKilled, {count(restarts, 'restart')}"
-        elif kind or (
-            lately and last and restarts >= _MANY_RESTARTS and not container.get("ready")
-        ):
+    for container in container_statuses(pod):
+        kind, where = container_problem(container), f"{name} [{container['name']}]"
+        restarts, last = count(container.get("restartCount", 0), "restart"), last_exit(container)
+        if kind == OOM:
+            yield kind, f"{where}: OOMKilled, {restarts}"
+        elif kind == CRASH:
             code = f"exit code {last['exitCode']}, " if "exitCode" in last else ""
-            yield CRASH, f"{where}: {code}{count(restarts, 'restart')}"
+            yield kind, f"{where}: {code}{restarts}"
+        elif kind:
+            message = dig(container, "state", "waiting", "message")
+            yield kind, f"{where}: {message or container.get('image')}"
 
 
 def _offer(ref: Ref, kinds: set[str], workload: Json | None) -> Order | None:

@@ -99,7 +99,9 @@ class Listener:
         deadline = loop.time() + _FORM_SECONDS
         clicked = interaction.type is InteractionType.component
         account, origin = f"discord:{interaction.user.id}", _origin(interaction.channel)
-        command = Command(f"discord:{interaction.id}", account, origin, text, answers, clicked)
+        command = Command(
+            f"discord:{interaction.id}", account, origin, text, answers, clicked, private=True
+        )
 
         async def warn(message: Message) -> bool:
             await self._answers.at_once(interaction, message)

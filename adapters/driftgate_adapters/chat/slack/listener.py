@@ -47,7 +47,10 @@ def _command_of(
     identity = json.dumps([delivery or uuid.uuid4().hex, asker.user, text])
     key = f"slack:{hashlib.sha256(identity.encode()).hexdigest()}"
     account = f"slack:{asker.user}"
-    return Command(key, account, asker.origin, text, answers or {}, clicked, asker.mid_sentence)
+    private = asker.mention is None
+    return Command(
+        key, account, asker.origin, text, answers or {}, clicked, asker.mid_sentence, private
+    )
 
 
 def _acknowledgement(ticket: Ticket) -> BoltResponse:

@@ -5,11 +5,13 @@ from contextlib import asynccontextmanager
 from dataclasses import dataclass, replace
 from typing import Concatenate, NoReturn, ParamSpec, TypeVar
 
-from driftgate_bot.server.remote import rpc
+from driftgate_adapters.store.forms import stored
+from driftgate_bot.server.remote import rpc, sealing
 from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.diagnosis import Diagnosis, Inquiry, LogTail
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Plan
@@ -69,6 +71,11 @@ class RemoteBackend:
     async def check(self) -> Sequence[Reading]:
         return await self._ask(rpc.check)
 
+    async def diagnose(self, inquiry: Inquiry) -> Diagnosis:
+        key = sealing.OneTimeKey()
+        found, log = await self._ask(rpc.diagnose, inquiry, key.public)
+        return replace(found, log=stored(LogTail).validate_json(key.unseal(log))) if log else found
+
 
 def with_remote_backends(ctx: Context, role: ServerRole, exchange: Exchange) -> Context:
     """Return the context with remote proxies for the tools of other servers' environments."""
@@ -76,5 +83,10 @@ def with_remote_backends(ctx: Context, role: ServerRole, exchange: Exchange) -> 
     for name, target in ctx.estate.targets.items():
         if not role.works_on(target.environment):
             remote = RemoteBackend(exchange, target)
-            tools[name] = TargetTools(remote, remote, remote.check if ctx.probe_of(name) else None)
+            tools[name] = TargetTools(
+                remote,
+                remote,
+                remote.check if ctx.probe_of(name) else None,
+                diagnoser=remote.diagnose if ctx.diagnoser_of(name) else None,
+            )
     return replace(ctx, tools=tools, identify_remotely=exchange.identify_remotely)

@@ -1,21 +1,26 @@
 """The remote calls. Their annotations define the format of each question and answer."""
 
 from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import replace
 from functools import cache
 from typing import Any, get_type_hints
 
 from pydantic import TypeAdapter
 
+from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.rpc import Question
+from driftgate_bot.server.remote import sealing
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.actor import Actor, platform_of
 from driftgate_core.model.catalog import Order
+from driftgate_core.model.diagnosis import Diagnosis, Inquiry, LogTail
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.plan import Plan
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.workflows.findings import checks
+from driftgate_core.workflows.health import diagnosis
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
@@ -39,6 +44,15 @@ async def check(ctx: Context, target: str) -> Sequence[Reading]:
     return await checks.read(ctx, ctx.estate.targets[target])
 
 
+async def diagnose(
+    ctx: Context, target: str, inquiry: Inquiry, public_key: str
+) -> tuple[Diagnosis, str | None]:
+    """Return the diagnosis and, apart from it, its log, sealed: answers go through the database."""
+    found = await diagnosis.diagnose(ctx, target, inquiry)
+    log = sealing.seal(stored(LogTail).dump_json(found.log), public_key) if found.log else None
+    return replace(found, log=None), log
+
+
 async def amend(
     ctx: Context, target: str, patch_kind: Order, addresses: Sequence[str]
 ) -> tuple[Patch, Sent | None]:
@@ -55,7 +69,7 @@ async def identify(ctx: Context, account: str) -> Actor:
 
 _QUESTIONS: dict[str, Callable[..., Awaitable[Any]]] = {
     function.__name__: function
-    for function in (plan, prepare, inventory, check, amend, is_open, identify)
+    for function in (plan, prepare, inventory, check, diagnose, amend, is_open, identify)
 }
 
 

@@ -8,6 +8,7 @@ from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Shape
 from driftgate_core.commands.replies import changed
 from driftgate_core.commands.roles import require_operator
+from driftgate_core.commands.why import propose
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import health
 from driftgate_core.messages.reply import Reply
@@ -22,10 +23,18 @@ from driftgate_core.workflows.drift.fix import fix as propose_fix
 @handler(
     replace(params.FINDING, shape=Shape.WORDS),
     Param("safe", "Leave out whatever needs a destroy.", Shape.FLAG, option=True),
+    Param(
+        "with",
+        "The action that “why” offered. It is proposed if it still fits.",
+        option=True,
+        placeholder="ACTION",
+    ),
     params.PLAN,
     proposes=True,
 )
 async def handle(call: Call) -> Reply:
+    if action := call.value("with"):
+        return await propose.answer(call, action)
     environment = await naming.whole_environment(call, call.value("finding"))
     if environment is None:
         return await _fix(call)

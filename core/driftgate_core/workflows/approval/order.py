@@ -25,6 +25,7 @@ async def propose_order(
     *,
     requested: bool = True,
     reverts: int | None = None,
+    under: str | None = None,
     agent_request: AgentRequest | None = None,
 ) -> Proposal:
     """Preview the order and propose it.
@@ -36,7 +37,7 @@ async def propose_order(
     async with ctx.store.write() as tx:
         ledger = Ledger(ctx, tx, actor.account)
         requester = actor.account if requested else None
-        proposal = await _propose_or_refresh(ledger, target, plan, requester, reverts)
+        proposal = await _propose_or_refresh(ledger, target, plan, requester, reverts, under)
         proposal = await agents.with_agent_reason(ledger, proposal, agent_reason)
         return await _approve_if_routine(ledger, proposal, actor) if requested else proposal
 
@@ -99,13 +100,18 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
 
 
 async def _propose_or_refresh(
-    ledger: Ledger, target: Target, plan: Plan, requester: str | None, reverts: int | None
+    ledger: Ledger,
+    target: Target,
+    plan: Plan,
+    requester: str | None,
+    reverts: int | None,
+    under: str | None,
 ) -> Proposal:
     for old in await ledger.tx.proposals.in_state(*WAITING, targets=[target.name]):
         if (old.plan.order, old.requester, old.reverts) == (plan.order, requester, reverts):
             return await propose.refresh(ledger, target, old, plan)
     return await propose.propose(
-        ledger, target, plan, picked=True, requester=requester, reverts=reverts
+        ledger, target, plan, picked=True, requester=requester, reverts=reverts, under=under
     )
 
 

@@ -33,7 +33,7 @@ class Observation(NamedTuple):
 
 
 async def symptoms_of(reader: Reader, target: str) -> list[Symptom]:
-    return [health.as_shown(each) for each in await reader.findings.open([target], kinds=KINDS)]
+    return list(map(health.with_first_lines, await reader.findings.open([target], kinds=KINDS)))
 
 
 def most_urgent_first(finding: Finding) -> tuple[bool, bool]:
@@ -114,6 +114,8 @@ def _with_symptom(old: Finding, symptom: Symptom, card: str | None) -> Finding:
     had = old.symptom.summary.split(", ")
     told = tuple(dict.fromkeys([*old.told, *had])) if symptom.kind is not Kind.ALERT else ()
     is_new = told and not set(symptom.summary.split(", ")) <= set(told)
+    if symptom.kind is Kind.SYMPTOM and symptom.summary != old.symptom.summary:
+        old = replace(old, first_lines=None)
     return replace(old, subject=symptom, told=told, card=card if is_new else old.card)
 
 

@@ -14,7 +14,7 @@ from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.clock import Clock
 from driftgate_core.ports.sink import Sink
 from driftgate_core.ports.store import Store
-from driftgate_core.ports.tools import Probe, TargetTools
+from driftgate_core.ports.tools import Diagnoser, Probe, TargetTools
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime.slots import Slots
 
@@ -52,6 +52,10 @@ class Context:
         """Return the stamp of one target's settings or, with no target, of all the settings."""
         settings = target.settings if target else self.estate.settings
         return Stamp(self.estate.version.saved_at, self.sign(settings)[:16])
+
+    def diagnoser_of(self, target: str) -> Diagnoser | None:
+        tools = self.tools.get(target)
+        return tools.diagnoser if tools else None
 
     def probe_of(self, target: str) -> Probe | None:
         tools = self.tools.get(target)

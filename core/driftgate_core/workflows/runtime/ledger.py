@@ -154,7 +154,7 @@ class Ledger(Recorder):
 
     async def _card(self, proposal: Proposal) -> None:
         earlier = proposal.replaces or proposal.resumes
-        parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else None
+        parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else proposal.under
         broadcast = proposal.churn <= MAX_BROADCAST_REPLACEMENTS
         if proposal.wave:
             parent = f"wave:{proposal.wave}"

@@ -1,0 +1,1 @@
+"""Saying why a workload, a Job or a Service is unhealthy."""
