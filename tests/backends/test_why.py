@@ -43,7 +43,7 @@ async def why(world, about="", who=ANA):
 async def test_a_broken_rollout_goes_from_an_alert_to_a_verified_rollback_in_one_thread(
     kube, kubelet, watch_cluster, slack, stack
 ):
-    create(kube, "Secret", "db", stringData={"dsn": PASSWORD})
+    create(kube, "Secret", "db", stringData={"dsn": PASSWORD, "password": "k9zq"})
     manifests = WEB.replace(
         "      containers:", f"      nodeName: {kubelet.name}\n      containers:"
     )
@@ -55,7 +55,9 @@ async def test_a_broken_rollout_goes_from_an_alert_to_a_verified_rollback_in_one
     kube.report(pod["metadata"]["name"], phase="Running", containerStatuses=[crashing()])
     warn(kube, pod, "BackOff", "Back-off restarting failed container web", times=12)
     noise = "".join(f"migration {number} done\n" for number in range(300))
-    kubelet.logs["web", True] = f"{noise}connecting with {PASSWORD}\npanic: no column tax_rate\n"
+    kubelet.logs["web", True] = (
+        f"{noise}connecting with {PASSWORD} or k9zq\npanic: no column tax_rate\n"
+    )
 
     labels = {"deployment": "web", "namespace": kube.name, "severity": "critical"}
     await send(world, alert("KubeDeploymentRolloutStuck", **labels))
@@ -77,7 +79,7 @@ async def test_a_broken_rollout_goes_from_an_alert_to_a_verified_rollback_in_one
     answer = slack.private[-1]
     assert "panic: no column tax_rate" in answer.text and "connecting with" in answer.text
     assert PASSWORD not in answer.text and "migration 280 " not in answer.text
-    assert "BackOff ×12" in answer.text
+    assert "k9zq" not in answer.text and "BackOff ×12" in answer.text
 
     await venue.press_on("ana", answer, "Propose undo-rollout")
     (proposal,) = (post for post in slack.thread(card) if "Approve" in post.buttons)
@@ -114,7 +116,9 @@ async def test_each_kind_of_failure_gets_its_own_cause(kube, kubelet, watch_clus
 
     missing = {"reason": "CreateContainerConfigError", "message": 'secret "db" not found'}
     no_room = {"type": "PodScheduled", "status": "False", "message": "0/3 nodes: Insufficient cpu"}
-    pod("oom", crashing(code=137, reason="OOMKilled"))
+    operator = {"apiVersion": "example.com/v1", "kind": "Cache", "name": "hot", "uid": "1"}
+    operated = {"ownerReferences": [{**operator, "controller": True}]}
+    pod("oom", crashing(code=137, reason="OOMKilled"), metadata=operated)
     pod("init", initContainerStatuses=[crashing("migrate", 127)])
     pod(
         "pull",
@@ -143,6 +147,7 @@ async def test_each_kind_of_failure_gets_its_own_cause(kube, kubelet, watch_clus
 
     causes = {
         "oom": "running out of memory. Its limit is 64Mi",
+        "cache/hot": "running out of memory",
         "init": "Init container migrate keeps crashing with exit code 127",
         "pull": "shop:9 can't be pulled: Failed to pull image: manifest unknown",
         "config": 'secret "db" not found',
@@ -186,6 +191,7 @@ async def test_the_action_fits_the_cause_and_a_missing_permission_costs_only_its
     crash = partial(kube.report, conditions=unready(), containerStatuses=[crashing()])
     crash(first)
     assert (await why(world))["offer"] == "run restart network workload=deployment/web"
+    assert (await why(world, first))["offer"].startswith("run restart")
     crash(second)
     assert (await why(world))["offer"] is None
     service = await why(world, "svc/web")

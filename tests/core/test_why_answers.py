@@ -29,7 +29,7 @@ async def test_the_story_of_drift_has_fixes_declines_returns_and_the_next_step(w
     await world.ok(ANA, "decline 2 ask the owner first")
     for typed in ("why F2", "why network f2", "why #2", "why network a", "Why a?"):
         story = await said(world, typed)
-        assert "come back 1 time" in story and "#1 (a fix) is verified" in story
+        assert "come back 1 time" in story and "#1 (a fix) has run" in story
         assert "#2 (a fix) was declined" in story and "ask the owner first" in story
         assert "fix F2" in story
     await world.ok(ANA, "mute F2 on purpose")

@@ -48,7 +48,7 @@ def first_lines(found: Diagnosis) -> tuple[str, ...]:
 def _change(change: RecentChange) -> Line:
     return line(
         change.summary,
-        line(" ", ago(change.at)) if change.at else (),
+        line(", ", ago(change.at)) if change.at else (),
         line(", by ", code(change.by)) if change.by else (),
     )
 
@@ -63,7 +63,7 @@ def _event(event: RecentEvent) -> Line:
     return line(
         strong(event.reason),
         f" ×{event.times:,}" if event.times > 1 else "",
-        line(" ", ago(event.at)) if event.at else (),
+        line(", ", ago(event.at)) if event.at else (),
         f": {clip(event.message, 160)}",
     )
 
@@ -82,8 +82,8 @@ def _state(found: Diagnosis) -> Iterator[Block]:
         parts += line(
             f" Last exit: code {last.code}",
             f" ({last.reason})" if last.reason else "",
-            line(" ", ago(last.at)) if last.at else (),
-            f", {count(last.restarts, 'restart')}.",
+            line(", ", ago(last.at)) if last.at else (),
+            f", after {count(last.restarts, 'restart')}." if last.restarts else ".",
         )
     if parts:
         yield text(strong("Now:"), " " if found.condition else "", parts)

@@ -97,6 +97,8 @@ async def _learn_secrets(reader: Reader, state: State) -> tuple[list[Ref], list[
     used = [item for ref in refs if (item := await reader.get(ref.kind, ref.namespace, ref.name))]
     for item in (source, *used):
         secrets.learn_from(reader.cluster.redactor, item)
+    for item in used:
+        logs.learn_short_secrets(reader.cluster.redactor, item)
     return refs, used
 
 
@@ -112,6 +114,15 @@ async def _describe(reader: Reader, state: State) -> Diagnosis:
     return replace(found, events=tuple(events.summary(warnings)))
 
 
+async def _with_siblings(reader: Reader, state: State) -> State:
+    """Return the state of a pod's workload, since an action would reach all its pods."""
+    if state.item["kind"] != "Pod" or state.workload is None:
+        return state
+    whole = await state_of(reader, state.workload)
+    alike = [each for each in whole.problems if each.kind == state.problems[0].kind]
+    return replace(whole, problems=alike) if alike else state
+
+
 async def _explain(
     reader: Reader, state: State, scope: Scope, release: str, with_log: bool
 ) -> Diagnosis:
@@ -119,7 +130,8 @@ async def _explain(
     refs, used = await _learn_secrets(reader, state)
     latest = await changes.latest_rollout(reader, state.workload)
     settings = list(changes.of_settings(reader, used, state.workload or state.item))
-    offer, advice = remedies.choose(state, latest, scope, release, settings_changed=bool(settings))
+    whole = await _with_siblings(reader, state)
+    offer, advice = remedies.choose(whole, latest, scope, release, settings_changed=bool(settings))
     is_rollback = offer is not None and offer.action in remedies.ROLLBACKS
     is_news = latest and (changes.is_recent(latest.at) or is_rollback)
     record = latest.current.record if latest else None

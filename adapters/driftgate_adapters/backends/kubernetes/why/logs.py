@@ -1,10 +1,13 @@
 """Reading the end of a container's log, without its secrets."""
 
+from base64 import b64decode
+
 from driftgate_adapters.backends.kubernetes.cluster import Denied
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.why.reader import Reader
 from driftgate_core.errors import BackendError
 from driftgate_core.model.diagnosis import LogTail
+from driftgate_core.redaction import Redactor, is_secret_name
 from driftgate_core.text import clip, printable
 
 # More is read than is shown, so that a secret of many lines is recognized by its start.
@@ -19,6 +22,13 @@ def exists(container: Json) -> bool:
     """Whether the container has ever run."""
     started = container.get("state", {}).keys() & {"running", "terminated"}
     return bool(started or dig(container, "lastState", "terminated"))
+
+
+def learn_short_secrets(redactor: Redactor, item: Json) -> None:
+    """Learn a Secret's passwords however short they are. A log has no field to hide them by."""
+    for key, encoded in (item.get("data") or {}).items():
+        if item["kind"] == "Secret" and is_secret_name(key):
+            redactor.learn(b64decode(encoded).decode(errors="replace").strip())
 
 
 async def tail(reader: Reader, pod: Json, container: Json, *, crashed: bool) -> LogTail | None:
@@ -49,7 +59,7 @@ async def tail(reader: Reader, pod: Json, container: Json, *, crashed: bool) -> 
         # The cut may have gone through a secret, which could then not be recognized.
         text = text.rpartition("\n")[0]
         reader.gaps.append("The very end of the log: its lines are too long.")
-    redacted = reader.cluster.redactor.lines(text.rstrip())[-_LINES_SHOWN:]
+    redacted = reader.cluster.redactor.lines(text.rstrip(), short_words=True)[-_LINES_SHOWN:]
     lines = [clip(printable(line), _LONGEST_LINE) for line in redacted]
     while sum(map(len, lines)) > _CHARACTERS_SHOWN:
         del lines[0]

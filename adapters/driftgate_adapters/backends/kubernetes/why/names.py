@@ -4,8 +4,15 @@ import re
 from collections.abc import Sequence
 
 from driftgate_adapters.backends.kubernetes.catalog import KIND_ALIASES
-from driftgate_adapters.backends.kubernetes.objects import WORKLOAD_KINDS, Json, Ref, name_of
+from driftgate_adapters.backends.kubernetes.objects import (
+    WORKLOAD_KINDS,
+    Json,
+    Ref,
+    name_of,
+    workload_of,
+)
 from driftgate_adapters.backends.kubernetes.scope import Scope
+from driftgate_adapters.backends.kubernetes.why import problems
 from driftgate_adapters.backends.kubernetes.why.reader import Reader
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.diagnosis import Inquiry
@@ -73,6 +80,8 @@ async def everything(reader: Reader, kinds: Sequence[str], namespaces: Sequence[
 
 async def find(reader: Reader, scope: Scope, inquiry: Inquiry) -> Json:
     """Return the object. For a pod that is gone, return the workload that it was named after."""
+    if pod := await _pod_of_another_kind(reader, scope, inquiry):
+        return pod
     namespace, kinds, name = _parse(inquiry)
     # In “configmap/web”, the first word could be a kind as well as a namespace.
     if namespace and namespace not in scope and kinds is KINDS and not inquiry.namespace:
@@ -93,6 +102,22 @@ async def find(reader: Reader, scope: Scope, inquiry: Inquiry) -> Json:
         Code.NOT_FOUND,
         f"There is no {what} “{clip(name, 80)}” in {scope.describe(namespace or None)}."
         f"{suggestion(name, map(name_of, known))}",
+    )
+
+
+async def _pod_of_another_kind(reader: Reader, scope: Scope, inquiry: Inquiry) -> Json | None:
+    """Return a pod to stand for an owner that only its pods tell of, such as an operator's."""
+    kind, _, name = inquiry.name.lower().partition("/")
+    if not name or "/" in name or kind in _ALIASES:
+        return None
+    pods = await everything(reader, ["Pod"], namespaces_for(scope, inquiry.namespace.lower()))
+    owned = [
+        pod
+        for pod in pods
+        if ((owner := workload_of(pod)).kind.lower(), owner.name) == (kind.partition(".")[0], name)
+    ]
+    return min(
+        owned, key=lambda pod: (not problems.of_pod(pod, ()), problems.is_ready(pod)), default=None
     )
 
 

@@ -1,7 +1,7 @@
 """Reading from a cluster, where a refusal costs only the part that was refused."""
 
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
-from driftgate_adapters.backends.kubernetes.objects import WORKLOAD_KINDS, Json, Ref
+from driftgate_adapters.backends.kubernetes.objects import WORKLOAD_KINDS, Json, Ref, workload_of
 
 _API_VERSIONS = {
     **dict.fromkeys((*WORKLOAD_KINDS, "ReplicaSet", "ControllerRevision"), "apps/v1"),
@@ -24,6 +24,7 @@ class Reader:
         self.cluster = cluster
         self.gaps: list[str] = []
         self._lists: dict[tuple[str, str], list[Json] | None] = {}
+        self._pods: dict[str, dict[Ref, list[Json]]] = {}
 
     def address(self, item: Json) -> str:
         return Ref.of(item).address(self.cluster.default_namespace)
@@ -42,7 +43,10 @@ class Reader:
         key = (kind, namespace)
         if key not in self._lists:
             if everywhere := self._lists.get((kind, "")):
-                return [item for item in everywhere if Ref.of(item).namespace == namespace]
+                self._lists[key] = [
+                    item for item in everywhere if Ref.of(item).namespace == namespace
+                ]
+                return self._lists[key]
             self._lists[key] = None
             try:
                 version = _API_VERSIONS.get(kind, "v1")
@@ -50,6 +54,16 @@ class Reader:
             except Denied as denied:
                 self._refused_kind("list", kind, namespace, denied)
         return self._lists[key]
+
+    async def pods_of(self, workload: Ref) -> list[Json] | None:
+        pods = await self.listed("Pod", workload.namespace)
+        if pods is None:
+            return None
+        if workload.namespace not in self._pods:
+            by_workload = self._pods[workload.namespace] = {}
+            for pod in pods:
+                by_workload.setdefault(workload_of(pod), []).append(pod)
+        return self._pods[workload.namespace].get(workload, [])
 
     async def get(self, kind: str, namespace: str, name: str) -> Json | None:
         try:

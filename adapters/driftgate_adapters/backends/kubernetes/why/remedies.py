@@ -97,7 +97,7 @@ def choose(
     ):
         return None, f"Its pods aren't replaced while it is paused or updates OnDelete. {by_hand}"
     if latest and _is_to_blame(latest, state, workload):
-        advice = f"Only revision {latest.current.number} shows this, so going back should help."
+        advice = f"It is revision {latest.current.number} that fails, so going back may help."
         owner = dig(workload, "metadata", "annotations", "meta.helm.sh/release-name")
         # Helm's previous revision is the right one only if Helm made this one.
         if owner == release and latest.by == "helm":

@@ -52,12 +52,6 @@ async def state_of(reader: Reader, item: Json) -> State:
     return await readers.get(item["kind"], _workload)(reader, item)
 
 
-async def _pods_of(reader: Reader, item: Json) -> list[Json] | None:
-    ref = Ref.of(item)
-    pods = await reader.listed("Pod", ref.namespace)
-    return None if pods is None else [pod for pod in pods if workload_of(pod) == ref]
-
-
 async def _problems(reader: Reader, pods: Sequence[Json]) -> list[Problem]:
     # Events only explain a pod that is unready or has a problem, so a healthy one needs none.
     suspects = [pod for pod in pods if not problems.is_ready(pod) or problems.of_pod(pod, ())]
@@ -68,7 +62,7 @@ async def _problems(reader: Reader, pods: Sequence[Json]) -> list[Problem]:
 
 
 async def _workload(reader: Reader, item: Json) -> State:
-    pods = await _pods_of(reader, item)
+    pods = await reader.pods_of(Ref.of(item))
     running = [pod for pod in pods or () if not problems.has_ended(pod)]
     # A pod that has ended has been replaced. Only an eviction is still worth a word.
     evicted = [each for each in await _problems(reader, pods or ()) if each.kind == EVICTED]
@@ -126,7 +120,7 @@ def _is_true(job: Json, kind: str) -> bool:
 async def _job(reader: Reader, job: Json) -> State:
     if _is_true(job, "Complete"):
         return State(job, Verdict.HEALTHY, "It ran to its end.")
-    pods = await _pods_of(reader, job) or []
+    pods = await reader.pods_of(Ref.of(job)) or []
     found = await _problems(reader, pods)
     if _is_true(job, "Failed"):
         failure = condition(job, "Failed")
