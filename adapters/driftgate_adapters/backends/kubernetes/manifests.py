@@ -53,7 +53,8 @@ class Unread:
 
 @dataclass(frozen=True)
 class _Manifest:
-    # The file and the line.
+    file: Path
+    # The file's name and the line.
     place: str
     text: str = field(repr=False)
 
@@ -116,7 +117,7 @@ def _sorted_out(path: Path) -> tuple[list[_Manifest], Unread]:
         for document in found:
             place = f"{name}:{document.line}"
             if document.sort is Sort.MANIFEST:
-                manifests.append(_Manifest(place, document.text))
+                manifests.append(_Manifest(file, place, document.text))
             elif document.sort is Sort.BROKEN:
                 unread.broken.append(f"{place}: {document.problem}")
             elif document.sort is Sort.UNRENDERED:
@@ -124,6 +125,12 @@ def _sorted_out(path: Path) -> tuple[list[_Manifest], Unread]:
             else:
                 unread.others.append(place if found[1:] else name)
     return manifests, unread
+
+
+def files_in(path: Path) -> list[Path]:
+    """Return the files of a plain folder that have manifests."""
+    manifests, _ = _sorted_out(path)
+    return list(dict.fromkeys(manifest.file for manifest in manifests))
 
 
 async def _objects(
