@@ -2,8 +2,9 @@
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.helm.settings import HelmSettings
+from driftgate_core.model.diagnosis import Diagnosis, Inquiry
 from driftgate_core.ports.backend import Backend
-from driftgate_core.ports.tools import Watcher, WatchListener
+from driftgate_core.ports.tools import Diagnoser, Watcher, WatchListener
 
 
 class HelmKind(HelmSettings):
@@ -29,6 +30,14 @@ class HelmKind(HelmSettings):
             await ReleaseWatch(self, provisions).run(listener)
 
         return watch if self.watch else None
+
+    def diagnoser(self, provisions: Provisions) -> Diagnoser | None:
+        async def look(inquiry: Inquiry) -> Diagnosis:
+            from driftgate_adapters.backends.kubernetes.why.diagnose import diagnose
+
+            return await diagnose(self, provisions, inquiry, self.release)
+
+        return look
 
     def backend(self, provisions: Provisions) -> Backend:
         from driftgate_adapters.backends.helm.backend import HelmBackend
