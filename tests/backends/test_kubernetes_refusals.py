@@ -8,7 +8,7 @@ import pytest
 from driftgate_adapters.backends.kubernetes.server_forms import as_stored
 from tests.support.cluster import WEB, Release, differences, wait_for
 from tests.support.manifests import IN_FRONT, OTHER_KINDS, SECRET
-from tests.support.world import ANA
+from tests.support.world import ANA, OLGA
 
 STORAGE = """
 apiVersion: storage.k8s.io/v1
@@ -144,7 +144,12 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
 
     scanned = await world.scan()
     assert scanned.survey.plan is None and blocked(scanned) == stuck
-    assert len(await world.findings()) == 3
+    findings = {each.address: each.id for each in await world.findings()}
+    assert len(findings) == 3
+
+    kube.write("{{- if .Values.data }}\nkind: data\n{{- end }}\n", "a-template.yaml")
+    reply = await world.ok(OLGA, f"accept F{findings['persistentvolumeclaim/data']}")
+    assert "storage: 5Gi" in reply.data["patch"]["diff"]
 
 
 @pytest.mark.slow

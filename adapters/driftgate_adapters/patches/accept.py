@@ -15,7 +15,7 @@ from driftgate_core.messages.plan_text import counts
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Cause, Change
 from driftgate_core.model.survey import Seen, Survey
-from driftgate_core.ports.backend import Prepared
+from driftgate_core.ports.backend import Prepared, Session
 from driftgate_core.text import count, some
 
 
@@ -26,10 +26,13 @@ def _may_be_new_code(change: Change, target: TargetSettings) -> bool:
     return is_code and change.action is not Action.DELETE
 
 
-async def _rewritten(prepared: Prepared | None, addresses: Sequence[str]) -> Rewrite:
-    if prepared is None or prepared.rewrite is None:
+async def _rewritten(
+    session: Session, prepared: Prepared | None, addresses: Sequence[str]
+) -> Rewrite:
+    rewrite = session.rewrite or (prepared.rewrite if prepared else None)
+    if rewrite is None:
         raise BackendError("This kind of target can't have its code rewritten.")
-    return await prepared.rewrite(addresses)
+    return await rewrite(addresses)
 
 
 class Accept(PlannedPatch):
@@ -39,14 +42,16 @@ class Accept(PlannedPatch):
             survey = result.survey
             changes = {
                 change.address: change
-                for change in survey.changes
+                for change in survey.wanted_changes
                 if change.address in self._addresses
             }
             # Accepting these would undo someone's commit, so each has to be asked for by name.
             newer = [name for name, change in changes.items() if _may_be_new_code(change, target)]
             excluded = newer if "only" in self._args else []
             asked = [name for name in changes if name not in excluded]
-            rewrite = await _rewritten(result.prepared, asked) if asked else Rewrite({}, {}, {})
+            rewrite = (
+                await _rewritten(session, result.prepared, asked) if asked else Rewrite({}, {}, {})
+            )
         unmanaged, left = {each.address for each in survey.unmanaged}, dict(rewrite.left)
         for address in (each for each in self._addresses if each not in changes):
             left[address] = "a new scan shows no difference from the code"
@@ -84,7 +89,9 @@ class Accept(PlannedPatch):
     def _is_met(self, rewrite: Rewrite, address: str, after: Survey) -> bool:
         # A change that is meant to stay must at least have taken the new values.
         old = self._changes[address]
-        is_same = (each.address == address and each.has_effect_of(old) for each in after.changes)
+        is_same = (
+            each.address == address and each.has_effect_of(old) for each in after.wanted_changes
+        )
         return drift_is_gone(rewrite, address, after) and not any(is_same)
 
     def _with_what_follows(self, proven: Proven) -> Rewrite:
@@ -115,7 +122,7 @@ async def _survey_once(rewrite: Rewrite, trials: Trials) -> Survey:
 
 
 def _described(proven: Proven) -> Settled:
-    rewrite, changes = proven.rewrite, proven.after.changes
+    rewrite, changes = proven.rewrite, proven.after.wanted_changes
     following = [each.address for each in changes if each.address in rewrite.next_fix]
     remaining = [
         each.address

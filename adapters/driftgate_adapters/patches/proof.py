@@ -74,12 +74,12 @@ class PlannedPatch:
 
 
 def drift_is_gone(rewrite: Rewrite, address: str, after: Survey) -> bool:
-    left = (change for change in after.changes if change.address == address)
+    left = (change for change in after.wanted_changes if change.address == address)
     return all(change.action is rewrite.expected.get(address) for change in left)
 
 
 def _all_changes(survey: Survey) -> tuple[Change, ...]:
-    return (*survey.changes, *(survey.plan.side_effects if survey.plan else ()))
+    return (*survey.wanted_changes, *(survey.plan.side_effects if survey.plan else ()))
 
 
 def _is_within(change: Change, old: Change | None) -> bool:
@@ -202,7 +202,7 @@ class _Search:
         # An output that shows an accepted value is meant to follow it.
         others = [
             change
-            for change in after.changes
+            for change in after.wanted_changes
             if change.address not in draft.done
             and change.action is not draft.expected.get(change.address)
             and not change.address.startswith("output.")

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from driftgate_core.messages import (
+    blocked,
     buttons,
     card,
     coverage,
@@ -73,6 +74,8 @@ def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
 def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
     if all(change.action is Action.INVOKE for change in changes):
         return _left_undone(target, changes)
+    if any(change.is_blocked for change in changes):
+        return blocked.notice(target, changes)
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from driftgate_adapters.backends.kubernetes import edits, secrets
-from driftgate_adapters.backends.kubernetes.kustomize import sources
+from driftgate_adapters.backends.kubernetes import edits, manifests, secrets
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.editing import text, yaml_text
@@ -61,7 +60,7 @@ def rewrite(
     writes: Mapping[str, Write], path: Path, default_namespace: str, redactor: Redactor
 ) -> Rewrite:
     top = path if path.is_dir() else path.parent
-    before = {each: text.read(each) for each in sorted(sources.files_read(path))}
+    before = {each: text.read(each) for each in manifests.files_in(path)}
     texts, done, skipped = dict(before), {}, {}
     for address, write in writes.items():
         try:

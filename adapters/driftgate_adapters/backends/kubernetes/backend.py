@@ -3,21 +3,17 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.kubernetes import manifests
-from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, connect
 from driftgate_adapters.backends.kubernetes.compare import Declared, resolve
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
-from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.settings import KubernetesSettings
 from driftgate_adapters.files import in_thread
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Plan
-from driftgate_core.ports.backend import Prepared, Session
+from driftgate_core.ports.backend import Session
 
 
 class KubernetesBackend:
@@ -46,21 +42,19 @@ class _Manifests(ClusterSession):
         objects, unread = await manifests.read(self._kubectl, self._path)
         return replace(await resolve(self.cluster, objects), unread=unread)
 
-    def prepared(self, plan: Plan, applier: Applier) -> Prepared:
-        rewrite = partial(self._rewrite, applier.draft)
-        return replace(super().prepared(plan, applier), rewrite=rewrite)
+    def session(self) -> Session:
+        return replace(super().session(), rewrite=self._rewrite)
 
-    async def _rewrite(self, draft: Draft, addresses: Sequence[str]) -> Rewrite:
+    async def _rewrite(self, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.kubernetes import accept
         from driftgate_adapters.backends.kubernetes.kustomize import accept as overlay
         from driftgate_adapters.backends.kubernetes.kustomize.sources import kustomization_in
 
-        planned = {self.address(write.ref): write for write in draft.writes}
         if kustomization_in(self._path):
             return await overlay.rewrite(
-                planned, addresses, self._path, self._kubectl, self.cluster
+                self.drift, addresses, self._path, self._kubectl, self.cluster
             )
-        writes, cluster = {address: planned[address] for address in addresses}, self.cluster
+        writes, cluster = {address: self.drift[address] for address in addresses}, self.cluster
         return await in_thread(
             accept.rewrite, writes, self._path, cluster.default_namespace, cluster.redactor
         )
