@@ -19,7 +19,23 @@ _SYNC_FIELDS = {
     "retryStrategy",
     "appNamespace",
 }
-_HOOK = "argocd.argoproj.io/hook"
+
+
+def annotation(found, key):
+    return (found or {}).get("metadata", {}).get("annotations", {}).get(key, "")
+
+
+def _is_skipped(found):
+    return annotation(found, "argocd.argoproj.io/hook") == "Skip"
+
+
+def _is_hook(found):
+    keys = ("argocd.argoproj.io/hook", "helm.sh/hook")
+    return any(annotation(found, key) for key in keys) and not _is_skipped(found)
+
+
+def _has_option(found, option):
+    return option in annotation(found, "argocd.argoproj.io/sync-options")
 
 
 def item(kind, name, **fields):
@@ -66,13 +82,13 @@ class App:
     def head(self):
         return f"{len(self.commits):x}" * 40
 
+    @property
+    def has_several_sources(self):
+        return "sources" in self.spec and "sourceHydrator" not in self.spec
+
     def declared(self, revision=None):
         objects = self.commits[int((revision or self.head)[0], 16) - 1]
-        return {
-            name: it
-            for name, it in objects.items()
-            if _HOOK not in it["metadata"].get("annotations", ())
-        }
+        return {name: it for name, it in objects.items() if not _is_hook(it)}
 
     def pairs(self):
         declared = self.declared(self.compared)
@@ -87,7 +103,11 @@ class App:
             {
                 **key,
                 "version": version,
-                "status": "Synced" if wanted == live else "OutOfSync",
+                **(
+                    {}
+                    if _is_skipped(wanted)
+                    else {"status": "Synced" if wanted == live else "OutOfSync"}
+                ),
                 **({"requiresPruning": True} if wanted is None else {}),
                 **(
                     {"health": {"status": self.health, "message": "says why"}}
@@ -97,10 +117,16 @@ class App:
             }
             for key, version, wanted, live in self.pairs()
         ]
-        state = "Synced" if all(it["status"] == "Synced" for it in resources) else "OutOfSync"
+        differing = (it for it in resources if it.get("status") == "OutOfSync")
+        ignored = {
+            key["name"]
+            for key, _, wanted, live in self.pairs()
+            if not wanted and annotation(live, "argocd.argoproj.io/compare-options")
+        }
+        state = "Synced" if all(it["name"] in ignored for it in differing) else "OutOfSync"
         revision = (
             {"revisions": [self.compared, "1.0.0"]}
-            if "sources" in self.spec
+            if self.has_several_sources
             else {"revision": self.compared}
         )
         status = {
@@ -116,25 +142,38 @@ class App:
             "status": status,
         }
 
+    def _sync_object(self, name, wanted, live, prune):
+        if self.outcome == "Failed":
+            return "SyncFailed"
+        if wanted:
+            self.live[name] = copy.deepcopy(wanted)
+            return "Synced"
+        if not prune or _has_option(live, "Prune=false"):
+            return "PruneSkipped"
+        del self.live[name]
+        return "Pruned"
+
     def sync(self, request):
-        revision = request.get("revision") or request.get("revisions", [self.head])[0]
+        pinned = request["revisions"][0] if "revisions" in request else request.get("revision")
+        revision = pinned or self.head
         self.syncs.append(request)
         self.syncing.set()
-        results = []
-        for key, version, _, live in list(self.pairs()) if self.outcome != "Running" else ():
+        phase, results = self.outcome, []
+        message = "one or more objects failed" if phase == "Failed" else "synced"
+        # It waits for the confirmation even if it wasn't asked to prune.
+        for key, _, wanted, live in self.pairs():
+            if not wanted and _has_option(live, "Prune=confirm"):
+                phase = "Running"
+                message = f"waiting for pruning confirmation of /{key['kind']}/{key['name']}"
+        for key, version, _, live in list(self.pairs()) if phase != "Running" else ():
             wanted = self.declared(revision).get(key["name"])
-            status = "Synced" if wanted else "Pruned" if request.get("prune") else "PruneSkipped"
-            if self.outcome == "Failed":
-                status = "SyncFailed"
-            elif wanted:
-                self.live[key["name"]] = copy.deepcopy(wanted)
-            elif request.get("prune") and live:
-                del self.live[key["name"]]
-            results.append({"group": "", **key, "version": version, "status": status})
+            if not _is_skipped(wanted):
+                status = self._sync_object(key["name"], wanted, live, request.get("prune"))
+                results.append({"group": "", **key, "version": version, "status": status})
         self.operation = {
             "operation": {"sync": {"revision": revision}, "info": request.get("infos", [])},
-            "phase": self.outcome,
-            "message": "one or more objects failed" if self.outcome == "Failed" else "synced",
+            "phase": phase,
+            "message": message,
             "startedAt": "2025-01-07T03:00:00Z",
             "syncResult": {"revision": revision, "resources": results},
         }
@@ -149,11 +188,20 @@ class ArgoStandIn:
         self.apps, self.url = {}, ""
         # Newer servers refuse a missing application as they do a forbidden one.
         self.admits_absence = False
+        # A proxy's faults: given a request, whether it is answered with 502.
+        self.loses_request = self.loses_answer = lambda request: False
 
     def add(self, name, *objects):
         return self.apps.setdefault(name, App(name, *objects))
 
     async def handle(self, request):
+        if not self.loses_request(request):
+            answer = await self._answer(request)
+            if not self.loses_answer(request):
+                return answer
+        return web.Response(status=502, text="<h1>502 Bad Gateway</h1>", content_type="text/html")
+
+    async def _answer(self, request):
         if request.headers.get("Authorization") != f"Bearer {TOKEN}":
             return _error(401, 16, "invalid session")
         name, _, rest = request.match_info["path"].strip("/").partition("/")
@@ -205,7 +253,8 @@ class ArgoStandIn:
     def _sync(app, request):
         if unknown := set(request) - _SYNC_FIELDS:
             return _error(400, 3, f"unknown fields {unknown}")
-        if "automated" in app.spec.get("syncPolicy", ()) and request.get("revision") != "main":
+        automated = app.spec.get("syncPolicy", {}).get("automated", {"enabled": False})
+        if automated.get("enabled", True) and request.get("revision") != "main":
             return _error(400, 9, "Cannot sync: auto-sync currently set to main")
         if app.operation and app.operation["phase"] == "Running":
             return _error(400, 9, "another operation is already in progress")

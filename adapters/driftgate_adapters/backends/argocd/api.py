@@ -7,6 +7,7 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+import tenacity
 import yarl
 
 from driftgate_adapters import nesting
@@ -14,7 +15,7 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.argocd.settings import ArgoSettings
 from driftgate_adapters.backends.kubernetes.kubectl import without_input
 from driftgate_adapters.backends.kubernetes.objects import Json, dig, name_of
-from driftgate_adapters.web.client import Client, open_client
+from driftgate_adapters.web.client import Client, Unreachable, open_client
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip, one_line
 
@@ -24,6 +25,9 @@ _HINTS = {
     # Argo CD also answers 403 for an application that doesn't exist.
     403: " Check the application's name, and the token's permissions.",
 }
+# The answers of a proxy or a server that may work again in a moment.
+_UNAVAILABLE = (429, 502, 503, 504)
+_READ_ATTEMPTS = 3
 
 
 class _NotFound(BackendError):
@@ -56,6 +60,8 @@ class Argo:
         status, raw = await self._client.request(
             method, str(url.with_query(query)), headers=headers, body=body
         )
+        if status in _UNAVAILABLE:
+            raise Unreachable(f"{url.host} answered HTTP {status}.")
         try:
             answer = dict(nesting.load_json(raw, "Argo CD's answer"))
         except (ValueError, TypeError):
@@ -68,14 +74,21 @@ class Argo:
             raise failure(f"Argo CD answered “{message}”.{_HINTS.get(status, '')}")
         return answer
 
+    @tenacity.retry(
+        retry=tenacity.retry_if_exception_type(Unreachable),
+        stop=tenacity.stop_after_attempt(_READ_ATTEMPTS),
+        wait=tenacity.wait_exponential(multiplier=0.2),
+        reraise=True,
+    )
+    async def _read(self, name: str, *segments: str, **query: str) -> Json:
+        return await self._call("GET", name, *segments, **query)
+
     async def names(self) -> list[str]:
         settings = self._settings
         if settings.applications:
             return sorted(set(settings.applications))
         query = {"projects": settings.project, "selector": settings.selector}
-        listed = await self._call(
-            "GET", "", **{key: value for key, value in query.items() if value}
-        )
+        listed = await self._read("", **{key: value for key, value in query.items() if value})
         names = []
         for item in listed.get("items") or ():
             namespace, controller_namespace = (
@@ -91,7 +104,7 @@ class Argo:
         return sorted(names)
 
     async def application(self, name: str, *, refresh: bool = False) -> Json:
-        return await self._call("GET", name, **({"refresh": "normal"} if refresh else {}))
+        return await self._read(name, **({"refresh": "normal"} if refresh else {}))
 
     async def is_deleted(self, name: str) -> bool:
         """Whether Argo CD answers 404 for the application.
@@ -105,10 +118,10 @@ class Argo:
         return False
 
     async def differences(self, name: str) -> list[Json]:
-        return list((await self._call("GET", name, "managed-resources")).get("items") or ())
+        return list((await self._read(name, "managed-resources")).get("items") or ())
 
     async def manifests(self, name: str) -> list[Json]:
-        listed = (await self._call("GET", name, "manifests")).get("manifests") or ()
+        listed = (await self._read(name, "manifests")).get("manifests") or ()
         return [item for each in listed if (item := nesting.load_json(each, "A manifest"))]
 
     async def sync(self, name: str, request: Json) -> None:

@@ -1,32 +1,28 @@
 """The Argo CD backend. The plan is Argo CD's diff, and the apply is a sync to that revision."""
 
-import asyncio
-import secrets
 from collections.abc import AsyncIterator, Sequence
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager
 from dataclasses import replace
 
 from driftgate_adapters.backends._shared.locations import track_locations
-from driftgate_adapters.backends._shared.polling import until
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.argocd import coverage, reading
 from driftgate_adapters.backends.argocd.api import Argo, open_argo
 from driftgate_adapters.backends.argocd.reading import Application
 from driftgate_adapters.backends.argocd.settings import ArgoSettings
+from driftgate_adapters.backends.argocd.sync import Sync
 from driftgate_adapters.backends.kubernetes import plans
-from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json, dig
-from driftgate_core.errors import BackendError, Unsettled
+from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS
+from driftgate_core.errors import BackendError
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.model.plan import Action, Cause, Change, Plan
-from driftgate_core.model.proposal import Step
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
+from driftgate_core.ports.backend import PlanResult, Prepared, Session
 from driftgate_core.text import some
 
 _REVERT_NOTE = (
     "There is no automatic revert: revert the commit, or roll back in Argo CD's history. "
     "The receipt keeps the overwritten values, except secrets."
 )
-_STEPS = {"Synced": Step.DONE, "Pruned": Step.DONE, "SyncFailed": Step.FAILED}
 
 
 class ArgoBackend:
@@ -37,10 +33,6 @@ class ArgoBackend:
     async def session(self) -> AsyncIterator[Session]:
         async with open_argo(self._settings, self._provisions) as argo:
             yield Session(_Applications(argo, self._settings, self._provisions).plan)
-
-
-def _prunes(app: Application) -> bool:
-    return any(write.action is Action.DELETE for write in app.writes)
 
 
 def _with_selected_writes(app: Application, only: Sequence[str]) -> Application:
@@ -54,7 +46,9 @@ def _with_selected_writes(app: Application, only: Sequence[str]) -> Application:
     writes = [
         write for write in app.writes if asked and (prune or write.action is not Action.DELETE)
     ]
-    return replace(app, writes=writes if app.can_be_pinned else [])
+    if prune:
+        writes += app.extraneous
+    return replace(app, writes=[] if app.why_not_synced_here else writes)
 
 
 class _Applications:
@@ -87,7 +81,7 @@ class _Applications:
         )
         if plan is None:
             return PlanResult(survey)
-        sync = _Sync(self._argo, self._settings, syncing)
+        sync = Sync(self._argo, self._settings, syncing)
         prepared = Prepared(
             plan,
             apply=sync.apply,
@@ -149,90 +143,3 @@ class _Applications:
 
 def _ignore_rule(changes: Sequence[Change]) -> str:
     return "If something else owns these, list them in the application's ignoreDifferences."
-
-
-class _Sync:
-    """Syncs the applications of one plan, and waits until they are in sync and healthy."""
-
-    def __init__(self, argo: Argo, settings: ArgoSettings, syncing: Sequence[Application]) -> None:
-        self._argo, self._settings, self._syncing = argo, settings, syncing
-
-    async def apply(self, journal: Journal) -> None:
-        lines = []
-        for app in self._syncing:
-            operation = await self._sync(app, journal)
-            lines.append(f"{app.name}: {self._argo.quote(operation.get('message'))}")
-            journal.output("\n".join(lines))
-            if operation["phase"] != "Succeeded":
-                raise BackendError(f"The sync ended {operation['phase']}. {lines[-1]}")
-
-    async def _sync(self, app: Application, journal: Journal) -> Json:
-        marker = {"name": "driftgate", "value": secrets.token_hex(8)}
-        # Argo CD would otherwise try a failed sync again by itself.
-        request: Json = {"prune": _prunes(app), "infos": [marker], "retryStrategy": {"limit": 0}}
-        if app.resource_json["spec"].get("sources"):
-            positions = list(range(1, len(app.revisions) + 1))
-            request |= {"revisions": app.revisions, "sourcePositions": positions}
-        else:
-            request["revision"] = app.revisions[0]
-        planned, operation = {app.address(write.ref) for write in app.writes}, dict[str, Json]()
-
-        async def unfinished() -> str | None:
-            state = dig(await self._argo.application(app.name), "status", "operationState") or {}
-            if marker not in (dig(state, "operation", "info") or ()):
-                return "Argo CD hasn't begun the sync."
-            operation.update(state)
-            for result in dig(state, "syncResult", "resources") or ():
-                address = app.address(reading.ref_of(result))
-                if address in planned and result.get("status") in _STEPS:
-                    journal.step(address, _STEPS[result["status"]])
-            return (
-                "the sync is still running."
-                if state["phase"] in ("Running", "Terminating")
-                else None
-            )
-
-        await self._argo.sync(app.name, request)
-        for address in planned:
-            journal.step(address, Step.STARTED)
-        try:
-            await until(unfinished, self._settings.timeout)
-        except (asyncio.CancelledError, Unsettled):
-            with suppress(BackendError):
-                await self._argo.terminate(app.name)
-            raise
-        return operation
-
-    async def verify(self) -> VerifyResult:
-        async def why_not_ready() -> str | None:
-            for synced in self._syncing:
-                now = Application(
-                    synced.name, await self._argo.application(synced.name, refresh=True)
-                )
-                if not now.is_compared:
-                    return f"Argo CD has compared nothing of {now.name}."
-                planned = {write.ref for write in synced.writes}
-                # The fresh plan that follows judges those that are never in sync.
-                differing = [
-                    resource
-                    for resource in now.resources
-                    if resource.get("status") != "Synced"
-                    and reading.ref_of(resource) not in synced.never_in_sync
-                ]
-                # What was deliberately not pruned keeps an application OutOfSync.
-                if any(
-                    reading.ref_of(resource) in planned or not resource.get("requiresPruning")
-                    for resource in differing
-                ):
-                    return f"{now.name} is {now.status('sync', 'status')}."
-                if (health := now.status("health", "status")) != "Healthy":
-                    return "\n".join(
-                        [
-                            f"{now.name} is {health or 'of unknown health'}.",
-                            *now.health_problems(self._argo),
-                        ][:6]
-                    )
-            return None
-
-        await until(why_not_ready, self._settings.rollout_timeout)
-        return VerifyResult()

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from driftgate_adapters.backends.argocd.api import Argo
-from driftgate_adapters.backends.argocd.reading import Application, ref_of
+from driftgate_adapters.backends.argocd.reading import Application, is_skipped, ref_of
 from driftgate_adapters.backends.kubernetes.objects import dig
 from driftgate_core.model.address import Address
 from driftgate_core.model.finding import Finding
@@ -24,9 +24,11 @@ def _unplanned_gaps(app: Application, planned: Collection[str]) -> Iterator[Gap]
         if address in planned:
             continue
         if address in writes:
-            why = "wasn't asked for" if app.can_be_pinned else "is left to Argo CD's own sync"
+            why = "is left to Argo CD's own sync" if app.why_not_synced_here else "wasn't asked for"
         elif resource.get("requiresPruning"):
             why = "has left git and is not to be pruned"
+        elif is_skipped(resource):
+            why = "Argo CD skips"
         elif not app.is_in_sync(resource):
             why = "Argo CD hasn't compared"
         else:

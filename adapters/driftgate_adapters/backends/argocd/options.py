@@ -18,7 +18,7 @@ class SyncOptions:
         own: Iterable[object] = dig(application, "spec", "syncPolicy", "syncOptions") or ()
         annotated = (dig(each, "metadata", "annotations", _ANNOTATION) or "" for each in objects)
         written = ",".join(map(str, [*own, *annotated]))
-        self._options = {option.strip() for option in written.split(",")}
+        self._options = [option.strip() for option in written.split(",")]
 
     def __contains__(self, option: str) -> bool:
         return option in self._options
@@ -26,3 +26,9 @@ class SyncOptions:
     def recreate(self, kind: str) -> bool:
         """Whether a sync deletes the object and creates it again, even if nothing differs."""
         return "Replace=true" in self and "Force=true" in self and kind not in _NEVER_RECREATED
+
+    @property
+    def confirms_pruning(self) -> bool:
+        """Whether a person must confirm its pruning. An object's setting overrides the default."""
+        settings = [option for option in self._options if option.startswith("Prune=")]
+        return bool(settings) and settings[-1] == "Prune=confirm"

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 
 from driftgate_adapters import nesting
+from driftgate_adapters.backends.argocd import annotations
 from driftgate_adapters.backends.argocd.api import Argo
 from driftgate_adapters.backends.argocd.options import SyncOptions
 from driftgate_adapters.backends.kubernetes import authors, controller_fields, edits, secrets
@@ -14,11 +15,11 @@ from driftgate_core.errors import BackendError
 from driftgate_core.model import edit as recorded
 from driftgate_core.model.plan import Action, Cause
 from driftgate_core.model.symptom import Symptom
+from driftgate_core.text import some
 
 _RECREATED = "because of Replace=true and Force=true"
 # The field managers of Argo CD's own syncs.
 _OWN_MANAGERS = ("argocd-controller", "argocd-application-controller")
-_HOOKS = ("argocd.argoproj.io/hook", "helm.sh/hook")
 
 
 @dataclass
@@ -34,6 +35,10 @@ class Application:
     never_in_sync: set[Ref] = field(default_factory=set)
     # With Replace=true, a sync drops what git doesn't set, which Argo CD's diff leaves out.
     replaced_whole: list[Ref] = field(default_factory=list)
+    # Deletions that nobody needs, because of IgnoreExtraneous. A sync that prunes makes them too.
+    extraneous: list[Write] = field(default_factory=list)
+    # The addresses whose pruning a person must confirm in Argo CD.
+    to_confirm: list[str] = field(default_factory=list)
     # By address: the other clients that own the fields that differ.
     changed_by: dict[str, tuple[recorded.Edit, ...]] = field(default_factory=dict)
 
@@ -56,6 +61,10 @@ class Application:
             if not resource.get("hook")
         ]
 
+    @property
+    def not_synced(self) -> list[Json]:
+        return [resource for resource in self.resources if resource.get("status") != "Synced"]
+
     def is_in_sync(self, resource: Json) -> bool:
         ref = ref_of(resource)
         tolerated = ref in self.never_in_sync and all(write.ref != ref for write in self.writes)
@@ -71,21 +80,38 @@ class Application:
         return f"namespace {where.get('namespace')} of {where.get('server') or where.get('name')}"
 
     @property
-    def can_be_pinned(self) -> bool:
-        """Whether a sync can be pinned to the reviewed revisions.
-
-        With automated sync on, Argo CD refuses any revision but the one that it follows.
-        """
+    def has_several_sources(self) -> bool:
         spec = self.resource_json["spec"]
-        automated = dig(spec, "syncPolicy", "automated")
-        followed = [
-            source.get("targetRevision") for source in spec.get("sources") or [spec["source"]]
-        ]
-        return automated is None or automated.get("enabled") is False or followed == self.revisions
+        return bool(spec.get("sources")) and not spec.get("sourceHydrator")
+
+    @property
+    def _followed_revisions(self) -> list[object]:
+        spec = self.resource_json["spec"]
+        if hydrator := spec.get("sourceHydrator"):
+            return [hydrator["syncSource"]["targetBranch"]]
+        return [source.get("targetRevision") for source in spec.get("sources") or [spec["source"]]]
+
+    @property
+    def why_not_synced_here(self) -> str:
+        """Why only Argo CD can sync the application. Empty if driftgate can."""
+        automated = dig(self.resource_json, "spec", "syncPolicy", "automated")
+        is_automated = automated is not None and automated.get("enabled") is not False
+        # Argo CD holds up the whole sync for this, even one that doesn't prune.
+        if self.to_confirm:
+            return (
+                f"Every sync waits until the pruning of {some(self.to_confirm, 3)} is confirmed "
+                "(Prune=confirm). Sync it in Argo CD, and confirm there."
+            )
+        if self._followed_revisions != self.revisions and is_automated:
+            return "It syncs by itself, so Argo CD won't pin a sync to a reviewed revision."
+        return ""
+
+    @property
+    def namespace(self) -> str:
+        return str(dig(self.resource_json, "spec", "destination", "namespace") or "")
 
     def address(self, ref: Ref) -> str:
-        namespace = dig(self.resource_json, "spec", "destination", "namespace") or ""
-        return f"{self.name}: {ref.address(namespace)}"
+        return f"{self.name}: {ref.address(self.namespace)}"
 
     def health_problems(self, argo: Argo) -> Iterator[str]:
         for resource in self.resources:
@@ -100,9 +126,9 @@ class Application:
         found = {}
         if self.status("health", "status") == "Degraded":
             found["degraded"] = list(self.health_problems(argo)) or ["Argo CD gives no detail."]
-        if self.writes and not self.can_be_pinned:
+        if self.writes and self.why_not_synced_here:
             found["out of sync"] = [
-                "It syncs by itself, so Argo CD won't pin a sync to a reviewed revision.",
+                self.why_not_synced_here,
                 *(
                     f"{self.address(write.ref)} would {write.verb or write.action}"
                     for write in self.writes[:8]
@@ -124,6 +150,14 @@ def ref_of(resource: Json) -> Ref:
         resource.get("namespace", ""),
         resource["name"],
     )
+
+
+def is_skipped(resource: Json) -> bool:
+    """Whether Argo CD neither compares nor syncs it.
+
+    It has `hook: Skip`, or a controller made it and copied the tracking annotation.
+    """
+    return not resource.get("status")
 
 
 def _states(difference: Json, *keys: str) -> list[Json | None]:
@@ -172,7 +206,8 @@ def _add_rewrites(app: Application, differences: Mapping[Ref, Json]) -> None:
     skips_synced = "ApplyOutOfSyncOnly=true" in SyncOptions(app.resource_json)
     for resource in app.resources:
         ref = ref_of(resource)
-        if resource.get("requiresPruning") or (skips_synced and resource.get("status") == "Synced"):
+        untouched = is_skipped(resource) or (skips_synced and resource.get("status") == "Synced")
+        if untouched or resource.get("requiresPruning"):
             continue
         difference = differences.get(ref, {})
         options, (live,) = _options(app, difference), _states(difference, "normalizedLiveState")
@@ -230,7 +265,13 @@ async def _read_differences(argo: Argo, app: Application) -> None:
             continue
         if difference is None:
             raise BackendError("Argo CD's status and its diff disagree. Scan again.")
-        if (write := _write(resource, difference, _options(app, difference), argo)) is None:
+        options = _options(app, difference)
+        if resource.get("requiresPruning") and options.confirms_pruning:
+            app.to_confirm.append(ref_of(resource).address(app.namespace))
+        if (write := _write(resource, difference, options, argo)) is None:
+            continue
+        if write.action is Action.DELETE and annotations.may_be_extraneous(write.live):
+            app.extraneous.append(replace(write, cause=Cause.KNOCK_ON))
             continue
         injected = _injected_edits(write)
         resets += (f"{app.address(write.ref)} {edit.field}" for edit in injected)
@@ -254,7 +295,7 @@ async def _read_differences(argo: Argo, app: Application) -> None:
     app.unchecked = [
         argo.quote(f"{name}'s hook {manifest['kind'].lower()}/{_hook_name(manifest['metadata'])}")
         for manifest in await argo.manifests(name)
-        if any(dig(manifest, "metadata", "annotations", key) for key in _HOOKS)
+        if annotations.runs_in_a_sync(manifest)
     ]
     app.unchecked += (
         argo.quote(f"the reset of {reset}, which a controller filled in") for reset in resets
