@@ -2,8 +2,9 @@
 
 import shutil
 import tarfile
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
@@ -11,10 +12,11 @@ import yaml
 from driftgate_adapters.backends.helm.program import Helm
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json
-from driftgate_adapters.files import in_thread
+from driftgate_adapters.files import in_thread, sha256
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import require_paths
 from driftgate_core.errors import BackendError
+from driftgate_core.redaction import Redactor
 
 _DEEPEST_DEPENDENCY = 10
 
@@ -33,6 +35,42 @@ async def chart_copy(helm: Helm, settings: HelmSettings) -> AsyncIterator[Path]:
                 "A Chart.yaml or Chart.lock of the chart isn't valid. Run “helm lint” on it."
             ) from None
         yield folder
+
+
+@dataclass(frozen=True)
+class Source:
+    """Private copies of a chart and its values files."""
+
+    chart: Path
+    values: tuple[Path, ...]
+    # Of each file of the chart, by its path.
+    hashes: dict[str, str]
+
+
+@asynccontextmanager
+async def source_copy(
+    helm: Helm, settings: HelmSettings, redactor: Redactor
+) -> AsyncIterator[Source]:
+    """Yield the copies. The redactor learns the values' secrets, which Helm's errors may quote."""
+    async with chart_copy(helm, settings) as chart:
+        yield await in_thread(_with_values, chart, settings.values, redactor)
+
+
+def _with_values(chart: Path, values: Sequence[Path], redactor: Redactor) -> Source:
+    require_paths(*values)
+    copies = tuple(chart.with_name(f"{index}-{path.name}") for index, path in enumerate(values))
+    for path, copy in zip(values, copies, strict=True):
+        try:
+            shutil.copyfile(path, copy)
+            redactor.learn_named(list(yaml.load_all(copy.read_bytes(), yaml.BaseLoader)))
+        except OSError as error:
+            raise BackendError(f"{path.name} can't be read: {error.strerror}.") from None
+        except yaml.YAMLError as error:
+            mark = getattr(error, "problem_mark", None)
+            where = f" at line {mark.line + 1}" if mark else ""
+            raise BackendError(f"{path.name} isn't valid YAML{where}. Correct it.") from None
+    files = filter(Path.is_file, chart.rglob("*"))
+    return Source(chart, copies, {str(path.relative_to(chart)): sha256(path) for path in files})
 
 
 async def _fetch(helm: Helm, source: Path | str, version: str, to: Path, depth: int = 0) -> Path:

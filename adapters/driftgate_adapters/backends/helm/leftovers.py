@@ -10,13 +10,20 @@ from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json, R
 from driftgate_core.errors import BackendError
 
 
+def runs(hook: Json, operation: str) -> bool:
+    """Whether Helm runs the hook for an install, an upgrade or a rollback."""
+    return operation in str(dig(hook, "metadata", "annotations", "helm.sh/hook"))
+
+
+def is_kept(live: Json) -> bool:
+    """Whether Helm leaves the object in the cluster when a revision no longer has it."""
+    return bool(dig(live, "metadata", "annotations", "helm.sh/resource-policy") == "keep")
+
+
 def stays_in_cluster(hook: Json) -> bool:
     """Whether an install or upgrade leaves the hook's object in the cluster."""
-    events, policy = (
-        str(dig(hook, "metadata", "annotations", f"helm.sh/{key}"))
-        for key in ("hook", "hook-delete-policy")
-    )
-    return ("install" in events or "upgrade" in events) and "hook-succeeded" not in policy
+    policy = str(dig(hook, "metadata", "annotations", "helm.sh/hook-delete-policy"))
+    return (runs(hook, "install") or runs(hook, "upgrade")) and "hook-succeeded" not in policy
 
 
 async def has_crds(cluster: Cluster, release: Ref, revision: int) -> bool:

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 
+from driftgate_adapters.backends.helm.post_renderer import Pinned, post_renderer
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes.kubectl import Kubectl, without_input
 from driftgate_adapters.backends.kubernetes.objects import Json, parse_time
@@ -75,6 +76,11 @@ class Helm:
         """Return the objects of a revision's manifest or hooks, as they were rendered then."""
         return await self.parse(await self._run("get", part, args=(f"--revision={revision}",)))
 
+    async def values(self, revision: int) -> Json:
+        """Return the values that a revision was given, without the chart's own."""
+        args = (f"--revision={revision}", "--output=json")
+        return json.loads(await self._run("get", "values", args=args)) or {}
+
     async def parse(self, text: str) -> list[Json]:
         """Return the objects in a rendered manifest."""
         if not text.strip():
@@ -112,8 +118,25 @@ class Helm:
 
     async def roll_back(self, revision: int) -> str:
         force = ["--force-conflicts"] if await self.applies_server_side(revision) else []
-        timeout = f"--timeout={max(1, self._settings.rollout_timeout.total_seconds()):.0f}s"
-        return self.quote(await self._run("rollback", args=(str(revision), timeout, *force)))
+        args = (str(revision), self._hook_timeout(), *force)
+        return self.quote(await self._run("rollback", args=args))
+
+    def _hook_timeout(self) -> str:
+        return f"--timeout={max(1, self._settings.rollout_timeout.total_seconds()):.0f}s"
+
+    async def upgrade(
+        self, chart: Path, values: Sequence[Path], pinned: Pinned | None, after: int | None
+    ) -> None:
+        """Upgrade the release from a revision, or install it.
+
+        What Helm prints is dropped, since a chart's notes may have a password.
+        """
+        is_helm_3 = (await self._tool.run("version", "--short")).stdout.startswith("v3")
+        server_side = not is_helm_3 and (after is None or await self.applies_server_side(after))
+        args = [*_upgrade_args(chart, values), self._hook_timeout()]
+        args += ["--force-conflicts"] if server_side else []
+        async with post_renderer(pinned, is_helm_3=is_helm_3) as (flags, env):
+            await self._run("upgrade", args=(*args, *flags), env=env)
 
 
 def _upgrade_args(chart: Path, values: Sequence[Path]) -> list[str]:

@@ -1,12 +1,30 @@
 """Rendering a target's chart as an upgrade of its release would."""
 
+import re
+import shutil
 from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
 from driftgate_adapters.backends.helm.chart import chart_copy
 from driftgate_adapters.backends.helm.program import Helm
 from driftgate_adapters.backends.helm.settings import HelmSettings
-from driftgate_adapters.backends.kubernetes.objects import Json
+from driftgate_adapters.backends.kubernetes import secrets
+from driftgate_adapters.backends.kubernetes.objects import Json, dig
+from driftgate_adapters.files import in_thread
+from driftgate_adapters.process import runner
+
+_ACTION = re.compile(rb"\{\{.*?\}\}", re.S)
+_QUOTED = rb'"(?:\\.|[^"\\])*"|`[^`]*`'
+# Every part of a date differs after this long. Backticks are safe inside any YAML string.
+_ANOTHER_TIME = {
+    rb"(?<![\w.$])now\b": rb"(now | dateModify `-9757h31m31s`)",
+    rb"[$\w.]*\.Release\.Revision\b": rb"(add 1001 \g<0>)",
+}
+_AS_INSTALL = {
+    rb"[$\w.]*\.Release\.IsInstall\b": b"true",
+    rb"[$\w.]*\.Release\.IsUpgrade\b": b"false",
+}
 
 
 async def render(helm: Helm, settings: HelmSettings, values: Sequence[Path]) -> list[Json]:
@@ -16,3 +34,73 @@ async def render(helm: Helm, settings: HelmSettings, values: Sequence[Path]) -> 
     """
     async with chart_copy(helm, settings) as chart:
         return await helm.parse((await helm.dry_run(chart, values)).get("manifest", ""))
+
+
+@dataclass(frozen=True, repr=False)
+class Rendering:
+    """What a revision is made of, whether Helm has recorded it or would."""
+
+    # Its name and version.
+    chart: str
+    # Those that were given, without the chart's own.
+    values: Json
+    objects: list[Json]
+    hooks: list[Json]
+
+
+async def _rendering(helm: Helm, record: Json) -> Rendering:
+    metadata = dig(record, "chart", "metadata")
+    hooks = "\n---\n".join(hook["manifest"] for hook in record.get("hooks") or ())
+    return Rendering(
+        f"{metadata['name']}-{metadata['version']}",
+        record.get("config") or {},
+        list(map(secrets.as_stored, await helm.parse(record.get("manifest", "")))),
+        list(map(secrets.as_stored, await helm.parse(hooks))),
+    )
+
+
+async def recorded(helm: Helm, revision: int, chart: str) -> Rendering:
+    return Rendering(
+        chart,
+        await helm.values(revision),
+        list(map(secrets.as_stored, await helm.objects(revision))),
+        list(map(secrets.as_stored, await helm.objects(revision, "hooks"))),
+    )
+
+
+async def as_upgrade(helm: Helm, chart: Path, values: Sequence[Path]) -> Rendering:
+    return await _rendering(helm, await helm.dry_run(chart, values))
+
+
+async def varied(
+    helm: Helm, chart: Path, values: Sequence[Path], *, as_install: bool = False
+) -> Rendering:
+    """Render a copy that sees another time and revision, and perhaps an empty cluster.
+
+    Two renderings in a row would agree on a date or a revision, which later ones won't.
+    """
+    rules = _ANOTHER_TIME | (_AS_INSTALL if as_install else {})
+    async with runner.scratch() as scratch:
+        copy, files = await in_thread(_rewritten, chart, values, scratch, rules)
+        return await _rendering(helm, await helm.dry_run(copy, files, lookups=not as_install))
+
+
+def _rewritten(
+    chart: Path, values: Sequence[Path], scratch: Path, rules: dict[bytes, bytes]
+) -> tuple[Path, list[Path]]:
+    copy = Path(shutil.copytree(chart, scratch / "chart"))
+    files = [
+        Path(shutil.copy(path, scratch / f"{index}.yaml")) for index, path in enumerate(values)
+    ]
+
+    def in_action(action: re.Match[bytes]) -> bytes:
+        pieces = re.split(b"(" + _QUOTED + b")", action[0])
+        for pattern, replacement in rules.items():
+            pieces[::2] = [re.sub(pattern, replacement, code) for code in pieces[::2]]
+        return b"".join(pieces)
+
+    # With `tpl`, a value or any other file can be a template too.
+    for path in filter(Path.is_file, scratch.rglob("*")):
+        if not path.is_relative_to(copy / "crds"):
+            path.write_bytes(_ACTION.sub(in_action, path.read_bytes()))
+    return copy, files
