@@ -28,8 +28,8 @@ class Upgrade(Draft):
     source: Source
     # None if Helm's own rendering will do, since no generated value has to be kept.
     pinned: Pinned | None
-    # Compares the planned objects with the cluster again.
-    compare: Callable[[], Awaitable[list[Write]]]
+    # Compares a revision's objects with the cluster.
+    compare: Callable[[int], Awaitable[list[Write]]]
 
 
 @dataclass(frozen=True)
@@ -102,7 +102,7 @@ class HelmApplier:
         cluster, mended = self.direct.cluster, []
         planned = {write.ref: [edit.field for edit in write.edits] for write in draft.writes}
         deployer = "helm" if await self.helm.applies_server_side(self._expected) else None
-        for write in await draft.compare():
+        for write in await draft.compare(self._expected):
             is_planned = all(
                 any(
                     edits.is_within(edit.field, field) or edits.is_within(field, edit.field)

@@ -65,8 +65,11 @@ class Merger:
         masked = self._merged("objects", Keeper(masks=True), self.live)
         as_recorded = self._merged("objects", Keeper(), {})
         differing = _differing(as_recorded, recorded)
+        unrenewed = dict(masked)
         for each in (objects, masked):
             self._renew_checksums(each, {key: masked[key] for key in differing if key in masked})
+        # A renewed checksum is a difference too.
+        differing |= {key for key, item in masked.items() if item != unrenewed[key]}
         hooks = self._merged("hooks", Keeper(masks=True), {})
         parts = (*keeper.replaced.values(), *keeper.new)
         return Desired(

@@ -34,7 +34,7 @@ class Difference:
 async def difference(
     helm: Helm, cluster: Cluster, source: Source, latest: Revision | None, digest: Digester
 ) -> Difference:
-    recorded = await rendering.recorded(helm, latest.number, latest.chart) if latest else None
+    recorded = await rendering.recorded(helm, latest) if latest else None
     _learn_secrets(cluster, recorded)
     git = await rendering.as_upgrade(helm, source.chart, source.values)
     _learn_secrets(cluster, git)

@@ -17,6 +17,7 @@ from driftgate_adapters.backends.kubernetes import plans
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
+from driftgate_adapters.backends.kubernetes.compare import resolve
 from driftgate_adapters.backends.kubernetes.objects import Json
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.writes import Write
@@ -87,7 +88,7 @@ class GitSession(ReleaseSession):
             result.survey,
             seen=result.survey.seen | {release},
             health_seen=result.survey.health_seen | {release},
-            gaps=(*result.survey.gaps, *await self._gaps(found, latest)),
+            gaps=(*result.survey.gaps, *await self._gaps(found)),
         )
         return replace(result, survey=survey)
 
@@ -108,8 +109,8 @@ class GitSession(ReleaseSession):
         noted = (_with_note(change, LIVE_DRIFT) for change in plan.changes)
         return _with_plan(result.survey, result.prepared, replace(plan, changes=tuple(noted)))
 
-    async def _gaps(self, found: Difference, latest: Revision | None) -> list[Gap]:
-        gaps = await self._outside_the_manifest() if latest else []
+    async def _gaps(self, found: Difference) -> list[Gap]:
+        gaps = await self._outside_the_manifest(found.recorded.hooks) if found.recorded else []
         if changed := found.desired.changed_secrets:
             text = f"the generated values of {some(changed, 3)}, changed since the release and kept"
             gaps.append(Gap(self.cluster.redactor.text(text)))
@@ -133,13 +134,7 @@ class GitSession(ReleaseSession):
         gaps = tuple(gap for gap in survey.gaps if gap.failed or gap.address not in addresses)
         survey = replace(survey, seen=survey.seen.union(addresses), gaps=gaps)
         if obstacle := self._obstacle(survey, writes, found):
-            changes = [
-                plans.change_of(write, address, self.cluster.redactor, self._provisions)
-                for write, address in zip(writes, addresses, strict=True)
-            ]
-            why = self.cluster.redactor.text(f"no upgrade is offered: {obstacle}")
-            changes[0] = _with_note(changes[0], why)
-            return PlanResult(replace(survey, plan=None, unmanaged=(*changes, *survey.unmanaged)))
+            return await self._without_upgrade(survey, writes, found, obstacle)
         draft = self._upgrade(preview, writes, source, found, latest)
         cautions = [
             await preview.also_overwritten((await self.resolved()).objects, self._classifier.wanted)
@@ -155,6 +150,25 @@ class GitSession(ReleaseSession):
             draft.remark += f" Helm keeps {some(staying, 3)}, by its resource policy."
         prepared = await self._prepare(draft, None, only=tuple(only))
         return _with_plan(survey, prepared, self._as_upgrade(prepared.plan, draft, found))
+
+    async def _without_upgrade(
+        self, survey: Survey, writes: Sequence[Write], found: Difference, obstacle: str
+    ) -> PlanResult:
+        """Report what needs the upgrade, and plan a fix for the drift that doesn't."""
+        redactor, needs_upgrade = self.cluster.redactor, found.desired.differing
+        release, *objects = (
+            plans.change_of(write, self.address(write.ref), redactor, self._provisions)
+            for write in writes
+        )
+        unmanaged = (
+            _with_note(release, redactor.text(f"no upgrade is offered: {obstacle}")),
+            *(change for change in objects if change.address in needs_upgrade),
+            *survey.unmanaged,
+        )
+        survey = replace(survey, plan=None, unmanaged=unmanaged)
+        rest = [change.address for change in objects if change.address not in needs_upgrade]
+        fix = (await self._scan_objects(rest, (), (), is_deployed=True)).prepared if rest else None
+        return _with_plan(survey, fix, fix.plan) if fix else PlanResult(survey)
 
     def _obstacle(self, survey: Survey, writes: Sequence[Write], found: Difference) -> str:
         """Return why no upgrade can be offered, with the way forward. Empty if one can."""
@@ -178,10 +192,6 @@ class GitSession(ReleaseSession):
         found: Difference,
         latest: Revision | None,
     ) -> Upgrade:
-        async def compare() -> list[Write]:
-            self.cluster.forget_kinds()
-            return (await self.comparer.compare(await self.resolved())).writes
-
         unchecked, inverse = preview.hooks(), None
         notes = ["There is no working revision to go back to. To undo this, run helm uninstall."]
         if latest and latest.status == "deployed":
@@ -202,8 +212,13 @@ class GitSession(ReleaseSession):
             inverse=inverse,
             source=source,
             pinned=found.pinned,
-            compare=compare,
+            compare=self._compare_revision,
         )
+
+    async def _compare_revision(self, number: int) -> list[Write]:
+        self.cluster.forget_kinds()
+        declared = await resolve(self.cluster, await self._objects(number))
+        return (await self.comparer.compare(declared)).writes
 
     def _as_upgrade(self, plan: Plan, draft: Upgrade, found: Difference) -> Plan:
         """Return the plan with what sets an upgrade apart from writes to single objects."""

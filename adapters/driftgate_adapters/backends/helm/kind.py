@@ -9,7 +9,8 @@ from driftgate_core.ports.tools import Diagnoser, Watcher, WatchListener
 
 class HelmKind(HelmSettings):
     async def checkup(self, provisions: Provisions) -> str:
-        from driftgate_adapters.backends.helm.program import Helm
+        from driftgate_adapters.backends.helm.program import Helm, NoRelease
+        from driftgate_adapters.backends.helm.rendering import render
         from driftgate_adapters.backends.helm.watch import record_streams
         from driftgate_adapters.backends.kubernetes.checkup import check_cluster, check_watch
         from driftgate_adapters.backends.kubernetes.kubectl import Kubectl
@@ -17,7 +18,15 @@ class HelmKind(HelmSettings):
         cluster, kubectl = await check_cluster(self, provisions), Kubectl(self, provisions)
         await kubectl.pin()
         helm = Helm(self, kubectl)
-        latest = (await helm.history())[-1]
+        try:
+            latest = (await helm.history())[-1]
+        except NoRelease:
+            if not self.chart:
+                raise
+            await render(helm, self, self.values)
+            return f"the release isn't installed yet, on {cluster}"
+        if self.chart and latest.status == "deployed":
+            await render(helm, self, self.values)
         if self.watch:
             records = record_streams(self.release, kubectl.namespace, kubectl.env)
             await check_watch(kubectl, await helm.objects(latest.number), *records)

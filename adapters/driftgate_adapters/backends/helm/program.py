@@ -74,7 +74,10 @@ class Helm:
 
     async def objects(self, revision: int, part: str = "manifest") -> list[Json]:
         """Return the objects of a revision's manifest or hooks, as they were rendered then."""
-        return await self.parse(await self._run("get", part, args=(f"--revision={revision}",)))
+        return await self.parse(await self.text(revision, part))
+
+    async def text(self, revision: int, part: str) -> str:
+        return await self._run("get", part, args=(f"--revision={revision}",))
 
     async def values(self, revision: int) -> Json:
         """Return the values that a revision was given, without the chart's own."""

@@ -155,12 +155,13 @@ class ReleaseSession(ClusterSession):
             symptoms=(own, *(replace(symptom, offer=None) for symptom in health.symptoms)),
         )
 
-    async def _outside_the_manifest(self) -> list[Gap]:
+    async def _outside_the_manifest(self, hooks: Sequence[Json] | None = None) -> list[Gap]:
         """Return gaps for what the chart installs outside the release's manifest."""
         number, redactor = self._history[-1].number, self.cluster.redactor
         try:
-            hooks = filter(leftovers.stays_in_cluster, await self._helm.objects(number, "hooks"))
-            names = sorted({self.address(Ref.of(hook)) for hook in hooks})
+            hooks = await self._helm.objects(number, "hooks") if hooks is None else hooks
+            staying = filter(leftovers.stays_in_cluster, hooks)
+            names = sorted({self.address(Ref.of(hook)) for hook in staying})
             texts = [f"the release's hooks: {some(names, 3)}"] if names else []
         except BackendError:
             texts = ["the release's hooks, which can't be read"]

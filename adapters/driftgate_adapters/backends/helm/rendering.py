@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from driftgate_adapters.backends.helm.chart import chart_copy
-from driftgate_adapters.backends.helm.program import Helm
+from driftgate_adapters.backends.helm.program import Helm, Revision
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
@@ -48,24 +48,23 @@ class Rendering:
     hooks: list[Json]
 
 
+async def _parsed(helm: Helm, chart: str, values: Json, texts: Sequence[str]) -> Rendering:
+    objects, hooks = list[Json](), list[Json]()
+    for item in await helm.parse("\n---\n".join(filter(str.strip, texts))):
+        is_hook = dig(item, "metadata", "annotations", "helm.sh/hook") is not None
+        (hooks if is_hook else objects).append(secrets.as_stored(item))
+    return Rendering(chart, values, objects, hooks)
+
+
 async def _rendering(helm: Helm, record: Json) -> Rendering:
-    metadata = dig(record, "chart", "metadata")
-    hooks = "\n---\n".join(hook["manifest"] for hook in record.get("hooks") or ())
-    return Rendering(
-        f"{metadata['name']}-{metadata['version']}",
-        record.get("config") or {},
-        list(map(secrets.as_stored, await helm.parse(record.get("manifest", "")))),
-        list(map(secrets.as_stored, await helm.parse(hooks))),
-    )
+    chart = "{name}-{version}".format_map(dig(record, "chart", "metadata"))
+    texts = [each.get("manifest", "") for each in (record, *(record.get("hooks") or ()))]
+    return await _parsed(helm, chart, record.get("config") or {}, texts)
 
 
-async def recorded(helm: Helm, revision: int, chart: str) -> Rendering:
-    return Rendering(
-        chart,
-        await helm.values(revision),
-        list(map(secrets.as_stored, await helm.objects(revision))),
-        list(map(secrets.as_stored, await helm.objects(revision, "hooks"))),
-    )
+async def recorded(helm: Helm, revision: Revision) -> Rendering:
+    texts = [await helm.text(revision.number, part) for part in ("manifest", "hooks")]
+    return await _parsed(helm, revision.chart, await helm.values(revision.number), texts)
 
 
 async def as_upgrade(helm: Helm, chart: Path, values: Sequence[Path]) -> Rendering:
