@@ -149,7 +149,7 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
 
     kube.write("{{- if .Values.data }}\nkind: data\n{{- end }}\n", "a-template.yaml")
     reply = await world.ok(OLGA, f"accept F{findings['persistentvolumeclaim/data']}")
-    assert "storage: 5Gi" in reply.data["patch"]["diff"]
+    assert 'storage: "5Gi"' in reply.data["patch"]["diff"]
 
 
 @pytest.mark.slow
