@@ -85,7 +85,7 @@ class ClusterSession:
         raise NotImplementedError
 
     async def resolved(self) -> Declared:
-        return await resolve(self.cluster, await self.declared(), by_helm=self.already_deployed)
+        return await resolve(self.cluster, await self.declared(), by_helm="helm" in self.deployers)
 
     def address(self, ref: Ref) -> str:
         return self.cluster.address(ref)
