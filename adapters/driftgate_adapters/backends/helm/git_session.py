@@ -10,7 +10,7 @@ from driftgate_adapters.backends.helm.applying import Upgrade
 from driftgate_adapters.backends.helm.chart import Source, source_copy
 from driftgate_adapters.backends.helm.difference import Difference, difference
 from driftgate_adapters.backends.helm.program import Helm, NoRelease, Revision
-from driftgate_adapters.backends.helm.release import KINDS_WITH_DATA, ReleaseSession
+from driftgate_adapters.backends.helm.release import ReleaseSession
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.helm.upgrade import LIVE_DRIFT, Preview
 from driftgate_adapters.backends.kubernetes import plans
@@ -18,7 +18,7 @@ from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import resolve
-from driftgate_adapters.backends.kubernetes.objects import Json
+from driftgate_adapters.backends.kubernetes.objects import KINDS_WITH_DATA, Json
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.model.catalog import Order
@@ -217,7 +217,7 @@ class GitSession(ReleaseSession):
 
     async def _compare_revision(self, number: int) -> list[Write]:
         self.cluster.forget_kinds()
-        declared = await resolve(self.cluster, await self._objects(number))
+        declared = await resolve(self.cluster, await self._objects(number), by_helm=True)
         return (await self.comparer.compare(declared)).writes
 
     def _as_upgrade(self, plan: Plan, draft: Upgrade, found: Difference) -> Plan:

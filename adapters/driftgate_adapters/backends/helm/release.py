@@ -19,7 +19,7 @@ from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Comparer, resolve
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import (
-    PARENT_KINDS,
+    KINDS_WITH_DATA,
     SHAPE_ERRORS,
     Json,
     Ref,
@@ -36,7 +36,6 @@ from driftgate_core.ports.backend import PlanResult, Prepared
 from driftgate_core.text import one_line, some
 
 _SUCCEEDED = ("deployed", "superseded")
-KINDS_WITH_DATA = (*PARENT_KINDS, "PersistentVolumeClaim", "PersistentVolume")
 
 
 class ReleaseSession(ClusterSession):
@@ -235,8 +234,8 @@ class ReleaseSession(ClusterSession):
 
         comparer = Comparer(self.cluster, overwritten)
         old, current = (
-            await resolve(self.cluster, await self._objects(number)),
-            await resolve(self.cluster, await self.declared()),
+            await resolve(self.cluster, await self._objects(number), by_helm=True),
+            await self.resolved(),
         )
         found = await comparer.compare(old)
         for ref, why in (current.errors | found.errors).items():
