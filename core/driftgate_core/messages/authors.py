@@ -25,7 +25,7 @@ from driftgate_core.policy import authors
 from driftgate_core.text import clip, count
 
 _CHANGED, _CODE, _FILE = "Changed", "Code changed", "File last modified"
-_SEVERAL = "Several writes could explain this:"
+_SEVERAL = "Several writes could explain"
 _LABELS = [strong(label) for label in (_CHANGED, _CODE, _FILE, _SEVERAL)]
 _UNKNOWN = "Author unknown"
 _MOST_ON_A_CARD, _MOST_IN_FULL = 3, 50
@@ -105,8 +105,15 @@ def _where(addresses: Sequence[str]) -> Line:
     return line(code(clip(addresses[0], 60)), rest)
 
 
+def _has_several(edits: Sequence[Edit]) -> bool:
+    return sum(edit.via is not Via.GIT for edit in edits) > 1
+
+
 def _authors(changes: Sequence[Change], edits: _Edits, show: str, in_full: bool) -> list[Line]:
-    """Return a line for each writer, newest first, and one for the drift that none explains."""
+    """Return a line for each writer, and one for the drift that none explains.
+
+    A card has room for few, so those who may have weakened security come first, then the newest.
+    """
     drifted = [each.address for each in changes if authors.can_have_author(each)]
     writes: dict[object, list[Edit]] = {}
     addresses: dict[object, list[str]] = {}
@@ -116,6 +123,8 @@ def _authors(changes: Sequence[Change], edits: _Edits, show: str, in_full: bool)
             addresses.setdefault(authors.writer(edit), []).append(address)
     latest = [authors.newest(each)[0] for each in writes.values()]
     latest.sort(key=lambda edit: edit.at or authors.LONG_AGO, reverse=True)
+    weakened = {each.address for each in changes if each.weakens}
+    latest.sort(key=lambda edit: weakened.isdisjoint(addresses[authors.writer(edit)]))
     most = _MOST_IN_FULL if in_full else _MOST_ON_A_CARD
     rows = []
     for edit in latest[:most]:
@@ -128,8 +137,9 @@ def _authors(changes: Sequence[Change], edits: _Edits, show: str, in_full: bool)
     if rows and (unknown := [address for address in drifted if not edits.get(address)]):
         rows.append(line(f"{_UNKNOWN} · ", _where(unknown)))
     # Any of several writes to one thing may be the cause, so none is stated as a fact.
-    if any(sum(each.via is not Via.GIT for each in edits.get(at, ())) > 1 for at in drifted):
-        rows.insert(0, line(strong(_SEVERAL)))
+    if in_doubt := [address for address in drifted if _has_several(edits.get(address, ()))]:
+        what = _where(in_doubt) if len(in_doubt) < len(drifted) else "this"
+        rows.insert(0, line(strong(_SEVERAL), " ", what, ":"))
     return rows
 
 
@@ -137,7 +147,7 @@ def _blocks(rows: Sequence[Line]) -> list[Block]:
     """Return one line as it is and more as a list. Each block starts with one of the labels."""
     if len(rows) <= 1:
         return [text(row) for row in rows]
-    if rows[0] == line(strong(_SEVERAL)):
+    if rows[0][0] == strong(_SEVERAL):
         return [text(rows[0]), bullets(rows[1:])]
     return [bullets(rows)]
 

@@ -25,12 +25,14 @@ from driftgate_core.messages.message import (
 from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Change
+from driftgate_core.model.plan import Action, Change, Diff
 from driftgate_core.model.question import Answer, Question
 from driftgate_core.policy.questions import LONGEST_KEEP, chat_accounts_of
-from driftgate_core.text import clip
+from driftgate_core.text import clip, count
 
 _MOST = 4
+# Enough for a firewall rule, with its ports.
+_LONGEST_VALUE = 120
 # With the rest of a button's command, this is within Discord's 100 characters.
 _LONGEST_LIST = 50
 
@@ -72,15 +74,27 @@ def on_card(questions: Sequence[Question], changes: int, estate: Estate) -> Iter
         yield bullets(first_of(rows, _MOST))
 
 
+def _difference(diff: Diff) -> Line:
+    """Say what is there now. What the code lacks may be one entry among many."""
+    path = clip(diff.path, 60)
+    if diff.before is None:
+        return line(f"{path} is not set")
+    now = "now has" if diff.after is None else "is now"
+    return line(f"{path} {now} ", code(clip(diff.before, _LONGEST_VALUE)))
+
+
 def _row(finding: Finding) -> Line:
-    """Name a finding with the first of its values as it is now."""
-    name = line(f"F{finding.id} ", code(clip(finding.address, 80)))
-    diffs = finding.subject.diffs if isinstance(finding.subject, Change) else ()
-    if not diffs:
+    """Name a finding, and say what became of it."""
+    name, change = line(f"F{finding.id} ", code(clip(finding.address, 80))), finding.subject
+    if not isinstance(change, Change):
         return name
-    first, more = diffs[0], f", and {len(diffs) - 1} more" if diffs[1:] else ""
-    now = line("now ", code(clip(first.before, 40))) if first.before else "not set"
-    return line(name, f": {clip(first.path, 60)} is ", now, more)
+    if change.action is Action.CREATE:
+        return line(name, ": ", change.note or "it is missing")
+    if not change.diffs:
+        return name
+    first, *rest = change.diffs
+    more = f", and {count(len(rest), 'more difference')}" if rest else ""
+    return line(name, ": ", _difference(first), more)
 
 
 def _buttons(findings: Sequence[Finding], token: str) -> tuple[Button, ...]:

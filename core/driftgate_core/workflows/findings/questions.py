@@ -9,6 +9,7 @@ from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.question import Question
+from driftgate_core.policy.authors import may_be_by_hand
 from driftgate_core.policy.questions import is_snooze_of, to_ask
 from driftgate_core.workflows.findings import question_records as records
 from driftgate_core.workflows.findings import suppressions
@@ -21,6 +22,8 @@ _FINDING_CLOSED = "its finding is closed"
 def _why_over(ctx: Context, question: Question, finding: Finding | None) -> str:
     if finding is None:
         return _FINDING_CLOSED
+    if not may_be_by_hand(finding):
+        return "what is left to apply comes from the code"
     edit = to_ask(finding, ctx.estate).get(question.person)
     if edit is None:
         return "it is no longer their change"
