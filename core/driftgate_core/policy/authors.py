@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 from driftgate_core.model.edit import Attribution, Edit, Via
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.plan import Cause, Change, Plan
+from driftgate_core.policy import aws_calls
 from driftgate_core.redaction import HIDDEN
 
 MOST_AUTHORS = 10
@@ -48,7 +49,7 @@ def could_explain(edit: Edit, finding: Finding, earlier: Iterable[Finding] = ())
     # A commit may be merged long after it was made, so its time rules nothing out.
     if edit.via is Via.GIT:
         return finding.subject.cause in _BY_A_COMMIT
-    if not may_be_by_hand(finding):
+    if not (may_be_by_hand(finding) and aws_calls.could_make(edit.action, finding.subject)):
         return False
     if edit.at and finding.right_at and edit.at < finding.right_at:
         return False
