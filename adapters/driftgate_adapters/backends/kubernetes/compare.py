@@ -350,6 +350,10 @@ def _as_sent(ref: Ref, item: Json) -> Json:
 
 
 def _deletes_itself(item: Json) -> bool:
+    """Whether it is a Job with a time to live, or a hook that goes when it has succeeded."""
+    keys = ("helm.sh/hook-delete-policy", "argocd.argoproj.io/hook-delete-policy")
+    if any("succeeded" in str(dig(item, "metadata", "annotations", key)).lower() for key in keys):
+        return True
     return item["kind"] == "Job" and dig(item, "spec", "ttlSecondsAfterFinished") is not None
 
 
