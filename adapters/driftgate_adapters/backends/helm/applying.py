@@ -132,10 +132,10 @@ class HelmApplier:
             return await direct.verify()
         # The release itself isn't a Kubernetes object, so it can't be waited for.
         objects = [write for write in direct.draft.writes if write.ref != self.release]
-        await settling.wait_for(direct.cluster, objects, direct.timeout)
+        note = await settling.wait_for(direct.cluster, objects, direct.timeout)
         latest = (await self.helm.history())[-1]
         if latest.number != self._expected:
             raise Unsettled(f"The release is at revision {latest.number}, not at {self._expected}.")
         if latest.status != "deployed":
             raise Unsettled(f"The release is {latest.status}.")
-        return VerifyResult()
+        return VerifyResult(note)
