@@ -1,5 +1,6 @@
 """From a stored event to the resources that it may be about."""
 
+import hashlib
 from dataclasses import replace
 
 import pytest
@@ -199,3 +200,10 @@ async def test_metrics_count_events_and_time_the_oldest_hint(world):
         assert f'driftgate_events_total{{outcome="{outcome}"}} {total}.0' in text.decode()
     assert b'driftgate_event_lag_seconds{environment="prod"} 7.0' in text
     assert b'driftgate_event_lag_seconds{environment="staging"} 0.0' in text
+
+
+async def test_an_address_too_long_to_index_costs_only_itself(world):
+    key = "".join(hashlib.sha256(bytes([number])).hexdigest() for number in range(64))
+    await indexed(world, resource("a", "sg-a"), resource(f'b["{key}"]', "sg-b"))
+    await send(world, "sg-a", "sg-b")
+    assert await waiting(world) == [("network", "a")]

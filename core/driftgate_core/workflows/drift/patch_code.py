@@ -13,6 +13,7 @@ from driftgate_core.model.patch import Patch, Sent
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.suppression import Suppression, Why
 from driftgate_core.model.target import Target
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
@@ -50,12 +51,17 @@ async def amend(
             )
             async with ctx.store.write() as tx:
                 await lease.renew(tx)
-                # The patch has the values as they are now, which no card may have shown yet.
-                may_hold = by_operator or not patch.weakens
+                may_hold = by_operator or await _author_may_hold(tx, target, patch)
                 ledger = Ledger(ctx, tx, actor)
                 return await _record(ledger, target, patch_kind, patch, sent, may_hold)
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"No patch for {target.name}: {error}") from None
+
+
+async def _author_may_hold(reader: Reader, target: Target, patch: Patch) -> bool:
+    """Check again what needs an operator: values and votes can change while a patch is made."""
+    waiting = await suppressions.waiting_on(reader, target.name, set(patch.taken))
+    return not (patch.weakens or any(each.by_people for each in waiting))
 
 
 async def _record(

@@ -7,6 +7,9 @@ from driftgate_core.policy.event_matching import matches
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
+# In bytes. PostgreSQL can't index much more, so a resource with a longer one is left to scans.
+_LONGEST_ADDRESS = 2000
+
 
 def hashed(ctx: Context, names: Iterable[str]) -> tuple[str, ...]:
     """Return the names as they are stored. An ID can be a secret."""
@@ -27,6 +30,7 @@ async def remember_names(
     current = {
         ResourceName(target, each.address, name, each.account, each.region, each.service)
         for each in resources
+        if len(each.address.encode(errors="replace")) <= _LONGEST_ADDRESS
         for name in hashed(ledger.ctx, each.names)
     }
     new = current - known.keys()

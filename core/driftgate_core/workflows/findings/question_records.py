@@ -7,7 +7,7 @@ from typing import Any
 
 from driftgate_core.messages import questions as question_text
 from driftgate_core.messages.message import Message
-from driftgate_core.model.edit import Edit
+from driftgate_core.model.edit import Edit, Via
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Change, Plan
@@ -59,10 +59,12 @@ def edit_of(ctx: Context, edit: Edit) -> str:
 
 
 def values_of(ctx: Context, finding: Finding) -> str:
-    """Return a digest of the finding's live values. For hidden ones, later writes stand in."""
+    """Return a digest of the finding's live values, and of who may have set them."""
     assert isinstance(finding.subject, Change), "only drift has an author"
     shown = [(diff.path, diff.before) for diff in finding.subject.diffs]
-    return digest(ctx, shown, *(edit_of(ctx, edit) for edit in authors.hidden_rewrites(finding)))
+    rewrites = [edit_of(ctx, edit) for edit in authors.hidden_rewrites(finding)]
+    writers = {edit.person or edit.actor for edit in finding.changed_by if edit.via is not Via.GIT}
+    return digest(ctx, shown, rewrites, sorted(writers))
 
 
 def token_of(ctx: Context, question: Question, findings: Collection[Finding]) -> str:
