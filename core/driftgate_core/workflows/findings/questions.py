@@ -78,7 +78,7 @@ async def _keep_current(
         if (finding := findings.get(question.finding))
         and (over[question] or records.values_of(ctx, finding) != question.values)
     ]
-    await end_snoozes(ledger, target, changed, "it has changed again")
+    await end_snoozes(ledger, target, changed, "it has changed again, or has another author")
     return kept
 
 
