@@ -94,6 +94,7 @@ async def test_each_edit_goes_where_the_overlay_sets_it(repository, make_world):
     assert "value: None" in written and "ClientIP" not in written
     assert "memory: 3Gi  # it leaks" in (kube.path / "prod/sizes.yaml").read_text()
     assert (kube.path / "prod/own.yaml").read_text().endswith("data:\n  c: d\n  e: 'on'\n")
+    assert "- op: test\n" in (kube.path / "prod/web-deployment-json-patch.yaml").read_text()
     # It exits with 1 if anything differs.
     kube("diff -k", str(kube.path / "prod"))
 

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Awaitable, Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -16,6 +17,7 @@ from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json, R
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.editing.drafts import Drafts
 from driftgate_adapters.editing.text import CannotRewrite
+from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
@@ -90,7 +92,22 @@ def _has(item: Json, goal: Json, edit: Edit) -> bool:
     return not any(_overlap(edit, each) for each in _differences(goal, item))
 
 
-def require_acceptable(write: Write, cluster: Cluster) -> None:
+def _in_order(changed: Sequence[Edit]) -> list[Edit]:
+    """Put removals first, from the last, and then orders, so that an added item gets its index."""
+    removals = [edit for edit in reversed(changed) if edit.before is None]
+    others = (edit for edit in changed if edit.before is not None)
+    return [*removals, *sorted(others, key=lambda edit: not edit.reorders)]
+
+
+def _listed(find: Candidates, drafts: Drafts, item: Json, edit: Edit) -> list[Candidate]:
+    """Return the candidates, up to any part of the code that has an unusual shape."""
+    found = list[Candidate]()
+    with suppress(*SHAPE_ERRORS):
+        found.extend(find(drafts, item, edit))
+    return found
+
+
+def _require_acceptable(write: Write, cluster: Cluster) -> None:
     if write.live is None:
         raise CannotRewrite("it is missing from the cluster. To accept that, remove it by hand")
     kind = write.ref.kind
@@ -158,13 +175,12 @@ class RenderSearch:
 
     async def solve(self, address: str, write: Write, find: Candidates, no_place: str) -> Solution:
         """Find an edit for each field that differs, and keep them all or none."""
-        require_acceptable(write, self._cluster)
+        _require_acceptable(write, self._cluster)
         start, kept = self.state, []
         if address not in start.objects:
             raise CannotRewrite("the code doesn't render it. To accept that, add it by hand")
         try:
-            # Items go first, so that each one that is added gets its live index.
-            for edit in sorted(write.edits, key=lambda it: (it.before is not None, it.reorders)):
+            for edit in _in_order(write.edits):
                 if candidate := await self._solve_field(address, edit, find, no_place):
                     kept.append(candidate)
         except CannotRewrite:
@@ -184,11 +200,11 @@ class RenderSearch:
         if _has(item, goal, edit):
             return None
         tried = [state.drafts]
-        for candidate in find(state.drafts, item, edit):
+        for candidate in await in_thread(_listed, find, state.drafts, item, edit):
             if len(tried) > _MOST_RENDERS_FOR_A_FIELD:
                 break
             try:
-                if (drafts := candidate.change(state.drafts)) in tried:
+                if (drafts := await in_thread(candidate.change, state.drafts)) in tried:
                     continue
                 tried.append(drafts)
                 after = await self.rendered(drafts)

@@ -47,8 +47,21 @@ def _pointer(item: Json, path: tuple[Step, ...]) -> str:
     return pointer
 
 
-def operation(item: Json, edit: Edit) -> Json:
-    """Return the operation of a JSON patch that gives a rendered object the live value."""
+def operations_for(item: Json, edit: Edit) -> list[Json]:
+    """Return the JSON patch that gives a rendered object the live value.
+
+    It tests each item that it picks by index, so the build fails if a base later moves that item.
+    """
+    tests = [
+        {"op": "test", "path": f"{_pointer(item, edit.path[: depth + 1])}/{key}", "value": value}
+        for depth, step in enumerate(edit.path)
+        if isinstance(step, dict) and edits.value_at(item, edit.path[: depth + 1]) is not None
+        for key, value in list(step.items())[:1]
+    ]
+    return [*tests, _operation(item, edit)]
+
+
+def _operation(item: Json, edit: Edit) -> Json:
     path, goal = edit.path, edits.undone(item, [edit])
     if edit.before is None:
         return {"op": "remove", "path": _pointer(item, path)}
@@ -66,7 +79,8 @@ def operations_setting(operations: list[Any], item: Json, edit: Edit) -> Iterato
     for index, each in reversed(list(enumerate(operations))):
         depth = str(each.get("path")).count("/")
         path = edit.path[:depth]
-        if "value" not in each or len(path) < depth or edits.value_at(item, path) is None:
+        sets = each.get("op") in ("add", "replace")
+        if not sets or len(path) < depth or edits.value_at(item, path) is None:
             continue
         pointer = _pointer(item, path)
         appends = each["path"] == pointer.rpartition("/")[0] + "/-"

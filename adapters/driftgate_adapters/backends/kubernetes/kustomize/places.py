@@ -124,17 +124,18 @@ class Overlay:
     def _new_patches(self, item: Json, name: str, edit: Edit) -> Iterator[Change]:
         """Yield a merge patch, then a JSON patch, which keeps the order of any list."""
         head = {"apiVersion": item["apiVersion"], "kind": item["kind"], "metadata": {"name": name}}
-        operation = patches.operation(item, edit)
+        operations = patches.operations_for(item, edit)
         target = {"kind": item["kind"], "name": name}
-        stem = re.sub(r"[^\w.-]", "-", f"{name}-{item['kind'].lower()}")
+        kind = f"-{item['kind'].lower()}"
+        stem = re.sub(r"[^\w.-]", "-", f"{name.removesuffix(kind)}{kind}")
 
         def merge(content: str) -> str:
             return mutated(content or yaml_text.dump(head), 0, partial(patches.override, edit=edit))
 
         def append(content: str) -> str:
             if not content:
-                return yaml_text.dump([operation])
-            return mutated(content, 0, lambda operations: operations.append(operation))
+                return yaml_text.dump(operations)
+            return mutated(content, 0, lambda old: old.extend(operations))
 
         targets = {stem: target}
         if namespace := dig(item, "metadata", "namespace"):
