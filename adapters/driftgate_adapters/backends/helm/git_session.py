@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
+from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.helm import origin
@@ -23,6 +24,7 @@ from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.envelope import Reversibility
+from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
@@ -55,7 +57,21 @@ class GitSession(ReleaseSession):
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
         self._planned = applier.draft.writes
-        return super().prepared(plan, applier)
+        rewrite = partial(self._rewrite, applier.draft.writes)
+        return replace(super().prepared(plan, applier), rewrite=rewrite)
+
+    async def _rewrite(self, writes: Sequence[Write], addresses: Sequence[str]) -> Rewrite:
+        from driftgate_adapters.backends.helm import accept
+
+        return await accept.rewrite(
+            {self.address(write.ref): write for write in writes},
+            addresses,
+            helm=self._helm,
+            settings=self._helm_settings,
+            cluster=self.cluster,
+            release=self.address(self._ref),
+            revision=self._history[-1].number if self._history else None,
+        )
 
     async def scan(
         self, only: Sequence[str], drifted: Sequence[Change], open_symptoms: Sequence[Symptom]

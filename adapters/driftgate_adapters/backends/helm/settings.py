@@ -87,6 +87,13 @@ class HelmSettings(DeployedSettings):
     def main_path(self) -> Path | None:
         return next(iter(self.code_paths()), None)
 
+    def files_read(self) -> list[Path]:
+        defaults = [self.chart / "values.yaml"] if isinstance(self.chart, Path) else []
+        return [*defaults, *self.values]
+
+    def patch_verbs(self) -> tuple[str, ...]:
+        return ("accept",) if self.chart else ()
+
     def code_suffixes(self) -> tuple[str, ...]:
         return (*super().code_suffixes(), ".tpl", ".tgz", ".lock")
 
