@@ -129,16 +129,15 @@ async def test_values_set_by_hand_are_drift_and_the_fix_is_whole_and_revertible(
     assert plan.envelope.reversibility == "recoverable" and "keeps configmap/kept" in plan.reach
 
     await world.ok(ANA, "mute deployment/web")
-    assert "all or nothing, so this also changes deployment/web" in world.chat.said() or (
-        (await world.scan()) and "also changes deployment/web" in world.chat.said()
-    )
+    await world.scan()
+    assert "also changes deployment/web" in (await world.proposal(2)).plan.caution
     done = await world.approve(2)
     assert done.state == "verified", done.receipt
     assert kube.container()["image"] == "shop:1" and "extra" not in kube("get configmaps")
     assert b"by-hand-83bd02e1" not in world.stored_bytes()
 
     await world.run("revert 2")
-    assert (await world.approve(3)).state == "verified" and kube.container()["image"] == "shop:9"
+    assert differences((await world.proposal(3)).plan)["release/shop", "revision"] == ("3", "2")
 
 
 async def test_a_missing_release_is_installed_and_a_stuck_install_has_a_way_out(

@@ -43,8 +43,9 @@ class Source:
 
     chart: Path
     values: tuple[Path, ...]
-    # Of each file of the chart, by its path.
+    # Of each file of the chart, by its path, and of each values file.
     hashes: dict[str, str]
+    values_hashes: tuple[str, ...]
 
 
 @asynccontextmanager
@@ -70,7 +71,8 @@ def _with_values(chart: Path, values: Sequence[Path], redactor: Redactor) -> Sou
             where = f" at line {mark.line + 1}" if mark else ""
             raise BackendError(f"{path.name} isn't valid YAML{where}. Correct it.") from None
     files = filter(Path.is_file, chart.rglob("*"))
-    return Source(chart, copies, {str(path.relative_to(chart)): sha256(path) for path in files})
+    hashes = {str(path.relative_to(chart)): sha256(path) for path in files}
+    return Source(chart, copies, hashes, tuple(map(sha256, copies)))
 
 
 async def _fetch(helm: Helm, source: Path | str, version: str, to: Path, depth: int = 0) -> Path:

@@ -14,6 +14,7 @@ from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.compare import resolve
 from driftgate_adapters.backends.kubernetes.objects import Json
+from driftgate_adapters.files import in_thread
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 
@@ -24,6 +25,8 @@ class Difference:
     # None if there is no release.
     recorded: Rendering | None
     desired: Desired
+    # The desired objects, as a manifest.
+    objects: list[Json]
     agrees: bool
     # Of git's chart and values, and of the release's record.
     digests: tuple[str, str]
@@ -31,34 +34,54 @@ class Difference:
     pinned: Pinned | None
 
 
-async def difference(
-    helm: Helm, cluster: Cluster, source: Source, latest: Revision | None, digest: Digester
-) -> Difference:
-    recorded = await rendering.recorded(helm, latest) if latest else None
-    _learn_secrets(cluster, recorded)
-    git = await rendering.as_upgrade(helm, source.chart, source.values)
-    _learn_secrets(cluster, git)
-    live = await _live_sources(cluster, git, recorded)
-    again, as_install = git, None
-    if git != recorded or not _has_live_secrets(git, live, cluster.default_namespace):
-        again = await rendering.varied(helm, source.chart, source.values)
+class Renderer:
+    """Renders a chart for one session, whose plans share the result while nothing has changed."""
+
+    def __init__(self, helm: Helm, cluster: Cluster) -> None:
+        self._helm, self._cluster = helm, cluster
+        self._last: tuple[object, Renderings] | None = None
+
+    async def renderings(self, source: Source, latest: Revision | None) -> Renderings:
+        key = (source.hashes, source.values_hashes, latest)
+        if self._last is None or self._last[0] != key:
+            self._last = key, await self._render(source, latest)
+        return self._last[1]
+
+    async def _render(self, source: Source, latest: Revision | None) -> Renderings:
+        helm, chart, values = self._helm, source.chart, source.values
+        recorded = await rendering.recorded(helm, latest) if latest else None
+        _learn_secrets(self._cluster, recorded)
+        git = await rendering.as_upgrade(helm, chart, values)
+        _learn_secrets(self._cluster, git)
+        # What renders as it was recorded has no new generated value.
+        if git == recorded:
+            return Renderings(git, git, None, recorded)
+        again, as_install = await rendering.varied(helm, chart, values), None
+        may_differ = await in_thread(rendering.may_tell_an_install, chart, values)
         # A chart may refuse to render without what it looks up.
         with suppress(BackendError):
-            if recorded:
-                as_install = await rendering.varied(
-                    helm, source.chart, source.values, as_install=True
-                )
-    renderings = Renderings(git, again, as_install, recorded)
+            if recorded and may_differ:
+                as_install = await rendering.varied(helm, chart, values, as_install=True)
+        return Renderings(git, again, as_install, recorded)
+
+
+async def difference(
+    cluster: Cluster, source: Source, renderings: Renderings, digest: Digester
+) -> Difference:
+    git, recorded = renderings.git, renderings.recorded
+    live = await _live_sources(cluster, git, recorded)
     desired = Merger(renderings, live, cluster.default_namespace, digest).desired()
     cluster.redactor.learn(desired.private)
-    lasting, objects = digest.for_any_target(), list(desired.objects.values())
-    is_as_rendered = all(item in git.objects for item in objects) and all(
-        key_of(item, cluster.default_namespace) in desired.objects for item in git.objects
-    )
+    addresses = [key_of(item, cluster.default_namespace) for item in git.objects]
+    # Helm applies both forms of an object that a chart renders twice.
+    repeated = [item for at, item in enumerate(git.objects) if addresses[at] in addresses[at + 1 :]]
+    lasting, objects = digest.for_any_target(), [*repeated, *desired.objects.values()]
+    is_as_rendered = len(objects) == len(addresses) and all(it in git.objects for it in objects)
     return Difference(
         git,
         recorded,
         desired,
+        objects,
         renderings.has_same_inputs and not desired.differing and not desired.differing_hooks,
         (
             lasting(source.hashes, git.values),
@@ -73,13 +96,6 @@ def _learn_secrets(cluster: Cluster, rendered: Rendering | None) -> None:
         cluster.redactor.learn_named(rendered.values)
         for item in (*rendered.objects, *rendered.hooks):
             secrets.learn_from(cluster.redactor, item)
-
-
-def _has_live_secrets(git: Rendering, live: dict[str, Json], namespace: str) -> bool:
-    return all(
-        live.get(key_of(item, namespace), item).get("data") == item.get("data")
-        for item in git.objects
-    )
 
 
 async def _live_sources(

@@ -9,7 +9,7 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.helm import origin
 from driftgate_adapters.backends.helm.applying import Upgrade
 from driftgate_adapters.backends.helm.chart import Source, source_copy
-from driftgate_adapters.backends.helm.difference import Difference, difference
+from driftgate_adapters.backends.helm.difference import Difference, Renderer, difference
 from driftgate_adapters.backends.helm.program import Helm, NoRelease, Revision
 from driftgate_adapters.backends.helm.release import ReleaseSession
 from driftgate_adapters.backends.helm.settings import HelmSettings
@@ -18,7 +18,7 @@ from driftgate_adapters.backends.kubernetes import plans
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
-from driftgate_adapters.backends.kubernetes.compare import resolve
+from driftgate_adapters.backends.kubernetes.compare import Declared, resolve
 from driftgate_adapters.backends.kubernetes.objects import KINDS_WITH_DATA, Json
 from driftgate_adapters.backends.kubernetes.session import ClusterSession
 from driftgate_adapters.backends.kubernetes.writes import Write
@@ -45,8 +45,7 @@ class GitSession(ReleaseSession):
         self._helm_settings, self._copies = settings, copies
         # What git says, during a scan. Orders go by the release's record, and need no chart.
         self._from_git: list[Json] | None = None
-        # The writes of the newest plan.
-        self._planned: list[Write] = []
+        self._renderer = Renderer(helm, cluster)
 
     async def declared(self) -> list[Json]:
         return await super().declared() if self._from_git is None else self._from_git
@@ -56,7 +55,6 @@ class GitSession(ReleaseSession):
         return await super().plan_order(order)
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
-        self._planned = applier.draft.writes
         rewrite = partial(self._rewrite, applier.draft.writes)
         return replace(super().prepared(plan, applier), rewrite=rewrite)
 
@@ -73,10 +71,13 @@ class GitSession(ReleaseSession):
             revision=self._history[-1].number if self._history else None,
         )
 
+    async def resolved(self) -> Declared:
+        return await resolve(self.cluster, await self.declared(), by_helm=True)
+
     async def scan(
         self, only: Sequence[str], drifted: Sequence[Change], open_symptoms: Sequence[Symptom]
     ) -> PlanResult:
-        self._from_git, self._history, self._planned, latest = None, [], [], None
+        self._from_git, self._history, latest = None, [], None
         with suppress(NoRelease):
             latest = await self._load_history()
         if latest and latest.status != "deployed" and self._way_out():
@@ -84,8 +85,9 @@ class GitSession(ReleaseSession):
         source = await self._copies.enter_async_context(
             source_copy(self._helm, self._helm_settings, self.cluster.redactor)
         )
-        found = await difference(self._helm, self.cluster, source, latest, self.digest)
-        self._from_git, self.source = self._as_installed(found.desired.objects.values()), "git"
+        renderings = await self._renderer.renderings(source, latest)
+        found = await difference(self.cluster, source, renderings, self.digest)
+        self._from_git, self.source = self._as_installed(found.objects), "git"
         release = self.address(self._ref)
         drifted = [change for change in drifted if change.address != release]
         symptoms = [symptom for symptom in open_symptoms if symptom.about != release]
@@ -143,7 +145,7 @@ class GitSession(ReleaseSession):
         """Return a survey of the objects, with an upgrade in place of its plan."""
         cause = await origin.cause_of_difference(self._provisions.memory, *found.digests)
         preview = Preview(self.cluster, self._ref, found.git, found.recorded, found.desired, cause)
-        writes, staying = await preview.writes(self._planned)
+        writes, staying = await preview.writes(list(self.drift.values()))
         if latest and latest.status == "failed":
             writes[0].notes = [f"its install failed: {self._helm.quote(latest.description)}"]
         addresses = [self.address(write.ref) for write in writes]
@@ -172,17 +174,17 @@ class GitSession(ReleaseSession):
     ) -> PlanResult:
         """Report what needs the upgrade, and plan a fix for the drift that doesn't."""
         redactor, needs_upgrade = self.cluster.redactor, found.desired.differing
-        release, *objects = (
-            plans.change_of(write, self.address(write.ref), redactor, self._provisions)
+        release, *objects = writes
+        release.notes.append(f"no upgrade is offered: {obstacle}")
+        blocked = {change.address for change in survey.unmanaged}
+        by_address = {self.address(write.ref): write for write in objects}
+        rest = [each for each in by_address if each not in needs_upgrade | blocked]
+        unmanaged = tuple(
+            plans.blocked_change(write, self.address(write.ref), redactor, self._provisions)
             for write in writes
-        )
-        unmanaged = (
-            _with_note(release, redactor.text(f"no upgrade is offered: {obstacle}")),
-            *(change for change in objects if change.address in needs_upgrade),
-            *survey.unmanaged,
+            if self.address(write.ref) not in rest
         )
         survey = replace(survey, plan=None, unmanaged=unmanaged)
-        rest = [change.address for change in objects if change.address not in needs_upgrade]
         fix = (await self._scan_objects(rest, (), (), is_deployed=True)).prepared if rest else None
         return _with_plan(survey, fix, fix.plan) if fix else PlanResult(survey)
 
@@ -196,8 +198,9 @@ class GitSession(ReleaseSession):
                 f"Helm can't change {some(fixed, 3)} in place. Undo that change, or delete the "
                 "object by hand and scan again"
             )
+        if refused := [change.address for change in survey.unmanaged]:
+            return f"the server would refuse {some(refused, 3)}. Settle that first"
         unplanned = [gap.address or gap.text for gap in survey.gaps if gap.failed]
-        unplanned += (change.address for change in survey.unmanaged)
         return f"{some(unplanned, 3)} can't be previewed. Correct that first" if unplanned else ""
 
     def _upgrade(

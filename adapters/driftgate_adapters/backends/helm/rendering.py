@@ -84,6 +84,12 @@ async def varied(
         return await _rendering(helm, await helm.dry_run(copy, files, lookups=not as_install))
 
 
+def may_tell_an_install(chart: Path, values: Sequence[Path]) -> bool:
+    """Whether a first install could render otherwise than an upgrade."""
+    files = filter(Path.is_file, (*chart.rglob("*"), *values))
+    return any(re.search(rb"lookup|IsInstall|IsUpgrade", path.read_bytes()) for path in files)
+
+
 def _rewritten(
     chart: Path, values: Sequence[Path], scratch: Path, rules: dict[bytes, bytes]
 ) -> tuple[Path, list[Path]]:
