@@ -88,6 +88,15 @@ def test_a_value_that_cannot_be_found_again_stops_the_upgrade():
     assert "configmap/app.data.ini" in found.would_rotate
 
 
+def test_a_secret_that_would_get_a_new_name_and_value_stops_the_upgrade():
+    def chart(part, name="renamed"):
+        return [item("Secret", name, data={"password": encoded(part)})]
+
+    assert "drops a value of secret/db" in desired(chart, chart(OLD, "db")).would_rotate
+    added = desired(chart, [])
+    assert added.new_secrets == ["secret/renamed"] and not added.would_rotate
+
+
 def test_a_generated_name_is_kept_and_a_new_one_is_the_same_in_each_plan():
     def chart(part):
         return [item("Job", f"migrate-{part.lower()}")]

@@ -45,6 +45,8 @@ class Desired:
     differing_hooks: frozenset[str]
     # The Secrets whose generated values aren't the recorded ones.
     changed_secrets: list[str]
+    # The Secrets that get a generated value for the first time.
+    new_secrets: list[str]
     # The generated values, which no card may show.
     private: list[str]
     # Why an upgrade would replace a generated value. Empty if it wouldn't.
@@ -72,6 +74,10 @@ class Merger:
         differing |= {key for key, item in masked.items() if item != unrenewed[key]}
         hooks = self._merged("hooks", Keeper(masks=True), {})
         parts = (*keeper.replaced.values(), *keeper.new)
+        new_secrets = sorted(
+            key for key, item in objects.items() if item["kind"] == "Secret" and item != masked[key]
+        )
+        rotations = (*self._rotations(keeper), *self._renamed(objects, new_secrets))
         return Desired(
             objects,
             masked,
@@ -79,8 +85,9 @@ class Merger:
             differing,
             _differing(hooks, self._recorded("hooks")),
             sorted(key for key in recorded.keys() - differing if objects[key] != as_recorded[key]),
+            new_secrets,
             [part for part in parts if len(part) >= SHORT and not self._is_public(part, objects)],
-            next(self._rotations(keeper), ""),
+            rotations[0] if rotations else "",
         )
 
     def _by_address(self, items: Sequence[Json]) -> dict[str, Json]:
@@ -172,6 +179,13 @@ class Merger:
             part in address or part in json.dumps(pod_template(item).get("metadata"))
             for address, item in objects.items()
         )
+
+    def _renamed(self, objects: Mapping[str, Json], new_secrets: Sequence[str]) -> Iterator[str]:
+        """A secret that goes while another is generated may be the same one, under a new name."""
+        for address, old in self._recorded("objects").items() if new_secrets else ():
+            staying = dig(objects.get(address), "data") or {}
+            if old["kind"] == "Secret" and set(old.get("data") or ()) - set(staying):
+                yield f"it drops a value of {address}, and generates one for {new_secrets[0]}"
 
     def _rotations(self, keeper: Keeper) -> Iterator[str]:
         for field in keeper.unclear:

@@ -163,9 +163,11 @@ class GitSession(ReleaseSession):
                 f"An upgrade is all or nothing, so this also changes {some(unasked, 3)}, "
                 "even if muted or not asked for.",
             )
+        if latest and (new := found.desired.new_secrets):
+            cautions.append(f"The chart generates new values for {some(new, 3)}.")
         draft.caution = self.cluster.redactor.text(" ".join(filter(None, cautions)))
         if staying:
-            draft.remark += f" Helm keeps {some(staying, 3)}, by its resource policy."
+            draft.remark = f"Helm keeps {some(staying, 3)}, by its resource policy."
         prepared = await self._prepare(draft, None, only=tuple(only))
         return _with_plan(survey, prepared, self._as_upgrade(prepared.plan, draft, found))
 
@@ -226,7 +228,6 @@ class GitSession(ReleaseSession):
             writes,
             notes,
             subject=self._ref.name,
-            remark="This runs helm upgrade with git's chart and values, and no others.",
             unchecked=list(map(self.cluster.redactor.text, unchecked)),
             inverse=inverse,
             source=source,
