@@ -158,6 +158,7 @@ async def test_a_missing_release_is_installed_and_a_stuck_install_has_a_way_out(
     kube.patch(record, {"stringData": {"release": repacked}, "metadata": {"labels": labels}})
     [symptom] = (await world.scan()).survey.symptoms
     assert symptom.summary == "stuck release" and "rollback to revision 1" in str(symptom)
+    await world.ok(ANA, "fix release/shop")
     assert (await world.approve(2)).state == "verified" and await world.findings() == []
 
 
