@@ -141,6 +141,8 @@ def _configured(
         )
         for name, base in provisions_for(config, key).items()
     }
+    configured = {name: (file.targets[name], each) for name, each in provisions.items()}
+    provisions = {name: replace(each, configured=configured) for name, each in provisions.items()}
     ctx = Context(
         estate=config.estate,
         store=store,

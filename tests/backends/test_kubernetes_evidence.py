@@ -29,10 +29,11 @@ async def test_an_object_that_left_the_manifests_is_open_until_it_is_gone(kube, 
     await world.scan()
     kube.write(SETTINGS)
     assert await unseen(world) == {
-        "deployment/web": "deployment/web, which has left the manifests and is still there",
+        "deployment/web": "",
+        "service/web": "",
         "deployment/web (symptom)": "the health of deployment/web: the target no longer covers it",
     }
-    kube("delete deployment/web --cascade=foreground")
+    kube("delete deployment/web service/web --cascade=foreground")
     assert (await world.scan()).result == "clean"
 
 

@@ -17,6 +17,7 @@ from driftgate_core.messages.message import (
     Message,
     Tone,
     bullets,
+    code,
     first_of,
     footnote,
     line,
@@ -33,13 +34,14 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.proposal import Proposal, ProposalSummary, State, Vote
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, count
 
+_MOST_ORPHANS = 10
 _MOST_IN_A_WAVE = 15
 
 
@@ -71,11 +73,28 @@ def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
     )
 
 
+def _held_orphans(target: Target, changes: Sequence[Change]) -> Message:
+    rows = [line(code(change.address), f": {change.note}") for change in changes]
+    return Message(
+        title=f"Removed from the code, and still there: {target.where}",
+        topic=target.where,
+        blocks=(
+            bullets(first_of(rows, _MOST_ORPHANS)),
+            text(
+                strong("Nothing to approve: "), "a removal is proposed once nothing is in its way."
+            ),
+            footnote("If one is meant to stay, dismiss its finding."),
+        ),
+    )
+
+
 def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
     if all(change.action is Action.INVOKE for change in changes):
         return _left_undone(target, changes)
     if any(change.is_blocked for change in changes):
         return blocked.notice(target, changes)
+    if all(change.action is Action.DELETE and change.cause is Cause.CODE for change in changes):
+        return _held_orphans(target, changes)
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",

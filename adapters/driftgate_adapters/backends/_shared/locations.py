@@ -35,6 +35,8 @@ async def track_locations(
         and location_of(finding.name) not in (None, earlier)
     ]
     closed = known.keys() - problems.keys() - {finding.address for finding in unlisted}
+    # A partial plan can come before the findings of the whole one are recorded.
+    closed = {address for address in closed if not survey.gap_over(address)}
     entries: dict[str, dict[str, Any] | None] = dict.fromkeys(closed)
     entries |= {
         address: {"place": location}

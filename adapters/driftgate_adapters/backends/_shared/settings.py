@@ -74,6 +74,10 @@ class Provisions:
     # What the target's `env_command` printed for this session.
     fetched: Mapping[str, str] = field(default_factory=dict, repr=False)
     memory: Memory = field(default_factory=TemporaryMemory, repr=False)
+    # Every target by name, this one too, for a backend that must know what the others declare.
+    configured: Mapping[str, tuple["TargetSettings", "Provisions"]] = field(
+        default_factory=dict, repr=False
+    )
     # Shares what `env_command` printed, so that it is redacted from alerts and reasons too.
     publish_secrets: Callable[[Redactor], Awaitable[None]] | None = field(default=None, repr=False)
 

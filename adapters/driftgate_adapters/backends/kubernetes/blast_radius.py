@@ -8,6 +8,7 @@ from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import (
     Json,
     Ref,
+    controller_of,
     dig,
     is_workload,
     name_of,
@@ -69,6 +70,12 @@ def _named_under(value: Any, keys: Sequence[str], inside: bool = False) -> Itera
         yield str(value)
 
 
+def uses(item: Json, ref: Ref) -> bool:
+    """Whether a pod, or a workload's pods, name this ConfigMap, Secret, claim or account."""
+    pod = item.get("spec") if item["kind"] == "Pod" else pod_template(item)
+    return ref.name in _named_under(pod, _USED_THROUGH[ref.kind])
+
+
 def _pods_lost(write: Write) -> tuple[int, bool]:
     """Return how many of a workload's pods stop, and whether new ones replace them."""
     if not write.live or not is_workload(write.live):
@@ -94,7 +101,9 @@ class _Explorer:
     async def branch(self, write: Write) -> _Branch:
         ref, item = write.ref, write.live or write.wanted
         if ref.kind in _USED_THROUGH:
-            return _Branch(ref, children=await self._users(ref))
+            return _Branch(ref, children=await self._users(ref, is_deleted=not write.wanted))
+        if ref.kind in ("Role", "ClusterRole") and not write.wanted:
+            return _Branch(ref, children=await self._bindings(ref))
         if ref.kind == "Service":
             return _Branch(ref, children=await self._ingresses(ref))
         if ref.kind == "Pod":
@@ -116,14 +125,27 @@ class _Explorer:
         down = min(lost, 1) if replaced and not at_once else lost
         return _Branch(ref, remark, await self._services_and_budgets(item, down))
 
-    async def _users(self, ref: Ref) -> list[_Branch]:
-        found = []
-        for item in await self._lists.workloads(ref.namespace, "CronJob"):
-            if ref.name in _named_under(pod_template(item), _USED_THROUGH[ref.kind]):
+    async def _bindings(self, role: Ref) -> list[_Branch]:
+        kinds = ("RoleBinding",) if role.namespace else ("RoleBinding", "ClusterRoleBinding")
+        return [
+            _Branch(Ref.of(binding), "grants nothing without it")
+            for kind in kinds
+            for binding in await self._lists.all(kind, role.namespace)
+            if (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (role.kind, role.name)
+        ]
+
+    async def _users(self, ref: Ref, *, is_deleted: bool) -> list[_Branch]:
+        found, users = [], await self._lists.workloads(ref.namespace, "CronJob")
+        if is_deleted:
+            pods = await self._lists.all("Pod", ref.namespace)
+            users += (pod for pod in pods if not controller_of(pod))
+        effect = "STILL USING it" if is_deleted else "not restarted"
+        for item in users:
+            if uses(item, ref):
                 found.append(branch := _Branch(Ref.of(item)))
                 if is_workload(item) and branch.ref not in self._drawn:
                     self._drawn.add(branch.ref)
-                    branch.remark = f"{count(wanted_pods(item), 'pod')}, not restarted"
+                    branch.remark = f"{count(wanted_pods(item), 'pod')}, {effect}"
                     branch.children = await self._services_and_budgets(item, 0)
         for ingress in (
             await self._lists.all("Ingress", ref.namespace) if ref.kind == "Secret" else ()

@@ -1,11 +1,12 @@
-"""Finding the object of an earlier finding, of which only the address is known."""
+"""Finding an object that is no longer declared, and asking what may be done with it."""
 
 import asyncio
 from enum import Enum, auto
 
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
-from driftgate_adapters.backends.kubernetes.objects import Json, Ref
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
 from driftgate_core.errors import BackendError
+from driftgate_core.text import one_line, some
 
 
 class Presence(Enum):
@@ -44,3 +45,33 @@ async def find(cluster: Cluster, address: str) -> tuple[Presence, Json | None]:
         return Presence.UNKNOWN, None
     # If its kind no longer exists, the object was deleted along with the CRD.
     return Presence.GONE if refs or all_answered else Presence.UNKNOWN, None
+
+
+async def in_any_version(cluster: Cluster, ref: Ref) -> Json | None:
+    """Return the object, even if the server has stopped serving this version of its kind."""
+    if await cluster.resource(ref.api_version, ref.kind):
+        return await cluster.get(ref)
+    presence, item = await find(cluster, cluster.address(ref))
+    if presence is Presence.UNKNOWN:
+        raise BackendError(f"The cluster doesn't say whether it still has the kind {ref.kind}.")
+    return item
+
+
+async def may_delete(cluster: Cluster, ref: Ref) -> bool:
+    asked = {
+        "verb": "delete",
+        "group": ref.group,
+        "resource": dig(await cluster.resource(ref.api_version, ref.kind), "name"),
+        # The server takes a namespace to be inside itself.
+        "namespace": ref.name if ref.kind == "Namespace" else ref.namespace,
+        "name": ref.name,
+    }
+    path = "/apis/authorization.k8s.io/v1/selfsubjectaccessreviews"
+    answer = await cluster.call("POST", path, {"spec": {"resourceAttributes": asked}})
+    return bool(answer["status"]["allowed"])
+
+
+def waits_for(item: Json) -> str:
+    """Return the end of a sentence that names what holds up an object's deletion, if anything."""
+    finalizers = dig(item, "metadata", "finalizers")
+    return one_line(f", and waits for the finalizer {some(finalizers, 3)}") if finalizers else ""

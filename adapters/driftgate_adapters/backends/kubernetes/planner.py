@@ -41,7 +41,7 @@ class Planner:
         envelope = ENVELOPES.get(order.action if order else "") or plans.envelope_of(writes, radius)
         revert_notes = list(draft.revert_notes)
         restorable = draft.restorable and any(restore.can_undo(write, redactor) for write in writes)
-        if restorable and not order:
+        if restorable and not order and any(write.wanted for write in writes):
             created = any(write.action is Action.CREATE for write in writes)
             also = ", and deletes what it creates" if created else ""
             revert_notes.append(f"A revert puts back what this overwrites{also}.")
@@ -51,7 +51,11 @@ class Planner:
             revert_notes.append("Delete by hand whatever this creates.")
         for write in filter(plans.loses_volumes, writes):
             write.notes.append("the volumes of the pods that go are DELETED")
-        safe = [self.cluster.address(write.ref) for write in writes if not plans.loses_data(write)]
+        safe = [
+            self.cluster.address(write.ref)
+            for write in writes
+            if not (write.action.destroys or plans.loses_data(write))
+        ]
         facts = [
             order and order.action,
             envelope.for_digest(),

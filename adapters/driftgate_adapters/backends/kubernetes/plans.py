@@ -90,6 +90,7 @@ def change_of(write: Write, address: str, redactor: Redactor, provisions: Provis
         write.verb,
         weakens=weakened(wanted, live) if drifted else (),
         fix_weakens=weakened(live, wanted) if wanted else (),
+        remembered=write.remembered,
     )
 
 
@@ -132,7 +133,7 @@ def loses_volumes(write: Write) -> bool:
 
 
 def loses_data(write: Write) -> bool:
-    return write.action.destroys or loses_volumes(write)
+    return (write.action.destroys and not write.is_recreatable) or loses_volumes(write)
 
 
 def jobs_started(writes: Sequence[Write], default_namespace: str) -> list[str]:
@@ -167,7 +168,11 @@ def limits_of_revert(
     writes: Sequence[Write], redactor: Redactor, default_namespace: str
 ) -> list[str]:
     """Return notes on what `revert` won't bring back, and what to do instead."""
-    gone = [write.ref.address(default_namespace) for write in writes if write.action.destroys]
+    gone = [
+        write.ref.address(default_namespace)
+        for write in writes
+        if write.action.destroys and loses_data(write)
+    ]
     hidden = [
         write.ref.address(default_namespace)
         for write in writes

@@ -7,6 +7,7 @@ from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Comparer, edited_by
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import PARENT_KINDS, Json, Ref, content, dig
+from driftgate_adapters.backends.kubernetes.orphans.removal import Removal
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.stored_keys import from_stored, to_stored
@@ -25,6 +26,8 @@ def _storable_edits(write: Write, redactor: Redactor) -> list[Edit]:
 
 
 def can_undo(write: Write, redactor: Redactor) -> bool:
+    if isinstance(write, Removal):
+        return write.copy is not None
     if write.action is Action.CREATE:
         return write.ref.kind not in PARENT_KINDS
     return write.action is Action.UPDATE and bool(_storable_edits(write, redactor))
@@ -40,9 +43,13 @@ class RestorePoint:
         self._redactor, self._digest = redactor, digest.for_any_target()
         self._cluster = self._digest(identity)
         self._objects: list[Json] = []
+        # The orphans that it deleted, in the order to create them again.
+        self._removed: list[Json] = []
 
     def add(self, write: Write, result: Json | None) -> None:
-        if result and can_undo(write, self._redactor):
+        if isinstance(write, Removal) and write.copy:
+            self._removed.insert(0, write.copy)
+        elif result and can_undo(write, self._redactor):
             ref, created = write.ref, write.action is Action.CREATE
             kept = [] if created else _storable_edits(write, self._redactor)
             self._objects.append(
@@ -57,8 +64,24 @@ class RestorePoint:
             )
 
     def order(self) -> Order | None:
-        saved = json.dumps({"cluster": self._cluster, "objects": self._objects, "any_target": True})
-        return Order(ACTION, saved=saved) if self._objects else None
+        saved = {"cluster": self._cluster, "objects": self._objects, "any_target": True}
+        if self._removed:
+            saved["removed"] = self._removed
+        return Order(ACTION, saved=json.dumps(saved)) if self._objects or self._removed else None
+
+
+async def _recreations(cluster: Cluster, removed: list[Json]) -> tuple[list[Write], list[str]]:
+    """Return the writes that create deleted orphans again, and the addresses that are taken."""
+    writes, taken = [], []
+    for item in removed:
+        ref = Ref.of(item)
+        if await cluster.get(ref):
+            taken.append(cluster.address(ref))
+            continue
+        await cluster.write("POST", ref, item, dry_run=True)
+        added = edits.between({}, item)
+        writes.append(Write(ref, Action.CREATE, None, item, added, notes=["the run deleted it"]))
+    return writes, taken
 
 
 async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Digester) -> Draft:
@@ -68,7 +91,8 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
         digest = digest.for_any_target()
     if saved["cluster"] != digest(await cluster.identity()):
         raise BackendError("That run was on another cluster, or under another digest key.")
-    writes, changed, gone, partly = [], [], [], []
+    writes, taken = await _recreations(cluster, saved.get("removed", []))
+    changed, gone, partly = [], [], []
     # Settings go back before the pods that read them, and nothing is deleted while it is in use.
     for kept in sorted(saved["objects"], key=lambda entry: entry["created"]):
         api_version, kind, namespace, name = kept["ref"]
@@ -103,6 +127,7 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
     cautions = {
         "has changed since. Only the fields that the run changed are put back.": changed,
         "has been deleted since, and is left out.": gone,
+        "is there again, and is left as it is.": taken,
         "keeps its present secret values, since the old ones weren't kept.": partly,
     }
     caution = " ".join(f"{some(names, 3)} {text}" for text, names in cautions.items() if names)

@@ -18,6 +18,7 @@ from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.compare import (
     Comparer,
+    Comparison,
     Declared,
     Scanning,
     deployer_of,
@@ -30,6 +31,7 @@ from driftgate_adapters.backends.kubernetes.health import HealthReader
 from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import Json, Ref
 from driftgate_adapters.backends.kubernetes.orders import Orders, sets_undeclared
+from driftgate_adapters.backends.kubernetes.orphans.result import Orphans
 from driftgate_adapters.backends.kubernetes.planner import Planner, ignore_rule
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
@@ -116,10 +118,12 @@ class ClusterSession:
         `drifted` and `open_symptoms` are what earlier scans found.
         """
         declared = await self.resolved()
-        if self.settings.watch:
-            await self._remember_for_watch(declared)
         scanning = Scanning(Estimator(self._classifier), bool(self.settings.observe_only()))
         found = await Comparer(self.cluster, self._classifier.wanted, scanning).compare(declared)
+        orphans = await self.orphans(declared, found, drifted)
+        drifted = orphans.others_among(self.cluster, drifted)
+        if self.settings.watch:
+            await self._remember_for_watch(declared, orphans.refs)
         failures = coverage.failures(self.cluster, declared, found)
         asked = [write for write in found.writes if not only or self.address(write.ref) in only]
         writes = [
@@ -138,7 +142,8 @@ class ClusterSession:
         }
         deployer = self.deployer(list(found.live.values()))
         draft = Draft(writes, caution=plans.partial_caution(writes, found.blocked), restorable=True)
-        prepared = await self._prepare(draft, deployer, only=tuple(only)) if writes else None
+        draft = orphans.added_to_draft(self.cluster, draft, only)
+        prepared = await self._prepare(draft, deployer, only=tuple(only)) if draft.writes else None
         health = await self.health(declared, open_symptoms)
         gone, undeclared = await coverage.check_uncompared(
             self.cluster, drifted, declared, found, self.source
@@ -169,10 +174,16 @@ class ClusterSession:
                 is_deployed=self.already_deployed,
             ),
         )
-        return PlanResult(survey, prepared)
+        return PlanResult(orphans.added_to_survey(self.cluster, survey, only), prepared)
 
-    async def _remember_for_watch(self, declared: Declared) -> None:
-        memory, refs = self._provisions.memory, set(declared.objects)
+    async def orphans(
+        self, declared: Declared, found: Comparison, drifted: Sequence[Change]
+    ) -> Orphans:
+        """Return what is still there of the objects that were once declared."""
+        return Orphans()
+
+    async def _remember_for_watch(self, declared: Declared, orphans: Collection[Ref]) -> None:
+        memory, refs = self._provisions.memory, {*declared.objects, *orphans}
         if not declared.is_complete:
             refs |= watched.objects(await memory.recall())
         await watched.remember_objects(memory, refs)

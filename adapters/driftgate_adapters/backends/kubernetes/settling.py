@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from driftgate_adapters.backends._shared.polling import until
-from driftgate_adapters.backends.kubernetes import readiness, symptoms
+from driftgate_adapters.backends.kubernetes import lookup, readiness, symptoms
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import dig, workload_of
 from driftgate_adapters.backends.kubernetes.readiness import Readiness, State
-from driftgate_adapters.backends.kubernetes.writes import Write, still_there
+from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.errors import Unsettled
 from driftgate_core.model.plan import Action, Cause
 from driftgate_core.text import some
@@ -20,10 +20,12 @@ _GRACE = timedelta(seconds=30)
 
 
 async def _readiness(cluster: Cluster, write: Write) -> Readiness:
-    if write.wanted is None:
-        why = await still_there(cluster, write)
-        return Readiness(State.PROGRESSING, why) if why else Readiness(State.READY)
     now = await cluster.get(write.ref)
+    if write.wanted is None:
+        if now is None or dig(now, "metadata", "uid") != write.uid:
+            return Readiness(State.READY)
+        why = cluster.redactor.text(f"It hasn't gone yet{lookup.waits_for(now)}.")
+        return Readiness(State.PROGRESSING, why)
     if now is None:
         return Readiness(State.PROGRESSING, "it is missing")
     if dig(now, "metadata", "deletionTimestamp"):

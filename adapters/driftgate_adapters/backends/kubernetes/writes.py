@@ -33,6 +33,10 @@ class Write:
     immutable: list[str] = field(default_factory=list)
     # It sets replicas that nothing declares. As the deployer's, its next apply would drop them.
     keeps_replicas: bool = False
+    # For a delete: the object's old manifest would bring all of it back.
+    is_recreatable: bool = False
+    # Only the target's memory makes it drift, so a person may dismiss it.
+    remembered: bool = False
 
     @property
     def uid(self) -> str | None:

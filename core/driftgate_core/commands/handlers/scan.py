@@ -25,6 +25,7 @@ from driftgate_core.messages.message import (
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.estate import Role
 from driftgate_core.model.finding import Finding
+from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target
@@ -178,7 +179,10 @@ def _scan_row(
     else:
         fix = code(f"fix {scanned.target.name}")
         after = line("No new proposal was made. To ask for one: ", fix)
-    what = plan_text.counts(changes) or f"{len(scanned.survey.unmanaged):,} changed outside"
+    unmanaged = scanned.survey.unmanaged
+    is_code = all(change.cause is Cause.CODE for change in unmanaged)
+    how = "with nothing to apply" if is_code else "changed outside"
+    what = plan_text.counts(changes) or f"{len(unmanaged):,} {how}"
     also = f"; {unhealthy:,} unhealthy" if unhealthy else ""
     return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
 
