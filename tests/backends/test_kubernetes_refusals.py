@@ -254,6 +254,8 @@ async def test_the_view_role_is_enough_to_observe(kube, watch_cluster, plane):
         ("spec.hostNetwork", None, False, True),
         ("spec.automountServiceAccountToken", None, False, False),
         ("volumes.emptyDir", None, {}, False),
+        ("webhooks.namespaceSelector", {}, None, True),
+        ("from.namespaceSelector", {}, None, False),
         ("spec.ports", [{"port": 1, "protocol": "TCP"}], [{"port": 1}], True),
         ("spec.ports", [{"port": 1, "protocol": "UDP"}], [{"port": 1}], False),
         ("spec.clusterIP", "None", None, False),

@@ -94,6 +94,7 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "volumeClaimTemplates.apiVersion": ("v1",),
     "volumeClaimTemplates.kind": ("PersistentVolumeClaim",),
     "volumeMode": ("Filesystem",),
+    "webhooks.namespaceSelector": ({},),
     "webhooks.timeoutSeconds": (10,),
     "timeoutSeconds": (1,),
     "whenDeleted": ("Retain",),
