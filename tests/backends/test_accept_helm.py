@@ -12,7 +12,9 @@ from tests.support.world import OLGA, team
 TEMPLATE = """
 apiVersion: apps/v1
 kind: Deployment
-metadata: {name: {{ .Release.Name }} }
+metadata:
+  name: {{ .Release.Name }}
+  labels: {app.kubernetes.io/version: {{ .Values.image.tag | quote }} }
 spec:
   replicas: {{ .Values.replicaCount }}
   selector: {matchLabels: {app: {{ .Release.Name }} }}
@@ -108,6 +110,7 @@ async def test_live_edits_find_their_values_and_spare_a_shared_file(kube, make_w
     patch = await chart.accept(await make_world(team() + targets))
     assert patch["proved"] and "the next fix changes release/shop" in patch["proof"]
     assert "no value of the chart was found that sets data.fixed" in patch["left"]["configmap/shop"]
+    assert "version label of deployment/shop follows" in patch["done"]["deployment/shop"]
     assert chart.read("common.yaml") == COMMON
     assert chart.read("shop.yaml") == (
         "# Production.\nimage:\n  tag: '1.10'\nresources:\n  limits:\n    memory: 1Gi\n"

@@ -1,6 +1,7 @@
 """Accepting drift into a release's values files. The chart itself is never edited."""
 
 import base64
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -125,7 +126,8 @@ class _Solver:
     def _is_secret(self, key: Key, value: Any, stored: set[str]) -> bool:
         if value is UNSET:
             return False
-        edit = Edit(key, value, None)
+        # Helm reads a password of digits as a number, and only text is taken for a secret.
+        edit = Edit(key, json.loads(json.dumps(value), parse_int=str), None)
         is_stored = (base64.b64encode(text.encode()).decode() in stored for text in _texts(value))
         return any(is_stored) or not secrets.can_be_stored("Release", edit, self.cluster.redactor)
 

@@ -88,6 +88,11 @@ def _is_checksum(edit: Edit) -> bool:
     return is_on_pods and bool(re.search("checksum|hash", edit.keys[-1], re.I))
 
 
+def _is_version_label(edit: Edit) -> bool:
+    """Whether it is the label that charts fill from the image's tag."""
+    return edit.keys[-2:] == ("labels", "app.kubernetes.io/version")
+
+
 def _has(item: Json, goal: Json, edit: Edit) -> bool:
     return not any(_overlap(edit, each) for each in _differences(goal, item))
 
@@ -166,12 +171,15 @@ class RenderSearch:
                 if not any(_overlap(edit, each) for each in self._random.get(address, ())):
                     yield address, edit
 
-    def _is_harmless(self, address: str, edit: Edit | None) -> bool:
+    def _is_harmless(self, address: str, edit: Edit | None, cause: Edit) -> bool:
         if edit is None:
             return False
+        follows = _is_checksum(edit) or (_is_version_label(edit) and cause.path[-1] == "image")
+        return follows or self._is_live(address, edit)
+
+    def _is_live(self, address: str, edit: Edit) -> bool:
         live = self._live.get(address)
-        is_live = live and _plain(edits.value_at(live, edit.path)) == _plain(edit.after)
-        return bool(is_live) or _is_checksum(edit)
+        return bool(live and _plain(edits.value_at(live, edit.path)) == _plain(edit.after))
 
     async def solve(self, address: str, write: Write, find: Candidates, no_place: str) -> Solution:
         """Find an edit for each field that differs, and keep them all or none."""
@@ -218,7 +226,7 @@ class RenderSearch:
             others = [
                 f"{where} {moved.short_field}" if moved else where
                 for where, moved in self.moved({**state.objects, address: goal}, after.objects)
-                if not self._is_harmless(where, moved)
+                if not self._is_harmless(where, moved, edit)
             ]
             if not others:
                 self.state = after
@@ -227,13 +235,18 @@ class RenderSearch:
         raise CannotRewrite(why or no_place.format(field=edit.short_field))
 
     def _with_effects(self, solution: Solution, start: State) -> Solution:
-        """Add what follows from a hash of the edited content, in a name or an annotation."""
+        """Add what follows from the edits: a hashed name, a checksum or a version label."""
         now, expected, notes = self.state, dict[str, Action](), []
-        restarted = [
-            address
+        following = [
+            (address, edit)
             for address, edit in self.moved(start.objects, now.objects)
-            if edit and _is_checksum(edit)
+            if edit and (_is_checksum(edit) or _is_version_label(edit))
+            if not self._is_live(address, edit)
         ]
+        restarted = [address for address, edit in following if "template" in edit.keys]
+        if labelled := sorted({address for address, edit in following if _is_version_label(edit)}):
+            expected |= dict.fromkeys(labelled, Action.UPDATE)
+            notes.append(f"The version label of {some(labelled, 3)} follows the image.")
         for old, new in now.renamed.items() - start.renamed.items():
             notes.append(f"Its name has a hash of its content, so the next fix creates {new}.")
             for address, item in now.objects.items():
