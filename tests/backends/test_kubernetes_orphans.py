@@ -6,6 +6,7 @@ from driftgate_adapters.backends.kubernetes import watched
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from tests.support.cluster import WEB, Kube, wait_for
 from tests.support.manifests import MARKER, SECRET
+from tests.support.repository import Repository
 from tests.support.world import ANA, OLGA, fixed, unseen
 
 pytestmark = pytest.mark.slow
@@ -240,3 +241,20 @@ async def test_a_missing_permission_is_named(kube, watch_cluster, plane):
     await world.ok(ANA, f"dismiss F{finding.id} --reason wanted")
     survey = (await world.scan()).survey
     assert not await world.findings() and not survey.gap_over("service/web")
+
+
+async def test_one_commit_renames_an_object_and_moves_another(kube, watch_cluster, tmp_path):
+    def target(name):
+        git = f'git = {{ url = "{repository.path}", ref = "main" }}'
+        return kube.target(name, extra=git).replace(str(kube.path), name)
+
+    repository, before = Repository(tmp_path / "repo"), joined(plain("old"), plain("moved"))
+    repository.commit({"network/all.yaml": before, "other/all.yaml": SETTINGS})
+    kube.create(before)
+    world = await watch_cluster(target=lambda extra: target("network") + target("other"))
+    await world.scan()
+    repository.commit({"network/all.yaml": plain("new"), "other/moved.yaml": plain("moved")})
+    survey = (await world.scan()).survey
+    assert "may have moved to the target other" in survey.gap_over("configmap/moved").text
+    await fixed(world)
+    assert kube("get configmap -oname").split() == ["configmap/moved", "configmap/new"]
