@@ -33,7 +33,7 @@ async def post_renderer(
         folder = plugins / _NAME
         folder.mkdir()
         script, items = folder / "print.sh", [*pinned.objects, *([] if is_helm_3 else pinned.hooks)]
-        script.write_text(_SCRIPT)
+        script.write_text(_SCRIPT, encoding="utf-8")
         # As JSON, no string can be taken for a number or a boolean.
         documents = (f"---\n{json.dumps(item, indent=2, ensure_ascii=False)}\n" for item in items)
         (folder / "objects.yaml").write_text("".join(documents), encoding="utf-8")
@@ -48,5 +48,5 @@ async def post_renderer(
             "runtime": "subprocess",
             "runtimeConfig": {"platformCommand": [{"command": "/bin/sh", "args": [str(script)]}]},
         }
-        (folder / "plugin.yaml").write_text(json.dumps(plugin))
+        (folder / "plugin.yaml").write_text(json.dumps(plugin), encoding="utf-8")
         yield [f"--post-renderer={_NAME}"], {"HELM_PLUGINS": str(plugins)}

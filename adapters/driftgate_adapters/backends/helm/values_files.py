@@ -63,7 +63,7 @@ def defaults_of(chart: Path) -> Json:
 def _keys_in_templates(chart: Path) -> Iterator[Key]:
     """Yield the keys that the templates read, longest first. Some have no default."""
     templates = filter(Path.is_file, chart.glob("templates/**/*"))
-    code = "\n".join(path.read_text("utf-8", "replace") for path in templates)
+    code = "\n".join(path.read_text(encoding="utf-8", errors="replace") for path in templates)
     for name in sorted(set(re.findall(r"\.Values\.(\w+(?:\.\w+)*)", code)), reverse=True):
         yield tuple(name.split("."))
 

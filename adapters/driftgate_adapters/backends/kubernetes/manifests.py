@@ -77,7 +77,7 @@ def _files(top: Path) -> list[Path]:
 def _rendered_folders(files: Sequence[Path]) -> set[Path]:
     """Return the folders whose files are input for Helm or Kustomize, and not what is deployed."""
     kustomizations = {
-        file.parent: file.read_text("utf-8-sig", "replace")
+        file.parent: file.read_text(encoding="utf-8-sig", errors="replace")
         for file in files
         if file.name in KUSTOMIZATIONS
     }
