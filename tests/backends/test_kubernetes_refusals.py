@@ -140,7 +140,9 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
     }
     assert "only part of data, store" in scanned.survey.plan.caution
     assert "a volume can't shrink" in world.chat.said()
-    assert (await world.approve()).state == "verified"
+    ran = await world.approve()
+    assert ran.state == "verified" and "the drift is gone" not in ran.note
+    assert "persistentvolumeclaim/data" in ran.note.partition("can't fix")[2]
 
     scanned = await world.scan()
     assert scanned.survey.plan is None and blocked(scanned) == stuck

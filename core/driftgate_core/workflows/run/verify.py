@@ -107,18 +107,28 @@ class Verifier:
             return Outcome(State.UNVERIFIED, health.nothing_to_verify(self._plan))
         return Outcome(State.VERIFIED, steps_ran(script, backend_note))
 
+    def _applied(self, backend_note: str, unmanaged: Sequence[Change] = ()) -> str:
+        """Return the note of a verified fix, which may have mended only part of an object."""
+        plan = self._plan
+        left = [it.address for it in unmanaged if it.is_blocked and it.address in plan.addresses]
+        shows = "that the drift is gone"
+        if left:
+            shows = f"that it worked, but there is still drift that it can't fix in {some(left, 3)}"
+        made = count(len(plan.changes), "change")
+        return f"Applied {made}. A new scan with {plan.tool} shows {shows}. {backend_note}".rstrip()
+
     async def _verify_fix(self, prepared: Prepared) -> Outcome:
-        made = count(len(self._plan.changes), "change")
-        gone = f"Applied {made}. A new scan with {self._plan.tool} shows that the drift is gone."
+        backend_note = ""
         # A plugin's fix needs no `settle`, since the fresh plan below verifies it.
         with suppress(NoVerifyMethod):
             result = await self._guard(prepared.verify())
-            gone = f"{gone} {result.note}".rstrip()
+            backend_note = result.note
             if result.drift_is_gone:
-                return Outcome(State.VERIFIED, gone, narrow=True)
+                return Outcome(State.VERIFIED, self._applied(backend_note), narrow=True)
         survey, verdict = await self._survey_with_retries()
         if verdict.verified:
-            return Outcome(State.VERIFIED, gone + coverage.not_checked(survey.unchecked), survey)
+            note = self._applied(backend_note, survey.unmanaged)
+            return Outcome(State.VERIFIED, note + coverage.not_checked(survey.unchecked), survey)
         if verdict.unseen:
             note = f"It was applied, but a new scan didn't cover {some(verdict.unseen)}."
             gaps = dict.fromkeys(filter(None, map(survey.gap_over, verdict.unseen)))
