@@ -44,11 +44,16 @@ def _unlisted_drift(
     Argo CD lists what it tracks until that is gone, or until a setting excludes its kind.
     """
     listed = {app.address(ref_of(resource)) for resource in app.resources}
+    every = dig(app.resource_json, "status", "resources") or ()
+    hooks = {app.address(ref_of(each)) for each in every if each.get("hook") and each.get("name")}
     conditions = dig(app.resource_json, "status", "conditions") or ()
     excludes = any(each.get("type") == "ExcludedResourceWarning" for each in conditions)
     for change in (each.subject for each in earlier if isinstance(each.subject, Change)):
         if application_of(change.address) == app.name and change.address not in listed:
-            if excludes:
+            if change.address in hooks:
+                text = f"{change.address}, which Argo CD takes for a hook"
+                yield change.address, Gap(text, change.address)
+            elif excludes:
                 text = f"{change.address}, which Argo CD's settings may exclude"
                 yield change.address, Gap(text, change.address)
             elif change.action is not Action.CREATE:

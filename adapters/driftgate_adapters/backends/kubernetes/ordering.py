@@ -19,7 +19,7 @@ _SETS_IF_BUILT_IN = _SETS_ANYWHERE | {
     "verbs", "resources", "resourceNames", "nonResourceURLs", "apiGroups", "apiVersions",
     "operations", "subjects", "clusterRoleSelectors",
     # Services and network policies
-    "ports", "loadBalancerSourceRanges", "ingress", "egress", "from", "to", "except", "policyTypes",
+    "ports", "loadBalancerSourceRanges", "from", "to", "except", "policyTypes",
     # Endpoints
     "subsets", "addresses", "notReadyAddresses",
     # Pods
@@ -34,6 +34,9 @@ def sets_in(ref: Ref) -> frozenset[str]:
     """Return the names of the lists in this object whose order means nothing."""
     if ref.is_custom:
         return _SETS_ANYWHERE
+    # In an AdminNetworkPolicy, the first rule that matches wins.
+    if ref.kind == "NetworkPolicy":
+        return _SETS_IF_BUILT_IN | {"ingress", "egress"}
     return _SETS_IF_BUILT_IN | {"rules"} if ref.kind in _RULES_ARE_A_SET else _SETS_IF_BUILT_IN
 
 

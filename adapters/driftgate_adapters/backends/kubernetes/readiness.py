@@ -52,8 +52,8 @@ def after_write(before: Json | None, now: Json) -> Readiness:
     # Many kinds, such as a PrometheusRule, are only ever read.
     if found is _UNREPORTED and Ref.of(now).is_custom and not before.get("status"):
         return _READY
-    unwell = (State.PROGRESSING, State.FAILED)
-    if found.state in unwell and _of(before).state in unwell:
+    is_unwell = found.state in (State.PROGRESSING, State.FAILED)
+    if is_unwell and _of(before).state in (found.state, State.FAILED):
         return Readiness(State.UNKNOWN, f"it wasn't ready before either, and {found.why}")
     return found
 

@@ -1,16 +1,11 @@
 """What the server makes of a manifest's values, for when no dry run can show it."""
 
-import re
-from decimal import ROUND_UP, Decimal, DecimalException
+import math
 from typing import Any
 
+from driftgate_adapters.backends.kubernetes import units
 from driftgate_adapters.backends.kubernetes.objects import dig
 
-_QUANTITY = re.compile(r"([+-]?[\d.]+(?:[eE][+-]?\d+)?)([KMGTPE]i|[numkMGTPE])?")
-_UNITS = {
-    **{unit: Decimal(1000) ** power for power, unit in enumerate("num kMGTPE", start=-3)},
-    **{f"{unit}i": Decimal(1024) ** power for power, unit in enumerate("KMGTPE", start=1)},
-}
 _MAPS_OF_QUANTITIES = (
     "limits", "requests", "hard", "capacity", "overhead", "podFixed", "max", "min", "default",
     "defaultRequest", "maxLimitRequestRatio", "target",
@@ -67,7 +62,6 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "protocol": ("TCP",),
     "reclaimPolicy": ("Delete",),
     "reinvocationPolicy": ("Never",),
-    "restartPolicy": ("Always",),
     "revisionHistoryLimit": (10,),
     "roleRef.apiGroup": ("rbac.authorization.k8s.io",),
     "rollingUpdate.maxSurge": ("25%", 0),
@@ -78,6 +72,7 @@ _DEFAULTS: dict[str, tuple[object, ...]] = {
     "scheme": ("HTTP",),
     "service.port": (443,),
     "sessionAffinity": ("None",),
+    "spec.restartPolicy": ("Always",),
     "spec.type": ("ClusterIP",),
     "status.phase": ("Pending",),
     "strategy.type": ("RollingUpdate",),
@@ -105,13 +100,10 @@ _DAEMON_SET_UPDATE = {"maxSurge": 0, "maxUnavailable": 1}
 Keys = tuple[str, ...]
 
 
-def _amount(value: object) -> Decimal | None:
-    if not (found := _QUANTITY.fullmatch(str(value))):
-        return None
-    try:
-        return (Decimal(found[1]) * _UNITS[found[2] or " "] * 1000).to_integral_value(ROUND_UP)
-    except DecimalException:
-        return None
+def _amount(value: object) -> int | None:
+    """Return a quantity in thousandths, which the server rounds it up to."""
+    amount = units.quantity(value)
+    return None if amount is None else math.ceil(amount * 1000)
 
 
 def _is_user_key(keys: Keys) -> bool:

@@ -12,13 +12,20 @@ _NANOSECONDS = {"ns": 1, "us": 10**3, "ms": 10**6, "s": 10**9, "m": 60 * 10**9, 
 _DURATION_PART = re.compile(rf"({_NUMBER})({'|'.join(_NANOSECONDS)})")
 _FACTORS = {
     "": Fraction(1),
-    "m": Fraction(1, 1000),
+    **{prefix: Fraction(1, 1000**power) for power, prefix in enumerate("mun", 1)},
     **{prefix: Fraction(1000**power) for power, prefix in enumerate("kMGTPE", 1)},
     **{f"{prefix}i": Fraction(1024**power) for power, prefix in enumerate("KMGTPE", 1)},
 }
-_QUANTITY = re.compile(rf"({_NUMBER})({'|'.join(_FACTORS)})")
+_QUANTITY = re.compile(
+    rf"([+-]?(?:{_NUMBER}|\.\d{{1,20}})(?:[eE][+-]?\d{{1,2}})?)({'|'.join(_FACTORS)})"
+)
 # Elsewhere a number may be a version, where 1.10 isn't 1.1.
 _QUANTITY_FIELDS = frozenset({"requests", "limits", "sizeLimit"})
+
+
+def quantity(value: object) -> Fraction | None:
+    found = _QUANTITY.fullmatch(str(value))
+    return Fraction(found[1]) * _FACTORS[found[2]] if found else None
 
 
 def in_one_spelling(value: Any, keys: tuple[str, ...]) -> Any:
@@ -28,8 +35,8 @@ def in_one_spelling(value: Any, keys: tuple[str, ...]) -> Any:
     if isinstance(value, list):
         return [in_one_spelling(inner, keys) for inner in value]
     if _QUANTITY_FIELDS.intersection(keys[-2:]):
-        found = _QUANTITY.fullmatch(str(value))
-        return {"quantity": str(Fraction(found[1]) * _FACTORS[found[2]])} if found else value
+        amount = quantity(value)
+        return value if amount is None else {"quantity": str(amount)}
     # A program gets these as they are written.
     is_text = keys[-1] in ("value", "args", "command") or "metadata" in keys
     if isinstance(value, str) and value and not is_text and not _DURATION_PART.sub("", value):
