@@ -83,6 +83,11 @@ class Comparison:
     # Descriptions of the objects that had nothing to be compared with.
     skipped: list[str] = field(default_factory=list)
 
+    @property
+    def uncreatable(self) -> set[Ref]:
+        """What is declared, isn't known to exist, and no fix would create."""
+        return {*self.errors, *(write.ref for write in self.blocked)} - self.live.keys()
+
 
 @dataclass(frozen=True)
 class Scanning:

@@ -71,7 +71,7 @@ async def check_uncompared(
     for change in drifted if found.seen else ():
         if change.address in handled:
             continue
-        if declared.unread.may_declare(change.address.rpartition("/")[2]):
+        if declared.unread.may_declare(change.address):
             text = f"{change.address}, which may be in a file that wasn't read"
             gaps.append(Gap(text, change.address))
             continue

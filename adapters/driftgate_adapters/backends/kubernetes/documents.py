@@ -27,7 +27,10 @@ _TOOL_GROUPS = (
     "kustomize.config.k8s.io", "skaffold", "kind.x-k8s.io", "k3d.io", "eksctl.io", "kpt.dev",
     "backstage.io", "kubeadm.k8s.io", "kubelet.config.k8s.io", "audit.k8s.io", "cli.kyverno.io",
 )  # fmt: skip
-_NOT_MANIFESTS = re.compile(r"(chart|(.*[._-])?values([._-].*)?)\.(ya?ml|json)", re.I)
+_HELM_FILE = re.compile(r"(chart|(.*[._-])?values([._-].*)?)\.(ya?ml|json)", re.I)
+_PARTS_OF_A_MANIFEST = {"metadata", "data", "stringData", "binaryData", "roleRef", "subjects"}
+# A surrogate pair, or any other escape of JSON's.
+_ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\.")
 
 
 class Sort(Enum):
@@ -84,6 +87,12 @@ def _outline(text: str) -> _Outline:
     return outline
 
 
+def _is_for_helm(name: str, text: str) -> bool:
+    """Whether it is a chart's own file or its values. A manifest may have such a name too."""
+    has = {key for key in ("apiVersion", "metadata") if re.search(f"^{key}:", text, re.M)}
+    return bool(_HELM_FILE.fullmatch(name)) and len(has) < 2
+
+
 def _resembles_manifest(keys: dict[str, str]) -> bool:
     named = {key.lower(): value for key, value in keys.items()}
     return bool(
@@ -102,7 +111,7 @@ def _judged(name: str, document: Document, outline: _Outline) -> Document:
     missing = [key for key in ("apiVersion", "kind") if not keys.get(key)]
     if {"apiVersion", "kind"} <= outline.in_items:
         return broken("It is a bare list of objects. Make each a document, or use kind: List.")
-    if missing and (_NOT_MANIFESTS.fullmatch(name) or not _resembles_manifest(keys)):
+    if missing and (_is_for_helm(name, document.text) or not _resembles_manifest(keys)):
         return replace(document, sort=Sort.OTHER)
     if missing:
         return broken(f"It has no {' and no '.join(missing)}. Add what is missing.")
@@ -117,7 +126,7 @@ def _judged(name: str, document: Document, outline: _Outline) -> Document:
 
 
 def _in_yaml(name: str, text: str) -> Iterator[Document]:
-    line = 1
+    line, follows_manifest = 1, False
     for part in _SEPARATOR.split(text):
         blank_lines = part[: len(part) - len(part.lstrip())].count("\n")
         document = Document(Sort.MANIFEST, part, line + blank_lines)
@@ -125,15 +134,34 @@ def _in_yaml(name: str, text: str) -> Iterator[Document]:
             outline = _outline(part)
         except yaml.YAMLError as error:
             mark = getattr(error, "problem_mark", None)
-            sort = Sort.OTHER if _NOT_MANIFESTS.fullmatch(name) else Sort.BROKEN
+            sort = Sort.OTHER if _is_for_helm(name, part) else Sort.BROKEN
             problem = "It isn't valid YAML. Correct it."
             yield Document(sort, part, line + (mark.line if mark else 0), problem)
         else:
+            keys = {key for key, _ in outline.pairs}
             if outline.has_placeholder and _TEMPLATE.search(part):
                 yield replace(document, sort=Sort.UNRENDERED)
+            elif follows_manifest and keys and keys <= _PARTS_OF_A_MANIFEST:
+                problem = "It is only part of a manifest. Remove the --- before it."
+                yield replace(document, sort=Sort.BROKEN, problem=problem)
             elif not outline.is_empty:
-                yield _judged(name, document, outline)
+                yield (judged := _judged(name, document, outline))
+                follows_manifest = judged.sort is Sort.MANIFEST
         line += part.count("\n")
+
+
+def _as_yaml(text: str) -> str:
+    """Respell the two escapes of JSON that kubectl's YAML doesn't have."""
+
+    def respelt(escape: re.Match[str]) -> str:
+        if escape[0] == r"\/":
+            return "/"
+        if escape[0].count(r"\u") < 2:
+            return escape[0]
+        character = json.loads(f'"{escape[0]}"')
+        return rf"\U{ord(character):08x}"
+
+    return _ESCAPE.sub(respelt, text)
 
 
 def _in_json(name: str, text: str) -> Iterator[Document]:
@@ -156,7 +184,8 @@ def _in_json(name: str, text: str) -> Iterator[Document]:
         elif isinstance(value, list):
             items = (item for item in value if isinstance(item, tuple))
             outline.in_items = {key for item in items for key, _ in item}
-        yield _judged(name, Document(Sort.MANIFEST, text[start.start() : end], line), outline)
+        document = Document(Sort.MANIFEST, _as_yaml(text[start.start() : end]), line)
+        yield _judged(name, document, outline)
 
 
 def _decoded(content: bytes) -> str:
@@ -173,7 +202,7 @@ def in_file(name: str, content: bytes) -> list[Document]:
     except UnicodeError:
         return [Document(Sort.BROKEN, problem="It isn't UTF-8 text. Save it as that.")]
     # Some documents of such a file may be valid, but they are only one side of the conflict.
-    if (conflict := _CONFLICT.search(text)) and not _NOT_MANIFESTS.fullmatch(name):
+    if (conflict := _CONFLICT.search(text)) and not _is_for_helm(name, text):
         line = text.count("\n", 0, conflict.start()) + 1
         return [Document(Sort.BROKEN, text, line, "It has a merge conflict. Resolve it.")]
     found = list((_in_json if name.lower().endswith(".json") else _in_yaml)(name, text))

@@ -21,6 +21,10 @@ _NEVER_MANIFESTS = (".git", "node_modules")
 # A top-level key of a kustomization that does more than list files.
 _TRANSFORMS = re.compile(r"^(?!(apiVersion|kind|resources):)[\w{\"']", re.M)
 
+# Where the text doesn't show an object's name, or its kind.
+_HIDDEN_NAME = re.compile(r"\bname\W?:.*(\{\{|ENC\[)|\bname(Prefix|Suffix):")
+_HIDDEN_KIND = re.compile(r"\bkind\W?:\W*?(\{\{|ENC\[)|^helmCharts:", re.M)
+
 
 @dataclass
 class Unread:
@@ -31,11 +35,16 @@ class Unread:
     # The names of what is no manifest, and of what another program would have to render first.
     others: list[str] = field(default_factory=list)
     unrendered: list[str] = field(default_factory=list)
-    unrendered_words: set[str] = field(default_factory=set, repr=False)
+    unrendered_text: str = field(default="", repr=False)
 
-    def may_declare(self, name: str) -> bool:
-        """Whether an object of this name may be declared in something that wasn't read."""
-        return bool(self.broken) or name in self.unrendered_words
+    def may_declare(self, address: str) -> bool:
+        """Whether this object may be declared in something that wasn't read."""
+        *_, kind_and_group, name = address.split("/")
+        kind, text = re.escape(kind_and_group.partition(".")[0]), self.unrendered_text
+        has_name = re.search(rf"(?<![\w.-]){re.escape(name)}(?![\w.-])", text)
+        has_kind = re.search(rf"\bkind\W+{kind}\b|\b{kind}Generator:", text, re.I)
+        may_be_renamed = has_kind and _HIDDEN_NAME.search(text)
+        return bool(self.broken or has_name or may_be_renamed or _HIDDEN_KIND.search(text))
 
     def sentences(self) -> Iterator[str]:
         if self.others:
@@ -48,7 +57,7 @@ class Unread:
     def add_unrendered(self, name: str, text: str) -> None:
         if name not in self.unrendered:
             self.unrendered.append(name)
-        self.unrendered_words.update(re.findall(r"\w[\w.-]*(?::[\w.-]+)*", text))
+        self.unrendered_text += f"{text}\n"
 
 
 @dataclass(frozen=True)
@@ -101,7 +110,7 @@ def _documents(file: Path) -> list[Document]:
     except OSError as error:
         return [Document(Sort.BROKEN, problem=f"It can't be read: {error.strerror}.")]
     if file.name in KUSTOMIZATIONS:
-        return [Document(Sort.OTHER)]
+        return [Document(Sort.OTHER, content.decode(errors="replace"))]
     return documents.in_file(file.name, content) or [Document(Sort.OTHER)]
 
 

@@ -36,6 +36,7 @@ from driftgate_core.policy.suppressions import ignores
 from driftgate_core.text import one_line, some
 
 _LEFT = "removed from the manifests"
+_UNREAD = "may be in a file that wasn't read"
 
 
 @dataclass
@@ -130,14 +131,15 @@ class OrphanFinder:
         ref, address = entry.ref, self.cluster.address(entry.ref)
         if ignores(self.settings.ignore, address):
             return None
-        if not is_whole or self.declared.unread.may_declare(ref.name):
-            why = "may be in a file that wasn't read"
-            self._gap(address, why if self.declared.objects else "left with all the manifests")
+        if not is_whole:
+            self._gap(address, _UNREAD if self.declared.objects else "left with all the manifests")
             return None
         try:
             live = await self._fetch(ref)
             if live is None or not ownership.is_ours(entry, live):
                 self._release(entry)
+            elif self.declared.unread.may_declare(address):
+                self._gap(address, _UNREAD)
             elif dig(live, "metadata", "deletionTimestamp"):
                 self._gap(address, f"is being deleted{lookup.waits_for(live)}")
             elif usage.is_generated(ref) and await usage.is_named_anywhere(
@@ -194,6 +196,9 @@ class OrphanFinder:
     async def _obstacle(self, each: Removal, going: Mapping[str, Removal]) -> str:
         """Return why it can't be deleted, if anything, and note what must go before it."""
         ref, live, address = each.ref, each.live or {}, self.cluster.address
+        declared = self.declared.objects.values()
+        if absent := sorted(map(address, self.found.uncreatable)):
+            return f"{some(absent, 3)} may replace it, and can't be created"
         if ref.kind in PARENT_KINDS:
             items = await contents.of(self.cluster, live)
             inside = {address(other) for other in self.declared.objects if needs(other, live)}
@@ -201,7 +206,7 @@ class OrphanFinder:
             if inside:
                 return f"it still holds {some(sorted(inside), 3)}"
             each.only_with = frozenset(at for at, it in going.items() if needs(it.ref, live))
-        elif users := set(map(address, await usage.volume_users(self.lists, ref, live))):
+        elif users := set(map(address, await usage.volume_users(self.lists, ref, live, declared))):
             if staying := sorted(users - going.keys()):
                 return f"it is still used by {some(staying, 3)}"
             each.only_with = frozenset(users)

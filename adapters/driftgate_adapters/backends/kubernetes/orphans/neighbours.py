@@ -32,7 +32,7 @@ class Neighbour:
     # For people. A channel mustn't learn the names of other environments' targets.
     label: str
     inventory: Inventory
-    # What its manifests declare now. None if they can't all be read from here.
+    # What its manifests declare now. None if none can be read from here.
     declared: list[Ref] | None
     unread: Unread
 
@@ -46,7 +46,8 @@ class Neighbour:
             was_read_since = entry.left_at is not None and self.inventory.read_at > entry.left_at
             return Claim.NONE if was_read_since else Claim.POSSIBLE
         if not any(may_be_same(entry.ref, ref) for ref in self.declared):
-            return Claim.POSSIBLE if self.unread.may_declare(entry.name) else Claim.NONE
+            may_declare = self.unread.may_declare(entry.ref.address(here.namespace))
+            return Claim.POSSIBLE if may_declare else Claim.NONE
         if has_seen_it:
             return Claim.CERTAIN
         has_its_own = any(may_be_same(entry.ref, each.ref) for each in own)
@@ -66,7 +67,7 @@ async def _declared(
         refs = [replace(ref, namespace=ref.namespace or namespace) for ref in map(Ref.of, objects)]
     except (BackendError, OSError, *SHAPE_ERRORS):
         return None, Unread()
-    return None if unread.broken else refs, unread
+    return refs, unread
 
 
 async def read(own: Provisions, here: Place) -> list[Neighbour]:

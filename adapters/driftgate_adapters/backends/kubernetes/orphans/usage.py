@@ -45,16 +45,24 @@ async def is_named_anywhere(lists: ListCache, ref: Ref, own: Iterable[Json]) -> 
     return any(ref.name in json.dumps(content(item)) for item in (*own, *others))
 
 
-async def volume_users(lists: ListCache, ref: Ref, live: Json) -> set[Ref]:
-    """Return what mounts a claim, or the claim that a volume is bound to. Other kinds have none."""
+async def volume_users(
+    lists: ListCache, ref: Ref, live: Json, declared: Iterable[Json]
+) -> set[Ref]:
+    """Return what mounts a claim, or a volume's claim. Other kinds have no such users.
+
+    What is only declared counts too, since the same fix may create it.
+    """
     if ref.kind == "PersistentVolume" and dig(live, "status", "phase") == "Bound":
         claim = live["spec"]["claimRef"]
         return {Ref("v1", "PersistentVolumeClaim", claim["namespace"], claim["name"])}
+    if ref.kind == "PersistentVolume":
+        return {Ref.of(item) for item in declared if dig(item, "spec", "volumeName") == ref.name}
     if ref.kind != "PersistentVolumeClaim":
         return set()
+    nearby = (item for item in declared if Ref.of(item).namespace == ref.namespace)
     return {
         workload_of(item) if item["kind"] == "Pod" else Ref.of(item)
-        for item in await _all(lists, _RUN_PODS, ref.namespace)
+        for item in (*nearby, *await _all(lists, _RUN_PODS, ref.namespace))
         if uses(item, ref) or _is_from_template(item, ref)
     }
 
