@@ -8,8 +8,9 @@ from driftgate_adapters.backends.kubernetes import documents, edits
 from driftgate_adapters.backends.kubernetes.documents import Sort
 from driftgate_adapters.backends.kubernetes.readiness import State, after_write
 from driftgate_adapters.backends.kubernetes.server_forms import as_stored
+from driftgate_core.model.envelope import Impact
 from tests.support.argocd import item
-from tests.support.cluster import Kube
+from tests.support.cluster import WEB, Kube
 from tests.support.world import team
 
 
@@ -166,3 +167,14 @@ async def test_an_object_may_move_to_a_target_with_a_broken_file(
 
     other.write(plain("moves"), "moves.yaml").write("kind: [", "broken.yaml")
     assert not (await world.scan()).survey.plan
+
+
+@pytest.mark.slow
+async def test_the_removal_of_a_network_policy_reaches_what_it_guards(kube, watch_cluster):
+    policy = plain("deny", "NetworkPolicy").replace("v1", "networking.k8s.io/v1")
+    kube.deploy(joined(WEB, policy + "spec: {podSelector: {}}\n"))
+    world = await watch_cluster()
+    await world.scan()
+    kube.write(WEB)
+    plan = (await world.scan()).survey.plan
+    assert (plan.dependents, plan.envelope.impact) == (("deployment/web",), Impact.SERVICE)

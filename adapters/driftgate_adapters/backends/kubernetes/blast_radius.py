@@ -104,6 +104,8 @@ class _Explorer:
             return _Branch(ref, children=await self._users(ref, is_deleted=not write.wanted))
         if ref.kind in ("Role", "ClusterRole") and not write.wanted:
             return _Branch(ref, children=await self._bindings(ref))
+        if ref.kind == "NetworkPolicy" and not write.wanted:
+            return _Branch(ref, children=await self._guarded(ref, dig(item, "spec", "podSelector")))
         if ref.kind == "Service":
             return _Branch(ref, children=await self._ingresses(ref))
         if ref.kind == "Pod":
@@ -132,6 +134,13 @@ class _Explorer:
             for kind in kinds
             for binding in await self._lists.all(kind, role.namespace)
             if (binding["roleRef"]["kind"], binding["roleRef"]["name"]) == (role.kind, role.name)
+        ]
+
+    async def _guarded(self, policy: Ref, selector: Json | None) -> list[_Branch]:
+        return [
+            _Branch(Ref.of(item), "loses its rules")
+            for item in await self._lists.workloads(policy.namespace, "CronJob")
+            if selects(selector, dig(pod_template(item), "metadata", "labels"))
         ]
 
     async def _users(self, ref: Ref, *, is_deleted: bool) -> list[_Branch]:
