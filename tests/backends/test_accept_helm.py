@@ -32,6 +32,15 @@ metadata: {name: {{ .Release.Name }} }
 data: {fixed: always, colour: {{ .Values.colour }} }
 ---
 apiVersion: v1
+kind: Service
+metadata: {name: {{ .Release.Name }} }
+spec:
+  type: {{ .Values.service.type }}
+  ports:
+  - port: 80
+    {{ if eq .Values.service.type "NodePort" }}nodePort: {{ .Values.service.nodePort }}{{ end }}
+---
+apiVersion: v1
 kind: Secret
 metadata: {name: {{ .Release.Name }} }
 stringData: {made: {{ randAlphaNum 20 | quote }}, given: {{ .Values.given | quote }} }
@@ -41,6 +50,7 @@ replicaCount: 0
 image: {repository: shop, tag: "1"}
 resources: {}
 colour: blue
+service: {type: ClusterIP, nodePort: 29999}
 given: nothing-yet
 """
 COMMON = 'image:\n  tag: "2"  # for everyone\n'
@@ -90,11 +100,12 @@ async def test_values_set_by_hand_go_into_the_file_that_sets_them(kube, make_wor
     assert "given is secret" in str((await world.say(OLGA, "accept network")).refusal)
     assert b"by-hand-SECRET" not in world.stored_bytes()
 
-    chart.install("shop", "--set-string=image.tag=3,colour=red")
+    chart.install("shop", "--set-string=image.tag=3,colour=red,spare.depth=2")
     patch = await chart.accept(world)
     assert patch["proved"] and not patch["left"] and len(patch["done"]) == 3
     assert chart.read("common.yaml") == COMMON.replace("2", "3")
-    assert chart.read("shop.yaml") == "# Production.\ncolour: red\n"
+    assert chart.read("shop.yaml") == "# Production.\ncolour: red\nspare:\n  depth: '2'\n"
+    assert "spare.depth" in patch["done"]["release/shop"]
 
 
 @pytest.mark.slow
@@ -105,15 +116,19 @@ async def test_live_edits_find_their_values_and_spare_a_shared_file(kube, make_w
     chart.install("other")
     kube("set image deployment/shop web=shop:1.10")
     kube("set resources deployment/shop --limits=memory=1Gi")
+    kube.patch("service/shop", {"spec": {"type": "NodePort"}})
     kube.patch("configmap/shop", {"data": {"fixed": "never"}})
     targets = chart.target_for("shop") + chart.target_for("other", "other")
     patch = await chart.accept(await make_world(team() + targets))
     assert patch["proved"] and "the next fix changes release/shop" in patch["proof"]
     assert "no value of the chart was found that sets data.fixed" in patch["left"]["configmap/shop"]
     assert "version label of deployment/shop follows" in patch["done"]["deployment/shop"]
+    assert "externalTrafficPolicy" not in patch["done"]["service/shop"]
+    port = kube.get("service/shop")["spec"]["ports"][0]["nodePort"]
     assert chart.read("common.yaml") == COMMON
     assert chart.read("shop.yaml") == (
-        "# Production.\nimage:\n  tag: '1.10'\nresources:\n  limits:\n    memory: 1Gi\n"
+        f"# Production.\nservice:\n  type: NodePort\n  nodePort: {port}\n"
+        "image:\n  tag: '1.10'\nresources:\n  limits:\n    memory: 1Gi\n"
     )
 
 

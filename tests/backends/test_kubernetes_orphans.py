@@ -60,6 +60,8 @@ async def test_an_orphan_is_deleted_and_a_revert_brings_it_back(kube, watch_clus
     assert {ref.kind for ref in watched.objects(memos)} == {"Deployment", "Service", "ConfigMap"}
 
     assert "Restore its manifest" in str((await world.say(ANA, "accept network")).refusal)
+    labels = [button.label for button in (await world.ok(ANA, "show 1")).message.buttons]
+    assert "Approve" in labels and "Accept into code" not in labels
     await fixed(world)
     assert not kube("get service,configmap -oname") and not await world.findings()
     await world.run("revert 1")

@@ -10,6 +10,7 @@ from driftgate_core.messages.message import (
 from driftgate_core.messages.ownership import take_button
 from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Estate, Role
+from driftgate_core.model.plan import Action
 from driftgate_core.model.proposal import Proposal, ProposalSummary, State
 from driftgate_core.policy import gate, later
 from driftgate_core.text import count
@@ -82,7 +83,11 @@ def on_wave(members: Sequence[ProposalSummary]) -> tuple[Button, ...]:
 def _other_drift_buttons(proposal: Proposal, estate: Estate) -> Iterator[Button]:
     """Yield the buttons that deal with drift without fixing it."""
     name, shown = proposal.target, f"#{_reference(proposal)}"
-    if name in estate.targets and "accept" in estate.targets[name].patch_verbs:
+    # No patch brings back the manifest of an orphan.
+    only_orphans = all(
+        change.action is Action.DELETE and change.remembered for change in proposal.plan.changes
+    )
+    if name in estate.targets and "accept" in estate.targets[name].patch_verbs and not only_orphans:
         yield Button("Accept into code", f"accept {shown}")
     yield from suppressions.buttons(shown)
 

@@ -65,6 +65,14 @@ def _names(keys: Sequence[Key]) -> str:
     return some([".".join(key) for key in keys], 3)
 
 
+def _innermost(key: Key, value: Any) -> Iterator[Key]:
+    if isinstance(value, dict) and value:
+        for name, inner in value.items():
+            yield from _innermost((*key, str(name)), inner)
+    else:
+        yield key
+
+
 async def _render(helm: Helm, chart: Path, paths: Sequence[Path], drafts: Drafts) -> list[Json]:
     async with runner.scratch() as scratch:
         copies = [scratch / f"{index}.yaml" for index in range(len(paths))]
@@ -121,7 +129,8 @@ class _Solver:
             if address.rpartition("/")[0].endswith("secret") and address in after.objects:
                 raise CannotRewrite(f"its values go into {address}, so edit the files by hand")
         search.state = after
-        return Solution([candidate], f"the release's {_names(list(wanted))}")
+        keys = [inner for key, value in wanted.items() for inner in _innermost(key, value)]
+        return Solution([candidate], f"the release's {_names(keys)}")
 
     def _is_secret(self, key: Key, value: Any, stored: set[str]) -> bool:
         if value is UNSET:

@@ -33,7 +33,7 @@ from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.ports.backend import PlanResult, Prepared
-from driftgate_core.text import one_line, some
+from driftgate_core.text import duration, one_line, some
 
 _SUCCEEDED = ("deployed", "superseded")
 
@@ -57,7 +57,9 @@ class ReleaseSession(ClusterSession):
         age = datetime.now(UTC) - (latest.updated or datetime.now(UTC))
         if latest.status.startswith("pending") and age < self._stuck_after:
             raise BackendError(
-                f"Helm is still changing the release ({latest.status}). Try again when it is done."
+                f"Helm is still changing the release ({latest.status}). Try again when it is done. "
+                f"After {duration(self._stuck_after)} it counts as stuck. If Helm was killed, "
+                "lower the target's stuck_after to get a rollback sooner."
             )
         if latest.status.startswith("uninstall"):
             error = NoRelease if latest.status == "uninstalled" else BackendError

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from driftgate_adapters.backends.kubernetes import edits, secrets
+from driftgate_adapters.backends.kubernetes import edits, secrets, server_forms
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import resolve
 from driftgate_adapters.backends.kubernetes.edits import Edit
@@ -93,15 +93,25 @@ def _is_version_label(edit: Edit) -> bool:
     return edit.keys[-2:] == ("labels", "app.kubernetes.io/version")
 
 
+def _is_filled_in(edit: Edit) -> bool:
+    """Whether the server may have set it, as it gives a Service its node ports."""
+    return (
+        edit.after is None and server_forms.as_stored(edit.before, None, edit.keys, {}) is not None
+    )
+
+
 def _has(item: Json, goal: Json, edit: Edit) -> bool:
     return not any(_overlap(edit, each) for each in _differences(goal, item))
 
 
 def _in_order(changed: Sequence[Edit]) -> list[Edit]:
-    """Put removals first, from the last, and then orders, so that an added item gets its index."""
+    """Put removals first, from the last, and then orders, so that an added item gets its index.
+
+    What the server filled in comes last, as the code may offer it only after another edit.
+    """
     removals = [edit for edit in reversed(changed) if edit.before is None]
     others = (edit for edit in changed if edit.before is not None)
-    return [*removals, *sorted(others, key=lambda edit: not edit.reorders)]
+    return [*removals, *sorted(others, key=lambda edit: (_is_filled_in(edit), not edit.reorders))]
 
 
 def _listed(find: Candidates, drafts: Drafts, item: Json, edit: Edit) -> list[Candidate]:
@@ -188,20 +198,25 @@ class RenderSearch:
         if address not in start.objects:
             raise CannotRewrite("the code doesn't render it. To accept that, add it by hand")
         try:
-            for edit in _in_order(write.edits):
-                if candidate := await self._solve_field(address, edit, find, no_place):
+            in_order = _in_order(write.edits)
+            for index, edit in enumerate(in_order):
+                later = list(filter(_is_filled_in, in_order[index + 1 :]))
+                if candidate := await self._solve_field(address, edit, later, find, no_place):
                     kept.append(candidate)
         except CannotRewrite:
             self.state = start
             raise
         if not kept:
             raise CannotRewrite("it needs no edit of its own. Accept the rest of the drift too")
-        fields = some([edit.short_field for edit in write.edits], 3)
+        item = self.state.objects[address]
+        taken = [edit for edit in write.edits if _has(item, edits.undone(item, [edit]), edit)]
+        fields = some([edit.short_field for edit in taken or write.edits], 3)
         return self._with_effects(Solution(kept, f"the live {fields}"), start)
 
     async def _solve_field(
-        self, address: str, edit: Edit, find: Candidates, no_place: str
+        self, address: str, edit: Edit, later: Sequence[Edit], find: Candidates, no_place: str
     ) -> Candidate | None:
+        """`later` are fields that may move, since they get their live values afterwards."""
         state, why = self.state, ""
         item = state.objects[address]
         goal = edits.undone(item, [edit])
@@ -227,11 +242,15 @@ class RenderSearch:
                 f"{where} {moved.short_field}" if moved else where
                 for where, moved in self.moved({**state.objects, address: goal}, after.objects)
                 if not self._is_harmless(where, moved, edit)
+                if not (where == address and any(moved and _overlap(moved, it) for it in later))
             ]
             if not others:
                 self.state = after
                 return candidate
             why = why or f"the edit that sets {edit.short_field} also changes {some(others, 3)}"
+        if _is_filled_in(edit):
+            # The comparison with the cluster tells whether it is still drift.
+            return None
         raise CannotRewrite(why or no_place.format(field=edit.short_field))
 
     def _with_effects(self, solution: Solution, start: State) -> Solution:

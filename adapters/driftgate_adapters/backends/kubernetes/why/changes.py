@@ -19,6 +19,7 @@ from driftgate_core.redaction import Redactor
 
 _RECENT = timedelta(days=1)
 _RESTARTED = "kubectl.kubernetes.io/restartedAt"
+_EARLIER_NUMBERS = "deployment.kubernetes.io/revision-history"
 # The fields of a pod that name a ConfigMap or a Secret, at any depth.
 _REFERENCES = {
     **dict.fromkeys(("configMap", "configMapRef", "configMapKeyRef"), "ConfigMap"),
@@ -82,11 +83,21 @@ async def latest_rollout(reader: Reader, workload: Json | None) -> Rollout | Non
     for revision in (previous, current):
         secrets.learn_from(reader.cluster.redactor, revision.template)
     written, by = _last_write(workload, "f:spec", "f:template")
-    created, earlier = (
-        each.record["metadata"]["creationTimestamp"] for each in (current, previous)
-    )
-    # Going back to an earlier template takes up its old record again.
-    return Rollout(previous, current, written if created < earlier else parse_time(created), by)
+    at = written if _is_reused(current, previous) else _created(current)
+    return Rollout(previous, current, at, by)
+
+
+def _created(revision: Revision) -> datetime | None:
+    return parse_time(revision.record["metadata"]["creationTimestamp"])
+
+
+def _is_reused(current: Revision, previous: Revision) -> bool:
+    """Whether it went back to an earlier template, which takes up that one's old record again."""
+    if dig(current.record, "metadata", "annotations", _EARLIER_NUMBERS):
+        return True
+    renumbered, _ = _last_write(current.record, "f:revision")
+    created = _created(current)
+    return any(created and at and created < at for at in (renumbered, _created(previous)))
 
 
 def _references(value: object) -> Iterator[tuple[str, str]]:
