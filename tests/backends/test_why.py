@@ -79,6 +79,7 @@ async def test_a_broken_rollout_goes_from_an_alert_to_a_verified_rollback_in_one
     answer = slack.private[-1]
     assert "panic: no column tax_rate" in answer.text and "connecting with" in answer.text
     assert PASSWORD not in answer.text and "migration 280 " not in answer.text
+    assert "Pods ready: 2 of 3, old ones included" in answer.text
     assert "k9zq" not in answer.text and "BackOff ×12" in answer.text
 
     await venue.press_on("ana", answer, "Propose undo-rollout")

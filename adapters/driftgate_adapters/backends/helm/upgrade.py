@@ -22,7 +22,7 @@ _RELEASE_NOTES = {
     Cause.OUTSIDE: "the release was changed, and git wasn't",
     Cause.UNKNOWN: "the release differs from git",
 }
-LIVE_DRIFT = "changed in the cluster, while the release matches git"
+LIVE_DRIFT = "changed in the cluster, while the release has it as git does"
 
 
 def _value_edits(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Edit]:
@@ -35,7 +35,7 @@ def _value_edits(old: Any, new: Any, path: tuple[str, ...]) -> Iterator[Edit]:
     elif new is None:
         yield Edit(path, "set in the release only", None)
     else:
-        yield Edit(path, None if old is None else "another value", "as in git")
+        yield Edit(path, None if old is None else "as in the release", "as in git")
 
 
 @dataclass(frozen=True, repr=False)
@@ -60,8 +60,10 @@ class Preview:
         if old.values != git.values:
             changed += _value_edits(old.values, git.values, ("values",))
         unshown = desired.differing - {self.cluster.address(write.ref) for write in shown}
-        for name, addresses in (("record of", unshown), ("hook", desired.differing_hooks)):
-            changed += (Edit((name, each), "another", "as in git") for each in sorted(addresses))
+        for name, addresses in (("manifest", unshown), ("hook", desired.differing_hooks)):
+            changed += (
+                Edit((name, each), "as in the release", "as in git") for each in sorted(addresses)
+            )
         notes = [_RELEASE_NOTES[self.cause]]
         return Write(self.release, Action.UPDATE, None, None, changed, self.cause, notes, "upgrade")
 

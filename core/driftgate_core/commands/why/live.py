@@ -7,6 +7,8 @@ from typing import Any
 
 from driftgate_core.commands import views
 from driftgate_core.commands.call import Call
+from driftgate_core.commands.why import stored
+from driftgate_core.commands.why.subject import by_urgency
 from driftgate_core.messages import authors, rows, story, why
 from driftgate_core.messages.message import Button, Line, Tone, code, line, strong
 from driftgate_core.messages.reply import Reply
@@ -35,6 +37,8 @@ class _Known:
     proposed: Proposal | None
     # The target's open findings that this answer doesn't cover.
     rest: Sequence[Finding]
+    # Open symptoms that a look at workloads can't see, such as a stuck release.
+    beyond: Sequence[Finding]
 
 
 def _has_a_role(call: Call, target: Target) -> bool:
@@ -50,11 +54,14 @@ async def answer(
     with_log = _has_a_role(call, target) and not call.request.public
     found = await diagnose(call.ctx, target.name, replace(inquiry, with_log=with_log))
     known = await _read(call, target, found, asked)
+    if known.beyond and not inquiry.name and found.verdict is not Verdict.UNHEALTHY:
+        return await stored.answer(call, by_urgency(known.beyond))
     next_step, action = _next_step(call, target, found, known)
     again = f"why F{known.finding.id}" if known.finding else f"why {target.name} {found.about}"
     buttons = [action] if action else []
     if found.has_log and call.request.public:
         buttons.append(Button("Show me the log", again))
+    buttons += [Button(f"Why F{each.id}", f"why F{each.id}") for each in known.beyond[:1]]
     buttons += [
         Button(f"Why {clip(other, 60)}", f"why {target.name} {other}")
         for other in found.others[:_MOST]
@@ -89,6 +96,7 @@ async def _read(call: Call, target: Target, found: Diagnosis, asked: Finding | N
             (each for each in waiting if found.offer and each.plan.order == found.offer), None
         ),
         rest=[] if found.about else findings,
+        beyond=[each for each in findings if each.kind is Kind.SYMPTOM and not inquiry_for(each)],
     )
 
 
@@ -126,6 +134,8 @@ def _next_step(
 
 
 def _notes(call: Call, found: Diagnosis, known: _Known, with_log: bool) -> Iterator[Line]:
+    for each in known.beyond[:_MOST]:
+        yield line("Also open: ", rows.finding(each, call.ctx.clock.now()))
     if found.others:
         yield line(f"Also unhealthy: {some(found.others)}.")
     if found.log:

@@ -70,6 +70,9 @@ async def _workload(reader: Reader, item: Json) -> State:
     ready = sum(map(problems.is_ready, running))
     unfinished = rollout.why_not_ready(item)
     summary = f"Pods ready: {ready} of {wanted}." if pods is not None else ""
+    if found and len(running) > wanted:
+        # Old pods that still serve would make it read as if all were well.
+        summary = f"Pods ready: {ready} of {len(running)}, old ones included. It wants {wanted}."
     if stuck := rollout.stuck(item):
         # A refusal to create pods says more than the deadline that passed because of it.
         refusal = condition(item, "ReplicaFailure").get("message")
