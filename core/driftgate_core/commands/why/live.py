@@ -57,7 +57,7 @@ async def answer(
     if known.beyond and not inquiry.name and found.verdict is not Verdict.UNHEALTHY:
         return await stored.answer(call, by_urgency(known.beyond))
     next_step, action = _next_step(call, target, found, known)
-    again = f"why F{known.finding.id}" if known.finding else f"why {target.name} {found.about}"
+    again = f"why F{known.finding.id}" if known.finding else f"why {target.name} {found.full_name}"
     buttons = [action] if action else []
     if found.has_log and call.request.public:
         buttons.append(Button("Show me the log", again))
@@ -123,7 +123,7 @@ def _next_step(
         step = line(f"{found.advice} ", rows.proposal(proposed, call.ctx.estate))
         return step, Button(f"Show #{proposed.id}", f"show {proposed.id}")
     if offer := found.offer:
-        subject = f"F{known.finding.id}" if known.finding else f"{target.name} {found.about}"
+        subject = f"F{known.finding.id}" if known.finding else f"{target.name} {found.full_name}"
         command = f"fix {subject} --with {offer.action}"
         return line(found.advice), Button(f"Propose {offer.action}", command, Tone.GOOD)
     if fixable := [each for each in known.drift if each.remedy is Remedy.FIX]:

@@ -43,7 +43,8 @@ async def diagnose(
             states = await _all_states(reader, namespaces)
         unhealthy = sorted((each for each in states if each.problems), key=_urgency)
         if unhealthy:
-            found = await _explain(reader, unhealthy[0], scope, release, inquiry.with_log)
+            own = Ref("v1", "Release", cluster.default_namespace, release) if release else None
+            found = await _explain(reader, unhealthy[0], scope, own, inquiry.with_log)
             found = replace(
                 found, others=tuple(reader.address(each.item) for each in unhealthy[1:])
             )
@@ -124,7 +125,7 @@ async def _with_siblings(reader: Reader, state: State) -> State:
 
 
 async def _explain(
-    reader: Reader, state: State, scope: Scope, release: str, with_log: bool
+    reader: Reader, state: State, scope: Scope, release: Ref | None, with_log: bool
 ) -> Diagnosis:
     worst, cluster = state.problems[0], reader.cluster
     refs, used = await _learn_secrets(reader, state)

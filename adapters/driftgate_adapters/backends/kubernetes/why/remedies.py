@@ -75,8 +75,20 @@ def _made_alike(one: Json, other: Json) -> bool:
     )
 
 
+def _belongs_to(workload: Json, release: Ref) -> bool:
+    return all(
+        dig(workload, "metadata", "annotations", f"meta.helm.sh/release-{key}") == value
+        for key, value in (("name", release.name), ("namespace", release.namespace))
+    )
+
+
 def choose(
-    state: State, latest: Rollout | None, scope: Scope, release: str, *, settings_changed: bool
+    state: State,
+    latest: Rollout | None,
+    scope: Scope,
+    release: Ref | None,
+    *,
+    settings_changed: bool,
 ) -> tuple[Order | None, str]:
     """Return the action that fits an unhealthy object, if one does, and a sentence of advice."""
     kind, workload, namespace = state.problems[0].kind, state.workload, Ref.of(state.item).namespace
@@ -98,9 +110,8 @@ def choose(
         return None, f"Its pods aren't replaced while it is paused or updates OnDelete. {by_hand}"
     if latest and _is_to_blame(latest, state, workload):
         advice = f"It is revision {latest.current.number} that fails, so going back may help."
-        owner = dig(workload, "metadata", "annotations", "meta.helm.sh/release-name")
         # Helm's previous revision is the right one only if Helm made this one.
-        if owner == release and latest.by == "helm":
+        if release and _belongs_to(workload, release) and latest.by == "helm":
             return Order(HELM_ROLLBACK.name), advice
         return Order("undo-rollout", which | where), advice
     if settings_changed and kind in (CRASH, PROBE, NOT_READY):

@@ -197,7 +197,9 @@ async def _why_no_endpoints(reader: Reader, service: Json) -> State | None:
         cause = _missing_port(service, pods)
         return _without_endpoints(service, cause) if cause else None
     workloads = await everything(reader, WORKLOAD_KINDS, [namespace])
-    workload = next((item for item in workloads if is_selected(pod_template(item))), None)
+    selected = [item for item in workloads if is_selected(pod_template(item))]
+    # One that runs no pods may have been retired for another.
+    workload = max(selected, key=wanted_pods, default=None)
     if workload and not wanted_pods(workload):
         cause = f"It has no endpoints, as {reader.address(workload)} is set to run no pods"
         return _without_endpoints(service, cause, workload)
