@@ -6,12 +6,14 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from driftgate_adapters.backends.helm import certificates
 from driftgate_adapters.backends.helm.generated import Keeper, Versions, key_of
 from driftgate_adapters.backends.helm.leftovers import runs
 from driftgate_adapters.backends.helm.rendering import Rendering
 from driftgate_adapters.backends.kubernetes.objects import Json, dig, name_of, pod_template
 from driftgate_core.digest import Digester
 from driftgate_core.redaction import SHORT
+from driftgate_core.text import some
 
 CONFIG_KINDS = ("ConfigMap", "Secret")
 _CHECKSUM = re.compile(r"[0-9a-f]{32,}")
@@ -25,6 +27,8 @@ class Renderings:
     as_install: Rendering | None
     # None if there is no release.
     recorded: Rendering | None
+    # The fields with a salted hash, whose password differs between git and the release.
+    outdated_hashes: Sequence[str] = ()
 
     @property
     def has_same_inputs(self) -> bool:
@@ -49,7 +53,7 @@ class Desired:
     new_secrets: list[str]
     # The generated values, which no card may show.
     private: list[str]
-    # Why an upgrade would replace a generated value. Empty if it wouldn't.
+    # Why git can't be applied without replacing a generated value. Empty if it can.
     would_rotate: str
 
 
@@ -190,6 +194,11 @@ class Merger:
     def _rotations(self, keeper: Keeper) -> Iterator[str]:
         for field in keeper.unclear:
             yield f"the generated part of {field} can't be told from the rest, so it can't be kept"
+        for field in self.renderings.outdated_hashes:
+            yield f"{field} has a salted hash, and the kept one may be of another password"
+        for rendered, kept in keeper.replaced.items():
+            if names := certificates.lacking(rendered, kept):
+                yield f"a generated certificate would be kept, and isn't valid for {some(names, 3)}"
         if all(
             any("-----BEGIN" in part for part in each) for each in (keeper.new, keeper.replaced)
         ):

@@ -3,7 +3,7 @@
 from contextlib import suppress
 from dataclasses import dataclass
 
-from driftgate_adapters.backends.helm import rendering
+from driftgate_adapters.backends.helm import rendering, salted
 from driftgate_adapters.backends.helm.chart import Source
 from driftgate_adapters.backends.helm.desired import CONFIG_KINDS, Desired, Merger, Renderings
 from driftgate_adapters.backends.helm.generated import key_of
@@ -62,7 +62,13 @@ class Renderer:
         with suppress(BackendError):
             if recorded and may_differ:
                 as_install = await rendering.varied(helm, chart, values, as_install=True)
-        return Renderings(git, again, as_install, recorded)
+        outdated = []
+        if recorded:
+            namespace = self._cluster.default_namespace
+            outdated = await salted.outdated_hashes(
+                helm, chart, recorded.values, git.values, namespace
+            )
+        return Renderings(git, again, as_install, recorded, outdated)
 
 
 async def difference(
@@ -77,6 +83,8 @@ async def difference(
     repeated = [item for at, item in enumerate(git.objects) if addresses[at] in addresses[at + 1 :]]
     lasting, objects = digest.for_any_target(), [*repeated, *desired.objects.values()]
     is_as_rendered = len(objects) == len(addresses) and all(it in git.objects for it in objects)
+    # A draw may equal the kept value by chance, and the upgrade would draw again.
+    is_as_rendered &= renderings.again.objects == git.objects
     return Difference(
         git,
         recorded,

@@ -109,7 +109,7 @@ class Keeper:
             return rendered
         if earlier:
             self.unclear.append(".".join(path))
-        (text, other), encode = _decoded(rendered, versions.again)
+        (text, other), encode = decoded(rendered, versions.again)
         pattern = pattern_of(text, other)
         self.new.update(part for part in pattern.generated if part not in self.replaced)
         parts = [
@@ -119,7 +119,7 @@ class Keeper:
         return encode(pattern.filled(parts))
 
     def _with_old_parts(self, rendered: str, other: str, old: str) -> str | None:
-        (text, other, old), encode = _decoded(rendered, other, old)
+        (text, other, old), encode = decoded(rendered, other, old)
         pattern = pattern_of(text, other)
         parts = pattern.parts_in(old)
         if parts is None:
@@ -161,7 +161,7 @@ def _item(items: Any, rendered: list[Any], index: int) -> Any:
     return items[index] if len(items) == len(rendered) else None
 
 
-def _decoded(*texts: str) -> tuple[list[str], Callable[[str], str]]:
+def decoded(*texts: str) -> tuple[list[str], Callable[[str], str]]:
     """Return the texts out of base64 if they are all in it, and how to encode one again."""
     try:
         plain = [base64.b64decode(text, validate=True).decode() for text in texts]

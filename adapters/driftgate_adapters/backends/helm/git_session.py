@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
-from functools import partial
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.helm import origin
@@ -15,7 +14,6 @@ from driftgate_adapters.backends.helm.release import ReleaseSession
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.helm.upgrade import LIVE_DRIFT, Preview
 from driftgate_adapters.backends.kubernetes import plans
-from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Declared, resolve
@@ -28,7 +26,7 @@ from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action, Change, Plan
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.model.symptom import Symptom
-from driftgate_core.ports.backend import PlanResult, Prepared
+from driftgate_core.ports.backend import PlanResult, Prepared, Session
 from driftgate_core.text import one_line, some
 
 
@@ -45,6 +43,8 @@ class GitSession(ReleaseSession):
         self._helm_settings, self._copies = settings, copies
         # What git says, during a scan. Orders go by the release's record, and need no chart.
         self._from_git: list[Json] | None = None
+        # By address, what the last scan's upgrade changes, whether or not it could be offered.
+        self._upgrade_writes: dict[str, Write] = {}
         self._renderer = Renderer(helm, cluster)
 
     async def declared(self) -> list[Json]:
@@ -54,15 +54,14 @@ class GitSession(ReleaseSession):
         self._from_git, self.source = None, ReleaseSession.source
         return await super().plan_order(order)
 
-    def prepared(self, plan: Plan, applier: Applier) -> Prepared:
-        rewrite = partial(self._rewrite, applier.draft.writes)
-        return replace(super().prepared(plan, applier), rewrite=rewrite)
+    def session(self) -> Session:
+        return replace(super().session(), rewrite=self._rewrite)
 
-    async def _rewrite(self, writes: Sequence[Write], addresses: Sequence[str]) -> Rewrite:
+    async def _rewrite(self, addresses: Sequence[str]) -> Rewrite:
         from driftgate_adapters.backends.helm import accept
 
         return await accept.rewrite(
-            {self.address(write.ref): write for write in writes},
+            self._upgrade_writes or self.drift,
             addresses,
             helm=self._helm,
             settings=self._helm_settings,
@@ -77,7 +76,7 @@ class GitSession(ReleaseSession):
     async def scan(
         self, only: Sequence[str], drifted: Sequence[Change], open_symptoms: Sequence[Symptom]
     ) -> PlanResult:
-        self._from_git, self._history, latest = None, [], None
+        self._from_git, self._history, self._upgrade_writes, latest = None, [], {}, None
         with suppress(NoRelease):
             latest = await self._load_history()
         if latest and latest.status != "deployed" and self._way_out():
@@ -149,11 +148,14 @@ class GitSession(ReleaseSession):
         if latest and latest.status == "failed":
             writes[0].notes = [f"its install failed: {self._helm.quote(latest.description)}"]
         addresses = [self.address(write.ref) for write in writes]
+        self._upgrade_writes = dict(zip(addresses, writes, strict=True))
         gaps = tuple(gap for gap in survey.gaps if gap.failed or gap.address not in addresses)
         survey = replace(survey, seen=survey.seen.union(addresses), gaps=gaps)
         if obstacle := self._obstacle(survey, writes, found):
             return await self._without_upgrade(survey, writes, found, obstacle)
-        draft = self._upgrade(preview, writes, source, found, latest)
+        emptied = await preview.emptied_by_hooks()
+        lost = [*(self.address(write.ref) for write in writes if _loses_data(write)), *emptied]
+        draft = self._upgrade(preview, writes, source, found, latest, lost)
         cautions = [
             await preview.also_overwritten((await self.resolved()).objects, self._classifier.wanted)
         ]
@@ -163,13 +165,15 @@ class GitSession(ReleaseSession):
                 f"An upgrade is all or nothing, so this also changes {some(unasked, 3)}, "
                 "even if muted or not asked for.",
             )
+        if emptied:
+            cautions.append(f"Helm DELETES {some(emptied, 3)} and makes it anew, as it is a hook.")
         if latest and (new := found.desired.new_secrets):
             cautions.append(f"The chart generates new values for {some(new, 3)}.")
         draft.caution = self.cluster.redactor.text(" ".join(filter(None, cautions)))
         if staying:
             draft.remark = f"Helm keeps {some(staying, 3)}, by its resource policy."
         prepared = await self._prepare(draft, None, only=tuple(only))
-        return _with_plan(survey, prepared, self._as_upgrade(prepared.plan, draft, found))
+        return _with_plan(survey, prepared, self._as_upgrade(prepared.plan, draft, found, lost))
 
     async def _without_upgrade(
         self, survey: Survey, writes: Sequence[Write], found: Difference, obstacle: str
@@ -212,15 +216,16 @@ class GitSession(ReleaseSession):
         source: Source,
         found: Difference,
         latest: Revision | None,
+        lost: Sequence[str],
     ) -> Upgrade:
-        unchecked, inverse = preview.hooks(), None
+        unchecked, inverse = [f"the hook {address}" for address in preview.hooks()], None
         notes = ["There is no working revision to go back to. To undo this, run helm uninstall."]
         if latest and latest.status == "deployed":
             inverse = Order(HELM_ROLLBACK.name, {"revision": str(latest.number)})
             notes = [f"A revert rolls back to revision {latest.number}, without cluster edits."]
         if unchecked:
             notes.append("Nothing undoes what the hooks did.")
-        if lost := [self.address(write.ref) for write in writes if _loses_data(write)]:
+        if lost:
             notes.append(f"The data of {some(lost, 3)} comes back only from a backup.")
         if not latest and any("crds/" in path for path in source.hashes):
             unchecked.append("the definitions in the chart's crds folder")
@@ -240,12 +245,14 @@ class GitSession(ReleaseSession):
         declared = await resolve(self.cluster, await self._objects(number), by_helm=True)
         return (await self.comparer.compare(declared)).writes
 
-    def _as_upgrade(self, plan: Plan, draft: Upgrade, found: Difference) -> Plan:
+    def _as_upgrade(
+        self, plan: Plan, draft: Upgrade, found: Difference, lost: Sequence[str]
+    ) -> Plan:
         """Return the plan with what sets an upgrade apart from writes to single objects."""
         git, release = found.digests[0], self.address(self._ref)
         # A rollback brings back a deleted object, though not the data in it.
-        is_lost = any(map(_loses_data, draft.writes))
-        is_lost |= not draft.inverse and any(write.action.destroys for write in draft.writes)
+        deletes = any(write.action.destroys for write in draft.writes)
+        is_lost = lost or (deletes and not draft.inverse)
         reversibility = Reversibility.IRREVERSIBLE if is_lost else Reversibility.RECOVERABLE
         desired = found.desired
         return replace(

@@ -20,6 +20,13 @@ def is_kept(live: Json) -> bool:
     return bool(dig(live, "metadata", "annotations", "helm.sh/resource-policy") == "keep")
 
 
+def is_made_anew(hook: Json) -> bool:
+    """Whether Helm deletes the hook's object before it runs the hook. It never deletes a CRD."""
+    policy = dig(hook, "metadata", "annotations", "helm.sh/hook-delete-policy")
+    is_deleted = not policy or "before-hook-creation" in str(policy)
+    return is_deleted and hook["kind"] != "CustomResourceDefinition"
+
+
 def stays_in_cluster(hook: Json) -> bool:
     """Whether an install or upgrade leaves the hook's object in the cluster."""
     policy = str(dig(hook, "metadata", "annotations", "helm.sh/hook-delete-policy"))

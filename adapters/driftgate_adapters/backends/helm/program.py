@@ -95,9 +95,9 @@ class Helm:
     async def pull(self, chart: str, version: str, folder: Path) -> None:
         """Download a chart's archive into a folder."""
         repository, _, name = chart.rpartition("/")
-        source = [name, f"--repo={repository}"] if chart.startswith("http") else [chart]
+        source = [f"--repo={repository}", "--", name] if chart.startswith("http") else ["--", chart]
         finished = await self._tool.run(
-            "pull", *source, f"--version={version}", f"--destination={folder}"
+            "pull", f"--version={version}", f"--destination={folder}", *source
         )
         if finished.code:
             reason = finished.stderr.rpartition("Error: ")[2]

@@ -3,6 +3,7 @@
 import re
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,6 +14,7 @@ from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
+from driftgate_core.errors import BackendError
 
 _ACTION = re.compile(rb"\{\{.*?\}\}", re.S)
 _QUOTED = rb'"(?:\\.|[^"\\])*"|`[^`]*`'
@@ -20,6 +22,12 @@ _QUOTED = rb'"(?:\\.|[^"\\])*"|`[^`]*`'
 _ANOTHER_TIME = {
     rb"(?<![\w.$])now\b": rb"(now | dateModify `-9757h31m31s`)",
     rb"[$\w.]*\.Release\.Revision\b": rb"(add 1001 \g<0>)",
+}
+# Two draws from a few possibilities often agree, so these give what no draw can.
+# The upper bound of `randInt` is never drawn.
+_IMPOSSIBLE_DRAWS = {
+    rb"(?<![\w.$])randInt\b": b"max",
+    rb"(?<![\w.$])(rand(?:AlphaNum|Alpha|Numeric|Ascii)\s+)[1-5]\b": rb"\g<1>9",
 }
 _AS_INSTALL = {
     rb"[$\w.]*\.Release\.IsInstall\b": b"true",
@@ -79,9 +87,33 @@ async def varied(
     Two renderings in a row would agree on a date or a revision, which later ones won't.
     """
     rules = _ANOTHER_TIME | (_AS_INSTALL if as_install else {})
+    if await in_thread(calls, chart, values, b"|".join(_IMPOSSIBLE_DRAWS)):
+        # A chart may fail on such a draw, as when it picks an item of a list with it.
+        with suppress(BackendError):
+            wider = rules | _IMPOSSIBLE_DRAWS
+            return await rewritten(helm, chart, values, wider, lookups=not as_install)
+    return await rewritten(helm, chart, values, rules, lookups=not as_install)
+
+
+async def rewritten(
+    helm: Helm,
+    chart: Path,
+    values: Sequence[Path],
+    rules: dict[bytes, bytes],
+    *,
+    lookups: bool = True,
+) -> Rendering:
+    """Render a copy, in whose templates each rule's pattern is replaced."""
     async with runner.scratch() as scratch:
-        copy, files = await in_thread(_rewritten, chart, values, scratch, rules)
-        return await _rendering(helm, await helm.dry_run(copy, files, lookups=not as_install))
+        copy, files = await in_thread(_rewrite, chart, values, scratch, rules)
+        return await _rendering(helm, await helm.dry_run(copy, files, lookups=lookups))
+
+
+def calls(chart: Path, values: Sequence[Path], pattern: bytes) -> bool:
+    """Whether the code of any template has the pattern."""
+    files = filter(Path.is_file, (*chart.rglob("*"), *values))
+    actions = (action for path in files for action in _ACTION.findall(path.read_bytes()))
+    return any(re.search(pattern, action) for action in actions)
 
 
 def may_tell_an_install(chart: Path, values: Sequence[Path]) -> bool:
@@ -90,7 +122,7 @@ def may_tell_an_install(chart: Path, values: Sequence[Path]) -> bool:
     return any(re.search(rb"lookup|IsInstall|IsUpgrade", path.read_bytes()) for path in files)
 
 
-def _rewritten(
+def _rewrite(
     chart: Path, values: Sequence[Path], scratch: Path, rules: dict[bytes, bytes]
 ) -> tuple[Path, list[Path]]:
     copy = Path(shutil.copytree(chart, scratch / "chart"))

@@ -11,7 +11,7 @@ from driftgate_adapters.backends.kubernetes import edits, fields
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.compare import Wanted, resolve
 from driftgate_adapters.backends.kubernetes.edits import Edit
-from driftgate_adapters.backends.kubernetes.objects import Json, Ref, dig
+from driftgate_adapters.backends.kubernetes.objects import KINDS_WITH_DATA, Json, Ref, dig
 from driftgate_adapters.backends.kubernetes.scaling import REPLICAS
 from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_core.model.plan import Action, Cause
@@ -104,13 +104,17 @@ class Preview:
         wanted = write.wanted if write.action is Action.UPDATE else masked
         return replace(write, cause=cause, notes=notes, edits=changed, wanted=wanted)
 
-    def hooks(self) -> list[str]:
+    def hooks(self) -> dict[str, Json]:
+        """Return the hooks that it runs, by address."""
         operation = "upgrade" if self.recorded else "install"
-        return [
-            f"the hook {address}"
-            for address, hook in self.desired.masked_hooks.items()
-            if leftovers.runs(hook, operation)
-        ]
+        hooks = self.desired.masked_hooks.items()
+        return {address: hook for address, hook in hooks if leftovers.runs(hook, operation)}
+
+    async def emptied_by_hooks(self) -> list[str]:
+        """Return the objects with data that Helm deletes and makes again, as they are hooks."""
+        anew = filter(leftovers.is_made_anew, self.hooks().values())
+        found = await resolve(self.cluster, [it for it in anew if it["kind"] in KINDS_WITH_DATA])
+        return [self.cluster.address(ref) for ref in found.objects if await self.cluster.get(ref)]
 
     async def also_overwritten(self, declared: Mapping[Ref, Json], wanted: Wanted) -> str:
         """Return a sentence on the fields that aren't drift, but that Helm sets all the same."""
