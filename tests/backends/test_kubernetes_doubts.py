@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from driftgate_adapters.backends.kubernetes import documents, edits
+from driftgate_adapters.backends.kubernetes import documents, edits, manifests
 from driftgate_adapters.backends.kubernetes.documents import Sort
 from driftgate_adapters.backends.kubernetes.readiness import State, after_write
 from driftgate_adapters.backends.kubernetes.server_forms import as_stored
@@ -178,3 +178,13 @@ async def test_the_removal_of_a_network_policy_reaches_what_it_guards(kube, watc
     kube.write(WEB)
     plan = (await world.scan()).survey.plan
     assert (plan.dependents, plan.envelope.impact) == (("deployment/web",), Impact.SERVICE)
+
+
+async def test_a_linked_folder_is_named_and_what_it_declares_has_not_left(tmp_path):
+    for name in ("shop", "common"):
+        (tmp_path / name).mkdir()
+    (tmp_path / "common/one.yaml").write_text(plain("one"))
+    (tmp_path / "shop/common").symlink_to("../common")
+    objects, unread = await manifests.read(None, tmp_path / "shop")
+    assert (objects, [*unread.sentences()]) == ([], ["what is behind a link to a folder: common/"])
+    assert unread.may_declare("configmap/one") and not unread.may_declare("configmap/two")

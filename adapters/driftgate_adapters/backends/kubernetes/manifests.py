@@ -35,6 +35,8 @@ class Unread:
     # The names of what is no manifest, and of what another program would have to render first.
     others: list[str] = field(default_factory=list)
     unrendered: list[str] = field(default_factory=list)
+    # Links to folders, which kubectl doesn't follow either.
+    links: list[str] = field(default_factory=list)
     unrendered_text: str = field(default="", repr=False)
 
     def may_declare(self, address: str) -> bool:
@@ -53,6 +55,13 @@ class Unread:
             yield one_line(
                 f"what has to be rendered or decrypted first: {some(self.unrendered, 8)}"
             )
+        if self.links:
+            yield one_line(f"what is behind a link to a folder: {some(self.links, 8)}")
+
+    def add_link(self, name: str, folder: Path) -> None:
+        self.links.append(name)
+        for file in _listing(folder)[0]:
+            self.unrendered_text += "".join(f"{each.text}\n" for each in _documents(file))
 
     def add_unrendered(self, name: str, text: str) -> None:
         if name not in self.unrendered:
@@ -68,19 +77,22 @@ class _Manifest:
     text: str = field(repr=False)
 
 
-def _files(top: Path) -> list[Path]:
+def _listing(top: Path) -> tuple[list[Path], list[Path]]:
+    """Return the files that may be manifests, and the links to folders."""
+
     def fail(error: OSError) -> None:
         raise error
 
-    found = list[Path]()
+    found, links = list[Path](), list[Path]()
     for folder, inside, names in os.walk(top, onerror=fail):
         inside[:] = sorted(name for name in inside if name not in _NEVER_MANIFESTS)
+        links += (Path(folder, name) for name in inside if Path(folder, name).is_symlink())
         found += (
             Path(folder, name)
             for name in sorted(names)
             if name.lower().endswith(_SUFFIXES) or name in KUSTOMIZATIONS
         )
-    return found
+    return found, links
 
 
 def _rendered_folders(files: Sequence[Path]) -> set[Path]:
@@ -115,8 +127,11 @@ def _documents(file: Path) -> list[Document]:
 
 
 def _sorted_out(path: Path) -> tuple[list[_Manifest], Unread]:
-    top, files = (path, _files(path)) if path.is_dir() else (path.parent, [path])
+    top = path if path.is_dir() else path.parent
+    files, links = _listing(path) if path.is_dir() else ([path], [])
     manifests, unread, rendered = list[_Manifest](), Unread(), _rendered_folders(files)
+    for link in links:
+        unread.add_link(f"{link.relative_to(top)}/", link)
     for file in files:
         name, found = str(file.relative_to(top)), _documents(file)
         if folder := next((each for each in reversed(file.parents) if each in rendered), None):
