@@ -135,7 +135,7 @@ def test_a_glob_makes_a_target_of_each_root(tmp_path, repository, in_git):
         (lambda: target("origin", "../outside"), "must be inside the repository"),
         (lambda: target('git = { url = "origin", ref = "--upload-pack=x" }'), "a branch, a tag"),
         (lambda: target("origin", extra='delivery = "github"'), "token_from"),
-        (lambda: '[targets.a]\nkind = "helm"\nrelease = "a"\ngit.url = "origin"', "no use here"),
+        (lambda: '[targets.a]\nkind = "helm"\nrelease = "a"\ngit.url = "origin"', "without chart"),
     ],
 )
 def test_mistakes_name_their_cause(tmp_path, repository, text, why):
