@@ -1,5 +1,6 @@
 """Outages, skipped resources, pruning options and hydrated sources."""
 
+import asyncio
 from datetime import timedelta
 
 import pytest
@@ -131,3 +132,18 @@ async def test_a_hydrated_application_follows_its_sync_branch(world, app, automa
     else:
         assert (await world.approve()).state == "verified"
         assert app.syncs[0]["revision"] == app.head
+
+
+async def test_a_cancelled_run_stops_nobody_elses_sync(world, argo, app):
+    def cancel_after_another_has_begun(request):
+        if app.syncs and request.method == "GET" and not applying.cancelling():
+            app.sync({})
+            applying.cancel()
+
+    async with world.session() as session:
+        prepared = (await session.plan()).prepared
+        app.outcome, argo.loses_answer = "Running", cancel_after_another_has_begun
+        applying = asyncio.create_task(prepared.apply(Unrecorded()))
+        with pytest.raises(asyncio.CancelledError):
+            await applying
+    assert app.operation["phase"] == "Running" and len(app.syncs) == 2

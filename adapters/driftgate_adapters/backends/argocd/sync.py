@@ -53,9 +53,14 @@ class _Operation:
             await _poll(self._why_unfinished, timeout)
         except (asyncio.CancelledError, Unsettled):
             with suppress(BackendError):
-                await self._argo.terminate(self._app.name)
+                await self._terminate()
             raise
         return self._state
+
+    async def _terminate(self) -> None:
+        """Stop the sync. Argo CD would stop whichever is running, so check that it is this one."""
+        if not await self._why_not_listed():
+            await self._argo.terminate(self._app.name)
 
     async def _start(self) -> None:
         app = self._app
@@ -75,7 +80,7 @@ class _Operation:
         except Unreachable as outage:
             # It may have arrived, so it is never sent again.
             try:
-                await _poll(self._why_not_accepted, _IN_DOUBT)
+                await _poll(self._why_not_listed, _IN_DOUBT)
             except Unsettled:
                 raise BackendError(
                     f"{outage} No sync of {app.name} was seen to begin. Check it in Argo CD."
@@ -84,7 +89,7 @@ class _Operation:
     def _is_ours(self, operation: Json | None) -> bool:
         return self._marker in (dig(operation, "info") or ())
 
-    async def _why_not_accepted(self) -> str | None:
+    async def _why_not_listed(self) -> str | None:
         now = await self._argo.application(self._app.name)
         operations = (now.get("operation"), dig(now, "status", "operationState", "operation"))
         return None if any(map(self._is_ours, operations)) else "Argo CD doesn't list the sync."
