@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.serialization import Encoding
 from driftgate_adapters.backends.helm.generated import Keeper, Versions
 from tests.backends.test_helm_generated import OLD, ONE, TWO, desired, encoded, item
 from tests.backends.test_helm_git import Chart
+from tests.support.world import ANA
 
 
 def certificate_for(*names):
@@ -90,3 +91,7 @@ async def test_small_random_values_salted_hashes_and_a_hook_with_data(kube, watc
     assert "persistentvolumeclaim/dumps" in plan.caution
     assert "secret/users" in survey.unmanaged[0].note
     assert b"new-password-90ab" not in world.stored_bytes()
+    # With no upgrade to offer, `accept` still reads the values, and writes no password.
+    answer = await world.say(ANA, "accept release/shop")
+    said = str(answer.refusal or answer.data)
+    assert "go into secret/users" in said and "from-git-4f9a1c77" not in said

@@ -1,6 +1,5 @@
 """Accepting drift into a release's values files. The chart itself is never edited."""
 
-import base64
 import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
@@ -9,8 +8,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from driftgate_adapters.backends.helm import value_keys
+from driftgate_adapters.backends.helm import salted, value_keys
 from driftgate_adapters.backends.helm.chart import chart_copy
+from driftgate_adapters.backends.helm.generated import decoded
 from driftgate_adapters.backends.helm.program import Helm
 from driftgate_adapters.backends.helm.settings import HelmSettings
 from driftgate_adapters.backends.helm.values_files import (
@@ -39,6 +39,7 @@ from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
+from driftgate_core.redaction import SHORT
 from driftgate_core.text import some
 
 _NO_VALUE = (
@@ -56,9 +57,9 @@ def _texts(value: Any) -> Iterator[str]:
 
 
 def _in_secrets(objects: Objects) -> set[str]:
-    """Return the values of the Secrets, as they are stored."""
+    """Return the values of the Secrets, out of base64."""
     found = (item.get("data") for item in objects.values() if item["kind"] == "Secret")
-    return set(_texts(list(found)))
+    return {decoded(text)[0][0] for text in _texts(list(found))}
 
 
 def _names(keys: Sequence[Key]) -> str:
@@ -84,6 +85,8 @@ async def _render(helm: Helm, chart: Path, paths: Sequence[Path], drafts: Drafts
 @dataclass(frozen=True, repr=False)
 class _Solver:
     cluster: Cluster
+    helm: Helm
+    chart: Path
     search: RenderSearch
     files: ValuesFiles
     drifted: Mapping[str, Write]
@@ -114,7 +117,8 @@ class _Solver:
                     f"it runs {edit.before}, and git has {edit.after}. Change the chart by hand"
                 )
         search, before = self.search, self.search.state
-        wanted = assignments(self.files.given(before.drafts), self.recorded)
+        given = self.files.given(before.drafts)
+        wanted = assignments(given, self.recorded)
         if not wanted:
             raise CannotRewrite("its values are git's, so the chart differs. Change that by hand")
         candidate = self.files.candidate(wanted, keeps_defaults=True)
@@ -128,6 +132,11 @@ class _Solver:
         for address, _ in search.moved(before.objects, after.objects):
             if address.rpartition("/")[0].endswith("secret") and address in after.objects:
                 raise CannotRewrite(f"its values go into {address}, so edit the files by hand")
+        namespace = self.cluster.default_namespace
+        if hashed := await salted.outdated_hashes(
+            self.helm, self.chart, given, self.recorded, namespace, or_added=True
+        ):
+            raise CannotRewrite(f"its values go into {hashed[0]}, so edit the files by hand")
         search.state = after
         keys = [inner for key, value in wanted.items() for inner in _innermost(key, value)]
         return Solution([candidate], f"the release's {_names(keys)}")
@@ -137,7 +146,12 @@ class _Solver:
             return False
         # Helm reads a password of digits as a number, and only text is taken for a secret.
         edit = Edit(key, json.loads(json.dumps(value), parse_int=str), None)
-        is_stored = (base64.b64encode(text.encode()).decode() in stored for text in _texts(value))
+        # Beside a generated part, it moves no field that a comparison could see.
+        is_stored = (
+            text == each or (len(text) >= SHORT and text in each)
+            for text in _texts(value)
+            for each in stored
+        )
         return any(is_stored) or not secrets.can_be_stored("Release", edit, self.cluster.redactor)
 
 
@@ -164,7 +178,7 @@ async def rewrite(
             raise BackendError(f"The chart's values can't be read: {why}.") from None
         search = RenderSearch(cluster, partial(_render, helm, chart, paths), drifted)
         await search.start(has_random_values=True)
-        solver = _Solver(cluster, search, files, drifted, release, recorded)
+        solver = _Solver(cluster, helm, chart, search, files, drifted, release, recorded)
         # The values that were set by hand explain most of what differs in the objects.
         in_order = sorted(addresses, key=lambda address: address != release)
         top = Path(os.path.commonpath([path.parent for path in paths]))
