@@ -2,6 +2,7 @@
 
 import importlib
 import sys
+from dataclasses import replace
 
 import pytest
 
@@ -182,7 +183,7 @@ async def test_a_runbook_sees_a_plugins_target_as_a_scan_does(guided):
     assert (await guided.run("run scribble network")).state == "verified"
     assert [finding.address for finding in await guided.findings()] == ["sign"]
     async with guided.ctx.tools["network"].actions["scribble"].session() as session:
-        assert await session.survey() == (await guided.scan()).survey
+        assert await session.survey() == replace((await guided.scan()).survey, began_at=None)
 
 
 async def test_only_the_newest_plan_can_be_applied_and_only_once(guided, tmp_path):

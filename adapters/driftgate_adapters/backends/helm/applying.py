@@ -114,7 +114,7 @@ class HelmApplier:
                 continue
             address = cluster.address(write.ref)
             try:
-                await Writer(cluster, self.direct.timeout).apply(write, deployer)
+                await Writer(cluster, self.direct.timeout).send(write, deployer)
             except BackendError as error:
                 raise BackendError(
                     f"Revision {self._expected} is deployed, but {address} still differs: {error}"

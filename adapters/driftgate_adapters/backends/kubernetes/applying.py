@@ -43,7 +43,7 @@ class Applier:
                 if isinstance(write, Removal):
                     await self._make_way_for(write, draft.writes[:position])
                 with recorded_step(journal, address):
-                    result = await writer.apply(write, self.deployer)
+                    result = await writer.send(write, self.deployer)
             except BackendError as error:
                 raise BackendError(f"{address}: {error}") from None
             written.append(watched.write_id(write.live, result))

@@ -80,7 +80,7 @@ class Writer:
     def __init__(self, cluster: Cluster, timeout: timedelta) -> None:
         self._cluster, self._timeout = cluster, timeout
 
-    async def apply(self, write: Write, deployer: str | None) -> Json | None:
+    async def send(self, write: Write, deployer: str | None) -> Json | None:
         """Apply the write. Return the resulting object, or None after a delete."""
         if write.action.destroys:
             await self._delete(write)
