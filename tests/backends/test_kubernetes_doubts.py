@@ -188,3 +188,8 @@ async def test_a_linked_folder_is_named_and_what_it_declares_has_not_left(tmp_pa
     objects, unread = await manifests.read(None, tmp_path / "shop")
     assert (objects, [*unread.sentences()]) == ([], ["what is behind a link to a folder: common/"])
     assert unread.may_declare("configmap/one") and not unread.may_declare("configmap/two")
+
+
+def test_the_metadata_that_macos_leaves_beside_a_manifest_is_passed_over():
+    content = bytes.fromhex("0005160700020000") + b"Mac OS X        \x00\x02\xff"
+    assert [each.sort for each in documents.in_file("._web.yaml", content)] == [Sort.OTHER]

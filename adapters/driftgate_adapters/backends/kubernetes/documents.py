@@ -18,6 +18,7 @@ from driftgate_adapters.files import is_lfs_pointer
 # The parser in C is many times faster, which counts for a folder of large CRDs.
 _LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _SEPARATOR = re.compile(r"^---(?=\s|$)", re.M)
+_APPLE_DOUBLE = b"\x00\x05\x16\x07"
 _CONFLICT = re.compile(r"^(<{7}|>{7})( |$)", re.M)
 _TEMPLATE = re.compile(r"\{\{-?\s*(\$?\.[A-Z]|(if|range|with|include|define|template|toYaml)\s)")
 _MANIFEST_KEY = re.compile(r'"(apiVersion|kind|metadata)"')
@@ -195,6 +196,9 @@ def _decoded(content: bytes) -> str:
 
 def in_file(name: str, content: bytes) -> list[Document]:
     """Return the documents of a file, except the empty ones."""
+    # macOS leaves a "._" file beside each one that it copies to another file system.
+    if content.startswith(_APPLE_DOUBLE):
+        return [Document(Sort.OTHER)]
     if is_lfs_pointer(content):
         return [Document(Sort.BROKEN, problem="It is only Git LFS's pointer. Run “git lfs pull”.")]
     try:
