@@ -58,7 +58,7 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         asked = set(plan.only)
         pulled = [change.address for change in plan.changes if change.address not in asked]
         also = line(" It also pulls in ", named(pulled), ".") if pulled else ()
-        yield text(strong("Partial fix: "), "other drift on this target is left alone.", also)
+        yield text(strong("Partial fix: "), "any other drift on this target is left alone.", also)
     if plan.from_narrow_look:
         yield text(strong("Narrow look: "), "this was found without a scan of the whole target.")
     if plan.side_effects:
@@ -71,7 +71,9 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
         yield text(strong("Runs without a preview: "), some(plan.unchecked, 3))
     if plan.tree:
         yield text(strong("Blast radius: "), plan.reach)
-        yield verbatim(_first_lines(plan.tree))
+        # The whole plan has the whole tree.
+        if not in_full:
+            yield verbatim(_first_lines(plan.tree))
     elif plan.dependents:
         verb = "depends" if len(plan.dependents) == 1 else "depend"
         others = f"{count(len(plan.dependents), 'other')} {verb} on this: "

@@ -222,11 +222,11 @@ class GitSession(ReleaseSession):
         notes = ["There is no working revision to go back to. To undo this, run helm uninstall."]
         if latest and latest.status == "deployed":
             inverse = Order(HELM_ROLLBACK.name, {"revision": str(latest.number)})
-            notes = [f"A revert rolls back to revision {latest.number}, without cluster edits."]
+            notes = [f"A revert restores the objects of revision {latest.number}, without edits."]
         if unchecked:
             notes.append("Nothing undoes what the hooks did.")
         if lost:
-            notes.append(f"The data of {some(lost, 3)} comes back only from a backup.")
+            notes.insert(0, f"The data of {some(lost, 3)} comes back only from a backup.")
         if not latest and any("crds/" in path for path in source.hashes):
             unchecked.append("the definitions in the chart's crds folder")
         return Upgrade(
