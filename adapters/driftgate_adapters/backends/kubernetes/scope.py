@@ -1,5 +1,6 @@
 """The namespaces that a target's actions may reach."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from driftgate_core.errors import Code, Refusal
@@ -10,6 +11,10 @@ from driftgate_core.text import some
 class Scope:
     # "*" stands for all of them.
     names: tuple[str, ...]
+
+    @classmethod
+    def of(cls, own: str, others: Sequence[str]) -> "Scope":
+        return cls(tuple(dict.fromkeys([own, *others])))
 
     def __contains__(self, namespace: str) -> bool:
         return "*" in self.names or namespace in self.names

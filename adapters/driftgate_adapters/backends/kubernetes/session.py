@@ -58,7 +58,7 @@ class ClusterSession:
         self.cluster, self.settings = cluster, settings
         self._provisions, self.digest = provisions, provisions.digest
         self.manual_managers = (*fields.MANUAL_MANAGERS, *self.deployers, *settings.hand_managers)
-        self.scope = Scope(tuple(dict.fromkeys([cluster.default_namespace, *settings.namespaces])))
+        self.scope = Scope.of(cluster.default_namespace, settings.namespaces)
         # By address, all that the last scan found different, whether or not a fix can mend it.
         self.drift: dict[str, Write] = {}
         self._reset()

@@ -35,7 +35,7 @@ async def diagnose(
     """`release` names the target's Helm release, if it is one."""
     async with connect(Kubectl(settings, await fetch(settings, provisions))) as cluster:
         reader = Reader(cluster)
-        scope = Scope(tuple(dict.fromkeys([cluster.default_namespace, *settings.namespaces])))
+        scope = Scope.of(cluster.default_namespace, settings.namespaces)
         if inquiry.name:
             states = [await state_of(reader, await names.find(reader, scope, inquiry))]
         else:
