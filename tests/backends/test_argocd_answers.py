@@ -7,8 +7,8 @@ import pytest
 
 from driftgate_core.errors import Unsettled
 from tests.support.argocd import item
-from tests.support.fakes import Unrecorded
-from tests.support.world import team
+from tests.support.fakes import Unrecorded, words
+from tests.support.world import ANA, team
 
 SYNC_OPTIONS = "argocd.argoproj.io/sync-options"
 
@@ -147,3 +147,10 @@ async def test_a_cancelled_run_stops_nobody_elses_sync(world, argo, app):
         with pytest.raises(asyncio.CancelledError):
             await applying
     assert app.operation["phase"] == "Running" and len(app.syncs) == 2
+
+
+async def test_a_scan_that_finds_drift_names_its_gaps_too(world, app):
+    app.commit(annotated("skipped", "argocd.argoproj.io/hook", "Skip"))
+    reply = await world.ok(ANA, "scan network")
+    for shown in (reply.message, reply.brief):
+        assert "Not checked: shop: configmap/skipped, which Argo CD skips." in words(shown)

@@ -85,7 +85,8 @@ async def handle(call: Call) -> Reply:
     elif len(scans) == len(fixes) == 1 and not failed:
         message = card.card(fixes[0], call.ctx.estate)
         others = [each for each in unhealthy[names[0]] if each not in fixes[0].symptoms]
-        message = replace(message, blocks=(*message.blocks, *health.on_card(others)))
+        gaps = [text(sentence.strip())] if (sentence := _not_checked(scans[0])) else []
+        message = replace(message, blocks=(*message.blocks, *health.on_card(others), *gaps))
     elif len(scans) == 1:
         message = replace(
             brief,
@@ -140,6 +141,10 @@ def _to_scan(call: Call) -> list[Target]:
     ]
 
 
+def _not_checked(scanned: Scanned) -> str:
+    return coverage.not_checked(scanned.survey.unchecked if scanned.survey else ())
+
+
 def _scan_row(
     call: Call, scanned: Scanned, pending: list[Proposal], unhealthy: int, findings: list[Finding]
 ) -> Line:
@@ -154,7 +159,7 @@ def _scan_row(
     if scanned.result is ScanResult.CLEAN:
         made = scanned.survey.observed_at
         age = f", as of {rows.ago(made, call.ctx.clock.now())}" if made else ""
-        gaps = coverage.not_checked(scanned.survey.unchecked)
+        gaps = _not_checked(scanned)
         return line(name, f": clean ({len(scanned.survey.seen):,} checked{age}).{gaps}")
     changes = not_ignored(scanned.target, scanned.survey.changes)
     if unseen and not changes and not scanned.survey.unmanaged:
@@ -184,7 +189,8 @@ def _scan_row(
     how = "with nothing to apply" if is_code else "changed outside"
     what = plan_text.counts(changes) or f"{len(unmanaged):,} {how}"
     also = f"; {unhealthy:,} unhealthy" if unhealthy else ""
-    return line(name, f"{error}The rest has " if error else ": ", f"drifted, {what}{also}. ", after)
+    start = f"{error}The rest has " if error else ": "
+    return line(name, start, f"drifted, {what}{also}. ", after, _not_checked(scanned))
 
 
 def _scan_detail(scanned: Scanned) -> Iterator[Block]:
