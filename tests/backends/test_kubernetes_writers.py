@@ -179,8 +179,8 @@ async def test_a_revert_and_an_accept_bring_the_edited_order_back(kube, watch_cl
 
     await world.scan()
     async with world.session() as session:
-        prepared = (await session.plan()).prepared
-        rewrite = await prepared.rewrite(["deployment/web"])
+        await session.plan()
+        rewrite = await session.rewrite(["deployment/web"])
     for path, text in rewrite.files.items():
         path.write_text(text)
     assert (await world.scan()).result == "clean"
