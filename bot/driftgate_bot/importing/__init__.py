@@ -1,0 +1,1 @@
+"""`driftgate import`: from another platform's description to a configuration."""
