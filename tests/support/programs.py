@@ -5,6 +5,8 @@
 
 import asyncio
 import os
+import re
+import shlex
 import shutil
 import subprocess
 import sys
@@ -31,6 +33,7 @@ SETS = {
         "terraform-provider-random ==3.9.0",
     ],
     "postgres": ["postgresql ==18.6"],
+    "services": ["redis-server ==8.8.0", "supervisor ==4.3.0"],
     "lfs": ["git-lfs ==3.7.1"],
     "helm3": ["kubernetes-helm ==3.15.1"],
     "aws": ["terraform-provider-aws ==6.46.0"],
@@ -86,7 +89,7 @@ def _unpack(apt, package, into):
 
 
 def install_from_debian():
-    """conda-forge has no Alertmanager or promtool, so Debian's are unpacked here without root."""
+    """Unpack Debian's Alertmanager, promtool and HAProxy without root. conda-forge has none."""
     if not shutil.which("apt-get"):
         return
     home = TOOLS / "debian"
@@ -101,6 +104,21 @@ def install_from_debian():
     subprocess.run([*apt, "update"], check=False)
     _install_alertmanager(apt, home)
     _install_promtool(apt, home)
+    _install_haproxy(apt, home)
+
+
+def _install_haproxy(apt, home):
+    # A simulated install names the libraries that this machine lacks.
+    simulate = [*apt, "--simulate", "--no-install-recommends", "install", "haproxy"]
+    listed = subprocess.run(simulate, capture_output=True, text=True, check=False).stdout
+    libraries = re.findall(r"^Inst (lib\S+)", listed, re.M)
+    root = home / "haproxy"
+    if not all(_unpack(apt, package, root) for package in ("haproxy", *libraries)):
+        return
+    folders = ":".join(sorted({str(path.parent) for path in root.rglob("lib*.so*")}))
+    command = shlex.join(["env", f"LD_LIBRARY_PATH={folders}", str(root / "usr/sbin/haproxy")])
+    (home / "bin/haproxy").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    (home / "bin/haproxy").chmod(0o755)
 
 
 def _install_promtool(apt, home):
@@ -139,7 +157,7 @@ def mirror_providers():
 
 
 if __name__ == "__main__":
-    for wanted in sys.argv[1:] or ["base", "helm3", "lfs", "postgres"]:
+    for wanted in sys.argv[1:] or ["base", "helm3", "lfs", "postgres", "services"]:
         asyncio.run(install(wanted))
     if not sys.argv[1:]:
         install_from_debian()
