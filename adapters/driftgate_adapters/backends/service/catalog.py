@@ -45,9 +45,14 @@ MIGRATE = CatalogAction(
 )
 CUTOVER = CatalogAction(
     "cutover",
-    "Converges, deploys, copies the data, then proves the DNS change. Each part is reviewed.",
+    "Converges, deploys, copies the data, then proves the DNS change. Approve each part, or once.",
     _RECOVERABLE,
-    (_REF, Parameter("start", f"one of {some(PARTS)}", "dns", PARTS, required=False)),
+    (
+        _REF,
+        Parameter("approve", "once or each", "once", ("once", "each"), required=False),
+        Parameter("start", f"one of {some(PARTS)}", "dns", PARTS, required=False),
+        Parameter("wait", "0 to 240 minutes, for DNS", "30", range(241), required=False),
+    ),
     stands_alone=True,
 )
 
