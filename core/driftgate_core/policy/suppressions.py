@@ -27,23 +27,27 @@ def ignores(rules: Iterable[Rule], address: str, path: str | None = None) -> boo
     )
 
 
-def _ignored_paths(target: Target, change: Change) -> list[str]:
-    return [diff.path for diff in change.diffs if ignores(target.ignore, change.address, diff.path)]
+def _ignored_paths(rules: Sequence[Rule], change: Change) -> list[str]:
+    return [diff.path for diff in change.diffs if ignores(rules, change.address, diff.path)]
 
 
 def is_ignored(target: Target, change: Change) -> bool:
-    """Whether the target ignores this change.
+    return ignores_change(target.ignore, change)
+
+
+def ignores_change(rules: Sequence[Rule], change: Change) -> bool:
+    """Whether the rules ignore this change.
 
     Ignored attributes hide a change only where they are the reason for it. Values that merely
     follow from them don't keep it in view.
     """
-    if ignores(target.ignore, change.address):
+    if ignores(rules, change.address):
         return True
     forcing = {diff.path for diff in change.diffs if diff.forces_replacement}
     if change.action is not Action.UPDATE and not forcing:
         return False
     reasons = forcing | {diff.path for diff in change.diffs if diff.decided}
-    return bool(reasons) and reasons <= set(_ignored_paths(target, change))
+    return bool(reasons) and reasons <= set(_ignored_paths(rules, change))
 
 
 def not_ignored(target: Target, changes: Iterable[Change]) -> list[Change]:
@@ -59,11 +63,11 @@ def suppressed_changes(
     """
     if plan.order:
         return ()
-    found = []
+    found, rules = [], target.ignore
     for change in plan.changes:
         if suppression := suppressions.get(change.address):
             found.append(SuppressedChange(suppression, included=True))
-        elif (paths := _ignored_paths(target, change)) or ignores(target.ignore, change.address):
+        elif (paths := _ignored_paths(rules, change)) or ignores(rules, change.address):
             part = "" if is_ignored(target, change) else some(paths, 3)
             found.append(
                 SuppressedChange(

@@ -1,10 +1,12 @@
 """Whether a new survey shows that a plan worked."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from driftgate_core.model.plan import Action, Change, Plan
+from driftgate_core.model.suppression import Rule
 from driftgate_core.model.survey import Seen, Survey
+from driftgate_core.policy.suppressions import ignores_change
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,19 @@ def _is_unseen(applied: Change, survey: Survey) -> bool:
     return seen is Seen.NOT_AT_ALL or (seen is Seen.RIGHT and missing)
 
 
-def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Verdict:
+def judge(
+    applied: Plan, survey: Survey, recurring: Collection[str] = (), ignore: Sequence[Rule] = ()
+) -> Verdict:
     """Compare a survey with the applied plan.
 
-    A change that is known to recur doesn't count against a fix that only pulled it in.
+    A change that is known to recur doesn't count against a fix that only pulled it in. Nor does
+    a difference that the target ignores.
     """
+    counted = [each for each in applied.changes if not ignores_change(ignore, each)]
     asked = set(applied.only or applied.addresses)
     changes = {
         change.address: change
-        for change in applied.changes
+        for change in counted
         if change.address in asked or change.fingerprint not in recurring
     }
     # Drift with nothing to apply fails the verification only if the fix changed that attribute.
@@ -41,9 +47,10 @@ def judge(applied: Plan, survey: Survey, recurring: Collection[str] = ()) -> Ver
         for change in survey.unmanaged
         if change.address in changes and _overlap(change, changes[change.address])
     ]
+    still = [*(each for each in survey.changes if each.address in changes), *still]
     return Verdict(
-        remaining=(*(each for each in survey.changes if each.address in changes), *still),
-        unseen=tuple(each.address for each in applied.changes if _is_unseen(each, survey)),
+        remaining=tuple(each for each in still if not ignores_change(ignore, each)),
+        unseen=tuple(each.address for each in counted if _is_unseen(each, survey)),
     )
 
 

@@ -28,6 +28,11 @@ def drifted(tasks: Iterable[Task]) -> list[Task]:
     ]
 
 
+def findings(tasks: Iterable[Task]) -> list[Task]:
+    """Return the drifted tasks that call for a fix. An ignored one only runs along with them."""
+    return [task for task in drifted(tasks) if not task.is_ignored]
+
+
 def _changed_parts(task: Task) -> list[Json]:
     """Return the results that report a change. Unchanged loop items have a diff too."""
     return [part for part in task.parts if part.get("changed")]
@@ -65,11 +70,16 @@ def _without_times(side: Any) -> Any:
     return {key: "(now)" if key in ("atime", "mtime") else value for key, value in side.items()}
 
 
+def _may_vary(task: Task) -> bool:
+    """Whether its values may differ from the reviewed ones. What a fix removes never may."""
+    return task.is_ignored and not removals.removes(task)
+
+
 def digest_values(task: Task, *sides: str) -> Any:
     """Return what a digest covers of a task. Diff headers are left out: they name temp files."""
     values = [
         [_without_times(diff.get(side)) for side in (*sides, "prepared")]
-        for diff in _raw_diffs(task)
+        for diff in ([] if _may_vary(task) else _raw_diffs(task))
     ]
     return [task.host, task.name, task.delegates, values, _permissions(task)]
 
@@ -81,6 +91,8 @@ def describe(task: Task, redactor: Redactor, digest: Digester) -> Change:
     if removals.removes(task):
         action, verb = Action.DELETE, "" if removals.loses_data(task) else "remove"
         notes.insert(0, removals.note(task, redactor))
+    if _may_vary(task):
+        notes.append("ignored, but it runs, maybe with other values")
     if permissions := _permissions(task):
         notes.append(f"sets {redactor.text(', '.join(permissions))}")
     notes += [

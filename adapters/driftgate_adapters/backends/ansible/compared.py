@@ -75,7 +75,7 @@ class Tasks:
     def marks(self, earlier: Mapping[str, Mark]) -> dict[str, Mark]:
         """Return a mark for each task that would change something, by address."""
         found = {}
-        for task in changes.drifted(self._tasks):
+        for task in changes.findings(self._tasks):
             address, start = task.address(self._redactor), task.start
             items = {part["item"] for part in _items(task) if part.get("changed")}
             if (old := earlier.get(address)) and not old.applied:

@@ -91,6 +91,7 @@ class _Part(TypedDict):
     item: str
     removes: Literal["", "setting", "data"]
     file_times: NotRequired[_FileTimes]
+    awaits: NotRequired[str]
 
 
 class _Result(_Part):

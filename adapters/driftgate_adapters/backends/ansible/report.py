@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -10,6 +10,8 @@ from typing import Any
 from driftgate_adapters.backends.ansible import events, lookup_secrets
 from driftgate_core.errors import BackendError
 from driftgate_core.model.address import SEPARATOR
+from driftgate_core.model.suppression import Rule
+from driftgate_core.policy.suppressions import ignores
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import as_address, clip
 
@@ -60,6 +62,8 @@ class Task:
     guessed: bool = False
     # Whether check mode didn't know that value at all, not even as it is before the apply.
     uses_unknown_value: bool = False
+    # Whether the target's `ignore` has its address. `Report.mark_ignored` works it out.
+    is_ignored: bool = False
 
     @property
     def status(self) -> str | None:
@@ -132,6 +136,11 @@ class Task:
             and "matching" not in str(part.get("msg"))
             for part in self.result.get("items") or [self.result]
         )
+
+    @property
+    def awaits(self) -> str | None:
+        """The name of an earlier task that would create something that the check found missing."""
+        return next((str(part["awaits"]) for part in self.parts if "awaits" in part), None)
 
     @property
     def skipped_by_condition(self) -> bool:
@@ -245,6 +254,10 @@ class Report:
         task = self._running.get((event["host"], event["task"])) or self._started(unseen)
         task.result = event
         return task
+
+    def mark_ignored(self, rules: Sequence[Rule]) -> None:
+        for task in self.tasks if rules else ():
+            task.is_ignored = ignores(rules, task.address(self._redactor))
 
     @property
     def ended(self) -> bool:

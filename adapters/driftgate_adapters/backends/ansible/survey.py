@@ -62,7 +62,7 @@ def _includes_host(addresses: Sequence[str], host: str) -> bool:
     return any(address.startswith(one_line(host + SEPARATOR)) for address in addresses)
 
 
-def _impact(hosts: int, most: int) -> Impact:
+def impact_of(hosts: int, most: int) -> Impact:
     if hosts > most:
         return Impact.FLEET
     return Impact.SERVICE if hosts == 1 else Impact.TENANT
@@ -128,7 +128,7 @@ def _plan(
     ]
     if delegates:
         reach.append(f"Some tasks act on {redactor.text(some(sorted(delegates)))}.")
-    impact = _impact(len(hosts | delegates), context.max_hosts)
+    impact = impact_of(len(hosts | delegates), context.max_hosts)
     losing_data = [
         task for task in (*differing, *unchecked_tasks, *called) if removals.loses_data(task)
     ]
@@ -179,20 +179,22 @@ def _is_among(handler: Task, reruns: Iterable[Undone]) -> bool:
 def read(report: Report, problems: Mapping[str, str], context: SurveyContext) -> SurveyResult:
     """Build the survey. `report` covers the hosts that finished, and `problems` the others."""
     tasks, remembered, redactor = report.tasks, context.remembered, context.redactor
+    known = compared.Tasks(tasks, redactor)
+    uncompared = unchecked.find(tasks, for_scan=True)
+    seen = known.seen(uncompared, remembered.marks)
+    unseen = [
+        Gap(f"{address}, {known.why_not_compared(address, mark, uncompared)}", address)
+        for address, mark in remembered.marks.items()
+        if address in remembered.reported and address not in seen and mark.host not in problems
+    ]
+    # This sets the tasks' `guessed` flags again, now as they hold for a fix.
     unpreviewed = unchecked.find(tasks)
     runnable, manual_work = _split_undone(report, problems, context)
-    drifted = {task.host for task in changes.drifted(tasks)} | {work.host for work in runnable}
+    drifted = {task.host for task in changes.findings(tasks)} | {work.host for work in runnable}
     if context.only:
         drifted = {host for host in drifted if _includes_host(context.only, host)}
     scope = plays.scope(report, set(unpreviewed), drifted, problems, context.limit, redactor)
     reruns = [work for work in runnable if work.host in scope.hosts]
-    known = compared.Tasks(tasks, redactor)
-    seen = known.seen(unpreviewed, remembered.marks)
-    unseen = [
-        Gap(f"{address}, {known.why_not_compared(address, mark, unpreviewed)}", address)
-        for address, mark in remembered.marks.items()
-        if address in remembered.reported and address not in seen and mark.host not in problems
-    ]
     survey = Survey(
         plan=_plan(tasks, unpreviewed, scope, reruns, context) if drifted else None,
         seen=seen,
@@ -201,7 +203,7 @@ def read(report: Report, problems: Mapping[str, str], context: SurveyContext) ->
             # A gap over a task “Conf” would also hide one called “Conf: nginx”.
             *(gap for gap in unseen if not any(map(gap.hides, seen))),
             *map(Gap, plays.lost(report, context.limit, redactor)),
-            *map(Gap, unchecked.listed(unpreviewed, redactor)),
+            *map(Gap, unchecked.listed(uncompared, redactor)),
             *(Gap.failure(one_line(host), why) for host, why in sorted(problems.items())),
         ),
     )

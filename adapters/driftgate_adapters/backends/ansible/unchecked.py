@@ -9,10 +9,12 @@ from driftgate_core.redaction import Redactor
 from driftgate_core.text import one_line, some
 
 
-def find(tasks: Sequence[Task]) -> list[Task]:
+def find(tasks: Sequence[Task], *, for_scan: bool = False) -> list[Task]:
     """Return the tasks that check mode couldn't preview, and set each task's `guessed` flags.
 
     The tasks must be in the order in which they ran: one host's result can reach another.
+    `for_scan` overlooks the changes of ignored tasks. They never go away, so whatever depends on a
+    later probe would never count as compared.
     """
     found = []
     # By host, the variables whose value in check mode says nothing about an apply.
@@ -42,7 +44,8 @@ def find(tasks: Sequence[Task]) -> list[Task]:
         elif len(hosts) == 1 and not task.partly_skipped:
             unreliable[task.host].difference_update(sets)
             unknown[task.host].difference_update(sets)
-        if task.changed and not task.is_probe and not task.is_inert:
+        overlooked = task.is_probe or task.is_inert or (for_scan and task.is_ignored)
+        if task.changed and not overlooked:
             changing.update([task.host, *task.delegates])
         # An exit code is a command's answer. A module that failed has compared nothing.
         broke = task.failed and not (task.is_command and task in probe_failures)
@@ -68,7 +71,10 @@ def _why(task: Task) -> str:
         return ", which may have ended the check early"
     notify = task.start.get("notify") or []
     handlers = ", ".join([notify] if isinstance(notify, str) else map(str, notify))
-    return f", which notifies {handlers}" if handlers and not task.changed else ""
+    clauses = [f"can only be checked after “{task.awaits}”"] if task.awaits else []
+    if handlers and not task.changed:
+        clauses.append(f"notifies {handlers}")
+    return f", which {' and '.join(clauses)}" if clauses else ""
 
 
 def _described(task: Task) -> str:

@@ -83,6 +83,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._file_times.install()
         self._lookups = _load_module("lookups")
         self._lookups.install(_emit)
+        missing = _load_module("missing")
+        self._missing, self._awaited = missing.Missing(), missing.of
+        self._missing.install()
         self._removals = _load_module("removals")
         self._handlers_of = _load_module("handlers").Handlers
         given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
@@ -187,34 +190,35 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         variables = self._play.get_variable_manager().get_vars(self._play, host, task)
         self._secrets.in_task(self._play, host, task, variables)
         names, is_handler = self._names, type(task).__name__.startswith("Handler")
-        _emit(
-            "start",
-            host=host.name,
-            where=[host.vars.get(f"ansible_{key}") for key in ("host", "port", "connection")],
-            play=names.plays[self._play._uuid],
-            batch=self._batch,
-            task=task._uuid,
-            name=names.task(task),
-            label=names.label(task),
-            subject=names.subject(self._play, task),
-            includes=names.includes(task),
-            action=task.action,
-            handler=is_handler,
-            handles=self._handlers.started(host, task) if is_handler else [],
-            ends=ends,
-            run_once=bool(task.run_once),
-            really_runs=task.check_mode is False,
-            never_runs=names.as_written(task).get("check_mode") is True,
-            own_verdict=bool(task.changed_when),
-            never_changes=_is_false(task.changed_when),
-            judges=_failed_when_reads_result(task),
-            follows=_CHANGED.findall(" ".join(map(str, task.when))),
-            reads=self._reads(task, variables),
-            sets=[task.register, *(task.args if task.action.endswith("set_fact") else ())],
-            shares=bool(task.run_once or task.delegate_facts),
-            notify=task.notify,
-            notifies=self._handlers.notified_by(task.notify),
-        )
+        start = {
+            "host": host.name,
+            "where": [host.vars.get(f"ansible_{key}") for key in ("host", "port", "connection")],
+            "play": names.plays[self._play._uuid],
+            "batch": self._batch,
+            "task": task._uuid,
+            "name": names.task(task),
+            "label": names.label(task),
+            "subject": names.subject(self._play, task),
+            "includes": names.includes(task),
+            "action": task.action,
+            "handler": is_handler,
+            "handles": self._handlers.started(host, task) if is_handler else [],
+            "ends": ends,
+            "run_once": bool(task.run_once),
+            "really_runs": task.check_mode is False,
+            "never_runs": names.as_written(task).get("check_mode") is True,
+            "own_verdict": bool(task.changed_when),
+            "never_changes": _is_false(task.changed_when),
+            "judges": _failed_when_reads_result(task),
+            "follows": _CHANGED.findall(" ".join(map(str, task.when))),
+            "reads": self._reads(task, variables),
+            "sets": [task.register, *(task.args if task.action.endswith("set_fact") else ())],
+            "shares": bool(task.run_once or task.delegate_facts),
+            "notify": task.notify,
+            "notifies": self._handlers.notified_by(task.notify),
+        }
+        self._missing.started(host.name, task._uuid, start)
+        _emit("start", **start)
 
     @_reporting_errors
     def _note_delegate(self, result: Any) -> None:
@@ -255,6 +259,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
             "item": self._names.item(original),
             **self._outcomes.of(original),
             **self._file_times.of(original),
+            **self._awaited(original),
             **{key: result[key] for key in _KEPT if key in result},
         }
 
@@ -264,6 +269,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
     @_reporting_errors
     def _report(self, status: str, result: Any) -> None:
         host, task, original = result.host.name, result.task._uuid, result.driftgate_original
+        self._missing.ended(host, task, original)
         for lookup in self._lookups.of(original):
             _emit("lookup", **lookup)
         if status in ("ok", "skipped", "ignored"):
