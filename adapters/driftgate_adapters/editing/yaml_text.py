@@ -44,7 +44,7 @@ def _text(dumper: _Dumper, value: str) -> ScalarNode:
 _Dumper.add_representer(str, _text)
 
 
-def _require_bounded(roots: list[Node], budget: int) -> None:
+def require_bounded(roots: list[Node], budget: int) -> None:
     """Refuse YAML that is nested too deeply, or that its aliases make too large.
 
     An alias is the same node as its anchor, so nodes are counted and never copied.
@@ -74,7 +74,7 @@ def documents(text: str) -> list[Node]:
         raise CannotRewrite(_TOO_DEEP) from None
     except (yaml.YAMLError, ValueError):
         raise CannotRewrite("its file can't be read as YAML") from None
-    _require_bounded(found, len(text) + LARGEST_EXPANSION)
+    require_bounded(found, len(text) + LARGEST_EXPANSION)
     return found
 
 
