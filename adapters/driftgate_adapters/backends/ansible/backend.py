@@ -227,6 +227,18 @@ class AnsibleSession:
         """The work left undone that the last plan can't do."""
         return self._surveyed.manual_work
 
+    @property
+    def reached_hosts(self) -> set[str]:
+        """The hosts that the last plan runs on, and those that its tasks are delegated to."""
+        hosts = self._surveyed.scope.hosts
+        tasks = (task for task in self._report.tasks if task.host in hosts)
+        return {*hosts, *(host for task in tasks for host in task.delegates)}
+
+    async def inputs(self) -> DigestInputs:
+        """Return the playbook's files and accounts as they are now, even if its check failed."""
+        tree = await self._read_tree()
+        return DigestInputs(tree, await self._accounts(tree), self._covered.written)
+
     async def list_hosts(self) -> Inventory:
         return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
 
