@@ -1,5 +1,6 @@
 """The Ansible backend. A plan is a check-mode run, and an apply runs on the drifted hosts."""
 
+import json
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import replace
@@ -33,13 +34,14 @@ from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError, Unsettled
-from driftgate_core.model.address import Address
+from driftgate_core.model.address import SEPARATOR, Address
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
 from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
 from driftgate_core.text import one_line, some
 
 _MAX_ROUNDS = 10
+_MAX_RULES = 3
 
 
 class AnsibleBackend:
@@ -64,9 +66,10 @@ def _unpreviewed_tasks(report: Report, hosts: list[str]) -> list[Task]:
 
 def ignore_rule(changes: Sequence[Change]) -> str:
     names = dict.fromkeys(Address(change.address).part for change in changes)
+    rules = [f"*{SEPARATOR}{name}" for name in names][:_MAX_RULES]
     return (
-        f"If that is expected of {some(list(names), 3)}, give it “changed_when: false”, "
-        "or a tag that the target lists in skip_tags."
+        f"If that is expected of {some(list(names), _MAX_RULES)}, give it “changed_when: false”, "
+        f"or add this to the target:\nignore = {json.dumps(rules, ensure_ascii=False)}"
     )
 
 
@@ -98,6 +101,7 @@ class AnsibleSession:
         report = await self._program.play(
             "--check", "--diff", limit=limit, files=self._files, undone=handlers
         )
+        report.mark_ignored(self._settings.ignore)
         known = undone.with_current_ids(self._undone, report)
         if new_work := [
             work

@@ -202,6 +202,8 @@ def undone_after_check(tasks: Sequence[Task], redactor: Redactor) -> list[Undone
     real = [task for task in tasks if task.start["really_runs"]]
     # A command runs again in the apply, and notifies them then.
     causes = [task for task in real if task.changed and not (task.is_command or task.is_inert)]
+    # An ignored task would leave work undone in every check, the one after a fix included.
+    causes = [task for task in causes if not task.is_ignored]
     if not causes:
         return []
     forecast = Forecast.of(tasks, {task.host for task in causes}, redactor)

@@ -157,7 +157,7 @@ class Verifier:
         while True:
             try:
                 survey = await self._guard(self._session.survey())
-                verdict = judge(self._plan, survey, recurring)
+                verdict = judge(self._plan, survey, recurring, self._target.ignore)
                 if verdict.verified or not waits:
                     return survey, verdict
             except BackendError:
