@@ -47,6 +47,29 @@ class _Play(TypedDict):
     lost: list[str]
 
 
+class _Group(TypedDict):
+    name: str
+    hosts: list[str]
+
+
+class _Tags(TypedDict):
+    tags: list[str]
+
+
+class _Serial(TypedDict):
+    play: str
+    hosts: list[str]
+    sizes: Annotated[list[str], Field(min_length=1)]
+
+
+class _Batch(TypedDict):
+    play: str
+    hosts: list[str]
+    waiting: list[str]
+    failed: list[str]
+    last: bool
+
+
 class _Handler(TypedDict):
     id: str
     name: str
@@ -116,6 +139,10 @@ _SHAPES: dict[str, TypeAdapter[Any]] = {
     "code": TypeAdapter(_Code),
     "inventory": TypeAdapter(_Inventory),
     "play": TypeAdapter(_Play),
+    "group": TypeAdapter(_Group),
+    "tags": TypeAdapter(_Tags),
+    "serial": TypeAdapter(_Serial),
+    "batch": TypeAdapter(_Batch),
     "found": TypeAdapter(_Found),
     "start": TypeAdapter(_Start),
     "result": TypeAdapter(_Result),

@@ -3,7 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import Any
 
@@ -45,6 +45,28 @@ class Play:
     hosts: frozenset[str]
     # The parts of its pattern that match no host.
     lost: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Serial:
+    """A play's `serial`: its hosts within the limit, in order, and its sizes as written."""
+
+    hosts: list[str]
+    sizes: list[str]
+
+
+@dataclass(frozen=True)
+class Batch:
+    """A batch of a `serial` play that has just run."""
+
+    play: str
+    hosts: list[str]
+    # The hosts of the play's later batches.
+    waiting: list[str]
+    # All the hosts that have failed in the run so far.
+    failed: list[str]
+    # Whether the playbook ends with it.
+    last: bool
 
 
 @dataclass(eq=False)
@@ -190,6 +212,13 @@ class Report:
         self.implicit: set[str] = set()
         self.groups: set[str] = set()
         self.empty_groups: set[str] = set()
+        # By group, its hosts within the limit.
+        self.members: dict[str, list[str]] = {}
+        # The tags that could have been chosen. Only a run that is narrowed to some reports them.
+        self.tags: set[str] = set()
+        # By the ID of each play that has it.
+        self.serial: dict[str, Serial] = {}
+        self.on_batch: Callable[[Batch], None] | None = None
         # The plays that the run reached, in order.
         self.plays: list[Play] = []
         # By its number, the play and the ID that each undone handler has in the code as it is now.
@@ -225,6 +254,15 @@ class Report:
         elif kind == "play":
             hosts, lost = frozenset(event["hosts"]), tuple(event["lost"])
             self.plays.append(Play(event["play"], event["name"], hosts, lost))
+        elif kind == "group":
+            self.members[event["name"]] = event["hosts"]
+        elif kind == "tags":
+            self.tags.update(event["tags"])
+        elif kind == "serial":
+            self.serial[event["play"]] = Serial(event["hosts"], event["sizes"])
+        elif kind == "batch":
+            if self.on_batch:
+                self.on_batch(Batch(*(event[each.name] for each in fields(Batch))))
         elif kind == "found":
             self.found[event["number"]] = event["play"], event["id"]
         elif kind == "end":

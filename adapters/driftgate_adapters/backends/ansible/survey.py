@@ -44,6 +44,9 @@ class SurveyContext:
     only: Sequence[str] = ()
     # The same as `PlaybookMemory.playbook`.
     playbook: str = ""
+    # Plan a run on every host, drifted or not, and of only these tags if there are any.
+    whole: bool = False
+    tags: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
@@ -122,8 +125,11 @@ def _plan(
         host for task in (*differing, *unchecked_tasks, *called) for host in task.delegates
     } - hosts
     rerun_addresses = sorted({work.address(context.playbook) for work in reruns})
+    what = "The whole playbook runs"
+    if context.tags:
+        what = f"The tasks tagged {some(context.tags, 10)} or always run"
     reach = [
-        f"The whole playbook runs on {count(len(hosts), 'host')}: {some(sorted(hosts), 10)}.",
+        f"{what} on {count(len(hosts), 'host')}: {some(sorted(hosts), 10)}.",
         *scope.reach,
     ]
     if delegates:
@@ -191,6 +197,8 @@ def read(report: Report, problems: Mapping[str, str], context: SurveyContext) ->
     unpreviewed = unchecked.find(tasks)
     runnable, manual_work = _split_undone(report, problems, context)
     drifted = {task.host for task in changes.findings(tasks)} | {work.host for work in runnable}
+    if context.whole:
+        drifted = report.hosts
     if context.only:
         drifted = {host for host in drifted if _includes_host(context.only, host)}
     scope = plays.scope(report, set(unpreviewed), drifted, problems, context.limit, redactor)

@@ -90,6 +90,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._handlers_of = _load_module("handlers").Handlers
         given = json.loads(Path(os.environ["DRIFTGATE_RUN"]).read_bytes())
         self._names = _load_module("names").Names(given["key"], playbook.get_plays())
+        _load_module("batches").Batches(playbook, self._names, given, _emit).install()
+        if given.get("tags"):
+            _load_module("tags").install(given["tags"], _emit)
         self._undone = given["undone"]
         self._play: Any = None
         self._batch = 0
@@ -135,6 +138,9 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
                 groups=list(inventory.groups),
                 empty=[name for name, group in inventory.groups.items() if not group.get_hosts()],
             )
+            within = {host.name for host in hosts}
+            for name, members in inventory.get_groups_dict().items():
+                _emit("group", name=name, hosts=sorted(within.intersection(members)))
         # Each batch of a `serial` play starts it again.
         if self._play is None or self._play._uuid != play._uuid:
             _emit(
