@@ -37,11 +37,17 @@ _RECORDS = {
 }
 
 
+def _is_set(key: str, value: Any) -> bool:
+    # An empty allow list lets nobody in.
+    is_empty = value in (None, "", {}) or (value == [] and key != "ipAllowList")
+    return value is not False and not is_empty
+
+
 def _settings(item: Json) -> Json:
     return {
         _RENAMED.get(key, key): value
         for key, value in item.items()
-        if key not in _RECORDS and value is not False and value not in (None, "", [], {})
+        if key not in _RECORDS and _is_set(key, value)
     }
 
 

@@ -102,6 +102,8 @@ class Service:
     """A valid cron expression of five fields, in UTC. Every cron job has one."""
     health_check_path: str | None = None
     domains: tuple[str, ...] = ()
+    restricted: bool = False
+    """Render lets only some addresses reach it."""
     disk: Disk | None = None
     instances: int = 1
     shutdown_seconds: int | None = None

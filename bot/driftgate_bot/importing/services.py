@@ -47,6 +47,7 @@ class ServiceReader:
             schedule=schedule(fields) if kind is ServiceType.CRON else None,
             health_check_path=self._health_check_path(),
             domains=self._domains(),
+            restricted=self._is_restricted(),
             disk=self._disk(),
             instances=self._instances(),
             shutdown_seconds=fields.number("maxShutdownDelaySeconds"),
@@ -124,6 +125,13 @@ class ServiceReader:
         if not all(_DOMAIN.fullmatch(domain) for domain in domains):
             raise Invalid(f"{self._fields.path('domains')} must be names like www.example.com.")
         return tuple(dict.fromkeys(domain.lower() for domain in domains))
+
+    def _is_restricted(self) -> bool:
+        # The list stays unread, since it isn't carried over. An empty one lets nobody in.
+        rules = self._fields.peek("ipAllowList")
+        if not isinstance(rules, list):
+            return rules is not None
+        return not any(isinstance(rule, dict) and "0.0.0.0/0" in rule.values() for rule in rules)
 
     def _disk(self) -> Disk | None:
         if not (disk := self._fields.child("disk")):
