@@ -12,6 +12,7 @@ from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.editing.yaml_text import LARGEST_EXPANSION, require_bounded
 
 LARGEST_FILE = 2**20
+_LOADER = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _STANDARD = "tag:yaml.org,2002:"
 
 
@@ -57,14 +58,26 @@ def _value(node: Node) -> Any:
     return None if node.tag == f"{_STANDARD}null" else node.value
 
 
+def _require_shallow(content: bytes) -> None:
+    """The C loader would overflow its stack on a file that is nested deeply enough."""
+    depth = 0
+    for event in yaml.parse(content, _LOADER):
+        if isinstance(event, yaml.CollectionStartEvent):
+            depth += 1
+        elif isinstance(event, yaml.CollectionEndEvent):
+            depth -= 1
+        if depth > nesting.DEEPEST:
+            raise Invalid(f"it is nested more than {nesting.DEEPEST} levels deep.")
+
+
 def _roots(content: bytes) -> list[Node]:
     try:
-        roots = list(yaml.compose_all(content, yaml.SafeLoader))
+        _require_shallow(content)
+        roots = list(yaml.compose_all(content, _LOADER))
         require_bounded(roots, len(content) + LARGEST_EXPANSION)
-    except (RecursionError, CannotRewrite):
+    except CannotRewrite:
         raise Invalid(
-            f"it is nested more than {nesting.DEEPEST} levels deep, or its aliases add more than "
-            f"{LARGEST_EXPANSION >> 20} MB to it."
+            f"its aliases add more than {LARGEST_EXPANSION >> 20} MB to it, or nest it too deeply."
         ) from None
     except yaml.MarkedYAMLError as error:
         # The parser's own words would quote the file.
