@@ -56,6 +56,17 @@ async def test_an_ignored_attribute_hides_no_replacement_that_has_another_cause(
 
 
 @pytest.mark.slow
+async def test_an_ignored_resource_that_always_differs_spoils_no_fix_that_needs_it(root, watch):
+    root.build(value("stamp", "timestamp()") + value("a", '["small", terraform_data.stamp.id]'))
+    root.edit("small", "large")
+    world = await watch('ignore = "terraform_data.stamp"')
+    await world.scan()
+    done = await world.approve()
+    assert done.plan.addresses == ["terraform_data.a", "terraform_data.stamp"]
+    assert done.state == "verified", done.note
+
+
+@pytest.mark.slow
 async def test_code_that_is_taken_back_leaves_no_finding(root, watch):
     root.build(MOTD + value("a", "1")).write(MOTD + value("a", "2") + value("b", "1"))
     world = await watch()
