@@ -11,52 +11,12 @@ import pytest
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
 from driftgate_core.workflows.approval import timetable
+from tests.support.databases import SHOP, backup_evidence, ran, rewrite, serve
 from tests.support.postgres import PASSWORD
 from tests.support.site import approved, carried_out, propose
-from tests.support.world import ANA, OLGA, team
+from tests.support.world import ANA, OLGA
 
-SHOP = (
-    "CREATE TABLE users AS SELECT n AS id FROM generate_series(1, 30) n",
-    "ALTER TABLE users ADD PRIMARY KEY (id)",
-    "CREATE SCHEMA old",
-    "CREATE TABLE old.\"Odd; 'name'\" (id int REFERENCES users)",
-    "INSERT INTO old.\"Odd; 'name'\" VALUES (1), (2)",
-)
-
-
-@pytest.fixture
-def serve(make_world, postgres, tmp_path):
-    async def make(name, keys='backups = "dumps"', source=None):
-        (tmp_path / ".env").write_text(f"URL={postgres.url(name)}\n")
-        if source:
-            (tmp_path / "old.url").write_text(f"\ufeff{postgres.url(source)}\r\n")
-            keys += '\nsource_file = "old.url"'
-        return await make_world(f"""{team(top="verify_waits = []")}
-[targets.network]
-kind = "service"
-environment = "prod"
-[targets.network.database]
-url_from = "URL"
-programs = "{postgres.programs}"
-{keys}
-""")
-
-    return make
-
-
-async def ran(world, action, state="verified"):
-    ended = await propose(world, f"{action} network")
-    assert ended.state == state, (ended.note, ended.receipt.error)
-    return ended
-
-
-async def backup_evidence(world):
-    await world.ok(OLGA, "health")
-    return " ".join(each.subject.evidence[0] for each in await world.findings())
-
-
-def rewrite(record, **fields):
-    record.write_text(json.dumps(json.loads(record.read_text()) | fields))
+__all__ = ["serve"]
 
 
 async def test_a_backup_is_a_finding_until_it_is_verified_and_again_when_stale(

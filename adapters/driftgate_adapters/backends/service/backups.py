@@ -1,12 +1,15 @@
 """`backup` and `verify-backup`."""
 
 from datetime import UTC, datetime
+from functools import partial
 
 from driftgate_adapters import files
 from driftgate_adapters.backends.service import catalog
+from driftgate_adapters.backends.service.backup_choice import choose
 from driftgate_adapters.backends.service.backup_store import BackupStore, Dump
+from driftgate_adapters.backends.service.contents import Comparison, describe_rows, listing
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
-from driftgate_adapters.backends.service.postgres import Database, Rows, describe_rows, differences
+from driftgate_adapters.backends.service.postgres import Database
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
@@ -14,11 +17,11 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Journal
 from driftgate_core.text import count, some
 
-_MAX_LISTED = 500
 
-
-def listing(rows: Rows) -> str:
-    return "\n".join(f"{table}: {number:,}" for table, number in list(rows.items())[:_MAX_LISTED])
+def what_is_compared(dump: Dump) -> str:
+    if dump.contents:
+        return "the contents, schema and sequences are those of the dump's snapshot"
+    return "each table has the recorded number of rows, which is all that this backup's record has"
 
 
 class OnDatabase(Operation):
@@ -33,14 +36,21 @@ class OnDatabase(Operation):
         assert self.keys.backups, "it is used only if backups is set"
         return BackupStore(self.keys.backups)
 
-    async def dump_to_store(self) -> Dump:
+    async def dump_to_store(self, *, is_safety: bool = False, restored: str = "") -> Dump:
         """Dump the declared database."""
         began, draft = datetime.now(UTC), await in_thread(self.backup_store.draft)
         try:
-            rows = await self.database.dump(draft)
+            contents = await self.database.dump(draft)
             sha256 = await in_thread(files.sha256, draft)
             dump = Dump(
-                f"{began:%Y%m%d-%H%M%S}-{sha256[:8]}", began, sha256, draft.stat().st_size, rows
+                f"{began:%Y%m%d-%H%M%S}-{sha256[:8]}{'-safety' if is_safety else ''}",
+                began,
+                sha256,
+                draft.stat().st_size,
+                contents.rows,
+                contents=contents,
+                is_safety=is_safety,
+                restored=restored,
             )
             await in_thread(self.backup_store.add, dump)
         finally:
@@ -48,8 +58,8 @@ class OnDatabase(Operation):
         return dump
 
     async def require_checksum(self, dump: Dump) -> None:
-        if await in_thread(files.sha256, self.backup_store.file(dump)) != dump.sha256:
-            raise Unsettled(f"{dump.name}.dump doesn't match its checksum. Make a new backup.")
+        if not await in_thread(self.backup_store.is_intact, dump):
+            raise Unsettled(f"{dump.name}.dump has gone, or doesn't match its checksum.")
 
 
 class Backup(OnDatabase):
@@ -66,7 +76,7 @@ class Backup(OnDatabase):
             title = f"Keep {count(self.keys.keep, 'day')}, and remove {some(names)}"
             self.tasks.append(Task(title, self._remove_expired))
         return self.plan(
-            f"Dump {count(len(tables), 'table')}, and record their row counts.",
+            f"Dump {count(len(tables), 'table')}, and record hashes of what they hold.",
             catalog.BACKUP.envelope,
             facts=[each.name for each in self._expired],
             verify=["the file matches its checksum"],
@@ -93,9 +103,9 @@ class VerifyBackup(OnDatabase):
             await in_thread(self.backup_store.dumps),
             self.keys.scratch_from,
         )
-        if not dumps:
-            raise BackendError("There is no dump to verify. Run backup first.")
-        self._dump = dump = dumps[0]
+        newest = next((dump for dump in dumps if not dump.is_safety), None)
+        self._dump = dump = choose(dumps, self.order.args.get("backup"), newest)
+        self._comparison: Comparison | None = None
         self._server = (
             Database.from_variable(self.context, self.keys, scratch_url_variable)
             if scratch_url_variable
@@ -110,10 +120,10 @@ class VerifyBackup(OnDatabase):
             Task(f"Restore it into a scratch database beside {self._server.where}", self._restore),
         ]
         return self.plan(
-            f"Prove the newest dump, which should have {describe_rows(dump.rows)}.",
+            f"Prove {dump.name}, which should have {describe_rows(dump.rows)}.",
             catalog.VERIFY_BACKUP.envelope,
             facts=(dump.sha256, dump.rows),
-            verify=["each table has the rows that were recorded"],
+            verify=[what_is_compared(dump)],
             way_back="The scratch database is dropped afterwards.",
         )
 
@@ -125,12 +135,14 @@ class VerifyBackup(OnDatabase):
         await self._server.sql(f"{drop}CREATE DATABASE {self._scratch.name} TEMPLATE template0;")
         try:
             await self._scratch.restore(self.backup_store.file(self._dump))
-            found = await self._scratch.count()
+            async with self._scratch.session() as psql:
+                await psql.run("BEGIN;")
+                self._comparison = await self._dump.compare(psql)
         finally:
             await self._server.sql(drop)
-        if mismatches := differences(self._dump.rows, found):
-            raise BackendError(self.context.redacted(f"The row counts differ. {some(mismatches)}."))
-        return listing(found)
+        if differences := self._comparison.differences:
+            raise BackendError(self.context.redacted(f"Its restore differs. {some(differences)}."))
+        return listing(self._dump.rows)
 
     async def apply(self, journal: Journal) -> None:
         failure = ""
@@ -138,12 +150,17 @@ class VerifyBackup(OnDatabase):
             await super().apply(journal)
         except BackendError as error:
             failure = str(error)
-        await in_thread(self.backup_store.record_verification, self._dump, failure)
+        differs = bool(self._comparison and self._comparison.differences)
+        await in_thread(
+            partial(self.backup_store.record_verification, self._dump, failure, differs=differs)
+        )
         if failure:
             raise Unsettled(failure)
 
     async def verify(self) -> str:
         """Report the result. The apply has already done the verification."""
-        return (
-            f"{self._dump.name}.dump was restored, with all its {describe_rows(self._dump.rows)}."
+        assert self._comparison, "the apply has passed"
+        return self.context.redacted(
+            f"{self._dump.name}.dump was restored, with all its {describe_rows(self._dump.rows)}. "
+            f"{self._comparison.summary}"
         )

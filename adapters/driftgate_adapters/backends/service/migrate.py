@@ -3,9 +3,18 @@
 from dataclasses import replace
 
 from driftgate_adapters.backends.service import catalog
-from driftgate_adapters.backends.service.backups import OnDatabase, listing
+from driftgate_adapters.backends.service.archive import Archive
+from driftgate_adapters.backends.service.backups import OnDatabase
+from driftgate_adapters.backends.service.contents import (
+    compare,
+    describe_rows,
+    differences,
+    extras,
+    listing,
+)
 from driftgate_adapters.backends.service.operation import Task
-from driftgate_adapters.backends.service.postgres import Database, describe_rows, differences
+from driftgate_adapters.backends.service.postgres import Database
+from driftgate_adapters.backends.service.psql import BEGIN, literal
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Reversibility
@@ -13,6 +22,18 @@ from driftgate_core.model.plan import Plan
 from driftgate_core.text import count, some
 
 _MAX_TABLES = 200
+# The lock keeps a row from arriving between this check and the restore.
+_MUST_BE_EMPTY = """
+LOCK TABLE {table};
+SELECT $$DO 'BEGIN RAISE ''nothing was copied: rows were written after the review''; END'$$
+FROM {table} LIMIT 1 \\gexec
+"""
+# pg_restore can't clean away a partition that is still attached.
+_DETACH = """
+SELECT format('ALTER TABLE %s DETACH PARTITION %s', inhparent::regclass, inhrelid::regclass)
+FROM pg_inherits JOIN pg_class ON oid = inhparent
+WHERE relkind = 'p' AND inhparent::regclass::text IN ({tables}) \\gexec
+"""
 
 
 class Migrate(OnDatabase):
@@ -47,14 +68,18 @@ class Migrate(OnDatabase):
         if overwritten:
             caution = f"It destroys the data of {some(overwritten, 3)} in {here}."
             envelope = replace(envelope, reversibility=Reversibility.IRREVERSIBLE)
-            way_back = "A dump is kept, to restore by hand." if saves else "No copy is kept."
+            way_back = (
+                "A safety backup is kept, for “run restore”." if saves else "No copy is kept."
+            )
         copied = [f"replace {name}" for name in shared if name not in overwritten]
         copied += [f"copy {table}" for table in self._tables if table not in overwritten]
         return self.plan(
             f"Copy {count(len(self._tables), 'table')} from {there}, which is only read.",
             envelope,
             facts=(self._tables, overwritten, shared),
-            verify=["each table has as many rows here as there, so stop whatever writes to either"],
+            verify=[
+                "contents, schema and sequences match the source, so stop whatever writes to it"
+            ],
             way_back=way_back,
             preface=[
                 *(f"OVERWRITE {name}" for name in overwritten[:_MAX_TABLES]),
@@ -65,26 +90,39 @@ class Migrate(OnDatabase):
 
     async def _dump(self) -> str:
         self._file = self.context.folder() / "source.dump"
-        self._rows = await self._source.dump(self._file)
+        self._contents = await self._source.dump(self._file)
         if list(await self._source.tables()) != self._tables:
             raise BackendError("Nothing was copied: the source's tables changed after the review.")
-        return listing(self._rows)
+        return listing(self._contents.rows)
 
     async def _save(self) -> str:
-        return f"{(await self.dump_to_store()).name}.dump"
+        return f"{(await self.dump_to_store(is_safety=True)).name}.dump"
 
     async def _restore(self) -> None:
         present = await self.database.tables()
         empty = [
             table for table in self._tables if table in present and table not in self._overwritten
         ]
-        await self.database.replace_tables(self._file, self._tables, empty)
+        archive = await Archive.open(self.database, self._file, self.context.folder())
+        restore = await archive.script("--clean", "--if-exists")
+        guards = "".join(_MUST_BE_EMPTY.format(table=table) for table in empty)
+        detach = _DETACH.format(tables=", ".join(map(literal, self._tables)))
+        async with self.database.session() as psql:
+            await psql.run(f"{BEGIN}SET lock_timeout = '1min';{guards}{detach}")
+            await psql.run_file(restore)
+            # Before the commit, after which the service may write.
+            self._comparison = await compare(psql, self._contents, whole=False)
+            if problems := self._comparison.differences:
+                message = f"Nothing was copied, since the copy differed. {some(problems)}."
+                raise BackendError(self.context.redacted(message))
+            await psql.run("COMMIT;")
 
     async def verify(self) -> str:
-        for database, what in (
-            (self.database, "The copy's row counts differ."),
-            (self._source, "The source was written to meanwhile, so the copy is behind."),
-        ):
-            if mismatches := differences(self._rows, await database.count()):
-                raise Unsettled(self.context.redacted(f"{what} {some(mismatches)}."))
-        return f"Both databases have the same {describe_rows(self._rows)}."
+        """Check that the source is still what was copied. The apply has compared the copy."""
+        copied, now = self._contents, await self._source.contents()
+        if problems := differences(copied, now) + extras(copied, now):
+            behind = "The source was written to meanwhile, so the copy is behind."
+            raise Unsettled(self.context.redacted(f"{behind} {some(problems)}."))
+        return self.context.redacted(
+            f"Both databases have the same {describe_rows(copied.rows)}. {self._comparison.summary}"
+        )

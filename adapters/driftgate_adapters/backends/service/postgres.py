@@ -1,41 +1,29 @@
 """One PostgreSQL database, through psql, pg_dump and pg_restore."""
 
-import json
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Mapping
+from contextlib import AbstractAsyncContextManager
+from datetime import timedelta
 from pathlib import Path
+from typing import Any
 from urllib.parse import unquote, urlsplit
 
+from driftgate_adapters.backends.service import contents
+from driftgate_adapters.backends.service.contents import Contents
 from driftgate_adapters.backends.service.operation import OperationContext
+from driftgate_adapters.backends.service.psql import Psql, open_psql, script
 from driftgate_adapters.backends.service.settings import DatabaseSettings
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import locate
 from driftgate_core.errors import BackendError
-from driftgate_core.text import clip, count
+from driftgate_core.text import clip
 
-Rows = Mapping[str, int]
-_PRELUDE = """
-SET statement_timeout = 0;
-SET idle_in_transaction_session_timeout = 0;
-SET row_security = off;
-SET standard_conforming_strings = on;
-SET client_min_messages = error;
-SET search_path = pg_catalog;
+TABLES = f"SELECT identity FROM ({script('objects')}) AS objects WHERE type = 'table' ORDER BY 1"
+# Prints whether each table has a row.
+SAMPLE = f"""
+SELECT format('SELECT json_build_array(%1$L, EXISTS (SELECT FROM %1$s))', identity)
+FROM ({TABLES}) AS tables \\gexec
 """
-# An extension's own tables are made by the extension, and aren't in a dump.
-_FOR_EACH_TABLE = """
-SELECT format(
-    'SELECT json_build_array(%1$L, count(*)) FROM (SELECT FROM {rows}) AS rows',
-    c.oid::regclass
-)
-FROM pg_class c JOIN pg_namespace n ON n.oid = c.relnamespace
-WHERE c.relkind IN ({kinds}) AND n.nspname !~ '^pg_' AND n.nspname <> 'information_schema'
-AND NOT EXISTS (
-    SELECT FROM pg_depend WHERE classid = 'pg_class'::regclass AND objid = c.oid AND deptype = 'e'
-) \\gexec
-"""
-_COUNT = _FOR_EACH_TABLE.format(rows="ONLY %1$s", kinds="'r'")
-_SAMPLE = _FOR_EACH_TABLE.format(rows="%1$s LIMIT 1", kinds="'r', 'p'")
 # What else a restore would replace, and whether that holds data. A table's own sequence goes by it.
 _OTHERS = """
 SELECT json_build_array('large object ' || oid, true) FROM pg_largeobject_metadata
@@ -51,51 +39,26 @@ AND what.type NOT IN ('table', 'extension') AND NOT EXISTS (
     AND deptype IN ('a', 'e', 'i')
 );
 """
-_CONTAINERS = """
-SELECT json_build_array('SCHEMA', nspname) FROM pg_namespace
-UNION ALL SELECT json_build_array('EXTENSION', extname) FROM pg_extension;
-"""
-# The lock keeps a row from arriving between this check and the restore.
-_MUST_BE_EMPTY = """
-LOCK TABLE {table};
-SELECT $$DO 'BEGIN RAISE ''nothing was copied: rows were written after the review''; END'$$
-FROM {table} LIMIT 1 \\gexec
-"""
-# pg_restore can't clean away a partition that is still attached.
-_DETACH = """
-SELECT format('ALTER TABLE %s DETACH PARTITION %s', inhparent::regclass, inhrelid::regclass)
-FROM pg_inherits JOIN pg_class ON oid = inhparent
-WHERE relkind = 'p' AND inhparent::regclass::text IN ({tables}) \\gexec
-"""
-# A copy mustn't start to replicate, and the original's roles needn't exist here.
-_RESTORE_FLAGS = ("--no-owner", "--no-acl", "--no-subscriptions", "--no-tablespaces")
-# Rows are counted in the dump's own snapshot, so writes in the meantime can't make them differ.
-# Only psql can hold that open. Its shell gets fixed text, and every value as a variable.
-_DUMP = f"""
+# The locks come before the snapshot, since TRUNCATE and ALTER TABLE don't respect one.
+_SNAPSHOT = f"""
+SELECT coalesce('LOCK TABLE ' || string_agg(identity, ', ') || ' IN ACCESS SHARE MODE', '') AS locks
+FROM ({TABLES}) AS tables \\gset
 BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
-SELECT pg_export_snapshot() AS snapshot \\gset
-\\setenv SNAPSHOT :snapshot
-\\! "$PG_DUMP" -w -Fc --snapshot="$SNAPSHOT" --file="$INTO" --dbname="$FROM" && : > "$DONE"
-{_COUNT}
+:locks;
+SELECT to_json(pg_export_snapshot());
 """
-_IDENTITY = "SELECT extract(epoch FROM pg_postmaster_start_time()), current_database();"
+_DUMP_ATTEMPTS = 3
+# A copy mustn't start to replicate, and the original's tablespaces needn't exist here.
+RESTORE_FLAGS = ("--no-subscriptions", "--no-tablespaces")
+WITHOUT_PRIVILEGES = ("--no-owner", "--no-acl")
+_IDENTITY = """
+SELECT json_build_array(extract(epoch FROM pg_postmaster_start_time()), current_database());
+"""
+_OID = "SELECT oid FROM pg_database WHERE datname = current_database();"
 # What follows these lines quotes rows.
 _ERROR_LINE = re.compile(
     r"^(?:psql|pg_dump|pg_restore):(?:\S+:\d+:)? (?!hint|while|from)(.*)", re.M
 )
-
-
-def differences(expected: Rows, found: Rows) -> list[str]:
-    return [
-        f"{table}: {rows:,} expected, "
-        + (f"{found[table]:,} found" if table in found else "missing")
-        for table, rows in sorted(expected.items())
-        if found.get(table) != rows
-    ]
-
-
-def describe_rows(rows: Rows) -> str:
-    return f"{count(sum(rows.values()), 'row')} in {count(len(rows), 'table')}"
 
 
 class Database:
@@ -161,86 +124,81 @@ class Database:
         )
         return BackendError(clip(self._context.redacted(f"{self.where}: {reason}"), 700))
 
-    async def _run(self, name: str, *args: str, **env: str) -> runner.Finished:
+    async def run(
+        self, name: str, *args: str, on_line: Callable[[str], None] | None = None
+    ) -> runner.Finished:
         result = await runner.run(
             [self.program(name), "--no-password", *args],
             cwd=self._context.provisions.folder,
-            env=self._env | env,
+            env=self._env,
             timeout=self._context.settings.timeout,
+            on_line=on_line,
+            # They have no state to save.
+            grace=timedelta(seconds=10),
         )
         if result.code:
             raise self._failure(result)
         return result
 
-    async def sql(self, script: str, *more: str, **env: str) -> runner.Finished:
-        path = self._context.folder() / "script.sql"
-        path.write_text(_PRELUDE + script, encoding="utf-8")
-        flags = ("-XqAt", "--set=ON_ERROR_STOP=1", f"--dbname={self._url}", f"--file={path}")
-        return await self._run("psql", *flags, *more, **env)
+    def session(self) -> AbstractAsyncContextManager[Psql]:
+        flags = ("-XqAt", "--set=ON_ERROR_STOP=1", f"--dbname={self._url}")
+        return open_psql(
+            self._context.folder(),
+            lambda file, on_line: self.run("psql", *flags, f"--file={file}", on_line=on_line),
+        )
 
-    @staticmethod
-    def _rows(result: runner.Finished) -> dict[str, int]:
-        return dict(sorted(json.loads(line) for line in result.stdout.split("\n") if line))
-
-    async def count(self) -> Rows:
-        return self._rows(await self.sql(_COUNT))
+    async def sql(self, statements: str) -> list[Any]:
+        async with self.session() as psql:
+            return await psql.run(statements)
 
     async def tables(self) -> dict[str, bool]:
         """Return whether each table has any rows, by name. This is quick even for large tables."""
-        return {name: bool(rows) for name, rows in self._rows(await self.sql(_SAMPLE)).items()}
+        return dict(sorted(await self.sql(SAMPLE)))
 
-    async def other_objects(self) -> Mapping[str, object]:
+    async def other_objects(self) -> Mapping[str, bool]:
         """Return every object that isn't a table, with whether it holds data."""
-        return self._rows(await self.sql(_OTHERS))
+        return dict(sorted(await self.sql(_OTHERS)))
 
-    async def identity(self) -> str:
+    async def identity(self) -> object:
         """Return a value that is the same for two URLs that lead to one database."""
-        return (await self.sql(_IDENTITY)).stdout
+        return await self.sql(_IDENTITY)
 
-    async def dump(self, into: Path) -> Rows:
-        done = self._context.folder() / "done"
+    async def oid(self) -> object:
+        """Return a value that changes when another database takes this one's name."""
+        return await self.sql(_OID)
+
+    async def contents(self) -> Contents:
+        async with self.session() as psql:
+            await psql.run(_SNAPSHOT)
+            return await contents.read(psql)
+
+    async def dump(self, into: Path) -> Contents:
+        """Dump the database, and return what it held in the dump's own snapshot."""
         into.touch(0o600)
-        paths = {"INTO": str(into), "DONE": str(done), "PG_DUMP": self.program("pg_dump")}
-        result = await self.sql(_DUMP, FROM=self._url, **paths)
-        if not done.exists():
-            raise self._failure(result)
-        return self._rows(result)
+        for _ in range(_DUMP_ATTEMPTS - 1):
+            try:
+                return await self._dump(into)
+            except BackendError as error:
+                if "LOCK TABLE" not in str(error):
+                    raise
+        return await self._dump(into)
+
+    async def _dump(self, into: Path) -> Contents:
+        async with self.session() as psql:
+            (snapshot,) = await psql.run(_SNAPSHOT)
+            outline = await contents.read_outline(psql)
+            await self.run(
+                "pg_dump",
+                "--format=custom",
+                f"--snapshot={snapshot}",
+                # Else it would wait for ever behind an ALTER TABLE that waits for psql's locks.
+                "--lock-wait-timeout=5s",
+                f"--file={into}",
+                f"--dbname={self._url}",
+            )
+            return await contents.read_data(psql, outline)
 
     async def restore(self, dump: Path) -> None:
         """Restore a dump into this database, which must be empty."""
-        await self._run(
-            "pg_restore", f"--dbname={self._url}", "--exit-on-error", *_RESTORE_FLAGS, str(dump)
-        )
-
-    async def replace_tables(self, dump: Path, tables: Iterable[str], empty: Iterable[str]) -> None:
-        """Replace the tables that have the same names as the dump's, in one transaction.
-
-        It fails if one that should be `empty` isn't. Names are as the server quoted them.
-        """
-        folder = self._context.folder()
-        script, chosen = folder / "restore.sql", folder / "contents"
-        # A schema or extension that is here already may hold other things, so it isn't made anew.
-        existing = [
-            json.loads(line) for line in (await self.sql(_CONTAINERS)).stdout.split("\n") if line
-        ]
-        skipped = [
-            marker
-            for kind, name in existing
-            for marker in (f" {kind} - {name} ", f" COMMENT - {kind} {name} ")
-        ]
-        contents = (await self._run("pg_restore", "--list", str(dump))).stdout.split("\n")
-        wanted = (line for line in contents if not any(marker in f"{line} " for marker in skipped))
-        chosen.write_text("\n".join(wanted), encoding="utf-8")
-        await self._run(
-            "pg_restore",
-            f"--file={script}",
-            f"--use-list={chosen}",
-            "--clean",
-            "--if-exists",
-            *_RESTORE_FLAGS,
-            str(dump),
-        )
-        literals = ", ".join("'" + table.replace("'", "''") + "'" for table in tables)
-        guards = "".join(_MUST_BE_EMPTY.format(table=table) for table in empty)
-        first = "SET lock_timeout = '1min';" + guards + _DETACH.format(tables=literals)
-        await self.sql(first, f"--file={script}", "--single-transaction")
+        flags = ("--exit-on-error", *RESTORE_FLAGS, *WITHOUT_PRIVILEGES)
+        await self.run("pg_restore", f"--dbname={self._url}", *flags, str(dump))
