@@ -14,6 +14,7 @@ from driftgate_adapters.backends.service.migrate import Migrate
 from driftgate_adapters.backends.service.operation import Operation, OperationContext
 from driftgate_adapters.backends.service.postgres import Database
 from driftgate_adapters.backends.service.recover import Restart, Rollback
+from driftgate_adapters.backends.service.restore import Restore
 from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_adapters.backends.service.source import Source
 from driftgate_adapters.process import runner
@@ -33,6 +34,7 @@ _OPERATIONS: dict[str, type[Operation]] = {
     "converge": Converge,
     "backup": Backup,
     "verify-backup": VerifyBackup,
+    "restore": Restore,
     "migrate-database": Migrate,
     "cutover": Cutover,
 }

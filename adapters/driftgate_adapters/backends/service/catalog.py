@@ -7,6 +7,13 @@ from driftgate_core.text import some
 PARTS = ("converge", "deploy", "migrate-database", "dns")
 _RECOVERABLE = Envelope(Reversibility.RECOVERABLE, Impact.SERVICE)
 _REF = Parameter("ref", "a branch, a tag or a commit", "main", r"[\w./+@-]+", any_case=False)
+_BACKUP = Parameter(
+    "backup",
+    "the start of a backup's name or hash, or “list” to see them",
+    "list",
+    r"[\w.:-]+",
+    required=False,
+)
 
 DEPLOY = CatalogAction(
     "deploy",
@@ -29,13 +36,21 @@ RESTART = CatalogAction(
 )
 BACKUP = CatalogAction(
     "backup",
-    "Dumps its database, with a checksum and row counts.",
+    "Dumps its database, with a checksum and hashes of its contents.",
     Envelope(Reversibility.LOSSLESS, Impact.ONE),
 )
 VERIFY_BACKUP = CatalogAction(
     "verify-backup",
-    "Restores the newest dump into a scratch database, and compares row counts.",
+    "Restores a backup, by default the newest, into a scratch database and compares the contents.",
     Envelope(Reversibility.LOSSLESS, Impact.ONE),
+    (_BACKUP,),
+)
+RESTORE = CatalogAction(
+    "restore",
+    "Restores a backup, by default the newest proven one. Overwriting any data takes break-glass.",
+    _RECOVERABLE,
+    (_BACKUP,),
+    stands_alone=True,
 )
 MIGRATE = CatalogAction(
     "migrate-database",

@@ -197,9 +197,11 @@ class ServiceSettings(AnsibleAccess):
     def local_probe(self) -> Probe | None:
         if not (self.database and self.database.backups):
             return None
-        from driftgate_adapters.backends.service.backup_store import readings
+        from driftgate_adapters.backends.service.backup_store import Schedule, readings
 
-        return partial(readings, BACKUP_CHECK, self.database.backups, self.database.max_age)
+        database, cron = self.database, self.timetable().get(catalog.BACKUP.name)
+        schedule = Schedule(cron, self.timezone, self.timeout) if cron else None
+        return partial(readings, BACKUP_CHECK, self.database.backups, database.max_age, schedule)
 
     def check_interval(self) -> timedelta | None:
         return self.check_every or (_BACKUPS_CHECKED_EVERY if self.local_probe() else None)
@@ -222,6 +224,7 @@ class ServiceSettings(AnsibleAccess):
             (self.playbooks, catalog.converge(tuple(self.playbooks))),
             (database and database.backups, catalog.BACKUP),
             (database and database.backups, catalog.VERIFY_BACKUP),
+            (database and database.backups, catalog.RESTORE),
             (database and database.has_source, catalog.MIGRATE),
             (self.repository and self.domains, catalog.CUTOVER),
         )
