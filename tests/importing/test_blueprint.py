@@ -237,6 +237,9 @@ REFUSED = {
     "more than one service named api": web() + "- {type: web, name: api}",
     "valid YAML at line 5": web(f"password: *{SECRET}"),
     "line 5 has a YAML tag": web(f"password: !{SECRET}"),
+    "not tabs": "services:\n\t- type: web",
+    "no-break spaces": web("plan:\xa0free", "region: ohio"),
+    "Remove the lines": f"```yaml\n{web()}```",
     "several YAML documents": f"{web()}---\n{web()}",
     "isn't UTF-8": web("x: é").encode("latin-1"),
     "api.numInstances must be a whole number": web(f"numInstances: {SECRET}"),
@@ -247,7 +250,7 @@ REFUSED = {
     "names like": web("domains: ['a; b']"),
     "aliases add more": ALIASES,
     "nest it too deeply": "a: &a [*a]",
-    "levels deep": "[" * 500_000,
+    "levels deep": "- " * 500_000,
     "larger than 1 MB": "#" * (LARGEST_FILE + 1),
     "more than 1,000 entries": web(f"domains: [{'a,' * (LONGEST_LIST + 1)}]"),
     "more than 500 resources": yaml.safe_dump(

@@ -1,5 +1,6 @@
 """Reads a blueprint's YAML. Every value stays as it was typed, so `3.10` and `no` are text."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -70,6 +71,16 @@ def _require_shallow(content: bytes) -> None:
             raise Invalid(f"it is nested more than {nesting.DEEPEST} levels deep.")
 
 
+def _advice(content: bytes) -> str:
+    if content.lstrip().startswith(b"```"):
+        return "Remove the lines of ``` around it."
+    if re.search(rb"(?m)^ *\t", content):
+        return "Indent with spaces, not tabs."
+    if "\N{NO-BREAK SPACE}".encode() in content:
+        return "Replace its no-break spaces with ordinary ones."
+    return "Check the indents and quotes."
+
+
 def _roots(content: bytes) -> list[Node]:
     try:
         _require_shallow(content)
@@ -83,7 +94,7 @@ def _roots(content: bytes) -> list[Node]:
         # The parser's own words would quote the file.
         marks = [mark for mark in (error.context_mark, error.problem_mark) if mark]
         where = f"line {marks[-1].line + 1}, column {marks[-1].column + 1}"
-        raise Invalid(f"it isn't valid YAML at {where}. Check the indents and quotes.") from None
+        raise Invalid(f"it isn't valid YAML at {where}. {_advice(content)}") from None
     except (yaml.YAMLError, ValueError):
         raise Invalid("it isn't UTF-8 text. Save it again with that encoding.") from None
     return roots
