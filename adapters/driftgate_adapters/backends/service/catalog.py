@@ -14,6 +14,7 @@ _BACKUP = Parameter(
     r"[\w.:-]+",
     required=False,
 )
+_HOST = Parameter("host", "one of its hosts", "web1", r"[\w.:-]+", required=False)
 
 DEPLOY = CatalogAction(
     "deploy",
@@ -32,7 +33,14 @@ RESTART = CatalogAction(
     "restart",
     "Restarts it host by host, behind the checks.",
     Envelope(Reversibility.SELF_HEALING, Impact.SERVICE),
-    (Parameter("host", "one of its hosts", "web1", r"[\w.:-]+", required=False),),
+    (_HOST,),
+)
+UNDRAIN = CatalogAction(
+    "undrain",
+    "Puts the hosts that a run left drained back in the load balancer, if they are healthy.",
+    Envelope(Reversibility.SELF_HEALING, Impact.SERVICE),
+    (_HOST,),
+    stands_alone=True,
 )
 BACKUP = CatalogAction(
     "backup",

@@ -10,6 +10,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, StrictInt, model_va
 
 from driftgate_adapters.backends.ansible.settings import AnsibleAccess, Selection
 from driftgate_adapters.backends.service import catalog
+from driftgate_adapters.backends.service.balancer_settings import BalancerSettings
 from driftgate_adapters.git.settings import RepositoryUrl
 from driftgate_adapters.identity import digest_of
 from driftgate_adapters.monitoring.settings import CheckSettings
@@ -106,7 +107,8 @@ def _as_tables(value: object) -> object:
 _Domains = dict[_DomainName, DomainSettings]
 _NEEDS = {
     **dict.fromkeys(("root", "restart", "unit", "ready", "playbooks"), "hosts"),
-    **dict.fromkeys(("build", "artifact", "env_file"), "repository"),
+    **dict.fromkeys(("ready_command", "balancer"), "hosts"),
+    **dict.fromkeys(("build", "host_build", "pre_deploy", "artifact", "env_file"), "repository"),
     "hosts": "inventory",
     "inventory": "hosts",
     "repository": "root",
@@ -120,17 +122,22 @@ class ServiceSettings(AnsibleAccess):
     digest_keys = (
         *("repository", "build", "artifact", "keep", "restart", "ready", "patience"),
         *("env_file", "env_names", "playbooks", "domains", "checks"),
+        *("host_build", "pre_deploy", "ready_command", "balancer"),
     )
 
     hosts: Selection | None = None
     root: Annotated[str, like(r"(/|\{\{).+", 'write a full path, such as "/srv/api"')] | None = None
     repository: RepositoryUrl | None = None
     build: Command | None = None
+    host_build: Command | None = None
+    pre_deploy: Command | None = None
     artifact: Annotated[Text, AfterValidator(_inside)] = "."
     keep: Annotated[StrictInt, Field(ge=2)] = 5
     restart: Command | None = None
     unit: Annotated[str, like(r"\w[\w@:.\\-]*", 'write a unit such as "api.service"')] | None = None
     ready: Annotated[str, like(r"https?://.+", "write a URL that starts with http")] | None = None
+    ready_command: Command | None = None
+    balancer: BalancerSettings | None = None
     patience: Duration = timedelta(minutes=1)
     env_file: (
         Annotated[str, like(r"(?!\.\.?$)[\w.-]+", 'write a file\'s name, such as ".env"')] | None
@@ -151,7 +158,12 @@ class ServiceSettings(AnsibleAccess):
             raise ValueError("env_file needs env_command, which prints what goes in it")
         if self.restart and self.unit:
             raise ValueError("give either restart or unit, not both")
-        if (self.root or self.restart_command) and not (self.ready or self.checks):
+        if self.ready and self.ready_command:
+            raise ValueError("give either ready or ready_command, not both")
+        checks_hosts = self.ready or self.ready_command
+        if self.balancer and not checks_hosts:
+            raise ValueError("balancer needs ready or ready_command, to check a drained host")
+        if (self.root or self.restart_command) and not (checks_hosts or self.checks):
             raise ValueError("give it ready or checks, so that a bad release can be detected")
         if self.local_probe() and BACKUP_CHECK in self.checks:
             raise ValueError(
@@ -221,6 +233,7 @@ class ServiceSettings(AnsibleAccess):
             (self.repository, catalog.DEPLOY),
             (self.root, catalog.ROLLBACK),
             (self.restart_command, catalog.RESTART),
+            (self.balancer, catalog.UNDRAIN),
             (self.playbooks, catalog.converge(tuple(self.playbooks))),
             (database and database.backups, catalog.BACKUP),
             (database and database.backups, catalog.VERIFY_BACKUP),
