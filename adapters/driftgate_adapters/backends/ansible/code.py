@@ -1,16 +1,16 @@
 """The files and accounts that decide what a playbook does."""
 
-import configparser
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import suppress
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.inputs.accounts import Accounts
 from driftgate_adapters.backends._shared.inputs.covered import read_tree
 from driftgate_adapters.backends._shared.inputs.tree import Code, Tree
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible.galaxy import cache
+from driftgate_adapters.backends.ansible.search_paths import SearchPaths
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_adapters.files import in_thread
 
@@ -19,38 +19,17 @@ _FOLDERS = (
     *("roles", "collections", "library", "module_utils", "*_plugins", "group_vars", "host_vars"),
     *("files", "templates", "vars", "tasks", "handlers"),
 )
-_DEFAULT_PATHS = {
-    "roles_path": "~/.ansible/roles:/usr/share/ansible/roles:/etc/ansible/roles",
-    "collections_path": "~/.ansible/collections:/usr/share/ansible/collections",
-    "library": "~/.ansible/plugins/modules:/usr/share/ansible/plugins/modules",
-    "inventory": "/etc/ansible/hosts",
-}
-
-
-def _expanded(written: str, base: Path) -> Path:
-    return base / os.path.expanduser(written.strip())  # noqa: PTH111 - it never raises
 
 
 def _configured(settings: AnsibleSettings, env: Mapping[str, str]) -> Iterator[Path]:
     """Yield Ansible's configuration file, and the search paths that it sets."""
-    names = (env.get("ANSIBLE_CONFIG"), "ansible.cfg", "~/.ansible.cfg", "/etc/ansible/ansible.cfg")
-    files = (_expanded(name, settings.path) for name in names if name)
-    parser, base = configparser.ConfigParser(interpolation=None, strict=False), settings.path
-    if file := next(filter(os.path.isfile, files), None):
-        yield file
-        base = file.parent
-        with suppress(configparser.Error, ValueError):
-            parser.read(file, encoding="utf-8")
-    for key, default in _DEFAULT_PATHS.items():
-        given = env.get(f"ANSIBLE_{key.upper()}")
-        listed = given or parser.get("defaults", key, fallback=default)
-        for written in filter(str.strip, listed.replace(",", ":").split(":")):
-            path = _expanded(written, settings.path if given else base)
-            if key == "collections_path":
-                # These list a hash of each of an installed collection's files.
-                yield from path.glob("ansible_collections/*/*/MANIFEST.json")
-            elif key != "inventory" or not settings.inventory:
-                yield path
+    paths = SearchPaths(settings.path, env)
+    yield from [paths.file] if paths.file else ()
+    yield from (*paths.of("roles_path"), *paths.of("library"))
+    yield from () if settings.inventory else paths.of("inventory")
+    for path in paths.of("collections_path"):
+        # These list a hash of each of an installed collection's files.
+        yield from path.glob("ansible_collections/*/*/MANIFEST.json")
 
 
 def code_of(settings: AnsibleSettings, env: Mapping[str, str], used: Iterable[Path] = ()) -> Code:
@@ -81,6 +60,11 @@ def code_of(settings: AnsibleSettings, env: Mapping[str, str], used: Iterable[Pa
 async def tree_of(
     settings: AnsibleSettings, provisions: Provisions, used: Iterable[Path] = ()
 ) -> Tree:
+    """Read the playbook's files. Of an install in `used`, all roles and collections count."""
     env, _ = settings.tool_environment(provisions)
-    code = await in_thread(code_of, settings, env, used)
-    return await read_tree(code, provisions, Accounts(env, settings.path))
+    root, used = cache.root_of(provisions), set(used)
+    cached = {path for path in used if path.is_relative_to(root)}
+    code = await in_thread(code_of, settings, env, used - cached)
+    tree = await read_tree(code, provisions, Accounts(env, settings.path))
+    installs = sorted(path for path in cached if path.parent.parent == root)
+    return Tree({**tree.files, **await in_thread(cache.contents, installs)})

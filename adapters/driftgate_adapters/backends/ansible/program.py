@@ -10,14 +10,18 @@ from dataclasses import replace
 from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible.galaxy import cache
+from driftgate_adapters.backends.ansible.galaxy.installer import Installed, Installer
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.paths import require_paths
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
-from driftgate_core.text import clip
+from driftgate_core.text import clip, some
 
 _PLUGIN = Path(__file__).with_name("plugin") / "callback"
+_BACKENDS = Path(__file__).parents[1]
 _LINE_OF_SOURCE = re.compile(r"^[ \t]*(\d+|\^) .*\n", re.M)
 
 
@@ -33,8 +37,16 @@ def locate(binary: str = "ansible-playbook", search_path: str | None = None) -> 
 
 
 class Program:
-    def __init__(self, settings: AnsibleSettings, provisions: Provisions, scratch: Path) -> None:
+    def __init__(
+        self,
+        settings: AnsibleSettings,
+        provisions: Provisions,
+        scratch: Path,
+        installed: Installed | None = None,
+    ) -> None:
+        """`installed` has the roles and collections of an earlier plan, to be used as they are."""
         self.settings, self._scratch = settings, scratch
+        self._provisions, self._installed = provisions, installed
         env, self.redactor = settings.tool_environment(provisions)
         self.redactor.learn_named(settings.extra_vars)
         # The hashes are stored, and have to outlast a rename of the target.
@@ -70,6 +82,39 @@ class Program:
 
     async def version(self) -> str:
         return await self._tool.version("--version")
+
+    async def checkup(self) -> str:
+        """Return Ansible's version, having installed the requirements to see that they can be."""
+        version, installed = await self.version(), await self.requirements()
+        if installed.warnings:
+            raise BackendError(f"Can't get {installed.warnings[0]}")
+        names = sorted(await in_thread(cache.contents, installed.folders))
+        return f"{version}, with {some(names)}" if names else version
+
+    async def requirements(self) -> Installed:
+        """Install what `requirements.yml` lists. This is done once, so all runs use the same."""
+        if self._installed is None:
+            self._installed = await self._install()
+        return self._installed
+
+    async def _install(self) -> Installed:
+        settings, tool = self.settings, self._tool
+        if not settings.install_requirements:
+            return Installed()
+        name = "ansible-galaxy"
+        beside = shutil.which(name, path=Path(tool.command[0]).parent)
+        galaxy = replace(
+            tool,
+            command=[
+                beside
+                or shutil.which(name, path=tool.env.get("PATH"))
+                or str(Path(sys.executable).with_name(name))
+            ],
+        )
+        folder = settings.inside(settings.playbook).parent
+        if folder.is_relative_to(_BACKENDS):
+            return await Installer(galaxy, self._provisions, [settings.path]).plugins()
+        return await Installer(galaxy, self._provisions, [folder, settings.path]).install()
 
     def _file(self, name: str, text: str) -> Path:
         (self._scratch / name).write_text(text, encoding="utf-8")
@@ -112,7 +157,9 @@ class Program:
         run_input = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
         self._file("run.json", json.dumps(run_input))
         report = report or Report(self.redactor)
-        result = await self._tool.run(*flags, *self._arguments(limit), on_line=report.feed)
+        installed = await self.requirements()
+        tool = replace(self._tool, env={**self._tool.env, **installed.env})
+        result = await tool.run(*flags, *self._arguments(limit), on_line=report.feed)
         ignored = re.findall(r"host pattern, ignoring: (.+)", result.stderr)
         for pattern in (each.lstrip("!&") for each in self.settings.limit or ()):
             if pattern in ignored:
@@ -129,4 +176,5 @@ class Program:
                 f"ansible-playbook failed: {clip(errors, 3000) or 'no reason given.'}"
             )
         report.code = {path for path in report.code if not path.is_relative_to(self._scratch)}
+        report.code.update(installed.folders)
         return report

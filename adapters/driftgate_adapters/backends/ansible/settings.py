@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, Field, StrictInt
+from pydantic import AfterValidator, Field, StrictBool, StrictInt
 
 from driftgate_adapters.backends._shared.settings import TargetSettings
 from driftgate_adapters.settings import FilePath, OneOrMore, Table, Text, VariableName
@@ -42,6 +42,7 @@ class AnsibleAccess(TargetSettings):
     extra_vars: dict[str, Any] = {}
     max_hosts: Annotated[StrictInt, Field(ge=1)] = 10
     binary: Text = "ansible-playbook"
+    install_requirements: StrictBool = True
     ssh_keys: SshKeys | None = None
 
     def for_digest(self) -> object:

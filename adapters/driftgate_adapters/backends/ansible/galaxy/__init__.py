@@ -1,0 +1,1 @@
+"""Installing the roles and collections that a project lists in `requirements.yml`."""
