@@ -5,6 +5,7 @@ from contextlib import asynccontextmanager
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.service.backups import Backup, VerifyBackup
 from driftgate_adapters.backends.service.converge import Converge
 from driftgate_adapters.backends.service.cutover import Cutover
@@ -122,6 +123,8 @@ async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
     async with runner.scratch() as folder:
         context = OperationContext(settings, provisions, folder)
         require_paths(*map(settings.inside, settings.playbooks.values()))
+        for playbook in settings.playbooks.values():
+            await Program(settings.for_playbook(playbook), provisions, folder).checkup()
         if settings.hosts:
             states = await Hosts(context).inspect()
             if states.problems:
