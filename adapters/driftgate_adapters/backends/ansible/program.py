@@ -148,14 +148,16 @@ class Program:
         files: Iterable[Path],
         undone: Sequence[Mapping[str, object]] = (),
         report: Report | None = None,
+        options: Mapping[str, object] | None = None,
     ) -> Report:
         """Run the playbook. A failed host isn't an error here.
 
         `files` are searched for vaults, and the `undone` handlers are notified. A `report` that is
-        given can be read during the run, and after one that was cut short.
+        given can be read during the run, and after one that was cut short. `options` are for the
+        plugin's `batches` and `tags`.
         """
         run_input = {"files": [str(path) for path in files], "key": self._key, "undone": undone}
-        self._file("run.json", json.dumps(run_input))
+        self._file("run.json", json.dumps({**run_input, **(options or {})}))
         report = report or Report(self.redactor)
         installed = await self.requirements()
         tool = replace(self._tool, env={**self._tool.env, **installed.env})
