@@ -83,6 +83,16 @@ async def test_what_a_missing_package_would_bring_is_awaited(make_world, book):
     assert awaiting(plan.unchecked, "Install") == ["Line", "Version"]
 
 
+async def test_a_link_that_is_forced_only_in_a_check_counts_as_compared(make_world, book):
+    link = """
+- name: Link
+  file: {src: "{{ home }}", dest: "{{ home }}/link", state: link, force: "{{ ansible_check_mode }}"}
+"""
+    book.play(link).on("web1", "link").symlink_to(book.on("web1", ""))
+    survey = await look(await watching(make_world, book))
+    assert (survey.plan, survey.seen, survey.unchecked) == (None, {"web1: Link"}, ())
+
+
 async def test_a_failure_that_no_earlier_task_would_mend_stays_an_error(make_world, book):
     tasks = """
 - {name: Folder, file: {path: "{{ home }}/etc", state: directory}, when: case == 'inside'}

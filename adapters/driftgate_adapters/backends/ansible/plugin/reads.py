@@ -43,6 +43,17 @@ def _templates(name: str, *folders: str) -> list[str]:
     return [path.read_text(encoding="utf-8", errors="replace") for path in paths if path.is_file()]
 
 
+def _deciding_args(task: Any) -> Mapping[str, Any]:
+    """Leave out a link's `force: "{{ ansible_check_mode }}"`, a common way to get past a check.
+
+    A link that is right is left alone whatever `force` says.
+    """
+    names = set(_names(str(task.args.get("force"))))
+    if task.action.rpartition(".")[2] == "file" and names == {"ansible_check_mode"}:
+        return {key: value for key, value in task.args.items() if key != "force"}
+    return dict(task.args)
+
+
 def of(task: Any, variables: Mapping[str, Any]) -> list[str]:
     asserted = task.args.get("that") if task.action.endswith("assert") else None
     conditions = [f"{{{{ {each} }}}}" for each in _texts([task.when, asserted])]
@@ -51,7 +62,7 @@ def of(task: Any, variables: Mapping[str, Any]) -> list[str]:
         rf"\b{re.escape(task.register or '_')}\b", "", " ".join(_texts(task.changed_when))
     )
     conditions.append(f"{{{{ {verdicts} }}}}")
-    written = [task.args, task.vars, task.environment, task.delegate_to, conditions]
+    written = [_deciding_args(task), task.vars, task.environment, task.delegate_to, conditions]
     parent = task
     while parent:
         # An include's loop gives its tasks their `item`.
