@@ -81,6 +81,7 @@ class CallbackModule(CallbackBase):  # type: ignore[misc]
         self._outcomes.install()
         self._file_times = _load_module("file_times")
         self._file_times.install()
+        _load_module("stamps").install()
         self._lookups = _load_module("lookups")
         self._lookups.install(_emit)
         missing = _load_module("missing")
