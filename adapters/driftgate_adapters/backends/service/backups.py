@@ -1,6 +1,6 @@
 """`backup` and `verify-backup`."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 from driftgate_adapters import files
@@ -9,7 +9,7 @@ from driftgate_adapters.backends.service.backup_choice import choose
 from driftgate_adapters.backends.service.backup_store import BackupStore, Dump
 from driftgate_adapters.backends.service.contents import Comparison, describe_rows, listing
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
-from driftgate_adapters.backends.service.postgres import Database
+from driftgate_adapters.backends.service.postgres import LOCK_WAIT, Database
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
@@ -40,7 +40,8 @@ class OnDatabase(Operation):
         """Dump the declared database."""
         began, draft = datetime.now(UTC), await in_thread(self.backup_store.draft)
         try:
-            contents = await self.database.dump(draft)
+            # A restore blocks writes meanwhile, so its safety backup mustn't wait for long.
+            contents = await self.database.dump(draft, LOCK_WAIT if is_safety else timedelta())
             sha256 = await in_thread(files.sha256, draft)
             dump = Dump(
                 f"{began:%Y%m%d-%H%M%S}-{sha256[:8]}{'-safety' if is_safety else ''}",

@@ -13,8 +13,8 @@ from driftgate_adapters.backends.service.contents import (
     listing,
 )
 from driftgate_adapters.backends.service.operation import Task
-from driftgate_adapters.backends.service.postgres import Database
-from driftgate_adapters.backends.service.psql import BEGIN, literal
+from driftgate_adapters.backends.service.postgres import LOCK_WAIT, Database
+from driftgate_adapters.backends.service.psql import BEGIN, literal, lock_timeout
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.envelope import Reversibility
@@ -108,7 +108,7 @@ class Migrate(OnDatabase):
         guards = "".join(_MUST_BE_EMPTY.format(table=table) for table in empty)
         detach = _DETACH.format(tables=", ".join(map(literal, self._tables)))
         async with self.database.session() as psql:
-            await psql.run(f"{BEGIN}SET lock_timeout = '1min';{guards}{detach}")
+            await psql.run(f"{BEGIN}{lock_timeout(LOCK_WAIT)}{guards}{detach}")
             await psql.run_file(restore)
             # Before the commit, after which the service may write.
             self._comparison = await compare(psql, self._contents, whole=False)

@@ -11,7 +11,7 @@ from urllib.parse import unquote, urlsplit
 from driftgate_adapters.backends.service import contents
 from driftgate_adapters.backends.service.contents import Contents
 from driftgate_adapters.backends.service.operation import OperationContext
-from driftgate_adapters.backends.service.psql import Psql, open_psql, script
+from driftgate_adapters.backends.service.psql import Psql, lock_timeout, open_psql, script
 from driftgate_adapters.backends.service.settings import DatabaseSettings
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import locate
@@ -48,6 +48,8 @@ BEGIN ISOLATION LEVEL REPEATABLE READ READ ONLY;
 SELECT to_json(pg_export_snapshot());
 """
 _DUMP_ATTEMPTS = 3
+# How long a change to a database waits for other sessions.
+LOCK_WAIT = timedelta(seconds=30)
 # A copy mustn't start to replicate, and the original's tablespaces needn't exist here.
 RESTORE_FLAGS = ("--no-subscriptions", "--no-tablespaces")
 WITHOUT_PRIVILEGES = ("--no-owner", "--no-acl")
@@ -172,20 +174,23 @@ class Database:
             await psql.run(_SNAPSHOT)
             return await contents.read(psql)
 
-    async def dump(self, into: Path) -> Contents:
-        """Dump the database, and return what it held in the dump's own snapshot."""
+    async def dump(self, into: Path, lock_wait: timedelta = timedelta()) -> Contents:
+        """Dump the database, and return what it held in the dump's own snapshot.
+
+        By default, it waits for locks as long as the target's timeout allows.
+        """
         into.touch(0o600)
         for _ in range(_DUMP_ATTEMPTS - 1):
             try:
-                return await self._dump(into)
+                return await self._dump(into, lock_wait)
             except BackendError as error:
                 if "LOCK TABLE" not in str(error):
                     raise
-        return await self._dump(into)
+        return await self._dump(into, lock_wait)
 
-    async def _dump(self, into: Path) -> Contents:
+    async def _dump(self, into: Path, lock_wait: timedelta) -> Contents:
         async with self.session() as psql:
-            (snapshot,) = await psql.run(_SNAPSHOT)
+            (snapshot,) = await psql.run(lock_timeout(lock_wait) + _SNAPSHOT)
             outline = await contents.read_outline(psql)
             await self.run(
                 "pg_dump",

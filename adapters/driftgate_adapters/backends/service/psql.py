@@ -5,6 +5,7 @@ import json
 import os
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from datetime import timedelta
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -28,6 +29,10 @@ def script(name: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def lock_timeout(wait: timedelta) -> str:
+    return f"SET lock_timeout = '{wait.total_seconds()}s';"
 
 
 class Psql:

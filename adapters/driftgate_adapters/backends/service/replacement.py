@@ -1,15 +1,13 @@
 """Replacing all that a database holds with a dump, in one transaction."""
 
 from dataclasses import dataclass
-from datetime import timedelta
 from pathlib import Path
 
 from driftgate_adapters.backends.service.archive import Archive
-from driftgate_adapters.backends.service.postgres import SAMPLE, TABLES
-from driftgate_adapters.backends.service.psql import BEGIN, Psql, literal, script
+from driftgate_adapters.backends.service.postgres import LOCK_WAIT, SAMPLE, TABLES
+from driftgate_adapters.backends.service.psql import BEGIN, Psql, literal, lock_timeout, script
 from driftgate_core.errors import BackendError
 
-LOCK_WAIT = timedelta(seconds=30)
 # Event triggers go first, so that they don't fire. Identity sequences go with their tables.
 _OBJECTS = f"""
 SELECT json_build_array(type, identity, (pg_identify_object(classid, objid, 0)).name)
@@ -31,7 +29,12 @@ _EXTENSIONS_DATA = _EXTENSIONS_ROWS % (
     "'SELECT to_json(%1$L::text) WHERE EXISTS (SELECT FROM ONLY %1$s %2$s)'",
     "",
 )
-_REMOVE_OTHER_DATA = "SELECT FROM pg_largeobject_metadata WHERE lo_unlink(oid) < 0;" + (
+# No lock keeps large objects out. One that is newer than the safety backup stays, and fails the
+# comparison.
+_REMOVE_LARGE_OBJECTS = """
+SELECT count(lo_unlink(identity::oid)) FROM earlier_privileges WHERE kind = 'LARGE OBJECT';
+"""
+_REMOVE_OTHER_DATA = _REMOVE_LARGE_OBJECTS + (
     _EXTENSIONS_ROWS % ("'DELETE FROM ONLY %s %s'", "AND has_table_privilege(relation, 'DELETE')")
 )
 _PARTITIONED = "SELECT to_json(partrelid::regclass::text) FROM pg_partitioned_table;"
@@ -72,15 +75,15 @@ class Replacement:
 
     async def stop_writes(self) -> Present:
         """Begin the transaction. Others can still read and dump the tables, but not write."""
-        await self._psql.run(script("replace") + BEGIN)
+        await self._psql.run(lock_timeout(LOCK_WAIT) + script("replace") + BEGIN)
         tables = await self._psql.run(f"SELECT to_json(identity) FROM ({TABLES}) AS tables;")
         await self._run_locking([f"LOCK TABLE {table} IN EXCLUSIVE MODE" for table in tables])
+        await self._psql.run("CREATE TEMPORARY TABLE earlier_privileges AS TABLE privileges;")
         return await Present.read(self._psql)
 
     async def replace(self, present: Present) -> None:
         # With no table left, what remains is no guide to what the service needs.
         self._keeps_privileges = any(kind == "table" for kind, _, _ in present.objects)
-        await self._psql.run("CREATE TEMPORARY TABLE earlier_privileges AS TABLE privileges;")
         if await self._psql.run(_OBJECTS) != present.objects:
             raise BackendError("The schema changed during the safety backup. Try again.")
         await self._run_locking(
@@ -88,7 +91,7 @@ class Replacement:
                 f"DROP {_DROP_AS.get(kind, kind)} IF EXISTS {identity}"
                 + ("" if kind == "schema" else " CASCADE")
                 for kind, identity, name in present.objects
-                if not is_kept(self._archive, kind, name)
+                if not _is_kept(self._archive, kind, name)
             ]
         )
         public = "CREATE SCHEMA public;" if self._archive.needs_public_schema else ""
@@ -112,7 +115,7 @@ class Replacement:
         return list(dict.fromkeys(reasons))
 
 
-def is_kept(archive: Archive, kind: str, name: str) -> bool:
+def _is_kept(archive: Archive, kind: str, name: str) -> bool:
     """Whether this is a schema or extension that the dump has too, which stays in place."""
     # The server quotes the name, and pg_restore's list doesn't.
     plain = name[1:-1].replace('""', '"') if name and name.startswith('"') else name

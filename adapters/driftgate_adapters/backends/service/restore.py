@@ -2,13 +2,15 @@
 
 from dataclasses import replace
 
-from driftgate_adapters.backends.service import catalog, replacement
+from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.archive import Archive
 from driftgate_adapters.backends.service.backup_choice import choices, choose
 from driftgate_adapters.backends.service.backup_store import Dump
 from driftgate_adapters.backends.service.backups import OnDatabase, what_is_compared
 from driftgate_adapters.backends.service.contents import describe_rows, listing
 from driftgate_adapters.backends.service.operation import Task
+from driftgate_adapters.backends.service.postgres import LOCK_WAIT
+from driftgate_adapters.backends.service.psql import lock_timeout
 from driftgate_adapters.backends.service.replacement import Present, Replacement
 from driftgate_adapters.files import in_thread
 from driftgate_core.errors import BackendError
@@ -44,13 +46,13 @@ class Restore(OnDatabase):
             problem = f"{dump.name}.dump has gone or changed. Choose another with backup=NAME."
             raise BackendError("\n".join([problem, *choices(others)]))
         async with self.database.session() as psql:
-            await psql.run(f"SET lock_timeout = '{replacement.LOCK_WAIT.total_seconds()}s';")
+            await psql.run(lock_timeout(LOCK_WAIT))
             self._reviewed = present = await Present.read(psql)
         where, dropped = self.database.where, _made_since(dump, present)
         self.tasks = [
             Task(f"Check {dump.name}.dump against its checksum", self._check),
             Task(
-                f"Block writes, waiting up to {duration(replacement.LOCK_WAIT)} for locks. "
+                f"Block writes, waiting up to {duration(LOCK_WAIT)} for locks. "
                 "Queries that would deadlock are cancelled",
                 self._stop_writes,
             ),
@@ -125,9 +127,7 @@ class Restore(OnDatabase):
         # Before the commit, after which the service may write.
         self._comparison = await self._dump.compare(self._psql)
         if differences := self._comparison.differences:
-            message = self.context.redacted(f"Its restore differs. {some(differences)}.")
-            await in_thread(self.backup_store.record_verification, self._dump, message)
-            raise BackendError(message)
+            raise BackendError(self.context.redacted(f"Its restore differs. {some(differences)}."))
         self._not_granted = await self._replacement.set_privileges()
         self._committing = True
         self._journal.undo_with(Order(catalog.RESTORE.name, {"backup": self._safety.name}))

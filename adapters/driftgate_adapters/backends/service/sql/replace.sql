@@ -7,8 +7,14 @@ LANGUAGE plpgsql SET lock_timeout = '250ms' AS $$
 DECLARE
     holders int[];
     holder int;
+    patient bool := false;
 BEGIN
     LOOP
+        -- Autovacuum gives way only to a session that has waited for deadlock_timeout.
+        PERFORM set_config(
+            'lock_timeout', (250 + patient::int * setting::int)::text, true
+        ) FROM pg_settings WHERE name = 'deadlock_timeout' AND holders IS NOT NULL;
+        patient := NOT patient;
         BEGIN
             EXECUTE statement;
             RETURN;
