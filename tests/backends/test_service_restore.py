@@ -119,8 +119,10 @@ async def test_an_empty_database_takes_an_approval_and_data_that_arrives_is_spar
     postgres.sql("postgres", f"DROP DATABASE {name}", f"CREATE DATABASE {name}")
     instead = await world.proposal((await approved(world, asked, "superseded")).replaced_by)
     postgres.sql(name, "DROP SCHEMA public")
-    await approved(world, instead)
+    ended = await approved(world, instead)
     assert postgres.sql(name, "SELECT count(*) FROM users") == "30"
+    await restored(world, f"revert {ended.id}")
+    assert postgres.sql(name, "SELECT to_regclass('users'), to_regnamespace('old')") == "|"
 
 
 async def test_an_open_transaction_is_named_and_one_that_would_deadlock_is_cancelled(

@@ -69,7 +69,7 @@ class Restore(OnDatabase):
             envelope,
             facts=(dump.sha256, dump.proof, await self.database.oid(), present.objects),
             verify=[what_is_compared(dump)],
-            way_back="A revert restores the safety backup.",
+            way_back="The way back is a second restore, of the safety backup.",
             preface=[
                 *(f"DROP {name}" for name in dropped[:_MAX_LISTED]),
                 *(["Other backups, for backup=NAME:", *choices(others)] if others else []),
