@@ -95,6 +95,18 @@ class Unsettled(BackendError):
         self.worse = worse
 
 
+class Unconfirmed(Unsettled):
+    """A change was made, but not seen to work. `how` ends the sentence "It was applied, but …"."""
+
+    def __init__(self, how: str, text: str) -> None:
+        super().__init__(text, worse=False)
+        self.how = how
+
+
+class RolloutStopped(BackendError):
+    """An apply went host by host, and stopped at one that wasn't verified."""
+
+
 class Paused(Exception):
     """An apply has come to a step that a person must take. The text says what it is."""
 

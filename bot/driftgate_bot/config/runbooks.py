@@ -23,7 +23,7 @@ def by_target(file: ConfigFile) -> dict[str, dict[str, RunbookSettings]]:
             if name in (
                 *_RESERVED_NAMES,
                 *settings.extra_actions,
-                *(each.name for each in settings.actions()),
+                *(each.name for each in settings.actions() if not each.replaceable),
             ):
                 raise ConfigError(key, "driftgate has an action of that name. Rename it.")
             for step in runbook.every_step:

@@ -28,6 +28,7 @@ def build_target(
     name: str, settings: TargetSettings, environment: str, runbooks: Mapping[str, RunbookSettings]
 ) -> Target:
     own = [runbook.action(key) for key, runbook in runbooks.items()]
+    built_in = [action for action in settings.actions() if action.name not in runbooks]
     written = {key: runbook.as_written() for key, runbook in runbooks.items()}
     return Target(
         name=name,
@@ -37,9 +38,7 @@ def build_target(
         every=settings.every,
         cron=settings.cron,
         timezone=settings.timezone,
-        actions=()
-        if settings.observe_only()
-        else (*settings.actions(), *extra_actions(settings), *own),
+        actions=() if settings.observe_only() else (*built_in, *extra_actions(settings), *own),
         alerts=labels_of(settings.alerts),
         has_drift=settings.has_drift,
         check_every=settings.check_interval(),

@@ -33,6 +33,8 @@ class CatalogAction:
     on: tuple[Labels, ...] = ()
     # What it does shows only in its own preview, so it can't be a step of a runbook.
     stands_alone: bool = False
+    # A runbook may have its name, and then takes its place.
+    replaceable: bool = False
 
 
 @dataclass(frozen=True)

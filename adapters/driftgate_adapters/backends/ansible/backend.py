@@ -1,11 +1,10 @@
 """The Ansible backend. A plan is a check-mode run, and an apply runs on the drifted hosts."""
 
 import json
-from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from driftgate_adapters.backends._shared.inputs.accounts import Accounts
 from driftgate_adapters.backends._shared.inputs.covered import (
@@ -25,34 +24,27 @@ from driftgate_adapters.backends.ansible import (
     unchecked,
     undone,
 )
+from driftgate_adapters.backends.ansible.batch_check import BatchCheck
 from driftgate_adapters.backends.ansible.hosts import listed
-from driftgate_adapters.backends.ansible.memory import PlaybookMemory
+from driftgate_adapters.backends.ansible.memory import PlaybookMemory, RememberedWork
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.progress import Progress
 from driftgate_adapters.backends.ansible.report import Report, Task
+from driftgate_adapters.backends.ansible.rollout import Rollout
 from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
-from driftgate_adapters.process import runner
-from driftgate_core.errors import BackendError, Unsettled
+from driftgate_core.errors import BackendError, RolloutStopped, Unsettled
 from driftgate_core.model.address import SEPARATOR, Address
+from driftgate_core.model.finding import Remedy
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
-from driftgate_core.ports.backend import Journal, PlanResult, Prepared, Session, VerifyResult
+from driftgate_core.policy.suppressions import ignores_change
+from driftgate_core.ports.backend import Journal, PlanResult, Prepared, VerifyResult
 from driftgate_core.text import one_line, some
 
+T = TypeVar("T")
 _MAX_ROUNDS = 10
 _MAX_RULES = 3
-
-
-class AnsibleBackend:
-    def __init__(self, settings: AnsibleSettings, provisions: Provisions) -> None:
-        self._settings, self._provisions = settings, provisions
-
-    @asynccontextmanager
-    async def session(self) -> AsyncIterator[Session]:
-        async with runner.scratch() as folder:
-            playbook = AnsibleSession(self._settings, self._provisions, folder)
-            yield Session(playbook.plan, list_hosts=playbook.list_hosts)
 
 
 def _differences(tasks: Iterable[Task]) -> list[Any]:
@@ -95,11 +87,24 @@ class AnsibleSession:
         # The marks of the tasks that the last apply was meant to change.
         self._marks: dict[str, compared.Mark] = {}
         self._done: set[str] = set()
+        # Set once a run of the whole playbook is checked: the tags that narrow it.
+        self._tags: Sequence[str] | None = None
+        self._remembered = RememberedWork()
+        self.last_run = Report(self._redactor)
+
+    @property
+    def _options(self) -> dict[str, object]:
+        return {"tags": self._tags or ()}
 
     async def _check(self, limit: Sequence[str]) -> Report:
         handlers = undone.for_callback(self._undone)
         report = await self._program.play(
-            "--check", "--diff", limit=limit, files=self._files, undone=handlers
+            "--check",
+            "--diff",
+            limit=limit,
+            files=self._files,
+            undone=handlers,
+            options=self._options,
         )
         report.mark_ignored(self._settings.ignore)
         known = undone.with_current_ids(self._undone, report)
@@ -149,12 +154,20 @@ class AnsibleSession:
             limit = sorted((remaining | report.implicit) - set(problems))
         raise failure(problems)
 
-    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
-        settings = self._settings
+    async def _look(self, check: Callable[[], Awaitable[T]]) -> T:
+        """Run the check, and read what is remembered and what a digest covers."""
         self._report = Report(self._redactor)
-        remembered = await self._memory.recall()
-        self._undone = remembered.undone
-        problems, tree, written = await around(self._check_all, self._read_tree)
+        self._remembered = await self._memory.recall()
+        self._undone = self._remembered.undone
+        result, tree, written = await around(check, self._read_tree)
+        self._covered = DigestInputs(tree, await self._accounts(tree), written)
+        return result
+
+    def _read(
+        self, problems: Mapping[str, str], remembered: RememberedWork, only: Sequence[str] = ()
+    ) -> survey.SurveyResult:
+        """Read the last check into a survey."""
+        settings = self._settings
         if not self._report.tasks:
             raise BackendError(
                 "The scan covered nothing: no task ran on any host. "
@@ -164,22 +177,44 @@ class AnsibleSession:
         only_localhost = not report.candidates and report.hosts <= report.implicit
         if only_localhost and settings.inventory and not (settings.limit or problems):
             raise BackendError(f"The inventory has no hosts. Check {some(settings.inventory)}.")
-        self._covered = DigestInputs(tree, await self._accounts(tree), written)
-        remembered = replace(remembered, undone=self._undone, marks=self._marks | remembered.marks)
         context = survey.SurveyContext(
             self._redactor,
             self._digest,
             code=self._digested_settings(),
             max_hosts=settings.max_hosts,
-            remembered=remembered,
+            remembered=replace(remembered, undone=self._undone),
             limit=settings.limit or (),
             only=only,
             playbook=self._memory.playbook,
+            whole=self._tags is not None,
+            tags=self._tags or (),
         )
-        self._surveyed = surveyed = survey.read(report, problems, context)
-        result = surveyed.survey
-        if result.plan:
-            result = replace(result, plan=self._covered.added_to(result.plan, self._digest))
+        surveyed = survey.read(report, problems, context)
+        plan = surveyed.survey.plan and self._covered.added_to(surveyed.survey.plan, self._digest)
+        return replace(surveyed, survey=replace(surveyed.survey, plan=plan))
+
+    async def check_whole(self, tags: Sequence[str]) -> Report:
+        """Check for a run on every host, of the tasks with these tags or, with none, of all."""
+        self._tags, self._limit = tags, self._settings.limit or ()
+
+        async def check() -> Report:
+            self._report = await self._check(self._limit)
+            return self._report
+
+        return await self._look(check)
+
+    def read_whole(self) -> survey.SurveyResult:
+        """Plan the run that `check_whole` checked.
+
+        Tags renumber tasks that share a name, so the findings' marks are neither used nor stored.
+        """
+        return self._read({}, replace(self._remembered, marks=self._marks))
+
+    async def plan(self, only: Sequence[str] = ()) -> PlanResult:
+        problems = await self._look(self._check_all)
+        remembered = replace(self._remembered, marks=self._marks | self._remembered.marks)
+        self._surveyed = surveyed = self._read(problems, remembered, only)
+        report, result = self._report, surveyed.survey
         if not result.seen and problems:
             raise failure(problems)
         if not result.seen and result.unchecked:
@@ -204,7 +239,7 @@ class AnsibleSession:
             )
             result = replace(result, edits=edits)
         self._done |= remembered.done
-        done = self._done - {work.address(self._memory.playbook) for work in remembered.undone}
+        done = self._done - {work.address(self._memory.playbook) for work in self._undone}
         # Remembered work doesn't make up for a check that covered nothing.
         if result.seen:
             result = replace(result, seen=result.seen | done)
@@ -314,16 +349,59 @@ class AnsibleSession:
         self._marks = {
             address: mark for address, mark in surveyed.marks.items() if address in planned
         }
+        self.last_run = run.report
+        check = BatchCheck(
+            self._program,
+            run,
+            limit,
+            self._files,
+            self._options,
+            self._report,
+            self._marks,
+            await self._excuses(plan),
+        )
+        rollout = Rollout(self._scratch / "answers", check)
         try:
-            await run.play(limit, self._files)
+            await run.roll_out(rollout, limit, self._files, self._options)
         finally:
             progress.close(run.report.tasks, run.undone_addresses())
-            applied = compared.Tasks(run.report.tasks, self._redactor).applied(self._marks)
-            self._marks |= applied
-            await self._memory.save_marks(applied)
+            ran = compared.Tasks(run.report.tasks, self._redactor)
+            of_findings = self._marks if self._tags is None else self._remembered.marks
+            await self._memory.save_marks(ran.applied(of_findings))
+            self._marks |= ran.applied(self._marks)
+        reached = {task.play for task in run.report.tasks}
+        if rollout.stopped:
+            missed = [task for task in self._report.tasks if task.play not in reached]
+            later = {task.host for task in missed if task.host in hosts} - run.report.hosts
+            raise RolloutStopped(
+                "\n".join(
+                    [
+                        *rollout.summary(run.report.problems(), sorted(later)),
+                        *self._not_reached({task.play for task in missed if task.host in hosts}),
+                        *run.left_undone(),
+                    ]
+                )
+            )
         if problems := run.report.problems():
-            reached = {task.play for task in run.report.tasks}
-            missed = [play for play in scope.added if play.id not in reached]
-            stopped = [f"It didn't get to {plays.named(missed)}."] if missed else []
-            raise failure(problems, *run.left_undone(), *map(self._redactor.text, stopped))
+            added = {play.id for play in scope.added}
+            raise failure(problems, *run.left_undone(), *self._not_reached(added - reached))
         return run.verify_errors(reruns)
+
+    def _not_reached(self, ids: Set[str]) -> list[str]:
+        missed = [play for play in self._report.plays if play.id in ids]
+        return [self._redactor.text(f"It didn't get to {plays.named(missed)}.")] if missed else []
+
+    async def _excuses(self, plan: Plan) -> Callable[[Task], bool]:
+        """Return whether a task may still differ after the run, as it may in a fix's verification.
+
+        That is one that is ignored, or that always comes back and was only pulled in.
+        """
+        findings = await self._provisions.memory.open_findings() if plan.only else ()
+        recurring = {each.address for each in findings if each.remedy is Remedy.RECURS}
+
+        def is_excused(task: Task) -> bool:
+            change = changes.describe(task, self._redactor, self._digest)
+            pulled_in = change.address in recurring and change.address not in plan.only
+            return pulled_in or ignores_change(self._settings.ignore, change)
+
+        return is_excused

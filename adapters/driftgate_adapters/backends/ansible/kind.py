@@ -5,8 +5,9 @@ from typing import Self
 from driftgate_adapters.backends._shared.discovery import Discovery, SourceTree
 from driftgate_adapters.backends._shared.patch_kind import PatchKind
 from driftgate_adapters.backends._shared.settings import Provisions
+from driftgate_adapters.backends.ansible.catalog import PLAYBOOK
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
-from driftgate_core.model.catalog import Order
+from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.ports.backend import Backend
 
 
@@ -24,8 +25,11 @@ class AnsibleKind(AnsibleSettings):
         async with runner.scratch() as folder:
             return await Program(self, provisions, folder).version()
 
+    def actions(self) -> tuple[CatalogAction, ...]:
+        return () if PLAYBOOK.name in self.extra_actions else (PLAYBOOK,)
+
     def backend(self, provisions: Provisions) -> Backend:
-        from driftgate_adapters.backends.ansible.backend import AnsibleBackend
+        from driftgate_adapters.backends.ansible.target import AnsibleBackend
 
         return AnsibleBackend(self, provisions)
 

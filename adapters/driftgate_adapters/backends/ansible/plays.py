@@ -3,12 +3,12 @@
 from collections.abc import Collection, Iterable, Iterator, Sequence, Set
 from dataclasses import dataclass
 
-from driftgate_adapters.backends.ansible import changes, unchecked, undone
+from driftgate_adapters.backends.ansible import batches, changes, unchecked, undone
 from driftgate_adapters.backends.ansible.report import Play, Report, Task
 from driftgate_core.redaction import Redactor
 from driftgate_core.text import count, one_line, some
 
-_LOCALHOST = {"localhost", "127.0.0.1", "::1"}
+LOCALHOST = {"localhost", "127.0.0.1", "::1"}
 
 
 @dataclass(frozen=True)
@@ -66,7 +66,7 @@ def localhost_problem(beyond: Iterable[Play], limit: Sequence[str]) -> str:
     A limit that picks servers also drops the plays on localhost, which is seldom meant.
     """
     excluded = {term.removeprefix("!") for term in limit if term.startswith("!")}
-    local = [play for play in beyond if play.hosts <= _LOCALHOST - excluded]
+    local = [play for play in beyond if play.hosts <= LOCALHOST - excluded]
     if not local:
         return ""
     return (
@@ -133,7 +133,7 @@ def scope(
         play
         for play in others
         if play.id in busy
-        or (play.hosts <= _LOCALHOST and play.id not in only_fixes)
+        or (play.hosts <= LOCALHOST and play.id not in only_fixes)
         or play.hosts & touched
         or (play.hosts.isdisjoint(report.hosts) and play.hosts.intersection(failed))
     ]
@@ -147,6 +147,7 @@ def scope(
         reach.append(f"Left out, as the drift there wasn't asked for: {named(unselected)}.")
     if idle := [play for play in left_out if play.id not in only_fixes]:
         reach.append(f"Left out, as the check shows nothing to do there: {named(idle)}.")
+    reach += batches.described(report, hosts)
     obstacles = [
         f"{named([play])} can't run, since {some(down)} failed the check."
         for play in added

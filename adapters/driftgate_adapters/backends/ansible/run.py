@@ -2,13 +2,14 @@
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
 from driftgate_adapters.backends.ansible import failures, undone
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report, Task
+from driftgate_adapters.backends.ansible.rollout import Rollout
 from driftgate_adapters.backends.ansible.undone import Forecast, Undone
 from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.address import SEPARATOR
@@ -44,6 +45,7 @@ class Run:
         self._steps = {step.id for step in forecast.steps}
         self._changed, self._finished = asyncio.Event(), False
         self.report = Report(self._redactor, self._note)
+        self._rollout: Rollout | None = None
 
     def _note(self, task: Task) -> None:
         is_tracked = task.start["handler"] or task.step in self._steps
@@ -53,7 +55,10 @@ class Run:
             self._on_task(task)
 
     def _undone(self) -> list[Undone]:
-        return undone.undone_after(self.report, self._earlier, self._forecast, self._redactor)
+        stopped = bool(self._rollout and self._rollout.stopped)
+        return undone.undone_after(
+            self.report, self._earlier, self._forecast, self._redactor, stopped
+        )
 
     async def _write_ahead(self) -> None:
         """Store the work that is still due. If this process dies, nothing else records it."""
@@ -69,13 +74,32 @@ class Run:
             except Refusal as refusal:
                 log.warning("couldn't store the undone work, so the next write will: %s", refusal)
 
-    async def play(self, limit: Sequence[str], files: Iterable[Path]) -> None:
+    async def roll_out(
+        self,
+        rollout: Rollout,
+        limit: Sequence[str],
+        files: Iterable[Path],
+        options: Mapping[str, object],
+    ) -> None:
+        """Run the playbook, and wait for `rollout` after each batch of a `serial` play."""
+        self._rollout, self.report.on_batch = rollout, rollout.batch_ended
+        async with rollout.answering() as answers:
+            await self.play(limit, files, {**options, **answers})
+
+    async def play(
+        self,
+        limit: Sequence[str],
+        files: Iterable[Path],
+        options: Mapping[str, object] | None = None,
+    ) -> None:
         """Run the playbook, and store what it leaves undone. A failed host isn't an error here."""
         await self._write_ahead()
         writer = asyncio.create_task(self._write_on_change())
         handlers = undone.for_callback(self._earlier)
         try:
-            await self._program.play(limit=limit, files=files, undone=handlers, report=self.report)
+            await self._program.play(
+                limit=limit, files=files, undone=handlers, report=self.report, options=options
+            )
         except BackendError as error:
             raise failure({}, str(error), *self.left_undone()) from None
         finally:
@@ -114,6 +138,9 @@ class Run:
         errors = [failures.describe(task, self._redactor) for task in failed[:_MAX_NAMED]]
         if len(failed) > _MAX_NAMED:
             errors.append(f"{len(failed) - _MAX_NAMED:,} more failed and were ignored or rescued.")
+        return [*errors, *_undone_sentence(self._titles(self.newly_undone(promised)))]
+
+    def newly_undone(self, promised: Iterable[Undone] = ()) -> list[Undone]:
+        """Return the undone work, without what was undone before the run and wasn't `promised`."""
         older = set(undone.with_current_ids(self._earlier, self.report)).difference(promised)
-        remaining = (work for work in self._undone() if work not in older)
-        return [*errors, *_undone_sentence(self._titles(remaining))]
+        return [work for work in self._undone() if work not in older]

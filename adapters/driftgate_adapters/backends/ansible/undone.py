@@ -239,16 +239,23 @@ def _steps(tasks: Sequence[Task]) -> list[list[Task]]:
 
 
 def undone_after(
-    report: Report, earlier: Sequence[Undone], forecast: Forecast, redactor: Redactor
+    report: Report,
+    earlier: Sequence[Undone],
+    forecast: Forecast,
+    redactor: Redactor,
+    stopped: bool = False,
 ) -> list[Undone]:
-    """Return the work that is undone if the run stops where the report ends."""
+    """Return the work that is undone if the run stops where the report ends.
+
+    A run that was `stopped` between batches ends as if it were complete.
+    """
     remembered = with_current_ids(earlier, report)
     pending: defaultdict[str, dict[Undone, Undone]] = defaultdict(dict)
     for entry in remembered:
         pending[entry.id][entry] = entry
     failed, old = set(failures.real_failures(report.tasks)), set(remembered)
     latest = {task.host: task for task in report.tasks}
-    completed = report.ended and not report.problems()
+    completed = report.ended and not (stopped or report.problems())
     for step in _steps(report.tasks):
         first = step[0]
         ended = all(

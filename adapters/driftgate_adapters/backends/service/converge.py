@@ -52,7 +52,7 @@ class Converge(Operation):
     async def verify(self) -> str:
         await self._fix.verify()
         survey = (await self._ansible.plan()).survey
-        verdict = judge(self._plan, survey)
+        verdict = judge(self._plan, survey, ignore=self.settings.ignore)
         if verdict.unseen:
             raise Unsettled(f"A fresh check didn't cover {some(verdict.unseen)}.")
         if verdict.remaining:

@@ -8,7 +8,7 @@ from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import replace
 
-from driftgate_core.errors import BackendError, Paused, Refusal, Unsettled
+from driftgate_core.errors import BackendError, Paused, Refusal, RolloutStopped, Unsettled
 from driftgate_core.model.proposal import Phase, Proposal, State, Step
 from driftgate_core.model.waits import Watch
 from driftgate_core.policy import gate
@@ -75,7 +75,7 @@ class _Run(RunRecord):
                 await self.finish(outcome)
                 if outcome.narrow:
                     await self._scan_whole_target(session)
-                elif outcome.survey and outcome.survey.seen and not self.plan.order:
+                elif outcome.survey and outcome.survey.seen and self._offers_rest(outcome):
                     await propose.offer(self.lease, session, self.target, outcome.survey)
         except Exception as error:
             if self.receipt.watch:
@@ -90,6 +90,10 @@ class _Run(RunRecord):
                 log.warning("what is left on %s waits for a scan: %s", self.target.name, error)
             else:
                 raise
+
+    def _offers_rest(self, outcome: Outcome) -> bool:
+        """Whether to propose the drift that is left. Not at once after a rollout that stopped."""
+        return not self.plan.order and outcome.state is not State.FAILED
 
     async def _scan_whole_target(self, session: Session) -> None:
         try:
@@ -117,6 +121,10 @@ class _Run(RunRecord):
             await self.lease.guard(prepared.apply(self))
         except Paused as pause:
             return await self._pause(session, pause)
+        except RolloutStopped as why:
+            note = "The rollout stopped at a host that wasn't verified."
+            stopped = Outcome(State.FAILED, note, error=str(why))
+            return await Verifier(self.lease, session, self.proposal).survey_after(stopped)
         except Unsettled as why:
             if not self.plan.script:
                 raise

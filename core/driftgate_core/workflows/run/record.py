@@ -6,7 +6,8 @@ from datetime import timedelta
 
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
-from driftgate_core.model.proposal import Phase, Proposal, Receipt, State, Step
+from driftgate_core.model.proposal import WAITING, Phase, Proposal, Receipt, State, Step
+from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy.waits import with_watch
 from driftgate_core.ports.backend import Async, Journal
@@ -36,6 +37,15 @@ async def _tell_waiting_runs(ledger: Ledger, changing: Proposal) -> None:
         if run.watch and changing.id not in run.watch.later_runs:
             watch = replace(run.watch, later_runs=(*run.watch.later_runs, changing.id))
             await ledger.amend(with_watch(run, watch), "target_changed", note=f"by #{changing.id}")
+
+
+async def _close_mended_fixes(ledger: Ledger, run: Proposal, survey: Survey) -> None:
+    """Close the waiting fixes whose drift is all seen to be gone after an action."""
+    for fix in await ledger.tx.proposals.in_state(*WAITING, targets=[run.target]):
+        mended = all(survey.says_of(change) is Seen.RIGHT for change in fix.plan.changes)
+        if mended and fix.plan.changes and not fix.plan.order:
+            note = f"The drift was gone after #{run.id}. Nothing was applied."
+            await ledger.move(fix, State.NOOP, note)
 
 
 class RunRecord:
@@ -175,6 +185,8 @@ class RunRecord:
             ):
                 kept = self.plan.changes if self.proposal.reverts else ()
                 await record_survey(ledger, self.target, survey, outcome.recurring, kept)
+                if self.plan.order:
+                    await _close_mended_fixes(ledger, proposal, survey)
             elif undone := [at for at, step in self.steps.items() if step is Step.UNDONE]:
                 await record_undone(ledger, self.target, undone)
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 
-from driftgate_core.errors import BackendError, NoVerifyMethod, Unsettled
+from driftgate_core.errors import BackendError, NoVerifyMethod, Unconfirmed, Unsettled
 from driftgate_core.messages import coverage, health
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.plan import Change, Plan, Script
@@ -54,6 +54,7 @@ def steps_ran(script: Script, backend_note: str) -> str:
 
 def unsettled(plan: Plan, why: Unsettled) -> Outcome:
     how = "its verification failed" if plan.script else "it didn't become healthy"
+    how = why.how if isinstance(why, Unconfirmed) else how
     return Outcome(
         State.UNVERIFIED, f"It was applied, but {how}.", error=str(why), refuted=why.worse
     )
@@ -86,16 +87,16 @@ class Verifier:
     async def complete(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
         """Add a survey and the health checks, which can still refute the run."""
         if outcome.survey is None and not outcome.narrow:
-            outcome = replace(outcome, survey=await self._survey_after())
+            outcome = await self.survey_after(outcome)
         return await self._with_checks(outcome, before)
 
-    async def _survey_after(self) -> Survey | None:
-        """Survey the target to keep its findings fresh. The outcome doesn't depend on this."""
+    async def survey_after(self, outcome: Outcome) -> Outcome:
+        """Add a survey, to keep the target's findings fresh. The state doesn't depend on it."""
         try:
-            return await self._guard(self._session.survey())
+            return replace(outcome, survey=await self._guard(self._session.survey()))
         except (BackendError, Stopped) as error:
             log.warning("the findings on %s wait for a scan: %s", self._target.name, error)
-            return None
+            return outcome
 
     def _verify_order(self, backend_note: str) -> Outcome:
         script = self._plan.script
