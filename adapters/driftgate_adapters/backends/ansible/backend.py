@@ -38,6 +38,7 @@ from driftgate_core.model.address import SEPARATOR, Address
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.survey import Gap
 from driftgate_core.policy.suppressions import ignores_change
 from driftgate_core.ports.backend import Journal, PlanResult, Prepared, VerifyResult
 from driftgate_core.text import one_line, some
@@ -222,6 +223,8 @@ class AnsibleSession:
                 "The scan covered nothing: check mode can't preview any task. "
                 f"It skipped {some(result.unchecked, 3)}."
             )
+        stale = map(Gap, (await self._program.requirements()).warnings)
+        result = replace(result, gaps=(*result.gaps, *stale))
         await self._memory.prune(surveyed.marks)
         await self._memory.save_marks(
             {

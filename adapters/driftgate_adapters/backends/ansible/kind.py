@@ -23,7 +23,7 @@ class AnsibleKind(AnsibleSettings):
         from driftgate_adapters.process import runner
 
         async with runner.scratch() as folder:
-            return await Program(self, provisions, folder).version()
+            return await Program(self, provisions, folder).checkup()
 
     def actions(self) -> tuple[CatalogAction, ...]:
         return () if PLAYBOOK.name in self.extra_actions else (PLAYBOOK,)

@@ -1,16 +1,20 @@
 """A playbook as a runbook's step, which is run with no check before it."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
+from driftgate_adapters.backends._shared.inputs.tree import File
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible import code, plays
+from driftgate_adapters.backends.ansible.galaxy import cache
+from driftgate_adapters.backends.ansible.galaxy.installer import Installed
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_adapters.backends.ansible.undone import Forecast
+from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_core.errors import BackendError
 
@@ -19,6 +23,8 @@ class PlaybookStep:
     def __init__(self, settings: AnsibleSettings, provisions: Provisions) -> None:
         self._settings, self._provisions = settings, provisions
         self._limit = settings.limit or ()
+        # Kept from the plan, so that a role that moves while earlier steps run isn't the one used.
+        self._installed: Installed | None = None
         remedy = "Run its runbook again, or dismiss it"
         self._memory = PlaybookMemory(provisions.memory, settings.playbook, remedy)
 
@@ -26,6 +32,14 @@ class PlaybookStep:
         """The handlers that it will notify again."""
         remembered = await self._memory.recall()
         return sorted({f"{work.host}: {work.name}" for work in remembered.undone})
+
+    async def installed_code(self) -> Mapping[str, File]:
+        """Install the roles and collections that it requires, and return them by name."""
+        if self._installed is None:
+            async with runner.scratch() as folder:
+                program = Program(self._settings, self._provisions, folder)
+                self._installed = await program.requirements()
+        return await in_thread(cache.contents, self._installed.folders)
 
     def _localhost_problem(self, report: Report, program: Program) -> str:
         beyond = plays.beyond_limit(report)
@@ -47,7 +61,7 @@ class PlaybookStep:
     async def perform(self) -> str:
         """Run the playbook, and return its output, redacted."""
         async with runner.scratch() as folder:
-            program = Program(self._settings, self._provisions, folder)
+            program = Program(self._settings, self._provisions, folder, self._installed)
             found = (await code.tree_of(self._settings, self._provisions)).paths()
             if self._limit:
                 await self._require_local_plays(program)
@@ -62,7 +76,8 @@ class PlaybookStep:
             raise failure({}, *verify_errors)
         if why := self._localhost_problem(report, program):
             raise BackendError(f"Only part of the playbook ran: {why}")
-        return "\n".join([*self._output(report, program), *run.left_undone()])
+        stale = (f"Not checked: {why}" for why in (await program.requirements()).warnings)
+        return "\n".join([*self._output(report, program), *run.left_undone(), *stale])
 
     def _output(self, report: Report, program: Program) -> Sequence[str]:
         redactor, beyond = program.redactor, plays.beyond_limit(report)
