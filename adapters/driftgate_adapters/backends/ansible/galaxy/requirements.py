@@ -79,7 +79,8 @@ def _role(entry: Any, file: str, cwd: Path) -> Requirement:
         source = Source.LOCAL
     else:
         source = Source.FLOATING if "://" in location else _galaxy_source(version)
-    entry = {"name": name, "src": location, "scm": scm, "version": version}
+    # It takes what comes before any first + for the scm, so that is where the scm goes.
+    entry = {"name": name, "src": f"{scm}+{location}" if scm else location, "version": version}
     return Requirement(Kind.ROLES, file, entry, name, source, location, version)
 
 
