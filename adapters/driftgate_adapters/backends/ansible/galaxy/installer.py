@@ -1,7 +1,6 @@
 """Deciding what to install for a playbook, and when to install it again."""
 
 import asyncio
-import os
 import re
 import sys
 import time
@@ -42,13 +41,6 @@ class Installed:
     warnings: list[str] = field(default_factory=list)
 
 
-def _is_in(requirement: Requirement, folder: Path) -> bool:
-    if requirement.kind is Kind.ROLES:
-        return os.path.isdir(folder / requirement.name)  # noqa: PTH112 - it never raises
-    inside = folder.joinpath("ansible_collections", *requirement.name.split("."))
-    return bool(requirement.name) and os.path.isdir(inside)  # noqa: PTH112
-
-
 class Installer:
     def __init__(self, galaxy: Tool, provisions: Provisions, folders: Sequence[Path]) -> None:
         """`folders` are the playbook's, and the one where Ansible runs."""
@@ -72,8 +64,8 @@ class Installer:
             return folders
         return [path for folder in folders for path in folder.glob("*/") if any(path.iterdir())]
 
-    def _wanted(self) -> Mapping[Kind, list[Requirement]]:
-        """Return the requirements that the project has no copy of."""
+    def _wanted(self, installed: Installed) -> Mapping[Kind, list[Requirement]]:
+        """Return the requirements that the project has no copy of, and warn of old copies."""
         listed = requirements.read(self._folders, self._galaxy.cwd)
         for text in (str(each.entry) for each in listed):
             for user, _, password in (each.partition(":") for each in _ACCOUNT.findall(text)):
@@ -81,16 +73,19 @@ class Installer:
                 if secret := password or (user if len(user) >= 16 else ""):
                     self._galaxy.redactor.learn([secret, unquote(secret)])
             self._galaxy.redactor.learn(_QUERY_VALUE.findall(text))
-        roles = {path.name for path in self._vendored(Kind.ROLES)}
-        collections = self._vendored(Kind.COLLECTIONS)
-
-        def is_vendored(each: Requirement) -> bool:
-            if each.kind is Kind.ROLES:
-                return each.name in roles
-            return any(_is_in(each, folder) for folder in collections)
-
-        missing = [each for each in listed if not is_vendored(each)]
-        return {kind: [each for each in missing if each.kind is kind] for kind in Kind}
+        wanted: dict[Kind, list[Requirement]] = {kind: [] for kind in Kind}
+        folders = {kind: self._in_project(kind) for kind in Kind}
+        for each in listed:
+            if not (copy := each.copy_in(folders[each.kind])):
+                wanted[each.kind].append(each)
+            elif version := each.other_version_in(copy):
+                installed.warnings.append(
+                    one_line(
+                        f"{each.name} {each.version} from {each.file}, since the project's own "
+                        f"copy, {version}, is used. Update or remove it"
+                    )
+                )
+        return wanted
 
     def _key(self, wanted: Sequence[Requirement], vendored: Sequence[Path]) -> str:
         """Return a hash of the requirements that outlasts a new password or another checkout."""
@@ -140,7 +135,7 @@ class Installer:
         # The `ansible` package has its collections among Python's packages.
         packages = map(Path, sys.path) if kind is Kind.COLLECTIONS else ()
         folders = (*self._searched(kind), *packages)
-        return all(any(_is_in(each, folder) for folder in folders) for each in wanted)
+        return all(each.copy_in(folders) for each in wanted)
 
     async def _add(self, wanted: Sequence[Requirement], to: Installed, *, is_needed: bool) -> None:
         kind, files = wanted[0].kind, some(sorted({each.file for each in wanted}))
@@ -148,7 +143,7 @@ class Installer:
         key = self._key(wanted, vendored)
         # An install can be slow, and a restart must not wait for one that it can do without.
         record = None if is_needed else await in_thread(self._cache.last, key)
-        if not record:
+        if not record and (is_needed or not self._are_on_this_machine(wanted)):
             async with self._cache.lock():
                 record = await in_thread(self._cache.last, key)
                 try:
@@ -171,7 +166,7 @@ class Installer:
     async def install(self) -> Installed:
         """Bring the roles and collections up to date, and return where they are."""
         installed = Installed()
-        for wanted in filter(None, (await in_thread(self._wanted)).values()):
+        for wanted in filter(None, (await in_thread(self._wanted, installed)).values()):
             await self._add(wanted, installed, is_needed=True)
         return installed
 
@@ -182,6 +177,6 @@ class Installer:
         """
         installed = Installed()
         with suppress(BackendError):
-            if wanted := (await in_thread(self._wanted))[Kind.COLLECTIONS]:
+            if wanted := (await in_thread(self._wanted, installed))[Kind.COLLECTIONS]:
                 await self._add(wanted, installed, is_needed=False)
         return installed

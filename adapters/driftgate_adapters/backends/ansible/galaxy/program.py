@@ -7,28 +7,27 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from driftgate_adapters.backends.ansible.galaxy.requirements import Kind, Requirement
+from driftgate_adapters.backends.ansible.galaxy.requirements import INSTALL_INFO, Kind, Requirement
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.git.program import REPOSITORY_VARIABLES
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.tool import Tool
 
-_INSTALL_INFO = "meta/.galaxy_install_info"
 _ADVICE = re.compile(r"- you can use --ignore-errors.*|Starting galaxy .*")
 
 
 def _mark_installed(folder: Path, roles: Iterable[str]) -> None:
     """Make ansible-galaxy pass over these roles when another role depends on them."""
     for name in roles:
-        (folder / name / _INSTALL_INFO).parent.mkdir(parents=True)
-        (folder / name / _INSTALL_INFO).write_text("version: ''\n", encoding="utf-8")
+        (folder / name / INSTALL_INFO).parent.mkdir(parents=True)
+        (folder / name / INSTALL_INFO).write_text("version: ''\n", encoding="utf-8")
 
 
 def _tidy(folder: Path, marked: Iterable[str]) -> None:
     """Remove the notes of an install. They have its date, and URLs that may have credentials."""
     for path in (*(folder / name for name in marked), *folder.glob("ansible_collections/*.info")):
         shutil.rmtree(path)
-    for path in folder.glob(f"*/{_INSTALL_INFO}"):
+    for path in folder.glob(f"*/{INSTALL_INFO}"):
         path.unlink()
 
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from enum import Enum, StrEnum
 from pathlib import Path
@@ -12,6 +13,7 @@ import yaml
 
 from driftgate_core.errors import BackendError
 
+INSTALL_INFO = "meta/.galaxy_install_info"
 _LARGEST_FILE = 2**20
 _NULLS = ("", "~", "null")
 _NAME = re.compile(r"\w+\.\w+")
@@ -47,6 +49,29 @@ class Requirement:
     source: Source
     location: str
     version: str
+
+    def copy_in(self, folders: Iterable[Path]) -> Path | None:
+        """Return the first copy of it in these folders of roles, or of collections."""
+        is_role = self.kind is Kind.ROLES
+        inside = self.name if is_role else f"ansible_collections/{self.name.replace('.', '/')}"
+        for path in (folder / inside for folder in folders if self.name):
+            with suppress(OSError, ValueError):
+                if any(path.iterdir()):
+                    return path
+        return None
+
+    def other_version_in(self, copy: Path) -> str:
+        """Return the version that ansible-galaxy put in a folder, unless this allows it."""
+        with suppress(OSError, BackendError, LookupError, TypeError):
+            if self.kind is Kind.ROLES:
+                found = _load(copy / INSTALL_INFO, "")["version"]
+            elif _EXACT_VERSION.fullmatch(self.version):
+                found = _load(copy / "MANIFEST.json", "")["collection_info"]["version"]
+            else:
+                return ""
+            if self.version and found not in (*_NULLS, self.version.removeprefix("==")):
+                return str(found)
+        return ""
 
 
 def _git_source(version: str) -> Source:
