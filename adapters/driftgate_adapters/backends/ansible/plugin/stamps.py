@@ -18,7 +18,10 @@ from ansible import constants
 from ansible._internal._templating import _template_vars
 from ansible.plugins.action import ActionBase
 
-_COMMENT = re.compile(r"""^\s*(?:[#;%!*"']|//|/\*|<!--|--|::|(?i:rem) )|\s(?:#|//|/\*|<!--)\s""")
+_COMMENT = re.compile(
+    r"""^\s*(?:[#;]|//|/\*|<!--|(?:--|::|%+|[!"']|(?i:rem)) )"""
+    r"""|^ \* (?![*\d])|\s(?:#|//|/\*|<!--)\s"""
+)
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
 _INCLUDE = re.compile(r"""\b(?:include|import|extends|from)\s+["']([^"'\n]+)["']""")
 _FIELD = re.compile(r"(\{(?:host|uid|file)\}|%[-_^]?[A-Za-z](?:[^\w{%]{0,2}T?%[-_^]?[A-Za-z])*)")
@@ -29,14 +32,14 @@ _DATE_WORD = "|".join(
     [*sorted(filter(None, _CALENDAR), reverse=True), "[AP]M", "UTC", "[A-Z]{2,3}T"]
 )
 _DATE_PART = re.compile(rf"( +|(?<=:\d\d)\.\d+|\d+|[+-](?=\d{{4}}$)|\b(?:{_DATE_WORD})\b)")
-_DATE_FORMATS = ("%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%dT%H:%M:%S.%f", "%c", "%F %T", "%FT%T", "%F")
+_DATE_FORMATS = ("%Y-%m-%d %H:%M:%S.%f", "%Y-%m-%dT%H:%M:%S.%f", "%c", "%F %T", "%FT%T")
 
 
 class _Stamp(NamedTuple):
     # Finds it in a rendered line. Each group is a value that may differ.
     finder: re.Pattern[str]
     kinds: tuple[str, ...]
-    # Outside a comment, a host name or a date may be a setting.
+    # Outside a comment, a name may be a setting.
     only_in_comments: bool = True
 
 
@@ -95,13 +98,18 @@ def _from_variable(managed: str) -> Iterator[_Stamp]:
             yield _Stamp(re.compile(finder), ("date",) * len(dates))
 
 
+def _text(path: Path) -> str:
+    try:
+        return path.read_text(encoding="utf-8", errors="replace")
+    except (OSError, ValueError):
+        return ""
+
+
 def _source(template: Path) -> str:
     """Return a template's text, with that of the templates that it includes."""
-    text = template.read_text(encoding="utf-8", errors="replace")
+    text = _text(template)
     included = (folder / name for name in _INCLUDE.findall(text) for folder in template.parents[:3])
-    return text + "".join(
-        path.read_text(encoding="utf-8", errors="replace") for path in included if path.is_file()
-    )
+    return text + "".join(map(_text, included))
 
 
 def _stamps(values: Mapping[str, Any], managed: str) -> Iterator[_Stamp]:
@@ -116,13 +124,15 @@ def _stamps(values: Mapping[str, Any], managed: str) -> Iterator[_Stamp]:
         yield from _from_variable(managed)
     source += managed
     formats = [*(text for text in _QUOTED.findall(source) if "%" in text), *_DATE_FORMATS]
+    formats += ["%F"] if ".date()" in source else []
     kinds = {"fullpath": "path", "path": "path", "host": "host", "uid": "user"}
     for name, kind in {**kinds, "run_date": "date", "mtime": "date"}.items():
         if f"template_{name}" in source:
             value = values[f"template_{name}"]
             texts = map(value.strftime, formats) if kind == "date" else [str(value)]
             choices = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
-            yield _Stamp(re.compile(rf"(?<![\w/])({choices})(?!\w)"), (kind,))
+            finder = re.compile(rf"(?<![\w/])({choices})(?!\w)")
+            yield _Stamp(finder, (kind,), only_in_comments=name in ("path", "host", "uid"))
 
 
 class _Line(NamedTuple):
