@@ -2,6 +2,7 @@
 
 import configparser
 import os
+import re
 from collections.abc import Mapping
 from contextlib import suppress
 from pathlib import Path
@@ -32,7 +33,8 @@ class SearchPaths:
             self._parser.read(self.file or (), encoding="utf-8")
 
     def _expanded(self, written: str, base: Path) -> Path:
-        written = Template(written.strip()).safe_substitute(self._env)
+        written = re.sub(r"^~(?=/|$)", "${HOME}" if "HOME" in self._env else "~", written.strip())
+        written = Template(written).safe_substitute(self._env)
         written = written.replace("{{CWD}}", str(self._cwd))
         return base / os.path.expanduser(written)  # noqa: PTH111 - it never raises
 
