@@ -37,7 +37,13 @@ class Inputs:
             [path for part in parts for path in part.executed],
             [path for part in parts for path in part.left_out],
         )
-        return await read_tree(whole, self._context.provisions, self._accounts)
+        files = dict((await read_tree(whole, self._context.provisions, self._accounts)).files)
+        for step in self._steps:
+            for name, file in (await step.installed_code()).items():
+                # Two playbooks can require two versions of one role.
+                is_other = name in files and files[name].hash != file.hash
+                files[f"{name} for {step.settings.playbook}" if is_other else name] = file
+        return Tree(files)
 
     async def cover(self) -> DigestInputs:
         if (tree := await self._tree()) is None:

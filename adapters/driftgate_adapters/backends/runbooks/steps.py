@@ -88,6 +88,10 @@ class Step:
         """Return the files that the step can read, if it runs a program."""
         return None
 
+    async def installed_code(self) -> Mapping[str, File]:
+        """Install the code that the step needs from elsewhere, and return it by name."""
+        return {}
+
     def runs(self, file: File) -> bool:
         """Whether it may execute this file of its tree, and not just read or write it."""
         return False
@@ -191,6 +195,7 @@ class _Playbook(Step):
             given |= {
                 "limit": target.chosen_hosts(),
                 "binary": target.binary,
+                "install_requirements": target.install_requirements,
                 "extra_vars": target.extra_vars,
             }
             for key, value in target.model_dump(include=shared, exclude_none=True).items():
@@ -205,20 +210,27 @@ class _Playbook(Step):
             path=self._context.folder, playbook=str(step.playbook), timeout=step.timeout, **given
         )
 
+    @cached_property
+    def _playbook(self) -> PlaybookStep:
+        return PlaybookStep(self._ansible(), self._context.provisions)
+
     async def facts(self) -> object:
         settings = self._ansible()
         require_paths(settings.inside(settings.playbook))
-        self._undone = await PlaybookStep(settings, self._context.provisions).undone()
+        self._undone = await self._playbook.undone()
         return self._undone
 
     def code(self) -> Code:
         return code_of(self._ansible(), self._context.env)
 
+    async def installed_code(self) -> Mapping[str, File]:
+        return await self._playbook.installed_code()
+
     def runs(self, file: File) -> bool:
         return file.content.is_script or file.path.endswith((".yml", ".yaml", ".j2", ".cfg"))
 
     async def perform(self) -> str:
-        return self._tail(await PlaybookStep(self._ansible(), self._context.provisions).perform())
+        return self._tail(await self._playbook.perform())
 
 
 class _Action(Step):
