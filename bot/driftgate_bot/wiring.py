@@ -104,6 +104,7 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
         target, given = config.estate.targets[name], provisions[name]
         bound = config.estate.environment(target.environment).bound
         policies = Policies(policies_of(config, name), target, bound, given)
+        given = replace(given, unmet_policies=policies.unmet_by)
         actions = _added_actions(settings, given, runbooks[name])
         tools[name] = TargetTools(
             backend=policies.around(PerSessionBackend(settings, given, plugin_guard.backend_of)),

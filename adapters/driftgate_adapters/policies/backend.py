@@ -30,7 +30,7 @@ class Policies:
     def around(self, backend: Backend) -> Backend:
         return _CheckedBackend(backend, self) if self.commands else backend
 
-    async def checked(self, plan: Plan, session: Session) -> Plan:
+    async def checked(self, plan: Plan, session: Session | None = None) -> Plan:
         """Return the session's newest plan with its results."""
         try:
             given = await self._documents(plan, session)
@@ -40,8 +40,12 @@ class Policies:
         results = [await each.check(given.texts, given.redactor) for each in self.commands]
         return replace(plan, policies=tuple(results))
 
-    async def _documents(self, plan: Plan, session: Session) -> PlanDocuments:
-        if session.plan_documents and not plan.order:
+    async def unmet_by(self, plan: Plan) -> list[str]:
+        """Return the names of the policies that an order's plan doesn't pass."""
+        return (await self.checked(plan)).unmet_policies() if self.commands else []
+
+    async def _documents(self, plan: Plan, session: Session | None) -> PlanDocuments:
+        if session and session.plan_documents and not plan.order:
             return await session.plan_documents()
         proposed = views.unproposed(self.target, plan, gate.tier_of(plan.envelope, self.bound))
         return PlanDocuments([json.dumps(proposed)], Redactor(self.provisions.secrets))

@@ -32,7 +32,7 @@ from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.known import KnownConfiguration, KnownEnvironment, KnownTarget
 from driftgate_core.model.note import Note
 from driftgate_core.model.patch import Patch, Sent
-from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script
+from driftgate_core.model.plan import Change, Diff, Plan, Revision, Script, Section
 from driftgate_core.model.policy_result import PolicyResult
 from driftgate_core.model.proposal import Decline, Proposal, Receipt, Vote
 from driftgate_core.model.question import Question
@@ -114,7 +114,8 @@ pin_keys(
     "checks_after undone revision watch",
 )
 pin_keys(Revision, "commit url")
-pin_keys(Script, "verify undo clear_timeout preface clear_for verify_undo")
+pin_keys(Script, "verify undo clear_timeout preface clear_for verify_undo sections")
+pin_keys(Section, "title text brief detail")
 pin_keys(Sent, "label url ticket")
 pin_keys(Slot, "start end timezone")
 pin_keys(Span, "text style url")

@@ -12,7 +12,7 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.known import Leftovers
 from driftgate_core.model.patch import Patch, Sent
-from driftgate_core.model.plan import Change, Plan
+from driftgate_core.model.plan import Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, Receipt, State
 from driftgate_core.model.question import Question
 from driftgate_core.model.report import Report
@@ -46,6 +46,14 @@ def change(value: Change) -> Json:
     }
 
 
+def _script(value: Script) -> Json:
+    sections = [
+        {"title": each.title, "text": each.text, "detail": each.detail} for each in value.sections
+    ]
+    lines = {key: getattr(value, key) for key in ("preface", "verify", "undo", "verify_undo")}
+    return lines | {"sections": sections}
+
+
 def plan(value: Plan) -> Json:
     return {
         "envelope": asdict(value.envelope),
@@ -58,10 +66,7 @@ def plan(value: Plan) -> Json:
         "tree": value.tree,
         "caution": value.caution,
         "commit": value.revision and value.revision.commit,
-        "script": value.script
-        and {
-            key: getattr(value.script, key) for key in ("preface", "verify", "undo", "verify_undo")
-        },
+        "script": value.script and _script(value.script),
         "revert": value.revert,
         "action": value.order and {"name": value.order.action, "parameters": value.order.args},
         "policies": policies(value),

@@ -192,6 +192,11 @@ def script(plan: Plan, rest: Script) -> str:
 
 
 def whole(plan: Plan) -> str:
+    if plan.script and plan.script.sections:
+        return "\n\n".join(
+            f"== {section.title}\n{section.text}\n{section.detail}".rstrip()
+            for section in plan.script.sections
+        )
     if plan.script:
         return "\n\n".join(
             filter(None, ["\n".join(plan.script.preface), script(plan, plan.script)])

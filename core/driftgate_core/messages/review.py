@@ -16,12 +16,14 @@ from driftgate_core.messages.message import (
     verbatim,
 )
 from driftgate_core.model.envelope import Reversibility
-from driftgate_core.model.plan import Action, Change, Plan, Script
+from driftgate_core.model.plan import Action, Change, Plan, Script, Section
 from driftgate_core.text import clip, count, some
 
 _TREE_LINES = 12
 _MOST_FLAGS = 4
 _SCRIPT_SIZE = 2500
+# With these, a card that has sections still fits in one Discord message.
+_FIRST_SECTIONS, _LAST_SECTIONS, _SECTION_TEXT, _SECTION_PLANS = 4, 3, 330, 1500
 _UNDO = {
     Reversibility.LOSSLESS: "Nothing is lost.",
     Reversibility.SELF_HEALING: "It heals by itself.",
@@ -47,6 +49,12 @@ def review(plan: Plan, label: str, in_full: bool = False) -> Iterator[Block]:
     """Yield what drifted, what would change, what else it touches, and how to roll back."""
     if plan.caution:
         yield text(strong("Take care: "), plan.caution)
+    if plan.script and plan.script.sections:
+        yield text(strong(f"{label}: "), plan.reach)
+        sections = plan.script.sections
+        yield from _whole_sections(sections) if in_full else _short_sections(sections)
+        yield from _rollback(plan)
+        return
     if plan.script:
         yield from _runbook(plan, plan.script, in_full)
         return
@@ -99,8 +107,37 @@ def _runbook(plan: Plan, script: Script, in_full: bool) -> Iterator[Block]:
     fits = in_full or len(steps) <= _SCRIPT_SIZE
     yield verbatim(steps if fits else clip(steps, _SCRIPT_SIZE))
     if not fits:
-        yield text(strong("Cut short: "), "read the rest in the thread before you approve.")
+        yield _cut_short()
     yield from _rollback(plan)
+
+
+def _cut_short() -> Block:
+    return text(strong("Cut short: "), "read the rest in the thread before you approve.")
+
+
+def _whole_sections(sections: Sequence[Section]) -> Iterator[Block]:
+    for section in sections:
+        yield text(strong(f"{section.title}: "), section.text)
+        if section.detail:
+            yield verbatim(section.detail)
+
+
+def _short_sections(sections: Sequence[Section]) -> Iterator[Block]:
+    """Yield the first and the last sections, whose plans share the room."""
+    first, rest = sections[:_FIRST_SECTIONS], sections[_FIRST_SECTIONS:]
+    left_out, last = rest[:-_LAST_SECTIONS], rest[-_LAST_SECTIONS:]
+    shown = [*first, *last]
+    room = _SECTION_PLANS // max(1, sum(bool(section.brief) for section in shown))
+    if sum(len(section.brief) for section in shown) <= _SECTION_PLANS:
+        room = _SECTION_PLANS
+    for section in shown:
+        if left_out and section is last[0]:
+            yield text(f"… {some([each.title for each in left_out], 3)}.")
+        yield text(strong(f"{section.title}: "), clip(section.text, _SECTION_TEXT))
+        if section.brief:
+            yield verbatim(clip(section.brief, room))
+    if left_out or any(len(each.brief) > room or len(each.text) > _SECTION_TEXT for each in shown):
+        yield _cut_short()
 
 
 def _rollback(plan: Plan) -> Iterator[Block]:

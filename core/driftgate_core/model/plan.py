@@ -124,6 +124,20 @@ class Change:
 
 
 @dataclass(frozen=True)
+class Section:
+    """What a reviewer reads about one part of a plan that has several."""
+
+    title: str
+    text: str
+    # The part's own plan, short enough for a card, and whole.
+    brief: str = ""
+    detail: str = ""
+
+    def for_digest(self) -> object:
+        return self.title, self.text, self.brief, self.detail
+
+
+@dataclass(frozen=True)
 class Script:
     """The parts of a runbook's plan other than its steps, which are the plan's changes."""
 
@@ -137,10 +151,13 @@ class Script:
     # How long that has to stay clear, if not as long as usual, and what verifies the undo steps.
     clear_for: timedelta | None = None
     verify_undo: tuple[str, ...] = ()
+    # If there are any, they are shown in place of the steps.
+    sections: tuple[Section, ...] = ()
 
     def for_digest(self) -> object:
         waits = (self.clear_timeout, self.clear_for)
-        return self.verify, self.undo, self.verify_undo, self.preface, waits
+        sections = (section.for_digest() for section in self.sections)
+        return self.verify, self.undo, self.verify_undo, self.preface, waits, *sections
 
 
 @dataclass(frozen=True)

@@ -41,6 +41,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.errors import Unset
 from driftgate_core.model.catalog import CatalogAction, Order
 from driftgate_core.model.known import VARIANT
+from driftgate_core.model.plan import Plan
 from driftgate_core.ports.backend import Backend, Memory
 from driftgate_core.ports.tools import Diagnoser, Probe, Watcher
 from driftgate_core.redaction import (
@@ -80,6 +81,8 @@ class Provisions:
     )
     # Shares what `env_command` printed, so that it is redacted from alerts and reasons too.
     publish_secrets: Callable[[Redactor], Awaitable[None]] | None = field(default=None, repr=False)
+    # Names the policies that a plan doesn't pass, for a part of a run that has no card of its own.
+    unmet_policies: Callable[[Plan], Awaitable[list[str]]] | None = field(default=None, repr=False)
 
     @property
     def secrets(self) -> list[str]:
