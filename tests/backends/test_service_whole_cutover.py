@@ -1,6 +1,7 @@
 """A cutover that is approved once, with its point of no return confirmed on its own."""
 
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -8,6 +9,8 @@ from driftgate_adapters.chat.discord import render as discord
 from driftgate_adapters.chat.slack import render as slack
 from driftgate_core.messages import plan_text
 from driftgate_core.messages.card import card
+from driftgate_core.model.catalog import Order
+from driftgate_core.model.plan import Script, Section
 from tests.backends.test_service_cutover import front
 from tests.support import block_kit
 from tests.support.policies import policy
@@ -192,3 +195,29 @@ async def test_code_with_no_preview_is_bound_and_a_failure_can_be_resumed(
     dns = await world.proposal((await approved(world, rest, "paused")).replaced_by)
     assert dns.state == "pending" and dns.plan.caution.startswith("POINT OF NO RETURN")
     assert site.serving() == ["one"]
+
+
+async def test_a_cutover_that_an_earlier_release_paused_goes_on_at_its_part(
+    tmp_path, make_world, stack
+):
+    world = await make_world(without_database(stack.enter_context(Site(tmp_path))))
+    saved = (
+        f'{{"commit": "{"a" * 40}", '
+        '"parts": ["converge baseline", "converge app", "deploy", "dns"], "done": 3}'
+    )
+    order = Order("cutover", {"ref": "main"}, saved)
+    async with world.session() as session:
+        plan = await session.preview(order)
+    assert plan.order == order and "Part 4 of 4: dns." in plan.caution
+
+
+async def test_a_card_with_many_long_parts_keeps_the_point_of_no_return_and_who_approves(world):
+    await world.drift(size="large")
+    proposal, long = await world.proposal(), "a long line of a diff\n" * 200
+    parts = [Section(f"{n}. converge p{n}", "It runs. " * 100, long, long) for n in range(1, 31)]
+    last = [Section("31. copy, POINT OF NO RETURN", "It copies."), Section("32. dns", "You do it.")]
+    plan = replace(proposal.plan, script=Script((), (), sections=(*parts, *last)))
+    for shown in as_rendered(world, replace(proposal, plan=plan)):
+        assert all(words in shown for words in ("POINT OF NO RETURN", "Cut short", "Needs"))
+        assert "doesn't fit" not in shown
+    assert plan_text.whole(plan).count(long.strip()) == 30

@@ -46,12 +46,20 @@ class DeployPart(Deploy):
 
     def outline(self, hosts: Collection[str]) -> str:
         settings = self.settings
-        commands = {"build": settings.build, "restart": settings.restart_command}
-        runs = "".join(
-            f" To {verb}: {shlex.join(argv)}." for verb, argv in commands.items() if argv
-        )
+        commands = {
+            "build": settings.build,
+            "host_build": settings.host_build,
+            "pre_deploy": settings.pre_deploy,
+            "restart": settings.restart_command,
+        }
         commit, where = short(self.order.saved), some(sorted(hosts))
-        return f"{commit} becomes the first release in {settings.root} on {where}.{runs}"
+        sentences = [f"{commit} becomes the first release in {settings.root} on {where}."]
+        sentences += [f"{key}: {shlex.join(argv)}." for key, argv in commands.items() if argv]
+        if settings.env_file:
+            sentences.append(f"It writes {settings.env_file}.")
+        if settings.balancer:
+            sentences.append("Each host is drained while it switches.")
+        return " ".join(sentences)
 
     def largest_envelope(self, hosts: Collection[str]) -> Envelope:
         return catalog.DEPLOY.envelope
