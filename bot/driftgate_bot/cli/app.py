@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperGroup
 
-from driftgate_bot.cli import machine, starting
+from driftgate_bot.cli import importing, machine, starting
 from driftgate_bot.cli.shared import Options, run
 from driftgate_core.commands import synonyms, verbs
 from driftgate_core.commands.verbs import Verb
@@ -125,7 +125,12 @@ _section(
     database=machine.database,
 )
 _section(
-    "Getting started", starting.demo, starting.init, starting.doctor, manifest=starting.manifest
+    "Getting started",
+    starting.demo,
+    starting.init,
+    starting.doctor,
+    manifest=starting.manifest,
+    **{"import": importing.platforms},
 )
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from driftgate_bot.importing.generate.layout import SERVER
 from driftgate_bot.importing.model import Category, Gap, Stack
 from driftgate_core.messages.message import Block, bullets, code, line, strong, text
 from driftgate_core.text import count, one_line, some
@@ -44,23 +45,28 @@ def markdown(gaps: Sequence[Gap]) -> str:
     return "\n".join([*lines, ""] if gaps else [*lines, "", "There are none.", ""])
 
 
-def summary(config: Path, stack: Stack, files: int, gaps: Sequence[Gap]) -> Iterator[Block]:
+def summary(
+    config: Path, stack: Stack, files: Sequence[str], gaps: Sequence[Gap]
+) -> Iterator[Block]:
     sizes = {
         "service": len(stack.services),
         "database": len(stack.databases),
         "key-value store": len(stack.key_values),
     }
     read = ", ".join(count(size, noun) for noun, size in sizes.items() if size)
-    beside = f" and {count(files - 1, 'file')} beside it."
+    beside = f" and {count(len(files) - 1, 'file')} beside it."
     yield text(f"Read {read}. Wrote ", code(str(config)), beside)
     for category, details in _grouped(gaps):
         yield text(strong(_HEADINGS[category]))
         yield bullets(line(strong(some(names)), f": {detail}") for detail, names in details.items())
+    example = next(name for name in files if name.endswith("env.example"))
     yield text(strong("Next"))
     yield bullets(
         [
             line("Work through ", code(REPORT_FILE), ", which lists every gap."),
-            line("Keep ", code(".driftgate/"), " and ", code(".env"), " out of git."),
-            line("Run ", code("driftgate doctor"), ", then ", code("driftgate scan"), "."),
+            line("Copy ", code(example), " to ", code(".env"), ", and fill in the secrets."),
+            line("Run ", code("driftgate doctor"), " in ", code(str(config.parent)), "."),
+            line("Run ", code(f"driftgate scan {SERVER}"), ", and approve its proposal."),
+            line("Deploy each service with ", code("driftgate run deploy NAME ref=BRANCH"), "."),
         ]
     )
