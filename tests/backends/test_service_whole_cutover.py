@@ -212,8 +212,7 @@ async def test_a_cutover_that_an_earlier_release_paused_goes_on_at_its_part(
 
 
 async def test_a_card_with_many_long_parts_keeps_the_point_of_no_return_and_who_approves(world):
-    await world.drift(web="large")
-    await world.scan()
+    await world.drift()
     proposal, long = await world.proposal(), "a long line of a diff\n" * 200
     parts = [Section(f"{n}. converge p{n}", "It runs. " * 100, long, long) for n in range(1, 31)]
     last = [Section("31. copy, POINT OF NO RETURN", "It copies."), Section("32. dns", "You do it.")]
