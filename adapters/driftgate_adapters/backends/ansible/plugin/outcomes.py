@@ -47,9 +47,19 @@ def install() -> None:
     _RawTaskResult.as_callback_task_result = clean_with_original
 
 
+def _only_refreshes(original: Mapping[str, Any]) -> bool:
+    """Whether it is `apt` with only `update_cache`. Check mode always calls that a change."""
+    given = original.get("invocation")
+    args = given.get("module_args") if isinstance(given, Mapping) else None
+    if not (original.get("cache_updated") and isinstance(args, Mapping)):
+        return False
+    return "package" in args and not any(args.get(key) for key in ("package", "upgrade", "deb"))
+
+
 def of(original: Mapping[str, Any]) -> dict[str, bool]:
     """Return a result's failure and skip flags. They are safe to report for a `no_log` task."""
     flags = {key: True for key in ("skipped", "skip_reason", "skipped_reason") if original.get(key)}
+    flags |= {"refreshes": True} if _only_refreshes(original) else {}
     return {"excused": bool(original.get("failed") or original.get(_FAILED)), **flags}
 
 
