@@ -38,7 +38,7 @@ def _host(host: str) -> Iterator[Gap]:
     )
     yield _assumption(
         f"{SERVER}.system_setup",
-        "The host runs Debian or Ubuntu with systemd and python3-apt, and the account has sudo "
+        "The host runs Debian or Ubuntu with systemd, and the account has sudo "
         "without a password. If not, set system_setup to false and cron_file to a file that the "
         "account can write. Then install the packages, start supervisord at boot, and block the "
         "instances' ports from outside yourself.",
@@ -124,10 +124,15 @@ def _listening(layout: Layout, app: App) -> Iterator[Gap]:
         )
     if service.type is not ServiceType.STATIC:
         replaced = ", which replaces the value it had" if "PORT" in service.variables else ""
-        unchecked = "" if app.health_path else " It counts as healthy once that port is open."
+        healthy = (
+            f"{app.health_path} succeeds over plain HTTP, with {LOOPBACK} as the Host header"
+            if app.health_path
+            else "that port is open"
+        )
         yield _assumption(
             f"{name}.PORT",
-            f"It must listen on $PORT. Each instance gets its own{replaced}.{unchecked}",
+            f"It must listen on $PORT. Each instance gets its own{replaced}. It is healthy once "
+            f"{healthy}.",
         )
     if service.restricted:
         yield _action(
@@ -136,7 +141,7 @@ def _listening(layout: Layout, app: App) -> Iterator[Gap]:
             f"{layout.ports[app.name]}. Publish it through a proxy that has your allow list.",
         )
     elif app.public and not app.domains:
-        port = layout.ports[app.name] if layout.has_public_port(app) else "http_port"
+        port = layout.ports[app.name] if layout.has_public_port(app) else "80 (http_port)"
         yield _assumption(
             f"{name}.domains",
             f"It has no domain of its own, so it is public on the host's port {port}, without "

@@ -73,10 +73,10 @@ def settings(layout: Layout, host: str) -> str:
     needed = {
         "supervisor": True,
         "nftables": True,
+        "cron": True,
         "haproxy": any(app.listens for app in layout.apps),
         "postgresql": layout.databases,
         "redis-server": layout.stores,
-        "cron": any(app.service.type is ServiceType.CRON for app in layout.apps),
         "python3-venv": any(app.service.runtime == "python" for app in layout.apps),
     }
     return _SETTINGS.format(

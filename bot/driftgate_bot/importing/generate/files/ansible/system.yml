@@ -1,7 +1,24 @@
+# On a new host, apt fails in check mode: it has no package lists yet.
+- name: See which packages are installed
+  ansible.builtin.command:
+    argv: "{{ ['dpkg-query', '--show', '--showformat=${db:Status-Status} '] + packages }}"
+    expand_argument_vars: false
+  register: installed
+  check_mode: false
+  changed_when: false
+  failed_when: installed.rc > 1
+
+- name: Have the packages installed
+  ansible.builtin.debug:
+    msg: "{{ packages | join(', ') }}"
+  register: missing_packages
+  changed_when: installed.stdout.split() != ['installed'] * packages | length
+
 - name: Install the packages
   ansible.builtin.apt:
     name: "{{ packages }}"
-    update_cache: "{{ not ansible_check_mode }}"
+    update_cache: true
+  when: missing_packages is changed and not ansible_check_mode
 
 - name: Create the base folder
   ansible.builtin.file:
