@@ -1,4 +1,5 @@
 import os
+import re
 import subprocess
 import sys
 
@@ -64,6 +65,7 @@ async def test_a_workspace_is_imported_with_the_key_from_the_environment(tmp_pat
     assert ran.code == 0, ran
     assert ran.out.index("Read 1 service") < ran.out.index("api.plan") < ran.out.index("\nNext")
     assert "api" in load(tmp_path / "driftgate.toml").estate.targets
+    assert (tmp_path / re.search(r"Copy (\S+) to .env", ran.out)[1]).is_file()
     everything = repr([ran, contents(tmp_path)])
     assert SECRET not in everything
     assert KEY not in everything
@@ -95,7 +97,7 @@ def test_a_write_that_fails_takes_back_the_others(tmp_path):
     # The first file stands where the last needs a folder.
     with pytest.raises(Refusal, match="Nothing was written"):
         write_all(tmp_path / "new", {"a/b": "", "c": "", "a/b/c": ""})
-    assert contents(tmp_path) == {}
+    assert not (tmp_path / "new").exists()
 
 
 def test_only_scripts_are_executable(tmp_path):

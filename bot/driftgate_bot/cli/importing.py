@@ -18,7 +18,7 @@ def render(
     file: Annotated[
         Path | None,
         typer.Argument(
-            metavar="[FILE]", help="A render.yaml. Without one, $RENDER_API_KEY reads a workspace."
+            metavar="FILE", help="A render.yaml. Without one, $RENDER_API_KEY reads a workspace."
         ),
     ] = None,
     workspace: Annotated[

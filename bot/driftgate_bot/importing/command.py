@@ -62,12 +62,13 @@ def import_render(
     require_free(config.parent, config.name)
     stack = _read(file, workspace)
     generated = generate(stack, host, repository)
-    gaps = list(dict.fromkeys([*gaps, *stack.gaps, *generated.gaps]))
+    # A service that gets no target matters more than a key that was left out.
+    gaps = list(dict.fromkeys([*generated.gaps, *gaps, *stack.gaps]))
     files = {**generated.files, report.REPORT_FILE: report.markdown(gaps)}
     # It is written last, so that an import that is killed leaves no configuration.
     files[config.name] = files.pop(DEFAULT_NAME)
     write_all(config.parent, files)
     return Reply(
-        Message(blocks=tuple(report.summary(config, stack, list(files), gaps))),
+        Message(blocks=tuple(report.summary(config, stack, len(files), gaps))),
         {"config": str(config), "files": sorted(files), "gaps": [asdict(gap) for gap in gaps]},
     )

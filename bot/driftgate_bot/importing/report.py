@@ -45,26 +45,29 @@ def markdown(gaps: Sequence[Gap]) -> str:
     return "\n".join([*lines, ""] if gaps else [*lines, "", "There are none.", ""])
 
 
-def summary(
-    config: Path, stack: Stack, files: Sequence[str], gaps: Sequence[Gap]
-) -> Iterator[Block]:
+def summary(config: Path, stack: Stack, files: int, gaps: Sequence[Gap]) -> Iterator[Block]:
     sizes = {
         "service": len(stack.services),
         "database": len(stack.databases),
         "key-value store": len(stack.key_values),
     }
     read = ", ".join(count(size, noun) for noun, size in sizes.items() if size)
-    beside = f" and {count(len(files) - 1, 'file')} beside it."
+    beside = f" and {count(files - 1, 'file')} beside it."
     yield text(f"Read {read}. Wrote ", code(str(config)), beside)
     for category, details in _grouped(gaps):
         yield text(strong(_HEADINGS[category]))
         yield bullets(line(strong(some(names)), f": {detail}") for detail, names in details.items())
-    example = next(name for name in files if name.endswith("env.example"))
     yield text(strong("Next"))
     yield bullets(
         [
             line("Work through ", code(REPORT_FILE), ", which lists every gap."),
-            line("Copy ", code(example), " to ", code(".env"), ", and fill in the secrets."),
+            line(
+                "Copy ",
+                code("driftgate.env.example"),
+                " to ",
+                code(".env"),
+                ", and fill in the secrets.",
+            ),
             line("Run ", code("driftgate doctor"), " in ", code(str(config.parent)), "."),
             line("Run ", code(f"driftgate scan {SERVER}"), ", and approve its proposal."),
             line("Deploy each service with ", code("driftgate run deploy NAME ref=BRANCH"), "."),
