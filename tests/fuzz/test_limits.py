@@ -28,6 +28,9 @@ from driftgate_adapters.nesting import DEEPEST, load_json
 from driftgate_adapters.process import runner
 from driftgate_adapters.settings import Connection
 from driftgate_adapters.web.client import open_client
+from driftgate_bot.importing.document import LARGEST_FILE
+from driftgate_bot.importing.fields import LONGEST_LIST
+from driftgate_bot.importing.resources import MOST_RESOURCES
 from driftgate_core.commands import several
 from driftgate_core.commands.grammar import LONGEST_COMMAND
 from driftgate_core.commands.handlers import note
@@ -80,6 +83,9 @@ def test_the_docs_give_the_figures_of_the_code():
         "The body of a request from Slack": any_body,
         "Nesting in a plan, manifest, alert or Ansible result": DEEPEST,
         "What aliases add to a YAML file that driftgate patches": yaml_text.LARGEST_EXPANSION,
+        "A Render blueprint": LARGEST_FILE,
+        "Resources in one import": MOST_RESOURCES,
+        "Entries in one list of an import": LONGEST_LIST,
         "The address of a Terraform resource or an Ansible task": LONGEST_ADDRESS,
     }
 
