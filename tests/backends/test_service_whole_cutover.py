@@ -92,7 +92,7 @@ database = {{ url_from = "NEW", source_from = "OLD", programs = "{postgres.progr
     assert not site.ansible.on("other").exists() and postgres.sql(new, "TABLE users") == "2"
     assert "confirm the point of no return" in ran.note and sshd.logins
     assert "converge baseline: A fresh check" in ran.receipt.output
-    assert "sha256" in ran.receipt.output
+    assert "workers=4" in ran.receipt.output and "sha256" in ran.receipt.output
 
     copy = await world.proposal(ran.replaced_by)
     assert (copy.state, copy.tier) == ("pending", "break_glass")
@@ -112,6 +112,7 @@ database = {{ url_from = "NEW", source_from = "OLD", programs = "{postgres.progr
 
 
 @pytest.mark.slow
+@pytest.mark.timeout(600)
 async def test_the_copy_waits_for_a_person_even_if_routine_and_then_runs_on_to_dns(
     tmp_path, make_world, stack, postgres
 ):
@@ -132,9 +133,16 @@ database = {{ url_from = "NEW", source_from = "OLD", programs = "{postgres.progr
         assert (each.state, each.tier) == ("pending", "routine") and each.plan.needs_reading
     assert copy.plan.addresses[-1].endswith("Wait up to 30m for you to change DNS")
 
+    await world.ok(ANA, "freeze prod 1h launch")
+    assert await world.refused(ANA, f"approve {copy.id}") == "frozen"
+    await world.ok(ANA, "unfreeze prod")
     done = await approved(world, copy)
     assert postgres.sql(new, "TABLE users") == "1" and "verified for localhost" in done.note
     assert done.replaced_by is None and done.receipt.rest is None
+
+    site.commit("bad")
+    bad = await approved(world, await propose(world, WHOLE), "unverified")
+    assert bad.receipt.undone and site.serving() == ["one"] and bad.replaced_by is None
 
 
 @pytest.mark.slow

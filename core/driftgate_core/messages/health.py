@@ -122,6 +122,9 @@ def verified_by(proposal: Proposal) -> Iterator[Block]:
     if script is None:
         return
     needs = ["the steps under “Verify” pass"] if script.verify else []
+    if script.sections:
+        # Its card has no list of them.
+        needs = list(script.verify)
     if cured:
         needs.append(f"{named(cured)} is seen to clear within {duration(script.clear_timeout)}")
     unsure = " If that can't be checked, nothing is undone." if cured and script.undo else ""

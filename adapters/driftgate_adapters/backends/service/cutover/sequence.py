@@ -29,6 +29,7 @@ from driftgate_adapters.backends.service.operation import Operation
 from driftgate_adapters.backends.service.source import Source, short
 from driftgate_adapters.process.paths import require_paths
 from driftgate_core.errors import BackendError, Paused, Unsettled
+from driftgate_core.messages import plan_text
 from driftgate_core.messages.coverage import not_checked
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan, Script, Section
@@ -191,7 +192,7 @@ class Cutover(Operation):
             "It asks again if a part would do more than is shown here.",
             caution=caution,
             script=Script(
-                verify=("each part, before the next begins",),
+                verify=("each part passes its own check, before the next begins",),
                 undo=tuple(step for script in scripts for step in script.undo),
                 sections=tuple(await self._sections(previews)),
             ),
@@ -268,6 +269,8 @@ class Cutover(Operation):
         if why:
             done = some(self._titles[: self._index])
             raise Paused(f"{title} needs another approval, since {why}. Done: {done}.")
+        if fresh.plan and approved.problem:
+            self._journal.add_result(f"The plan of {title}:\n{plan_text.whole(fresh.plan)}")
         return fresh.plan is not None
 
     async def _changed_inputs(self) -> str:
