@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import subprocess
 import sys
 from contextlib import suppress
 from urllib.request import urlopen
@@ -12,14 +13,17 @@ from tests.support.processes import free_port
 from tests.support.repository import Repository
 from tests.support.world import ANA, team
 
-# It returns once it listens, and leaves a daemon behind, as an init script does.
+# It returns once it listens, and leaves a daemon behind, as an init script does. A restart cuts
+# the requests under way. /slow takes a second, and /held lasts while the host has a file `hold`.
 _APP = """
-import os, signal, socket, sys, time
+import os, signal, socket, sys, threading, time
+from contextlib import suppress
 from pathlib import Path
 
 port, pidfile, version = int(sys.argv[1]), Path(sys.argv[2]), Path("VERSION").read_text()
 if pidfile.exists():
-    os.kill(int(pidfile.read_text()), signal.SIGKILL)
+    with suppress(ProcessLookupError):
+        os.kill(int(pidfile.read_text()), signal.SIGKILL)
 while True:
     try:
         listener = socket.create_server(("127.0.0.1", port))
@@ -32,11 +36,20 @@ if pid := os.fork():
 os.setsid()
 for stream in range(3):
     os.dup2(os.open(os.devnull, os.O_RDWR), stream)
-while True:
-    with listener.accept()[0] as client:
+
+def answer(client):
+    with client:
         path = client.recv(4096).decode().partition(" ")[2].partition(" ")[0]
+        with pidfile.with_name("requests").open("a") as log:
+            print(version, path, file=log)
+        time.sleep(1 if path == "/slow" else 0)
+        while path == "/held" and pidfile.with_name("hold").exists():
+            time.sleep(0.05)
         status = 500 if version == "bad" or version == "bad at " + path else 200
         client.sendall(f"HTTP/1.0 {status} X\\r\\n\\r\\n{version}".encode())
+
+while True:
+    threading.Thread(target=answer, args=listener.accept()[:1]).start()
 """
 _BUILD = 'mkdir dist && cp app.py VERSION dist && echo "built with [$API_KEY]"'
 
@@ -54,6 +67,28 @@ class Site:
 
     def commit(self, version, subject=None):
         return self._origin.commit({"VERSION": version}, subject or f"Release {version}")
+
+    def start(self, version):
+        """Have every host run this version, as an earlier deploy would have left it."""
+        commit = self.commit(version)
+        name = f"20250101-000000-{commit[:9]}"
+        record = {"commit": commit, "subject": "", "sha256": "", "recipe": "", "served": True}
+        for host in self.ports:
+            release = self.root(host) / "releases" / name
+            release.mkdir(parents=True)
+            (release / "app.py").write_text(_APP)
+            (release / "VERSION").write_text(version)
+            release.with_suffix(".json").write_text(json.dumps(record))
+            (self.root(host) / "current").symlink_to(release)
+            self.restart(host)
+
+    def restart(self, host):
+        argv = [sys.executable, "-S", "app.py", str(self.ports[host]), self.ansible.on(host, "pid")]
+        subprocess.run(argv, cwd=self.root(host) / "current", check=True)
+
+    def requests(self, host):
+        """Each version and path that the host has been asked for."""
+        return set(self.ansible.on(host, "requests").read_text().splitlines())
 
     def root(self, host="web1"):
         return self.ansible.on(host, "api")

@@ -17,6 +17,7 @@ from driftgate_core.model import wording
 from driftgate_core.model.audit import Event
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.memo import LEFT_UNDONE
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.symptom import Symptom
@@ -85,6 +86,8 @@ def finding(value: Finding, now: datetime, suppression_note: Line = ()) -> Line:
             subject.address,
             f"{action}{_CAUSES[subject.cause]}{_REMEDIES[value.remedy]}",
         )
+        if subject.cause is Cause.UNDONE and subject.note not in ("", LEFT_UNDONE):
+            about += f": {clip(subject.note, 200)}"
         if value.note and value.remedy is Remedy.FIX:
             about += f", but {value.note}"
     return line(

@@ -2,15 +2,16 @@
 
 import re
 import shlex
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 
 from driftgate_adapters import files
 from driftgate_adapters.backends.service import catalog
-from driftgate_adapters.backends.service.hosts import Release, failure
+from driftgate_adapters.backends.service.hosts import Release, command_text, failure
 from driftgate_adapters.backends.service.operation import Task
 from driftgate_adapters.backends.service.rollout import Rollout
 from driftgate_adapters.backends.service.source import Source, short
@@ -56,9 +57,9 @@ class Deploy(Rollout):
         self.order = replace(self.order, saved=commit)
         variables = self._variables()
         self._env = "".join(f"{name}={_quoted(value)}\n" for name, value in variables.items())
-        self._recipe = self.context.provisions.digest(
-            settings.build, settings.artifact, settings.plain_env(), settings.env_file, self._env
-        )
+        recipe = [settings.build, settings.artifact, settings.plain_env(), settings.env_file]
+        host_build = [settings.host_build] if settings.host_build else []
+        self._recipe = self.context.provisions.digest(*recipe, self._env, *host_build)
         states = await self.hosts.inspect()
         if states.problems:
             raise BackendError(f"A deploy needs every host.\n{failure(states.problems)}")
@@ -77,7 +78,8 @@ class Deploy(Rollout):
         self.tasks = [
             Task(built, self._build),
             Task(f"Put it in {roots}{env}", self._stage),
-            *(self.host_task(host, "switch") for host in self.reviewed),
+            *self._command_tasks(),
+            *await self.host_tasks(lambda _: "switch", needs_every_balancer=True),
         ]
         preface, lost = await self._history()
         if any(
@@ -93,7 +95,7 @@ class Deploy(Rollout):
             preface.append(f"Once verified, it removes {some(removed, 3)}")
         named = short(commit) if commit.startswith(ref.lower()) else f"{ref} at {short(commit)}"
         undo_steps = self.undo_steps()
-        return self.plan(
+        plan = self.plan(
             f"Deploy {named} to {count(len(self.reviewed), 'host')}, one at a time.",
             catalog.DEPLOY.envelope,
             facts=(self.facts(), self._recipe),
@@ -105,6 +107,21 @@ class Deploy(Rollout):
             preface=preface,
             caution=f"It takes back {count(lost, 'commit')} of what is live." if lost else "",
         )
+        return self.with_draining(plan)
+
+    def _command_tasks(self) -> Iterator[Task]:
+        hosts = list(self.reviewed)
+        if command := self.settings.host_build:
+            texts = dict.fromkeys(command_text(it.host_build) for it in self.reviewed.values())
+            title = f"Build it on each host with {' or '.join(texts)}"
+            yield Task(title, partial(self._run, hosts, command))
+        if command := self.settings.pre_deploy:
+            text = command_text(self.reviewed[hosts[0]].pre_deploy)
+            title = f"{hosts[0]}: run once, before any switch: {text}"
+            yield Task(title, partial(self._run, hosts[:1], command))
+
+    async def _run(self, hosts: Sequence[str], command: Sequence[str]) -> str:
+        return await self.hosts.run(hosts, self.goal[hosts[0]], command, self._variables())
 
     async def _history(self) -> tuple[list[str], int]:
         """The commits since each live release, and how many live ones the new one lacks."""

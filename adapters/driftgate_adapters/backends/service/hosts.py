@@ -20,6 +20,11 @@ from driftgate_core.model.inventory import Host
 from driftgate_core.redaction import Redactor
 
 _PLAYBOOKS = Path(__file__).with_name("playbooks")
+_OUTPUT_SHOWN = 2000
+
+
+def command_text(command: Sequence[str | int]) -> str:
+    return shlex.join(map(str, command))
 
 
 @dataclass(frozen=True)
@@ -51,6 +56,9 @@ class HostState:
     folders: Sequence[str] = ()
     # Its address, port and kind of connection.
     where: Sequence[Any] = ()
+    ready_command: Sequence[str | int] = ()
+    host_build: Sequence[str | int] = ()
+    pre_deploy: Sequence[str | int] = ()
 
     @property
     def release(self) -> Release | None:
@@ -77,14 +85,18 @@ class HostState:
             name: (record.commit, record.sha256, record.recipe, record.previous, record.served)
             for name, record in self.records.items()
         }
-        return self.where, self.root, self.restart, self.ready, self.live, releases, self.folders
+        state = self.where, self.root, self.restart, self.ready, self.live, releases, self.folders
+        commands = self.ready_command, self.host_build, self.pre_deploy
+        return (state, commands) if any(commands) else state
 
     @property
-    def restart_text(self) -> str:
-        return shlex.join(map(str, self.restart))
+    def ready_text(self) -> str:
+        return self.ready or command_text(self.ready_command)
 
 
-pin_keys(HostState, "root restart ready live records folders where")
+pin_keys(
+    HostState, "root restart ready live records folders where ready_command host_build pre_deploy"
+)
 
 
 _HOST_STATE = TypeAdapter(HostState)
@@ -111,29 +123,36 @@ class Hosts:
     def __init__(self, context: OperationContext) -> None:
         self._context = context
 
-    async def _play(self, name: str, **given: Any) -> tuple[Report, Redactor]:
+    async def play(self, name: str, **given: Any) -> tuple[Report, Redactor]:
+        """Run a shipped playbook. Its variables are named `driftgate_KEY`."""
         settings = self._context.settings
-        given |= {
+        defaults = {
             "root": settings.root,
             "restart": settings.restart_command,
             "as_root": bool(settings.unit),
             "ready": settings.ready,
+            "ready_command": settings.ready_command or (),
+            "host_build": settings.host_build or (),
+            "pre_deploy": settings.pre_deploy or (),
             "patience": settings.patience.total_seconds(),
         }
-        variables = {f"driftgate_{key}": value for key, value in given.items()}
+        variables = {f"driftgate_{key}": value for key, value in (defaults | given).items()}
         playbook_settings = settings.for_playbook(_PLAYBOOKS / f"{name}.yml", variables)
         program = Program(playbook_settings, self._context.provisions, self._context.folder())
         return await program.play(limit=playbook_settings.limit or (), files=()), program.redactor
 
-    async def _change(self, name: str, hosts: Sequence[str], **given: Any) -> None:
-        report, _ = await self._play(name, hosts=hosts, **given)
+    async def _change(
+        self, name: str, hosts: Sequence[str], **given: Any
+    ) -> tuple[Report, Redactor]:
+        report, redactor = await self.play(name, hosts=hosts, **given)
         done = {task.host for task in report.tasks if task.status == "ok"}
         problems = dict.fromkeys(set(hosts) - done, "it was skipped, or has left the inventory")
         if problems := problems | report.problems():
             raise BackendError(failure(problems))
+        return report, redactor
 
     async def inspect(self) -> HostStates:
-        report, redactor = await self._play("look")
+        report, redactor = await self.play("look")
         if not report.tasks:
             raise BackendError(NO_HOSTS)
         seen, problems, listed = {}, report.problems(), []
@@ -154,7 +173,8 @@ class Hosts:
 
     def _hide_secrets_in(self, found: HostState, ansible_redactor: Redactor) -> None:
         """Hide secrets in the host's settings, which show on cards and may come from a vault."""
-        words = [str(word) for word in (*found.restart, found.ready, found.root) if word]
+        commands = (*found.restart, *found.ready_command, *found.host_build, *found.pre_deploy)
+        words = [str(word) for word in (*commands, found.ready, found.root) if word]
         self._context.redactor.learn([word for word in words if ansible_redactor.reveals(word)])
         self._context.redactor.learn_named([" ".join(words), words])
 
@@ -176,6 +196,28 @@ class Hosts:
         await self._change(
             "switch", [host], release=release, instead_of=[name or "" for name in instead_of]
         )
+
+    async def require_ready(self, host: str) -> None:
+        await self._change("switch", [host], release=None, instead_of=[], restart=[], as_root=False)
+
+    async def run(
+        self, hosts: Sequence[str], release: str, command: Sequence[str], env: Mapping[str, str]
+    ) -> str:
+        """Run a command in a release's folder on each host, and return the end of its output."""
+        report, redactor = await self._change(
+            "command", hosts, release=release, command=command, env=_encoded(json.dumps(dict(env)))
+        )
+        outputs, problems = {}, {}
+        for task in (task for task in report.tasks if task.host in hosts):
+            code, output = json.loads(task.result["msg"])
+            output = self._context.redactor.text(redactor.text(output))[-_OUTPUT_SHOWN:]
+            if code:
+                problems[task.host] = f"the command exited with {code}. {output}".strip()
+            elif output:
+                outputs[task.host] = output
+        if problems:
+            raise BackendError(f"{failure(problems)}\nNo host was switched.")
+        return "\n".join(f"{host}: {output}" for host, output in sorted(outputs.items()))
 
     async def discard(self, names: Mapping[str, Sequence[str]]) -> None:
         """Remove releases. `names` has the releases to remove, by host."""

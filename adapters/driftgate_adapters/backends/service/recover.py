@@ -87,16 +87,14 @@ class Rollback(Rollout):
             caution = f"{caution} Left out, since they don't have that release: {lacking}.".strip()
         if not self.goal:
             return None
-        self.tasks = [
-            self.host_task(host, f"switch to {release}") for host, release in self.goal.items()
-        ]
+        self.tasks = await self.host_tasks(lambda host: f"switch to {self.goal[host]}")
         ends = [
             f"{label} {name} {state.records[name].subject if name in state.records else ''}".strip()
             for host, state in self.reviewed.items()
             for label, name in (("from", state.live), ("to  ", self.goal[host]))
             if name
         ]
-        return self.plan(
+        plan = self.plan(
             f"Switch {count(len(self.goal), 'host')} to a retained release, one at a time.",
             catalog.ROLLBACK.envelope,
             facts=self.facts(),
@@ -106,6 +104,7 @@ class Rollback(Rollout):
             preface=sorted(set(ends)),
             caution=caution,
         )
+        return self.with_draining(plan)
 
 
 class Restart(Rollout):
@@ -118,8 +117,8 @@ class Restart(Rollout):
                     f"“{asked}” isn't among the hosts that answer: {some(list(self.reviewed))}."
                 )
             self.reviewed, caution = chosen, ""
-        self.tasks = [self.host_task(host) for host in self.reviewed]
-        return self.plan(
+        self.tasks = await self.host_tasks(lambda _: "")
+        plan = self.plan(
             f"Restart {count(len(self.reviewed), 'host')}, one at a time.",
             catalog.RESTART.envelope,
             facts=self.facts(),
@@ -127,3 +126,4 @@ class Restart(Rollout):
             way_back="It stops at the first host that doesn't come back.",
             caution=caution,
         )
+        return self.with_draining(plan)

@@ -102,8 +102,11 @@ async def scan_with(ctx: Context, target: Target, actor: str, lease: Lease | Non
             await suppressions.release_closed_patches(ctx, target)
             scanned = await compare(lease, ctx.tools[target.name].backend.session(), target, actor)
         else:
-            await _record_unfinished_work(ctx, target, actor)
-            scanned = await _record_checks_only(ctx, target, readings, began)
+            unfinished = await _record_unfinished_work(ctx, target, actor)
+            if unfinished and not readings:
+                scanned = unfinished
+            else:
+                scanned = await _record_checks_only(ctx, target, readings, began)
         await recheck.waiting_orders(ctx, target)
     except (Stopped, Refusal):
         if wanted:
@@ -112,18 +115,20 @@ async def scan_with(ctx: Context, target: Target, actor: str, lease: Lease | Non
     return replace(scanned, readings=readings)
 
 
-async def _record_unfinished_work(ctx: Context, target: Target, actor: str) -> None:
+async def _record_unfinished_work(ctx: Context, target: Target, actor: str) -> Scanned | None:
     """Record the work that a run left undone on a target that has no code to compare."""
     async with ctx.store.read() as reader:
         running = await reader.proposals.in_state(State.RUNNING, targets=[target.name])
         if running or not await reader.memos.of_target(target.name):
-            return
+            return None
     with suppress(BackendError):
         async with ctx.tools[target.name].backend.session() as session:
             survey = await session.survey()
         if survey.seen:
             async with ctx.store.write() as tx:
-                await record_survey(Ledger(ctx, tx, actor), target, survey)
+                result = await record_survey(Ledger(ctx, tx, actor), target, survey)
+            return Scanned(target, result, survey)
+    return None
 
 
 async def _record_checks_only(

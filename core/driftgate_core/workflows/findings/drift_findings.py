@@ -8,6 +8,7 @@ from driftgate_core.messages.message import Message, line
 from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.messages.suppressions import outdated
 from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.memo import LEFT_UNDONE, UNFINISHED
 from driftgate_core.model.plan import Change
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.survey import Gap, Seen, Survey
@@ -208,16 +209,30 @@ async def _mark_unseen(
     return covered
 
 
-async def record_undone(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:
-    """Open findings for the work that a run left undone, since no scan may follow."""
-    tx, note = ledger.tx, "an earlier run left it undone"
+async def record_undone(ledger: Ledger, target: Target, addresses: Collection[str] = ()) -> None:
+    """Open findings for the work that a run left undone, since no scan may follow.
+
+    That is the work at these addresses, and all that the backend remembers as unfinished.
+    """
+    tx = ledger.tx
+    memos = await tx.memos.of_target(target.name)
+    notes = {
+        address: memo.data.get(UNFINISHED, LEFT_UNDONE)
+        for address, memo in memos.items()
+        if address in addresses or (UNFINISHED in memo.data and not memo.dismissed)
+    }
     known = {finding.address for finding in await tx.findings.open([target.name])}
-    if new := sorted((await tx.memos.of_target(target.name)).keys() & set(addresses) - known):
-        work = (Change.left_undone(address, note) for address in new)
+    if new := sorted(notes.keys() - known):
+        work = (Change.left_undone(address, notes[address]) for address in new)
         await tx.findings.add(
             [Finding(0, target.name, change, Remedy.FIX, ledger.now) for change in work]
         )
         await ledger.audit("drift_found", target.name, addresses=new)
+        status = await tx.statuses.get(target.name)
+        result = ScanResult.DRIFTED if status.result is ScanResult.CLEAN else status.result
+        # The scan checks whether it is still unfinished, and tells the channel.
+        wanted = status.wanted or any(UNFINISHED in memos[address].data for address in new)
+        await tx.statuses.save(replace(status, result=result, wanted=wanted))
 
 
 async def record_fixed(ledger: Ledger, target: Target, addresses: Collection[str]) -> None:

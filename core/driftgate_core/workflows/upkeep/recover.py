@@ -10,6 +10,7 @@ from driftgate_core.model.estate import Role
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.policy import access
 from driftgate_core.workflows.findings import grace, suppressions
+from driftgate_core.workflows.findings.drift_findings import record_undone
 from driftgate_core.workflows.proposals import freeze, missed, unattended
 from driftgate_core.workflows.runtime import dependencies, proposal_incidents
 from driftgate_core.workflows.runtime.context import Context
@@ -72,6 +73,8 @@ async def sweep(ctx: Context) -> None:
             note = "Its worker stopped responding during the run. The run will not be repeated."
             await ledger.move(proposal, State.INTERRUPTED, note)
             await dependencies.request_scans(ledger, proposal)
+            if target := ctx.estate.targets.get(proposal.target):
+                await record_undone(ledger, target)
         # After those, since a name is only free to change once its dead run has been closed.
         await renames.follow(ledger)
         await waits.update(ledger)

@@ -9,3 +9,6 @@
         echo:
           restart: "{{ driftgate_restart }}"
           ready: "{{ driftgate_ready }}"
+          ready_command: "{{ driftgate_ready_command }}"
+          host_build: "{{ driftgate_host_build }}"
+          pre_deploy: "{{ driftgate_pre_deploy }}"

@@ -22,3 +22,11 @@
         restart: "{{ driftgate_restart }}"
         url: "{{ driftgate_ready }}"
         seconds: "{{ driftgate_patience }}"
+
+    - name: Wait until it is ready
+      when: inventory_hostname in driftgate_hosts and driftgate_ready_command | length > 0
+      driftgate_release:
+        step: ready
+        root: "{{ driftgate_root }}"
+        command: "{{ driftgate_ready_command }}"
+        seconds: "{{ driftgate_patience }}"

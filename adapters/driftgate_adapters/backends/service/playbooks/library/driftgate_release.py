@@ -15,15 +15,21 @@ import json
 import os
 import re
 import shutil
+import subprocess
 import tarfile
+import tempfile
 import time
 import urllib.request
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 from ansible.module_utils.basic import AnsibleModule
 
 _NAME = r"[\w.-]+"
+# Far more than is shown, so that no secret is cut in two before it is redacted.
+_OUTPUT_BYTES = 200_000
+_SECONDS_A_TRY = 5
 _ARGUMENTS = {
     "step": {"required": True},
     "root": {"type": "path"},
@@ -34,6 +40,7 @@ _ARGUMENTS = {
     "env_file": {},
     "env": {"no_log": True},
     "restart": {"type": "list", "elements": "str"},
+    "command": {"type": "list", "elements": "str"},
     "url": {},
     "seconds": {"type": "float"},
     "echo": {"type": "dict"},
@@ -123,17 +130,46 @@ def _write_private(path: Path, content: bytes) -> None:
         file.write(content)
 
 
-def _wait(url: str, seconds: float) -> None:
+def _wait(name: str, attempt: Callable[[], object], seconds: float) -> None:
     deadline = time.monotonic() + seconds
-    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     while True:
         try:
-            direct.open(url, timeout=5).close()
+            attempt()
             return
         except Exception as error:
             if time.monotonic() >= deadline:
-                raise Refused(f"{url} isn't ready after {seconds:g}s: {error}") from None
+                raise Refused(f"{name} isn't ready after {seconds:g}s: {error}") from None
         time.sleep(0.2)
+
+
+def _request(url: str) -> None:
+    direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+    direct.open(url, timeout=_SECONDS_A_TRY).close()
+
+
+def _run(
+    argv: list[str], folder: Path | None, env: dict[str, str], timeout: float | None = None
+) -> tuple[int, str]:
+    """Return a command's exit status, and the end of its output."""
+    # A pipe would be held open by whatever the command leaves running.
+    with tempfile.TemporaryFile() as output:
+        code = subprocess.call(
+            argv,
+            cwd=folder,
+            env={**os.environ, **env},
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=output,
+            timeout=timeout,
+        )
+        output.seek(max(0, output.tell() - _OUTPUT_BYTES))
+        return code, output.read().decode(errors="replace").strip()
+
+
+def _probe(argv: list[str], folder: Path | None, seconds: float) -> None:
+    code, output = _run(argv, folder, {}, max(seconds, _SECONDS_A_TRY))
+    if code:
+        raise Refused(f"ready_command exited with {code}. {output}")
 
 
 def _restart(module: AnsibleModule, folder: Path | None) -> None:
@@ -148,6 +184,10 @@ def _restart(module: AnsibleModule, folder: Path | None) -> None:
 def _carry_out(module: AnsibleModule) -> Any:
     given = module.params
     step, releases = given["step"], Releases(given["root"] or "")
+    current, seconds = releases.current if given["root"] else None, given["seconds"]
+    if step == "command":
+        env = json.loads(base64.b64decode(given["env"]))
+        return _run(given["command"], releases.folder / given["release"], env)
     if step == "look":
         seen = releases.look() if given["root"] else {}
         return {"root": given["root"], **given["echo"], **seen}
@@ -156,13 +196,15 @@ def _carry_out(module: AnsibleModule) -> Any:
     elif step == "discard":
         for name in given["names"]:
             releases.discard(name)
+    elif step == "ready":
+        _wait("It", lambda: _probe(given["command"], current, seconds), seconds)
     else:
         if given["release"]:
             releases.switch(given["release"], given["instead_of"])
         if given["restart"]:
-            _restart(module, releases.current if given["root"] else None)
+            _restart(module, current)
         if given["url"]:
-            _wait(given["url"], given["seconds"])
+            _wait(given["url"], lambda: _request(given["url"]), seconds)
     return None
 
 
