@@ -120,6 +120,8 @@ class Task:
 
     @property
     def bookkeeping(self) -> bool:
+        if self.result.get("refreshes") and not self.start.get("own_verdict"):
+            return True
         return bool(_BOOKKEEPING.fullmatch(self.start["action"])) and not self.is_check
 
     @property

@@ -37,7 +37,8 @@ def find(tasks: Sequence[Task], *, for_scan: bool = False) -> list[Task]:
         is_unpreviewed = task.guessed or unanswered
         hosts = set(unreliable) if task.start.get("shares") else {task.host}
         # In an apply, a probe would see the changes that came before it.
-        if is_unpreviewed or (task.is_probe and not changing.isdisjoint({*hosts, *task.delegates})):
+        probes = task.is_probe and not task.ruled_out
+        if is_unpreviewed or (probes and not changing.isdisjoint({*hosts, *task.delegates})):
             for host in hosts:
                 unreliable[host].update(sets)
                 unknown[host].update(sets if unanswered else ())
