@@ -81,10 +81,10 @@ async def test_no_request_fails_in_a_deploy_or_in_the_rollback_of_a_bad_one(site
         site.commit("bad")
         bad = await carried_out(world, "deploy network ref=main", "unverified")
         load.wait_for(20)
-    print(load.answers)
     assert load.failures == [] and set(load.answers) == {"one", "two"}
     assert bad.receipt.undone and site.serving() == ["two", "two"] and lb.status() == BOTH_UP
-    assert {it for it in site.requests("web1") if it.startswith("bad")} == {"bad /ready"}
+    # Only driftgate's own checks, which don't go through the balancer, reached the bad release.
+    assert {it for it in site.requests("web1") if "bad" in it} == {"bad /ready", "bad /home"}
     assert await open_addresses(world) == [] and not good.plan.caution
     assert [it.split(",")[0] for it in good.plan.addresses[2:]] == [
         *("3. web1: drain on other", "4. web1: switch", "5. web1: once healthy"),
@@ -99,7 +99,6 @@ async def test_the_same_load_sees_failures_without_draining(site, lb, make_world
     with steady_load(lb.url, **TRAFFIC) as load:
         site.commit("bad")
         await carried_out(world, "deploy network ref=main", "unverified")
-    print(load.answers, len(load.failures))
     assert load.failures and {"bad /", "bad /slow"} & site.requests("web1")
 
 
