@@ -7,9 +7,11 @@ from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.service.backups import Backup, VerifyBackup
+from driftgate_adapters.backends.service.balancer import Balancers
 from driftgate_adapters.backends.service.converge import Converge
 from driftgate_adapters.backends.service.cutover import Cutover
 from driftgate_adapters.backends.service.deploy import Deploy
+from driftgate_adapters.backends.service.drained import survey_drained
 from driftgate_adapters.backends.service.hosts import Hosts, failure
 from driftgate_adapters.backends.service.migrate import Migrate
 from driftgate_adapters.backends.service.operation import Operation, OperationContext
@@ -18,6 +20,7 @@ from driftgate_adapters.backends.service.recover import Restart, Rollback
 from driftgate_adapters.backends.service.restore import Restore
 from driftgate_adapters.backends.service.settings import ServiceSettings
 from driftgate_adapters.backends.service.source import Source
+from driftgate_adapters.backends.service.undrain import Undrain
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import require_paths
 from driftgate_core.errors import BackendError, Code, Refusal
@@ -32,6 +35,7 @@ _OPERATIONS: dict[str, type[Operation]] = {
     "deploy": Deploy,
     "rollback": Rollback,
     "restart": Restart,
+    "undrain": Undrain,
     "converge": Converge,
     "backup": Backup,
     "verify-backup": VerifyBackup,
@@ -67,14 +71,14 @@ class _Service:
         self._context, self._settings = context, context.settings
 
     async def plan(self, only: Sequence[str] = ()) -> PlanResult:
-        """Report the work that the service's playbooks left undone, which is its only drift."""
+        """Report the work that earlier runs left undone, which is its only drift."""
         memory = PlaybookMemory(self._context.provisions.memory)
         await memory.prune()
         remembered = await memory.recall()
         seen = remembered.done | {change.address for change in remembered.from_other_playbooks}
-        return PlanResult(
-            Survey(None, frozenset(seen), unmanaged=tuple(remembered.from_other_playbooks))
-        )
+        drains = await survey_drained(self._context)
+        undone = (*remembered.from_other_playbooks, *drains.unmanaged)
+        return PlanResult(Survey(None, drains.seen | seen, unmanaged=undone))
 
     async def plan_order(self, order: Order) -> Prepared | None:
         # The configuration may have changed since the order was placed.
@@ -130,6 +134,10 @@ async def checkup(settings: ServiceSettings, provisions: Provisions) -> str:
             if states.problems:
                 raise BackendError(failure(states.problems))
             found.append(count(len(states.by_host), "host"))
+        if settings.balancer:
+            view = await Balancers(context).look()
+            view.require_complete()
+            found.append(count(len(view.balancers), "load balancer"))
         if settings.repository:
             await Source(context).reachable()
             found.append("a repository")
