@@ -106,6 +106,10 @@ class Unconfirmed(Unsettled):
 class RolloutStopped(BackendError):
     """An apply went host by host, and stopped at one that wasn't verified."""
 
+    def __init__(self, text: str, advice: str = "") -> None:
+        super().__init__(text)
+        self.advice = advice
+
 
 class Paused(Exception):
     """An apply has come to a step that a person must take. The text says what it is."""

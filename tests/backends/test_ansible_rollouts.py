@@ -92,7 +92,7 @@ async def test_a_fix_stops_at_a_host_that_still_differs(make_world, book, tmp_pa
     ]
     assert not book.on("web4").exists() and not (tmp_path / "log").exists()
     assert await open_addresses(world) == ["localhost: unfinished run", "web3: Motd", "web4: Motd"]
-    assert await world.states() == ["failed"]
+    assert 'ignore = ["*: Motd"]' in done.receipt.advice and await world.states() == ["failed"]
 
 
 @slow

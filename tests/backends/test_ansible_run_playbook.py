@@ -134,7 +134,7 @@ async def test_a_run_that_leaves_a_difference_is_not_verified(make_world, book):
 async def test_a_runbook_of_that_name_takes_its_place(make_world, book, tmp_path):
     runbook = f"""
 [runbooks.playbook]
-description = "Our own"
+description = "Our own."
 targets = ["network"]
 reversibility = "lossless"
 impact = "one"
@@ -142,6 +142,6 @@ steps = [{{ run = ["touch", "{tmp_path}/ran"] }}]
 verify = [{{ run = ["true"] }}]
 """
     world = await watching(make_world, book.write("[]"), runbook)
-    assert [it.summary for it in world.ctx.estate.targets["network"].actions] == ["Our own"]
+    assert [it.summary for it in world.ctx.estate.targets["network"].actions] == ["Our own."]
     assert (await world.run("run playbook network")).state == "verified"
     assert (tmp_path / "ran").exists()

@@ -1,7 +1,6 @@
 """The Ansible backend. A plan is a check-mode run, and an apply runs on the drifted hosts."""
 
-import json
-from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence, Set
+from collections.abc import Awaitable, Callable, Mapping, Sequence, Set
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,12 +17,13 @@ from driftgate_adapters.backends.ansible import (
     changes,
     code,
     compared,
+    fewer_hosts,
     file_times,
     plays,
     survey,
-    unchecked,
     undone,
 )
+from driftgate_adapters.backends.ansible.advice import ignore_rule
 from driftgate_adapters.backends.ansible.batch_check import BatchCheck
 from driftgate_adapters.backends.ansible.hosts import listed
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory, RememberedWork
@@ -34,7 +34,6 @@ from driftgate_adapters.backends.ansible.rollout import Rollout
 from driftgate_adapters.backends.ansible.run import Run, failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_core.errors import BackendError, RolloutStopped, Unsettled
-from driftgate_core.model.address import SEPARATOR, Address
 from driftgate_core.model.finding import Remedy
 from driftgate_core.model.inventory import Inventory
 from driftgate_core.model.plan import Change, Plan
@@ -45,25 +44,6 @@ from driftgate_core.text import one_line, some
 
 T = TypeVar("T")
 _MAX_ROUNDS = 10
-_MAX_RULES = 3
-
-
-def _differences(tasks: Iterable[Task]) -> list[Any]:
-    differing = sorted(changes.drifted(tasks), key=lambda task: task.host)
-    return [changes.digest_values(task, "before", "after") for task in differing]
-
-
-def _unpreviewed_tasks(report: Report, hosts: list[str]) -> list[Task]:
-    return unchecked.reaching(report.tasks, unchecked.find(report.tasks), set(hosts))
-
-
-def ignore_rule(changes: Sequence[Change]) -> str:
-    names = dict.fromkeys(Address(change.address).part for change in changes)
-    rules = [f"*{SEPARATOR}{name}" for name in names][:_MAX_RULES]
-    return (
-        f"If that is expected of {some(list(names), _MAX_RULES)}, give it “changed_when: false”, "
-        f"or add this to the target:\nignore = {json.dumps(rules, ensure_ascii=False)}"
-    )
 
 
 class AnsibleSession:
@@ -223,8 +203,7 @@ class AnsibleSession:
                 "The scan covered nothing: check mode can't preview any task. "
                 f"It skipped {some(result.unchecked, 3)}."
             )
-        stale = map(Gap, (await self._program.requirements()).warnings)
-        result = replace(result, gaps=(*result.gaps, *stale))
+        result = replace(result, gaps=(*result.gaps, *await self.stale_requirements()))
         await self._memory.prune(surveyed.marks)
         await self._memory.save_marks(
             {
@@ -276,6 +255,9 @@ class AnsibleSession:
         tasks = (task for task in self._report.tasks if task.host in hosts)
         return {*hosts, *(host for task in tasks for host in task.delegates)}
 
+    async def stale_requirements(self) -> list[Gap]:
+        return [Gap(why) for why in (await self._program.requirements()).warnings]
+
     async def inputs(self) -> DigestInputs:
         """Return the playbook's files and accounts as they are now, even if its check failed."""
         tree = await self._read_tree()
@@ -284,18 +266,6 @@ class AnsibleSession:
     async def list_hosts(self) -> Inventory:
         return Inventory(tuple(await listed(self._settings, self._provisions, self._scratch)))
 
-    def _limit_for(self, hosts: list[str]) -> Sequence[str]:
-        """Return the limit for these hosts. Ansible refuses one with no inventory host in it."""
-        report = self._report
-        if not report.candidates or not report.implicit.issuperset(hosts):
-            return hosts
-        if report.hosts == set(hosts):
-            return self._limit
-        raise BackendError(
-            "Nothing was run: Ansible can't run on localhost alone unless the inventory lists it. "
-            "Add it, with ansible_connection=local."
-        )
-
     async def _require_same_as_reviewed(self, hosts: list[str]) -> None:
         """Raise if a run on these hosts would differ from the reviewed plan.
 
@@ -303,30 +273,7 @@ class AnsibleSession:
         """
         if set(hosts) != self._report.hosts or self._report.groups.intersection(hosts):
             limited = await self._check(hosts)
-            if others := sorted(limited.hosts - set(hosts)):
-                raise BackendError(
-                    f"Nothing was run: a limit of {some(hosts)} also reaches {some(others)}. "
-                    "Does a group have a host's name?"
-                )
-            if limited.problems():
-                raise failure(limited.problems())
-            reviewed = (task for task in self._report.tasks if task.host in hosts)
-            if _differences(limited.tasks) != _differences(reviewed):
-                raise BackendError(
-                    f"Nothing was run: on {some(hosts)} alone, the playbook makes other changes "
-                    "than those reviewed. It may need facts from other hosts."
-                )
-            listed = {task.name for task in _unpreviewed_tasks(self._report, hosts)}
-            listed |= {task.name for task in self._report.tasks if task.start["handler"]}
-            steps = [
-                *_unpreviewed_tasks(limited, hosts),
-                *(t for t in limited.tasks if t.start["handler"]),
-            ]
-            if more := sorted({task.name for task in steps} - listed):
-                raise BackendError(
-                    f"Nothing was run: on {some(hosts)} alone, the playbook also runs "
-                    f"{self._redactor.text(some(more))}, which wasn't reviewed."
-                )
+            fewer_hosts.require_same(self._report, limited, hosts, self._redactor)
         now = replace(self._covered, tree=await self._read_tree()).hashes()
         if edited := sorted({name for name, _ in now.items() ^ self._covered.hashes().items()}):
             raise BackendError(
@@ -340,10 +287,10 @@ class AnsibleSession:
         if scope.obstacles:
             raise BackendError(f"Nothing was run: {' '.join(scope.obstacles)}")
         hosts = sorted(scope.hosts)
-        limit = self._limit_for(hosts)
+        limit = fewer_hosts.limit_for(hosts, self._report, self._limit)
         await self._require_same_as_reviewed(hosts)
         expected = planned | {
-            task.address(self._redactor) for task in _unpreviewed_tasks(self._report, hosts)
+            task.address(self._redactor) for task in fewer_hosts.unpreviewed(self._report, hosts)
         }
         forecast = undone.Forecast.of(self._report.tasks, scope.hosts, self._redactor)
         reruns = {work: work.address(self._memory.playbook) for work in surveyed.reruns}
@@ -376,15 +323,9 @@ class AnsibleSession:
         if rollout.stopped:
             missed = [task for task in self._report.tasks if task.play not in reached]
             later = {task.host for task in missed if task.host in hosts} - run.report.hosts
-            raise RolloutStopped(
-                "\n".join(
-                    [
-                        *rollout.summary(run.report.problems(), sorted(later)),
-                        *self._not_reached({task.play for task in missed if task.host in hosts}),
-                        *run.left_undone(),
-                    ]
-                )
-            )
+            lines = rollout.summary(run.report.problems(), sorted(later))
+            lines += self._not_reached({task.play for task in missed if task.host in hosts})
+            raise RolloutStopped("\n".join([*lines, *run.left_undone()]), rollout.advice)
         if problems := run.report.problems():
             added = {play.id for play in scope.added}
             raise failure(problems, *run.left_undone(), *self._not_reached(added - reached))

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from driftgate_adapters.backends.ansible import changes, compared, failures, unchecked
+from driftgate_adapters.backends.ansible import advice, changes, compared, failures, unchecked
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Batch, Report, Task
 from driftgate_adapters.backends.ansible.rollout import Stop
@@ -45,7 +45,13 @@ class BatchCheck:
             check.mark_ignored(self.program.settings.ignore)
             if not (problems := self._unverified(batch, check)):
                 return None
-        return Stop(problems, others_passed=True)
+        differing = [task for host in problems for task in self._drift(check, host)]
+        addresses = [task.address(self.program.redactor) for task in differing]
+        return Stop(problems, True, advice.for_addresses(addresses) if addresses else "")
+
+    def _drift(self, report: Report, host: str) -> list[Task]:
+        tasks = (task for task in changes.drifted(report.tasks) if task.host == host)
+        return [task for task in tasks if not self.is_excused(task)]
 
     def _failures(self, batch: Batch) -> dict[str, str]:
         """Return the batch's failures, and those of hosts that Ansible has dropped before it."""
@@ -72,21 +78,14 @@ class BatchCheck:
         seen = compared.Tasks(check.tasks, redactor).seen(uncompared, marks)
         plays, failed, found = {play.id for play in check.plays}, check.problems(), {}
 
-        def drift(report: Report, host: str) -> list[Task]:
-            return [
-                task
-                for task in changes.drifted(report.tasks)
-                if task.host == host and task.play in plays and not self.is_excused(task)
-            ]
-
         def named(tasks: Iterable[Task]) -> str:
             return some([f"“{redactor.text(task.name)}”" for task in tasks], 3)
 
         for host in in_play.intersection(batch.hosts):
-            planned = drift(self.reviewed, host)
+            planned = [task for task in self._drift(self.reviewed, host) if task.play in plays]
             if host in failed:
                 found[host] = f"in a new check, {failed[host]}"
-            elif differing := drift(check, host):
+            elif differing := self._drift(check, host):
                 found[host] = f"a new check still shows a difference in {named(differing)}."
             elif host not in reached:
                 found[host] = "a new check didn't get to it."

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from driftgate_adapters.backends._shared.settings import Provisions
 from driftgate_adapters.backends.ansible import plays, selection
-from driftgate_adapters.backends.ansible.backend import AnsibleSession, ignore_rule
+from driftgate_adapters.backends.ansible.advice import ignore_rule
+from driftgate_adapters.backends.ansible.backend import AnsibleSession
 from driftgate_adapters.backends.ansible.catalog import PLAYBOOK
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.ansible.run import failure
 from driftgate_adapters.backends.ansible.settings import AnsibleSettings
 from driftgate_core.errors import BackendError, Code, Refusal, Unconfirmed
-from driftgate_core.messages.coverage import gaps
+from driftgate_core.messages.coverage import gaps, not_checked
 from driftgate_core.model.address import Address
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
@@ -134,7 +135,9 @@ class PlaybookRun:
         if not compared:
             raise Unconfirmed("no check can show its effect", f"No task failed.{unknown}")
         checked = f"a new check shows no difference in {count(compared, 'task')}"
-        return VerifyResult(f"No task failed, and {checked}.{unknown}")
+        stale = [gap.text for gap in await self._session.stale_requirements()]
+        others = not_checked([gap for gap in (*survey.unchecked, *stale) if gap not in steps])
+        return VerifyResult(f"No task failed, and {checked}.{unknown}{others}")
 
 
 def _require_chosen(chosen: dict[str, set[str]], report: Report) -> None:

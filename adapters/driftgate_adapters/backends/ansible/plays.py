@@ -57,7 +57,7 @@ def beyond_limit(report: Report, failed: Collection[str] = ()) -> list[Play]:
 
 
 def not_run(beyond: Sequence[Play]) -> list[str]:
-    return [f"Outside the target's hosts, and so not run: {named(beyond)}."] if beyond else []
+    return [f"Outside the chosen hosts, and so not run: {named(beyond)}."] if beyond else []
 
 
 def localhost_problem(beyond: Iterable[Play], limit: Sequence[str]) -> str:

@@ -21,6 +21,7 @@ class Stop:
     problems: Mapping[str, str]
     # Whether the other hosts of the batch were checked again, and passed.
     others_passed: bool = False
+    advice: str = ""
 
 
 # Takes a batch that has just run, and the hosts that its play has finished before it.
@@ -39,6 +40,10 @@ class Rollout:
     @property
     def stopped(self) -> bool:
         return self._stopped is not None
+
+    @property
+    def advice(self) -> str:
+        return self._stopped[1].advice if self._stopped else ""
 
     def batch_ended(self, batch: Batch) -> None:
         self._ended.put_nowait(batch)
@@ -71,6 +76,10 @@ class Rollout:
             stop = await self._verify(batch, self._done_in(batch.play))
         except BackendError as error:
             stop = Stop(dict.fromkeys(batch.hosts, f"the check after its batch failed. {error}"))
+        except Exception:
+            # The run has to know that it didn't complete, to remember what it left undone.
+            self._stopped = batch, Stop({})
+            raise
         if stop:
             self._stopped = batch, stop
         else:

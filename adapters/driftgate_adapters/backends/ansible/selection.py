@@ -33,7 +33,7 @@ def tags(words: Sequence[str], report: Report) -> list[str]:
     return sorted({_known(word, names, "tags", "task with the tag") for word in words})
 
 
-async def _outline(program: Program) -> Report:
+async def outline(program: Program) -> Report:
     """Return the inventory and the plays. With every tag skipped, Ansible runs no task."""
     report, limit = Report(program.redactor), program.settings.limit or ()
     try:
@@ -52,7 +52,7 @@ async def hosts(words: Sequence[str], program: Program) -> dict[str, set[str]]:
 
     Under "" are the names of localhost, if it has a play: a choice of servers doesn't drop those.
     """
-    report = await _outline(program)
+    report = await outline(program)
     named = {group: set(members) for group, members in report.members.items() if members}
     named |= {host: {host} for host in report.candidates}
     found = {word: named[_known(word, named, "hosts", "host or group")] for word in words}

@@ -1,11 +1,10 @@
 """A playbook as a runbook's step, which is run with no check before it."""
 
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 
 from driftgate_adapters.backends._shared.inputs.tree import File
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.ansible import code, plays
+from driftgate_adapters.backends.ansible import code, plays, selection
 from driftgate_adapters.backends.ansible.galaxy import cache
 from driftgate_adapters.backends.ansible.galaxy.installer import Installed
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
@@ -46,15 +45,8 @@ class PlaybookStep:
         return program.redactor.text(plays.localhost_problem(beyond, self._limit))
 
     async def _require_local_plays(self, program: Program) -> None:
-        """Raise if the limit drops a play on localhost without saying so.
-
-        With every tag skipped, Ansible goes through the plays and runs no task.
-        """
-        report = Report(program.redactor)
-        # A play whose hosts come from an earlier task can't be resolved this way.
-        with suppress(BackendError):
-            flags = ("--check", "--skip-tags=all,always")
-            await program.play(*flags, limit=self._limit, files=(), report=report)
+        """Raise if the limit drops a play on localhost without saying so."""
+        report = await selection.outline(program)
         if why := self._localhost_problem(report, program):
             raise BackendError(f"Nothing was run: {why}")
 

@@ -2,7 +2,8 @@
 
 from dataclasses import replace
 
-from driftgate_adapters.backends.ansible.backend import AnsibleSession, ignore_rule
+from driftgate_adapters.backends.ansible.advice import ignore_rule
+from driftgate_adapters.backends.ansible.backend import AnsibleSession
 from driftgate_adapters.backends.ansible.memory import PlaybookMemory
 from driftgate_adapters.backends.service.operation import Operation
 from driftgate_core.errors import BackendError, Unsettled

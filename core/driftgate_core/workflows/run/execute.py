@@ -123,7 +123,7 @@ class _Run(RunRecord):
             return await self._pause(session, pause)
         except RolloutStopped as why:
             note = "The rollout stopped at a host that wasn't verified."
-            stopped = Outcome(State.FAILED, note, error=str(why))
+            stopped = Outcome(State.FAILED, note, error=str(why), advice=why.advice)
             return await Verifier(self.lease, session, self.proposal).survey_after(stopped)
         except Unsettled as why:
             if not self.plan.script:
