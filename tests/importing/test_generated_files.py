@@ -13,6 +13,7 @@ from urllib.request import Request, urlopen
 import pytest
 import yaml
 
+from driftgate_bot.config.load import load
 from driftgate_bot.importing.generate import generate
 from driftgate_bot.importing.model import (
     Database,
@@ -28,7 +29,7 @@ from driftgate_bot.importing.model import (
     Stack,
 )
 from tests.support.imported import set_up, stopping_afterwards
-from tests.support.processes import ME, cli, eventually
+from tests.support.processes import ME, eventually
 from tests.support.programs import program
 from tests.support.sshd import open_sshd
 
@@ -82,9 +83,9 @@ def configuration(stack):
     return tomllib.loads(generate(stack, "192.0.2.7", "/srv/git/shop").files["driftgate.toml"])
 
 
-async def test_the_configuration_loads_with_a_name_for_each_part(tmp_path):
+def test_the_configuration_loads_with_a_name_for_each_part(tmp_path):
     write(tmp_path, STACK)
-    names = {each["name"] for each in (await cli(tmp_path, "targets", "--json")).json["targets"]}
+    names = set(load(tmp_path / "driftgate.toml").estate.targets)
     assert names == {"server", "api", "api-2", "api-3", "admin", "site", "server-2", "slack"}
 
 
