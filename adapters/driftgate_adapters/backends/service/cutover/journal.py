@@ -15,9 +15,11 @@ class PartJournal:
     def begin_part(self) -> None:
         self._earlier = self._output
 
-    def add_result(self, text: str) -> None:
+    def add_note(self, text: str) -> None:
+        """Add text that no later output replaces."""
         self.begin_part()
         self.output(text)
+        self.begin_part()
 
     def output(self, text: str) -> None:
         self._output = "\n\n".join(filter(None, [self._earlier, text]))

@@ -252,7 +252,7 @@ class Cutover(Operation):
                 else:
                     result = f"Nothing to change.{not_checked(self._part.gaps)}"
             results.append(f"{title}: {result}")
-            self._journal.add_result(results[-1])
+            self._journal.add_note(results[-1])
             self._go_to(self._index + 1)
         is_next = not isinstance(self._part, Preparation)
         ask = "confirm the point of no return" if is_next else "review the next part"
@@ -270,7 +270,7 @@ class Cutover(Operation):
             done = some(self._titles[: self._index])
             raise Paused(f"{title} needs another approval, since {why}. Done: {done}.")
         if fresh.plan and approved.problem:
-            self._journal.add_result(f"The plan of {title}:\n{plan_text.whole(fresh.plan)}")
+            self._journal.add_note(f"The plan of {title}:\n{plan_text.whole(fresh.plan)}")
         return fresh.plan is not None
 
     async def _changed_inputs(self) -> str:
