@@ -1,4 +1,4 @@
-# On a new host, apt fails in check mode: it has no package lists yet.
+# On a new host, the apt module fails in check mode: it has no package lists yet.
 - name: See which packages are installed
   ansible.builtin.command:
     argv: "{{ ['dpkg-query', '--show', '--showformat=${db:Status-Status} '] + packages }}"
@@ -15,10 +15,9 @@
   changed_when: installed.stdout.split() != ['installed'] * packages | length
 
 - name: Install the packages
-  ansible.builtin.apt:
-    name: "{{ packages }}"
-    update_cache: true
-  when: missing_packages is changed and not ansible_check_mode
+  ansible.builtin.shell: apt-get update && apt-get install --yes {{ packages | map('quote') | join(' ') }}
+  environment: {DEBIAN_FRONTEND: noninteractive}
+  when: missing_packages is changed
 
 - name: Create the base folder
   ansible.builtin.file:
