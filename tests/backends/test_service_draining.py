@@ -175,7 +175,9 @@ async def test_a_cancelled_run_leaves_a_finding_until_the_host_serves(site, lb, 
     os.kill(site.pid(), signal.SIGKILL)
     assert (await propose(world, "undrain network")).state == "failed"
     await world.scan()
-    assert await open_addresses(world) == WEB1_LEFT and "run undrain network" in world.chat.said()
+    await world.flush()
+    assert await open_addresses(world) == ["home (check)", *WEB1_LEFT]
+    assert "“run undrain network” puts it back" in world.chat.said()
     site.restart("web1")
     assert (await propose(world, "undrain network")).state == "verified"
     assert lb.status() == BOTH_UP and WEB1_LEFT[0] not in await open_addresses(world)
