@@ -51,6 +51,18 @@ async def test_a_slow_cloud_is_given_time(world):
     assert world.clock.slept == [1, 3]
 
 
+async def test_a_verified_fix_names_the_drift_that_appeared_while_it_ran(world):
+    await world.drift(a="2")
+    world.network.may_finish.clear()
+    approving = asyncio.create_task(world.approve())
+    await world.network.applying.wait()
+    world.network.live["b"] = "2"
+    world.network.may_finish.set()
+    fix = await approving
+    assert fix.state == "verified"
+    assert fix.note.endswith("That scan also found new drift in b.")
+
+
 async def test_a_scan_that_misses_an_address_is_not_verification(world):
     await world.drift()
     world.network.unseen = {"a"}

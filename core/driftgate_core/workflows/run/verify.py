@@ -7,11 +7,12 @@ from dataclasses import dataclass, replace
 
 from driftgate_core.errors import BackendError, NoVerifyMethod, Unconfirmed, Unsettled
 from driftgate_core.messages import coverage, health
-from driftgate_core.model.finding import Remedy
+from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
+from driftgate_core.policy.suppressions import ignores_change
 from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports.backend import Prepared, Session
 from driftgate_core.text import count, some
@@ -128,7 +129,7 @@ class Verifier:
                 return Outcome(State.VERIFIED, self._applied(backend_note), narrow=True)
         survey, verdict = await self._survey_with_retries()
         if verdict.verified:
-            note = self._applied(backend_note, survey.unmanaged)
+            note = self._applied(backend_note, survey.unmanaged) + await self._new_drift(survey)
             return Outcome(State.VERIFIED, note + coverage.not_checked(survey.unchecked), survey)
         if verdict.unseen:
             note = f"It was applied, but a new scan didn't cover {some(verdict.unseen)}."
@@ -145,14 +146,26 @@ class Verifier:
         advice = ignore_rule(verdict.remaining) if ignore_rule else ""
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 
+    async def _new_drift(self, survey: Survey) -> str:
+        """Name the drift that wasn't known before the fix, which may have caused it."""
+        known = {finding.address for finding in await self._open_drift()}
+        new = [
+            change.address
+            for change in survey.changes
+            if change.address not in known and not ignores_change(self._target.ignore, change)
+        ]
+        return f" That scan also found new drift in {some(new, 3)}." if new else ""
+
+    async def _open_drift(self) -> list[Finding]:
+        async with self._ctx.store.read() as reader:
+            return await reader.findings.open([self._target.name], kinds=[Kind.DRIFT])
+
     async def _survey_with_retries(self) -> tuple[Survey, Verdict]:
         """Survey the target and judge the fix, with retries: clouds can be slow to show a write."""
         waits = list(self._ctx.verify_waits)
-        async with self._ctx.store.read() as reader:
-            findings = await reader.findings.open([self._target.name], kinds=[Kind.DRIFT])
         recurring = {
             finding.subject.fingerprint
-            for finding in findings
+            for finding in await self._open_drift()
             if finding.remedy is Remedy.RECURS and isinstance(finding.subject, Change)
         }
         while True:
