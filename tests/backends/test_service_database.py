@@ -133,9 +133,10 @@ async def test_a_migration_needs_an_approval_and_overwriting_needs_break_glass(
     again = await propose(world, "migrate-database network")
     assert "OVERWRITE public.users" in again.plan.script.preface
     assert await world.refused(ANA, f"approve {again.id}") == "break_glass_required"
-    assert (await world.break_glass(again.id)).state == "verified"
+    ended = await world.break_glass(again.id)
     assert postgres.sql(new, "SELECT count(*) FROM users") == "30"
     (record,) = (tmp_path / "dumps").glob("*.json")
+    assert ended.state == "verified" and f"backup={record.stem} " in ended.note
     assert json.loads(record.read_text())["rows"]["public.users"] == 31
     assert b"SECRET" not in world.stored_bytes() and PASSWORD not in world.chat.said()
 

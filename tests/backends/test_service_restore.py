@@ -12,7 +12,7 @@ import pytest
 from driftgate_adapters.backends.service import replacement
 from driftgate_core.errors import BackendError
 from driftgate_core.model.catalog import Order
-from tests.support.databases import EVERYTHING, SHOP, ran, serve
+from tests.support.databases import EVERYTHING, SHOP, ran, rewrite, serve
 from tests.support.postgres import PASSWORD
 from tests.support.site import approved, propose
 from tests.support.world import ANA, OLGA
@@ -55,13 +55,15 @@ async def test_damage_is_restored_by_break_glass_and_the_restore_can_be_reverted
     await ran(world, "backup")
     asked = await propose(world, "restore network")
     assert f"{backup} into" in asked.plan.reach and " old, proven, " in asked.plan.reach
-    assert "is lost" in asked.plan.caution and "DROP table since.t" in asked.plan.script.preface
+    assert (
+        " UTC is lost" in asked.plan.caution and "DROP table since.t" in asked.plan.script.preface
+    )
     assert asked.plan.script.preface[-1].endswith(" old, not proven")
     assert await world.refused(ANA, f"approve {asked.id}") == "break_glass_required"
 
     ended = await world.break_glass(asked.id)
     assert ended.state == "verified", ended.receipt.error
-    assert "every value" in ended.note and ended.note.endswith("-safety")
+    assert "every value" in ended.note and "-safety (the safety backup)." in ended.note
     state = (
         "SELECT max(age), nextval('users_id_seq'), to_regnamespace('since'), to_regclass('newer'),"
         " to_regtype('hstore'), to_regclass('log'), (SELECT min(oid) FROM pg_largeobject_metadata)"
@@ -179,8 +181,9 @@ async def test_a_backup_with_only_row_counts_is_listed_verified_and_restored(
     assert "No regular backup is proven" in refusal and record.stem in refusal
 
     assert "Only row counts were compared" in (await ran(world, "verify-backup")).note
-    listed = str((await world.say(OLGA, "run restore network backup=list")).refusal)
-    assert listed.endswith("proven by row counts only")
+    listed = await world.ok(OLGA, "run restore network backup=list")
+    assert listed.data == {"choices": [record.stem]}
+    assert "proven by row counts only" in str(listed.message)
     postgres.sql(name, "INSERT INTO users VALUES (99)", "CREATE TABLE since ()")
     ended = await restored(world, f"restore network backup={fields['sha256'][:6].upper()}")
     assert "DROP table public.since" in ended.plan.script.preface
@@ -190,3 +193,63 @@ async def test_a_backup_with_only_row_counts_is_listed_verified_and_restored(
     dump = record.with_suffix(".dump")
     dump.write_bytes(dump.read_bytes()[::-1])
     assert "checksum" in (await restored(world, state="failed")).receipt.error
+
+
+async def test_event_triggers_are_restored_and_do_not_fire_for_the_proof_or_restore(
+    serve, postgres
+):
+    name = postgres.create()
+    postgres.sql(
+        name,
+        "CREATE TABLE sizes (s varchar CHECK (s IN ('s', 'm'))); INSERT INTO sizes VALUES ('s')",
+        "CREATE TABLE ddl_log (id serial, tag text)",
+        "CREATE FUNCTION log_ddl() RETURNS event_trigger LANGUAGE plpgsql"
+        " AS 'BEGIN INSERT INTO ddl_log (tag) VALUES (tg_tag); END'",
+        "CREATE EVENT TRIGGER log_ddl ON ddl_command_end EXECUTE FUNCTION log_ddl()",
+        user="admin",
+    )
+    world = await serve(name, user="admin")
+    await proven(world)
+    postgres.sql(name, "DROP TABLE sizes", user="admin")
+    await restored(world)
+    postgres.sql(name, "CREATE TABLE since ()", user="admin")
+    assert postgres.sql(name, "TABLE ddl_log", user="admin") == "1|CREATE TABLE"
+
+
+async def test_an_extensions_own_rows_are_restored_and_locked_meanwhile(
+    serve, postgres, tmp_path, monkeypatch
+):
+    (tmp_path / "extension").mkdir()
+    (tmp_path / "extension/units.control").write_text("default_version = '1'\nsuperuser = false")
+    (tmp_path / "extension/units--1.sql").write_text(
+        "CREATE TABLE units (id serial PRIMARY KEY); INSERT INTO units VALUES (1);"
+        "SELECT pg_extension_config_dump('units_id_seq', '');"
+        "SELECT pg_extension_config_dump('units', 'WHERE id > 99');"
+    )
+    name = postgres.create(*SHOP)
+    path = f"extension_control_path = '$system:{tmp_path}'"
+    postgres.sql(name, f"ALTER DATABASE {name} SET {path}", user="admin")
+    postgres.sql(name, "CREATE EXTENSION units; INSERT INTO units VALUES (100)")
+    world = await serve(name)
+    backup = (await ran(world, "backup")).note.split()[3]
+    postgres.sql(
+        name, "UPDATE units SET id = 200 WHERE id = 100; SELECT setval('units_id_seq', 200)"
+    )
+    words = f"restore network backup={backup}"
+
+    with monkeypatch.context() as patch:
+        patch.setattr(replacement, "LOCK_WAIT", timedelta(seconds=1))
+        with open_transaction(postgres, name, "INSERT INTO units VALUES (300)") as (_, pid):
+            failed = await restored(world, words, state="failed")
+    assert f"pid {pid} " in failed.receipt.error
+
+    state = "SELECT array_agg(id ORDER BY id), nextval('units_id_seq') FROM units"
+    record = (tmp_path / "dumps" / backup).with_suffix(".json")
+    rows = json.loads(record.read_text())["rows"]
+    rewrite(record, rows=rows | {"public.units": 5})
+    assert "Nothing was changed" in (await restored(world, words, state="failed")).receipt.error
+    assert postgres.sql(name, state) == "{1,200}|201"
+
+    rewrite(record, rows=rows)
+    await restored(world, words)
+    assert postgres.sql(name, state) == "{1,100}|1"

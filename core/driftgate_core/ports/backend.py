@@ -8,7 +8,7 @@ from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
 from typing import Any, Protocol, TypeVar
 
-from driftgate_core.errors import BackendError
+from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.inventory import Inventory
@@ -176,3 +176,11 @@ class Session:
 
 class Backend(Protocol):
     def session(self) -> AbstractAsyncContextManager[Session]: ...
+
+
+class Choices(Refusal):
+    """A preview was asked to list a parameter's values. `run` shows them as its answer."""
+
+    def __init__(self, heading: str, lines: list[str], values: list[str]) -> None:
+        super().__init__(Code.AMBIGUOUS, "\n".join([heading, *lines]))
+        self.heading, self.lines, self.values = heading, lines, values

@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 
 from driftgate_adapters.backends.service.backup_store import Dump
-from driftgate_core.errors import BackendError, Code, Refusal
+from driftgate_core.errors import BackendError
+from driftgate_core.ports.backend import Choices
 from driftgate_core.text import clip
 
 _MAX_LISTED = 20
+_HOW = "Choose with backup=NAME, or its start:"
 
 
 def choices(dumps: Sequence[Dump]) -> list[str]:
@@ -27,10 +29,11 @@ def choose(dumps: Sequence[Dump], typed: str | None, default: Dump | None) -> Du
         raise BackendError("There is no backup. Run backup first.")
 
     def listed(problem: str, among: Sequence[Dump]) -> str:
-        return "\n".join([f"{problem} Choose with backup=NAME, or its start:", *choices(among)])
+        return "\n".join([f"{problem} {_HOW}", *choices(among)])
 
     if typed == "list":
-        raise Refusal(Code.AMBIGUOUS, listed("These are the backups, named in UTC.", dumps))
+        heading = f"These are the backups, named in UTC. {_HOW}"
+        raise Choices(heading, choices(dumps), [dump.name for dump in dumps])
     if typed is None:
         if default is None:
             raise BackendError(listed("No regular backup is proven.", dumps))

@@ -139,7 +139,7 @@ async def _equivalent(psql: Psql, expected: Contents, found: Contents) -> set[st
     if not pairs:
         return set()
     statements = {name: sql for name, (sql, _) in pairs.items() if sql.startswith("CREATE ")}
-    await psql.run(f"SAVEPOINT reparse;\n{script('reparse')}")
+    await psql.run(f"SAVEPOINT reparse;\n{script('no_event_triggers')}{script('reparse')}")
     same = await psql.run(
         "\n".join(
             f"SELECT to_json({literal(name)}::text) "

@@ -37,6 +37,8 @@ WHERE relkind = 'p' AND inhparent::regclass::text IN ({tables}) \\gexec
 
 
 class Migrate(OnDatabase):
+    _way_back = ""
+
     async def _open_source(self) -> Database:
         if path := self.keys.source_file:
             url = await in_thread(path.read_text, "utf-8-sig", "replace")
@@ -96,7 +98,9 @@ class Migrate(OnDatabase):
         return listing(self._contents.rows)
 
     async def _save(self) -> str:
-        return f"{(await self.dump_to_store(is_safety=True)).name}.dump"
+        name = (await self.dump_to_store(is_safety=True)).name
+        self._way_back = f" To undo it, restore with backup={name} (the safety backup)."
+        return f"{name}.dump"
 
     async def _restore(self) -> None:
         present = await self.database.tables()
@@ -122,7 +126,8 @@ class Migrate(OnDatabase):
         copied, now = self._contents, await self._source.contents()
         if problems := differences(copied, now) + extras(copied, now):
             behind = "The source was written to meanwhile, so the copy is behind."
-            raise Unsettled(self.context.redacted(f"{behind} {some(problems)}."))
+            raise Unsettled(self.context.redacted(f"{behind} {some(problems)}.{self._way_back}"))
         return self.context.redacted(
             f"Both databases have the same {describe_rows(copied.rows)}. {self._comparison.summary}"
+            + self._way_back
         )

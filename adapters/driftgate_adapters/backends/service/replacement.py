@@ -34,8 +34,18 @@ _EXTENSIONS_DATA = _EXTENSIONS_ROWS % (
 _REMOVE_LARGE_OBJECTS = """
 SELECT count(lo_unlink(identity::oid)) FROM earlier_privileges WHERE kind = 'LARGE OBJECT';
 """
-_REMOVE_OTHER_DATA = _REMOVE_LARGE_OBJECTS + (
-    _EXTENSIONS_ROWS % ("'DELETE FROM ONLY %s %s'", "AND has_table_privilege(relation, 'DELETE')")
+_MAY_DELETE = "AND has_table_privilege(relation, 'DELETE')"
+_EXTENSIONS_TABLES = _EXTENSIONS_ROWS % ("'SELECT to_json(%L::text)'", _MAY_DELETE)
+# The dump's setval() would outlast a rollback, unless the sequence is restarted first.
+_RESTART_EXTENSIONS_SEQUENCES = """
+SELECT format('ALTER SEQUENCE %s RESTART', c.oid::regclass)
+FROM pg_extension JOIN pg_class c ON c.oid = ANY (extconfig)
+WHERE relkind = 'S' AND pg_has_role(relowner, 'USAGE') \\gexec
+"""
+_REMOVE_OTHER_DATA = (
+    _REMOVE_LARGE_OBJECTS
+    + _EXTENSIONS_ROWS % ("'DELETE FROM ONLY %s %s'", _MAY_DELETE)
+    + _RESTART_EXTENSIONS_SEQUENCES
 )
 _PARTITIONED = "SELECT to_json(partrelid::regclass::text) FROM pg_partitioned_table;"
 _DROP_AS = {"statistics object": "statistics", "foreign-data wrapper": "foreign data wrapper"}
@@ -75,8 +85,10 @@ class Replacement:
 
     async def stop_writes(self) -> Present:
         """Begin the transaction. Others can still read and dump the tables, but not write."""
+        await self._psql.run(script("no_event_triggers"))
         await self._psql.run(lock_timeout(LOCK_WAIT) + script("replace") + BEGIN)
         tables = await self._psql.run(f"SELECT to_json(identity) FROM ({TABLES}) AS tables;")
+        tables += await self._psql.run(_EXTENSIONS_TABLES)
         await self._run_locking([f"LOCK TABLE {table} IN EXCLUSIVE MODE" for table in tables])
         await self._psql.run("CREATE TEMPORARY TABLE earlier_privileges AS TABLE privileges;")
         return await Present.read(self._psql)
@@ -97,6 +109,8 @@ class Replacement:
         public = "CREATE SCHEMA public;" if self._archive.needs_public_schema else ""
         await self._psql.run(public + _REMOVE_OTHER_DATA)
         await self._psql.run_file(self._sql)
+        # The dump may have brought the first one.
+        await self._psql.run(script("no_event_triggers"))
 
     async def set_privileges(self) -> list[str]:
         """Set owners and grants: as they were before, or else as in the dump.

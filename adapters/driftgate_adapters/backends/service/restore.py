@@ -1,6 +1,7 @@
 """`restore`: the database, put back to one of its backups."""
 
 from dataclasses import replace
+from datetime import UTC
 
 from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.archive import Archive
@@ -69,7 +70,7 @@ class Restore(OnDatabase):
             envelope,
             facts=(dump.sha256, dump.proof, await self.database.oid(), present.objects),
             verify=[what_is_compared(dump)],
-            way_back="The way back is a second restore, of the safety backup.",
+            way_back="A second restore brings back the safety backup, and loses later writes.",
             preface=[
                 *(f"DROP {name}" for name in dropped[:_MAX_LISTED]),
                 *(["Other backups, for backup=NAME:", *choices(others)] if others else []),
@@ -81,8 +82,10 @@ class Restore(OnDatabase):
     def _caution(self, dropped: list[str]) -> str:
         dump, data, sentences = self._dump, self._reviewed.data, []
         if data:
+            # A time, since the card may be read hours later.
+            since = f"{dump.made_at.astimezone(UTC):%Y-%m-%d %H:%M} UTC"
             sentences.append(
-                f"Everything written in the last {dump.age} is lost. It overwrites {some(data, 3)}."
+                f"Everything written since {since} is lost. It overwrites {some(data, 3)}."
             )
         if dropped:
             sentences.append(f"It drops what the backup lacks: {some(dropped, 3)}.")
@@ -139,7 +142,7 @@ class Restore(OnDatabase):
         sentences = [
             f"{self._dump.name} is restored, with {describe_rows(self._dump.rows)}.",
             self._comparison.summary,
-            f"To undo it, restore the safety backup: backup={self._safety.name}",
+            f"To undo it, restore with backup={self._safety.name} (the safety backup).",
         ]
         if self._not_granted:
             missed = (

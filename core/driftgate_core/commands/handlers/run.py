@@ -8,8 +8,10 @@ from driftgate_core.commands.roles import require_operator
 from driftgate_core.commands.tiers import TIER_TEXT, action_tier
 from driftgate_core.errors import Refusal
 from driftgate_core.messages import forms
+from driftgate_core.messages.message import Message, text, verbatim
 from driftgate_core.messages.reply import Reply
 from driftgate_core.policy import gate, orders
+from driftgate_core.ports.backend import Choices
 from driftgate_core.workflows.approval.order import propose_order
 
 
@@ -41,6 +43,11 @@ async def handle(call: Call) -> Reply:
         raise
     await call.waiting(f"Previewing {action.name} on {target.name}…")
     agent_request = call.request.agent_request
-    return requested(
-        call, await propose_order(call.ctx, call.actor, target, order, agent_request=agent_request)
-    )
+    try:
+        proposal = await propose_order(
+            call.ctx, call.actor, target, order, agent_request=agent_request
+        )
+    except Choices as choices:
+        blocks = (text(choices.heading), verbatim("\n".join(choices.lines)))
+        return Reply(Message(blocks=blocks), {"choices": choices.values})
+    return requested(call, proposal)
