@@ -10,6 +10,7 @@ from tests.support.playbooks import Playbook, look, watching
 
 MANAGED = "Managed: {file} of %Y-%m-%d %H:%M:%S by {uid} on {host}"
 DATE, HOST = "2026-03-04 05:06:07", "{{ template_host }}"
+YEAR = "{{ template_mtime.strftime('%Y') }}"
 
 
 @pytest.mark.parametrize(
@@ -29,9 +30,17 @@ DATE, HOST = "2026-03-04 05:06:07", "{{ template_host }}"
         (HOST, "<!-- ci-1 -->", "<!-- a --><open/><!-- b -->", False),
         (HOST, "# ci-1 runs as bot", "# ci-1 runs as root", False),
         (HOST, '"allow": "ci-1"', '"allow": "anyone"', False),
+        ("# {{ template_uid }}", "//nas/a /a cifs uid=bot", "//nas/a /a cifs uid=0", False),
+        ("// {{ template_uid }}", "#define USER bot", "#define USER root", False),
         (HOST, "* * * * * ping ci-1", "* * * * * ping other", False),
         ("{{ template_mtime }}", f"built = {DATE}", "built = 2020-11-12 13:14:15", True),
         ("{{ template_mtime }}", "expires 2026-03-04", "expires 2099-03-04", False),
+        ('# {{ template_run_date }}\nmemory = "50%"', 'memory = "50%"', 'memory = "90%"', False),
+        ("# {{ template_run_date }}\nn = {{ '%d' % n }}", "n = 04", "n = 99", False),
+        (f"# (c) {YEAR}\nport = 2026", "port = 2026", "port = 22", False),
+        (f"# (c) {YEAR}\nport = 2026", "# (c) 2026", "# (c) 2020", True),
+        (f"  (c) {YEAR} {{{{ us }}}}\nport = 2026", "  (c) 2026 Acme", "  (c) 2020 Acme", True),
+        (f"port 2026 of {YEAR}", "port 2026 of 2026", "port 22 of 2026", False),
     ],
 )
 def test_only_a_stamp_may_differ(tmp_path, source, rendered, on_host, is_right):

@@ -10,7 +10,8 @@ import base64
 import calendar
 import functools
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -18,14 +19,16 @@ from ansible import constants
 from ansible._internal._templating import _template_vars
 from ansible.plugins.action import ActionBase
 
+# A network share in fstab and a C directive only look like comments.
 _COMMENT = re.compile(
-    r"""^\s*(?:[#;]|//|/\*|<!--|(?:--|::|%+|[!"']|(?i:rem)) )"""
+    r"""^\s*(?:#(?!define |include)|;|//(?![\w.-]+/)|/\*|<!--|(?:--|::|%+|[!"']|(?i:rem)) )"""
     r"""|^ \* (?![*\d])|\s(?:#|//|/\*|<!--)\s"""
 )
 _QUOTED = re.compile(r"""["']([^"'\n]+)["']""")
 _INCLUDE = re.compile(r"""\b(?:include|import|extends|from)\s+["']([^"'\n]+)["']""")
 _FIELD = re.compile(r"(\{(?:host|uid|file)\}|%[-_^]?[A-Za-z](?:[^\w{%]{0,2}T?%[-_^]?[A-Za-z])*)")
 _EXPRESSION = re.compile(r"(\{\{.*?\}\})")
+_TAG = re.compile(r"\{\{.*?\}\}|\{%.*?%\}", re.S)
 _READS_CLOCK = re.compile(r"date_time|\bnow\(|strftime|\bdate\b|template_mtime|template_run_date")
 _CALENDAR = (*calendar.day_name, *calendar.day_abbr, *calendar.month_name, *calendar.month_abbr)
 _DATE_WORD = "|".join(
@@ -112,6 +115,40 @@ def _source(template: Path) -> str:
     return text + "".join(map(_text, included))
 
 
+def _any_of(texts: Iterable[str]) -> str:
+    choices = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
+    return rf"(?<![\w/])({choices})(?!\w)"
+
+
+def _formats(tag: str, name: str) -> list[str]:
+    """Return the date formats in a Jinja tag, if it uses this variable."""
+    quoted = [text for text in _QUOTED.findall(tag) if "%" in text]
+    return [*quoted, *(["%F"] if ".date()" in tag else [])] if name in tag else []
+
+
+def _around(source: str) -> str:
+    """Return a pattern for what a part of a template's line renders to."""
+    return ".*".join(map(re.escape, _TAG.split(source)))
+
+
+def _dates(name: str, date: datetime, source: str) -> Iterator[_Stamp]:
+    """Yield the stamps of a variable that holds a date.
+
+    A template's own format can be as short as `%d`, and a setting may have that value by chance.
+    So outside a comment it counts only at the place where the template writes it.
+    """
+    for line in map(str.strip, source.splitlines()):
+        for tag in _TAG.finditer(line) if name in line else ():
+            if formats := _formats(tag[0], name):
+                before, after = _around(line[: tag.start()]), _around(line[tag.end() :])
+                own = _any_of(map(date.strftime, formats))
+                finder = re.compile(rf"^\s*{before}{own}{after}\s*$")
+                yield _Stamp(finder, ("date",), only_in_comments=False)
+    formats = [each for tag in _TAG.findall(source) for each in _formats(tag, name)]
+    for known, only_in_comments in (([*formats, *_DATE_FORMATS], True), (_DATE_FORMATS, False)):
+        yield _Stamp(re.compile(_any_of(map(date.strftime, known))), ("date",), only_in_comments)
+
+
 def _stamps(values: Mapping[str, Any], managed: str) -> Iterator[_Stamp]:
     """Yield the stamps that a template may have. `managed` is the variable, if one is set."""
     source = _source(Path(values["template_fullpath"]))
@@ -123,16 +160,14 @@ def _stamps(values: Mapping[str, Any], managed: str) -> Iterator[_Stamp]:
     else:
         yield from _from_variable(managed)
     source += managed
-    formats = [*(text for text in _QUOTED.findall(source) if "%" in text), *_DATE_FORMATS]
-    formats += ["%F"] if ".date()" in source else []
     kinds = {"fullpath": "path", "path": "path", "host": "host", "uid": "user"}
-    for name, kind in {**kinds, "run_date": "date", "mtime": "date"}.items():
+    for name, kind in kinds.items():
         if f"template_{name}" in source:
-            value = values[f"template_{name}"]
-            texts = map(value.strftime, formats) if kind == "date" else [str(value)]
-            choices = "|".join(map(re.escape, sorted(texts, key=len, reverse=True)))
-            finder = re.compile(rf"(?<![\w/])({choices})(?!\w)")
-            yield _Stamp(finder, (kind,), only_in_comments=name in ("path", "host", "uid"))
+            finder = re.compile(_any_of([str(values[f"template_{name}"])]))
+            yield _Stamp(finder, (kind,), only_in_comments=name != "fullpath")
+    for name in ("template_run_date", "template_mtime"):
+        if name in source:
+            yield from _dates(name, values[name], source)
 
 
 class _Line(NamedTuple):
