@@ -96,6 +96,7 @@ def installer(tmp_path, provisions):
         ("- {src: 'https://github.com/a/ntp', version: ~}", "ntp", Source.GIT, ""),
         (f"- {{src: 'h:ntp', scm: git, name: n, version: {COMMIT}}}", "n", Source.PINNED, COMMIT),
         ("- {src: 'https://h/ntp.tar.gz', version: 1.0.0}", "ntp", Source.FLOATING, "1.0.0"),
+        ("- src: https://h/ntp.tar.gz?token=a/b", "ntp", Source.FLOATING, ""),
         ("- src: ntp.tar.gz", "ntp", Source.LOCAL, ""),
         ("- include: more.yml", "acme.more", Source.FLOATING, ""),
         ("collections: [{name: a.b, version: '>=1.0.0'}]", "a.b", Source.FLOATING, ">=1.0.0"),
@@ -161,6 +162,16 @@ async def test_a_source_that_is_down_is_an_error_unless_the_machine_has_a_copy(t
     write(tmp_path / "home/.ansible/roles/base", META)
     (warning,) = (await installer().install()).warnings
     assert "this machine's own copy" in warning and PASSWORD not in f"{warning} {raised.value}"
+
+
+@pytest.mark.slow
+async def test_a_token_that_stands_for_the_user_is_hidden(tmp_path, installer):
+    token = "0a1b2c3d4e5f60718293"
+    url = f"git+http://{token}:x-oauth-basic@127.0.0.1:1/base.git"
+    write(tmp_path / "project", {"requirements.yml": f"- {{src: '{url}', version: {COMMIT}}}"})
+    with pytest.raises(BackendError, match=r"127\.0\.0\.1:1/base") as raised:
+        await installer().install()
+    assert token not in str(raised.value)
 
 
 def test_the_cache_drops_what_is_changed_replaced_or_unused(provisions):

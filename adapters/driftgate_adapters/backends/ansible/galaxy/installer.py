@@ -70,7 +70,7 @@ class Installer:
         for text in (str(each.entry) for each in listed):
             for user, _, password in (each.partition(":") for each in _ACCOUNT.findall(text)):
                 # A token can stand where the user does, as `git` does in an SSH URL.
-                if secret := password or (user if len(user) >= 16 else ""):
+                for secret in filter(None, (password, user if len(user) >= 16 else "")):
                     self._galaxy.redactor.learn([secret, unquote(secret)])
             self._galaxy.redactor.learn(_QUERY_VALUE.findall(text))
         wanted: dict[Kind, list[Requirement]] = {kind: [] for kind in Kind}

@@ -95,7 +95,9 @@ def _role(entry: Any, file: str, cwd: Path) -> Requirement:
         scm = "git"
     if not location:
         raise BackendError(f"{file} has a role with neither name nor src. Give it one.")
-    name = name or re.sub(r"\.git$|\.tar\.gz$", "", location.rstrip("/").rpartition("/")[2])
+    # A URL's query may have a token, and the name becomes a folder's.
+    last = location.partition("?")[0].rstrip("/").rpartition("/")[2]
+    name = name or re.sub(r"\.git$|\.tar\.gz$", "", last)
     if scm:
         source = _git_source(version) if scm == "git" else Source.FLOATING
         # ansible-galaxy clones in a temporary folder, where a relative path leads nowhere.
