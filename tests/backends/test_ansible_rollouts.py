@@ -1,12 +1,18 @@
 """`serial` plays: the batches on the card, and the stop at the first host that isn't verified."""
 
+import asyncio
 import json
+from unittest.mock import Mock
 
 import pytest
 from ansible.utils.helpers import pct_to_int
 
 from driftgate_adapters.backends.ansible import batches
+from driftgate_adapters.backends.ansible.batch_check import BatchCheck
+from driftgate_adapters.backends.ansible.report import Batch, Report
+from driftgate_adapters.backends.ansible.rollout import Rollout
 from driftgate_core.errors import RolloutStopped
+from driftgate_core.redaction import Redactor
 from tests.support.fakes import words
 from tests.support.playbooks import Playbook, fix, open_addresses, watching
 
@@ -45,6 +51,18 @@ def test_a_percentage_rounds_as_it_does_in_ansible():
     for hosts in (3, 7, 50, 100):
         for size in (f"{percent}%" for percent in range(1, 101)):
             assert len(next(batches.split(["a"] * hosts, [size]))) == pct_to_int(size, hosts)
+
+
+async def test_a_result_that_cannot_be_read_stops_the_later_batches(tmp_path):
+    run = Mock(report=Report(Redactor()), newly_undone=list)
+    run.report.feed('{"driftgate": "result"}')
+    check = BatchCheck(Mock(), run, (), (), {}, run.report, {}, Mock())
+    rollout = Rollout(tmp_path / "answers", check)
+    async with rollout.answering():
+        rollout.batch_ended(Batch("play", ["web1"], ["web2"], [], last=False))
+        with (tmp_path / "answers").open("rb", 0) as pipe:
+            assert await asyncio.to_thread(pipe.readline) == b"stop\n"
+    assert "can't read this Ansible's results" in rollout.summary({}, [])[-1]
 
 
 @slow

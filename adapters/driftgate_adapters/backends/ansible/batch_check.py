@@ -27,6 +27,9 @@ class BatchCheck:
     is_excused: Callable[[Task], bool]
 
     async def __call__(self, batch: Batch, done: Sequence[str]) -> Stop | None:
+        # The result that was lost may have been a failure.
+        if self.run.report.broken:
+            raise self.run.report.broken
         if problems := self._failures(batch):
             return Stop(problems)
         # Nothing waits for the last one, and the check after the run covers it.
