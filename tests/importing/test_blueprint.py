@@ -164,6 +164,28 @@ def test_what_cannot_be_resolved_is_reported(read):
     }
 
 
+def test_only_a_schedule_that_cron_can_read_is_kept(read):
+    good = ["*/5 0-6,22 1 jan,Feb MON-FRI", "5-59/10 * * * 7"]
+    bad = ["0 0 L * *", "0 0 LW * *", "0 0 * * 1#2", "0 0 * * 5L", "5/10 * * * *"]
+    jobs = [{"type": "cron", "name": each, "schedule": each} for each in good + bad]
+    stack = read(yaml.safe_dump({"services": jobs}))
+    assert [job.schedule for job in stack.services] == good
+    assert subjects(stack, "unsupported") == {f"{each}.schedule" for each in bad}
+
+
+def test_a_site_may_be_published_from_beside_its_root(read):
+    (site,) = read(web("rootDir: a", "staticPublishPath: ../b").replace("node", "static")).services
+    assert (site.root_dir, site.publish_path) == ("a", "../b")
+
+
+def test_an_allow_list_that_keeps_a_database_closed_is_no_gap(read):
+    stack = read(
+        "services: [{type: keyvalue, name: cache, ipAllowList: []}]\n"
+        "databases: [{name: a, ipAllowList: []}, {name: b, ipAllowList: [{source: 0.0.0.0/0}]}]"
+    )
+    assert subjects(stack) == {"b.ipAllowList"}
+
+
 def test_a_link_stays_in_its_own_environment(read):
     link = {"key": "URL", "fromDatabase": {"name": "db", "property": "host"}}
     service = {"type": "pserv", "name": "api", "runtime": "go", "envVars": [link]}
@@ -246,6 +268,9 @@ REFUSED = {
     "api.startCommand must be text": web("startCommand: [a, b]"),
     "no text can hold": web(r'startCommand: "\0"'),
     "inside the repository": web("rootDir: a/../.."),
+    "staticPublishPath must be a folder inside": web(
+        "rootDir: a", "staticPublishPath: ../.."
+    ).replace("node", "static"),
     "absolute path": web("disk: {mountPath: data}"),
     "names like": web("domains: ['a; b']"),
     "aliases add more": ALIASES,

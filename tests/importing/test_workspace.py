@@ -82,7 +82,7 @@ async def test_a_workspace_is_read_with_its_links_and_without_its_secrets(render
     assert stack.key_values == (KeyValue("cache", "allkeys-lru"),)
     assert {gap.subject for gap in stack.gaps} >= {
         *("api.plan", "api.newFeature", "api.scaling", "api.secretFiles.id.pem", "api.POOLED"),
-        *("old", "site.routes", "db.ipAllowList"),
+        *("old", "site.routes", "api.ipAllowList"),
     }
     for secret in (PASSWORD, "sunshine", "tulip", "8812", "file-contents"):
         assert secret not in repr(stack)

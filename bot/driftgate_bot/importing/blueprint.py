@@ -17,7 +17,14 @@ from driftgate_core.errors import Code, Refusal
 from driftgate_core.text import one_line
 
 
+def _accept_closed(fields: Fields) -> None:
+    """An empty allow list lets nobody in from outside, and neither does the host."""
+    if fields.peek("ipAllowList") == []:
+        fields.take("ipAllowList")
+
+
 def _database(fields: Fields) -> Database:
+    _accept_closed(fields)
     version = fields.number("postgresMajorVersion")
     return Database(
         fields.subject,
@@ -28,6 +35,7 @@ def _database(fields: Fields) -> Database:
 
 
 def _key_value(fields: Fields) -> KeyValue:
+    _accept_closed(fields)
     # The API writes allkeys_lru.
     policy = (fields.text("maxmemoryPolicy") or "").lower().replace("_", "-")
     if not re.fullmatch(r"[a-z-]*", policy):

@@ -25,7 +25,7 @@ _DETAILS = {
     "previewValue": _PREVIEWS,
     "previewDiskSizeGB": _PREVIEWS,
     "pullRequestPreviewsEnabled": _PREVIEWS,
-    "ipAllowList": "Render's allow list isn't carried over. Use the host's firewall.",
+    "ipAllowList": "Render's allow list isn't carried over.",
     "routes": "Redirects and rewrites aren't carried over. Add them to the web server.",
     "headers": "Response headers aren't carried over. Add them to the web server.",
     "initialDeployHook": "It isn't run. For a new installation, run it after the first deploy.",

@@ -1,5 +1,6 @@
 """Finds a blueprint's resources, wherever it groups them, and gives each a name of its own."""
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
@@ -27,6 +28,8 @@ _SCHEDULES = {
     "@yearly": "0 0 1 1 *",
     "@annually": "0 0 1 1 *",
 }
+# Debian's cron has no `L`, `W`, `#` or `5/10`, and ignores a whole file for one bad line.
+_CRON_ITEM = re.compile(r"(\*|VALUE-VALUE)(/\d+)?|VALUE".replace("VALUE", r"(\d+|[a-z]{3})"), re.I)
 
 
 @dataclass(frozen=True, eq=False)
@@ -41,9 +44,11 @@ def service_type(fields: Fields) -> ServiceType | None:
 
 
 def schedule(fields: Fields) -> str | None:
-    """Return a cron job's schedule, or None if it has no valid one."""
+    """Return a cron job's schedule, or None if it has none that the host's cron can read."""
     written = fields.text("schedule") or ""
     words = _SCHEDULES.get(written.lower(), written).split()
+    if not all(_CRON_ITEM.fullmatch(item) for word in words for item in word.split(",")):
+        return None
     try:
         return check_cron(" ".join(words)) if len(words) == 5 else None
     except ValueError:
@@ -100,7 +105,8 @@ class Resources:
         elif service_type(fields) is None:
             self._leave_out(fields, "type", f"its type, {fields.text('type')}, isn't supported")
         elif service_type(fields) is ServiceType.CRON and schedule(fields) is None:
-            self._leave_out(fields, "schedule", "it has no valid cron schedule of five fields")
+            why = "cron needs a schedule of five fields, with no L, W or #, and 5-59/10 for 5/10"
+            self._leave_out(fields, "schedule", why)
         else:
             self._add(ResourceKind.SERVICE, fields, environment)
 

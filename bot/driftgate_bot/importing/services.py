@@ -34,13 +34,15 @@ class ServiceReader:
         is_container = runtime in ("docker", "image")
         start = "dockerCommand" if is_container and fields.peek("dockerCommand") else "startCommand"
         image = fields.child("image") if runtime == "image" else None
+        root = self._folder("rootDir")
+        publish = self._folder("staticPublishPath", root) if kind is ServiceType.STATIC else None
         return Service(
             name=fields.subject,
             type=kind,
             runtime=runtime,
             repo=self._repository(),
             branch=self._text(fields, "branch"),
-            root_dir=self._folder("rootDir"),
+            root_dir=None if root == "." else root,
             build_command=self._command("buildCommand", "BUILD_COMMAND"),
             pre_deploy_command=self._command("preDeployCommand", "PRE_DEPLOY_COMMAND"),
             start_command=self._command(start, "START_COMMAND"),
@@ -54,7 +56,7 @@ class ServiceReader:
             image=self._text(image, "url") if image else None,
             dockerfile_path=self._text(fields, "dockerfilePath") if is_container else None,
             docker_context=self._text(fields, "dockerContext") if is_container else None,
-            publish_path=self._folder("staticPublishPath") if kind is ServiceType.STATIC else None,
+            publish_path=publish,
             variables=self._variables,
         )
 
@@ -89,13 +91,13 @@ class ServiceReader:
             raise Invalid(f"{self._fields.path('repo')} isn't a git repository's address.")
         return public_repository(address, self._fields.path("repo"), self._gaps)
 
-    def _folder(self, key: str) -> str | None:
+    def _folder(self, key: str, start: str | None = None) -> str | None:
         if not (written := self._text(self._fields, key)):
             return None
         folder = posixpath.normpath(written.lstrip("/"))
-        if key == "rootDir" and folder.split("/")[0] == "..":
+        if posixpath.normpath(f"{start or '.'}/{folder}").split("/")[0] == "..":
             raise Invalid(f"{self._fields.path(key)} must be a folder inside the repository.")
-        return None if key == "rootDir" and folder == "." else folder
+        return folder
 
     def _command(self, key: str, variable: str) -> str | None:
         if not (command := self._fields.text(key)):
