@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -117,6 +118,7 @@ def test_secrets_share_a_variable_only_if_they_are_the_same():
 def test_what_is_left_out_or_left_to_do_is_a_gap():
     gaps = {(gap.category, gap.subject) for gap in generate(STACK, "192.0.2.7", "/git").gaps}
     assert {subject for category, subject in gaps if category == "unsupported"} == {
+        "autoDeploy",
         "box.runtime",
         "API.domains",
         "admin.domains",
@@ -124,6 +126,43 @@ def test_what_is_left_out_or_left_to_do_is_a_gap():
     }
     to_do = {"Slack.BOT_TOKEN", "API.domains", "api.disk", "api.runtime", "admin.ipAllowList"}
     assert to_do <= {subject for category, subject in gaps if category == "action"}
+
+
+def actions(stack):
+    gaps = generate(stack, "192.0.2.7", "/git").gaps
+    return [(gap.subject, gap.detail) for gap in gaps if gap.category == "action"]
+
+
+def test_an_address_that_only_worked_on_render_is_a_gap():
+    variables = {
+        "CACHE": Link(ResourceKind.KEY_VALUE, "cache", Property.HOST),
+        "URL": Plain("http://api/v1"),
+        "PEERS": Plain("other:1,api:8080"),
+        "API_HOST": Plain("api"),
+        "PGHOST": Link(ResourceKind.DATABASE, "db", Property.HOST),
+        "PGPORT": Link(ResourceKind.DATABASE, "db", Property.PORT),
+        "OUTSIDE": Plain("https://api.example.com:8443/api"),
+        "ROLE": Plain("api"),
+    }
+    services = (
+        service("api", ServiceType.PRIVATE, start_command="gunicorn -b 0.0.0.0:8080 app"),
+        service("web", start_command="serve --port ${PORT:-3000}", variables=variables),
+    )
+    found = dict(actions(Stack(services, (Database("db"),), (KeyValue("cache"),))))
+    named = {key for key in (*variables, "startCommand") if f"web.{key}" in found}
+    assert named == {"CACHE", "URL", "PEERS", "API_HOST"}
+    assert "127.0.0.1:10000" in found["web.URL"]
+    assert "port 8080" in found["api.startCommand"]
+
+
+def test_no_suggested_cutover_can_be_taken_for_a_copy_of_the_data():
+    web = service("web", domains=("example.com",), branch="a;b")
+    told = " ".join(detail for _, detail in actions(Stack((web,), (Database("db"),))))
+    assert re.findall("`driftgate run (.*?)`", told) == [
+        "deploy web ref='a;b'",
+        "cutover web ref='a;b' start=dns",
+        "migrate-database db",
+    ]
 
 
 @pytest.mark.slow
@@ -189,6 +228,8 @@ async def test_the_playbook_keeps_text_as_text_and_publishes_only_what_was_publi
     assert get("unknown.example.org") == 503
     proxy = (base / "etc/haproxy.cfg").read_text()
     assert proxy.count("127.0.0.2") == 1 and "admin.example.org" not in proxy
+    # The gap report names one Host header for every health check.
+    assert re.findall("hdr Host (.*)", proxy) == ["127.0.0.1"]
     for port in ports.values():
         with socket.socket() as client:
             assert client.connect_ex(("127.0.0.2", port)) != 0

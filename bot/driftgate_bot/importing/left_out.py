@@ -4,7 +4,7 @@ from driftgate_bot.importing.model import Category, Gap
 
 _PREVIEWS = "Preview environments aren't carried over."
 _REGISTRY = "Registry credentials stay on Render. Sign the host in to the registry."
-_DEPLOYS = "A push deploys nothing by itself. Each deploy is proposed and approved."
+AUTO_DEPLOY = "A push deploys nothing by itself. Each deploy is proposed and approved."
 _SIZE = "Render's plans don't apply. Check that the host has enough CPU, memory and disk."
 _STORAGE = "The data uses the host's own disk, which doesn't grow. Check that it has room."
 _SCALING = "Nothing adds instances under load."
@@ -12,8 +12,8 @@ _DETAILS = {
     "plan": _SIZE,
     "buildPlan": _SIZE,
     "region": "Regions don't apply. It runs wherever the host is.",
-    "autoDeploy": _DEPLOYS,
-    "autoDeployTrigger": _DEPLOYS,
+    "autoDeploy": AUTO_DEPLOY,
+    "autoDeployTrigger": AUTO_DEPLOY,
     "maxInstances": _SCALING,
     "targetCPUPercent": _SCALING,
     "targetMemoryPercent": _SCALING,

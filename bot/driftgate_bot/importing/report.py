@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from driftgate_bot.importing.generate.config import EXAMPLE_ENV
 from driftgate_bot.importing.generate.layout import SERVER
 from driftgate_bot.importing.model import Category, Gap, Stack
 from driftgate_core.messages.message import Block, bullets, code, line, strong, text
@@ -61,15 +62,9 @@ def summary(config: Path, stack: Stack, files: int, gaps: Sequence[Gap]) -> Iter
     yield bullets(
         [
             line("Work through ", code(REPORT_FILE), ", which lists every gap."),
-            line(
-                "Copy ",
-                code("driftgate.env.example"),
-                " to ",
-                code(".env"),
-                ", and fill in the secrets.",
-            ),
+            line("Copy ", code(EXAMPLE_ENV), " to ", code(".env"), ", and fill in the secrets."),
             line("Run ", code("driftgate doctor"), " in ", code(str(config.parent)), "."),
             line("Run ", code(f"driftgate scan {SERVER}"), ", and approve its proposal."),
-            line("Deploy each service with ", code("driftgate run deploy NAME ref=BRANCH"), "."),
+            line("Deploy the services and copy the data, as listed above. Change DNS last."),
         ]
     )

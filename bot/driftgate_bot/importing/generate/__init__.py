@@ -19,7 +19,7 @@ def generate(stack: Stack, host: str, repository: str) -> Generated:
     }
     files = {
         "driftgate.toml": config.configuration(layout, host, repository),
-        "driftgate.env.example": config.example_env(layout),
+        config.EXAMPLE_ENV: config.example_env(layout),
         inventory.HOSTS: inventory.hosts(layout),
         inventory.SETTINGS: inventory.settings(layout, host),
         inventory.STACK: inventory.stack(layout),

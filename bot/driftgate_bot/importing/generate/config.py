@@ -10,6 +10,7 @@ from driftgate_bot.importing.model import ServiceType
 from driftgate_bot.local import local_actor
 from driftgate_core.text import one_line
 
+EXAMPLE_ENV = "driftgate.env.example"
 BACKUP_CRON = "0 3 * * *"
 _HEAD = """\
 # “driftgate doctor” checks this file. “driftgate scan server” proposes setting up the host.

@@ -1,8 +1,10 @@
 """What the generated files leave out, assume, or need a person to do."""
 
+import shlex
 from collections.abc import Iterator
 
-from driftgate_bot.importing.generate.config import is_address
+from driftgate_bot.importing.generate import addresses
+from driftgate_bot.importing.generate.config import EXAMPLE_ENV, is_address
 from driftgate_bot.importing.generate.inventory import SETTINGS, STACK, link_value
 from driftgate_bot.importing.generate.layout import (
     CONTAINER_RUNTIMES,
@@ -15,6 +17,7 @@ from driftgate_bot.importing.generate.layout import (
     Redis,
     ascii_domain,
 )
+from driftgate_bot.importing.left_out import AUTO_DEPLOY
 from driftgate_bot.importing.model import Category, Gap, Link, ResourceKind, ServiceType
 
 
@@ -50,11 +53,17 @@ def _host(host: str) -> Iterator[Gap]:
         "aren't set.",
     )
     yield _action(
+        f"{SERVER}.firewall",
+        "Only the instances' $PORTs are closed to other machines. Any other port that a service "
+        "or worker opens is public, so close it in your own firewall.",
+    )
+    yield _action(
         "roles",
         "Only you can approve, and nobody can break glass, which a restore needs. In "
         "driftgate.toml, fill in break_glass, and add a second approver or set self_approval. "
         "Keep .env, .driftgate/ and backups/ out of git.",
     )
+    yield _unsupported("autoDeploy", AUTO_DEPLOY)
 
 
 def _left_out(layout: Layout, app: App) -> Gap:
@@ -73,14 +82,14 @@ def _left_out(layout: Layout, app: App) -> Gap:
     return _unsupported(f"{service.name}.{subject}", f"{detail}.")
 
 
+def _command(action: str, app: App) -> str:
+    return f"driftgate run {action} {app.name} ref={shlex.quote(app.service.branch or 'HEAD')}"
+
+
 def _running(app: App) -> Iterator[Gap]:
     service, name = app.service, app.service.name
-    verb = "cutover" if any(not each.startswith("*") for each in app.domains) else "deploy"
-    yield _action(
-        name,
-        f"Once the host is set up, deploy it: `driftgate run {verb} {app.name} "
-        f"ref={service.branch or 'HEAD'}`. A push doesn't deploy it.",
-    )
+    when = "the host is set up" if app.listens else "it is suspended on Render and data is copied"
+    yield _action(name, f"Once {when}: `{_command('deploy', app)}`.")
     if service.runtime == "python":
         yield _assumption(
             f"{name}.runtime",
@@ -95,6 +104,8 @@ def _running(app: App) -> Iterator[Gap]:
             f"A small Python server serves {service.publish_path or 'public'}, with no CDN and "
             "no hidden files. Install what the build needs on the host, in search_path.",
         )
+    if service.type is ServiceType.STATIC and service.start_command:
+        yield _unsupported(f"{name}.startCommand", "A static site runs no command of its own.")
     if service.type is ServiceType.CRON:
         yield _assumption(
             f"{name}.schedule",
@@ -161,9 +172,14 @@ def _domains(app: App, host: str) -> Iterator[Gap]:
         expect = "" if is_address(host) else " Set each domain's expect in driftgate.toml."
         yield _action(
             subject,
-            f"Get and renew TLS certificates for {', '.join(app.domains)}, set certificates in "
-            f"{SETTINGS}, and point DNS at {host}. Until then the domain checks fail. Nothing "
-            f"redirects to or from www.{expect}",
+            f"Get and renew TLS certificates for {', '.join(app.domains)}, and set certificates "
+            f"in {SETTINGS}. Nothing redirects to or from www.{expect}",
+        )
+        checked = any(not domain.startswith("*") for domain in app.domains)
+        check = f" `{_command('cutover', app)} start=dns` checks it, and copies no data."
+        yield _action(
+            subject,
+            f"Last, once all data is copied, point DNS at {host}.{check if checked else ''}",
         )
 
 
@@ -172,11 +188,11 @@ def _disk(layout: Layout, app: App) -> Iterator[Gap]:
         return
     subject = f"{app.service.name}.disk"
     folder = f"data/{app.name} in the base folder" if app.disk_in_release else disk.mount_path
-    size = f"limit of {disk.size_gb} GB" if disk.size_gb else "size limit"
+    size = f" It had {disk.size_gb} GB." if disk.size_gb else ""
     yield _action(
         subject,
         f"Copy the files of {disk.name} to {folder}, and let the account write there. It is a "
-        f"plain folder, with no {size} and no snapshots.",
+        f"plain folder, with no size limit and no snapshots.{size}",
     )
     sharing = [
         other.service.name
@@ -212,8 +228,9 @@ def _database(layout: Layout, database: Postgres) -> Iterator[Gap]:
     )
     yield _action(
         source.name,
-        "It starts empty. To copy its data, put Render's external URL in a variable, name that "
-        f"in source_from, and say `driftgate run migrate-database {database.name}`.",
+        "It starts empty. Put Render's external URL in .env, and name that variable in source_from "
+        f"of [targets.{database.name}.database]. Before you change DNS, stop all writes and say "
+        f"`driftgate run migrate-database {database.name}`.",
     )
     was = f", and Render ran {source.major_version}" if source.major_version else ""
     yield _assumption(
@@ -249,11 +266,12 @@ def _renamed(layout: Layout) -> Iterator[Gap]:
 def find(layout: Layout, host: str) -> Iterator[Gap]:
     yield from _host(host)
     yield from _renamed(layout)
-    for secret, variable in layout.secrets.items():
+    for secret in layout.secrets:
         new = " Render generated it, so a random one does if no data needs the old one."
         yield _action(
             f"{secret.owner}.{secret.key}",
-            f"Set {variable} in .env to its value.{new if secret.generated else ''}",
+            f"Set its value in .env, under the name that {EXAMPLE_ENV} gives."
+            f"{new if secret.generated else ''}",
         )
     for app in layout.all_apps:
         if not app.runs:
@@ -265,6 +283,7 @@ def find(layout: Layout, host: str) -> Iterator[Gap]:
         yield from _domains(app, host)
         yield from _disk(layout, app)
         yield from _links(layout, app)
+        yield from addresses.find(layout, app)
     for database in layout.databases:
         yield from _database(layout, database)
     yield from (_store(layout, store) for store in layout.stores)
