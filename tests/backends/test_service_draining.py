@@ -141,6 +141,32 @@ async def test_a_host_that_has_become_the_last_is_not_drained(site, lb, make_wor
     assert lb.status()["web1"] == "UP"
 
 
+async def test_a_host_that_a_person_has_put_back_is_not_left_drained(site, lb, make_world):
+    world = await make_world(config(site, lb))
+    lb.ask("set server api/web1 state drain")
+    pid = site.pid()
+    async with world.session() as session:
+        prepared = await session.prepare(Order("restart", {"host": "web1"}))
+        lb.ask("set server api/web1 state ready")
+        await settled(lb)
+        with pytest.raises(BackendError, match="Someone put web1 back after the review"):
+            await prepared.apply(Mock())
+    assert (site.pid(), lb.status()) == (pid, BOTH_UP)
+
+
+async def test_a_rollback_begins_with_the_host_that_has_stopped_serving(site, lb, make_world):
+    world = await make_world(config(site, lb))
+    await settled(lb)
+    site.commit("two")
+    async with world.session() as session:
+        prepared = await session.prepare(Order("deploy", {"ref": "main"}))
+        await prepared.apply(Mock())
+        os.kill(site.pid("web1"), signal.SIGKILL)
+        await settled(lb, web1="DOWN")
+        await prepared.undo(Mock())
+    assert site.serving() == ["one", "one"] and lb.status() == BOTH_UP
+
+
 async def test_connections_that_outlast_the_limit(site, lb, make_world, hold):
     world = await make_world(config(site, lb, ', drain_timeout = "1s"'))
     await settled(lb)

@@ -1,7 +1,7 @@
 """Keeping each host out of the load balancers while a rollout changes it."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from driftgate_adapters.backends.service import balancer
 from driftgate_adapters.backends.service.balancer import Balancers, Pair, Server, View
@@ -50,7 +50,7 @@ class Draining:
             raise BackendError(
                 f"Several hosts are {some(shared)} in HAProxy. Check balancer.server."
             )
-        order = sorted(hosts, key=lambda host: any(it.is_serving for it in view.of(host).values()))
+        order = _serving_last(hosts, view)
         back: set[tuple[str, str]] = set()
         for host in order:
             servers = view.of(host)
@@ -58,6 +58,12 @@ class Draining:
                 self._last.append(host)
             back.update((name, servers[name].name) for name in self._to_drain(host, servers))
         return order
+
+    async def order_now(self, hosts: list[str]) -> list[str]:
+        """Order the hosts as `review` does, by a fresh look if the balancers give one."""
+        with suppress(BackendError):
+            return _serving_last(hosts, await self._balancers.look(hosts)) if hosts[1:] else hosts
+        return hosts
 
     def facts(self) -> object:
         pairs = sorted(self._reviewed.servers.items())
@@ -109,6 +115,9 @@ class Draining:
                 f"{host} is now the last host serving on {some(alone)}, so it wasn't drained."
             )
         ours = self._to_drain(host, servers)
+        # The plan has no step that would put such a host back.
+        if ours and not (undoing or self._to_drain(host, reviewed)):
+            raise BackendError(f"Someone put {host} back after the review, so it wasn't changed.")
         was_out = bool(self._drained.get(host)) and any(servers[name].drained for name in ours)
         self._taken_out[host] = ours
         if ours:
@@ -164,6 +173,10 @@ class Draining:
             for host in sorted(left | self._reported):
                 journal.step(address_of(host), Step.UNDONE if host in left else Step.DONE)
             self._reported = left
+
+
+def _serving_last(hosts: Sequence[str], view: View) -> list[str]:
+    return sorted(hosts, key=lambda host: any(it.is_serving for it in view.of(host).values()))
 
 
 def _last_on(servers: Mapping[str, Server], back: set[tuple[str, str]]) -> list[str]:

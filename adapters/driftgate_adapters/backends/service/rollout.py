@@ -217,8 +217,10 @@ class Rollout(Operation):
     async def undo(self, journal: Journal) -> str:
         """Roll back the switched hosts. If one fails, the others are still rolled back."""
         previous, errors = self._previous_releases(), []
+        hosts = list(reversed(previous))
         with self._reporting_drained(journal):
-            for host, release in reversed(previous.items()):
+            for host in await self._draining.order_now(hosts) if self._draining else hosts:
+                release = previous[host]
                 task = Task("", partial(self._switch_back, host, release))
                 try:
                     await self.perform(f"undo {host}: back to {release}", task, journal)
@@ -231,7 +233,7 @@ class Rollout(Operation):
         new = [host for host in self._touched if host not in previous]
         note = f" No earlier release to roll back to on {some(new)}." if new else ""
         note += self._left_drained().replace("\n", " ")
-        hosts, releases = some(list(previous)), some(sorted(set(previous.values())))
+        names, releases = some(list(previous)), some(sorted(set(previous.values())))
         return self.context.redacted(
-            f"Rolled {hosts} back to {releases}. No check is worse than before.{note}"
+            f"Rolled {names} back to {releases}. No check is worse than before.{note}"
         )
