@@ -205,6 +205,25 @@ async def test_code_with_no_preview_is_bound_and_a_failure_can_be_resumed(
     assert site.serving() == ["one"]
 
 
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+@pytest.mark.parametrize("version", ["bad at /ready", "bad at /home"])
+async def test_a_first_deploy_that_failed_is_not_skipped_on_the_way_to_the_point_of_no_return(
+    tmp_path, make_world, stack, version
+):
+    site = stack.enter_context(Site(tmp_path))
+    site.commit(version)
+    world = await make_world(site.config(NO_DNS % free_port()))
+    failed = await approved(world, await propose(world, WHOLE), "unverified")
+    rest = await propose(world, f"resume {failed.id}")
+    assert rest.plan.addresses == ["deploy"]
+    assert "This build is live on web1, but isn't healthy." in plan_text.whole(rest.plan)
+
+    (site.root() / "current/VERSION").write_text("mended")
+    site.restart("web1")
+    assert (await propose(world, WHOLE)).plan.caution.startswith("POINT OF NO RETURN")
+
+
 async def test_a_cutover_that_an_earlier_release_paused_goes_on_at_its_part(
     tmp_path, make_world, stack
 ):

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from driftgate_adapters import files
 from driftgate_adapters.backends.service import catalog
-from driftgate_adapters.backends.service.hosts import Release, command_text, failure
+from driftgate_adapters.backends.service.hosts import HostState, Release, command_text, failure
 from driftgate_adapters.backends.service.operation import Task
 from driftgate_adapters.backends.service.rollout import Rollout
 from driftgate_adapters.backends.service.source import Source, short
@@ -63,12 +63,8 @@ class Deploy(Rollout):
         states = await self.hosts.inspect()
         if states.problems:
             raise BackendError(f"A deploy needs every host.\n{failure(states.problems)}")
-        self.reviewed = {
-            host: state
-            for host, state in states.by_host.items()
-            if not state.release
-            or (state.release.commit, state.release.recipe) != (commit, self._recipe)
-        }
+        skipped = await self.to_skip(self._with_this_build(states.by_host))
+        self.reviewed = {host: it for host, it in states.by_host.items() if host not in skipped}
         if not self.reviewed:
             return None
         self._subject = self.context.redacted(await source.subject(commit))
@@ -109,6 +105,18 @@ class Deploy(Rollout):
         )
         return self.with_draining(plan)
 
+    def _with_this_build(self, states: Mapping[str, HostState]) -> list[str]:
+        build = self._commit, self._recipe
+        return [
+            host
+            for host, state in states.items()
+            if state.release and (state.release.commit, state.release.recipe) == build
+        ]
+
+    async def to_skip(self, hosts: list[str]) -> list[str]:
+        """Choose among the hosts where this build is live."""
+        return hosts
+
     def _command_tasks(self) -> Iterator[Task]:
         hosts = list(self.reviewed)
         if command := self.settings.host_build:
@@ -135,6 +143,8 @@ class Deploy(Rollout):
             )
             if added is None or dropped is None:
                 lines.append(f"The live commit, {short(old)}, isn't in the repository.")
+            elif old == new and (again := self._with_this_build(self.reviewed)):
+                lines.append(f"This build is live on {some(again)}, but isn't healthy.")
             elif old == new:
                 lines.append("The same commit is live, with other settings or secrets.")
             if dropped:

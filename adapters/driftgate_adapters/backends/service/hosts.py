@@ -21,6 +21,8 @@ from driftgate_core.redaction import Redactor
 
 _PLAYBOOKS = Path(__file__).with_name("playbooks")
 _OUTPUT_SHOWN = 2000
+# With these, switch.yml only checks that a host is ready.
+_ONLY_CHECK = {"release": None, "instead_of": (), "restart": (), "as_root": False}
 
 
 def command_text(command: Sequence[str | int]) -> str:
@@ -198,7 +200,12 @@ class Hosts:
         )
 
     async def require_ready(self, host: str) -> None:
-        await self._change("switch", [host], release=None, instead_of=[], restart=[], as_root=False)
+        await self._change("switch", [host], **_ONLY_CHECK)
+
+    async def not_ready(self, hosts: Sequence[str]) -> set[str]:
+        """Check each host once, and return those that fail."""
+        report, _ = await self.play("switch", hosts=hosts, patience=0, **_ONLY_CHECK)
+        return set(report.problems())
 
     async def run(
         self, hosts: Sequence[str], release: str, command: Sequence[str], env: Mapping[str, str]

@@ -9,6 +9,7 @@ from driftgate_adapters.backends.ansible.survey import impact_of
 from driftgate_adapters.backends.service import catalog
 from driftgate_adapters.backends.service.converge import Converge
 from driftgate_adapters.backends.service.deploy import Deploy
+from driftgate_adapters.backends.service.drained import DrainRecord
 from driftgate_adapters.backends.service.migrate import Migrate
 from driftgate_adapters.backends.service.operation import Operation, OperationContext, Task
 from driftgate_adapters.backends.service.rollout import describe_failures, is_failing, read
@@ -44,6 +45,13 @@ class DeployPart(Deploy):
         # Its domains still point to the old servers. The last part verifies them.
         self.must_pass = self.settings.checks
 
+    async def to_skip(self, hosts: list[str]) -> list[str]:
+        """Skip only healthy hosts. A first deploy that fails has no release to go back to."""
+        if not hosts or any(map(is_failing, await read(self.context, self.must_pass))):
+            return []
+        unhealthy = {*await self.hosts.not_ready(hosts), *await DrainRecord(self.context).drained()}
+        return [host for host in hosts if host not in unhealthy]
+
     def outline(self, hosts: Collection[str]) -> str:
         settings = self.settings
         commands = {
@@ -51,6 +59,7 @@ class DeployPart(Deploy):
             "host_build": settings.host_build,
             "pre_deploy": settings.pre_deploy,
             "restart": settings.restart_command,
+            "ready_command": settings.ready_command,
         }
         commit, where = short(self.order.saved), some(sorted(hosts))
         sentences = [f"{commit} becomes the first release in {settings.root} on {where}."]
