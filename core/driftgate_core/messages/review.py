@@ -143,6 +143,8 @@ def _short_sections(sections: Sequence[Section]) -> Iterator[Block]:
 def _rollback(plan: Plan) -> Iterator[Block]:
     by_revert = plan.revertible and plan.envelope.reversibility is Reversibility.RECOVERABLE
     undo = "Can be undone from here." if by_revert else _UNDO[plan.envelope.reversibility]
+    if plan.revertible and plan.envelope.reversibility is Reversibility.IRREVERSIBLE:
+        undo = "Cannot be fully undone."
     if plan.revert or plan.revertible:
         yield text(strong("Rollback: "), " ".join([undo, *plan.revert]))
 
