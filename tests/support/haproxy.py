@@ -63,7 +63,7 @@ def haproxy(folder, ports, backend="api", check="/healthz"):
     binary = program("haproxy", "debian")
     folder.mkdir(parents=True, exist_ok=True)
     # A test's own folder can be too long a path for a socket.
-    with TemporaryDirectory() as short, (folder / "haproxy.log").open("wb") as log:
+    with TemporaryDirectory(dir="/tmp") as short, (folder / "haproxy.log").open("wb") as log:
         balancer = HAProxy(Path(short, "admin.sock"), backend)
         config = _CONFIG.format(check=check, **vars(balancer))
         for name, port in ports.items():

@@ -49,7 +49,7 @@ async def _passwords(helm: Helm, chart: Path, values: Json, namespace: str) -> _
     """Return what the chart hashes with these values, without what it generates itself."""
     async with runner.scratch() as scratch:
         file = scratch / "values.json"
-        file.write_text(json.dumps(values))
+        file.write_text(json.dumps(values), encoding="utf-8")
         if not await in_thread(rendering.calls, chart, [file], _FUNCTIONS):
             return {}
         first = await _inputs(helm, chart, file, namespace)

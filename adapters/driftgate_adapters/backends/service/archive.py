@@ -86,7 +86,7 @@ class Archive:
 
         async def lines(*flags: str) -> Counter[str]:
             script = await self._sql(entries, *flags)
-            return Counter(script.read_text("utf-8", "replace").split("\n"))
+            return Counter(script.read_text(encoding="utf-8", errors="replace").split("\n"))
 
         added = await lines() - await lines(*WITHOUT_PRIVILEGES)
         return [line for line in added if line.startswith(("ALTER ", "GRANT ", "REVOKE "))]
