@@ -163,6 +163,9 @@ def test_only_the_execution_workflow_applies():
         for path in (root / folder).rglob("*.py")
         if _uses_apply(ast.parse(path.read_text(encoding="utf-8")))
     }
-    # A runbook's own apply can have an action as one of its steps.
-    inside_an_apply = "adapters/driftgate_adapters/backends/runbooks/steps.py"
-    assert callers == {"core/driftgate_core/workflows/run/execute.py", inside_an_apply}
+    # A runbook's own apply runs its steps, and a cutover's runs its parts.
+    inside_an_apply = {
+        "adapters/driftgate_adapters/backends/runbooks/steps.py",
+        "adapters/driftgate_adapters/backends/service/cutover/sequence.py",
+    }
+    assert callers == {"core/driftgate_core/workflows/run/execute.py", *inside_an_apply}
