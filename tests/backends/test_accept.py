@@ -57,6 +57,7 @@ async def accept(world, what="network"):
     return (await world.ok(OLGA, f"accept {what}")).data["patch"]
 
 
+@pytest.mark.slow
 async def test_terraform_edits_restores_and_removes(tmp_path, make_world):
     repository, root = Repository(tmp_path / "repo"), Root(tmp_path / "repo/infra")
     root.build(ROOT.replace("size = 5", "size = 9"), "-var=size=2")

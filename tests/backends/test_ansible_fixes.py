@@ -137,6 +137,7 @@ async def test_a_run_that_differs_on_fewer_hosts_is_not_started(make_world, tmp_
     assert not book.on("web2", "peers").exists()
 
 
+@pytest.mark.slow
 async def test_cancel_stops_the_running_task_and_says_how_far_it_got(make_world, tmp_path):
     book = Playbook(tmp_path / "book").play(
         PUT_MOTD

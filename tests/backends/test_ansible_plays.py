@@ -30,6 +30,7 @@ def around_web(book, before, after):
     return book.write(json.dumps([before, play("Web", "web", MOTD), after]))
 
 
+@pytest.mark.slow
 async def test_the_plays_around_a_fix_run_with_it_and_are_on_its_card(make_world, book, tmp_path):
     around_web(book, play("Drain", "localhost"), play("Enable", "lb"))
     world = await watching(make_world, book)

@@ -36,6 +36,7 @@ async def world(watch_cluster, release):
 
 
 @pytest.mark.both_tools
+@pytest.mark.slow
 async def test_a_fix_keeps_a_generated_secret_and_the_next_upgrade_working(kube, release, world):
     secret = kube.get("secret/generated")["data"]["password"]
     assert [(await world.scan()).result for _ in range(2)] == ["clean", "clean"]

@@ -41,6 +41,7 @@ async def test_a_restart_runs_at_once_and_cannot_be_reverted(kube, watch_cluster
     assert refusal.code == "no_inverse" and "old pods can't be brought back" in str(refusal)
 
 
+@pytest.mark.slow
 async def test_scaling_needs_someone_else_and_its_revert_does_too(kube, watch_cluster):
     kube.deploy(WEB, "--server-side")
     world = await watch_cluster()
@@ -95,6 +96,7 @@ async def test_a_revert_puts_the_hand_edit_back_and_it_is_not_offered_again(kube
     assert (await world.states())[2:] == ["pending"]
 
 
+@pytest.mark.slow
 async def test_reverting_a_creation_is_a_delete_and_names_the_object(kube, watch_cluster):
     kube.deploy()("delete configmap/settings")
     world = await watch_cluster()
@@ -162,6 +164,7 @@ async def test_a_symptom_has_its_evidence_and_offers_what_suits_it(kube, watch_c
     assert await found() == {} and "Cleared: deployment/web" in world.chat.said()
 
 
+@pytest.mark.slow
 async def test_a_bad_rollout_shares_the_drifts_card_and_can_be_undone(kube, watch_cluster):
     kube.deploy(WEB.replace("replicas: 2", "replicas: 2\n  progressDeadlineSeconds: 2"))
     kube("set image deployment/web web=broken:2")

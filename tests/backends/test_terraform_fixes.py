@@ -91,6 +91,7 @@ async def test_fixing_one_finding_shows_the_dependency_it_pulls_in(root, watch):
     assert actions(await world.proposal(3)) == {"local_file.c": "create"}
 
 
+@pytest.mark.slow
 async def test_a_replacement_is_a_destroy_and_the_safe_changes_can_go_alone(root, watch):
     root.build(
         MOTD

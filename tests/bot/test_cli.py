@@ -5,6 +5,7 @@ import pytest
 from tests.support.processes import ME, cli
 
 
+@pytest.mark.slow
 async def test_the_json_and_exit_codes_of_a_whole_fix(folder):
     scan = await cli(folder, "scan", "--json")
     assert (scan.code, scan.json["status"], scan.err) == (3, "ok", "")

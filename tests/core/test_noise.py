@@ -120,6 +120,7 @@ steps = [{ run = ["true"] }]
     assert await world.states() == ["noop", "pending"]
 
 
+@pytest.mark.slow
 async def test_many_targets_at_once_share_a_summary(make_world):
     many = "".join(
         f'\n[targets.t{n}]\nkind = "terraform"\nenvironment = "prod"\npath = "."' for n in range(20)

@@ -11,6 +11,7 @@ from tests.support.slow_apply import mid_apply, runs, saved
 pytestmark = pytest.mark.usefixtures("slow_root")
 
 
+@pytest.mark.slow
 async def test_term_lets_a_run_finish(tmp_path, root, slack, configure):
     configure()
     async with server(tmp_path, SOCKET_MODE) as process:
@@ -33,6 +34,7 @@ async def test_term_interrupts_gently_when_the_drain_runs_out(tmp_path, root, sl
     assert saved(root) and not is_alive(runs(root)[0])
 
 
+@pytest.mark.slow
 async def test_kill_leaves_no_orphan_no_plan_file_and_no_retry(tmp_path, root, slack, configure):
     configure(top='lease = "2s"')
     async with server(tmp_path, SOCKET_MODE) as process:
