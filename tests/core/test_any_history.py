@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from contextlib import AsyncExitStack
 from pathlib import Path
 
+import pytest
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import (
@@ -152,6 +153,7 @@ class Gate(RuleBasedStateMachine):
                 assert self.final.setdefault(proposal.id, proposal.state) is proposal.state
 
 
+@pytest.mark.slow
 def test_nothing_runs_without_its_quorum_or_twice_or_unrecorded():
     run_state_machine_as_test(
         Gate,
