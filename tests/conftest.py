@@ -1,4 +1,5 @@
 import gc
+import logging
 import os
 import signal
 from contextlib import AsyncExitStack
@@ -27,6 +28,14 @@ def _isolated(monkeypatch, tmp_path):
     (tmp_path / "tmp").mkdir()
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr("tempfile.tempdir", None)
+
+
+@pytest.fixture(autouse=True)
+def _log_levels():
+    """A command that runs in the test's own process sets these, which would silence later tests."""
+    yield
+    for package in ("driftgate_core", "driftgate_adapters", "driftgate_bot"):
+        logging.getLogger(package).setLevel(logging.NOTSET)
 
 
 @pytest.fixture
