@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from driftgate_core import patterns
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.catalog import CatalogAction, Order, Parameter
 from driftgate_core.model.target import Target
@@ -69,7 +70,10 @@ def order_for(
 
 
 def checked(parameter: Parameter, typed: str) -> str | None:
-    """Return the value in its normal form, or None if it isn't allowed."""
+    """Return the value in its normal form, or None if it isn't allowed.
+
+    A pattern that runs out of time raises a `Refusal`.
+    """
     value, allowed = typed.strip().strip("\"'`“”‘’"), parameter.allowed
     if isinstance(allowed, tuple):
         return next(
@@ -87,4 +91,12 @@ def checked(parameter: Parameter, typed: str) -> str | None:
         value = value.lower()
     # Whatever the pattern lets through, a value is never an option, a template or a `..` path.
     harmless = value.isprintable() and not _NEVER.search(value) and 0 < len(value) <= _LONGEST
-    return value if harmless and re.fullmatch(allowed, value) else None
+    try:
+        return value if harmless and patterns.fullmatch(allowed, value) else None
+    except TimeoutError:
+        raise Refusal(
+            Code.BAD_PARAMETER,
+            f"The pattern {clip(allowed, 80)} took too long on this value. "
+            "Rewrite it without a repeat inside a repeat.",
+            field=parameter.name,
+        ) from None

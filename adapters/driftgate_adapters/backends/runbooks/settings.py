@@ -32,6 +32,7 @@ from driftgate_adapters.settings import (
     Wait,
     labels_of,
 )
+from driftgate_core.errors import Refusal
 from driftgate_core.model.catalog import CatalogAction, Parameter
 from driftgate_core.model.envelope import Envelope, Impact, Reversibility
 from driftgate_core.policy.orders import checked
@@ -114,7 +115,11 @@ class ParameterSettings(Table):
             self.min and self.min > (self.max or 0)
         ):
             raise ValueError("give exactly one of pattern, choices, or min and max")
-        if self.default is not None and checked(self.parameter(""), self.default) != self.default:
+        try:
+            fits = self.default is None or checked(self.parameter(""), self.default) == self.default
+        except Refusal as refusal:
+            raise ValueError(f"its default can't be checked. {refusal}".rstrip(".")) from None
+        if not fits:
             raise ValueError(f"its default should be {self.parameter('').form}")
         return self
 
