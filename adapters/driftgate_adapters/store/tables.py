@@ -55,6 +55,7 @@ known_targets = sa.Table(
     sa.Column("removed", sa.Boolean, nullable=False),
     sa.Column("successors", sa.JSON, nullable=False),
     sa.Column("renamed_to", sa.Text, nullable=False),
+    sa.Index("known_targets_removed", "removed"),
 )
 
 # The fields of `TargetStatus`.
@@ -71,6 +72,8 @@ targets = sa.Table(
     sa.Column("gaps", sa.JSON, nullable=False, server_default="[]"),
     sa.Column("observed_at", UtcTime),
     sa.Column("failing_since", UtcTime),
+    sa.Index("targets_wanted", "wanted"),
+    sa.Index("targets_failing", "failing_since"),
 )
 
 # What each target's backend keeps from one scan to the next.
@@ -91,6 +94,8 @@ leases = sa.Table(
     sa.Column("name", sa.Text, primary_key=True),
     sa.Column("worker", sa.Text),
     sa.Column("until", UtcTime),
+    # On PostgreSQL it has the same condition.
+    sa.Index("leases_held", "until", sqlite_where=sa.text("worker IS NOT NULL")),
 )
 
 servers = sa.Table(
@@ -129,6 +134,9 @@ findings = sa.Table(
     sa.Column("touched_at", UtcTime, nullable=False),
     sa.Column("state", sa.Text, nullable=False),
     sa.Column("body", sa.JSON, nullable=False),
+    # Somebody has taken it, or written a note on it.
+    sa.Column("attended", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Index("findings_attended", "attended", "state"),
     sa.Index("findings_by_address", "address"),
     sa.Index("findings_by_card", "card"),
     sa.Index("findings_by_age", "touched_at"),
@@ -168,6 +176,11 @@ proposals = sa.Table(
     sa.Column("pruned", sa.Boolean, nullable=False, server_default=sa.false()),
     sa.Column("environment", sa.Text, nullable=False, server_default=""),
     sa.Column("version", sa.Text, nullable=False, server_default=""),
+    # For a large plan: what a row in a list needs of it.
+    sa.Column("outline", sa.JSON(none_as_null=True)),
+    # Its run is in `track_records` already.
+    sa.Column("counted", sa.Boolean, nullable=False, server_default=sa.false()),
+    sa.Index("proposals_by_target", "target", "id"),
     sa.Index("proposals_by_outcome", "target", "state", "started_at", "waited"),
     sa.Index("proposals_to_prune", "pruned", "started_at"),
     sa.Index("proposals_by_state", "state", "target"),
@@ -175,6 +188,17 @@ proposals = sa.Table(
     sa.Index("proposals_by_wave", "wave"),
     sa.Index("proposals_by_start", "target", "started_at"),
     sqlite_autoincrement=True,
+)
+
+# What old runs add up to, so that autonomy's `Record` outlasts them.
+track_records = sa.Table(
+    "track_records",
+    metadata,
+    sa.Column("target", sa.Text, primary_key=True),
+    sa.Column("routine", sa.Text, primary_key=True),
+    sa.Column("latest", sa.Integer, nullable=False),
+    sa.Column("suspended_by", sa.Integer),
+    sa.Column("versions", sa.JSON, nullable=False),
 )
 
 suppressions = sa.Table(
@@ -309,6 +333,7 @@ messages = sa.Table(
     sa.Column("urgent", sa.Boolean, nullable=False, server_default=sa.false()),
     # For a sink's message: the key of the card in chat that it links to.
     sa.Column("about", sa.Text),
+    sa.Index("messages_by_key", "key", "since"),
     sa.Index("messages_urgent", "urgent", "channel", "id"),
     sa.Index("one_message_per_key", "channel", "key", unique=True),
     sa.Index("messages_owed", "owed", "channel", "id"),

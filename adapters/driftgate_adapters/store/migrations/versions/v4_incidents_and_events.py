@@ -1,4 +1,4 @@
-"""Incidents, urgent messages, how long a target's scans have failed, and events."""
+"""Incidents, urgent messages, how long a target's scans have failed, events, and long history."""
 
 import sqlalchemy as sa
 from alembic import op
@@ -10,6 +10,8 @@ down_revision = "3"
 def upgrade() -> None:
     _add_incidents()
     _add_events()
+    _add_for_long_history()
+    _add_for_many_targets()
 
 
 def _add_incidents() -> None:
@@ -81,3 +83,28 @@ def _add_events() -> None:
         postgresql_where=waiting,
     )
     op.create_index("hints_by_age", "hints", ["received_at"])
+
+
+def _add_for_long_history() -> None:
+    for table, flag in (("findings", "attended"), ("proposals", "counted")):
+        op.add_column(table, sa.Column(flag, sa.Boolean, nullable=False, server_default=sa.false()))
+    op.add_column("proposals", sa.Column("outline", sa.JSON))
+    op.create_index("findings_attended", "findings", ["attended", "state"])
+    op.create_index("proposals_by_target", "proposals", ["target", "id"])
+    op.create_index("messages_by_key", "messages", ["key", "since"])
+    op.create_table(
+        "track_records",
+        sa.Column("target", sa.Text, primary_key=True),
+        sa.Column("routine", sa.Text, primary_key=True),
+        sa.Column("latest", sa.Integer, nullable=False),
+        sa.Column("suspended_by", sa.Integer),
+        sa.Column("versions", sa.JSON, nullable=False),
+    )
+
+
+def _add_for_many_targets() -> None:
+    op.create_index("targets_wanted", "targets", ["wanted"])
+    op.create_index("targets_failing", "targets", ["failing_since"])
+    op.create_index("known_targets_removed", "known_targets", ["removed"])
+    held = sa.text("worker IS NOT NULL")
+    op.create_index("leases_held", "leases", ["until"], sqlite_where=held, postgresql_where=held)
