@@ -37,6 +37,8 @@ class Request:
     rate_limited: bool = False
     # None lists everything.
     page_size: int | None = 15
+    # Chat reads only the answer's message, so a list needn't load whole plans for its JSON.
+    wants_json: bool = True
     # Tells the person that slow work has begun.
     on_wait: Callable[[str], Awaitable[None]] | None = None
     # The message didn't start with the bot's name, so it may only be talking about a command.
