@@ -136,3 +136,12 @@ async def test_a_run_does_not_take_along_what_is_accepted_either(world, b_needs_
     world.network.live |= {"b": "2", "c": "3"}
     assert (await world.approve(2)).state == "superseded"
     assert [each.plan.addresses for each in (await world.proposals())[2:]] == [["c"]]
+
+
+async def test_a_fix_that_a_new_rule_ignores_whole_is_still_compared(world):
+    await world.drift()
+    world.network.stubborn.add("a")
+    await world.ok(ANA, "approve 1")
+    world.reconfigure(fake_estate(network='ignore = "a"'))
+    await world.work()
+    assert await world.states() == ["unverified"]

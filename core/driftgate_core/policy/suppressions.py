@@ -31,10 +31,6 @@ def _ignored_paths(rules: Sequence[Rule], change: Change) -> list[str]:
     return [diff.path for diff in change.diffs if ignores(rules, change.address, diff.path)]
 
 
-def is_ignored(target: Target, change: Change) -> bool:
-    return ignores_change(target.ignore, change)
-
-
 def ignores_change(rules: Sequence[Rule], change: Change) -> bool:
     """Whether the rules ignore this change.
 
@@ -51,7 +47,7 @@ def ignores_change(rules: Sequence[Rule], change: Change) -> bool:
 
 
 def not_ignored(target: Target, changes: Iterable[Change]) -> list[Change]:
-    return [each for each in changes if not (target.ignore and is_ignored(target, each))]
+    return [each for each in changes if not (target.ignore and ignores_change(target.ignore, each))]
 
 
 def suppressed_changes(
@@ -68,7 +64,7 @@ def suppressed_changes(
         if suppression := suppressions.get(change.address):
             found.append(SuppressedChange(suppression, included=True))
         elif (paths := _ignored_paths(rules, change)) or ignores(rules, change.address):
-            part = "" if is_ignored(target, change) else some(paths, 3)
+            part = "" if ignores_change(rules, change) else some(paths, 3)
             found.append(
                 SuppressedChange(
                     Suppression(target.name, change.address, Why.IGNORED, reason=part), True

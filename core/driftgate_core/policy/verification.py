@@ -32,8 +32,10 @@ def judge(
     """Compare a survey with the applied plan.
 
     A change that is known to recur doesn't count against a fix that only pulled it in. Nor does
-    a difference that the target ignores.
+    a difference that the target ignores, unless that would leave nothing to compare.
     """
+    if all(ignores_change(ignore, each) for each in applied.changes):
+        ignore = ()
     counted = [each for each in applied.changes if not ignores_change(ignore, each)]
     asked = set(applied.only or applied.addresses)
     changes = {

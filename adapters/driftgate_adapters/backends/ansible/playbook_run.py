@@ -120,9 +120,13 @@ class PlaybookRun:
             raise Unconfirmed(
                 "a new check still shows a difference", f"{remaining}. {ignore_rule(differing)}"
             )
-        drift = tuple(change for change in self._plan.changes if change.cause is Cause.UNKNOWN)
+        drift = tuple(
+            change
+            for change in self._plan.changes
+            if change.cause is Cause.UNKNOWN and not ignores_change(rules, change)
+        )
         unseen = [
-            *judge(replace(self._plan, changes=drift), survey, ignore=rules).unseen,
+            *judge(replace(self._plan, changes=drift), survey).unseen,
             *map(one_line, sorted(ran - report.hosts)),
         ]
         if unseen:

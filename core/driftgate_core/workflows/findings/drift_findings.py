@@ -15,7 +15,7 @@ from driftgate_core.model.survey import Gap, Seen, Survey
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import pipeline
-from driftgate_core.policy.suppressions import is_ignored, not_ignored
+from driftgate_core.policy.suppressions import ignores_change, not_ignored
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import (
     author_updates,
@@ -197,8 +197,9 @@ async def _mark_unseen(
     """
     covered, marked = [], []
     for finding in findings:
-        ignored = isinstance(finding.subject, Change) and is_ignored(target, finding.subject)
-        seen, why = survey.says_of(finding.subject), survey.why_unseen(finding.subject)
+        subject = finding.subject
+        ignored = isinstance(subject, Change) and ignores_change(target.ignore, subject)
+        seen, why = survey.says_of(subject), survey.why_unseen(subject)
         if finding.was_seen_on_other_infrastructure(target.identity) and seen is Seen.RIGHT:
             seen, why = Seen.NOT_AT_ALL, "the target's settings now point at something else"
         if ignored or seen is not Seen.NOT_AT_ALL:
