@@ -56,5 +56,7 @@ def configure(secrets: Iterable[str], form: str = "text", serving: bool = False)
     logging.basicConfig(handlers=[handler], level=logging.WARNING, force=True)
     for package in ("driftgate_core", "driftgate_adapters", "driftgate_bot"):
         logging.getLogger(package).setLevel(logging.INFO if serving else logging.ERROR)
+    # Someone at a shell must know why a command hangs.
+    logging.getLogger("driftgate_adapters.store.waiting").setLevel(logging.WARNING)
     # Bolt warns at every start that it was given both a client and a way to authorize.
     logging.getLogger("slack").setLevel(logging.ERROR)

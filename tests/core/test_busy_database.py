@@ -1,6 +1,7 @@
 """A database that is busy for everyone ends no run, and a storm doesn't keep it busy."""
 
 import asyncio
+import getpass
 from contextlib import asynccontextmanager
 from dataclasses import replace
 from datetime import timedelta
@@ -14,8 +15,16 @@ from driftgate_core.model.proposal import State
 from driftgate_core.workflows.runtime.lease import Taken, leased
 from driftgate_core.workflows.upkeep import recover
 from tests.support.alerting import alert, send
-from tests.support.processes import eventually
+from tests.support.processes import eventually, finish, start
 from tests.support.world import ANA, team
+
+WAITING = "waiting for the database"
+ONE_TARGET = """
+[environments.prod]
+[targets.web]
+kind = "service"
+environment = "prod"
+"""
 
 
 @pytest.fixture
@@ -109,3 +118,22 @@ async def test_a_storm_takes_no_more_statements_for_more_targets(make_world):
         assert await cost(range(15, 60), **changes) <= few
     assert await world.findings() == [] and "Cleared: DiskFull on 55 targets" in world.chat.said()
     await world.verify_audit()
+
+
+async def test_a_long_wait_is_logged(world, caplog, monkeypatch):
+    async with open_store(world.app.config.database) as other, other.write():
+        monkeypatch.setattr("driftgate_adapters.store.waiting.NOTICE_AFTER_SECONDS", 0.01)
+        freezing = asyncio.create_task(world.ok(ANA, "freeze prod 1h why"))
+        await eventually(lambda: WAITING in caplog.text)
+        assert not freezing.done()
+    await freezing
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("database", ["sqlite"])
+async def test_the_shell_says_that_it_is_waiting_and_then_goes_on(make_world):
+    world = await make_world(f'[roles]\napprovers = ["cli:{getpass.getuser()}"]\n{ONE_TARGET}')
+    async with world.ctx.store.write():
+        process = await start(world.path.parent, "freeze", "prod", "1h", "why")
+        assert WAITING in (await process.stderr.readline()).decode()
+    assert (await finish(process)).code == 0

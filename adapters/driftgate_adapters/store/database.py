@@ -8,10 +8,11 @@ from contextlib import (
     AsyncExitStack,
     asynccontextmanager,
     contextmanager,
+    suppress,
 )
 from datetime import datetime
 from enum import Enum, auto
-from typing import ClassVar
+from typing import ClassVar, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection, AsyncEngine
@@ -32,26 +33,32 @@ from driftgate_adapters.store.memos import Memos
 from driftgate_adapters.store.metrics import Metrics
 from driftgate_adapters.store.outbox import Outbox
 from driftgate_adapters.store.proposals import Proposals
-from driftgate_adapters.store.queries import Sql
+from driftgate_adapters.store.queries import NeedsWriteLock, Sql
 from driftgate_adapters.store.requests import Requests
 from driftgate_adapters.store.retention import Retention
 from driftgate_adapters.store.rpc import Questions
 from driftgate_adapters.store.servers import Servers
 from driftgate_adapters.store.statuses import Statuses
 from driftgate_adapters.store.suppressions import Suppressions
+from driftgate_adapters.store.waiting import WaitNotice
 from driftgate_core.errors import Code, DatabaseBusy, Refusal
 from driftgate_core.ports.clock import Clock
 from driftgate_core.workflows.runtime.presence import HEARTBEAT
 
+T = TypeVar("T")
 # How long a writer waits for its turn.
 BUSY_SECONDS = 30
 _RETRY = 0.2
+# Each holds a connection while it waits, and reads and heartbeats need the rest.
+_MOST_TARGET_WRITERS = 4
 
 
 class Mode(Enum):
     READ = auto()
     # It has the write lock from the start, so what it reads can't change before it writes.
     WRITE = auto()
+    # Like WRITE for one target's own rows. Other targets' transactions of this kind go on.
+    TARGET = auto()
     # It locks only the rows that it takes.
     CLAIM = auto()
 
@@ -88,18 +95,21 @@ class SqlStore(ABC):
     # What the driver raises when the database can't be used, and what to look at then.
     failures: ClassVar[tuple[type[Exception], ...]]
     advice: ClassVar[str]
+    has_target_locks: ClassVar[bool] = False
 
     def __init__(self, engine: AsyncEngine, clock: Clock) -> None:
         self._engine, self.clock = engine, clock
         # Writers in this process queue here, and hold no connection while they wait.
         self._writing = asyncio.Lock()
+        self._writing_targets = asyncio.Semaphore(_MOST_TARGET_WRITERS)
+        self._wait_notice = WaitNotice()
         # For how many seconds a transaction that can't begin is tried again.
         self.retry_seconds = 0.0
         # Called after a commit that gave a worker or the outbox something to do.
         self.on_work: list[Callable[[], None]] = []
 
     @abstractmethod
-    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None: ...
+    async def _begin(self, connection: AsyncConnection, mode: Mode, target: str) -> None: ...
 
     @abstractmethod
     async def _commit(self, tx: SqlTransaction) -> None:
@@ -117,7 +127,9 @@ class SqlStore(ABC):
     async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         """Wait until no other process does this work, then do it. Losing the lock cancels it."""
 
-    def _locks(self, mode: Mode) -> list[asyncio.Lock]:
+    def _locks(self, mode: Mode) -> list[AbstractAsyncContextManager[None]]:
+        if mode is Mode.TARGET:
+            return [self._writing_targets]
         return [self._writing] if mode is Mode.WRITE else []
 
     async def erase_deleted(self) -> None:  # noqa: B027
@@ -142,21 +154,24 @@ class SqlStore(ABC):
                 Code.STORE, f"The database can't be used: {reason}. {self.advice}"
             ) from None
 
-    async def _open(self, mode: Mode, stack: AsyncExitStack) -> SqlTransaction:
+    async def _open(self, mode: Mode, target: str, stack: AsyncExitStack) -> SqlTransaction:
         async with AsyncExitStack() as attempt:
             with self.translate_errors():
                 connection = await self._engine.connect()
                 attempt.push_async_callback(self._close, connection)
-                await self._begin(connection, mode)
+                with self._wait_notice.watching():
+                    await self._begin(connection, mode, target)
             stack.push_async_exit(attempt.pop_all())
-        return SqlTransaction(Sql(connection, self.translate_errors))
+        return SqlTransaction(
+            Sql(connection, self.translate_errors, one_target=mode is Mode.TARGET)
+        )
 
     async def _close(self, connection: AsyncConnection) -> None:
         with self.translate_errors():
             await asyncio.shield(connection.close())
 
     @asynccontextmanager
-    async def _transaction(self, mode: Mode) -> AsyncIterator[SqlTransaction]:
+    async def _transaction(self, mode: Mode, target: str = "") -> AsyncIterator[SqlTransaction]:
         time = asyncio.get_running_loop().time
         deadline = time() + self.retry_seconds
         async with AsyncExitStack() as stack:
@@ -164,7 +179,7 @@ class SqlStore(ABC):
                 await stack.enter_async_context(lock)
             while True:
                 try:
-                    tx = await self._open(mode, stack)
+                    tx = await self._open(mode, target, stack)
                     break
                 except Refusal:
                     if time() >= deadline:
@@ -181,6 +196,17 @@ class SqlStore(ABC):
 
     def write(self) -> AbstractAsyncContextManager[SqlTransaction]:
         return self._transaction(Mode.WRITE)
+
+    async def write_target(
+        self, target: str, change: Callable[[SqlTransaction], Awaitable[T]]
+    ) -> T:
+        # Taking the write lock in mid-transaction could deadlock, so the change starts again.
+        if self.has_target_locks:
+            with suppress(NeedsWriteLock):
+                async with self._transaction(Mode.TARGET, target) as tx:
+                    return await change(tx)
+        async with self.write() as tx:
+            return await change(tx)
 
     def claim(self) -> AbstractAsyncContextManager[SqlTransaction]:
         return self._transaction(Mode.CLAIM)

@@ -19,6 +19,7 @@ class Memos(Queries):
         return {row.address: Memo(row.data, row.dismissed) for row in rows}
 
     async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
+        self._sql.require_write_lock()
         found = []
         for batch in batches(addresses):
             rows = await self._sql.rows(sa.select(memos).where(memos.c.address.in_(batch)))

@@ -23,10 +23,17 @@ _IDLE_TIMEOUT = "10s"
 _KEY = "hashtext(current_schema()), hashtext({})"
 _SET_IDLE_TIMEOUT = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TIMEOUT}', true)"
 _NOW = f"SELECT clock_timestamp(), {_SET_IDLE_TIMEOUT}"
+_WRITE_KEY = _KEY.format("'write'")
+_TARGET_KEY = _KEY.format("'target:' || $1")
 _BEGIN = {
     Mode.READ: "SET TRANSACTION ISOLATION LEVEL REPEATABLE READ READ ONLY",
     Mode.CLAIM: _NOW,
-    Mode.WRITE: f"{_NOW} FROM pg_advisory_xact_lock({_KEY.format(repr('write'))})",
+    Mode.WRITE: f"{_NOW} FROM pg_advisory_xact_lock({_WRITE_KEY})",
+    # The subquery makes the shared lock the first to be taken.
+    Mode.TARGET: (
+        f"{_NOW} FROM (SELECT pg_advisory_xact_lock({_TARGET_KEY}) "
+        f"FROM pg_advisory_xact_lock_shared({_WRITE_KEY}) OFFSET 0) AS locks"
+    ),
 }
 
 
@@ -55,6 +62,7 @@ class PostgresStore(SqlStore):
         OSError,
     )
     advice = "Check the PostgreSQL server, and the database's URL."
+    has_target_locks = True
 
     def __init__(self, url: str) -> None:
         self._url, self._clock = url, DatabaseClock()
@@ -82,9 +90,10 @@ class PostgresStore(SqlStore):
             known = isinstance(error, asyncpg.ClientConfigurationError)
             raise OSError(str(error) if known else "its URL has a wrong host or port") from None
 
-    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
+    async def _begin(self, connection: AsyncConnection, mode: Mode, target: str) -> None:
         asked_at = time.monotonic()
-        result = await connection.exec_driver_sql(_BEGIN[mode])
+        values = (target,) if mode is Mode.TARGET else None
+        result = await connection.exec_driver_sql(_BEGIN[mode], values)
         if mode is not Mode.READ:
             self._clock.correct(result.scalar_one(), asked_at)
 

@@ -8,9 +8,13 @@ from typing import Any, TypeVar
 import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
+from driftgate_adapters.store import tables
+
 T = TypeVar("T")
 Row = sa.Row[*tuple[Any, ...]]
 _MOST_VARIABLES = 5000
+# Each of their rows belongs to one target, so that target's lock is enough to change it.
+_TARGET_TABLES = (tables.targets, tables.memos, tables.cloud_names, tables.hints, tables.leases)
 
 
 def batches(values: Collection[T]) -> Iterator[list[T]]:
@@ -20,6 +24,14 @@ def batches(values: Collection[T]) -> Iterator[list[T]]:
         yield batch
 
 
+def _changes_target_table(statement: sa.Executable) -> bool:
+    return isinstance(statement, sa.UpdateBase) and statement.table in _TARGET_TABLES
+
+
+class NeedsWriteLock(Exception):
+    """A transaction that locked only one target has reached a record that targets share."""
+
+
 class Sql:
     """Runs statements in one transaction."""
 
@@ -27,12 +39,22 @@ class Sql:
         self,
         connection: AsyncConnection,
         translate_errors: Callable[[], AbstractContextManager[None]],
+        *,
+        one_target: bool = False,
     ) -> None:
         self.connection, self._translate_errors = connection, translate_errors
+        self._one_target = one_target
         # Whether this transaction has given a worker or the outbox something to do.
         self.made_work = False
 
+    def require_write_lock(self) -> None:
+        """Call this before reading other targets' rows in one of the `_TARGET_TABLES`."""
+        if self._one_target:
+            raise NeedsWriteLock
+
     async def execute(self, statement: sa.Executable, values: Any = None) -> sa.CursorResult[Any]:
+        if not (statement.is_select or _changes_target_table(statement)):
+            self.require_write_lock()
         with self._translate_errors():
             return await self.connection.execute(statement, values)
 

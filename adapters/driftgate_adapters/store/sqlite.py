@@ -5,6 +5,7 @@ import fcntl
 import os
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import (
+    AbstractAsyncContextManager,
     ExitStack,
     asynccontextmanager,
     contextmanager,
@@ -39,14 +40,14 @@ class SqliteStore(SqlStore):
         # Touched after each commit that made work. Watching it costs less than a query.
         self._wake_file = _beside(path, "lock")
 
-    def _locks(self, mode: Mode) -> list[asyncio.Lock]:
+    def _locks(self, mode: Mode) -> list[AbstractAsyncContextManager[None]]:
         """Return the locks to take. A claim needs SQLite's lock, but skips the writers' queue."""
         return [] if mode is Mode.READ else [*super()._locks(mode), self._write_lock]
 
     def _is_busy(self, cause: object) -> bool:
         return getattr(cause, "sqlite_errorname", "").startswith("SQLITE_BUSY")
 
-    async def _begin(self, connection: AsyncConnection, mode: Mode) -> None:
+    async def _begin(self, connection: AsyncConnection, mode: Mode, target: str) -> None:
         await connection.exec_driver_sql("BEGIN" if mode is Mode.READ else "BEGIN IMMEDIATE")
 
     async def _commit(self, tx: SqlTransaction) -> None:

@@ -5,6 +5,7 @@ from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from copy import deepcopy
 from dataclasses import replace
 from datetime import timedelta
+from typing import TypeVar
 
 from driftgate_core.commands.dispatch import dispatch, parse
 from driftgate_core.commands.verbs import Verb
@@ -20,6 +21,7 @@ from driftgate_core.redaction import Redactor
 from driftgate_core.text import duration
 from driftgate_core.workflows.runtime.context import Context
 
+T = TypeVar("T")
 # After this long, whoever gave a command no longer expects it to happen.
 LONGEST_DELAY = timedelta(minutes=5)
 _RECORDED = "It was carried out, but its answer was lost. “history” shows what it did."
@@ -86,6 +88,10 @@ class _RecordingStore:
 
     def claim(self) -> AbstractAsyncContextManager[Claiming]:
         return self._store.claim()
+
+    async def write_target(self, target: str, change: Callable[[Transaction], Awaitable[T]]) -> T:
+        async with self.write() as tx:
+            return await change(tx)
 
     @asynccontextmanager
     async def write(self) -> AsyncIterator[Transaction]:

@@ -1,7 +1,8 @@
 """What the core needs from the database, grouped by the kind of record."""
 
+from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from driftgate_core.ports.store.audit import AuditReader, AuditWriter
 from driftgate_core.ports.store.commands import (
@@ -47,6 +48,8 @@ from driftgate_core.ports.store.workers import (
     ServerReader,
     ServerWriter,
 )
+
+T = TypeVar("T")
 
 
 class Reader(Protocol):
@@ -140,5 +143,12 @@ class Store(Protocol):
     def read(self) -> AbstractAsyncContextManager[Reader]: ...
 
     def write(self) -> AbstractAsyncContextManager[Transaction]: ...
+
+    async def write_target(self, target: str, change: Callable[[Transaction], Awaitable[T]]) -> T:
+        """Make a change that is about one target, beside such changes of other targets.
+
+        If it turns out to write what targets share, such as a finding, a message or the audit log,
+        it is rolled back and made again as a `write`. So it must change nothing but the database.
+        """
 
     def claim(self) -> AbstractAsyncContextManager[Claiming]: ...

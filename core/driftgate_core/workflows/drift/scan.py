@@ -14,6 +14,7 @@ from driftgate_core.model.symptom import Reading
 from driftgate_core.model.target import ScanResult, Target
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.ports.backend import Session
+from driftgate_core.ports.store import Transaction
 from driftgate_core.workflows.findings import checks, scan_incidents, suppressions
 from driftgate_core.workflows.findings.drift_findings import (
     record_failure,
@@ -135,7 +136,8 @@ async def _record_checks_only(
     ctx: Context, target: Target, readings: Sequence[Reading], began: datetime
 ) -> Scanned:
     """Record the scan result of a target that has only health checks."""
-    async with ctx.store.write() as tx:
+
+    async def write(tx: Transaction) -> Scanned:
         findings = await tx.findings.open([target.name])
         # It has no lease, so a run may have ended since the checks began.
         survey = replace(checks.survey(readings, findings), observed_at=began)
@@ -152,7 +154,9 @@ async def _record_checks_only(
             await tx.statuses.save(failed)
         else:
             await record_success(ledger, target, replace(status, observed_at=ledger.now), survey)
-    return Scanned(target, result, None if error else survey, error)
+        return Scanned(target, result, None if error else survey, error)
+
+    return await ctx.store.write_target(target.name, write)
 
 
 async def compare(
@@ -200,6 +204,8 @@ async def take_survey(lease: Lease, session: Session) -> Survey:
 
 
 async def record(lease: Lease, target: Target, survey: Survey, actor: str) -> ScanResult:
-    async with lease.ctx.store.write() as tx:
+    async def write(tx: Transaction) -> ScanResult:
         await lease.renew(tx)
         return await record_survey(Ledger(lease.ctx, tx, actor), target, survey)
+
+    return await lease.ctx.store.write_target(target.name, write)

@@ -83,8 +83,7 @@ def survey(readings: Sequence[Reading], findings: Sequence[Finding]) -> Survey:
 
 async def check(ctx: Context, target: Target) -> tuple[Reading, ...]:
     readings = await read(ctx, target)
-    async with ctx.store.write() as tx:
-        await record(Ledger(ctx, tx), target, readings)
+    await ctx.store.write_target(target.name, lambda tx: record(Ledger(ctx, tx), target, readings))
     return readings
 
 

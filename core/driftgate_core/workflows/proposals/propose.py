@@ -17,6 +17,7 @@ from driftgate_core.model.target import Target
 from driftgate_core.policy import authors, fights, gate
 from driftgate_core.policy.suppressions import suppressed_changes
 from driftgate_core.ports.backend import PlanResult, Session
+from driftgate_core.ports.store import Transaction
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import health_findings, questions, suppressions
 from driftgate_core.workflows.proposals import declines, freeze, unattended
@@ -243,7 +244,7 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
     fixes.sort(key=lambda each: not each.picked)
     plans = {each.id: await plan_for(each) for each in fixes}
 
-    async with ctx.store.write() as tx:
+    async def write(tx: Transaction) -> None:
         await lease.renew(tx)
         ledger = Ledger(ctx, tx)
         await planner.record(ledger)
@@ -283,3 +284,5 @@ async def offer(lease: Lease, session: Session, target: Target, survey: Survey) 
         if whole and not covered:
             made = await propose(ledger, target, whole, wave=await _wave(ledger, target))
             await unattended.consider(ledger, made)
+
+    await ctx.store.write_target(target.name, write)

@@ -28,8 +28,9 @@ class StoredMemory:
         # A run may be in mid-step, and mustn't fail because the database is busy.
         while entries:
             with suppress(DatabaseBusy):
-                async with self.store.write() as tx:
-                    await tx.memos.save(self.target, _memos(entries))
+                await self.store.write_target(
+                    self.target, lambda tx: tx.memos.save(self.target, _memos(entries))
+                )
                 return
 
     async def recall_from_others(self, addresses: Collection[str]) -> list[tuple[str, Memo]]:
