@@ -12,9 +12,13 @@ from driftgate_core.text import some
 def _pattern(written: str) -> str:
     """Return the regex for an ignore rule.
 
-    Addresses are full of brackets, so only `*` is special.
+    Addresses are full of brackets, so only `*` is special. Text between two stars is taken at its
+    first place and never tried again, or each star would multiply the time to fail.
     """
-    return ".*".join(map(re.escape, written.split("*")))
+    first, *rest = map(re.escape, written.split("*"))
+    if not rest:
+        return first
+    return first + "".join(f"(?>.*?{part})" for part in rest[:-1]) + f".*{rest[-1]}"
 
 
 def ignores(rules: Iterable[Rule], address: str, path: str | None = None) -> bool:
