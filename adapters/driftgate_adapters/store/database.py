@@ -23,6 +23,7 @@ from driftgate_adapters.store.cloud_events import CloudEvents
 from driftgate_adapters.store.cloud_names import CloudNames
 from driftgate_adapters.store.commands import Commands
 from driftgate_adapters.store.configuration import Configuration
+from driftgate_adapters.store.finding_search import FindingSearch
 from driftgate_adapters.store.findings import Findings
 from driftgate_adapters.store.freezes import Freezes
 from driftgate_adapters.store.hints import Hints
@@ -73,6 +74,7 @@ class SqlTransaction:
         self.cloud_names = CloudNames(sql)
         self.commands = Commands(sql)
         self.configuration = Configuration(sql)
+        self.finding_search = FindingSearch(sql)
         self.findings = Findings(sql)
         self.freezes = Freezes(sql)
         self.hints = Hints(sql)

@@ -9,18 +9,21 @@ import sqlalchemy as sa
 from sqlalchemy.ext.asyncio import AsyncConnection
 
 from driftgate_adapters.store import tables
+from driftgate_core.steps import in_steps
 
 T = TypeVar("T")
 Row = sa.Row[*tuple[Any, ...]]
 _MOST_VARIABLES = 5000
 # Each of their rows belongs to one target, so that target's lock is enough to change it.
 _TARGET_TABLES = (tables.targets, tables.memos, tables.cloud_names, tables.hints, tables.leases)
+# Rows are encoded and decoded on the event loop, this many at a time.
+_ROWS_AT_ONCE = 200
 
 
-def batches(values: Collection[T]) -> Iterator[list[T]]:
+def batches(values: Collection[T], size: int = _MOST_VARIABLES) -> Iterator[list[T]]:
     """Split the values into batches that fit in one statement."""
     remaining = iter(values)
-    while batch := list(itertools.islice(remaining, _MOST_VARIABLES)):
+    while batch := list(itertools.islice(remaining, size)):
         yield batch
 
 
@@ -56,10 +59,15 @@ class Sql:
         if not (statement.is_select or _changes_target_table(statement)):
             self.require_write_lock()
         with self._translate_errors():
+            if isinstance(values, list) and len(values) > _ROWS_AT_ONCE:
+                *first, values = batches(values, _ROWS_AT_ONCE)
+                for batch in first:
+                    await self.connection.execute(statement, batch)
             return await self.connection.execute(statement, values)
 
     async def rows(self, query: sa.Executable) -> Sequence[Row]:
-        return (await self.execute(query)).all()
+        parts = (await self.execute(query)).partitions(_ROWS_AT_ONCE)
+        return [row async for part in in_steps(parts) for row in part]
 
     async def row(self, query: sa.Executable) -> Row | None:
         return (await self.execute(query)).first()

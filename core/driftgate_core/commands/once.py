@@ -134,6 +134,7 @@ async def carry_out(
             command.answers,
             clicked=command.clicked,
             rate_limited=True,
+            wants_json=False,
             on_wait=on_wait,
             mid_sentence=command.mid_sentence,
             public=not command.private,

@@ -12,6 +12,7 @@ from driftgate_core.ports.store.commands import (
     RequestReader,
     RequestWriter,
 )
+from driftgate_core.ports.store.finding_search import FindingSearchReader
 from driftgate_core.ports.store.findings import (
     FindingReader,
     FindingWriter,
@@ -32,7 +33,7 @@ from driftgate_core.ports.store.proposals import (
     ProposalReader,
     ProposalWriter,
 )
-from driftgate_core.ports.store.retention import RetentionWriter
+from driftgate_core.ports.store.retention import RetentionReader, RetentionWriter
 from driftgate_core.ports.store.targets import (
     ConfigurationReader,
     ConfigurationWriter,
@@ -62,6 +63,8 @@ class Reader(Protocol):
     @property
     def configuration(self) -> ConfigurationReader: ...
     @property
+    def finding_search(self) -> FindingSearchReader: ...
+    @property
     def findings(self) -> FindingReader: ...
     @property
     def freezes(self) -> FreezeReader: ...
@@ -79,6 +82,8 @@ class Reader(Protocol):
     def proposals(self) -> ProposalReader: ...
     @property
     def requests(self) -> RequestReader: ...
+    @property
+    def retention(self) -> RetentionReader: ...
     @property
     def servers(self) -> ServerReader: ...
     @property

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import Any
 
+from driftgate_core.errors import Code, Refusal
 from driftgate_core.messages import card, notices, thread
 from driftgate_core.messages import later as later_text
 from driftgate_core.messages.message import Message
@@ -25,10 +26,10 @@ MAX_AUDITED_ADDRESSES = 100
 
 
 async def load(reader: Reader, number: int) -> Proposal:
-    """Read a proposal that is known to exist."""
+    """Read a proposal that is known to have existed."""
     proposal = await reader.proposals.get(number)
     if proposal is None:
-        raise LookupError(f"proposal {number} is not in the store")
+        raise Refusal(Code.NOT_FOUND, f"#{number} is older than history_retention, and is gone.")
     return proposal
 
 
@@ -153,8 +154,9 @@ class Ledger(Recorder):
         await self.send(proposal.environment, outgoing)
 
     async def _card(self, proposal: Proposal) -> None:
-        earlier = proposal.replaces or proposal.resumes
-        parent = f"card:{(await load(self.tx, earlier)).card}" if earlier else proposal.under
+        number = proposal.replaces or proposal.resumes
+        earlier = await self.tx.proposals.get(number) if number else None
+        parent = f"card:{earlier.card}" if earlier else proposal.under
         broadcast = proposal.churn <= MAX_BROADCAST_REPLACEMENTS
         if proposal.wave:
             parent = f"wave:{proposal.wave}"
