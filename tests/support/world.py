@@ -21,6 +21,7 @@ from driftgate_core.model.proposal import State
 from driftgate_core.model.request import Request
 from driftgate_core.ports.tools import TargetTools
 from driftgate_core.workflows.drift.scan import scan
+from driftgate_core.workflows.findings import alert_cards
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver
 from driftgate_core.workflows.run.attempt import Attempt
@@ -89,6 +90,8 @@ class World:
         self.clock, self.chat = FakeClock(), FakeChat()
         app.store.clock = self.clock
         self.ctx = replace(app.ctx, clock=self.clock, chats={"slack": self.chat})
+        # However busy the machine is, no preview counts as slow.
+        self.ctx = replace(self.ctx, preview_wait=60)
 
     def fake_backends(self):
         self.infra = {name: FakeInfra(name) for name in self.ctx.estate.targets}
@@ -173,6 +176,7 @@ class World:
             await working
 
     async def flush(self):
+        await alert_cards.draw_stale(self.ctx)
         for channel in await deliver.due_channels(self.ctx):
             await deliver.deliver(self.ctx, channel)
 

@@ -1,5 +1,7 @@
 """Queries for findings."""
 
+import asyncio
+import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
@@ -8,11 +10,13 @@ from typing import Any
 import sqlalchemy as sa
 
 from driftgate_adapters.store.forms import stored
+from driftgate_adapters.store.memos import Memos
 from driftgate_adapters.store.queries import Queries, Row, batches
 from driftgate_adapters.store.tables import findings, suppressions
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.edit import Edit
-from driftgate_core.model.finding import Finding, FindingState
+from driftgate_core.model.finding import CardUse, Finding, FindingState
+from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.report import DriftRecord
 from driftgate_core.model.symptom import Kind
@@ -20,7 +24,11 @@ from driftgate_core.model.symptom import Kind
 # A literal, because SQLite uses a partial index only when it can see the value.
 OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _NOT_DRIFT = [each for each in Kind if each is not Kind.DRIFT]
-
+_HAS_A_CARD = sa.and_(findings.c.kind.in_(_NOT_DRIFT), findings.c.card.is_not(None))
+# Other tasks get a turn after this many findings have been decoded.
+_DECODED_AT_ONCE = 100
+# The name that the marks are stored under, among the memos. No target can have it.
+_STALE_CARDS = "stale cards"
 
 # Drift has no card, so that indexed column marks the drift that is in a fight instead.
 _IN_A_FIGHT = "in a fight"
@@ -64,16 +72,27 @@ def _on(targets: Collection[str] | None) -> sa.ColumnElement[bool]:
     return sa.true() if targets is None else findings.c.target.in_(list(targets))
 
 
+def _newest(*where: sa.ColumnElement[bool], per: Sequence[Any]) -> sa.ColumnElement[bool]:
+    """Select the newest finding in each group."""
+    numbers = sa.select(sa.func.max(findings.c.id)).where(*where).group_by(*per)
+    return findings.c.id.in_(numbers.correlate(None))
+
+
 class Findings(Queries):
     async def _findings(
         self, *where: sa.ColumnElement[bool], offset: int = 0, limit: int | None = None
     ) -> list[Finding]:
         query = sa.select(findings).where(*where).order_by(findings.c.id)
-        rows = await self._sql.rows(query.offset(offset).limit(limit))
-        return [
-            stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
-            for row in rows
-        ]
+        result = await self._sql.execute(query.offset(offset).limit(limit))
+        found: list[Finding] = []
+        for rows in result.partitions(_DECODED_AT_ONCE):
+            if found:
+                await asyncio.sleep(0)
+            found += (
+                stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
+                for row in rows
+            )
+        return found
 
     async def get(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)
@@ -91,13 +110,15 @@ class Findings(Queries):
     async def latest_alerts(self, addresses: Collection[str]) -> dict[str, Finding]:
         found: dict[str, Finding] = {}
         for batch in batches(addresses):
-            newest = sa.select(sa.func.max(findings.c.id)).where(findings.c.address.in_(batch))
-            newest = newest.group_by(findings.c.address).correlate(None)
-            found |= {
-                finding.address: finding
-                for finding in await self._findings(findings.c.id.in_(newest))
-            }
+            newest = _newest(findings.c.address.in_(batch), per=[findings.c.address])
+            found |= {finding.address: finding for finding in await self._findings(newest)}
         return found
+
+    async def alert_addresses(self, resolved_since: datetime) -> set[str]:
+        c = findings.c
+        alerts = sa.select(c.address).where(c.kind == Kind.ALERT)
+        either = sa.union(alerts.where(OPEN), alerts.where(c.touched_at >= resolved_since))
+        return set((await self._sql.execute(either)).scalars().all())
 
     async def unsuppressed_among(self, numbers: Collection[int]) -> set[int]:
         c = findings.c
@@ -114,11 +135,62 @@ class Findings(Queries):
         marked = await self.on_card(_IN_A_FIGHT)
         return [finding for finding in marked if finding.state is FindingState.OPEN]
 
-    async def without_card(self, targets: Collection[str] | None) -> list[Finding]:
-        return await self._findings(findings.c.card.is_(None), OPEN, _on(targets))
+    async def without_card(self, numbers: Collection[int] | None = None) -> list[Finding]:
+        if numbers is None:
+            return await self._findings(findings.c.card.is_(None), OPEN)
+        found = await self._findings(findings.c.id.in_(list(numbers)))
+        return [each for each in found if each.card is None and each.state is FindingState.OPEN]
+
+    async def targets_without_card(self) -> set[str]:
+        query = sa.select(findings.c.target).where(findings.c.card.is_(None), OPEN).distinct()
+        return set((await self._sql.execute(query)).scalars().all())
 
     async def on_card(self, card: str) -> list[Finding]:
         return await self._findings(findings.c.card == card)
+
+    async def newest_on_card(self, card: str, since: datetime | None = None) -> list[Finding]:
+        c = findings.c
+        recent = c.touched_at >= since if since else sa.true()
+        return await self._findings(_newest(c.card == card, recent, per=[c.target, c.address]))
+
+    async def count_on_card(self, card: str) -> int:
+        c = findings.c
+        shown = sa.select(c.target, c.address).where(c.card == card).distinct().subquery()
+        return int(await self._sql.value(sa.select(sa.func.count()).select_from(shown)))
+
+    async def card_uses(self, since: datetime) -> list[CardUse]:
+        c, count, last = findings.c, sa.func.count, sa.func.max
+        query = sa.select(c.card, last(c.id), count(), count().filter(OPEN), last(c.touched_at))
+        rows = await self._sql.rows(
+            query.where(c.touched_at >= since, _HAS_A_CARD).group_by(c.card)
+        )
+        newest = {}
+        for batch in batches([row[1] for row in rows]):
+            newest |= {each.id: each for each in await self._findings(c.id.in_(batch))}
+        return [CardUse(card, newest[number], *figures) for card, number, *figures in rows]
+
+    async def newest_by_name(self, targets: Collection[str], since: datetime) -> list[Finding]:
+        c = findings.c
+        # Many alerts have one name, which is their likeness. Other names have one address each.
+        name = sa.case((c.kind == Kind.ALERT, c.likeness), else_=c.address)
+        recent = (c.touched_at >= since, _HAS_A_CARD, _on(targets))
+        return await self._findings(_newest(*recent, per=[c.target, c.card, name]))
+
+    async def last_resolved(self, addresses: Collection[str], since: datetime) -> list[Finding]:
+        c = findings.c
+        recent = (c.address.in_(list(addresses)), c.touched_at >= since, _HAS_A_CARD, ~OPEN)
+        return await self._findings(_newest(*recent, per=[c.target, c.address]))
+
+    async def stale_cards(self) -> dict[str, str]:
+        marks = await Memos(self._sql).of_target(_STALE_CARDS)
+        return {card: memo.data["mark"] for card, memo in marks.items()}
+
+    async def mark_stale(self, card: str) -> None:
+        await Memos(self._sql).save(_STALE_CARDS, {card: Memo({"mark": uuid.uuid4().hex})})
+        self._sql.made_work = True
+
+    async def unmark_stale(self, card: str) -> None:
+        await Memos(self._sql).save(_STALE_CARDS, {card: None})
 
     async def changed_since(
         self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]

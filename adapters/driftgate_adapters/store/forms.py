@@ -66,7 +66,7 @@ pin_keys(
     Finding,
     "id target subject remedy opened_at state resolved_at card proposal told note unseen "
     "seen_on dismissed_by recovered gave_way_to listings owner notes fought_by changed_by "
-    "right_at changed_at notice first_lines",
+    "right_at changed_at notice first_lines returns",
 )
 pin_keys(Fight, "address fixes")
 pin_keys(Freeze, "until reason by source")

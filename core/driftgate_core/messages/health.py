@@ -217,8 +217,7 @@ def notice(
         where = count(len(targets), "target") + (f" ({target.environment})" if target else "")
     about = f"{clip(min(names), 80)} on {where}" if len(names) == 1 else where
     newest = {(each.target, each.address): each for each in findings}
-    earlier = [each for each in findings if each is not newest[each.target, each.address]]
-    returns = sum(not each.dismissed_by for each in earlier)
+    returns = sum(each.returns for each in newest.values())
     notes = [footnote(f"It has cleared and come back {count(returns, 'time')}.")] if returns else []
     if not live:
         return _closed(list(newest.values()), about, notes, estate)

@@ -81,6 +81,8 @@ class Finding:
     notice: str | None = None
     # For a symptom or an alert: the first lines of `why`, from when it opened. None until then.
     first_lines: tuple[str, ...] | None = None
+    # How often the same problem has cleared and come back on its card.
+    returns: int = 0
 
     def resolved(self, now: datetime) -> "Finding":
         closed = replace(self, state=FindingState.RESOLVED, resolved_at=now)
@@ -137,3 +139,15 @@ class Finding:
     @property
     def address(self) -> str:
         return self.subject.address
+
+
+@dataclass(frozen=True)
+class CardUse:
+    """A summary of the findings on one card."""
+
+    card: str
+    newest: Finding
+    findings: int
+    still_open: int
+    # When one of them last opened or closed.
+    changed_at: datetime

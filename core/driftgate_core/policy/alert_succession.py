@@ -3,6 +3,8 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import datetime, timedelta
+from itertools import chain
+from typing import NamedTuple
 
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.severity import is_critical, severity_of
@@ -19,6 +21,7 @@ _CLEAR_FOR_IF_IT_CAN_WORSEN, _CLEAR_FOR = timedelta(seconds=45), timedelta(secon
 _NOT_EVALUATED = ("DatasourceNoData", "DatasourceError")
 
 _Names = frozenset[str]
+_Index = dict[tuple[str, ...], list[str]]
 
 
 def _worse_by(other: Symptom, alert: Symptom) -> int:
@@ -43,39 +46,97 @@ def clear_for(symptom: Symptom) -> timedelta:
     return _CLEAR_FOR if at_its_worst else _CLEAR_FOR_IF_IT_CAN_WORSEN
 
 
+def _is_same_subject(names: _Names, own: _Names) -> bool:
+    """Whether alerts with these labels are on one subject, if they agree in those they share."""
+    shared = names & own
+    return bool(shared) and (names == own or "instance" in shared)
+
+
+def _rule_not_evaluated(alert: Symptom) -> str:
+    return alert.labels.get("rulename", "") if alert.about in _NOT_EVALUATED else ""
+
+
+class _Key(NamedTuple):
+    """How to look up the alerts that have one set of labels, from an alert that has another."""
+
+    shared: _Names
+    any_name: bool
+
+    def of(self, alert: Symptom) -> tuple[str, ...]:
+        return "" if self.any_name else alert.about, *_values(alert, self.shared)
+
+
+class Subjects:
+    """Alerts indexed by their labels, since a storm has thousands."""
+
+    def __init__(self) -> None:
+        self.clear()
+
+    def clear(self) -> None:
+        # By address.
+        self.alerts: dict[str, Symptom] = {}
+        self._by_names: defaultdict[_Names, list[Symptom]] = defaultdict(list)
+        self._indexes: defaultdict[_Names, dict[_Key, _Index]] = defaultdict(dict)
+        # By a rule's name: its own alerts, and Grafana's that it can't be evaluated.
+        self._of_rule: defaultdict[str, list[str]] = defaultdict(list)
+        self._not_evaluated: defaultdict[str, list[str]] = defaultdict(list)
+
+    def add(self, alert: Symptom) -> None:
+        address, names = alert.address, _subject(alert)
+        if address in self.alerts:
+            return
+        self.alerts[address] = alert
+        self._by_names[names].append(alert)
+        for key, index in self._indexes[names].items():
+            index.setdefault(key.of(alert), []).append(address)
+        self._of_rule[alert.about].append(address)
+        if rule := _rule_not_evaluated(alert):
+            self._not_evaluated[rule].append(address)
+
+    def agreeing(self, alert: Symptom) -> Iterator[list[str]]:
+        """Yield the addresses of the alerts with its subject, or its name and no other subject."""
+        own = _subject(alert)
+        for names, alerts in self._by_names.items():
+            if not (names <= own or own <= names):
+                continue
+            key, indexes = _Key(names & own, _is_same_subject(names, own)), self._indexes[names]
+            if key not in indexes:
+                indexes[key] = {}
+                for each in alerts:
+                    indexes[key].setdefault(key.of(each), []).append(each.address)
+            yield indexes[key].get(key.of(alert), [])
+
+    def near(self, alerts: Iterable[Symptom]) -> set[str]:
+        """Return the address of each alert that could replace one of these, or be replaced."""
+        lists: list[list[str]] = []
+        for alert in alerts:
+            lists += self.agreeing(alert)
+            lists.append(self._not_evaluated.get(alert.about, []))
+            lists.append(self._of_rule.get(_rule_not_evaluated(alert), []))
+        return set[str]().union(*{id(each): each for each in lists}.values())
+
+
 class Firing:
-    """Alerts that fire, indexed by subject, since a storm has thousands."""
+    """Alerts that fire, with their targets and times."""
 
     def __init__(self, findings: Iterable[Finding]) -> None:
-        self._by_names: defaultdict[_Names, list[Finding]] = defaultdict(list)
-        self._indexes: dict[tuple[_Names, _Names], dict[tuple[str, ...], list[Finding]]] = {}
+        self.findings = {finding.address: finding for finding in findings}
+        self._subjects = Subjects()
         # Grafana's alert that it can't evaluate a rule, by the rule's name.
         self.not_evaluated: dict[str, Finding] = {}
-        for finding in findings:
-            self._by_names[_subject(finding.symptom)].append(finding)
-            if finding.name in _NOT_EVALUATED and (rule := finding.symptom.labels.get("rulename")):
+        for finding in self.findings.values():
+            self._subjects.add(finding.symptom)
+            if rule := _rule_not_evaluated(finding.symptom):
                 self.not_evaluated[rule] = finding
-
-    def _agreeing(self, names: _Names, shared: _Names, alert: Symptom) -> list[Finding]:
-        if (names, shared) not in self._indexes:
-            index = self._indexes[names, shared] = {}
-            for finding in self._by_names[names]:
-                index.setdefault(_values(finding.symptom, shared), []).append(finding)
-        return self._indexes[names, shared].get(_values(alert, shared), [])
 
     def related_alerts(self, finding: Finding) -> Iterator[Finding]:
         """Yield the other alerts on the same subject."""
-        alert, own = finding.symptom, _subject(finding.symptom)
-        for names in self._by_names:
-            if not (names <= own or own <= names):
-                continue
-            shared = names & own
-            same_subject = bool(shared) and (names == own or "instance" in shared)
-            for other in self._agreeing(names, shared, alert):
-                related = other.name == finding.name or (same_subject and _is_on(other, finding))
-                # Two alerts that look alike differ in a masked label, so in their subject.
-                if related and other.symptom.labels != alert.labels:
-                    yield other
+        for address in chain.from_iterable(self._subjects.agreeing(finding.symptom)):
+            other = self.findings[address]
+            related = other.name == finding.name or _is_on(other, finding)
+            # Two alerts that look alike differ in a masked label, so in their subject.
+            if related and other.symptom.labels != finding.symptom.labels:
+                yield other
 
     def successor(self, finding: Finding, ended_at: datetime) -> Finding | None:
         """Return the alert that replaced this one, if there is one."""

@@ -5,7 +5,7 @@ from collections.abc import AsyncIterator, Collection, Sequence
 from datetime import datetime
 from typing import Protocol
 
-from driftgate_core.model.finding import Finding
+from driftgate_core.model.finding import CardUse, Finding
 from driftgate_core.model.report import DriftRecord
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Kind
@@ -31,9 +31,34 @@ class FindingReader(Protocol):
     async def in_fights(self) -> list[Finding]:
         """Return the open drift that keeps coming back after verified fixes."""
 
-    async def without_card(self, targets: Collection[str] | None) -> list[Finding]: ...
+    async def alert_addresses(self, resolved_since: datetime) -> set[str]:
+        """Return the addresses of the alerts that are open, or were resolved since then."""
+
+    async def without_card(self, numbers: Collection[int] | None = None) -> list[Finding]:
+        """Return the open findings that have no card, or those of them with these numbers."""
+
+    async def targets_without_card(self) -> set[str]:
+        """Return the targets of the open findings that have no card."""
 
     async def on_card(self, card: str) -> list[Finding]: ...
+
+    async def newest_on_card(self, card: str, since: datetime | None = None) -> list[Finding]:
+        """Return the card's newest finding at each address, if it opened or closed since then."""
+
+    async def count_on_card(self, card: str) -> int:
+        """Count the findings that `newest_on_card` returns."""
+
+    async def card_uses(self, since: datetime) -> list[CardUse]:
+        """Summarize, for each card, the findings that opened or closed since then."""
+
+    async def newest_by_name(self, targets: Collection[str], since: datetime) -> list[Finding]:
+        """Of the findings opened or closed since then, return each name's newest on each card."""
+
+    async def last_resolved(self, addresses: Collection[str], since: datetime) -> list[Finding]:
+        """Return, for each target and address, the last finding on a card to close since then."""
+
+    async def stale_cards(self) -> dict[str, str]:
+        """Return the cards that wait to be drawn, each with a mark that every change replaces."""
 
     async def changed_since(
         self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
@@ -59,6 +84,10 @@ class FindingWriter(FindingReader, Protocol):
     async def add(self, findings: Sequence[Finding], /) -> None: ...
 
     async def save(self, findings: Sequence[Finding], /) -> None: ...
+
+    async def mark_stale(self, card: str) -> None: ...
+
+    async def unmark_stale(self, card: str) -> None: ...
 
 
 class SuppressionReader(Protocol):

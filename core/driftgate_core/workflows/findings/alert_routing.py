@@ -8,6 +8,7 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
 from driftgate_core.workflows.findings import health_findings
+from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 # No source to poll can have a space in its name.
@@ -24,8 +25,8 @@ def source_error_title(status: str) -> str:
     return f"Missing {status}" if status == source_status(WEBHOOK) else f"Can't read {status}"
 
 
-def target_of(ledger: Ledger, alert: Symptom) -> str:
-    target = offers.route(ledger.ctx.estate, alert, ledger.ctx.sign)
+def target_of(ctx: Context, alert: Symptom) -> str:
+    target = offers.route(ctx.estate, alert, ctx.sign)
     return target.name if target else ""
 
 
@@ -52,7 +53,7 @@ async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
     for finding in findings:
         name = finding.target
         if finding.kind is Kind.ALERT:
-            name = target_of(ledger, finding.symptom)
+            name = target_of(ledger.ctx, finding.symptom)
         routed.append((finding, name))
         if name != finding.target:
             moved[finding.target, finding.address] = name

@@ -10,7 +10,7 @@ from driftgate_core.messages import incidents as incident_text
 from driftgate_core.messages.message import Message
 from driftgate_core.model.finding import SUPPRESSED, Finding
 from driftgate_core.model.incident import Incident, Trigger
-from driftgate_core.model.proposal import State
+from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.severity import is_critical
 from driftgate_core.model.symptom import Kind
 from driftgate_core.workflows.runtime import incidents
@@ -54,7 +54,35 @@ def _environment_of(ledger: Ledger, target: str) -> str:
 def _is_in_burst(ledger: Ledger, incident: Incident, name: str) -> bool:
     is_new = ledger.now - incident.opened_at < _SAME_BURST
     unanswered = incident.unanswered_since is not None and incident.proposal is None
-    return incident.hazards == (name,) and is_new and unanswered
+    return incident.hazards == (name,) and is_new and unanswered and _has_a_card(incident)
+
+
+def _has_a_card(incident: Incident) -> bool:
+    """One that was opened while a preview ran has only the message that it posted itself."""
+    return bool(incident.card) and incident.card not in incident.notices
+
+
+def _with_proposal(ledger: Ledger, incident: Incident, proposal: Proposal | None) -> Incident:
+    if not proposal or proposal.state.final:
+        return incident
+    # A fix that is on its way escalates only if it goes wrong.
+    on_its_way = proposal.state is not State.PENDING and proposal.is_due(ledger.now)
+    since = None if on_its_way else incident.unanswered_since
+    return replace(
+        incident, proposal=proposal.id, card=f"card:{proposal.card}", unanswered_since=since
+    )
+
+
+async def _link_proposals(
+    ledger: Ledger, stored: Sequence[Incident], alerts: Sequence[Finding]
+) -> None:
+    """Tie the incidents that were opened while a preview ran to the proposals that it gave."""
+    proposals = {alert.id: alert.proposal for alert in alerts if alert.proposal}
+    for incident in stored:
+        numbers = [proposals[each] for each in incident.findings if each in proposals]
+        if numbers and incident.trigger is Trigger.FINDINGS and not _has_a_card(incident):
+            proposal = await load(ledger.tx, numbers[0])
+            await ledger.tx.incidents.save(_with_proposal(ledger, incident, proposal))
 
 
 async def page_again(ledger: Ledger, target: str, released: Sequence[Finding]) -> None:
@@ -72,12 +100,14 @@ async def page_again(ledger: Ledger, target: str, released: Sequence[Finding]) -
 async def page(ledger: Ledger, environment: str, findings: Sequence[Finding]) -> None:
     """Open an incident for each card that has gained critical alerts.
 
+    Alerts that have no card yet get a message of their own.
     An empty environment is for alerts with no target.
     """
     critical = [finding for finding in findings if is_critical(finding.symptom)]
     if not critical:
         return
     tx, stored = ledger.tx, await ledger.tx.incidents.all()
+    await _link_proposals(ledger, stored, critical)
     # An alert that has only moved to another card has woken somebody already.
     paged = {number for incident in stored for number in incident.findings}
     groups = defaultdict(list)
@@ -101,9 +131,5 @@ async def page(ledger: Ledger, environment: str, findings: Sequence[Finding]) ->
                 ledger, Trigger.FINDINGS, where, alerts[0].target, summary, card
             )
             incident = replace(incident, findings=numbers, hazards=(name,))
-            if proposal and not proposal.state.final:
-                # A fix that is on its way escalates only if it goes wrong.
-                on_its_way = proposal.state is not State.PENDING and proposal.is_due(ledger.now)
-                since = None if on_its_way else ledger.now
-                incident = replace(incident, proposal=proposal.id, unanswered_since=since)
+            incident = _with_proposal(ledger, incident, proposal)
             await incidents.announce(ledger, incident, details, on_card=True)

@@ -1,12 +1,12 @@
 """Recording symptoms, alerts and failed checks, and keeping their cards up to date."""
 
+import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
 from driftgate_core.messages import health
-from driftgate_core.messages.outgoing import Outgoing
 from driftgate_core.model.audit import Event
 from driftgate_core.model.finding import SUPPRESSED, Finding, FindingState, Remedy
 from driftgate_core.model.plan import Plan
@@ -16,6 +16,7 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
 from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.findings import alert_cards
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
 KINDS = (Kind.SYMPTOM, Kind.ALERT, Kind.CHECK)
@@ -46,8 +47,11 @@ def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(symptom for symptom in symptoms if plan.affects(symptom) or plan.answers(symptom))
 
 
-def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
+async def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
     symptom = offers.with_runbook(target, plain, ledger.ctx.sign) if target else plain
+    if symptom.evidence != plain.evidence:
+        # A runbook was refused, perhaps after its pattern used up its time limit.
+        await asyncio.sleep(0)
     suited = symptom.offer and target and not target.observe_only
     return symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
 
@@ -73,7 +77,7 @@ async def record_all(ledger: Ledger, observations: Iterable[Observation]) -> Non
     for target, seen, covered, carded in observations:
         name, before = target.name if target else "", {each.address: each for each in covered}
         for plain in seen:
-            symptom, remedy = _offered(ledger, target, plain)
+            symptom, remedy = await _offered(ledger, target, plain)
             on_card = carded and carded.affects(symptom) and symptom.offer == plain.offer
             card = ON_A_PROPOSAL if on_card else None
             if (old := before.pop(symptom.address, None)) is None:
@@ -98,7 +102,7 @@ async def reassign(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> Non
     changes = []
     for old, wanted in routed:
         target = ledger.ctx.estate.targets.get(wanted)
-        symptom, remedy = _offered(ledger, target, offers.without_runbook(old.symptom))
+        symptom, remedy = await _offered(ledger, target, offers.without_runbook(old.symptom))
         name = target.name if target else ""
         changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
     await _update(ledger, changes)
@@ -172,13 +176,8 @@ async def redraw_for(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """Redraw what shows these findings. Drift has no card here."""
     findings = [finding for finding in findings if finding.kind in KINDS]
     for card, finding in {each.card: each for each in reversed(findings)}.items():
-        if card in (ON_A_PROPOSAL, SUPPRESSED) or not card:
-            continue
-        if shown := await ledger.tx.findings.on_card(card):
-            await _draw(ledger, card, shown)
-        else:
-            channels = await ledger.channels_for(finding.target)
-            await ledger.post(channels, Outgoing(health.moved(finding), card))
+        if card and card not in (ON_A_PROPOSAL, SUPPRESSED):
+            await alert_cards.redraw(ledger, card, finding)
     if targets := {each.target for each in findings}:
         waiting = await ledger.tx.proposals.in_state(*WAITING, targets=targets)
         for name in dict.fromkeys(each.target for each in waiting):
@@ -250,21 +249,3 @@ async def _findings_for(ledger: Ledger, proposal: Proposal) -> list[Finding]:
         still_open = await tx.findings.open([proposal.target], kinds=kinds)
         found |= {each.address: each for each in (*closed, *still_open) if each.address in cured}
     return list(found.values())
-
-
-async def redraw(ledger: Ledger, card: str) -> None:
-    """Draw a notice from the findings that are on it."""
-    await _draw(ledger, card, await ledger.tx.findings.on_card(card))
-
-
-async def _draw(ledger: Ledger, card: str, findings: Sequence[Finding]) -> None:
-    estate, names = ledger.ctx.estate, {each.target for each in findings}
-    drifted = await ledger.tx.findings.open(names, kinds=[Kind.DRIFT])
-    suppressed = await ledger.tx.suppressions.on_targets(names)
-    message = health.notice(
-        findings,
-        estate,
-        {(each.target, each.address) for each in drifted},
-        {(each.target, each.address): each for each in suppressed},
-    )
-    await ledger.post(await ledger.channels_for(findings[0].target), Outgoing(message, card))

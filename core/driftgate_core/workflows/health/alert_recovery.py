@@ -1,18 +1,20 @@
 """Closing the alerts that have ended, unless another alert has replaced them."""
 
 from collections import defaultdict, deque
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
 from datetime import datetime
 
 from driftgate_core.messages import health, incidents, thread
-from driftgate_core.model.finding import Finding, Remedy
+from driftgate_core.model.finding import Finding, FindingState, Remedy
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.policy.alert_succession import LONGEST_HANDOVER, Firing, is_escalation
 from driftgate_core.workflows.findings import health_findings
 from driftgate_core.workflows.findings.alert_routing import target_of
 from driftgate_core.workflows.runtime import proposal_incidents
+from driftgate_core.workflows.runtime.batches import in_batches
+from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
 
 _SUCCESS_STATES = (State.NOOP, State.VERIFIED)
@@ -20,26 +22,73 @@ _AWAITS_POLL = "the alert that replaced it is closed, and it hasn't been polled 
 
 
 async def record(
-    ledger: Ledger,
-    ended: Sequence[Finding],
-    opened: Collection[str],
-    silenced_or_pending: Sequence[Symptom] = (),
+    ledger: Ledger, ended: Sequence[Finding], opened: Collection[str], inactive: Firing
 ) -> None:
     """Close the alerts that ended, and reopen those that a new alert has replaced.
 
-    `opened` has the addresses of the new alerts.
+    `opened` has the addresses of the new alerts, and `inactive` the silenced or pending ones.
     """
-    if not (ended or opened or silenced_or_pending):
-        return
     # A webhook repeats itself. An alert that was replaced earlier waits for its successor.
-    ended = [each for each in ended if not each.gave_way_to]
+    if ended := [each for each in ended if not each.gave_way_to]:
+        await _resolve_or_keep(ledger, ended, [], await _open_near(ledger, ended), inactive)
+    if opened:
+        new = (await ledger.tx.findings.latest_alerts(opened)).values()
+        await reopen(ledger, Firing(new), Firing(()))
+
+
+def as_inactive(ctx: Context, silenced_or_pending: Iterable[Symptom]) -> Firing:
+    """Give the alerts findings that are never stored."""
+    now = ctx.clock.now()
+    return Firing(
+        Finding(
+            0, target_of(ctx, alert), alert, Remedy.NOTHING_TO_APPLY, min(alert.since or now, now)
+        )
+        for alert in silenced_or_pending
+    )
+
+
+async def _near(ledger: Ledger, findings: Collection[Finding]) -> list[Finding]:
+    """Return the open or just closed alerts that could replace one of these, or be replaced.
+
+    An address stands for its labels, so the index only has to learn the new ones. All else about
+    an alert is read in this transaction.
+    """
+    stored, index = ledger.tx.findings, ledger.ctx.alert_subjects
+    alerts = [finding.symptom for finding in findings]
+    current = await stored.alert_addresses(ledger.now - LONGEST_HANDOVER)
+    # A new secret changes how labels are stored.
+    relabelled = any(index.alerts.get(each.address, each).labels != each.labels for each in alerts)
+    if relabelled or len(index.alerts) > 2 * len(current):
+        index.clear()
+    filled = None
+    # Another task may clear it while this one reads.
+    while filled is not index.alerts:
+        filled = index.alerts
+        for batch in in_batches(sorted(current - filled.keys())):
+            for finding in (await stored.latest_alerts(batch)).values():
+                index.add(finding.symptom)
+    near = await stored.latest_alerts(index.near(alerts) & current)
+    return sorted(near.values(), key=lambda finding: finding.id)
+
+
+async def _open_near(ledger: Ledger, ended: Sequence[Finding]) -> list[Finding]:
+    """Return the open alerts that bear on those that ended, and on those that they release."""
     gone = {each.address for each in ended}
-    every = await ledger.tx.findings.open(None, kinds=[Kind.ALERT])
-    others = [each for each in every if each.address not in gone]
-    inactive = Firing(_placeholder_finding(ledger, alert) for alert in silenced_or_pending)
-    await _resolve_or_keep(ledger, ended, [], others, inactive)
-    if opened or silenced_or_pending:
-        await _reopen(ledger, Firing(each for each in others if each.address in opened), inactive)
+    found: dict[str, Finding] = {}
+    judged = set(gone)
+    while ended:
+        found |= {
+            finding.address: finding
+            for finding in await _near(ledger, ended)
+            if finding.state is FindingState.OPEN and finding.address not in gone
+        }
+        ended = [
+            finding
+            for address, finding in found.items()
+            if finding.gave_way_to in judged and address not in judged
+        ]
+        judged.update(each.address for each in ended)
+    return list(found.values())
 
 
 async def after_dismissal(ledger: Ledger, dismissed: Sequence[Finding]) -> None:
@@ -93,11 +142,6 @@ async def _resolve_or_keep(
     await health_findings.save(ledger, judged)
 
 
-def _placeholder_finding(ledger: Ledger, alert: Symptom) -> Finding:
-    since = min(alert.since or ledger.now, ledger.now)
-    return Finding(0, target_of(ledger, alert), alert, Remedy.NOTHING_TO_APPLY, since)
-
-
 def _replacement_note(finding: Finding, successor: Finding) -> str:
     name = health.distinguishing_name(successor.symptom, finding.symptom)
     return (
@@ -124,15 +168,13 @@ def _if_replaced(
     return None
 
 
-async def _reopen(ledger: Ledger, new: Firing, inactive: Firing) -> None:
+async def reopen(ledger: Ledger, new: Firing, inactive: Firing) -> None:
     """Reopen recently closed alerts, since an alert's end can arrive before its replacement."""
-    tx, targets = ledger.tx, ["", *ledger.ctx.estate.targets]
-    recent = await tx.findings.changed_since(targets, ledger.now - LONGEST_HANDOVER, [Kind.ALERT])
-    newest = await tx.findings.latest_alerts({each.address for each in recent if each.recovered})
     reopened = [
         replaced
-        for finding in newest.values()
+        for finding in await _near(ledger, [*new.findings.values(), *inactive.findings.values()])
         if finding.recovered and finding.resolved_at
+        if not finding.target or finding.target in ledger.ctx.estate.targets
         if (replaced := _if_replaced(finding.reopened(), finding.resolved_at, new, inactive))
     ]
     await health_findings.save(ledger, reopened)

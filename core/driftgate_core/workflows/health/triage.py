@@ -1,95 +1,50 @@
-"""Giving each new symptom, alert and failed check a card, without flooding the channel."""
+"""Giving each new symptom, alert and failed check a card, as soon as its own preview allows."""
 
+import asyncio
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import replace
-from datetime import datetime, timedelta
 
-from driftgate_core.errors import BackendError, Refusal
-from driftgate_core.model.catalog import Order
-from driftgate_core.model.finding import SUPPRESSED, Finding, Remedy
+from driftgate_core.model.finding import SUPPRESSED, Finding
 from driftgate_core.model.plan import Plan
-from driftgate_core.model.proposal import NEXT, WAITING, Proposal, State
+from driftgate_core.model.proposal import State
 from driftgate_core.model.severity import is_critical
 from driftgate_core.model.target import Target
-from driftgate_core.workflows.findings import critical_alerts, health_findings, suppressions
-from driftgate_core.workflows.proposals import propose, unattended
+from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.findings import (
+    alert_cards,
+    critical_alerts,
+    health_findings,
+    suppressions,
+)
+from driftgate_core.workflows.health.card_assignment import CardAssigner, in_groups
+from driftgate_core.workflows.health.previews import Previews, offer_for
+from driftgate_core.workflows.runtime.batches import in_batches
 from driftgate_core.workflows.runtime.context import Context
-from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
+from driftgate_core.workflows.runtime.ledger import Ledger
 
-# What comes back within this long has only flapped, and goes back on its old card.
-FLAP = timedelta(minutes=30)
-# An environment gets this many new cards in this long. The rest share one.
-_MAX_CARDS, _CARD_WINDOW = 5, timedelta(minutes=10)
-# However much noise came first, this many runbooks are still proposed.
-_RESERVED_FOR_PROPOSALS = 2
-_STORM = "storm:"
-_STORM_ENDS_AFTER = timedelta(minutes=5)
-
-_Previews = dict[tuple[str, str], Plan | str]
-
-
-def _offer(ctx: Context, finding: Finding) -> tuple[Target, Order] | None:
-    """Return what to propose automatically for a finding, if anything.
-
-    A runbook is always proposed, and an action only if it may run unattended.
-    """
-    target, order = ctx.estate.targets.get(finding.target), finding.symptom.offer
-    if not target or not order or finding.remedy is not Remedy.ACTION or finding.unseen:
-        return None
-    grant = ctx.estate.environment(target.environment).autonomy
-    wanted = target.is_runbook(order.action) or grant.covers(target.name, order.action)
-    return (target, order) if wanted else None
-
-
-def _groups(findings: Sequence[Finding]) -> list[list[Finding]]:
-    groups = defaultdict(list)
-    for finding in findings:
-        groups[finding.target, finding.kind, finding.symptom.about].append(finding)
-    return sorted(groups.values(), key=lambda group: health_findings.most_urgent_first(group[0]))
+# How often new findings are looked for while a slow preview runs, in seconds.
+_LOOK_EVERY = 0.5
 
 
 async def triage(ctx: Context, environment: str) -> None:
-    """Give an environment's new findings their cards.
+    """Give an environment's new findings their cards, and those that come while a preview runs.
 
     An empty name is for alerts with no target.
     """
-    names = ctx.estate.targets_in(environment) if environment else [""]
-    async with ctx.store.read() as reader:
-        waiting, suppressed = (
-            await reader.findings.without_card(names),
-            await suppressions.by_target_and_address(reader, names),
-        )
-    if not waiting:
-        return
-    previews = await _preview(
-        ctx, [finding for finding in waiting if (finding.target, finding.address) not in suppressed]
-    )
-    async with ctx.store.write() as tx:
-        ledger, numbers = Ledger(ctx, tx), {each.id for each in waiting}
-        # Another process may have dealt with some, and others may have resolved.
-        still = [each for each in await tx.findings.without_card(names) if each.id in numbers]
-        suppressed = await suppressions.by_target_and_address(tx, names)
-        muted = [finding for finding in still if (finding.target, finding.address) in suppressed]
-        await tx.findings.save([replace(each, card=SUPPRESSED) for each in muted])
-        still = [
-            finding for finding in still if (finding.target, finding.address) not in suppressed
-        ]
-        assigner = _CardAssigner(
-            ledger,
-            previews,
-            await tx.findings.changed_since(names, ledger.now - FLAP, health_findings.KINDS),
-        )
-        assigner.critical = await critical_alerts.cards_for(ledger, still)
-        for group in _groups(still):
-            await assigner.assign(group)
-        await tx.findings.save(assigner.assigned)
-        for card in dict.fromkeys(each.card for each in assigner.assigned):
-            if card and card != health_findings.ON_A_PROPOSAL:
-                await health_findings.redraw(ledger, card)
-        for name in {each.target for each in assigner.assigned if each.proposal}:
-            await health_findings.redraw_proposals(ledger, name)
-        await critical_alerts.page(ledger, environment, assigner.assigned)
+    run = _Triage(ctx, environment)
+    try:
+        await run.one_pass()
+        # After a reload, what has no card yet is left to the triage with the new configuration.
+        while run.previews.running and not ctx.outdated.is_set():
+            await asyncio.wait(
+                run.previews.running.values(),
+                timeout=_LOOK_EVERY,
+                return_when=asyncio.FIRST_COMPLETED,
+            )
+            await run.one_pass()
+    finally:
+        await run.previews.cancel()
 
 
 async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]:
@@ -97,136 +52,90 @@ async def triage_for(ctx: Context, targets: Iterable[Target]) -> tuple[int, ...]
     names = {target.name: target.environment for target in targets}
     for environment in sorted(set(names.values())):
         await triage(ctx, environment)
+    await alert_cards.draw_stale(ctx)
     async with ctx.store.read() as reader:
         cleared = await reader.proposals.in_state(State.APPROVED, targets=names)
     return tuple(each.id for each in cleared if each.unattended)
 
 
-async def _preview(ctx: Context, findings: Sequence[Finding]) -> _Previews:
-    """Return the plan for each offer, or why there is none. Too many offers get no previews."""
-    previews: _Previews = {}
-    for group in _groups(findings):
-        offered = filter(None, (_offer(ctx, finding) for finding in group))
-        offers = {order.command(target.name): (target, order) for target, order in offered}
-        for command, (target, order) in offers.items():
-            if len({*previews, *((target.name, other) for other in offers)}) > _MAX_CARDS:
-                break
-            try:
-                async with ctx.tools[target.name].backend_for(order).session() as session:
-                    plan = await session.preview(order)
-                previews[target.name, command] = plan or f"{order.action} would change nothing."
-            except (BackendError, Refusal) as error:
-                previews[target.name, command] = f"{order.action} can't be proposed: {error}"
-    return previews
+async def _split_muted(
+    reader: Reader, findings: Sequence[Finding]
+) -> tuple[list[Finding], list[Finding]]:
+    """Return the findings that are muted or snoozed, and the others."""
+    names = {finding.target for finding in findings}
+    suppressed = await suppressions.by_target_and_address(reader, names) if names else {}
+    muted, others = list[Finding](), list[Finding]()
+    for finding in findings:
+        (muted if (finding.target, finding.address) in suppressed else others).append(finding)
+    return muted, others
 
 
-def _ended_storms(recent: Sequence[Finding], now: datetime) -> dict[str, datetime]:
-    """Return when each storm ended: all of it cleared, or nothing joined it for a while."""
-    storms = defaultdict(list)
-    for finding in recent:
-        if finding.card and finding.card.startswith(_STORM):
-            storms[finding.card].append(finding)
-    ended = {}
-    for card, findings in storms.items():
-        last = max(finding.opened_at for finding in findings)
-        cleared = [finding.resolved_at for finding in findings if finding.resolved_at]
-        if now - last >= _STORM_ENDS_AFTER:
-            ended[card] = last
-        elif len(cleared) == len(findings) >= _MAX_CARDS:
-            ended[card] = max(cleared)
-    return ended
+class _Triage:
+    def __init__(self, ctx: Context, environment: str) -> None:
+        self._ctx, self._environment = ctx, environment
+        self._targets = set(ctx.estate.targets_in(environment)) if environment else {""}
+        self.previews = Previews(ctx)
+        # The critical alerts that were paged for while they waited for a preview.
+        self._paged: set[int] = set()
 
-
-def _is_recent(finding: Finding, now: datetime, storms_ended: Mapping[str, datetime]) -> bool:
-    """Whether its card counts towards the limit. Those from before a storm's end don't."""
-    in_an_ended_storm = any(finding.opened_at <= end for end in storms_ended.values())
-    return now - finding.opened_at < _CARD_WINDOW and not in_an_ended_storm
-
-
-class _CardAssigner:
-    def __init__(self, ledger: Ledger, previews: _Previews, recent: Sequence[Finding]) -> None:
-        self._ledger, self._previews = ledger, previews
-        recent = [each for each in recent if each.card != SUPPRESSED]
-        ended = _ended_storms(recent, ledger.now)
-        self._flapped = {
-            (finding.target, finding.address): finding
-            for finding in recent
-            if finding.card and finding.resolved_at and finding.card not in ended
-        }
-        fresh = [
-            finding for finding in recent if finding.card and _is_recent(finding, ledger.now, ended)
-        ]
-        self._cards = {finding.proposal or finding.card for finding in fresh}
-        self._open = {
-            (finding.target, finding.kind, finding.symptom.about): finding.card
-            for finding in fresh
-            if finding.card != health_findings.ON_A_PROPOSAL and not is_critical(finding.symptom)
-        }
-        self.assigned: list[Finding] = []
-        # By number: the card for each critical alert, if it gets no proposal.
-        self.critical: dict[int, str] = {}
-        self._made: set[int] = set()
-        self._live: dict[str, list[Proposal]] = {}
-
-    async def assign(self, group: Sequence[Finding]) -> None:
-        for finding in group:
-            before = self._flapped.get((finding.target, finding.address))
-            offer = _offer(self._ledger.ctx, finding)
-            preview = offer and self._previews.get(
-                (finding.target, offer[1].command(finding.target))
-            )
-            critical = self.critical.get(finding.id)
-            if before and before.card != health_findings.ON_A_PROPOSAL and not critical:
-                finding = replace(finding, card=before.card)
-            elif offer and isinstance(preview, Plan):
-                number = await self._proposal(offer[0], preview, before or finding, bool(critical))
-                card = health_findings.ON_A_PROPOSAL if number else None
-                finding = replace(finding, card=card, proposal=number)
-            if finding.card is None:
-                note = preview if isinstance(preview, str) else ""
-                finding = replace(finding, card=critical or self._notice(finding), note=note)
-            self.assigned.append(finding)
-
-    def _notice(self, finding: Finding) -> str:
-        group = (finding.target, finding.kind, finding.symptom.about)
-        if not (card := self._open.get(group)):
-            card = f"unwell:{finding.id}:{len(finding.told)}"
-            if len(self._cards) >= _MAX_CARDS:
-                storms = (key for key in map(str, self._cards) if key.startswith(_STORM))
-                card = max(storms, default=f"{_STORM}{finding.id}")
-            self._open[group] = card
-            self._cards.add(card)
-        return card
-
-    async def _proposal(
-        self, target: Target, plan: Plan, before: Finding, critical: bool
-    ) -> int | None:
-        """Return the number of the proposal for this plan, or None if a notice must be used."""
-        ledger = self._ledger
-        if target.name not in self._live:
-            self._live[target.name] = [
-                *await ledger.tx.proposals.in_state(*NEXT, targets=[target.name])
+    async def one_pass(self) -> None:
+        """Give a card to each finding that isn't waiting for a slow preview."""
+        async with self._ctx.store.read() as reader:
+            muted, waiting = await _split_muted(reader, await self._without_card(reader))
+        groups = in_groups(waiting)
+        waiting = [finding for group in groups for finding in group]
+        if started := self.previews.start(groups):
+            urgent = [
+                finding
+                for finding in waiting
+                if is_critical(finding.symptom) and not offer_for(self._ctx, finding)
             ]
-        for live in self._live[target.name]:
-            order = live.plan.order and replace(live.plan.order, saved="")
-            if order == plan.order and (live.resumes or not live.requester):
-                joins = live.state in WAITING or live.id in self._made
-                return live.id if joins else None
-        number = before.proposal
-        earlier = await latest(ledger.tx, await load(ledger.tx, number)) if number else None
-        if earlier and earlier.state is State.DECLINED and earlier.plan.order == plan.order:
-            return earlier.id
-        card_of = earlier.card if earlier and earlier.state is State.NOOP else None
-        proposed = sum(isinstance(each, int) for each in self._cards)
-        if (
-            card_of is None
-            and not critical
-            and len(self._cards) >= _MAX_CARDS
-            and proposed >= _RESERVED_FOR_PROPOSALS
-        ):
-            return None
-        proposal = await propose.propose(ledger, target, plan, picked=True, takes_card=card_of)
-        self._made.add((await unattended.consider(ledger, proposal)).id)
-        del self._live[target.name]
-        self._cards.add(card_of or proposal.id)
-        return proposal.id
+            await self._assign(urgent, {})
+            # A proposal has first claim on the few cards, so the others wait a moment for it.
+            await asyncio.wait(started, timeout=self._ctx.preview_wait)
+        finished = self.previews.take_finished()
+        ready, slow = [], defaultdict(list)
+        for finding in waiting:
+            if not (command := self.previews.awaited_by(finding)):
+                ready.append(finding)
+            elif is_critical(finding.symptom) and finding.id not in self._paged:
+                slow[command].append(finding.id)
+        for numbers in slow.values():
+            await self._page_early(numbers)
+        await self._assign([*ready, *muted], finished)
+
+    async def _without_card(
+        self, reader: Reader, numbers: Collection[int] | None = None
+    ) -> list[Finding]:
+        found = await reader.findings.without_card(numbers)
+        return [finding for finding in found if finding.target in self._targets]
+
+    async def _page_early(self, numbers: Sequence[int]) -> None:
+        for batch in in_batches(numbers):
+            async with self._ctx.store.write() as tx:
+                _, still = await _split_muted(tx, await self._without_card(tx, batch))
+                await critical_alerts.page(Ledger(self._ctx, tx), self._environment, still)
+        self._paged.update(numbers)
+
+    async def _assign(
+        self, findings: Sequence[Finding], previews: Mapping[str, Plan | str]
+    ) -> None:
+        assigner = CardAssigner(self._targets, previews)
+        for batch in in_batches([finding.id for finding in findings]):
+            async with self._ctx.store.write() as tx:
+                # Another process may have dealt with some, and others may have resolved.
+                stored = {each.id: each for each in await self._without_card(tx, batch)}
+                muted, still = await _split_muted(tx, [stored[n] for n in batch if n in stored])
+                await tx.findings.save([replace(each, card=SUPPRESSED) for each in muted])
+                if still:
+                    ledger = Ledger(self._ctx, tx)
+                    await self._show(ledger, await assigner.assign(ledger, still))
+
+    async def _show(self, ledger: Ledger, assigned: Sequence[Finding]) -> None:
+        await ledger.tx.findings.save(assigned)
+        for card in dict.fromkeys(each.card for each in assigned):
+            if card and card != health_findings.ON_A_PROPOSAL:
+                await alert_cards.redraw(ledger, card)
+        for name in {each.target for each in assigned if each.proposal}:
+            await health_findings.redraw_proposals(ledger, name)
+        await critical_alerts.page(ledger, self._environment, assigned)

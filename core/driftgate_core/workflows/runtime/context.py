@@ -10,6 +10,7 @@ from driftgate_core.digest import Digester
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.estate import Estate, Stamp
 from driftgate_core.model.target import Target
+from driftgate_core.policy.alert_succession import Subjects
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.clock import Clock
 from driftgate_core.ports.sink import Sink
@@ -41,8 +42,12 @@ class Context:
     lease: timedelta = timedelta(seconds=30)
     # Seconds to wait before each retry, when verification doesn't show the fix at first.
     verify_waits: tuple[float, ...] = (1, 3, 8)
+    # Seconds that new findings wait for each other's previews. A slower one holds up only its own.
+    preview_wait: float = 2
     commands_per_minute: int = COMMANDS_PER_MINUTE
     scan_slots: Slots = field(default_factory=lambda: Slots(4))
+    # The labels of recent alerts, kept so that each webhook needn't load all the others.
+    alert_subjects: Subjects = field(default_factory=Subjects)
     # Set when the process is going down: every tool is interrupted.
     halt: asyncio.Event = field(default_factory=asyncio.Event)
     # Set when a reload has replaced it: work that hasn't begun must use the new context.

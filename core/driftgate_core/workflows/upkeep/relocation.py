@@ -13,7 +13,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
 from driftgate_core.policy.schedule import last_due, request_key
-from driftgate_core.workflows.findings import alert_routing, health_findings
+from driftgate_core.workflows.findings import alert_cards, alert_routing, health_findings
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
 _REMOVED = "Its target is no longer in the configuration."
@@ -136,7 +136,7 @@ async def _route_alerts(ledger: Ledger, findings: Sequence[Finding]) -> None:
 async def _redraw(ledger: Ledger, findings: Sequence[Finding]) -> None:
     for card in dict.fromkeys(finding.card for finding in findings):
         if card and card not in (health_findings.ON_A_PROPOSAL, SUPPRESSED):
-            await health_findings.redraw(ledger, card)
+            await alert_cards.redraw(ledger, card)
 
 
 async def _carry_over_schedule(ledger: Ledger, edit: TargetEdit) -> None:
