@@ -1,6 +1,5 @@
 """Queries for findings."""
 
-import asyncio
 import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Collection, Sequence
@@ -20,13 +19,12 @@ from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.report import DriftRecord
 from driftgate_core.model.symptom import Kind
+from driftgate_core.steps import in_steps
 
 # A literal, because SQLite uses a partial index only when it can see the value.
 OPEN = findings.c.state == sa.literal_column(f"'{FindingState.OPEN}'")
 _NOT_DRIFT = [each for each in Kind if each is not Kind.DRIFT]
 _HAS_A_CARD = sa.and_(findings.c.kind.in_(_NOT_DRIFT), findings.c.card.is_not(None))
-# Other tasks get a turn after this many findings have been decoded.
-_DECODED_AT_ONCE = 100
 # The name that the marks are stored under, among the memos. No target can have it.
 _STALE_CARDS = "stale cards"
 
@@ -48,6 +46,7 @@ def _columns(finding: Finding) -> dict[str, Any]:
         "likeness": finding.subject.match_key,
         "state": finding.state,
         "card": _card(finding),
+        "attended": bool(finding.owner or finding.notes),
         "touched_at": finding.resolved_at or finding.opened_at,
         "body": stored(Finding).dump_python(finding, mode="json", exclude={"id", "target"}),
     }
@@ -83,16 +82,11 @@ class Findings(Queries):
         self, *where: sa.ColumnElement[bool], offset: int = 0, limit: int | None = None
     ) -> list[Finding]:
         query = sa.select(findings).where(*where).order_by(findings.c.id)
-        result = await self._sql.execute(query.offset(offset).limit(limit))
-        found: list[Finding] = []
-        for rows in result.partitions(_DECODED_AT_ONCE):
-            if found:
-                await asyncio.sleep(0)
-            found += (
-                stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
-                for row in rows
-            )
-        return found
+        rows = await self._sql.rows(query.offset(offset).limit(limit))
+        return [
+            stored(Finding).validate_python({**row.body, "id": row.id, "target": row.target})
+            async for row in in_steps(rows)
+        ]
 
     async def get(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)
@@ -209,7 +203,7 @@ class Findings(Queries):
         numbers = sorted((await self._sql.execute(either)).scalars().all())
         for batch in batches(numbers):
             query = sa.select(c.target, c.body).where(c.id.in_(batch)).order_by(c.id)
-            for row in await self._sql.rows(query):
+            async for row in in_steps(await self._sql.rows(query)):
                 yield _drift_record(row)
 
     async def most_targets_with(self, likenesses: Collection[str]) -> int:
@@ -239,12 +233,12 @@ class Findings(Queries):
 
     async def add(self, new: Sequence[Finding], /) -> None:
         if new:
-            await self._sql.execute(findings.insert(), list(map(_columns, new)))
+            await self._sql.insert(findings, [_columns(each) async for each in in_steps(new)])
             self._sql.made_work = True
 
     async def save(self, changed: Sequence[Finding], /) -> None:
         if changed:
             await self._sql.execute(
                 findings.update().where(findings.c.id == sa.bindparam("number")),
-                [{"number": each.id, **_columns(each)} for each in changed],
+                [{"number": each.id, **_columns(each)} async for each in in_steps(changed)],
             )

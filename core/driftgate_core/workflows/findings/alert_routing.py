@@ -7,6 +7,7 @@ from driftgate_core.model.finding import Finding
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import TargetStatus
 from driftgate_core.policy import offers
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import health_findings
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
@@ -50,7 +51,7 @@ async def follow_configuration(ledger: Ledger, targets: Collection[str]) -> None
 async def reroute(ledger: Ledger, findings: Sequence[Finding]) -> None:
     """Give these alerts and failing checks the target and the runbook that match them now."""
     routed, moved = [], {}
-    for finding in findings:
+    async for finding in in_steps(findings):
         name = finding.target
         if finding.kind is Kind.ALERT:
             name = target_of(ledger.ctx, finding.symptom)

@@ -1,6 +1,5 @@
 """Recording symptoms, alerts and failed checks, and keeping their cards up to date."""
 
-import asyncio
 from collections import defaultdict
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import replace
@@ -16,6 +15,7 @@ from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.model.target import Target
 from driftgate_core.policy import offers
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import alert_cards
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
 
@@ -47,11 +47,8 @@ def shown_with(plan: Plan, symptoms: Iterable[Symptom]) -> tuple[Symptom, ...]:
     return tuple(symptom for symptom in symptoms if plan.affects(symptom) or plan.answers(symptom))
 
 
-async def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
+def _offered(ledger: Ledger, target: Target | None, plain: Symptom) -> tuple[Symptom, Remedy]:
     symptom = offers.with_runbook(target, plain, ledger.ctx.sign) if target else plain
-    if symptom.evidence != plain.evidence:
-        # A runbook was refused, perhaps after its pattern used up its time limit.
-        await asyncio.sleep(0)
     suited = symptom.offer and target and not target.observe_only
     return symptom, Remedy.ACTION if suited else Remedy.NOTHING_TO_APPLY
 
@@ -74,10 +71,10 @@ async def record(
 async def record_all(ledger: Ledger, observations: Iterable[Observation]) -> None:
     """Record many observations at once, since an alert storm's shared card is slow to draw."""
     opened, changes, gone = [], [], list[Finding]()
-    for target, seen, covered, carded in observations:
+    async for target, seen, covered, carded in in_steps(observations):
         name, before = target.name if target else "", {each.address: each for each in covered}
-        for plain in seen:
-            symptom, remedy = await _offered(ledger, target, plain)
+        async for plain in in_steps(seen):
+            symptom, remedy = _offered(ledger, target, plain)
             on_card = carded and carded.affects(symptom) and symptom.offer == plain.offer
             card = ON_A_PROPOSAL if on_card else None
             if (old := before.pop(symptom.address, None)) is None:
@@ -100,9 +97,9 @@ async def record_all(ledger: Ledger, observations: Iterable[Observation]) -> Non
 async def reassign(ledger: Ledger, routed: Iterable[tuple[Finding, str]]) -> None:
     """Move each alert or check to the named target, and offer that target's current runbooks."""
     changes = []
-    for old, wanted in routed:
+    async for old, wanted in in_steps(routed):
         target = ledger.ctx.estate.targets.get(wanted)
-        symptom, remedy = await _offered(ledger, target, offers.without_runbook(old.symptom))
+        symptom, remedy = _offered(ledger, target, offers.without_runbook(old.symptom))
         name = target.name if target else ""
         changes.append((old, replace(old, target=name, subject=symptom, remedy=remedy)))
     await _update(ledger, changes)
@@ -140,7 +137,7 @@ async def _needs_another_card(ledger: Ledger, old: Finding, new: Finding) -> boo
 async def _update(ledger: Ledger, changes: Iterable[tuple[Finding, Finding]]) -> None:
     """Save changed findings. Each pair is a finding as it is stored, and its new value."""
     before, after = [], []
-    for old, new in changes:
+    async for old, new in in_steps(changes):
         if await _needs_another_card(ledger, old, new):
             new = replace(new, card=None, proposal=None, note="")
         if new != old:
