@@ -5,7 +5,6 @@ Claim, plan again, compare digests, snapshot, apply, verify, record.
 
 import logging
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import replace
 
 from driftgate_core.errors import BackendError, Paused, Refusal, RolloutStopped, Unsettled
@@ -13,14 +12,20 @@ from driftgate_core.model.proposal import Phase, Proposal, State, Step
 from driftgate_core.model.waits import Watch
 from driftgate_core.policy import gate
 from driftgate_core.ports.backend import Prepared, Session
-from driftgate_core.workflows.drift.scan import compare, request_scan
+from driftgate_core.workflows.drift.scan import request_scan
 from driftgate_core.workflows.proposals import propose
 from driftgate_core.workflows.proposals.reverts import already_reverted
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.claim import claim
 from driftgate_core.workflows.run.record import RunRecord
 from driftgate_core.workflows.run.replan import replan
-from driftgate_core.workflows.run.verify import MustClear, Outcome, Verifier, unsettled
+from driftgate_core.workflows.run.verify import (
+    MustClear,
+    Outcome,
+    Verifier,
+    is_to_be_undone,
+    unsettled,
+)
 from driftgate_core.workflows.run.watch import watch
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
@@ -73,8 +78,8 @@ class _Run(RunRecord):
                 if (outcome := await self._attempt(session)) is None:
                     return
                 await self.finish(outcome)
-                if outcome.narrow:
-                    await self._scan_whole_target(session)
+                if outcome.narrow or self.needs_scan_after_undo:
+                    await self.scan_whole_target(session)
                 elif outcome.survey and outcome.survey.seen and self._offers_rest(outcome):
                     await propose.offer(self.lease, session, self.target, outcome.survey)
         except Exception as error:
@@ -95,12 +100,6 @@ class _Run(RunRecord):
         """Whether to propose the drift that is left. Not at once after a rollout that stopped."""
         return not self.plan.order and outcome.state is not State.FAILED
 
-    async def _scan_whole_target(self, session: Session) -> None:
-        try:
-            await compare(self.lease, nullcontext(session), self.target)
-        except Stopped:
-            await request_scan(self.ctx, [self.target.name])
-
     async def _attempt(self, session: Session) -> Outcome | None:
         """Return the outcome, or None if it now waits for its problem to clear."""
         if reverts := self.proposal.reverts:
@@ -117,6 +116,7 @@ class _Run(RunRecord):
         await self.enter_phase(
             replace(applying, snapshot=prepared.snapshot() if prepared.snapshot else {})
         )
+        verifier = Verifier(self.lease, session, self.proposal)
         try:
             await self.lease.guard(prepared.apply(self))
         except Paused as pause:
@@ -124,21 +124,21 @@ class _Run(RunRecord):
         except RolloutStopped as why:
             note = "The rollout stopped at a host that wasn't verified."
             stopped = Outcome(State.FAILED, note, error=str(why), advice=why.advice)
-            return await Verifier(self.lease, session, self.proposal).survey_after(stopped)
+            return await verifier.survey_after(stopped)
         except Unsettled as why:
             if not self.plan.script:
                 raise
             outcome = replace(unsettled(self.plan, why), readings=await self.readings())
         else:
             await self.enter_phase(replace(self.receipt, phase=Phase.VERIFYING))
-            result = await Verifier(self.lease, session, self.proposal).verify(prepared, before)
+            result = await verifier.verify(prepared, before)
             if isinstance(result, MustClear):
                 await self._begin_wait(prepared, result.note)
                 return None
             outcome = result
-        if outcome.refuted and self.plan.script and self.plan.script.undo and prepared.undo:
+        if is_to_be_undone(self.plan, outcome) and prepared.undo:
             return await self.undo(prepared.undo, outcome)
-        return outcome
+        return await verifier.survey_after(outcome)
 
     async def _pause(self, session: Session, pause: Paused) -> Outcome:
         rest, readings = self.receipt.rest, await self.readings()

@@ -1,5 +1,6 @@
 """Undoing a run after its wait, during which the target was free and much may have changed."""
 
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
@@ -10,12 +11,14 @@ from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.waits import Watch
 from driftgate_core.policy import gate
 from driftgate_core.ports.backend import Session
-from driftgate_core.ports.store import Reader
+from driftgate_core.ports.store import Reader, Transaction
 from driftgate_core.text import duration
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.run.record import RunRecord
 from driftgate_core.workflows.run.verify import Outcome
 from driftgate_core.workflows.runtime.context import Context
+from driftgate_core.workflows.runtime.lease import run_of
+from driftgate_core.workflows.runtime.ledger import load
 
 # After this long, people may have changed the target by hand, and nobody expects the undo.
 _LONGEST_UNWATCHED = timedelta(hours=1)
@@ -39,6 +42,19 @@ async def _require_safe(ctx: Context, proposal: Proposal, watch: Watch, reader: 
     frozen = (await freeze.applied_to(ctx, reader, proposal)).freeze
     if frozen and not gate.status(proposal, ctx.estate).overridden:
         raise _Unsafe(f"{proposal.environment} is frozen")
+
+
+async def stop_scan(ctx: Context, number: int, tx: Transaction) -> None:
+    """Take the target from a scan or a preview, if the run's undo may go ahead. Never from a run.
+
+    Losing its lease interrupts the scan, and keeps it from recording what it saw before the undo.
+    """
+    proposal = await load(tx, number)
+    worker = (await tx.leases.workers(ctx.clock.now())).get(proposal.target)
+    if worker and run_of(worker) is None and proposal.watch:
+        with suppress(_Unsafe):
+            await _require_safe(ctx, proposal, proposal.watch, tx)
+            await tx.leases.release(proposal.target, worker)
 
 
 async def undo_if_safe(run: RunRecord, session: Session, watch: Watch, outcome: Outcome) -> Outcome:

@@ -1,6 +1,7 @@
 """A run's record: its phases, its progress, its undo and its result."""
 
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import replace
 from datetime import timedelta
 
@@ -10,8 +11,9 @@ from driftgate_core.model.proposal import WAITING, Phase, Proposal, Receipt, Sta
 from driftgate_core.model.survey import Seen, Survey
 from driftgate_core.model.symptom import Reading
 from driftgate_core.policy.waits import with_watch
-from driftgate_core.ports.backend import Async, Journal
+from driftgate_core.ports.backend import Async, Journal, Session
 from driftgate_core.ports.store import Transaction
+from driftgate_core.workflows.drift.scan import compare, request_scan
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.findings.drift_findings import (
     record_fixed,
@@ -88,6 +90,17 @@ class RunRecord:
             undo_note = f"Its undo steps {how}, so it may be partly undone."
             error = f"{failure}\n{outcome.error}".strip()
         return replace(outcome, note=f"{outcome.note} {undo_note}", error=error, survey=None)
+
+    @property
+    def needs_scan_after_undo(self) -> bool:
+        """An undo goes before any scan, and may leave the target other than it was."""
+        return self.receipt.phase is Phase.UNDOING and self.target.has_drift
+
+    async def scan_whole_target(self, session: Session) -> None:
+        try:
+            await compare(self.lease, nullcontext(session), self.target)
+        except Stopped:
+            await request_scan(self.ctx, [self.target.name])
 
     def outcome_of_error(self, error: Exception) -> Outcome:
         phase, detail = self.receipt.phase, ""

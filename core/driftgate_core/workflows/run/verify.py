@@ -61,6 +61,10 @@ def unsettled(plan: Plan, why: Unsettled) -> Outcome:
     )
 
 
+def is_to_be_undone(plan: Plan, outcome: Outcome) -> bool:
+    return outcome.refuted and bool(plan.script and plan.script.undo)
+
+
 def _describe_failing(reading: Reading, before: Sequence[Reading]) -> str:
     same = any((each.name, each.health) == (reading.name, reading.health) for each in before)
     return f"{reading.name} is {'still' if same else 'now'} {reading.health}"
@@ -83,16 +87,12 @@ class Verifier:
                 outcome = await self._verify_fix(prepared)
         except Unsettled as why:
             outcome = unsettled(self._plan, why)
-        return await self.complete(outcome, before)
-
-    async def complete(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
-        """Add a survey and the health checks, which can still refute the run."""
-        if outcome.survey is None and not outcome.narrow:
-            outcome = await self.survey_after(outcome)
-        return await self._with_checks(outcome, before)
+        return await self.with_checks(outcome, before)
 
     async def survey_after(self, outcome: Outcome) -> Outcome:
         """Add a survey, to keep the target's findings fresh. The state doesn't depend on it."""
+        if outcome.survey or outcome.narrow:
+            return outcome
         try:
             return replace(outcome, survey=await self._guard(self._session.survey()))
         except (BackendError, Stopped) as error:
@@ -198,12 +198,14 @@ class Verifier:
             worst |= {each.about: Health.WORKING for each in cured}
         return worst
 
-    async def _with_checks(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
+    async def with_checks(self, outcome: Outcome, before: Sequence[Reading]) -> Outcome:
         """Add the health checks to the outcome.
 
         One that failed before doesn't count against the fix.
         """
         was, waits = await self._worst_allowed(outcome, before), list(self._ctx.verify_waits)
+        if is_to_be_undone(self._plan, outcome):
+            waits = []
 
         def is_worse(reading: Reading) -> bool:
             return reading.health.rank > was.get(reading.name, Health.WORKING).rank

@@ -8,6 +8,7 @@ import logging
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import timedelta
+from functools import partial
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.plan import Script
@@ -19,9 +20,9 @@ from driftgate_core.ports.store import Transaction
 from driftgate_core.text import duration
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.clearing import Clearing, Uncleared
-from driftgate_core.workflows.run.late_undo import undo_if_safe
+from driftgate_core.workflows.run.late_undo import stop_scan, undo_if_safe
 from driftgate_core.workflows.run.record import PROGRESS_EVERY, RunRecord
-from driftgate_core.workflows.run.verify import Verifier
+from driftgate_core.workflows.run.verify import Verifier, is_to_be_undone
 from driftgate_core.workflows.runtime import known
 from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
@@ -166,6 +167,8 @@ class _Watcher:
     ) -> None:
         """Take the target again, run the health checks, undo if need be, and record the result."""
         ctx, number = self._ctx, self._proposal.id
+        if self._script.undo and any(each.is_failing for each in uncleared):
+            await self._lease.write(partial(stop_scan, ctx, number))
         async with leased(ctx, self._target.name, wait=False, run=number) as lease:
             async with ctx.store.read() as reader:
                 proposal = await load(reader, number)
@@ -180,12 +183,16 @@ class _Watcher:
                 outcome = replace(outcome, note=note)
             verifier = Verifier(lease, session, proposal)
             try:
-                outcome = await verifier.complete(outcome, run.receipt.checks_before)
-                if outcome.refuted and self._script.undo:
+                outcome = await verifier.with_checks(outcome, run.receipt.checks_before)
+                if is_to_be_undone(run.plan, outcome):
                     outcome = await undo_if_safe(run, session, watch, outcome)
+                if run.receipt.watch:
+                    outcome = await verifier.survey_after(outcome)
             except Exception as error:
                 # Until the undo begins, nothing is lost by starting again.
                 if run.receipt.watch:
                     raise
                 outcome = run.outcome_of_error(error)
             await run.finish(outcome)
+            if run.needs_scan_after_undo:
+                await run.scan_whole_target(session)
