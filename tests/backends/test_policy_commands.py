@@ -62,7 +62,7 @@ async def test_a_command_that_cannot_finish_is_an_error(check, tmp_path):
     for argv, why in [
         (["no-such-program"], "no-such-program isn't on PATH"),
         (["./plain"], "isn't executable"),
-        (["sh", "-c", "kill -9 $$"], "exited with 137"),
+        (["sh", "-c", "kill -9 $$"], "sh was killed by SIGKILL"),
         (["yes"], "printed more than 4 MB"),
     ]:
         result, message = await check(*argv)

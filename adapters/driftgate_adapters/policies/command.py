@@ -16,7 +16,7 @@ from driftgate_core.redaction import Redactor
 
 _LARGEST_OUTPUT = 4 * 2**20
 _GRACE = timedelta(seconds=2)
-# From here on, an exit status says that a program couldn't start, or was killed by a signal.
+# From here on, an exit status says that a program couldn't start, or didn't finish.
 _DID_NOT_FINISH = 126
 
 

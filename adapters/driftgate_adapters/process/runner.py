@@ -4,13 +4,14 @@ import asyncio
 import os
 import sys
 import tempfile
-from collections.abc import AsyncIterator, Callable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from collections.abc import AsyncIterator, Callable, Iterator, Mapping, Sequence
+from contextlib import asynccontextmanager, contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
 from pathlib import Path
 
 from driftgate_adapters.process.container_init import supervisor_fds
+from driftgate_adapters.process.signals import raise_if_killed
 from driftgate_core.errors import BackendError
 from driftgate_core.text import duration
 
@@ -103,6 +104,17 @@ async def _input_files(text: str | None) -> AsyncIterator[list[int]]:
         yield [file.fileno()]
 
 
+@contextmanager
+def _pipe() -> Iterator[tuple[int, int]]:
+    source, sink = os.pipe()
+    os.set_blocking(source, False)
+    try:
+        yield source, sink
+    finally:
+        os.close(source)
+        os.close(sink)
+
+
 async def run(
     argv: Sequence[str],
     *,
@@ -119,15 +131,45 @@ async def run(
     """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
 
     On a timeout, too much output or cancellation, the tool is interrupted, and waited for.
+    One that a signal ends raises `Killed`.
     """
     name = Path(argv[0]).name
     if not cwd.is_dir():
         raise BackendError(f"The folder {cwd} doesn't exist. Check the target's path.")
-    async with _input_files(stdin) as files:
-        args = ("run", str(grace.total_seconds()), str(files[0]) if files else "-", *argv)
-        supervisor = await _supervisor(
-            *args, cwd=cwd, env=env, output=asyncio.subprocess.PIPE, files=files
-        )
+    with _pipe() as (status, status_end):
+        async with _input_files(stdin) as files:
+            given = (str(status_end), str(files[0]) if files else "-")
+            supervisor = await _supervisor(
+                *("run", str(grace.total_seconds()), *given, *argv),
+                cwd=cwd,
+                env=env,
+                output=asyncio.subprocess.PIPE,
+                files=(status_end, *files),
+            )
+        try:
+            out, err = await _output(supervisor, name, timeout, largest, on_line, encoding)
+        except TimeoutError:
+            raise BackendError(
+                f"{name} was interrupted after {duration(timeout)}. "
+                f"If it needs longer, raise {timeout_of}'s timeout."
+            ) from None
+        if failed := await supervisor.wait():
+            raise_if_killed(f"The process that supervises {name}", failed)
+            raise BackendError(f"The process that supervises {name} exited with {failed}.")
+        code = int(os.read(status, 16))
+    raise_if_killed(name, code, (out, err))
+    return Finished(code, out, err)
+
+
+async def _output(
+    supervisor: asyncio.subprocess.Process,
+    name: str,
+    timeout: timedelta,
+    largest: int,
+    on_line: Callable[[str], None] | None,
+    encoding: str,
+) -> tuple[str, str]:
+    """Wait for a tool to end, and return its standard output and standard error."""
     out, err, size = bytearray(), bytearray(), 0
 
     async def collect(stream: asyncio.StreamReader | None, into: bytearray, most: int) -> None:
@@ -151,16 +193,9 @@ async def run(
     try:
         async with asyncio.timeout(timeout.total_seconds()):
             await asyncio.shield(ended)
-    except TimeoutError:
-        raise BackendError(
-            f"{name} was interrupted after {duration(timeout)}. "
-            f"If it needs longer, raise {timeout_of}'s timeout."
-        ) from None
     finally:
         _signal_stop(supervisor)
         await ended
     if size > largest:
         raise BackendError(f"{name} was interrupted: it printed more than {largest >> 20} MB.")
-    return Finished(
-        await supervisor.wait(), out.decode(encoding, "replace"), err.decode(encoding, "replace")
-    )
+    return out.decode(encoding, "replace"), err.decode(encoding, "replace")

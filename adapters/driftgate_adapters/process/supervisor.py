@@ -1,9 +1,10 @@
 """Supervises a tool for driftgate, and cleans up even if driftgate is killed.
 
-    supervisor.py run GRACE INPUT PROGRAM [ARG...]
+    supervisor.py run GRACE STATUS INPUT PROGRAM [ARG...]
     supervisor.py remove FOLDER
 
-INPUT is the number of an open file for the tool to read, or a dash for none.
+STATUS is the number of a pipe for the tool's exit code, which is negative for a signal. INPUT is
+the number of an open file for the tool to read, or a dash for none.
 
 Standard input is a control pipe: it closes when driftgate wants a stop, or dies. This runs in a
 bare interpreter, so it imports only the standard library.
@@ -68,7 +69,7 @@ def run(grace: float, stdin: int, argv: list[str]) -> int:
         for _ in range(16):
             if select.select([source], [], [], 0)[0]:
                 _copy(source, sink)
-    return tool.returncode if tool.returncode >= 0 else 128 - tool.returncode
+    return tool.returncode
 
 
 def remove(folder: str) -> int:
@@ -85,5 +86,7 @@ if __name__ == "__main__":
         signal.signal(ignored, lambda *_: None)
     if sys.argv[1] == "remove":
         sys.exit(remove(sys.argv[2]))
-    given = subprocess.DEVNULL if sys.argv[3] == "-" else int(sys.argv[3])
-    sys.exit(run(float(sys.argv[2]), given, sys.argv[4:]))
+    given = subprocess.DEVNULL if sys.argv[4] == "-" else int(sys.argv[4])
+    code = run(float(sys.argv[2]), given, sys.argv[5:])
+    with suppress(BrokenPipeError):
+        os.write(int(sys.argv[3]), b"%d" % code)

@@ -5,6 +5,7 @@ from collections.abc import Collection, Sequence
 from driftgate_adapters.backends.ansible import plays
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.text import clip, one_line, some, suggestion
 
@@ -40,6 +41,8 @@ async def outline(program: Program) -> Report:
         await program.play(
             "--check", "--skip-tags=all,always", limit=limit, files=(), report=report
         )
+    except Killed:
+        raise
     except BackendError:
         # A play whose hosts come from an earlier task can't be resolved this way.
         if not report.plays:

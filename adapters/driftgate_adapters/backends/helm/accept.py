@@ -36,6 +36,7 @@ from driftgate_adapters.editing.drafts import Drafts
 from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
@@ -124,6 +125,8 @@ class _Solver:
         candidate = self.files.candidate(wanted, keeps_defaults=True)
         try:
             after = await search.rendered(candidate.change(before.drafts))
+        except Killed:
+            raise
         except BackendError:
             raise CannotRewrite("git's chart can't be rendered with its values") from None
         stored = _in_secrets(after.objects)

@@ -15,8 +15,8 @@ from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
 from driftgate_adapters.backends.kubernetes.compare import resolve
 from driftgate_adapters.backends.kubernetes.objects import Json
 from driftgate_adapters.files import in_thread
+from driftgate_adapters.process.signals import suppress_refusal
 from driftgate_core.digest import Digester
-from driftgate_core.errors import BackendError
 
 
 @dataclass(frozen=True, repr=False)
@@ -59,7 +59,7 @@ class Renderer:
         again, as_install = await rendering.varied(helm, chart, values), None
         may_differ = await in_thread(rendering.may_tell_an_install, chart, values)
         # A chart may refuse to render without what it looks up.
-        with suppress(BackendError):
+        with suppress_refusal():
             if recorded and may_differ:
                 as_install = await rendering.varied(helm, chart, values, as_install=True)
         outdated = []

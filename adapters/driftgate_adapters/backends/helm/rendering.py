@@ -3,7 +3,6 @@
 import re
 import shutil
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,7 +13,7 @@ from driftgate_adapters.backends.kubernetes import secrets
 from driftgate_adapters.backends.kubernetes.objects import Json, dig
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
-from driftgate_core.errors import BackendError
+from driftgate_adapters.process.signals import suppress_refusal
 
 _ACTION = re.compile(rb"\{\{.*?\}\}", re.S)
 _QUOTED = rb'"(?:\\.|[^"\\])*"|`[^`]*`'
@@ -89,7 +88,7 @@ async def varied(
     rules = _ANOTHER_TIME | (_AS_INSTALL if as_install else {})
     if await in_thread(calls, chart, values, b"|".join(_IMPOSSIBLE_DRAWS)):
         # A chart may fail on such a draw, as when it picks an item of a list with it.
-        with suppress(BackendError):
+        with suppress_refusal():
             wider = rules | _IMPOSSIBLE_DRAWS
             return await rewritten(helm, chart, values, wider, lookups=not as_install)
     return await rewritten(helm, chart, values, rules, lookups=not as_install)

@@ -14,6 +14,7 @@ from driftgate_adapters.backends.helm.program import Helm
 from driftgate_adapters.backends.kubernetes.objects import Json
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError
 
 _MARK = "driftgate-unsalted"
@@ -66,6 +67,8 @@ async def outdated_hashes(
     try:
         after = await _passwords(helm, chart, new, namespace)
         before = await _passwords(helm, chart, old, namespace) if after else {}
+    except Killed:
+        raise
     except BackendError:
         # Helm's message may quote a password, now that nothing hashes it.
         return ["a field of the chart"]

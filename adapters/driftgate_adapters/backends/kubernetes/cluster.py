@@ -45,7 +45,7 @@ class Cluster:
             kubectl.namespace,
             kubectl.server,
         )
-        self.context = kubectl.context
+        self.context, self._kubectl = kubectl.context, kubectl
         self._served: dict[str, asyncio.Future[Json | None]] = {}
 
     def address(self, ref: Ref) -> str:
@@ -69,9 +69,10 @@ class Cluster:
             ):
                 return response.status, await read_body(response, "The cluster")
         except (aiohttp.ClientError, TimeoutError):
-            raise self._no_answer() from None
+            raise await self._no_answer() from None
 
-    def _no_answer(self) -> BackendError:
+    async def _no_answer(self) -> BackendError:
+        await self._kubectl.require_proxy()
         return BackendError(self.redactor.text(f"The cluster at {self.server} didn't answer."))
 
     async def call(self, method: str, path: str, body: Any = None, **query: str) -> Json:
@@ -209,7 +210,7 @@ class Cluster:
                         raise self._error(item.get("code", 500), item, path)
                     yield event["type"], item
         except (aiohttp.ClientError, TimeoutError):
-            raise self._no_answer() from None
+            raise await self._no_answer() from None
 
     async def list(
         self, api_version: str, kind: str, namespace: str = "", **query: str

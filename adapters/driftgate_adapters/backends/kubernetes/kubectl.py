@@ -47,6 +47,7 @@ class Kubectl:
         if settings.kubeconfig:
             self.env["KUBECONFIG"] = str(settings.kubeconfig)
         self.context, self.namespace, self.server = settings.context, settings.namespace or "", ""
+        self._proxy: asyncio.Task[str] | None = None
 
     async def _run(
         self,
@@ -108,7 +109,7 @@ class Kubectl:
         """Run `kubectl proxy` on a socket in a private folder. kubectl does the authentication."""
         async with runner.scratch(for_socket=True) as folder:
             socket, up = folder / "api", asyncio.Event()
-            serving = asyncio.create_task(
+            serving = self._proxy = asyncio.create_task(
                 self._run(
                     "proxy",
                     f"--unix-socket={socket}",
@@ -128,6 +129,13 @@ class Kubectl:
                 serving.cancel()
                 with suppress(asyncio.CancelledError, BackendError):
                     await serving
+
+    async def require_proxy(self) -> None:
+        """Raise why the proxy has ended, if it has. Its socket closes before that is known."""
+        if proxy := self._proxy:
+            await asyncio.wait([proxy], timeout=1)
+            if proxy.done() and not proxy.cancelled():
+                proxy.result()
 
 
 def _documents(printed: str, what: str) -> Iterator[Json]:

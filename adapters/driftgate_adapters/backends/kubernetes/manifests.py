@@ -13,6 +13,7 @@ from driftgate_adapters.backends.kubernetes.objects import Json, dig
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import require_paths
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError
 from driftgate_core.text import one_line, some
 
@@ -167,6 +168,8 @@ async def _objects(
     await in_thread(file.write_text, text, "utf-8")
     try:
         objects = await kubectl.read(file)
+    except Killed:
+        raise
     except BackendError as error:
         problem = str(error).replace(str(file), "it").replace(file.name, "it")
     else:

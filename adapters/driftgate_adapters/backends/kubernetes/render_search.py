@@ -18,6 +18,7 @@ from driftgate_adapters.backends.kubernetes.writes import Write
 from driftgate_adapters.editing.drafts import Drafts
 from driftgate_adapters.editing.text import CannotRewrite
 from driftgate_adapters.files import in_thread
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
 from driftgate_core.model.plan import Action
@@ -234,6 +235,8 @@ class RenderSearch:
             except CannotRewrite as error:
                 why = why or f"{edit.short_field} can't be written: {error}"
                 continue
+            except Killed:
+                raise
             except (BackendError, *SHAPE_ERRORS):
                 continue
             if not _has(after.objects.get(address, {}), goal, edit):

@@ -37,7 +37,7 @@ from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.scope import Scope
 from driftgate_adapters.backends.kubernetes.settings import DeployedSettings
 from driftgate_adapters.backends.kubernetes.writes import Write
-from driftgate_core.errors import BackendError
+from driftgate_adapters.process.signals import suppress_refusal
 from driftgate_core.model.catalog import Order
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 from driftgate_core.model.survey import Gap, Survey
@@ -236,7 +236,7 @@ class ClusterSession:
         self._reset()
         declared: dict[Ref, Json] = {}
         # A manifest that can't be read mustn't stand in the way of a restart.
-        with suppress(BackendError):
+        with suppress_refusal():
             declared = (await self.learn_secrets()).objects
         draft = await self.draft_for(order)
         self._orders().check(order, draft, declared)

@@ -22,6 +22,7 @@ from driftgate_adapters.backends.runbooks.settings import StepSettings
 from driftgate_adapters.backends.runbooks.template import code_in, filled, words_in
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import command_line, require_paths
+from driftgate_adapters.process.signals import Killed
 from driftgate_adapters.web.client import open_client
 from driftgate_core.errors import BackendError, Unsettled
 from driftgate_core.model.catalog import Order
@@ -157,13 +158,16 @@ class _Command(Step):
 
     async def perform(self) -> str:
         context, argv = self._context, self._argv()
-        result = await runner.run(
-            argv,
-            cwd=context.folder,
-            env=context.env,
-            timeout=self.settings.timeout,
-            largest=runner.LARGEST_COMMAND_OUTPUT,
-        )
+        try:
+            result = await runner.run(
+                argv,
+                cwd=context.folder,
+                env=context.env,
+                timeout=self.settings.timeout,
+                largest=runner.LARGEST_COMMAND_OUTPUT,
+            )
+        except Killed as killed:
+            raise Killed(f"{killed}\n{self._tail(''.join(killed.output))}".strip()) from None
         output = self._tail(result.stdout + result.stderr)
         if result.code:
             raise BackendError(f"It exited with {result.code}.\n{output}".strip())

@@ -14,6 +14,7 @@ from driftgate_adapters.backends.ansible.hosts import NO_HOSTS, host_of
 from driftgate_adapters.backends.ansible.program import Program
 from driftgate_adapters.backends.ansible.report import Report
 from driftgate_adapters.backends.service.operation import OperationContext
+from driftgate_adapters.process.signals import how_killed
 from driftgate_adapters.stored_keys import pin_keys, to_stored
 from driftgate_core.errors import BackendError
 from driftgate_core.model.inventory import Host
@@ -219,7 +220,8 @@ class Hosts:
             code, output = json.loads(task.result["msg"])
             output = self._context.redactor.text(redactor.text(output))[-_OUTPUT_SHOWN:]
             if code:
-                problems[task.host] = f"the command exited with {code}. {output}".strip()
+                how = how_killed("the command", code) or f"the command exited with {code}."
+                problems[task.host] = f"{how} {output}".strip()
             elif output:
                 outputs[task.host] = output
         if problems:

@@ -14,6 +14,7 @@ from driftgate_adapters.backends.terraform.document import Json
 from driftgate_adapters.backends.terragrunt import wrapper
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.runner import Finished
+from driftgate_adapters.process.signals import raise_if_killed
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor, secrets_in
@@ -154,6 +155,14 @@ class Terragrunt:
         wrapper.restore_lock_file(call.folder)
         return call
 
+    def _take_exit_codes(self) -> list[int]:
+        """Return the exit codes of the tool's calls that failed."""
+        codes = []
+        for path in self.folders.records.glob(f"{wrapper.EXIT}*"):
+            codes.append(int(path.read_bytes() or 1))
+            path.unlink()
+        return codes
+
     async def run(
         self, folder: Path, *args: str, on_line: Callable[[str], None] | None = None
     ) -> Result:
@@ -161,7 +170,9 @@ class Terragrunt:
         try:
             finished = await self._in(folder).run(*args, on_line=on_line)
         finally:
-            call = self._read_records()
+            call, codes = self._read_records(), self._take_exit_codes()
+        for code in codes:
+            raise_if_killed(Path(self._tool).name, code)
         return _result(finished, call)
 
     async def run_tool(

@@ -17,7 +17,7 @@ from pathlib import Path
 
 # Marks the command that driftgate asked for, among those that Terragrunt adds.
 OWN = "-driftgate"
-CALL, OUTPUTS = "call.json", "outputs-"
+CALL, OUTPUTS, EXIT = "call.json", "outputs-", "exit-"
 _LOCK_FILE, _HIDDEN_LOCK_FILE = Path(".terraform.lock.hcl"), Path(".terragrunt-driftgate-lock")
 
 
@@ -58,6 +58,9 @@ def main(program: str, records: Path, init_lock: str, given: list[str]) -> int:
         code = _output([program, *args], records)
     else:
         code = subprocess.call([program, *args])
+    if code:
+        # Of every call, since Terragrunt may go on without a dependency's outputs.
+        (records / f"{EXIT}{os.getpid()}").write_text(str(code), encoding="utf-8")
     code = code if code >= 0 else 128 - code
     if OWN in given:
         record = {"folder": str(Path.cwd()), "args": args, "env": dict(os.environ), "code": code}

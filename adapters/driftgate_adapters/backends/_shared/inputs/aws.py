@@ -11,6 +11,7 @@ from pathlib import Path
 
 from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import command_line
+from driftgate_adapters.process.signals import Killed
 from driftgate_core.errors import BackendError
 
 Profile = Mapping[str, str]
@@ -51,6 +52,8 @@ async def _from_process(command: str, env: Mapping[str, str], folder: Path) -> s
         result = await runner.run(argv, cwd=folder, env=env, timeout=timedelta(minutes=1))
         credentials = json.loads(result.stdout)
         return credentials.get("AccountId") or account_of_key(credentials["AccessKeyId"])
+    except Killed:
+        raise
     except (BackendError, ValueError, LookupError, AttributeError):
         return None
 

@@ -15,6 +15,7 @@ import json
 import os
 import re
 import shutil
+import signal
 import subprocess
 import tarfile
 import tempfile
@@ -166,10 +167,19 @@ def _run(
         return code, output.read().decode(errors="replace").strip()
 
 
+def _ended(code: int) -> str:
+    """This runs on the host, where driftgate's own `process.signals` isn't installed."""
+    if code >= 0:
+        return f"exited with {code}"
+    name = next((each.name for each in signal.Signals if each == -code), f"signal {-code}")
+    hint = ". Check that the host has enough memory" if -code == signal.SIGKILL else ""
+    return f"was killed by {name}{hint}"
+
+
 def _probe(argv: list[str], folder: Path | None, seconds: float) -> None:
     code, output = _run(argv, folder, {}, max(seconds, _SECONDS_A_TRY))
     if code:
-        raise Refused(f"ready_command exited with {code}. {output}")
+        raise Refused(f"ready_command {_ended(code)}. {output}")
 
 
 def _restart(module: AnsibleModule, folder: Path | None) -> None:
@@ -178,7 +188,7 @@ def _restart(module: AnsibleModule, folder: Path | None) -> None:
         argv, cwd=folder and str(folder), expand_user_and_vars=False
     )
     if code:
-        raise Refused(f"The restart exited with {code}. {(err or out).strip()[-400:]}")
+        raise Refused(f"The restart {_ended(code)}. {(err or out).strip()[-400:]}")
 
 
 def _carry_out(module: AnsibleModule) -> Any:
