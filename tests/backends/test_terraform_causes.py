@@ -23,7 +23,8 @@ async def scan(memory, wanted, live, recorded=None):
     planned = CODE if recorded is None else OUTSIDE if recorded == wanted else BOTH
     changes = [Change(LOGS, Action.UPDATE, planned, "")] if wanted != live else []
     provisions = SimpleNamespace(memory=memory, digest=Digester(b"key", "", ""))
-    found = await causes.find(provisions, [Resource(LOGS, entry, *sides, {})], changes, {})
+    resources, remembered = [Resource(LOGS, entry, *sides, {})], await provisions.memory.recall()
+    found = await causes.find(provisions, remembered, resources, changes, {})
     return found.get(LOGS, planned)
 
 

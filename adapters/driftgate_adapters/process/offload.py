@@ -6,6 +6,7 @@ in them touches a disk.
 
 import asyncio
 import gc
+import io
 import os
 import pickle
 import sys
@@ -18,6 +19,13 @@ from driftgate_core.errors import BackendError
 
 T = TypeVar("T")
 _NICENESS = 10
+
+
+class _Pieces(io.BytesIO):
+    """Bytes for the unpickler, which lets other threads run only while it is in Python code."""
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return super().read(size)
 
 
 async def offload(work: Callable[[], T]) -> T:
@@ -43,7 +51,7 @@ async def offload(work: Callable[[], T]) -> T:
             f"The process that reads large output ended with code {child.returncode}. "
             "Check that the machine has enough memory."
         )
-    outcome: T | BackendError = pickle.loads(printed)
+    outcome: T | BackendError = await asyncio.to_thread(pickle.load, _Pieces(printed))
     if isinstance(outcome, BackendError):
         raise outcome
     return outcome

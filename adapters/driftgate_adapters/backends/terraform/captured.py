@@ -48,7 +48,8 @@ class CapturedPlan:
         shown = self._shown = await asyncio.to_thread(self._load, path)
         redactor = self._redactor
         parsed = await reader.read(shown, str(path), context, redactor, provisions.digest)
-        found = await Detector(provisions, redactor, root=None).detect(parsed.resources)
+        remembered = await provisions.memory.recall()
+        found = await Detector(provisions, redactor, root=None).detect(parsed.resources, remembered)
         reporter = Reporter(context.tool, provisions.security, redactor, provisions.digest)
         result = reporter.with_reports(found.added_to(parsed.survey), found.changes)
         result = pipeline.with_knock_ons_of_code(result, parsed, self._settings)

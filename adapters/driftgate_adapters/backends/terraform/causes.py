@@ -14,6 +14,7 @@ from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.values import Hasher
 from driftgate_adapters.files import in_thread
+from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Action, Cause, Change, Plan
 
 # How the address of these memos starts.
@@ -157,6 +158,7 @@ def _is_state_only(resource: Resource) -> bool:
 
 async def find(
     provisions: Provisions,
+    remembered: Mapping[str, Memo],
     resources: Sequence[Resource],
     changes: Sequence[Change],
     schemas: Mapping[str, Schema],
@@ -168,7 +170,7 @@ async def find(
     """
     memos = {
         key.removeprefix(_LAST_SCAN): memo.data
-        for key, memo in (await provisions.memory.recall()).items()
+        for key, memo in remembered.items()
         if key.startswith(_LAST_SCAN)
     }
     is_first_scan = not memos and any(each.live for each in resources)
@@ -178,9 +180,10 @@ async def find(
     judge = _Judge(schemas, Hasher(provisions.digest.for_any_target()), is_first_scan=is_first_scan)
     planned = {change.address: change for change in changes}
     causes: dict[str, Cause] = {}
-    wanted: dict[str, Json | None] = dict.fromkeys(memos)
 
-    def judge_all() -> None:
+    def judge_all() -> dict[str, Json | None]:
+        """Return the memos that have changed."""
+        wanted: dict[str, Json | None] = dict.fromkeys(memos)
         for resource in (each for each in resources if each.wanted):
             change = planned.get(resource.address)
             memo = memos.get(resource.entry.get("previous_address", "")) or memos.get(
@@ -190,11 +193,9 @@ async def find(
             wanted[resource.address] = scanned.stored()
             if cause and change and _may_be_wrong(change) and cause is not change.cause:
                 causes[resource.address] = cause
+        return {_LAST_SCAN + key: data for key, data in wanted.items() if memos.get(key) != data}
 
-    await in_thread(judge_all)
-    await provisions.memory.remember(
-        {_LAST_SCAN + key: data for key, data in wanted.items() if memos.get(key) != data}
-    )
+    await provisions.memory.remember(await in_thread(judge_all))
     return causes
 
 

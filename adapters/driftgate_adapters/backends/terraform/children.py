@@ -47,11 +47,16 @@ def names_of(resource: Resource) -> set[str]:
     return {value for value in values if isinstance(value, str) and value}
 
 
+def _sides(resource: Resource) -> list[Json]:
+    """Return its live values, and those that its code wants if they differ."""
+    return [resource.live] if resource.wanted == resource.live else [resource.live, resource.wanted]
+
+
 def by_mentioned_text(resources: Sequence[Resource]) -> dict[str, dict[str, Resource]]:
     """Return, for each text in a value, the resources that have it, by address."""
     found: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
     for resource in resources:
-        for side in (resource.live, resource.wanted):
+        for side in _sides(resource):
             for value in leaves([value for value in side.values() if not isinstance(value, dict)]):
                 if isinstance(value, str):
                     found[value][resource.address] = resource
@@ -85,8 +90,10 @@ def _may_name_a_parent(resource_type: str, key: str, schema: Schema) -> bool:
     """Whether an attribute may name a parent, as `security_group_id`, `bucket` and `roles` do."""
     if key.endswith(_REFERENCES):
         return schema.is_required(key)
-    is_plural = schema.is_collection(key) and not schema.is_block(key) and "_" not in key
-    return schema.can_be_set(key) and (key in resource_type.split("_") or is_plural)
+    if "_" in key or not schema.can_be_set(key):
+        return False
+    is_plural = schema.is_collection(key) and not schema.is_block(key)
+    return is_plural or key in resource_type.split("_")
 
 
 def _keys(value: Any) -> Iterator[str]:
@@ -127,9 +134,6 @@ class Relations:
         if resource.address not in self._described:
             schema = self._schemas.get(resource.type)
             own_id = str(resource.live.get("id") or resource.recorded.get("id") or "")
-            sides = [resource.live]
-            if resource.wanted != resource.live:
-                sides.append(resource.wanted)
             self._described[resource.address] = [
                 Child(
                     type=resource.type,
@@ -141,7 +145,7 @@ class Relations:
                     ),
                     id=self._hasher(own_id.partition(",")[0]),
                 )
-                for side in sides
+                for side in _sides(resource)
                 if side
             ]
         return self._described[resource.address]

@@ -66,13 +66,14 @@ class Detector:
         # The resources whose memos stay as they are, since this scan can't check them.
         self._skipped: set[str] = set()
 
-    async def detect(self, resources: Sequence[Resource]) -> Detection:
+    async def detect(
+        self, resources: Sequence[Resource], remembered: Mapping[str, Memo]
+    ) -> Detection:
         memory = self._provisions.memory
         # A runbook's playbook keeps memos of its own on the same target.
-        remembered = (await memory.recall()).items()
         memos = {
             key: memo
-            for key, memo in remembered
+            for key, memo in remembered.items()
             if self._covers(key) and (_is_baseline(memo) or key.startswith(_CHILDREN))
         }
         resources = await self._with_listings(resources, memos)
@@ -164,11 +165,12 @@ class Detector:
         return comparisons
 
     async def _external_children(self, resources: Sequence[Resource]) -> dict[str, list[Child]]:
-        every = {name for resource in resources for name in children.names_of(resource)}
-        names = await asyncio.to_thread(lambda: [self._hasher(name) for name in every])
-        shared = await self._provisions.memory.recall_from_others(
-            [_CHILDREN + name for name in names]
-        )
+        def addresses() -> list[str]:
+            names = {name for resource in resources for name in children.names_of(resource)}
+            return [_CHILDREN + self._hasher(name) for name in names]
+
+        memory = self._provisions.memory
+        shared = await memory.recall_from_others(await asyncio.to_thread(addresses))
         found = defaultdict[str, list[Child]](list)
         for address, memo in shared:
             declared = [from_stored(Child, each) for each in memo.data["children"]]

@@ -16,6 +16,7 @@ from driftgate_adapters.backends.terraform.undo import Undo, Undoer
 from driftgate_adapters.backends.terraform.unplanned import UnplannedChange
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.process.runner import Finished
+from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Cause
 from driftgate_core.model.proposal import Step
 from driftgate_core.model.survey import Survey
@@ -55,6 +56,7 @@ class HandEdits:
         program: Program,
         provisions: Provisions,
         whole: ParsedPlan,
+        remembered: Mapping[str, Memo],
         folder: Path,
         only: Collection[str] | None = None,
     ) -> "HandEdits":
@@ -67,9 +69,10 @@ class HandEdits:
             await in_thread(Source, program.root, program.data_dir),
             ScratchRoot(program, folder),
         )
-        found = await Detector(provisions, program.redactor, root, only).detect(whole.resources)
+        detector = Detector(provisions, program.redactor, root, only)
+        found = await detector.detect(whole.resources, remembered)
         true_causes = await causes.find(
-            provisions, whole.resources, whole.survey.changes, schemas, only
+            provisions, remembered, whole.resources, whole.survey.changes, schemas, only
         )
         return cls(program, provisions, whole, root, found, true_causes)
 

@@ -95,7 +95,7 @@ class LiveRoot:
 
     async def look(self, addresses: Sequence[str]) -> PlanResult | None:
         self._whole = self._hand_edits = None
-        index = await look_index.recall(self._provisions.memory)
+        index = look_index.among(await self._provisions.memory.recall())
         if index is None or not await self._has_code_of(index.basis):
             return None
         scope = Scope(index, addresses)
@@ -129,11 +129,15 @@ class LiveRoot:
         only: Collection[str] | None = None,
     ) -> HandEdits:
         """Find the plan's hand edits, and make it the plan that partial ones follow."""
+        # One reading serves all, since each writes only its own memos.
+        remembered = await self._provisions.memory.recall()
         hand_edits = await HandEdits.find(
-            self._program, self._provisions, parsed, self._folder / "copy", only
+            self._program, self._provisions, parsed, remembered, self._folder / "copy", only
         )
         if parsed.survey.plan or hand_edits.found_any:
             self._covered = await self._inputs.cover(tree, written)
+        if only is None:
+            await look_index.remember(self._provisions.memory, remembered, parsed)
         self._whole, self._hand_edits = parsed, hand_edits
         return hand_edits
 
@@ -197,7 +201,6 @@ class LiveRoot:
             self._hand_edits = None
             whole, tree, written = await self._plan_with_files(())
             hand_edits = await self._start_from(whole, tree, written)
-            await look_index.remember(self._provisions.memory, whole)
         parsed = await self._planner.plan_part(only, whole) if only else whole
         result = parsed.survey if parsed else replace(whole.survey, plan=None)
         result = self._with_inputs(await hand_edits.added_to(result, only))

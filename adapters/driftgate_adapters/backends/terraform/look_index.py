@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from itertools import islice
 
 from driftgate_adapters.backends.terraform import children, graph
-from driftgate_adapters.backends.terraform.document import without_keys
+from driftgate_adapters.backends.terraform.document import Json, without_keys
 from driftgate_adapters.backends.terraform.survey import ParsedPlan
 from driftgate_adapters.files import in_thread
 from driftgate_adapters.stored_keys import from_stored, pin_keys, to_stored
+from driftgate_core.model.memo import Memo
 from driftgate_core.ports.backend import Memory
 
 # The memo's address. No resource has one like it.
@@ -31,22 +32,21 @@ class LookIndex:
     # By keyless address: its managed instances, and what depends on it directly.
     instances: Mapping[str, Sequence[str]]
     needed_by: Mapping[str, Sequence[str]]
-    # By address: the resources that have its ID, name or ARN, and so may declare a part of it.
-    referrers: Mapping[str, Sequence[str]]
+    # For each ID, name or ARN: the resources that have it, and so may declare a part of its owner.
+    # Many resources can share a name, so each list is kept once.
+    referrers: Sequence[Sequence[str]]
+    # By address: the indexes of its own names in `referrers`.
+    names: Mapping[str, Sequence[int]]
 
     @classmethod
     def of(cls, whole: ParsedPlan) -> "LookIndex":
-        instances, referrers = defaultdict(list), {}
+        instances, names, indexes = defaultdict(list), defaultdict(list), dict[str, int]()
         referring = children.by_mentioned_text(whole.resources)
         for resource in whole.resources:
             instances[without_keys(resource.entry["address"])].append(resource.address)
-            found = {
-                address
-                for name in children.names_of(resource)
-                for address in islice(referring.get(name, ()), MOST_TARGETS + 1)
-            }
-            if others := sorted(found - {resource.address}):
-                referrers[resource.address] = others
+            for name in sorted(children.names_of(resource)):
+                if any(address != resource.address for address in referring.get(name, ())):
+                    names[resource.address].append(indexes.setdefault(name, len(indexes)))
         return cls(
             basis=whole.basis,
             pending=sorted(whole.pending),
@@ -55,7 +55,8 @@ class LookIndex:
             outputs=sorted(each for each in whole.survey.seen if each.startswith("output.")),
             instances=dict(instances),
             needed_by=whole.graph.edges(),
-            referrers=referrers,
+            referrers=[sorted(islice(referring[name], MOST_TARGETS + 1)) for name in indexes],
+            names=dict(names),
         )
 
     def managed(self, addresses: Collection[str]) -> set[str]:
@@ -66,22 +67,25 @@ class LookIndex:
         found = set(addresses)
         dependents = graph.downstream(self.needed_by, found)
         return found.union(
-            *(self.referrers.get(each, ()) for each in found),
+            *(self.referrers[index] for each in found for index in self.names.get(each, ())),
             *(self.instances.get(each, ()) for each in dependents),
         )
 
 
 pin_keys(
-    LookIndex, "basis pending secret_holders data_sources outputs instances needed_by referrers"
+    LookIndex,
+    "basis pending secret_holders data_sources outputs instances needed_by referrers names",
 )
 
 
-async def recall(memory: Memory) -> LookIndex | None:
-    memo = (await memory.recall()).get(_MEMO)
+def among(remembered: Mapping[str, Memo]) -> LookIndex | None:
+    memo = remembered.get(_MEMO)
     return from_stored(LookIndex, memo.data) if memo else None
 
 
-async def remember(memory: Memory, whole: ParsedPlan) -> None:
-    index = await in_thread(LookIndex.of, whole)
-    if index != await recall(memory):
-        await memory.remember({_MEMO: to_stored(index)})
+async def remember(memory: Memory, remembered: Mapping[str, Memo], whole: ParsedPlan) -> None:
+    def changed() -> dict[str, Json]:
+        index = LookIndex.of(whole)
+        return {} if index == among(remembered) else {_MEMO: to_stored(index)}
+
+    await memory.remember(await in_thread(changed))

@@ -5,7 +5,7 @@ import os
 from collections.abc import Collection
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from driftgate_adapters.backends.terraform.document import Json
@@ -34,6 +34,19 @@ class Schema:
     def _attribute(self, name: str) -> Json:
         return dict(self.block.get("attributes", {}).get(name, {}))
 
+    def _marked(self, *marks: str) -> set[str]:
+        """Return the blocks, and the attributes that have any of these marks."""
+        attributes = self.attributes.items()
+        return {*self.blocks, *(name for name, each in attributes if any(map(each.get, marks)))}
+
+    @cached_property
+    def _settable(self) -> set[str]:
+        return self._marked("optional", "required") - {"id"}
+
+    @cached_property
+    def _optional_computed(self) -> set[str]:
+        return self._marked("computed") & self._settable
+
     def is_block(self, name: str) -> bool:
         return name in self.block.get("block_types", {})
 
@@ -44,16 +57,14 @@ class Schema:
 
     def can_be_set(self, name: str) -> bool:
         """Whether code can set this. Only the provider fills in an ARN or a count, for example."""
-        optional = self.is_block(name) or self._attribute(name).get("optional")
-        return name != "id" and bool(optional or self.is_required(name))
+        return name in self._settable
 
     def is_optional_computed(self, name: str) -> bool:
         """Whether this is optional and computed: if code omits it, a plan takes any live value.
 
         The schema says so of an attribute, but not of a block, so every block counts.
         """
-        computed = self.is_block(name) or self._attribute(name).get("computed")
-        return bool(computed) and self.can_be_set(name)
+        return name in self._optional_computed
 
     def is_collection(self, name: str) -> bool:
         if self.is_block(name):

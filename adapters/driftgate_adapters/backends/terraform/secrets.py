@@ -104,7 +104,9 @@ def learn_from(redactor: Redactor, shown: Json) -> set[str]:
     }
     for entry in _entries(shown):
         change = entry["change"]
-        named = list(recognition.secrets_in([change.get("before"), change.get("after")]))
+        before, after = change.get("before"), change.get("after")
+        is_same = change.get("actions") == ["no-op"] and before == after
+        named = list(recognition.secrets_in([before] if is_same else [before, after]))
         redactor.learn(named)
         if named and "address" in entry:
             holders.add(entry["address"])

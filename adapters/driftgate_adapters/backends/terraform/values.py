@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from driftgate_adapters.backends._shared.diff import Differ, as_document, is_empty
@@ -34,7 +34,10 @@ def leaves(value: Any) -> Iterator[Any]:
     """Yield the strings, numbers and booleans in a value, at any depth."""
     if isinstance(value, dict | list):
         for item in value.values() if isinstance(value, dict) else value:
-            yield from leaves(item)
+            if isinstance(item, str):
+                yield item
+            elif item is not None:
+                yield from leaves(item)
     elif value is not None:
         yield value
 
@@ -67,6 +70,15 @@ class Hasher:
     """Short keyed hashes of values, which can be stored and compared but not read."""
 
     digest: Digester
+    # A scan asks for most strings several times.
+    _known: dict[str | None, str] = field(default_factory=dict, repr=False, compare=False)
 
     def __call__(self, value: Any) -> str:
+        if not (value is None or isinstance(value, str)):
+            return self._hash(value)
+        if value not in self._known:
+            self._known[value] = self._hash(value)
+        return self._known[value]
+
+    def _hash(self, value: Any) -> str:
         return self.digest(normalized(value))[:16]

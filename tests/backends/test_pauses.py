@@ -1,0 +1,76 @@
+"""A large plan doesn't hold up the event loop. These count, and the benchmarks take the times."""
+
+import gc
+import json
+import pickle
+from functools import partial
+
+import pytest
+
+from driftgate_adapters.backends.terraform import reader, survey
+from driftgate_adapters.backends.terraform.look_index import LookIndex
+from driftgate_adapters.process import offload, pauses
+from driftgate_adapters.stored_keys import to_stored
+from driftgate_core.digest import Digester
+from driftgate_core.errors import BackendError
+from driftgate_core.redaction import Redactor
+
+CONTEXT, DIGEST = survey.SurveyContext("OpenTofu"), Digester(b"key", "network", "prod")
+
+
+@pytest.fixture(autouse=True)
+def own_thresholds(monkeypatch):
+    monkeypatch.setattr(pauses, "_postponements", set())
+    before = gc.get_threshold()
+    yield
+    gc.set_threshold(*before)
+
+
+def shown(resources):
+    """A plan whose resources all have one name."""
+    entries = [
+        {
+            "address": f"thing.n{n}",
+            "mode": "managed",
+            "type": "thing",
+            "name": f"n{n}",
+            "change": {"actions": ["no-op"], "before": values, "after": values},
+        }
+        for n in range(resources)
+        for values in [{"id": f"id-{n}", "name": "default"}]
+    ]
+    return json.dumps({"format_version": "1.2", "resource_changes": entries})
+
+
+async def test_a_large_result_is_unpickled_in_pieces(monkeypatch):
+    sizes, read = [], offload._Pieces.read
+
+    def counted(self, size):
+        sizes.append(size)
+        return read(self, size)
+
+    monkeypatch.setattr(offload._Pieces, "read", counted)
+    numbers = await offload.offload(partial(list, range(500_000)))
+    assert numbers == list(range(500_000))
+    assert sum(sizes) == len(pickle.dumps(numbers))
+    assert max(sizes) < 100_000
+
+
+async def test_full_collections_wait_until_a_large_plan_is_freed(monkeypatch):
+    monkeypatch.setattr(reader, "LARGE_PLAN", 0)
+    with pytest.raises(BackendError, match="isn't JSON"):
+        await reader.read("{", "The plan", CONTEXT, Redactor(), DIGEST)
+    usual = gc.get_threshold()[2]
+    parsed = await reader.read(shown(3), "The plan", CONTEXT, Redactor(), DIGEST)
+    assert gc.get_threshold()[2] > usual
+    # The thread that unpickled it keeps it until its next job.
+    await offload.offload(int)
+    del parsed
+    assert gc.get_threshold()[2] == usual
+
+
+def test_a_name_that_many_resources_share_is_stored_once():
+    parsed, _ = survey.read_shown(shown(150), "The plan", CONTEXT, Redactor(), DIGEST)
+    index = LookIndex.of(parsed)
+    assert index.around(["thing.n7"]) == {f"thing.n{n}" for n in range(150)}
+    assert json.dumps(to_stored(index)).count('"thing.n7"') < 5
