@@ -15,8 +15,9 @@ class Memos(Queries):
         return next((Memo(row.data, row.dismissed) for row in rows), None)
 
     async def of_target(self, target: str) -> dict[str, Memo]:
-        rows = await self._sql.rows(sa.select(memos).filter_by(target=target))
-        return {row.address: Memo(row.data, row.dismissed) for row in rows}
+        columns = sa.select(memos.c.address, memos.c.data, memos.c.dismissed)
+        rows = await self._sql.rows(columns.filter_by(target=target))
+        return {address: Memo(data, dismissed) for address, data, dismissed in rows}
 
     async def at_addresses(self, addresses: Collection[str]) -> list[tuple[str, str, Memo]]:
         self._sql.require_write_lock()
