@@ -1,6 +1,10 @@
 """Finding a class by its name, whether driftgate ships it or a plugin does."""
 
+import os
+import sys
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import suppress
+from functools import lru_cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Generic, TypeVar
 
@@ -13,6 +17,19 @@ _HERE = "driftgate_adapters"
 
 class Broken(BackendError):
     """A plugin is installed, but can't be used."""
+
+
+def _import_folders() -> Iterator[tuple[str, int]]:
+    """Yield the folders that packages are in, each with a time that an installation changes."""
+    for folder in sys.path:
+        with suppress(OSError):
+            yield folder, os.stat(folder or ".").st_mtime_ns  # noqa: PTH116 - much faster
+
+
+# Finding them reads a file of every installed package, and each target of a plugin's kind asks.
+@lru_cache(maxsize=16)
+def _entry_points(group: str, _folders: tuple[tuple[str, int], ...]) -> tuple[EntryPoint, ...]:
+    return tuple(entry_points(group=group))
 
 
 class Registry(Generic[T]):
@@ -32,7 +49,7 @@ class Registry(Generic[T]):
         }
 
     def plugins(self) -> list[EntryPoint]:
-        return list(entry_points(group=self.group))
+        return list(_entry_points(self.group, tuple(_import_folders())))
 
     def __iter__(self) -> Iterator[str]:
         return iter(dict.fromkeys([*self.shipped, *(each.name for each in self.plugins())]))
