@@ -121,8 +121,7 @@ async def require_match(ctx: Context, target: str) -> None:
     Its lock, freeze and mutes may be stored under another name, and a run may be under way. This
     opens a write, so that it waits for a rename in progress that didn't see our lease.
     """
-    async with ctx.store.write() as tx:
-        (await differences(ctx, tx)).require_match(target)
+    (await ctx.store.write_target(target, lambda tx: differences(ctx, tx))).require_match(target)
 
 
 async def leftovers(reader: Reader, targets: Collection[KnownTarget]) -> list[Leftovers]:

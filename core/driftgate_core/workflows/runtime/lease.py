@@ -149,8 +149,9 @@ class Lease(CancelScope):
     async def _release(self) -> None:
         # If this fails, the lease runs out by itself.
         with suppress(Refusal):
-            async with self.ctx.store.write() as tx:
-                await tx.leases.release(self.name, self.worker)
+            await self.ctx.store.write_target(
+                self.name, lambda tx: tx.leases.release(self.name, self.worker)
+            )
 
 
 async def _require_no_run(ctx: Context, target: str) -> None:
