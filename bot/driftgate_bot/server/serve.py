@@ -13,6 +13,7 @@ from driftgate_adapters.background import attempt, restart_on_failure
 from driftgate_adapters.events.push import Webhook as PushWebhook
 from driftgate_adapters.events.webhook import Webhook as EventsWebhook
 from driftgate_adapters.monitoring.webhook import Webhook
+from driftgate_adapters.process import pauses
 from driftgate_adapters.web import server
 from driftgate_bot import logs
 from driftgate_bot.config.errors import config_refusal
@@ -259,6 +260,7 @@ async def serve(config: Config, role: ServerRole) -> None:
     async with open_app(config, chat=role.listens) as app:
         running = Server(app, role)
         async with AsyncExitStack() as stack:
+            pauses.shorten()
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
             await stack.enter_async_context(restart_on_failure("waiting for a reload", reloading))
