@@ -154,6 +154,11 @@ class Estate:
             index.setdefault(min(rule, key=uses.__getitem__, default=None), []).append((rule, name))
         return index
 
+    @cached_property
+    def alert_labels(self) -> frozenset[tuple[str, str]]:
+        """The labels that `alert_rules` is indexed by."""
+        return frozenset(filter(None, self.alert_rules))
+
     def may_be_unresolved(self, name: str) -> bool:
         """Whether this is a target that couldn't be resolved, or may be one of its roots."""
         return any(name == each or name.startswith(f"{each}/") for each in self.unresolved)
