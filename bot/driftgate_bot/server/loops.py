@@ -14,7 +14,6 @@ from driftgate_adapters.background import Jobs, attempt
 from driftgate_bot.server.periodic import PeriodicTask
 from driftgate_bot.server.remote.exchange import Exchange
 from driftgate_bot.server.server_role import ServerRole
-from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
@@ -22,6 +21,7 @@ from driftgate_core.text import as_address, some
 from driftgate_core.waiting import set_within
 from driftgate_core.workflows.drift import event_looks
 from driftgate_core.workflows.drift.scan import scan_if_due
+from driftgate_core.workflows.findings import alert_cards
 from driftgate_core.workflows.health import diagnosis
 from driftgate_core.workflows.health.triage import triage
 from driftgate_core.workflows.notify import deliver, escalate
@@ -161,13 +161,16 @@ class Loops:
             mismatched = (await known.differences(ctx, reader)).mismatched
             queue = await startable(reader, ctx.estate, now)
             running = await reader.proposals.in_state(State.RUNNING)
-            without_card = await reader.findings.without_card(None)
+            without_card = await reader.findings.targets_without_card()
+            stale_cards = await reader.findings.stale_cards()
             looks = await event_looks.due_times(reader, leases)
         self._not_before = {key: at for key, at in self._not_before.items() if at > now}
         await self.start_deliveries(leases)
         busy = {*leases, *mismatched}
         if self.accepting:
-            without_card = [each for each in without_card if each.target not in mismatched]
+            if stale_cards:
+                self.scans.start("drawing cards", partial(alert_cards.draw_stale_when_quiet, ctx))
+            without_card -= mismatched.keys()
             self._start_triage(without_card, {role for each in servers.values() for role in each})
             self._start_watches(running, busy)
             busy |= self._start_runs(queue.ready, busy)
@@ -181,13 +184,9 @@ class Loops:
             log.warning("nothing starts on %s for now. %s", some(names), mismatched[names[0]])
         self._mismatched = mismatched
 
-    def _start_triage(self, without_card: Sequence[Finding], served: Collection[str]) -> None:
+    def _start_triage(self, without_card: Collection[str], served: Collection[str]) -> None:
         targets = self.ctx.estate.targets
-        known = (
-            finding.target
-            for finding in without_card
-            if finding.target in targets or not finding.target
-        )
+        known = (name for name in without_card if name in targets or not name)
         for name in {targets[each].environment if each else "" for each in known}:
             # With no worker there is no preview, but an alert must still be shown.
             if self._works_on(name) or presence.working(name) not in served:
