@@ -14,13 +14,19 @@ class LeaseReader(Protocol):
     async def active(self, now: datetime) -> dict[str, datetime]:
         """Return when each current lease ends, by its name."""
 
+    async def ends(self, names: Collection[str]) -> dict[str, datetime]:
+        """Return when each of these leases ends or ended, unless it was released."""
+
     async def workers(self, now: datetime) -> dict[str, str]:
         """Return who has each current lease, by its name."""
 
 
 class LeaseClaims(Protocol):
-    async def take(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
-        """Take a lease. Returns False if another worker has it, or is taking it."""
+    async def take(self, name: str, worker: str | None, now: datetime, until: datetime) -> bool:
+        """Take a lease. Returns False if another worker has it, or is taking it.
+
+        One with no worker marks a turn at a periodic task, and only `ends` reports it.
+        """
 
     async def renew(self, name: str, worker: str, until: datetime) -> bool:
         """Renew a lease. Returns False if it is no longer this worker's."""
