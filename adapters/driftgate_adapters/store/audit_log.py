@@ -6,11 +6,12 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries, Row, Sql
+from driftgate_adapters.store.queries import Queries, Row, Sql, batches
 from driftgate_adapters.store.tables import audit, installation, known_targets
 from driftgate_core.digest import canonical
 from driftgate_core.model.audit import Entry, Event, Link
 from driftgate_core.ports.store.audit import HistoryFilter
+from driftgate_core.steps import in_steps
 
 
 def _event(row: Row) -> Event:
@@ -62,9 +63,24 @@ class AuditLog(Queries):
         while rows := await self._sql.rows(
             query if after is None else query.where(audit.c.seq > after)
         ):
-            for row in rows:
+            async for row in in_steps(rows):
                 yield Entry(Link(row.seq, row.hash), _event(row))
             after = rows[-1].seq
+
+    async def newest(self, event: str) -> Event | None:
+        seqs = await self._sql.rows(sa.select(audit.c.seq).filter_by(event=event))
+        last = sa.select(audit).filter_by(seq=max((row.seq for row in seqs), default=0))
+        return next(map(_event, await self._sql.rows(last)), None)
+
+    async def first_about(self, proposals: Collection[int]) -> int | None:
+        found: list[int] = []
+        for batch in batches(proposals):
+            query = sa.select(audit.c.seq).where(audit.c.proposal.in_(batch))
+            found += (row.seq for row in await self._sql.rows(query))
+        return min(found, default=None)
+
+    async def remove_through(self, seq: int) -> None:
+        await self._sql.execute(audit.delete().where(audit.c.seq <= seq))
 
     async def _with_former_names(self, targets: Collection[str | None]) -> list[str]:
         """Add the targets' former names, because the log keeps the name used at the time."""
@@ -110,4 +126,4 @@ class AuditLog(Queries):
         query = sa.select(audit).filter_by(event=event).order_by(audit.c.seq)
         names = await self._with_former_names(targets)
         query = query.where(audit.c.at >= moment, audit.c.target.in_(names))
-        return [_event(row) for row in await self._sql.rows(query)]
+        return [_event(row) async for row in in_steps(await self._sql.rows(query))]

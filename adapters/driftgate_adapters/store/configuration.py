@@ -17,6 +17,7 @@ from driftgate_adapters.store.tables import (
     memos,
     proposals,
     suppressions,
+    track_records,
 )
 from driftgate_adapters.store.tables import targets as statuses
 from driftgate_adapters.stored_keys import from_stored, to_stored
@@ -82,10 +83,14 @@ class Configuration(Queries):
             ]
         scanned = sa.select(statuses.c.name).where(statuses.c.name == old).correlate(None)
         named = sa.select(cloud_names.c.name).where(cloud_names.c.target == old).correlate(None)
+        records = track_records.c
+        routines = sa.select(records.routine).where(records.target == old).correlate(None)
         # Only one run can hold a name. A second goes on holding the old one.
         held = sa.select(proposals.c.id).where(proposals.c.holds == new).correlate(None)
         c, runs = proposals.c, proposals.update().values(target=new)
         statements += [
+            track_records.delete().where(records.target == new, records.routine.in_(routines)),
+            track_records.update().where(records.target == old).values(target=new),
             incidents.update().where(incidents.c.target == old).values(target=new),
             hints.update().where(hints.c.target == old).values(target=new),
             cloud_names.delete().where(cloud_names.c.target == new, named.exists()),

@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from driftgate_adapters.store import tables
+from driftgate_adapters.store.proposals import UNCOUNTED
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import findings, known_targets, leases, messages, proposals
 from driftgate_core.model.finding import FindingState
@@ -79,6 +80,7 @@ class Retention(Queries):
         c, newer = proposals.c, proposals.alias()
         query = sa.select(c.id, c.target).where(
             _ENDED,
+            ~UNCOUNTED,
             c.created_at < before,
             sa.func.coalesce(c.started_at, c.expires_at) < before,
             sa.exists().where(newer.c.target == c.target, newer.c.id > c.id),
@@ -89,11 +91,6 @@ class Retention(Queries):
             if row.id not in on_cards:
                 found.setdefault(row.target, []).append(row.id)
         return found
-
-    async def reverts_of(self, target: str) -> dict[int, int]:
-        query = sa.select(proposals.c.id, proposals.c.body)
-        rows = await self._sql.rows(query.filter_by(target=target, routine="revert"))
-        return {row.id: row.body["reverts"] for row in rows if row.body.get("reverts")}
 
     async def remove_proposals(self, numbers: Collection[int]) -> int:
         return await self._delete(proposals, proposals.c.id.in_(list(numbers)) & _ENDED)

@@ -9,6 +9,7 @@ from driftgate_adapters.store.forms import stored
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import suppressions
 from driftgate_core.model.suppression import Suppression
+from driftgate_core.steps import in_steps
 
 
 class Suppressions(Queries):
@@ -20,7 +21,8 @@ class Suppressions(Queries):
         )
         rows = await self._sql.rows(query)
         return [
-            stored(Suppression).validate_python({**row.body, "target": row.target}) for row in rows
+            stored(Suppression).validate_python({**row.body, "target": row.target})
+            async for row in in_steps(rows)
         ]
 
     async def on_targets(self, targets: Collection[str]) -> list[Suppression]:
@@ -30,21 +32,21 @@ class Suppressions(Queries):
         return await self._select(suppressions.c.until <= now)
 
     async def remove(self, ended: Sequence[Suppression], /) -> None:
-        for suppression in ended:
-            await self._sql.changed(
-                suppressions.delete().filter_by(
-                    target=suppression.target, address=suppression.address
-                )
-            )
+        if ended:
+            same = (column == sa.bindparam(column.name) for column in suppressions.primary_key)
+            keys = [{"target": each.target, "address": each.address} for each in ended]
+            await self._sql.execute(suppressions.delete().where(*same), keys)
             self._sql.made_work = True
 
     async def save(self, changed: Sequence[Suppression], /) -> None:
         await self.remove(changed)
-        for suppression in changed:
-            row = {
-                "target": suppression.target,
-                "address": suppression.address,
-                "until": suppression.until,
+        rows = [
+            {
+                "target": each.target,
+                "address": each.address,
+                "until": each.until,
+                "body": stored(Suppression).dump_python(each, mode="json", exclude={"target"}),
             }
-            body = stored(Suppression).dump_python(suppression, mode="json", exclude={"target"})
-            await self._sql.changed(suppressions.insert().values(body=body, **row))
+            async for each in in_steps(changed)
+        ]
+        await self._sql.insert(suppressions, rows)

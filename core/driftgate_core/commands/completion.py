@@ -64,16 +64,17 @@ async def _choices(call: Call, subject: Subject | None) -> list[Choice]:
             latest = await reader.proposals.latest(
                 call.targets, *(state for state in State if state.final)
             )
-            proposals = [each for each in latest if each.receipt and each.receipt.inverse]
+            listed = [
+                (each, plan_text.counts(each.plan.changes))
+                for each in latest
+                if each.receipt and each.receipt.inverse
+            ]
         else:
             states = [State.PENDING] if subject is Subject.PENDING else list(NEXT)
-            proposals = await reader.proposals.in_state(*states, targets=call.targets)
+            outlines = await reader.proposals.outlines(*states, targets=call.targets)
+            listed = [(each.proposal, plan_text.outlined(each)) for each in outlines]
     return [
-        Choice(
-            str(proposal.id),
-            f"{proposal.target} ({proposal.environment}): "
-            + plan_text.counts(proposal.plan.changes),
-        )
-        for proposal in reversed(proposals)
+        Choice(str(proposal.id), f"{proposal.target} ({proposal.environment}): {counts}")
+        for proposal, counts in reversed(listed)
         if proposal.environment in call.environments
     ]

@@ -1,5 +1,6 @@
 """Resolving a word in a command to findings. `#4` is always a proposal, and `F4` a finding."""
 
+import asyncio
 from collections.abc import Iterable, Sequence
 
 from driftgate_core import card_lists, finding_lists
@@ -10,7 +11,9 @@ from driftgate_core.model.finding import Finding, FindingState
 from driftgate_core.model.plan import Change
 from driftgate_core.model.proposal import Proposal
 from driftgate_core.model.symptom import Kind
+from driftgate_core.steps import in_steps
 from driftgate_core.text import as_id, clip, some, suggestion
+from driftgate_core.workflows.findings.health_findings import KINDS
 
 
 def require_open(findings: Iterable[Finding], code: Code) -> None:
@@ -77,9 +80,7 @@ async def whole_environment(call: Call, word: str) -> str | None:
     environment = call.as_environment(word)
     if environment is None or call.value("plan") or finding_lists.read(word):
         return None
-    async with call.ctx.store.read() as reader:
-        everything = await reader.findings.open(call.scopes)
-    return None if called(word, everything) else environment
+    return None if await open_called(call, word) else environment
 
 
 async def open_anywhere(call: Call, word: str) -> list[Finding]:
@@ -142,7 +143,9 @@ async def _numbered(call: Call, ranges: Sequence[range]) -> list[Finding]:
         raise Refusal(Code.USAGE, f"Name up to {most} findings, or else their target.")
     scopes = set(call.scopes)
     async with call.ctx.store.read() as reader:
-        found = [await reader.findings.get(number) for numbers in ranges for number in numbers]
+        numbers = [number for each in ranges for number in each]
+        stored = {each.id: each for each in await reader.finding_search.numbered(set(numbers))}
+    found = (stored.get(number) for number in numbers)
     return [each for each in found if each and each.target in scopes]
 
 
@@ -163,14 +166,27 @@ def called(word: str, candidates: Sequence[Finding]) -> list[Finding]:
     ]
 
 
-async def _at_address(call: Call, word: str) -> list[Finding]:
+async def open_called(call: Call, word: str) -> list[Finding]:
+    """Return the open findings of this address or name. Of other drift, only addresses are read."""
+    folded = word.casefold()
     async with call.ctx.store.read() as reader:
-        everything = await reader.findings.open(call.scopes)
-    if matches := called(word, everything):
+        drift = await reader.finding_search.drift_addresses(call.scopes)
+        alike = [number async for number in in_steps(drift) if drift[number].casefold() == folded]
+        candidates = await reader.finding_search.numbered(alike)
+        candidates += await reader.findings.open(call.scopes, kinds=KINDS)
+    return called(word, sorted(candidates, key=lambda finding: finding.id))
+
+
+async def _at_address(call: Call, word: str) -> list[Finding]:
+    if matches := await open_called(call, word):
         return matches
     if environment := call.as_environment(word):
         raise call.one_target_needed(environment)
-    raise _no_finding(word, suggestion(word, [*(each.name for each in everything), *call.scopes]))
+    async with call.ctx.store.read() as reader:
+        drift = await reader.finding_search.drift_addresses(call.scopes)
+        others = await reader.findings.open(call.scopes, kinds=KINDS)
+    names = [*drift.values(), *(each.name for each in others), *call.scopes]
+    raise _no_finding(word, await asyncio.to_thread(suggestion, word, names))
 
 
 async def _open_on(call: Call, proposal: Proposal) -> list[Finding]:

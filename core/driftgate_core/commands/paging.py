@@ -20,6 +20,7 @@ class Page:
     command: str
     number: int
     size: int | None
+    wants_json: bool
 
     @classmethod
     def of(cls, call: Call, *command: str, always: bool = False) -> "Page":
@@ -28,7 +29,7 @@ class Page:
         if not number:
             raise Refusal(Code.USAGE, "--page takes a number from 1 up.")
         size = call.request.page_size or (_PAGE_WHEN_ASKED if asked or always else None)
-        return cls(" ".join(filter(None, command)), number, size)
+        return cls(" ".join(filter(None, command)), number, size, call.request.wants_json)
 
     @property
     def offset(self) -> int:
@@ -65,4 +66,5 @@ class Page:
             blocks.append(footnote(f"Page {self.number}"))
         message = Message(key.capitalize(), tuple(blocks), buttons=tuple(buttons))
         following = self.number + 1 if more else None
-        return Reply(message, {key: [view(each) for each in shown], "next_page": following})
+        listed = [view(each) for each in shown] if self.wants_json else []
+        return Reply(message, {key: listed, "next_page": following})

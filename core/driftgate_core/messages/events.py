@@ -15,6 +15,7 @@ _LABELS = {
     "alerts_no_longer_truncated": "no alerts left out any more",
     "alerts_truncated": "alerts left out by their sender",
     "approved": "ready to run",
+    "audit_trimmed": "old events deleted",
     "author_answered": "answer about a change",
     "author_asked": "author asked",
     "braked": "not run unattended",

@@ -1,11 +1,12 @@
 """A plan as text: short enough for a card, or whole."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from os.path import commonprefix
 
 from driftgate_core.messages import short_diff
-from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Script
+from driftgate_core.model.plan import Action, Cause, Change, Diff, Plan, Script, tally_of
+from driftgate_core.model.proposal import Outline
 from driftgate_core.text import clip, count, one_line, some
 
 _SIGNS_AND_VERBS = {
@@ -54,9 +55,18 @@ def counts(changes: Sequence[Change]) -> str:
         change.cause is Cause.ORDERED and change.action is Action.INVOKE for change in changes
     ):
         return count(len(changes), "step")
-    ranked = sorted(changes, key=lambda change: list(Action).index(change.action))
-    tally = Counter(change.verb or _SIGNS_AND_VERBS[change.action][1].lower() for change in ranked)
-    return ", ".join(f"{number:,} to {verb}" for verb, number in tally.items())
+    return _tallied(tally_of(changes))
+
+
+def outlined(outline: Outline) -> str:
+    return counts(outline.proposal.plan.changes) if outline.is_whole else _tallied(outline.tally)
+
+
+def _tallied(tally: Mapping[tuple[Action, str], int]) -> str:
+    verbs = Counter[str]()
+    for (action, verb), number in tally.items():
+        verbs[verb or _SIGNS_AND_VERBS[action][1].lower()] += number
+    return ", ".join(f"{number:,} to {verb}" for verb, number in verbs.items())
 
 
 def heading(change: Change, *, past: bool = False) -> str:
@@ -201,7 +211,8 @@ def whole(plan: Plan) -> str:
         return "\n\n".join(
             filter(None, ["\n".join(plan.script.preface), script(plan, plan.script)])
         )
-    sections = [detail(change, describe_cause(change.cause, plan)) for change in plan.changes]
+    why = {cause: describe_cause(cause, plan) for cause in Cause}
+    sections = [detail(change, why[change.cause]) for change in plan.changes]
     sections += map(detail, plan.side_effects)
     sections += filter(None, [plan.caution, plan.reach, "\n".join(plan.tree)])
     for title, items in (

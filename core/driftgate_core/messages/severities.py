@@ -1,6 +1,5 @@
 """How a card shows the severity of its alerts."""
 
-from collections import Counter
 from collections.abc import Iterable
 
 from driftgate_core.messages.message import Tone
@@ -24,8 +23,3 @@ def word(symptom: Symptom) -> str:
 
 def tone(symptoms: Iterable[Symptom]) -> Tone:
     return _TONES.get(severity_of(min(symptoms, key=order)), Tone.DANGER)
-
-
-def tally(symptoms: Iterable[Symptom]) -> dict[str, int]:
-    """Count the symptoms that have a severity by its name, worst first."""
-    return dict(Counter(filter(None, map(word, sorted(symptoms, key=order)))))

@@ -2,6 +2,8 @@
 
 import hashlib
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import timedelta
 from enum import StrEnum
@@ -39,6 +41,9 @@ class Action(StrEnum):
     def leaves_nothing(self) -> bool:
         """Whether the address is meant to be absent afterwards."""
         return self in (Action.DELETE, Action.FORGET, Action.INVOKE)
+
+
+_RANK = {action: rank for rank, action in enumerate(Action)}
 
 
 class Cause(StrEnum):
@@ -121,6 +126,12 @@ class Change:
             return self.fingerprint == other.fingerprint
         ours, theirs = ([(diff.path, diff.after) for diff in each.diffs] for each in (self, other))
         return self.action is other.action and ours == theirs
+
+
+def tally_of(changes: Iterable[Change]) -> dict[tuple[Action, str], int]:
+    """Count the changes by action and verb, in the order that a reviewer should meet them."""
+    counted = Counter((change.action, change.verb) for change in changes)
+    return dict(sorted(counted.items(), key=lambda item: _RANK[item[0][0]]))
 
 
 @dataclass(frozen=True)
@@ -211,10 +222,7 @@ class Plan:
     from_narrow_look: bool = False
 
     def __post_init__(self) -> None:
-        order = list(Action)
-        ranked = sorted(
-            self.changes, key=lambda change: (order.index(change.action), not change.weakens)
-        )
+        ranked = sorted(self.changes, key=lambda change: (_RANK[change.action], not change.weakens))
         object.__setattr__(self, "changes", tuple(ranked))
 
     def for_digest(self) -> object:

@@ -1,5 +1,6 @@
 """A plan waiting for people, and what became of it."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
 from enum import StrEnum
@@ -13,7 +14,7 @@ from driftgate_core.model.envelope import Tier
 from driftgate_core.model.estate import Stamp
 from driftgate_core.model.fight import Fight
 from driftgate_core.model.note import Note
-from driftgate_core.model.plan import Plan, Revision
+from driftgate_core.model.plan import Action, Plan, Revision
 from driftgate_core.model.question import Question
 from driftgate_core.model.slot import Slot
 from driftgate_core.model.suppression import SuppressedChange
@@ -281,3 +282,15 @@ class Proposal:
         return (self.state is State.RUNNING and not self.watch) or (
             self.state is State.INTERRUPTED and self.unlocked_by is None
         )
+
+
+@dataclass(frozen=True)
+class Outline:
+    """A proposal for a row in a list, which is quick to read however large its plan is."""
+
+    # Its plan may have only its first changes. Never decide on it, or save it.
+    proposal: Proposal
+    # Unless it is whole: how many changes the plan has of each action and verb.
+    tally: Mapping[tuple[Action, str], int]
+    # Its plan has all its changes after all, as most do.
+    is_whole: bool

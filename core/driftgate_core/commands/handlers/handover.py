@@ -1,5 +1,6 @@
 """The `handover` verb."""
 
+import asyncio
 from collections.abc import Sequence
 from datetime import timedelta
 
@@ -13,8 +14,9 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import suppressions
-from driftgate_core.workflows.findings.health_findings import most_urgent_first
+from driftgate_core.workflows.findings.health_findings import KINDS, most_urgent_first
 from driftgate_core.workflows.notify import escalate
 from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime.ledger import load
@@ -32,9 +34,12 @@ async def handle(call: Call) -> Reply:
     names = [call.environment(word).name] if word else list(call.environments)
     async with call.ctx.store.read() as reader:
         shift = await _read(call, reader, names)
-    message = handover.message(shift, call.ctx.estate, in_full=call.request.page_size is None)
+    # Both take long with large plans, or many findings.
+    in_full = call.request.page_size is None
+    message = await asyncio.to_thread(handover.message, shift, call.ctx.estate, in_full=in_full)
+    data = await asyncio.to_thread(_json, shift) if call.request.wants_json else {}
     command = f"handover {names[0]}" if word else "handover"
-    return await sharing.offer_or_share(call, command, Reply(message, _json(shift)))
+    return await sharing.offer_or_share(call, command, Reply(message, data))
 
 
 async def _read(call: Call, reader: Reader, environments: Sequence[str]) -> Shift:
@@ -55,15 +60,24 @@ async def _read(call: Call, reader: Reader, environments: Sequence[str]) -> Shif
         if each.target in scopes
     ]
     listed = {number for incident in incidents for number in incident.findings}
-    on_cards = {(proposal.target, address) for proposal in live for address in proposal.subjects}
+    on_cards: dict[str, set[str]] = {}
+    async for proposal in in_steps(live):
+        on_cards.setdefault(proposal.target, set()).update(proposal.subjects)
+    candidates = {
+        finding.id: finding
+        for finding in (
+            *await reader.finding_search.attended(scopes),
+            *await reader.findings.open(scopes, kinds=KINDS),
+        )
+    }
     findings = [
         finding
-        for finding in await reader.findings.open(scopes)
+        for _, finding in sorted(candidates.items())
         if finding.owner
         or finding.notes
         or (finding.kind is not Kind.DRIFT and finding.id not in listed)
         if (finding.target, finding.address) not in suppressed
-        if finding.notes or (finding.target, finding.address) not in on_cards
+        if finding.notes or finding.address not in on_cards.get(finding.target, ())
     ]
     freezes = {name: await freeze.current(ctx, reader, name) for name in environments}
     for state in (await reader.freezes.all()).values():

@@ -1,5 +1,7 @@
 """The `why` verb."""
 
+import asyncio
+
 from driftgate_core.commands import naming
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
@@ -66,7 +68,7 @@ async def _on_target(call: Call, target: Target, inquiry: Inquiry) -> Reply:
     if named:
         return await stored.answer(call, subject.by_urgency(named))
     if inquiry.name:
-        hint = suggestion(inquiry.name, (each.name for each in everything))
+        hint = await asyncio.to_thread(suggestion, inquiry.name, [each.name for each in everything])
         raise Refusal(
             Code.NOT_FOUND,
             f"{target.name} has no open finding about “{clip(inquiry.name, 80)}”."

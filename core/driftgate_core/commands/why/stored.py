@@ -10,6 +10,7 @@ from driftgate_core.messages.message import code, footnote, strong, text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.proposal import NEXT, State
+from driftgate_core.steps import in_steps
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import suppressions
 
@@ -20,7 +21,7 @@ async def _read(call: Call, finding: Finding) -> story.Story:
     names, address = [finding.target], finding.address
     since = min(finding.opened_at, call.ctx.clock.now() - _LOOKS_BACK)
     async with call.ctx.store.read() as reader:
-        alike = await reader.findings.changed_since(names, since, [finding.kind])
+        alike = await reader.finding_search.at_address(finding.target, address, since)
         proposals = await reader.proposals.started_since(names, since)
         proposals += await reader.proposals.in_state(State.DECLINED, *NEXT, targets=names)
         suppression = (await suppressions.on_target(reader, finding.target)).get(address)
@@ -30,7 +31,7 @@ async def _read(call: Call, finding: Finding) -> story.Story:
     newest_first = [about_it[number] for number in sorted(about_it, reverse=True)]
     return story.Story(
         finding,
-        earlier=[each for each in alike if each.address == address and each.id < finding.id],
+        earlier=[each for each in alike if each.kind is finding.kind and each.id < finding.id],
         tried=[each for each in newest_first if each.state.final],
         current=next((each for each in newest_first if not each.state.final), None),
         suppression=suppression,
@@ -51,7 +52,7 @@ async def answer(call: Call, findings: Sequence[Finding], not_seen: str = "") ->
         "story": {
             "finding": views.finding(finding, told.suppression),
             "came_back": len(told.earlier),
-            "tried": [views.proposal(each) for each in told.tried],
+            "tried": [views.proposal(each) async for each in in_steps(told.tried)],
             "current": views.proposal(told.current) if told.current else None,
             "others": [each.id for each in others],
             "not_seen": not_seen or None,

@@ -69,8 +69,7 @@ async def _without_target(call: Call, first: str, rest: str) -> OnTarget | list[
     clusters = [each for each in call.targets.values() if call.ctx.diagnoser_of(each.name)]
     if len(clusters) == 1 and ("/" in first or not first):
         return OnTarget(clusters[0], _inquiry(call, words))
-    async with call.ctx.store.read() as reader:
-        found = naming.called(words, await reader.findings.open(call.scopes))
+    found = await naming.open_called(call, words)
     if not found:
         return OnTarget(call.target(first or rest), Inquiry())
     naming.one_target(found)
@@ -105,7 +104,10 @@ async def _in_thread(call: Call) -> OnTarget | list[Finding]:
             key = await reader.outbox.key_of_thread(origin.channel, origin.thread)
             shown = await reader.findings.on_card(key) if key else []
             if key and not shown:
-                shown = [each for each in await reader.findings.open(scopes) if each.notice == key]
+                drift = reader.finding_search.open_or_since(
+                    scopes, call.ctx.clock.now(), [Kind.DRIFT]
+                )
+                shown = [f async for f in drift if f.notice == key and not f.resolved_at]
         if visible := [each for each in shown if each.target in scopes]:
             return visible
         if await call.cards_here():

@@ -32,9 +32,17 @@ class AuditReader(Protocol):
 
     async def head(self) -> Link: ...
 
+    async def newest(self, event: str) -> Event | None: ...
+
+    async def first_about(self, proposals: Collection[int]) -> int | None:
+        """Return the position of the first event about any of these proposals."""
+
 
 class AuditWriter(AuditReader, Protocol):
     # The events that this transaction has added so far.
     added: list[Event]
 
     async def add(self, *events: Event) -> None: ...
+
+    async def remove_through(self, seq: int) -> None:
+        """Remove the log's beginning, up to and including this position."""

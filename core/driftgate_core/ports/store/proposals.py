@@ -1,12 +1,12 @@
 """Stored proposals, and the freezes that make them wait."""
 
-from collections.abc import Collection
+from collections.abc import AsyncIterator, Collection
 from datetime import datetime
 from typing import Protocol
 
 from driftgate_core.model.autonomy import Record
 from driftgate_core.model.calendar import FreezeState
-from driftgate_core.model.proposal import Proposal, ProposalSummary, State
+from driftgate_core.model.proposal import Outline, Proposal, ProposalSummary, State
 
 
 class FreezeReader(Protocol):
@@ -24,6 +24,9 @@ class ProposalReader(Protocol):
         self, *states: State, targets: Collection[str] | None = None
     ) -> list[Proposal]:
         """Return the proposals in these states, oldest first."""
+
+    async def outlines(self, *states: State, targets: Collection[str]) -> list[Outline]:
+        """Return what a list needs of the proposals in these states, oldest first."""
 
     async def overdue(self, now: datetime) -> list[Proposal]:
         """Return the proposals due for a reminder or to expire, and runs that lost their worker."""
@@ -44,6 +47,14 @@ class ProposalReader(Protocol):
     async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
         """Return the runs since then that got as far as an apply, or still may."""
 
+    def each_started_since(
+        self, targets: Collection[str], moment: datetime
+    ) -> AsyncIterator[Proposal]:
+        """Yield what `started_since` returns, without holding it all in memory."""
+
+    async def reverts_on(self, target: str) -> dict[int, int]:
+        """Return the run that each of the target's reverts is for, by the revert's ID."""
+
     async def track_records(
         self, targets: Collection[str], routine: str | None = None
     ) -> list[Record]:
@@ -59,3 +70,9 @@ class ProposalWriter(ProposalReader, Protocol):
 
     async def save_policy_results(self, proposal: Proposal) -> None:
         """Save the one part of a plan that can change. `save` leaves the plan as it was added."""
+
+    async def count_runs(self, before: datetime) -> int:
+        """Add some of the runs from before then to the stored track records. Returns how many.
+
+        Their proposals can then be removed, and `track_records` answers the same.
+        """

@@ -12,11 +12,9 @@ class RetentionReader(Protocol):
     async def old_proposals(self, before: datetime) -> dict[str, list[int]]:
         """Return, by target and oldest first, the proposals that ended before then.
 
-        Those that hold a target, still have a card, or are their target's newest are left out.
+        Left out are those that hold a target, still have a card, are their target's newest, or
+        are yet to be added to its track record.
         """
-
-    async def reverts_of(self, target: str) -> dict[int, int]:
-        """Return the run that each of the target's reverts is for, by the revert's ID."""
 
     async def unused_names(self) -> list[str]:
         """Return the removed targets that no event, card or open work refers to."""

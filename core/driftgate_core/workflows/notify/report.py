@@ -1,7 +1,7 @@
 """Compiling reports, and posting an environment's scheduled report."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from datetime import date, datetime, timedelta
 from statistics import median
 
@@ -21,6 +21,7 @@ from driftgate_core.model.report import (
 from driftgate_core.model.symptom import Kind
 from driftgate_core.policy.schedule import last_due
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.notify.drift_origins import DriftOrigins
 from driftgate_core.workflows.runtime.context import Context
@@ -39,20 +40,34 @@ def _age(age: timedelta) -> str:
     return next(name for name, most in _AGES.items() if age < most)
 
 
+class _Runs:
+    """Counts finished runs by the state that each ended in."""
+
+    def __init__(self) -> None:
+        self.fixes = Counter[str]()
+        self.runbooks: dict[str, Counter[str]] = {}
+        # The target, address and time of each verified fix, which resolves its findings as it ends.
+        self.fixed = set[tuple[str, str, datetime | None]]()
+
+    def add(self, run: Proposal) -> None:
+        if not run.state.final:
+            return
+        if run.routine == "fix":
+            self.fixes[run.state.value] += 1
+            if run.state is State.VERIFIED:
+                self.fixed |= {(run.target, each, run.ended_at) for each in run.plan.addresses}
+        if run.plan.script and not run.reverts:
+            self.runbooks.setdefault(run.routine, Counter())[run.state.value] += 1
+
+
 async def compile_report(
     reader: Reader, targets: Collection[str], now: datetime, span: timedelta
 ) -> Report:
     since = now - span
     suppressed = await suppressions.by_target_and_address(reader, targets)
-    runs = await reader.proposals.started_since(targets, since)
-    fixes = [each for each in runs if each.routine == "fix" and each.state.final]
-    # A verified fix resolves its findings in the transaction that ends it.
-    fixed = {
-        (proposal.target, address, proposal.ended_at)
-        for proposal in fixes
-        if proposal.state is State.VERIFIED
-        for address in proposal.plan.addresses
-    }
+    runs = _Runs()
+    async for run in reader.proposals.each_started_since(targets, since):
+        runs.add(run)
     ages, times, by_day = Counter[str](), Counter[tuple[str, str]](), Counter[date]()
     origins, waits = DriftOrigins(), list[float]()
     held = weakening = 0
@@ -62,12 +77,13 @@ async def compile_report(
             ages[_age(now - finding.opened_at)] += 1
             held += where in suppressed
             weakening += finding.weakens
-        elif (*where, finding.resolved_at) in fixed:
+        elif (*where, finding.resolved_at) in runs.fixed:
             waits.append((finding.resolved_at - finding.opened_at).total_seconds())
         if finding.opened_at >= since:
             times[where] += 1
             by_day[finding.opened_at.date()] += 1
             origins.add(finding)
+    recurring = [RecurringFinding(*key, n) async for key, n in in_steps(times.items()) if n > 1]
     days = (since.date() + timedelta(days=n) for n in range((now.date() - since.date()).days + 1))
     return Report(
         since=since,
@@ -75,9 +91,9 @@ async def compile_report(
         open_by_age={name: ages[name] for name in _AGES},
         held=held,
         weakening=weakening,
-        fixes=dict(Counter(each.state.value for each in fixes)),
+        fixes=dict(runs.fixes),
         time_to_fix=timedelta(seconds=median(waits)) if waits else None,
-        offenders=tuple(RecurringFinding(*key, n) for key, n in times.most_common() if n > 1),
+        offenders=tuple(sorted(recurring, key=lambda each: -each.times)),
         break_glass=tuple(
             BreakGlassUse(
                 event.at, event.actor, event.target or "", event.proposal or 0, event.detail["note"]
@@ -86,7 +102,7 @@ async def compile_report(
         ),
         found_by_day={day: by_day[day] for day in days},
         alerts=await _alerts(reader, targets, since),
-        runbooks=_runbooks(runs),
+        runbooks={name: dict(counts) for name, counts in runs.runbooks.items()},
         by_author=origins.by_author(),
         by_via=origins.by_via(),
         time_to_detect=origins.time_to_detect(),
@@ -94,33 +110,30 @@ async def compile_report(
 
 
 async def _alerts(reader: Reader, targets: Collection[str], since: datetime) -> AlertSummary:
-    recent = await reader.findings.changed_since(targets, since, kinds=[Kind.ALERT])
-    fired = [each for each in recent if each.opened_at >= since]
-    waits = [
-        (alert.resolved_at - alert.opened_at).total_seconds()
-        for alert in recent
-        if alert.resolved_at and alert.recovered
-    ]
+    fired, by_severity, still_open = Counter[str](), Counter[tuple[int, str]](), 0
+    fired_on: dict[str, set[str]] = {}
+    waits = []
+    async for alert in reader.finding_search.open_or_since(targets, since, [Kind.ALERT]):
+        if alert.opened_at >= since:
+            fired[alert.name] += 1
+            fired_on.setdefault(alert.name, set()).add(alert.target)
+            by_severity[severities.order(alert.symptom), severities.word(alert.symptom)] += 1
+        if alert.resolved_at is None:
+            still_open += 1
+        elif alert.recovered:
+            waits.append((alert.resolved_at - alert.opened_at).total_seconds())
     noisiest = (
-        NoisyAlert(name, times, tuple(sorted({each.target for each in fired if each.name == name})))
-        for name, times in Counter(each.name for each in fired).most_common(_MOST_NOISY)
+        NoisyAlert(name, times, tuple(sorted(fired_on[name])))
+        for name, times in fired.most_common(_MOST_NOISY)
         if times > 1
     )
     return AlertSummary(
-        fired=len(fired),
-        by_severity=severities.tally(each.symptom for each in fired),
-        open=len(await reader.findings.open(targets, kinds=[Kind.ALERT])),
+        fired=fired.total(),
+        by_severity={word: times for (_, word), times in sorted(by_severity.items()) if word},
+        open=still_open,
         time_to_clear=timedelta(seconds=median(waits)) if waits else None,
         noisiest=tuple(noisiest),
     )
-
-
-def _runbooks(runs: Iterable[Proposal]) -> dict[str, dict[str, int]]:
-    outcomes: dict[str, Counter[str]] = {}
-    for run in runs:
-        if run.plan.script and not run.reverts and run.state.final:
-            outcomes.setdefault(run.routine, Counter())[run.state.value] += 1
-    return {name: dict(counts) for name, counts in outcomes.items()}
 
 
 async def post_report(ctx: Context, environment: Environment) -> None:

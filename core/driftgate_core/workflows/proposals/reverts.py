@@ -14,10 +14,9 @@ async def already_reverted(reader: Reader, number: int, resumes: int | None = No
             return f"The undo steps for #{number} already ran in #{part.id}. See “show {part.id}”."
     inverse = done.receipt and done.receipt.inverse
     same = {part.id for part in parts if part.receipt and part.receipt.inverse == inverse}
-    ended = await reader.proposals.in_state(
-        *(state for state in State if state.final), targets=[done.target]
-    )
-    reverts = {each.id: each for each in ended if each.reverts in same}
+    tried = await reader.proposals.reverts_on(done.target)
+    found = [await load(reader, revert) for revert in sorted(tried) if tried[revert] in same]
+    reverts = {each.id: each for each in found if each.state.final}
     while resumes in reverts:
         resumes = reverts.pop(resumes).resumes
     applied = [each.id for each in reverts.values() if _applied_something(each)]

@@ -1,8 +1,34 @@
 """Checking the audit log's chain."""
 
+from collections.abc import AsyncGenerator
+
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.model.audit import Link
+from driftgate_core.model.audit import Entry, Link
 from driftgate_core.ports.store import Reader
+
+# The event that records the last link of a beginning that was removed. It is in the chain too.
+TRIMMED = "audit_trimmed"
+
+
+async def start(reader: Reader) -> Link:
+    """Return the link before the first event that is still kept."""
+    if (trimmed := await reader.audit.newest(TRIMMED)) is None:
+        return Link()
+    seq, last_hash = trimmed.detail.get("through"), trimmed.detail.get("hash")
+    if not (isinstance(seq, int) and isinstance(last_hash, str)):
+        raise _broken("the record of its removed beginning isn't what was written")
+    return Link(seq, last_hash)
+
+
+async def checked(reader: Reader, link: Link) -> AsyncGenerator[Entry, None]:
+    """Yield the entries, which follow this link. The refusal names the first bad one."""
+    async for entry in reader.audit.entries():
+        link = link.then(entry.event)
+        if entry.link.seq != link.seq:
+            raise _broken(f"event {link.seq} is missing")
+        if entry.link != link:
+            raise _broken(f"event {link.seq} isn't what was written")
+        yield entry
 
 
 async def verify(reader: Reader, expected: str | None = None) -> Link:
@@ -11,20 +37,18 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
     The refusal names the first bad event. `expected` is an earlier last hash that was kept outside
     the database.
     """
-    link = Link()
+    link = first = await start(reader)
     met = expected in (None, link.hash)
     head = await reader.audit.head()
-    async for entry in reader.audit.entries():
-        link = link.then(entry.event)
+    async for entry in checked(reader, first):
+        link = entry.link
         met |= link.hash == expected
-        if entry.link.seq != link.seq:
-            raise _broken(f"event {link.seq} is missing")
-        if entry.link != link:
-            raise _broken(f"event {link.seq} isn't what was written")
     if link != head:
         raise _broken(f"it ends at event {link.seq}, which isn't the last that was written")
     if not met:
-        raise _broken("no event has that hash, so it was rewritten, or restored to an earlier time")
+        why = "no event has that hash, so it was rewritten, or restored to an earlier time"
+        removed = f", or the hash is from before event {first.seq} and was removed with it"
+        raise _broken(why + removed if first.seq else why)
     return link
 
 

@@ -1,4 +1,4 @@
-"""Pruning old output, resolved findings and events."""
+"""Pruning old output, resolved findings, events and leases."""
 
 from collections import Counter
 from datetime import timedelta
@@ -8,6 +8,7 @@ from driftgate_core.workflows.runtime.ledger import Ledger
 
 # Longer than a queue keeps a message by default, so that a late repeat is still known.
 _KEEP_EVENTS = timedelta(days=7)
+_KEEP_EXPIRED_LEASES = timedelta(days=1)
 
 
 async def prune(ctx: Context, keep: timedelta) -> None:
@@ -32,3 +33,15 @@ async def forget_events(ctx: Context) -> None:
             ]
         if not any(gone):
             return
+
+
+async def forget_leases(ctx: Context) -> None:
+    """Remove the leases that nobody holds, such as a finished run's or a removed target's."""
+    before, estate = ctx.clock.now() - _KEEP_EXPIRED_LEASES, ctx.estate
+    # These are taken all the time.
+    channels = (name for each in estate.environments.values() for name in each.destinations)
+    in_use = {*estate.targets, *channels}
+    while not ctx.halt.is_set():
+        async with ctx.store.write() as tx:
+            if not await tx.retention.remove_leases(before, but=in_use):
+                return
