@@ -15,6 +15,7 @@ from contextlib import suppress
 from typing import Any, TypeVar
 
 from driftgate_adapters.process.runner import inherited_environment
+from driftgate_adapters.process.signals import raise_if_killed
 from driftgate_core.errors import BackendError
 
 T = TypeVar("T")
@@ -47,6 +48,7 @@ async def offload(work: Callable[[], T]) -> T:
             child.kill()
         await child.wait()
     if child.returncode:
+        raise_if_killed("The process that reads large output", child.returncode)
         raise BackendError(
             f"The process that reads large output ended with code {child.returncode}. "
             "Check that the machine has enough memory."
