@@ -44,8 +44,11 @@ class Commands(Queries):
             # In one order everywhere, so that two replicas can't deadlock.
             for entry in sorted(new, key=lambda entry: entry.command.key)
         ]
-        await self._sql.execute(_ADD, rows)
-        ours = sa.select(commands.c.key).where(_own([entry.command.key for entry in new], worker))
+        keys = {entry.command.key for entry in new}
+        # Only SQLite's driver counts the rows of such a statement.
+        if (await self._sql.execute(_ADD, rows)).rowcount == len(rows):
+            return keys
+        ours = sa.select(commands.c.key).where(_own(keys, worker))
         return {row.key for row in await self._sql.rows(ours.where(commands.c.until == until))}
 
     async def renew(self, keys: Collection[str], worker: str, until: datetime) -> None:

@@ -10,6 +10,7 @@ from dataclasses import replace
 from datetime import timedelta
 
 from driftgate_core.commands import once
+from driftgate_core.commands.pacing import Pacer
 from driftgate_core.errors import ChatUnavailable, Code, Refusal
 from driftgate_core.messages import delays
 from driftgate_core.messages.reply import Reply
@@ -43,8 +44,10 @@ class DurableIntake:
         self._batch: tuple[list[StoredCommand], asyncio.Task[set[str]]] | None = None
         # What has been answered, and isn't yet recorded as such.
         self._answered: set[str] = set()
+        self._closing = asyncio.Lock()
         # Read ahead of time, since storing a command can't wait for it.
         self._redactor = current().redactor
+        self._pacer = Pacer()
 
     @property
     def ctx(self) -> Context:
@@ -79,6 +82,7 @@ class DurableIntake:
         if self._batch is None:
             new: list[StoredCommand] = []
             self._batch = (new, asyncio.create_task(self._write(new)))
+            self._pacer.put_first(self._batch[1])
         command = once.safe_to_store(stored.command, self._redactor)
         self._batch[0].append(replace(stored, command=command))
         return self._batch[1]
@@ -102,7 +106,8 @@ class DurableIntake:
         key = ticket.stored.command.key
         try:
             if key in await writing:
-                await handle(ticket)
+                async with self._pacer.turn():
+                    await handle(ticket)
                 if not ticket.postponed:
                     self._answered.add(key)
         except Refusal as refusal:
@@ -116,12 +121,14 @@ class DurableIntake:
             await self._close()
 
     async def _close(self) -> None:
-        if not self._answered:
-            return
-        async with self.ctx.store.claim() as tx:
-            if keys := set(self._answered):
+        # One at a time, or a new command's write would queue behind one for each of a burst.
+        async with self._closing:
+            if not self._answered:
+                return
+            async with self.ctx.store.claim() as tx:
+                keys = set(self._answered)
                 await tx.commands.close(keys, self.worker, self.ctx.clock.now())
-        self._answered -= keys
+            self._answered -= keys
 
     async def catch_up(self) -> None:
         """Renew the leases of the commands being handled here, and resume abandoned ones."""

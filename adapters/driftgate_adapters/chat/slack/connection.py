@@ -3,6 +3,7 @@
 from collections.abc import AsyncIterator
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
@@ -80,8 +81,9 @@ class Slack:
             intake = taking_commands("slack", self.listener.intake, self.pending)
             await stack.enter_async_context(intake)
             if app_token:
+                dispatch = partial(self.listener.from_socket, self._app)
                 self._socket = SocketMode(
-                    self._client, app_token, self._app, self.pending, self._access.ping
+                    self._client, app_token, dispatch, self.pending, self._access.ping
                 )
                 await stack.enter_async_context(
                     restart_on_failure("the connection to Slack", self._socket.run)

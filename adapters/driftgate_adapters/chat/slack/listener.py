@@ -15,6 +15,7 @@ from typing import Any
 
 from slack_bolt import BoltResponse
 from slack_bolt.async_app import AsyncApp
+from slack_bolt.request.async_request import AsyncBoltRequest
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.platform import PendingRequests, addressed
@@ -34,6 +35,7 @@ log = logging.getLogger(__name__)
 Json = dict[str, Any]
 # A form's errors can only travel in its acknowledgement, which Slack wants within three seconds.
 _FORM_SECONDS = 2
+_BUTTON = re.compile(f"^{render.BUTTON}:")
 
 
 def _command_of(
@@ -77,10 +79,16 @@ class Listener:
         app.command(re.compile(".*"))(self._command)
         app.event("app_mention")(self._mention)
         app.event("app_home_opened")(self._home_opened)
-        app.action(re.compile(f"^{render.BUTTON}:"))(self._click)
+        app.action(_BUTTON)(self._click)
         app.view(render.FORM)(self._form)
         # Slack retries an event that isn't acknowledged, and then turns the app's events off.
         app.event(re.compile(".*"))(_ignore)
+
+    async def from_socket(self, app: AsyncApp, body: Json) -> BoltResponse:
+        # Clicks come in bursts, and Bolt's routing takes longer than storing them.
+        if body.get("type") == "block_actions" and _BUTTON.match(body["actions"][0]["action_id"]):
+            return await self._click(body)
+        return await app.async_dispatch(AsyncBoltRequest(mode="socket_mode", body=body))
 
     async def _receive(
         self, asker: Asker, command: Command, handle: Callable[[Ticket], Awaitable[None]]

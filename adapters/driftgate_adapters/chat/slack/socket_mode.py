@@ -6,11 +6,11 @@ The SDK's client isn't used, because it retries one address for ever, and an add
 import asyncio
 import json
 import logging
+from collections.abc import Awaitable, Callable
 from typing import Any
 
 import aiohttp
-from slack_bolt.async_app import AsyncApp
-from slack_bolt.request.async_request import AsyncBoltRequest
+from slack_bolt import BoltResponse
 from slack_sdk.web.async_client import AsyncWebClient
 
 from driftgate_adapters.chat.platform import PendingRequests
@@ -39,11 +39,11 @@ class SocketMode:
         self,
         client: AsyncWebClient,
         app_token: str,
-        app: AsyncApp,
+        dispatch: Callable[[Json], Awaitable[BoltResponse]],
         pending: PendingRequests,
         ping: float,
     ) -> None:
-        self._client, self._app_token, self._app = client, app_token, app
+        self._client, self._app_token, self._dispatch = client, app_token, dispatch
         self._pending, self._ping = pending, ping
         self._sockets: set[Socket] = set()
 
@@ -108,8 +108,7 @@ class SocketMode:
             await socket.close()
 
     async def _acknowledge(self, socket: Socket, envelope: Json) -> None:
-        request = AsyncBoltRequest(mode="socket_mode", body=envelope["payload"])
-        response = await self._app.async_dispatch(request)
+        response = await self._dispatch(envelope["payload"])
         if response.status != 200:
             return
         payload = {"payload": json.loads(response.body)} if response.body else {}
