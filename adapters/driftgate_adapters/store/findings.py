@@ -91,6 +91,12 @@ class Findings(Queries):
     async def get(self, number: int) -> Finding | None:
         return next(iter(await self._findings(findings.c.id == number)), None)
 
+    async def numbered(self, numbers: Collection[int]) -> list[Finding]:
+        found = []
+        for batch in batches(sorted(numbers)):
+            found += await self._findings(findings.c.id.in_(batch))
+        return found
+
     async def open(
         self,
         targets: Collection[str] | None,
@@ -132,7 +138,7 @@ class Findings(Queries):
     async def without_card(self, numbers: Collection[int] | None = None) -> list[Finding]:
         if numbers is None:
             return await self._findings(findings.c.card.is_(None), OPEN)
-        found = await self._findings(findings.c.id.in_(list(numbers)))
+        found = await self.numbered(numbers)
         return [each for each in found if each.card is None and each.state is FindingState.OPEN]
 
     async def targets_without_card(self) -> set[str]:
@@ -158,9 +164,7 @@ class Findings(Queries):
         rows = await self._sql.rows(
             query.where(c.touched_at >= since, _HAS_A_CARD).group_by(c.card)
         )
-        newest = {}
-        for batch in batches([row[1] for row in rows]):
-            newest |= {each.id: each for each in await self._findings(c.id.in_(batch))}
+        newest = {each.id: each for each in await self.numbered([row[1] for row in rows])}
         return [CardUse(card, newest[number], *figures) for card, number, *figures in rows]
 
     async def newest_by_name(self, targets: Collection[str], since: datetime) -> list[Finding]:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from dataclasses import replace
+from functools import lru_cache
 from itertools import dropwhile
 
 from driftgate_core.digest import Digester
@@ -27,10 +28,17 @@ def _has_labels(symptom: Symptom, wanted: Iterable[tuple[str, str]], digest: Dig
     )
 
 
+@lru_cache(maxsize=2)
+def _by_hash(labels: frozenset[tuple[str, str]], digest: Digester) -> dict[str, tuple[str, str]]:
+    return {label_hash(digest, *label): label for label in labels}
+
+
 def route(estate: Estate, alert: Symptom, digest: Digester) -> Target | None:
     """Return the target whose rule matches the most labels. Among equals, the first by name."""
-    # A hidden label can't be looked up, so every rule is tried.
-    labels = estate.alert_rules if alert.label_hashes else (None, *alert.labels.items())
+    labels = [None, *alert.labels.items()]
+    if alert.label_hashes:
+        known = _by_hash(estate.alert_labels, digest)
+        labels += (known[each] for each in alert.label_hashes.values() if each in known)
     fits = [
         (-len(rule), target)
         for label in labels

@@ -14,6 +14,9 @@ from driftgate_core.model.symptom import Kind
 class FindingReader(Protocol):
     async def get(self, number: int) -> Finding | None: ...
 
+    async def numbered(self, numbers: Collection[int]) -> list[Finding]:
+        """Return the findings with these numbers, oldest first."""
+
     async def open(
         self,
         targets: Collection[str] | None,

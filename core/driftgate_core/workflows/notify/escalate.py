@@ -20,7 +20,7 @@ from driftgate_core.workflows.runtime.recorder import Recorder
 async def _why_ended(reader: Reader, incident: Incident) -> str:
     if not (numbers := incident.findings):
         return "Its target was removed from the configuration."
-    findings = [finding for number in numbers if (finding := await reader.findings.get(number))]
+    findings = await reader.findings.numbered(numbers)
     if any(finding.state is FindingState.OPEN for finding in findings):
         return "It is still open, but muted, snoozed or being accepted into the code."
     if any(finding.dismissed_by for finding in findings):
