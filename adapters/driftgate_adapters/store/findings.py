@@ -191,7 +191,7 @@ class Findings(Queries):
         await Memos(self._sql).save(_STALE_CARDS, {card: None})
 
     async def changed_since(
-        self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
+        self, targets: Collection[str] | None, moment: datetime, kinds: Collection[Kind]
     ) -> list[Finding]:
         return await self._findings(
             findings.c.touched_at >= moment, findings.c.kind.in_(list(kinds)), _on(targets)

@@ -64,7 +64,7 @@ class FindingReader(Protocol):
         """Return the cards that wait to be drawn, each with a mark that every change replaces."""
 
     async def changed_since(
-        self, targets: Collection[str], moment: datetime, kinds: Collection[Kind]
+        self, targets: Collection[str] | None, moment: datetime, kinds: Collection[Kind]
     ) -> list[Finding]:
         """Return the findings that were opened or resolved since then, oldest first."""
 
