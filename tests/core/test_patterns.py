@@ -5,6 +5,8 @@ import re
 import pytest
 
 from driftgate_core import patterns
+from driftgate_core.model.suppression import Rule
+from driftgate_core.policy.suppressions import ignores
 from tests.support.alerting import TRIM, alert, alerting, send
 from tests.support.world import OLGA
 
@@ -55,3 +57,8 @@ async def test_a_default_that_runs_out_of_time_stops_start_up(make_world):
     runbook = TRIM.replace('"[a-z-]+"', f'"{EXPONENTIAL}", default = "{ALMOST}"')
     with pytest.raises(Exception, match=r"params\.name.*took too long"):
         await alerting(make_world, runbook)
+
+
+def test_an_ignore_rule_with_many_stars_fails_without_trying_every_split():
+    rules = [Rule("*a" * 30 + "*b")]
+    assert not ignores(rules, "a" * 200) and ignores(rules, "a" * 200 + "b")
