@@ -2,9 +2,19 @@
 
 from dataclasses import dataclass, field
 from datetime import UTC, datetime, timedelta
+from functools import lru_cache
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
+
+
+# Every round of a server asks this about every target.
+@lru_cache(maxsize=2**15)
+def following(cron: str, timezone: str, after: datetime) -> datetime:
+    """Return a cron expression's next time."""
+    times = (each.astimezone(UTC) for each in CronSim(cron, after.astimezone(ZoneInfo(timezone))))
+    # In an hour that a clock change repeats, it starts with times from that hour's first pass.
+    return next(each for each in times if each > after)
 
 
 @dataclass(frozen=True)
@@ -17,7 +27,7 @@ class Window:
     reason: str = ""
 
     def _next(self, cron: str, after: datetime) -> datetime:
-        return next(CronSim(cron, after.astimezone(ZoneInfo(self.timezone)))).astimezone(UTC)
+        return following(cron, self.timezone, after)
 
     def open_until(self, now: datetime) -> datetime | None:
         closes = self._next(self.closes, now)
