@@ -4,7 +4,9 @@ import json
 import re
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from difflib import SequenceMatcher
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -25,9 +27,17 @@ _PLAIN_TYPES = {f"tag:yaml.org,2002:{name}" for name in ("int", "float", "bool",
 _UNFOLDED = 2**30
 LARGEST_EXPANSION = 4 * 2**20
 _TOO_DEEP = f"its file is nested more than {nesting.DEEPEST} levels deep"
+_UNEDITABLE = "its YAML shares the value by an anchor, or has a form that can't be edited"
+# Text to PyYAML, but booleans and numbers to Kubernetes and Helm.
+_MISREAD = re.compile(r"[yn]|[-+]?(0o[0-7]+|0\d*[89]\d*|(\d+\.?\d*|\.\d+)e[-+]?\d+)", re.I)
+# JSON lets these stand for themselves, but YAML refuses them or takes them for line endings.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028\u2029\ufeff\ufffe\uffff]")
+_QUOTED = r"""(?:"(?:[^"\\]|\\.)*+"|(?<!\w)'[^']*+')"""
 
 
 class _Dumper(yaml.SafeDumper):
+    multiline_style = "|"
+
     def increase_indent(self, flow: bool = False, indentless: bool = False) -> None:
         super().increase_indent(flow, False)
 
@@ -35,9 +45,16 @@ class _Dumper(yaml.SafeDumper):
         return True
 
 
+class _QuotingDumper(_Dumper):
+    """For where a literal block would take in the lines after it, or lack its last line ending."""
+
+    multiline_style = '"'
+
+
 def _text(dumper: _Dumper, value: str) -> ScalarNode:
-    # Kubernetes reads these two as booleans as well.
-    style = "|" if "\n" in value else '"' if value.lower() in ("y", "n") else None
+    style = dumper.multiline_style if "\n" in value else None
+    if _MISREAD.fullmatch(value) or _UNPRINTABLE.search(value):
+        style = '"'
     return dumper.represent_scalar("tag:yaml.org,2002:str", value, style)
 
 
@@ -95,9 +112,9 @@ def value_of(node: Node) -> Any:
     return node.value
 
 
-def _block(value: Any, column: int) -> str:
+def _block(value: Any, column: int, dumper: type[_Dumper] = _Dumper) -> str:
     """Write the value as block YAML, with all but its first line indented."""
-    dumped = yaml.dump(value, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=_UNFOLDED)
+    dumped = yaml.dump(value, Dumper=dumper, sort_keys=False, allow_unicode=True, width=_UNFOLDED)
     return re.sub(r"\n(?=.)", "\n" + " " * column, dumped.removesuffix("...\n").removesuffix("\n"))
 
 
@@ -106,8 +123,32 @@ def dump(value: Any) -> str:
     return _block(value, 0) + "\n"
 
 
+def _json(value: Any, indent: int | None = None) -> str:
+    """Write the value as JSON that is also YAML, in which a float needs its point."""
+    written = json.dumps(value, ensure_ascii=False, indent=indent)
+    written = _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", written)
+    return re.sub(
+        rf"{_QUOTED}|(?<![.\d])(\d)e", lambda it: f"{it[1]}.0e" if it[1] else it[0], written
+    )
+
+
+def _same(one: Any, other: Any) -> bool:
+    """Compare as YAML does: 1 isn't true, and a NaN is itself."""
+    if isinstance(one, dict) and isinstance(other, dict):
+        return one.keys() == other.keys() and all(_same(one[key], other[key]) for key in one)
+    if isinstance(one, list) and isinstance(other, list):
+        return len(one) == len(other) and all(map(_same, one, other))
+    if isinstance(one, bool) != isinstance(other, bool):
+        return False
+    return bool(one == other or (one != one and other != other))
+
+
 def _is_flow(node: Node) -> bool:
     return isinstance(node, MappingNode | SequenceNode) and bool(node.flow_style)
+
+
+def _is_block_text(node: Node) -> bool:
+    return isinstance(node, ScalarNode) and node.style in ("|", ">")
 
 
 def _identity(value: Any) -> str:
@@ -117,8 +158,8 @@ def _identity(value: Any) -> str:
 
 
 class _Editor:
-    def __init__(self, text: str) -> None:
-        self._text = text
+    def __init__(self, text: str, dumper: type[_Dumper]) -> None:
+        self._text, self._block = text, partial(_block, dumper=dumper)
 
     def _end(self, node: Node) -> int:
         """Return where the node's text ends.
@@ -132,24 +173,41 @@ class _Editor:
 
     def _after(self, node: Node, column: int, value: Any) -> Splice:
         position = line_end(self._text, self._end(node))
-        return position, position, "\n" + " " * column + _block(value, column)
+        return position, position, "\n" + " " * column + self._block(value, column)
+
+    def _has_comments(self, flow: Node) -> bool:
+        inside = self._text[flow.start_mark.index : flow.end_mark.index]
+        return bool(re.search(r"\s#", re.sub(_QUOTED, "", inside)))
+
+    def _rewritten(self, start: int, item: Node, column: int, value: Any) -> Splice:
+        """Write a key or a dash again with its value. The comment beside it stays there."""
+        text, begins, end = self._text, item.start_mark.index, self._end(item)
+        comment = text[end : line_end(text, end)]
+        if not (_is_flow(item) or (isinstance(item, ScalarNode) and not _is_block_text(item))):
+            head = text[start : line_end(text, start)]
+            is_alone = _is_block_text(item) or begins > start + len(head)
+            found = re.search(r"\s+#.*", re.sub(_QUOTED, "x", head)) if is_alone else None
+            comment = found[0] if found else ""
+        first, *rest = self._block(value, column).split("\n")
+        return start, line_end(text, end), "\n".join([first + comment, *rest])
 
     def _fits(self, node: Node, new: Any) -> bool:
         """Whether the node can be edited in place to have the new value."""
         if _is_flow(node):
-            return bool(node.value)
+            return bool(node.value) or self._has_comments(node)
         if isinstance(node, ScalarNode):
             one_line = not isinstance(new, dict | list) and "\n" not in str(new)
-            return one_line and node.style not in ("|", ">") and bool(node.value or node.style)
+            return one_line and not _is_block_text(node) and bool(node.value or node.style)
         return bool(new) and isinstance(new, dict if isinstance(node, MappingNode) else list)
 
     def change(self, node: Node, new: Any, in_flow: bool = False) -> Iterator[Splice]:
         old, span = value_of(node), (node.start_mark.index, self._end(node))
-        if old == new:
+        if _same(old, new):
             return
         if isinstance(node, ScalarNode):
-            quoted = in_flow or node.style == '"' or (node.style == "'" and "'" in str(new))
-            written = json.dumps(new, ensure_ascii=False) if quoted else _block(new, 0)
+            needs_escape = "'" in str(new) or not str(new).isprintable()
+            quoted = in_flow or node.style == '"' or (node.style == "'" and needs_escape)
+            written = _json(new) if quoted else self._block(new, 0)
             kept = node.style == "'" and not quoted and isinstance(new, str)
             yield *span, f"'{new}'" if kept else written
         elif _is_flow(node):
@@ -164,35 +222,66 @@ class _Editor:
             pairs = [(item, new[str(key.value)]) for key, item in node.value]
         elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
             pairs = list(zip(node.value, new, strict=True))
+        elif type(old) is type(new) and self._has_comments(node):
+            yield from self._flow_with_comments(node, old, new)
+            return
         else:
             line = self._text[line_start(self._text, span[0]) : span[0]]
             indent = "\n" + " " * (len(line) - len(line.lstrip()))
             multiline = "\n" in self._text[span[0] : span[1]]
-            written = json.dumps(new, ensure_ascii=False, indent=2 if multiline else None)
+            written = _json(new, 2 if multiline else None)
             yield *span, written.replace("\n", indent)
             return
         yield from (each for item, value in pairs for each in self.change(item, value, True))
+
+    def _flow_with_comments(self, node: Node, old: Any, new: Any) -> Iterator[Splice]:
+        """Add and remove single items, since writing it all again would lose the comments."""
+        if isinstance(new, dict):
+            items = [(key.start_mark.index, item) for key, item in node.value]
+            places = {at: str(key.value) for at, (key, _) in enumerate(node.value)}
+            kept = {at: new[key] for at, key in places.items() if key in new}
+            added = [f"{_json(key)}: {_json(new[key])}" for key in new if key not in old]
+        else:
+            items, kept, rest = (
+                [(item.start_mark.index, item) for item in node.value],
+                {},
+                list(new),
+            )
+            for at, value in enumerate(old):
+                if rest and _identity(value) == _identity(rest[0]):
+                    kept[at] = rest.pop(0)
+            added = [_json(value) for value in rest]
+        for at, (start, item) in enumerate(items):
+            if at in kept:
+                yield from self.change(item, kept[at], True)
+            else:
+                comma = re.compile(r"(?:\s|#.*+)*+,").match(self._text, end := self._end(item))
+                yield start, comma.end() if comma else end, ""
+        if added and kept:
+            end = self._end(items[max(kept)][1])
+            yield end, end, "".join(f", {each}" for each in added)
+        elif added:
+            end = self._end(node) - 1
+            yield end, end, ", ".join(added)
 
     def _mapping(self, node: MappingNode, new: dict[str, Any]) -> Iterator[Splice]:
         text, column = self._text, node.value[0][0].start_mark.column
         kept = [key for key, _ in node.value if key.value in new]
         if not kept:
-            yield node.start_mark.index, self._end(node), _block(new, column)
+            yield node.start_mark.index, self._end(node), self._block(new, column)
             return
         for key, item in node.value:
             start, end = key.start_mark.index, self._end(item)
-            if key.value in new and value_of(item) == new[key.value]:
+            if key.value in new and _same(value_of(item), new[key.value]):
                 continue
             if key.value in new and self._fits(item, new[key.value]):
                 yield from self.change(item, new[key.value])
             elif key.value in new:
-                # A comment at its end would become part of a value of several lines.
-                first, *rest = _block({key.value: new[key.value]}, column).split("\n")
-                comment = text[end : line_end(text, end)]
-                yield start, end + len(comment), "\n".join([first + comment, *rest])
+                yield self._rewritten(start, item, column, {key.value: new[key.value]})
             elif text[line_start(text, start) : start].strip():
                 # It shares its line with a list's dash.
-                yield start, kept[0].start_mark.index, ""
+                rest, following = line_end(text, end), kept[0].start_mark.index
+                yield start, rest if "#" in text[rest:following] else following, ""
             else:
                 yield line_start(text, start), next_line(text, end), ""
         if added := {key: value for key, value in new.items() if key not in value_of(node)}:
@@ -203,39 +292,48 @@ class _Editor:
         text, items = self._text, node.value
         column = text.index("-", node.start_mark.index) - line_start(text, node.start_mark.index)
 
-        def start_of(item: Node) -> int:
-            return line_start(text, text.rindex("-", 0, item.start_mark.index))
-
+        later_dash = re.compile(rf"^ {{{column}}}-", re.M)
+        dashes = [text.index("-", node.start_mark.index)]
+        for item in items[:-1]:
+            found = later_dash.search(text, max(self._end(item), dashes[-1] + 1))
+            if found is None:
+                # An alias has the place of its anchor.
+                raise CannotRewrite(_UNEDITABLE)
+            dashes.append(found.end() - 1)
+        # The first item of a list in a list shares its line with the outer dash.
+        shares_line = bool(text[line_start(text, dashes[0]) : dashes[0]].strip())
         matcher = SequenceMatcher(None, [*map(_identity, old)], [*map(_identity, new)], False)
-        for kind, first, last, new_first, new_last in matcher.get_opcodes():
-            removed, inserted = items[first:last], new[new_first:new_last]
-            pairs = list(zip(removed, inserted, strict=False))
-            if len(removed) == len(inserted) and (
-                kind == "equal" or all(self._fits(*pair) for pair in pairs)
-            ):
-                yield from (each for pair in pairs for each in self.change(*pair))
+        for _, first, last, new_first, new_last in matcher.get_opcodes():
+            inserted = new[new_first:new_last]
+            if last - first == len(inserted):
+                for at, value in enumerate(inserted, first):
+                    if self._fits(items[at], value):
+                        yield from self.change(items[at], value)
+                    elif not _same(old[at], value):
+                        yield self._rewritten(dashes[at], items[at], column, [value])
                 continue
-            yield from ((start_of(item), next_line(text, self._end(item)), "") for item in removed)
+            for at in range(first, last):
+                end = self._end(items[at])
+                if shares_line and not at:
+                    yield dashes[0], line_end(text, end), ""
+                else:
+                    yield line_start(text, dashes[at]), next_line(text, end), ""
             if inserted and first:
                 yield self._after(items[first - 1], column, inserted)
+            elif inserted and shares_line:
+                yield dashes[0], dashes[0], f"{self._block(inserted, column)}\n{' ' * column}"
             elif inserted:
-                yield (
-                    start_of(items[0]),
-                    start_of(items[0]),
-                    " " * column + _block(inserted, column) + "\n",
-                )
+                start = line_start(text, dashes[0])
+                yield start, start, f"{' ' * column}{self._block(inserted, column)}\n"
 
 
 def with_value(text: str, number: int, new: Any) -> str:
     """Return the text, with the document at index `number` changed to the new value."""
     before = documents(text)
-    edited = spliced(text, _Editor(text).change(before[number], new))
     expected = [new if index == number else value_of(each) for index, each in enumerate(before)]
-    try:
-        if [value_of(each) for each in documents(edited)] == expected:
-            return edited
-    except CannotRewrite:
-        pass
-    raise CannotRewrite(
-        "its YAML shares the value by an anchor, or has a form that can't be edited"
-    )
+    for dumper in (_Dumper, _QuotingDumper):
+        edited = spliced(text, _Editor(text, dumper).change(before[number], new))
+        with suppress(CannotRewrite):
+            if _same([value_of(each) for each in documents(edited)], expected):
+                return edited
+    raise CannotRewrite(_UNEDITABLE)

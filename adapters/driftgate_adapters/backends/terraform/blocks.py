@@ -14,6 +14,8 @@ from driftgate_adapters.editing.text import CannotRewrite, Splice, line_end, lin
 # A provider can generate these, but a block needs them to identify its resource.
 _IDENTIFYING = ("name", "bucket", "identifier", "cidr_block", "vpc_id")
 _IS_SECRET = "its value is secret, and no secret goes in a patch"
+# What may stand between a member and its comma.
+_BLANKS = r"(?:[ \t]|/\*.*?\*/)*+"
 
 
 def require_public(value: Any) -> Any:
@@ -73,8 +75,8 @@ def removal(node: Node) -> Splice:
     source = node.source
     before = source[line_start(source, node.start) : node.start]
     after = source[node.end : line_end(source, node.end)]
-    if before.strip() or not re.fullmatch(r"\s*,?\s*((#|//).*)?", after):
-        comma = re.match(r"\s*,\s*", after)
+    if before.strip() or not re.fullmatch(rf"{_BLANKS},?{_BLANKS}((#|//).*)?", after):
+        comma = re.match(rf"{_BLANKS},\s*", after)
         if comma:
             return node.start, node.end + comma.end(), ""
         return node.start - len(before) + len(before.rstrip(", ")), node.end, ""
@@ -143,7 +145,7 @@ def _after(owner: Node, last: Node, texts: list[str], indent: str) -> list[Splic
         return [(last.end, last.end, "".join(f", {text}" for text in texts))]
     if owner.is_json:
         return [(last.end, last.end, "".join(f",\n{indent}{text}" for text in texts))]
-    has_comma = source[last.end :].lstrip(" \t").startswith(",")
+    has_comma = re.compile(f"{_BLANKS},").match(source, last.end)
     comma = "," if has_comma or owner.kind == "tuple" else ""
     end = line_end(source, last.end)
     lines = end, end, "".join(f"\n{indent}{text}{comma}" for text in texts)
@@ -190,13 +192,16 @@ def new_items(owner: Node, items: list[Any], removed: list[Node]) -> list[Splice
     """Add items to the end of a list, and remove others."""
     starts = {node.start for node in removed}
     kept = [member for member in _members(owner) if member.start not in starts]
-    if not kept:
-        return [replacement(owner, items)]
     is_one_line = "\n" not in owner.text
+    has_comments = bool(owner.of("comment"))
+    if not kept and has_comments and items:
+        added = ", ".join(_written(item, owner, "", on_one_line=True) for item in items)
+        return [*map(removal, removed), (owner.start + 1, owner.start + 1, added)]
+    if not kept:
+        return [*map(removal, removed)] if has_comments else [replacement(owner, items)]
     indent = kept[-1].indent
     texts = [_written(item, owner, indent, on_one_line=is_one_line) for item in items]
-    if is_one_line or owner.is_json:
-        # There are no comments to keep.
+    if owner.is_json or (is_one_line and not has_comments):
         members = _members(owner)
         between = ", " if is_one_line else f",\n{indent}"
         joined = between.join([*(member.text for member in kept), *texts])
