@@ -1,18 +1,29 @@
 """Leases: locks in the database that expire unless they are renewed."""
 
+from collections.abc import Collection, Sequence
 from datetime import datetime
 
 import sqlalchemy as sa
 
-from driftgate_adapters.store.queries import Queries
-from driftgate_adapters.store.tables import leases, proposals
+from driftgate_adapters.store.queries import Queries, Row, batches
+from driftgate_adapters.store.tables import hints, leases, proposals
+from driftgate_adapters.store.tables import targets as statuses
 from driftgate_core.model.proposal import State
 
 _ENSURE = sa.text("INSERT INTO leases (name) VALUES (:name) ON CONFLICT DO NOTHING")
+_NAME = sa.bindparam("lease", type_=sa.Text)
+# True for a target that no run, look or requested scan waits for.
+_NOTHING_WAITS = sa.select(
+    sa.exists().where(statuses.c.name == _NAME, ~statuses.c.wanted)
+    & ~sa.exists().where(hints.c.target == _NAME, hints.c.due_at.is_not(None))
+    & ~sa.exists().where(
+        proposals.c.target == _NAME, proposals.c.state.in_([State.APPROVED, State.RUNNING])
+    )
+)
 
 
 class Leases(Queries):
-    async def take(self, name: str, worker: str, now: datetime, until: datetime) -> bool:
+    async def take(self, name: str, worker: str | None, now: datetime, until: datetime) -> bool:
         this = sa.select(leases.c.name).filter_by(name=name)
         if not await self._sql.row(this):
             await self._sql.execute(_ENSURE, {"name": name})
@@ -31,15 +42,28 @@ class Leases(Queries):
 
     async def release(self, name: str, worker: str) -> None:
         ours = leases.update().filter_by(name=name, worker=worker)
-        self._sql.made_work |= await self._sql.changed(ours.values(worker=None, until=None))
+        if await self._sql.changed(ours.values(worker=None, until=None)):
+            # Otherwise every scan that ends would give every server a round.
+            nothing_waits = await self._sql.execute(_NOTHING_WAITS, {"lease": name})
+            self._sql.made_work |= not nothing_waits.scalar()
 
     async def is_held_by(self, name: str, worker: str) -> bool:
         return bool(await self._sql.row(sa.select(leases).filter_by(name=name, worker=worker)))
 
+    async def _held(self, now: datetime) -> Sequence[Row]:
+        held = sa.select(leases).where(leases.c.until > now, leases.c.worker.is_not(None))
+        return await self._sql.rows(held)
+
     async def active(self, now: datetime) -> dict[str, datetime]:
-        rows = await self._sql.rows(sa.select(leases).where(leases.c.until > now))
-        return {row.name: row.until for row in rows}
+        return {row.name: row.until for row in await self._held(now)}
+
+    async def ends(self, names: Collection[str]) -> dict[str, datetime]:
+        query = sa.select(leases).where(leases.c.until.is_not(None))
+        return {
+            row.name: row.until
+            for batch in batches(names)
+            for row in await self._sql.rows(query.where(leases.c.name.in_(batch)))
+        }
 
     async def workers(self, now: datetime) -> dict[str, str]:
-        rows = await self._sql.rows(sa.select(leases).where(leases.c.until > now))
-        return {row.name: row.worker for row in rows}
+        return {row.name: row.worker for row in await self._held(now)}

@@ -29,6 +29,10 @@ class PeriodicTask:
     name: str
     every: timedelta
     work: Work
+    # For a target's task: what kind it is, since only so many of a kind run at once, and the
+    # environment whose workers share it.
+    group: str = ""
+    environment: str = ""
 
     @cached_property
     def lease_name(self) -> str:
@@ -75,10 +79,13 @@ def periodic_tasks(ctx: Context, config: Config, role: ServerRole) -> Iterator[P
     for name, target in ctx.estate.targets.items():
         if target.check_every and role.works_on(target.environment):
             work = partial(checks.check, ctx, target)
-            yield PeriodicTask(f"the checks of {name}", target.check_every, work)
-        if target.timetable and role.works_on(target.environment):
             yield PeriodicTask(
-                f"the schedule of {name}", _SCHEDULES, partial(timetable.keep, ctx, target)
+                f"the checks of {name}", target.check_every, work, "checks", target.environment
+            )
+        if target.timetable and role.works_on(target.environment):
+            work = partial(timetable.keep, ctx, target)
+            yield PeriodicTask(
+                f"the schedule of {name}", _SCHEDULES, work, "actions", target.environment
             )
     for name, environment in ctx.estate.environments.items():
         if environment.digest:

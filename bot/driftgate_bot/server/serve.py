@@ -225,8 +225,7 @@ class Server:
     async def drain(self, hurry: asyncio.Event) -> None:
         loops, drain = self.loops, self.app.config.file.drain
         log.info("stopping; runs have %s to finish", duration(drain))
-        loops.accepting = False
-        loops.wake()
+        loops.stop_accepting()
         waits = [asyncio.create_task(each) for each in (loops.runs.finished(), hurry.wait())]
         await asyncio.wait(
             waits, timeout=drain.total_seconds(), return_when=asyncio.FIRST_COMPLETED

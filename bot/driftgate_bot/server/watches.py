@@ -30,6 +30,8 @@ class Watches:
         self._current, self._worker = current, uuid.uuid4().hex
         self._tasks: dict[str, asyncio.Task[bool]] = {}
         self._held: set[str] = set()
+        # The last context, and its targets that have a watcher.
+        self._watched: tuple[Context | None, set[str]] = None, set()
 
     async def run(self) -> None:
         """Run until cancelled. A reload starts every watch again, with its new settings."""
@@ -46,7 +48,9 @@ class Watches:
 
     async def round(self, ctx: Context) -> None:
         """Take or renew the leases, and run the watches that this server holds, and no others."""
-        wanted = {name for name, tools in ctx.tools.items() if tools.watcher}
+        if self._watched[0] is not ctx:
+            self._watched = ctx, {name for name, tools in ctx.tools.items() if tools.watcher}
+        wanted = set(self._watched[1])
         if wanted:
             async with ctx.store.read() as reader:
                 wanted -= (await known.differences(ctx, reader)).mismatched.keys()

@@ -163,8 +163,19 @@ class Estate:
         """Whether this is a target that couldn't be resolved, or may be one of its roots."""
         return any(name == each or name.startswith(f"{each}/") for each in self.unresolved)
 
+    @cached_property
+    def has_grace(self) -> bool:
+        return any(target.grace for target in self.targets.values())
+
+    @cached_property
+    def _names_by_environment(self) -> Mapping[str, list[str]]:
+        names: dict[str, list[str]] = {}
+        for name, target in self.targets.items():
+            names.setdefault(target.environment, []).append(name)
+        return names
+
     def targets_in(self, environment: str) -> list[str]:
-        return [name for name, each in self.targets.items() if each.environment == environment]
+        return list(self._names_by_environment.get(environment, ()))
 
     def channels_for(self, target: str) -> list[str]:
         names = (

@@ -11,6 +11,8 @@ from driftgate_core.model.target import Target, TargetStatus
 # The store remembers a time that was taken up for longer than this.
 _MADE_UP_WITHIN = timedelta(days=1)
 _RETRY_POSTPONED = timedelta(minutes=2)
+# A scan is late until it has ended, so this leaves time for a long one.
+OVERDUE_AFTER = timedelta(minutes=15)
 
 
 def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
@@ -27,9 +29,12 @@ def request_key(target: str, action: str, due: datetime) -> str:
 
 def next_scan(target: Target, status: TargetStatus, started: datetime) -> datetime | None:
     """Return when the next scan is due, or None if only on request. Missed scans run once."""
+    return started if status.wanted else next_scheduled_scan(target, status, started)
+
+
+def next_scheduled_scan(target: Target, status: TargetStatus, started: datetime) -> datetime | None:
+    """Return when the next scan is due if nothing asks for one."""
     last = status.scanned_at
-    if status.wanted:
-        return started
     if status.is_postponed and last:
         return last + _RETRY_POSTPONED
     if target.every:
@@ -39,7 +44,20 @@ def next_scan(target: Target, status: TargetStatus, started: datetime) -> dateti
     return None
 
 
-# Every round of a server asks this about every target.
+def scan_delay(
+    target: Target, status: TargetStatus, now: datetime, started: datetime | None = None
+) -> timedelta:
+    """Return how late the scheduled scan is. A first scan can be late only for a server."""
+    due = next_scheduled_scan(target, status, started or now)
+    return max(now - (due or now), timedelta())
+
+
+def is_overdue(target: Target, status: TargetStatus, now: datetime) -> bool:
+    """Whether the last scan is too old to stand for the target, by its own schedule."""
+    return status.scanned_at is not None and scan_delay(target, status, now) > OVERDUE_AFTER
+
+
+# `status` and the metrics ask this about every target.
 @lru_cache(maxsize=2**15)
 def _following(cron: str, timezone: str, moment: datetime) -> datetime:
     return next(CronSim(cron, moment.astimezone(ZoneInfo(timezone)))).astimezone(UTC)

@@ -49,7 +49,12 @@ class MemoWriter(MemoReader, Protocol):
 class StatusReader(Protocol):
     async def get(self, target: str) -> TargetStatus: ...
 
+    async def of(self, targets: Collection[str]) -> dict[str, TargetStatus]: ...
+
     async def all(self) -> dict[str, TargetStatus]: ...
+
+    async def requested_and_postponed(self) -> tuple[list[str], list[str]]:
+        """Return the targets whose scan is `wanted`, and those whose last scan was put off."""
 
 
 class StatusWriter(StatusReader, Protocol):

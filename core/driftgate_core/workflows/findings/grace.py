@@ -64,7 +64,7 @@ async def record(
 async def ended(ctx: Context, reader: Reader) -> dict[str, Memo]:
     """Return the memo of each target whose grace is over, and whose scan isn't requested yet."""
     targets = ctx.estate.targets
-    if not any(target.grace for target in targets.values()):
+    if not ctx.estate.has_grace:
         return {}
     return {
         name: memo

@@ -21,6 +21,8 @@ log = logging.getLogger(__name__)
 _SECONDS = 90
 # A finding gets its first lines while it is this new. In a storm, only the most urgent do.
 _NEW, _MOST_AT_ONCE = timedelta(minutes=2), 5
+# With more targets than this, naming them costs more than reading the others' new findings.
+_MOST_NAMED = 200
 
 
 async def diagnose(ctx: Context, target: str, inquiry: Inquiry) -> Diagnosis:
@@ -40,15 +42,19 @@ async def diagnose(ctx: Context, target: str, inquiry: Inquiry) -> Diagnosis:
 
 
 async def without_first_lines(ctx: Context, targets: Collection[str]) -> dict[str, list[Finding]]:
-    """Return the new findings that have their card, but not its first lines, by target."""
-    if not (names := [name for name in targets if ctx.diagnoser_of(name)]):
+    """Return the new findings that have their card, but not its first lines, by target.
+
+    Each of the targets must have a diagnoser.
+    """
+    if not targets:
         return {}
+    names = targets if len(targets) <= _MOST_NAMED else None
     async with ctx.store.read() as reader:
         kinds = (Kind.SYMPTOM, Kind.ALERT)
         recent = await reader.findings.changed_since(names, ctx.clock.now() - _NEW, kinds)
     waiting: dict[str, list[Finding]] = {}
     for finding in recent:
-        is_shown = finding.card and finding.state is FindingState.OPEN
+        is_shown = finding.card and finding.state is FindingState.OPEN and finding.target in targets
         if is_shown and finding.first_lines is None and inquiry_for(finding):
             waiting.setdefault(finding.target, []).append(finding)
     return waiting

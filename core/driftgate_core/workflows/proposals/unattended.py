@@ -48,9 +48,7 @@ async def _queue_brake(ledger: Ledger, proposal: Proposal) -> str:
 async def _other_brakes(ledger: Ledger, proposal: Proposal) -> str:
     estate, tx = ledger.ctx.estate, ledger.tx
     environment = estate.environment(proposal.environment)
-    peers = [
-        name for name, target in estate.targets.items() if target.environment == environment.name
-    ]
+    peers = estate.targets_in(environment.name)
     records = await known.records(tx, [proposal.target], proposal.routine)
     record = records[0] if records else Record(proposal.target, proposal.routine)
     approved = await tx.proposals.in_state(State.APPROVED, targets=peers)
@@ -102,17 +100,18 @@ async def to_reconsider(ctx: Context, reader: Reader) -> list[Proposal]:
     """Return the proposals that waited only for an author, and whose reason has changed."""
     estate = ctx.estate
     grants = {name: environment.autonomy for name, environment in estate.environments.items()}
-    granted = [
-        name
-        for name, target in (estate.targets.items() if estate.emails else ())
-        if name in grants[target.environment].targets or grants[target.environment].routines
-    ]
-    if not granted:
+    if not (estate.emails and any(grant.targets or grant.routines for grant in grants.values())):
         return []
+
+    def is_granted(name: str) -> bool:
+        grant = grants[estate.targets[name].environment] if name in estate.targets else None
+        return bool(grant and (name in grant.targets or grant.routines))
+
     return [
         proposal
-        for proposal in await reader.proposals.in_state(State.PENDING, targets=granted)
+        for proposal in await reader.proposals.in_state(State.PENDING)
         if proposal.waits_for_author
+        and is_granted(proposal.target)
         and proposal.expires_at > ctx.clock.now()
         and gate.is_runnable(proposal, estate)
         and proposal.brake

@@ -191,4 +191,4 @@ async def take_turn(ctx: Context, periodic_task: str, every: timedelta) -> bool:
     """Return True for one process in each interval. The lease is left to expire."""
     async with ctx.store.claim() as tx:
         now = ctx.clock.now()
-        return await tx.leases.take(periodic_task, "", now, now + every)
+        return await tx.leases.take(periodic_task, None, now, now + every)
