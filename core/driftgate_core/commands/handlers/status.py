@@ -45,7 +45,7 @@ async def handle(call: Call) -> Reply:
     ctx, targets, now = call.ctx, call.targets, call.ctx.clock.now()
     routed = {name for each in call.environments.values() for name in each.destinations}
     async with ctx.store.read() as reader:
-        active = await reader.proposals.in_state(
+        outlines = await reader.proposals.outlines(
             State.PENDING, State.APPROVED, State.RUNNING, targets=call.scopes
         )
         held = _held(call, await reader.proposals.locking(call.scopes))
@@ -69,7 +69,9 @@ async def handle(call: Call) -> Reply:
         watch_problems = await watching.problems(reader, now)
     watch_problems = {name: why for name, why in watch_problems.items() if name in targets}
     channels = sinks.with_unserved(channels, routed, roles)
-    active = [each for each in active if call.shows(each)]
+    outlines = [each for each in outlines if call.shows(each.proposal)]
+    row_of = {each.proposal.id: rows.outline(each, ctx.estate) for each in outlines}
+    active = [each.proposal for each in outlines]
     statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
     sources = (queue_status(""), source_status("")) if "" in call.scopes else (queue_status(""),)
     failing_sources = [
@@ -104,9 +106,7 @@ async def handle(call: Call) -> Reply:
         for proposal in failed_runs
     ]
     urgent += [rows.finding(each, now) for each in fought]
-    urgent += [
-        rows.proposal(each, ctx.estate) for each in pending.values() if each.id not in paged_runs
-    ]
+    urgent += [row_of[number] for number in pending if number not in paged_runs]
     urgent += [
         row for _, row in folded_rows.of_findings(sorted(unhealthy, key=most_urgent_first), now)
     ]
@@ -126,11 +126,7 @@ async def handle(call: Call) -> Reply:
         line(f"{source_error_title(status.name)}: {rows.first_line(status.error or '')}")
         for status in failing_sources
     ]
-    under_way = [
-        rows.proposal(proposal, ctx.estate)
-        for proposal in active
-        if proposal.state is not State.PENDING
-    ]
+    under_way = [row_of[each.id] for each in active if each.state is not State.PENDING]
     health = [
         _health(
             name,
