@@ -125,6 +125,12 @@ def _runbook_name(value: str) -> str:
     return value
 
 
+def _a_month_or_more(value: timedelta) -> timedelta:
+    if value < timedelta(days=30):
+        raise ValueError("it must be at least 30d, since brakes and reports look back on history")
+    return value
+
+
 class RunbookFile(Table):
     runbooks: dict[Annotated[str, AfterValidator(_runbook_name)], RunbookSettings] = {}
 
@@ -135,6 +141,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     state_dir: FilePath | None = None
     not_code: Annotated[tuple[Text, ...], OneOrMore] = ()
     retention: Duration | None = None
+    history_retention: Annotated[Duration, AfterValidator(_a_month_or_more)] | None = None
     log_format: Annotated[Literal["text", "json"], AnyCase] = "text"
     commands_per_minute: Count = COMMANDS_PER_MINUTE
     lease: Duration = timedelta(seconds=30)

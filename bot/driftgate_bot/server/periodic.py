@@ -17,7 +17,7 @@ from driftgate_core.workflows.approval import timetable
 from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.health import alerts, truncation
 from driftgate_core.workflows.notify.report import post_report
-from driftgate_core.workflows.runtime import retention, shared_secrets
+from driftgate_core.workflows.runtime import old_history, retention, shared_secrets
 from driftgate_core.workflows.runtime.context import Context
 
 log = logging.getLogger(__name__)
@@ -70,6 +70,10 @@ def periodic_tasks(ctx: Context, config: Config, role: ServerRole) -> Iterator[P
         yield PeriodicTask(
             f"pruning after {duration(keep)}", _PRUNING, partial(retention.prune, ctx, keep)
         )
+    if keep := config.file.history_retention:
+        remove = partial(old_history.remove, ctx, keep)
+        yield PeriodicTask(f"removing history after {duration(keep)}", timedelta(days=1), remove)
+    yield PeriodicTask("forgetting old leases", _PRUNING, partial(retention.forget_leases, ctx))
     yield PeriodicTask("forgetting old events", _PRUNING, partial(retention.forget_events, ctx))
     if role.listens:
         yield from polls(ctx, config)

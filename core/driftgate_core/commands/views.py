@@ -42,7 +42,8 @@ def change(value: Change) -> Json:
         "note": value.note,
         "weakens": value.weakens,
         "fix_weakens": value.fix_weakens,
-        "diffs": [asdict(diff) for diff in value.diffs],
+        # `asdict` would take most of a second for a large plan.
+        "diffs": [dict(vars(diff)) for diff in value.diffs],
     }
 
 

@@ -19,7 +19,7 @@ from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.memo import LEFT_UNDONE
 from driftgate_core.model.plan import Cause
-from driftgate_core.model.proposal import Proposal, State
+from driftgate_core.model.proposal import Outline, Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import gate
@@ -57,7 +57,12 @@ def first_line(text: str, limit: int = 200) -> str:
 
 
 def proposal(value: Proposal, estate: Estate) -> Line:
-    does = gate.repeat_command(value) if value.plan.order else plan_text.counts(value.plan.changes)
+    return outline(Outline(value, {}, is_whole=True), estate)
+
+
+def outline(listed: Outline, estate: Estate) -> Line:
+    value = listed.proposal
+    does = gate.repeat_command(value) if value.plan.order else plan_text.outlined(listed)
     what = f" {value.target} ({value.environment}): {does}. "
     pending = value.state is State.PENDING
     state = (
