@@ -58,7 +58,14 @@ async def request_scan(ctx: Context, names: Sequence[str]) -> None:
 
 
 async def scan_all(ctx: Context, targets: Sequence[Target], actor: str) -> list[Scanned]:
-    return await asyncio.gather(*(scan(ctx, target, actor) for target in targets))
+    # Only a few queue for a slot at a time, so that another person's command needn't wait for all.
+    queued = asyncio.Semaphore(ctx.scan_slots.count)
+
+    async def scan_one(target: Target) -> Scanned:
+        async with queued if target.has_drift else nullcontext():
+            return await scan(ctx, target, actor)
+
+    return await asyncio.gather(*map(scan_one, targets))
 
 
 async def scan(ctx: Context, target: Target, actor: str = SYSTEM) -> Scanned:
@@ -79,7 +86,7 @@ async def scan_if_due(ctx: Context, target: Target, started: datetime) -> Scanne
 
     The schedule is read under the lease, so that of many servers only one makes each scan.
     """
-    slot = ctx.scan_slots if target.has_drift else nullcontext()
+    slot = ctx.scan_slots.in_background() if target.has_drift else nullcontext()
     with suppress(Taken, Stopped):
         async with slot, leased(ctx, target.name, wait=False) as lease:
             async with ctx.store.read() as reader:
