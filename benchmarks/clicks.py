@@ -82,10 +82,9 @@ async def acknowledging(folder, rounds):
         finally:
             bare.kill()
             await bare.wait()
+    during = "during a large plan"
     return [
-        Row(
-            "Click acknowledged, p99 of 50 at once, during a large plan", figure, "ms", 2, baseline
-        ),
+        Row(f"Click acknowledged, p99 of {AT_ONCE} at once, {during}", figure, "ms", 1.5, baseline),
         Row("Slowest `status` in chat during that plan", median(stalls), "ms", 500),
     ]
 

@@ -3,6 +3,7 @@
 import asyncio
 import os
 import re
+import sys
 from pathlib import Path
 
 from benchmarks.measure import Row, alternate, opened, timed, tool
@@ -13,6 +14,13 @@ from tests.support.slack import open_slack_stand_in
 from tests.support.world import fake_estate, team
 
 IDLE_SECONDS = 60
+# What no `status` can do without. Like driftgate, it spends no time on collecting garbage.
+LIBRARIES = """
+import gc; gc.disable()
+import aiosqlite, pydantic_settings, rich.console, typer
+import sqlalchemy.dialects.sqlite, sqlalchemy.ext.asyncio
+gc.freeze()
+"""
 
 
 def cpu_seconds(pid):
@@ -51,11 +59,11 @@ async def idle(folder, _rounds):
 
 async def starting(folder, rounds):
     (folder / "driftgate.toml").write_text(fake_estate().replace("cli:cy", ME))
-    sides = (
-        lambda word=it: timed(tool(DRIFTGATE, word, cwd=folder)) for it in ("--help", "status")
-    )
-    helping, status = await alternate(rounds * 3, *sides)
+    commands = ((DRIFTGATE, "--help"), (DRIFTGATE, "status"), (sys.executable, "-c", LIBRARIES))
+    sides = (lambda argv=argv: timed(tool(*argv, cwd=folder)) for argv in commands)
+    helping, status, libraries = await alternate(rounds * 3, *sides)
     return [
         Row("`driftgate --help`", helping, "s", 0.2),
-        Row("`driftgate status`", status, "s", 0.7),
+        Row("`driftgate status`", status, "s", 0.4),
+        Row("`driftgate status`, against importing its libraries", status, "s", 2, libraries),
     ]

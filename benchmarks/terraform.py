@@ -54,7 +54,7 @@ async def fix(folder, rounds):
         (folder / "driftgate.toml").write_text(text)
         async with server(folder, SOCKET_MODE):
             ours, theirs = await alternate(rounds, click, baseline)
-    return [Row("Click to `verified`: 200 resources, 10 drifted", ours, "s", 0.75, theirs)]
+    return [Row("Click to `verified`: 200 resources, 10 drifted", ours, "s", 0.6, theirs)]
 
 
 async def scan(folder, rounds):
@@ -65,4 +65,4 @@ async def scan(folder, rounds):
             lambda: scanned(app, DRIFTED),
             lambda: timed(by_hand(root, "plan -out=p", "show -json p")),
         )
-    return [Row("Scan of that root", ours, "s", 1.1, theirs)]
+    return [Row("Scan of that root", ours, "s", 1.05, theirs)]

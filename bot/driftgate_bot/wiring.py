@@ -1,19 +1,15 @@
 """Connects the adapters to the core."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import AsyncIterator, Iterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cache, partial
 
 from driftgate_adapters.backends import plugin_guard
-from driftgate_adapters.backends._shared.guard import PerSessionBackend
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.backends.runbooks.settings import RunbookSettings
 from driftgate_adapters.chat.platform import Platform
-from driftgate_adapters.patches.editor import Editor
-from driftgate_adapters.patches.trials import Configured
-from driftgate_adapters.policies.backend import Policies
 from driftgate_adapters.policies.command import PolicyCommand
 from driftgate_adapters.store.database import SqlStore
 from driftgate_adapters.store.location import open_store
@@ -22,10 +18,10 @@ from driftgate_bot.config.load import Config
 from driftgate_bot.config.platforms import PLATFORMS
 from driftgate_bot.config.policies import applying_to
 from driftgate_bot.config.runbooks import by_target
-from driftgate_bot.config.sink_checks import sinks_of
 from driftgate_core.digest import Digester
 from driftgate_core.model.symptom import Reading
 from driftgate_core.ports.backend import Backend
+from driftgate_core.ports.sink import Sink
 from driftgate_core.ports.tools import Probe, TargetTools
 from driftgate_core.redaction import Redactor
 from driftgate_core.workflows.runtime import shared_secrets
@@ -83,6 +79,8 @@ def _added_actions(
     target: TargetSettings, provisions: Provisions, runbooks: Mapping[str, RunbookSettings]
 ) -> dict[str, Backend]:
     """Return the backend of each runbook, and of each action that a plugin adds."""
+    from driftgate_adapters.backends._shared.guard import PerSessionBackend
+
     backend_with = partial(PerSessionBackend, target, provisions)
     actions: dict[str, Backend] = dict.fromkeys(
         runbooks, backend_with(partial(_runbook_backend, runbooks, target))
@@ -98,6 +96,11 @@ def policies_of(config: Config, name: str) -> list[PolicyCommand]:
 
 
 def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, TargetTools]:
+    from driftgate_adapters.backends._shared.guard import PerSessionBackend
+    from driftgate_adapters.patches.editor import Editor
+    from driftgate_adapters.patches.trials import Configured
+    from driftgate_adapters.policies.backend import Policies
+
     probes, runbooks, tools = _probes(config), by_target(config.file), {}
     every = [Configured(name, each, provisions[name]) for name, each in config.file.targets.items()]
     for name, settings in config.file.targets.items():
@@ -117,6 +120,28 @@ def _tools(config: Config, provisions: Mapping[str, Provisions]) -> dict[str, Ta
     return tools
 
 
+class _ToolsOnFirstUse(Mapping[str, TargetTools]):
+    """For a command that probably needs no tool, and so needn't wait for their imports."""
+
+    def __init__(self, config: Config, provisions: Mapping[str, Provisions]) -> None:
+        self._names, self._built = config.file.targets, cache(partial(_tools, config, provisions))
+
+    def __getitem__(self, name: str) -> TargetTools:
+        return self._built()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+
+def _sinks(config: Config) -> Mapping[str, Sink]:
+    from driftgate_bot.config.sink_checks import sinks_of
+
+    return sinks_of(config)
+
+
 @asynccontextmanager
 async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
     """Open the chat platforms that have a token."""
@@ -131,7 +156,13 @@ async def open_platforms(config: Config) -> AsyncIterator[dict[str, Platform]]:
 
 
 def _configured(
-    config: Config, store: SqlStore, key: bytes, platforms: Mapping[str, Platform], *, chat: bool
+    config: Config,
+    store: SqlStore,
+    key: bytes,
+    platforms: Mapping[str, Platform],
+    *,
+    chat: bool,
+    lazy: bool = False,
 ) -> App:
     file = config.file
     provisions = {
@@ -148,9 +179,9 @@ def _configured(
         estate=config.estate,
         store=store,
         clock=store.clock,
-        tools=_tools(config, provisions),
+        tools=_ToolsOnFirstUse(config, provisions) if lazy else _tools(config, provisions),
         chats={name: platform.chat for name, platform in platforms.items()},
-        sinks=sinks_of(config) if chat else {},
+        sinks=_sinks(config) if chat else {},
         sign=Digester(key, "", ""),
         redactor=Redactor(config.provisions.secrets),
         lease=file.lease,
@@ -170,9 +201,10 @@ def reconfigured(app: App, config: Config) -> App:
 
 
 @asynccontextmanager
-async def open_app(config: Config, *, chat: bool) -> AsyncIterator[App]:
+async def open_app(config: Config, *, chat: bool, lazy: bool = False) -> AsyncIterator[App]:
+    """Open the app. With `lazy`, the targets' tools are built only if something uses one."""
     async with AsyncExitStack() as stack:
         store = await stack.enter_async_context(open_store(config.database))
         key = await digest_key(config).load(store)
         platforms = await stack.enter_async_context(open_platforms(config)) if chat else {}
-        yield _configured(config, store, key, platforms, chat=chat)
+        yield _configured(config, store, key, platforms, chat=chat, lazy=lazy)

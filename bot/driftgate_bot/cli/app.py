@@ -149,7 +149,7 @@ def main() -> None:
         # A terminal that can't show a character must not hide the result of a run.
         sys.stdout.reconfigure(errors="backslashreplace")
     # Garbage collection during imports and at exit would take a quarter of a command's time.
-    gc.set_threshold(50_000)
+    gc.set_threshold(500_000)
     atexit.register(gc.freeze)
     words = [word for word in sys.argv[1:] if word.lower() != "--json"]
     options = Options(as_json=len(words) < len(sys.argv[1:]))

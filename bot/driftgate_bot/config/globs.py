@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from fnmatch import fnmatchcase
 from pathlib import Path
 
-from driftgate_adapters.backends._shared.env_command import fetch
-from driftgate_adapters.backends._shared.repository import TargetClone
 from driftgate_adapters.backends._shared.settings import Provisions, TargetSettings
 from driftgate_adapters.git.settings import TOP
 from driftgate_bot.config.errors import ConfigError
@@ -20,6 +18,9 @@ _ANY_DEPTH = "**"
 
 async def _in_repository(target: TargetSettings, provisions: Provisions, fresh: bool) -> list[Path]:
     """List the repository's files. Every command needs this, so it reuses the last fetch."""
+    from driftgate_adapters.backends._shared.env_command import fetch
+    from driftgate_adapters.backends._shared.repository import TargetClone
+
     try:
         clone = TargetClone(target, provisions)
     except BackendError:
