@@ -25,6 +25,7 @@ MANIFEST = json.loads((Path(__file__).parents[2] / "manifests" / "slack.json").r
 SCOPES = {
     "chat.postMessage": "chat:write",
     "chat.update": "chat:write",
+    "chat.delete": "chat:write",
     "chat.postEphemeral": "chat:write",
     "users.info": "users:read",
     "usergroups.list": "usergroups:read",
@@ -252,6 +253,13 @@ class SlackStandIn:
                     raise Refuse(self.no_edits[post.ts])
                 post.blocks, post.metadata = self._content(args), args.get("metadata")
                 post.fallback = args["text"]
+                return {"ts": post.ts}
+        raise Refuse("message_not_found")
+
+    def _chat_delete(self, args):
+        for post in self.posts:
+            if (post.channel, post.ts) == (self._joined(args["channel"]), args["ts"]):
+                self.posts.remove(post)
                 return {"ts": post.ts}
         raise Refuse("message_not_found")
 

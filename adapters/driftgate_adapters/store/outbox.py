@@ -180,6 +180,14 @@ class Outbox(Queries):
             )
         await self._sql.changed(update)
 
+    async def send_again(self, number: int, now: datetime) -> Posted | None:
+        if (row := await self._sql.row(sa.select(messages).filter_by(id=number))) is None:
+            return None
+        if not row.owed:
+            again = messages.update().filter_by(id=number).values(owed=True, since=now)
+            self._sql.made_work |= await self._sql.changed(again)
+        return _delivery(row, None).posted
+
     async def cards_in_thread(self, channel: str, thread: str) -> list[int]:
         query = sa.select(messages.c.card_of).filter_by(channel=channel, thread=thread)
         return sorted(row.card_of for row in await self._sql.rows(query) if row.card_of)

@@ -22,6 +22,8 @@ class Chat(Protocol):
 
     async def edit(self, delivery: Delivery) -> None: ...
 
+    async def delete(self, channel: str, posted: Posted) -> None: ...
+
     async def find(self, delivery: Delivery) -> Posted | None:
         """Return the message, if an attempt that got no answer did post it."""
 

@@ -93,6 +93,11 @@ class DiscordChat:
                 # The thread is locked or gone. Posted again, the message goes in the channel.
                 raise MessageGone from None
 
+    async def delete(self, channel: str, posted: Posted) -> None:
+        channel_id, number = map(int, posted.ref.split("/"))
+        async with self._api.calling() as client:
+            await client.get_partial_messageable(channel_id).get_partial_message(number).delete()
+
     async def link(self, channel: str, posted: Posted) -> str:
         number = int(channel.partition(":")[2])
         try:

@@ -160,6 +160,11 @@ class SlackChat:
         except MESSAGE_REFUSALS as error:
             raise MessageGone(str(error)) from None
 
+    async def delete(self, channel: str, posted: Posted) -> None:
+        if not posted.ref.startswith(_FILE):
+            with translate_errors():
+                await self._client.chat_delete(channel=channel.partition(":")[2], ts=posted.ref)
+
     async def link(self, channel: str, posted: Posted) -> str:
         # An upload's answer doesn't say which message holds the file.
         ts = posted.thread if posted.ref.startswith(_FILE) else posted.ref

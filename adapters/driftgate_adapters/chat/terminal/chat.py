@@ -35,6 +35,9 @@ class TerminalChat:
     async def edit(self, delivery: Delivery) -> None:
         pass
 
+    async def delete(self, channel: str, posted: Posted) -> None:
+        pass
+
     async def find(self, delivery: Delivery) -> Posted | None:
         return None
 

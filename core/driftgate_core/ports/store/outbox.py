@@ -5,7 +5,7 @@ from datetime import datetime
 from typing import Protocol
 
 from driftgate_core.messages.message import Message
-from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing
+from driftgate_core.messages.outgoing import ChannelStatus, Delivery, Outgoing, Posted
 
 
 class OutboxReader(Protocol):
@@ -55,5 +55,8 @@ class OutboxWriter(OutboxReader, Protocol):
     async def save_delivery(
         self, delivery: Delivery, *, done: bool = False, rejected: str | None = None
     ) -> None: ...
+
+    async def send_again(self, number: int, now: datetime) -> Posted | None:
+        """Queue a message again as it is now. Return where it is posted, if it is."""
 
     async def remove_channel(self, channel: str) -> None: ...

@@ -2,14 +2,17 @@
 
 import asyncio
 import logging
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
 from functools import partial
+from typing import TypeVar
 
 from driftgate_core.errors import ChatUnavailable, MessageGone, MessageRejected
 from driftgate_core.messages import notices
 from driftgate_core.messages.message import Tone
-from driftgate_core.messages.outgoing import Delivery, Outgoing
+from driftgate_core.messages.outgoing import Delivery, Outgoing, Posted
 from driftgate_core.model.actor import SINK, is_sink, platform_of
 from driftgate_core.ports.chat import Chat
 from driftgate_core.ports.store import Transaction
@@ -19,6 +22,7 @@ from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 
 log = logging.getLogger(__name__)
+T = TypeVar("T")
 _MAX_RETRY_SECONDS = 60
 # A message that has waited this long is in a backlog, which goes out at this many seconds each.
 _LATE, _PACE = timedelta(minutes=5), 1
@@ -43,38 +47,79 @@ async def deliver(ctx: Context, channel: str) -> float | None:
     """
     # A process that is going down still sends its last messages.
     ctx = replace(ctx, halt=asyncio.Event())
-    try:
-        async with leased(ctx, channel, wait=False) as lease:
-            return await _ChannelSender(lease).send_all()
-    except (Taken, Stopped):
-        return None
+    with suppress(Taken, Stopped):
+        try:
+            async with leased(ctx, channel, wait=False) as lease:
+                return await _ChannelSender(lease).send_all()
+        except _SentWithoutLease as stale:
+            await _repair(ctx, stale.delivery, stale.posted)
+    return None
+
+
+class _SentWithoutLease(Exception):
+    """This process stalled, and another took the channel over while a message was on its way."""
+
+    def __init__(self, delivery: Delivery, posted: Posted | None) -> None:
+        self.delivery, self.posted = delivery, posted
+
+
+async def _repair(ctx: Context, delivery: Delivery, posted: Posted | None) -> None:
+    """Undo a stale send, which may have overwritten a newer edit or posted a second copy.
+
+    Chat can't refuse a stale sender, as the database does.
+    """
+    async with leased(ctx, delivery.channel) as lease:
+        kept = await lease.write(lambda tx: tx.outbox.send_again(delivery.id, ctx.clock.now()))
+        # If the other process has posted none, the next attempt finds this one and keeps it.
+        if not (kept and posted) or delivery.posted in (kept, posted) or kept.ref == posted.ref:
+            return
+        log.info("a message in %s was posted twice, so one copy is deleted", delivery.channel)
+        try:
+            await ctx.chats[platform_of(delivery.channel)].delete(delivery.channel, posted)
+        except (ChatUnavailable, MessageRejected, MessageGone) as error:
+            log.warning("can't delete a message in %s: %r", delivery.channel, error)
 
 
 class _ChannelSender:
     def __init__(self, lease: Lease) -> None:
         self._lease, self._ctx, self._channel = lease, lease.ctx, lease.name
-        self._send = (
-            SinkSender(lease.ctx, lease.name).send
-            if is_sink(lease.name)
-            else partial(_send_to_chat, lease.ctx.chats[platform_of(lease.name)])
-        )
+        self._sink = SinkSender(lease.ctx, lease.name) if is_sink(lease.name) else None
         self._first, self._summarised = True, False
 
     async def send_all(self) -> float | None:
-        lease = self._lease
-        delivery = await lease.write(self._next)
+        delivery = await self._lease.write(self._next)
         while delivery:
             try:
-                sent, rejected = await lease.guard(self._send(delivery)), None
+                sent, rejected = await self._send(delivery), None
             except (MessageRejected, MessageGone) as rejection:
                 log.error("%s rejected a message: %s", self._channel, rejection)
                 sent, rejected = delivery, str(rejection) or "it has been deleted"
             except ChatUnavailable as outage:
-                return await lease.write(partial(self._defer, delivery, outage))
+                return await self._record(delivery, None, partial(self._defer, delivery, outage))
             if self._is_late(delivery):
                 await self._ctx.clock.sleep(_PACE)
-            delivery = await lease.write(partial(self._done, sent, rejected))
+            done = partial(self._done, sent, rejected)
+            delivery = await self._record(delivery, sent.posted, done)
         return None
+
+    async def _send(self, delivery: Delivery) -> Delivery:
+        if self._sink:
+            return await self._lease.guard(self._sink.send(delivery))
+        # Losing the lease doesn't cancel this, since only its answer says what to repair.
+        return await _send_to_chat(self._ctx.chats[platform_of(self._channel)], delivery)
+
+    async def _record(
+        self,
+        delivery: Delivery,
+        posted: Posted | None,
+        change: Callable[[Transaction], Awaitable[T]],
+    ) -> T:
+        try:
+            return await self._lease.write(change)
+        except Stopped:
+            if self._sink:
+                raise
+            raise _SentWithoutLease(delivery, posted) from None
 
     def _is_late(self, delivery: Delivery) -> bool:
         """Whether it is part of a backlog. A sink has no thread to put one in, and can't wait."""
