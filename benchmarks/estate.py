@@ -100,10 +100,11 @@ class SlowLink:
 
     async def connected(self, reader, writer):
         far_reader, far_writer = await asyncio.open_connection("127.0.0.1", self._port)
-        await asyncio.gather(
-            self._copy(reader, far_writer, delayed=False),
-            self._copy(far_reader, writer, delayed=True),
-        )
+        with suppress(asyncio.CancelledError):
+            await asyncio.gather(
+                self._copy(reader, far_writer, delayed=False),
+                self._copy(far_reader, writer, delayed=True),
+            )
 
     async def _copy(self, reader, writer, delayed):
         with suppress(OSError):

@@ -62,8 +62,19 @@ groups:
       summary: "{{ $labels.environment }} has no worker, so nothing there is scanned or fixed."
       next_step: Start `driftgate serve --worker-only --environment {{ $labels.environment }}`, or read why it stopped.
 
+  - alert: DriftgateScansBehind
+    expr: max by (environment) (driftgate_scans_overdue) >= 10
+    for: 5m
+    labels: {severity: warning}
+    annotations:
+      summary: Scans in {{ $labels.environment }} are falling behind, and {{ $value }} are overdue.
+      next_step: Add a worker, raise `concurrency` or scan less often. Until then, new drift is found late.
+
   - alert: DriftgateScanOverdue
-    expr: max by (environment, target) (driftgate_scan_overdue_seconds) > 900
+    # A backlog gets the alert above, and not one for each target.
+    expr: |
+      max by (environment, target) (driftgate_scan_overdue_seconds) > 900
+      unless on (environment) max by (environment) (driftgate_scans_overdue) >= 10
     for: 5m
     labels: {severity: warning}
     annotations:

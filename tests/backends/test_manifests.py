@@ -50,6 +50,7 @@ WELL = {
     **both("driftgate_workers", {"environment": "prod"}, "1x120"),
     **both("driftgate_event_lag_seconds", {"environment": "prod"}, "800x120"),
     **both("driftgate_scan_overdue_seconds", SHOP, "800x120"),
+    **both("driftgate_scans_overdue", {"environment": "prod"}, "9x120"),
     **both("driftgate_scan_failing", SHOP, "0x120"),
     **both("driftgate_target_held", SHOP, "0x120"),
     **both("driftgate_runs_total", {"environment": "prod", "outcome": "verified"}, "0+1x120"),
@@ -86,6 +87,12 @@ TROUBLES = {
     ),
     "DriftgateNoWorker": (
         both("driftgate_workers", {"environment": "prod"}, "1x9 0x49 1x60"),
+        {"environment": "prod"},
+        15,
+    ),
+    "DriftgateScansBehind": (
+        both("driftgate_scans_overdue", {"environment": "prod"}, "0x9 10x49 0x60")
+        | both("driftgate_scan_overdue_seconds", SHOP, "0x9 901+60x49 0x60"),
         {"environment": "prod"},
         15,
     ),

@@ -18,12 +18,14 @@ from driftgate_adapters.policies.settings import PolicySettings
 from driftgate_adapters.registry import Broken
 from driftgate_adapters.settings import (
     AnyCase,
+    Connection,
     Duration,
     FilePath,
     Name,
     OneOrMore,
     Table,
     Text,
+    VariableName,
     Wait,
 )
 from driftgate_adapters.sinks.settings import SinkSettings
@@ -119,6 +121,12 @@ class HttpTable(Table):
     listen: Annotated[str, AfterValidator(_listen)] = "127.0.0.1:8080"
 
 
+class HeartbeatTable(Connection):
+    # The variable that holds the URL to call.
+    url_from: VariableName
+    every: Duration = timedelta(minutes=1)
+
+
 def _runbook_name(value: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9-]{0,39}", value):
         raise ValueError("a runbook's name has up to 40 lower-case letters, digits and dashes")
@@ -149,6 +157,7 @@ class ConfigFile(RunbookFile, PlatformTables):
     concurrency: Count = 4
     verify_waits: tuple[Wait, ...] = tuple(timedelta(seconds=each) for each in (1, 3, 8))
     http: HttpTable | None = None
+    heartbeat: HeartbeatTable | None = None
     alerts: AlertsSettings = AlertsSettings()
     events: dict[Name, QueueSettings] = {}
     people: dict[Name, Person] = {}

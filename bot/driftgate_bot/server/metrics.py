@@ -1,7 +1,8 @@
 """The content of `/metrics`. Nearly all of it comes from the database, so replicas agree."""
 
+import asyncio
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from types import SimpleNamespace
 from typing import Any
@@ -20,7 +21,7 @@ from driftgate_core.model.hint import EventOutcome
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, TargetStatus
-from driftgate_core.policy.schedule import next_scan
+from driftgate_core.policy.schedule import OVERDUE_AFTER, scan_delay
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
@@ -52,11 +53,23 @@ async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metr
 
 
 async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[Metric]:
-    now, targets = ctx.clock.now(), ctx.estate.targets
+    targets = ctx.estate.targets
     known, counts = await tx.statuses.all(), await tx.metrics.findings_by_kind()
     held = {each.target for each in await tx.proposals.locking(targets) if each.state.final}
     removed = await tx.configuration.targets(only_removed=True)
     held.update(*(removed[name].successors for name in held & removed.keys()))
+    # With many targets this takes too long for the event loop.
+    return await asyncio.to_thread(_target_gauges, ctx, started, known, counts, held)
+
+
+def _target_gauges(
+    ctx: Context,
+    started: datetime,
+    known: Mapping[str, TargetStatus],
+    counts: Mapping[tuple[str, str], int],
+    held: Collection[str],
+) -> list[Metric]:
+    now, targets = ctx.clock.now(), ctx.estate.targets
     statuses = {
         (target.environment, name): known.get(name) or TargetStatus(name)
         for name, target in targets.items()
@@ -72,17 +85,20 @@ async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[
         for key, status in statuses.items()
         if status.scanned_at
     }
-    dues = {
-        key: next_scan(targets[status.name], status, started) or now
+    late = {
+        key: scan_delay(targets[status.name], status, now, started).total_seconds()
         for key, status in statuses.items()
     }
-    late = {key: max(0, (now - due).total_seconds()) for key, due in dues.items()}
+    overdue = {(environment,): 0 for environment, _ in late}
+    for (environment, _), seconds in late.items():
+        overdue[environment,] += seconds > OVERDUE_AFTER.total_seconds()
     failing = {key: status.result is ScanResult.ERROR for key, status in statuses.items()}
     labels = "environment target"
     return [
         gauge("open_findings", "Findings that are open.", f"{labels} kind", found),
         gauge("scan_age_seconds", "Time since the last scan.", labels, ages),
         gauge("scan_overdue_seconds", "How late the next scan is.", labels, late),
+        gauge("scans_overdue", "Targets whose scan is overdue.", "environment", overdue),
         gauge("scan_failing", "Whether the last scan failed.", labels, failing),
         gauge(
             "target_held",

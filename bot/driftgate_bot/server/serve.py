@@ -23,6 +23,7 @@ from driftgate_bot.config.queue_checks import queues_of, require_queue_library
 from driftgate_bot.config.sink_checks import require_usable_sinks
 from driftgate_bot.config.tokens import HALF_SET, token_problems
 from driftgate_bot.server import metrics
+from driftgate_bot.server.heartbeat import Heartbeat, require_usable_heartbeat
 from driftgate_bot.server.loops import Loops
 from driftgate_bot.server.periodic import periodic_tasks
 from driftgate_bot.server.queues import Queues
@@ -48,6 +49,7 @@ _FIXED_SECRETS = (*PlatformSecrets.model_fields, "driftgate_digest_key")
 
 
 async def _check_secrets(config: Config, role: ServerRole) -> None:
+    require_usable_heartbeat(config)
     if not role.listens:
         if any(each.token(config.secrets) for each in PLATFORMS.values()):
             log.warning("a worker-only server uses no chat token, so remove it from this server")
@@ -178,7 +180,7 @@ class Server:
                 log.error("the configuration stays as it was")
 
     async def _switch_to(self, config: Config) -> None:
-        app = reconfigured(self.app, config)
+        app = await asyncio.to_thread(reconfigured, self.app, config)
         async with app.store.write() as tx:
             await Ledger(app.ctx, tx).audit("reloaded", None)
         self.app.ctx.outdated.set()
@@ -265,7 +267,9 @@ async def serve(config: Config, role: ServerRole) -> None:
             await stack.enter_async_context(restart_on_failure("waiting for a reload", reloading))
             finding = restart_on_failure("looking for roots", running.root_finder.run)
             await stack.enter_async_context(finding)
-            working = asyncio.create_task(running.loops.run(until=done))
+            heartbeat = Heartbeat(lambda: running.app.config)
+            await stack.enter_async_context(restart_on_failure("the heartbeat", heartbeat.run))
+            working = asyncio.create_task(running.loops.run(done, heartbeat.round_succeeded))
             # The loop survives a failed round. If it ends anyway, stop the process too.
             working.add_done_callback(lambda _: stop.set())
             running.log_role()

@@ -20,6 +20,7 @@ from driftgate_bot.config.platforms import GROUP_FORMS
 from driftgate_bot.config.queue_checks import queue_checks
 from driftgate_bot.config.sink_checks import sink_checks
 from driftgate_bot.config.tokens import token_problems
+from driftgate_bot.server.heartbeat import heartbeat_checks
 from driftgate_bot.server.server_role import ServerRole, choose
 from driftgate_bot.wiring import open_platforms, policies_of, provisions_for
 from driftgate_core.errors import BackendError, Refusal
@@ -151,6 +152,8 @@ async def _checks(
     yield await _database(config)
     targets = await _targets(config, role)
     for check in [*_plugins(), *targets, *_policies(config, role), *_environments(config)]:
+        yield check
+    for check in heartbeat_checks(config):
         yield check
     if not role.listens:
         return

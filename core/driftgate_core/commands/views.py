@@ -19,6 +19,7 @@ from driftgate_core.model.report import Report
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.model.symptom import Reading, Symptom
 from driftgate_core.model.target import Target, TargetStatus
+from driftgate_core.policy.schedule import is_overdue
 
 Json = dict[str, Any]
 
@@ -248,7 +249,7 @@ def action(on: Target, value: CatalogAction, tier: Tier) -> Json:
     }
 
 
-def target(value: Target, status: TargetStatus, findings: int) -> Json:
+def target(value: Target, status: TargetStatus, findings: int, now: datetime) -> Json:
     return {
         "name": value.name,
         "kind": value.kind,
@@ -261,6 +262,7 @@ def target(value: Target, status: TargetStatus, findings: int) -> Json:
         "unchecked": status.unchecked,
         "gaps": status.gaps,
         "observed_at": moment(status.observed_at),
+        "overdue": is_overdue(value, status, now),
     }
 
 

@@ -23,6 +23,7 @@ from driftgate_core.model.proposal import Outline, Proposal, State
 from driftgate_core.model.symptom import Symptom
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import gate
+from driftgate_core.policy.schedule import is_overdue
 from driftgate_core.text import clip, count, duration, some
 
 _REMEDIES = {
@@ -130,6 +131,8 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
         seen = f"{status.result} {ago(at, now)}"
     if status.result is ScanResult.DRIFTED:
         seen += f", {count(findings, 'finding')}"
+    if is_overdue(value, status, now):
+        seen = f"overdue for a scan, was {seen}"
     why = ""
     if status.error:
         why = f": {first_line(status.error)}"

@@ -1,8 +1,9 @@
 """The `status` verb."""
 
 from collections import Counter
-from collections.abc import Sequence
-from datetime import datetime
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
 
 from driftgate_core.commands import sharing, views
 from driftgate_core.commands.call import Call
@@ -26,8 +27,10 @@ from driftgate_core.model import wording
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.incident import Incident
 from driftgate_core.model.proposal import Proposal, State
-from driftgate_core.model.target import Target, TargetStatus
-from driftgate_core.text import count
+from driftgate_core.model.target import ScanResult, Target, TargetStatus
+from driftgate_core.policy.schedule import is_overdue, scan_delay
+from driftgate_core.steps import in_steps
+from driftgate_core.text import count, duration, some
 from driftgate_core.workflows.drift import watching
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.findings.alert_routing import source_error_title, source_status
@@ -38,6 +41,24 @@ from driftgate_core.workflows.proposals import freeze
 from driftgate_core.workflows.runtime import presence
 
 _MOST = 8
+
+
+@dataclass
+class _Scans:
+    """The last scans of one environment's targets."""
+
+    statuses: list[TargetStatus] = field(default_factory=list)
+    tally: Counter[str] = field(default_factory=Counter)
+    # How late each overdue target's scan is.
+    overdue: dict[str, timedelta] = field(default_factory=dict)
+
+    def add(self, target: Target, status: TargetStatus, now: datetime) -> None:
+        self.statuses.append(status)
+        result = status.result or ("never scanned" if target.has_drift else "with no code to scan")
+        if is_overdue(target, status, now):
+            self.overdue[target.name] = scan_delay(target, status, now)
+            result = "overdue" if result is ScanResult.CLEAN else result
+        self.tally[result] += 1
 
 
 @handler(sharing.SHARE)
@@ -72,7 +93,12 @@ async def handle(call: Call) -> Reply:
     outlines = [each for each in outlines if call.shows(each.proposal)]
     row_of = {each.proposal.id: rows.outline(each, ctx.estate) for each in outlines}
     active = [each.proposal for each in outlines]
-    statuses = {name: call.status_of(name, known, counts.get(name, 0)) for name in targets}
+    statuses, target_views = {}, []
+    scans = {name: _Scans() for name in call.environments}
+    async for name, target in in_steps(targets.items()):
+        status = statuses[name] = call.status_of(name, known, counts.get(name, 0))
+        target_views.append(views.target(target, status, counts.get(name, 0), now))
+        scans[target.environment].add(target, status, now)
     sources = (queue_status(""), source_status("")) if "" in call.scopes else (queue_status(""),)
     failing_sources = [
         status for status in known.values() if status.name.startswith(sources) and status.error
@@ -84,6 +110,11 @@ async def handle(call: Call) -> Reply:
     urgent = [
         line(strong(name), " has no worker, so nothing is scanned or run there. Start one.")
         for name in unserved
+    ]
+    behind = [
+        _behind(name, each.overdue)
+        for name, each in scans.items()
+        if each.overdue and presence.working(name) in roles
     ]
     # Only the first few lines are shown, and a half-applied target must be among them.
     incidents.sort(key=lambda incident: not incident.damaged)
@@ -105,6 +136,7 @@ async def handle(call: Call) -> Reply:
         + line(code(f"show {proposal.id}"))
         for proposal in failed_runs
     ]
+    urgent += behind
     urgent += [rows.finding(each, now) for each in fought]
     urgent += [row_of[number] for number in pending if number not in paged_runs]
     urgent += [
@@ -128,15 +160,7 @@ async def handle(call: Call) -> Reply:
     ]
     under_way = [row_of[each.id] for each in active if each.state is not State.PENDING]
     health = [
-        _health(
-            name,
-            [
-                (target, statuses[target.name])
-                for target in targets.values()
-                if target.environment == name
-            ],
-            now,
-        )
+        _health(name, scans[name], now)
         + (line(". Frozen ", card.frozen(in_force)) if (in_force := frozen[name]) else ())
         for name in call.environments
     ]
@@ -171,10 +195,7 @@ async def handle(call: Call) -> Reply:
         "fights": [views.finding(each, None) for each in fought],
         "watch_problems": watch_problems,
         **edits.data(),
-        "targets": [
-            views.target(targets[name], status, counts.get(name, 0))
-            for name, status in statuses.items()
-        ],
+        "targets": target_views,
         "channels": [
             {
                 "name": channel.name,
@@ -213,12 +234,18 @@ def _held(call: Call, holders: Sequence[Proposal]) -> dict[str, Proposal]:
     return held
 
 
-def _health(name: str, targets: Sequence[tuple[Target, TargetStatus]], now: datetime) -> Line:
-    statuses = [status for _, status in targets]
-    tally = Counter(
-        status.result or ("never scanned" if target.has_drift else "with no code to scan")
-        for target, status in targets
+def _behind(environment: str, overdue: Mapping[str, timedelta]) -> Line:
+    names = sorted(overdue, key=overdue.__getitem__, reverse=True)
+    longest = duration(timedelta(minutes=overdue[names[0]] // timedelta(minutes=1)))
+    return line(
+        strong(environment),
+        f" is behind on {count(len(names), 'scan')}, by up to {longest}: {some(names, 3)}. "
+        "Add a worker, raise concurrency or scan less often.",
     )
+
+
+def _health(name: str, scans: _Scans, now: datetime) -> Line:
+    statuses, tally = scans.statuses, scans.tally
     summary = ", ".join(f"{number} {result}" for result, number in sorted(tally.items()))
     times = [each.observed_at for each in statuses if each.observed_at]
     label = "oldest scan" if len(times) > 1 else "scanned"

@@ -23,6 +23,6 @@ async def handle(call: Call) -> Reply:
         "targets",
         page.cut(items),
         lambda item: rows.target(*item, now),
-        lambda item: views.target(*item),
+        lambda item: views.target(*item, now),
         "No target is configured here.",
     )
