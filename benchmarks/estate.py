@@ -1,6 +1,6 @@
 """Large estates on real `driftgate serve` processes and a real PostgreSQL, with a cheap backend.
 
-    python -m benchmarks.estate {resting,replicas} [--targets 10000] [--rounds 3]
+    python -m benchmarks.estate {resting,replicas,pauses} [--targets 10000] [--rounds 3]
 
 A replica uses one core at most, so more of them gain only while cores are free or scans wait.
 """
@@ -10,6 +10,7 @@ import asyncio
 import os
 import secrets
 import shutil
+import signal
 import tempfile
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
@@ -17,23 +18,28 @@ from itertools import count
 from pathlib import Path
 from statistics import median
 
+import aiohttp
+
 from benchmarks.measure import Row
 from benchmarks.processes import cpu_seconds
 from driftgate_adapters.store.location import Server, open_store
 from tests.support.postgres import open_postgres
-from tests.support.processes import eventually, logged, server
+from tests.support.processes import SOCKET_MODE, answers, eventually, free_port, logged, server
 from tests.support.programs import go_offline
+from tests.support.slack import open_slack_stand_in
 
 TARGETS, REPLICAS = 10_000, 3
 # The length of one round of each measurement.
 RESTING_SECONDS, SCANNING_SECONDS = 15, 4
+# Long enough to record the configuration and read every due time.
+SETTLING_SECONDS = 6
 TOOL_SECONDS, DATABASE_DELAY_SECONDS = 0.5, 0.002
 
 
 class Estate:
     """A configuration whose targets are each scanned hourly, and its database."""
 
-    def __init__(self, folder, postgres, targets):
+    def __init__(self, folder, postgres, targets, top="roles.approvers = []"):
         self.folder, self.postgres, self.database = folder, postgres, postgres.create()
         self.names, self._numbers = [f"t{number}" for number in range(targets)], count()
         plugin = folder / "site/cheap-1.dist-info"
@@ -45,7 +51,7 @@ class Estate:
             f'[targets.{name}]\nkind = "cheap"\nlabel = "{name}"\nevery = "1h"\n'
             for name in self.names
         )
-        (folder / "driftgate.toml").write_text("".join(["roles.approvers = []\n", *tables]))
+        (folder / "driftgate.toml").write_text("\n".join([top, *tables]))
         (folder / "scans").touch()
         self.set_wait(0)
         self.env = {
@@ -189,8 +195,62 @@ async def replicas(folder, rounds, targets=TARGETS, delay=DATABASE_DELAY_SECONDS
     ]
 
 
+async def _longest_wait(http, url, work):
+    """Ask for the URL again and again until the work ends. Return the longest wait, in ms."""
+    task, longest = asyncio.ensure_future(work), 0
+    while not task.done():
+        began = time.perf_counter()
+        async with http.get(url) as response:
+            assert response.status == 200
+        longest = max(longest, time.perf_counter() - began)
+        await asyncio.sleep(0.005)
+    await task
+    return longest * 1000
+
+
+async def pauses(folder, rounds, targets=TARGETS):
+    """The longest that one server keeps `/healthz` waiting, from the moment that it listens."""
+    async with database_in(folder) as (postgres, stack):
+        slack = await stack.enter_async_context(open_slack_stand_in())
+        http = await stack.enter_async_context(aiohttp.ClientSession())
+        address = f"127.0.0.1:{free_port()}"
+        top = (
+            f'http.listen = "{address}"\nslack.api_url = "{slack.url}/api/"\n'
+            'roles.approvers = ["slack:UANA"]\nenvironments.default.channels = ["slack:CPROD"]'
+        )
+        estate = Estate(folder / "estate", postgres, targets, top)
+        estate.env |= {**SOCKET_MODE, "DRIFTGATE_METRICS_TOKEN": "metrics"}
+        await estate.mark_scanned()
+        process = await stack.enter_async_context(server(estate.folder, estate.env))
+        await answers(health := f"http://{address}/healthz", 200)
+        reloads = count(1)
+
+        async def scrape():
+            bearer = {"Authorization": "Bearer metrics"}
+            async with http.get(f"http://{address}/metrics", headers=bearer) as response:
+                assert (await response.read()).count(b"\ndriftgate_scan_failing{") == targets
+
+        async def status():
+            seen = len(slack.posts)
+            await slack.mention("UANA", "status")
+            await slack.until(lambda: f"{targets} clean" in str(slack.posts[seen:]))
+
+        async def reload():
+            process.send_signal(signal.SIGHUP)
+            await logged(estate.folder, "reloaded; ", times=next(reloads))
+            await asyncio.sleep(SETTLING_SECONDS)
+
+        figures = {"start-up": await _longest_wait(http, health, asyncio.sleep(SETTLING_SECONDS))}
+        for name, work in (("`/metrics`", scrape), ("`status`", status), ("a reload", reload)):
+            figures[name] = max([await _longest_wait(http, health, work()) for _ in range(rounds)])
+    return [
+        Row(f"Longest pause with {targets:,} targets: {name}", figure, "ms", 100)
+        for name, figure in figures.items()
+    ]
+
+
 def main():
-    benchmarks = {each.__name__: each for each in (resting, replicas)}
+    benchmarks = {each.__name__: each for each in (resting, replicas, pauses)}
     parser = argparse.ArgumentParser(prog="python -m benchmarks.estate", description=__doc__)
     parser.add_argument("name", choices=benchmarks)
     parser.add_argument("--targets", type=int, default=TARGETS)

@@ -1,11 +1,11 @@
 """When a scan or a scheduled action is due."""
 
-from datetime import UTC, datetime, timedelta
-from functools import lru_cache
+from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
 from cronsim import CronSim
 
+from driftgate_core.model.calendar import following
 from driftgate_core.model.target import Target, TargetStatus
 
 # The store remembers a time that was taken up for longer than this.
@@ -40,7 +40,7 @@ def next_scheduled_scan(target: Target, status: TargetStatus, started: datetime)
     if target.every:
         return last + target.every if last else started
     if target.cron:
-        return _following(target.cron, target.timezone, last or started)
+        return following(target.cron, target.timezone, last or started)
     return None
 
 
@@ -55,9 +55,3 @@ def scan_delay(
 def is_overdue(target: Target, status: TargetStatus, now: datetime) -> bool:
     """Whether the last scan is too old to stand for the target, by its own schedule."""
     return status.scanned_at is not None and scan_delay(target, status, now) > OVERDUE_AFTER
-
-
-# `status` and the metrics ask this about every target.
-@lru_cache(maxsize=2**15)
-def _following(cron: str, timezone: str, moment: datetime) -> datetime:
-    return next(CronSim(cron, moment.astimezone(ZoneInfo(timezone)))).astimezone(UTC)
