@@ -20,6 +20,7 @@ from statistics import median
 
 import aiohttp
 
+from benchmarks.clicks import answered
 from benchmarks.measure import Row
 from benchmarks.processes import cpu_seconds
 from driftgate_adapters.store.location import Server, open_store
@@ -231,9 +232,7 @@ async def pauses(folder, rounds, targets=TARGETS):
                 assert (await response.read()).count(b"\ndriftgate_scan_failing{") == targets
 
         async def status():
-            seen = len(slack.posts)
-            await slack.mention("UANA", "status")
-            await slack.until(lambda: f"{targets} clean" in str(slack.posts[seen:]))
+            await answered(slack, "UANA", "status", f"{targets} clean")
 
         async def reload():
             process.send_signal(signal.SIGHUP)
