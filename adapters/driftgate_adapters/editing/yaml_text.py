@@ -297,7 +297,6 @@ class _Editor:
         for item in items[:-1]:
             found = later_dash.search(text, max(self._end(item), dashes[-1] + 1))
             if found is None:
-                # An alias has the place of its anchor.
                 raise CannotRewrite(_UNEDITABLE)
             dashes.append(found.end() - 1)
         # The first item of a list in a list shares its line with the outer dash.

@@ -1,6 +1,7 @@
 """The one way a tool is run: argv only, with a timeout, bounded output and no orphans."""
 
 import asyncio
+import errno
 import os
 import sys
 import tempfile
@@ -22,6 +23,7 @@ LARGEST_OUTPUT = 256 * 2**20
 # For a command that the configuration gives: a runbook's step, or a service's build.
 LARGEST_COMMAND_OUTPUT = 64 * 2**20
 _KEPT_ERRORS = 2**20
+_TOO_LONG = "its arguments or variables are too long for this system. Pass large values in files."
 # The whole path of a socket can have only about 100 bytes.
 _DEEPEST_SOCKET_FOLDER = 70
 # How long an interrupted tool has to save its state before it is killed.
@@ -139,13 +141,17 @@ async def run(
     with _pipe() as (status, status_end):
         async with _input_files(stdin) as files:
             given = (str(status_end), str(files[0]) if files else "-")
-            supervisor = await _supervisor(
-                *("run", str(grace.total_seconds()), *given, *argv),
-                cwd=cwd,
-                env=env,
-                output=asyncio.subprocess.PIPE,
-                files=(status_end, *files),
-            )
+            try:
+                supervisor = await _supervisor(
+                    *("run", str(grace.total_seconds()), *given, *argv),
+                    cwd=cwd,
+                    env=env,
+                    output=asyncio.subprocess.PIPE,
+                    files=(status_end, *files),
+                )
+            except OSError as error:
+                why = _TOO_LONG if error.errno == errno.E2BIG else f"{error.strerror}."
+                raise BackendError(f"Can't start {name}: {why}") from None
         try:
             out, err = await _output(supervisor, name, timeout, largest, on_line, encoding)
         except TimeoutError:

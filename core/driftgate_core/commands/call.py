@@ -48,7 +48,7 @@ class Call:
     def span(self, name: str, question: str, most_days: int, default: str = "") -> timedelta:
         try:
             span = read_duration(self.value(name) or default)
-            if not span or span.days > most_days:
+            if not span or span > timedelta(days=most_days):
                 raise ValueError(f'give a duration of up to {most_days} days, such as "4h"')
         except ValueError as error:
             raise Refusal(Code.USAGE, f"{question} Please {error}.", field=name) from None
