@@ -3,7 +3,7 @@ BIN := .venv/bin
 # Without its bytecode, every run of Ansible would take seconds longer.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: test demo lint tools test-slow test-aws bench soak manifests
+.PHONY: test demo lint tools test-slow test-aws rehearse bench soak manifests
 
 test: .venv/.ready
 	$(MAKE) --jobs=3 lint tools
@@ -27,6 +27,10 @@ test-slow: tools
 # The AWS provider takes 1.3 GB, so these tests are left out of `make test`.
 test-aws: tools .tools/moto/.ready
 	$(BIN)/pytest -n 2 --dist worksteal -m aws
+
+# These install from Debian's packages and PyPI. The image needs root, buildah and debootstrap.
+rehearse: tools
+	$(BIN)/pytest tests/rehearsals/*.py
 
 bench: tools
 	@$(BIN)/python -m benchmarks

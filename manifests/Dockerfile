@@ -18,7 +18,7 @@ RUN python -m venv /opt/driftgate \
 FROM ${BASE}
 # ssh refuses to run as a user who isn't in /etc/passwd.
 RUN apt-get update \
-    && apt-get install --yes --no-install-recommends ca-certificates git openssh-client \
+    && apt-get install --yes --no-install-recommends ca-certificates git git-lfs openssh-client \
     && rm -rf /var/lib/apt/lists/* \
     && groupadd --gid 10001 driftgate \
     && useradd --uid 10001 --gid 10001 --no-log-init --home-dir /var/lib/driftgate driftgate \

@@ -6,6 +6,8 @@ resources:
 - chat.yaml
 - worker.yaml
 - rbac.yaml
+# - rbac-delete.yaml
+# - rbac-helm.yaml
 configMapGenerator:
 - name: driftgate
   namespace: driftgate

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.support.processes import DRIFTGATE, SOCKET_MODE
+from tests.support.processes import DRIFTGATE, SOCKET_MODE, child_of
 from tests.support.slow_apply import mid_apply, saved
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("slow_root")]
@@ -28,10 +28,6 @@ def argv():
     lines = re.findall(r"^(?:ENTRYPOINT|CMD) (.*)", DOCKERFILE, re.M)
     words = [word for line in lines for word in json.loads(line)]
     return [*UNSHARE, *(DRIFTGATE if word == "driftgate" else word for word in words)]
-
-
-def child_of(pid):
-    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text(encoding="utf-8").split()[0])
 
 
 @pytest.mark.parametrize("how", ["stopped", "killed"])

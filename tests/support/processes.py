@@ -11,11 +11,14 @@ from pathlib import Path
 
 import aiohttp
 
+from driftgate_adapters.process.runner import GRACE
+from driftgate_bot.config.schema import ConfigFile
 from driftgate_bot.local import local_actor
 from tests.support import slack as stand_in
 
 ME = local_actor().account
 DRIFTGATE = str(Path(sys.executable).with_name("driftgate"))
+LONGEST_STOP = (ConfigFile.model_fields["drain"].default + GRACE).total_seconds()
 SOCKET_MODE = {"SLACK_BOT_TOKEN": stand_in.BOT_TOKEN, "SLACK_APP_TOKEN": stand_in.APP_TOKEN}
 HTTP_MODE = {"SLACK_BOT_TOKEN": stand_in.BOT_TOKEN, "SLACK_SIGNING_SECRET": stand_in.SIGNING_SECRET}
 
@@ -105,6 +108,10 @@ async def answers(url, status):
         return await http_status(url) == status
 
     await eventually(check)
+
+
+def child_of(pid):
+    return int(Path(f"/proc/{pid}/task/{pid}/children").read_text(encoding="utf-8").split()[0])
 
 
 def is_alive(pid):

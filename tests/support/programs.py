@@ -67,6 +67,13 @@ def program(name, group="base"):
     return path
 
 
+def output(*argv, given=None, **options):
+    """What a program prints. It must succeed."""
+    done = subprocess.run(argv, input=given, capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
 async def install(name):
     import rattler
 
@@ -89,7 +96,7 @@ def _unpack(apt, package, into):
 
 
 def install_from_debian():
-    """Unpack Debian's Alertmanager, promtool and HAProxy without root. conda-forge has none."""
+    """Unpack, without root, the programs that conda-forge doesn't have."""
     if not shutil.which("apt-get"):
         return
     home = TOOLS / "debian"
@@ -104,21 +111,23 @@ def install_from_debian():
     subprocess.run([*apt, "update"], check=False)
     _install_alertmanager(apt, home)
     _install_promtool(apt, home)
-    _install_haproxy(apt, home)
+    _install_with_libraries(apt, home, "haproxy", "usr/sbin/haproxy")
+    _install_with_libraries(apt, home, "systemd", "usr/bin/systemd-analyze", "libsystemd-shared")
 
 
-def _install_haproxy(apt, home):
+def _install_with_libraries(apt, home, package, binary, *matching):
+    """`matching` are libraries that must be of the package's version, whatever this machine has."""
     # A simulated install names the libraries that this machine lacks.
-    simulate = [*apt, "--simulate", "--no-install-recommends", "install", "haproxy"]
+    simulate = [*apt, "--simulate", "--no-install-recommends", "install", package]
     listed = subprocess.run(simulate, capture_output=True, text=True, check=False).stdout
-    libraries = re.findall(r"^Inst (lib\S+)", listed, re.M)
-    root = home / "haproxy"
-    if not all(_unpack(apt, package, root) for package in ("haproxy", *libraries)):
+    libraries = {*re.findall(r"^Inst (lib\S+)", listed, re.M), *matching}
+    root, wrapper = home / package, home / "bin" / Path(binary).name
+    if not all(_unpack(apt, each, root) for each in (package, *libraries)):
         return
     folders = ":".join(sorted({str(path.parent) for path in root.rglob("lib*.so*")}))
-    command = shlex.join(["env", f"LD_LIBRARY_PATH={folders}", str(root / "usr/sbin/haproxy")])
-    (home / "bin/haproxy").write_text(f'#!/bin/sh\nexec {command} "$@"\n')
-    (home / "bin/haproxy").chmod(0o755)
+    command = shlex.join(["env", f"LD_LIBRARY_PATH={folders}", str(root / binary)])
+    wrapper.write_text(f'#!/bin/sh\nexec {command} "$@"\n')
+    wrapper.chmod(0o755)
 
 
 def _install_promtool(apt, home):

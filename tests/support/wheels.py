@@ -2,13 +2,12 @@
 
 import os
 import shutil
-import subprocess
 import sys
 import venv
 
 import pytest
 
-from tests.support.programs import TOOLS
+from tests.support.programs import TOOLS, output
 
 CHECKOUT, WHEELS = TOOLS.parent, TOOLS / "wheels"
 
@@ -18,9 +17,7 @@ def _run(*argv, cwd=None):
         name: value for name, value in os.environ.items() if not name.startswith(("PIP_", "GIT_"))
     }
     env |= {"PIP_CONFIG_FILE": os.devnull, "GIT_CONFIG_GLOBAL": os.devnull}
-    done = subprocess.run(argv, cwd=cwd, env=env, capture_output=True, text=True)
-    assert done.returncode == 0, done.stdout + done.stderr
-    return done.stdout
+    return output(*argv, cwd=cwd, env=env)
 
 
 def _pip(*words):
@@ -41,13 +38,18 @@ def install_example_plugin(folder):
     _pip("install", f"--target={folder}", CHECKOUT / "examples/plugin")
 
 
-def git_url(folder):
-    """A repository of the working tree as it is now, less what git ignores."""
+def copy_checkout(folder):
+    """The working tree as it is now, less what git ignores."""
     listed = _run("git", "ls-files", "-z", "-co", "--exclude-standard", cwd=CHECKOUT)
     for name in listed.split("\0"):
         if (CHECKOUT / name).is_file():
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             shutil.copy(CHECKOUT / name, folder / name)
+
+
+def git_url(folder):
+    """A repository with a copy of the checkout."""
+    copy_checkout(folder)
     author = ("-c", "user.name=Test", "-c", "user.email=test@example.invalid")
     for words in (["init"], ["add", "."], [*author, "commit", "--message=Snapshot"]):
         _run("git", *words, cwd=folder)
