@@ -5,7 +5,19 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from benchmarks import clicks, events, plans, processes, queries, redaction, scans, terraform
+from benchmarks import (
+    clicks,
+    estate,
+    events,
+    history,
+    plans,
+    processes,
+    queries,
+    redaction,
+    scans,
+    storms,
+    terraform,
+)
 from tests.support import programs
 
 BENCHMARKS = {
@@ -19,6 +31,13 @@ BENCHMARKS = {
         scans.ansible,
         clicks.acknowledging,
         queries.commands,
+        history.year,
+        history.stalls,
+        storms.storm,
+        storms.flapping,
+        estate.resting,
+        estate.replicas,
+        estate.pauses,
         plans.reading,
         redaction.secrets,
         processes.idle,

@@ -1,17 +1,13 @@
 """Large estates on real `driftgate serve` processes and a real PostgreSQL, with a cheap backend.
 
-    python -m benchmarks.estate {resting,replicas,pauses} [--targets 10000] [--rounds 3]
-
 A replica uses one core at most, so more of them gain only while cores are free or scans wait.
 """
 
-import argparse
 import asyncio
 import os
 import secrets
 import shutil
 import signal
-import tempfile
 import time
 from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from itertools import count
@@ -26,7 +22,6 @@ from benchmarks.processes import cpu_seconds
 from driftgate_adapters.store.location import Server, open_store
 from tests.support.postgres import open_postgres
 from tests.support.processes import SOCKET_MODE, answers, eventually, free_port, logged, server
-from tests.support.programs import go_offline
 from tests.support.slack import open_slack_stand_in
 
 TARGETS, REPLICAS = 10_000, 3
@@ -246,21 +241,3 @@ async def pauses(folder, rounds, targets=TARGETS):
         Row(f"Longest pause with {targets:,} targets: {name}", figure, "ms", 100)
         for name, figure in figures.items()
     ]
-
-
-def main():
-    benchmarks = {each.__name__: each for each in (resting, replicas, pauses)}
-    parser = argparse.ArgumentParser(prog="python -m benchmarks.estate", description=__doc__)
-    parser.add_argument("name", choices=benchmarks)
-    parser.add_argument("--targets", type=int, default=TARGETS)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
-    go_offline()
-    with tempfile.TemporaryDirectory() as folder:
-        work = benchmarks[options.name](Path(folder), options.rounds, options.targets)
-        for row in asyncio.run(work):
-            print(" | ".join(row.cells()))
-
-
-if __name__ == "__main__":
-    main()

@@ -16,7 +16,8 @@ from benchmarks.soak.estate import APPROVERS, ASKER, STRANGER
 PATIENCE, GIVE_UP = 20, 240
 _ENDED = re.compile(r"\W*#\d+ (Verified|Unverified|Failed|Interrupted|Declined|Superseded|Expired)")
 _HELD = "Nothing runs on this target"
-_DELAY_SECONDS = 4
+# How far ahead a run is scheduled. One that is to be cancelled needs time for that.
+_SOON, _LATER = 4, 15
 
 
 class Stuck(Exception):
@@ -182,8 +183,8 @@ class People:
         typed = [partial(self.type, user, words, lane, stories) for user in self._pair()]
         await self.finish(stories, *typed)
 
-    async def _approve_for_later(self, user, story):
-        due, when = time.time() + _DELAY_SECONDS, f"in {_DELAY_SECONDS}s"
+    async def _approve_for_later(self, user, story, seconds):
+        due, when = time.time() + seconds, f"in {seconds}s"
         if self._random.random() < 0.5:
             due = math.ceil(due)
             when = f"at {datetime.fromtimestamp(due, UTC).isoformat()}"
@@ -193,12 +194,12 @@ class People:
     async def schedule(self, lane):
         story = await self.ask(lane)
         self._did["approved for later"] += 1
-        typed = [partial(self._approve_for_later, user, story) for user in self._pair()]
+        typed = [partial(self._approve_for_later, user, story, _SOON) for user in self._pair()]
         await self.finish([story], *typed)
 
     async def schedule_and_cancel(self, lane):
         story, pair = await self.ask(lane), self._pair()
-        typed = [partial(self._approve_for_later, user, story) for user in pair]
+        typed = [partial(self._approve_for_later, user, story, _LATER) for user in pair]
         await self.insist(lane, lambda: self._shows(story, "note for later"), *typed)
         cancel = partial(self.type, pair[0], f"cancel {story.number} --approval", lane)
         await self.insist(lane, lambda: self._shows(story, "Proposed note"), cancel)

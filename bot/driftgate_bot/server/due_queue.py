@@ -99,7 +99,7 @@ class DueQueue:
             if name not in self._running:
                 self._times.set(name, _UNKNOWN)
 
-    def open(self, held_back: set[str]) -> None:
+    def allow(self, held_back: set[str]) -> None:
         """Let jobs start, except those that are held back until a later call."""
         self.read_again(self._skipped - held_back)
         self._skipped &= held_back

@@ -87,9 +87,9 @@ def periodic_tasks(ctx: Context, config: Config, role: ServerRole) -> Iterator[P
                 f"the checks of {name}", target.check_every, work, "checks", target.environment
             )
         if target.timetable and role.works_on(target.environment):
-            work = partial(timetable.keep, ctx, target)
+            follow = partial(timetable.keep, ctx, target)
             yield PeriodicTask(
-                f"the schedule of {name}", _SCHEDULES, work, "actions", target.environment
+                f"the schedule of {name}", _SCHEDULES, follow, "actions", target.environment
             )
     for name, environment in ctx.estate.environments.items():
         if environment.digest:

@@ -98,9 +98,9 @@ class Schedules:
         for has_drift, names in self._by_drift(workload.requested):
             self._requested[has_drift].add(names)
         for queue in self._queues:
-            queue.open(held_back=workload.busy)
+            queue.allow(held_back=workload.busy)
         for queue in self._task_queues:
-            queue.open(held_back=set())
+            queue.allow(held_back=set())
 
     def start_due(self) -> list[datetime]:
         """Start what is due, and return when more will be."""
