@@ -32,12 +32,20 @@ async def verify_audit(config: Config, expected: str | None) -> Reply:
     ):
         raise Refusal(Code.USAGE, "--expect takes a whole hash, of 64 digits and letters.")
     async with open_store(config.database) as store, store.read() as reader:
-        head = await audit.verify(reader, expected)
+        head, removed = await audit.verify(reader, expected), (await audit.start(reader)).seq
+    if expected and removed and not config.file.history_retention:
+        # Or whoever can write to the database could drop the beginning, and keep the hash.
+        raise Refusal(
+            Code.AUDIT_BROKEN,
+            f"The audit log lacks its first {count(removed, 'event')}, and history_retention isn't "
+            "set. If it once was, set it again. If not, compare the log with a backup or export.",
+        )
     intact = f"The audit log is intact{' and has that hash' if expected else ''}"
-    message = say(
-        f"{intact}: {count(head.seq, 'event')}, ending at ", code(head.hash), tone=Tone.GOOD
-    )
-    return Reply(message, {"events": head.seq, "head": head.hash})
+    kept = count(head.seq - removed, "event")
+    if removed:
+        kept += f" after {removed:,} that history_retention removed"
+    message = say(f"{intact}: {kept}, ending at ", code(head.hash), tone=Tone.GOOD)
+    return Reply(message, {"events": head.seq, "head": head.hash, "removed": removed})
 
 
 def _cells(entry: Entry) -> list[str]:

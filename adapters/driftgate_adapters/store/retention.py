@@ -105,6 +105,10 @@ class Retention(Queries):
         for table in (proposals, tables.memos, tables.cloud_names, tables.track_records):
             if gone := await self._delete(table, table.c.target == target):
                 return gone
+        # What is kept about every target is under a name with a space, which no target can have.
+        memo = tables.memos.c
+        about_it = memo.address.in_([target, f"target {target}"]) & memo.target.contains(" ")
+        await self._delete(tables.memos, about_it)
         await self._delete(tables.targets, tables.targets.c.name == target)
         return await self._delete(known_targets, known_targets.c.name == target)
 

@@ -14,7 +14,8 @@ from driftgate_core.model.suppression import Suppression
 
 
 def shown(call: Call, proposal: Proposal) -> Reply:
-    return Reply(card.card(proposal, call.ctx.estate), {"proposal": views.proposal(proposal)})
+    data = {"proposal": views.proposal(proposal)} if call.request.wants_json else {}
+    return Reply(card.card(proposal, call.ctx.estate), data)
 
 
 def finding_row(call: Call, finding: Finding, suppression: Suppression | None) -> Line:

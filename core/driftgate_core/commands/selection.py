@@ -3,6 +3,7 @@
 Unlike `several.for_each`, all of it is then done at once, with one message and one new plan.
 """
 
+import asyncio
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Generic, TypeVar
@@ -34,12 +35,15 @@ class Selection(Generic[T]):
 
     async def reply(self, answer: Callable[[Sequence[T]], Reply]) -> Reply:
         """Return the answer once the work is done. `answer` describes any part of it."""
-        replies = {word: answer(items) for word, items in self.accepted.items()}
+        # One word can name thousands of findings.
+        replies = {
+            word: await asyncio.to_thread(answer, items) for word, items in self.accepted.items()
+        }
         for word, (call, refusal) in self.refusals.items():
             await audit_refusal(call, self.verb, refusal)
             replies[word] = refused(refusal)
         if len(replies) == 1 and len(self.call.args["finding"]) == 1:
-            return answer(self.items)
+            return await asyncio.to_thread(answer, self.items)
         typed = {word.casefold(): at for at, word in enumerate(self.call.args["finding"])}
         in_order = sorted(replies, key=lambda word: typed.get(word.casefold(), len(typed)))
         combined = several.combined({word: replies[word] for word in in_order})

@@ -1,5 +1,6 @@
 """Keeping a finding out of fixes, for `mute`, `snooze` and `accept`."""
 
+import asyncio
 from collections.abc import Sequence
 
 from driftgate_core import card_lists, finding_lists
@@ -86,7 +87,8 @@ async def suppress(call: Call, verb: str, why: Why) -> Reply:
                 ended = [
                     old for each in targets.values() for old in await suppressions.add(ledger, each)
                 ]
-                message = answer([each for each in findings if each.target in targets]).message
+                theirs = [each for each in findings if each.target in targets]
+                message = (await asyncio.to_thread(answer, theirs)).message
                 thread = ended[0] if ended and len(targets) == 1 else None
                 await suppressions.notify(ledger, group[0].target, message, thread)
                 closed += ended

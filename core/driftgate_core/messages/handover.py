@@ -30,7 +30,7 @@ from driftgate_core.model.calendar import Freeze
 from driftgate_core.model.estate import Estate
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.incident import Incident
-from driftgate_core.model.proposal import Proposal
+from driftgate_core.model.proposal import Outline, Proposal
 from driftgate_core.model.suppression import Suppression
 from driftgate_core.text import clip, count, some
 
@@ -45,8 +45,8 @@ class Shift:
     # The runs that may have left their targets partly changed.
     damaged: Sequence[tuple[Incident, Proposal]]
     held: Sequence[Proposal]
-    waiting: Sequence[Proposal]
-    running: Sequence[Proposal]
+    waiting: Sequence[Outline]
+    running: Sequence[Outline]
     # Those that no other list has, or that somebody has written on.
     findings: Sequence[Finding]
     # By environment, or by target where it has a freeze of its own.
@@ -57,7 +57,8 @@ class Shift:
 
     @property
     def expiring(self) -> list[Proposal]:
-        soon = (each for each in self.waiting if each.expires_at <= self.expiring_before)
+        waiting = (each.proposal for each in self.waiting)
+        soon = (each for each in waiting if each.expires_at <= self.expiring_before)
         return sorted(soon, key=lambda proposal: proposal.expires_at)
 
 
@@ -69,8 +70,8 @@ def message(shift: Shift, estate: Estate, *, in_full: bool) -> Message:
         ],
         "Needs a person now": [incidents.row(incident, estate) for incident in shift.incidents],
         "Held": [renames.held(run.target, run) for run in shift.held],
-        "Waiting for approval": [rows.proposal(each, estate) for each in shift.waiting],
-        "Approved or running": [rows.proposal(each, estate) for each in shift.running],
+        "Waiting for approval": [rows.outline(each, estate) for each in shift.waiting],
+        "Approved or running": [rows.outline(each, estate) for each in shift.running],
         "About to expire": list(_expiring(shift)),
         "Open findings": [
             line(row, ".", ownership.in_row(finding, estate))

@@ -175,10 +175,11 @@ def bullets(lines: Iterable[Line]) -> Block:
     return Block(Layout.LIST, tuple(lines))
 
 
-def first_of(lines: Sequence[Line], most: int) -> list[Line]:
-    if len(lines) <= most:
+def first_of(lines: Sequence[Line], most: int, out_of: int = 0) -> list[Line]:
+    """Return the first lines, and count the rest. With `out_of`, the rest needn't be given."""
+    if (total := out_of or len(lines)) <= most:
         return list(lines)
-    return [*lines[:most], line(f"and {len(lines) - most:,} more")]
+    return [*lines[:most], line(f"and {total - most:,} more")]
 
 
 def section(title: str, lines: Sequence[Line], most: int) -> list[Block]:

@@ -48,10 +48,10 @@ def on_card(changes: Sequence[SuppressedChange], estate: Estate) -> Iterator[Blo
             line(
                 code(clip(wording.address(suppression.address), 80)), " ", why(suppression, estate)
             )
-            for suppression in chosen
+            for suppression in chosen[:_MOST]
         ]:
             yield text(strong(label))
-            yield bullets(first_of(rows, _MOST))
+            yield bullets(first_of(rows, _MOST, out_of=len(chosen)))
     for suppression in [each.suppression for each in changes if each.suppression.blocks][:_MOST]:
         yield text(strong("Left out: "), why_blocked(suppression))
 

@@ -11,7 +11,7 @@ from driftgate_core.commands.params import Param, Subject
 from driftgate_core.messages import handover
 from driftgate_core.messages.handover import Shift
 from driftgate_core.messages.reply import Reply
-from driftgate_core.model.proposal import NEXT, Proposal, State
+from driftgate_core.model.proposal import NEXT, Outline, Proposal, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.ports.store import Reader
 from driftgate_core.steps import in_steps
@@ -51,8 +51,14 @@ async def _read(call: Call, reader: Reader, environments: Sequence[str]) -> Shif
         if len(environments) == len(call.environments)
         or (call.rules_of(name).name in environments if name else has_unrouted)
     ]
-    live = list(filter(call.shows, await reader.proposals.in_state(*NEXT, targets=scopes)))
-    pending = [proposal for proposal in live if proposal.state is State.PENDING]
+    outlines = await reader.proposals.outlines(*NEXT, targets=scopes)
+    live = [each for each in outlines if call.shows(each.proposal)]
+    attended = await reader.finding_search.attended(scopes)
+    # A whole plan is needed for the JSON, and to tell whether it covers drift that has an owner.
+    owned = {finding.target for finding in attended if not finding.notes}
+    for at, each in enumerate(live):
+        if not each.is_whole and (call.request.wants_json or each.proposal.target in owned):
+            live[at] = Outline(await load(reader, each.proposal.id), {}, is_whole=True)
     suppressed = await suppressions.by_target_and_address(reader, scopes)
     incidents = [
         each
@@ -61,12 +67,12 @@ async def _read(call: Call, reader: Reader, environments: Sequence[str]) -> Shif
     ]
     listed = {number for incident in incidents for number in incident.findings}
     on_cards: dict[str, set[str]] = {}
-    async for proposal in in_steps(live):
+    async for proposal in in_steps(each.proposal for each in live):
         on_cards.setdefault(proposal.target, set()).update(proposal.subjects)
     candidates = {
         finding.id: finding
         for finding in (
-            *await reader.finding_search.attended(scopes),
+            *attended,
             *await reader.findings.open(scopes, kinds=KINDS),
         )
     }
@@ -96,8 +102,8 @@ async def _read(call: Call, reader: Reader, environments: Sequence[str]) -> Shif
             for run in await reader.proposals.locking(scopes)
             if run.state.final and run.target in scopes
         ],
-        waiting=pending,
-        running=[proposal for proposal in live if proposal.state is not State.PENDING],
+        waiting=[each for each in live if each.proposal.state is State.PENDING],
+        running=[each for each in live if each.proposal.state is not State.PENDING],
         findings=sorted(
             findings,
             key=lambda finding: (not (finding.owner or finding.notes), most_urgent_first(finding)),
@@ -128,8 +134,8 @@ def _json(shift: Shift) -> views.Json:
         "incidents": [views.incident(each) for each in shift.incidents],
         "damaged": [views.incident(incident) for incident, _ in shift.damaged],
         "held": [views.proposal(each) for each in shift.held],
-        "waiting": [views.proposal(each) for each in shift.waiting],
-        "running": [views.proposal(each) for each in shift.running],
+        "waiting": [views.proposal(each.proposal) for each in shift.waiting],
+        "running": [views.proposal(each.proposal) for each in shift.running],
         "findings": [views.finding(each, None) for each in shift.findings],
         "frozen": {name: views.freeze(each) for name, each in shift.frozen.items()},
         "muted": [views.suppression(each) for each in shift.muted],

@@ -1,12 +1,13 @@
 """The `show` verb."""
 
+import asyncio
 from dataclasses import replace
 
 from driftgate_core.commands import naming, views
 from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.params import Param, Subject
-from driftgate_core.commands.replies import finding_row, shown
+from driftgate_core.commands.replies import finding_row
 from driftgate_core.messages import alert_links, authors, card, health, ownership, plan_text
 from driftgate_core.messages.message import Message, strong, text, verbatim
 from driftgate_core.messages.reply import Reply
@@ -22,12 +23,13 @@ async def handle(call: Call) -> Reply:
     if as_id(word) is None and as_id(word, "f") is not None:
         return await _show_finding(call, word)
     proposal = await call.proposal()
-    message = card.card(proposal, call.ctx.estate, in_full=True)
+    # A large plan takes long to write out.
+    message = await asyncio.to_thread(card.card, proposal, call.ctx.estate, in_full=True)
     if receipt := proposal.receipt:
         parts = {"Output": receipt.output, "Advice": receipt.advice}
         record = [(text(strong(name)), verbatim(part)) for name, part in parts.items() if part]
         message = replace(message, blocks=sum(record, message.blocks))
-    return replace(shown(call, proposal), message=message)
+    return Reply(message, {"proposal": await asyncio.to_thread(views.proposal, proposal)})
 
 
 async def _show_finding(call: Call, word: str) -> Reply:

@@ -1,6 +1,7 @@
 """Answering `why` with the story of a finding."""
 
-from collections.abc import Sequence
+import asyncio
+from collections.abc import Mapping, Sequence
 from datetime import timedelta
 
 from driftgate_core.commands import views
@@ -9,8 +10,7 @@ from driftgate_core.messages import story
 from driftgate_core.messages.message import code, footnote, strong, text
 from driftgate_core.messages.reply import Reply
 from driftgate_core.model.finding import Finding
-from driftgate_core.model.proposal import NEXT, State
-from driftgate_core.steps import in_steps
+from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.text import some
 from driftgate_core.workflows.findings import suppressions
 
@@ -38,6 +38,10 @@ async def _read(call: Call, finding: Finding) -> story.Story:
     )
 
 
+async def _as_json(proposal: Proposal) -> Mapping[str, object]:
+    return await asyncio.to_thread(views.proposal, proposal)
+
+
 async def answer(call: Call, findings: Sequence[Finding], not_seen: str = "") -> Reply:
     """Tell the story of the first finding. `not_seen` says why there was no fresh look."""
     finding, *others = findings
@@ -52,8 +56,8 @@ async def answer(call: Call, findings: Sequence[Finding], not_seen: str = "") ->
         "story": {
             "finding": views.finding(finding, told.suppression),
             "came_back": len(told.earlier),
-            "tried": [views.proposal(each) async for each in in_steps(told.tried)],
-            "current": views.proposal(told.current) if told.current else None,
+            "tried": [await _as_json(each) for each in told.tried],
+            "current": await _as_json(told.current) if told.current else None,
             "others": [each.id for each in others],
             "not_seen": not_seen or None,
         },

@@ -16,6 +16,7 @@ from driftgate_core.model.incident import Incident
 from driftgate_core.model.note import Note
 from driftgate_core.model.proposal import NEXT, Proposal, State
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import health_findings
 from driftgate_core.workflows.runtime import proposal_incidents
 from driftgate_core.workflows.runtime.ledger import Ledger, load
@@ -100,7 +101,8 @@ async def give(ledger: Ledger, item: Item, owner: str) -> list[Incident]:
             f"{item.word} has no incident. “handover” lists what is open, with its numbers.",
         )
     event, unanswered = "taken" if is_taken else "assigned", list[Incident]()
-    await health_findings.save(ledger, [replace(finding, owner=owner) for finding in findings])
+    owned = [replace(finding, owner=owner) async for finding in in_steps(findings)]
+    await health_findings.save(ledger, owned)
     for proposal in proposals:
         await ledger.amend(replace(await load(tx, proposal.id), owner=owner), event, owner=owner)
     if not proposals:

@@ -13,6 +13,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
 from driftgate_core.policy import authors
 from driftgate_core.redaction import HIDDEN
+from driftgate_core.steps import in_steps
 from driftgate_core.text import clip, one_line
 from driftgate_core.workflows.findings import author_updates, questions, seen_right
 from driftgate_core.workflows.runtime.context import Context
@@ -52,7 +53,8 @@ async def attribute(
         same = authors.is_same_drift(old.subject, finding.subject)
         return finding if same else replace(finding, changed_at=ledger.now)
 
-    await _update(ledger, target, found, [timed(each) for each in found], closed, survey.edits)
+    with_times = [timed(each) async for each in in_steps(found)]
+    await _update(ledger, target, found, with_times, closed, survey.edits)
 
 
 async def attribute_late(ledger: Ledger, hints: Iterable[Hint]) -> None:
@@ -103,8 +105,10 @@ async def _update(
         possible = (edit for edit in edits if authors.could_explain(edit, finding, earlier))
         return replace(finding, changed_by=authors.newest(possible))
 
-    pairs = list(zip(stored, map(attributed, findings), strict=True))
-    await ledger.tx.findings.save([new for old, new in pairs if new != old])
+    pairs = [
+        (old, attributed(new)) async for old, new in in_steps(zip(stored, findings, strict=True))
+    ]
+    await ledger.tx.findings.save([new async for old, new in in_steps(pairs) if new != old])
     if changed := [(old, new) for old, new in pairs if new.changed_by != old.changed_by]:
         await author_updates.publish(ledger, target, changed)
 

@@ -16,6 +16,7 @@ from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import pipeline
 from driftgate_core.policy.suppressions import ignores_change, not_ignored
+from driftgate_core.steps import in_steps
 from driftgate_core.text import count
 from driftgate_core.workflows.findings import (
     author_updates,
@@ -88,7 +89,8 @@ async def record_survey(
         for change in not_ignored(target, survey.unmanaged)
     }
     seen |= {
-        change.address: (change, remedy(change)) for change in not_ignored(target, survey.changes)
+        change.address: (change, remedy(change))
+        async for change in in_steps(not_ignored(target, survey.changes))
     }
     suppressed = await _update_suppressions(
         ledger, target, {address: change for address, (change, _) in seen.items()}, known
@@ -97,7 +99,7 @@ async def record_survey(
     opened: list[Finding] = []
     updated: list[Finding] = []
     new_remedies: set[Remedy] = set()
-    for address, (subject, new_remedy) in seen.items():
+    async for address, (subject, new_remedy) in in_steps(seen.items()):
         old = known.get(address)
         if old is None:
             opened.append(Finding(0, target.name, subject, new_remedy, ledger.now))

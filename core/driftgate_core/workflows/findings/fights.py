@@ -7,6 +7,7 @@ from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import Change
 from driftgate_core.model.target import Target
 from driftgate_core.policy import fights
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -23,4 +24,4 @@ async def marked(ledger: Ledger, target: Target, findings: Sequence[Finding]) ->
             return finding
         return replace(finding, fought_by=fights.lost_fixes(change, runs, grant, ledger.now))
 
-    return [mark(finding) for finding in findings]
+    return [mark(finding) async for finding in in_steps(findings)]

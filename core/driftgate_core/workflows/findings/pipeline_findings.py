@@ -11,6 +11,7 @@ from driftgate_core.model.finding import Finding, Remedy
 from driftgate_core.model.plan import Change
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import Target
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import author_updates, scan_incidents, suppressions
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -47,11 +48,13 @@ async def report_code(ledger: Ledger, target: Target) -> None:
 
 async def record_held_back(ledger: Ledger, target: Target, needs_code: Mapping[str, str]) -> None:
     """Note on each drift the new code that its fix needs, and post those that newly need some."""
+    if not needs_code:
+        return
     changed, newly_held = [], []
-    for old in await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT]):
-        code = needs_code.get(old.address)
-        new = replace(old, note=pipeline_text.needs_code(code) if code else "")
-        if code is None or new == old:
+    async for old in in_steps(await ledger.tx.findings.open([target.name], kinds=[Kind.DRIFT])):
+        if (code := needs_code.get(old.address)) is None:
+            continue
+        if (new := replace(old, note=pipeline_text.needs_code(code) if code else "")) == old:
             continue
         changed.append(new)
         if not old.note:

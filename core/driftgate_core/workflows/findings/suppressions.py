@@ -13,6 +13,7 @@ from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.model.suppression import SuppressedChange, Suppression
 from driftgate_core.model.target import Target
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import critical_alerts, health_findings, question_records
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import MAX_AUDITED_ADDRESSES, Ledger
@@ -92,7 +93,7 @@ async def add(ledger: Ledger, suppressions: Sequence[Suppression]) -> list[Propo
     ]
     offered = (finding for finding in shown if finding.address in addresses)
     await ledger.tx.findings.save(
-        [replace(each, card=SUPPRESSED, proposal=None) for each in offered]
+        [replace(each, card=SUPPRESSED, proposal=None) async for each in in_steps(offered)]
     )
     closed = []
     for old in await waiting_on(ledger.tx, first.target, addresses):

@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import declines
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -14,7 +15,7 @@ async def in_force_on(ledger: Ledger, target: str) -> list[declines.Declined]:
     names = [target, *(name for name, each in removed.items() if target in each.successors)]
     declined = await tx.proposals.in_state(State.DECLINED, targets=names)
     findings = await tx.findings.open(names) if declined else []
-    active = (declines.in_force(each, findings, ledger.now) for each in declined)
+    active = [declines.in_force(each, findings, ledger.now) async for each in in_steps(declined)]
     return [each for each in active if each and not await _run_since(ledger, each.proposal, target)]
 
 
