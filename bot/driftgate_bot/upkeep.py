@@ -32,20 +32,19 @@ async def verify_audit(config: Config, expected: str | None) -> Reply:
     ):
         raise Refusal(Code.USAGE, "--expect takes a whole hash, of 64 digits and letters.")
     async with open_store(config.database) as store, store.read() as reader:
-        head, removed = await audit.verify(reader, expected), (await audit.start(reader)).seq
-    if expected and removed and not config.file.history_retention:
-        # Or whoever can write to the database could drop the beginning, and keep the hash.
-        raise Refusal(
-            Code.AUDIT_BROKEN,
-            f"The audit log lacks its first {count(removed, 'event')}, and history_retention isn't "
-            "set. If it once was, set it again. If not, compare the log with a backup or export.",
-        )
+        log, now = await audit.verified_extent(reader, expected), store.clock.now()
+    if expected:
+        audit.require_cut_by_retention(log, bool(config.file.history_retention), now)
     intact = f"The audit log is intact{' and has that hash' if expected else ''}"
-    kept = count(head.seq - removed, "event")
-    if removed:
-        kept += f" after {removed:,} that history_retention removed"
-    message = say(f"{intact}: {kept}, ending at ", code(head.hash), tone=Tone.GOOD)
-    return Reply(message, {"events": head.seq, "head": head.hash, "removed": removed})
+    kept = count(log.kept, "event")
+    if log.removed:
+        kept += f" from {log.first_at:%Y-%m-%d} on, after {log.removed:,} that were removed"
+    message = say(f"{intact}: {kept}, ending at ", code(log.head.hash), tone=Tone.GOOD)
+    return Reply(message, _as_json(log))
+
+
+def _as_json(log: audit.Extent) -> dict[str, object]:
+    return {"events": log.kept, "head": log.head.hash, "removed": log.removed}
 
 
 def _cells(entry: Entry) -> list[str]:
@@ -89,13 +88,12 @@ async def export_audit(config: Config, form: str, as_json: bool) -> Reply | None
 async def back_up(config: Config, file: Path) -> Reply:
     if isinstance(config.database, Server):
         raise Refusal(Code.USAGE, "This copies a SQLite database. For PostgreSQL, use pg_dump.")
-    head = await copying.back_up(config.database, file)
-    summary = f" is a checked copy, with {count(head.seq, 'audit event')}."
+    log = await copying.back_up(config.database, file)
+    summary = f" is a checked copy, with {count(log.kept, 'audit event')}."
     if (key := digest_key(config)).file.exists():
         summary += f" To restore it you also need {key.file}. Keep a copy of that separately."
     return Reply(
-        say(code(str(file)), summary, tone=Tone.GOOD),
-        {"file": str(file), "events": head.seq, "head": head.hash},
+        say(code(str(file)), summary, tone=Tone.GOOD), {"file": str(file), **_as_json(log)}
     )
 
 
@@ -105,12 +103,12 @@ async def import_sqlite(config: Config, file: Path) -> Reply:
         raise Refusal(Code.USAGE, f"The configured database is SQLite. {advice}")
     key = digest_key(config)
     old_key = replace(key, database=file, state_dir=config.file.state_dir or file.parent)
-    head, kept = await copying.move(file, config.database, old_key, key)
-    moved = f"Moved to {config.database}, with {count(head.seq, 'audit event')} ending at "
+    log, kept = await copying.move(file, config.database, old_key, key)
+    moved = f"Moved to {config.database}, with {count(log.kept, 'audit event')} ending at "
     message = say(
-        moved, code(head.hash), ". The old file is now ", code(str(kept)), ".", tone=Tone.GOOD
+        moved, code(log.head.hash), ". The old file is now ", code(str(kept)), ".", tone=Tone.GOOD
     )
-    return Reply(message, {"file": str(kept), "events": head.seq, "head": head.hash})
+    return Reply(message, {"file": str(kept), **_as_json(log)})
 
 
 async def new_key(config: Config) -> Reply:

@@ -1,22 +1,24 @@
 """The database stops growing, and nothing that is still needed goes."""
 
 from dataclasses import replace
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from driftgate_adapters.store import tables
 from driftgate_bot.config.load import load
+from driftgate_bot.server import metrics
 from driftgate_bot.server.periodic import periodic_tasks
 from driftgate_bot.server.server_role import ServerRole
 from driftgate_bot.upkeep import verify_audit
 from driftgate_core.errors import Refusal
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.proposal import State
-from driftgate_core.workflows.runtime import known, old_history, retention
+from driftgate_core.workflows.runtime import audit, known, old_history, retention
 from driftgate_core.workflows.runtime.lease import leased, take_turn, watch_lease
+from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support import hinting
-from tests.support.alerting import alert, send
+from tests.support.alerting import alert, alerting, send
 from tests.support.fakes import FakeInfra
 from tests.support.history import a_days_work, click, estate, propose
 from tests.support.world import ANA, OLGA, PROD, fake_estate, team
@@ -24,6 +26,16 @@ from tests.support.world import ANA, OLGA, PROD, fake_estate, team
 KEEP = 'history_retention = "30d"'
 PREVIEW = '[targets.pr{0}]\nkind = "terraform"\npath = "pr{0}"\nenvironment = "prod"\n'
 SCALE = "run scale network workload=deployment/web replicas=3"
+RESUMABLE = """
+[runbooks.trim]
+description = "Trim the logs"
+targets = "api"
+reversibility = "lossless"
+impact = "one"
+steps = [{ run = ["true"] }, { run = ["test", "-e", "mended"] }]
+verify = [{ run = ["true"] }]
+undo = [{ run = ["echo", "undo"] }]
+"""
 
 
 async def sizes(world):
@@ -165,13 +177,55 @@ async def test_a_cut_log_is_verified_from_its_cut(make_world):
     world.clock.advance(days=20)
     await old_history.remove(world.ctx, timedelta(days=30))
     reply = await verify_audit(world.app.config, kept.hash)
-    assert reply.data["removed"] == old.seq
+    assert reply.data["removed"] == old.seq - 1
+    assert reply.data["events"] == len(await world.events())
     world.path.write_text(fake_estate())
     with pytest.raises(Refusal, match="history_retention isn't set"):
         await verify_audit(load(world.path), kept.hash)
     await world.sql(f"DELETE FROM audit WHERE seq = {old.seq + 1}")
     with pytest.raises(Refusal, match=f"event {old.seq + 1} is missing"):
         await world.verify_audit()
+
+
+async def test_a_cut_that_retention_cannot_have_made_is_refused(make_world):
+    world = await make_world(top=KEEP)
+    world.clock.time = datetime.now(UTC)
+    await fix(world)
+    todays = await world.verify_audit()
+    await fix(world)
+    kept = await world.verify_audit()
+    for link, why in ((todays, "too recent"), (kept, "no event has that hash")):
+        async with world.ctx.store.write() as tx:
+            await tx.audit.remove_through(link.seq)
+            await Ledger(world.ctx, tx).audit(audit.TRIMMED, None, through=link.seq, hash=link.hash)
+        with pytest.raises(Refusal, match=why):
+            await verify_audit(world.app.config, kept.hash)
+
+
+async def test_no_counter_goes_down(world):
+    async def counters():
+        families = await metrics.collect(world.ctx, world.app.store, world.clock.now())
+        return [each.samples for each in families if each.type in ("counter", "histogram")]
+
+    for _ in range(2):
+        for world.network.fails_at in ("a", None):
+            await fix(world)
+        before = await counters()
+        assert len(await a_year_later(world)) == 1
+        assert await counters() == before
+    samples = [sample for family in before for sample in family]
+    assert [each.value for each in samples if each.labels.get("outcome") == "failed"] == [2, 0]
+    assert [each.value for each in samples if each.labels.get("le") == "+Inf"] == [4]
+
+
+async def test_a_resumed_run_keeps_its_first_part(make_world, tmp_path):
+    world = await alerting(make_world, RESUMABLE)
+    assert (await world.run("run trim api")).state == "failed"
+    (tmp_path / "mended").touch()
+    await world.ok(OLGA, "resume 1")
+    assert (await world.approve(2)).state == "verified"
+    assert await a_year_later(world) == [1, 2]
+    await world.ok(OLGA, "revert 2")
 
 
 async def test_a_broken_log_is_not_cut(world):

@@ -14,7 +14,6 @@ from driftgate_adapters.store.digest_key import DigestKey
 from driftgate_adapters.store.location import Server, open_store
 from driftgate_adapters.store.sqlite import moved_to, open_unmigrated, using
 from driftgate_core.errors import Code, Refusal
-from driftgate_core.model.audit import Link
 from driftgate_core.workflows.runtime import audit
 
 _BATCH = 500
@@ -41,7 +40,7 @@ def _require_free(path: Path) -> None:
         )
 
 
-async def back_up(source: Path, file: Path) -> Link:
+async def back_up(source: Path, file: Path) -> audit.Extent:
     """Copy the database without migrating it. The file appears only once complete and verified."""
     _require_ours(source)
     _require_free(file)
@@ -51,18 +50,18 @@ async def back_up(source: Path, file: Path) -> Link:
             async with open_unmigrated(source) as store:
                 await store.copy_to(draft)
             async with open_unmigrated(draft) as copy, copy.read() as reader:
-                head = await audit.verify(reader)
+                log = await audit.verified_extent(reader)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
             draft.rename(file)
     except OSError as error:
         raise Refusal(Code.STORE, f"Can't write {file}: {error.strerror}.") from None
-    return head
+    return log
 
 
 async def move(
     file: Path, server: Server, old_key: DigestKey, new_key: DigestKey
-) -> tuple[Link, Path]:
+) -> tuple[audit.Extent, Path]:
     """Move all or nothing to PostgreSQL. The file is renamed, so that no run starts from both."""
     _require_ours(file)
     _require_free(kept := moved_to(file))
@@ -78,7 +77,7 @@ async def move(
                     raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {advice}")
                 for table in tables.metadata.sorted_tables:
                     await _copy(table, source, sink)
-                head = await audit.verify(sink)
+                log = await audit.verified_extent(sink)
         try:
             file.rename(kept)
         except OSError as error:
@@ -87,7 +86,7 @@ async def move(
                 f"The data is in {server}, but {file} can't be renamed: {error.strerror}. {advice}"
             )
             raise Refusal(Code.STORE, message) from None
-    return head, kept
+    return log, kept
 
 
 async def _copy(table: sa.Table, source: SqlTransaction, sink: SqlTransaction) -> None:

@@ -229,6 +229,11 @@ class Proposals(Queries):
         rows = await self._sql.rows(query.filter_by(target=target, routine="revert"))
         return {row.id: row.body["reverts"] for row in rows if row.body.get("reverts")}
 
+    async def resumes_on(self, target: str) -> dict[int, int]:
+        c, earlier = proposals.c, proposals.c.body["resumes"].as_integer()
+        query = sa.select(c.id, earlier).where(c.target == target, c.routine != "fix")
+        return {row[0]: row[1] for row in await self._sql.rows(query.where(earlier.is_not(None)))}
+
     async def _records(self, targets: Collection[str], runs: sa.Select[Any]) -> list[Record]:
         """Return the targets' stored records, with these runs added."""
         earlier = sa.select(track_records).where(track_records.c.target.in_(list(targets)))

@@ -6,6 +6,7 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from driftgate_adapters.store import tables
+from driftgate_adapters.store.metrics import Metrics
 from driftgate_adapters.store.proposals import UNCOUNTED
 from driftgate_adapters.store.queries import Queries
 from driftgate_adapters.store.tables import findings, known_targets, leases, messages, proposals
@@ -93,7 +94,9 @@ class Retention(Queries):
         return found
 
     async def remove_proposals(self, numbers: Collection[int]) -> int:
-        return await self._delete(proposals, proposals.c.id.in_(list(numbers)) & _ENDED)
+        ended = proposals.c.id.in_(list(numbers)) & _ENDED
+        await Metrics(self._sql).keep_totals(ended)
+        return await self._delete(proposals, ended)
 
     async def unused_names(self) -> list[str]:
         # One with successors has a decline or a suspension that they inherit.

@@ -43,6 +43,7 @@ from driftgate_bot.config.windows import WindowText
 from driftgate_core.model.envelope import Impact, Reversibility
 from driftgate_core.model.estate import Environment
 from driftgate_core.text import suggestion
+from driftgate_core.workflows.runtime.audit import SHORTEST_RETENTION
 from driftgate_core.workflows.runtime.context import COMMANDS_PER_MINUTE
 
 
@@ -134,7 +135,7 @@ def _runbook_name(value: str) -> str:
 
 
 def _a_month_or_more(value: timedelta) -> timedelta:
-    if value < timedelta(days=30):
+    if value < SHORTEST_RETENTION:
         raise ValueError("it must be at least 30d, since brakes and reports look back on history")
     return value
 

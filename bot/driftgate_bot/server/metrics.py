@@ -1,7 +1,7 @@
 """The content of `/metrics`. Nearly all of it comes from the database, so replicas agree."""
 
 import asyncio
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from datetime import datetime
 from types import SimpleNamespace
@@ -16,6 +16,7 @@ from prometheus_client.core import (
 )
 
 from driftgate_adapters.store.database import SqlStore, SqlTransaction
+from driftgate_adapters.store.metrics import WAIT_BUCKETS, WAITED
 from driftgate_core.messages.outgoing import ChannelStatus
 from driftgate_core.model.hint import EventOutcome
 from driftgate_core.model.proposal import NEXT, State
@@ -25,7 +26,6 @@ from driftgate_core.policy.schedule import OVERDUE_AFTER, scan_delay
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
-_WAITS = (30, 60, 300, 900, 1800, 3600, 4 * 3600, 24 * 3600)
 # A metric's values, by the tuple of their label values.
 _Series = Mapping[Any, float]
 
@@ -46,7 +46,7 @@ async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metr
         return [
             *await _targets(ctx, tx, started),
             *await _environments(ctx, tx),
-            await _approvals(ctx, tx),
+            *await _runs(ctx, tx),
             *await _events(ctx, tx),
             *_outbox(ctx, await tx.outbox.channel_statuses()),
         ]
@@ -113,43 +113,36 @@ async def _environments(ctx: Context, tx: SqlTransaction) -> list[Metric]:
     estate, roles = ctx.estate, await presence.count_roles(ctx, tx)
     names = sorted({each.environment for each in estate.targets.values()})
 
-    def summed(counts: Mapping[tuple[str, str], int], states: Iterable[State]) -> _Series:
-        totals = Counter[tuple[str, str]]()
-        for (name, state), number in counts.items():
-            if target := estate.targets.get(name):
-                totals[target.environment, state] += number
-        return {
-            (name, state.value): totals[name, state] for state in sorted(states) for name in names
-        }
-
-    runs = CounterMetricFamily(
-        "driftgate_runs", "Runs that have ended.", labels=["environment", "outcome"]
-    )
-    for key, number in summed(await tx.metrics.runs_by_state(), NEXT[State.RUNNING]).items():
-        runs.add_metric(key, number)
-    live = summed(await tx.metrics.proposals_by_state(), NEXT)
+    totals = Counter[tuple[str, str]]()
+    for (name, state), number in (await tx.metrics.live_proposals()).items():
+        if target := estate.targets.get(name):
+            totals[target.environment, state] += number
+    live = {(name, state.value): totals[name, state] for state in sorted(NEXT) for name in names}
     workers = {(name,): roles[presence.working(name)] for name in names}
     return [
-        runs,
         gauge("proposals", "Proposals that haven't ended.", "environment state", live),
         gauge("workers", "Servers that run the environment's tools.", "environment", workers),
     ]
 
 
-async def _approvals(ctx: Context, tx: SqlTransaction) -> Metric:
-    description = "Time from a proposal to the approval that let it run."
-    family = HistogramMetricFamily(
-        "driftgate_approval_seconds", description, labels=["environment"]
+async def _runs(ctx: Context, tx: SqlTransaction) -> list[Metric]:
+    targets = ctx.estate.targets
+    totals = {name: Counter[str]() for name in {each.environment for each in targets.values()}}
+    for name, counts in (await tx.metrics.runs()).items():
+        if target := targets.get(name):
+            totals[target.environment].update(counts)
+    runs = CounterMetricFamily(
+        "driftgate_runs", "Runs that have ended.", labels=["environment", "outcome"]
     )
-    rows = defaultdict(list)
-    for name, *figures in await tx.metrics.waits(_WAITS):
-        if target := ctx.estate.targets.get(name):
-            rows[target.environment].append(figures)
-    for environment, per_target in rows.items():
-        total, *within = map(sum, zip(*per_target, strict=True))
-        buckets = zip([*map(str, map(float, _WAITS)), "+Inf"], within, strict=True)
-        family.add_metric([environment], list(buckets), total)
-    return family
+    description = "Time from a proposal to the approval that let it run."
+    waits = HistogramMetricFamily("driftgate_approval_seconds", description, labels=["environment"])
+    for environment, counts in sorted(totals.items()):
+        for state in sorted(NEXT[State.RUNNING]):
+            runs.add_metric([environment, state.value], counts[state])
+        if WAITED in counts:
+            buckets = [(bound, counts[bound]) for bound in WAIT_BUCKETS]
+            waits.add_metric([environment], buckets, counts[WAITED])
+    return [runs, waits]
 
 
 async def _events(ctx: Context, tx: SqlTransaction) -> list[Metric]:

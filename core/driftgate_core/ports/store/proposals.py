@@ -52,6 +52,9 @@ class ProposalReader(Protocol):
     ) -> AsyncIterator[Proposal]:
         """Yield what `started_since` returns, without holding it all in memory."""
 
+    async def resumes_on(self, target: str) -> dict[int, int]:
+        """Return the proposal that each of the target's resumed parts goes on from."""
+
     async def reverts_on(self, target: str) -> dict[int, int]:
         """Return the run that each of the target's reverts is for, by the revert's ID."""
 

@@ -1,6 +1,9 @@
 """Checking the audit log's chain."""
 
 from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from datetime import datetime, timedelta
 
 from driftgate_core.errors import Code, Refusal
 from driftgate_core.model.audit import Entry, Link
@@ -8,6 +11,21 @@ from driftgate_core.ports.store import Reader
 
 # The event that records the last link of a beginning that was removed. It is in the chain too.
 TRIMMED = "audit_trimmed"
+# Brakes and reports look back this far.
+SHORTEST_RETENTION = timedelta(days=30)
+
+
+@dataclass(frozen=True)
+class Extent:
+    """What a log holds."""
+
+    head: Link
+    removed: int
+    first_at: datetime | None
+
+    @property
+    def kept(self) -> int:
+        return self.head.seq - self.removed
 
 
 async def start(reader: Reader) -> Link:
@@ -38,7 +56,8 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
     the database.
     """
     link = first = await start(reader)
-    met = expected in (None, link.hash)
+    # Anyone can write a cut that names a hash, so only a kept event proves one.
+    met = expected is None or (expected == first.hash and not first.seq)
     head = await reader.audit.head()
     async for entry in checked(reader, first):
         link = entry.link
@@ -50,6 +69,27 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
         removed = f", or the hash is from before event {first.seq} and was removed with it"
         raise _broken(why + removed if first.seq else why)
     return link
+
+
+async def verified_extent(reader: Reader, expected: str | None = None) -> Extent:
+    head, first = await verify(reader, expected), await start(reader)
+    async with aclosing(checked(reader, first)) as entries:
+        oldest = await anext(entries, None)
+    return Extent(head, first.seq, oldest.event.at if oldest else None)
+
+
+def require_cut_by_retention(extent: Extent, has_retention: bool, now: datetime) -> None:
+    """Refuse a missing beginning that retention can't explain.
+
+    Otherwise whoever can write to the database could drop the beginning, and keep the last hash.
+    """
+    if not extent.removed:
+        return
+    lacks = f"it lacks the events up to {extent.removed}"
+    if not has_retention:
+        raise _broken(f"{lacks}, and history_retention isn't set. If it once was, set it again")
+    if extent.first_at and extent.first_at > now - SHORTEST_RETENTION:
+        raise _broken(f"{lacks}, some of which may be too recent for history_retention to remove")
 
 
 def _broken(what: str) -> Refusal:

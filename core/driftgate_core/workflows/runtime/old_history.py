@@ -85,6 +85,11 @@ async def _removable(
         for number in (each.id, each.reverts):
             needed |= {part.id for part in await _chain(reader, number, "resumes")}
     removable = set(old) - needed
+    # A resumed runbook's parts are one run, and a revert needs them all.
+    links = sorted((await reader.proposals.resumes_on(target)).items())
+    for pair in (*reversed(links), *links):
+        if not removable.issuperset(pair) and all([await reader.proposals.get(n) for n in pair]):
+            removable -= set(pair)
     # While a run is kept, so is what has undone it, or it could be reverted twice.
     for revert, run in sorted((await reader.proposals.reverts_on(target)).items()):
         if run not in removable and await reader.proposals.get(run):
@@ -129,18 +134,21 @@ async def _remove_proposals(ctx: Context, before: datetime, used: _InUse) -> int
 
 
 async def _last_old_link(ctx: Context, reader: Reader, before: datetime) -> Link | None:
-    """Return where the next cut goes. A broken chain is refused, so that it stays as evidence."""
+    """Return where the next cut goes. A broken chain is refused, so that it stays as evidence.
+
+    One old event is kept. Its time shows that nothing more recent was removed.
+    """
     open_work = [each.id for each in await _all_open_proposals(ctx, reader)]
     first_needed = await reader.audit.first_about(open_work)
-    start, last = await audit.start(reader), None
+    start, old = await audit.start(reader), list[Link]()
     async with aclosing(audit.checked(reader, start)) as entries:
         async for entry in entries:
             if entry.event.at >= before or entry.link.seq == first_needed:
                 break
-            last = entry.link
-            if last.seq - start.seq == _EVENTS_AT_ONCE:
+            old.append(entry.link)
+            if len(old) > _EVENTS_AT_ONCE:
                 break
-    return last
+    return old[-2] if len(old) > 1 else None
 
 
 async def _trim_audit_log(ctx: Context, before: datetime) -> None:
