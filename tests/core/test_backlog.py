@@ -20,6 +20,13 @@ from tests.support.hinting import indexed, send
 from tests.support.world import ANA, fake_estate
 
 TARGET = '[targets.t{}]\nkind = "terraform"\nenvironment = "prod"\npath = "."\nevery = "1h"\n'
+CHECKED = """
+[targets.{}]
+kind = "service"
+environment = "prod"
+check_every = "1m"
+checks.up.http = "http://127.0.0.1:1/"
+"""
 
 
 class Noted:
@@ -249,3 +256,28 @@ async def test_an_overdue_target_does_not_read_as_clean(make_estate):
     assert (number, late) == (1, ["t1"]) and "1 clean" in text and "1 overdue" in text
     assert "is behind on 1 scan, by up to 15m: t1." in text
     assert "overdue for a scan, was clean" in words((await world.ok(ANA, "targets t1")).message)
+
+
+async def test_slow_checks_do_not_hold_up_another_targets(make_world):
+    names = [f"s{number:02}" for number in range(33)]
+    world = await make_world(fake_estate() + "".join(map(CHECKED.format, names)))
+    world.fake_backends()
+    begun, answer = asyncio.Queue(), asyncio.Event()
+
+    async def slow():
+        begun.put_nowait(None)
+        await answer.wait()
+        return []
+
+    for name in names:
+        world.use(name, probe=slow)
+    await (server := world.loops()).tick()
+    for _ in range(32):
+        await begun.get()
+    await server.tick()
+    assert begun.empty()
+    world.clock.advance(seconds=1)
+    await server.tick()
+    await begun.get()
+    answer.set()
+    await server.scans.finished()

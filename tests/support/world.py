@@ -252,6 +252,7 @@ class World:
             await working
             for jobs in (loops.runs, loops.scans, loops.deliveries):
                 await jobs.finished()
+            await loops.sign_off()
 
 
 @asynccontextmanager

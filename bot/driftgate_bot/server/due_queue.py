@@ -64,11 +64,13 @@ class Recurring:
 
     # What the log calls a job, with `{}` for its name.
     title: str
-    most_at_once: int
     # Reads when to start each of these. One that has no time is left out.
     read_times: Callable[[Collection[str]], Awaitable[Mapping[str, datetime]]]
     # Returns False if it didn't run, as another worker had it.
     run: Callable[[str], Awaitable[bool]]
+    most_at_once: int
+    # A job that has run this long no longer counts towards `most_at_once`.
+    counts_for: timedelta | None = None
 
 
 class DueQueue:
@@ -86,7 +88,9 @@ class DueQueue:
     ) -> None:
         self._kind, self._clock = kind, clock
         self._start_job, self._on_change = start_job, on_change
-        self._times, self._running, self._held_back = _Times(), set[str](), set[str]()
+        self._times, self._held_back = _Times(), set[str]()
+        # When each began.
+        self._running: dict[str, datetime] = {}
         self._skipped: set[str] = set()
         self._is_open = self._is_picking = False
 
@@ -110,22 +114,26 @@ class DueQueue:
 
     def start_due(self) -> datetime | None:
         """Start what is due. Return when to call again, or None if `on_change` will say."""
-        if self._is_picking or not self._has_room() or not (first := self._times.first()):
+        if self._is_picking or not self._is_open or not (first := self._times.first()):
             return None
+        if not self._room():
+            return self._clock.now() + self._kind.counts_for if self._kind.counts_for else None
         if first[0] > self._clock.now():
             return first[0]
         self._is_picking = True
         self._start_job(_Job("reading the schedule"), self._pick)
         return None
 
-    def _has_room(self) -> bool:
-        return self._is_open and len(self._running) < self._kind.most_at_once
+    def _room(self) -> int:
+        """Return how many more jobs may start now."""
+        counts_for, now = self._kind.counts_for, self._clock.now()
+        counted = sum(not counts_for or now - at < counts_for for at in self._running.values())
+        return max(self._kind.most_at_once - counted, 0) if self._is_open else 0
 
     async def _pick(self) -> None:
         size = 0
         try:
-            while self._has_room() and self._times.due(self._clock.now()):
-                room = self._kind.most_at_once - len(self._running)
+            while (room := self._room()) and self._times.due(self._clock.now()):
                 # Each pass reads more, to get quickly past what other servers have done.
                 size = min(max(room, 2 * size), _MOST_READ_AT_ONCE)
                 self._start_oldest(among=await self._read_oldest(size))
@@ -154,12 +162,12 @@ class DueQueue:
 
     def _start_oldest(self, among: Collection[str]) -> None:
         now = self._clock.now()
-        while self._has_room() and (name := self._times.due(now)) and name in among:
+        while self._room() and (name := self._times.due(now)) and name in among:
             self._times.remove(name)
             if name in self._held_back:
                 self._skipped.add(name)
             else:
-                self._running.add(name)
+                self._running[name] = now
                 self._start_job(_Job(self._kind.title.format(name)), partial(self._run, name))
 
     async def _run(self, name: str) -> None:
@@ -172,6 +180,6 @@ class DueQueue:
             self._times.set(name, self._clock.now() + BACK_OFF)
             raise
         finally:
-            self._running.remove(name)
+            del self._running[name]
             self.start_due()
             self._on_change()

@@ -108,6 +108,9 @@ class Loops(Dispatcher):
             self._heartbeat = (now + presence.HEARTBEAT, roles)
         return roles
 
+    async def sign_off(self) -> None:
+        await presence.mark(self.ctx, self._exchange.server, (), up=False)
+
     async def tick(self) -> datetime:
         """Run one round, and return when the next is due."""
         ctx, now = self.ctx, self.ctx.clock.now()

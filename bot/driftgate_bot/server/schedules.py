@@ -21,8 +21,10 @@ from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.lease import take_turn
 
 log = logging.getLogger(__name__)
-# For the jobs that run no tool, and so don't count towards `concurrency`.
-_MOST_LIGHT_JOBS = 32
+_SCAN = "the scan of {}"
+# For health checks and other jobs that don't count towards `concurrency`. One that is slow stops
+# counting, so that hosts which time out don't keep the others' checks waiting.
+_MOST_LIGHT_JOBS, _LIGHT_JOB_COUNTS_FOR = 32, timedelta(seconds=1)
 # A server leaves another's job alone for between this long and twice as long.
 _LEFT_TO_OTHERS = timedelta(seconds=2.5)
 
@@ -61,12 +63,13 @@ class Schedules:
         }
         self._tasks = {task.name: task for task in tasks}
         queue = partial(DueQueue, clock=ctx.clock, start_job=start_job, on_change=on_change)
+        light = partial(Recurring, most_at_once=_MOST_LIGHT_JOBS, counts_for=_LIGHT_JOB_COUNTS_FOR)
         # These two are by whether the target has code to compare. Requests have queues of their
         # own, so that they share the slots with a backlog and neither waits for the other to end.
         self._scheduled, self._requested = (
             {
-                has_drift: queue(Recurring("the scan of {}", most, read_times, self._scan))
-                for has_drift, most in ((True, ctx.scan_slots.count), (False, _MOST_LIGHT_JOBS))
+                True: queue(Recurring(_SCAN, read_times, self._scan, ctx.scan_slots.count)),
+                False: queue(light(_SCAN, read_times, self._scan)),
             }
             for read_times in (self._scheduled_times, self._requested_times)
         )
@@ -77,9 +80,8 @@ class Schedules:
         for task in tasks:
             groups[task.group].append(task.name)
         self._task_queues = []
-        for group, names in groups.items():
-            most = _MOST_LIGHT_JOBS if group else len(names)
-            self._task_queues.append(queue(Recurring("{}", most, self._task_times, self._run_task)))
+        for names in groups.values():
+            self._task_queues.append(queue(light("{}", self._task_times, self._run_task)))
             self._task_queues[-1].add(names)
 
     def _by_drift(self, names: Collection[str]) -> Iterator[tuple[bool, list[str]]]:

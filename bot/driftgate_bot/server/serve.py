@@ -37,7 +37,6 @@ from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.errors import Refusal
 from driftgate_core.text import count, duration, some
 from driftgate_core.workflows.drift.scan import request_scan
-from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 log = logging.getLogger(__name__)
@@ -242,7 +241,7 @@ class Server:
         loops = self.loops
         with suppress(TimeoutError, Refusal):
             async with asyncio.timeout(_LAST_MESSAGES_SECONDS):
-                await presence.mark(loops.ctx, self._exchange.server, (), up=False)
+                await loops.sign_off()
                 await loops.deliveries.finished()
                 await loops.start_deliveries()
                 await loops.deliveries.finished()
