@@ -1,4 +1,4 @@
-"""Matching a configured regular expression as Python's `re` would, but in bounded time.
+"""Matching a configured regular expression, in the syntax of Python's `re`, in bounded time.
 
 Both libraries are imported on first use, since most commands match nothing.
 """

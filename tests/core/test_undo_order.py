@@ -53,8 +53,13 @@ class Logged:
 
 
 @pytest.fixture
-async def world(make_world):
-    world = await make_world(fake_estate('alerts = { team = "api" }') + RUNBOOK)
+def runbook():
+    return RUNBOOK
+
+
+@pytest.fixture
+async def world(make_world, runbook):
+    world = await make_world(fake_estate('alerts = { team = "api" }') + runbook)
     runbooks = world.ctx.tools["network"].actions["trim"]
     world.fake_backends()
     world.backend = Logged(world, runbooks)
@@ -107,6 +112,28 @@ async def test_a_scan_that_has_the_target_is_stopped_for_it(alerted):
         await alerted.backend.scanning.wait()
     await check_undone_then_scanned(alerted, before=["scan"])
     assert "The scan was stopped" in (await scan).error
+
+
+async def test_a_scan_is_stopped_when_the_alert_clears_and_a_check_fails(alerted):
+    probe(alerted, "network", web=lambda: "down" if "steps" in alerted.backend.log() else "working")
+    async with waiting(alerted):
+        await send(alerted, alert(status="resolved"))
+        alerted.backend.hangs = True
+        scan = asyncio.create_task(alerted.scan())
+        await alerted.backend.scanning.wait()
+    await check_undone_then_scanned(alerted, before=["scan"])
+    assert "The scan was stopped" in (await scan).error
+
+
+@pytest.mark.parametrize("runbook", [RUNBOOK.replace("echo undo >> log", "exit 1")], ids=[""])
+async def test_no_clean_scan_ends_the_incident_of_a_failed_undo_before_it_pages(world):
+    world.network.live["a"] = "1"
+    world.path.with_name("fails").touch()
+    assert "may be partly undone" in (await world.run("run trim network")).note
+    await world.flush()
+    async with world.ctx.store.read() as reader:
+        assert [each.damaged for each in await reader.incidents.all()] == [True]
+    assert any("partly undone" in each.push for each in world.chat.top())
 
 
 @pytest.mark.parametrize("holder", ["a run", "a scan during a freeze"])

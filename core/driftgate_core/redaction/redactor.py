@@ -15,8 +15,6 @@ from driftgate_core.text import printable
 _BASE64 = re.compile(r"(?<![A-Za-z\d+/])[A-Za-z\d+/]{16,}+={0,2}", re.ASCII)
 _LINE_CONTENT = re.compile(r"\S(?:[^\n\r\v\f\x1c-\x1e\x85\u2028\u2029]*\S)?")
 _WORD = re.compile(r"\w++")
-# How much output before a tail is redacted with it. Tens of megabytes would take seconds.
-_CONTEXT = 2**19
 
 
 class Redactor:
@@ -140,14 +138,9 @@ class Redactor:
     def tail(self, output: str, most: int) -> str:
         """Return the end of a program's output.
 
-        It is redacted first, with much of what comes before it, so that no name is cut off.
+        All of it is redacted first, so that no name is cut off. Many megabytes take seconds.
         """
-        output = output.rstrip()
-        redacted = self.text(output[-(most + _CONTEXT) :])
-        if len(output) > most + _CONTEXT and len(redacted) < most + _CONTEXT // 2:
-            # So much is hidden that the end may show something that the cut has broken.
-            redacted = self.text(output)
-        return redacted.strip()[-most:]
+        return self.text(output).strip()[-most:]
 
     def _built(self) -> forms.Matcher | None:
         for secret in (new := set(self._new)):

@@ -1,5 +1,6 @@
 """The kinds of runbook step, each with its parameters filled in."""
 
+import asyncio
 import json
 import os
 import re
@@ -101,8 +102,8 @@ class Step:
         """Run the step, and return its output, redacted."""
         raise NotImplementedError
 
-    def _tail(self, output: str) -> str:
-        return self._context.redactor.tail(output, _KEPT_OUTPUT)
+    async def _tail(self, output: str) -> str:
+        return await asyncio.to_thread(self._context.redactor.tail, output, _KEPT_OUTPUT)
 
 
 class Pause(Step):
@@ -167,8 +168,9 @@ class _Command(Step):
                 largest=runner.LARGEST_COMMAND_OUTPUT,
             )
         except Killed as killed:
-            raise Killed(f"{killed}\n{self._tail(''.join(killed.output))}".strip()) from None
-        output = self._tail(result.stdout + result.stderr)
+            output = await self._tail("".join(killed.output))
+            raise Killed(f"{killed}\n{output}".strip()) from None
+        output = await self._tail(result.stdout + result.stderr)
         if result.code:
             raise BackendError(f"It exited with {result.code}.\n{output}".strip())
         return output
@@ -234,7 +236,7 @@ class _Playbook(Step):
         return file.content.is_script or file.path.endswith((".yml", ".yaml", ".j2", ".cfg"))
 
     async def perform(self) -> str:
-        return self._tail(await self._playbook.perform())
+        return await self._tail(await self._playbook.perform())
 
 
 class _Action(Step):

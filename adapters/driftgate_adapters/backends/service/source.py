@@ -111,7 +111,8 @@ class Source:
                 timeout=settings.timeout,
                 largest=runner.LARGEST_COMMAND_OUTPUT,
             )
-            output = self._context.redactor.tail(result.stdout + result.stderr, _KEPT_OUTPUT)
+            printed = result.stdout + result.stderr
+            output = await files.in_thread(self._context.redactor.tail, printed, _KEPT_OUTPUT)
             if result.code:
                 raise BackendError(f"The build exited with {result.code}.\n{output[-600:]}".strip())
         built = (checkout / settings.artifact).resolve()

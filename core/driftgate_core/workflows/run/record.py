@@ -93,8 +93,11 @@ class RunRecord:
 
     @property
     def needs_scan_after_undo(self) -> bool:
-        """An undo goes before any scan, and may leave the target other than it was."""
-        return self.receipt.phase is Phase.UNDOING and self.target.has_drift
+        """An undo goes before any scan, and may leave the target other than it was.
+
+        Not after one that failed: a clean scan would end its incident before anyone was paged.
+        """
+        return self.receipt.undone and self.target.has_drift
 
     async def scan_whole_target(self, session: Session) -> None:
         try:

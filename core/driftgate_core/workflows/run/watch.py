@@ -18,6 +18,7 @@ from driftgate_core.policy import waits
 from driftgate_core.ports.backend import Session
 from driftgate_core.ports.store import Transaction
 from driftgate_core.text import duration
+from driftgate_core.workflows.findings import checks
 from driftgate_core.workflows.run.attempt import Attempt
 from driftgate_core.workflows.run.clearing import Clearing, Uncleared
 from driftgate_core.workflows.run.late_undo import stop_scan, undo_if_safe
@@ -113,7 +114,15 @@ class _Watcher:
             try:
                 return await self._end(session, clearing, uncleared, rivals)
             except Taken:
+                if self._script.undo and await self._has_a_check_got_worse():
+                    await self._lease.write(partial(stop_scan, self._ctx, self._proposal.id))
                 await self._sleep(_WHILE_TARGET_IS_BUSY)
+
+    async def _has_a_check_got_worse(self) -> bool:
+        receipt = self._proposal.receipt
+        was = {each.name: each.health.rank for each in (receipt.checks_before if receipt else ())}
+        readings = await self._lease.guard(checks.read(self._ctx, self._target))
+        return any(each.health.rank > was.get(each.name, 0) for each in readings)
 
     async def _sleep(self, seconds: float) -> None:
         await self._lease.guard(self._ctx.clock.sleep(seconds))
