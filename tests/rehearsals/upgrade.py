@@ -140,12 +140,6 @@ def estate(tmp_path, slack, plane, monkeypatch):
     slack.groups["SSRE"] = ["UDEE"]
     with Kube(plane, tmp_path / "manifests").in_use() as kube:
         yield Estate(tmp_path, slack, kube)
-    print(
-        "\n".join(
-            f"{p.channel} {p.ts} {p.thread_ts} {p.user} {p.text[:260]!r}"
-            for p in slack.posts + slack.private
-        )
-    )
 
 
 def cards(slack):
@@ -157,7 +151,7 @@ def cards(slack):
 
 def offered(slack, number):
     return slack.until(
-        lambda: (card := cards(slack).get(number)) and "Approve" in card.buttons and card, 240
+        lambda: (card := cards(slack).get(number)) and "Approve" in card.buttons and card, 90
     )
 
 
@@ -166,7 +160,7 @@ async def outcome(slack, number):
         title = cards(slack)[number].fallback.partition(":")[0].lower()
         return re.search(r"\b(verified|unverified|superseded|failed|nothing|no need)", title)
 
-    return (await slack.until(ended, 300))[1]
+    return (await slack.until(ended, 90))[1]
 
 
 async def leave_work_waiting(old, new, slack):
@@ -221,31 +215,36 @@ async def test_nothing_is_lost_or_runs_unreviewed(request, estate, slack, versio
 
     async with new.serving():
         await offered(slack, ids["unsent"])
+        # Digests cover more than they did, so what waits is superseded once.
         for name in APPROVED:
-            print("ENDED", name, await outcome(slack, ids[name]))
-        print("CHANGED", estate.changed())
-        assert estate.changed() <= {"fixed", "approved", "shop", "trim"}
-        assert await outcome(slack, ids["edited"]) == "superseded"
+            assert await outcome(slack, ids[name]) == "superseded"
+        assert estate.changed() == {"fixed"}
 
         # Each old button still votes, or says what has taken its place.
         await slack.click("UBOB", old_cards[ids["frozen"]], "Approve")
         await slack.told("UBOB", "frozen")
         await slack.click("UCY", old_cards[ids["edited"]], "Approve")
         await slack.told("UCY", "superseded")
-        for name, users in (("pending", ["UBOB", "UCY"]), ("half", ["UBOB"]), ("site", ["UBOB"])):
+        both, second = ["UBOB", "UCY"], ["UBOB"]
+        for name, users in {
+            "pending": both,
+            "unsent": both,
+            "half": second,
+            "site": second,
+        }.items():
+            card = old_cards.get(ids[name]) or cards(slack)[ids[name]]
             for user in users:
-                await slack.click(user, old_cards[ids[name]], "Approve")
-            print("ENDED", name, await outcome(slack, ids[name]))
+                await slack.click(user, card, "Approve")
+            assert await outcome(slack, ids[name]) == "superseded"
+        assert estate.changed() == {"fixed"}
 
         await new("scan declined muted")
-        for _ in range(2):
-            for proposal in (await new("pending"))["proposals"]:
-                if proposal["target"] not in ("frozen", "edited"):
-                    card = await offered(slack, proposal["id"])
-                    print("APPROVING", proposal["id"], proposal["target"])
-                    for user in ("UBOB", "UCY"):
-                        await slack.click(user, card, "Approve")
-                    assert await outcome(slack, proposal["id"]) == "verified"
+        for proposal in (await new("pending"))["proposals"]:
+            if proposal["target"] not in ("frozen", "edited"):
+                card = await offered(slack, proposal["id"])
+                for user in both:
+                    await slack.click(user, card, "Approve")
+                assert await outcome(slack, proposal["id"]) == "verified"
     assert estate.changed() == {*ids} - {"declined", "muted", "frozen", "edited"}
     assert (estate.folder / "trimmed").read_text() == "ran\n"
     left = {(it["target"], it["state"]) for it in (await new("findings"))["findings"]}

@@ -60,7 +60,9 @@ def order_for(
             raise wrong(f"{name} is given as {HIDDEN}, which stands for a hidden value.", name)
         if name in given:
             if (value_ := checked(parameter, given[name])) is None:
-                raise wrong(f"{name} should be {parameter.form}.", name)
+                too_long = len(given[name]) > _LONGEST
+                form = f"at most {_LONGEST} characters long" if too_long else parameter.form
+                raise wrong(f"{name} should be {form}.", name)
             args[name] = value_
         elif parameter.default is not None:
             args[name] = parameter.default

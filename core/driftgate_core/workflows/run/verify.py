@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 from driftgate_core.errors import BackendError, NoVerifyMethod, Unconfirmed, Unsettled
 from driftgate_core.messages import coverage, health
 from driftgate_core.model.finding import Finding, Remedy
-from driftgate_core.model.plan import Change, Plan, Script
+from driftgate_core.model.plan import Cause, Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
@@ -147,12 +147,14 @@ class Verifier:
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 
     async def _new_drift(self, survey: Survey) -> str:
-        """Name the drift that wasn't known before the fix, which may have caused it."""
+        """Name the drift that wasn't known before the fix, which may have caused it. Not new code."""
         known = {finding.address for finding in await self._open_drift()}
         new = [
             change.address
             for change in survey.changes
-            if change.address not in known and not ignores_change(self._target.ignore, change)
+            if change.address not in known
+            and change.cause is not Cause.CODE
+            and not ignores_change(self._target.ignore, change)
         ]
         return f" That scan also found new drift in {some(new, 3)}." if new else ""
 
