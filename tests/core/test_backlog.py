@@ -122,7 +122,8 @@ async def test_a_round_and_a_scan_cost_the_same_whatever_the_number_of_targets(
         await settle(server)
         assert world.order == [f"t{size - 1}"] and estate.targets.walks == 0
         costs.append(dict(cost))
-    assert costs[0] == costs[1]
+    # A round may or may not see the scan's lease. A cost for each target would add 27.
+    assert all(costs[1][name] - small < 10 for name, small in costs[0].items())
 
 
 @pytest.mark.parametrize("waiting", [None, "run", "look", "scan"])
