@@ -18,7 +18,7 @@ import aiohttp
 
 from benchmarks.clicks import answered
 from benchmarks.measure import Row
-from benchmarks.processes import cpu_seconds
+from benchmarks.usage import cpu_seconds
 from driftgate_adapters.store.location import Server, open_store
 from tests.support.postgres import open_postgres
 from tests.support.processes import SOCKET_MODE, answers, eventually, free_port, logged, server

@@ -1,12 +1,10 @@
 """What a server costs at rest, and how soon the command line answers."""
 
 import asyncio
-import os
-import re
 import sys
-from pathlib import Path
 
 from benchmarks.measure import Row, alternate, opened, timed, tool
+from benchmarks.usage import cpu_seconds, resident_mb
 from driftgate_core.model.target import ScanResult, TargetStatus
 from tests.support.gateway import TOKEN, open_gateway
 from tests.support.processes import DRIFTGATE, ME, SOCKET_MODE, answers, free_port, server
@@ -21,11 +19,6 @@ import aiosqlite, pydantic_settings, rich.console, typer
 import sqlalchemy.dialects.sqlite, sqlalchemy.ext.asyncio
 gc.freeze()
 """
-
-
-def cpu_seconds(pid):
-    fields = Path(f"/proc/{pid}/stat").read_text(encoding="utf-8").rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
 
 async def idle(folder, _rounds):
@@ -46,14 +39,12 @@ async def idle(folder, _rounds):
             await answers(f"http://{address}/readyz", 200)
             before = cpu_seconds(process.pid)
             await asyncio.sleep(IDLE_SECONDS)
-            share = (cpu_seconds(process.pid) - before) / IDLE_SECONDS * 100
-            resident = re.search(
-                r"VmRSS:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text(encoding="utf-8")
-            )
+            after = cpu_seconds(process.pid)
+            resident = resident_mb(process.pid)
     work = "Idle server, both platforms, 1,000 targets"
     return [
-        Row(f"{work}: memory", int(resident[1]) / 1024, "MB", 150),
-        Row(f"{work}: CPU", share, "%", 1),
+        Row(f"{work}: memory", resident, "MB", 150),
+        Row(f"{work}: CPU", (after - before) / IDLE_SECONDS * 100, "%", 1),
     ]
 
 

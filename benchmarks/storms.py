@@ -13,7 +13,7 @@ from itertools import count
 import aiohttp
 
 from benchmarks.measure import Row, alternate, opened, timed
-from benchmarks.processes import cpu_seconds
+from benchmarks.usage import cpu_seconds
 from driftgate_adapters.monitoring.alerts import from_webhook
 from driftgate_adapters.monitoring.webhook import store
 from driftgate_core.workflows.health.triage import triage

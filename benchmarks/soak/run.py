@@ -7,7 +7,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from datetime import timedelta
 
-from benchmarks.soak import usage
+from benchmarks import usage
 from benchmarks.soak.breaks import BREAKS
 from benchmarks.soak.chat import open_chat
 from benchmarks.soak.checks import gather_evidence

@@ -9,7 +9,7 @@ from collections import Counter
 from contextlib import asynccontextmanager, contextmanager, suppress
 from pathlib import Path
 
-from benchmarks.soak.usage import cpu_seconds, resident_mb
+from benchmarks.usage import children_cpu_seconds, cpu_seconds, resident_mb
 from tests.support.processes import DRIFTGATE, SOCKET_MODE, eventually
 from tests.support.slack import APP_TOKEN
 
@@ -43,7 +43,7 @@ class Servers:
                 *self._program, "serve", cwd=self._folder / "config", env=env, **streams
             )
         await self.connected(replica)
-        starting = cpu_seconds(process.pid)[0]
+        starting = cpu_seconds(process.pid)
         self.cpu["starting replicas"] += starting
         self.cpu["replicas"] -= starting
 
@@ -57,7 +57,8 @@ class Servers:
         return process.pid
 
     async def kill(self, replica):
-        own, tools = cpu_seconds(self._pid(replica))
+        pid = self._pid(replica)
+        own, tools = cpu_seconds(pid), children_cpu_seconds(pid)
         self.cpu.update({"replicas": own, "the runbook's processes": tools})
         self._processes[replica].kill()
         await self._processes[replica].wait()
@@ -76,7 +77,8 @@ class Servers:
 
     def _count_database(self):
         lines = (self._folder / "data/postmaster.pid").read_text(encoding="utf-8").split()
-        self.cpu["PostgreSQL"] += sum(cpu_seconds(int(lines[0])))
+        pid = int(lines[0])
+        self.cpu["PostgreSQL"] += cpu_seconds(pid) + children_cpu_seconds(pid)
 
     async def restart_database(self, *, crash, seconds):
         self._count_database()

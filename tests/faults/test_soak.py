@@ -4,7 +4,7 @@ import os
 
 import pytest
 
-from benchmarks.soak import usage
+from benchmarks import usage
 from benchmarks.soak.faults import FAULTS
 from benchmarks.soak.run import Options, soak
 from tests.support.postgres import open_postgres

@@ -15,14 +15,17 @@ def _stat(pid):
 
 
 def cpu_seconds(pid):
-    """Return the process's own CPU time, and that of its children, ended or not."""
-    fields, tick = _stat(pid), os.sysconf("SC_CLK_TCK")
-    children = int(fields[13]) + int(fields[14])
+    return sum(map(int, _stat(pid)[11:13])) / os.sysconf("SC_CLK_TCK")
+
+
+def children_cpu_seconds(pid):
+    """Return the CPU time of the process's children, ended or not."""
+    ticks = sum(map(int, _stat(pid)[13:15]))
     for path in Path("/proc").glob("[0-9]*"):
         with suppress(OSError, IndexError):
             if int((child := _stat(path.name))[1]) == pid:
-                children += sum(map(int, child[11:15]))
-    return (int(fields[11]) + int(fields[12])) / tick, children / tick
+                ticks += sum(map(int, child[11:15]))
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def resident_mb(pid):
