@@ -31,7 +31,7 @@ LIBRARIES = {
     "ansible": {"ansible"},
     "aws": {"boto3", "botocore"},
     "mcp": {"mcp", "mcp_types", "anyio"},
-    "notify": {"apprise"},
+    "notify": {"apprise", "requests"},
     "postgres": {"asyncpg"},
 }
 
