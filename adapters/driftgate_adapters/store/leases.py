@@ -20,6 +20,20 @@ _NOTHING_WAITS = sa.select(
         proposals.c.target == _NAME, proposals.c.state.in_([State.APPROVED, State.RUNNING])
     )
 )
+# A worker holds only one lease, so the names and the workers needn't be paired.
+_UNLOCKED = (
+    sa.select(leases.c.name)
+    .where(leases.c.name.in_(sa.bindparam("names", expanding=True)))
+    .where(leases.c.worker.in_(sa.bindparam("workers", expanding=True)))
+    .with_for_update(skip_locked=True)
+    .correlate(None)
+)
+_RENEW_UNLOCKED = (
+    leases.update()
+    .where(leases.c.name.in_(_UNLOCKED))
+    .values(until=sa.bindparam("new_until"))
+    .returning(leases.c.name, leases.c.worker)
+)
 
 
 class Leases(Queries):
@@ -39,6 +53,17 @@ class Leases(Queries):
     async def renew(self, name: str, worker: str, until: datetime) -> bool:
         ours = leases.update().filter_by(name=name, worker=worker)
         return await self._sql.changed(ours.values(until=until))
+
+    async def renew_unlocked(
+        self, held: Collection[tuple[str, str]], until: datetime
+    ) -> set[tuple[str, str]]:
+        renewed = set()
+        for batch in batches(held):
+            names, workers = zip(*batch, strict=True)
+            values = {"names": names, "workers": workers, "new_until": until}
+            rows = await self._sql.execute(_RENEW_UNLOCKED, values)
+            renewed |= {(row.name, row.worker) for row in rows}
+        return renewed
 
     async def release(self, name: str, worker: str) -> None:
         ours = leases.update().filter_by(name=name, worker=worker)

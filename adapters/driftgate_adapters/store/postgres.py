@@ -71,7 +71,9 @@ class PostgresStore(SqlStore):
             async_creator=self._connect,
             isolation_level="READ COMMITTED",
             hide_parameters=True,
-            max_overflow=5,
+            # Connections above the pool's size would be closed after each use.
+            pool_size=10,
+            max_overflow=0,
         )
         super().__init__(engine, self._clock)
 

@@ -54,9 +54,11 @@ def _to_confirm(ctx: Context, request: Request, shown: agents.Unconfirmed) -> Re
     return Reply(say(message), data, status="confirmation-required")
 
 
-async def _call(ctx: Context, request: Request, args: Mapping[str, list[str]]) -> Call:
+async def _call(
+    ctx: Context, request: Request, args: Mapping[str, list[str]], *, acts: bool = False
+) -> Call:
     # With no server running, this is what notices an expiry, a dead worker or a rename.
-    await recover.sweep(ctx)
+    await recover.sweep(ctx, for_display=not acts)
     async with ctx.store.read() as reader:
         return Call(ctx, request, args, await known.differences(ctx, reader))
 
@@ -76,7 +78,7 @@ async def _carry_out(ctx: Context, request: Request) -> Reply:
         )
     if reason := args.get("reason"):
         args["reason"] = [(await shared_secrets.redactor_for(ctx)).text(" ".join(reason))]
-    call = await _call(ctx, request, args)
+    call = await _call(ctx, request, args, acts=verb.acts)
     try:
         if request.actor.is_agent and not verb.for_agents:
             raise Refusal(Code.FORBIDDEN, f"No agent may {verb.name}. {access.ONLY_PEOPLE}")

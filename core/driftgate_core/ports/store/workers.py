@@ -31,6 +31,14 @@ class LeaseClaims(Protocol):
     async def renew(self, name: str, worker: str, until: datetime) -> bool:
         """Renew a lease. Returns False if it is no longer this worker's."""
 
+    async def renew_unlocked(
+        self, held: Collection[tuple[str, str]], until: datetime
+    ) -> set[tuple[str, str]]:
+        """Renew leases, given by name and worker, and return those that were renewed.
+
+        One that another transaction has locked is passed over, since waiting could deadlock.
+        """
+
 
 class LeaseWriter(LeaseReader, LeaseClaims, Protocol):
     async def release(self, name: str, worker: str) -> None: ...

@@ -147,7 +147,7 @@ class Verifier:
         return Outcome(State.UNVERIFIED, note, survey, verdict.remaining, advice=advice)
 
     async def _new_drift(self, survey: Survey) -> str:
-        """Name the drift that wasn't known before the fix, which may have caused it. Not new code."""
+        """Name new drift, which the fix may have caused. New code is not drift."""
         known = {finding.address for finding in await self._open_drift()}
         new = [
             change.address

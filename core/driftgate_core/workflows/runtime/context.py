@@ -17,6 +17,7 @@ from driftgate_core.ports.sink import Sink
 from driftgate_core.ports.store import Store
 from driftgate_core.ports.tools import Diagnoser, Probe, TargetTools
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows.runtime.renewals import Renewals
 from driftgate_core.workflows.runtime.slots import Slots
 
 COMMANDS_PER_MINUTE = 120
@@ -46,6 +47,7 @@ class Context:
     preview_wait: float = 2
     commands_per_minute: int = COMMANDS_PER_MINUTE
     scan_slots: Slots = field(default_factory=lambda: Slots(4))
+    renewals: Renewals = field(default_factory=Renewals)
     # The labels of recent alerts, kept so that each webhook needn't load all the others.
     alert_subjects: Subjects = field(default_factory=Subjects)
     # Set when the process is going down: every tool is interrupted.

@@ -94,8 +94,10 @@ class Lease(CancelScope):
         self._confirmed_at, self._missed = self.ctx.clock.now(), 0
 
     async def _renew_now(self) -> None:
-        async with self.ctx.store.claim() as tx:
-            await self.renew(tx)
+        ctx = self.ctx
+        if not await ctx.renewals.renew(ctx.store, ctx.clock, ctx.lease, self.name, self.worker):
+            async with ctx.store.claim() as tx:
+                await self.renew(tx)
         self._confirmed()
 
     async def _check_ownership(self) -> None:

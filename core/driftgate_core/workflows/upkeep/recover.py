@@ -35,7 +35,8 @@ async def _runs_with_dead_workers(ctx: Context) -> set[int]:
         return {each.id for each in await reader.proposals.overdue(ctx.clock.now())}
 
 
-async def sweep(ctx: Context) -> None:
+async def sweep(ctx: Context, *, for_display: bool = True) -> None:
+    """Catch up. What each queued run is behind is only shown, and costs more the more there are."""
     async with ctx.store.read() as reader:
         now = ctx.clock.now()
         overdue = await reader.proposals.overdue(now)
@@ -45,7 +46,8 @@ async def sweep(ctx: Context) -> None:
             or await grace.ended(ctx, reader)
             or await freeze.stale(ctx, reader)
             or await renames.is_due(ctx, reader)
-            or await waits.is_due(ctx, reader)
+            or await waits.has_ended(reader)
+            or (for_display and await waits.is_outdated(ctx, reader))
             or await unattended.to_reconsider(ctx, reader)
         ):
             return

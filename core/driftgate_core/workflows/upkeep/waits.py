@@ -72,8 +72,12 @@ async def _ended_waits(reader: Reader) -> list[tuple[Proposal, str]]:
     ]
 
 
-async def is_due(ctx: Context, reader: Reader) -> bool:
-    return bool(await _ended_waits(reader) or await _outdated(ctx, reader))
+async def has_ended(reader: Reader) -> bool:
+    return bool(await _ended_waits(reader))
+
+
+async def is_outdated(ctx: Context, reader: Reader) -> bool:
+    return bool(await _outdated(ctx, reader))
 
 
 async def update(ledger: Ledger) -> None:
