@@ -3,6 +3,7 @@
 import gc
 import json
 import pickle
+import weakref
 from functools import partial
 
 import pytest
@@ -67,6 +68,22 @@ async def test_full_collections_wait_until_a_large_plan_is_freed(monkeypatch):
     await offload.offload(int)
     del parsed
     assert gc.get_threshold()[2] == usual
+
+
+def test_old_garbage_is_collected_unless_that_is_postponed():
+    def cycle():
+        pass
+
+    cycle.itself, alive = cycle, weakref.ref(cycle)
+    resume = pauses.postpone_full_collections()
+    # This moves it to the oldest generation.
+    gc.collect(1)
+    del cycle
+    pauses.collect_old_garbage()
+    assert alive()
+    resume()
+    pauses.collect_old_garbage()
+    assert not alive()
 
 
 def test_a_name_that_many_resources_share_is_stored_once():

@@ -3,6 +3,7 @@
 A collection stops every thread while it visits each object of the generations that it covers.
 """
 
+import asyncio
 import gc
 import sys
 from collections.abc import Callable
@@ -14,6 +15,7 @@ _YOUNG, _MIDDLE = 10_000, 2
 _FULL, _POSTPONED_FULL = 100, 3000
 # The loop waits this long for a busy thread after each socket call. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0002
+_COLLECT_SECONDS = 120
 
 _postponements: set[object] = set()
 
@@ -28,6 +30,19 @@ def shorten() -> None:
     gc.freeze()
     _set_thresholds()
     sys.setswitchinterval(_SWITCH_SECONDS)
+
+
+def collect_old_garbage() -> None:
+    """Make a full collection, unless one is postponed or nothing has grown old since the last."""
+    if not _postponements and gc.get_count()[2]:
+        gc.collect()
+
+
+async def keep_collecting() -> None:
+    """By the thresholds alone, a busy server's garbage would pile up to tens of megabytes."""
+    while True:
+        await asyncio.sleep(_COLLECT_SECONDS)
+        collect_old_garbage()
 
 
 def postpone_full_collections() -> Callable[[], None]:

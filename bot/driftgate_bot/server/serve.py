@@ -261,6 +261,8 @@ async def serve(config: Config, role: ServerRole) -> None:
         running = Server(app, role)
         async with AsyncExitStack() as stack:
             pauses.shorten()
+            collecting = restart_on_failure("collecting garbage", pauses.keep_collecting)
+            await stack.enter_async_context(collecting)
             await running.listen(stack)
             reloading = partial(running.reload_when, hangup)
             await stack.enter_async_context(restart_on_failure("waiting for a reload", reloading))
