@@ -54,6 +54,8 @@ def report(result, seconds):
 def main():
     options, began = read_options(), time.monotonic()
     go_offline()
+    # A shell's background job starts with SIGINT ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGTERM, lambda *_: signal.raise_signal(signal.SIGINT))
     folder = Path(tempfile.mkdtemp(prefix="soak-"))
     print(f"The logs are in {folder}, which is kept if the soak fails.", flush=True)
