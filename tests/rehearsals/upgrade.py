@@ -24,7 +24,7 @@ from tests.support.wheels import CHECKOUT
 from tests.support.world import team
 
 pytestmark = pytest.mark.timeout(1800)
-RELEASES = {1: "0d9631b", 2: "1873cd4", 3: "daad459"}
+RELEASES = {1: "0d9631b", 2: "1873cd4", 3: "7ed094b"}
 ROOTS = ("fixed", "declined", "muted", "pending", "half", "approved", "edited", "unsent")
 APPROVED = ("approved", "edited", "shop", "trim")
 MORE_SETTINGS = """
@@ -213,12 +213,18 @@ async def test_nothing_is_lost_or_runs_unreviewed(request, estate, slack, versio
     assert (estate.home / ".driftgate/digest.key").exists()
     assert "newer" in (await old.tries("status")).out
 
+    # Since format 3 digests cover more, so what waits in an older one is superseded once.
+    expected = dict.fromkeys(ids, "verified" if version >= 3 else "superseded")
+    expected |= {"fixed": "verified", "edited": "superseded"}
+
+    def verified(*names):
+        return {name for name in names if expected[name] == "verified"}
+
     async with new.serving():
         await offered(slack, ids["unsent"])
-        # Digests cover more than they did, so what waits is superseded once.
-        for name in APPROVED:
-            assert await outcome(slack, ids[name]) == "superseded"
-        assert estate.changed() == {"fixed"}
+        outcomes = {name: await outcome(slack, ids[name]) for name in APPROVED}
+        assert outcomes == {name: expected[name] for name in APPROVED}
+        assert estate.changed() == verified("fixed", *APPROVED)
 
         # Each old button still votes, or says what has taken its place.
         await slack.click("UBOB", old_cards[ids["frozen"]], "Approve")
@@ -226,17 +232,13 @@ async def test_nothing_is_lost_or_runs_unreviewed(request, estate, slack, versio
         await slack.click("UCY", old_cards[ids["edited"]], "Approve")
         await slack.told("UCY", "superseded")
         both, second = ["UBOB", "UCY"], ["UBOB"]
-        for name, users in {
-            "pending": both,
-            "unsent": both,
-            "half": second,
-            "site": second,
-        }.items():
+        voters = {"pending": both, "unsent": both, "half": second, "site": second}
+        for name, users in voters.items():
             card = old_cards.get(ids[name]) or cards(slack)[ids[name]]
             for user in users:
                 await slack.click(user, card, "Approve")
-            assert await outcome(slack, ids[name]) == "superseded"
-        assert estate.changed() == {"fixed"}
+            assert await outcome(slack, ids[name]) == expected[name], name
+        assert estate.changed() == verified("fixed", *APPROVED, *voters)
 
         await new("scan declined muted")
         for proposal in (await new("pending"))["proposals"]:
