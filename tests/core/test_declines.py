@@ -2,6 +2,7 @@
 
 import pytest
 
+from driftgate_adapters.store.proposals import Proposals
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import AgentRequest
 from tests.support.alerting import TRIM, alert, alerting, send
@@ -100,6 +101,21 @@ async def test_a_runbook_is_cleared_again_a_day_after_its_trouble_was_declined(m
     world.clock.advance(days=1)
     await send(world, alert(began="04:00"))
     assert await world.states() == ["declined", "approved"]
+
+
+async def test_many_declines_take_no_more_reads_of_past_runs_than_one(world, monkeypatch):
+    started_since, reads = Proposals.started_since, []
+
+    async def counted(*args):
+        reads[-1] += 1
+        return await started_since(*args)
+
+    monkeypatch.setattr(Proposals, "started_since", counted)
+    for number in range(1, 6):
+        reads.append(0)
+        await world.ok(OLGA, f"run scale network workload=deployment/web replicas={number}")
+        await world.ok(ANA, f"decline {number}")
+    assert reads[-1] == reads[1] > 0
 
 
 async def test_an_agent_does_not_run_what_was_declined_until_a_person_has(make_world):

@@ -1,5 +1,6 @@
 """Finding the declines that are still in force on a target, and showing them on later cards."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
@@ -16,20 +17,28 @@ async def in_force_on(ledger: Ledger, target: str) -> list[declines.Declined]:
     declined = await tx.proposals.in_state(State.DECLINED, targets=names)
     findings = await tx.findings.open(names) if declined else []
     active = [declines.in_force(each, findings, ledger.now) async for each in in_steps(declined)]
-    return [each for each in active if each and not await _run_since(ledger, each.proposal, target)]
+    standing = [each for each in active if each]
+    overruled = await _run_since(ledger, [each.proposal for each in standing], target)
+    return [each for each in standing if each.proposal.id not in overruled]
 
 
-async def _run_since(ledger: Ledger, old: Proposal, target: str) -> bool:
-    """Whether people have since run what was declined.
+async def _run_since(ledger: Ledger, declined: Sequence[Proposal], target: str) -> set[int]:
+    """Return the numbers of the declined proposals whose change people have since run.
 
     A fix on the same target needs no check, as it closes its findings.
     """
-    if old.plan.order is None and old.target == target:
-        return False
-    return any(
-        run.by_people and run.id > old.id and _does_the_same(run, old)
-        for run in await ledger.tx.proposals.started_since([target], old.ended_at or ledger.now)
-    )
+    checked = [old for old in declined if old.plan.order is not None or old.target != target]
+    if not checked:
+        return set()
+    ended = {old.id: old.ended_at or ledger.now for old in checked}
+    runs = await ledger.tx.proposals.started_since([target], min(ended.values()))
+    return {
+        old.id
+        async for old in in_steps(checked)
+        for run in runs
+        if run.by_people and run.id > old.id and _does_the_same(run, old)
+        if run.receipt and run.receipt.started_at >= ended[old.id]
+    }
 
 
 def _does_the_same(run: Proposal, old: Proposal) -> bool:
