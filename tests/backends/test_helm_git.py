@@ -191,3 +191,17 @@ async def test_an_upgrade_that_would_rotate_is_refused_and_one_that_fails_says_w
     done = await world.approve()
     assert done.state == "failed" and "Revision 2 is failed" in done.receipt.error
     assert "A revert goes back to revision 1" in done.receipt.error
+
+
+@pytest.mark.parametrize(
+    ("path", "gaps"),
+    [
+        ("charts/part/crds/once.yaml", ("the definitions in the chart's crds folder",)),
+        ("charts/part/templates/crds/once.yaml", ()),
+    ],
+)
+async def test_the_crds_folder_of_a_dependency_is_a_gap(kube, watch_cluster, path, gaps):
+    kube.write("apiVersion: v2\nname: part\nversion: 1.0.0\n", "charts/part/Chart.yaml")
+    kube.write("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: once}\n", path)
+    world = await watch_cluster("", Chart(kube, template=WEB).by_hand().target)
+    assert (await world.scan()).survey.unchecked == gaps

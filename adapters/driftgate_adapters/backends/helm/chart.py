@@ -1,5 +1,6 @@
 """A private copy of a target's chart, unpacked and with its dependencies."""
 
+import re
 import shutil
 import tarfile
 from collections.abc import AsyncIterator, Sequence
@@ -19,6 +20,7 @@ from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
 
 _DEEPEST_DEPENDENCY = 10
+_IN_A_CRDS_FOLDER = re.compile(r"(charts/[^/]+/)*crds/")
 
 
 @asynccontextmanager
@@ -46,6 +48,11 @@ class Source:
     # Of each file of the chart, by its path, and of each values file.
     hashes: dict[str, str]
     values_hashes: tuple[str, ...]
+
+    @property
+    def has_crds(self) -> bool:
+        """Whether the chart or one of its dependencies has a `crds` folder."""
+        return any(map(_IN_A_CRDS_FOLDER.match, self.hashes))
 
 
 @asynccontextmanager

@@ -5,7 +5,7 @@ from contextlib import AsyncExitStack, suppress
 from dataclasses import replace
 
 from driftgate_adapters.backends._shared.settings import Provisions
-from driftgate_adapters.backends.helm import origin
+from driftgate_adapters.backends.helm import leftovers, origin
 from driftgate_adapters.backends.helm.applying import Upgrade
 from driftgate_adapters.backends.helm.chart import Source, source_copy
 from driftgate_adapters.backends.helm.difference import Difference, Renderer, difference
@@ -105,7 +105,7 @@ class GitSession(ReleaseSession):
             result.survey,
             seen=result.survey.seen | {release},
             health_seen=result.survey.health_seen | {release},
-            gaps=(*result.survey.gaps, *await self._gaps(found)),
+            gaps=(*result.survey.gaps, *await self._gaps(source, found)),
         )
         return replace(result, survey=survey)
 
@@ -126,8 +126,10 @@ class GitSession(ReleaseSession):
         noted = (_with_note(change, LIVE_DRIFT) for change in plan.changes)
         return _with_plan(result.survey, result.prepared, replace(plan, changes=tuple(noted)))
 
-    async def _gaps(self, found: Difference) -> list[Gap]:
-        gaps = await self._outside_the_manifest(found.recorded.hooks) if found.recorded else []
+    async def _gaps(self, source: Source, found: Difference) -> list[Gap]:
+        gaps = []
+        if found.recorded:
+            gaps = await self._outside_the_manifest(found.recorded.hooks, has_crds=source.has_crds)
         if changed := found.desired.changed_secrets:
             text = f"the generated values of {some(changed, 3)}, changed since the release and kept"
             gaps.append(Gap(self.cluster.redactor.text(text)))
@@ -227,8 +229,8 @@ class GitSession(ReleaseSession):
             notes.append("Nothing undoes what the hooks did.")
         if lost:
             notes.insert(0, f"The data of {some(lost, 3)} comes back only from a backup.")
-        if not latest and any("crds/" in path for path in source.hashes):
-            unchecked.append("the definitions in the chart's crds folder")
+        if not latest and source.has_crds:
+            unchecked.append(leftovers.CRDS)
         return Upgrade(
             writes,
             notes,

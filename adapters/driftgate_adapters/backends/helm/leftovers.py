@@ -9,6 +9,8 @@ from driftgate_adapters.backends.kubernetes.cluster import Cluster
 from driftgate_adapters.backends.kubernetes.objects import SHAPE_ERRORS, Json, Ref, dig
 from driftgate_core.errors import BackendError
 
+CRDS = "the definitions in the chart's crds folder"
+
 
 def runs(hook: Json, operation: str) -> bool:
     """Whether Helm runs the hook for an install, an upgrade or a rollback."""
@@ -34,7 +36,7 @@ def stays_in_cluster(hook: Json) -> bool:
 
 
 async def has_crds(cluster: Cluster, release: Ref, revision: int) -> bool:
-    """Whether the chart is known to have a `crds` folder. Only Helm's record lists its files."""
+    """Whether Helm's record shows a `crds` folder. It lists no files of a chart's dependencies."""
     record = Ref(
         "v1", "Secret", release.namespace, f"sh.helm.release.v1.{release.name}.v{revision}"
     )

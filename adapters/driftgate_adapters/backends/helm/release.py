@@ -156,7 +156,9 @@ class ReleaseSession(ClusterSession):
             symptoms=(own, *(replace(symptom, offer=None) for symptom in health.symptoms)),
         )
 
-    async def _outside_the_manifest(self, hooks: Sequence[Json] | None = None) -> list[Gap]:
+    async def _outside_the_manifest(
+        self, hooks: Sequence[Json] | None = None, *, has_crds: bool = False
+    ) -> list[Gap]:
         """Return gaps for what the chart installs outside the release's manifest."""
         number, redactor = self._history[-1].number, self.cluster.redactor
         try:
@@ -166,8 +168,8 @@ class ReleaseSession(ClusterSession):
             texts = [f"the release's hooks: {some(names, 3)}"] if names else []
         except BackendError:
             texts = ["the release's hooks, which can't be read"]
-        if await leftovers.has_crds(self.cluster, self._ref, number):
-            texts.append("the definitions in the chart's crds folder")
+        if has_crds or await leftovers.has_crds(self.cluster, self._ref, number):
+            texts.append(leftovers.CRDS)
         return [Gap(redactor.text(text)) for text in texts]
 
     def _offer_in_scope(self, ref: Ref, offer: Order | None) -> Order | None:
