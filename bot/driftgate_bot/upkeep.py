@@ -32,7 +32,7 @@ async def verify_audit(config: Config, expected: str | None) -> Reply:
     ):
         raise Refusal(Code.USAGE, "--expect takes a whole hash, of 64 digits and letters.")
     async with open_store(config.database) as store, store.read() as reader:
-        log, now = await audit.verified_extent(reader, expected), store.clock.now()
+        log, now = await audit.verify(reader, expected), store.clock.now()
     if expected:
         audit.require_cut_by_retention(log, bool(config.file.history_retention), now)
     intact = f"The audit log is intact{' and has that hash' if expected else ''}"

@@ -99,7 +99,8 @@ async def test_a_round_and_a_scan_cost_the_same_whatever_the_number_of_targets(
         return await execute(*args)
 
     async def counted_rows(*args):
-        cost["rows"] += len(found := await rows(*args))
+        found = await rows(*args)
+        cost["rows"] += len(found)
         return found
 
     monkeypatch.setattr(Sql, "execute", counted_execute)
@@ -122,8 +123,7 @@ async def test_a_round_and_a_scan_cost_the_same_whatever_the_number_of_targets(
         await settle(server)
         assert world.order == [f"t{size - 1}"] and estate.targets.walks == 0
         costs.append(dict(cost))
-    # A round may or may not see the scan's lease. A cost for each target would add 27.
-    assert all(costs[1][name] - small < 10 for name, small in costs[0].items())
+    assert costs[0] == costs[1]
 
 
 @pytest.mark.parametrize("waiting", [None, "run", "look", "scan"])

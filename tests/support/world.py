@@ -218,7 +218,7 @@ class World:
 
     async def verify_audit(self, expected=None):
         async with self.ctx.store.read() as reader:
-            return await audit.verify(reader, expected)
+            return (await audit.verify(reader, expected)).head
 
     def stored_bytes(self):
         database = self.app.config.database

@@ -50,7 +50,7 @@ async def back_up(source: Path, file: Path) -> audit.Extent:
             async with open_unmigrated(source) as store:
                 await store.copy_to(draft)
             async with open_unmigrated(draft) as copy, copy.read() as reader:
-                log = await audit.verified_extent(reader)
+                log = await audit.verify(reader)
             with draft.open("rb") as written:
                 os.fsync(written.fileno())
             draft.rename(file)
@@ -77,7 +77,7 @@ async def move(
                     raise Refusal(Code.WRONG_STATE, f"{server} is in use already. {advice}")
                 for table in tables.metadata.sorted_tables:
                     await _copy(table, source, sink)
-                log = await audit.verified_extent(sink)
+                log = await audit.verify(sink)
         try:
             file.rename(kept)
         except OSError as error:

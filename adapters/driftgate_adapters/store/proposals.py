@@ -159,15 +159,23 @@ class Proposals(Queries):
         return await self._proposals(proposals.c.id.in_(wanted)) if wanted else []
 
     async def locking(self, targets: Collection[str]) -> list[Proposal]:
+        return [proposal for proposal, _ in await self.locks(targets)]
+
+    async def locks(self, targets: Collection[str]) -> list[tuple[Proposal, set[str]]]:
         held = proposals.c.holds
         # SQLite uses the index for a range, but not for IS NOT NULL.
-        query = sa.select(held, known_targets.c.successors).where(held >= "")
+        query = sa.select(proposals.c.id, held, known_targets.c.successors).where(held >= "")
         rows = await self._sql.rows(query.outerjoin(known_targets, known_targets.c.name == held))
         asked = set(targets)
-        names = [
-            name for name, successors in rows if not asked.isdisjoint([name, *(successors or ())])
-        ]
-        return await self._proposals(held.in_(names)) if names else []
+        locked = {
+            number: names
+            for number, name, successors in rows
+            if (names := asked & {name, *(successors or ())})
+        }
+        if not locked:
+            return []
+        holders = await self._proposals(proposals.c.id.in_(list(locked)), held >= "")
+        return [(each, locked[each.id]) for each in holders]
 
     async def add(self, proposal: Proposal) -> Proposal:
         plan = {"plan": await _plan_json(proposal.plan), "outline": _outline(proposal.plan)}

@@ -1,5 +1,6 @@
 """A service's repository: resolving a ref, listing commits, and building one artifact."""
 
+import asyncio
 import gzip
 import posixpath
 import re
@@ -112,7 +113,7 @@ class Source:
                 largest=runner.LARGEST_COMMAND_OUTPUT,
             )
             printed = result.stdout + result.stderr
-            output = await files.in_thread(self._context.redactor.tail, printed, _KEPT_OUTPUT)
+            output = await asyncio.to_thread(self._context.redactor.tail, printed, _KEPT_OUTPUT)
             if result.code:
                 raise BackendError(f"The build exited with {result.code}.\n{output[-600:]}".strip())
         built = (checkout / settings.artifact).resolve()

@@ -37,6 +37,9 @@ class ProposalReader(Protocol):
     async def locking(self, targets: Collection[str]) -> list[Proposal]:
         """Return the proposals that lock these targets, or their predecessors, against runs."""
 
+    async def locks(self, targets: Collection[str]) -> list[tuple[Proposal, set[str]]]:
+        """Return what `locking` does, each with those of the targets that it locks."""
+
     async def fixes_since(
         self, targets: Collection[str], moment: datetime
     ) -> list[ProposalSummary]:

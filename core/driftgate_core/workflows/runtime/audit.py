@@ -1,7 +1,6 @@
 """Checking the audit log's chain."""
 
 from collections.abc import AsyncGenerator
-from contextlib import aclosing
 from dataclasses import dataclass
 from datetime import datetime, timedelta
 
@@ -49,8 +48,8 @@ async def checked(reader: Reader, link: Link) -> AsyncGenerator[Entry, None]:
         yield entry
 
 
-async def verify(reader: Reader, expected: str | None = None) -> Link:
-    """Check the audit chain and return its last link.
+async def verify(reader: Reader, expected: str | None = None) -> Extent:
+    """Check the audit chain, and return what it holds.
 
     The refusal names the first bad event. `expected` is an earlier last hash that was kept outside
     the database.
@@ -58,9 +57,9 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
     link = first = await start(reader)
     # Anyone can write a cut that names a hash, so only a kept event proves one.
     met = expected is None or (expected == first.hash and not first.seq)
-    head = await reader.audit.head()
+    head, first_at = await reader.audit.head(), None
     async for entry in checked(reader, first):
-        link = entry.link
+        link, first_at = entry.link, first_at or entry.event.at
         met |= link.hash == expected
     if link != head:
         raise _broken(f"it ends at event {link.seq}, which isn't the last that was written")
@@ -68,14 +67,7 @@ async def verify(reader: Reader, expected: str | None = None) -> Link:
         why = "no event has that hash, so it was rewritten, or restored to an earlier time"
         removed = f", or the hash is from before event {first.seq} and was removed with it"
         raise _broken(why + removed if first.seq else why)
-    return link
-
-
-async def verified_extent(reader: Reader, expected: str | None = None) -> Extent:
-    head, first = await verify(reader, expected), await start(reader)
-    async with aclosing(checked(reader, first)) as entries:
-        oldest = await anext(entries, None)
-    return Extent(head, first.seq, oldest.event.at if oldest else None)
+    return Extent(head, first.seq, first_at)
 
 
 def require_cut_by_retention(extent: Extent, has_retention: bool, now: datetime) -> None:

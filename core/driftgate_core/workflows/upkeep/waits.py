@@ -13,11 +13,15 @@ from driftgate_core.workflows.runtime.lease import run_of, watch_lease
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
-async def _behind(
-    ctx: Context, reader: Reader, proposal: Proposal, workers: Mapping[str, str], served: bool
+def _behind(
+    ctx: Context,
+    proposal: Proposal,
+    holders: Mapping[str, Proposal],
+    workers: Mapping[str, str],
+    served: bool,
 ) -> Behind | None:
     """Return what an approved proposal is behind."""
-    for holder in await reader.proposals.locking([proposal.target]):
+    if holder := holders.get(proposal.target):
         return Behind(Blocker.HELD if holder.state.final else Blocker.RUN, holder.id)
     if worker := workers.get(proposal.target):
         if (run := run_of(worker)) == proposal.id:
@@ -42,6 +46,9 @@ async def _outdated(ctx: Context, reader: Reader) -> list[Proposal]:
         return []
     workers, roles = await reader.leases.workers(now), await presence.count_roles(ctx, reader)
     blocker_of = await dependencies.blockers(reader, ctx.estate, now)
+    locks = await reader.proposals.locks({each.target for each in waiting})
+    # Where several lock a target, the oldest is named.
+    holders = {target: holder for holder, targets in reversed(locks) for target in targets}
     for proposal in waiting:
         served = presence.working(proposal.environment) in roles
         if not proposal.is_due(now):
@@ -51,7 +58,7 @@ async def _outdated(ctx: Context, reader: Reader) -> list[Proposal]:
         elif proposal.watch is None:
             # With no server, the command line runs a rollout, one member after another.
             rolling = any(each.id in proposal.rollout and each.receipt for each in active)
-            behind = await _behind(ctx, reader, proposal, workers, served or rolling)
+            behind = _behind(ctx, proposal, holders, workers, served or rolling)
         elif served or watch_lease(proposal.id) in workers or now - proposal.watch.watched_at < GAP:
             continue
         else:
