@@ -86,6 +86,33 @@ def test_old_garbage_is_collected_unless_that_is_postponed():
     assert not alive()
 
 
+@pytest.fixture
+def frozen():
+    yield pauses.Frozen()
+    gc.unfreeze()
+
+
+def test_collections_skip_what_a_reload_has_loaded(frozen):
+    with frozen.adding():
+        loaded = [[]]
+    later = [[]]
+    visited = {id(each) for each in gc.get_objects()}
+    assert id(later) in visited and id(loaded) not in visited
+
+
+def test_cycles_that_reloads_leave_do_not_pile_up(frozen):
+    size, alive = gc.get_freeze_count() * 2 // 3, []
+    for _ in range(3):
+        with frozen.adding():
+
+            def configuration():
+                pass
+
+            configuration.parts = [configuration, *([] for _ in range(size))]
+        alive.append(weakref.ref(configuration))
+    assert [bool(each()) for each in alive] == [False, True, True]
+
+
 def test_a_name_that_many_resources_share_is_stored_once():
     parsed, _ = survey.read_shown(shown(150), "The plan", CONTEXT, Redactor(), DIGEST)
     index = LookIndex.of(parsed)

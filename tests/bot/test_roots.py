@@ -4,6 +4,7 @@ import asyncio
 import os
 import shutil
 import tomllib
+from contextlib import nullcontext
 
 import pytest
 from aiohttp import web
@@ -77,7 +78,7 @@ async def test_a_server_follows_new_and_removed_roots(tmp_path, make_world, extr
     repository.commit({"live/old/main.tf": ""})
     text = table("live/*" if extra else "infra/live/*", "terraform", extra)
     world = await make_world(text)
-    server = Server(world.app, ServerRole())
+    server = Server(world.app, ServerRole(), nullcontext)
     await server.follow_roots()
     assert server.app is world.app
 

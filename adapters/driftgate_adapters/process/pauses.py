@@ -6,7 +6,8 @@ A collection stops every thread while it visits each object of the generations t
 import asyncio
 import gc
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 # With these, a collection of the two young generations visits at most 40,000 objects.
 _YOUNG, _MIDDLE = 10_000, 2
@@ -24,12 +25,42 @@ def _set_thresholds() -> None:
     gc.set_threshold(_YOUNG, _MIDDLE, _POSTPONED_FULL if _postponements else _FULL)
 
 
-def shorten() -> None:
-    """Tune a process that answers people. What it has loaded so far is never visited again."""
-    gc.collect()
-    gc.freeze()
+class Frozen:
+    """The objects that collections skip: the modules, and the configuration.
+
+    A frozen object is still freed when nothing refers to it, but not if it is part of a cycle.
+    """
+
+    def __init__(self) -> None:
+        self._freeze_only_live_objects()
+
+    def _freeze_only_live_objects(self) -> None:
+        gc.unfreeze()
+        gc.collect()
+        gc.freeze()
+        self._live = gc.get_freeze_count()
+
+    @contextmanager
+    def adding(self) -> Iterator[None]:
+        """Freeze what the block loads. Visiting 10,000 targets would take a third of a second."""
+        # Cycles left by earlier reloads may be piling up. This is the one long pause.
+        if gc.get_freeze_count() > 2 * self._live:
+            self._freeze_only_live_objects()
+        collect_old_garbage()
+        resume = postpone_full_collections()
+        try:
+            yield
+            gc.collect(1)
+            gc.freeze()
+        finally:
+            resume()
+
+
+def shorten() -> Frozen:
+    """Tune a process that answers people, and freeze what it has loaded so far."""
     _set_thresholds()
     sys.setswitchinterval(_SWITCH_SECONDS)
+    return Frozen()
 
 
 def collect_old_garbage() -> None:

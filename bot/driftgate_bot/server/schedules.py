@@ -112,6 +112,8 @@ class Schedules:
     def close(self) -> None:
         for queue in (*self._queues, *self._task_queues):
             queue.close()
+        # Each queue refers back to this, and that cycle would keep the configuration in memory.
+        self._scheduled, self._requested, self._queues, self._task_queues = {}, {}, [], []
 
     def _start_time(self, name: str, environment: str, due: datetime) -> datetime:
         role, ours = presence.working(environment), _score(self._server, name)

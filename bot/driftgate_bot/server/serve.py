@@ -4,7 +4,7 @@ import asyncio
 import logging
 import signal
 from collections.abc import Awaitable, Callable, Iterator
-from contextlib import AsyncExitStack, suppress
+from contextlib import AbstractContextManager, AsyncExitStack, suppress
 from functools import partial
 
 from aiohttp.typedefs import Handler
@@ -76,8 +76,11 @@ def _needing_a_restart(old: Config, new: Config) -> Iterator[str]:
 
 
 class Server:
-    def __init__(self, app: App, role: ServerRole) -> None:
-        self._initial_config, self._role = app.config, role
+    def __init__(
+        self, app: App, role: ServerRole, loading: Callable[[], AbstractContextManager[None]]
+    ) -> None:
+        """Each new configuration is loaded inside `loading()`."""
+        self._initial_config, self._role, self._loading = app.config, role, loading
         self._exchange, self._started = Exchange(app.store), app.ctx.clock.now()
         self._post_routes: dict[str, Handler] = {}
         self._reload_failed = False
@@ -195,15 +198,17 @@ class Server:
             # A reload meanwhile has found the roots itself.
             if config is before or self.app.config is not before:
                 return
-            await self._switch_to(config)
+            with self._loading():
+                await self._switch_to(config)
         new = [name for name in config.file.targets if name not in before.file.targets]
         await request_scan(self.app.ctx, new)
         self.log_role("the roots have changed; ")
 
     async def _reload(self) -> None:
-        config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
-        await _check_secrets(config, self._role)
-        await self._switch_to(config)
+        with self._loading():
+            config = await asyncio.to_thread(load, self._initial_config.path, fetch=True)
+            await _check_secrets(config, self._role)
+            await self._switch_to(config)
         logs.configure(
             [*self._initial_config.provisions.secrets, *config.provisions.secrets],
             config.file.log_format,
@@ -258,9 +263,8 @@ async def serve(config: Config, role: ServerRole) -> None:
     loop.add_signal_handler(signal.SIGHUP, hangup.set)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGHUP])
     async with open_app(config, chat=role.listens) as app:
-        running = Server(app, role)
+        running = Server(app, role, pauses.shorten().adding)
         async with AsyncExitStack() as stack:
-            pauses.shorten()
             collecting = restart_on_failure("collecting garbage", pauses.keep_collecting)
             await stack.enter_async_context(collecting)
             await running.listen(stack)

@@ -6,6 +6,7 @@ from datetime import timedelta
 
 from driftgate_core.model.estate import Estate, ServerSettings
 from driftgate_core.ports.store import Reader
+from driftgate_core.steps import in_steps
 from driftgate_core.workflows.runtime.context import Context
 
 HEARTBEAT = timedelta(seconds=5)
@@ -32,7 +33,8 @@ async def mark(ctx: Context, server: str, roles: Collection[str], *, up: bool = 
         stamp, until = ctx.stamp(), (now + 3 * HEARTBEAT if up else now)
         if not await tx.servers.renew(server, stamp, roles, until):
             targets = {
-                name: ctx.stamp(target).digest for name, target in ctx.estate.targets.items()
+                name: ctx.stamp(target).digest
+                async for name, target in in_steps(ctx.estate.targets.items())
             }
             await tx.servers.add(server, ServerSettings(stamp, roles, targets), now, until)
 
