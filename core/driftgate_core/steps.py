@@ -2,12 +2,16 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TypeVar
 
 T = TypeVar("T")
 # An answer needs many turns of the loop, and each waits for one step.
 _STEP_SECONDS = 0.005
+# Long enough to store and acknowledge a burst of clicks.
+_ANSWER_SECONDS = 0.04
+
+_answering_until = 0.0
 
 
 async def in_steps(items: Iterable[T]) -> AsyncIterator[T]:
@@ -17,4 +21,26 @@ async def in_steps(items: Iterable[T]) -> AsyncIterator[T]:
         yield item
         if time.monotonic() - began > _STEP_SECONDS:
             await asyncio.sleep(0)
+            began = time.monotonic()
+
+
+def answering() -> None:
+    """Note that a person is waiting. A busy thread would share Python's lock with the answer."""
+    global _answering_until
+    _answering_until = time.monotonic() + _ANSWER_SECONDS
+
+
+def give_way() -> None:
+    """Pause this thread while a person is being answered. Never call it on the event loop."""
+    if (seconds := _answering_until - time.monotonic()) > 0:
+        time.sleep(seconds)
+
+
+def giving_way(items: Iterable[T]) -> Iterator[T]:
+    """Yield the items in a thread. It makes a step between pauses, however many people ask."""
+    began = time.monotonic()
+    for item in items:
+        yield item
+        if time.monotonic() - began > _STEP_SECONDS:
+            give_way()
             began = time.monotonic()

@@ -1,9 +1,13 @@
 """A burst of commands is stored together, and doesn't crowd out the next one."""
 
 import asyncio
+from types import SimpleNamespace
+
+import pytest
 
 from driftgate_adapters.chat.platform import PendingRequests
 from driftgate_adapters.store.commands import Commands
+from driftgate_core import steps
 from driftgate_core.commands import pacing
 from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.model.actor import Origin
@@ -58,14 +62,40 @@ async def test_long_commands_hold_up_no_other(world):
 
 async def test_no_command_starts_while_others_are_being_stored(monkeypatch):
     monkeypatch.setattr(pacing, "_LONGEST_WAIT", 3600)
-    pacer, steps = pacing.Pacer(), []
+    pacer, order = pacing.Pacer(), []
 
     async def store():
         for _ in range(10):
             await asyncio.sleep(0)
-        steps.append("stored")
+        order.append("stored")
 
     pacer.put_first(asyncio.create_task(store()))
     async with pacer.turn():
-        steps.append("started")
-    assert steps == ["stored", "started"]
+        order.append("started")
+    assert order == ["stored", "started"]
+
+
+async def test_a_busy_thread_pauses_for_a_command_and_still_makes_steps(world, monkeypatch):
+    pauses, done = [], []
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now)
+
+    def sleep(seconds):
+        pauses.append((len(done), seconds))
+        clock.now += seconds
+
+    def work(items):
+        for item in steps.giving_way(items):
+            clock.now += 0.002
+            done.append(item)
+
+    async def handle(_):
+        pass
+
+    clock.sleep = sleep
+    monkeypatch.setattr(steps, "time", clock)
+    monkeypatch.setattr(steps, "_answering_until", 0.0)
+    work(range(10))
+    assert pauses == []
+    await burst(world, 1, handle)
+    work(range(10, 20))
+    assert pauses == [(13, pytest.approx(0.034))] and done == list(range(20))

@@ -17,6 +17,7 @@ from typing import Any, TypeVar
 from driftgate_adapters.process.runner import inherited_environment
 from driftgate_adapters.process.signals import raise_if_killed
 from driftgate_core.errors import BackendError
+from driftgate_core.steps import give_way
 
 T = TypeVar("T")
 _NICENESS = 10
@@ -26,6 +27,7 @@ class _Pieces(io.BytesIO):
     """Bytes for the unpickler, which lets other threads run only while it is in Python code."""
 
     def read(self, size: int | None = -1, /) -> bytes:
+        give_way()
         return super().read(size)
 
 

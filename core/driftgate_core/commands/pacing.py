@@ -5,6 +5,8 @@ from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from typing import Any
 
+from driftgate_core import steps
+
 AT_ONCE = 2
 # A command that takes longer is waiting for a tool or the database, and no longer counts.
 _TURN_SECONDS = 0.05
@@ -22,6 +24,7 @@ class Pacer:
         self._turns = asyncio.Semaphore(AT_ONCE)
 
     def put_first(self, storing: asyncio.Task[Any]) -> None:
+        steps.answering()
         self._storing.add(storing)
         storing.add_done_callback(self._storing.discard)
 
@@ -39,6 +42,7 @@ class Pacer:
             if self._storing:
                 await asyncio.wait(self._storing, timeout=_LONGEST_WAIT)
             asyncio.get_running_loop().call_later(_TURN_SECONDS, end)
+            steps.answering()
             yield
         finally:
             end()

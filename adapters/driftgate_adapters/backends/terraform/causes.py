@@ -16,6 +16,7 @@ from driftgate_adapters.backends.terraform.values import Hasher
 from driftgate_adapters.files import in_thread
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.plan import Action, Cause, Change, Plan
+from driftgate_core.steps import giving_way
 
 # How the address of these memos starts.
 _LAST_SCAN = "(last scan of) "
@@ -184,7 +185,7 @@ async def find(
     def judge_all() -> dict[str, Json | None]:
         """Return the memos that have changed."""
         wanted: dict[str, Json | None] = dict.fromkeys(memos)
-        for resource in (each for each in resources if each.wanted):
+        for resource in giving_way(each for each in resources if each.wanted):
             change = planned.get(resource.address)
             memo = memos.get(resource.entry.get("previous_address", "")) or memos.get(
                 resource.address

@@ -16,6 +16,7 @@ from driftgate_adapters.backends.terraform.resources import Resource
 from driftgate_adapters.backends.terraform.schema import Schema
 from driftgate_adapters.backends.terraform.values import Hasher, leaves
 from driftgate_adapters.stored_keys import pin_keys
+from driftgate_core.steps import giving_way
 
 _NAMES = ("id", "name", "arn")
 _REFERENCES = ("_id", "_arn", "_url", "_name")
@@ -55,7 +56,7 @@ def _sides(resource: Resource) -> list[Json]:
 def by_mentioned_text(resources: Sequence[Resource]) -> dict[str, dict[str, Resource]]:
     """Return, for each text in a value, the resources that have it, by address."""
     found: defaultdict[str, dict[str, Resource]] = defaultdict(dict)
-    for resource in resources:
+    for resource in giving_way(resources):
         for side in _sides(resource):
             for value in leaves([value for value in side.values() if not isinstance(value, dict)]):
                 if isinstance(value, str):
@@ -154,7 +155,7 @@ class Relations:
         """Return the children whose parent may be in another root, by the hash of its name."""
         local = {name for resource in self._resources for name in names_of(resource)}
         found = defaultdict[str, list[Child]](list)
-        for resource in self._resources:
+        for resource in giving_way(self._resources):
             schema = self._schemas.get(resource.type)
             for key, value in resource.live.items():
                 if value and schema and _may_name_a_parent(resource.type, key, schema):

@@ -21,6 +21,7 @@ from driftgate_adapters.stored_keys import from_stored, to_stored
 from driftgate_core.model.memo import Memo
 from driftgate_core.model.survey import Gap, Survey
 from driftgate_core.redaction import Redactor
+from driftgate_core.steps import giving_way
 
 # How the address of a memo starts, if it is for other targets to read.
 _CHILDREN = "(children of) "
@@ -145,13 +146,16 @@ class Detector:
         context = unplanned.ComparisonContext(
             relations, self._provisions.security, self._redactor, self._hasher
         )
-        baselines = {key: Baseline.of(memo) for key, memo in memos.items() if _is_baseline(memo)}
+        baselines = {
+            key: Baseline.of(memo) for key, memo in giving_way(memos.items()) if _is_baseline(memo)
+        }
         addresses = {each.address for each in resources}
         orphaned = {
             baseline.identity: key for key, baseline in baselines.items() if key not in addresses
         }
         comparisons = []
-        for resource in (each for each in resources if each.live and self._covers(each.address)):
+        compared = (each for each in resources if each.live and self._covers(each.address))
+        for resource in giving_way(compared):
             identity = unplanned.identity(resource, self._hasher)
             old = baselines.get(resource.address)
             if identity in orphaned:
@@ -254,7 +258,7 @@ class Detector:
         }
         for name, declared in relations.for_others().items():
             wanted[_CHILDREN + name] = {"children": [to_stored(child) for child in declared]}
-        for comparison in comparisons:
+        for comparison in giving_way(comparisons):
             baseline = comparison.baseline(changes[comparison.resource.address])
             wanted[comparison.resource.address] = (
                 baseline.stored() if comparison.is_watched else None
@@ -273,7 +277,7 @@ def _is_baseline(memo: Memo) -> bool:
 
 
 def _changes(comparisons: Sequence[Comparison]) -> list[UnplannedChange]:
-    return [change for each in comparisons for change in each.changes()]
+    return [change for each in giving_way(comparisons) for change in each.changes()]
 
 
 def _is_fully_set(expression: object, schema: Schema, name: str) -> bool:

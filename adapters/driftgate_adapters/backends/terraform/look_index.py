@@ -12,6 +12,7 @@ from driftgate_adapters.files import in_thread
 from driftgate_adapters.stored_keys import from_stored, pin_keys, to_stored
 from driftgate_core.model.memo import Memo
 from driftgate_core.ports.backend import Memory
+from driftgate_core.steps import giving_way
 
 # The memo's address. No resource has one like it.
 _MEMO = "(narrow looks)"
@@ -42,7 +43,7 @@ class LookIndex:
     def of(cls, whole: ParsedPlan) -> "LookIndex":
         instances, names, indexes = defaultdict(list), defaultdict(list), dict[str, int]()
         referring = children.by_mentioned_text(whole.resources)
-        for resource in whole.resources:
+        for resource in giving_way(whole.resources):
             instances[without_keys(resource.entry["address"])].append(resource.address)
             for name in sorted(children.names_of(resource)):
                 if any(address != resource.address for address in referring.get(name, ())):
