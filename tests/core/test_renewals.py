@@ -1,6 +1,7 @@
 """Leases that are renewed at the same moment share a transaction."""
 
 import asyncio
+import itertools
 from contextlib import asynccontextmanager
 from datetime import timedelta
 
@@ -21,8 +22,7 @@ async def renew(world):
             await tx.leases.take(name, f"for-{name}", now, now + timedelta(seconds=10))
     world.clock.advance(seconds=9)
 
-    def renew(name, worker=None):
-        length = timedelta(seconds=10)
+    def renew(name, worker=None, length=timedelta(seconds=10)):
         return ctx.renewals.renew(ctx.store, ctx.clock, length, name, worker or f"for-{name}")
 
     return renew
@@ -66,6 +66,28 @@ async def test_nothing_counts_as_renewed_when_the_commit_fails(world, renew, mon
     answers = await asyncio.gather(*map(renew, NAMES), return_exceptions=True)
     assert True not in answers
     assert await still_held(world) == set()
+
+
+@pytest.mark.parametrize(("dead", "answers"), [(1, [True, True]), (2, [True, False])])
+async def test_a_connection_that_never_answers_keeps_no_other_renewal_waiting(
+    world, renew, monkeypatch, dead, answers
+):
+    claim, numbers = world.ctx.store.claim, itertools.count(1)
+
+    @asynccontextmanager
+    async def sometimes_dead():
+        if next(numbers) == dead:
+            await asyncio.Event().wait()
+        async with claim() as tx:
+            yield tx
+
+    monkeypatch.setattr(world.ctx.store, "claim", sometimes_dead)
+    # The first writes alone, and the second for itself and the third.
+    lengths = [timedelta(seconds=each) for each in (60, 0.1, 60 if dead == 1 else 0.1)]
+    tasks = [asyncio.create_task(renew(NAMES[n], length=lengths[n])) for n in range(3)]
+    stuck = tasks.pop(dead - 1)
+    assert await asyncio.wait_for(asyncio.gather(*tasks), 20) == answers
+    assert stuck.cancel()
 
 
 @pytest.mark.second_tool
