@@ -30,17 +30,25 @@ def answering() -> None:
     _answering_until = time.monotonic() + _ANSWER_SECONDS
 
 
-def give_way() -> None:
-    """Pause this thread while a person is being answered. Never call it on the event loop."""
-    if (seconds := _answering_until - time.monotonic()) > 0:
-        time.sleep(seconds)
+class GivingWay:
+    """Pauses a thread while a person is being answered. Never use it on the event loop.
+
+    The thread works for one step between pauses, however many people ask.
+    """
+
+    def __init__(self) -> None:
+        self._began = time.monotonic()
+
+    def pause_if_due(self) -> None:
+        if time.monotonic() - self._began > _STEP_SECONDS:
+            if (seconds := _answering_until - time.monotonic()) > 0:
+                time.sleep(seconds)
+            self._began = time.monotonic()
 
 
 def giving_way(items: Iterable[T]) -> Iterator[T]:
-    """Yield the items in a thread. It makes a step between pauses, however many people ask."""
-    began = time.monotonic()
+    """Yield the items in a thread, with the pauses of `GivingWay`."""
+    pauses = GivingWay()
     for item in items:
         yield item
-        if time.monotonic() - began > _STEP_SECONDS:
-            give_way()
-            began = time.monotonic()
+        pauses.pause_if_due()

@@ -1,9 +1,11 @@
 """A large plan doesn't hold up the event loop. These count, and the benchmarks take the times."""
 
+import asyncio
 import gc
 import json
 import pickle
 import weakref
+from contextlib import suppress
 from functools import partial
 
 import pytest
@@ -15,6 +17,7 @@ from driftgate_adapters.stored_keys import to_stored
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope
 
 CONTEXT, DIGEST = survey.SurveyContext("OpenTofu"), Digester(b"key", "network", "prod")
 
@@ -70,7 +73,8 @@ async def test_full_collections_wait_until_a_large_plan_is_freed(monkeypatch):
     assert gc.get_threshold()[2] == usual
 
 
-def test_old_garbage_is_collected_unless_that_is_postponed():
+@pytest.mark.parametrize("resumes", [True, False])
+def test_old_garbage_is_collected_unless_that_is_postponed_and_then_in_the_end(resumes):
     def cycle():
         pass
 
@@ -79,11 +83,30 @@ def test_old_garbage_is_collected_unless_that_is_postponed():
     # This moves it to the oldest generation.
     gc.collect(1)
     del cycle
-    pauses.collect_old_garbage()
+    garbage = pauses.OldGarbage()
+    for _ in range(1 if resumes else pauses._MOST_SKIPPED):
+        garbage.collect()
     assert alive()
-    resume()
-    pauses.collect_old_garbage()
+    if resumes:
+        resume()
+    garbage.collect()
     assert not alive()
+
+
+async def test_what_failed_work_had_loaded_is_freed_without_a_collection():
+    alive = []
+
+    async def work():
+        plan = {"a large plan"}
+        alive.append(weakref.ref(plan))
+        raise BackendError("It failed.")
+
+    gc.set_threshold(0)
+    with suppress(BackendError):
+        await CancelScope(asyncio.Event()).guard(work())
+    # The loop keeps the callback that woke this task until its next turn.
+    await asyncio.sleep(0)
+    assert not alive[0]()
 
 
 @pytest.fixture

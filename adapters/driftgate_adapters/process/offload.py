@@ -17,7 +17,7 @@ from typing import Any, TypeVar
 from driftgate_adapters.process.runner import inherited_environment
 from driftgate_adapters.process.signals import raise_if_killed
 from driftgate_core.errors import BackendError
-from driftgate_core.steps import give_way
+from driftgate_core.steps import GivingWay
 
 T = TypeVar("T")
 _NICENESS = 10
@@ -26,8 +26,12 @@ _NICENESS = 10
 class _Pieces(io.BytesIO):
     """Bytes for the unpickler, which lets other threads run only while it is in Python code."""
 
+    def __init__(self, content: bytes) -> None:
+        super().__init__(content)
+        self._pauses = GivingWay()
+
     def read(self, size: int | None = -1, /) -> bytes:
-        give_way()
+        self._pauses.pause_if_due()
         return super().read(size)
 
 

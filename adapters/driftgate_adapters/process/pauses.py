@@ -16,7 +16,7 @@ _YOUNG, _MIDDLE = 10_000, 2
 _FULL, _POSTPONED_FULL = 100, 3000
 # The loop waits this long for a busy thread after each socket call. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0002
-_COLLECT_SECONDS = 120
+_COLLECT_SECONDS, _MOST_SKIPPED = 120, 4
 
 _postponements: set[object] = set()
 
@@ -46,7 +46,7 @@ class Frozen:
         # Cycles left by earlier reloads may be piling up. This is the one long pause.
         if gc.get_freeze_count() > 2 * self._live:
             self._freeze_only_live_objects()
-        collect_old_garbage()
+        gc.collect()
         resume = postpone_full_collections()
         try:
             yield
@@ -63,17 +63,30 @@ def shorten() -> Frozen:
     return Frozen()
 
 
-def collect_old_garbage() -> None:
-    """Make a full collection, unless one is postponed or nothing has grown old since the last."""
-    if not _postponements and gc.get_count()[2]:
-        gc.collect()
+class OldGarbage:
+    """Makes the periodic full collections."""
+
+    def __init__(self) -> None:
+        self._skipped = 0
+
+    def collect(self) -> None:
+        """Collect, unless that is postponed or nothing has grown old since the last time.
+
+        What postpones it may be garbage itself, so only a few are skipped in a row.
+        """
+        if _postponements and self._skipped < _MOST_SKIPPED:
+            self._skipped += 1
+        elif gc.get_count()[2]:
+            self._skipped = 0
+            gc.collect()
 
 
 async def keep_collecting() -> None:
     """By the thresholds alone, a busy server's garbage would pile up to tens of megabytes."""
+    garbage = OldGarbage()
     while True:
         await asyncio.sleep(_COLLECT_SECONDS)
-        collect_old_garbage()
+        garbage.collect()
 
 
 def postpone_full_collections() -> Callable[[], None]:

@@ -41,4 +41,9 @@ class CancelScope:
             await asyncio.wait([task])
         if task.cancelled():
             raise Stopped(self._why)
-        return task.result()
+        try:
+            return task.result()
+        finally:
+            # An error refers to this frame, and the task to the error. That cycle would keep all
+            # that the work had loaded, such as a large plan.
+            del task, pending
