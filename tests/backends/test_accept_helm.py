@@ -97,7 +97,7 @@ async def test_values_set_by_hand_go_into_the_file_that_sets_them(kube, make_wor
     await world.scan()
     chart.install("shop", "--set=given=by-hand-SECRET")
     await world.scan()
-    assert "given is secret" in str((await world.say(OLGA, "accept network")).refusal)
+    assert "the secret in given" in str((await world.say(OLGA, "accept network")).refusal)
     assert b"by-hand-SECRET" not in world.stored_bytes()
 
     chart.install("shop", "--set-string=image.tag=3,colour=red,spare.depth=2")

@@ -205,3 +205,58 @@ async def test_the_crds_folder_of_a_dependency_is_a_gap(kube, watch_cluster, pat
     kube.write("apiVersion: v1\nkind: ConfigMap\nmetadata: {name: once}\n", path)
     world = await watch_cluster("", Chart(kube, template=WEB).by_hand().target)
     assert (await world.scan()).survey.unchecked == gaps
+
+
+@pytest.mark.parametrize("major", [3, 4])
+async def test_edits_that_helm_cannot_write_over_fail_no_upgrade_or_rollback(
+    kube, watch_cluster, major
+):
+    def edit_by_hand():
+        for what, path, value in (
+            ("service/web", "/spec/ports/0/port", 8080),
+            ("deployment/web", f"{container}/readinessProbe", {"exec": {"command": ["true"]}}),
+        ):
+            kube.patch(what, [{"op": "replace", "path": path, "value": value}], "--type=json")
+
+    def state():
+        ports = [each["port"] for each in kube.get("service/web")["spec"]["ports"]]
+        return kube.container()["image"], ports, "exec" in kube.container()["readinessProbe"]
+
+    container = "/spec/template/spec/containers/0"
+    chart = Chart(kube, major).by_hand("--set=tag=9")
+    world = await watch_cluster("", chart.target)
+    edit_by_hand()
+    generation = kube.get("deployment/web")["metadata"]["generation"]
+    await world.scan()
+    done = await world.approve()
+    assert done.state == "verified", done.receipt
+    assert state() == ("shop:1", [80], False)
+    # The new image was a write of its own: it waited for Helm, and so for its hooks.
+    assert kube.get("deployment/web")["metadata"]["generation"] == generation + 2
+
+    edit_by_hand()
+    await world.run("revert 1")
+    done = await world.approve(2)
+    assert done.state == "verified", done.receipt
+    assert state() == ("shop:9", [80], False)
+
+
+@pytest.mark.parametrize("major", [3, 4])
+async def test_a_failed_rollback_does_not_make_a_failed_upgrade_the_way_back(
+    kube, watch_cluster, major
+):
+    chart = Chart(kube, major, WEB.replace("shop:1", '"shop:{{ .Values.tag }}"')).by_hand()
+    with pytest.raises(AssertionError, match="UPGRADE FAILED"):
+        chart.by_hand("--set=tag=broken", "--wait", "--timeout=1s")
+    port = [{"op": "replace", "path": "/spec/ports/0/port", "value": 8080}]
+    kube.patch("service/web", port, "--type=json")
+    with pytest.raises(AssertionError, match="is invalid"):
+        kube.run(chart.binary, "rollback", "shop", "1")
+    history = json.loads(kube.run(chart.binary, "history", "shop", "--output=json"))
+    assert [each["status"] for each in history] == ["deployed", "superseded", "failed"]
+    world = await watch_cluster("", chart.target)
+    plan = (await world.run("run helm-rollback network")).plan
+    assert differences(plan)["release/shop", "revision"] == ("3", "1")
+    assert (await world.approve()).state == "verified"
+    asked = await world.run("run helm-rollback network revision=2")
+    assert "Revision 2 was failed" in asked.plan.caution

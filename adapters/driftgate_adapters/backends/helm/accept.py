@@ -131,7 +131,10 @@ class _Solver:
             raise CannotRewrite("git's chart can't be rendered with its values") from None
         stored = _in_secrets(after.objects)
         if hidden := [key for key, value in wanted.items() if self._is_secret(key, value, stored)]:
-            raise CannotRewrite(f"{_names(hidden)} is secret. Set that by hand, and accept again")
+            raise CannotRewrite(
+                f"no patch can hold the secret in {_names(hidden)}. Take it out of the release's "
+                "values, or get it into git's as you do other secrets. Then accept again"
+            )
         for address, _ in search.moved(before.objects, after.objects):
             if address.rpartition("/")[0].endswith("secret") and address in after.objects:
                 raise CannotRewrite(f"its values go into {address}, so edit the files by hand")

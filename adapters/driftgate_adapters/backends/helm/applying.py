@@ -1,14 +1,15 @@
 """Applying a plan to a release, and verifying it."""
 
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass
 
+from driftgate_adapters.backends.helm import clashes
 from driftgate_adapters.backends.helm.chart import Source
 from driftgate_adapters.backends.helm.post_renderer import Pinned
 from driftgate_adapters.backends.helm.program import Helm, NoRelease, Revision
 from driftgate_adapters.backends.kubernetes import edits, settling
 from driftgate_adapters.backends.kubernetes.applying import Applier
-from driftgate_adapters.backends.kubernetes.objects import Ref
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref
 from driftgate_adapters.backends.kubernetes.plans import Draft
 from driftgate_adapters.backends.kubernetes.writes import Write, Writer
 from driftgate_core.errors import BackendError, Unsettled
@@ -18,13 +19,19 @@ from driftgate_core.ports.backend import Journal, VerifyResult
 
 
 @dataclass(kw_only=True)
-class Rollback(Draft):
+class ThroughHelm(Draft):
+    # The objects of the revision that Helm makes.
+    declared: Mapping[Ref, Json]
+
+
+@dataclass(kw_only=True)
+class Rollback(ThroughHelm):
     # The revision that it goes back to.
     revision: int
 
 
 @dataclass(kw_only=True)
-class Upgrade(Draft):
+class Upgrade(ThroughHelm):
     source: Source
     # None if Helm's own rendering will do, since no generated value has to be kept.
     pinned: Pinned | None
@@ -41,6 +48,8 @@ class HelmApplier:
     # The release's latest revision when the plan was made. None if there was no release.
     checked: Revision | None
     direct: Applier
+    # The field manager of that revision's server-side apply, if it made one.
+    deployer: str | None
 
     async def _latest(self) -> Revision | None:
         try:
@@ -60,16 +69,35 @@ class HelmApplier:
         addresses = [self.direct.cluster.address(write.ref) for write in draft.writes]
         for address in addresses:
             journal.step(address, Step.STARTED)
+        lines = await self._undo_clashes(draft, journal)
         if isinstance(draft, Rollback):
-            journal.output(await self.helm.roll_back(draft.revision))
+            journal.output("\n".join([*lines, await self.helm.roll_back(draft.revision)]))
             if draft.inverse:
                 journal.undo_with(draft.inverse)
         else:
-            await self._upgrade(draft, journal, addresses)
+            await self._upgrade(draft, journal, addresses, lines)
         for address in addresses:
             journal.step(address, Step.DONE)
 
-    async def _upgrade(self, draft: Upgrade, journal: Journal, addresses: list[str]) -> None:
+    async def _undo_clashes(self, draft: ThroughHelm, journal: Journal) -> list[str]:
+        """Make the planned edits that Helm can't, and return a line of output for each object."""
+        cluster, lines = self.direct.cluster, []
+        for write in await clashes.writes_before_helm(cluster, draft.writes, draft.declared):
+            address = cluster.address(write.ref)
+            try:
+                await Writer(cluster, self.direct.timeout).send(write, self.deployer)
+            except BackendError as error:
+                raise BackendError(
+                    f"Helm wasn't run. It can't write over the edits to {address}, and undoing "
+                    f"them failed: {error}"
+                ) from None
+            lines.append(f"{address}: undid the edits that Helm couldn't write over")
+            journal.output("\n".join(lines))
+        return lines
+
+    async def _upgrade(
+        self, draft: Upgrade, journal: Journal, addresses: list[str], lines: list[str]
+    ) -> None:
         is_installed = self.checked and self.checked.status != "uninstalled"
         after = self.checked.number if self.checked and is_installed else None
         try:
@@ -91,8 +119,8 @@ class HelmApplier:
             ) from None
         if draft.inverse:
             journal.undo_with(draft.inverse)
-        lines = [f"Helm deployed revision {self._expected}."]
-        journal.output(lines[0])
+        lines = [*lines, f"Helm deployed revision {self._expected}."]
+        journal.output("\n".join(lines))
         for address in await self._mend(draft):
             lines.append(f"{address}: undid the edits that Helm had left")
         journal.output("\n".join(lines))

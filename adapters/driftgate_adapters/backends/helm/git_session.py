@@ -157,10 +157,8 @@ class GitSession(ReleaseSession):
             return await self._without_upgrade(survey, writes, found, obstacle)
         emptied = await preview.emptied_by_hooks()
         lost = [*(self.address(write.ref) for write in writes if _loses_data(write)), *emptied]
-        draft = self._upgrade(preview, writes, source, found, latest, lost)
-        cautions = [
-            await preview.also_overwritten((await self.resolved()).objects, self._classifier.wanted)
-        ]
+        draft = await self._upgrade(preview, writes, source, found, latest, lost)
+        cautions = [await preview.also_overwritten(draft.declared, self._classifier.wanted)]
         if only and (unasked := [each for each in addresses if each not in only]):
             cautions.insert(
                 0,
@@ -211,7 +209,7 @@ class GitSession(ReleaseSession):
         unplanned = [gap.address or gap.text for gap in survey.gaps if gap.failed]
         return f"{some(unplanned, 3)} can't be previewed. Correct that first" if unplanned else ""
 
-    def _upgrade(
+    async def _upgrade(
         self,
         preview: Preview,
         writes: list[Write],
@@ -237,6 +235,7 @@ class GitSession(ReleaseSession):
             subject=self._ref.name,
             unchecked=list(map(self.cluster.redactor.text, unchecked)),
             inverse=inverse,
+            declared=(await self.resolved()).objects,
             source=source,
             pinned=found.pinned,
             compare=self._compare_revision,

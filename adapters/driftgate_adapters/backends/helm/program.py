@@ -1,6 +1,7 @@
 """Running `helm`, 3 or 4, for one release."""
 
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -15,6 +16,11 @@ from driftgate_adapters.process.paths import locate
 from driftgate_adapters.process.tool import Tool
 from driftgate_core.errors import BackendError
 from driftgate_core.text import clip
+
+# How Helm describes a revision that failed, or that never ended.
+_UNFINISHED = re.compile(
+    r'(Release|Upgrade|Rollback) ".*?" failed|Preparing upgrade$|Initial install underway$'
+)
 
 
 class NoRelease(BackendError):
@@ -64,7 +70,7 @@ class Helm:
         return [
             Revision(
                 entry["revision"],
-                entry["status"],
+                _status(entry),
                 entry["chart"],
                 entry["description"],
                 parse_time(entry["updated"]),
@@ -140,6 +146,12 @@ class Helm:
         args += ["--force-conflicts"] if server_side else []
         async with post_renderer(pinned, is_helm_3=is_helm_3) as (flags, env):
             await self._run("upgrade", args=(*args, *flags), env=env)
+
+
+def _status(entry: Json) -> str:
+    """A rollback that fails marks the revision before it as superseded, even one that failed."""
+    has_failed = entry["status"] == "superseded" and _UNFINISHED.match(entry["description"])
+    return "failed" if has_failed else entry["status"]
 
 
 def _upgrade_args(chart: Path, values: Sequence[Path]) -> list[str]:

@@ -16,7 +16,7 @@ from driftgate_adapters.backends.kubernetes.actions import nothing_to_fix
 from driftgate_adapters.backends.kubernetes.applying import Applier
 from driftgate_adapters.backends.kubernetes.catalog import HELM_ROLLBACK
 from driftgate_adapters.backends.kubernetes.cluster import Cluster
-from driftgate_adapters.backends.kubernetes.compare import Comparer, resolve
+from driftgate_adapters.backends.kubernetes.compare import Comparer, Declared, resolve
 from driftgate_adapters.backends.kubernetes.edits import Edit
 from driftgate_adapters.backends.kubernetes.objects import (
     KINDS_WITH_DATA,
@@ -215,18 +215,20 @@ class ReleaseSession(ClusterSession):
         caution = "" if status in _SUCCEEDED else f"Revision {number} was {status}."
         if number == latest.number:
             caution += " This applies its objects again, but doesn't run its install hooks."
+        old = await resolve(self.cluster, await self._objects(number), by_helm=True)
         return Rollback(
-            [release, *await self._rollback_writes(number)],
+            [release, *await self._rollback_writes(old)],
             [f"{lead} to revision {latest.number} again."],
             subject=self._ref.name,
             caution=caution,
             unchecked=hooks,
             inverse=Order(HELM_ROLLBACK.name, {"revision": str(latest.number)}) if worked else None,
+            declared=old.objects,
             revision=number,
         )
 
-    async def _rollback_writes(self, number: int) -> list[Write]:
-        """Return the writes that a rollback to this revision would make.
+    async def _rollback_writes(self, old: Declared) -> list[Write]:
+        """Return the writes that a rollback to a revision with these objects would make.
 
         Helm overwrites whatever it declares, and leaves other clients' fields alone.
         """
@@ -237,10 +239,7 @@ class ReleaseSession(ClusterSession):
             )
 
         comparer = Comparer(self.cluster, overwritten)
-        old, current = (
-            await resolve(self.cluster, await self._objects(number), by_helm=True),
-            await self.resolved(),
-        )
+        current = await self.resolved()
         found = await comparer.compare(old)
         for ref, why in (current.errors | found.errors).items():
             raise BackendError(f"{self.address(ref)}: {why}")
@@ -265,5 +264,5 @@ class ReleaseSession(ClusterSession):
 
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
         latest = self._history[-1] if self._history else None
-        run = HelmApplier(self._helm, self._ref, latest, applier)
+        run = HelmApplier(self._helm, self._ref, latest, applier, self.deployer(()))
         return replace(super().prepared(plan, applier), apply=run.apply, verify=run.verify)

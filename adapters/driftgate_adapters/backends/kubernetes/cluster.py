@@ -54,7 +54,9 @@ class Cluster:
     async def _send(
         self, method: str, path: str, body: Any, query: Mapping[str, str]
     ) -> tuple[int, bytes]:
-        kind = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        # The server takes `force` only with a server-side apply.
+        patch = "apply-patch+yaml" if "force" in query else "merge-patch+json"
+        kind = f"application/{patch}" if method == "PATCH" else "application/json"
         try:
             async with (
                 self._slots,
@@ -228,6 +230,11 @@ class Cluster:
         return await self.call(
             method, path, body, **options, **({"dryRun": "All"} if dry_run else {})
         )
+
+    async def try_applying(self, ref: Ref, body: Json, *, manager: str) -> None:
+        """Make a dry run of a forced server-side apply."""
+        options = {"fieldManager": manager, "force": "true", "dryRun": "All"}
+        await self.call("PATCH", await self.path(ref), body, **options)
 
     async def identity(self) -> str:
         """Identify the cluster by its address and, if it may be read, the UID of kube-system.
