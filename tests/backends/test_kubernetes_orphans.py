@@ -218,12 +218,24 @@ async def test_a_generated_configmap_stays_while_a_rollback_needs_it(kube, watch
     deploy("blue")
     (old,), (revision,) = (kube(f"get {kind} -oname").split() for kind in ("cm", "rs"))
     world = await watch_cluster()
-    await world.scan()
-    deploy("red")
-    assert (await world.scan()).result == "clean"
-    kube("delete", revision)
-    wait_for(lambda: len(kube.pods()) == 2)
+    kube.patch(old, {"data": {"colour": "red"}})
     assert list(await notes(world)) == [old]
+    deploy("red")
+    wait_for(lambda: len(kube.pods()) == 2)
+    assert (await world.scan()).result == "clean" and not await world.findings()
+    kube("delete", revision)
+    assert list(await notes(world)) == [old]
+
+
+async def test_a_revert_names_what_it_cannot_bring_back(kube, watch_cluster):
+    kube.deploy(joined(SETTINGS, plain("old"), plain("keys", "Secret")))
+    world = await watch_cluster()
+    await world.scan()
+    kube.write(SETTINGS)
+    await world.scan()
+    assert (await world.break_glass()).state == "verified"
+    plan = (await world.run("revert 1", ANA)).plan
+    assert plan.addresses == ["configmap/old"] and "secret/keys can't be put back" in plan.caution
 
 
 async def test_a_missing_permission_is_named(kube, watch_cluster, plane):

@@ -52,7 +52,7 @@ class Applier:
             done.append(f"{address}: {write.verb or write.action}")
             journal.output("\n".join(done))
             if draft.restorable:
-                restore_point.add(write, result)
+                restore_point.add(write, address, result)
             if inverse := draft.inverse or restore_point.order():
                 journal.undo_with(inverse)
 

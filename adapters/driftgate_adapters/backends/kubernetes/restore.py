@@ -45,8 +45,10 @@ class RestorePoint:
         self._objects: list[Json] = []
         # The orphans that it deleted, in the order to create them again.
         self._removed: list[Json] = []
+        # The addresses of the writes that can't be undone.
+        self._final: list[str] = []
 
-    def add(self, write: Write, result: Json | None) -> None:
+    def add(self, write: Write, address: str, result: Json | None) -> None:
         if isinstance(write, Removal) and write.copy:
             self._removed.insert(0, write.copy)
         elif result and can_undo(write, self._redactor):
@@ -62,11 +64,15 @@ class RestorePoint:
                     "partly": not created and len(kept) < len(write.edits),
                 }
             )
+        else:
+            self._final.append(self._redactor.text(address))
 
     def order(self) -> Order | None:
         saved = {"cluster": self._cluster, "objects": self._objects, "any_target": True}
         if self._removed:
             saved["removed"] = self._removed
+        if self._final:
+            saved["final"] = self._final
         return Order(ACTION, saved=json.dumps(saved)) if self._objects or self._removed else None
 
 
@@ -128,6 +134,7 @@ async def draft(order: Order, cluster: Cluster, comparer: Comparer, digest: Dige
         "has changed since. Only the fields that the run changed are put back.": changed,
         "has been deleted since, and is left out.": gone,
         "is there again, and is left as it is.": taken,
+        "can't be put back as it was, and is left out.": saved.get("final", []),
         "keeps its present secret values, since the old ones weren't kept.": partly,
     }
     caution = " ".join(f"{some(names, 3)} {text}" for text, names in cautions.items() if names)
