@@ -7,6 +7,7 @@ import pytest
 
 from driftgate_adapters.backends.kubernetes.server_forms import as_stored
 from tests.support.cluster import WEB, Release, differences, wait_for
+from tests.support.fakes import words
 from tests.support.manifests import IN_FRONT, OTHER_KINDS, SECRET
 from tests.support.world import ANA, OLGA
 
@@ -140,6 +141,9 @@ async def test_what_holds_data_is_never_replaced_and_the_rest_of_it_is_fixed(kub
     }
     assert "only part of data, store" in scanned.survey.plan.caution
     assert "a volume can't shrink" in world.chat.said()
+    reply = await world.ok(OLGA, "scan network")
+    assert "a volume can't shrink" in words(reply.message).partition("not part of this fix")[2]
+    assert "3 more with nothing to apply" in words(reply.brief)
     ran = await world.approve()
     assert ran.state == "verified" and "the drift is gone" not in ran.note
     assert "persistentvolumeclaim/data" in ran.note.partition("can't fix")[2]

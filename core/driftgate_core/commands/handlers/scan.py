@@ -86,7 +86,8 @@ async def handle(call: Call) -> Reply:
         message = card.card(fixes[0], call.ctx.estate)
         others = [each for each in unhealthy[names[0]] if each not in fixes[0].symptoms]
         gaps = [text(sentence.strip())] if (sentence := _not_checked(scans[0])) else []
-        message = replace(message, blocks=(*message.blocks, *health.on_card(others), *gaps))
+        besides = (*health.on_card(others), *_beside_the_fix(scans[0]), *gaps)
+        message = replace(message, blocks=(*message.blocks, *besides))
     elif len(scans) == 1:
         message = replace(
             brief,
@@ -188,9 +189,17 @@ def _scan_row(
     is_code = all(change.cause is Cause.CODE for change in unmanaged)
     how = "with nothing to apply" if is_code else "changed outside"
     what = plan_text.counts(changes) or f"{len(unmanaged):,} {how}"
-    also = f"; {unhealthy:,} unhealthy" if unhealthy else ""
+    also = f"; {len(unmanaged):,} more with nothing to apply" if changes and unmanaged else ""
+    also += f"; {unhealthy:,} unhealthy" if unhealthy else ""
     start = f"{error}The rest has " if error else ": "
     return line(name, start, f"drifted, {what}{also}. ", after, _not_checked(scanned))
+
+
+def _beside_the_fix(scanned: Scanned) -> Iterator[Block]:
+    """Yield the drift that the target's proposal can't mend."""
+    if scanned.survey and scanned.survey.unmanaged:
+        yield text(strong("Also found, and not part of this fix:"))
+        yield from notices.unmanaged(scanned.target, scanned.survey.unmanaged).blocks
 
 
 def _scan_detail(scanned: Scanned) -> Iterator[Block]:
