@@ -103,19 +103,22 @@ async def test_a_runbook_is_cleared_again_a_day_after_its_trouble_was_declined(m
     assert await world.states() == ["declined", "approved"]
 
 
-async def test_many_declines_take_no_more_reads_of_past_runs_than_one(world, monkeypatch):
-    started_since, reads = Proposals.started_since, []
+async def test_past_runs_are_read_once_and_only_for_a_decline_that_is_repeated(
+    make_world, monkeypatch
+):
+    world = await alerting(make_world)
+    each_started_since, reads = Proposals.each_started_since, []
 
-    async def counted(*args):
+    def counted(*args):
         reads[-1] += 1
-        return await started_since(*args)
+        return each_started_since(*args)
 
-    monkeypatch.setattr(Proposals, "started_since", counted)
-    for number in range(1, 6):
+    monkeypatch.setattr(Proposals, "each_started_since", counted)
+    for number, name in enumerate(("web", "api", "jobs", "web", "web"), 1):
         reads.append(0)
-        await world.ok(OLGA, f"run scale network workload=deployment/web replicas={number}")
+        await world.ok(OLGA, f"run trim api name={name}")
         await world.ok(ANA, f"decline {number}")
-    assert reads[-1] == reads[1] > 0
+    assert reads[:3] == [0, 0, 0] and reads[3] == reads[4] > 0
 
 
 async def test_an_agent_does_not_run_what_was_declined_until_a_person_has(make_world):

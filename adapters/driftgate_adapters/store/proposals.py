@@ -202,10 +202,16 @@ class Proposals(Queries):
     async def started_since(self, targets: Collection[str], moment: datetime) -> list[Proposal]:
         return await self._proposals(_started_since(targets, moment))
 
-    async def each_started_since(
+    def each_started_since(
         self, targets: Collection[str], moment: datetime
     ) -> AsyncIterator[Proposal]:
-        numbers = [each.id for each in await self._summaries(_started_since(targets, moment))]
+        return self._each(_started_since(targets, moment))
+
+    def each_in_state(self, state: State, targets: Collection[str]) -> AsyncIterator[Proposal]:
+        return self._each(proposals.c.state == state, proposals.c.target.in_(list(targets)))
+
+    async def _each(self, *where: sa.ColumnElement[bool]) -> AsyncIterator[Proposal]:
+        numbers = [each.id for each in await self._summaries(*where)]
         for start in range(0, len(numbers), _RUNS_AT_ONCE):
             batch = proposals.c.id.in_(numbers[start : start + _RUNS_AT_ONCE])
             async for row in in_steps(await self._sql.rows(_WHOLE.where(batch))):

@@ -44,6 +44,11 @@ def same_order(plan: Plan, other: Plan) -> bool:
     return (ours.action, ours.args, ours.undoes) == (theirs.action, theirs.args, theirs.undoes)
 
 
+def may_affect(proposal: Proposal, declined: Declined) -> bool:
+    """Whether `repeated_in` or `brake` could depend on this decline."""
+    return bool(declined.findings) or any(repeated_in(proposal, [declined]))
+
+
 def repeated_in(proposal: Proposal, declined: Sequence[Declined]) -> Iterator[Decline]:
     """Yield the declines that the proposal repeats: only the latest for each change."""
     named: set[str] = set()

@@ -55,6 +55,9 @@ class ProposalReader(Protocol):
     ) -> AsyncIterator[Proposal]:
         """Yield what `started_since` returns, without holding it all in memory."""
 
+    def each_in_state(self, state: State, targets: Collection[str]) -> AsyncIterator[Proposal]:
+        """Yield what `in_state` returns, without holding it all in memory."""
+
     async def resumes_on(self, target: str) -> dict[int, int]:
         """Return the proposal that each of the target's resumed parts goes on from."""
 

@@ -5,19 +5,24 @@ from dataclasses import replace
 
 from driftgate_core.model.proposal import WAITING, Proposal, State
 from driftgate_core.policy import declines
-from driftgate_core.steps import in_steps
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
-async def in_force_on(ledger: Ledger, target: str) -> list[declines.Declined]:
-    """Return the target's declines, oldest first, with those inherited from removed targets."""
-    tx = ledger.tx
+async def _in_force_for(ledger: Ledger, proposal: Proposal) -> list[declines.Declined]:
+    """Return the declines that may affect it, oldest first, with those of removed targets.
+
+    A target's history can be long, so only those are held in memory.
+    """
+    tx, target = ledger.tx, proposal.target
     removed = await tx.configuration.targets(only_removed=True)
     names = [target, *(name for name, each in removed.items() if target in each.successors)]
-    declined = await tx.proposals.in_state(State.DECLINED, targets=names)
-    findings = await tx.findings.open(names) if declined else []
-    active = [declines.in_force(each, findings, ledger.now) async for each in in_steps(declined)]
-    standing = [each for each in active if each]
+    findings, standing = None, []
+    async for old in tx.proposals.each_in_state(State.DECLINED, names):
+        if findings is None:
+            findings = await tx.findings.open(names)
+        declined = declines.in_force(old, findings, ledger.now)
+        if declined and declines.may_affect(proposal, declined):
+            standing.append(declined)
     overruled = await _run_since(ledger, [each.proposal for each in standing], target)
     return [each for each in standing if each.proposal.id not in overruled]
 
@@ -31,11 +36,11 @@ async def _run_since(ledger: Ledger, declined: Sequence[Proposal], target: str) 
     if not checked:
         return set()
     ended = {old.id: old.ended_at or ledger.now for old in checked}
-    runs = await ledger.tx.proposals.started_since([target], min(ended.values()))
+    runs = ledger.tx.proposals.each_started_since([target], min(ended.values()))
     return {
         old.id
-        async for old in in_steps(checked)
-        for run in runs
+        async for run in runs
+        for old in checked
         if run.by_people and run.id > old.id and _does_the_same(run, old)
         if run.receipt and run.receipt.started_at >= ended[old.id]
     }
@@ -48,12 +53,12 @@ def _does_the_same(run: Proposal, old: Proposal) -> bool:
 
 
 async def with_declines(ledger: Ledger, proposal: Proposal) -> Proposal:
-    found = declines.repeated_in(proposal, await in_force_on(ledger, proposal.target))
+    found = declines.repeated_in(proposal, await _in_force_for(ledger, proposal))
     return replace(proposal, declines=tuple(found))
 
 
 async def brake(ledger: Ledger, proposal: Proposal) -> str | None:
-    return declines.brake(proposal, await in_force_on(ledger, proposal.target))
+    return declines.brake(proposal, await _in_force_for(ledger, proposal))
 
 
 async def show_on_waiting(ledger: Ledger, target: str) -> None:
