@@ -10,6 +10,9 @@ T = TypeVar("T")
 _STEP_SECONDS = 0.005
 # Long enough to store and acknowledge a burst of clicks.
 _ANSWER_SECONDS = 0.04
+# A search for secrets drops Python's lock and takes it straight back, which can keep the event loop
+# from getting it at all. So a thread always sleeps a little between steps.
+_SHORTEST_PAUSE = 0.0002
 
 _answering_until = 0.0
 
@@ -41,8 +44,7 @@ class GivingWay:
 
     def pause_if_due(self) -> None:
         if time.monotonic() - self._began > _STEP_SECONDS:
-            if (seconds := _answering_until - time.monotonic()) > 0:
-                time.sleep(seconds)
+            time.sleep(max(_answering_until - time.monotonic(), _SHORTEST_PAUSE))
             self._began = time.monotonic()
 
 

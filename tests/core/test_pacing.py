@@ -95,7 +95,9 @@ async def test_a_busy_thread_pauses_for_a_command_and_still_makes_steps(world, m
     monkeypatch.setattr(steps, "time", clock)
     monkeypatch.setattr(steps, "_answering_until", 0.0)
     work(range(10))
-    assert pauses == []
+    assert pauses == [(3, 0.0002), (6, 0.0002), (9, 0.0002)]
+    pauses.clear()
     await burst(world, 1, handle)
     work(range(10, 20))
-    assert pauses == [(13, pytest.approx(0.034))] and done == list(range(20))
+    assert pauses == [(13, pytest.approx(0.034)), (16, 0.0002), (19, 0.0002)]
+    assert done == list(range(20))

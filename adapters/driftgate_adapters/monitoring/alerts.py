@@ -27,6 +27,7 @@ from driftgate_core.model.alert import Listing, Resolution
 from driftgate_core.model.links import LinkKind
 from driftgate_core.model.symptom import Kind, Symptom
 from driftgate_core.redaction import HIDDEN, Redactor, is_named_secret
+from driftgate_core.steps import giving_way
 from driftgate_core.text import clip, one_line
 
 MOST_ALERTS = 10_000
@@ -207,7 +208,7 @@ def _batch(alerts: Any, default: Any, redactor: Redactor, add_rule: AddRule | No
         **dict.fromkeys(("firing", "alerting", "active", "unprocessed"), batch.firing),
         **dict.fromkeys(("suppressed", "pending"), batch.silenced_or_pending),
     }
-    for number, alert in enumerate(parsed):
+    for number, alert in enumerate(giving_way(parsed)):
         status = alert.status.get("state") if isinstance(alert.status, dict) else alert.status
         status, symptom = str(status or alert.state or default).lower(), _symptom(alert, redactor)
         if status == "resolved":
@@ -262,4 +263,4 @@ def from_rules(
 ) -> list[Symptom]:
     """Build symptoms from labels and start times that have already been parsed."""
     parsed = (_Alert.model_construct(labels=labels, activeAt=since) for labels, since in alerts)
-    return [_symptom(each, redactor) for each in parsed]
+    return [_symptom(each, redactor) for each in giving_way(parsed)]

@@ -101,7 +101,9 @@ async def poll(
     add_rule = prometheus.with_rule if isinstance(prometheus, Prometheus) else None
     batch = await asyncio.to_thread(from_poll, raw, bool(alertmanager), redactor, add_rule)
     if alertmanager and isinstance(prometheus, Prometheus):
-        batch.silenced_or_pending += from_rules(prometheus.pending, redactor)
+        batch.silenced_or_pending += await asyncio.to_thread(
+            from_rules, prometheus.pending, redactor
+        )
 
     def why_not_resolved(alert: Symptom, listing: Listing) -> str:
         # Alertmanager also has alerts from other senders, which no rule here accounts for.
