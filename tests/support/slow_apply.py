@@ -1,5 +1,7 @@
 """A real apply that lasts until a file called `go` appears."""
 
+from json import JSONDecodeError
+
 from tests.support.processes import eventually
 
 SLOW = """
@@ -24,4 +26,8 @@ async def mid_apply(slack, root):
 
 
 def saved(root):
-    return "motd" in [resource["name"] for resource in root.state()["resources"]]
+    try:
+        return "motd" in [resource["name"] for resource in root.state()["resources"]]
+    except JSONDecodeError:
+        # The tool empties the file before it writes it.
+        return False
