@@ -208,23 +208,37 @@ async def test_a_namespace_or_crd_goes_only_with_nothing_of_others(kube, watch_c
     assert kube.get(held.address)["status"]["phase"] == "Active"
 
 
-async def test_a_generated_configmap_stays_while_a_rollback_needs_it(kube, watch_cluster):
-    def deploy(colour):
-        generator = f"configMapGenerator: [{{name: settings, literals: [colour={colour}]}}]"
-        kube.write(DEPLOYMENT).write(f"resources: [all.yaml]\n{generator}", "kustomization.yaml")
-        kube("apply -k", str(kube.path))
-        kube.settled()
+def deploy_generated(kube, colour):
+    generator = f"configMapGenerator: [{{name: settings, literals: [colour={colour}]}}]"
+    kube.write(DEPLOYMENT).write(f"resources: [all.yaml]\n{generator}", "kustomization.yaml")
+    kube("apply -k", str(kube.path))
+    kube.settled()
 
-    deploy("blue")
+
+async def test_a_generated_configmap_stays_while_a_rollback_needs_it(kube, watch_cluster):
+    deploy_generated(kube, "blue")
     (old,), (revision,) = (kube(f"get {kind} -oname").split() for kind in ("cm", "rs"))
     world = await watch_cluster()
-    kube.patch(old, {"data": {"colour": "red"}})
-    assert list(await notes(world)) == [old]
-    deploy("red")
-    wait_for(lambda: len(kube.pods()) == 2)
-    assert (await world.scan()).result == "clean" and not await world.findings()
+    await world.scan()
+    deploy_generated(kube, "red")
+    assert (await world.scan()).result == "clean"
     kube("delete", revision)
+    wait_for(lambda: len(kube.pods()) == 2)
     assert list(await notes(world)) == [old]
+
+
+async def test_an_edit_that_a_rollback_would_use_stays_until_it_is_dismissed(kube, watch_cluster):
+    deploy_generated(kube, "blue")
+    (old,) = kube("get cm -oname").split()
+    kube.patch(old, {"data": {"colour": "red"}})
+    world = await watch_cluster()
+    assert list(await notes(world)) == [old]
+    deploy_generated(kube, "red")
+    wait_for(lambda: len(kube.pods()) == 2)
+    assert "is still there" in (await unseen(world))[old]
+    (finding,) = await world.findings()
+    await world.ok(ANA, f"dismiss F{finding.id} --reason replaced")
+    assert (await world.scan()).result == "clean" and not await world.findings()
 
 
 async def test_a_revert_names_what_it_cannot_bring_back(kube, watch_cluster):

@@ -53,8 +53,6 @@ class OrphanFinder:
     _result: Orphans = field(default_factory=Orphans)
     # The UIDs of the objects that have gone, or that are no longer this target's.
     _released: set[str] = field(default_factory=set)
-    # The generated objects that only earlier revisions name, so that edits to them no longer count.
-    _replaced: set[str] = field(default_factory=set)
     _neighbours: list[Neighbour] | None = None
 
     async def find(self, drifted: Sequence[Change]) -> Orphans:
@@ -75,7 +73,6 @@ class OrphanFinder:
 
         reported = {change.address for change in drifted if change.action is Action.DELETE}
         result.settled &= reported
-        result.settled |= self._replaced.intersection(change.address for change in drifted)
         for address in sorted(reported - result.addresses) if not self.found.seen else ():
             result.gaps.append(Gap(f"{address}, since no manifest was compared", address))
         # An entry outlasts its finding, as this scan's result may never be recorded.
@@ -145,13 +142,10 @@ class OrphanFinder:
                 self._gap(address, _UNREAD)
             elif dig(live, "metadata", "deletionTimestamp"):
                 self._gap(address, f"is being deleted{lookup.waits_for(live)}")
-            elif usage.is_generated(ref) and await usage.is_in_use(
+            elif usage.is_generated(ref) and await usage.is_named_anywhere(
                 self.lists, ref, (*self.declared.objects.values(), *self.found.live.values())
             ):
                 self._result.settled.add(address)
-            elif usage.is_generated(ref) and await usage.is_in_a_revision(self.lists, ref):
-                self._result.settled.add(address)
-                self._replaced.add(address)
             elif not await self._may_have_moved(entry, place):
                 return Removal(Ref.of(live), Action.DELETE, live, None, entry=entry)
         except BackendError as error:

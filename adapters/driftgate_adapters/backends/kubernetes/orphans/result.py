@@ -19,7 +19,7 @@ class Orphans:
     # The orphans that mustn't or can't be deleted. Each one's note says why.
     held: list[Change] = field(default_factory=list)
     gaps: list[Gap] = field(default_factory=list)
-    # The addresses of open findings that are seen to be orphans no longer, or to be out of use.
+    # The addresses of open findings that are seen to be orphans no longer.
     settled: set[str] = field(default_factory=set)
     # All that may still be there, for the watch.
     refs: set[Ref] = field(default_factory=set)

@@ -36,18 +36,13 @@ async def _all(lists: ListCache, kinds: Iterable[str], namespace: str) -> list[J
     return found
 
 
-def _names(items: Iterable[Json], ref: Ref) -> bool:
-    """A generated name is unique, so any mention counts."""
-    return any(ref.name in json.dumps(content(item)) for item in items)
+async def is_named_anywhere(lists: ListCache, ref: Ref, own: Iterable[Json]) -> bool:
+    """Whether a workload, an earlier revision of one, or one of the target's objects names it.
 
-
-async def is_in_use(lists: ListCache, ref: Ref, own: Iterable[Json]) -> bool:
-    """Whether a workload, a pod or one of the target's objects names a generated object."""
-    return _names([*own, *await _all(lists, _RUN_PODS, ref.namespace)], ref)
-
-
-async def is_in_a_revision(lists: ListCache, ref: Ref) -> bool:
-    return _names(await _all(lists, _KEEP_TEMPLATES, ref.namespace), ref)
+    A generated name is unique, so any mention counts.
+    """
+    others = await _all(lists, (*_RUN_PODS, *_KEEP_TEMPLATES), ref.namespace)
+    return any(ref.name in json.dumps(content(item)) for item in (*own, *others))
 
 
 async def volume_users(
