@@ -123,6 +123,8 @@ async def test_a_generated_name_changes_and_secrets_stay_out(repository, make_wo
     patch = await accept(world)
     assert "the next fix creates settings-" in patch["done"][settings]
     assert "restarts the pods of deployment/web" in patch["done"][settings]
+    assert f"still use the edited {settings}, so that drift stays open" in patch["proof"]
+    assert "drift is gone" not in patch["proof"]
     assert "what differs is secret" in patch["left"][keys]
     assert "4711" not in patch["diff"] and b"live-SECRET" not in world.stored_bytes()
     apply(kube, patch)

@@ -137,9 +137,17 @@ def _described(proven: Proven) -> Settled:
     ]
     others = [each for each in changes if each.address not in (*remaining, *recorded, *following)]
     destroyed = [each.address for each in changes if each.action.destroys]
+    replaced = [address for address in rewrite.renamed if address in rewrite.done]
     sentences = ["With the patch, this drift is gone."]
     if remaining:
         sentences = [f"With the patch, a fix would still change {some(remaining, 3)}."]
+    elif replaced:
+        sentences = ["With the patch, the code has these values."]
+    if replaced:
+        sentences.append(
+            f"A rollback would still use the edited {some(replaced, 3)}, so that drift stays open "
+            "until you dismiss it or the object is deleted."
+        )
     if following:
         sentences.append(f"Because of it, the next fix changes {some(following, 3)}.")
     if recorded:

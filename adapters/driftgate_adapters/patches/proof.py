@@ -8,7 +8,7 @@ from driftgate_adapters.files import in_thread
 from driftgate_adapters.patches.trials import Configured, Files, Trials, files_of
 from driftgate_core.errors import BackendError
 from driftgate_core.model.patch import Rewrite
-from driftgate_core.model.plan import Action, Change, Diff
+from driftgate_core.model.plan import Change, Diff
 from driftgate_core.model.survey import Survey
 from driftgate_core.redaction import HIDDEN
 from driftgate_core.text import clip, one_line, some
@@ -190,9 +190,7 @@ class _Search:
         return Proven(draft, after, tuple(other.name for other in readers), outputs)
 
     async def _check_own(self, draft: Rewrite, after: Survey) -> None:
-        # What gets a new name is no longer compared under its old one.
-        renamed = {each for each in draft.next_fix if draft.expected[each] is Action.DELETE}
-        staying = (address for address in draft.done if address not in renamed)
+        staying = (address for address in draft.done if address not in draft.renamed)
         gaps = [gap for address in staying if (gap := after.gap_over(address))]
         gaps += (gap for gap in after.gaps if gap.failed and not self._before.error)
         if gaps:

@@ -32,6 +32,11 @@ class Rewrite:
     # The addresses in `expected` that the next fix really changes, rather than only records.
     next_fix: Collection[str] = ()
 
+    @property
+    def renamed(self) -> list[str]:
+        """The addresses that the patched code gives a new name, and so no longer compares."""
+        return [address for address in self.next_fix if self.expected[address] is Action.DELETE]
+
 
 @dataclass(frozen=True)
 class Patch:
