@@ -1,6 +1,7 @@
 """Long work in small steps, so that the event loop can answer others in between."""
 
 import asyncio
+import threading
 import time
 from collections.abc import AsyncIterator, Iterable, Iterator
 from typing import TypeVar
@@ -10,9 +11,8 @@ T = TypeVar("T")
 _STEP_SECONDS = 0.005
 # Long enough to store and acknowledge a burst of clicks.
 _ANSWER_SECONDS = 0.04
-# A search for secrets drops Python's lock and takes it straight back, which can keep the event loop
-# from getting it at all. So a thread always sleeps a little between steps.
-_SHORTEST_PAUSE = 0.0002
+# Long enough for a waiting thread to wake and take Python's lock.
+_HANDOVER_SECONDS = 0.0002
 
 _answering_until = 0.0
 
@@ -44,7 +44,8 @@ class GivingWay:
 
     def pause_if_due(self) -> None:
         if time.monotonic() - self._began > _STEP_SECONDS:
-            time.sleep(max(_answering_until - time.monotonic(), _SHORTEST_PAUSE))
+            if (seconds := _answering_until - time.monotonic()) > 0:
+                time.sleep(seconds)
             self._began = time.monotonic()
 
 
@@ -54,3 +55,22 @@ def giving_way(items: Iterable[T]) -> Iterator[T]:
     for item in items:
         yield item
         pauses.pause_if_due()
+
+
+class LockSharing(threading.local):
+    """Lets other threads run between calls that drop Python's lock and take it straight back.
+
+    Each such call restarts the other threads' wait, so Python never makes the caller give it up.
+    """
+
+    def __init__(self) -> None:
+        self._began = self._last_call = time.monotonic()
+
+    def before_call(self) -> None:
+        now = time.monotonic()
+        if now - self._last_call > _STEP_SECONDS:
+            self._began = now
+        elif now - self._began > _STEP_SECONDS:
+            time.sleep(_HANDOVER_SECONDS)
+            self._began = time.monotonic()
+        self._last_call = now

@@ -12,6 +12,7 @@ from driftgate_core.commands import pacing
 from driftgate_core.commands.chat_service import ChatService
 from driftgate_core.model.actor import Origin
 from driftgate_core.model.command import Command
+from driftgate_core.redaction import Redactor, forms
 from tests.support.world import ANA, PROD
 
 
@@ -95,9 +96,19 @@ async def test_a_busy_thread_pauses_for_a_command_and_still_makes_steps(world, m
     monkeypatch.setattr(steps, "time", clock)
     monkeypatch.setattr(steps, "_answering_until", 0.0)
     work(range(10))
-    assert pauses == [(3, 0.0002), (6, 0.0002), (9, 0.0002)]
-    pauses.clear()
+    assert pauses == []
     await burst(world, 1, handle)
     work(range(10, 20))
-    assert pauses == [(13, pytest.approx(0.034)), (16, 0.0002), (19, 0.0002)]
-    assert done == list(range(20))
+    assert pauses == [(13, pytest.approx(0.034))] and done == list(range(20))
+
+
+@pytest.mark.parametrize(("seconds_apart", "pauses"), [(0.002, 9), (1, 0)])
+def test_only_a_run_of_searches_for_secrets_pauses(monkeypatch, seconds_apart, pauses):
+    slept, redactor = [], Redactor(["correct-horse-1"])
+    clock = SimpleNamespace(now=0.0, monotonic=lambda: clock.now, sleep=slept.append)
+    monkeypatch.setattr(steps, "time", clock)
+    monkeypatch.setattr(forms, "_LOCK_SHARING", steps.LockSharing())
+    for _ in range(30):
+        assert "horse" not in redactor.text("is correct-horse-1")
+        clock.now += seconds_apart
+    assert len(slept) == pauses

@@ -13,7 +13,9 @@ from ahocorasick_rs import AhoCorasick, Implementation
 from driftgate_core.redaction.names import is_named_secret
 from driftgate_core.redaction.recognition import secrets_in
 from driftgate_core.redaction.values import SHORT, Span, is_everyday, is_readable
+from driftgate_core.steps import LockSharing
 
+_LOCK_SHARING = LockSharing()
 _JSON_FIELD = re.compile(r'"([^"\\\n]{0,100}+)"\s*+:\s*+"((?:[^"\\]|\\.)*+)"')
 _SPACE_OR_SIGN = re.compile(r"[\s=\[<{]")
 
@@ -96,5 +98,6 @@ class Matcher:
         )
 
     def spans(self, text: str) -> Iterator[Span]:
+        _LOCK_SHARING.before_call()
         found = self._automaton.find_matches_as_indexes(encodable(text), overlapping=True)
         return ((start, end) for _, start, end in found if counts_at(text, start, end))
