@@ -160,6 +160,7 @@ async def test_a_pod_that_a_finalizer_holds_is_not_verified_as_deleted(kube, wat
     kube.report("held", phase="Failed", reason="Evicted")
     proposal = await (await watch_cluster(patience="1s")).run("run clear-evicted network")
     assert proposal.state == "unverified" and "hasn't gone yet" in proposal.receipt.error
+    assert "It was applied, but what it deleted is still there." in proposal.note
 
 
 @pytest.mark.slow

@@ -11,7 +11,7 @@ from driftgate_adapters.backends.kubernetes.list_cache import ListCache
 from driftgate_adapters.backends.kubernetes.objects import dig, workload_of
 from driftgate_adapters.backends.kubernetes.readiness import Readiness, State
 from driftgate_adapters.backends.kubernetes.writes import Write
-from driftgate_core.errors import Unsettled
+from driftgate_core.errors import Unconfirmed, Unsettled
 from driftgate_core.model.plan import Action, Cause
 from driftgate_core.text import some
 
@@ -72,5 +72,10 @@ async def wait_for(cluster: Cluster, writes: Sequence[Write], timeout: timedelta
         in_grace = unknown if time.monotonic() < grace_ends else []
         return "\n".join([*lines(State.PROGRESSING), *in_grace][:10]) or None
 
-    await until(reasons, timeout)
+    try:
+        await until(reasons, timeout)
+    except Unsettled as error:
+        if all(write.wanted is None for write in waiting):
+            raise Unconfirmed("what it deleted is still there", str(error)) from None
+        raise
     return f"Not known to be healthy: {some(unknown, 3).rstrip('.')}." if unknown else ""
