@@ -259,4 +259,4 @@ async def test_a_failed_rollback_does_not_make_a_failed_upgrade_the_way_back(
     assert differences(plan)["release/shop", "revision"] == ("3", "1")
     assert (await world.approve()).state == "verified"
     asked = await world.run("run helm-rollback network revision=2")
-    assert "Revision 2 was failed" in asked.plan.caution
+    assert "status of revision 2 is failed" in asked.plan.caution

@@ -79,18 +79,23 @@ class HelmApplier:
         for address in addresses:
             journal.step(address, Step.DONE)
 
+    async def _send(self, write: Write, deployer: str | None, failure: str) -> None:
+        """Write to the cluster without Helm. `failure` begins the error's text."""
+        try:
+            await Writer(self.direct.cluster, self.direct.timeout).send(write, deployer)
+        except BackendError as error:
+            raise BackendError(f"{failure}: {error}") from None
+
     async def _undo_clashes(self, draft: ThroughHelm, journal: Journal) -> list[str]:
         """Make the planned edits that Helm can't, and return a line of output for each object."""
         cluster, lines = self.direct.cluster, []
         for write in await clashes.writes_before_helm(cluster, draft.writes, draft.declared):
             address = cluster.address(write.ref)
-            try:
-                await Writer(cluster, self.direct.timeout).send(write, self.deployer)
-            except BackendError as error:
-                raise BackendError(
-                    f"Helm wasn't run. It can't write over the edits to {address}, and undoing "
-                    f"them failed: {error}"
-                ) from None
+            failure = (
+                f"Helm wasn't run. It can't write over the edits to {address}, and undoing them "
+                "failed"
+            )
+            await self._send(write, self.deployer, failure)
             lines.append(f"{address}: undid the edits that Helm couldn't write over")
             journal.output("\n".join(lines))
         return lines
@@ -141,12 +146,8 @@ class HelmApplier:
             if write.action is not Action.UPDATE or not is_planned:
                 continue
             address = cluster.address(write.ref)
-            try:
-                await Writer(cluster, self.direct.timeout).send(write, deployer)
-            except BackendError as error:
-                raise BackendError(
-                    f"Revision {self._expected} is deployed, but {address} still differs: {error}"
-                ) from None
+            failure = f"Revision {self._expected} is deployed, but {address} still differs"
+            await self._send(write, deployer, failure)
             mended.append(address)
         return mended
 

@@ -125,7 +125,9 @@ class ReleaseSession(ClusterSession):
         if latest.status == "deployed":
             result = await super().scan(only, drifted, open_symptoms)
             survey, prepared = result.survey, result.prepared
-            survey = replace(survey, gaps=(*survey.gaps, *await self._outside_the_manifest()))
+            has_crds = await leftovers.has_crds(self.cluster, self._ref, latest.number)
+            outside = await self._outside_the_manifest(has_crds=has_crds)
+            survey = replace(survey, gaps=(*survey.gaps, *outside))
         else:
             survey, prepared = await self._scan_failed(latest, open_symptoms), None
         return PlanResult(replace(survey, health_seen=survey.health_seen | {release}), prepared)
@@ -157,7 +159,7 @@ class ReleaseSession(ClusterSession):
         )
 
     async def _outside_the_manifest(
-        self, hooks: Sequence[Json] | None = None, *, has_crds: bool = False
+        self, hooks: Sequence[Json] | None = None, *, has_crds: bool
     ) -> list[Gap]:
         """Return gaps for what the chart installs outside the release's manifest."""
         number, redactor = self._history[-1].number, self.cluster.redactor
@@ -168,7 +170,7 @@ class ReleaseSession(ClusterSession):
             texts = [f"the release's hooks: {some(names, 3)}"] if names else []
         except BackendError:
             texts = ["the release's hooks, which can't be read"]
-        if has_crds or await leftovers.has_crds(self.cluster, self._ref, number):
+        if has_crds:
             texts.append(leftovers.CRDS)
         return [Gap(redactor.text(text)) for text in texts]
 
@@ -212,7 +214,7 @@ class ReleaseSession(ClusterSession):
         worked = latest.status == "deployed"
         status = known[number].status
         lead = "A revert goes" if worked else "helm-rollback can go"
-        caution = "" if status in _SUCCEEDED else f"Revision {number} was {status}."
+        caution = "" if status in _SUCCEEDED else f"The status of revision {number} is {status}."
         if number == latest.number:
             caution += " This applies its objects again, but doesn't run its install hooks."
         old = await resolve(self.cluster, await self._objects(number), by_helm=True)
