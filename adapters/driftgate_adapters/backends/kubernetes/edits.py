@@ -1,13 +1,12 @@
 """The exact differences between two objects, as edits that can be applied and undone."""
 
-import copy
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
 from driftgate_adapters.backends.kubernetes import ordering, units
-from driftgate_adapters.backends.kubernetes.objects import Json, Ref, content
+from driftgate_adapters.backends.kubernetes.objects import Json, Ref, content, copied
 from driftgate_adapters.stored_keys import pin_keys
 
 # A key of a mapping, or the fields that pick one item of a list.
@@ -187,7 +186,7 @@ def applied(item: Json, edits: Iterable[Edit]) -> Json:
 
 def undone(item: Json, edits: Iterable[Edit]) -> Json:
     """Return a copy with each edit's `before` put back."""
-    item = copy.deepcopy(item)
+    item = copied(item)
     for edit in sorted(edits, key=_turn):
         if edit.reorders:
             ordering.put_in_order(value_at(item, edit.path) or [], edit.before)

@@ -78,6 +78,19 @@ class Ref:
         return one_line(f"{prefix}{kind}/{self.name}")
 
 
+def copied(item: Json) -> Json:
+    """Return a deep copy. `copy.deepcopy` takes several times as long."""
+    return {key: _copied_value(value) for key, value in item.items()}
+
+
+def _copied_value(value: Any) -> Any:
+    if isinstance(value, dict):
+        return copied(value)
+    if isinstance(value, list):
+        return [_copied_value(each) for each in value]
+    return value
+
+
 def content(item: Json) -> Json:
     """Return what people declare: the object without its status and the server's metadata."""
     annotations = dig(item, "metadata", "annotations") or {}

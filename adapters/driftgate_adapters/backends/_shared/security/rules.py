@@ -29,6 +29,7 @@ _Values = Annotated[
 Hide = Callable[[str], str]
 _MOST_COMBINATIONS = 10_000
 _MOST_SHOWN = 3
+_WILDCARDS = frozenset("*?[")
 
 
 class RuleSettings(Table):
@@ -45,27 +46,45 @@ class RuleSettings(Table):
     never_default: StrictBool = False
 
 
-def _values(value: Any, steps: Sequence[str]) -> Iterator[Any]:
-    """Yield the values at a path, looking into every list and JSON string on the way."""
-    value = as_document(value) or value
+def _items(value: Any) -> list[Any]:
+    """Return the value, or else what is in it if it is a list or a JSON string."""
+    if isinstance(value, str):
+        value = as_document(value) or value
     if isinstance(value, list):
-        yield from (found for item in value for found in _values(item, steps))
-    elif not steps:
-        yield from () if is_empty(value) else [value]
-    elif isinstance(value, dict):
-        first, *rest = steps
-        if first == "**":
-            yield from _values(value, rest)
-            yield from (found for item in value.values() for found in _values(item, steps))
-        else:
-            keys = [key for key in value if fnmatchcase(key, first)]
-            yield from (found for key in keys for found in _values(value[key], rest))
+        return [found for item in value for found in _items(item)]
+    return [value]
+
+
+def _mappings_in(values: Iterable[Any]) -> list[dict[str, Any]]:
+    """Return the mappings among the values and at any depth inside them, outermost first."""
+    found = []
+    for value in values:
+        if isinstance(value, dict):
+            found.append(value)
+            found += _mappings_in(each for item in value.values() for each in _items(item))
+    return found
+
+
+def _step(values: list[Any], step: str) -> list[Any]:
+    if step == "**":
+        return _mappings_in(values)
+    mappings = [value for value in values if isinstance(value, dict)]
+    if _WILDCARDS.isdisjoint(step):
+        found = [mapping[step] for mapping in mappings if step in mapping]
+    else:
+        found = [item for each in mappings for key, item in each.items() if fnmatchcase(key, step)]
+    return _items(found)
 
 
 def _at(value: Any, path: str) -> list[Any]:
     """Return the values at a path. A `|` separates alternative paths."""
-    alternatives = (filter(None, each.strip().split(".")) for each in path.split("|"))
-    return [found for alternative in alternatives for found in _values(value, list(alternative))]
+    found: list[Any] = []
+    for alternative in path.split("|"):
+        values = _items(value)
+        for step in filter(None, alternative.strip().split(".")):
+            values = _step(values, step)
+        found += (each for each in values if not is_empty(each))
+    return found
 
 
 def _as_text(value: object) -> str:
