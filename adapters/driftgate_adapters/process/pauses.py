@@ -9,6 +9,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
+from driftgate_adapters.process import heap
+
 # With these, a collection of the two young generations visits at most 40,000 objects.
 _YOUNG, _MIDDLE = 10_000, 2
 # A full collection comes after this many of the middle generation. A postponed one still comes in
@@ -87,6 +89,7 @@ async def keep_collecting() -> None:
     while True:
         await asyncio.sleep(_COLLECT_SECONDS)
         garbage.collect()
+        heap.trim()
 
 
 def postpone_full_collections() -> Callable[[], None]:

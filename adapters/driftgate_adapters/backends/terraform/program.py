@@ -3,9 +3,9 @@
 import asyncio
 import hashlib
 import json
-from collections import defaultdict
 from collections.abc import Callable
 from pathlib import Path
+from weakref import WeakValueDictionary
 
 from driftgate_adapters import locks
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -19,7 +19,7 @@ from driftgate_core.text import suggestion
 
 # Inherited, these would add flags such as -refresh=false, or write secrets to a log.
 _UNWANTED = ("TF_CLI_ARGS", "TF_LOG", "TF_WORKSPACE")
-_initialising: defaultdict[Path, asyncio.Lock] = defaultdict(asyncio.Lock)
+_initialising: WeakValueDictionary[Path, asyncio.Lock] = WeakValueDictionary()
 
 
 def _locate(binary: str | None, env: dict[str, str]) -> str:
@@ -114,7 +114,8 @@ class Program:
 
     async def init(self) -> runner.Finished:
         """Run `init` under a lock. Two at once conflict, in one root or one provider cache."""
-        async with locks.held(self._init_lock) if self._init_lock else _initialising[self.root]:
+        in_this_process = _initialising.setdefault(self.root, asyncio.Lock())
+        async with locks.held(self._init_lock) if self._init_lock else in_this_process:
             return await self._init()
 
     def require_persistent_state(self) -> None:
