@@ -96,3 +96,9 @@ async def test_a_locked_row_does_not_hold_up_the_others(world, renew, database):
     async with world.ctx.store.claim() as tx:
         await tx.leases.renew("t1", "for-t1", world.clock.now())
         assert await asyncio.gather(renew("t0"), renew("t1"), renew("t2")) == [True, False, True]
+
+
+async def test_a_late_batch_does_not_shorten_a_lease(world, renew):
+    assert await renew("t0")
+    assert await renew("t0", length=timedelta(seconds=1))
+    assert await still_held(world) == {"t0"}

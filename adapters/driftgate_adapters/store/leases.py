@@ -28,10 +28,12 @@ _UNLOCKED = (
     .with_for_update(skip_locked=True)
     .correlate(None)
 )
+_NEW_UNTIL = sa.bindparam("new_until", type_=leases.c.until.type)
+# Batches can overlap, and the older one mustn't shorten a lease.
 _RENEW_UNLOCKED = (
     leases.update()
     .where(leases.c.name.in_(_UNLOCKED))
-    .values(until=sa.bindparam("new_until"))
+    .values(until=sa.case((leases.c.until > _NEW_UNTIL, leases.c.until), else_=_NEW_UNTIL))
     .returning(leases.c.name, leases.c.worker)
 )
 
