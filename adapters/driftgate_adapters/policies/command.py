@@ -65,7 +65,7 @@ class PolicyCommand:
                     name: value for name, value in inherited if name not in self.provisions.private
                 },
                 timeout=self.settings.timeout,
-                timeout_of="the policy",
+                if_late="If it needs longer, raise the policy's timeout.",
                 grace=_GRACE,
                 largest=_LARGEST_OUTPUT,
                 stdin=document,

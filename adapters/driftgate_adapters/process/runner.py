@@ -128,7 +128,7 @@ async def run(
     largest: int = LARGEST_OUTPUT,
     encoding: str = "utf-8",
     stdin: str | None = None,
-    timeout_of: str = "the target",
+    if_late: str = "If it needs longer, raise the target's timeout.",
 ) -> Finished:
     """Run a tool to its end. With `on_line`, standard output goes there instead of the result.
 
@@ -156,8 +156,7 @@ async def run(
             out, err = await _output(supervisor, name, timeout, largest, on_line, encoding)
         except TimeoutError:
             raise BackendError(
-                f"{name} was interrupted after {duration(timeout)}. "
-                f"If it needs longer, raise {timeout_of}'s timeout."
+                f"{name} was interrupted after {duration(timeout)}. {if_late}"
             ) from None
         if failed := await supervisor.wait():
             raise_if_killed(f"The process that supervises {name}", failed)

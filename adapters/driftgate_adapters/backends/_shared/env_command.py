@@ -10,7 +10,7 @@ from driftgate_adapters.process import runner
 from driftgate_adapters.process.paths import command_line
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
-from driftgate_core.text import clip
+from driftgate_core.text import clip, duration
 
 _TIMEOUT = timedelta(minutes=2)
 _LARGEST = 2**20
@@ -62,6 +62,7 @@ async def fetch(target: TargetSettings, provisions: Provisions) -> Provisions:
         grace=timedelta(seconds=5),
         largest=_LARGEST,
         encoding="utf-8-sig",
+        if_late=f"env_command gets the target's timeout, but {duration(_TIMEOUT)} at most.",
     )
     if result.code:
         redactor.learn([line.partition("=")[2].strip("\"'") for line in result.stdout.splitlines()])
