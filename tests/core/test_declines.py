@@ -5,6 +5,7 @@ import pytest
 from driftgate_adapters.store.proposals import Proposals
 from driftgate_core.model.actor import Actor
 from driftgate_core.model.agent import AgentRequest
+from driftgate_core.policy import declines
 from tests.support.alerting import TRIM, alert, alerting, send
 from tests.support.fakes import FakeInfra, words
 from tests.support.world import ANA, BOB, OLGA, fake_estate
@@ -101,6 +102,20 @@ async def test_a_runbook_is_cleared_again_a_day_after_its_trouble_was_declined(m
     world.clock.advance(days=1)
     await send(world, alert(began="04:00"))
     assert await world.states() == ["declined", "approved"]
+
+
+async def test_a_decline_is_loaded_only_while_it_may_be_in_force(make_world, monkeypatch):
+    world, in_force, loaded = await declined(make_world), declines.in_force, []
+    monkeypatch.setattr(
+        declines, "in_force", lambda old, *more: loaded.append(old.id) or in_force(old, *more)
+    )
+    world.clock.advance(days=30)
+    await world.drift(a="2", b="2")
+    assert [each.number for each in (await newest(world)).declines] == [1] and loaded
+    await world.drift(a="1", b="1")
+    loaded.clear()
+    await world.drift(a="3")
+    assert (await newest(world)).state == "pending" and not loaded
 
 
 async def test_past_runs_are_read_once_and_only_for_a_decline_that_is_repeated(

@@ -3,7 +3,7 @@
 import json
 from collections.abc import AsyncIterator, Collection
 from dataclasses import replace
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import sqlalchemy as sa
@@ -77,6 +77,10 @@ async def _proposal(row: Row, plan: dict[str, Any]) -> Proposal:
 def _record(row: Row) -> Record:
     verified = sum(row.versions.values())
     return Record(row.target, row.routine, row.latest, verified, row.suspended_by, row.versions)
+
+
+def _declined_on(targets: Collection[str]) -> sa.ColumnElement[bool]:
+    return (proposals.c.state == State.DECLINED) & proposals.c.target.in_(list(targets))
 
 
 def _started_since(targets: Collection[str], moment: datetime) -> sa.ColumnElement[bool]:
@@ -207,8 +211,17 @@ class Proposals(Queries):
     ) -> AsyncIterator[Proposal]:
         return self._each(_started_since(targets, moment))
 
-    def each_in_state(self, state: State, targets: Collection[str]) -> AsyncIterator[Proposal]:
-        return self._each(proposals.c.state == state, proposals.c.target.in_(list(targets)))
+    async def any_declined(self, targets: Collection[str]) -> bool:
+        one = sa.select(proposals.c.id).where(_declined_on(targets)).limit(1)
+        return bool(await self._sql.row(one))
+
+    def each_declined(
+        self, targets: Collection[str], since: datetime, or_among: Collection[int]
+    ) -> AsyncIterator[Proposal]:
+        # Stored times are in UTC, so their text sorts as they do.
+        ended = proposals.c.body["ended_at"].as_string()
+        is_recent = ended.is_(None) | (ended >= f"{since.astimezone(UTC):%Y-%m-%dT%H:%M:%S}")
+        return self._each(_declined_on(targets), is_recent | proposals.c.id.in_(list(or_among)))
 
     async def _each(self, *where: sa.ColumnElement[bool]) -> AsyncIterator[Proposal]:
         numbers = [each.id for each in await self._summaries(*where)]

@@ -36,6 +36,11 @@ def in_force(old: Proposal, open_findings: Sequence[Finding], now: datetime) -> 
     return Declined(old, findings) if findings or recent else None
 
 
+def earliest_in_force(open_findings: Sequence[Finding], now: datetime) -> datetime:
+    """Return the time before which a decline is in force only if an open finding names it."""
+    return min([now - ORDER_DECLINED_FOR, *(finding.opened_at for finding in open_findings)])
+
+
 def same_order(plan: Plan, other: Plan) -> bool:
     """Whether both plans run the same order. The rest of a runbook counts as that runbook."""
     ours, theirs = plan.order, other.order

@@ -55,8 +55,12 @@ class ProposalReader(Protocol):
     ) -> AsyncIterator[Proposal]:
         """Yield what `started_since` returns, without holding it all in memory."""
 
-    def each_in_state(self, state: State, targets: Collection[str]) -> AsyncIterator[Proposal]:
-        """Yield what `in_state` returns, without holding it all in memory."""
+    async def any_declined(self, targets: Collection[str]) -> bool: ...
+
+    def each_declined(
+        self, targets: Collection[str], since: datetime, or_among: Collection[int]
+    ) -> AsyncIterator[Proposal]:
+        """Yield the proposals declined in that second or later, and those among these numbers."""
 
     async def resumes_on(self, target: str) -> dict[int, int]:
         """Return the proposal that each of the target's resumed parts goes on from."""

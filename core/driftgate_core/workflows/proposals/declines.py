@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
-from driftgate_core.model.proposal import WAITING, Proposal, State
+from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.policy import declines
+from driftgate_core.workflows.runtime.declined import in_force
 from driftgate_core.workflows.runtime.ledger import Ledger
 
 
@@ -16,13 +17,11 @@ async def _in_force_for(ledger: Ledger, proposal: Proposal) -> list[declines.Dec
     tx, target = ledger.tx, proposal.target
     removed = await tx.configuration.targets(only_removed=True)
     names = [target, *(name for name, each in removed.items() if target in each.successors)]
-    findings, standing = None, []
-    async for old in tx.proposals.each_in_state(State.DECLINED, names):
-        if findings is None:
-            findings = await tx.findings.open(names)
-        declined = declines.in_force(old, findings, ledger.now)
-        if declined and declines.may_affect(proposal, declined):
-            standing.append(declined)
+    standing = [
+        each
+        async for each in in_force(tx, names, ledger.now)
+        if declines.may_affect(proposal, each)
+    ]
     overruled = await _run_since(ledger, [each.proposal for each in standing], target)
     return [each for each in standing if each.proposal.id not in overruled]
 

@@ -7,11 +7,10 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 
 from driftgate_core.model.audit import Link
-from driftgate_core.model.proposal import NEXT, Proposal, State
+from driftgate_core.model.proposal import NEXT, Proposal
 from driftgate_core.model.symptom import Kind
-from driftgate_core.policy import declines
 from driftgate_core.ports.store import Reader
-from driftgate_core.workflows.runtime import audit, retention
+from driftgate_core.workflows.runtime import audit, declined, retention
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -68,17 +67,12 @@ async def _chain(reader: Reader, number: int | None, link: str) -> list[Proposal
     return found
 
 
-async def _still_declined(reader: Reader, target: str, now: datetime) -> set[int]:
-    declined = await reader.proposals.in_state(State.DECLINED, targets=[target])
-    findings = await reader.findings.open([target]) if declined else []
-    return {each.id for each in declined if declines.in_force(each, findings, now)}
-
-
 async def _removable(
     reader: Reader, target: str, old: list[int], used: _InUse, now: datetime
 ) -> list[int]:
     """Return those of a target's old proposals that nothing needs."""
-    needed: set[int | None] = {*used.proposals, *await _still_declined(reader, target, now)}
+    needed: set[int | None] = {*used.proposals}
+    needed |= {each.proposal.id async for each in declined.in_force(reader, [target], now)}
     for record in await reader.proposals.track_records([target]):
         needed |= {record.latest, record.suspended_by}
     for each in await _open_proposals(reader, [target]):
