@@ -25,6 +25,7 @@ from driftgate_core.messages.reply import Reply
 from driftgate_core.model.inventory import Host, Inventory
 from driftgate_core.model.target import Target
 from driftgate_core.text import clip, some
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
 
 _MOST_TARGETS, _MOST_HOSTS = 10, 20
@@ -68,10 +69,11 @@ async def handle(call: Call) -> Reply:
 
 
 async def _inventory_of(ctx: Context, target: Target) -> Inventory:
+    scope = CancelScope(ctx.halt)
     try:
-        async with ctx.scan_slots, ctx.tools[target.name].backend.session() as session:
-            return await session.inventory()
-    except (BackendError, Refusal) as error:
+        async with ctx.scan_slots, scope.enter(ctx.tools[target.name].backend.session()) as session:
+            return await scope.guard(session.inventory())
+    except (BackendError, Refusal, Stopped) as error:
         return Inventory(error=str(error))
 
 

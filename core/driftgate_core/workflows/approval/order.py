@@ -12,9 +12,10 @@ from driftgate_core.model.target import Target
 from driftgate_core.policy import gate
 from driftgate_core.workflows.approval.decide import require_not_held
 from driftgate_core.workflows.proposals import agents, declines, propose
-from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, latest, load
+from driftgate_core.workflows.runtime.preview import preview
 
 
 async def propose_order(
@@ -90,8 +91,7 @@ async def _preview(ctx: Context, target: Target, order: Order) -> Plan:
     async with ctx.store.read() as reader:
         await require_not_held(reader, target.name)
     try:
-        async with ctx.tools[target.name].backend_for(order).session() as session:
-            plan = await CancelScope(ctx.halt).guard(session.preview(order))
+        plan = await preview(ctx, target.name, order)
     except (BackendError, Stopped) as error:
         raise Refusal(Code.BACKEND, f"Can't preview that on {target.name}: {error}") from None
     if plan is None:

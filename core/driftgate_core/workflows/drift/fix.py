@@ -41,7 +41,7 @@ async def fix(
         async with (
             ctx.scan_slots,
             leased(ctx, target.name) as lease,
-            ctx.tools[target.name].backend.session() as session,
+            lease.enter(ctx.tools[target.name].backend.session()) as session,
         ):
             survey = await take_survey(lease, session)
             planner = await FixPlanner.after(lease, session, target, PlanResult(survey))

@@ -64,7 +64,7 @@ async def _try_narrowly(lease: Lease, target: Target, hinted: set[str]) -> Scann
             return None
         known = await _Known.read(reader, target)
     try:
-        async with lease.ctx.tools[target.name].backend.session() as session:
+        async with lease.enter(lease.ctx.tools[target.name].backend.session()) as session:
             return await _look(lease, session, target, hinted, known)
     except Stopped:
         raise

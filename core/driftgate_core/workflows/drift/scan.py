@@ -26,7 +26,7 @@ from driftgate_core.workflows.findings.hints import cover_hints
 from driftgate_core.workflows.findings.postponed_scans import record_postponed
 from driftgate_core.workflows.proposals import propose, recheck
 from driftgate_core.workflows.runtime import known
-from driftgate_core.workflows.runtime.cancel_scope import Stopped
+from driftgate_core.workflows.runtime.cancel_scope import CancelScope, Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.failures import explain
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
@@ -130,8 +130,9 @@ async def _record_unfinished_work(ctx: Context, target: Target, actor: str) -> S
         if running or not await reader.memos.of_target(target.name):
             return None
     with suppress(BackendError):
-        async with ctx.tools[target.name].backend.session() as session:
-            survey = await session.survey()
+        scope = CancelScope(ctx.halt)
+        async with scope.enter(ctx.tools[target.name].backend.session()) as session:
+            survey = await scope.guard(session.survey())
         if survey.seen:
             async with ctx.store.write() as tx:
                 result = await record_survey(Ledger(ctx, tx, actor), target, survey)
@@ -175,7 +176,7 @@ async def compare(
     """Survey the whole target, and update its findings and proposals to match."""
     ctx, began = lease.ctx, lease.ctx.clock.now()
     try:
-        async with workspace as session:
+        async with lease.enter(workspace) as session:
             survey = await take_survey(lease, session)
             result = await record(lease, target, survey, actor)
             await propose.offer(lease, session, target, survey)

@@ -6,9 +6,9 @@ from driftgate_core.errors import BackendError, Refusal
 from driftgate_core.model.proposal import WAITING, Proposal
 from driftgate_core.model.target import Target
 from driftgate_core.workflows.proposals import propose
-from driftgate_core.workflows.runtime.cancel_scope import CancelScope
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger, load
+from driftgate_core.workflows.runtime.preview import preview
 
 log = logging.getLogger(__name__)
 
@@ -27,8 +27,7 @@ async def waiting_orders(ctx: Context, target: Target) -> None:
         if order is None or not has_policies(ctx, proposal):
             continue
         try:
-            async with ctx.tools[target.name].backend_for(order).session() as session:
-                plan = await CancelScope(ctx.halt).guard(session.preview(order))
+            plan = await preview(ctx, target.name, order)
         except (BackendError, Refusal) as error:
             # It keeps its results, and can't run without a new check.
             log.warning("the policies of #%s weren't checked again: %s", proposal.id, error)

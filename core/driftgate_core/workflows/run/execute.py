@@ -72,9 +72,8 @@ class _Run(RunRecord):
         self.lease.on_heartbeat = self.save_progress
         outcome = None
         try:
-            async with (
-                self.ctx.tools[self.target.name].backend_for(self.plan.order).session() as session
-            ):
+            backend = self.ctx.tools[self.target.name].backend_for(self.plan.order)
+            async with self.lease.enter(backend.session()) as session:
                 if (outcome := await self._attempt(session)) is None:
                     return
                 await self.finish(outcome)

@@ -82,7 +82,7 @@ class _Watcher:
         self._lease.on_heartbeat = self._on_heartbeat
         backend = self._ctx.tools[self._target.name].backend_for(self._proposal.plan.order)
         try:
-            async with backend.session() as session:
+            async with self._lease.enter(backend.session()) as session:
                 await self._wait(session)
         except Stopped:
             if self._ctx.halt.is_set() or self._is_leaving():

@@ -1,7 +1,8 @@
 """Stopping slow work from outside: on request, or because the process is shutting down."""
 
 import asyncio
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import AbstractAsyncContextManager, AsyncExitStack, asynccontextmanager
 from typing import Any, TypeVar
 
 T = TypeVar("T")
@@ -47,3 +48,30 @@ class CancelScope:
             # An error refers to this frame, and the task to the error. That cycle would keep all
             # that the work had loaded, such as a large plan.
             del task, pending
+
+    @asynccontextmanager
+    async def enter(self, manager: AbstractAsyncContextManager[T]) -> AsyncIterator[T]:
+        """Use a context manager that is slow to enter. Only the entering can be stopped.
+
+        It is entered in this task, where it is also left, so `guard` won't do.
+        """
+
+        async def expire_at(signal: asyncio.Event) -> None:
+            await signal.wait()
+            if deadline.when() is None:
+                deadline.reschedule(0)
+
+        async with AsyncExitStack() as stack:
+            try:
+                async with asyncio.timeout(None) as deadline:
+                    waits = [asyncio.create_task(expire_at(it)) for it in (self._stop, self._halt)]
+                    try:
+                        entered = await stack.enter_async_context(manager)
+                    finally:
+                        for wait in waits:
+                            wait.cancel()
+            except TimeoutError:
+                if deadline.expired():
+                    raise Stopped(self._why) from None
+                raise
+            yield entered

@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from driftgate_core.errors import BackendError, Code, Refusal
 from driftgate_core.model.autonomy import Record
+from driftgate_core.workflows.runtime.cancel_scope import Stopped
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import load
+from driftgate_core.workflows.runtime.preview import preview
 
 
 async def current(ctx: Context, record: Record) -> Record:
@@ -21,9 +23,8 @@ async def current(ctx: Context, record: Record) -> Record:
         last = (await load(reader, record.latest)).plan
     assert last.order, "a runbook's run has an order"
     try:
-        async with ctx.tools[target.name].backend_for(last.order).session() as session:
-            plan = await session.preview(replace(last.order, saved=""))
-    except (BackendError, Refusal) as error:
+        plan = await preview(ctx, target.name, replace(last.order, saved=""))
+    except (BackendError, Refusal, Stopped) as error:
         # Values that it no longer takes show a rewrite. Any other failure shows nothing.
         if isinstance(error, Refusal) and error.code is Code.BAD_PARAMETER:
             return replace(record, verified=0, rewritten=True)
