@@ -242,6 +242,31 @@ async def test_edits_that_helm_cannot_write_over_fail_no_upgrade_or_rollback(
 
 
 @pytest.mark.parametrize("major", [3, 4])
+async def test_undoing_such_an_edit_puts_no_new_code_ahead_of_a_hook(kube, watch_cluster, major):
+    def probe(port):
+        return WEB.replace("{httpGet: {port: 80}}", f"{{httpGet: {{port: {port}}}}}")
+
+    failing_hook = """
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}
+data: {not a key: x}
+"""
+    chart = Chart(kube, major, probe(80)).by_hand()
+    world = await watch_cluster("", chart.target)
+    path = "/spec/template/spec/containers/0/readinessProbe"
+    by_hand = [{"op": "replace", "path": path, "value": {"exec": {"command": ["true"]}}}]
+    kube.patch("deployment/web", by_hand, "--type=json")
+    kube.write(probe(9090) + failing_hook, "templates/all.yaml")
+    await world.scan()
+    done = await world.approve()
+    assert done.state == "failed" and "undid the edits" in done.receipt.output
+    now = kube.container()["readinessProbe"]
+    assert now["httpGet"]["port"] == 80 and "exec" not in now
+
+
+@pytest.mark.parametrize("major", [3, 4])
 async def test_a_failed_rollback_does_not_make_a_failed_upgrade_the_way_back(
     kube, watch_cluster, major
 ):

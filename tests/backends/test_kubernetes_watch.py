@@ -209,6 +209,19 @@ async def test_a_release_is_followed_through_an_upgrade(kube, watch_cluster):
         await watch.until("secret/db")
 
 
+async def test_a_stuck_release_does_not_silence_its_watch(kube, watch_cluster):
+    release = Release(kube).upgrade(SETTINGS)
+    world = await watch_cluster(f'{WATCH}\nstuck_after = "1s"', release.target)
+    await world.scan()
+    async with watching(world) as watch:
+        await watch.following()
+        kube("label --overwrite secret/sh.helm.release.v1.shop.v1 status=pending-upgrade")
+        kube.patch("configmap/settings", {"data": {"colour": "red"}})
+        await watch.until("configmap/settings")
+    (edit,) = (await world.scan()).survey.edits["configmap/settings"]
+    assert edit.actor == "kubectl-patch"
+
+
 class Colours(list):
     """The colour in each listing of a stream."""
 

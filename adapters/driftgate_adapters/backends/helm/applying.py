@@ -50,6 +50,8 @@ class HelmApplier:
     direct: Applier
     # The field manager of that revision's server-side apply, if it made one.
     deployer: str | None
+    # Reads the objects of the last revision that succeeded.
+    last_working: Callable[[], Awaitable[Mapping[Ref, Json]]]
 
     async def _latest(self) -> Revision | None:
         try:
@@ -87,9 +89,10 @@ class HelmApplier:
             raise BackendError(f"{failure}: {error}") from None
 
     async def _undo_clashes(self, draft: ThroughHelm, journal: Journal) -> list[str]:
-        """Make the planned edits that Helm can't, and return a line of output for each object."""
+        """Undo the hand edits that Helm can't, and return a line of output for each object."""
         cluster, lines = self.direct.cluster, []
-        for write in await clashes.writes_before_helm(cluster, draft.writes, draft.declared):
+        clashing = await clashes.find(cluster, draft.writes, draft.declared)
+        for write in clashes.undoing(clashing, await self.last_working()) if clashing else ():
             address = cluster.address(write.ref)
             failure = (
                 f"Helm wasn't run. It can't write over the edits to {address}, and undoing them "
@@ -133,15 +136,11 @@ class HelmApplier:
     async def _mend(self, draft: Upgrade) -> list[str]:
         """Make the planned edits that Helm didn't, such as removing what a person had added."""
         cluster, mended = self.direct.cluster, []
-        planned = {write.ref: [edit.field for edit in write.edits] for write in draft.writes}
+        planned = {write.ref: write.edits for write in draft.writes}
         deployer = "helm" if await self.helm.applies_server_side(self._expected) else None
         for write in await draft.compare(self._expected):
             is_planned = all(
-                any(
-                    edits.is_within(edit.field, field) or edits.is_within(field, edit.field)
-                    for field in planned.get(write.ref, ())
-                )
-                for edit in write.edits
+                edits.overlaps(edit, planned.get(write.ref, ())) for edit in write.edits
             )
             if write.action is not Action.UPDATE or not is_planned:
                 continue

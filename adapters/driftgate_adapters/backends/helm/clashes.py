@@ -5,8 +5,8 @@ ports with one name. After a probe's handler was, it gives two handlers.
 """
 
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from driftgate_adapters.backends.kubernetes import edits, fields
 from driftgate_adapters.backends.kubernetes.cluster import Cluster, Denied
@@ -17,6 +17,15 @@ from driftgate_core.model.plan import Action
 
 _INVALID = 422
 _INDEX = re.compile(r"\[[^\]]*\]")
+
+
+@dataclass(frozen=True)
+class Clash:
+    """A hand-edited object for which the server would refuse Helm's write."""
+
+    planned: Write
+    live: Json
+    invalid_fields: Sequence[str]
 
 
 async def _invalid_fields(cluster: Cluster, ref: Ref, declared: Json) -> list[str]:
@@ -34,25 +43,41 @@ def _beside(edit: Edit, field: str) -> bool:
     return bool(parent) and edit.keys[: len(parent)] == parent
 
 
-async def writes_before_helm(
-    cluster: Cluster, planned: Sequence[Write], declared: Mapping[Ref, Json]
-) -> list[Write]:
-    """Return the parts of the planned writes that must be made before Helm's.
+def _editors(live: Json, changed: Iterable[Edit]) -> set[str]:
+    return {name for edit in changed for name in fields.managers(live, edit.path)} - {"helm"}
 
-    They are as small as can be, since new code mustn't get ahead of the chart's hooks.
-    """
-    writes = []
+
+async def find(
+    cluster: Cluster, planned: Sequence[Write], declared: Mapping[Ref, Json]
+) -> list[Clash]:
+    found = []
     for write in planned:
-        if not (write.action is Action.UPDATE and (live := write.live)):
+        if not (write.action is Action.UPDATE and write.live and write.ref in declared):
             continue
-        by_hand = [edit for edit in write.edits if fields.managers(live, edit.path) - {"helm"}]
-        if not by_hand or write.ref not in declared:
+        if not _editors(write.live, write.edits):
             continue
-        invalid = await _invalid_fields(cluster, write.ref, declared[write.ref])
-        clashing = [edit for edit in by_hand if any(_beside(edit, field) for field in invalid)]
+        if invalid := await _invalid_fields(cluster, write.ref, declared[write.ref]):
+            found.append(Clash(write, write.live, invalid))
+    return found
+
+
+def undoing(clashes: Iterable[Clash], working: Mapping[Ref, Json]) -> Iterator[Write]:
+    """Yield the writes that put the clashing fields back to a working revision's values.
+
+    The planned values won't do: they may need the chart's hooks, or objects that don't exist yet.
+    """
+    for clash in (each for each in clashes if each.planned.ref in working):
+        live, planned = clash.live, clash.planned
+        editors = _editors(live, planned.edits)
+        back = edits.between(live, fields.wanted(live, working[planned.ref], editors))
+        clashing = [
+            edit
+            for edit in back
+            if _editors(live, [edit]) and edits.overlaps(edit, planned.edits)
+            if any(_beside(edit, field) for field in clash.invalid_fields)
+        ]
         # What a person removed to make room has no manager.
         emptied = [edit.path[:-1] for edit in clashing if edit.after is None]
-        clashing += (it for it in write.edits if it.before is None and it.path[:-1] in emptied)
+        clashing += (edit for edit in back if edit.before is None and edit.path[:-1] in emptied)
         if clashing:
-            writes.append(replace(write, wanted=edits.applied(live, clashing), edits=clashing))
-    return writes
+            yield replace(planned, wanted=edits.applied(live, clashing), edits=clashing)

@@ -1,7 +1,7 @@
 """Comparing a release's deployed revision with the cluster, and planning rollbacks."""
 
 import copy
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import UTC, datetime
@@ -264,7 +264,15 @@ class ReleaseSession(ClusterSession):
                 )
         return writes
 
+    async def _last_working(self) -> Mapping[Ref, Json]:
+        worked = [each.number for each in self._history if each.status in _SUCCEEDED]
+        if not worked:
+            return {}
+        return (await resolve(self.cluster, await self._objects(worked[-1]), by_helm=True)).objects
+
     def prepared(self, plan: Plan, applier: Applier) -> Prepared:
         latest = self._history[-1] if self._history else None
-        run = HelmApplier(self._helm, self._ref, latest, applier, self.deployer(()))
+        run = HelmApplier(
+            self._helm, self._ref, latest, applier, self.deployer(()), self._last_working
+        )
         return replace(super().prepared(plan, applier), apply=run.apply, verify=run.verify)

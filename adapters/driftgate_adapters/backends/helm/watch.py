@@ -1,5 +1,6 @@
 """Watching a release: its objects, and Helm's own records of its revisions."""
 
+import time
 from collections.abc import Mapping
 
 from driftgate_adapters.backends._shared.settings import Provisions
@@ -32,9 +33,11 @@ class ReleaseWatch(ClusterWatch):
 
     def __init__(self, settings: HelmSettings, provisions: Provisions) -> None:
         super().__init__(settings, provisions)
-        self._release = settings.release
+        self._release, self._stuck_after = settings.release, settings.stuck_after
         # By revision. None until they have been listed.
         self._statuses: dict[int, str] | None = None
+        # When the latest revision was first seen with its status.
+        self._changed_at = time.monotonic()
 
     def more_followers(self, cluster: Cluster, env: Mapping[str, str]) -> list[Follower]:
         streams = record_streams(self._release, cluster.default_namespace, env)
@@ -44,7 +47,8 @@ class ReleaseWatch(ClusterWatch):
         return max((self._statuses or {}).items(), default=(0, ""))
 
     def is_deploying(self) -> bool:
-        return self._latest()[1].startswith(("pending", "uninstalling"))
+        is_stuck = time.monotonic() - self._changed_at > self._stuck_after.total_seconds()
+        return self._latest()[1].startswith(("pending", "uninstalling")) and not is_stuck
 
     def listed(self, items: list[Json]) -> None:
         self._update(dict(map(_revision, items)))
@@ -57,5 +61,7 @@ class ReleaseWatch(ClusterWatch):
     def _update(self, statuses: dict[int, str]) -> None:
         before = None if self._statuses is None else self._latest()
         self._statuses = statuses
+        if before != self._latest():
+            self._changed_at = time.monotonic()
         if before not in (None, self._latest()):
             self.note()

@@ -102,6 +102,13 @@ def is_within(field: str, outer: str) -> bool:
     return field == outer or field.startswith((f"{outer}.", f"{outer}["))
 
 
+def overlaps(edit: Edit, others: Iterable[Edit]) -> bool:
+    """Whether its field is within one of theirs, or the other way round."""
+    return any(
+        is_within(edit.field, other.field) or is_within(other.field, edit.field) for other in others
+    )
+
+
 def _keys(items: list[Any], names: tuple[str, ...], *, may_repeat: bool) -> list[Json] | None:
     if not all(
         isinstance(item, dict) and isinstance(item.get(names[0]), str | int) for item in items
