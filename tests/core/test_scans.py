@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from driftgate_core.errors import BackendError
+from driftgate_core.model.plan import Action, Cause, Change, Diff
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.workflows.runtime.slots import Slots
@@ -207,3 +208,20 @@ async def test_a_proposal_close_to_expiry_reminds_its_thread_once(world):
         await world.work()
         assert world.chat.said().count("still needs 1 approval") == reminders
     assert await world.states() == ["expired"] and len(world.chat.top()) == 1
+
+
+async def test_ignored_drift_that_has_no_fix_is_shown_nowhere(make_world, monkeypatch):
+    async def with_unmanaged(self, only=(), look=FakeSession.look):
+        survey, diffs = await look(self, only), (Diff("size", "1", "2"),)
+        found = [Change(name, Action.UPDATE, Cause.OUTSIDE, name, diffs) for name in names]
+        return replace(survey, seen=survey.seen | names, unmanaged=tuple(found))
+
+    names = {"noisy", "stray"}
+    world = await make_world(network='ignore = ["noisy"]')
+    monkeypatch.setattr(FakeSession, "look", with_unmanaged)
+    await world.drift()
+    reply = await world.ok(OLGA, "scan network")
+    for shown in (words(reply.message), world.chat.said()):
+        assert "stray" in shown and "noisy" not in shown
+    assert "1 more with nothing to apply" in words(reply.brief)
+    assert "Nothing to approve" not in words(reply.message)

@@ -9,7 +9,7 @@ from driftgate_core.model.plan import Change
 from driftgate_core.model.target import Target
 
 
-def notice(target: Target, changes: Sequence[Change]) -> Message:
+def notice(target: Target, changes: Sequence[Change], lead: str) -> Message:
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Drift'} that no fix can mend: {target.where}",
@@ -19,7 +19,7 @@ def notice(target: Target, changes: Sequence[Change]) -> Message:
             *security(changes),
             verbatim(plan_text.short(changes, past=True)),
             text(
-                strong("Nothing to approve: "),
+                strong(lead),
                 "each arrow goes from what is live to what the code says. Accept what should stay, "
                 "or remove the obstacle and scan again. See ",
                 code(f"findings {target.name}"),

@@ -64,37 +64,36 @@ def observed(
     )
 
 
-def _left_undone(target: Target, changes: Sequence[Change]) -> Message:
+def _left_undone(target: Target, changes: Sequence[Change], lead: str) -> Message:
     how = "no fix can run these. “findings” lists them, and “dismiss” closes one."
     return Message(
         title=f"Work left undone: {target.where}",
         topic=target.where,
-        blocks=(verbatim(plan_text.short(changes)), text(strong("Nothing to approve: "), how)),
+        blocks=(verbatim(plan_text.short(changes)), text(strong(lead), how)),
     )
 
 
-def _held_orphans(target: Target, changes: Sequence[Change]) -> Message:
+def _held_orphans(target: Target, changes: Sequence[Change], lead: str) -> Message:
     rows = [line(code(change.address), f": {change.note}") for change in changes]
     return Message(
         title=f"Removed from the code, and still there: {target.where}",
         topic=target.where,
         blocks=(
             bullets(first_of(rows, _MOST_ORPHANS)),
-            text(
-                strong("Nothing to approve: "), "a removal is proposed once nothing is in its way."
-            ),
+            text(strong(lead), "a removal is proposed once nothing is in its way."),
             footnote("If one is meant to stay, dismiss its finding."),
         ),
     )
 
 
-def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
+def unmanaged(target: Target, changes: Sequence[Change], *, beside_a_fix: bool = False) -> Message:
+    lead = "No fix for this: " if beside_a_fix else "Nothing to approve: "
     if all(change.action is Action.INVOKE for change in changes):
-        return _left_undone(target, changes)
+        return _left_undone(target, changes, lead)
     if any(change.is_blocked for change in changes):
-        return blocked.notice(target, changes)
+        return blocked.notice(target, changes, lead)
     if all(change.action is Action.DELETE and change.cause is Cause.CODE for change in changes):
-        return _held_orphans(target, changes)
+        return _held_orphans(target, changes, lead)
     weakened = any(change.weakens for change in changes)
     return Message(
         title=f"{'Security drift' if weakened else 'Changed'} outside the code: {target.where}",
@@ -104,7 +103,7 @@ def unmanaged(target: Target, changes: Sequence[Change]) -> Message:
             *security(changes),
             verbatim(plan_text.short(changes, past=True)),
             text(
-                strong("Nothing to approve: "),
+                strong(lead),
                 "the code doesn't set these, so no apply would put them back. "
                 "If one is unwanted, undo it by hand.",
             ),

@@ -62,7 +62,7 @@ async def handle(call: Call) -> Reply:
     scans = await scan_all(call.ctx, targets, call.actor.account)
     started = await triage_for(call.ctx, targets)
     async with call.ctx.store.read() as reader:
-        scans = [await _without_waiting_code(reader, each) for each in scans]
+        scans = [await _as_shown(reader, each) for each in scans]
         unhealthy = {name: await symptoms_of(reader, name) for name in names}
         statuses = {name: await reader.statuses.get(name) for name in names}
         drift = await reader.findings.open(names, kinds=[Kind.DRIFT, Kind.SYMPTOM])
@@ -117,11 +117,14 @@ def _policies(scanned: Scanned) -> list[views.Json]:
     return views.policies(plan) if plan else []
 
 
-async def _without_waiting_code(reader: Reader, scanned: Scanned) -> Scanned:
+async def _as_shown(reader: Reader, scanned: Scanned) -> Scanned:
+    """Leave out the code that is in its grace, and the ignored drift that has no fix."""
     if scanned.survey is None:
         return scanned
     waiting = await grace.stored(reader, scanned.target)
-    return replace(scanned, survey=grace.without_waiting_code(scanned.survey, waiting))
+    survey = grace.without_waiting_code(scanned.survey, waiting)
+    unmanaged = tuple(not_ignored(scanned.target, survey.unmanaged))
+    return replace(scanned, survey=replace(survey, unmanaged=unmanaged))
 
 
 def _to_scan(call: Call) -> list[Target]:
@@ -199,7 +202,9 @@ def _beside_the_fix(scanned: Scanned) -> Iterator[Block]:
     """Yield the drift that the target's proposal can't mend."""
     if scanned.survey and scanned.survey.unmanaged:
         yield text(strong("Also found, and not part of this fix:"))
-        yield from notices.unmanaged(scanned.target, scanned.survey.unmanaged).blocks
+        yield from notices.unmanaged(
+            scanned.target, scanned.survey.unmanaged, beside_a_fix=True
+        ).blocks
 
 
 def _scan_detail(scanned: Scanned) -> Iterator[Block]:

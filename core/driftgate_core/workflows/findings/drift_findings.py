@@ -331,15 +331,14 @@ async def _report_drift(
     if Remedy.PIPELINE in new_remedies:
         await pipeline_findings.report_code(ledger, target)
     if Remedy.NOTHING_TO_APPLY in new_remedies:
-        details = "\n\n".join(plan_text.detail(each, past=True) for each in survey.unmanaged)
+        unmanaged = not_ignored(target, survey.unmanaged)
+        details = "\n\n".join(plan_text.detail(each, past=True) for each in unmanaged)
         whole = thread.document("In full", f"changes-{target.name}.txt", details)
         # Each week has one message, which is edited. Only a new weakness posts another.
-        weaknesses = [(each.address, each.weakens) for each in survey.unmanaged if each.weakens]
+        weaknesses = [(each.address, each.weakens) for each in unmanaged if each.weakens]
         key = f"outside:{target.name}:{ledger.now:%G-%V}:{ledger.ctx.sign(weaknesses)[:12]}"
-        shown = {change.address for change in survey.unmanaged}
-        await _report(
-            ledger, target, shown, notices.unmanaged(target, survey.unmanaged), whole, key
-        )
+        shown = {change.address for change in unmanaged}
+        await _report(ledger, target, shown, notices.unmanaged(target, unmanaged), whole, key)
 
 
 async def _report(
