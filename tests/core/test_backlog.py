@@ -234,26 +234,39 @@ async def test_in_a_backlog_a_run_goes_first_then_a_look_a_person_and_the_schedu
     assert list(dict.fromkeys(world.order)) == ["network", "look", "person", "t2", "t1"]
 
 
+async def overdue(world, server):
+    """Return what the metric counts, what `status` lists, and its text."""
+    await server.announce()
+    families = await metrics.collect(world.ctx, world.app.store)
+    (gauge,) = (each for each in families if each.name == "driftgate_scans_overdue")
+    counts = {each.labels["environment"]: each.value for each in gauge.samples}
+    reply = await world.ok(ANA, "status")
+    late = [each["name"] for each in reply.data["targets"] if each["overdue"]]
+    return counts["prod"], late, words(reply.message)
+
+
+async def test_a_first_scan_is_late_from_when_a_worker_could_have_made_it(make_world):
+    world = await make_world(network='every = "1h"')
+    world.clock.advance(days=1)
+    server = world.loops()
+    assert (await overdue(world, server))[:2] == (0, [])
+    world.clock.advance(minutes=16)
+    number, late, text = await overdue(world, server)
+    assert (number, late) == (1, ["network"]) and "is behind on 1 scan, by up to 16m" in text
+    listed = words((await world.ok(ANA, "targets network")).message)
+    assert "overdue for a scan, never scanned" in listed
+
+
 async def test_an_overdue_target_does_not_read_as_clean(make_estate):
     world = await make_estate(2)
-    started = world.clock.now()
-
-    async def seen():
-        await world.loops().announce()
-        families = await metrics.collect(world.ctx, world.app.store, started)
-        (gauge,) = (each for each in families if each.name == "driftgate_scans_overdue")
-        counts = {each.labels["environment"]: each.value for each in gauge.samples}
-        reply = await world.ok(ANA, "status")
-        late = [each["name"] for each in reply.data["targets"] if each["overdue"]]
-        return counts["prod"], late, words(reply.message)
-
+    server = world.loops()
     world.clock.advance(minutes=74)
     # A request has no due time, so it makes nothing late.
     await request_scan(world.ctx, ["t0", "network"])
-    number, late, text = await seen()
+    number, late, text = await overdue(world, server)
     assert (number, late) == (0, []) and "2 clean" in text and "behind" not in text
     world.clock.advance(minutes=1)
-    number, late, text = await seen()
+    number, late, text = await overdue(world, server)
     assert (number, late) == (1, ["t1"]) and "1 clean" in text and "1 overdue" in text
     assert "is behind on 1 scan, by up to 15m: t1." in text
     assert "overdue for a scan, was clean" in words((await world.ok(ANA, "targets t1")).message)

@@ -194,7 +194,7 @@ async def test_metrics_count_events_and_time_the_oldest_hint(world):
     await receive(world.ctx, calls, skipped=3, malformed=1)
     await receive(world.ctx, [], skipped=2)
     world.clock.advance(seconds=7)
-    text = metrics.render(await metrics.collect(world.ctx, world.app.store, world.clock.now()))
+    text = metrics.render(await metrics.collect(world.ctx, world.app.store))
     totals = {"matched": 1, "unmatched": 2, "duplicate": 1, "skipped": 5, "malformed": 1}
     for outcome, total in totals.items():
         assert f'driftgate_events_total{{outcome="{outcome}"}} {total}.0' in text.decode()

@@ -16,6 +16,12 @@ class Servers(Queries):
         query = sa.select(servers.c.name, servers.c.duties).where(servers.c.until > now)
         return {row.name: row.duties for row in await self._sql.rows(query)}
 
+    async def roles_since(self, now: datetime, digest: str) -> dict[str, datetime]:
+        c = servers.c
+        up = sa.select(c.duties, c.since).where(c.until > now, c.digest == digest)
+        rows = await self._sql.rows(up.where(c.since.is_not(None)).order_by(c.since.desc()))
+        return {role: row.since for row in rows for role in row.duties}
+
     async def settings(self, now: datetime, unless: str) -> list[ServerSettings]:
         up = (servers.c.until > now) & servers.c.digest.is_not(None)
         if not await self._sql.rows(
@@ -39,5 +45,5 @@ class Servers(Queries):
         )
         values = {"duties": list(settings.roles), "targets": settings.targets, "until": until}
         await self._sql.changed(
-            servers.insert().values(name=name, **to_stored(settings.stamp), **values)
+            servers.insert().values(name=name, since=now, **to_stored(settings.stamp), **values)
         )

@@ -108,6 +108,8 @@ servers = sa.Table(
     sa.Column("saved_at", sa.Double),
     sa.Column("digest", sa.Text),
     sa.Column("targets", sa.JSON),
+    # When it took up these settings.
+    sa.Column("since", UtcTime),
 )
 
 questions = sa.Table(

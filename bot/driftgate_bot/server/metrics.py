@@ -22,7 +22,7 @@ from driftgate_core.model.hint import EventOutcome
 from driftgate_core.model.proposal import NEXT, State
 from driftgate_core.model.symptom import Kind
 from driftgate_core.model.target import ScanResult, TargetStatus
-from driftgate_core.policy.schedule import OVERDUE_AFTER, scan_delay
+from driftgate_core.policy.schedule import is_overdue, scan_delay
 from driftgate_core.workflows.runtime import presence
 from driftgate_core.workflows.runtime.context import Context
 
@@ -41,10 +41,10 @@ def render(families: Iterable[Metric]) -> bytes:
     return generate_latest(SimpleNamespace(collect=lambda: families))
 
 
-async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metric]:
+async def collect(ctx: Context, store: SqlStore) -> list[Metric]:
     async with store.read() as tx:
         return [
-            *await _targets(ctx, tx, started),
+            *await _targets(ctx, tx),
             *await _environments(ctx, tx),
             *await _runs(ctx, tx),
             *await _events(ctx, tx),
@@ -52,19 +52,20 @@ async def collect(ctx: Context, store: SqlStore, started: datetime) -> list[Metr
         ]
 
 
-async def _targets(ctx: Context, tx: SqlTransaction, started: datetime) -> list[Metric]:
+async def _targets(ctx: Context, tx: SqlTransaction) -> list[Metric]:
     targets = ctx.estate.targets
     known, counts = await tx.statuses.all(), await tx.metrics.findings_by_kind()
     held = {each.target for each in await tx.proposals.locking(targets) if each.state.final}
     removed = await tx.configuration.targets(only_removed=True)
     held.update(*(removed[name].successors for name in held & removed.keys()))
+    since = await presence.scanning_since(ctx, tx)
     # With many targets this takes too long for the event loop.
-    return await asyncio.to_thread(_target_gauges, ctx, started, known, counts, held)
+    return await asyncio.to_thread(_target_gauges, ctx, since, known, counts, held)
 
 
 def _target_gauges(
     ctx: Context,
-    started: datetime,
+    scanning_since: Mapping[str, datetime],
     known: Mapping[str, TargetStatus],
     counts: Mapping[tuple[str, str], int],
     held: Collection[str],
@@ -85,13 +86,14 @@ def _target_gauges(
         for key, status in statuses.items()
         if status.scanned_at
     }
-    late = {
-        key: scan_delay(targets[status.name], status, now, started).total_seconds()
+    delays = {
+        key: scan_delay(targets[status.name], status, now, scanning_since)
         for key, status in statuses.items()
     }
+    late = {key: delay.total_seconds() for key, delay in delays.items()}
     overdue = {(environment,): 0 for environment, _ in late}
-    for (environment, _), seconds in late.items():
-        overdue[environment,] += seconds > OVERDUE_AFTER.total_seconds()
+    for (environment, _), delay in delays.items():
+        overdue[environment,] += is_overdue(delay)
     failing = {key: status.result is ScanResult.ERROR for key, status in statuses.items()}
     labels = "environment target"
     return [

@@ -81,7 +81,7 @@ class Server:
     ) -> None:
         """Each new configuration is loaded inside `loading()`."""
         self._initial_config, self._role, self._loading = app.config, role, loading
-        self._exchange, self._started = Exchange(app.store), app.ctx.clock.now()
+        self._exchange = Exchange(app.store)
         self._post_routes: dict[str, Handler] = {}
         self._reload_failed = False
         self._reconfiguring, self.root_finder = asyncio.Lock(), RootFinder(self.follow_roots)
@@ -168,7 +168,7 @@ class Server:
         ]
         if ready["database",]:
             with suppress(Refusal):
-                families += await metrics.collect(self.loops.ctx, self.app.store, self._started)
+                families += await metrics.collect(self.loops.ctx, self.app.store)
         return await asyncio.to_thread(metrics.render, families)
 
     async def reload_when(self, asked: asyncio.Event) -> None:

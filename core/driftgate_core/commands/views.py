@@ -1,7 +1,7 @@
 """The JSON that scripts read. Keys may be added, and none may be renamed or removed."""
 
 from dataclasses import asdict
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any
 
 from driftgate_core.model.audit import Entry, Event
@@ -249,7 +249,7 @@ def action(on: Target, value: CatalogAction, tier: Tier) -> Json:
     }
 
 
-def target(value: Target, status: TargetStatus, findings: int, now: datetime) -> Json:
+def target(value: Target, status: TargetStatus, findings: int, delay: timedelta) -> Json:
     return {
         "name": value.name,
         "kind": value.kind,
@@ -262,7 +262,7 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
         "unchecked": status.unchecked,
         "gaps": status.gaps,
         "observed_at": moment(status.observed_at),
-        "overdue": is_overdue(value, status, now),
+        "overdue": is_overdue(delay),
     }
 
 
@@ -331,6 +331,7 @@ def report(value: Report) -> Json:
         **asdict(value),
         "since": moment(value.since),
         "until": moment(value.until),
+        "pruned_before": moment(value.pruned_before),
         "time_to_fix": None if waited is None else waited.total_seconds(),
         "break_glass": [{**asdict(each), "at": moment(each.at)} for each in value.break_glass],
         "alerts": {

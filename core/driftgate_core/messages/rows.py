@@ -1,6 +1,6 @@
 """One line for each thing in a list."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from driftgate_core.messages import (
     authors,
@@ -116,7 +116,9 @@ def _unseen(value: Finding) -> Line:
     return line(f". Not seen now: {why}. If it no longer matters: ", code(f"dismiss F{value.id}"))
 
 
-def target(value: Target, status: TargetStatus, findings: int, now: datetime) -> Line:
+def target(
+    value: Target, status: TargetStatus, findings: int, delay: timedelta, now: datetime
+) -> Line:
     if value.every:
         schedule = f"every {duration(value.every)}"
     else:
@@ -131,8 +133,8 @@ def target(value: Target, status: TargetStatus, findings: int, now: datetime) ->
         seen = f"{status.result} {ago(at, now)}"
     if status.result is ScanResult.DRIFTED:
         seen += f", {count(findings, 'finding')}"
-    if is_overdue(value, status, now):
-        seen = f"overdue for a scan, was {seen}"
+    if is_overdue(delay):
+        seen = f"overdue for a scan, {'was ' if status.result else ''}{seen}"
     why = ""
     if status.error:
         why = f": {first_line(status.error)}"

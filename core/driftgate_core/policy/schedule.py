@@ -1,5 +1,6 @@
 """When a scan or a scheduled action is due."""
 
+from collections.abc import Mapping
 from datetime import datetime, timedelta
 from zoneinfo import ZoneInfo
 
@@ -12,7 +13,7 @@ from driftgate_core.model.target import Target, TargetStatus
 _MADE_UP_WITHIN = timedelta(days=1)
 _RETRY_POSTPONED = timedelta(minutes=2)
 # A scan is late until it has ended, so this leaves time for a long one.
-OVERDUE_AFTER = timedelta(minutes=15)
+_OVERDUE_AFTER = timedelta(minutes=15)
 
 
 def last_due(cron: str, timezone: str, now: datetime) -> datetime | None:
@@ -45,13 +46,13 @@ def next_scheduled_scan(target: Target, status: TargetStatus, started: datetime)
 
 
 def scan_delay(
-    target: Target, status: TargetStatus, now: datetime, started: datetime | None = None
+    target: Target, status: TargetStatus, now: datetime, scanning_since: Mapping[str, datetime]
 ) -> timedelta:
-    """Return how late the scheduled scan is. A first scan can be late only for a server."""
-    due = next_scheduled_scan(target, status, started or now)
+    """Return how late the scheduled scan is. A first scan is late only while there is a worker."""
+    due = next_scheduled_scan(target, status, scanning_since.get(target.environment, now))
     return max(now - (due or now), timedelta())
 
 
-def is_overdue(target: Target, status: TargetStatus, now: datetime) -> bool:
-    """Whether the last scan is too old to stand for the target, by its own schedule."""
-    return status.scanned_at is not None and scan_delay(target, status, now) > OVERDUE_AFTER
+def is_overdue(delay: timedelta) -> bool:
+    """Whether a scan is so late that the last one no longer stands for the target."""
+    return delay > _OVERDUE_AFTER

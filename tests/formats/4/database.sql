@@ -382,10 +382,10 @@ INSERT INTO "requests" VALUES('call:slack:UANA:slack:abc','2025-01-07 09:28:00.0
 CREATE TABLE servers (
 	name TEXT NOT NULL, 
 	duties JSON NOT NULL, 
-	until DATETIME NOT NULL, saved_at DOUBLE, digest TEXT, targets JSON, 
+	until DATETIME NOT NULL, saved_at DOUBLE, digest TEXT, targets JSON, since DATETIME, 
 	PRIMARY KEY (name)
 );
-INSERT INTO "servers" VALUES('server','["work:prod"]','2025-01-07 09:28:15.000000',NULL,NULL,NULL);
+INSERT INTO "servers" VALUES('server','["work:prod"]','2025-01-07 09:28:15.000000',NULL,NULL,NULL,NULL);
 CREATE TABLE targets (
 	name TEXT NOT NULL, 
 	result TEXT, 

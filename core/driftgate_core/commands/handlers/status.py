@@ -52,11 +52,11 @@ class _Scans:
     # How late each overdue target's scan is.
     overdue: dict[str, timedelta] = field(default_factory=dict)
 
-    def add(self, target: Target, status: TargetStatus, now: datetime) -> None:
+    def add(self, target: Target, status: TargetStatus, delay: timedelta) -> None:
         self.statuses.append(status)
         result = status.result or ("never scanned" if target.has_drift else "with no code to scan")
-        if is_overdue(target, status, now):
-            self.overdue[target.name] = scan_delay(target, status, now)
+        if is_overdue(delay):
+            self.overdue[target.name] = delay
             result = "overdue" if result is ScanResult.CLEAN else result
         self.tally[result] += 1
 
@@ -87,6 +87,7 @@ async def handle(call: Call) -> Reply:
         channels = [each for each in await reader.outbox.channel_statuses() if each.name in routed]
         incidents = await escalate.visible(reader, ctx.estate, call.environments)
         roles = await presence.count_roles(ctx, reader)
+        scanning_since = await presence.scanning_since(ctx, reader)
         watch_problems = await watching.problems(reader, now)
     watch_problems = {name: why for name, why in watch_problems.items() if name in targets}
     channels = sinks.with_unserved(channels, routed, roles)
@@ -97,8 +98,9 @@ async def handle(call: Call) -> Reply:
     scans = {name: _Scans() for name in call.environments}
     async for name, target in in_steps(targets.items()):
         status = statuses[name] = call.status_of(name, known, counts.get(name, 0))
-        target_views.append(views.target(target, status, counts.get(name, 0), now))
-        scans[target.environment].add(target, status, now)
+        delay = scan_delay(target, status, now, scanning_since)
+        target_views.append(views.target(target, status, counts.get(name, 0), delay))
+        scans[target.environment].add(target, status, delay)
     sources = (queue_status(""), source_status("")) if "" in call.scopes else (queue_status(""),)
     failing_sources = [
         status for status in known.values() if status.name.startswith(sources) and status.error

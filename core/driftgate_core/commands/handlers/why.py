@@ -15,7 +15,9 @@ from driftgate_core.model.diagnosis import Inquiry
 from driftgate_core.model.finding import Finding
 from driftgate_core.model.target import Target
 from driftgate_core.policy.inquiries import inquiry_for
+from driftgate_core.policy.schedule import scan_delay
 from driftgate_core.text import clip, suggestion
+from driftgate_core.workflows.runtime import presence
 
 
 @handler(
@@ -53,6 +55,7 @@ async def _on_target(call: Call, target: Target, inquiry: Inquiry) -> Reply:
     async with call.ctx.store.read() as reader:
         everything = await reader.findings.open([target.name])
         statuses = await reader.statuses.all()
+        scanning_since = await presence.scanning_since(call.ctx, reader)
     named = naming.called(inquiry.name, everything) if inquiry.name else everything
     if call.ctx.diagnoser_of(target.name):
         try:
@@ -74,6 +77,7 @@ async def _on_target(call: Call, target: Target, inquiry: Inquiry) -> Reply:
             f"{target.name} has no open finding about “{clip(inquiry.name, 80)}”."
             f"{hint or f' “findings {target.name}” lists them.'}",
         )
-    status = rows.target(target, call.status_of(target.name, statuses, 0), 0, call.ctx.clock.now())
-    message = Message(f"No open finding on {target.where}", (text(status),))
+    status, now = call.status_of(target.name, statuses, 0), call.ctx.clock.now()
+    row = rows.target(target, status, 0, scan_delay(target, status, now, scanning_since), now)
+    message = Message(f"No open finding on {target.where}", (text(row),))
     return Reply(message, {"target": target.name, "diagnosis": None, "story": None})

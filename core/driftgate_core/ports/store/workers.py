@@ -48,6 +48,9 @@ class ServerReader(Protocol):
     async def roles(self, now: datetime) -> dict[str, list[str]]:
         """Return the roles of each server that is up."""
 
+    async def roles_since(self, now: datetime, digest: str) -> dict[str, datetime]:
+        """Return since when each role has been held by a server that is up with these settings."""
+
     async def settings(self, now: datetime, unless: str) -> list[ServerSettings]:
         """Return the settings of each server that is up. Empty if all have the digest `unless`."""
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from driftgate_core.model.estate import Estate, ServerSettings
 from driftgate_core.ports.store import Reader
@@ -43,3 +43,11 @@ async def count_roles(ctx: Context, reader: Reader) -> Counter[str]:
     """Count the servers that have each role."""
     servers = await reader.servers.roles(ctx.clock.now())
     return Counter(role for roles in servers.values() for role in roles)
+
+
+async def scanning_since(ctx: Context, reader: Reader) -> dict[str, datetime]:
+    """Return since when each environment has had a worker with this configuration, if it has."""
+    since = await reader.servers.roles_since(ctx.clock.now(), ctx.stamp().digest)
+    return {
+        name: since[working(name)] for name in ctx.estate.environments if working(name) in since
+    }

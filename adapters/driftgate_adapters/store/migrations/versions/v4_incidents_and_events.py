@@ -103,6 +103,7 @@ def _add_for_long_history() -> None:
 
 
 def _add_for_many_targets() -> None:
+    op.add_column("servers", sa.Column("since", sa.DateTime))
     op.create_index("targets_wanted", "targets", ["wanted"])
     op.create_index("targets_failing", "targets", ["failing_since"])
     op.create_index("known_targets_removed", "known_targets", ["removed"])
