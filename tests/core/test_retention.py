@@ -19,7 +19,7 @@ from driftgate_core.workflows.runtime.lease import leased, take_turn, watch_leas
 from driftgate_core.workflows.runtime.ledger import Ledger
 from tests.support import hinting
 from tests.support.alerting import alert, alerting, send
-from tests.support.fakes import FakeInfra
+from tests.support.fakes import FakeInfra, words
 from tests.support.history import a_days_work, click, estate, propose
 from tests.support.world import ANA, OLGA, PROD, fake_estate, team
 
@@ -204,7 +204,7 @@ async def test_a_cut_that_retention_cannot_have_made_is_refused(make_world):
 
 async def test_no_counter_goes_down(world):
     async def counters():
-        families = await metrics.collect(world.ctx, world.app.store, world.clock.now())
+        families = await metrics.collect(world.ctx, world.app.store)
         return [each.samples for each in families if each.type in ("counter", "histogram")]
 
     for _ in range(2):
@@ -252,3 +252,20 @@ def test_less_than_a_month_is_refused(tmp_path):
     (path := tmp_path / "driftgate.toml").write_text(fake_estate(top='history_retention = "29d"'))
     with pytest.raises(Refusal, match=r"history_retention.*at least 30d"):
         load(path)
+
+
+async def test_answers_say_when_history_has_been_removed(make_world):
+    world = await make_world(top=KEEP)
+    for value in ("2", "3"):
+        await world.drift(a=value)
+        await world.approve(int(value) - 1)
+        await world.flush()
+        world.clock.advance(days=40)
+    assert "history_retention" not in str((await world.say(ANA, "show 9")).refusal)
+    assert "Incomplete" not in words((await world.ok(ANA, "report 90d")).message)
+    await old_history.remove(world.ctx, timedelta(days=30))
+    assert "removed after history_retention" in str((await world.say(ANA, "show 1")).refusal)
+    report = await world.ok(ANA, "report 90d")
+    assert "Incomplete: Records from before 2025-02-26" in words(report.message)
+    assert report.data["report"]["pruned_before"].startswith("2025-02-26")
+    assert "Incomplete" not in words((await world.ok(ANA, "report 7d")).message)

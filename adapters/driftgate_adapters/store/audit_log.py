@@ -121,9 +121,10 @@ class AuditLog(Queries):
         return [_event(row) for row in await self._sql.rows(query.offset(offset).limit(limit))]
 
     async def events_since(
-        self, event: str, targets: Collection[str], moment: datetime
+        self, event: str, targets: Collection[str] | None, moment: datetime
     ) -> list[Event]:
         query = sa.select(audit).filter_by(event=event).order_by(audit.c.seq)
-        names = await self._with_former_names(targets)
-        query = query.where(audit.c.at >= moment, audit.c.target.in_(names))
+        query = query.where(audit.c.at >= moment)
+        if targets is not None:
+            query = query.where(audit.c.target.in_(await self._with_former_names(targets)))
         return [_event(row) async for row in in_steps(await self._sql.rows(query))]

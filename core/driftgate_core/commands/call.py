@@ -13,13 +13,9 @@ from driftgate_core.model.request import Request
 from driftgate_core.model.target import ScanResult, Target, TargetStatus
 from driftgate_core.policy import access, renames
 from driftgate_core.text import as_id, clip, read_duration, some, suggestion
-from driftgate_core.workflows.runtime import known
+from driftgate_core.workflows.runtime import audit, known
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import load
-
-
-def no_proposal(number: int) -> Refusal:
-    return Refusal(Code.NOT_FOUND, f"There is no proposal #{number} here. “pending” lists them.")
 
 
 class Call:
@@ -242,13 +238,21 @@ class Call:
                         hint = f"It is on the card #{proposal.id}."
         return Refusal(Code.USAGE, f"F{number} is a finding, and this takes a proposal. {hint}")
 
+    async def no_proposal(self, number: int) -> Refusal:
+        async with self.ctx.store.read() as reader:
+            is_trimmed = await reader.audit.newest(audit.TRIMMED) is not None
+        too_old = ", or it was removed after history_retention" if is_trimmed else ""
+        return Refusal(
+            Code.NOT_FOUND, f"There is no proposal #{number} here{too_old}. “pending” lists them."
+        )
+
     async def numbered(self, number: int) -> Proposal:
         async with self.ctx.store.read() as reader:
             proposal = await reader.proposals.get(number)
         if proposal:
             self.about = (proposal.target, proposal.id)
         if not (self.environments and proposal and self.shows(proposal)):
-            raise no_proposal(number)
+            raise await self.no_proposal(number)
         if not proposal.plan.digest.startswith(self.value("plan").lower()):
             raise Refusal(
                 Code.WRONG_PLAN,

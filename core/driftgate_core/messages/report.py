@@ -129,6 +129,9 @@ def report(summary: Report, about: str, estate: Estate) -> Message:
         text(strong("Fixes: "), f"{_outcomes(summary.fixes)}.{fixed}"),
         *_origins(summary),
     ]
+    if summary.pruned_before:
+        removed = f"Records from before {summary.pruned_before:%Y-%m-%d} have been removed"
+        blocks.insert(0, text(strong("Incomplete: "), f"{removed}, so some counts are too low."))
     if summary.offenders:
         rows = [
             line(

@@ -111,3 +111,5 @@ class Report:
     # By each `Via`, and "several".
     by_via: Mapping[str, int]
     time_to_detect: TimeToDetect | None
+    # Set if retention has removed records from within the span.
+    pruned_before: datetime | None = None

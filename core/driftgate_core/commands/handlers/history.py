@@ -5,7 +5,7 @@ from datetime import tzinfo
 from zoneinfo import ZoneInfo
 
 from driftgate_core.commands import params, time_range, views
-from driftgate_core.commands.call import Call, no_proposal
+from driftgate_core.commands.call import Call
 from driftgate_core.commands.handler import handler
 from driftgate_core.commands.paging import Page
 from driftgate_core.commands.params import Param, Shape, Subject
@@ -89,6 +89,6 @@ async def _filter_for(call: Call, word: str) -> HistoryFilter:
         async with call.ctx.store.read() as reader:
             proposal = await reader.proposals.get(number)
         if proposal is None or proposal.target not in names:
-            raise no_proposal(number)
+            raise await call.no_proposal(number)
         return HistoryFilter(names, proposal=number)
     return HistoryFilter([await call.name(word)])

@@ -22,8 +22,9 @@ class HistoryFilter:
 
 class AuditReader(Protocol):
     async def events_since(
-        self, event: str, targets: Collection[str], moment: datetime
-    ) -> list[Event]: ...
+        self, event: str, targets: Collection[str] | None, moment: datetime
+    ) -> list[Event]:
+        """Return those on these targets. With None, return all."""
 
     async def history(self, wanted: HistoryFilter, offset: int, limit: int | None) -> list[Event]:
         """Return events, newest first."""

@@ -24,6 +24,7 @@ from driftgate_core.ports.store import Reader
 from driftgate_core.steps import in_steps
 from driftgate_core.workflows.findings import suppressions
 from driftgate_core.workflows.notify.drift_origins import DriftOrigins
+from driftgate_core.workflows.runtime import retention
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -106,6 +107,7 @@ async def compile_report(
         by_author=origins.by_author(),
         by_via=origins.by_via(),
         time_to_detect=origins.time_to_detect(),
+        pruned_before=await retention.pruned_before(reader, since),
     )
 
 

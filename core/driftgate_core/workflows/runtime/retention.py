@@ -1,8 +1,9 @@
 """Pruning old output, resolved findings, events and leases."""
 
 from collections import Counter
-from datetime import timedelta
+from datetime import datetime, timedelta
 
+from driftgate_core.ports.store import Reader
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -19,6 +20,13 @@ async def prune(ctx: Context, keep: timedelta) -> None:
             if not (gone := +Counter(await tx.retention.prune(before))):
                 return
             await ledger.audit("pruned", None, before=before.isoformat(), **gone)
+
+
+async def pruned_before(reader: Reader, since: datetime) -> datetime | None:
+    """Return the time up to which records have been pruned, if it is later than `since`."""
+    events = await reader.audit.events_since("pruned", None, since)
+    latest = max((datetime.fromisoformat(each.detail["before"]) for each in events), default=since)
+    return latest if latest > since else None
 
 
 async def forget_events(ctx: Context) -> None:
