@@ -14,17 +14,20 @@ from driftgate_adapters.backends.terraform import reader, survey
 from driftgate_adapters.backends.terraform.look_index import LookIndex
 from driftgate_adapters.process import offload, pauses
 from driftgate_adapters.stored_keys import to_stored
+from driftgate_core import collector
 from driftgate_core.digest import Digester
 from driftgate_core.errors import BackendError
 from driftgate_core.redaction import Redactor
+from driftgate_core.workflows.drift import scan
 from driftgate_core.workflows.runtime.cancel_scope import CancelScope
+from tests.support.world import ANA
 
 CONTEXT, DIGEST = survey.SurveyContext("OpenTofu"), Digester(b"key", "network", "prod")
 
 
 @pytest.fixture(autouse=True)
 def own_thresholds(monkeypatch):
-    monkeypatch.setattr(pauses, "_postponements", set())
+    monkeypatch.setattr(collector, "_postponements", set())
     before = gc.get_threshold()
     yield
     gc.set_threshold(*before)
@@ -73,13 +76,34 @@ async def test_full_collections_wait_until_a_large_plan_is_freed(monkeypatch):
     assert gc.get_threshold()[2] == usual
 
 
+@pytest.mark.parametrize("command", ["scan network", "fix network"])
+@pytest.mark.parametrize(("many", "waits"), [(1, True), (2, False)])
+async def test_full_collections_wait_while_any_backend_s_large_survey_is_in_use(
+    world, monkeypatch, command, many, waits
+):
+    postponed, record_survey = [], scan.record_survey
+
+    async def noting(*arguments):
+        postponed.append(collector.is_postponed())
+        return await record_survey(*arguments)
+
+    monkeypatch.setattr(scan, "MANY_CHANGES", many)
+    monkeypatch.setattr(scan, "record_survey", noting)
+    world.network.live["a"] = "2"
+    await world.ok(ANA, command)
+    assert postponed == [waits]
+    # The loop keeps the callback that woke this task until its next turn.
+    await asyncio.sleep(0)
+    assert not collector.is_postponed()
+
+
 @pytest.mark.parametrize("resumes", [True, False])
 def test_old_garbage_is_collected_unless_that_is_postponed_and_then_in_the_end(resumes):
     def cycle():
         pass
 
     cycle.itself, alive = cycle, weakref.ref(cycle)
-    resume = pauses.postpone_full_collections()
+    resume = collector.postpone_full_collections()
     # This moves it to the oldest generation.
     gc.collect(1)
     del cycle

@@ -1,30 +1,17 @@
-"""Keeps Python's garbage collector and busy threads from holding up the event loop.
-
-A collection stops every thread while it visits each object of the generations that it covers.
-"""
+"""Keeps Python's garbage collector and busy threads from holding up the event loop."""
 
 import asyncio
 import gc
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 
 from driftgate_adapters.process import heap
+from driftgate_core import collector
 
-# With these, a collection of the two young generations visits at most 40,000 objects.
-_YOUNG, _MIDDLE = 10_000, 2
-# A full collection comes after this many of the middle generation. A postponed one still comes in
-# the end, in case large values overlap for ever.
-_FULL, _POSTPONED_FULL = 100, 3000
 # The loop waits this long for a busy thread after each socket call. Python's default is 5 ms.
 _SWITCH_SECONDS = 0.0002
 _COLLECT_SECONDS, _MOST_SKIPPED = 120, 4
-
-_postponements: set[object] = set()
-
-
-def _set_thresholds() -> None:
-    gc.set_threshold(_YOUNG, _MIDDLE, _POSTPONED_FULL if _postponements else _FULL)
 
 
 class Frozen:
@@ -49,7 +36,7 @@ class Frozen:
         if gc.get_freeze_count() > 2 * self._live:
             self._freeze_only_live_objects()
         gc.collect()
-        resume = postpone_full_collections()
+        resume = collector.postpone_full_collections()
         try:
             yield
             gc.collect(1)
@@ -60,7 +47,7 @@ class Frozen:
 
 def shorten() -> Frozen:
     """Tune a process that answers people, and freeze what it has loaded so far."""
-    _set_thresholds()
+    collector.set_thresholds()
     sys.setswitchinterval(_SWITCH_SECONDS)
     return Frozen()
 
@@ -76,7 +63,7 @@ class OldGarbage:
 
         What postpones it may be garbage itself, so only a few are skipped in a row.
         """
-        if _postponements and self._skipped < _MOST_SKIPPED:
+        if collector.is_postponed() and self._skipped < _MOST_SKIPPED:
             self._skipped += 1
         elif gc.get_count()[2]:
             self._skipped = 0
@@ -90,19 +77,3 @@ async def keep_collecting() -> None:
         await asyncio.sleep(_COLLECT_SECONDS)
         garbage.collect()
         heap.trim()
-
-
-def postpone_full_collections() -> Callable[[], None]:
-    """Put off full collections until the returned function is called, from any thread.
-
-    One takes a quarter of a second while a plan of 10,000 resources is in memory. The plan has no
-    cycles, so it is freed without one.
-    """
-    _postponements.add(token := object())
-    _set_thresholds()
-
-    def resume() -> None:
-        _postponements.discard(token)
-        _set_thresholds()
-
-    return resume

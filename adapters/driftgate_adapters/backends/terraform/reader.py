@@ -6,8 +6,8 @@ from collections.abc import Callable
 from functools import partial
 
 from driftgate_adapters.backends.terraform import survey
-from driftgate_adapters.process import pauses
 from driftgate_adapters.process.offload import offload
+from driftgate_core import collector
 from driftgate_core.digest import Digester
 from driftgate_core.redaction import Redactor
 
@@ -18,7 +18,7 @@ LARGE_PLAN = 2 * 2**20
 async def _read_large(
     work: Callable[[], tuple[survey.ParsedPlan, Redactor]],
 ) -> tuple[survey.ParsedPlan, Redactor]:
-    resume = pauses.postpone_full_collections()
+    resume = collector.postpone_full_collections()
     try:
         parsed, learnt = await offload(work)
     except BaseException:

@@ -1,11 +1,13 @@
 """Scanning targets, on a schedule or on request."""
 
 import asyncio
+import weakref
 from collections.abc import Sequence
 from contextlib import AbstractAsyncContextManager, nullcontext, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
 
+from driftgate_core import collector
 from driftgate_core.errors import BackendError, Code, Postponed, Refusal
 from driftgate_core.model.actor import SYSTEM
 from driftgate_core.model.proposal import State
@@ -32,6 +34,9 @@ from driftgate_core.workflows.runtime.failures import explain
 from driftgate_core.workflows.runtime.lease import Lease, Taken, leased
 from driftgate_core.workflows.runtime.ledger import Ledger
 from driftgate_core.workflows.upkeep import recover
+
+# With this many changes and their findings in memory, a full garbage collection is a long pause.
+MANY_CHANGES = 2000
 
 
 @dataclass(frozen=True)
@@ -208,6 +213,8 @@ async def take_survey(lease: Lease, session: Session) -> Survey:
             "The scan covered nothing, so it can't call the target clean. "
             "Check that the target's settings point at the right code."
         )
+    if len(survey.changes) + len(survey.unmanaged) >= MANY_CHANGES:
+        weakref.finalize(survey, collector.postpone_full_collections())
     return survey
 
 
