@@ -241,29 +241,94 @@ async def test_edits_that_helm_cannot_write_over_fail_no_upgrade_or_rollback(
     assert state() == ("shop:9", [80], False)
 
 
+def failing_hook(when):
+    return f"""
+---
+apiVersion: v1
+kind: ConfigMap
+metadata: {{name: migrate, annotations: {{helm.sh/hook: {when}}}}}
+data: {{not a key: x}}
+"""
+
+
 @pytest.mark.parametrize("major", [3, 4])
 async def test_undoing_such_an_edit_puts_no_new_code_ahead_of_a_hook(kube, watch_cluster, major):
     def probe(port):
         return WEB.replace("{httpGet: {port: 80}}", f"{{httpGet: {{port: {port}}}}}")
 
-    failing_hook = """
----
-apiVersion: v1
-kind: ConfigMap
-metadata: {name: migrate, annotations: {helm.sh/hook: pre-upgrade}}
-data: {not a key: x}
-"""
     chart = Chart(kube, major, probe(80)).by_hand()
     world = await watch_cluster("", chart.target)
     path = "/spec/template/spec/containers/0/readinessProbe"
     by_hand = [{"op": "replace", "path": path, "value": {"exec": {"command": ["true"]}}}]
     kube.patch("deployment/web", by_hand, "--type=json")
-    kube.write(probe(9090) + failing_hook, "templates/all.yaml")
+    kube.write(probe(9090) + failing_hook("pre-upgrade"), "templates/all.yaml")
     await world.scan()
     done = await world.approve()
     assert done.state == "failed" and "undid the edits" in done.receipt.output
     now = kube.container()["readinessProbe"]
     assert now["httpGet"]["port"] == 80 and "exec" not in now
+
+
+@pytest.mark.parametrize("major", [3, 4])
+@pytest.mark.parametrize(
+    ("added", "declared"),
+    [
+        (
+            {
+                "volumes": [{"name": "conf", "emptyDir": {}}],
+                "containers/0/volumeMounts": [{"name": "conf", "mountPath": "/conf"}],
+            },
+            "        volumeMounts: [{name: conf, mountPath: /conf}]\n"
+            "      volumes: [{name: conf, configMap: {name: settings}}]\n",
+        ),
+        (
+            {"containers/0/lifecycle": {"preStop": {"exec": {"command": ["true"]}}}},
+            "        lifecycle: {preStop: {httpGet: {port: 80}}}\n",
+        ),
+    ],
+    ids=["volume", "lifecycle"],
+)
+async def test_a_block_added_by_hand_and_then_declared_differently_is_upgraded(
+    kube, watch_cluster, major, added, declared
+):
+    world = await watch_cluster("", Chart(kube, major, WEB).by_hand().target)
+    by_hand = [
+        {"op": "add", "path": f"/spec/template/spec/{path}", "value": value}
+        for path, value in added.items()
+    ]
+    kube.patch("deployment/web", by_hand, "--type=json")
+    last_line = "        readinessProbe: {httpGet: {port: 80}}\n"
+    kube.write(WEB.replace(last_line, last_line + declared), "templates/all.yaml")
+    await world.scan()
+    done = await world.approve()
+    assert done.state == "verified", done.receipt
+
+
+async def test_a_clash_is_undone_when_no_revision_has_succeeded(kube, watch_cluster):
+    chart = Chart(kube, 4, WEB + failing_hook("post-install"))
+    with pytest.raises(AssertionError):
+        chart.by_hand()
+    world = await watch_cluster("", chart.target)
+    path = "/spec/template/spec/containers/0/readinessProbe"
+    by_hand = [{"op": "replace", "path": path, "value": {"exec": {"command": ["true"]}}}]
+    kube.patch("deployment/web", by_hand, "--type=json")
+    kube.write(WEB, "templates/all.yaml")
+    await world.scan()
+    done = await world.approve()
+    assert done.state == "verified", done.receipt
+
+
+async def test_undoing_a_clash_removes_no_more_than_was_reviewed(kube, watch_cluster):
+    world = await watch_cluster("", Chart(kube, 4, WEB).by_hand().target)
+    path = "/spec/template/spec/containers/0/env/-"
+    by_hand = [{"op": "add", "path": path, "value": {"name": "DB", "value": "db.internal"}}]
+    kube.patch("deployment/web", by_hand, "--type=json")
+    declared = {"name": "DB", "valueFrom": {"configMapKeyRef": {"name": "settings", "key": "db"}}}
+    template = WEB.replace("value: $(A)}]", f"value: $(A)}}, {declared}]")
+    kube.write(template + failing_hook("pre-upgrade"), "templates/all.yaml")
+    await world.scan()
+    assert (await world.approve()).state == "failed"
+    assert kube.container()["env"][-1] == declared
 
 
 @pytest.mark.parametrize("major", [3, 4])

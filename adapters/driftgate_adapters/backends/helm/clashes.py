@@ -61,23 +61,37 @@ async def find(
     return found
 
 
-def undoing(clashes: Iterable[Clash], working: Mapping[Ref, Json]) -> Iterator[Write]:
-    """Yield the writes that put the clashing fields back to a working revision's values.
+def _clashing(clash: Clash, changed: Sequence[Edit]) -> list[Edit]:
+    """Return the edits that undo the clash, out of those that lead to a valid object."""
+    found = [
+        edit
+        for edit in changed
+        if _editors(clash.live, [edit]) and edits.overlaps(edit, clash.planned.edits)
+        if any(_beside(edit, field) for field in clash.invalid_fields)
+    ]
+    # What a person removed to make room has no manager.
+    emptied = [edit.path[:-1] for edit in found if edit.after is None]
+    return found + [edit for edit in changed if edit.before is None and edit.path[:-1] in emptied]
 
-    The planned values won't do: they may need the chart's hooks, or objects that don't exist yet.
+
+def _undoing(clash: Clash, working: Json) -> list[Edit]:
+    """Prefer the working revision's values, since the planned ones may need the chart's hooks.
+
+    Where that revision lacks the enclosing block, going back would remove more than was reviewed.
     """
-    for clash in (each for each in clashes if each.planned.ref in working):
-        live, planned = clash.live, clash.planned
-        editors = _editors(live, planned.edits)
-        back = edits.between(live, fields.wanted(live, working[planned.ref], editors))
-        clashing = [
-            edit
-            for edit in back
-            if _editors(live, [edit]) and edits.overlaps(edit, planned.edits)
-            if any(_beside(edit, field) for field in clash.invalid_fields)
-        ]
-        # What a person removed to make room has no manager.
-        emptied = [edit.path[:-1] for edit in clashing if edit.after is None]
-        clashing += (edit for edit in back if edit.before is None and edit.path[:-1] in emptied)
-        if clashing:
-            yield replace(planned, wanted=edits.applied(live, clashing), edits=clashing)
+    live, planned = clash.live, clash.planned.edits
+    before = fields.wanted(live, working, _editors(live, planned)) if working else {}
+
+    def has_block(edit: Edit) -> bool:
+        return edits.value_at(before, edit.path[:-1]) is not None
+
+    forward = [edit for edit in _clashing(clash, planned) if not has_block(edit)]
+    back = _clashing(clash, edits.between(live, before)) if working else []
+    return forward + [edit for edit in back if not edits.overlaps(edit, forward)]
+
+
+def undoing(clashes: Iterable[Clash], working: Mapping[Ref, Json]) -> Iterator[Write]:
+    """Yield the smallest writes after which Helm's own are valid."""
+    for clash in clashes:
+        if undo := _undoing(clash, working.get(clash.planned.ref, {})):
+            yield replace(clash.planned, wanted=edits.applied(clash.live, undo), edits=undo)
