@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from driftgate_core.errors import BackendError
-from driftgate_core.model.plan import Action, Cause, Change, Diff
+from driftgate_core.model.plan import CANT_FIX, Action, Cause, Change, Diff
 from driftgate_core.model.target import Target, TargetStatus
 from driftgate_core.policy.schedule import next_scan
 from driftgate_core.workflows.runtime.slots import Slots
@@ -225,3 +225,21 @@ async def test_ignored_drift_that_has_no_fix_is_shown_nowhere(make_world, monkey
         assert "stray" in shown and "noisy" not in shown
     assert "1 more with nothing to apply" in words(reply.brief)
     assert "Nothing to approve" not in words(reply.message)
+
+
+@pytest.mark.parametrize(("ignore", "is_named"), [("[]", True), ('["a size"]', False)])
+async def test_a_verified_fix_names_the_drift_it_left_unless_that_is_ignored(
+    make_world, monkeypatch, ignore, is_named
+):
+    async def with_blocked(self, only=(), look=FakeSession.look):
+        survey = await look(self, only)
+        blocked = Change("a", Action.UPDATE, Cause.OUTSIDE, "a", (Diff("size", "1", "2"),))
+        left = () if survey.plan else (replace(blocked, verb=CANT_FIX),)
+        return replace(survey, unmanaged=left)
+
+    world = await make_world(network=f"ignore = {ignore}")
+    monkeypatch.setattr(FakeSession, "look", with_blocked)
+    await world.drift()
+    done = await world.approve()
+    assert done.state == "verified"
+    assert ("drift that it can't fix" in done.note) is is_named

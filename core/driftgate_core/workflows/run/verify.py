@@ -12,7 +12,7 @@ from driftgate_core.model.plan import Cause, Change, Plan, Script
 from driftgate_core.model.proposal import Proposal, State
 from driftgate_core.model.survey import Survey
 from driftgate_core.model.symptom import Health, Kind, Reading
-from driftgate_core.policy.suppressions import ignores_change
+from driftgate_core.policy.suppressions import ignores_change, not_ignored
 from driftgate_core.policy.verification import Verdict, judge
 from driftgate_core.ports.backend import Prepared, Session
 from driftgate_core.text import count, some
@@ -111,7 +111,7 @@ class Verifier:
 
     def _applied(self, backend_note: str, unmanaged: Sequence[Change] = ()) -> str:
         """Return the note of a verified fix, which may have mended only part of an object."""
-        plan = self._plan
+        plan, unmanaged = self._plan, not_ignored(self._target, unmanaged)
         left = [it.address for it in unmanaged if it.is_blocked and it.address in plan.addresses]
         shows = "that the drift is gone"
         if left:
