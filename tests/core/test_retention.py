@@ -269,3 +269,8 @@ async def test_answers_say_when_history_has_been_removed(make_world):
     assert "Incomplete: Records from before 2025-02-26" in words(report.message)
     assert report.data["report"]["pruned_before"].startswith("2025-02-26")
     assert "Incomplete" not in words((await world.ok(ANA, "report 7d")).message)
+    for _ in range(4):
+        world.clock.advance(days=31)
+        await old_history.remove(world.ctx, timedelta(days=30))
+    assert not await world.sql("SELECT seq FROM audit WHERE event = 'pruned'")
+    assert "Incomplete" in words((await world.ok(ANA, "report 365d")).message)

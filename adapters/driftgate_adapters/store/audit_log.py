@@ -72,6 +72,10 @@ class AuditLog(Queries):
         last = sa.select(audit).filter_by(seq=max((row.seq for row in seqs), default=0))
         return next(map(_event, await self._sql.rows(last)), None)
 
+    async def oldest(self) -> Event | None:
+        first = sa.select(audit).order_by(audit.c.seq).limit(1)
+        return next(map(_event, await self._sql.rows(first)), None)
+
     async def first_about(self, proposals: Collection[int]) -> int | None:
         found: list[int] = []
         for batch in batches(proposals):

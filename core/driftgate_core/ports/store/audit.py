@@ -35,6 +35,8 @@ class AuditReader(Protocol):
 
     async def newest(self, event: str) -> Event | None: ...
 
+    async def oldest(self) -> Event | None: ...
+
     async def first_about(self, proposals: Collection[int]) -> int | None:
         """Return the position of the first event about any of these proposals."""
 

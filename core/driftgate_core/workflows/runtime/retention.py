@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import datetime, timedelta
 
 from driftgate_core.ports.store import Reader
+from driftgate_core.workflows.runtime import audit
 from driftgate_core.workflows.runtime.context import Context
 from driftgate_core.workflows.runtime.ledger import Ledger
 
@@ -25,8 +26,11 @@ async def prune(ctx: Context, keep: timedelta) -> None:
 async def pruned_before(reader: Reader, since: datetime) -> datetime | None:
     """Return the time up to which records have been pruned, if it is later than `since`."""
     events = await reader.audit.events_since("pruned", None, since)
-    latest = max((datetime.fromisoformat(each.detail["before"]) for each in events), default=since)
-    return latest if latest > since else None
+    cuts = [datetime.fromisoformat(each.detail["before"]) for each in events]
+    # In time, those events are removed too.
+    if await reader.audit.newest(audit.TRIMMED) and (oldest := await reader.audit.oldest()):
+        cuts.append(oldest.at)
+    return max((cut for cut in cuts if cut > since), default=None)
 
 
 async def forget_events(ctx: Context) -> None:
