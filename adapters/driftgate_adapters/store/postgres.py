@@ -1,10 +1,11 @@
 """The store on PostgreSQL, shared by any number of replicas."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import asyncpg
@@ -14,12 +15,25 @@ from sqlalchemy.ext.asyncio import AsyncConnection, create_async_engine
 from driftgate_adapters.clock import SystemClock
 from driftgate_adapters.store.database import BUSY_SECONDS, Mode, SqlStore, SqlTransaction
 
+log = logging.getLogger(__name__)
+
 _CHANNEL = "driftgate"
 # Long enough for the server to restart.
 _RETRY_SECONDS = 10
 _CONNECT_SECONDS, _PING_SECONDS, _PING_EVERY = 5, 5, 1
+_PINGS_PER_SEARCH = 5
 # The server takes its locks away from a process that is frozen or cut off for this long.
-_IDLE_TIMEOUT = "10s"
+_STALLED_SECONDS = 10
+_IDLE_TIMEOUT = f"{_STALLED_SECONDS}s"
+# PostgreSQL's idle timeouts don't run halfway through a statement: after it was prepared, or while
+# its rows are being sent. So each server looks for the writers that have stopped there.
+_END_STALLED_WRITERS = """
+    SELECT pid, pg_terminate_backend(pid) FROM pg_stat_activity
+    WHERE application_name = 'driftgate' AND datname = current_database() AND usename = session_user
+        AND state = 'active' AND wait_event_type = 'Client' AND state_change < now() - $1::interval
+        AND (backend_xid IS NOT NULL
+            OR pid IN (SELECT pid FROM pg_locks WHERE locktype = 'advisory'))
+"""
 _KEY = "hashtext(current_schema()), hashtext({})"
 _SET_IDLE_TIMEOUT = f"set_config('idle_in_transaction_session_timeout', '{_IDLE_TIMEOUT}', true)"
 _NOW = f"SELECT clock_timestamp(), {_SET_IDLE_TIMEOUT}"
@@ -120,7 +134,10 @@ class PostgresStore(SqlStore):
         async with self._session() as connection:
             await connection.add_listener(_CHANNEL, lambda *_: self.wake())
             self.wake()
-            await _until_lost(connection)
+            while True:
+                await _end_stalled_writers(connection)
+                for _ in range(_PINGS_PER_SEARCH):
+                    await _ping(connection)
 
     async def alone(self, name: str, work: Callable[[], Awaitable[None]]) -> None:
         take = f"SELECT pg_try_advisory_lock({_KEY.format('$1')})"
@@ -139,10 +156,20 @@ class PostgresStore(SqlStore):
         await self._engine.dispose()
 
 
+async def _ping(connection: "asyncpg.Connection[Any]") -> None:
+    await asyncio.sleep(_PING_EVERY)
+    await connection.execute("SELECT 1", timeout=_PING_SECONDS)
+
+
 async def _until_lost(connection: "asyncpg.Connection[Any]") -> None:
     while True:
-        await asyncio.sleep(_PING_EVERY)
-        await connection.execute("SELECT 1", timeout=_PING_SECONDS)
+        await _ping(connection)
+
+
+async def _end_stalled_writers(connection: "asyncpg.Connection[Any]") -> None:
+    stalled_for = timedelta(seconds=_STALLED_SECONDS)
+    for row in await connection.fetch(_END_STALLED_WRITERS, stalled_for, timeout=_PING_SECONDS):
+        log.warning("ended PostgreSQL session %s, whose process had stopped in a write", row["pid"])
 
 
 @asynccontextmanager
